@@ -1,0 +1,42 @@
+"""`Dim` and size arithmetic, as each kind of checker and the run time see them."""
+
+from typing import TYPE_CHECKING, Any, Generic, Protocol
+
+from typing_extensions import TypeAliasType, TypeVar
+
+__all__ = ["Add", "Dim", "Div", "Mul", "Sub"]
+
+MYPY = False
+
+W = TypeVar("W", covariant=True, default=Any)
+A = TypeVar("A", covariant=True, default=Any)
+B = TypeVar("B", covariant=True, default=Any)
+
+if TYPE_CHECKING:
+    if MYPY:
+
+        class Dim(int, Protocol[W]):  # type: ignore[misc]
+            """An `int` whose value is the size `W`."""
+
+            # With these members a plain int fits, and leaves W unknown: its own `__reduce__` gives Any.
+            def bit_length(self) -> int: ...
+            def __reduce__(self) -> str | tuple[W, ...]: ...
+
+    else:
+        Dim = TypeAliasType("Dim", int, type_params=(W,))
+
+    # Nothing but the plugin can do the arithmetic, so without it these are unknown sizes.
+    class Add(Any, Generic[A, B]):  # type: ignore[misc]
+        """The size `A + B`."""
+
+    class Sub(Any, Generic[A, B]):  # type: ignore[misc]
+        """The size `A - B`."""
+
+    class Mul(Any, Generic[A, B]):  # type: ignore[misc]
+        """The size `A * B`."""
+
+    class Div(Any, Generic[A, B]):  # type: ignore[misc]
+        """The size `A // B`."""
+
+else:
+    from typednn._hints import Add, Dim, Div, Mul, Sub
