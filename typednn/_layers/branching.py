@@ -1,0 +1,180 @@
+"""Combinators that run layers side by side."""
+
+from typing import TYPE_CHECKING, Any, Generic, overload
+
+import torch
+from torch.utils._pytree import tree_map_only
+
+from typednn._errors import ShapeError
+from typednn._layers.sequential import Numbered, Part, as_layer
+from typednn._layers.variables import D, F, Parts, R, To
+from typednn._module import Module
+
+# These return a new tensor and leave their input as it was, unless they are set to work in place.
+_ONLY_READING = (
+    torch.nn.Linear.forward,
+    torch.nn.Conv1d.forward,
+    torch.nn.Conv2d.forward,
+    torch.nn.Embedding.forward,
+    torch.nn.LayerNorm.forward,
+    torch.nn.RMSNorm.forward,
+    torch.nn.GroupNorm.forward,
+    torch.nn.BatchNorm2d.forward,
+    torch.nn.MaxPool2d.forward,
+    torch.nn.ReLU.forward,
+    torch.nn.GELU.forward,
+)
+
+
+def _run_branch(branch: Any, input: Any) -> Any:
+    """Calls a branch on an input that others need too, through a copy if the branch might overwrite it."""
+    first = branch
+    while type(first).forward is torch.nn.Sequential.forward and len(first):
+        first = next(iter(first))
+    only_reads = type(first).forward in _ONLY_READING and not first.__dict__.get("inplace")
+    return branch(input if only_reads else _copy(input))
+
+
+def _copy(input: Any) -> Any:
+    if isinstance(input, torch.Tensor):
+        return input.clone()
+    return tree_map_only(torch.Tensor, torch.clone, input)
+
+
+def _require_one_each(inputs: Any, count: int) -> None:
+    if not isinstance(inputs, (tuple, list)):
+        raise ShapeError(
+            f"AddInto wants a tuple of {count} inputs, one per layer, got a {type(inputs).__name__}"
+        )
+    if len(inputs) != count:
+        raise ShapeError(f"AddInto wants a tuple of {count} inputs, one per layer, got {len(inputs)}")
+
+
+# torch.fx cannot trace a branch on what a value is, so it records these calls whole.
+torch.fx.wrap("_copy")
+torch.fx.wrap("_require_one_each")
+
+
+class Residual(Module[D], Generic[D, F]):
+    """`f(input) + input`: a skip connection around `f`.
+
+    Shapes: `f` must keep the shape of its input, which is also that of the result.
+
+    >>> from typednn import ReLU
+    >>> Residual(ReLU())(torch.tensor([-1.0, 2.0]))
+    tensor([-1.,  4.])
+    """
+
+    if TYPE_CHECKING:
+        f: F
+
+        @overload
+        def to_device(self, device: To) -> "Residual[To, Any]": ...
+        @overload
+        def to_device(self, device: str | torch.device) -> "Residual[Any, Any]": ...
+        def to_device(self, device: Any) -> Any: ...
+
+    def __init__(self, f: Part) -> None:
+        super().__init__()
+        self.add_module("f", as_layer(self, "f", f))
+
+    def forward(self, input: Any) -> Any:
+        return _run_branch(self.f, input) + input
+
+
+class GeneralizedResidual(Module[D], Generic[D, F, R]):
+    """`f(input) + r(input)`: a skip connection that has a layer of its own, often to change the size.
+
+    Shapes: `f` and `r` take the same input and must give the same shape, which is that of the result.
+
+    >>> from typednn import Linear, ReLU
+    >>> GeneralizedResidual((Linear(3, 8), ReLU()), Linear(3, 8))(torch.zeros(5, 3)).shape
+    torch.Size([5, 8])
+    """
+
+    if TYPE_CHECKING:
+        f: F
+        r: R
+
+        @overload
+        def to_device(self, device: To) -> "GeneralizedResidual[To, Any, Any]": ...
+        @overload
+        def to_device(self, device: str | torch.device) -> "GeneralizedResidual[Any, Any, Any]": ...
+        def to_device(self, device: Any) -> Any: ...
+
+    def __init__(self, f: Part, r: Part) -> None:
+        super().__init__()
+        self.add_module("f", as_layer(self, "f", f))
+        self.add_module("r", as_layer(self, "r", r))
+
+    def forward(self, input: Any) -> Any:
+        return _run_branch(self.f, input) + _run_branch(self.r, input)
+
+
+class SplitInto(Numbered[D, Any], Generic[D, Parts]):
+    """Gives one input to every layer, and returns the tuple of their outputs.
+
+    Shapes: one input that fits all the layers, to a tuple with what each gives.
+
+    >>> from typednn import Linear
+    >>> scores, value = SplitInto(Linear(3, 10), Linear(3, 1))(torch.zeros(5, 3))
+    >>> scores.shape, value.shape
+    (torch.Size([5, 10]), torch.Size([5, 1]))
+    """
+
+    if TYPE_CHECKING:
+
+        @overload
+        def to_device(self, device: To) -> "SplitInto[To, Any]": ...
+        @overload
+        def to_device(self, device: str | torch.device) -> "SplitInto[Any, Any]": ...
+        def to_device(self, device: Any) -> Any: ...
+
+    def __init__(self, *layers: Part) -> None:
+        super().__init__(*layers)
+
+    @overload
+    def __getitem__(self, index: int) -> Any: ...
+    @overload
+    def __getitem__(self, index: slice) -> "SplitInto[D, Any]": ...
+    def __getitem__(self, index: int | slice) -> Any:
+        return SplitInto(*list(self)[index]) if isinstance(index, slice) else self._layer_at(index)
+
+    def forward(self, input: Any) -> Any:
+        return tuple(_run_branch(layer, input) for layer in self)
+
+
+class AddInto(Numbered[D, Any], Generic[D, Parts]):
+    """Takes a tuple with an input for each layer, and returns the sum of their outputs.
+
+    Shapes: a tuple with what each layer takes, to the shape that they all give.
+
+    >>> from typednn import Linear
+    >>> AddInto(Linear(3, 8), Linear(2, 8))((torch.zeros(5, 3), torch.zeros(5, 2))).shape
+    torch.Size([5, 8])
+    """
+
+    if TYPE_CHECKING:
+
+        @overload
+        def to_device(self, device: To) -> "AddInto[To, Any]": ...
+        @overload
+        def to_device(self, device: str | torch.device) -> "AddInto[Any, Any]": ...
+        def to_device(self, device: Any) -> Any: ...
+
+    def __init__(self, *layers: Part) -> None:
+        if not layers:
+            raise ShapeError(f"{type(self).__name__}: a sum needs at least one layer, got none")
+        super().__init__(*layers)
+
+    @overload
+    def __getitem__(self, index: int) -> Any: ...
+    @overload
+    def __getitem__(self, index: slice) -> "AddInto[D, Any]": ...
+    def __getitem__(self, index: int | slice) -> Any:
+        return AddInto(*list(self)[index]) if isinstance(index, slice) else self._layer_at(index)
+
+    def forward(self, input: Any) -> Any:
+        _require_one_each(input, len(self))
+        first, *rest = (_run_branch(layer, input[index]) for index, layer in enumerate(self))
+        return sum(rest, first)

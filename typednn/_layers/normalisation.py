@@ -1,0 +1,162 @@
+"""Layer and batch normalisation."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, overload
+
+import torch
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from typednn._errors import ShapeError
+from typednn._layers.arguments import per_axis, require_shape, require_sizes, target_device
+from typednn._layers.variables import C, D, E, To, W
+from typednn._module import Module
+from typednn._sizes import Dim
+from typednn._tensor import Parameter, Tensor
+
+if TYPE_CHECKING:
+    from typednn._dtypes import I64
+
+
+class LayerNorm(torch.nn.LayerNorm, Module[D], Generic[D, W, E]):
+    """Normalises each sample over its last axes, then scales and shifts it, as `torch.nn.LayerNorm`.
+
+    Shapes: `(..., W)` to the same. `W` may be several sizes.
+
+    >>> LayerNorm(2)(torch.tensor([10.0, 30.0])).round().tolist()
+    [-1.0, 1.0]
+    """
+
+    if TYPE_CHECKING:
+        weight: Parameter[D, E, tuple[Any, ...]] | Any
+        bias: Parameter[D, E, tuple[Any, ...]] | Any
+
+        def forward(self, input: torch.Tensor) -> torch.Tensor: ...
+        @overload
+        def to_device(self, device: To) -> "LayerNorm[To, W, E]": ...
+        @overload
+        def to_device(self, device: str | torch.device) -> "LayerNorm[Any, W, E]": ...
+        def to_device(self, device: Any) -> Any: ...
+
+    def __init__(
+        self,
+        normalized_shape: int | Sequence[int],
+        eps: float = 1e-5,
+        elementwise_affine: bool = True,
+        bias: bool = True,
+        device: D | str | torch.device | None = None,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        require_shape(self, "normalized_shape", normalized_shape)
+        target = target_device(device)
+        super().__init__(per_axis(normalized_shape), eps, elementwise_affine, bias, target, dtype)
+        self.device = target
+
+    def extra_repr(self) -> str:
+        return f"{super().extra_repr()}, device={self.device}"
+
+
+def _require_rank(input: torch.Tensor, layer: str, ranks: tuple[int, ...], wanted: str) -> None:
+    if input.dim() < 2 or (ranks and input.dim() not in ranks):
+        raise ShapeError(f"{layer} wants input of shape {wanted}, got {tuple(input.shape)}")
+
+
+# torch.fx cannot trace a branch on a shape, so it records this call whole.
+torch.fx.wrap("_require_rank")
+
+
+class BatchNorm(_BatchNorm, Module[D], Generic[D, C, E]):
+    """Normalises each channel over the batch and all later axes, however many there are.
+
+    Takes the arguments of `torch.nn.BatchNorm1d`, and has its `state_dict` keys. Training uses the
+    statistics of the batch and updates the running ones, which evaluation uses.
+
+    Shapes: `(batch, C, ...)` to the same.
+
+    >>> BatchNorm(3)(torch.zeros(2, 3, 4, 4, 4)).shape
+    torch.Size([2, 3, 4, 4, 4])
+    """
+
+    _ranks: ClassVar[tuple[int, ...]] = ()
+    _layout: ClassVar[str] = "(batch, {0}, ...)"
+
+    if TYPE_CHECKING:
+        num_features: Dim[C]
+        weight: Parameter[D, E, tuple[C]] | Any
+        bias: Parameter[D, E, tuple[C]] | Any
+        running_mean: Tensor[D, E, tuple[C]] | Any
+        running_var: Tensor[D, E, tuple[C]] | Any
+        num_batches_tracked: Tensor[D, I64, tuple[()]] | Any
+
+        def forward(self, input: torch.Tensor) -> torch.Tensor: ...
+        @overload
+        def to_device(self, device: To) -> "BatchNorm[To, C, E]": ...
+        @overload
+        def to_device(self, device: str | torch.device) -> "BatchNorm[Any, C, E]": ...
+        def to_device(self, device: Any) -> Any: ...
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        device: D | str | torch.device | None = None,
+        dtype: torch.dtype | None = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        require_sizes(self, num_features=num_features)
+        target = target_device(device)
+        # Older versions of torch have no `bias` argument.
+        options = {} if bias else {"bias": False}
+        super().__init__(num_features, eps, momentum, affine, track_running_stats, target, dtype, **options)
+        self.device = target
+
+    def _check_input_dim(self, input: torch.Tensor) -> None:
+        _require_rank(input, type(self).__name__, self._ranks, self._layout.format(self.num_features))
+
+    def extra_repr(self) -> str:
+        return f"{super().extra_repr()}, device={self.device}"
+
+
+class BatchNorm1D(BatchNorm[D, C, E], torch.nn.BatchNorm1d):
+    """Batch normalisation of vectors or sequences, as `torch.nn.BatchNorm1d`.
+
+    Shapes: `(batch, C)` or `(batch, C, length)` to the same.
+
+    >>> BatchNorm1D(1)(torch.tensor([[10.0], [30.0]])).round().tolist()
+    [[-1.0], [1.0]]
+    """
+
+    _ranks = (2, 3)
+    _layout = "(batch, {0}) or (batch, {0}, length)"
+
+    if TYPE_CHECKING:
+
+        @overload
+        def to_device(self, device: To) -> "BatchNorm1D[To, C, E]": ...
+        @overload
+        def to_device(self, device: str | torch.device) -> "BatchNorm1D[Any, C, E]": ...
+        def to_device(self, device: Any) -> Any: ...
+
+
+class BatchNorm2D(BatchNorm[D, C, E], torch.nn.BatchNorm2d):
+    """Batch normalisation of images, as `torch.nn.BatchNorm2d`.
+
+    Shapes: `(batch, C, height, width)` to the same.
+
+    >>> BatchNorm2D(3)(torch.zeros(2, 3, 8, 8)).shape
+    torch.Size([2, 3, 8, 8])
+    """
+
+    _ranks = (4,)
+    _layout = "(batch, {0}, height, width)"
+
+    if TYPE_CHECKING:
+
+        @overload
+        def to_device(self, device: To) -> "BatchNorm2D[To, C, E]": ...
+        @overload
+        def to_device(self, device: str | torch.device) -> "BatchNorm2D[Any, C, E]": ...
+        def to_device(self, device: Any) -> Any: ...

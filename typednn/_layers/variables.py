@@ -1,0 +1,40 @@
+"""The type variables that the layers share."""
+
+from typing import Any
+
+from typing_extensions import TypeVar
+
+from typednn._devices import Device
+
+D = TypeVar("D", bound=Device, covariant=True, default=Any)
+E = TypeVar("E", covariant=True, default=Any)
+To = TypeVar("To", bound=Device)
+
+In = TypeVar("In", covariant=True, default=Any)
+Out = TypeVar("Out", covariant=True, default=Any)
+W = TypeVar("W", covariant=True, default=Any)
+C = TypeVar("C", covariant=True, default=Any)
+
+Kernel = TypeVar("Kernel", covariant=True, default=Any)
+Stride = TypeVar("Stride", covariant=True, default=Any)
+Padding = TypeVar("Padding", covariant=True, default=Any)
+Dilation = TypeVar("Dilation", covariant=True, default=Any)
+Groups = TypeVar("Groups", covariant=True, default=Any)
+ReturnIndices = TypeVar("ReturnIndices", covariant=True, default=Any)
+CeilMode = TypeVar("CeilMode", covariant=True, default=Any)
+
+Axis = TypeVar("Axis", covariant=True, default=Any)
+Start = TypeVar("Start", covariant=True, default=Any)
+End = TypeVar("End", covariant=True, default=Any)
+
+Width = TypeVar("Width", covariant=True, default=Any)
+Heads = TypeVar("Heads", covariant=True, default=Any)
+Hidden = TypeVar("Hidden", covariant=True, default=Any)
+Layers = TypeVar("Layers", covariant=True, default=Any)
+DecoderLayers = TypeVar("DecoderLayers", covariant=True, default=Any)
+
+Parts = TypeVar("Parts", covariant=True, default=Any)
+F = TypeVar("F", covariant=True, default=Any)
+R = TypeVar("R", covariant=True, default=Any)
+T = TypeVar("T", covariant=True, default=Any)
+N = TypeVar("N", covariant=True, default=Any)
