@@ -1,0 +1,107 @@
+"""The base class of every layer and model."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Generic, Self
+
+import torch
+from typing_extensions import TypeVar
+
+from typednn._copy import copy_module, made_by_copier
+from typednn._devices import Device, require_present
+from typednn._errors import DTypeError
+from typednn._in_place import apply_to_members
+from typednn._placement import device_of, first_tensor, no_data_error, placed, remember_device
+
+MYPY = False
+
+D = TypeVar("D", bound=Device, covariant=True, default=Any)
+
+
+class Module(torch.nn.Module, Generic[D]):
+    """A `torch.nn.Module` on the device `D`.
+
+    Passing `device` is optional: it is what `self.device` gives until the module has a tensor.
+    Members are not moved there; give them `device=device` too.
+    """
+
+    _honours_pins = True
+
+    def __init__(self, device: D | str | torch.device | None = None) -> None:
+        super().__init__()
+        remember_device(self, device)
+
+    @property
+    def device(self) -> D:
+        """Where the first unpinned tensor is, or else the device last given or moved to."""
+        found: D = device_of(self)
+        return found
+
+    @device.setter
+    def device(self, device: D | str | torch.device | None) -> None:
+        remember_device(self, device)
+
+    @made_by_copier
+    def to_device(self, device: str | torch.device | int) -> Any:
+        """A copy on `device`, also when the module is already there. The module itself is untouched."""
+        return copy_module(self, device=placed(device))
+
+    def to_dtype(self, dtype: torch.dtype) -> Any:
+        """A copy whose floating-point tensors are of `dtype`. The module itself is untouched."""
+        if not (isinstance(dtype, torch.dtype) and dtype.is_floating_point):
+            raise DTypeError(f"to_dtype takes a floating type such as torch.float16, but got {dtype!r}")
+        return copy_module(self, dtype=dtype)
+
+    def to(self, *args: Any, **kwargs: Any) -> Any:
+        """Moves or converts the module in place, with the arguments of `torch.nn.Module.to`."""
+        device = args[0] if args else kwargs.get("device")
+        if not isinstance(device, str | torch.device | int):
+            return super().to(*args, **kwargs)
+        target = placed(device)
+        if target.type != "meta" and (tensor := first_tensor(self)) is not None and tensor.is_meta:
+            raise no_data_error(target)
+        super().to(*args, **kwargs)
+        remember_device(self, target)
+        return self
+
+    def cuda(self, device: str | torch.device | int | None = None) -> Any:
+        """Moves the module in place to a GPU: the current one, unless `device` names another."""
+        return self.to(_numbered("cuda", device))
+
+    def cpu(self) -> Any:
+        """Moves the module in place to the CPU."""
+        return self.to("cpu")
+
+    def _apply(self, fn: Callable[[torch.Tensor], torch.Tensor], recurse: bool = True) -> Self:
+        # Every in-place move, of this module or of any owner, comes through here.
+        apply_to_members(self, fn, recurse, super()._apply)
+        return self
+
+    if TYPE_CHECKING:
+
+        def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+
+        if MYPY:
+            # mypy falls back on `__getattr__` only if it is a function, so this exposes misspelt names.
+            __getattr__: Any
+        else:
+            # Without the plugin, registered buffers would otherwise be `Tensor | Module`.
+            def __getattr__(self, name: str) -> Any: ...
+
+    else:
+
+        def xpu(self, device=None):
+            return self.to(_numbered("xpu", device))
+
+        def mtia(self, device=None):
+            return self.to(_numbered("mtia", device))
+
+        def to_empty(self, *, device, recurse=True):
+            if device is not None:
+                require_present(device)
+            return super().to_empty(device=device, recurse=recurse)
+
+
+def _numbered(kind: str, device: str | torch.device | int | None) -> str | torch.device:
+    if device is None:
+        return kind
+    return f"{kind}:{device}" if isinstance(device, int) else device

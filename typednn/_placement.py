@@ -1,0 +1,113 @@
+"""Where a module is, and which of its members are pinned."""
+
+from functools import cache
+from typing import Any, Final
+
+import torch
+
+from typednn._devices import Device, as_device, require_present
+from typednn._errors import DeviceError
+
+# These attribute names end up in pickled modules.
+PINNED: Final = "_typednn_pinned"
+PINNED_NAMES: Final = "_typednn_pinned_names"
+LAST_DEVICE: Final = "_typednn_device"
+
+
+def is_pinned(member: torch.nn.Module | torch.Tensor) -> bool:
+    if isinstance(member, torch.Tensor):
+        return hasattr(member, PINNED)
+    # Not hasattr, which torch.compile's wrapper passes on to the module inside it.
+    return PINNED in member.__dict__
+
+
+def own_tensors(module: torch.nn.Module) -> list[tuple[torch.Tensor, bool]]:
+    """The module's own parameters and buffers, each with whether it is pinned."""
+    names = module.__dict__.get(PINNED_NAMES, ())
+    return [
+        (tensor, name in names or hasattr(tensor, PINNED))
+        for members in (module._parameters, module._buffers)
+        for name, tensor in members.items()
+        if tensor is not None
+    ]
+
+
+def first_tensor(module: torch.nn.Module) -> torch.Tensor | None:
+    """The first parameter or buffer, in `state_dict` order, that moves with the module."""
+    waiting = [module]
+    seen = set()
+    while waiting:
+        module = waiting.pop()
+        for tensor, pinned in own_tensors(module):
+            if not pinned:
+                return tensor
+        if id(module) not in seen:
+            seen.add(id(module))
+            for child in reversed(list(module._modules.values())):
+                if child is not None and not is_pinned(child):
+                    waiting.append(child)
+    return None
+
+
+def placed(device: str | torch.device | int) -> Device:
+    """The device with its index filled in, or a `DeviceError` if it is absent."""
+    concrete = require_present(device)
+    given = as_device(device)
+    # The given object is kept where it can be, since its class (`Chosen`, a user's own) is its type.
+    return given if str(given) == str(concrete) else _named(concrete)
+
+
+def remember_device(module: torch.nn.Module, device: str | torch.device | int | None) -> None:
+    if device is not None:
+        module.__dict__[LAST_DEVICE] = placed(device)
+    elif LAST_DEVICE not in module.__dict__:
+        module.__dict__[LAST_DEVICE] = _named(torch.get_default_device())
+
+
+def device_of(module: torch.nn.Module) -> Any:
+    """The `Device` that the module is on; None for a stock module without tensors."""
+    last = module.__dict__.get(LAST_DEVICE)
+    tensor = first_tensor(module) if "_modules" in module.__dict__ else None
+    if tensor is None:
+        return last
+    if torch.compiler.is_compiling():
+        return _named_while_compiling(tensor.device)
+    found = _named(tensor.device)
+    return last if last is not None and str.__eq__(last, found) else found
+
+
+def names_device(value: object, device: Device | None) -> bool:
+    """Whether a stored `Device`, `torch.device` or string stands for `device`."""
+    return device is not None and str(value) in (str(device), device.type, f"{device}:0")
+
+
+def respelt(stored: str | torch.device, device: Device) -> str | torch.device:
+    """`device`, as the same kind of object as `stored`."""
+    if isinstance(stored, Device):
+        return device
+    return torch.device(device) if isinstance(stored, torch.device) else str(torch.device(device))
+
+
+def is_stored_device(name: object, value: object) -> bool:
+    """Whether an attribute holds a device. A plain string counts only under the usual names."""
+    return isinstance(value, Device | torch.device) or (type(value) is str and name in ("device", "_device"))
+
+
+def no_data_error(target: Device) -> DeviceError:
+    return DeviceError(
+        f"a tensor on meta has no data to move to {target}; build the model on {target}, "
+        f'or call to_empty(device="{target}") on it and then load its weights'
+    )
+
+
+@cache
+def _named(device: torch.device) -> Device:
+    return as_device(device)
+
+
+def _named_while_compiling(device: torch.device) -> Device:
+    return _named(device)
+
+
+# What torch.compiler.assume_constant_result does, without the seconds that importing the compiler takes.
+vars(_named_while_compiling)["_dynamo_marked_constant"] = True
