@@ -52,7 +52,7 @@ def refusal(layer: object, reason: str) -> ShapeError:
 
 def per_axis(size: object) -> list[Any]:
     # A tensor or array with no axes claims to be iterable, but is one number.
-    return list(size) if isinstance(size, Iterable) and getattr(size, "ndim", 1) else [size]
+    return list(size) if isinstance(size, Iterable) and getattr(size, "ndim", None) != 0 else [size]
 
 
 def _is_size(size: Any, minimum: int) -> bool:

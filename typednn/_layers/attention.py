@@ -46,7 +46,9 @@ class MultiHeadAttention(Module[D], Generic[D, Width, Heads, E]):
         @overload
         def to_device(self, device: To) -> "MultiHeadAttention[To, Width, Heads, E]": ...
         @overload
-        def to_device(self, device: str | torch.device) -> "MultiHeadAttention[Any, Width, Heads, E]": ...
+        def to_device(
+            self, device: str | torch.device | int
+        ) -> "MultiHeadAttention[Any, Width, Heads, E]": ...
         def to_device(self, device: Any) -> Any: ...
 
     def __init__(
@@ -130,7 +132,7 @@ def _attend(
 ) -> torch.Tensor:
     _require_sequences(query, key, value, weight.shape[1])
     q, k, v = (
-        part.unflatten(-1, (heads, -1)).transpose(-3, -2)
+        torch.unflatten(part, -1, (heads, -1)).transpose(-3, -2)
         for part in _project(query, key, value, weight, bias)
     )
     offsets = score_offsets(q, k, attn_mask, key_padding_mask, bool(is_causal))

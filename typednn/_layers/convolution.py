@@ -11,6 +11,7 @@ from typednn._layers.arguments import (
     require_sizes,
     target_device,
 )
+from typednn._layers.printing import with_device
 from typednn._layers.variables import D, Dilation, E, Groups, In, Kernel, Out, Padding, Stride, To
 from typednn._module import Module
 from typednn._sizes import Dim
@@ -40,7 +41,7 @@ class Conv2D(torch.nn.Conv2d, Module[D], Generic[D, In, Out, Kernel, Stride, Pad
         ) -> "Conv2D[To, In, Out, Kernel, Stride, Padding, Dilation, E, Groups]": ...
         @overload
         def to_device(
-            self, device: str | torch.device
+            self, device: str | torch.device | int
         ) -> "Conv2D[Any, In, Out, Kernel, Stride, Padding, Dilation, E, Groups]": ...
         def to_device(self, device: Any) -> Any: ...
 
@@ -87,4 +88,4 @@ class Conv2D(torch.nn.Conv2d, Module[D], Generic[D, In, Out, Kernel, Stride, Pad
         self.device = target
 
     def extra_repr(self) -> str:
-        return f"{super().extra_repr()}, device={self.device}"
+        return with_device(super().extra_repr, self.device)

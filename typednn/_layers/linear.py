@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Generic, overload
 import torch
 
 from typednn._layers.arguments import require_sizes, target_device
+from typednn._layers.printing import with_device
 from typednn._layers.variables import D, E, In, Out, To
 from typednn._module import Module
 from typednn._sizes import Dim
@@ -31,7 +32,7 @@ class Linear(torch.nn.Linear, Module[D], Generic[D, In, Out, E]):
         @overload
         def to_device(self, device: To) -> "Linear[To, In, Out, E]": ...
         @overload
-        def to_device(self, device: str | torch.device) -> "Linear[Any, In, Out, E]": ...
+        def to_device(self, device: str | torch.device | int) -> "Linear[Any, In, Out, E]": ...
         def to_device(self, device: Any) -> Any: ...
 
     def __init__(
@@ -48,4 +49,4 @@ class Linear(torch.nn.Linear, Module[D], Generic[D, In, Out, E]):
         self.device = target
 
     def extra_repr(self) -> str:
-        return f"{super().extra_repr()}, device={self.device}"
+        return with_device(super().extra_repr, self.device)

@@ -8,6 +8,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from typednn._errors import ShapeError
 from typednn._layers.arguments import per_axis, require_shape, require_sizes, target_device
+from typednn._layers.printing import with_device
 from typednn._layers.variables import C, D, E, To, W
 from typednn._module import Module
 from typednn._sizes import Dim
@@ -34,7 +35,7 @@ class LayerNorm(torch.nn.LayerNorm, Module[D], Generic[D, W, E]):
         @overload
         def to_device(self, device: To) -> "LayerNorm[To, W, E]": ...
         @overload
-        def to_device(self, device: str | torch.device) -> "LayerNorm[Any, W, E]": ...
+        def to_device(self, device: str | torch.device | int) -> "LayerNorm[Any, W, E]": ...
         def to_device(self, device: Any) -> Any: ...
 
     def __init__(
@@ -52,7 +53,7 @@ class LayerNorm(torch.nn.LayerNorm, Module[D], Generic[D, W, E]):
         self.device = target
 
     def extra_repr(self) -> str:
-        return f"{super().extra_repr()}, device={self.device}"
+        return with_device(super().extra_repr, self.device)
 
 
 def _require_rank(input: torch.Tensor, layer: str, ranks: tuple[int, ...], wanted: str) -> None:
@@ -91,7 +92,7 @@ class BatchNorm(_BatchNorm, Module[D], Generic[D, C, E]):
         @overload
         def to_device(self, device: To) -> "BatchNorm[To, C, E]": ...
         @overload
-        def to_device(self, device: str | torch.device) -> "BatchNorm[Any, C, E]": ...
+        def to_device(self, device: str | torch.device | int) -> "BatchNorm[Any, C, E]": ...
         def to_device(self, device: Any) -> Any: ...
 
     def __init__(
@@ -117,7 +118,7 @@ class BatchNorm(_BatchNorm, Module[D], Generic[D, C, E]):
         _require_rank(input, type(self).__name__, self._ranks, self._layout.format(self.num_features))
 
     def extra_repr(self) -> str:
-        return f"{super().extra_repr()}, device={self.device}"
+        return with_device(super().extra_repr, self.device)
 
 
 class BatchNorm1D(BatchNorm[D, C, E], torch.nn.BatchNorm1d):
@@ -137,7 +138,7 @@ class BatchNorm1D(BatchNorm[D, C, E], torch.nn.BatchNorm1d):
         @overload
         def to_device(self, device: To) -> "BatchNorm1D[To, C, E]": ...
         @overload
-        def to_device(self, device: str | torch.device) -> "BatchNorm1D[Any, C, E]": ...
+        def to_device(self, device: str | torch.device | int) -> "BatchNorm1D[Any, C, E]": ...
         def to_device(self, device: Any) -> Any: ...
 
 
@@ -158,5 +159,5 @@ class BatchNorm2D(BatchNorm[D, C, E], torch.nn.BatchNorm2d):
         @overload
         def to_device(self, device: To) -> "BatchNorm2D[To, C, E]": ...
         @overload
-        def to_device(self, device: str | torch.device) -> "BatchNorm2D[Any, C, E]": ...
+        def to_device(self, device: str | torch.device | int) -> "BatchNorm2D[Any, C, E]": ...
         def to_device(self, device: Any) -> Any: ...

@@ -1,0 +1,71 @@
+"""Impossible layers are refused where they are written."""
+
+import re
+
+import numpy as np
+import pytest
+import torch
+
+import typednn as tn
+from typednn import ShapeError
+
+IMPOSSIBLE = [
+    (lambda: tn.Linear(-1, 2), "Linear: in_features must be an integer of at least 0, got -1"),
+    (lambda: tn.Linear(2, 8 / 2), "out_features must be an integer of at least 0, got 4.0"),
+    (lambda: tn.Conv2D(4, 6, 3, groups=4), "Conv2D: groups=4 does not divide out_channels=6"),
+    (lambda: tn.Conv2D(3, 6, 3, groups=2), "groups=2 does not divide in_channels=3"),
+    (lambda: tn.Conv2D(3, 6, 3, groups=0), "groups must be an integer of at least 1, got 0"),
+    (
+        lambda: tn.Conv2D(3, 6, (3, 0)),
+        "kernel_size must be an integer of at least 1 or a pair of them, got (3, 0)",
+    ),
+    (lambda: tn.Conv2D(3, 6, (3, 3, 3)), "got (3, 3, 3)"),
+    (lambda: tn.Conv2D(3, 6, 3, stride=0), "stride must be"),
+    (lambda: tn.Conv2D(3, 6, 3, padding=-1), "padding must be"),
+    (lambda: tn.Conv2D(3, 6, 3, dilation=0), "dilation must be"),
+    (lambda: tn.Conv2D(3, 6, 3, padding="full"), "got 'full'"),
+    (lambda: tn.Conv2D(3, 6, 3, 2, "same"), 'padding="same" needs a stride of 1, got (2, 2)'),
+    (
+        lambda: tn.LayerNorm((4, -1)),
+        "normalized_shape must be one or more integers of at least 0, got (4, -1)",
+    ),
+    (lambda: tn.LayerNorm(()), "got ()"),
+    (lambda: tn.BatchNorm2D(-3), "BatchNorm2D: num_features must be"),
+    (lambda: tn.MaxPool2D(0), "kernel_size must be"),
+    (lambda: tn.MaxPool2D(2, stride=0), "stride must be"),
+    (lambda: tn.MaxPool2D(3, padding=2), "padding=2 is more than half of kernel_size=3"),
+    (lambda: tn.Flatten(2, 1), "start_dim=2 comes after end_dim=1"),
+    (lambda: tn.Repeated(tn.ReLU, -1), "Repeated: n must be"),
+    (lambda: tn.AddInto(), "needs at least one layer"),
+    (lambda: tn.MultiHeadAttention(10, 3), "MultiHeadAttention: heads=3 does not divide width=10"),
+    (lambda: tn.MultiHeadAttention(8, 0), "heads must be an integer of at least 1, got 0"),
+    (lambda: tn.TransformerEncoderBlock(8, 2, -1), "TransformerEncoderBlock: hidden must be"),
+    (lambda: tn.TransformerDecoder(8, 3, 4, 1), "TransformerDecoder: heads=3 does not divide width=8"),
+    (lambda: tn.TransformerEncoder(8, 2, 4, -1), "layers must be"),
+    (lambda: tn.Transformer(8, 2, 4, 1, -2), "Transformer: decoder_layers must be"),
+]
+
+
+@pytest.mark.parametrize(("make", "message"), IMPOSSIBLE, ids=[message for _, message in IMPOSSIBLE])
+def test_impossible_arguments_are_named(make, message):
+    with pytest.raises(ShapeError, match=re.escape(message)):
+        make()
+
+
+def test_sizes_may_come_from_numpy_or_a_config_file():
+    assert tn.Linear(np.prod((2, 3)), 4).weight.shape == (4, 6)
+    assert tn.Conv2D(1, 2, [3, np.int64(5)]).kernel_size == (3, 5)
+    assert tn.LayerNorm(torch.Size([2, 3])).normalized_shape == (2, 3)
+
+
+@pytest.mark.parametrize(
+    ("layer", "shape", "wanted"),
+    [
+        (tn.BatchNorm, (3,), "(batch, 3, ...)"),
+        (tn.BatchNorm1D, (2, 3, 4, 4), "(batch, 3) or (batch, 3, length)"),
+        (tn.BatchNorm2D, (2, 3, 4), "(batch, 3, height, width)"),
+    ],
+)
+def test_batch_norms_refuse_other_ranks(layer, shape, wanted):
+    with pytest.raises(ShapeError, match=re.escape(f"{wanted}, got {shape}")):
+        layer(3)(torch.zeros(shape))
