@@ -9,7 +9,7 @@ from typednn._errors import ShapeError
 from typednn._layers.arguments import require_divides, require_sizes, target_device
 from typednn._layers.attention_masks import score_offsets
 from typednn._layers.linear import Linear
-from typednn._layers.variables import D, E, Heads, To, Width
+from typednn._layers.variables import D, E, Heads, To, Untyped, Width
 from typednn._module import Module
 from typednn._sizes import Dim
 from typednn._tensor import Parameter
@@ -46,9 +46,7 @@ class MultiHeadAttention(Module[D], Generic[D, Width, Heads, E]):
         @overload
         def to_device(self, device: To) -> "MultiHeadAttention[To, Width, Heads, E]": ...
         @overload
-        def to_device(
-            self, device: str | torch.device | int
-        ) -> "MultiHeadAttention[Any, Width, Heads, E]": ...
+        def to_device(self, device: Untyped) -> "MultiHeadAttention[Any, Width, Heads, E]": ...
         def to_device(self, device: Any) -> Any: ...
 
     def __init__(

@@ -12,7 +12,7 @@ from typednn._layers.arguments import (
     target_device,
 )
 from typednn._layers.printing import with_device
-from typednn._layers.variables import D, Dilation, E, Groups, In, Kernel, Out, Padding, Stride, To
+from typednn._layers.variables import D, Dilation, E, Groups, In, Kernel, Out, Padding, Stride, To, Untyped
 from typednn._module import Module
 from typednn._sizes import Dim
 from typednn._tensor import Parameter
@@ -41,7 +41,7 @@ class Conv2D(torch.nn.Conv2d, Module[D], Generic[D, In, Out, Kernel, Stride, Pad
         ) -> "Conv2D[To, In, Out, Kernel, Stride, Padding, Dilation, E, Groups]": ...
         @overload
         def to_device(
-            self, device: str | torch.device | int
+            self, device: Untyped
         ) -> "Conv2D[Any, In, Out, Kernel, Stride, Padding, Dilation, E, Groups]": ...
         def to_device(self, device: Any) -> Any: ...
 

@@ -6,7 +6,7 @@ import torch
 
 from typednn._layers.arguments import require_sizes, target_device
 from typednn._layers.printing import with_device
-from typednn._layers.variables import D, E, In, Out, To
+from typednn._layers.variables import D, E, In, Out, To, Untyped
 from typednn._module import Module
 from typednn._sizes import Dim
 from typednn._tensor import Parameter
@@ -32,7 +32,7 @@ class Linear(torch.nn.Linear, Module[D], Generic[D, In, Out, E]):
         @overload
         def to_device(self, device: To) -> "Linear[To, In, Out, E]": ...
         @overload
-        def to_device(self, device: str | torch.device | int) -> "Linear[Any, In, Out, E]": ...
+        def to_device(self, device: Untyped) -> "Linear[Any, In, Out, E]": ...
         def to_device(self, device: Any) -> Any: ...
 
     def __init__(

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeAlias, overload
 import torch
 
 from typednn._layers.arguments import require_sizes
-from typednn._layers.variables import D, N, Parts, T, To
+from typednn._layers.variables import D, N, Parts, T, To, Untyped
 from typednn._module import Module
 
 Part: TypeAlias = torch.nn.Module | tuple[Any, ...]
@@ -54,7 +54,7 @@ class Sequential(torch.nn.Sequential, Module[D], Generic[D, Parts]):
         @overload
         def to_device(self, device: To) -> "Sequential[To, Any]": ...
         @overload
-        def to_device(self, device: str | torch.device | int) -> "Sequential[Any, Any]": ...
+        def to_device(self, device: Untyped) -> "Sequential[Any, Any]": ...
         def to_device(self, device: Any) -> Any: ...
 
     def __init__(self, *layers: Part | OrderedDict[str, Any]) -> None:
@@ -112,7 +112,7 @@ class Repeated(Numbered[D, T], Generic[D, T, N]):
         @overload
         def to_device(self, device: To) -> "Repeated[To, Any, N]": ...
         @overload
-        def to_device(self, device: str | torch.device | int) -> "Repeated[Any, Any, N]": ...
+        def to_device(self, device: Untyped) -> "Repeated[Any, Any, N]": ...
         def to_device(self, device: Any) -> Any: ...
 
     def __init__(self, make_layer: Callable[[], Part], n: int) -> None:

@@ -11,7 +11,7 @@ from typednn._layers.attention import require_heads
 from typednn._layers.normalisation import LayerNorm
 from typednn._layers.sequential import Repeated
 from typednn._layers.transformer_blocks import Activation, TransformerDecoderBlock, TransformerEncoderBlock
-from typednn._layers.variables import D, DecoderLayers, E, Heads, Hidden, Layers, To, Width
+from typednn._layers.variables import D, DecoderLayers, E, Heads, Hidden, Layers, To, Untyped, Width
 from typednn._module import Module
 
 
@@ -92,7 +92,7 @@ class TransformerEncoder(_Stack[D, Width, Heads, Hidden, Layers, E]):
         def to_device(self, device: To) -> "TransformerEncoder[To, Width, Heads, Hidden, Layers, E]": ...
         @overload
         def to_device(
-            self, device: str | torch.device | int
+            self, device: Untyped
         ) -> "TransformerEncoder[Any, Width, Heads, Hidden, Layers, E]": ...
         def to_device(self, device: Any) -> Any: ...
 
@@ -131,7 +131,7 @@ class TransformerDecoder(_Stack[D, Width, Heads, Hidden, Layers, E]):
         def to_device(self, device: To) -> "TransformerDecoder[To, Width, Heads, Hidden, Layers, E]": ...
         @overload
         def to_device(
-            self, device: str | torch.device | int
+            self, device: Untyped
         ) -> "TransformerDecoder[Any, Width, Heads, Hidden, Layers, E]": ...
         def to_device(self, device: Any) -> Any: ...
 
@@ -185,7 +185,7 @@ class Transformer(Module[D], Generic[D, Width, Heads, Hidden, Layers, E, Decoder
         ) -> "Transformer[To, Width, Heads, Hidden, Layers, E, DecoderLayers]": ...
         @overload
         def to_device(
-            self, device: str | torch.device | int
+            self, device: Untyped
         ) -> "Transformer[Any, Width, Heads, Hidden, Layers, E, DecoderLayers]": ...
         def to_device(self, device: Any) -> Any: ...
 

@@ -10,7 +10,7 @@ from typednn._layers.arguments import require_sizes, target_device
 from typednn._layers.attention import MultiHeadAttention, require_heads
 from typednn._layers.linear import Linear
 from typednn._layers.normalisation import LayerNorm
-from typednn._layers.variables import D, E, Heads, Hidden, To, Width
+from typednn._layers.variables import D, E, Heads, Hidden, To, Untyped, Width
 from typednn._module import Module
 
 TensorFunction: TypeAlias = Callable[[torch.Tensor], torch.Tensor]
@@ -116,9 +116,7 @@ class TransformerEncoderBlock(_Block[D, Width, Heads, Hidden, E]):
         @overload
         def to_device(self, device: To) -> "TransformerEncoderBlock[To, Width, Heads, Hidden, E]": ...
         @overload
-        def to_device(
-            self, device: str | torch.device | int
-        ) -> "TransformerEncoderBlock[Any, Width, Heads, Hidden, E]": ...
+        def to_device(self, device: Untyped) -> "TransformerEncoderBlock[Any, Width, Heads, Hidden, E]": ...
         def to_device(self, device: Any) -> Any: ...
 
     def forward(
@@ -159,9 +157,7 @@ class TransformerDecoderBlock(_Block[D, Width, Heads, Hidden, E]):
         @overload
         def to_device(self, device: To) -> "TransformerDecoderBlock[To, Width, Heads, Hidden, E]": ...
         @overload
-        def to_device(
-            self, device: str | torch.device | int
-        ) -> "TransformerDecoderBlock[Any, Width, Heads, Hidden, E]": ...
+        def to_device(self, device: Untyped) -> "TransformerDecoderBlock[Any, Width, Heads, Hidden, E]": ...
         def to_device(self, device: Any) -> Any: ...
 
     def forward(

@@ -1,7 +1,8 @@
-"""The type variables that the layers share."""
+"""The type variables and aliases that the layers share."""
 
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 
+import torch
 from typing_extensions import TypeVar
 
 from typednn._devices import Device
@@ -38,3 +39,15 @@ F = TypeVar("F", covariant=True, default=Any)
 R = TypeVar("R", covariant=True, default=Any)
 T = TypeVar("T", covariant=True, default=Any)
 N = TypeVar("N", covariant=True, default=Any)
+
+
+class _PlainString(Protocol):
+    """A `str` that is not a `Device`, whose `index` is no method."""
+
+    def index(self, sub: str, /) -> int: ...
+    def isidentifier(self) -> bool: ...
+
+
+# A device whose type says nothing of which one it is. With `str` here, `to_device(Cuda())` would match
+# both overloads, and mypy would answer Any because the index is unknown.
+Untyped: TypeAlias = _PlainString | torch.device | int
