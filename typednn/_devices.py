@@ -1,6 +1,7 @@
 """Devices: strings that torch accepts anywhere, with a class each so that a type can name them."""
 
 import operator
+from types import SimpleNamespace
 from typing import Any, Generic, Self
 
 import torch
@@ -9,6 +10,27 @@ from typing_extensions import TypeVar
 from typednn._errors import DeviceError
 
 Index = TypeVar("Index", covariant=True, default=Any)
+Kind = TypeVar("Kind", bound="Device")
+
+_made_for_compiler = SimpleNamespace()
+
+
+def _new(cls: type[Kind], name: str | torch.device) -> Kind:
+    if torch.compiler.is_dynamo_compiling():
+        # The compiler cannot trace the making of a str subclass, but it can look one up.
+        device: Kind = getattr(_made_for_compiler, _make_for_compiler(cls, name))
+        return device
+    return str.__new__(cls, name)
+
+
+def _make_for_compiler(cls: type["Device"], name: str | torch.device) -> str:
+    key = f"device_{id(cls)}_{name}".replace(":", "_")
+    vars(_made_for_compiler).setdefault(key, str.__new__(cls, name))
+    return key
+
+
+# This is `torch.compiler.assume_constant_result`, without the cost of importing the compiler.
+vars(_make_for_compiler)["_dynamo_marked_constant"] = True
 
 
 class Device(str):
@@ -22,7 +44,7 @@ class Device(str):
 
     def __new__(cls, name: str | torch.device) -> Self:
         if cls is not Device:
-            return str.__new__(cls, name)
+            return _new(cls, name)
         device: Any = as_device(name)
         return device  # type: ignore[no-any-return]
 
@@ -72,7 +94,7 @@ class Cpu(Device):
     __module__ = "typednn"
 
     def __new__(cls) -> Self:
-        return str.__new__(cls, "cpu")
+        return _new(cls, "cpu")
 
 
 class Mps(Device):
@@ -81,7 +103,7 @@ class Mps(Device):
     __module__ = "typednn"
 
     def __new__(cls) -> Self:
-        return str.__new__(cls, "mps")
+        return _new(cls, "mps")
 
 
 class Meta(Device):
@@ -90,7 +112,7 @@ class Meta(Device):
     __module__ = "typednn"
 
     def __new__(cls) -> Self:
-        return str.__new__(cls, "meta")
+        return _new(cls, "meta")
 
 
 class Cuda(Device, Generic[Index]):
@@ -99,7 +121,7 @@ class Cuda(Device, Generic[Index]):
     __module__ = "typednn"
 
     def __new__(cls, index: int | None = None) -> Self:
-        return str.__new__(cls, "cuda" if index is None else f"cuda:{_checked_index(index)}")
+        return _new(cls, "cuda" if index is None else f"cuda:{_checked_index(index)}")
 
 
 # Defined here so that "sim" has its class whoever registered the back end.
@@ -109,7 +131,7 @@ class Sim(Device):
     __module__ = "typednn.testing"
 
     def __new__(cls) -> Self:
-        return str.__new__(cls, "sim")
+        return _new(cls, "sim")
 
 
 class _AnyDevice(type):
@@ -148,7 +170,7 @@ def as_device(device: str | torch.device | int) -> Device:
         return Cuda(index)
     if kind in _ONE_OF_A_KIND and (not index or kind in ("cpu", "meta")):
         return _ONE_OF_A_KIND[kind]()
-    return str.__new__(Device, kind if index is None else f"{kind}:{index}")
+    return _new(Device, kind if index is None else f"{kind}:{index}")
 
 
 def require_present(device: str | torch.device | int) -> torch.device:
@@ -256,7 +278,7 @@ def _restore_subclass(cls: type[Device], name: str) -> Device:
     """Unpickles a user's subclass, whatever its constructor takes. Saved files name this function."""
     if not issubclass(cls, Device):
         raise DeviceError(f"{cls!r} is not a device class")
-    return str.__new__(cls, name)
+    return _new(cls, name)
 
 
 torch.serialization.add_safe_globals([Device, _restore_subclass])

@@ -1,5 +1,6 @@
 """Registers Sim in torch's one slot for a back end from outside."""
 
+import warnings
 from types import ModuleType
 from typing import Any
 
@@ -21,10 +22,17 @@ def register() -> None:
         return
     if taken_by != "privateuseone":
         raise DeviceError(f"cannot add sim: torch has room for one outside back end, and {taken_by} has it")
+    if torch.accelerator.is_available():
+        warnings.warn(
+            f"sim replaces {torch.accelerator.current_accelerator()} as torch's one accelerator, so backward "
+            "passes there can fail; test the two in separate processes",
+            stacklevel=3,
+        )
 
     setup: Any = backend_registration._setup_privateuseone_for_python_backend
     setup("sim", backend_module=_device_module())
-    ops: Any = torch.library.Library("aten", "IMPL")
+    library: Any = torch.library.Library
+    ops = library("aten", "IMPL")
     for op, kernel in _kernels.device_kernels().items():
         ops.impl(op, kernel, "PrivateUse1")
     for op, kernel in _kernels.composite_kernels().items():
@@ -32,7 +40,12 @@ def register() -> None:
         ops.impl(op, kernel, "PrivateUse1")
     for op, kernel in _autocast.kernels().items():
         ops.impl(op, kernel, "AutocastPrivateUse1")
-    everything: Any = torch.library.Library("_", "IMPL")
+    # torch resolves a lazy conjugate or negation by copying, so a copy must take one as it is.
+    for key in ("Conjugate", "Negative"):
+        ops.impl("_copy_from", torch.library.fallthrough_kernel, key)
+    # torch now takes Sim for the accelerator, and asks it to pin a data loader's batches.
+    ops.impl("_pin_memory", lambda tensor, device=None: tensor.clone(), "CPU")
+    everything = library("_", "IMPL")
     everything.fallback(_kernels.run_on_host, "PrivateUse1")
     everything.fallback(torch.library.fallthrough_kernel, "AutocastPrivateUse1")
     _libraries.extend([ops, everything])

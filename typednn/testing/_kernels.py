@@ -26,6 +26,14 @@ _VIEWS = (
     aten.is_set_to.default,
 )
 
+# Left alone, torch would route these to kernels that the host lacks or that round differently.
+_NOT_DECOMPOSED = (
+    aten.convolution.default,
+    aten.convolution_backward.default,
+    aten.native_group_norm.default,
+    aten.native_layer_norm.default,
+)
+
 # The arguments that CUDA takes from the host, beside the scalars of elementwise ops.
 _HOST_ARGUMENTS = {
     "index": {"indices"},
@@ -68,12 +76,26 @@ def run_on_host(op: OpOverload, *args: Any, **kwargs: Any) -> Any:
 
     host_args = [lower(value, name) for value, name in zip(args, _argument_names(op), strict=False)]
     host_kwargs = {name: lower(value, name) for name, value in kwargs.items()}
-    with torch.autocast("cpu", enabled=False) if torch.is_autocast_enabled("cpu") else contextlib.nullcontext():
-        result = op(*host_args, **host_kwargs)
+    with (
+        torch.autocast("cpu", enabled=False) if torch.is_autocast_enabled("cpu") else contextlib.nullcontext()
+    ):
+        result = _form_for(op, args)(*host_args, **host_kwargs)
     for tensor, host in views:
         if host.shape != tensor.shape:
             point_at(tensor, host)
     return lift(result)
+
+
+def _form_for(op: OpOverload, args: tuple[Any, ...]) -> Kernel:
+    """A number that torch wrapped in a tensor arrives unwrapped, and may need the op's scalar form."""
+    has_number = any(
+        isinstance(value, int | float | complex) and isinstance(argument.type, torch.TensorType)
+        for value, argument in zip(args, op._schema.arguments, strict=False)
+    )
+    family: Any = op.overloadpacket
+    takes_numbers = torch._C._should_allow_numbers_as_tensors(family.__name__)
+    form: Kernel = family if has_number and not takes_numbers else op
+    return form
 
 
 @functools.cache
@@ -118,6 +140,11 @@ def _copy(source: torch.Tensor, target: torch.Tensor, non_blocking: bool = False
     into, out_of = (view_on_host(t) if is_on_sim(t) else t for t in (target, source))
     into.copy_(out_of)
     return target
+
+
+def _to_copy(tensor: torch.Tensor, non_blocking: bool = False, **options: Any) -> Any:
+    # A copy that does not block would ask for pinned memory, and Sim has none.
+    return aten._to_copy.default.redispatch(HOST_KERNEL, tensor, **options)
 
 
 def _resize(tensor: torch.Tensor, size: list[int], memory_format: Any = None) -> torch.Tensor:
@@ -169,12 +196,15 @@ def _can_swap_data(tensor: torch.Tensor, other: torch.Tensor) -> bool:
 
 def device_kernels() -> dict[OpOverload, Kernel]:
     """The ops that `run_on_host` does not reach or cannot serve."""
-    on_host = (aten.convolution.default, aten.convolution_backward.default, aten.native_layer_norm.default)
     return {
         **{op: functools.partial(op.redispatch, HOST_KERNEL) for op in _VIEWS},
-        **{op: functools.partial(run_on_host, op) for op in on_host},
+        **{op: functools.partial(run_on_host, op) for op in _NOT_DECOMPOSED},
         **{op: _factory(op) for op in (aten.empty.memory_format, aten.empty_strided.default)},
+        aten._efficientzerotensor.default: _factory(aten.zeros.default),
+        # Sim holds no nested tensors, and this answer keeps torch's encoder off the path that makes them.
+        aten._nested_tensor_from_mask_left_aligned.default: lambda tensor, mask: False,
         aten._copy_from.default: _copy,
+        aten._to_copy.default: _to_copy,
         aten.resize_.default: _resize,
     }
 

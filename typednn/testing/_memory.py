@@ -4,6 +4,8 @@ So a host tensor and a Sim tensor can be two views of the same bytes, and views,
 in-place updates need no bookkeeping.
 """
 
+from typing import Any
+
 import torch
 
 aten = torch.ops.aten
@@ -52,9 +54,8 @@ def point_at(tensor: torch.Tensor, host: torch.Tensor) -> None:
 
 
 def _relabelled(storage: torch.UntypedStorage, device: torch.device) -> torch.UntypedStorage:
-    alias: torch.UntypedStorage = torch._C._construct_storage_from_data_pointer(
-        storage.data_ptr(), device, storage.nbytes()
-    )
+    from_pointer: Any = torch._C._construct_storage_from_data_pointer
+    alias: torch.UntypedStorage = from_pointer(storage.data_ptr(), device, storage.nbytes())
     vars(alias)["_owner"] = storage
     return alias
 
