@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# One example is wrong on purpose: it is the mistake that the demo shows.
+SOURCE := typednn $(filter-out examples/train_mistake.py,$(wildcard examples/*.py benchmarks/*.py))
+
+.PHONY: test lint types test-cuda demo
+
+test: lint types
+	$(BIN)/python -m pytest
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+
+types: .venv/installed
+	$(BIN)/mypy --strict $(SOURCE)
+
+test-cuda: .venv/installed
+	TYPEDNN_TEST_CUDA=1 $(BIN)/python -m pytest
+
+demo: .venv/installed
+	$(BIN)/python -m examples.demo
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+# torch goes first so that pip fetches no other release on the way.
+# Compat mode puts the checkout on the path; mypy cannot follow the default mode's import hook.
+.venv/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet torch==2.13.0
+	$(BIN)/python -m pip install --quiet --editable '.[dev]' --config-settings editable_mode=compat
+	touch $@
