@@ -287,7 +287,7 @@ class Copier:
             self.finally_(special.finish_module, result, self.rebind)
 
     def _fill_object(self, result: Any, state: Any, items: list[Any], entries: Any, place: Place) -> None:
-        if state is not None and hasattr(result, "__setstate__"):
+        if state is not None and hasattr(type(result), "__setstate__"):
             with self.completing():
                 state = self.member(state, place)
             result.__setstate__(state)

@@ -25,6 +25,7 @@ class Module(torch.nn.Module, Generic[D]):
     """
 
     _honours_pins = True
+    __jit_unused_properties__ = ["device"]  # noqa: RUF012
 
     def __init__(self, device: D | str | torch.device | None = None) -> None:
         super().__init__()

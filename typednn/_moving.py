@@ -41,6 +41,8 @@ def to_device(value: object, device: str | torch.device | int) -> Any:
     and dataclasses of them; other items are passed on as they are. Tensors stay in the autograd graph.
     An optimizer or scheduler given together with its model comes back bound to the copy.
     """
+    if isinstance(value, torch.Tensor) and torch.compiler.is_compiling():
+        return value.to(device, copy=True)
     copier = Copier.to(placed(device))
     asked_by_itself = _is_callers_self(value)
     if asked_by_itself:
@@ -63,7 +65,7 @@ def to_device(value: object, device: str | torch.device | int) -> Any:
 
 
 def _is_callers_self(value: object) -> bool:
-    """Whether the value's own `to_device` is asking for the standard copy, and so must not be called again."""
+    """Whether the value's own `to_device` is asking, and so must not be called again."""
     caller = sys._getframe(2)
     code = caller.f_code
     return (

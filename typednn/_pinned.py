@@ -48,7 +48,7 @@ def _pin(member: object) -> object:
     elif isinstance(member, torch.Tensor):
         _watch_registrations()
         if type(member) is torch.nn.Parameter:
-            # Parameter.__deepcopy__ drops attributes; without it, deepcopy goes pickle's way, which keeps them.
+            # Parameter.__deepcopy__ drops attributes. Without it deepcopy keeps them, as pickle does.
             vars(member)["__deepcopy__"] = None
     else:
         raise TypeError(

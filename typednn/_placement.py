@@ -5,7 +5,7 @@ from typing import Any, Final
 
 import torch
 
-from typednn._devices import Device, as_device, require_present
+from typednn._devices import Cuda, Device, as_device, require_present
 from typednn._errors import DeviceError
 
 # These attribute names end up in pickled modules.
@@ -53,8 +53,8 @@ def placed(device: str | torch.device | int) -> Device:
     """The device with its index filled in, or a `DeviceError` if it is absent."""
     concrete = require_present(device)
     given = as_device(device)
-    # The given object is kept where it can be, since its class (`Chosen`, a user's own) is its type.
-    return given if str(given) == str(concrete) else _named(concrete)
+    # A device of a user's own class is kept as it is, since that class is its static type.
+    return _named(concrete) if type(given) in (Device, Cuda) else given
 
 
 def remember_device(module: torch.nn.Module, device: str | torch.device | int | None) -> None:
@@ -73,7 +73,7 @@ def device_of(module: torch.nn.Module) -> Any:
     if torch.compiler.is_compiling():
         return _named_while_compiling(tensor.device)
     found = _named(tensor.device)
-    return last if last is not None and str.__eq__(last, found) else found
+    return found if last is None or type(last) is type(found) or last != found else last
 
 
 def names_device(value: object, device: Device | None) -> bool:
@@ -85,7 +85,7 @@ def respelt(stored: str | torch.device, device: Device) -> str | torch.device:
     """`device`, as the same kind of object as `stored`."""
     if isinstance(stored, Device):
         return device
-    return torch.device(device) if isinstance(stored, torch.device) else str(torch.device(device))
+    return require_present(device) if isinstance(stored, torch.device) else str(device)
 
 
 def is_stored_device(name: object, value: object) -> bool:

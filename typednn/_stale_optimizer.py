@@ -22,7 +22,7 @@ from typednn._copy_tensors import storage_of
 # Tensors are known by a weak reference to their storage: torch refuses to swap a tensor that has a weak
 # reference itself, and an id alone may be reused.
 _Identity: TypeAlias = tuple[int, StorageWeakRef]
-_Stamp: TypeAlias = object
+_Stamp: TypeAlias = tuple[object, int] | None
 
 
 @dataclass
@@ -96,8 +96,8 @@ def _check(optimizer: Optimizer) -> None:
             _warned.add(optimizer)
             warnings.warn(
                 f"this {type(optimizer).__name__} was built before {type(module).__name__} was copied by "
-                "to_device or to_dtype, so it does not train the copy; build it after the copy, or move both: "
-                "model, optimizer = to_device((model, optimizer), device)",
+                "to_device or to_dtype, so it does not train the copy; build it after the copy, or move "
+                "both: model, optimizer = to_device((model, optimizer), device)",
                 stacklevel=_first_frame_outside_torch(),
             )
             return
@@ -112,7 +112,7 @@ def _is_stale(optimizer: Optimizer, copy: _Copy, module: torch.nn.Module) -> boo
         return False
 
     before, watch.copy_gradients = watch.copy_gradients, [_stamp(p.grad) for p in module.parameters()]
-    if not any(watch.copy_gradients):
+    if not _has_gradient(module.parameters()):
         return False
     # Beside a source that has trained, the copy's gradients may be left from long ago: see them change.
     if watch.source_trained and before in (None, watch.copy_gradients):
@@ -138,14 +138,22 @@ def _source_is_idle(watch: _Watch, copy: _Copy) -> bool:
         return all(parameter.grad is None for parameter in watch.parameters)
     before, watch.gradients = watch.gradients, [_stamp(parameter.grad) for parameter in watch.parameters]
     had_stepped, watch.has_stepped = watch.has_stepped, True
-    gradients = (parameter.grad for parameter in watch.parameters)
-    if not any(g is not None and (g.layout != torch.strided or g.is_meta or g.any()) for g in gradients):
+    is_replaced = any(
+        new and (not old or new[0] != old[0]) for old, new in zip(before, watch.gradients, strict=True)
+    )
+    if not is_replaced and not _has_gradient(watch.parameters):
         return True
     if before != watch.gradients:
         watch.source_trained = True
         return False
     # A copy taken between backward and step leaves gradients that are still to be applied, once.
     return had_stepped or copy.source() is None
+
+
+def _has_gradient(parameters: Iterable[torch.Tensor]) -> bool:
+    """Whether any gradient is more than what `zero_grad(set_to_none=False)` leaves."""
+    gradients = (parameter.grad for parameter in parameters)
+    return any(g is not None and (g.layout != torch.strided or g.is_meta or g.any()) for g in gradients)
 
 
 def _has_optimizer(module: torch.nn.Module) -> bool:
@@ -169,7 +177,7 @@ def _stamp(gradient: torch.Tensor | None) -> _Stamp:
     if gradient is None:
         return None
     identity = _identity(gradient)
-    return object() if identity is None or gradient.is_inference() else (identity, gradient._version)
+    return (object(), 0) if identity is None or gradient.is_inference() else (identity, gradient._version)
 
 
 def _first_frame_outside_torch() -> int:

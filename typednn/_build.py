@@ -1,0 +1,211 @@
+"""`build`: a fresh model from its type alone."""
+
+import dataclasses
+import inspect
+import sys
+import typing
+from functools import partial
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
+
+import torch
+from typing_extensions import TypeForm
+
+from typednn import _dtypes
+from typednn._devices import Device
+from typednn._hint_parts import DimParts, describe, flattened, values_of
+from typednn._hints import parts_of
+from typednn._layer_table import REQUIRED, TYPE_ARGUMENTS
+from typednn._layers.branching import AddInto, GeneralizedResidual, Residual, SplitInto
+from typednn._layers.sequential import Repeated, Sequential
+from typednn._on_device import Deferred, substituted, without_alias
+from typednn._placement import placed
+
+T = TypeVar("T")
+
+_COMBINATORS = (Sequential, AddInto, SplitInto, Residual, GeneralizedResidual, Repeated)
+_DTYPES: dict[object, torch.dtype] = {
+    _dtypes.F32: torch.float32,
+    _dtypes.F64: torch.float64,
+    _dtypes.F16: torch.float16,
+    _dtypes.BF16: torch.bfloat16,
+}
+_UNKNOWN: Any = object()
+
+
+def build(model_type: TypeForm[T], device: str | torch.device | int) -> Any:
+    """A freshly initialised model of this type, made directly on `device`.
+
+    The device written in the type is ignored, and a tuple of layers gives their `Sequential`. Your own
+    class is given `device`, and each argument annotated `Dim[W]` is given its type argument for `W`.
+
+    >>> from typing import Literal as L
+    >>> from typednn import Cpu, Linear, ReLU
+    >>> build(tuple[Linear[Cpu, L[3], L[8]], ReLU], Cpu())(torch.zeros(5, 3)).shape
+    torch.Size([5, 8])
+    """
+    target = placed(device)
+    # The move reaches what no constructor placed, such as layers without weights.
+    return _layer(model_type, target).to(target)
+
+
+def _layer(hint: Any, device: Device) -> Any:
+    hint = _plain(hint)
+    kind = get_origin(hint) or hint
+    if kind is tuple:
+        return Sequential(*_layers(hint, hint, device))
+    if not (isinstance(kind, type) and issubclass(kind, torch.nn.Module)):
+        if isinstance(hint, torch.nn.Module):
+            raise TypeError(
+                f"build takes a type but got a {type(hint).__name__}; use to_device to move a model"
+            )
+        raise TypeError(f"cannot build {describe(hint)}: it is not a layer type or a tuple[...] of them")
+
+    # The type arguments that count are those of the class whose constructor runs.
+    owner = next(base for base in kind.__mro__ if _is_library_layer(base) or "__init__" in vars(base))
+    values = _type_arguments(hint, owner)
+    if owner in _COMBINATORS:
+        return _combinator(hint, owner, list(values.values())[1:], device)
+    if _is_library_layer(owner):
+        return kind(**_table_arguments(hint, owner, list(values.values()), device))
+    return _from_annotations(hint, owner, values, device)
+
+
+def _plain(hint: Any) -> Any:
+    hint = without_alias(hint)
+    return _plain(get_args(hint)[0]) if isinstance(hint, Deferred) or get_origin(hint) is Annotated else hint
+
+
+def _is_library_layer(kind: type) -> bool:
+    return kind in _COMBINATORS or (kind.__module__.startswith("typednn") and kind.__name__ in TYPE_ARGUMENTS)
+
+
+def _type_arguments(hint: Any, ancestor: type) -> dict[Any, Any]:
+    """What the hint gives for each type parameter of `ancestor`, one of its classes."""
+    kind = get_origin(hint) or hint
+    parameters = vars(kind).get("__parameters__", ())
+    defaults = {p: p.__default__ if getattr(p, "has_default", bool)() else Any for p in parameters}
+    values = defaults | dict(zip(parameters, get_args(hint), strict=False))
+    if kind is ancestor:
+        return values
+    bases = vars(kind).get("__orig_bases__", kind.__bases__)
+    base = next(base for base in bases if ancestor in getattr(get_origin(base) or base, "__mro__", ()))
+    return _type_arguments(substituted(base, values), ancestor)
+
+
+def _layers(whole: Any, parts: Any, device: Device) -> list[Any]:
+    parts = _plain(parts)
+    if get_origin(parts) is not tuple or ... in get_args(parts):
+        raise _too_vague(whole, "which layers it has", "list them, as in tuple[Linear[...], ReLU]")
+    return [_layer(part, device) for part in flattened(get_args(parts))]
+
+
+def _combinator(hint: Any, owner: type, parts: list[Any], device: Device) -> Any:
+    kind = get_origin(hint) or hint
+    if owner in (Sequential, AddInto, SplitInto):
+        return kind(*_layers(hint, parts[0], device))
+    if parts[0] is Any or (owner is GeneralizedResidual and parts[1] is Any):
+        raise _too_vague(hint, "which layer it holds", "give the layer's type after the device")
+    if owner is not Repeated:
+        return kind(*(_layer(part, device) for part in parts))
+    if (count := _value(parts[1])) is _UNKNOWN:
+        raise _too_vague(hint, "n", "give it as a Literal")
+    return kind(partial(_layer, parts[0], device), count)
+
+
+def _table_arguments(hint: Any, owner: type, given: list[Any], device: Device) -> dict[str, Any]:
+    arguments: dict[str, Any] = {}
+    for (name, default), part in zip(TYPE_ARGUMENTS[owner.__name__].items(), given, strict=True):
+        value = device if name == "device" else _value(part)
+        if value is not _UNKNOWN:
+            arguments[name] = value
+        elif default is REQUIRED or not _is_left_open(part):
+            raise _too_vague(hint, name, "give it as a Literal")
+    return arguments
+
+
+def _from_annotations(hint: Any, owner: type, values: dict[Any, Any], device: Device) -> Any:
+    """Calls a user's class, or a dataclass of its settings, with what the annotations say."""
+    kind = get_origin(hint) or hint
+    constructor = vars(owner)["__init__"]
+    _, *parameters = inspect.signature(constructor).parameters.values()
+    positional, named = [], {}
+    for parameter in parameters:
+        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            continue
+        annotation = _evaluated(parameter.annotation, owner)
+        value = device if parameter.name == "device" else _argument(annotation, parameter, values, device)
+        if value is _UNKNOWN and parameter.default is parameter.empty:
+            fix = "annotate it Dim[W] and give W as a Literal, or give it a default"
+            raise _too_vague(hint, parameter.name, fix)
+        if parameter.kind is parameter.POSITIONAL_ONLY:
+            positional.append(parameter.default if value is _UNKNOWN else value)
+        elif value is not _UNKNOWN:
+            named[parameter.name] = value
+    if any(value is device for value in (*positional, *named.values())):
+        return kind(*positional, **named)
+    with torch.device(device):
+        return kind(*positional, **named)
+
+
+def _argument(annotation: Any, parameter: inspect.Parameter, values: dict[Any, Any], device: Device) -> Any:
+    """The value for a constructor argument, if its annotation and the type arguments fix one."""
+    bound = getattr(annotation, "__bound__", annotation)
+    if isinstance(bound, type) and issubclass(bound, Device):
+        return device
+    options = [option for option in get_args(annotation) if option is not type(None)]
+    if len(options) == 1 and type(None) in get_args(annotation):
+        annotation = options[0]
+    hint = _plain(substituted(annotation, values))
+    if isinstance(parts := parts_of(hint), DimParts):
+        return _value(parts.size)
+    if hint == annotation and parameter.default is not parameter.empty:
+        return _UNKNOWN
+    kind = get_origin(hint) or hint
+    if (
+        isinstance(kind, type)
+        and issubclass(kind, torch.nn.Module)
+        and (hint != annotation or get_args(hint))
+    ):
+        return _layer(hint, device)
+    if isinstance(kind, type) and dataclasses.is_dataclass(kind):
+        owner = next(base for base in kind.__mro__ if "__init__" in vars(base))
+        return _from_annotations(hint, owner, _type_arguments(hint, owner), device)
+    return _value(hint)
+
+
+def _evaluated(annotation: Any, owner: type) -> Any:
+    """An annotation that `from __future__ import annotations` left as a string, one at a time."""
+    if not isinstance(annotation, str):
+        return annotation
+    variables = {variable.__name__: variable for variable in vars(owner).get("__parameters__", ())}
+    holder = type("Holder", (), {"__annotations__": {"argument": annotation}})
+    try:
+        scope = getattr(sys.modules.get(owner.__module__), "__dict__", {})
+        return typing.get_type_hints(holder, scope, variables)["argument"]
+    except NameError:  # Imported only for type checkers.
+        return Any
+
+
+def _value(part: Any) -> Any:
+    """The one value that a type argument stands for."""
+    part = _plain(part)
+    if part is None or part is type(None):
+        return None
+    if get_origin(part) is Literal and len(get_args(part)) == 1:
+        return get_args(part)[0]
+    if get_origin(part) is tuple:
+        items = tuple(map(_value, get_args(part)))
+        return _UNKNOWN if _UNKNOWN in items else items
+    if isinstance(part, type):
+        return _DTYPES.get(part, _UNKNOWN)
+    sizes = values_of(part)
+    return sizes[0] if sizes and len(sizes) == 1 else _UNKNOWN
+
+
+def _is_left_open(part: Any) -> bool:
+    """Whether the constructor's default is sure to fit this type argument."""
+    return part in (Any, int, bool, _dtypes.Floating) or isinstance(part, TypeVar)
+
+
+def _too_vague(hint: Any, missing: str, fix: str) -> TypeError:
+    return TypeError(f"cannot build {describe(hint)}: its type does not say {missing}; {fix}")
