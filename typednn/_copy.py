@@ -6,21 +6,23 @@ modules and objects are made empty and filled later from a queue, so neither dep
 
 import copy
 import copyreg
-from collections import OrderedDict, defaultdict, deque
+from collections import OrderedDict, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch.nn.utils.prune import BasePruningMethod
 
 from typednn import _copy_special as special
+from typednn._copy_optimizer import fill_optimizer
 from typednn._copy_tensors import TensorCopier
 from typednn._devices import Device
 from typednn._placement import (
     LAST_DEVICE,
+    Place,
     device_of,
     is_pinned,
     is_stored_device,
@@ -34,7 +36,8 @@ from typednn._stale_optimizer import watch_copy
 F = TypeVar("F", bound=Callable[..., Any])
 
 _IMMUTABLE = frozenset({type(None), bool, int, float, complex, bytes, range, torch.dtype, torch.Size})
-_HOOK_TABLES = frozenset(name for name in vars(torch.nn.Module()) if name.endswith("_hooks"))
+_TORCHS_TABLES = frozenset(vars(torch.nn.Module()))
+_HOOK_TABLES = frozenset(name for name in _TORCHS_TABLES if name.endswith("_hooks"))
 _delegating: ContextVar["Copier | None"] = ContextVar("delegating", default=None)
 
 
@@ -60,13 +63,6 @@ def copy_module(
     copier = Copier.to(device, dtype)
     with copier.completing():
         return copier.module_tree(module, Place(moves=True, owners=()))
-
-
-class Place(NamedTuple):
-    """Where a value was found: whether it changes device, and in which modules (nearest, outermost)."""
-
-    moves: bool
-    owners: tuple[torch.nn.Module, ...]
 
 
 class Copier:
@@ -123,9 +119,7 @@ class Copier:
         if kind is dict or kind is OrderedDict:
             result = self.note(value, kind())
             if value:
-                self.later(
-                    self._fill_hooks if name in _HOOK_TABLES else self._fill_dict, result, value, place
-                )
+                self.later(self.fill_hooks if name in _HOOK_TABLES else self.fill_dict, result, value, place)
             return result
         if kind is set or kind is frozenset:
             return self.note(value, kind([self._key(item, place) for item in value]))
@@ -180,7 +174,7 @@ class Copier:
         for source, result in self.tensors.leaves(tensors):
             self.note(source, result)
             if vars(source):
-                self.later(self._fill_dict, vars(result), special.added_attributes(source), place)
+                self.later(self.fill_dict, vars(result), special.added_attributes(source), place)
             if source._backward_hooks or source._post_accumulate_grad_hooks:
                 self.finally_(special.copy_tensor_hooks, result, source, self.rebind)
 
@@ -203,7 +197,7 @@ class Copier:
         """Copies an instance of any other class, by the protocols that `copy.deepcopy` follows."""
         kind = type(value)
         if isinstance(value, torch.optim.Optimizer):
-            self.finally_(self._fill_optimizer, self.note(value, object.__new__(kind)), value)
+            self.finally_(fill_optimizer, self, self.note(value, object.__new__(kind)), value)
             return self.copies[id(value)]
         if isinstance(value, torch.optim.lr_scheduler.LRScheduler):
             place = Place(moves=False, owners=())
@@ -216,7 +210,8 @@ class Copier:
             return value  # A handle of some kind, which can only be shared.
         if isinstance(recipe, str):
             return value
-        make, arguments, state, items, entries = (*recipe, None, None, None)[:5]
+        padded: list[Any] = [*recipe, None, None, None]
+        make, arguments, state, items, entries = padded[:5]
         with self.completing():
             arguments = [self.member(argument, place) for argument in arguments]
         result = self.note(value, make(*arguments))
@@ -241,7 +236,7 @@ class Copier:
         # Other objects may hash by their contents, which a copy does not have yet.
         return self.member(key, place) if isinstance(key, torch.Tensor | torch.nn.Module | tuple) else key
 
-    def _fill_dict(self, result: Any, source: Any, place: Place) -> None:
+    def fill_dict(self, result: Any, source: Any, place: Place) -> None:
         for key, value in source.items():
             if type(key) is not str:
                 key = self._key(key, place)
@@ -253,7 +248,7 @@ class Copier:
             else:
                 result[key] = self.member(value, place, key)
         if type(source) is OrderedDict and vars(source):  # A state_dict has `_metadata`.
-            self._fill_dict(vars(result), vars(source), place)
+            self.fill_dict(vars(result), vars(source), place)
 
     def _fill_list(self, result: list[Any], place: Place) -> None:
         for index, value in enumerate(result):
@@ -262,7 +257,7 @@ class Copier:
             else:
                 result[index] = self.member(value, place)
 
-    def _fill_hooks(self, result: dict[int, Any], source: dict[int, Any], place: Place) -> None:
+    def fill_hooks(self, result: dict[int, Any], source: dict[int, Any], place: Place) -> None:
         for key, hook in source.items():
             # Pruning again changes the hook in place, and a hook that is a layer is a member.
             if isinstance(hook, BasePruningMethod | torch.nn.Module):
@@ -275,12 +270,21 @@ class Copier:
         container[key] = self.rebind(container[key])
 
     def _fill_module(self, result: torch.nn.Module, source: torch.nn.Module, place: Place) -> None:
-        attributes = vars(source).copy()
-        last_device = attributes.pop(LAST_DEVICE, None)
+        attributes = vars(result)
+        attributes.update(vars(source))
         attributes.pop("__orig_class__", None)  # Names the old device.
-        self._fill_dict(vars(result), attributes, place)
-        if last_device is not None:
-            vars(result)[LAST_DEVICE] = self.device if place.moves and self.device else last_device
+        # Most attributes are flags, sizes and empty tables of hooks, so those take a short cut.
+        others = {}
+        for name, value in attributes.items():
+            if type(value) in _IMMUTABLE or name == LAST_DEVICE:
+                continue
+            if name in _TORCHS_TABLES and type(value) in (OrderedDict, dict, set) and not value:
+                attributes[name] = type(value)()
+            else:
+                others[name] = value
+        self.fill_dict(attributes, others, place)
+        if LAST_DEVICE in attributes and place.moves and self.device is not None:
+            attributes[LAST_DEVICE] = self.device
         for name, value in special.slots(source).items():
             object.__setattr__(result, name, self.member(value, place, name))
         if special.needs_finishing(source):
@@ -294,34 +298,9 @@ class Copier:
         elif state is not None:
             attributes, slots = state if isinstance(state, tuple) else (state, {})
             if attributes:
-                self._fill_dict(vars(result), attributes, place)
+                self.fill_dict(vars(result), attributes, place)
             for name, value in slots.items():
                 object.__setattr__(result, name, self.member(value, place, name))
         for item in items:
             result.append(self.member(item, place))
-        self._fill_dict(result, entries, place)
-
-    def _fill_optimizer(self, result: torch.optim.Optimizer, source: torch.optim.Optimizer) -> None:
-        """Binds the copy to the copied parameters. Its state goes wherever each parameter went."""
-        if id(source.state) not in self.copies:  # A wrapper shares the state of the optimizer inside it.
-            state = self.note(source.state, defaultdict(dict))
-            for group in source.param_groups:
-                for parameter in group["params"]:
-                    twin = self.copies.setdefault(id(parameter), parameter)
-                    for name, value in source.state.get(parameter, {}).items():
-                        moves = twin.device != parameter.device and not special.stays_on_cpu(
-                            name, value, group
-                        )
-                        state[twin][name] = self._optimizer_state(name, value, moves)
-            others = {key: value for key, value in source.state.items() if not isinstance(key, torch.Tensor)}
-            self._fill_dict(state, others, Place(moves=True, owners=()))
-        for name, value in vars(source).items():
-            if name.endswith("_hooks") and isinstance(value, OrderedDict):
-                self._fill_hooks(self.note(value, OrderedDict()), value, Place(moves=False, owners=()))
-        on_device = any(map(special.steps_on_device, source.param_groups))
-        self._fill_dict(vars(result), vars(source), Place(moves=on_device, owners=()))
-
-    def _optimizer_state(self, name: str, value: Any, moves: bool) -> Any:
-        if name == "step" and isinstance(value, torch.Tensor) and self.device is None:
-            return value.clone()  # A 16-bit counter would stop counting.
-        return self.member(value, Place(moves, owners=()))
+        self.fill_dict(result, entries, place)

@@ -1,4 +1,4 @@
-"""What copying must know about particular kinds of module, tensor and optimizer."""
+"""What copying must know about particular kinds of module and tensor."""
 
 import copy
 from collections.abc import Callable
@@ -18,7 +18,8 @@ def empty_module(module: torch.nn.Module) -> torch.nn.Module:
         return kind.__new__(kind)  # Makes the class of its own that holds the generated `forward`.
     if _is_parametrized(module):
         # torch gives each such module a class of its own, and edits it when parametrizations change.
-        kind = type(kind)(kind.__name__, kind.__bases__, dict(vars(kind)))
+        metaclass: Any = type(kind)
+        kind = metaclass(kind.__name__, kind.__bases__, dict(vars(kind)))
     return object.__new__(kind)
 
 
@@ -90,13 +91,3 @@ def copy_tensor_hooks(result: Any, source: Any, rebind: Rebinder) -> None:
             result.register_hook(rebind(hook))
         for hook in (source._post_accumulate_grad_hooks or {}).values():
             result.register_post_accumulate_grad_hook(rebind(hook))
-
-
-def steps_on_device(group: dict[str, Any]) -> bool:
-    return bool(group.get("capturable") or group.get("fused"))
-
-
-def stays_on_cpu(name: str, value: object, group: dict[str, Any]) -> bool:
-    """Whether this is a counter that torch's optimizers read on the host, wherever the parameter is."""
-    is_counter = name in ("step", "mu_product") and isinstance(value, torch.Tensor) and value.is_cpu
-    return is_counter and not steps_on_device(group)

@@ -51,7 +51,7 @@ class TensorCopier:
 
     def leaves(self, tensors: list[tuple[torch.Tensor, bool]]) -> list[tuple[torch.Tensor, torch.Tensor]]:
         """Each tensor with a copy of the same kind that has no gradient and no history."""
-        pairs = []
+        pairs: list[tuple[torch.Tensor, torch.Tensor]] = []
         sharing: dict[_Memory, list[torch.Tensor]] = defaultdict(list)
         for tensor, moves in tensors:
             if is_lazy(tensor):

@@ -31,7 +31,7 @@ _following: ContextVar[frozenset[int]] = ContextVar("following", default=frozens
 
 
 def apply_to_stock_module(module: torch.nn.Module, convert: Convert, recurse: bool = True) -> torch.nn.Module:
-    """Stands in for `_apply` on a stock module that is pinned or has a pinned tensor."""
+    """Stands in for `_apply` on a stock module that is pinned or has a pinned tensor. Pickles name it."""
     _apply_around_pins(module, _as_seen_by(module, convert), recurse, partial(type(module)._apply, module))
     return module
 
@@ -90,7 +90,8 @@ class _Follower:
             )
         if isinstance(value, torch.nn.Module):
             is_back_reference = any(inner is self.owner for inner in value.modules())
-            return value if is_pinned(value) or is_back_reference else value._apply(self.convert)
+            apply: Apply = value._apply
+            return value if is_pinned(value) or is_back_reference else apply(self.convert, True)
         if isinstance(value, tuple):
             items = [self.move(item) for item in value]
             if all(new is old for new, old in zip(items, value, strict=True)):

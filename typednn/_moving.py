@@ -14,11 +14,11 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 from typing_extensions import TypeVar
 
-from typednn._copy import Copier, Place, has_own_move
+from typednn._copy import Copier, has_own_move
 from typednn._copy_special import slots, tuple_like
 from typednn._devices import Device
 from typednn._errors import DeviceError
-from typednn._placement import is_pinned, placed
+from typednn._placement import Place, is_pinned, placed
 
 D = TypeVar("D", bound=Device, contravariant=True, default=Any)
 
@@ -156,7 +156,7 @@ def _refill(container: Any, copier: Copier) -> None:
     for key, old in _parts(container).items():
         if (new := _rebuild(old, copier)) is old:
             continue
-        if isinstance(container, _MAPPINGS + _SEQUENCES):
+        if isinstance(container, dict | UserDict | list | deque):
             container[key] = new
         else:
             object.__setattr__(container, key, new)  # The dataclass may be frozen.

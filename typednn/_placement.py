@@ -1,7 +1,8 @@
 """Where a module is, and which of its members are pinned."""
 
+from collections.abc import Iterator
 from functools import cache
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
 import torch
 
@@ -12,6 +13,13 @@ from typednn._errors import DeviceError
 PINNED: Final = "_typednn_pinned"
 PINNED_NAMES: Final = "_typednn_pinned_names"
 LAST_DEVICE: Final = "_typednn_device"
+
+
+class Place(NamedTuple):
+    """Where a value was found: whether it changes device, and in which modules (nearest, outermost)."""
+
+    moves: bool
+    owners: tuple[torch.nn.Module, ...]
 
 
 def is_pinned(member: torch.nn.Module | torch.Tensor) -> bool:
@@ -34,18 +42,21 @@ def own_tensors(module: torch.nn.Module) -> list[tuple[torch.Tensor, bool]]:
 
 def first_tensor(module: torch.nn.Module) -> torch.Tensor | None:
     """The first parameter or buffer, in `state_dict` order, that moves with the module."""
-    waiting = [module]
+    # A stack of iterators neither recurses nor looks at the children after the one that answers.
+    levels: list[Iterator[torch.nn.Module | None]] = [iter([module])]
     seen = set()
-    while waiting:
-        module = waiting.pop()
-        for tensor, pinned in own_tensors(module):
-            if not pinned:
-                return tensor
-        if id(module) not in seen:
-            seen.add(id(module))
-            for child in reversed(list(module._modules.values())):
-                if child is not None and not is_pinned(child):
-                    waiting.append(child)
+    while levels:
+        for inner in levels[-1]:
+            if inner is None or id(inner) in seen or (inner is not module and is_pinned(inner)):
+                continue
+            seen.add(id(inner))
+            for tensor, pinned in own_tensors(inner):
+                if not pinned:
+                    return tensor
+            levels.append(iter(inner._modules.values()))
+            break
+        else:
+            levels.pop()
     return None
 
 
@@ -85,7 +96,7 @@ def respelt(stored: str | torch.device, device: Device) -> str | torch.device:
     """`device`, as the same kind of object as `stored`."""
     if isinstance(stored, Device):
         return device
-    return require_present(device) if isinstance(stored, torch.device) else str(device)
+    return require_present(device) if isinstance(stored, torch.device) else str(require_present(device))
 
 
 def is_stored_device(name: object, value: object) -> bool:

@@ -21,7 +21,8 @@ from typednn._copy_tensors import storage_of
 
 # Tensors are known by a weak reference to their storage: torch refuses to swap a tensor that has a weak
 # reference itself, and an id alone may be reused.
-_Identity: TypeAlias = tuple[int, StorageWeakRef]
+_Identity: TypeAlias = tuple[int, Any]
+_weak_storage: Any = StorageWeakRef
 _Stamp: TypeAlias = tuple[object, int] | None
 
 
@@ -169,7 +170,7 @@ def _parameters(optimizer: Optimizer) -> list[torch.Tensor]:
 
 def _identity(tensor: torch.Tensor) -> _Identity | None:
     storage = storage_of(tensor)
-    return None if storage is None else (id(tensor), StorageWeakRef(storage))
+    return None if storage is None else (id(tensor), _weak_storage(storage))
 
 
 def _stamp(gradient: torch.Tensor | None) -> _Stamp:
