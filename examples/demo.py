@@ -43,9 +43,7 @@ def accuracy(model: ConvNet[Chosen], digits: Digits) -> float:
 def main() -> None:
     print("1. The model is moved to the best device, but the batch is left on the CPU.")
     errors = [line for line in run_mypy(MISTAKE).stdout.splitlines() if ": error: " in line]
-    if len(errors) != 1 or not (
-        errors[0].startswith(str(Path(MISTAKE))) and "[device-mismatch]" in errors[0]
-    ):
+    if len(errors) != 1 or not (errors[0].startswith(str(Path(MISTAKE))) and "[device-mismatch]" in errors[0]):
         sys.exit(f"The demo failed: mypy should report one error in {MISTAKE}, a device-mismatch.")
 
     print("2. With the batch moved too, it passes.")

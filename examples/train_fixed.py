@@ -8,7 +8,7 @@ from tqdm import tqdm
 
 from examples.convnet import ConvNet
 from examples.mnist import Digits
-from typednn import Chosen, Cpu, choose_device
+from typednn import Chosen, Cpu, Float, choose_device
 
 EPOCHS = 5
 BATCH_SIZE = 50
@@ -24,9 +24,9 @@ def train(digits: Digits) -> ConvNet[Chosen]:
         for _ in range(EPOCHS):
             for images, labels in digits.batches(BATCH_SIZE, shuffle=True):
                 scores = model(images.to(device))
-                loss = F.cross_entropy(scores, labels.to(device))
+                loss: Float = F.cross_entropy(scores, labels.to(device))
                 optimizer.zero_grad()
-                torch.autograd.backward(loss)
+                loss.backward()
                 optimizer.step()
                 schedule.step()
                 progress.set_postfix(loss=f"{loss.item():.3f}", refresh=False)

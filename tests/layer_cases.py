@@ -141,9 +141,7 @@ COMBINATORS = [
     Case(
         "GeneralizedResidual",
         lambda **on: tn.GeneralizedResidual(tn.Linear(3, 4, **on), tn.Linear(3, 4, **on)),
-        lambda **on: Wired(
-            lambda x, f, r: f(x) + r(x), {"f": nn.Linear(3, 4, **on), "r": nn.Linear(3, 4, **on)}
-        ),
+        lambda **on: Wired(lambda x, f, r: f(x) + r(x), {"f": nn.Linear(3, 4, **on), "r": nn.Linear(3, 4, **on)}),
         ((5, 3),),
     ),
     Case(

@@ -71,9 +71,7 @@ def assert_agrees_under_every_masking(layer, twin, batch, lengths, attentions, d
             # Each attention is masked in another way, so that swapped arguments show.
             masking = MASKINGS[(index + 7 * offset) % len(MASKINGS)]
             our_masks, their_masks = masks(masking, names, batch, targets, sources)
-            ours |= {
-                name: mask.to(device) if torch.is_tensor(mask) else mask for name, mask in our_masks.items()
-            }
+            ours |= {name: mask.to(device) if torch.is_tensor(mask) else mask for name, mask in our_masks.items()}
             theirs |= their_masks
         got, expected = layer(*(x.to(device) for x in inputs), **ours), twin(*inputs, **theirs)
         assert_close(got.cpu(), expected, atol=1e-4, rtol=1e-4)

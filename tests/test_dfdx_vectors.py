@@ -25,9 +25,7 @@ def linear(weights):
 
 LAYERS = {
     "linear": lambda x, weights, config: linear(weights),
-    "layer_norm": lambda x, weights, config: LayerNorm(
-        x.shape[-1], elementwise_affine=bool(weights), **config
-    ),
+    "layer_norm": lambda x, weights, config: LayerNorm(x.shape[-1], elementwise_affine=bool(weights), **config),
     "batch_norm_train": lambda x, weights, config: BatchNorm1D(
         x.shape[1], affine=False, track_running_stats=False, **config
     ),

@@ -38,9 +38,7 @@ ARGUMENTS_BEHIND = {
 
 
 def cases(wanted=lambda case: True):
-    return pytest.mark.parametrize(
-        "case", [case for case in CASES if wanted(case)], ids=lambda case: case.name
-    )
+    return pytest.mark.parametrize("case", [case for case in CASES if wanted(case)], ids=lambda case: case.name)
 
 
 def scrambled(layer):

@@ -55,9 +55,7 @@ def _layer(hint: Any, device: Device) -> Any:
         return Sequential(*_layers(hint, hint, device))
     if not (isinstance(kind, type) and issubclass(kind, torch.nn.Module)):
         if isinstance(hint, torch.nn.Module):
-            raise TypeError(
-                f"build takes a type but got a {type(hint).__name__}; use to_device to move a model"
-            )
+            raise TypeError(f"build takes a type but got a {type(hint).__name__}; use to_device to move a model")
         raise TypeError(f"cannot build {describe(hint)}: it is not a layer type or a tuple[...] of them")
 
     # The type arguments that count are those of the class whose constructor runs.
@@ -161,11 +159,7 @@ def _argument(annotation: Any, parameter: inspect.Parameter, values: dict[Any, A
     if hint == annotation and parameter.default is not parameter.empty:
         return _UNKNOWN
     kind = get_origin(hint) or hint
-    if (
-        isinstance(kind, type)
-        and issubclass(kind, torch.nn.Module)
-        and (hint != annotation or get_args(hint))
-    ):
+    if isinstance(kind, type) and issubclass(kind, torch.nn.Module) and (hint != annotation or get_args(hint)):
         return _layer(hint, device)
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
         owner = next(base for base in kind.__mro__ if "__init__" in vars(base))

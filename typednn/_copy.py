@@ -50,16 +50,10 @@ def made_by_copier(method: F) -> F:
 def has_own_move(value: object) -> bool:
     method = getattr(type(value), "to_device", None)
     # NumPy's arrays have a `to_device` too, which knows nothing of torch's devices.
-    return (
-        callable(method)
-        and not hasattr(method, "made_by_copier")
-        and not hasattr(value, "__array_namespace__")
-    )
+    return callable(method) and not hasattr(method, "made_by_copier") and not hasattr(value, "__array_namespace__")
 
 
-def copy_module(
-    module: torch.nn.Module, device: Device | None = None, dtype: torch.dtype | None = None
-) -> Any:
+def copy_module(module: torch.nn.Module, device: Device | None = None, dtype: torch.dtype | None = None) -> Any:
     copier = Copier.to(device, dtype)
     with copier.completing():
         return copier.module_tree(module, Place(moves=True, owners=()))
@@ -220,12 +214,7 @@ class Copier:
         return result
 
     def _delegates(self, value: Any, place: Place) -> bool:
-        return (
-            place.moves
-            and self.device is not None
-            and has_own_move(value)
-            and id(value) not in self.delegated
-        )
+        return place.moves and self.device is not None and has_own_move(value) and id(value) not in self.delegated
 
     def _stored_device(self, value: str | torch.device, place: Place) -> Any:
         home = next(filter(None, map(device_of, place.owners)), None)

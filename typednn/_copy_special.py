@@ -42,9 +42,7 @@ def _is_parametrized(module: torch.nn.Module) -> bool:
     return "parametrizations" in module._modules and type(module).__name__.startswith("Parametrized")
 
 
-def copy_scripted(
-    module: torch.nn.Module, convert: Callable[[torch.Tensor], torch.Tensor]
-) -> torch.nn.Module:
+def copy_scripted(module: torch.nn.Module, convert: Callable[[torch.Tensor], torch.Tensor]) -> torch.nn.Module:
     """TorchScript keeps its tensors in C++, where only its own deepcopy reaches them."""
     result = copy.deepcopy(module)
     for parameter in result.parameters():
@@ -78,9 +76,7 @@ def tuple_like(source: Any, items: list[Any]) -> Any:
 
 def added_attributes(tensor: torch.Tensor) -> dict[str, Any]:
     """The attributes set on a tensor, less those that a tensor subclass keeps its workings in."""
-    is_subclass = type(tensor) not in (torch.Tensor, torch.nn.Parameter) and not torch.nn.parameter.is_lazy(
-        tensor
-    )
+    is_subclass = type(tensor) not in (torch.Tensor, torch.nn.Parameter) and not torch.nn.parameter.is_lazy(tensor)
     workings = {"_is_param", *vars(tensor.detach())} if is_subclass else set()
     return {name: value for name, value in vars(tensor).items() if name not in workings}
 

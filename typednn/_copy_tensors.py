@@ -72,9 +72,7 @@ class TensorCopier:
         self._copied.setdefault(memory, []).append((tensor, data))
         return data
 
-    def _copy_views(
-        self, group: list[torch.Tensor], memory: _Memory
-    ) -> list[tuple[torch.Tensor, torch.Tensor]]:
+    def _copy_views(self, group: list[torch.Tensor], memory: _Memory) -> list[tuple[torch.Tensor, torch.Tensor]]:
         earlier = [
             _Stretch(*_extent(source), data.detach())
             for source, data in self._copied.get(memory, ())

@@ -262,9 +262,7 @@ def _count(kind: str) -> int:
 
 def _advice(kind: str) -> str:
     present = [
-        str(as_device(torch.device(other, index)))
-        for other in _accelerators()
-        for index in range(_count(other))
+        str(as_device(torch.device(other, index))) for other in _accelerators() for index in range(_count(other))
     ]
     advice = f"the devices here are {', '.join(['cpu', *present, 'meta'])}"
     if kind == "sim" and not _count(kind):

@@ -85,9 +85,7 @@ class _Follower:
 
     def _move_once(self, value: Any) -> Any:
         if isinstance(value, torch.Tensor):
-            return (
-                value if is_pinned(value) or names_device(value.device, self.target) else self._tensor(value)
-            )
+            return value if is_pinned(value) or names_device(value.device, self.target) else self._tensor(value)
         if isinstance(value, torch.nn.Module):
             is_back_reference = any(inner is self.owner for inner in value.modules())
             apply: Apply = value._apply
@@ -119,9 +117,7 @@ def _holds_tensor(value: object, depth: int = 4) -> bool:
 
 
 def _registered(module: torch.nn.Module) -> dict[str, torch.Tensor]:
-    return dict(
-        chain(module.named_parameters(remove_duplicate=False), module.named_buffers(remove_duplicate=False))
-    )
+    return dict(chain(module.named_parameters(remove_duplicate=False), module.named_buffers(remove_duplicate=False)))
 
 
 def _apply_around_pins(module: torch.nn.Module, convert: Convert, recurse: bool, apply: Apply) -> None:
@@ -132,9 +128,7 @@ def _apply_around_pins(module: torch.nn.Module, convert: Convert, recurse: bool,
     held = [tensor for tensor, pinned in own_tensors(module) if pinned]
     held += [tensor.grad for tensor in held if tensor.is_leaf and tensor.grad is not None]
     held_ids = set(map(id, held))
-    apply(
-        lambda tensor: _convert_there(convert, tensor) if id(tensor) in held_ids else convert(tensor), recurse
-    )
+    apply(lambda tensor: _convert_there(convert, tensor) if id(tensor) in held_ids else convert(tensor), recurse)
     for (tensor, _), pinned in zip(own_tensors(module), pins, strict=True):
         if pinned:
             vars(tensor)[PINNED] = True

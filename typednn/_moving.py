@@ -49,11 +49,7 @@ def to_device(value: object, device: str | torch.device | int) -> Any:
         copier.delegated.add(id(value))
     with copier.completing():
         if isinstance(value, torch.Tensor):
-            return (
-                copier.copies[id(value)]
-                if id(value) in copier.copies
-                else copier.tensors.convert(value, True)
-            )
+            return copier.copies[id(value)] if id(value) in copier.copies else copier.tensors.convert(value, True)
         if has_own_move(value) and id(value) not in copier.delegated:
             return copier.delegate(value)
         if isinstance(value, torch.nn.Module):
@@ -68,11 +64,7 @@ def _is_callers_self(value: object) -> bool:
     """Whether the value's own `to_device` is asking, and so must not be called again."""
     caller = sys._getframe(2)
     code = caller.f_code
-    return (
-        code.co_name == "to_device"
-        and code.co_argcount > 0
-        and caller.f_locals.get(code.co_varnames[0]) is value
-    )
+    return code.co_name == "to_device" and code.co_argcount > 0 and caller.f_locals.get(code.co_varnames[0]) is value
 
 
 def _copy_trainables(value: object, copier: Copier) -> None:
@@ -111,9 +103,7 @@ def _parts(value: Any) -> dict[Any, Any]:
 
 
 def _is_container(value: object, copier: Copier) -> bool:
-    if isinstance(value, torch.nn.Module | type) or (
-        has_own_move(value) and id(value) not in copier.delegated
-    ):
+    if isinstance(value, torch.nn.Module | type) or (has_own_move(value) and id(value) not in copier.delegated):
         return False
     return isinstance(value, (*_MAPPINGS, *_SEQUENCES, SimpleNamespace)) or dataclasses.is_dataclass(value)
 

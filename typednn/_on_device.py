@@ -80,9 +80,7 @@ def substituted(hint: Any, values: dict[Any, Any]) -> Any:
     variables = () if get_origin(hint) is None else getattr(hint, "__parameters__", ())
     if not any(variable in values for variable in variables):
         return hint
-    return hint[
-        tuple(values.get(v, v) if isinstance(v, typing.TypeVar) else typing.Unpack[v] for v in variables)
-    ]
+    return hint[tuple(values.get(v, v) if isinstance(v, typing.TypeVar) else typing.Unpack[v] for v in variables)]
 
 
 def on_device(hint: Any, device: Any) -> Any:

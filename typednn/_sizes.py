@@ -14,8 +14,9 @@ B = TypeVar("B", covariant=True, default=Any)
 
 if TYPE_CHECKING:
     if MYPY:
+        from typednn._static import Integral
 
-        class Dim(int, Protocol[W]):  # type: ignore[misc]
+        class Dim(int, Integral, Protocol[W]):  # type: ignore[misc]
             """An `int` whose value is the size `W`."""
 
             # With these members a plain int fits, and leaves W unknown: its own `__reduce__` gives Any.

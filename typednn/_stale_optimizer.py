@@ -58,9 +58,7 @@ def watch_copy(source: torch.nn.Module, copy: torch.nn.Module, tensors: Iterable
         if isinstance(tensor, torch.nn.Parameter) and (identity := _identity(tensor))
     }
     if earlier := _copies.get(id(source)):
-        origins |= {
-            identity: stamp for identity, stamp in earlier.origins.items() if not identity[1].expired()
-        }
+        origins |= {identity: stamp for identity, stamp in earlier.origins.items() if not identity[1].expired()}
     if origins:
         _listen_to_steps()
         key, forget = id(copy), _copies.pop
@@ -139,9 +137,7 @@ def _source_is_idle(watch: _Watch, copy: _Copy) -> bool:
         return all(parameter.grad is None for parameter in watch.parameters)
     before, watch.gradients = watch.gradients, [_stamp(parameter.grad) for parameter in watch.parameters]
     had_stepped, watch.has_stepped = watch.has_stepped, True
-    is_replaced = any(
-        new and (not old or new[0] != old[0]) for old, new in zip(before, watch.gradients, strict=True)
-    )
+    is_replaced = any(new and (not old or new[0] != old[0]) for old, new in zip(before, watch.gradients, strict=True))
     if not is_replaced and not _has_gradient(watch.parameters):
         return True
     if before != watch.gradients:

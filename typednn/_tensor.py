@@ -33,13 +33,14 @@ if TYPE_CHECKING:
     Sizes = TypeVarTuple("Sizes")
 
     if MYPY:
+        from typednn._static import AnnotatedTensor, ArrayLike
 
-        class Tensor(torch.Tensor, Protocol[D, E, S]):  # type: ignore[misc]
+        class Tensor(AnnotatedTensor, ArrayLike, Protocol[D, E, S]):  # type: ignore[misc]
             """A `torch.Tensor` on the device `D`, with elements `E` and shape `S`."""
 
             # torch declares this as Any and no other class has it, so exactly the plain tensors fit.
             @property
-            def _grad_fn(self) -> tuple[D, E, S]: ...  # type: ignore[override]
+            def _grad_fn(self) -> tuple[D, E, S]: ...
 
         class Parameter(Tensor[D, E, S], torch.nn.Parameter, Protocol[D, E, S]):  # type: ignore[misc]
             """A typed `torch.nn.Parameter`."""

@@ -26,9 +26,7 @@ def require_pair(layer: object, minimum: int, name: str, size: object) -> tuple[
     """The height and width in an argument that gives both, or one integer for the two."""
     sides: list[Any] = per_axis(size)
     if len(sides) not in (1, 2) or not all(_is_size(side, minimum) for side in sides):
-        raise refusal(
-            layer, f"{name} must be an integer of at least {minimum} or a pair of them, got {size!r}"
-        )
+        raise refusal(layer, f"{name} must be an integer of at least {minimum} or a pair of them, got {size!r}")
     return sides[0], sides[-1]
 
 

@@ -69,9 +69,7 @@ class MultiHeadAttention(Module[D], Generic[D, Width, Heads, E]):
         self.dropout = dropout
         # The query, key and value projections, stacked in that order.
         self.in_proj_weight = torch.nn.Parameter(torch.empty(3 * width, width, device=target, dtype=dtype))
-        stacked_bias = (
-            torch.nn.Parameter(torch.empty(3 * width, device=target, dtype=dtype)) if bias else None
-        )
+        stacked_bias = torch.nn.Parameter(torch.empty(3 * width, device=target, dtype=dtype)) if bias else None
         self.register_parameter("in_proj_bias", stacked_bias)
         self.out_proj = Linear(width, width, bias, target, dtype)
         self.reset_parameters()
@@ -130,13 +128,10 @@ def _attend(
 ) -> torch.Tensor:
     _require_sequences(query, key, value, weight.shape[1])
     q, k, v = (
-        torch.unflatten(part, -1, (heads, -1)).transpose(-3, -2)
-        for part in _project(query, key, value, weight, bias)
+        torch.unflatten(part, -1, (heads, -1)).transpose(-3, -2) for part in _project(query, key, value, weight, bias)
     )
     offsets = score_offsets(q, k, attn_mask, key_padding_mask, bool(is_causal))
-    gathered = scaled_dot_product_attention(
-        q, k, v, offsets, dropout, is_causal=bool(is_causal) and offsets is None
-    )
+    gathered = scaled_dot_product_attention(q, k, v, offsets, dropout, is_causal=bool(is_causal) and offsets is None)
     return gathered.transpose(-3, -2).flatten(-2)
 
 

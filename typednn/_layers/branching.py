@@ -43,9 +43,7 @@ def _copy(input: Any) -> Any:
 
 def _require_one_each(inputs: Any, count: int) -> None:
     if not isinstance(inputs, (tuple, list)):
-        raise ShapeError(
-            f"AddInto wants a tuple of {count} inputs, one per layer, got a {type(inputs).__name__}"
-        )
+        raise ShapeError(f"AddInto wants a tuple of {count} inputs, one per layer, got a {type(inputs).__name__}")
     if len(inputs) != count:
         raise ShapeError(f"AddInto wants a tuple of {count} inputs, one per layer, got {len(inputs)}")
 

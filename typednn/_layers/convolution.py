@@ -36,9 +36,7 @@ class Conv2D(torch.nn.Conv2d, Module[D], Generic[D, In, Out, Kernel, Stride, Pad
 
         def forward(self, input: torch.Tensor) -> torch.Tensor: ...
         @overload
-        def to_device(
-            self, device: To
-        ) -> "Conv2D[To, In, Out, Kernel, Stride, Padding, Dilation, E, Groups]": ...
+        def to_device(self, device: To) -> "Conv2D[To, In, Out, Kernel, Stride, Padding, Dilation, E, Groups]": ...
         @overload
         def to_device(
             self, device: Untyped

@@ -9,9 +9,7 @@ from typednn._layers.variables import CeilMode, Dilation, Kernel, Padding, Retur
 from typednn._module import Module
 
 
-class MaxPool2D(
-    torch.nn.MaxPool2d, Module[Any], Generic[Kernel, Stride, Padding, Dilation, ReturnIndices, CeilMode]
-):
+class MaxPool2D(torch.nn.MaxPool2d, Module[Any], Generic[Kernel, Stride, Padding, Dilation, ReturnIndices, CeilMode]):
     """The largest value in each window of an image, as `torch.nn.MaxPool2d`.
 
     Shapes: `(batch, channels, height, width)` to `(batch, channels, height', width')`, with or without

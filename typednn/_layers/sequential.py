@@ -59,9 +59,7 @@ class Sequential(torch.nn.Sequential, Module[D], Generic[D, Parts]):
 
     def __init__(self, *layers: Part | OrderedDict[str, Any]) -> None:
         super().__init__()
-        named = (
-            layers[0] if len(layers) == 1 and isinstance(layers[0], OrderedDict) else dict(enumerate(layers))
-        )
+        named = layers[0] if len(layers) == 1 and isinstance(layers[0], OrderedDict) else dict(enumerate(layers))
         for name, layer in named.items():
             self.add_module(str(name), as_layer(self, f"layer {name}", layer))
 
@@ -90,9 +88,7 @@ class Numbered(Module[D], Generic[D, T]):
 
     def _layer_at(self, index: int) -> T:
         if not -len(self) <= index < len(self):
-            raise IndexError(
-                f"index {index} is out of range for a {type(self).__name__} of {len(self)} layers"
-            )
+            raise IndexError(f"index {index} is out of range for a {type(self).__name__} of {len(self)} layers")
         return list(self)[index]
 
 

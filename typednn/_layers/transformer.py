@@ -52,9 +52,7 @@ class _Stack(Module[D], Generic[D, Width, Heads, Hidden, Layers, E]):
                 hidden,
                 dropout=dropout,
                 # An activation may have weights, and as in torch each block gets its own.
-                activation=copy.deepcopy(activation)
-                if isinstance(activation, torch.nn.Module)
-                else activation,
+                activation=copy.deepcopy(activation) if isinstance(activation, torch.nn.Module) else activation,
                 layer_norm_eps=layer_norm_eps,
                 norm_first=norm_first,
                 bias=bias,
@@ -63,9 +61,7 @@ class _Stack(Module[D], Generic[D, Width, Heads, Hidden, Layers, E]):
             )
 
         self.layers = Repeated(make_block, layers)
-        self.norm = (
-            LayerNorm(width, layer_norm_eps, bias=bias, device=target, dtype=dtype) if final_norm else None
-        )
+        self.norm = LayerNorm(width, layer_norm_eps, bias=bias, device=target, dtype=dtype) if final_norm else None
 
     def _finish(self, x: torch.Tensor) -> torch.Tensor:
         return x if self.norm is None else self.norm(x)
@@ -91,9 +87,7 @@ class TransformerEncoder(_Stack[D, Width, Heads, Hidden, Layers, E]):
         @overload
         def to_device(self, device: To) -> "TransformerEncoder[To, Width, Heads, Hidden, Layers, E]": ...
         @overload
-        def to_device(
-            self, device: Untyped
-        ) -> "TransformerEncoder[Any, Width, Heads, Hidden, Layers, E]": ...
+        def to_device(self, device: Untyped) -> "TransformerEncoder[Any, Width, Heads, Hidden, Layers, E]": ...
         def to_device(self, device: Any) -> Any: ...
 
     def forward(
@@ -130,9 +124,7 @@ class TransformerDecoder(_Stack[D, Width, Heads, Hidden, Layers, E]):
         @overload
         def to_device(self, device: To) -> "TransformerDecoder[To, Width, Heads, Hidden, Layers, E]": ...
         @overload
-        def to_device(
-            self, device: Untyped
-        ) -> "TransformerDecoder[Any, Width, Heads, Hidden, Layers, E]": ...
+        def to_device(self, device: Untyped) -> "TransformerDecoder[Any, Width, Heads, Hidden, Layers, E]": ...
         def to_device(self, device: Any) -> Any: ...
 
     def forward(
@@ -180,13 +172,9 @@ class Transformer(Module[D], Generic[D, Width, Heads, Hidden, Layers, E, Decoder
         decoder: TransformerDecoder[D, Width, Heads, Hidden, Any, E]
 
         @overload
-        def to_device(
-            self, device: To
-        ) -> "Transformer[To, Width, Heads, Hidden, Layers, E, DecoderLayers]": ...
+        def to_device(self, device: To) -> "Transformer[To, Width, Heads, Hidden, Layers, E, DecoderLayers]": ...
         @overload
-        def to_device(
-            self, device: Untyped
-        ) -> "Transformer[Any, Width, Heads, Hidden, Layers, E, DecoderLayers]": ...
+        def to_device(self, device: Untyped) -> "Transformer[Any, Width, Heads, Hidden, Layers, E, DecoderLayers]": ...
         def to_device(self, device: Any) -> Any: ...
 
     def __init__(

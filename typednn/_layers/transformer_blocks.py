@@ -24,8 +24,7 @@ def _as_function(block: object, activation: Activation) -> TensorFunction:
     function = _ACTIVATIONS.get(activation) if isinstance(activation, str) else activation
     if not callable(function) or isinstance(function, type):
         raise ValueError(
-            f'{type(block).__name__}: activation must be "relu", "gelu", a function or a layer, '
-            f"got {activation!r}"
+            f'{type(block).__name__}: activation must be "relu", "gelu", a function or a layer, got {activation!r}'
         )
     return function
 
@@ -74,9 +73,7 @@ class _Block(Module[D], Generic[D, Width, Heads, Hidden, E]):
         self.linear2 = Linear(hidden, width, bias, target, dtype)
         steps = range(1, len(self._attentions) + 2)
         for step in steps:
-            self.add_module(
-                f"norm{step}", LayerNorm(width, layer_norm_eps, bias=bias, device=target, dtype=dtype)
-            )
+            self.add_module(f"norm{step}", LayerNorm(width, layer_norm_eps, bias=bias, device=target, dtype=dtype))
         for step in steps:
             self.add_module(f"dropout{step}", Dropout(dropout))
         self.activation = function
@@ -177,9 +174,7 @@ class TransformerDecoderBlock(_Block[D, Width, Heads, Hidden, E]):
             return self.self_attn(x, x, x, tgt_key_padding_mask, tgt_mask, tgt_is_causal)
 
         def recall(x: torch.Tensor) -> Any:
-            return self.multihead_attn(
-                x, memory, memory, memory_key_padding_mask, memory_mask, memory_is_causal
-            )
+            return self.multihead_attn(x, memory, memory, memory_key_padding_mask, memory_mask, memory_is_causal)
 
         attended = self._step(tgt, attend, self.norm1, self.dropout1)
         recalled = self._step(attended, recall, self.norm2, self.dropout2)

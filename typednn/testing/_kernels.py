@@ -76,9 +76,7 @@ def run_on_host(op: OpOverload, *args: Any, **kwargs: Any) -> Any:
 
     host_args = [lower(value, name) for value, name in zip(args, _argument_names(op), strict=False)]
     host_kwargs = {name: lower(value, name) for name, value in kwargs.items()}
-    with (
-        torch.autocast("cpu", enabled=False) if torch.is_autocast_enabled("cpu") else contextlib.nullcontext()
-    ):
+    with torch.autocast("cpu", enabled=False) if torch.is_autocast_enabled("cpu") else contextlib.nullcontext():
         result = _form_for(op, args)(*host_args, **host_kwargs)
     for tensor, host in views:
         if host.shape != tensor.shape:

@@ -1,0 +1,139 @@
+"""Routes the names that mypy asks about to the features that handle them.
+
+mypy uses only the first hook offered for a name, so one is offered only where typednn's types take part.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import sys
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+from mypy.nodes import MypyFile, TypeInfo
+from mypy.options import Options
+from mypy.plugin import (
+    AnalyzeTypeContext,
+    AttributeContext,
+    ClassDefContext,
+    FunctionContext,
+    FunctionSigContext,
+    MethodContext,
+    MethodSigContext,
+    Plugin,
+    ReportConfigContext,
+)
+from mypy.types import FunctionLike, Type
+
+from typednn.mypy import _names as names
+from typednn.mypy._features import (
+    arithmetic,
+    attributes,
+    combinators,
+    containers,
+    devices,
+    layers,
+    modules,
+    moving,
+    ops,
+    probes,
+    signatures,
+)
+from typednn.mypy._features.annotations import Annotations
+from typednn.mypy._source import PROBE, forget_sources
+
+
+@cache
+def _fingerprint() -> str:
+    digest = hashlib.sha256()
+    package = Path(__file__).parent
+    for path in [*sorted(package.rglob("*.py")), package.parent / "_layer_table.py"]:
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+def _owner(fullname: str) -> tuple[TypeInfo | None, str]:
+    owner, _, member = fullname.rpartition(".")
+    node = names.find(owner)
+    return node if isinstance(node, TypeInfo) else None, member
+
+
+class TypedNNPlugin(Plugin):
+    def __init__(self, options: Options) -> None:
+        super().__init__(options)
+        self.annotations = Annotations()
+
+    def set_modules(self, modules: dict[str, MypyFile]) -> None:
+        super().set_modules(modules)
+        names.use_modules(modules)
+        forget_sources()
+
+    def report_config_data(self, ctx: ReportConfigContext) -> Any:
+        # mypy notices changes to this package's `__init__` only, and stale types would outlive an upgrade.
+        package = ctx.id.partition(".")[0]
+        return None if package in ("torch", "numpy", "sympy") or package in sys.stdlib_module_names else _fingerprint()
+
+    def get_type_analyze_hook(self, fullname: str) -> Callable[[AnalyzeTypeContext], Type] | None:
+        return self.annotations.hook(fullname)
+
+    def get_dynamic_class_hook(self, fullname: str) -> None:
+        self.annotations.visit_current_file()
+
+    def get_customize_class_mro_hook(self, fullname: str) -> Callable[[ClassDefContext], None] | None:
+        self.annotations.visit_current_file()
+        return None
+
+    def get_base_class_hook(self, fullname: str) -> Callable[[ClassDefContext], None] | None:
+        return modules.define if names.library_loaded() and modules.is_base(fullname) else None
+
+    def get_function_signature_hook(self, fullname: str) -> Callable[[FunctionSigContext], FunctionLike] | None:
+        return signatures.loosen_call if names.library_loaded() and signatures.concerns(fullname) else None
+
+    def get_function_hook(self, fullname: str) -> Callable[[FunctionContext], Type] | None:
+        if not names.library_loaded():
+            return None
+        if hook := devices.FUNCTIONS.get(fullname) or moving.FUNCTIONS.get(fullname) or ops.function_hook(fullname):
+            return hook
+        node = names.find(fullname)
+        if isinstance(node, TypeInfo) and (layer := names.library_layer(node, "__init__")):
+            return partial(combinators.construct if combinators.is_combinator(layer) else layers.construct, layer)
+        return signatures.solve_call if signatures.concerns(fullname) else None
+
+    def get_method_signature_hook(self, fullname: str) -> Callable[[MethodSigContext], FunctionLike] | None:
+        if not names.library_loaded():
+            return None
+        if fullname == PROBE:
+            return probes.check_value
+        if fullname in containers.ADDING:
+            return containers.loosen_addition
+        info, method = _owner(fullname)
+        if info is None:
+            return None
+        if modules.runs_forward(info, method):
+            return modules.forward_signature
+        return signatures.loosen_call if signatures.concerns_member(info, method) else None
+
+    def get_method_hook(self, fullname: str) -> Callable[[MethodContext], Type] | None:
+        if not names.library_loaded():
+            return None
+        if fullname == PROBE:
+            return probes.finish
+        if fullname in containers.ADDING:
+            return partial(containers.add, fullname.rpartition(".")[2])
+        info, method = _owner(fullname)
+        if info is None:
+            return None
+        if modules.runs_forward(info, method):
+            return partial(modules.call, method)
+        for hook_for in (moving.method_hook, arithmetic.method_hook, ops.method_hook, combinators.method_hook):
+            if hook := hook_for(info, method):
+                return hook
+        return signatures.solve_call if signatures.concerns_member(info, method) else None
+
+    def get_attribute_hook(self, fullname: str) -> Callable[[AttributeContext], Type] | None:
+        if not names.library_loaded():
+            return None
+        info, name = _owner(fullname)
+        return attributes.hook(info, name) if info is not None else None

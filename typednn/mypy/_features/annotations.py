@@ -1,0 +1,72 @@
+"""Annotations: evaluates size arithmetic and `OnDevice`, and reads `int` as an unknown size.
+
+This is also the plugin's only view of each file before it is checked, so the probes are planted from here.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Final
+
+from mypy.nodes import Statement
+from mypy.plugin import AnalyzeTypeContext
+from mypy.semanal import SemanticAnalyzer
+from mypy.semanal_shared import has_placeholder
+from mypy.typeanal import TypeAnalyser
+from mypy.types import Type, TypeAliasType, UnboundType
+
+from typednn.mypy import _names as names
+from typednn.mypy._source import imports_typednn, plant_probes
+from typednn.mypy._transform import nested, normalize
+
+_EVALUATED: Final = ("typednn._tensor.", "typednn._sizes.", "typednn._on_device.", names.LAYERS_PACKAGE)
+
+
+class Annotations:
+    def __init__(self) -> None:
+        self.analyzer: SemanticAnalyzer | None = None
+        self.visited: list[Statement] | None = None
+        self.deferring = False
+
+    def hook(self, fullname: str) -> Callable[[AnalyzeTypeContext], Type] | None:
+        if self.deferring:
+            self.deferring = False
+            return None
+        self.visit_current_file()
+        # The very first annotation is taken only to get hold of the analyzer.
+        return self.evaluate if fullname.startswith(_EVALUATED) or self.analyzer is None else None
+
+    def evaluate(self, ctx: AnalyzeTypeContext) -> Type:
+        assert isinstance(ctx.api, TypeAnalyser)
+        if isinstance(ctx.api.api, SemanticAnalyzer):
+            self.analyzer = ctx.api.api
+            self.visit_current_file()
+        self.deferring = True
+        typ = ctx.api.visit_unbound_type_nonoptional(ctx.type, False)
+        if not ctx.type.args or not names.library_loaded() or not _is_complete(typ) or self.in_library():
+            return typ
+        result = normalize(typ)
+        result.set_line(ctx.type)
+        return result
+
+    def in_library(self) -> bool:
+        # The classes that `normalize` needs may not be analysed yet.
+        return self.analyzer is not None and self.analyzer.cur_mod_id.startswith("typednn._")
+
+    def visit_current_file(self) -> None:
+        tree = getattr(self.analyzer, "cur_mod_node", None)
+        if tree is None or self.analyzer is None or tree.defs is self.visited:
+            return
+        self.visited = tree.defs
+        options = self.analyzer.options
+        unchecked = options.ignore_errors or tree.path in self.analyzer.errors.ignored_files
+        if names.library_loaded() and not tree.is_stub and (not unchecked or imports_typednn(tree)):
+            if not tree.fullname.startswith("typednn.") and not tree.fullname.startswith("torch."):
+                plant_probes(tree, redefinition_allowed=options.allow_redefinition)
+
+
+def _is_complete(typ: Type) -> bool:
+    """Whether every name in the type is resolved. If not, mypy either comes back to it or reports it."""
+    if has_placeholder(typ) or (isinstance(typ, TypeAliasType) and typ.alias and has_placeholder(typ.alias.target)):
+        return False
+    return not any(isinstance(item, UnboundType) for item in nested(typ))

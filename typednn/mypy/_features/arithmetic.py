@@ -1,0 +1,64 @@
+"""Arithmetic on `int`s keeps the value of a size: `4 * width` is a `Dim[Mul[4, Width]]`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Final
+
+from mypy.nodes import TypeInfo
+from mypy.plugin import MethodContext
+from mypy.types import Type, get_proper_type
+
+from typednn.mypy import _names as names
+from typednn.mypy import _read as read
+from typednn.mypy import _write as write
+from typednn.mypy._rules.sizes import ANY_SIZE, Formula, Size, product_of
+from typednn.mypy._site import Call
+
+_HIGHEST_POWER: Final = 8
+
+
+def _power(base: Size, exponent: Size) -> Size:
+    return product_of([base] * exponent) if isinstance(exponent, int) and 0 <= exponent <= _HIGHEST_POWER else ANY_SIZE
+
+
+_OPERATORS: Final[dict[str, Callable[[Size, Size], Size]]] = {
+    "add": read.OPERATORS["Add"],
+    "sub": read.OPERATORS["Sub"],
+    "mul": read.OPERATORS["Mul"],
+    "floordiv": read.OPERATORS["Div"],
+    "pow": _power,
+}
+_METHODS: Final = {f"__{side}{name}__": name for name in _OPERATORS for side in ("", "r")}
+
+
+def method_hook(info: TypeInfo, method: str) -> Callable[[MethodContext], Type] | None:
+    if method not in _METHODS or info.fullname not in ("builtins.int", names.DIM):
+        return None
+    # mypy has a hook of its own for powers of a plain int.
+    return None if method == "__pow__" and info.fullname != names.DIM else partial(_compute, method)
+
+
+def _compute(method: str, ctx: MethodContext) -> Type:
+    if read.literal_of(ctx.type) is None and not names.is_a(ctx.type, names.DIM):
+        return ctx.default_return_type
+    call = Call(ctx)
+    if len(call.arguments) != 1:
+        return call.default
+    types = [call.receiver(method)[0].type, call.arguments[0].type]
+    sizes = [size for size in map(read.value_of, types) if isinstance(size, Formula) or type(size) is int]
+    from_dim = any(names.is_a(get_proper_type(typ), names.DIM) for typ in types)
+    if len(sizes) < 2 or not (from_dim or call.is_active):
+        return call.default
+    name = _METHODS[method]
+    result = _OPERATORS[name](*(sizes if method == f"__{name}__" else sizes[::-1]))
+    if from_dim:
+        return write.dim_type(result) if isinstance(result, int | Formula) else call.default
+    # As with a literal, the value lasts until it is stored in a variable that is not Final.
+    known = (
+        names.instance("builtins.int").copy_modified(last_known_value=write.literal(result))
+        if isinstance(result, int)
+        else None
+    )
+    return known or call.default

@@ -1,0 +1,184 @@
+"""Combinators: their parts become type arguments, are checked against each other, and come back by index."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Final
+
+from mypy.nodes import ARG_STAR, TypeInfo
+from mypy.plugin import FunctionContext, MethodContext
+from mypy.types import CallableType, Instance, Type, UnionType, get_proper_type
+
+from typednn.mypy import _names as names
+from typednn.mypy import _read as read
+from typednn.mypy import _write as write
+from typednn.mypy._features.flow import Flow, Part, is_combinator, listed
+from typednn.mypy._features.layers import as_constructed
+from typednn.mypy._features.members import changed_in_place
+from typednn.mypy._names import ANY, instance, is_a
+from typednn.mypy._rules.values import ANY_SHAPE, DeviceValue, Mismatch, TensorValue
+from typednn.mypy._site import Call
+from typednn.mypy._transform import LISTING, as_layer, merged, moving_parts, nested, shared
+from typednn.mypy._unify import Given, Unifier
+
+__all__ = ["call", "check_parts", "construct", "is_combinator", "method_hook"]
+
+_CHANGING: Final = (
+    "append",
+    "extend",
+    "insert",
+    "pop",
+    "add_module",
+    "__setitem__",
+    "__delitem__",
+    "__iadd__",
+    "__imul__",
+)
+
+
+def call(site: Call, module: Given, *, quiet: bool) -> Type:
+    if len(site.arguments) != 1 or site.arguments[0].kind.is_star():
+        return ANY
+    part = Part(module.type, module.source)
+    flow, x = Flow(site), site.arguments[0].given
+
+    def compute() -> Type:
+        if not any(is_a(item, names.PINNED) for item in nested(module.type)):
+            flow.require_device(part, x)
+        return flow.run(part, x)
+
+    return site.attempt(compute, quiet=quiet) or ANY
+
+
+def construct(layer: TypeInfo, ctx: FunctionContext) -> Type:
+    site = Call(ctx)
+    unknown = instance(layer.fullname)
+    parts = _listed_parts(site) if layer.name in LISTING else _held_parts(site, layer)
+    if parts is None:
+        return as_constructed(site.default, unknown)
+
+    def checked() -> Type:
+        return check_parts(site, Instance(layer, [write.device_type(_one_device(layer, parts)), *parts]))
+
+    made = get_proper_type(site.attempt(checked))
+    return as_constructed(site.default, made if isinstance(made, Instance) else unknown)
+
+
+def check_parts(site: Call, model: Type) -> Type:
+    """Runs the model on the least that its first layer demands, which is enough to show widths that do not meet."""
+    flow, whole = Flow(site), Part(model, "model")
+    if any(names.is_a(item, names.MODULE) for item in nested(model)[1:]):
+        shape = flow.wanted_shape(whole)
+        flow.run(
+            whole,
+            Given(write.tensor_type(TensorValue(shape=shape)) if shape != ANY_SHAPE else ANY, "it", "the input"),
+        )
+    return model
+
+
+def _listed_parts(site: Call) -> list[Type] | None:
+    given = site.positional()
+    if given is not None:
+        if any(is_a(get_proper_type(item.type), "builtins.dict") for item in given):
+            return None
+        return [write.tuple_type([as_layer(item.type) for item in given])]
+    # With `*layers` of unknown length, only what all the layers share is known.
+    items = []
+    for argument in site.arguments:
+        iterable = get_proper_type(argument.type)
+        if argument.kind != ARG_STAR:
+            items.append(as_layer(iterable))
+        elif is_a(iterable, "typing.Iterable"):
+            items.append(as_layer(read.as_base(iterable, "typing.Iterable").args[0]))
+        else:
+            return None
+    return [instance("builtins.tuple", reduce(shared, items))]
+
+
+def _held_parts(site: Call, layer: TypeInfo) -> list[Type] | None:
+    wanted = {"Residual": ["f"], "GeneralizedResidual": ["f", "r"], "Repeated": ["make_layer", "n"]}[layer.name]
+    arguments = [argument for name in wanted if (argument := site.argument(name))]
+    if len(arguments) < len(wanted):
+        return None
+    if layer.name != "Repeated":
+        return [as_layer(argument.type) for argument in arguments]
+    make = get_proper_type(arguments[0].type)
+    made = Unifier("", make.variables).substitute(make.ret_type) if isinstance(make, CallableType) else ANY
+    return [as_layer(made), write.setting_type(site.value(arguments[1]))]
+
+
+def _one_device(layer: TypeInfo, parts: list[Type]) -> DeviceValue | None:
+    found = [part for typ in parts for part in moving_parts(typ) if not _is_either(typ)]
+    for other, device in found[1:]:
+        first, home = found[0]
+        if device.differs_from(home):
+            raise Mismatch(
+                "device",
+                f'"{layer.name}" holds a "{first.type.name}" on {home} and a "{other.type.name}" on {device}; '
+                "pass the same device= to each",
+            )
+    return found[0][1] if found else None
+
+
+def _is_either(typ: Type) -> bool:
+    return isinstance(get_proper_type(typ), UnionType)
+
+
+def method_hook(info: TypeInfo, method: str) -> Callable[[MethodContext], Type] | None:
+    layer = names.library_layer(info, method) if info.has_base(names.MODULE) else None
+    if layer is None or layer.name not in LISTING:
+        return None
+    if method in _CHANGING:
+        return partial(_change, layer, method)
+    return partial(_look_inside, layer, method) if method in ("__getitem__", "__iter__") else None
+
+
+def _change(layer: TypeInfo, method: str, ctx: MethodContext) -> Type:
+    """Once parts are added or removed, they are no longer known."""
+    site, changed = Call(ctx), get_proper_type(ctx.type)
+    if not isinstance(changed, Instance) or changed.type != layer:
+        return site.default
+    forgotten = changed.copy_modified(args=[changed.args[0], ANY])
+    if (receiver := site.receiver_expression(method)) is not None:
+        changed_in_place(site, receiver, forgotten)
+    return forgotten if get_proper_type(site.default) == changed else site.default
+
+
+def _look_inside(layer: TypeInfo, method: str, ctx: MethodContext) -> Type:
+    site = Call(ctx)
+    whole = get_proper_type(site.receiver(method)[0].type)
+    if not is_a(whole, layer.fullname) or (parts := listed(read.as_base(whole, layer.fullname).args[1])) is None:
+        return site.default
+    first, rest = parts
+    any_part = _any_of([*first, *([rest] if rest else [])])
+    if method == "__iter__":
+        return instance("typing.Iterator", any_part)
+    index = site.value(site.arguments[0]) if site.arguments else None
+    if isinstance(index, slice):
+        if whole.type != layer:
+            return site.default
+        if rest is not None:
+            return whole
+        if not all(isinstance(bound, int | None) for bound in (index.start, index.stop, index.step)) or index.step == 0:
+            return site.default
+        kept = write.tuple_type(first[index])
+        return whole.copy_modified(args=[whole.args[0] if moving_parts(kept) else ANY, kept])
+    if not isinstance(index, int) or rest is not None:
+        return any_part if names.class_name(site.default) != layer.fullname else site.default
+    if not -len(first) <= index < len(first):
+        message = f'"{layer.name}" has {len(first)} layers, so there is no layer {index}; use a smaller index'
+        site.report(Mismatch("shape", message))
+        return ANY
+    return _unpinned(first[index])
+
+
+def _unpinned(part: Type) -> Type:
+    proper = get_proper_type(part)
+    return proper.args[0] if is_a(proper, names.PINNED) else part
+
+
+def _any_of(parts: list[Type]) -> Type:
+    """What all the parts share. Of layers of several classes, any attribute may be the right one."""
+    one = get_proper_type(merged(UnionType(list(map(_unpinned, parts))))) if parts else ANY
+    return ANY if isinstance(one, UnionType) else one

@@ -1,0 +1,66 @@
+"""Lists, dicts and sets of typed values. Without an annotation they keep only what all their values share."""
+
+from __future__ import annotations
+
+from typing import Final
+
+from mypy.plugin import MethodContext, MethodSigContext
+from mypy.subtypes import is_subtype
+from mypy.types import CallableType, Instance, TupleType, Type, UnionType, get_proper_type
+
+from typednn.mypy import _read as read
+from typednn.mypy._features import members, signatures
+from typednn.mypy._names import is_a
+from typednn.mypy._site import Call, Site
+from typednn.mypy._transform import loosen, mentions_ours, shared
+
+_ONE: Final = ("append", "appendleft", "insert", "add", "__setitem__", "setdefault")
+_SEVERAL: Final = ("extend", "__iadd__", "update")
+_CLASSES: Final = (
+    "builtins.list",
+    "builtins.dict",
+    "builtins.set",
+    "collections.deque",
+    "collections.OrderedDict",
+)
+ADDING: Final = frozenset(f"{owner}.{method}" for owner in _CLASSES for method in _ONE + _SEVERAL)
+
+
+def _is_unannotated(site: Call | Site, ctx: MethodSigContext | MethodContext) -> bool:
+    receiver = members.receiver_of(ctx.context)
+    variable = members.variable_of(site, receiver) if receiver is not None else None
+    return variable is None or variable.is_inferred
+
+
+def loosen_addition(ctx: MethodSigContext) -> CallableType:
+    signature, site = ctx.default_signature, Site(ctx.api, ctx.context)
+    if not mentions_ours(ctx.type):
+        return signature
+    if _is_unannotated(site, ctx):
+        return signature.copy_modified(arg_types=[loosen(formal, parts=True) for formal in signature.arg_types])
+    return signatures.loosen_call(ctx)
+
+
+def add(method: str, ctx: MethodContext) -> Type:
+    call, container = Call(ctx), ctx.type
+    if not isinstance(container, Instance) or not call.arguments or not mentions_ours(container):
+        return call.default
+    receiver = members.receiver_of(ctx.context)
+    if not _is_unannotated(call, ctx):
+        return signatures.solved(call)
+    added = _items(call.arguments[-1].type) if method in _SEVERAL else call.arguments[-1].type
+    held = container.args[-1]
+    if receiver is not None and added is not None and is_subtype(added, loosen(held, parts=True)):
+        if (both := shared(held, added)) != held:
+            members.changed_in_place(call, receiver, container.copy_modified(args=[*container.args[:-1], both]))
+    return call.default
+
+
+def _items(typ: Type) -> Type | None:
+    proper = get_proper_type(typ)
+    if isinstance(proper, TupleType):
+        return UnionType.make_union(proper.items)
+    for base in ("typing.Mapping", "typing.Iterable"):
+        if is_a(proper, base):
+            return read.as_base(proper, base).args[-1]
+    return None

@@ -1,0 +1,83 @@
+"""Expressions that name a device, and the device and element type that torch uses when none is named."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Final
+
+from mypy.plugin import FunctionContext
+from mypy.types import Type
+
+from typednn.mypy import _names as names
+from typednn.mypy import _read as read
+from typednn.mypy import _write as write
+from typednn.mypy._expressions import as_device
+from typednn.mypy._rules.sizes import ANY_SIZE
+from typednn.mypy._rules.values import CHOSEN, CPU, CUDA, FLOAT32, FLOATING, DeviceValue, DTypeValue
+from typednn.mypy._site import Call, Site
+from typednn.mypy._source import called_name
+
+_SETTING_DEVICE: Final = {"set_default_device", "set_default_tensor_type"}
+_SETTING_DTYPE: Final = {"set_default_dtype", "set_default_tensor_type"}
+
+
+def default_device(site: Site) -> DeviceValue | None:
+    if site.source.called_names & _SETTING_DEVICE:
+        return None
+    for manager in site.source.entered_at(site.node.line):
+        typ = site.checker.lookup_type_or_none(manager) or names.ANY
+        is_device = any(names.is_a(item, names.TORCH_DEVICE) for item in read.union_items(typ))
+        if is_device or read.is_device(typ) or called_name(manager) == "init_empty_weights":
+            return None
+    return CPU
+
+
+def default_dtype(site: Site) -> DTypeValue:
+    return FLOATING if site.source.called_names & _SETTING_DTYPE else FLOAT32
+
+
+def gpu(index: object) -> DeviceValue:
+    """The device meant by `Cuda(index)` or `.cuda(index)`."""
+    named = as_device(index)
+    if named is not None and named.key == CUDA.key:
+        return named
+    return replace(CUDA, index=index if type(index) is int else ANY_SIZE)
+
+
+def _first_value(call: Call) -> object:
+    positional, keywords = call.values()
+    return next(iter([*positional, *keywords.values()]), None)
+
+
+def _cuda(ctx: FunctionContext) -> Type:
+    return write.device_type(gpu(_first_value(Call(ctx))))
+
+
+def _choose_device(ctx: FunctionContext) -> Type:
+    return write.device_type(as_device(_first_value(Call(ctx))) or CHOSEN)
+
+
+def _torch_device(ctx: FunctionContext) -> Type:
+    call = Call(ctx)
+    positional, keywords = call.values()
+    kind, *rest = [*positional, *keywords.values()] or [None]
+    device = as_device(keywords.get("type", kind))
+    if device is None or not call.is_active:
+        return call.default
+    if device.key == CUDA.key and rest:
+        device = gpu(keywords.get("index", rest[0]))
+    return names.instance(names.DEVICE_OF, write.device_type(device))
+
+
+def _any_device(ctx: FunctionContext) -> Type:
+    device = as_device(_first_value(Call(ctx)))
+    return write.device_type(device) if device is not None else ctx.default_return_type
+
+
+FUNCTIONS: Final[dict[str, Callable[[FunctionContext], Type]]] = {
+    "typednn._devices.Cuda": _cuda,
+    "typednn._devices.choose_device": _choose_device,
+    names.DEVICE: _any_device,
+    names.TORCH_DEVICE: _torch_device,
+}

@@ -1,0 +1,261 @@
+"""Follows a value through any module or tree of combinators, without going back through mypy."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Final
+
+from mypy.nodes import TypeInfo
+from mypy.types import (
+    CallableType,
+    Instance,
+    ParamSpecType,
+    TupleType,
+    Type,
+    TypeVarLikeType,
+    UnionType,
+    UnpackType,
+    get_proper_type,
+)
+
+from typednn.mypy import _names as names
+from typednn.mypy import _read as read
+from typednn.mypy import _write as write
+from typednn.mypy._features import layers, signatures
+from typednn.mypy._features.forward import forward_of
+from typednn.mypy._names import ANY, is_a
+from typednn.mypy._rules.checks import one_device, tensors_in
+from typednn.mypy._rules.shapes import meet
+from typednn.mypy._rules.values import ANY_SHAPE, DTypeValue, Mismatch, Shape, TensorValue, shared_dtype, show
+from typednn.mypy._site import Site
+from typednn.mypy._transform import HOLDING, LISTING, as_layer, device_positions, merged, nested, shared
+from typednn.mypy._unify import Given, Unifier, module_device
+
+# A layer repeated more often than this without its result settling gives an unknown shape.
+MAX_REPEATS: Final = 64
+
+
+def is_combinator(layer: TypeInfo) -> bool:
+    return layer.name in LISTING or layer.name in HOLDING
+
+
+@dataclass(frozen=True)
+class Part:
+    """A module inside the one that `source` names, at the dotted `path`."""
+
+    type: Type
+    source: str
+    path: str = ""
+
+    def child(self, typ: Type, name: object) -> Part:
+        return Part(as_layer(typ), self.source, f"{self.path}.{name}".lstrip("."))
+
+    @property
+    def title(self) -> str:
+        proper = get_proper_type(self.type)
+        name = f'"{proper.type.name}"' if isinstance(proper, Instance) else "the layer"
+        return f"{name} (layer {self.path})" if self.path else name
+
+    @property
+    def given(self) -> Given:
+        return Given(self.type, self.source, self.title)
+
+    def output(self, typ: Type) -> Given:
+        return Given(typ, "it", f"the output of layer {self.path}")
+
+
+def listed(parts: Type) -> tuple[list[Type], Type | None] | None:
+    """The parts of a `Sequential` or its kin: those at the start, and the type of any number that follow."""
+    proper = get_proper_type(parts)
+    if is_a(proper, "builtins.tuple"):
+        return [], proper.args[0]
+    if not isinstance(proper, TupleType):
+        return None
+    return None if any(isinstance(item, UnpackType) for item in proper.items) else (proper.items, None)
+
+
+class Flow:
+    def __init__(self, site: Site) -> None:
+        self.site = site
+
+    def run(self, part: Part, x: Given) -> Type:
+        """The result of `part(x)`. Raises `Mismatch` where the value does not fit."""
+        module = get_proper_type(merged(part.type))
+        if is_a(module, names.PINNED):
+            return self.run(replace(part, type=module.args[0]), x)
+        if isinstance(module, UnionType):
+            return reduce(shared, (self._quietly(replace(part, type=item), x) for item in module.items))
+        if not is_a(module, names.TORCH_MODULE):
+            return ANY
+        part, layer = replace(part, type=module), names.library_layer(module.type, "forward")
+        if layer is None:
+            return self._own_forward(part, x)
+        if not is_combinator(layer):
+            value = read.value_of(x.type)
+            if isinstance(value, tuple):
+                raise _wrong_kind(part, "a tensor", x, "a tuple")
+            return layers.apply(part.given, [read.named(value, x.source, x.title)], {}) or ANY
+        args = read.as_base(module, layer.fullname).args
+        if layer.name in HOLDING:
+            return self._held(layer.name, part, args, x)
+        parts = listed(args[1])
+        if parts is None:
+            return ANY
+        if layer.name == "Sequential":
+            return self._sequence(part, *parts, x)
+        children = [part.child(item, position) for position, item in enumerate(parts[0])]
+        if parts[1] is not None:
+            return ANY
+        if layer.name == "SplitInto":
+            return write.tuple_type([self.run(child, x) for child in children])
+        return self._add_into(part, children, x)
+
+    def wanted_shape(self, part: Part) -> Shape:
+        """The shape that any tensor given to `part` must have."""
+        module = get_proper_type(part.type)
+        if not is_a(module, names.TORCH_MODULE):
+            return ANY_SHAPE
+        layer = names.library_layer(module.type, "forward")
+        if layer is None:
+            forward = forward_of(self.site, module)
+            if not isinstance(forward, CallableType) or not forward.arg_types:
+                return ANY_SHAPE
+            tensor = read.tensor_of(Unifier("", _solvable(forward)).substitute(forward.arg_types[0]))
+            return tensor.shape if tensor else ANY_SHAPE
+        if not is_combinator(layer):
+            return layers.wanted_shape(part.given)
+        args = read.as_base(module, layer.fullname).args
+        if layer.name in HOLDING:
+            inner = [args[position] for position in HOLDING[layer.name]]
+        else:
+            inner = (listed(args[1]) or ([], None))[0] if layer.name != "AddInto" else []
+        if layer.name == "Sequential":
+            inner = [item for item in inner if not layers.keeps_shape(item)][:1]
+        shapes = [self.wanted_shape(part.child(item, "")) for item in inner]
+        return reduce(lambda a, b: meet(a, b) or a, shapes, ANY_SHAPE)
+
+    def _quietly(self, part: Part, x: Given) -> Type:
+        try:
+            return self.run(part, x)
+        except Mismatch:
+            return ANY
+
+    def require_device(self, part: Part, x: Given) -> None:
+        """Checks that a combinator's input is on its device, unless its first layer is one that could move it."""
+        first = next((item for item in nested(part.type) if _is_leaf_module(item)), None)
+        if isinstance(first, Instance) and names.library_layer(first.type, "forward") is None:
+            return
+        itself = TensorValue(module_device(part.type), source=part.source, title=part.title)
+        one_device([itself, *tensors_in([read.named(read.value_of(x.type), x.source, x.title)])])
+
+    def _own_forward(self, part: Part, x: Given) -> Type:
+        forward = forward_of(self.site, part.type)
+        if not isinstance(forward, CallableType) or forward.is_ellipsis_args:
+            return ANY
+        if forward.min_args > 1 or not forward.max_possible_positional_args():
+            raise Mismatch(
+                "shape",
+                f"{part.title} takes {forward.min_args} arguments but a combinator passes one; "
+                "call it from a forward of your own",
+            )
+        plan = signatures.freshened(forward, _solvable(forward))
+        formal = plan.signature.arg_types[0]
+        unifier = Unifier(part.title, plan.variables, part.given)
+        if not isinstance(formal, UnpackType):
+            plain = signatures.plain_formal(formal, plan.variables)
+            if read.tensor_of(plain) and isinstance(read.value_of(x.type), tuple):
+                raise _wrong_kind(part, "a tensor", x, "a tuple")
+            if read.tensor_of(x.type) and isinstance(get_proper_type(plain), TupleType):
+                raise _wrong_kind(part, "a tuple", x, "a tensor")
+            unifier.match([(formal, x)])
+        return unifier.substitute(plan.signature.ret_type)
+
+    def _sequence(self, part: Part, first: list[Type], rest: Type | None, x: Given) -> Type:
+        for position, item in enumerate(first):
+            child = part.child(item, position)
+            result = self.run(child, x)
+            # A layer that changes nothing leaves the blame with whatever came before it.
+            x = x if result == x.type and layers.keeps_shape(item) else child.output(result)
+        return x.type if rest is None else self._repeated(part.child(rest, "i"), None, x)
+
+    def _repeated(self, child: Part, count: object, x: Given) -> Type:
+        if not isinstance(count, int) or count > MAX_REPEATS:
+            # Whatever the count, the result has what the input and the first rounds have in common.
+            once = self.run(child, x)
+            common = shared(x.type, once)
+            return _settled(shared(common, self._quietly(child, child.output(common))))
+        for position in range(count):
+            child = replace(child, path=f"{child.path.rpartition('.')[0]}.{position}".lstrip("."))
+            before, x = x, child.output(self.run(child, x))
+            if before.type == x.type:
+                break
+        return x.type
+
+    def _held(self, kind: str, part: Part, args: tuple[Type, ...], x: Given) -> Type:
+        if kind == "Repeated":
+            return self._repeated(part.child(args[1], 0), read.size_of(args[2]), x)
+        branch = part.child(args[1], "f")
+        skip = part.child(args[2], "r") if kind == "GeneralizedResidual" else None
+        terms = [skip.output(self.run(skip, x)) if skip else x, branch.output(self.run(branch, x))]
+        fix = "make both branches give one shape" if skip else "keep the shape, or use GeneralizedResidual"
+        return _sum(part, terms, fix)
+
+    def _add_into(self, part: Part, children: list[Part], x: Given) -> Type:
+        inputs = get_proper_type(x.type)
+        if read.tensor_of(inputs) is not None:
+            raise _wrong_kind(part, f"a tuple of {len(children)} inputs", x, "a tensor")
+        items = (listed(inputs) or ([], ANY)) if isinstance(inputs, TupleType) else ([], ANY)
+        if items[1] is None and len(items[0]) != len(children):
+            raise _wrong_kind(part, f"a tuple of {len(children)} inputs", x, f"a tuple of {len(items[0])}")
+        terms = []
+        for position, child in enumerate(children):
+            typ = items[0][position] if items[1] is None else ANY
+            given = Given(typ, f"{x.source}[{position}]", x.title and f"item {position} of {x.title}")
+            terms.append(child.output(self.run(child, given)))
+        return _sum(part, terms, "make all its layers give one shape")
+
+
+def _is_leaf_module(typ: Type) -> bool:
+    """Whether this is a module that is not a combinator, and that has a device or a `forward` of its own."""
+    if not is_a(typ, names.MODULE):
+        return False
+    layer = names.library_layer(typ.type, "forward")
+    return layer is None or (not is_combinator(layer) and bool(device_positions(layer)))
+
+
+def _solvable(forward: CallableType) -> list[TypeVarLikeType]:
+    return [variable for variable in forward.variables if not isinstance(variable, ParamSpecType)]
+
+
+def _settled(typ: Type) -> Type:
+    return ANY if isinstance(get_proper_type(typ), UnionType) else typ
+
+
+def _wrong_kind(part: Part, want: str, x: Given, got: str) -> Mismatch:
+    return Mismatch(
+        "shape",
+        f"{part.title} wants {want} but {x.label} is {got}; SplitInto makes a tuple and AddInto sums one",
+    )
+
+
+def _sum(part: Part, terms: list[Given], fix: str) -> Type:
+    """The sum of tensors that must have one shape: to broadcast here is nearly always a mistake."""
+    tensors = [t.named(term.source, term.title) for term in terms if (t := read.tensor_of(term.type))]
+    if not tensors:
+        return ANY
+    first, shape = tensors[0], tensors[0].shape
+    for other in tensors[1:]:
+        both = meet(shape, other.shape)
+        if both is None:
+            both = meet(other.shape, shape)
+        if both is None:
+            raise Mismatch(
+                "shape",
+                f"{part.title} adds {other.label}, of shape {show(other.shape)}, "
+                f"to {first.label}, of shape {show(first.shape)}; {fix}",
+            )
+        shape = both
+    dtypes: list[DTypeValue | None] = [tensor.dtype for tensor in tensors if tensor.dtype is not None]
+    dtype = reduce(shared_dtype, dtypes) if dtypes else None
+    return write.tensor_type(TensorValue(one_device(tensors), dtype, shape))

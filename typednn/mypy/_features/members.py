@@ -1,0 +1,158 @@
+"""Attributes and variables whose type mypy infers from a first value, though they go on to hold others."""
+
+from __future__ import annotations
+
+from mypy.literals import literal_hash
+from mypy.nodes import (
+    CallExpr,
+    Context,
+    Expression,
+    FuncDef,
+    IndexExpr,
+    MemberExpr,
+    NameExpr,
+    OperatorAssignmentStmt,
+    TypeInfo,
+    Var,
+)
+from mypy.subtypes import is_subtype
+from mypy.types import Instance, PartialType, Type, TypeVarLikeType, TypeVarType, UnionType, get_proper_type
+from mypy.typevars import fill_typevars
+
+from typednn.mypy import _names as names
+from typednn.mypy import _read as read
+from typednn.mypy import _write as write
+from typednn.mypy._names import ANY, is_a
+from typednn.mypy._rules.values import ANY_SHAPE, Mismatch, TensorValue
+from typednn.mypy._site import Site
+from typednn.mypy._transform import (
+    loosen,
+    mentions_ours,
+    moving_parts,
+    on_device,
+    rewrite,
+    shared,
+    variables_in,
+)
+from typednn.mypy._unify import Unifier, module_device
+
+
+def variable_of(site: Site, expr: Expression) -> Var | None:
+    node = expr.node if isinstance(expr, NameExpr | MemberExpr) else None
+    if node is None and isinstance(expr, MemberExpr):
+        owner = get_proper_type(site.checker.lookup_type_or_none(expr.expr))
+        owner = get_proper_type(owner.upper_bound) if isinstance(owner, TypeVarType) else owner
+        symbol = owner.type.get(expr.name) if isinstance(owner, Instance) else None
+        node = symbol.node if symbol else None
+    return node if isinstance(node, Var) else None
+
+
+def _is_on_self(expr: Expression) -> bool:
+    owner = expr.expr if isinstance(expr, MemberExpr) else None
+    return isinstance(owner, NameExpr) and isinstance(owner.node, Var) and owner.node.is_self
+
+
+def _within_class(typ: Type, info: TypeInfo) -> Type:
+    """Forgets the type variables of the method: they mean nothing once it has returned."""
+    own = {variable.id for variable in info.defn.type_vars}
+    foreign: list[TypeVarLikeType] = [variable for variable in variables_in(typ) if variable.id not in own]
+    return Unifier("", foreign).substitute(typ) if foreign else typ
+
+
+def as_member(site: Site, target: MemberExpr, info: TypeInfo, value: Type) -> Type:
+    """The type of a value once its owner holds it. The members of a module move with it."""
+    if not info.has_base(names.TORCH_MODULE):
+        return _within_class(value, info)
+    home = module_device(fill_typevars(info))
+    if home is None:
+        return _within_class(_moved_parts(value, ANY), info)
+
+    def check() -> Type:
+        for part, _ in moving_parts(value):
+            device = module_device(part) or (read.tensor_of(part) or TensorValue()).device
+            if device is not None and device.differs_from(home):
+                raise Mismatch(
+                    "device",
+                    f'"self.{target.name}" is on {device} but "{info.name}" is on {home}; '
+                    "pass device=device, or wrap it in Pinned(...) to keep it there",
+                )
+        return value
+
+    return _within_class(site.attempt(check) or _moved_parts(value, write.device_type(home)), info)
+
+
+def _moved_parts(value: Type, device: Type) -> Type:
+    return on_device(value, device) if moving_parts(value) else value
+
+
+def _without_sizes(typ: Type) -> Type:
+    def change(item: Instance | TypeVarType) -> Type | None:
+        if is_a(item, names.TENSOR):
+            return item.copy_modified(args=[*item.args[:2], write.shape_type(ANY_SHAPE)])
+        return loosen(item) if names.class_name(item) in names.PLAIN else item if is_a(item, names.MODULE) else None
+
+    return rewrite(typ, change)
+
+
+def define(site: Site, target: MemberExpr, variable: Var, value: Type) -> Type:
+    """The type of an attribute at its first assignment."""
+    if not mentions_ours(value):
+        return value
+    member = as_member(site, target, variable.info, value)
+    name, source = target.name, site.source
+    # Other methods may be checked before the one that reassigns it, so what may change is forgotten now.
+    if len(source.assigners[name] - _other_classes(site, variable.info)) > 1:
+        member = _without_sizes(member)
+    elif source.assigners[f"{name}+="] and read.tensor_of(member) is None:
+        member = _without_sizes(member) if is_a(get_proper_type(member), names.DIM) else member
+    if name in source.moved_attributes and not variable.info.has_base(names.MODULE):
+        member = _moved_parts(member, ANY)
+    return member
+
+
+def _other_classes(site: Site, info: TypeInfo) -> set[object]:
+    """The methods of unrelated classes, whose attributes of the same name are their own."""
+    scopes = {scope for scopes in site.source.assigners.values() for scope in scopes}
+    owners = {scope: scope.info for scope in scopes if isinstance(scope, FuncDef) and scope.info}
+    return {scope for scope, owner in owners.items() if not owner.has_base(info.fullname)}
+
+
+def reassign(site: Site, target: NameExpr | MemberExpr, variable: Var, declared: Type, value: Type) -> Type:
+    """The type to give a new value, after widening the variable to what it shares with the old ones."""
+    if not mentions_ours(declared) or not is_subtype(value, loosen(declared, parts=True)):
+        return value
+    if isinstance(target, MemberExpr) and _is_on_self(target):
+        value = as_member(site, target, variable.info, value)
+    both = shared(declared, value)
+    _widen(site, target, variable, both)
+    kinds = {names.class_name(item) for item in read.union_items(value)}
+    kept = [item for item in read.union_items(both) if names.class_name(item) in kinds or mentions_ours(item)]
+    return value if is_subtype(value, declared) else UnionType.make_union(kept) if kept else both
+
+
+def _widen(site: Site, expr: Expression, variable: Var, wider: Type) -> None:
+    if not site.owns(variable) or variable.type is None or isinstance(variable.type, PartialType):
+        return
+    if not variable.info:
+        variable.type = shared(variable.type, wider)
+        if (key := literal_hash(expr)) is not None:
+            site.checker.binder.declarations[key] = variable.type
+    elif _is_on_self(expr) and site.checker.scope.enclosing_class() is variable.info:
+        variable.type = shared(variable.type, _within_class(wider, variable.info))
+
+
+def changed_in_place(site: Site, expr: Expression, wider: Type) -> None:
+    """Widens a variable or attribute whose value was changed by a method such as `append`."""
+    variable = variable_of(site, expr)
+    if variable is not None and isinstance(expr, NameExpr | MemberExpr) and literal_hash(expr) is not None:
+        _widen(site, expr, variable, wider)
+        site.checker.binder.put(expr, wider)
+
+
+def receiver_of(node: Context) -> Expression | None:
+    """The container in `xs.append(x)`, `xs[i] = x` or `xs += ys`."""
+    if isinstance(node, CallExpr):
+        return node.callee.expr if isinstance(node.callee, MemberExpr) else None
+    if isinstance(node, OperatorAssignmentStmt):
+        return node.lvalue
+    return node.base if isinstance(node, IndexExpr) else None

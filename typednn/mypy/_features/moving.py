@@ -1,0 +1,198 @@
+"""Moves and conversions: `to_device`, `build`, `.to`, `.cuda`, `.cpu`, `to_dtype` and `.half()` with its kin."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Final
+
+from mypy.nodes import CallExpr, Expression, MemberExpr, TypeInfo
+from mypy.plugin import FunctionContext, MethodContext
+from mypy.types import CallableType, Instance, Overloaded, Type, TypeType, TypeVarType, get_proper_type
+
+from typednn.mypy import _names as names
+from typednn.mypy import _read as read
+from typednn.mypy import _write as write
+from typednn.mypy._expressions import as_device
+from typednn.mypy._features.combinators import check_parts
+from typednn.mypy._features.devices import gpu
+from typednn.mypy._names import ANY, is_a
+from typednn.mypy._rules import values
+from typednn.mypy._rules.op import ANY_KEYWORD
+from typednn.mypy._rules.sizes import UNKNOWN, Unknown
+from typednn.mypy._rules.values import CPU, DeviceValue, DTypeValue, Run, TensorValue
+from typednn.mypy._site import DISCARDED_MOVE, Call
+from typednn.mypy._source import MOVES
+from typednn.mypy._transform import as_layer, device_positions, nested, normalize, on_device, rewrite
+from typednn.mypy._unify import Unifier, module_device
+
+_CASTS: Final = {name: dtype for dtype, name in values.CASTS.items() if dtype.kind == "float"}
+_OTHER_MOVES: Final = ("xpu", "mtia", "ipu", "to_empty", "type")
+_MODULE_METHODS: Final = (*MOVES, *_CASTS, *_OTHER_MOVES, "to_device", "to_dtype")
+_RETURNING_SELF: Final = (*MOVES, *_CASTS, *_OTHER_MOVES, "eval", "train", "requires_grad_", "apply")
+
+
+@dataclass(frozen=True)
+class _Change:
+    """What a call changes. A part that changes to something unknown is None."""
+
+    moves: bool = False
+    device: DeviceValue | None = None
+    converts: bool = False
+    dtype: DTypeValue | None = None
+
+
+def _change_of(call: Call, method: str) -> _Change:
+    positional, keywords = call.values()
+    first = next(iter([*positional, *keywords.values()]), None)
+    if method == "cpu":
+        return _Change(True, CPU)
+    if method == "cuda":
+        return _Change(True, gpu(keywords.get("device", first)))
+    if method in ("to_device", "to_empty"):
+        return _Change(True, as_device(keywords.get("device", first)))
+    if method in _CASTS or method == "to_dtype":
+        return _Change(converts=True, dtype=_CASTS.get(method, first if isinstance(first, DTypeValue) else None))
+    if method != "to" or ANY_KEYWORD in keywords or any(isinstance(value, Run) for value in positional):
+        return _Change(moves=True, converts=method in ("to", "type"))
+    change = _Change()
+    for argument in call.arguments:
+        value = call.value(argument)
+        kinds = read.union_items(argument.type)
+        if argument.name in ("non_blocking", "copy", "memory_format") or value in (None, Unknown("bool")):
+            continue
+        if isinstance(value, TensorValue):
+            change = _Change(True, value.device, True, value.dtype)
+        elif argument.name == "dtype" or any(is_a(kind, names.TORCH_DTYPE) for kind in kinds):
+            certain = len(kinds) == 1 and isinstance(value, DTypeValue)
+            change = replace(change, converts=True, dtype=value if certain and isinstance(value, DTypeValue) else None)
+            change = replace(change, moves=True) if len(kinds) > 1 and argument.name is None else change
+        elif not isinstance(value, bool):
+            # An argument of unknown type may be a device, an element type or a tensor.
+            opaque = value == UNKNOWN and argument.name is None and not any(map(names.class_name, kinds))
+            opaque = opaque and not any(map(read.is_device, kinds))
+            moved = replace(change, moves=True, device=as_device(value)) if not change.moves else change
+            change = replace(moved, converts=True) if opaque else moved
+    return change
+
+
+def _with_dtype(typ: Type, dtype: DTypeValue | None) -> Type:
+    def change(item: Instance | TypeVarType) -> Type | None:
+        if not isinstance(item, Instance):
+            return None
+        layer = item.type.fullname.startswith(names.LAYERS_PACKAGE)
+        parameters = item.type.type_vars
+        if layer and "E" in parameters:
+            position = parameters.index("E")
+            return item.copy_modified(args=[*item.args[:position], write.dtype_type(dtype), *item.args[position + 1 :]])
+        floating = read.is_dtype(item) and (known := read.dtype_of(item)) is not None and known.kind == "float"
+        return write.dtype_type(dtype) if floating else None
+
+    return rewrite(typ, change)
+
+
+def _moved(call: Call, typ: Type, device: DeviceValue | None) -> Type:
+    for item in nested(typ, lambda item: not is_a(item, names.PINNED)):
+        home = module_device(item) if is_a(item, names.MODULE) and not device_positions(item.type) else None
+        if home is not None and isinstance(item, Instance) and (device is None or device.differs_from(home)):
+            if device is not None:
+                message = (
+                    f'"{item.type.name}" is declared for {home} only and cannot move to {device}; '
+                    "make it generic, as a Module[D]"
+                )
+                call.report(values.Mismatch("device", message))
+            return ANY
+    return normalize(on_device(typ, write.device_type(device), lazily=True))
+
+
+def _report_dropped(call: Call, method: str, source: str, written: str) -> None:
+    if call.node in call.source.dropped:
+        fix = "use the result" if source.endswith(")") else f"write {source} = {written}"
+        message = f'{method}() returns a copy and leaves "{source}" as it was; {fix}'
+        call.checker.fail(message, call.node, code=DISCARDED_MOVE)
+
+
+def _root(expr: Expression) -> Expression:
+    """The module that a chain such as `model.eval().half()` starts from, and returns."""
+    while isinstance(expr, CallExpr) and isinstance(expr.callee, MemberExpr) and expr.callee.name in _RETURNING_SELF:
+        expr = expr.callee.expr
+    return expr
+
+
+def _module_method(method: str, ctx: MethodContext) -> Type:
+    call = Call(ctx)
+    module, change = call.receiver(method)[0], _change_of(call, method)
+    receiver = call.receiver_expression(method)
+    result = module.type
+    # A type variable says more than its bound, which is all that mypy passes.
+    if receiver is not None and isinstance(
+        own := get_proper_type(call.checker.lookup_type_or_none(receiver)), TypeVarType
+    ):
+        result = own
+    if change.moves:
+        result = _moved(call, result, change.device)
+    if change.converts:
+        result = _with_dtype(result, change.dtype)
+    if method in ("to_device", "to_dtype"):
+        _report_dropped(call, method, module.source, f"{module.source}.{method}(...)")
+    elif receiver is not None and result != module.type:
+        call.retype(_root(receiver), result)
+    return result
+
+
+def _tensor_method(method: str, ctx: MethodContext) -> Type:
+    call = Call(ctx)
+    x, change = call.receiver(method)[0], _change_of(call, method)
+    tensor = read.tensor_of(x.type)
+    if tensor is None or not (call.is_active or is_a(ctx.type, names.TENSOR)):
+        return call.default
+    _report_dropped(call, method, x.source, f"{x.source}.{method}({'...' if call.arguments else ''})")
+    if change.moves:
+        tensor = replace(tensor, device=change.device)
+    return write.tensor_type(replace(tensor, dtype=change.dtype) if change.converts else tensor)
+
+
+def _target(call: Call) -> DeviceValue | None:
+    device = call.argument("device")
+    return as_device(call.value(device)) if device else None
+
+
+def _to_device(ctx: FunctionContext) -> Type:
+    call = Call(ctx)
+    value = call.argument("value")
+    if value is None:
+        return call.default
+    _report_dropped(call, "to_device", value.given.source, f"to_device({value.given.source}, ...)")
+    return _moved(call, value.type, _target(call))
+
+
+def _build(ctx: FunctionContext) -> Type:
+    call = Call(ctx)
+    argument = call.argument("model_type")
+    form = get_proper_type(argument.type) if argument else None
+    if isinstance(form, Overloaded):
+        form = form.items[0]
+    if isinstance(form, CallableType) and form.is_type_obj():
+        model = Unifier("", form.variables).substitute(form.ret_type)
+    elif isinstance(form, TypeType):
+        model = form.item
+    else:
+        return call.default
+    built = _moved(call, as_layer(normalize(model)), _target(call))
+    return call.attempt(lambda: check_parts(call, built)) or ANY
+
+
+def method_hook(info: TypeInfo, method: str) -> Callable[[MethodContext], Type] | None:
+    if method in MOVES and info.has_base(names.TORCH_TENSOR):
+        return partial(_tensor_method, method)
+    if method not in _MODULE_METHODS or not (info.has_base(names.MODULE)):
+        return None
+    owner = info.get_containing_type_info(method)
+    return partial(_module_method, method) if owner and owner.fullname.startswith(("typednn._", "torch.")) else None
+
+
+FUNCTIONS: Final[dict[str, Callable[[FunctionContext], Type]]] = {
+    "typednn._moving.to_device": _to_device,
+    "typednn._build.build": _build,
+}

@@ -1,0 +1,110 @@
+"""The hooks on `return` and assignment (see `_source` for how they are planted).
+
+mypy compares types to the letter. Where the value fits by our rules, mypy is shown a type that it accepts;
+where it does not, mypy is shown the real one and writes its own message.
+"""
+
+from __future__ import annotations
+
+from mypy.nodes import ARG_POS, AssignmentStmt, CallExpr, Expression, MemberExpr, NameExpr
+from mypy.plugin import MethodContext, MethodSigContext
+from mypy.subtypes import is_subtype
+from mypy.types import AnyType, CallableType, NoneType, PartialType, Type, UnionType, get_proper_type
+
+from typednn.mypy import _names as names
+from typednn.mypy import _read as read
+from typednn.mypy import _write as write
+from typednn.mypy._expressions import as_device, value_of_expression
+from typednn.mypy._features import members
+from typednn.mypy._site import Site
+from typednn.mypy._source import is_probe, names_device
+from typednn.mypy._transform import loosen, mentions_ours
+from typednn.mypy._unify import Given, Unifier
+
+
+def check_value(ctx: MethodSigContext) -> CallableType:
+    probe = ctx.context
+    if not isinstance(probe, CallExpr) or not is_probe(probe):
+        return ctx.default_signature
+    site, expr = Site(ctx.api, probe), probe.args[0]
+    expressions = site.checker.expr_checker
+    expected = expressions.type_context[-1]
+    statement = site.source.assignments.get(probe)
+    target = statement.lvalues[0] if statement else None
+    if isinstance(target, MemberExpr) and target.def_var is not None and target.def_var.type == expected:
+        # mypy looks at a definition again, expecting the type that we gave it.
+        expected = None if target.is_inferred_def and mentions_ours(expected) else expected
+    returns_nothing = statement is None and isinstance(get_proper_type(expected), AnyType | NoneType)
+    with site.checker.msg.filter_errors(save_filtered_errors=True) as errors:
+        value = expressions.accept(expr, expected, allow_none_return=returns_nothing)
+    if errors.has_new_errors() and expected is not None and _fits_loosely(site, expr, expected):
+        value = expected
+    else:
+        site.checker.msg.add_errors(errors.filtered_errors())
+    # mypy goes on to check the argument of the probe, which must not happen twice.
+    expressions.type_overrides[expr] = value
+    result = _assigned(site, statement, expr, expected, value) if statement else _fitted(site, expected, value)
+    return ctx.default_signature.copy_modified(
+        arg_types=[names.ANY], arg_kinds=[ARG_POS], arg_names=[None], ret_type=result
+    )
+
+
+def finish(ctx: MethodContext) -> Type:
+    if isinstance(ctx.context, CallExpr) and is_probe(ctx.context):
+        Site(ctx.api, ctx.context).checker.expr_checker.type_overrides.pop(ctx.context.args[0], None)
+    return ctx.default_return_type
+
+
+def _fits_loosely(site: Site, expr: Expression, expected: Type) -> bool:
+    """Whether a list or dict written out here fits, though mypy holds its items to the letter of the context."""
+    if not mentions_ours(expected):
+        return False
+    with site.checker.msg.filter_errors() as errors:
+        value = site.checker.expr_checker.accept(expr)
+    return not errors.has_new_errors() and is_subtype(_fitted(site, expected, value), expected)
+
+
+def _fitted(site: Site, expected: Type | None, value: Type) -> Type:
+    if expected is None or not mentions_ours(expected):
+        return value
+    if isinstance(get_proper_type(value), AnyType):
+        # What is unknown fits, and is not worth a `no-any-return`.
+        return value if site.node in site.source.assignments else expected
+    if is_subtype(value, expected) or not is_subtype(value, loosen(expected)):
+        return value
+
+    def fits() -> bool:
+        Unifier("").match([(expected, Given(value, ""))])
+        return True
+
+    if not site.attempt(fits, quiet=True):
+        return value
+    options = read.union_items(expected)
+    return UnionType.make_union([o for o in options if any(is_subtype(v, loosen(o)) for v in read.union_items(value))])
+
+
+def _assigned(site: Site, statement: AssignmentStmt, expr: Expression, expected: Type | None, value: Type) -> Type:
+    target = statement.lvalues[0]
+    assert isinstance(target, NameExpr | MemberExpr)
+    if isinstance(target, NameExpr) and statement.unanalyzed_type is None and names_device(expr):
+        return _device_variable(site, target, expr, value)
+    if isinstance(target, MemberExpr) and target.is_inferred_def and target.def_var is not None:
+        return members.define(site, target, target.def_var, value)
+    variable = members.variable_of(site, target)
+    if variable is not None and isinstance(target, MemberExpr) and isinstance(variable.type, PartialType):
+        return members.define(site, target, variable, value)
+    if variable is not None and expected is not None and (variable.is_inferred or variable.is_argument):
+        return members.reassign(site, target, variable, expected, value)
+    return _fitted(site, expected, value)
+
+
+def _device_variable(site: Site, target: NameExpr, expr: Expression, value: Type) -> Type:
+    """Remembers the device in `device = "cuda" if ... else "cpu"`, which is otherwise just a `str`."""
+    device = as_device(value_of_expression(site.checker, expr, value))
+    reassigned = len(site.source.assigned[target.name]) > 1 and not site.checker.options.allow_redefinition
+    if device is None or reassigned or target.name in site.source.global_names:
+        return value
+    for plain, typed in (("builtins.str", names.DEVICE_NAME), (names.TORCH_DEVICE, names.DEVICE_OF)):
+        if is_subtype(value, names.instance(plain)):
+            return names.instance(typed, write.device_type(device))
+    return value

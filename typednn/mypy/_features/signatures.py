@@ -1,0 +1,167 @@
+"""Calls to the user's own typed functions, methods and constructors.
+
+Left to itself mypy would join two devices into `Device`, or let the expected result leak into the arguments.
+So it is shown the signature as plain torch code would have it, and the plugin solves the rest afterwards.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Final
+
+from mypy.expandtype import expand_type
+from mypy.nodes import (
+    CallExpr,
+    ConditionalExpr,
+    Context,
+    Decorator,
+    FuncBase,
+    SymbolNode,
+    TypeAlias,
+    TypeInfo,
+    Var,
+)
+from mypy.plugin import FunctionContext, FunctionSigContext, MethodContext, MethodSigContext
+from mypy.types import (
+    CallableType,
+    Instance,
+    Overloaded,
+    ParamSpecType,
+    Type,
+    TypeVarId,
+    TypeVarLikeType,
+    TypeVarTupleType,
+    TypeVarType,
+    UnpackType,
+    get_proper_type,
+)
+
+from typednn.mypy import _names as names
+from typednn.mypy import _write as write
+from typednn.mypy._expressions import as_device
+from typednn.mypy._site import Argument, Call, Site
+from typednn.mypy._transform import is_ours, loosen, mentions_ours, nested, variables_in
+from typednn.mypy._unify import Given, Unifier
+
+_FOREIGN: Final = ("builtins.", "typing.", "torch.", "numpy.")
+_NAMESPACE: Final = "typednn"
+
+
+@dataclass(frozen=True)
+class _Plan:
+    signature: CallableType
+    variables: list[TypeVarLikeType]
+
+
+# From the signature hook of a call to its result hook.
+_plans: dict[Context, _Plan] = {}
+
+
+def concerns(fullname: str) -> bool:
+    if fullname.startswith(_FOREIGN):
+        return False
+    # A local function or variable has no full name to look up.
+    return "." not in fullname or _is_typed(names.find(fullname))
+
+
+def concerns_member(info: TypeInfo, name: str) -> bool:
+    symbol = info.get(name)
+    node = symbol.node if symbol else None
+    owner = node.info.fullname if isinstance(node, FuncBase | Decorator | Var) and node.info else ""
+    return not owner.startswith((*_FOREIGN, "typednn._")) and _is_typed(node)
+
+
+def _is_typed(node: SymbolNode | None) -> bool:
+    if isinstance(node, TypeAlias) and isinstance(target := get_proper_type(node.target), Instance):
+        node = target.type
+    if isinstance(node, TypeInfo):
+        if names.library_layer(node, "__init__") or node.fullname.startswith("typednn._"):
+            return False
+        return node.has_base(names.MODULE) or any(concerns_member(node, name) for name in ("__init__", "__new__"))
+    return isinstance(node, FuncBase | Decorator | Var) and mentions_ours(node.type)
+
+
+def freshened(signature: CallableType, chosen: list[TypeVarLikeType]) -> _Plan:
+    """Takes the chosen variables from mypy, under new ids: a recursive call has the old ones in scope too."""
+    fresh = [v.copy_modified(id=TypeVarId(raw_id, namespace=_NAMESPACE)) for raw_id, v in enumerate(chosen, 1)]
+    renaming: dict[TypeVarId, Type] = {
+        old.id: write.tuple_type([UnpackType(new)]) if isinstance(new, TypeVarTupleType) else new
+        for old, new in zip(chosen, fresh, strict=True)
+    }
+    kept = [variable for variable in signature.variables if variable.id not in renaming]
+    return _Plan(expand_type(signature, renaming).copy_modified(variables=kept), fresh)
+
+
+def _our_variables(signature: CallableType) -> list[TypeVarLikeType]:
+    wanted = [item for formal in signature.arg_types for item in nested(formal)]
+    typed = {variable.id for item in wanted if is_ours(item) for variable in variables_in(item)}
+    mentioned = {item.id for item in wanted if isinstance(item, TypeVarLikeType)}
+    candidates = [variable for variable in signature.variables if not isinstance(variable, ParamSpecType)]
+    return [variable for variable in candidates if variable.id in typed or variable.id not in mentioned]
+
+
+def plain_formal(formal: Type, variables: list[TypeVarLikeType]) -> Type:
+    loose = loosen(formal)
+    bare = get_proper_type(loose)
+    if isinstance(bare, TypeVarType) and bare in variables and names.class_name(bare.upper_bound) != "builtins.object":
+        return loosen(bare.upper_bound)
+    return Unifier("", variables).substitute(loose)
+
+
+def loosened(site: Site, signature: CallableType) -> CallableType:
+    _plans.pop(site.node, None)
+    if not mentions_ours(signature):
+        return signature
+    signature = signature.with_unpacked_kwargs().with_normalized_var_args()
+    plan = _plans[site.node] = freshened(signature, _our_variables(signature))
+    formals = [plain_formal(formal, plan.variables) for formal in plan.signature.arg_types]
+    return plan.signature.copy_modified(arg_types=formals)
+
+
+def loosen_call(ctx: FunctionSigContext | MethodSigContext) -> CallableType:
+    site = Site(ctx.api, ctx.context)
+    definition = ctx.default_signature.definition
+    callee = site.checker.lookup_type_or_none(ctx.context.callee) if isinstance(ctx.context, CallExpr) else None
+    # Overloads are told apart by the very details that loosening would remove.
+    if isinstance(get_proper_type(callee), Overloaded) or getattr(definition, "is_overload", False):
+        return ctx.default_signature
+    return loosened(site, ctx.default_signature)
+
+
+def solve_call(ctx: FunctionContext | MethodContext) -> Type:
+    return solved(Call(ctx))
+
+
+def solved(call: Call, module: Given | None = None) -> Type:
+    plan = _plans.pop(call.node, None)
+    if plan is None:
+        return call.default
+    signature = plan.signature
+    name = (signature.name or "the function").partition(" of ")[0]
+    who = f'"{name}"' if signature.name else name
+    if module is None and isinstance(call.ctx, MethodContext) and names.is_a(call.ctx.type, names.MODULE):
+        module, who = call.receiver(name)[0], f'"{call.ctx.type.type.name}"'
+    by_expression = {argument.expr: argument for argument in call.arguments}
+    formals = zip(signature.arg_types, call.ctx.args, strict=False)
+
+    def compute() -> Type:
+        unifier = Unifier(who, plan.variables, module)
+        unifier.match([(formal, _given(call, argument)) for formal, argument in passed])
+        result, declared = unifier.substitute(call.default), get_proper_type(call.default)
+        unsolved = isinstance(declared, TypeVarType) and declared in plan.variables and result == names.ANY
+        return declared.upper_bound if unsolved and isinstance(declared, TypeVarType) and is_ours(declared) else result
+
+    passed = [
+        (formal, by_expression[expr])
+        for formal, exprs in (formals if len(signature.arg_types) == len(call.ctx.args) else ())
+        for expr in exprs
+        if not by_expression[expr].kind.is_star() and not isinstance(formal, UnpackType)
+    ]
+    return call.attempt(compute, quiet=call.has_union_callee) or Unifier(who, plan.variables).substitute(call.default)
+
+
+def _given(call: Call, argument: Argument) -> Given:
+    given = argument.given
+    if isinstance(argument.expr, ConditionalExpr) and (device := as_device(call.value(argument))):
+        return Given(write.device_type(device), given.source)
+    return given

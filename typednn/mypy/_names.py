@@ -1,0 +1,88 @@
+"""Full names of the library's classes, and ways to find symbols and recognise types by them."""
+
+from __future__ import annotations
+
+from typing import Final, TypeGuard
+
+from mypy.lookup import lookup_fully_qualified
+from mypy.nodes import MypyFile, SymbolNode, TypeInfo
+from mypy.types import AnyType, Instance, Type, TypeOfAny, get_proper_type
+
+TENSOR: Final = "typednn._tensor.Tensor"
+PARAMETER: Final = "typednn._tensor.Parameter"
+DIM: Final = "typednn._sizes.Dim"
+DEVICE: Final = "typednn._devices.Device"
+MODULE: Final = "typednn._module.Module"
+PINNED: Final = "typednn._pinned.Pinned"
+DEVICE_OF: Final = "typednn._static.DeviceOf"
+DEVICE_NAME: Final = "typednn._static.DeviceName"
+DTYPE_OF: Final = "typednn._static.DTypeOf"
+TORCH_TENSOR: Final = "torch._tensor.Tensor"
+TORCH_PARAMETER: Final = "torch.nn.parameter.Parameter"
+TORCH_MODULE: Final = "torch.nn.modules.module.Module"
+TORCH_DEVICE: Final = "torch._C.device"
+TORCH_DTYPE: Final = "torch._C.dtype"
+TORCH_SIZE: Final = "torch._C.Size"
+LAYERS_PACKAGE: Final = "typednn._layers."
+DTYPES_MODULE: Final = "typednn._dtypes"
+
+# The plain type that each typed one stands for at run time.
+PLAIN: Final = {
+    TENSOR: TORCH_TENSOR,
+    PARAMETER: TORCH_PARAMETER,
+    DIM: "builtins.int",
+    DEVICE_OF: TORCH_DEVICE,
+    DEVICE_NAME: "builtins.str",
+    DTYPE_OF: TORCH_DTYPE,
+}
+OPERATIONS: Final = ("Add", "Sub", "Mul", "Div")
+# Users write the classes in `_sizes`; the plugin answers with those in `_static`.
+ARITHMETIC: Final = frozenset(f"typednn.{file}.{name}" for file in ("_sizes", "_static") for name in OPERATIONS)
+ON_DEVICE: Final = frozenset(f"typednn._on_device.{name}" for name in ("OnDevice", "OnCpu", "OnCuda"))
+
+ANY: Final = AnyType(TypeOfAny.special_form)
+
+_modules: dict[str, MypyFile] = {}
+
+
+def use_modules(modules: dict[str, MypyFile]) -> None:
+    """Makes this build's modules the ones to look in."""
+    global _modules
+    _modules = modules
+
+
+def library_loaded() -> bool:
+    return "typednn._tensor" in _modules
+
+
+def find(fullname: str) -> SymbolNode | None:
+    symbol = lookup_fully_qualified(fullname, _modules)
+    return symbol.node if symbol else None
+
+
+def instance(fullname: str, *args: Type) -> Instance:
+    """An instance of a class that must exist. Omitted type arguments are Any."""
+    info = find(fullname)
+    assert isinstance(info, TypeInfo), fullname
+    return Instance(info, [*args, *[ANY] * (len(info.type_vars) - len(args))])
+
+
+def is_a(typ: Type, fullname: str) -> TypeGuard[Instance]:
+    """Whether a proper type is an instance of the class or of a subclass."""
+    return isinstance(typ, Instance) and typ.type.has_base(fullname)
+
+
+def class_name(typ: Type) -> str:
+    """The full name of the class of an instance, or "" for any other type."""
+    proper = get_proper_type(typ)
+    return proper.type.fullname if isinstance(proper, Instance) else ""
+
+
+def library_layer(info: TypeInfo, inheriting: str | None = None) -> TypeInfo | None:
+    """The public layer that a class is or derives from, unless it overrides the method `inheriting` on the way."""
+    for base in info.mro:
+        if base.fullname.startswith(LAYERS_PACKAGE):
+            return None if base.name.startswith("_") else base
+        if inheriting in base.names:
+            return None
+    return None

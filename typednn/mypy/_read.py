@@ -1,0 +1,324 @@
+"""From mypy's types to the values that rules work on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from typing import Final, TypeVar
+
+from mypy.maptype import map_instance_to_supertype
+from mypy.nodes import TypeInfo
+from mypy.types import (
+    Instance,
+    LiteralType,
+    NoneType,
+    ProperType,
+    TupleType,
+    Type,
+    TypeVarLikeType,
+    TypeVarTupleType,
+    TypeVarType,
+    UnionType,
+    UnpackType,
+    flatten_nested_unions,
+    get_proper_type,
+)
+
+from typednn.mypy import _names as names
+from typednn.mypy._names import is_a
+from typednn.mypy._rules import values
+from typednn.mypy._rules.sizes import ANY_SIZE, UNKNOWN, Size, Unknown, divide, symbol, symbols_in
+from typednn.mypy._rules.values import (
+    ANY_RUN,
+    ANY_SHAPE,
+    DeviceValue,
+    DTypeValue,
+    Many,
+    Run,
+    Shape,
+    TensorValue,
+    parse_device,
+)
+
+T = TypeVar("T")
+
+DEVICE_CLASSES: Final = {
+    "typednn._devices.Cpu": "cpu",
+    "typednn._devices.Cuda": "cuda",
+    "typednn._devices.Mps": "mps",
+    "typednn._devices.Meta": "meta",
+    "typednn._devices.Chosen": "chosen",
+    "typednn._devices.Sim": "sim",
+}
+DTYPE_CLASSES: Final = {
+    "Floating": values.FLOATING,
+    "F16": values.FLOAT16,
+    "BF16": values.BFLOAT16,
+    "F32": values.FLOAT32,
+    "F64": values.FLOAT64,
+    "U8": values.UINT8,
+    "I32": values.INT32,
+    "I64": values.INT64,
+    "Boolean": values.BOOL,
+}
+OPERATORS: Final[dict[str, Callable[[Size, Size], Size]]] = {
+    "Add": lambda a, b: a + b,
+    "Sub": lambda a, b: a - b,
+    "Mul": lambda a, b: a * b,
+    "Div": divide,
+}
+_SCALARS: Final = {
+    "builtins.bool": Unknown("bool"),
+    "builtins.int": ANY_SIZE,
+    "builtins.float": Unknown("float"),
+    "builtins.str": Unknown("str"),
+}
+
+
+@dataclass
+class Doubts:
+    """What to read as unknown, because the code has tested it or runs under autocast."""
+
+    sizes: set[Size] = field(default_factory=set)
+    devices: set[str] = field(default_factory=set)
+    dtypes: set[DTypeValue] = field(default_factory=set)
+    ranks: bool = False
+    precision: bool = False
+
+    def size(self, size: Size) -> Size:
+        doubted = size in self.sizes or any(symbols_in(size) & symbols_in(other) for other in self.sizes)
+        return ANY_SIZE if doubted else size
+
+
+_doubts: Doubts | None = None
+
+
+@contextmanager
+def doubting(doubts: Doubts) -> Iterator[None]:
+    global _doubts
+    before, _doubts = _doubts, doubts
+    try:
+        yield
+    finally:
+        _doubts = before
+
+
+def variable_key(variable: TypeVarLikeType) -> str:
+    return f"{variable.name}@{variable.id.namespace}:{variable.id.raw_id}"
+
+
+def union_items(typ: Type) -> list[ProperType]:
+    return [get_proper_type(item) for item in flatten_nested_unions([typ])]
+
+
+def _shared(typ: UnionType, read: Callable[[Type], T], share: Callable[[T, T], T]) -> T:
+    return reduce(share, map(read, typ.items))
+
+
+def as_base(typ: Instance, fullname: str) -> Instance:
+    return map_instance_to_supertype(typ, next(base for base in typ.type.mro if base.fullname == fullname))
+
+
+def literal_of(typ: ProperType) -> object:
+    """The value of a literal type, or None."""
+    literal = typ.last_known_value if isinstance(typ, Instance) else typ
+    return literal.value if isinstance(literal, LiteralType) and not literal.is_enum_literal() else None
+
+
+def size_of(typ: Type) -> Size:
+    """The size that a type argument stands for, or that an `int` or `Dim` holds."""
+    proper = get_proper_type(typ)
+    size: Size = ANY_SIZE
+    if type(literal := literal_of(proper)) is int:
+        size = literal
+    elif isinstance(proper, TypeVarType) and not proper.id.is_meta_var():
+        size = symbol(proper.name, variable_key(proper), proper)
+    elif isinstance(proper, UnionType):
+        sizes = set(map(size_of, proper.items))
+        size = sizes.pop() if len(sizes) == 1 else ANY_SIZE
+    elif isinstance(proper, Instance) and proper.type.fullname == names.DIM:
+        size = size_of(proper.args[0])
+    elif isinstance(proper, Instance) and proper.type.fullname in names.ARITHMETIC:
+        size = OPERATORS[proper.type.name](*map(size_of, proper.args))
+    return _doubts.size(size) if _doubts else size
+
+
+def _device_keys(info: TypeInfo) -> list[str]:
+    bases = (base.fullname for base in info.mro if base.has_base(names.DEVICE))
+    return [DEVICE_CLASSES.get(base, base) for base in bases if base != names.DEVICE]
+
+
+def is_device(typ: Type) -> bool:
+    """Whether this is a `Device` type or a type variable that stands for one."""
+    proper = get_proper_type(typ)
+    if isinstance(proper, TypeVarType):
+        return is_device(proper.values[0] if proper.values else proper.upper_bound)
+    return is_a(proper, names.DEVICE)
+
+
+def device_of(typ: Type) -> DeviceValue | None:
+    """The device that a type argument stands for, or that a `Device`, `torch.device` or string names."""
+    device = _device_of(get_proper_type(typ))
+    return None if device is None or (_doubts and device.key in _doubts.devices) else device
+
+
+def _device_of(typ: ProperType) -> DeviceValue | None:
+    if isinstance(typ, UnionType):
+        return _shared(typ, device_of, values.shared_device)
+    if isinstance(literal := literal_of(typ), str):
+        return parse_device(literal)
+    if isinstance(typ, TypeVarType) and is_device(typ) and not typ.id.is_meta_var():
+        bound = get_proper_type(typ.upper_bound)
+        ancestors = frozenset(_device_keys(bound.type) if isinstance(bound, Instance) else ())
+        return DeviceValue(typ.name, variable_key(typ), ancestors=ancestors, origin=typ)
+    if not isinstance(typ, Instance):
+        return None
+    if typ.type.fullname in (names.DEVICE_OF, names.DEVICE_NAME):
+        return device_of(typ.args[0])
+    if not typ.type.has_base(names.DEVICE) or typ.type.fullname == names.DEVICE:
+        return None
+    key, *ancestors = _device_keys(typ.type)
+    if typ.type.is_intersection:
+        return None
+    if key == values.CHOSEN.key:
+        return values.CHOSEN
+    index = size_of(typ.args[0]) if len(typ.args) == 1 else ANY_SIZE
+    builtin = typ.type.fullname in DEVICE_CLASSES
+    return DeviceValue(key if builtin else typ.type.name, key, index, frozenset(ancestors), None if builtin else typ)
+
+
+def is_dtype(typ: Type) -> bool:
+    return names.class_name(typ).startswith(names.DTYPES_MODULE + ".")
+
+
+def dtype_of(typ: Type) -> DTypeValue | None:
+    """The element type that a type argument stands for, or that a `torch.dtype` holds."""
+    proper = get_proper_type(typ)
+    dtype = None
+    if isinstance(proper, UnionType):
+        dtype = _shared(proper, dtype_of, values.shared_dtype)
+    elif isinstance(proper, TypeVarType) and not proper.id.is_meta_var():
+        dtype = DTypeValue(proper.name, None, variable_key(proper), proper)
+    elif isinstance(proper, Instance) and proper.type.fullname == names.DTYPE_OF:
+        dtype = dtype_of(proper.args[0])
+    elif isinstance(proper, Instance) and is_dtype(proper):
+        dtype = DTYPE_CLASSES[proper.type.name]
+    if _doubts and dtype in _doubts.dtypes:
+        return None
+    narrow = dtype in (values.FLOAT16, values.BFLOAT16, values.FLOAT32)
+    return values.FLOATING if _doubts and _doubts.precision and narrow else dtype
+
+
+def _items(typ: TupleType, read: Callable[[Type], T]) -> tuple[T | Run, ...]:
+    items: list[T | Run] = []
+    for item in typ.items:
+        packed = get_proper_type(item.type) if isinstance(item, UnpackType) else None
+        if packed is None:
+            items.append(read(item))
+        elif isinstance(packed, TupleType):
+            items.extend(_items(packed, read))
+        elif isinstance(packed, TypeVarTupleType) and not packed.id.is_meta_var():
+            items.append(Run(packed.name, variable_key(packed), packed))
+        else:
+            items.append(ANY_RUN)
+    return tuple(items)
+
+
+def shape_of(typ: Type) -> Shape:
+    proper = get_proper_type(typ)
+    if isinstance(proper, UnionType):
+        return _shared(proper, shape_of, values.shared_shape)
+    if not isinstance(proper, TupleType) or (_doubts and _doubts.ranks):
+        return ANY_SHAPE
+    return _items(proper, size_of)
+
+
+def tensor_of(typ: Type) -> TensorValue | None:
+    """What is known of a tensor, or None if the type is not certainly a tensor."""
+    proper = get_proper_type(typ)
+    if isinstance(proper, TypeVarType):
+        return tensor_of(proper.upper_bound)
+    if isinstance(proper, UnionType):
+        tensors = [tensor for item in proper.items if (tensor := tensor_of(item))]
+        return reduce(values.shared_tensor, tensors) if 0 < len(tensors) == len(proper.items) else None
+    if is_a(proper, names.TENSOR):
+        device, dtype, shape = as_base(proper, names.TENSOR).args
+        return TensorValue(device_of(device), dtype_of(dtype), shape_of(shape))
+    return TensorValue() if is_a(proper, names.TORCH_TENSOR) else None
+
+
+def setting_of(typ: Type) -> object:
+    """The constructor argument that a layer's type argument stands for."""
+    proper = get_proper_type(typ)
+    if isinstance(proper, TupleType):
+        return _items(proper, setting_of)
+    if isinstance(proper, NoneType):
+        return None
+    literal = literal_of(proper)
+    return literal if isinstance(literal, bool | str) else size_of(proper)
+
+
+def value_of(typ: Type) -> object:
+    """What is known of an argument from its type."""
+    proper = get_proper_type(typ)
+    if (tensor := tensor_of(proper)) is not None:
+        return tensor
+    if isinstance(proper, UnionType):
+        return _shared(proper, value_of, shared_value)
+    if isinstance(proper, NoneType):
+        return None
+    if isinstance(literal := literal_of(proper), bool | str):
+        return literal
+    if literal is not None or is_a(proper, names.DIM):
+        return size_of(proper)
+    if isinstance(proper, TupleType):
+        return _items(proper, value_of)
+    if is_device(proper) or names.class_name(proper) in (names.DEVICE_OF, names.DEVICE_NAME):
+        return device_of(proper) or UNKNOWN
+    if not isinstance(proper, Instance):
+        return UNKNOWN
+    if proper.type.fullname == names.DTYPE_OF:
+        return dtype_of(proper) or UNKNOWN
+    if proper.type.has_base("typing.Sequence") and not proper.type.has_base("builtins.str"):
+        item = get_proper_type(as_base(proper, "typing.Sequence").args[0])
+        if is_a(item, "builtins.int") and not is_a(item, "builtins.bool"):
+            return ANY_SHAPE
+        # Lists of lists are not looked into: a recursive alias would never end.
+        return Many(tensor_of(item) or _SCALARS.get(names.class_name(item), UNKNOWN))
+    return _SCALARS.get(proper.type.fullname, UNKNOWN)
+
+
+def _kind(value: object) -> Unknown:
+    if isinstance(value, Unknown):
+        return value
+    if isinstance(value, bool | float | str):
+        return _SCALARS[f"builtins.{type(value).__name__}"]
+    return ANY_SIZE if isinstance(value, Size) else UNKNOWN
+
+
+def shared_value(left: object, right: object) -> object:
+    """What is true of both values."""
+    if isinstance(left, TensorValue) and isinstance(right, TensorValue):
+        return values.shared_tensor(left, right)
+    if type(left) is type(right) and left == right:
+        return left
+    if isinstance(left, DeviceValue) and isinstance(right, DeviceValue):
+        return values.shared_device(left, right) or UNKNOWN
+    if isinstance(left, tuple) and isinstance(right, tuple) and len(left) == len(right):
+        pairs = list(zip(left, right, strict=True))
+        if all(a == b or not (isinstance(a, Run) or isinstance(b, Run)) for a, b in pairs):
+            return tuple(shared_value(a, b) for a, b in pairs)
+    return _kind(left) if _kind(left) == _kind(right) else UNKNOWN
+
+
+def named(value: object, source: str, title: str = "") -> object:
+    """The value with its tensors told what to call themselves in messages."""
+    if isinstance(value, TensorValue):
+        return value.named(source, title)
+    if isinstance(value, Many):
+        return replace(value, item=named(value.item, f"{source}[i]"))
+    if isinstance(value, tuple):
+        return tuple(named(item, f"{source}[{position}]") for position, item in enumerate(value))
+    return value

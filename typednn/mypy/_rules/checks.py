@@ -1,0 +1,75 @@
+"""The comparisons that many rules make, with their messages."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from typednn.mypy._rules.shapes import meet
+from typednn.mypy._rules.sizes import Size
+from typednn.mypy._rules.values import (
+    CASTS,
+    FLOATING,
+    DeviceValue,
+    DTypeValue,
+    Many,
+    Mismatch,
+    Shape,
+    TensorValue,
+    show,
+)
+
+
+def tensors_in(values: Iterable[object]) -> Iterator[TensorValue]:
+    for value in values:
+        if isinstance(value, TensorValue):
+            yield value
+        elif isinstance(value, tuple):
+            yield from tensors_in(value)
+        elif isinstance(value, Many):
+            yield from tensors_in([value.item])
+
+
+def one_device(tensors: Iterable[TensorValue]) -> DeviceValue | None:
+    """The device that all are on. The first whose device is known sets it, and the others are to be moved."""
+    anchor: TensorValue | None = None
+    for x in tensors:
+        if x.device is None:
+            continue
+        if anchor is None or anchor.device is None:
+            anchor = x
+        elif anchor.device.differs_from(x.device):
+            raise Mismatch(
+                "device",
+                f"{anchor.label} is on {anchor.device} but {x.label} is on {x.device}; "
+                f"pass {x.source}.to({anchor.source}.device)",
+            )
+    return anchor.device if anchor else None
+
+
+def require_dtype(who: str, x: TensorValue, want: DTypeValue | None) -> None:
+    """Raises unless `x` has elements that `want` accepts. `who` is the layer or function that wants them."""
+    if want is not None and x.dtype is not None and not want.accepts(x.dtype):
+        method = "float" if want == FLOATING else CASTS.get(want)
+        fix = f"pass {x.source}.{method}()" if method and not x.title else f"convert it to {want}"
+        raise Mismatch("dtype", f"{who} wants {want} but {x.label} is {x.dtype}; {fix}")
+
+
+def require_shape(who: str, x: TensorValue, *wanted: Shape, fix: str = "") -> Shape:
+    """All that is known of the shape of `x`, given that it is one of the `wanted`."""
+    possible = [shape for want in wanted if (shape := meet(want, x.shape)) is not None]
+    if not possible:
+        raise Mismatch(
+            "shape",
+            f"{who} wants shape {' or '.join(map(show, wanted))} but {x.label} has shape {show(x.shape)}; "
+            + (fix or "change one to match the other"),
+        )
+    return possible[0] if len(possible) == 1 else x.shape
+
+
+def require_divides(who: str, name: str, divisor: Size, **sizes: Size) -> None:
+    for size_name, size in sizes.items():
+        if isinstance(size, int) and isinstance(divisor, int) and (divisor < 1 or size % divisor):
+            raise Mismatch(
+                "shape",
+                f"{who} has {name}={divisor}, which does not divide {size_name}={size}; change one of them",
+            )

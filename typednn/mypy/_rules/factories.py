@@ -1,0 +1,175 @@
+"""Functions that make a tensor. Their rules also get `default_device` and `default_dtype`."""
+
+from __future__ import annotations
+
+from typing import Final
+
+from typednn.mypy._rules.op import Op, Rule
+from typednn.mypy._rules.sizes import ANY_SIZE, UNKNOWN, Formula, Size, Undecidable, Unknown, divide
+from typednn.mypy._rules.values import (
+    ANY_RUN,
+    BOOL,
+    CPU,
+    INT64,
+    DeviceValue,
+    DTypeValue,
+    Many,
+    Mismatch,
+    Run,
+    Shape,
+    TensorValue,
+    parse_device,
+    shared_shape,
+    show,
+)
+
+_OPTIONS: Final = "dtype=None, device=None, out=None, **others"
+
+
+def sizes_given(size: object) -> Shape:
+    """A shape that was passed as separate sizes or as one sequence."""
+    if isinstance(size, tuple) and len(size) == 1 and (isinstance(size[0], tuple | Many) or size[0] == UNKNOWN):
+        size = size[0]
+    if not isinstance(size, tuple):
+        raise Undecidable
+    return tuple(item if isinstance(item, int | Formula | Run) else ANY_SIZE for item in size)
+
+
+def sized(size: object) -> Shape:
+    shape = sizes_given(size)
+    if any(isinstance(item, int) and item < 0 for item in shape):
+        raise Mismatch("shape", f"a tensor cannot have shape {show(shape)}; use sizes that are not negative")
+    return shape
+
+
+def _named(device: object) -> DeviceValue | None:
+    return parse_device(device) if isinstance(device, str) else device if isinstance(device, DeviceValue) else None
+
+
+def placed(device: object, default_device: object, out: object = None) -> object:
+    if out is not None:
+        return out.device if isinstance(out, TensorValue) else None
+    return default_device if device is None else _named(device)
+
+
+def placed_like(input: TensorValue, device: object) -> DeviceValue | None:
+    return input.device if device is None else _named(device)
+
+
+def floats(dtype: DTypeValue | None, default_dtype: DTypeValue, out: None) -> DTypeValue:
+    return dtype or default_dtype
+
+
+def integers(dtype: DTypeValue | None, out: None) -> DTypeValue:
+    return dtype or INT64
+
+
+def typed_like(input: TensorValue, dtype: DTypeValue | None) -> DTypeValue | None:
+    return dtype or input.dtype
+
+
+def dtype_of_data(data: object, default_dtype: DTypeValue) -> DTypeValue | None:
+    """The element type that torch gives to Python numbers."""
+    if isinstance(data, TensorValue):
+        return data.dtype
+    if isinstance(data, Many):
+        # An empty list gives the default type, but code that builds indices does not expect one.
+        return dtype_of_data(data.item, default_dtype)
+    if isinstance(data, tuple):
+        found = [INT64 if item == ANY_RUN and len(data) == 1 else dtype_of_data(item, default_dtype) for item in data]
+        ladder = [BOOL, INT64, default_dtype]
+        if not all(dtype in ladder for dtype in found):
+            return None
+        return next((dtype for dtype in reversed(ladder) if dtype in found), default_dtype)
+    kind = data.kind if isinstance(data, Unknown) else "int" if isinstance(data, Formula) else type(data).__name__
+    return {"bool": BOOL, "int": INT64, "float": default_dtype}.get(kind)
+
+
+def _from(*names: str) -> Rule:
+    def rule(dtype: DTypeValue | None, default_dtype: DTypeValue, out: None, **arguments: object) -> DTypeValue | None:
+        return dtype or dtype_of_data(tuple(arguments[name] for name in names), default_dtype)
+
+    return rule
+
+
+def data_dtype(data: object, dtype: DTypeValue | None, default_dtype: DTypeValue) -> DTypeValue | None:
+    return dtype or dtype_of_data(data, default_dtype)
+
+
+def data_shape(data: object) -> Shape:
+    if isinstance(data, TensorValue):
+        return data.shape
+    if isinstance(data, Many):
+        return (ANY_SIZE, *_item_shape(data.item))
+    if not isinstance(data, tuple):
+        return (ANY_RUN,) if data == UNKNOWN else ()
+    if any(isinstance(item, Run) for item in data):
+        return (ANY_SIZE, ANY_RUN)
+    shapes = [_item_shape(item) for item in data] or [()]
+    shape = shapes[0]
+    for other in shapes[1:]:
+        shape = shared_shape(shape, other)
+    return (len(data), *shape)
+
+
+def _item_shape(item: object) -> Shape:
+    # Inside a list, a tensor counts as one number.
+    return () if isinstance(item, TensorValue) else data_shape(item)
+
+
+def data_device(data: object, device: object, default_device: object) -> object:
+    if device is not None:
+        return _named(device)
+    if isinstance(data, TensorValue):
+        return data.device if default_device == CPU else None
+    # What is wholly unknown may be a tensor, which would keep its device.
+    return None if data == UNKNOWN else default_device
+
+
+def stepped(start: object, end: object, step: object) -> Shape:
+    if not isinstance(start, Size) or not isinstance(end, Size) or not isinstance(step, int) or step == 0:
+        return (ANY_SIZE,)
+    count = divide(end - start + step - (1 if step > 0 else -1), step)
+    return (ANY_SIZE if isinstance(count, int) and count < 0 else count,)
+
+
+def _size(value: object) -> Size:
+    return value if isinstance(value, int | Formula) else ANY_SIZE
+
+
+def _makes(signature: str, shape: Rule, dtype: Rule = floats) -> Op:
+    return Op(f"{signature}, {'' if '*' in signature else '*, '}{_OPTIONS}", shape, dtype, placed)
+
+
+def _like(signature: str, shape: Rule) -> Op:
+    return Op(f"{signature}, {'' if '*' in signature else '*, '}{_OPTIONS}", shape, typed_like, placed_like)
+
+
+def _shape_of(input: TensorValue) -> Shape:
+    return input.shape
+
+
+OPS: Final[dict[str, tuple[Op, ...]]] = {
+    **{f"torch.{name}": (_makes("*size", sized),) for name in ("zeros", "ones", "empty", "rand", "randn")},
+    **{f"torch.{name}_like": (_like("input", _shape_of),) for name in ("zeros", "ones", "empty", "rand", "randn")},
+    **{f"Tensor.new_{name}": (_like("input, *size", sized),) for name in ("zeros", "ones", "empty")},
+    "torch.full": (_makes("size, fill_value", sized, _from("fill_value")),),
+    "torch.full_like": (_like("input, fill_value", _shape_of),),
+    "Tensor.new_full": (_like("input, size, fill_value", sized),),
+    "Tensor.new_tensor": (_like("input, data", data_shape),),
+    "torch.randint": (_makes("high, size", sized, integers), _makes("low, high, size", sized, integers)),
+    "torch.randint_like": (_like("input, high", _shape_of), _like("input, low, high", _shape_of)),
+    "torch.randperm": (_makes("n", lambda n: (_size(n),), integers),),
+    "torch.arange": (
+        _makes("end", lambda end: stepped(0, end, 1), _from("end")),
+        _makes("start, end, step=1", stepped, _from("start", "end", "step")),
+    ),
+    "torch.linspace": (_makes("start, end, steps", lambda steps: (_size(steps),)),),
+    "torch.logspace": (_makes("start, end, steps, base=10", lambda steps: (_size(steps),)),),
+    "torch.eye": (_makes("n, m=None", lambda n, m: (_size(n), _size(n if m is None else m))),),
+    **{
+        f"torch.{name}": (Op("data, dtype=None, device=None, **others", data_shape, data_dtype, data_device),)
+        for name in ("tensor", "as_tensor")
+    },
+    "torch.from_numpy": (Op("ndarray", device=lambda: CPU),),
+}

@@ -1,0 +1,292 @@
+"""Sizes: integers, unknowns, and formulas over symbols kept in a normal form."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Final, Literal, NoReturn, TypeAlias
+
+# A formula longer than this, counted in symbols and divisions, becomes unknown.
+MAX_FORMULA_LENGTH: Final = 64
+
+
+class Undecidable(Exception):
+    """A rule needs something that is not known. Its part of the result is then unknown."""
+
+
+class _Arithmetic:
+    """Lets rules compute with any size as they would with an `int`."""
+
+    def _size(self) -> Size:
+        assert isinstance(self, Formula | Unknown)
+        return self
+
+    def __add__(self, other: Size) -> Size:
+        return _add(self._size(), other)
+
+    def __sub__(self, other: Size) -> Size:
+        return _add(self._size(), _multiply(other, -1))
+
+    def __rsub__(self, other: Size) -> Size:
+        return _add(other, -self)
+
+    def __neg__(self) -> Size:
+        return _multiply(self._size(), -1)
+
+    def __mul__(self, other: Size) -> Size:
+        return _multiply(self._size(), other)
+
+    def __floordiv__(self, other: Size) -> Size:
+        return divide(self._size(), other)
+
+    def __rfloordiv__(self, other: Size) -> Size:
+        return divide(other, self._size())
+
+    def __lt__(self, other: Size) -> NoReturn:
+        raise Undecidable
+
+    __radd__, __rmul__ = __add__, __mul__
+    __le__ = __gt__ = __ge__ = __lt__
+
+
+@dataclass(frozen=True)
+class Unknown(_Arithmetic):
+    """A value that is not known, though its Python type may be."""
+
+    kind: Literal["any", "int", "float", "bool", "str"]
+
+    def __str__(self) -> str:
+        return "?"
+
+
+UNKNOWN: Final = Unknown("any")
+ANY_SIZE: Final = Unknown("int")
+
+
+@dataclass(frozen=True)
+class Symbol:
+    """A size known by name only. `origin` is whatever the caller needs to turn it back into a type."""
+
+    name: str
+    key: str
+    origin: object = field(default=None, compare=False, repr=False)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True)
+class Quotient:
+    """A floor division that cannot be carried out."""
+
+    numerator: int | Formula
+    denominator: int | Formula
+
+    @cached_property
+    def key(self) -> str:
+        return f"~{self.numerator!r}/{self.denominator!r}"
+
+    def __str__(self) -> str:
+        return f"{_bracketed(self.numerator)} // {_bracketed(self.denominator)}"
+
+
+Product: TypeAlias = tuple[Symbol | Quotient, ...]
+
+
+@dataclass(frozen=True)
+class Formula(_Arithmetic):
+    """A sum of products, each with its coefficient, in a fixed order that puts the constant last."""
+
+    terms: tuple[tuple[Product, int], ...]
+
+    def factors(self) -> Iterator[Symbol | Quotient]:
+        """Every symbol and division, at any depth."""
+        for product, _ in self.terms:
+            for factor in product:
+                yield factor
+                if isinstance(factor, Quotient):
+                    for side in (factor.numerator, factor.denominator):
+                        if isinstance(side, Formula):
+                            yield from side.factors()
+
+    def __str__(self) -> str:
+        text = ""
+        for product, coefficient in sorted(self.terms, key=lambda term: term[1] < 0):
+            parts: list[object] = [*product] if product and abs(coefficient) == 1 else [abs(coefficient), *product]
+            shown = (f"({part})" if isinstance(part, Quotient) and len(parts) > 1 else str(part) for part in parts)
+            text += (" - " if coefficient < 0 else " + ") + " * ".join(shown)
+        return text.removeprefix(" + ").strip()
+
+
+Size: TypeAlias = int | Formula | Unknown
+
+
+def symbol(name: str, key: str | None = None, origin: object = None) -> Formula:
+    return Formula((((Symbol(name, key or name, origin),), 1),))
+
+
+def symbols_in(size: Size) -> set[Symbol]:
+    return {f for f in size.factors() if isinstance(f, Symbol)} if isinstance(size, Formula) else set()
+
+
+def product_of(sizes: Iterable[Size]) -> Size:
+    result: Size = 1
+    for size in sizes:
+        result = result * size
+    return result
+
+
+def _bracketed(size: int | Formula) -> str:
+    return f"({size})" if " " in str(size) else str(size)
+
+
+def _terms(size: int | Formula) -> dict[Product, int]:
+    return dict(size.terms) if isinstance(size, Formula) else {(): size} if size else {}
+
+
+def _collect(terms: Mapping[Product, int]) -> int | Formula:
+    kept = [(product, coefficient) for product, coefficient in terms.items() if coefficient]
+    if all(not product for product, _ in kept):
+        return terms.get((), 0)
+    return Formula(tuple(sorted(kept, key=lambda term: (-len(term[0]), [factor.key for factor in term[0]]))))
+
+
+def _limited(size: int | Formula) -> Size:
+    too_long = isinstance(size, Formula) and sum(1 for _ in size.factors()) > MAX_FORMULA_LENGTH
+    return ANY_SIZE if too_long else size
+
+
+def _ordered(factors: Iterable[Symbol | Quotient]) -> Product:
+    return tuple(sorted(factors, key=lambda factor: factor.key))
+
+
+def _add(left: Size, right: Size) -> Size:
+    if isinstance(left, Unknown) or isinstance(right, Unknown):
+        return ANY_SIZE
+    terms = Counter(_terms(left))
+    terms.update(_terms(right))
+    return _limited(_collect(terms))
+
+
+def _multiply(left: Size, right: Size) -> Size:
+    if isinstance(left, Unknown) or isinstance(right, Unknown):
+        return 0 if 0 in (left, right) else ANY_SIZE
+    terms: Counter[Product] = Counter()
+    for (first, a), (second, b) in itertools.product(_terms(left).items(), _terms(right).items()):
+        terms[_ordered(first + second)] += a * b
+    return _limited(_collect(terms))
+
+
+def divide(numerator: Size, denominator: Size) -> Size:
+    """Floor division. Every simplification here is exact; `differ` is where divisibility is assumed."""
+    if isinstance(numerator, Unknown) or isinstance(denominator, Unknown) or denominator == 0:
+        return ANY_SIZE
+    if isinstance(numerator, int) and isinstance(denominator, int):
+        return numerator // denominator
+    whole, rest = _long_division(numerator, denominator)
+    if rest == 0:
+        return whole
+    rest, denominator = _cancel(rest, denominator)
+    if isinstance(rest, int) and isinstance(denominator, int):
+        return whole + rest // denominator
+    if isinstance(rest, Formula) and isinstance(denominator, int) and denominator > 0:
+        # (n // a + k) // b is (n + k * a) // (a * b), which keeps a chain of strides flat.
+        (product, coefficient), *others = rest.terms
+        inner = product[0]
+        only_inner = len(product) == 1 and coefficient == 1 and not any(factors for factors, _ in others)
+        if only_inner and isinstance(inner, Quotient) and isinstance(inner.denominator, int):
+            offset = _terms(rest).get((), 0) * inner.denominator
+            return whole + divide(inner.numerator + offset, inner.denominator * denominator)
+    return whole + Formula((((Quotient(rest, denominator),), 1),))
+
+
+def _long_division(numerator: int | Formula, denominator: int | Formula) -> tuple[Size, int | Formula]:
+    """Takes every multiple of the denominator out of the numerator."""
+    (lead, lead_coefficient), *_ = divisor = list(_terms(denominator).items())
+    whole: Counter[Product] = Counter()
+    rest = Counter(_terms(numerator))
+    for _ in range(MAX_FORMULA_LENGTH):
+        for product, coefficient in _terms(_collect(rest)).items():
+            times = coefficient // lead_coefficient
+            exact = coefficient % lead_coefficient == 0 or not product
+            if times and exact and not Counter(lead) - Counter(product):
+                break
+        else:
+            break
+        cofactors = _ordered((Counter(product) - Counter(lead)).elements())
+        whole[cofactors] += times
+        rest.subtract({_ordered(cofactors + factors): times * scale for factors, scale in divisor})
+    remainder = _collect(rest)
+    # A division by a sum that leaves something over is easier to read undivided.
+    return (0, numerator) if remainder != 0 and len(divisor) > 1 else (_collect(whole), remainder)
+
+
+def _cancel(numerator: int | Formula, denominator: int | Formula) -> tuple[int | Formula, int | Formula]:
+    terms = [*_terms(numerator).items(), *_terms(denominator).items()]
+    scale = math.gcd(*(coefficient for _, coefficient in terms))
+    common = Counter(terms[0][0])
+    for product, _ in terms:
+        common &= Counter(product)
+
+    def reduced(size: int | Formula) -> int | Formula:
+        return _collect({_ordered((Counter(p) - common).elements()): c // scale for p, c in _terms(size).items()})
+
+    return reduced(numerator), reduced(denominator)
+
+
+def evaluate(size: Size, values: Mapping[Symbol, Size]) -> Size:
+    """The size with each symbol in `values` replaced."""
+    if not isinstance(size, Formula):
+        return size
+
+    def value(factor: Symbol | Quotient) -> Size:
+        if isinstance(factor, Quotient):
+            return divide(evaluate(factor.numerator, values), evaluate(factor.denominator, values))
+        return values.get(factor, Formula((((factor,), 1),)))
+
+    total: Size = 0
+    for product, coefficient in size.terms:
+        total = total + coefficient * product_of(map(value, product))
+    return total
+
+
+def differ(left: Size, right: Size) -> bool:
+    """Whether two sizes are known to be different.
+
+    Code that divides a size expects it to divide evenly (`H * (W // H)` is `W`), or to be one over
+    (`2 * (K // 2) + 1` is `K`). So formulas with divisions differ only if no such values make them equal.
+    """
+    gap = left - right
+    if not isinstance(gap, Formula):
+        return isinstance(gap, int) and gap != 0
+    return not any(evaluate(gap, values) == 0 for values in _divisible_values(gap))
+
+
+def _divisible_values(formula: Formula) -> Iterator[dict[Symbol, Size]]:
+    quotients = {factor for factor in formula.factors() if isinstance(factor, Quotient)}
+    if not quotients:
+        return
+    unit = math.prod(math.prod(abs(c) for c in _terms(q.denominator).values()) for q in quotients)
+    symbols = sorted(symbols_in(formula), key=lambda item: item.key)
+
+    def value(item: Symbol, seen: frozenset[Symbol]) -> int:
+        divisors = {d for q in quotients if item in symbols_in(q.numerator) for d in symbols_in(q.denominator)}
+        # The large odd factor keeps different symbols from meeting by chance.
+        own = unit * (10_007 + 1_234 * symbols.index(item) ** 3)
+        return own * math.prod(value(divisor, seen | {divisor}) for divisor in divisors - seen)
+
+    even = {item: value(item, frozenset([item])) for item in symbols}
+    divided = [item for item in symbols if any(item in symbols_in(q.numerator) for q in quotients)][:5]
+    for extras in itertools.product((0, 1), repeat=len(divided)):
+        yield {**even, **{item: even[item] + extra for item, extra in zip(divided, extras, strict=True)}}
+
+
+def simpler(left: Size, right: Size) -> Size:
+    """The more telling of two sizes that do not differ."""
+    if isinstance(left, Unknown) or isinstance(right, Unknown):
+        return right if isinstance(left, Unknown) else left
+    return min(left, right, key=lambda size: len(list(size.factors())) if isinstance(size, Formula) else 0)

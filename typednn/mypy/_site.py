@@ -1,0 +1,199 @@
+"""The place in a user's code that a hook was called for: its arguments, its file, and its errors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Final, TypeVar
+
+from mypy import nodes
+from mypy.checker import TypeChecker
+from mypy.errorcodes import ErrorCode
+from mypy.literals import literal_hash
+from mypy.nodes import CallExpr, Context, Expression, MemberExpr, NameExpr, Var
+from mypy.plugin import CheckerPluginInterface, FunctionContext, MethodContext
+from mypy.typeops import make_simplified_union
+from mypy.types import NoneType, PartialType, TupleType, Type, UnionType, find_unpack_in_list, get_proper_type
+
+from typednn.mypy import _read as read
+from typednn.mypy._doubts import doubts_at
+from typednn.mypy._expressions import source_text, value_of_expression
+from typednn.mypy._rules.op import ANY_KEYWORD
+from typednn.mypy._rules.values import ANY_RUN, Mismatch
+from typednn.mypy._source import Source, source_of
+from typednn.mypy._transform import merged
+from typednn.mypy._unify import Given
+
+T = TypeVar("T")
+
+CODES: Final = {
+    "device": ErrorCode("device-mismatch", "Check that tensors and layers are on the same device", "typednn"),
+    "shape": ErrorCode("shape-mismatch", "Check that shapes and sizes agree", "typednn"),
+    "dtype": ErrorCode("dtype-mismatch", "Check that element types agree", "typednn"),
+}
+DISCARDED_MOVE: Final = ErrorCode("discarded-move", "Check that the result of a move is used", "typednn")
+
+
+class Site:
+    def __init__(self, api: CheckerPluginInterface, node: Context) -> None:
+        assert isinstance(api, TypeChecker)
+        self.checker = api
+        self.node = node
+
+    @cached_property
+    def source(self) -> Source:
+        return source_of(self.checker.tree)
+
+    @property
+    def is_active(self) -> bool:
+        """Whether this file uses typednn, so that plain torch code in it is to be typed."""
+        return self.source.uses_typednn
+
+    def attempt(self, compute: Callable[[], T], *, quiet: bool = False) -> T | None:
+        """The result of `compute`, or None after reporting its mismatch.
+
+        A mismatch that goes away once the code's own tests are taken into account is not one.
+        """
+        try:
+            return compute()
+        except Mismatch as first:
+            with read.doubting(doubts_at(self.checker, self.source, self.node)):
+                try:
+                    return compute()
+                except Mismatch as second:
+                    mismatch = first if first.part == second.part else second
+        if not quiet:
+            self.report(mismatch)
+        return None
+
+    def report(self, mismatch: Mismatch) -> None:
+        self.checker.fail(str(mismatch), self.node, code=CODES[mismatch.part])
+
+    def retype(self, expr: Expression, new: Type) -> None:
+        """Gives a variable that was changed in place its new type from here on."""
+        key = literal_hash(expr)
+        if key is None or not isinstance(expr, NameExpr | MemberExpr):
+            return
+        variable = expr.node
+        if isinstance(variable, Var) and variable.type is not None and self.owns(variable):
+            if variable.is_self or isinstance(variable.type, PartialType):
+                return
+            # After a branch mypy falls back on the declared type, so that must admit both.
+            variable.type = self.checker.binder.declarations[key] = make_simplified_union([variable.type, new])
+        self.checker.binder.put(expr, new)
+
+    def owns(self, variable: Var) -> bool:
+        """Whether the variable belongs to the file being checked. Others are cached, and must not change."""
+        if variable.info:
+            return variable.info.module_name == self.checker.tree.fullname
+        return variable.fullname.rpartition(".")[0] in ("", self.checker.tree.fullname)
+
+
+@dataclass(frozen=True)
+class Argument:
+    expr: Expression
+    type: Type
+    kind: nodes.ArgKind
+    name: str | None
+
+    @property
+    def given(self) -> Given:
+        return Given(self.type, source_text(self.expr))
+
+
+class Call(Site):
+    """A call, an operator or an index, with its arguments as they were written."""
+
+    def __init__(self, ctx: FunctionContext | MethodContext) -> None:
+        super().__init__(ctx.api, ctx.context)
+        self.ctx = ctx
+        self.default = ctx.default_return_type
+
+    @cached_property
+    def arguments(self) -> list[Argument]:
+        ctx = self.ctx
+        columns = zip(ctx.args, ctx.arg_types, ctx.arg_kinds, ctx.arg_names, strict=True)
+        # A starred argument is listed under each parameter that it fills.
+        return list({row[0]: Argument(*row) for group in columns for row in zip(*group, strict=True)}.values())
+
+    @property
+    def has_union_callee(self) -> bool:
+        """Whether this is one of several functions or modules that the call may reach."""
+        if not isinstance(self.node, CallExpr):
+            return False
+        callee = self.node.callee
+        exprs = [callee, callee.expr] if isinstance(callee, MemberExpr) else [callee]
+        return any(len(read.union_items(t)) > 1 for e in exprs if (t := self.checker.lookup_type_or_none(e)))
+
+    def argument(self, name: str) -> Argument | None:
+        """What was passed for a parameter of the signature that mypy checked."""
+        if name not in self.ctx.callee_arg_names:
+            return None
+        passed = self.ctx.args[self.ctx.callee_arg_names.index(name)]
+        return next((a for a in self.arguments if a.expr in passed and not a.kind.is_star()), None)
+
+    def value(self, argument: Argument) -> object:
+        return value_of_expression(self.checker, argument.expr, argument.type)
+
+    def values(self) -> tuple[list[object], dict[str, object]]:
+        """The positional and keyword arguments, in the form that `Op.bind` takes."""
+        positional: list[object] = []
+        keywords: dict[str, object] = {}
+        for argument in self.arguments:
+            if argument.kind == nodes.ARG_STAR2:
+                keywords[ANY_KEYWORD] = None
+                continue
+            value = self.value(argument)
+            if argument.kind == nodes.ARG_STAR:
+                positional.extend(value if isinstance(value, tuple) else [ANY_RUN])
+            elif argument.name is not None:
+                keywords[argument.name] = value
+            else:
+                positional.append(value)
+        return positional, keywords
+
+    def positional(self) -> list[Given] | None:
+        """The positional arguments, or None if their number is not known."""
+        given = []
+        for argument in self.arguments:
+            starred = get_proper_type(argument.type)
+            if argument.kind == nodes.ARG_POS:
+                given.append(argument.given)
+            elif argument.kind == nodes.ARG_STAR:
+                if not isinstance(starred, TupleType) or find_unpack_in_list(starred.items) is not None:
+                    return None
+                given += [Given(item, f"{argument.given.source}[{i}]") for i, item in enumerate(starred.items)]
+        return given
+
+    def receiver_expression(self, method: str) -> Expression | None:
+        """The expression whose method is being called."""
+        node = self.node
+        if isinstance(node, CallExpr):
+            explicit = isinstance(node.callee, MemberExpr) and node.callee.name == method
+            return node.callee.expr if explicit and isinstance(node.callee, MemberExpr) else node.callee
+        operands: list[Expression] = []
+        if isinstance(node, nodes.OpExpr):
+            operands = [node.left, node.right]
+        elif isinstance(node, nodes.ComparisonExpr):
+            operands = node.operands if len(node.operands) == 2 else []
+        elif isinstance(node, nodes.OperatorAssignmentStmt):
+            operands = [node.lvalue]
+        elif isinstance(node, nodes.UnaryExpr | nodes.IndexExpr):
+            operands = [node.expr if isinstance(node, nodes.UnaryExpr) else node.base]
+        passed = [argument.expr for argument in self.arguments]
+        return next((operand for operand in operands if operand not in passed), None)
+
+    def receiver(self, method: str) -> tuple[Given, bool]:
+        """The object whose method is being called, and whether it is only one of several that it may be.
+
+        mypy calls the hook once for each item of a union, but only what the items share is certain.
+        """
+        assert isinstance(self.ctx, MethodContext)
+        expr = self.receiver_expression(method)
+        text = source_text(expr) if expr is not None else "x"
+        whole = self.checker.lookup_type_or_none(expr) if expr is not None else None
+        if whole is None or not isinstance(get_proper_type(whole), UnionType):
+            return Given(self.ctx.type, text), False
+        kinds = [item for item in read.union_items(merged(whole)) if not isinstance(item, NoneType)]
+        return (Given(kinds[0], text), False) if len(kinds) == 1 else (Given(self.ctx.type, text), True)

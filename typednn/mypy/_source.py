@@ -1,0 +1,308 @@
+"""What the plugin learns from a file's syntax, and the probes it plants there.
+
+mypy has no hook on `return` or on assignment. So during semantic analysis their values are wrapped in a call
+that does nothing, `"".__sizeof__(value)`, and the hook on that call stands in for the missing ones.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Final
+
+from mypy import nodes
+from mypy.nodes import (
+    AssignmentStmt,
+    CallExpr,
+    ConditionalExpr,
+    Expression,
+    FuncDef,
+    MemberExpr,
+    MypyFile,
+    NameExpr,
+    ReturnStmt,
+    Statement,
+    StrExpr,
+)
+from mypy.server.subexpr import get_subexpressions
+from mypy.types import CallableType, UnboundType
+
+from typednn.mypy._names import MODULE
+from typednn.mypy._rules.values import parse_device
+from typednn.mypy._transform import mentions_ours
+
+PROBE: Final = "builtins.str.__sizeof__"
+MOVES: Final = ("to", "cuda", "cpu")
+_PROBE_MARK: Final = "typednn probe"
+_REGISTERING: Final = ("register_buffer", "register_parameter", "register_module", "add_module")
+_SPECIAL_ANNOTATIONS: Final = ("Final", "TypeAlias", "ClassVar")
+_CONSTANTS: Final = (
+    nodes.IntExpr,
+    nodes.FloatExpr,
+    StrExpr,
+    nodes.BytesExpr,
+    nodes.EllipsisExpr,
+    nodes.TempNode,
+)
+
+Scope = MypyFile | nodes.ClassDef | FuncDef
+
+
+def blocks(statement: Statement) -> list[nodes.Block]:
+    """The blocks directly inside a statement that run in its scope."""
+    found: list[nodes.Block | None] = []
+    if isinstance(statement, nodes.IfStmt):
+        found = [*statement.body, statement.else_body]
+    elif isinstance(statement, nodes.ForStmt | nodes.WhileStmt):
+        found = [statement.body, statement.else_body]
+    elif isinstance(statement, nodes.TryStmt):
+        found = [statement.body, *statement.handlers, statement.else_body, statement.finally_body]
+    elif isinstance(statement, nodes.WithStmt):
+        found = [statement.body]
+    elif isinstance(statement, nodes.MatchStmt):
+        found = [*statement.bodies]
+    return [block for block in found if block is not None]
+
+
+def statement_lists(body: list[Statement], scope: Scope) -> Iterator[tuple[list[Statement], Scope]]:
+    """Every list of statements at any depth, with the function, class or file it runs in."""
+    yield body, scope
+    for statement in body:
+        for item in statement.items if isinstance(statement, nodes.OverloadedFuncDef) else [statement]:
+            inner = item.func if isinstance(item, nodes.Decorator) else item
+            if isinstance(inner, FuncDef):
+                yield from statement_lists(inner.body.body, inner)
+            elif isinstance(inner, nodes.ClassDef):
+                yield from statement_lists(inner.defs.body, inner)
+        if isinstance(statement, nodes.OverloadedFuncDef) and statement.impl is not None:
+            yield from statement_lists([statement.impl], scope)
+        for block in blocks(statement):
+            yield from statement_lists(block.body, scope)
+
+
+def is_probe(expr: Expression | None) -> bool:
+    callee = expr.callee if isinstance(expr, CallExpr) else None
+    return isinstance(callee, MemberExpr) and isinstance(callee.expr, StrExpr) and callee.expr.value == _PROBE_MARK
+
+
+def unprobed(expr: Expression) -> Expression:
+    return expr.args[0] if isinstance(expr, CallExpr) and is_probe(expr) else expr
+
+
+def _probed(expr: Expression) -> Expression:
+    if is_probe(expr):
+        return expr
+    mark = StrExpr(_PROBE_MARK)
+    callee = MemberExpr(mark, PROBE.rpartition(".")[2])
+    call = CallExpr(callee, [expr], [nodes.ARG_POS], [None])
+    for node in (mark, callee, call):
+        node.set_line(expr)
+    return call
+
+
+def called_name(expr: Expression | None) -> str:
+    """The last name in the callee, if this is a call."""
+    callee = expr.callee if isinstance(expr, CallExpr) else None
+    return callee.name if isinstance(callee, NameExpr | MemberExpr) else ""
+
+
+def targets(lvalue: Expression) -> Iterator[Expression]:
+    if isinstance(lvalue, nodes.TupleExpr | nodes.ListExpr):
+        for item in lvalue.items:
+            yield from targets(item)
+    else:
+        yield lvalue
+
+
+def imports_typednn(tree: MypyFile) -> bool:
+    modules = []
+    for statement in tree.imports:
+        if isinstance(statement, nodes.Import):
+            modules += [name for name, _ in statement.ids]
+        elif isinstance(statement, nodes.ImportFrom | nodes.ImportAll) and not statement.relative:
+            modules.append(statement.id)
+    return any(name.partition(".")[0] == "typednn" for name in modules)
+
+
+def _is_typed(node: nodes.SymbolNode | None) -> bool:
+    if isinstance(node, nodes.TypeInfo):
+        return node.has_base(MODULE)
+    if isinstance(node, nodes.TypeAlias):
+        return mentions_ours(node.target)
+    return isinstance(node, nodes.FuncBase | nodes.Decorator) and mentions_ours(node.type)
+
+
+@dataclass
+class Source:
+    """Facts about one file."""
+
+    tree: MypyFile
+    # The statements that the facts were drawn from. The daemon puts new ones in the same tree.
+    body: list[Statement]
+    assignments: dict[Expression, AssignmentStmt] = field(default_factory=dict)
+    # Calls that are whole statements, but for those that are there to see if they raise.
+    dropped: set[Expression] = field(default_factory=set)
+    # For each attribute name: the functions that assign it, and the values assigned.
+    assigners: defaultdict[str, set[Scope]] = field(default_factory=lambda: defaultdict(set))
+    assigned: defaultdict[str, list[Expression]] = field(default_factory=lambda: defaultdict(list))
+    withs: list[nodes.WithStmt] = field(default_factory=list)
+    global_names: set[str] = field(default_factory=set)
+
+    @cached_property
+    def uses_typednn(self) -> bool:
+        """Whether the file imports typednn, or a typed model, function or alias that is built on it."""
+        if self.tree.fullname.startswith(("typednn.", "torch.")):
+            return False
+        return imports_typednn(self.tree) or any(_is_typed(symbol.node) for symbol in self.tree.names.values())
+
+    @cached_property
+    def calls(self) -> list[CallExpr]:
+        return [expr for expr in get_subexpressions(self.tree) if isinstance(expr, CallExpr)]
+
+    @cached_property
+    def called_names(self) -> set[str]:
+        return set(map(called_name, self.calls))
+
+    @cached_property
+    def moved_attributes(self) -> set[str]:
+        """Names of attributes on which a statement calls `.to()`, `.cuda()` or `.cpu()`."""
+        callees = (call.callee for call in self.dropped if isinstance(call, CallExpr))
+        moves = (callee for callee in callees if isinstance(callee, MemberExpr) and callee.name in MOVES)
+        return {move.expr.name for move in moves if isinstance(move.expr, MemberExpr)}
+
+    def entered_at(self, line: int) -> list[Expression]:
+        """The context managers that are active at a line."""
+        around = (s for s in self.withs if s.body.line <= line <= (s.end_line or s.line))
+        return [expr for statement in around for expr in statement.expr]
+
+
+_sources: dict[str, Source] = {}
+
+
+def source_of(tree: MypyFile) -> Source:
+    source = _sources.get(tree.fullname)
+    if source is None or source.tree is not tree or source.body is not tree.defs:
+        source = _sources[tree.fullname] = _survey(tree)
+    return source
+
+
+def forget_sources() -> None:
+    _sources.clear()
+
+
+def _survey(tree: MypyFile) -> Source:
+    source = Source(tree, tree.defs)
+    trials: set[Statement] = set()
+    for body, scope in statement_lists(tree.defs, tree):
+        for statement in body:
+            if isinstance(statement, AssignmentStmt):
+                source.assignments[statement.rvalue] = statement
+                for target in (target for lvalue in statement.lvalues for target in targets(lvalue)):
+                    if isinstance(target, MemberExpr | NameExpr):
+                        source.assigned[target.name].append(unprobed(statement.rvalue))
+                    if isinstance(target, MemberExpr):
+                        # Unpacking is not probed, so it counts as an assignment elsewhere.
+                        source.assigners[target.name].add(scope if target in statement.lvalues else tree)
+            elif isinstance(statement, nodes.OperatorAssignmentStmt) and isinstance(statement.lvalue, MemberExpr):
+                source.assigners[f"{statement.lvalue.name}+="].add(scope)
+            elif isinstance(statement, nodes.ExpressionStmt) and statement not in trials:
+                source.dropped.add(statement.expr)
+            elif isinstance(statement, nodes.WithStmt):
+                source.withs.append(statement)
+                if any("raises" in called_name(expr).lower() for expr in statement.expr):
+                    trials.update(statement.body.body)
+            elif isinstance(statement, nodes.TryStmt) and len(statement.body.body) == 1 and statement.handlers:
+                trials.update(statement.body.body)
+            elif isinstance(statement, nodes.GlobalDecl | nodes.NonlocalDecl):
+                source.global_names.update(statement.names)
+    return source
+
+
+def plant_probes(tree: MypyFile, *, redefinition_allowed: bool) -> None:
+    """Wraps the values that the plugin must see. Doing it again changes nothing."""
+    uses_typednn = imports_typednn(tree)
+    bound: defaultdict[Scope, set[str | None]] = defaultdict(set)
+    for body, scope in statement_lists(tree.defs, tree):
+        if isinstance(scope, nodes.ClassDef):
+            continue
+        if isinstance(scope, FuncDef):
+            bound[scope].update(scope.arg_names)
+        for statement in body:
+            if isinstance(statement, ReturnStmt) and statement.expr is not None:
+                if _returns_value(scope) and not _is_constant(statement.expr):
+                    statement.expr = _probed(statement.expr)
+            elif isinstance(statement, AssignmentStmt) and len(statement.lvalues) == 1:
+                target = statement.lvalues[0]
+                name = target.name if isinstance(target, NameExpr) else None
+                rebinds = name is not None and name in bound[scope] and not redefinition_allowed
+                bound[scope].add(name)
+                device_name = uses_typednn and name is not None and names_device(statement.rvalue)
+                if _needs_probe(statement, rebinds) or (device_name and statement.unanalyzed_type is None):
+                    statement.rvalue = _probed(statement.rvalue)
+    _sources.pop(tree.fullname, None)
+
+
+def _returns_value(scope: Scope) -> bool:
+    signature = scope.unanalyzed_type if isinstance(scope, FuncDef) else None
+    result = signature.ret_type if isinstance(signature, CallableType) else None
+    return result is not None and not (isinstance(result, UnboundType) and result.name in ("None", "bool", "str"))
+
+
+def _is_constant(expr: Expression) -> bool:
+    named = isinstance(expr, NameExpr) and expr.name in ("None", "True", "False", "NotImplemented")
+    return named or isinstance(expr, (*_CONSTANTS, nodes.LambdaExpr))
+
+
+def names_device(expr: Expression) -> bool:
+    """Whether this is a string that names a device, or a choice among devices."""
+    if isinstance(expr, ConditionalExpr):
+        return all(names_device(e) or called_name(e) == "device" for e in (expr.if_expr, expr.else_expr))
+    return isinstance(expr, StrExpr) and parse_device(expr.value) is not None
+
+
+def _needs_probe(statement: AssignmentStmt, rebinds: bool) -> bool:
+    target, annotation = statement.lvalues[0], statement.unanalyzed_type
+    if not isinstance(target, NameExpr | MemberExpr) or target.name.startswith("__"):
+        return False
+    if isinstance(annotation, UnboundType) and annotation.name.endswith(_SPECIAL_ANNOTATIONS):
+        return False
+    if _is_constant(statement.rvalue):
+        return False
+    return isinstance(target, MemberExpr) or annotation is not None or rebinds
+
+
+def declare_registered(definition: nodes.ClassDef) -> bool:
+    """Rewrites `self.register_buffer("name", value)` and its kin as assignments, so that mypy infers the member.
+
+    Returns whether the class also adds members whose names are not literal.
+    """
+    adds_unnamed = False
+    for body, scope in statement_lists(definition.defs.body, definition):
+        this = scope.arg_names[0] if isinstance(scope, FuncDef) and scope.arg_names else None
+        for position, statement in enumerate(body):
+            call = statement.expr if isinstance(statement, nodes.ExpressionStmt) else None
+            if not isinstance(call, CallExpr) or not call.args:
+                continue
+            owner = call.callee.expr if isinstance(call.callee, MemberExpr) else call.args[0]
+            if not isinstance(owner, NameExpr) or owner.name != this:
+                continue
+            if called_name(call) == "setattr":
+                adds_unnamed = True
+            elif called_name(call) in _REGISTERING:
+                assignment = _as_assignment(call, owner)
+                adds_unnamed |= assignment is None
+                body[position] = assignment or statement
+    return adds_unnamed
+
+
+def _as_assignment(call: CallExpr, owner: NameExpr) -> Statement | None:
+    name = call.args[0]
+    if not isinstance(name, StrExpr) or len(call.args) < 2 or call.arg_names[1] == "persistent":
+        return None
+    target = MemberExpr(owner, name.value)
+    assignment = AssignmentStmt([target], _probed(call.args[1]))
+    for node in (target, assignment):
+        node.set_line(call)
+    return assignment

@@ -1,0 +1,324 @@
+"""Questions about whole types, and rewrites of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Final
+
+from mypy.nodes import TypeInfo
+from mypy.subtypes import is_subtype
+from mypy.type_visitor import TypeTranslator
+from mypy.typeops import make_simplified_union
+from mypy.types import (
+    CallableType,
+    Instance,
+    LiteralType,
+    Overloaded,
+    ProperType,
+    TupleType,
+    Type,
+    TypeAliasType,
+    TypedDictType,
+    TypeType,
+    TypeVarLikeType,
+    TypeVarTupleType,
+    TypeVarType,
+    UnionType,
+    UnpackType,
+    get_proper_type,
+)
+
+from typednn.mypy import _names as names
+from typednn.mypy import _read as read
+from typednn.mypy import _write as write
+from typednn.mypy._names import ANY, instance, is_a
+from typednn.mypy._rules.values import DeviceValue, shared_tensor
+
+SEQUENTIAL: Final = "typednn._layers.sequential.Sequential"
+# The combinators whose second type argument is a tuple of parts, and those with a part in each of some.
+LISTING: Final = ("Sequential", "AddInto", "SplitInto")
+HOLDING: Final = {"Residual": (1,), "GeneralizedResidual": (1, 2), "Repeated": (1,)}
+
+
+def nested(typ: Type, enter: Callable[[ProperType], bool] = lambda _: True) -> list[ProperType]:
+    """The type and all the types inside it, skipping the insides of those that `enter` turns down."""
+    found: list[ProperType] = []
+    pending, aliases = [typ], set()
+    while pending:
+        item = pending.pop()
+        if isinstance(item, TypeAliasType):
+            if item.is_recursive:
+                # Its target is walked once, and its arguments each time.
+                pending.extend(item.args)
+                if item.alias is not None and item.alias not in aliases:
+                    aliases.add(item.alias)
+                    pending.append(item.alias.target)
+                continue
+        proper = get_proper_type(item)
+        found.append(proper)
+        if enter(proper):
+            pending.extend(reversed(_inside(proper)))
+    return found
+
+
+def _inside(typ: ProperType) -> list[Type]:
+    if isinstance(typ, Instance):
+        return list(typ.args)
+    if isinstance(typ, TupleType | UnionType | Overloaded):
+        return list(typ.items)
+    if isinstance(typ, CallableType):
+        return [*typ.arg_types, typ.ret_type]
+    if isinstance(typ, TypedDictType):
+        return list(typ.items.values())
+    return [typ.type] if isinstance(typ, UnpackType) else [typ.item] if isinstance(typ, TypeType) else []
+
+
+def is_ours(typ: ProperType) -> bool:
+    """Whether this type itself carries a device, element type or size."""
+    if isinstance(typ, TypeVarType):
+        return read.is_device(typ)
+    return isinstance(typ, Instance) and (
+        typ.type.fullname.startswith("typednn.") or is_a(typ, names.MODULE) or is_a(typ, names.DEVICE)
+    )
+
+
+def mentions_ours(typ: Type | None) -> bool:
+    return typ is not None and any(map(is_ours, nested(typ)))
+
+
+def variables_in(typ: Type) -> list[TypeVarLikeType]:
+    return [item for item in nested(typ) if isinstance(item, TypeVarType | TypeVarTupleType)]
+
+
+class _Rewriter(TypeTranslator):
+    """Applies `change` from the outside in. Where it returns None, the type is kept and its insides are done."""
+
+    def __init__(self, change: Callable[[Instance | TypeVarType], Type | None]) -> None:
+        super().__init__()
+        self.change = change
+
+    def visit_instance(self, t: Instance) -> Type:
+        return self.change(t) or super().visit_instance(t)
+
+    def visit_type_var(self, t: TypeVarType) -> Type:
+        return self.change(t) or t
+
+    def visit_literal_type(self, t: LiteralType) -> Type:
+        return t
+
+    def visit_tuple_type(self, t: TupleType) -> Type:
+        fallback = get_proper_type(t.partial_fallback.accept(self))
+        items = [item.accept(self) for item in t.items]
+        return t.copy_modified(items=items, fallback=fallback if isinstance(fallback, Instance) else None)
+
+    def visit_type_alias_type(self, t: TypeAliasType) -> Type:
+        if t.alias is None or t.is_recursive:
+            return t.copy_modified(args=[argument.accept(self) for argument in t.args])
+        return get_proper_type(t).accept(self)
+
+
+def rewrite(typ: Type, change: Callable[[Instance | TypeVarType], Type | None]) -> Type:
+    return typ.accept(_Rewriter(change))
+
+
+def device_positions(info: TypeInfo) -> list[int]:
+    """Which type parameters of a class are devices."""
+    return [position for position, variable in enumerate(info.defn.type_vars) if read.is_device(variable)]
+
+
+def on_device(typ: Type, device: Type, *, lazily: bool = False) -> Type:
+    """The type with every device in it replaced. `lazily` leaves a type variable wrapped, to be done later."""
+
+    def change(item: Instance | TypeVarType) -> Type | None:
+        if read.is_device(item):
+            return device
+        if isinstance(item, TypeVarType):
+            return instance("typednn._on_device.OnDevice", item, device) if lazily and item is whole else None
+        if item.type.fullname == names.PINNED:
+            return item
+        if item.type.fullname in names.ON_DEVICE:
+            return on_device(item.args[0], device, lazily=True)
+        if item.type.fullname == names.TORCH_TENSOR and read.device_of(device):
+            return instance(names.TENSOR, device)
+        if item.type.has_type_var_tuple_type and is_a(item, names.MODULE):
+            positions = [p for p in device_positions(item.type) if p < (item.type.type_var_tuple_prefix or 0)]
+        else:
+            positions = device_positions(item.type)
+        parts = [device if p in positions else on_device(arg, device) for p, arg in enumerate(item.args)]
+        return item.copy_modified(args=parts)
+
+    whole = get_proper_type(typ)
+    if lazily and isinstance(whole, TupleType):
+        fallback = get_proper_type(on_device(whole.partial_fallback, device))
+        assert isinstance(fallback, Instance)
+        items = [on_device(item, device, lazily=True) for item in whole.items]
+        return whole.copy_modified(items=items, fallback=fallback)
+    if lazily and isinstance(whole, Instance) and not is_ours(whole) and not device_positions(whole.type):
+        container = whole.type.fullname.startswith(("builtins.", "typing.", "collections."))
+        if container and whole.args:
+            return whole.copy_modified(args=[on_device(arg, device, lazily=True) for arg in whole.args])
+    return rewrite(whole, change)
+
+
+def moving_parts(typ: Type) -> list[tuple[Instance, DeviceValue]]:
+    """The tensors and modules in a type that move with their owner, each with its device, where that is known."""
+
+    def enter(item: ProperType) -> bool:
+        opaque = isinstance(item, CallableType | Overloaded | TypeType) or is_a(item, names.PINNED)
+        return not opaque and not is_a(item, names.MODULE)
+
+    parts = []
+    for item in nested(typ, enter):
+        for base in (names.TENSOR, names.MODULE):
+            if is_a(item, base) and (device := read.device_of(read.as_base(item, base).args[0])):
+                parts.append((item, device))
+    return parts
+
+
+def as_layer(part: Type) -> Type:
+    """A combinator's part as it is stored: a tuple of layers becomes a `Sequential`."""
+    proper = get_proper_type(part)
+    if isinstance(proper, TupleType):
+        proper = write.tuple_type([as_layer(item) for item in proper.items])
+    elif isinstance(proper, UnionType):
+        return UnionType([as_layer(item) for item in proper.items])
+    elif not is_a(proper, "builtins.tuple"):
+        return part
+    device = next((device for _, device in moving_parts(proper)), None)
+    return instance(SEQUENTIAL, write.device_type(device), proper)
+
+
+def normalize(typ: Type) -> Type:
+    """Evaluates size arithmetic and `OnDevice`, reads `int` as an unknown size, and tuples of layers as layers."""
+    return rewrite(typ, _normalized)
+
+
+def _normalized(typ: Instance | TypeVarType) -> Type | None:
+    if isinstance(typ, TypeVarType) or len(typ.args) < len(typ.type.type_vars):
+        return None
+    fullname, name, args = typ.type.fullname, typ.type.name, typ.args
+    if fullname in names.ARITHMETIC:
+        return write.size_type(read.size_of(typ))
+    if fullname in names.ON_DEVICE:
+        device = args[1] if name == "OnDevice" else instance(f"typednn._devices.{name.removeprefix('On')}")
+        return on_device(normalize(args[0]), device, lazily=True)
+    if fullname in (names.TENSOR, names.PARAMETER):
+        shape = get_proper_type(args[2])
+        if isinstance(shape, TupleType):
+            shape = shape.copy_modified(items=[_size(item) for item in shape.items])
+        elif is_a(shape, "builtins.tuple"):
+            shape = instance("builtins.tuple")
+        return typ.copy_modified(args=[ANY if names.class_name(args[0]) == names.DEVICE else args[0], args[1], shape])
+    if fullname.startswith(names.LAYERS_PACKAGE):
+        parts = [_size(argument) for argument in args]
+        if name in LISTING and isinstance(listed := get_proper_type(parts[1]), TupleType):
+            parts[1] = listed.copy_modified(items=[as_layer(item) for item in listed.items])
+        for position in HOLDING.get(name, ()):
+            parts[position] = as_layer(parts[position])
+        return typ.copy_modified(args=parts)
+    return None
+
+
+def _size(typ: Type) -> Type:
+    proper = get_proper_type(typ)
+    plain = isinstance(proper, Instance) and proper.type.fullname == "builtins.int"
+    return ANY if plain else normalize(typ)
+
+
+def is_detail(typ: Type) -> bool:
+    """Whether a type argument of a module is a device, element type, size or setting rather than a part."""
+    proper = get_proper_type(typ)
+    if isinstance(proper, UnionType | TupleType):
+        return all(map(is_detail, proper.items))
+    if isinstance(proper, Instance):
+        vague = proper.type.fullname in ("builtins.int", "builtins.object")
+        return vague or proper.type.fullname in names.ARITHMETIC or read.is_device(proper) or read.is_dtype(proper)
+    return isinstance(proper, LiteralType | TypeVarType)
+
+
+def loosen(typ: Type, *, parts: bool = False) -> Type:
+    """The type with no device, element type or size left in it: what plain torch code would say.
+
+    With `parts`, combinators also forget what they are made of.
+    """
+
+    def change(item: Instance | TypeVarType) -> Type | None:
+        if read.is_device(item):
+            return ANY
+        if isinstance(item, TypeVarType):
+            return None
+        fullname = item.type.fullname
+        if fullname in names.PLAIN:
+            return instance(names.PLAIN[fullname])
+        if fullname in names.ARITHMETIC or fullname in names.ON_DEVICE:
+            return ANY
+        ours = is_a(item, names.MODULE) or bool(device_positions(item.type))
+        if item.type.has_type_var_tuple_type and ours:
+            return item.copy_modified(args=[_any_like(variable) for variable in item.type.defn.type_vars])
+        if ours:
+            loose = [ANY if parts or is_detail(arg) else loosen(arg) for arg in item.args]
+            return item.copy_modified(args=loose)
+        return None
+
+    items = read.union_items(typ)
+    if not any(map(read.is_device, items)):
+        return rewrite(typ, change)
+    others = [rewrite(item, change) for item in items if not read.is_device(item)]
+    return make_simplified_union([instance("builtins.str"), instance(names.TORCH_DEVICE), *others])
+
+
+def _any_like(variable: TypeVarLikeType) -> Type:
+    return UnpackType(instance("builtins.tuple")) if isinstance(variable, TypeVarTupleType) else ANY
+
+
+def shared(left: Type, right: Type) -> Type:
+    """The type that keeps only what both have in common, given that plain torch code would give both one type."""
+    items: list[ProperType] = []
+    for item in read.union_items(left) + read.union_items(right):
+        for position, earlier in enumerate(items):
+            if (both := _shared(earlier, item)) is not None:
+                items[position] = get_proper_type(both)
+                break
+        else:
+            items.append(item)
+    return make_simplified_union(items)
+
+
+def merged(typ: Type) -> Type:
+    """A union with its typed alternatives of one kind folded into one."""
+    return shared(typ, typ) if isinstance(get_proper_type(typ), UnionType) else typ
+
+
+def _shared(left: ProperType, right: ProperType) -> Type | None:
+    if left == right:
+        return left
+    if is_a(left, names.TENSOR) and is_a(right, names.TENSOR):
+        first, second = read.tensor_of(left), read.tensor_of(right)
+        assert first and second
+        both = is_a(left, names.PARAMETER) and is_a(right, names.PARAMETER)
+        return write.tensor_type(shared_tensor(first, second), names.PARAMETER if both else names.TENSOR)
+    if isinstance(left, TupleType) and isinstance(right, TupleType):
+        if left.partial_fallback.type != right.partial_fallback.type or len(left.items) != len(right.items):
+            return None
+        if any(isinstance(item, UnpackType) for item in left.items + right.items):
+            return None
+        return left.copy_modified(items=[shared(a, b) for a, b in zip(left.items, right.items, strict=True)])
+    if not isinstance(left, Instance) or not isinstance(right, Instance):
+        return None
+    for typed, other in ((left, right), (right, left)):
+        plain = names.PLAIN.get(typed.type.fullname)
+        if plain is not None and other.type.has_base(plain):
+            return instance(plain)
+    if left.type != right.type or len(left.args) != len(right.args):
+        return None
+    return left.copy_modified(args=[_shared_argument(a, b) for a, b in zip(left.args, right.args, strict=True)])
+
+
+def _shared_argument(left: Type, right: Type) -> Type:
+    if left == right:
+        return left
+    if is_detail(left) or is_detail(right):
+        return ANY
+    both = get_proper_type(shared(left, right))
+    kept = not isinstance(both, UnionType) or is_subtype(both, loosen(left))
+    return both if kept and is_subtype(right, loosen(left, parts=True)) else ANY

@@ -1,0 +1,305 @@
+"""Matching what a signature wants against what it is given, and solving its devices, sizes and element types."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from mypy.erasetype import erase_typevars
+from mypy.expandtype import expand_type
+from mypy.maptype import map_instance_to_supertype
+from mypy.subtypes import is_subtype
+from mypy.typeops import tuple_fallback
+from mypy.types import (
+    AnyType,
+    CallableType,
+    FunctionLike,
+    Instance,
+    NoneType,
+    ProperType,
+    TupleType,
+    Type,
+    TypeAliasType,
+    TypedDictType,
+    TypeType,
+    TypeVarId,
+    TypeVarLikeType,
+    TypeVarTupleType,
+    TypeVarType,
+    UnionType,
+    UnpackType,
+    get_proper_type,
+)
+
+from typednn.mypy import _names as names
+from typednn.mypy import _read as read
+from typednn.mypy import _write as write
+from typednn.mypy._names import ANY, instance, is_a
+from typednn.mypy._rules.checks import require_dtype, require_shape
+from typednn.mypy._rules.shapes import align, split_at_run, stretch_under_run
+from typednn.mypy._rules.sizes import Formula, Size, Symbol, Unknown, differ, symbols_in
+from typednn.mypy._rules.values import ANY_SHAPE, DeviceValue, Mismatch, TensorValue, fixed, show
+from typednn.mypy._transform import is_detail, loosen, merged, normalize
+
+
+@dataclass(frozen=True)
+class Given:
+    """A value's type, with the code that gave it. `title` is what to call it when that code will not do."""
+
+    type: Type
+    source: str
+    title: str = ""
+
+    @property
+    def label(self) -> str:
+        return self.title or f'"{self.source}"'
+
+
+@dataclass(frozen=True)
+class _Pair:
+    """One tensor, device, size or type variable that is wanted, and what stands in its place."""
+
+    want: ProperType
+    got: ProperType
+    given: Given
+    # The module or other generic class whose type argument this is.
+    owner: Instance | None = None
+
+
+class Unifier:
+    """Solves `variables` from the values given, and raises `Mismatch` where they disagree.
+
+    `who` is the function or module that wants them, and `module` the module whose method it is.
+    """
+
+    def __init__(self, who: str, variables: Sequence[TypeVarLikeType] = (), module: Given | None = None) -> None:
+        self.who = who
+        self.module = module
+        self.variables = {variable.id: variable for variable in variables}
+        self.solved: dict[TypeVarId, Type] = {}
+        self.solved_by: dict[TypeVarId, _Pair] = {}
+
+    def match(self, wanted: Sequence[tuple[Type, Given]]) -> None:
+        pairs = [pair for want, given in wanted for pair in self._pairs(want, given.type, given)]
+        # A module sets the device before its inputs do, so that the fix is to move the input.
+        for pair in sorted(pairs, key=lambda pair: pair.owner is None):
+            self._solve(pair)
+        for pair in pairs:
+            self._check(pair)
+
+    def substitute(self, typ: Type) -> Type:
+        """The type with each variable replaced by its solution, or by Any if nothing gave it one."""
+        if not self.variables:
+            return normalize(typ)
+        unknown = {
+            key: instance("builtins.tuple") if isinstance(variable, TypeVarTupleType) else ANY
+            for key, variable in self.variables.items()
+        }
+        return normalize(expand_type(typ, unknown | self.solved))
+
+    def _pairs(self, wanted: Type, found: Type, given: Given, owner: Instance | None = None) -> Iterator[_Pair]:
+        if isinstance(wanted, TypeAliasType) and wanted.is_recursive:
+            return
+        want, got = get_proper_type(wanted), get_proper_type(found)
+        if any(isinstance(item, AnyType) for item in read.union_items(got)):
+            return
+        if isinstance(want, UnionType):
+            yield from self._pairs_of_union(want, got, given, owner)
+        elif self._is_leaf(want, owner):
+            yield _Pair(want, got, given, owner)
+        elif isinstance(got, UnionType):
+            if not isinstance(one := get_proper_type(merged(got)), UnionType):
+                yield from self._pairs(want, one, given, owner)
+        elif isinstance(got, TypeVarType):
+            yield from self._pairs(want, got.upper_bound, given, owner)
+        elif isinstance(want, TupleType) and isinstance(got, TupleType):
+            items = want.items + got.items
+            if len(want.items) == len(got.items) and not any(isinstance(item, UnpackType) for item in items):
+                for position, (a, b) in enumerate(zip(want.items, got.items, strict=True)):
+                    yield from self._pairs(a, b, given if owner else _part(given, f"[{position}]"), owner)
+        elif isinstance(want, TypedDictType) and isinstance(got, TypedDictType):
+            for key, a, b in want.zip(got):
+                yield from self._pairs(a, b, _part(given, f"[{key!r}]"), owner)
+        elif isinstance(want, CallableType) and isinstance(got, CallableType) and not got.variables:
+            yield from self._pairs(want.ret_type, got.ret_type, _part(given, "(...)"), owner)
+        elif isinstance(want, TypeType) and isinstance(got, TypeType | FunctionLike):
+            made = got.item if isinstance(got, TypeType) else got.items[0].ret_type
+            yield from self._pairs(want.item, erase_typevars(made) if isinstance(got, FunctionLike) else made, given)
+        elif isinstance(want, Instance):
+            yield from self._pairs_of_instance(want, got, given, owner)
+
+    def _is_leaf(self, want: ProperType, owner: Instance | None) -> bool:
+        if isinstance(want, TypeVarType) and want.id in self.variables:
+            return True
+        name = names.class_name(want)
+        typed = name in names.PLAIN or name in names.ARITHMETIC or read.is_device(want)
+        return typed or (owner is not None and not isinstance(want, TupleType) and is_detail(want))
+
+    def _pairs_of_union(
+        self, want: UnionType, got: ProperType, given: Given, owner: Instance | None
+    ) -> Iterator[_Pair]:
+        options = read.union_items(merged(want))
+        for option in options:
+            loose = ANY if isinstance(option, TypeVarType) and not read.is_device(option) else loosen(option)
+            rivals = [other for other in options if other is not option and not isinstance(other, NoneType)]
+            # `D | str` takes a string as the device D, but of two devices or sizes neither is certain.
+            if any(is_detail(other) and is_detail(option) for other in rivals):
+                continue
+            items = [
+                item
+                for item in read.union_items(got)
+                if not isinstance(item, NoneType)
+                and is_subtype(item, loose)
+                and (read.is_device(option) or not any(is_subtype(item, loosen(other)) for other in rivals))
+            ]
+            # An optional device that is left out is the default one, whichever that is.
+            if items and not (read.is_device(option) and len(items) < len(read.union_items(got))):
+                yield from self._pairs(option, UnionType.make_union(items), given, owner)
+
+    def _pairs_of_instance(
+        self, want: Instance, got: ProperType, given: Given, owner: Instance | None
+    ) -> Iterator[_Pair]:
+        if (
+            isinstance(got, TupleType)
+            and len(want.args) == 1
+            and got.partial_fallback.type.has_base(want.type.fullname)
+        ):
+            items = [item for item in got.items if not isinstance(item, UnpackType)]
+            if items:
+                yield from self._pairs(want.args[0], UnionType.make_union(items), _part(given, "[i]"), owner)
+            return
+        if isinstance(got, TupleType):
+            got = tuple_fallback(got)
+        if not want.args or not is_a(got, want.type.fullname):
+            return
+        base = map_instance_to_supertype(got, want.type)
+        container = want.type.fullname.startswith(("builtins.", "typing.", "collections."))
+        inner = _part(given, "[i]") if container and not owner else given
+        inner_owner = owner if container else base if is_a(want, names.MODULE) else owner
+        for a, b in zip(want.args, base.args, strict=False):
+            if not isinstance(a, UnpackType) and not isinstance(b, UnpackType):
+                yield from self._pairs(
+                    a,
+                    b,
+                    inner,
+                    base if not container and self._is_leaf(get_proper_type(a), None) else inner_owner,
+                )
+
+    def _bind(self, variable: object, solution: Type, pair: _Pair) -> None:
+        if isinstance(variable, TypeVarLikeType) and variable.id in self.variables:
+            if variable.id not in self.solved and not isinstance(get_proper_type(solution), AnyType):
+                self.solved[variable.id] = solution
+                self.solved_by[variable.id] = pair
+
+    def _bind_size(self, want: Size, got: Size, pair: _Pair) -> None:
+        if isinstance(want, Formula):
+            (product, coefficient), *others = want.terms
+            if not others and coefficient == 1 and len(product) == 1 and isinstance(product[0], Symbol):
+                self._bind(product[0].origin, write.size_type(got), pair)
+
+    def _solve(self, pair: _Pair) -> None:
+        want, got = pair.want, pair.got
+        if read.is_device(want):
+            self._bind(want, write.device_type(read.device_of(got)), pair)
+            if isinstance(want, Instance) and len(want.args) == 1 and (device := read.device_of(got)):
+                self._bind(get_proper_type(want.args[0]), write.size_type(device.index), pair)
+        elif isinstance(want, TypeVarType):
+            vague = is_detail(got) and not read.is_dtype(got) and isinstance(read.setting_of(got), Unknown)
+            self._bind(want, ANY if vague and pair.owner else got, pair)
+        elif is_a(want, names.DIM):
+            self._bind_size(read.size_of(want), _held_size(got), pair)
+        elif is_a(want, names.TENSOR) and (tensor := read.tensor_of(got)) is not None:
+            device_type, dtype, shape = map(get_proper_type, want.args)
+            self._solve(_Pair(device_type, get_proper_type(write.device_type(tensor.device)), pair.given))
+            if isinstance(device_type, TypeVarType) and self.solved_by.get(device_type.id, pair).given is pair.given:
+                self.solved_by[device_type.id] = pair
+            self._bind(dtype, write.dtype_type(tensor.dtype), pair)
+            if tensor.shape != ANY_SHAPE:
+                self._bind(shape, write.shape_type(tensor.shape), pair)
+                self._solve_shape(shape, tensor, pair)
+
+    def _solve_shape(self, wanted: Type, tensor: TensorValue, pair: _Pair) -> None:
+        shape = read.shape_of(wanted)
+        if (aligned := align(shape, tensor.shape)) is not None:
+            for a, b in zip(fixed(aligned[0]), fixed(aligned[1]), strict=True):
+                self._bind_size(a, b, pair)
+        run, stretch = split_at_run(shape)[1], stretch_under_run(shape, tensor.shape)
+        if run is not None and stretch is not None and stretch != ANY_SHAPE:
+            self._bind(run.origin, write.shape_type(stretch), pair)
+
+    def _check(self, pair: _Pair) -> None:
+        want, got = get_proper_type(self.substitute(pair.want)), pair.got
+        if (wanted := read.tensor_of(want)) is not None:
+            if (tensor := read.tensor_of(got)) is not None:
+                self._check_tensor(wanted, tensor.named(pair.given.source, pair.given.title), pair)
+        elif read.is_device(want):
+            self._check_device(read.device_of(want), read.device_of(got), pair)
+        elif read.is_dtype(want):
+            x = TensorValue(dtype=read.dtype_of(got), title=pair.given.label)
+            require_dtype(self.who, x, read.dtype_of(want))
+        elif is_a(want, names.DIM) or (pair.owner and is_detail(want)):
+            wanted_size, size = read.size_of(want), read.size_of(got) if pair.owner else _held_size(got)
+            if differ(wanted_size, size):
+                verb = "has" if pair.owner else "is"
+                raise Mismatch(
+                    "shape",
+                    f"{self.who} wants size {wanted_size} but {pair.given.label} {verb} {size}; "
+                    + (self._why(pair) or "change one to match the other"),
+                )
+
+    def _check_tensor(self, want: TensorValue, got: TensorValue, pair: _Pair) -> None:
+        self._check_device(want.device, got.device, pair)
+        require_dtype(self.who, got, want.dtype)
+        require_shape(self.who, got, want.shape, fix=self._why(pair))
+
+    def _why(self, pair: _Pair) -> str:
+        """Names another argument that set a size wanted here."""
+        tensor = read.tensor_of(pair.want)
+        sizes = [s for s in tensor.shape if isinstance(s, Formula)] if tensor else [read.size_of(pair.want)]
+        for item in sorted({item for size in sizes for item in symbols_in(size)}, key=str):
+            setter = self.solved_by.get(item.origin.id) if isinstance(item.origin, TypeVarType) else None
+            if setter is not None and setter.given.label != pair.given.label:
+                other = read.tensor_of(setter.got)
+                shown = f", which has shape {show(other.shape)}" if other else ""
+                return f"make {item} agree with {setter.given.label}{shown}"
+        return ""
+
+    def _check_device(self, want: DeviceValue | None, got: DeviceValue | None, pair: _Pair) -> None:
+        if want is None or got is None or not want.differs_from(got):
+            return
+        declared = get_proper_type(pair.want.args[0]) if is_a(pair.want, names.TENSOR) else pair.want
+        setter = self.solved_by.get(declared.id) if isinstance(declared, TypeVarType) else None
+        has_home = pair.owner is not None or read.tensor_of(pair.got) is not None
+        is_on = f"{pair.given.label} is {'on ' if has_home else ''}{got}"
+        if setter is not None and not (setter.owner or read.tensor_of(setter.got)):
+            both, target = f"{setter.given.label} is {want} but {is_on}", setter.given.source
+        elif setter is not None:
+            both, target = f"{setter.given.label} is on {want} but {is_on}", f"{setter.given.source}.device"
+        elif self.module is not None and module_device(self.module.type) == want:
+            both, target = f"{self.who} is on {want} but {is_on}", f"{self.module.source}.device"
+        else:
+            both, target = f"{self.who} wants {want} but {is_on}", _spelling(want)
+        move = "to_device" if pair.owner else "to"
+        fix = f"pass {pair.given.source}.{move}({target})" if has_home else f"pass {target}"
+        raise Mismatch("device", f"{both}; {fix}")
+
+
+def _part(given: Given, suffix: str) -> Given:
+    return Given(given.type, given.source + suffix, given.title)
+
+
+def _held_size(typ: ProperType) -> Size:
+    """The size that an argument holds. A value whose type is the variable `W` is not the size `W`."""
+    value = read.value_of(typ)
+    return value if isinstance(value, Size) and not isinstance(value, bool) else Unknown("int")
+
+
+def _spelling(device: DeviceValue) -> str:
+    return f'"{device}"' if device.origin is None and device.key != "chosen" else "device"
+
+
+def module_device(typ: Type) -> DeviceValue | None:
+    proper = get_proper_type(typ)
+    if isinstance(proper, TypeVarType):
+        return module_device(proper.upper_bound)
+    return read.device_of(read.as_base(proper, names.MODULE).args[0]) if is_a(proper, names.MODULE) else None

@@ -1,0 +1,114 @@
+"""From the values that rules give back to mypy's types."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import reduce
+
+from mypy.types import Instance, LiteralType, NoneType, TupleType, Type, UnpackType
+
+from typednn.mypy import _names as names
+from typednn.mypy._names import ANY, instance
+from typednn.mypy._read import DEVICE_CLASSES, DTYPE_CLASSES
+from typednn.mypy._rules.sizes import Formula, Product, Quotient, Size, Symbol
+from typednn.mypy._rules.values import ANY_SHAPE, DeviceValue, DTypeValue, Many, Run, Shape, TensorValue
+
+_DEVICE_NAMES = {key: fullname for fullname, key in DEVICE_CLASSES.items()}
+_DTYPE_NAMES = {dtype: f"{names.DTYPES_MODULE}.{name}" for name, dtype in DTYPE_CLASSES.items()}
+
+
+def literal(value: int | str) -> LiteralType:
+    return LiteralType(value, instance(f"builtins.{type(value).__name__}"))
+
+
+def _operation(name: str, left: Type, right: Type) -> Type:
+    return instance(f"typednn._static.{name}", left, right)
+
+
+def _origin(origin: object) -> Type:
+    assert isinstance(origin, Type)
+    return origin
+
+
+def _factor(factor: Symbol | Quotient) -> Type:
+    if isinstance(factor, Symbol):
+        return _origin(factor.origin)
+    return _operation("Div", size_type(factor.numerator), size_type(factor.denominator))
+
+
+def _term(product: Product, coefficient: int) -> Type:
+    scale = [] if product and coefficient == 1 else [literal(coefficient)]
+    return reduce(lambda a, b: _operation("Mul", a, b), [*scale, *map(_factor, product)])
+
+
+def size_type(size: Size) -> Type:
+    if not isinstance(size, Formula):
+        return literal(size) if isinstance(size, int) else ANY
+    first, *others = sorted(size.terms, key=lambda term: term[1] < 0)
+    total = _term(*first)
+    for product, coefficient in others:
+        total = _operation("Sub" if coefficient < 0 else "Add", total, _term(product, abs(coefficient)))
+    return total
+
+
+def dim_type(size: Size) -> Type:
+    """The type of an `int` that holds this size."""
+    return instance(names.DIM, size_type(size)) if isinstance(size, int | Formula) else instance("builtins.int")
+
+
+def device_type(device: DeviceValue | None) -> Type:
+    if device is None:
+        return ANY
+    if device.origin is not None:
+        return _origin(device.origin)
+    return instance(_DEVICE_NAMES[device.key], *([size_type(device.index)] if device.key == "cuda" else []))
+
+
+def dtype_type(dtype: DTypeValue | None) -> Type:
+    if dtype is None:
+        return ANY
+    return _origin(dtype.origin) if dtype.origin is not None else instance(_DTYPE_NAMES[dtype])
+
+
+def tuple_type(items: Sequence[Type], fallback: Instance | None = None) -> TupleType:
+    return TupleType(list(items), fallback or instance("builtins.tuple"))
+
+
+def run_type(run: Run, item: Type = ANY) -> Type:
+    return UnpackType(_origin(run.origin) if run.origin is not None else instance("builtins.tuple", item))
+
+
+def shape_type(shape: Shape) -> Type:
+    if shape == ANY_SHAPE:
+        return instance("builtins.tuple")
+    return tuple_type([run_type(size) if isinstance(size, Run) else size_type(size) for size in shape])
+
+
+def tensor_type(tensor: TensorValue, fullname: str = names.TENSOR) -> Instance:
+    return instance(fullname, device_type(tensor.device), dtype_type(tensor.dtype), shape_type(tensor.shape))
+
+
+def setting_type(setting: object) -> Type:
+    """The type argument that records a layer's constructor argument."""
+    if setting is None:
+        return NoneType()
+    if isinstance(setting, int | str):
+        return literal(setting)
+    if isinstance(setting, tuple) and not any(isinstance(item, Run) for item in setting):
+        return tuple_type(list(map(setting_type, setting)))
+    return size_type(setting) if isinstance(setting, Formula) else ANY
+
+
+def result_type(result: object) -> Type:
+    """The type of what `Op.apply` gave."""
+    if isinstance(result, TensorValue):
+        return tensor_type(result)
+    if isinstance(result, Many):
+        return instance("builtins.tuple", result_type(result.item))
+    assert isinstance(result, Iterable)
+    return tuple_type(list(map(result_type, result)))
+
+
+def unknown_like(declared: Type) -> Type:
+    """A declared result, with a plain tensor as a typed one of which nothing is known."""
+    return tensor_type(TensorValue()) if names.class_name(declared) == names.TORCH_TENSOR else declared
