@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import torch
-from typing_extensions import TypeAliasType, TypeVar, TypeVarTuple
+from typing_extensions import TypeAliasType, TypeVar, TypeVarTuple, Unpack
 
 from typednn._devices import Device
 from typednn._dtypes import BF16, F16, F32, F64, I32, I64, U8, Boolean, Floating
@@ -29,8 +29,9 @@ E = TypeVar("E", covariant=True, default=Any)
 S = TypeVar("S", covariant=True, default=tuple[Any, ...])
 
 if TYPE_CHECKING:
-    On = TypeVar("On", bound=Device)
-    Sizes = TypeVarTuple("Sizes")
+    On = TypeVar("On", bound=Device, default=Any)
+    # The default lets a bare `Float` pass `--strict`. It is the plugin that makes `Float[D]` a scalar.
+    Sizes = TypeVarTuple("Sizes", default=Unpack[tuple[Any, ...]])
 
     if MYPY:
         from typednn._static import AnnotatedTensor, ArrayLike

@@ -13,11 +13,13 @@ from mypy.plugin import AnalyzeTypeContext
 from mypy.semanal import SemanticAnalyzer
 from mypy.semanal_shared import has_placeholder
 from mypy.typeanal import TypeAnalyser
-from mypy.types import Type, TypeAliasType, UnboundType
+from mypy.types import Type, TypeAliasType, UnboundType, get_proper_type
 
 from typednn.mypy import _names as names
+from typednn.mypy._names import is_a
 from typednn.mypy._source import imports_typednn, plant_probes
 from typednn.mypy._transform import nested, normalize
+from typednn.mypy._write import shape_type
 
 _EVALUATED: Final = ("typednn._tensor.", "typednn._sizes.", "typednn._on_device.", names.LAYERS_PACKAGE)
 
@@ -45,7 +47,9 @@ class Annotations:
         typ = ctx.api.visit_unbound_type_nonoptional(ctx.type, False)
         if not ctx.type.args or not names.library_loaded() or not _is_complete(typ) or self.in_library():
             return typ
-        result = normalize(typ)
+        result = get_proper_type(normalize(typ))
+        if isinstance(typ, TypeAliasType) and len(ctx.type.args) == 1 and is_a(result, names.TENSOR):
+            result = result.copy_modified(args=[*result.args[:2], shape_type(())])
         result.set_line(ctx.type)
         return result
 
