@@ -16,6 +16,7 @@ from typednn._hint_parts import DimParts, describe, flattened, values_of
 from typednn._hints import parts_of
 from typednn._layer_table import REQUIRED, TYPE_ARGUMENTS
 from typednn._layers.branching import AddInto, GeneralizedResidual, Residual, SplitInto
+from typednn._layers.containers import ModuleDict, ModuleList
 from typednn._layers.sequential import Repeated, Sequential
 from typednn._on_device import Deferred, substituted, without_alias
 from typednn._placement import placed
@@ -61,6 +62,8 @@ def _layer(hint: Any, device: Device) -> Any:
     # The type arguments that count are those of the class whose constructor runs.
     owner = next(base for base in kind.__mro__ if _is_library_layer(base) or "__init__" in vars(base))
     values = _type_arguments(hint, owner)
+    if owner in (torch.nn.ModuleList, torch.nn.ModuleDict) and issubclass(kind, ModuleList | ModuleDict):
+        raise _too_vague(hint, "how many layers it holds", "use Repeated[D, T, N] or a tuple[...] of layers")
     if owner in _COMBINATORS:
         return _combinator(hint, owner, list(values.values())[1:], device)
     if _is_library_layer(owner):

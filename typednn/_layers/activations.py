@@ -1,11 +1,15 @@
-"""Activations and dropout. They have no weights, and pass their input's device on."""
+"""Activations and dropout. All but `PReLU` have no weights, and pass their input's device on."""
 
-from typing import TYPE_CHECKING, Any, Generic
+from typing import TYPE_CHECKING, Any, Generic, overload
 
 import torch
 
-from typednn._layers.variables import Axis
+from typednn._layers.arguments import require_sizes, target_device
+from typednn._layers.printing import with_device
+from typednn._layers.variables import Axis, C, D, E, To, Untyped
 from typednn._module import Module
+from typednn._sizes import Dim
+from typednn._tensor import Parameter
 
 
 class ReLU(torch.nn.ReLU, Module[Any]):
@@ -38,6 +42,117 @@ class GELU(torch.nn.GELU, Module[Any]):
         def forward(self, input: torch.Tensor) -> torch.Tensor: ...
 
 
+class SiLU(torch.nn.SiLU, Module[Any]):
+    """`input * sigmoid(input)`, as `torch.nn.SiLU`.
+
+    Shapes: any shape to the same.
+
+    >>> SiLU()(torch.tensor([0.0, 1.0]))
+    tensor([0.0000, 0.7311])
+    """
+
+    if TYPE_CHECKING:
+
+        def __init__(self, inplace: bool = False) -> None: ...
+        def forward(self, input: torch.Tensor) -> torch.Tensor: ...
+
+
+class LeakyReLU(torch.nn.LeakyReLU, Module[Any]):
+    """Multiplies negative elements by `negative_slope`, as `torch.nn.LeakyReLU`.
+
+    Shapes: any shape to the same.
+
+    >>> LeakyReLU(0.5)(torch.tensor([-2.0, 2.0]))
+    tensor([-1.,  2.])
+    """
+
+    if TYPE_CHECKING:
+
+        def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None: ...
+        def forward(self, input: torch.Tensor) -> torch.Tensor: ...
+
+
+class PReLU(torch.nn.PReLU, Module[D], Generic[D, C, E]):
+    """Multiplies negative elements by a learnt slope, one in all or one per channel, as `torch.nn.PReLU`.
+
+    Shapes: any shape to the same; with several slopes, `(batch, C, ...)` to the same.
+
+    >>> PReLU(init=0.5)(torch.tensor([-2.0, 2.0])).tolist()
+    [-1.0, 2.0]
+    """
+
+    if TYPE_CHECKING:
+        num_parameters: Dim[C]
+        weight: Parameter[D, E, tuple[C]]
+
+        def forward(self, input: torch.Tensor) -> torch.Tensor: ...
+        @overload
+        def to_device(self, device: To) -> "PReLU[To, C, E]": ...
+        @overload
+        def to_device(self, device: Untyped) -> "PReLU[Any, C, E]": ...
+        def to_device(self, device: Any) -> Any: ...
+
+    def __init__(
+        self,
+        num_parameters: int = 1,
+        init: float = 0.25,
+        device: D | str | torch.device | None = None,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        require_sizes(self, num_parameters=num_parameters)
+        target = target_device(device)
+        super().__init__(num_parameters, init, target, dtype)
+        self.device = target
+
+    def extra_repr(self) -> str:
+        return with_device(super().extra_repr, self.device)
+
+
+class Sigmoid(torch.nn.Sigmoid, Module[Any]):
+    """`1 / (1 + exp(-input))`, as `torch.nn.Sigmoid`.
+
+    Shapes: any shape to the same.
+
+    >>> Sigmoid()(torch.zeros(1))
+    tensor([0.5000])
+    """
+
+    if TYPE_CHECKING:
+
+        def __init__(self) -> None: ...
+        def forward(self, input: torch.Tensor) -> torch.Tensor: ...
+
+
+class Tanh(torch.nn.Tanh, Module[Any]):
+    """The hyperbolic tangent of each element, as `torch.nn.Tanh`.
+
+    Shapes: any shape to the same.
+
+    >>> Tanh()(torch.tensor([0.0, 1.0]))
+    tensor([0.0000, 0.7616])
+    """
+
+    if TYPE_CHECKING:
+
+        def __init__(self) -> None: ...
+        def forward(self, input: torch.Tensor) -> torch.Tensor: ...
+
+
+class Softmax(torch.nn.Softmax, Module[Any], Generic[Axis]):
+    """Turns scores along the axis `dim` into probabilities, as `torch.nn.Softmax`.
+
+    Shapes: any shape to the same.
+
+    >>> Softmax(dim=-1)(torch.zeros(2))
+    tensor([0.5000, 0.5000])
+    """
+
+    if TYPE_CHECKING:
+
+        def __init__(self, dim: int | None = None) -> None: ...
+        def forward(self, input: torch.Tensor) -> torch.Tensor: ...
+
+
 class LogSoftmax(torch.nn.LogSoftmax, Module[Any], Generic[Axis]):
     """Turns scores along the axis `dim` into log-probabilities, as `torch.nn.LogSoftmax`.
 
@@ -65,4 +180,19 @@ class Dropout(torch.nn.Dropout, Module[Any]):
     if TYPE_CHECKING:
 
         def __init__(self, p: float = 0.5, inplace: bool = False) -> None: ...
+        def forward(self, input: torch.Tensor) -> torch.Tensor: ...
+
+
+class Identity(torch.nn.Identity, Module[Any]):
+    """Returns its input and ignores its constructor's arguments, as `torch.nn.Identity`.
+
+    Shapes: any shape to the same.
+
+    >>> Identity()(torch.ones(2))
+    tensor([1., 1.])
+    """
+
+    if TYPE_CHECKING:
+
+        def __init__(self, *args: Any, **kwargs: Any) -> None: ...
         def forward(self, input: torch.Tensor) -> torch.Tensor: ...

@@ -30,6 +30,14 @@ def require_pair(layer: object, minimum: int, name: str, size: object) -> tuple[
     return sides[0], sides[-1]
 
 
+def require_single(layer: object, minimum: int, name: str, size: object) -> tuple[int]:
+    """The length in an argument that gives it bare or as a tuple of one."""
+    sides: list[Any] = per_axis(size)
+    if len(sides) != 1 or not _is_size(sides[0], minimum):
+        raise refusal(layer, f"{name} must be an integer of at least {minimum}, got {size!r}")
+    return (sides[0],)
+
+
 def require_shape(layer: object, name: str, shape: object) -> None:
     """Refuses an argument that is neither a size nor one or more sizes."""
     sizes = per_axis(shape)

@@ -1,4 +1,4 @@
-"""Layer and batch normalisation."""
+"""Normalisation over a sample, a group of channels or the batch."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, overload
@@ -7,9 +7,9 @@ import torch
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from typednn._errors import ShapeError
-from typednn._layers.arguments import per_axis, require_shape, require_sizes, target_device
+from typednn._layers.arguments import per_axis, require_divides, require_shape, require_sizes, target_device
 from typednn._layers.printing import with_device
-from typednn._layers.variables import C, D, E, To, Untyped, W
+from typednn._layers.variables import C, D, E, Groups, To, Untyped, W
 from typednn._module import Module
 from typednn._sizes import Dim
 from typednn._tensor import Parameter, Tensor
@@ -50,6 +50,88 @@ class LayerNorm(torch.nn.LayerNorm, Module[D], Generic[D, W, E]):
         require_shape(self, "normalized_shape", normalized_shape)
         target = target_device(device)
         super().__init__(per_axis(normalized_shape), eps, elementwise_affine, bias, target, dtype)
+        self.device = target
+
+    def extra_repr(self) -> str:
+        return with_device(super().extra_repr, self.device)
+
+
+class RMSNorm(torch.nn.RMSNorm, Module[D], Generic[D, W, E]):
+    """Divides each sample by its root mean square over the last axes, then scales it, as `torch.nn.RMSNorm`.
+
+    Shapes: `(..., W)` to the same. `W` may be several sizes.
+
+    >>> RMSNorm(2)(torch.tensor([-30.0, 30.0])).round().tolist()
+    [-1.0, 1.0]
+    """
+
+    if TYPE_CHECKING:
+        weight: Parameter[D, E, tuple[Any, ...]] | Any
+
+        def forward(self, x: torch.Tensor) -> torch.Tensor: ...
+        @overload
+        def to_device(self, device: To) -> "RMSNorm[To, W, E]": ...
+        @overload
+        def to_device(self, device: Untyped) -> "RMSNorm[Any, W, E]": ...
+        def to_device(self, device: Any) -> Any: ...
+
+    def __init__(
+        self,
+        normalized_shape: int | Sequence[int],
+        eps: float | None = None,
+        elementwise_affine: bool = True,
+        device: D | str | torch.device | None = None,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        require_shape(self, "normalized_shape", normalized_shape)
+        target = target_device(device)
+        super().__init__(per_axis(normalized_shape), eps, elementwise_affine, target, dtype)
+        self.device = target
+
+    def extra_repr(self) -> str:
+        return with_device(super().extra_repr, self.device)
+
+
+class GroupNorm(torch.nn.GroupNorm, Module[D], Generic[D, Groups, C, E]):
+    """Normalises each sample over groups of its channels and all later axes, as `torch.nn.GroupNorm`.
+
+    Shapes: `(batch, C, ...)` to the same.
+
+    >>> GroupNorm(2, 6)(torch.zeros(4, 6, 8, 8)).shape
+    torch.Size([4, 6, 8, 8])
+    """
+
+    if TYPE_CHECKING:
+        num_groups: Dim[Groups]
+        num_channels: Dim[C]
+        weight: Parameter[D, E, tuple[C]] | Any
+        bias: Parameter[D, E, tuple[C]] | Any
+
+        def forward(self, input: torch.Tensor) -> torch.Tensor: ...
+        @overload
+        def to_device(self, device: To) -> "GroupNorm[To, Groups, C, E]": ...
+        @overload
+        def to_device(self, device: Untyped) -> "GroupNorm[Any, Groups, C, E]": ...
+        def to_device(self, device: Any) -> Any: ...
+
+    def __init__(
+        self,
+        num_groups: int,
+        num_channels: int,
+        eps: float = 1e-5,
+        affine: bool = True,
+        device: D | str | torch.device | None = None,
+        dtype: torch.dtype | None = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        require_sizes(self, 1, num_groups=num_groups)
+        require_sizes(self, num_channels=num_channels)
+        require_divides(self, "num_groups", num_groups, num_channels=num_channels)
+        target = target_device(device)
+        # Older versions of torch have no `bias` argument.
+        options = {} if bias else {"bias": False}
+        super().__init__(num_groups, num_channels, eps, affine, target, dtype, **options)
         self.device = target
 
     def extra_repr(self) -> str:

@@ -1,12 +1,41 @@
 """Pooling layers."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Generic
 
 import torch
+from torch.nn.modules.pooling import _MaxPoolNd
 
-from typednn._layers.arguments import refusal, require_pair
-from typednn._layers.variables import CeilMode, Dilation, Kernel, Padding, ReturnIndices, Stride
+from typednn._errors import ShapeError
+from typednn._layers.arguments import per_axis, refusal, require_pair, require_sizes
+from typednn._layers.variables import CeilMode, Dilation, Kernel, OutputSize, Padding, ReturnIndices, Stride
 from typednn._module import Module
+
+
+def _require_window(layer: object, kernel_size: object, stride: object, padding: object, dilation: object = 1) -> None:
+    window = require_pair(layer, 1, "kernel_size", kernel_size)
+    border = require_pair(layer, 0, "padding", padding)
+    require_pair(layer, 1, "dilation", dilation)
+    if stride is not None:
+        require_pair(layer, 1, "stride", stride)
+    if any(pad > side // 2 for pad, side in zip(border, window, strict=True)):
+        raise refusal(layer, f"padding={padding} is more than half of kernel_size={kernel_size}")
+
+
+def _in_reverse_order(input: torch.Tensor) -> torch.Tensor:
+    # Negation would wrap around for unsigned integers and the smallest signed one.
+    return -input if input.is_floating_point() else ~input
+
+
+def _images(input: torch.Tensor, layer: str) -> torch.Tensor:
+    if input.dim() not in (3, 4):
+        raise ShapeError(f"{layer} wants input of shape ([batch,] channels, height, width), got {tuple(input.shape)}")
+    return input
+
+
+# torch.fx cannot trace a branch on a shape or element type, so it records these calls whole.
+torch.fx.wrap("_in_reverse_order")
+torch.fx.wrap("_images")
 
 
 class MaxPool2D(torch.nn.MaxPool2d, Module[Any], Generic[Kernel, Stride, Padding, Dilation, ReturnIndices, CeilMode]):
@@ -33,11 +62,133 @@ class MaxPool2D(torch.nn.MaxPool2d, Module[Any], Generic[Kernel, Stride, Padding
         return_indices: bool = False,
         ceil_mode: bool = False,
     ) -> None:
-        window = require_pair(self, 1, "kernel_size", kernel_size)
-        border = require_pair(self, 0, "padding", padding)
-        require_pair(self, 1, "dilation", dilation)
-        if stride is not None:
-            require_pair(self, 1, "stride", stride)
-        if any(pad > side // 2 for pad, side in zip(border, window, strict=True)):
-            raise refusal(self, f"padding={padding} is more than half of kernel_size={kernel_size}")
+        _require_window(self, kernel_size, stride, padding, dilation)
         super().__init__(kernel_size, stride, padding, dilation, return_indices, ceil_mode)
+
+
+class MinPool2D(_MaxPoolNd, Module[Any], Generic[Kernel, Stride, Padding, Dilation, ReturnIndices, CeilMode]):
+    """The smallest value in each window of an image. Takes the arguments of `MaxPool2D`; padding never wins.
+
+    Shapes: those of `MaxPool2D`.
+
+    >>> MinPool2D(2)(torch.tensor([[[4.0, 2.0], [3.0, 5.0]]]))
+    tensor([[[2.]]])
+    """
+
+    def __init__(
+        self,
+        kernel_size: int | tuple[int, int],
+        stride: int | tuple[int, int] | None = None,
+        padding: int | tuple[int, int] = 0,
+        dilation: int | tuple[int, int] = 1,
+        return_indices: bool = False,
+        ceil_mode: bool = False,
+    ) -> None:
+        _require_window(self, kernel_size, stride, padding, dilation)
+        super().__init__(kernel_size, stride, padding, dilation, return_indices, ceil_mode)
+
+    def forward(self, input: torch.Tensor) -> Any:
+        window = (self.kernel_size, self.stride, self.padding, self.dilation)
+        pooled: Any = torch.nn.functional.max_pool2d(
+            _in_reverse_order(input), *window, ceil_mode=self.ceil_mode, return_indices=self.return_indices
+        )
+        return (_in_reverse_order(pooled[0]), pooled[1]) if self.return_indices else _in_reverse_order(pooled)
+
+
+class AvgPool2D(torch.nn.AvgPool2d, Module[Any], Generic[Kernel, Stride, Padding, CeilMode]):
+    """The mean of each window of an image, as `torch.nn.AvgPool2d`.
+
+    Shapes: those of `MaxPool2D`.
+
+    >>> AvgPool2D(2)(torch.tensor([[[4.0, 2.0], [1.0, 5.0]]]))
+    tensor([[[3.]]])
+    """
+
+    if TYPE_CHECKING:
+
+        def forward(self, input: torch.Tensor) -> torch.Tensor: ...
+
+    def __init__(
+        self,
+        kernel_size: int | tuple[int, int],
+        stride: int | tuple[int, int] | None = None,
+        padding: int | tuple[int, int] = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        divisor_override: int | None = None,
+    ) -> None:
+        _require_window(self, kernel_size, stride, padding)
+        if divisor_override == 0:
+            raise refusal(self, "divisor_override must not be 0")
+        super().__init__(kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
+
+
+class AdaptiveAvgPool2D(torch.nn.AdaptiveAvgPool2d, Module[Any], Generic[OutputSize]):
+    """Averages an image of any size down to `output_size`, as `torch.nn.AdaptiveAvgPool2d`.
+
+    Shapes: `(batch, channels, height, width)` to `(batch, channels, *output_size)`, with or without
+    the batch. A side given as None stays as it is.
+
+    >>> AdaptiveAvgPool2D((2, None))(torch.zeros(4, 8, 9, 7)).shape
+    torch.Size([4, 8, 2, 7])
+    """
+
+    if TYPE_CHECKING:
+
+        def forward(self, input: torch.Tensor) -> torch.Tensor: ...
+
+    def __init__(self, output_size: int | tuple[int | None, int | None] | Sequence[int] | None) -> None:
+        sides: Any = output_size
+        if isinstance(sides, Sequence) and len(sides) != 2:
+            raise refusal(self, f"output_size must be one size or a pair of them, got {output_size!r}")
+        for side in per_axis(sides):
+            require_sizes(self, output_size=0 if side is None else side)
+        super().__init__((None, None) if sides is None else sides)
+
+
+class GlobalAvgPool(Module[Any]):
+    """The mean of each channel of an image.
+
+    Shapes: `(batch, channels, height, width)` to `(batch, channels)`, with or without the batch.
+
+    >>> GlobalAvgPool()(torch.tensor([[[4.0, 2.0], [1.0, 5.0]]]))
+    tensor([3.])
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        return _images(input, "GlobalAvgPool").mean((-2, -1))
+
+
+class GlobalMaxPool(Module[Any]):
+    """The largest value of each channel of an image.
+
+    Shapes: `(batch, channels, height, width)` to `(batch, channels)`, with or without the batch.
+
+    >>> GlobalMaxPool()(torch.tensor([[[4.0, 2.0], [1.0, 5.0]]]))
+    tensor([5.])
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        return _images(input, "GlobalMaxPool").amax((-2, -1))
+
+
+class GlobalMinPool(Module[Any]):
+    """The smallest value of each channel of an image.
+
+    Shapes: `(batch, channels, height, width)` to `(batch, channels)`, with or without the batch.
+
+    >>> GlobalMinPool()(torch.tensor([[[4.0, 2.0], [1.0, 5.0]]]))
+    tensor([1.])
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        return _images(input, "GlobalMinPool").amin((-2, -1))

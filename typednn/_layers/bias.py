@@ -1,0 +1,90 @@
+"""Layers that add a learnt offset."""
+
+from typing import TYPE_CHECKING, Any, Generic, overload
+
+import torch
+
+from typednn._errors import ShapeError
+from typednn._layers.arguments import require_sizes, target_device
+from typednn._layers.variables import C, D, E, To, Untyped, W
+from typednn._module import Module
+from typednn._sizes import Dim
+from typednn._tensor import Parameter
+
+
+def _add_bias(input: torch.Tensor, bias: torch.Tensor, later_axes: int, layer: str) -> torch.Tensor:
+    # Broadcasting would let an axis of length 1 through, on either side.
+    if input.dim() <= later_axes or input.shape[-1 - later_axes] != bias.shape[0]:
+        wanted = f"(..., {bias.shape[0]}{', height, width' if later_axes else ''})"
+        raise ShapeError(f"{layer} wants input of shape {wanted}, got {tuple(input.shape)}")
+    return input + (bias[:, None, None] if later_axes else bias)
+
+
+# torch.fx cannot trace a branch on a shape, so it records this call whole.
+torch.fx.wrap("_add_bias")
+
+
+class _Bias(Module[D], Generic[D, W, E]):
+    if TYPE_CHECKING:
+        num_features: Dim[W]
+        bias: Parameter[D, E, tuple[W]]
+
+    def __init__(
+        self,
+        num_features: int,
+        device: D | str | torch.device | None = None,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        require_sizes(self, num_features=num_features)
+        target = target_device(device)
+        super().__init__(target)
+        self.num_features = num_features
+        self.bias = torch.nn.Parameter(torch.zeros(num_features, device=target, dtype=dtype))
+
+    def reset_parameters(self) -> None:
+        torch.nn.init.zeros_(self.bias)
+
+    def extra_repr(self) -> str:
+        return f"{self.num_features}, device={self.device}"
+
+
+class Bias1D(_Bias[D, W, E]):
+    """Adds a learnt vector, which starts at zero, along the last axis.
+
+    Shapes: `(..., W)` to the same.
+
+    >>> Bias1D(3)(torch.ones(2, 3)).shape
+    torch.Size([2, 3])
+    """
+
+    if TYPE_CHECKING:
+
+        @overload
+        def to_device(self, device: To) -> "Bias1D[To, W, E]": ...
+        @overload
+        def to_device(self, device: Untyped) -> "Bias1D[Any, W, E]": ...
+        def to_device(self, device: Any) -> Any: ...
+
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        return _add_bias(input, self.bias, 0, "Bias1D")
+
+
+class Bias2D(_Bias[D, C, E]):
+    """Adds a learnt number, which starts at zero, to each channel of an image.
+
+    Shapes: `(batch, C, height, width)` to the same, with or without the batch.
+
+    >>> Bias2D(3)(torch.ones(2, 3, 8, 8)).shape
+    torch.Size([2, 3, 8, 8])
+    """
+
+    if TYPE_CHECKING:
+
+        @overload
+        def to_device(self, device: To) -> "Bias2D[To, C, E]": ...
+        @overload
+        def to_device(self, device: Untyped) -> "Bias2D[Any, C, E]": ...
+        def to_device(self, device: Any) -> Any: ...
+
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        return _add_bias(input, self.bias, 2, "Bias2D")

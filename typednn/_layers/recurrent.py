@@ -1,0 +1,130 @@
+"""Recurrent layers."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Any, Generic, overload
+
+import torch
+from torch.fx import Proxy
+from torch.nn.utils.rnn import PackedSequence
+
+from typednn._layers.arguments import refusal, require_sizes, target_device
+from typednn._layers.printing import with_device
+from typednn._layers.variables import BatchFirst, Bidirectional, D, E, Hidden, In, Layers, ProjSize, To, Untyped
+from typednn._module import Module
+from typednn._sizes import Dim
+
+
+def _record_call(layer: torch.nn.Module, input: Any, state: object) -> Any:
+    """Has torch.fx record the layer whole, as it does the twin, whose branches on shapes it cannot trace."""
+    return input.tracer.create_proxy("call_module", input.tracer.path_of_module(layer), (input, state), {})
+
+
+class LSTM(torch.nn.LSTM, Module[D], Generic[D, In, Hidden, E, Layers, Bidirectional, BatchFirst, ProjSize]):
+    """Long short-term memory over a sequence, as `torch.nn.LSTM`. Gives `output, (h, c)`, and may be given `(h, c)`.
+
+    Shapes: `(length, batch, In)` to `(length, batch, directions * Hidden)`, the first two swapped with
+    `batch_first`. `h` and `c` are `(directions * num_layers, batch, Hidden)`. All may leave out the batch.
+    A `proj_size` replaces `Hidden` in the output and `h`.
+
+    >>> output, (h, c) = LSTM(3, 8, bidirectional=True)(torch.zeros(5, 4, 3))
+    >>> output.shape, h.shape
+    (torch.Size([5, 4, 16]), torch.Size([2, 4, 8]))
+    """
+
+    if TYPE_CHECKING:
+        input_size: Dim[In]
+        hidden_size: Dim[Hidden]
+        num_layers: Dim[Layers]
+
+        # The names of the weights, such as `weight_ih_l0`, depend on the arguments.
+        def __getattr__(self, name: str) -> Any: ...
+        @overload
+        def to_device(self, device: To) -> "LSTM[To, In, Hidden, E, Layers, Bidirectional, BatchFirst, ProjSize]": ...
+        @overload
+        def to_device(
+            self, device: Untyped
+        ) -> "LSTM[Any, In, Hidden, E, Layers, Bidirectional, BatchFirst, ProjSize]": ...
+        def to_device(self, device: Any) -> Any: ...
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        proj_size: int = 0,
+        device: D | str | torch.device | None = None,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        require_sizes(self, 1, input_size=input_size, hidden_size=hidden_size, num_layers=num_layers)
+        require_sizes(self, proj_size=proj_size)
+        if proj_size >= hidden_size:
+            raise refusal(self, f"proj_size={proj_size} must be less than hidden_size={hidden_size}")
+        target = target_device(device)
+        settings = (input_size, hidden_size, num_layers, bias, batch_first, dropout, bidirectional)
+        super().__init__(*settings, proj_size, device=target, dtype=dtype)
+        self.device = target
+
+    def forward(
+        self, input: torch.Tensor | PackedSequence, hx: tuple[torch.Tensor, torch.Tensor] | None = None
+    ) -> tuple[Any, tuple[torch.Tensor, torch.Tensor]]:
+        run: Any = partial(_record_call, self) if isinstance(input, Proxy) else super().forward
+        result: tuple[Any, tuple[torch.Tensor, torch.Tensor]] = run(input, hx)
+        return result
+
+    def extra_repr(self) -> str:
+        return with_device(super().extra_repr, self.device)
+
+
+class GRU(torch.nn.GRU, Module[D], Generic[D, In, Hidden, E, Layers, Bidirectional, BatchFirst]):
+    """A gated recurrent unit over a sequence, as `torch.nn.GRU`. Gives `output, h`, and may be given `h`.
+
+    Shapes: `(length, batch, In)` to `(length, batch, directions * Hidden)`, the first two swapped with
+    `batch_first`. `h` is `(directions * num_layers, batch, Hidden)`. All may leave out the batch.
+
+    >>> output, h = GRU(3, 8, 2, batch_first=True)(torch.zeros(4, 5, 3))
+    >>> output.shape, h.shape
+    (torch.Size([4, 5, 8]), torch.Size([2, 4, 8]))
+    """
+
+    if TYPE_CHECKING:
+        input_size: Dim[In]
+        hidden_size: Dim[Hidden]
+        num_layers: Dim[Layers]
+
+        # The names of the weights, such as `weight_ih_l0`, depend on the arguments.
+        def __getattr__(self, name: str) -> Any: ...
+        @overload
+        def to_device(self, device: To) -> "GRU[To, In, Hidden, E, Layers, Bidirectional, BatchFirst]": ...
+        @overload
+        def to_device(self, device: Untyped) -> "GRU[Any, In, Hidden, E, Layers, Bidirectional, BatchFirst]": ...
+        def to_device(self, device: Any) -> Any: ...
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        device: D | str | torch.device | None = None,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        require_sizes(self, 1, input_size=input_size, hidden_size=hidden_size, num_layers=num_layers)
+        target = target_device(device)
+        settings = (input_size, hidden_size, num_layers, bias, batch_first, dropout, bidirectional)
+        super().__init__(*settings, device=target, dtype=dtype)
+        self.device = target
+
+    def forward(self, input: torch.Tensor | PackedSequence, hx: torch.Tensor | None = None) -> tuple[Any, torch.Tensor]:
+        run: Any = partial(_record_call, self) if isinstance(input, Proxy) else super().forward
+        result: tuple[Any, torch.Tensor] = run(input, hx)
+        return result
+
+    def extra_repr(self) -> str:
+        return with_device(super().extra_repr, self.device)
