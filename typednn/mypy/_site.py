@@ -19,6 +19,7 @@ from mypy.types import NoneType, PartialType, TupleType, Type, UnionType, find_u
 from typednn.mypy import _read as read
 from typednn.mypy._doubts import doubts_at
 from typednn.mypy._expressions import source_text, value_of_expression
+from typednn.mypy._names import class_name
 from typednn.mypy._rules.op import ANY_KEYWORD
 from typednn.mypy._rules.values import ANY_RUN, Mismatch
 from typednn.mypy._source import Source, source_of
@@ -27,6 +28,7 @@ from typednn.mypy._unify import Given
 
 T = TypeVar("T")
 
+_PARTIAL: Final = "functools.partial"
 CODES: Final = {
     "device": ErrorCode("device-mismatch", "Check that tensors and layers are on the same device", "typednn"),
     "shape": ErrorCode("shape-mismatch", "Check that shapes and sizes agree", "typednn"),
@@ -126,6 +128,13 @@ class Call(Site):
         exprs = [callee, callee.expr] if isinstance(callee, MemberExpr) else [callee]
         return any(len(read.union_items(t)) > 1 for e in exprs if (t := self.checker.lookup_type_or_none(e)))
 
+    @property
+    def is_partial(self) -> bool:
+        """Whether mypy is checking this for `functools.partial`, and so shows only some of the arguments."""
+        callee = self.node.callee if isinstance(self.node, CallExpr) else None
+        typ = self.checker.lookup_type_or_none(callee) if callee else None
+        return _PARTIAL in (class_name(typ) if typ else "", getattr(callee, "fullname", ""))
+
     def argument(self, name: str) -> Argument | None:
         """What was passed for a parameter of the signature that mypy checked."""
         if name not in self.ctx.callee_arg_names:
@@ -140,6 +149,8 @@ class Call(Site):
         """The positional and keyword arguments, in the form that `Op.bind` takes."""
         positional: list[object] = []
         keywords: dict[str, object] = {}
+        if self.is_partial:
+            return [ANY_RUN], {ANY_KEYWORD: None}
         for argument in self.arguments:
             if argument.kind == nodes.ARG_STAR2:
                 keywords[ANY_KEYWORD] = None
@@ -155,6 +166,8 @@ class Call(Site):
 
     def positional(self) -> list[Given] | None:
         """The positional arguments, or None if their number is not known."""
+        if self.is_partial:
+            return None
         given = []
         for argument in self.arguments:
             starred = get_proper_type(argument.type)

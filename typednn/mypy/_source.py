@@ -27,7 +27,7 @@ from mypy.nodes import (
     StrExpr,
 )
 from mypy.server.subexpr import get_subexpressions
-from mypy.types import CallableType, UnboundType
+from mypy.types import CallableType, Type, UnboundType
 
 from typednn.mypy._names import MODULE
 from typednn.mypy._rules.values import parse_device
@@ -116,6 +116,15 @@ def targets(lvalue: Expression) -> Iterator[Expression]:
         yield lvalue
 
 
+def _paired(statement: AssignmentStmt) -> list[tuple[Expression, Expression]]:
+    """Each target with the expression assigned to it, where there is one: `a, b = x, y` has two."""
+    (target, *others), value = statement.lvalues, statement.rvalue
+    if isinstance(target, nodes.TupleExpr) and isinstance(value, nodes.TupleExpr) and not others:
+        plain = not any(isinstance(item, nodes.StarExpr) for item in target.items + value.items)
+        return list(zip(target.items, value.items, strict=False)) if plain else []
+    return [] if others else [(target, value)]
+
+
 def imports_typednn(tree: MypyFile) -> bool:
     modules = []
     for statement in tree.imports:
@@ -141,7 +150,7 @@ class Source:
     tree: MypyFile
     # The statements that the facts were drawn from. The daemon puts new ones in the same tree.
     body: list[Statement]
-    assignments: dict[Expression, AssignmentStmt] = field(default_factory=dict)
+    assignments: dict[Expression, tuple[AssignmentStmt, Expression]] = field(default_factory=dict)
     # Calls that are whole statements, but for those that are there to see if they raise.
     dropped: set[Expression] = field(default_factory=set)
     # For each attribute name: the functions that assign it, and the values assigned.
@@ -198,13 +207,14 @@ def _survey(tree: MypyFile) -> Source:
     for body, scope in statement_lists(tree.defs, tree):
         for statement in body:
             if isinstance(statement, AssignmentStmt):
-                source.assignments[statement.rvalue] = statement
+                paired = dict(_paired(statement))
+                source.assignments.update({value: (statement, target) for target, value in paired.items()})
                 for target in (target for lvalue in statement.lvalues for target in targets(lvalue)):
                     if isinstance(target, MemberExpr | NameExpr):
-                        source.assigned[target.name].append(unprobed(statement.rvalue))
+                        source.assigned[target.name].append(unprobed(paired.get(target, statement.rvalue)))
                     if isinstance(target, MemberExpr):
-                        # Unpacking is not probed, so it counts as an assignment elsewhere.
-                        source.assigners[target.name].add(scope if target in statement.lvalues else tree)
+                        # What is not probed cannot widen the attribute later, so it counts as done elsewhere.
+                        source.assigners[target.name].add(scope if target in paired else tree)
             elif isinstance(statement, nodes.OperatorAssignmentStmt) and isinstance(statement.lvalue, MemberExpr):
                 source.assigners[f"{statement.lvalue.name}+="].add(scope)
             elif isinstance(statement, nodes.ExpressionStmt) and statement not in trials:
@@ -233,14 +243,18 @@ def plant_probes(tree: MypyFile, *, redefinition_allowed: bool) -> None:
             if isinstance(statement, ReturnStmt) and statement.expr is not None:
                 if _returns_value(scope) and not _is_constant(statement.expr):
                     statement.expr = _probed(statement.expr)
-            elif isinstance(statement, AssignmentStmt) and len(statement.lvalues) == 1:
-                target = statement.lvalues[0]
-                name = target.name if isinstance(target, NameExpr) else None
-                rebinds = name is not None and name in bound[scope] and not redefinition_allowed
-                bound[scope].add(name)
-                device_name = uses_typednn and name is not None and names_device(statement.rvalue)
-                if _needs_probe(statement, rebinds) or (device_name and statement.unanalyzed_type is None):
-                    statement.rvalue = _probed(statement.rvalue)
+            elif isinstance(statement, AssignmentStmt):
+                for position, (target, value) in enumerate(_paired(statement)):
+                    name = target.name if isinstance(target, NameExpr) else None
+                    rebinds = name is not None and name in bound[scope] and not redefinition_allowed
+                    bound[scope].add(name)
+                    device = uses_typednn and name and statement.unanalyzed_type is None and names_device(value)
+                    if not device and not _needs_probe(target, statement.unanalyzed_type, value, rebinds):
+                        continue
+                    if value is statement.rvalue:
+                        statement.rvalue = _probed(value)
+                    elif isinstance(statement.rvalue, nodes.TupleExpr):
+                        statement.rvalue.items[position] = _probed(value)
     _sources.pop(tree.fullname, None)
 
 
@@ -262,13 +276,12 @@ def names_device(expr: Expression) -> bool:
     return isinstance(expr, StrExpr) and parse_device(expr.value) is not None
 
 
-def _needs_probe(statement: AssignmentStmt, rebinds: bool) -> bool:
-    target, annotation = statement.lvalues[0], statement.unanalyzed_type
+def _needs_probe(target: Expression, annotation: Type | None, value: Expression, rebinds: bool) -> bool:
     if not isinstance(target, NameExpr | MemberExpr) or target.name.startswith("__"):
         return False
     if isinstance(annotation, UnboundType) and annotation.name.endswith(_SPECIAL_ANNOTATIONS):
         return False
-    if _is_constant(statement.rvalue):
+    if _is_constant(value):
         return False
     return isinstance(target, MemberExpr) or annotation is not None or rebinds
 

@@ -32,12 +32,13 @@ from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._names import ANY, instance, is_a
-from typednn.mypy._rules.values import DeviceValue, shared_tensor
+from typednn.mypy._rules.values import DeviceValue, DTypeValue, shared_tensor
 
 SEQUENTIAL: Final = "typednn._layers.sequential.Sequential"
 # The combinators whose second type argument is a tuple of parts, and those with a part in each of some.
 LISTING: Final = ("Sequential", "AddInto", "SplitInto")
 HOLDING: Final = {"Residual": (1,), "GeneralizedResidual": (1, 2), "Repeated": (1,)}
+_CONVERTED: Final = "converted to"
 
 
 def nested(typ: Type, enter: Callable[[ProperType], bool] = lambda _: True) -> list[ProperType]:
@@ -158,6 +159,34 @@ def on_device(typ: Type, device: Type, *, lazily: bool = False) -> Type:
         if container and whole.args:
             return whole.copy_modified(args=[on_device(arg, device, lazily=True) for arg in whole.args])
     return rewrite(whole, change)
+
+
+def with_dtype(typ: Type, dtype: DTypeValue | None) -> Type:
+    """The type with every floating element type in it replaced.
+
+    A user's module has no parameter for that, so its type carries a hidden note for `converted_to` to find.
+    """
+    new = write.dtype_type(dtype)
+
+    def change(item: Instance | TypeVarType) -> Type | None:
+        if not isinstance(item, Instance):
+            return None
+        if item.type.fullname.startswith(names.LAYERS_PACKAGE) and "E" in item.type.type_vars:
+            position = item.type.type_vars.index("E")
+            return item.copy_modified(args=[*item.args[:position], new, *item.args[position + 1 :]])
+        if is_a(item, names.MODULE) and not item.type.fullname.startswith(names.LAYERS_PACKAGE):
+            noted = item.copy_modified(args=[with_dtype(argument, dtype) for argument in item.args])
+            return noted.copy_with_extra_attr(_CONVERTED, new)
+        known = read.dtype_of(item) if read.is_dtype(item) else None
+        return new if known is not None and known.kind == "float" else None
+
+    return rewrite(typ, change)
+
+
+def converted_to(module: Type) -> Type | None:
+    """The element type that a user's module was last converted to."""
+    proper = get_proper_type(module)
+    return proper.extra_attrs.attrs.get(_CONVERTED) if isinstance(proper, Instance) and proper.extra_attrs else None
 
 
 def moving_parts(typ: Type) -> list[tuple[Instance, DeviceValue]]:

@@ -200,9 +200,7 @@ class Unifier:
     def _solve(self, pair: _Pair) -> None:
         want, got = pair.want, pair.got
         if read.is_device(want):
-            self._bind(want, write.device_type(read.device_of(got)), pair)
-            if isinstance(want, Instance) and len(want.args) == 1 and (device := read.device_of(got)):
-                self._bind(get_proper_type(want.args[0]), write.size_type(device.index), pair)
+            self._solve_device(want, read.device_of(got), pair)
         elif isinstance(want, TypeVarType):
             vague = is_detail(got) and not read.is_dtype(got) and isinstance(read.setting_of(got), Unknown)
             self._bind(want, ANY if vague and pair.owner else got, pair)
@@ -210,13 +208,16 @@ class Unifier:
             self._bind_size(read.size_of(want), _held_size(got), pair)
         elif is_a(want, names.TENSOR) and (tensor := read.tensor_of(got)) is not None:
             device_type, dtype, shape = map(get_proper_type, want.args)
-            self._solve(_Pair(device_type, get_proper_type(write.device_type(tensor.device)), pair.given))
-            if isinstance(device_type, TypeVarType) and self.solved_by.get(device_type.id, pair).given is pair.given:
-                self.solved_by[device_type.id] = pair
+            self._solve_device(device_type, tensor.device, pair)
             self._bind(dtype, write.dtype_type(tensor.dtype), pair)
             if tensor.shape != ANY_SHAPE:
                 self._bind(shape, write.shape_type(tensor.shape), pair)
                 self._solve_shape(shape, tensor, pair)
+
+    def _solve_device(self, want: ProperType, device: DeviceValue | None, pair: _Pair) -> None:
+        self._bind(want, write.device_type(device), pair)
+        if isinstance(want, Instance) and len(want.args) == 1 and device is not None:
+            self._bind(get_proper_type(want.args[0]), write.size_type(device.index), pair)
 
     def _solve_shape(self, wanted: Type, tensor: TensorValue, pair: _Pair) -> None:
         shape = read.shape_of(wanted)
@@ -258,7 +259,7 @@ class Unifier:
         sizes = [s for s in tensor.shape if isinstance(s, Formula)] if tensor else [read.size_of(pair.want)]
         for item in sorted({item for size in sizes for item in symbols_in(size)}, key=str):
             setter = self.solved_by.get(item.origin.id) if isinstance(item.origin, TypeVarType) else None
-            if setter is not None and setter.given.label != pair.given.label:
+            if setter is not None and setter.given is not pair.given:
                 other = read.tensor_of(setter.got)
                 shown = f", which has shape {show(other.shape)}" if other else ""
                 return f"make {item} agree with {setter.given.label}{shown}"

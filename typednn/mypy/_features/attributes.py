@@ -15,7 +15,7 @@ from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._rules.values import ANY_SHAPE, Run, TensorValue
 from typednn.mypy._site import Site
-from typednn.mypy._transform import mentions_ours, normalize, rewrite
+from typednn.mypy._transform import converted_to, mentions_ours, normalize, rewrite, with_dtype
 
 
 def size_tuple(tensor: TensorValue) -> Type:
@@ -53,7 +53,8 @@ def _of_tensor(name: str, ctx: AttributeContext) -> Type:
 def _member(ctx: AttributeContext) -> Type:
     if not mentions_ours(ctx.default_attr_type):
         return ctx.default_attr_type
-    return normalize(_unpinned(ctx.default_attr_type))
+    member, dtype = normalize(_unpinned(ctx.default_attr_type)), converted_to(ctx.type)
+    return member if dtype is None else with_dtype(member, read.dtype_of(dtype))
 
 
 def _unpinned(typ: Type) -> Type:

@@ -9,7 +9,7 @@ from typing import Final
 
 from mypy.nodes import CallExpr, Expression, MemberExpr, TypeInfo
 from mypy.plugin import FunctionContext, MethodContext
-from mypy.types import CallableType, Instance, Overloaded, Type, TypeType, TypeVarType, get_proper_type
+from mypy.types import CallableType, Instance, Overloaded, Type, TypeType, get_proper_type
 
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
@@ -24,7 +24,7 @@ from typednn.mypy._rules.sizes import UNKNOWN, Unknown
 from typednn.mypy._rules.values import CPU, DeviceValue, DTypeValue, Run, TensorValue
 from typednn.mypy._site import DISCARDED_MOVE, Call
 from typednn.mypy._source import MOVES
-from typednn.mypy._transform import as_layer, device_positions, nested, normalize, on_device, rewrite
+from typednn.mypy._transform import as_layer, device_positions, nested, normalize, on_device, with_dtype
 from typednn.mypy._unify import Unifier, module_device
 
 _CASTS: Final = {name: dtype for dtype, name in values.CASTS.items() if dtype.kind == "float"}
@@ -77,21 +77,6 @@ def _change_of(call: Call, method: str) -> _Change:
     return change
 
 
-def _with_dtype(typ: Type, dtype: DTypeValue | None) -> Type:
-    def change(item: Instance | TypeVarType) -> Type | None:
-        if not isinstance(item, Instance):
-            return None
-        layer = item.type.fullname.startswith(names.LAYERS_PACKAGE)
-        parameters = item.type.type_vars
-        if layer and "E" in parameters:
-            position = parameters.index("E")
-            return item.copy_modified(args=[*item.args[:position], write.dtype_type(dtype), *item.args[position + 1 :]])
-        floating = read.is_dtype(item) and (known := read.dtype_of(item)) is not None and known.kind == "float"
-        return write.dtype_type(dtype) if floating else None
-
-    return rewrite(typ, change)
-
-
 def _moved(call: Call, typ: Type, device: DeviceValue | None) -> Type:
     for item in nested(typ, lambda item: not is_a(item, names.PINNED)):
         home = module_device(item) if is_a(item, names.MODULE) and not device_positions(item.type) else None
@@ -125,15 +110,11 @@ def _module_method(method: str, ctx: MethodContext) -> Type:
     module, change = call.receiver(method)[0], _change_of(call, method)
     receiver = call.receiver_expression(method)
     result = module.type
-    # A type variable says more than its bound, which is all that mypy passes.
-    if receiver is not None and isinstance(
-        own := get_proper_type(call.checker.lookup_type_or_none(receiver)), TypeVarType
-    ):
-        result = own
+
     if change.moves:
         result = _moved(call, result, change.device)
     if change.converts:
-        result = _with_dtype(result, change.dtype)
+        result = with_dtype(result, change.dtype)
     if method in ("to_device", "to_dtype"):
         _report_dropped(call, method, module.source, f"{module.source}.{method}(...)")
     elif receiver is not None and result != module.type:

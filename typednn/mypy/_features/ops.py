@@ -16,8 +16,19 @@ from typednn.mypy._features.devices import default_device, default_dtype
 from typednn.mypy._rules.factories import OPS
 from typednn.mypy._site import Call
 
+_WRAPPERS = {names.TORCH_PARAMETER: names.PARAMETER, "torch.nn.parameter.Buffer": names.TENSOR}
+
+
+def _wrapped(fullname: str, ctx: FunctionContext) -> Type:
+    call = Call(ctx)
+    data = call.argument("data")
+    tensor = read.tensor_of(data.type) if data else None
+    return write.tensor_type(tensor, fullname) if tensor and call.is_active else call.default
+
 
 def function_hook(fullname: str) -> Callable[[FunctionContext], Type] | None:
+    if fullname in _WRAPPERS:
+        return partial(_wrapped, _WRAPPERS[fullname])
     name = "torch." + fullname.removeprefix("torch._C._VariableFunctions.")
     return partial(_function, name) if name in OPS else None
 

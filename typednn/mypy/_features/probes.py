@@ -9,7 +9,7 @@ from __future__ import annotations
 from mypy.nodes import ARG_POS, AssignmentStmt, CallExpr, Expression, MemberExpr, NameExpr
 from mypy.plugin import MethodContext, MethodSigContext
 from mypy.subtypes import is_subtype
-from mypy.types import AnyType, CallableType, NoneType, PartialType, Type, UnionType, get_proper_type
+from mypy.types import AnyType, CallableType, NoneType, PartialType, Type, TypeVarType, UnionType, get_proper_type
 
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
@@ -29,8 +29,7 @@ def check_value(ctx: MethodSigContext) -> CallableType:
     site, expr = Site(ctx.api, probe), probe.args[0]
     expressions = site.checker.expr_checker
     expected = expressions.type_context[-1]
-    statement = site.source.assignments.get(probe)
-    target = statement.lvalues[0] if statement else None
+    statement, target = site.source.assignments.get(probe, (None, None))
     if isinstance(target, MemberExpr) and target.def_var is not None and target.def_var.type == expected:
         # mypy looks at a definition again, expecting the type that we gave it.
         expected = None if target.is_inferred_def and mentions_ours(expected) else expected
@@ -43,7 +42,10 @@ def check_value(ctx: MethodSigContext) -> CallableType:
         site.checker.msg.add_errors(errors.filtered_errors())
     # mypy goes on to check the argument of the probe, which must not happen twice.
     expressions.type_overrides[expr] = value
-    result = _assigned(site, statement, expr, expected, value) if statement else _fitted(site, expected, value)
+    if statement is not None and isinstance(target, NameExpr | MemberExpr):
+        result = _assigned(site, statement, target, expr, expected, value)
+    else:
+        result = _fitted(site, expected, value)
     return ctx.default_signature.copy_modified(
         arg_types=[names.ANY], arg_kinds=[ARG_POS], arg_names=[None], ret_type=result
     )
@@ -65,7 +67,8 @@ def _fits_loosely(site: Site, expr: Expression, expected: Type) -> bool:
 
 
 def _fitted(site: Site, expected: Type | None, value: Type) -> Type:
-    if expected is None or not mentions_ours(expected):
+    bound = expected.upper_bound if isinstance(expected, TypeVarType) else None
+    if expected is None or not (mentions_ours(expected) or mentions_ours(bound)):
         return value
     if isinstance(get_proper_type(value), AnyType):
         # What is unknown fits, and is not worth a `no-any-return`.
@@ -83,9 +86,14 @@ def _fitted(site: Site, expected: Type | None, value: Type) -> Type:
     return UnionType.make_union([o for o in options if any(is_subtype(v, loosen(o)) for v in read.union_items(value))])
 
 
-def _assigned(site: Site, statement: AssignmentStmt, expr: Expression, expected: Type | None, value: Type) -> Type:
-    target = statement.lvalues[0]
-    assert isinstance(target, NameExpr | MemberExpr)
+def _assigned(
+    site: Site,
+    statement: AssignmentStmt,
+    target: NameExpr | MemberExpr,
+    expr: Expression,
+    expected: Type | None,
+    value: Type,
+) -> Type:
     if isinstance(target, NameExpr) and statement.unanalyzed_type is None and names_device(expr):
         return _device_variable(site, target, expr, value)
     if isinstance(target, MemberExpr) and target.is_inferred_def and target.def_var is not None:
