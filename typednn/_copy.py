@@ -7,7 +7,7 @@ modules and objects are made empty and filled later from a queue, so neither dep
 import copy
 import copyreg
 from collections import OrderedDict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
@@ -161,8 +161,11 @@ class Copier:
                     if not (child_moves and self._delegates(child, place)):
                         waiting.append((child, child_moves))
         self.leaves(list(tensors.values()), Place(place.moves, (root, outermost)))
-        watch_copy(root, self.copies[id(root)], [tensor for tensor, _ in tensors.values()])
+        self.watch(root, [tensor for tensor, _ in tensors.values()])
         return self.copies[id(root)]
+
+    def watch(self, source: torch.nn.Module, tensors: Iterable[torch.Tensor]) -> None:
+        watch_copy(source, self.copies[id(source)], tensors)
 
     def leaves(self, tensors: list[tuple[torch.Tensor, bool]], place: Place) -> None:
         for source, result in self.tensors.leaves(tensors):

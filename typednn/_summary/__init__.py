@@ -1,0 +1,1 @@
+"""`summary`: a dry run of a model, shown as a table."""
