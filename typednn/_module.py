@@ -4,15 +4,25 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic, Self
 
 import torch
+from torch.autograd import profiler
+from torch.compiler import is_dynamo_compiling
+from torch.jit import _trace as jit_tracer
+from torch.nn.modules import module as torch_module
 from typing_extensions import TypeVar
 
+from typednn._call_plan import compiler_callback, never_compile_alone, plan_calls
 from typednn._copy import copy_module, made_by_copier
 from typednn._devices import Device, require_present
+from typednn._diagnosis.explain import explain_current_error, refuse_wrong_input
 from typednn._errors import DTypeError
+from typednn._fx import call_while_tracing
 from typednn._in_place import apply_to_members
 from typednn._placement import device_of, first_tensor, no_data_error, placed, remember_device
 
 MYPY = False
+
+_TorchModule = torch.nn.Module
+_TORCH_CALL = torch.nn.Module._wrapped_call_impl
 
 D = TypeVar("D", bound=Device, covariant=True, default=Any)
 
@@ -90,6 +100,56 @@ class Module(torch.nn.Module, Generic[D]):
 
     else:
 
+        def __init_subclass__(cls, **options):
+            super().__init_subclass__(**options)
+            cls._call_plan = plan_calls(cls, Module)
+
+        def __call__(self, /, *args, **kwargs):
+            # One function, since every further call would add a tenth to the time of a small layer.
+            if is_dynamo_compiling() or compiler_callback() is not None:
+                return super().__call__(*args, **kwargs)
+            # torch.fx and torch.export trace by replacing torch's `__call__`.
+            if _TorchModule.__call__ is not _TORCH_CALL:
+                return call_while_tracing(self, super().__call__, args, kwargs)
+            cls, state = type(self), self.__dict__
+            forward, screen, lean_forward, needs_wrapper = cls._call_plan
+            if cls.forward is not forward or "forward" in state:
+                screen = lean_forward = None
+            try:
+                if (
+                    "_forward_pre_hooks" not in state
+                    or state["_forward_pre_hooks"]
+                    or torch_module._global_forward_pre_hooks
+                ):
+                    # A pre-hook may put right the input or the weights, so there is nothing to screen.
+                    return super().__call__(*args, **kwargs)
+                if (
+                    needs_wrapper
+                    or state["_forward_hooks"]
+                    or state["_backward_hooks"]
+                    or state["_backward_pre_hooks"]
+                    or torch_module._global_forward_hooks
+                    or torch_module._global_backward_hooks
+                    or torch_module._global_backward_pre_hooks
+                    or "_compiled_call_impl" in state
+                    or profiler._is_profiler_enabled
+                    or jit_tracer._trace_module_map is not None
+                ):
+                    output = super().__call__(*args, **kwargs)
+                elif kwargs or len(args) != 1:
+                    output = self.forward(*args, **kwargs)
+                elif lean_forward is None:
+                    output = self.forward(args[0])
+                else:
+                    output = lean_forward(self, args[0])
+            except Exception:
+                explain_current_error()
+                raise
+            # After the call, so that wherever torch objects too, its error is the cause.
+            if screen is not None and screen(state, (*args, *kwargs.values()) if kwargs else args):
+                refuse_wrong_input(self, args, kwargs)
+            return output
+
         def xpu(self, device=None):
             return self.to(_numbered("xpu", device))
 
@@ -100,6 +160,11 @@ class Module(torch.nn.Module, Generic[D]):
             if device is not None:
                 require_present(device)
             return super().to_empty(device=device, recurse=recurse)
+
+
+if not TYPE_CHECKING:
+    Module._call_plan = plan_calls(Module, Module)
+    never_compile_alone(Module.__call__.__code__)
 
 
 def _numbered(kind: str, device: str | torch.device | int | None) -> str | torch.device:

@@ -5,7 +5,11 @@ from typing import TYPE_CHECKING, Any, Generic, overload
 import torch
 from torch.utils._pytree import tree_map_only
 
-from typednn._errors import ShapeError
+from typednn._diagnosis.inputs import describe
+from typednn._errors import DeviceError, DTypeError, ShapeError
+from typednn._layers.bias import Bias1D, Bias2D
+from typednn._layers.elementwise import Abs, Cos, Exp, Ln, Sin, Sqrt, Square
+from typednn._layers.pooling import GlobalAvgPool, GlobalMaxPool, GlobalMinPool, MinPool2D
 from typednn._layers.sequential import Numbered, Part, as_layer
 from typednn._layers.variables import D, F, Parts, R, To, Untyped
 from typednn._module import Module
@@ -23,6 +27,19 @@ _ONLY_READING = (
     torch.nn.MaxPool2d.forward,
     torch.nn.ReLU.forward,
     torch.nn.GELU.forward,
+    torch.nn.SiLU.forward,
+    torch.nn.LeakyReLU.forward,
+    torch.nn.PReLU.forward,
+    torch.nn.Sigmoid.forward,
+    torch.nn.Tanh.forward,
+    torch.nn.Softmax.forward,
+    torch.nn.LogSoftmax.forward,
+    torch.nn.ConvTranspose2d.forward,
+    torch.nn.AvgPool2d.forward,
+    torch.nn.AdaptiveAvgPool2d.forward,
+    torch.nn.Upsample.forward,
+    *(layer.forward for layer in (Bias1D, Bias2D, MinPool2D, GlobalAvgPool, GlobalMaxPool, GlobalMinPool)),
+    *(layer.forward for layer in (Sin, Cos, Ln, Exp, Square, Sqrt, Abs)),
 )
 
 
@@ -39,6 +56,29 @@ def _copy(input: Any) -> Any:
     if isinstance(input, torch.Tensor):
         return input.clone()
     return tree_map_only(torch.Tensor, torch.clone, input)
+
+
+def _add(first: Any, second: Any, layer: str, terms: str) -> Any:
+    """The sum of two terms that must be alike: `+` alone would broadcast one to fit the other."""
+    try:
+        total = first + second
+    except (RuntimeError, TypeError) as error:
+        _require_alike(first, second, f"{layer} wants {terms}", error)
+        raise
+    # torch.fx passes stand-ins, torch.jit.trace warns of any test of a size, and nested tensors have no one shape.
+    if isinstance(total, torch.Tensor) and not total.is_nested and not torch._C._get_tracing_state():
+        if getattr(first, "shape", None) != getattr(second, "shape", None):
+            _require_alike(first, second, f"{layer} wants {terms}", None)
+    return total
+
+
+def _require_alike(first: Any, second: Any, wants: str, cause: Exception | None) -> None:
+    if not (isinstance(first, torch.Tensor) and isinstance(second, torch.Tensor)):
+        raise DTypeError(f"{wants} to be tensors, got {describe(first)} and {describe(second)}") from cause
+    if first.device != second.device:
+        raise DeviceError(f"{wants} on one device, got {first.device} and {second.device}") from cause
+    if not (first.is_nested or second.is_nested) and first.shape != second.shape:
+        raise ShapeError(f"{wants} to have one shape, got {tuple(first.shape)} and {tuple(second.shape)}") from cause
 
 
 def _require_one_each(inputs: Any, count: int) -> None:
@@ -77,7 +117,7 @@ class Residual(Module[D], Generic[D, F]):
         self.add_module("f", as_layer(self, "f", f))
 
     def forward(self, input: Any) -> Any:
-        return _run_branch(self.f, input) + input
+        return _add(_run_branch(self.f, input), input, "Residual", "the output of f and the input")
 
 
 class GeneralizedResidual(Module[D], Generic[D, F, R]):
@@ -106,7 +146,8 @@ class GeneralizedResidual(Module[D], Generic[D, F, R]):
         self.add_module("r", as_layer(self, "r", r))
 
     def forward(self, input: Any) -> Any:
-        return _run_branch(self.f, input) + _run_branch(self.r, input)
+        main, skip = _run_branch(self.f, input), _run_branch(self.r, input)
+        return _add(main, skip, "GeneralizedResidual", "the outputs of f and r")
 
 
 class SplitInto(Numbered[D, Any], Generic[D, Parts]):
@@ -174,5 +215,7 @@ class AddInto(Numbered[D, Any], Generic[D, Parts]):
 
     def forward(self, input: Any) -> Any:
         _require_one_each(input, len(self))
-        first, *rest = (_run_branch(layer, input[index]) for index, layer in enumerate(self))
-        return sum(rest, first)
+        total, *rest = (_run_branch(layer, input[index]) for index, layer in enumerate(self))
+        for term in rest:
+            total = _add(total, term, "AddInto", "the outputs of its layers")
+        return total
