@@ -1,6 +1,7 @@
 """The public names. Whatever is not listed here, or in a public submodule, is private."""
 
 from typednn._build import build
+from typednn._checked import checked
 from typednn._devices import Chosen, Cpu, Cuda, Device, Meta, Mps, choose_device
 from typednn._dtypes import BF16, F16, F32, F64, I32, I64, U8, Boolean
 from typednn._errors import DeviceError, DTypeError, ShapeError, TypedNNError
@@ -146,6 +147,7 @@ __all__ = [
     "TypedNNError",
     "Upsample",
     "build",
+    "checked",
     "choose_device",
     "summary",
     "to_device",

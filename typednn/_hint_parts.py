@@ -80,9 +80,9 @@ class TensorParts:
         """The error that says why `value` does not fit, or None if it does."""
         if not isinstance(value, self.base):
             return TypeError(f"is a {type(value).__name__}, not a {self.base.__name__}")
-        if not any(_device_fits(option, value.device) for option in _options(self.device)):
+        if not device_fits(self.device, value.device):
             return DeviceError(f"is on {as_device(value.device)}, not on {describe(self.device)}")
-        if not any(_dtype_fits(option, value.dtype) for option in _options(self.element)):
+        if not dtype_fits(self.element, value.dtype):
             return DTypeError(f"holds {value.dtype}, not {describe(self.element)}")
         if self.shape == ANY_SHAPE or value.is_nested or torch.nn.parameter.is_lazy(value):
             return None
@@ -169,6 +169,14 @@ def describe(part: Any) -> str:
     return "..." if part is ... else str(getattr(part, "__name__", None) or repr(part))
 
 
+def device_fits(device: object, actual: torch.device) -> bool:
+    return any(_device_fits(option, actual) for option in _options(device))
+
+
+def dtype_fits(element: object, actual: torch.dtype) -> bool:
+    return any(_dtype_fits(option, actual) for option in _options(element))
+
+
 def _resolved(part: Any) -> Any:
     while type(part).__name__ == "TypeAliasType":
         part = part.__value__
@@ -196,11 +204,11 @@ def _dtype_fits(element: object, dtype: torch.dtype) -> bool:
 def _device_fits(device: Any, actual: torch.device) -> bool:
     if get_origin(device) is Cuda:
         return actual.type == "cuda" and _size_fits(get_args(device)[0], actual.index)
-    return _backend_of(get_origin(device) or device) in (None, actual.type)
+    return backend_of(get_origin(device) or device) in (None, actual.type)
 
 
 @functools.cache
-def _backend_of(device: Any) -> str | None:
+def backend_of(device: Any) -> str | None:
     if not isinstance(device, type) or not issubclass(device, Device) or device in (Device, Chosen):
         return None
     make: Callable[..., Device] = device
