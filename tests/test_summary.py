@@ -204,6 +204,7 @@ def test_html_escapes_names():
         (Conv2D(3, 4, 3), torch.zeros(2, 1, 8, 8), ShapeError),
         (Conv2D(3, 4, 3), torch.zeros(2, 3, 2, 2), ShapeError),
         (nn.BatchNorm2d(3), torch.zeros(2, 4, 8, 8), ShapeError),
+        (Residual(Linear(4, 1)), torch.zeros(2, 4), ShapeError),
         (nn.LayerNorm(3), torch.zeros(2, 4), ShapeError),
         (nn.LSTM(3, 2), torch.zeros(2, 1, 4), ShapeError),
         (Linear(4, 2), torch.zeros(2, 4).double(), DTypeError),

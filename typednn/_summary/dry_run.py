@@ -13,11 +13,11 @@ import torch
 from torch._subclasses import fake_tensor
 from torch.nn.parameter import is_lazy
 
-from typednn._devices import as_device
+from typednn._diagnosis.inputs import describe
 from typednn._errors import DeviceError, DTypeError, ShapeError, TypedNNError
 from typednn._placement import device_of
 from typednn._summary.recording import Call, Recording
-from typednn._summary.rules import KernelRules, NoFusedLayers, dtype_name, tensors_in
+from typednn._summary.rules import KernelRules, NoFusedLayers, tensors_in
 from typednn._summary.stand_in import StandIns
 from typednn._summary.table import Summary, as_text, in_bytes
 
@@ -72,7 +72,7 @@ def _dry_run(model: torch.nn.Module, inputs: Any, home: torch.device) -> Summary
     args, kwargs = stand_ins.of_inputs(inputs, home)
     recording = Recording(copy)
     try:
-        with _leaving_no_trace(), mode, KernelRules(), NoFusedLayers():
+        with _leaving_no_trace(), mode, KernelRules(), NoFusedLayers():  # type: ignore[no-untyped-call]
             copy(*args, **kwargs)
     except Exception as error:
         failed = recording.failed_call(error)
@@ -112,14 +112,13 @@ def _explain(error: Exception, call: Call | None) -> tuple[type[TypedNNError], s
     """The class and message to report the error with, or None if it is no mismatch."""
     if call is None:
         return None
-    layer = f"{call.path} ({type(call.module).__name__})" if call.path else type(call.module).__name__
     original = call.error or error
     if isinstance(original, _NEEDS_VALUES) or _NEEDS_VALUES_WORDS.search(str(original)):
         return TypedNNError, (
-            f"{layer} depends on the values in a tensor (as with .item(), `if tensor:` or indexing by a mask), "
+            f"{call.label} depends on the values in a tensor (as with .item(), `if tensor:` or indexing by a mask), "
             "and summary runs without values; summarise the layers before and after it separately"
         )
-    if isinstance(error, TypedNNError) and (error is not original or call.path in str(error).partition(" ")[0]):
+    if isinstance(error, TypedNNError) and (error is not original or str(error).startswith(call.label)):
         return type(error), str(error)
     if isinstance(error, TypedNNError):
         kind: type[TypedNNError] | None = type(error)
@@ -127,8 +126,8 @@ def _explain(error: Exception, call: Call | None) -> tuple[type[TypedNNError], s
         kind = next((kind for kind, words in _KINDS if re.search(words, str(error), re.I)), None)
     else:
         kind = None
-    given = " and ".join(f"{dtype_name(x.dtype)} {tuple(x.shape)} on {as_device(x.device)}" for x in call.inputs)
-    return None if kind is None else (kind, f"{layer} failed on {given or 'its input'}: {error}")
+    given = " and ".join(map(describe, call.inputs))
+    return None if kind is None else (kind, f"{call.label} failed on {given or 'its input'}: {error}")
 
 
 @contextmanager

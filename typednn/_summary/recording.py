@@ -1,6 +1,6 @@
 """Notes each call of a layer during a dry run."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from functools import partial
 from typing import Any
@@ -10,8 +10,10 @@ from torch.nn.parameter import is_lazy
 from torch.nn.utils.prune import BasePruningMethod
 
 from typednn._devices import as_device
+from typednn._diagnosis.inputs import dtype_name
+from typednn._errors import TypedNNError
 from typednn._placement import first_tensor
-from typednn._summary.rules import dtype_name, tensors_in
+from typednn._summary.rules import tensors_in
 from typednn._summary.table import Row
 
 _MOST_OUTPUTS_SHOWN = 6
@@ -30,6 +32,11 @@ class Call:
     output: str = ""
     outputs: tuple[torch.Tensor, ...] = ()
     error: Exception | None = None
+
+    @property
+    def label(self) -> str:
+        kind = type(self.module).__name__
+        return f"{self.path} ({kind})" if self.path else kind
 
 
 class Recording:
@@ -62,6 +69,11 @@ class Recording:
 
     def failed_call(self, error: BaseException | None) -> Call | None:
         """The innermost call that led to the error. One whose error a forward caught does not count."""
+        # A layer may refuse its input after its `forward` has returned.
+        if isinstance(error, TypedNNError):
+            for call in reversed(self.calls):
+                if str(error).startswith(f"{call.label} wants"):
+                    return call
         causes = set()
         while error is not None and id(error) not in causes:
             causes.add(id(error))
@@ -126,7 +138,7 @@ def _row(call: Call, counted: set[int], output: str) -> Row:
     counted.update(map(id, weights))
 
     held = first_tensor(call.module)
-    placed = weights or ([held] if held is not None else call.outputs or call.inputs)
+    placed: Sequence[torch.Tensor] = weights or ([held] if held is not None else call.outputs or call.inputs)
     devices = dict.fromkeys(str(as_device(tensor.device)) for tensor in placed)
     dtypes = dict.fromkeys(dtype_name(tensor.dtype) for tensor in call.outputs or placed)
     kind = type(call.module).__name__

@@ -9,7 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from typednn._devices import as_device
-from typednn._errors import DeviceError, DTypeError, ShapeError
+from typednn._diagnosis.inputs import dtype_name
 
 _PRODUCTS = frozenset({"mm", "addmm", "bmm", "baddbmm", "mv", "addmv", "dot", "convolution", "mkldnn_rnn_layer"})
 _NORMS = frozenset({"native_layer_norm", "native_batch_norm", "native_group_norm", "cudnn_batch_norm"})
@@ -24,11 +24,7 @@ def tensors_in(value: Any) -> Iterator[torch.Tensor]:
             yield from tensors_in([getattr(leaf, name, None) for name in leaf.__dataclass_fields__])
 
 
-def dtype_name(dtype: torch.dtype) -> str:
-    return str(dtype).removeprefix("torch.")
-
-
-class KernelRules(TorchDispatchMode):
+class KernelRules(TorchDispatchMode):  # type: ignore[no-untyped-call]
     """Sees each operation after autocast has had its say."""
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -46,18 +42,19 @@ class NoFusedLayers(TorchFunctionMode):
 
 
 def _check(name: str, args: Any) -> None:
+    """Raises as the real kernel would, so that the error is explained in the same way."""
     tensors = [argument for argument in args if isinstance(argument, torch.Tensor)]
     if len(devices := dict.fromkeys(str(as_device(tensor.device)) for tensor in tensors)) > 1:
-        raise DeviceError(f"{name} got tensors on {' and '.join(devices)}")
+        raise RuntimeError(f"{name} wants one device, got tensors on {' and '.join(devices)}")
     if name == "embedding":
         if args[1].dtype not in (torch.int64, torch.int32):
-            raise DTypeError(f"embedding wants int64 or int32 indices, got {dtype_name(args[1].dtype)}")
+            raise RuntimeError(f"embedding wants indices of dtype int64 or int32, got {dtype_name(args[1].dtype)}")
         return
     dtypes = dict.fromkeys(tensor.dtype for tensor in tensors)
     if len(dtypes) > 1 and not (name in _NORMS and tensors[0].dtype in _HALVES):
-        raise DTypeError(f"{name} got tensors of {' and '.join(map(dtype_name, dtypes))}")
+        raise RuntimeError(f"{name} wants one dtype, got {' and '.join(map(dtype_name, dtypes))}")
     if name == "convolution":
         input, weight, transposed, groups = args[0], args[1], args[6], args[8]
         channels = weight.shape[0] if transposed else weight.shape[1] * groups
         if input.shape[1] != channels:
-            raise ShapeError(f"convolution wants {channels} channels, got {input.shape[1]}")
+            raise RuntimeError(f"convolution wants {channels} channels, got {input.shape[1]}")

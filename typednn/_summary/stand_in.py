@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode, unset_fake_temporarily
-from torch.nn.parameter import UninitializedTensorMixin, is_lazy
+from torch.nn.parameter import is_lazy
 
 from typednn._copy import Copier
 from typednn._copy_tensors import TensorCopier
@@ -78,6 +78,5 @@ class _Fakes(TensorCopier):
 
 def _materialize(lazy: Any, *args: Any, **kwargs: Any) -> None:
     # A lazy parameter cannot take fake data. The real memory that it reserves is never written to.
-    materialize: Any = UninitializedTensorMixin.materialize
     with unset_fake_temporarily():
-        materialize(lazy, *args, **kwargs)
+        type(lazy).materialize(lazy, *args, **kwargs)
