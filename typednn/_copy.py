@@ -147,6 +147,8 @@ class Copier:
             module, moves = waiting.pop()
             if id(module) in self.copies:
                 continue
+            if self.device is not None or self.tensors.dtype is not None:
+                special.refuse_distributed(module)
             if isinstance(module, torch.jit.ScriptModule):
                 self.note(module, special.copy_scripted(module, partial(self.tensors.convert, moves=moves)))
                 continue

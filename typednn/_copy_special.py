@@ -8,7 +8,17 @@ from typing import Any
 import torch
 from torch.fx import GraphModule
 
+from typednn._errors import TypedNNError
 from typednn._rebind import Rebinder
+
+
+def refuse_distributed(module: torch.nn.Module) -> None:
+    """These are tied to other processes by state that a copy cannot take over."""
+    name = type(module).__name__
+    if isinstance(module, torch.nn.parallel.DistributedDataParallel):
+        raise TypedNNError(f"a {name} cannot be copied; copy its .module, and wrap the copy if you need to")
+    if hasattr(type(module), "_get_fsdp_state"):
+        raise TypedNNError(f"{name} is sharded and cannot be copied; call to_device or to_dtype before fully_shard")
 
 
 def empty_module(module: torch.nn.Module) -> torch.nn.Module:
