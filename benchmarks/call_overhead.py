@@ -10,8 +10,8 @@ from torch import nn
 
 import typednn as tn
 
-ROUNDS = 200
-CALLS = 100
+ROUNDS = 1000
+CALLS = 20
 
 
 class Skip(nn.Module):

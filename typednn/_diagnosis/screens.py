@@ -48,9 +48,11 @@ def _promotes(name: str) -> Screen:
 
     def screen(state: dict[str, Any], inputs: tuple[Any, ...]) -> bool:
         weight, dtype = state["_parameters"].get(name), inputs[0].dtype
-        if weight is not None and dtype is not weight.dtype and not (dtype in _MIXABLE and weight.dtype in _MIXABLE):
+        if weight is None:
+            return _touches_meta(state, inputs)
+        if dtype is not weight.dtype and not (dtype in _MIXABLE and weight.dtype in _MIXABLE):
             return True
-        return _touches_meta(state, inputs)
+        return weight.is_meta is True or inputs[0].is_meta is True
 
     return screen
 
