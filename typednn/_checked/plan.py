@@ -132,7 +132,7 @@ class Plan:
         if (readers := self.readers.get(type(instance))) is not None:
             return instances.read_all(readers, instance, "self")
         is_class = isinstance(instance, type)
-        kind = instance if is_class else type(instance)
+        kind: Any = instance if is_class else type(instance)
         if kind not in self.owners:
             self.owners[kind] = next((cls for cls in kind.__mro__ if self._is_owner(cls)), None)
         if (owner := self.owners[kind]) is None:
