@@ -31,6 +31,7 @@ from typednn import (
     ReLU,
     ShapeError,
     Tensor,
+    Transformer,
     checked,
 )
 from typednn.testing import Sim
@@ -168,6 +169,17 @@ def test_where_self_gets_its_sizes():
     assert Base()(SIM) is SIM
     with pytest.raises(DeviceError):
         Base(Cpu())(SIM)
+
+
+@pytest.mark.parametrize("wrong", [(4, 2, 6, 1), (8, 4, 6, 1), (8, 2, 5, 1), (8, 2, 6, 2)])
+def test_a_transformers_sizes_are_read_from_its_parts(wrong):
+    @checked
+    def use(model: Transformer[Cpu, L[8], L[2], L[6], L[1]]):
+        pass
+
+    use(Transformer(8, 2, 6, 1))
+    with pytest.raises(ShapeError):
+        use(Transformer(*wrong))
 
 
 def test_every_kind_of_method():

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import inspect
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from functools import cached_property, lru_cache, partial
 from numbers import Integral
 from typing import Any, TypeVar, get_args, get_origin
@@ -28,6 +28,15 @@ Reader = Callable[[Any], Any]
 Readers = list[tuple[Any, list[Reader]]]
 # A type parameter of one class. Subclasses may know it by another name.
 Slot = tuple[type, Any]
+
+# A transformer leaves its sizes to its parts: the name of the first such part, and its attribute.
+_HELD_BY_PARTS = {
+    "width": ("self_attn", "width"),
+    "heads": ("self_attn", "heads"),
+    "hidden": ("linear1", "out_features"),
+    "layers": ("encoder", "layers"),
+    "decoder_layers": ("decoder", "layers"),
+}
 
 _reading = threading.local()
 
@@ -192,7 +201,11 @@ def _weight_dtype(layer: torch.nn.Module) -> torch.dtype | None:
 
 def _layer_size(name: str, layer: Any) -> int | None:
     size = getattr(layer, name, None)
-    if isinstance(size, torch.nn.ModuleList):
+    if size is None and name in _HELD_BY_PARTS:
+        part, attribute = _HELD_BY_PARTS[name]
+        holder = next((inner for path, inner in layer.named_modules() if path.rpartition(".")[2] == part), None)
+        size = getattr(holder, attribute, None)
+    if isinstance(size, torch.nn.Module) and isinstance(size, Sized):
         return len(size)
     # A square kernel has one size, but a LayerNorm over two equal axes does not.
     if isinstance(size, tuple) and len(size if name == "normalized_shape" else set(size)) == 1:
