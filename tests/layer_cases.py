@@ -2,7 +2,8 @@
 
 from collections import OrderedDict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 from torch import nn
@@ -21,23 +22,35 @@ class Case:
     starts_as_twin: bool = True
     takes_device: bool = True
     takes_tuple: bool = False
+    # For a layer that takes integer ids: how many there are.
+    ids: int | None = None
+    positive: bool = False
+    # The constructor call as a user would write it.
+    source: str | None = None
 
     def inputs(self, device="cpu", dtype=None):
         generator = torch.Generator().manual_seed(1)
-        return [torch.randn(shape, generator=generator, dtype=dtype).to(device) for shape in self.shapes]
+        if self.ids:
+            return [torch.randint(self.ids, shape, generator=generator).to(device) for shape in self.shapes]
+        values = [torch.randn(shape, generator=generator, dtype=dtype) for shape in self.shapes]
+        return [(value.abs() + 0.1 if self.positive else value).to(device) for value in values]
 
     def run(self, layer, inputs):
         return layer(tuple(inputs)) if self.takes_tuple else layer(*inputs)
 
 
-def twinned(layer, twin, shape, *args, takes_device=True, subclasses_twin=True, **kwargs):
+def twinned(layer, twin, shape, *args, takes_device=True, subclasses_twin=True, ids=None, **kwargs):
     """A layer that is built and called exactly as its twin is."""
 
     def maker(cls):
         return lambda **placement: cls(*args, **kwargs, **(placement if takes_device else {}))
 
     name = "-".join([layer.__name__, *map(str, args), *kwargs, f"rank{len(shape)}"])
-    return Case(name, maker(layer), maker(twin), (shape,), subclasses_twin, takes_device=takes_device)
+    written = ", ".join([*map(repr, args), *(f"{key}={value!r}" for key, value in kwargs.items())])
+    source = f"tn.{layer.__name__}({written})"
+    return Case(
+        name, maker(layer), maker(twin), (shape,), subclasses_twin, takes_device=takes_device, ids=ids, source=source
+    )
 
 
 def weightless(*args, **kwargs):
@@ -55,6 +68,22 @@ class Wired(nn.Module):
 
     def forward(self, x):
         return self.function(x, *self.children())
+
+
+def computing(layer, function, shape, *args, positive=False, **kwargs):
+    """A layer without weights or a twin, and the function that it should be."""
+    case = weightless(layer, lambda *_, **__: Wired(function, []), shape, *args, subclasses_twin=False, **kwargs)
+    return replace(case, positive=positive)
+
+
+class Offset(nn.Module):
+    def __init__(self, size, layout, **placement):
+        super().__init__()
+        self.layout = layout
+        self.bias = nn.Parameter(torch.zeros(size, **placement))
+
+    def forward(self, x):
+        return x + self.bias.view(self.layout)
 
 
 class OutputOnlyAttention(nn.MultiheadAttention):
@@ -105,6 +134,52 @@ TWINNED = [
     weightless(tn.Flatten, nn.Flatten, IMAGES, 0, -2),
     weightless(tn.MaxPool2D, nn.MaxPool2d, IMAGES, 2),
     weightless(tn.MaxPool2D, nn.MaxPool2d, IMAGES[1:], (3, 2), 2, 1, 2, ceil_mode=True),
+    twinned(tn.Embedding, nn.Embedding, (2, 5), 7, 3, ids=7),
+    twinned(tn.Embedding, nn.Embedding, (), 7, 3, padding_idx=-1, ids=7),
+    twinned(tn.Bias1D, partial(Offset, layout=(-1,)), (2, 5), 5, subclasses_twin=False),
+    twinned(tn.Bias2D, partial(Offset, layout=(-1, 1, 1)), IMAGES, 4, subclasses_twin=False),
+    twinned(tn.Conv1D, nn.Conv1d, (2, 4, 9), 4, 6, (3,), 2, 1, 2, 2, False),
+    twinned(tn.Conv1D, nn.Conv1d, (4, 9), 4, 6, 3, padding="same", padding_mode="circular"),
+    twinned(tn.ConvTranspose2D, nn.ConvTranspose2d, IMAGES, 4, 6, 2, 2),
+    twinned(tn.ConvTranspose2D, nn.ConvTranspose2d, IMAGES[1:], 4, 6, (3, 2), (2, 3), (1, 0), (1, 2), 2, False, 2),
+    twinned(tn.RMSNorm, nn.RMSNorm, (2, 5), 5),
+    twinned(tn.RMSNorm, nn.RMSNorm, IMAGES, (9, 8), 0.1, False),
+    twinned(tn.GroupNorm, nn.GroupNorm, IMAGES, 2, 4),
+    twinned(tn.GroupNorm, nn.GroupNorm, (3, 4), 1, 4, 0.1, False),
+    twinned(tn.PReLU, nn.PReLU, (2, 5)),
+    twinned(tn.PReLU, nn.PReLU, IMAGES, 4, 0.1),
+    twinned(tn.LSTM, nn.LSTM, (5, 2, 3), 3, 4),
+    twinned(tn.LSTM, nn.LSTM, (2, 5, 3), 3, 6, 2, False, True, 0.0, True, 4),
+    twinned(tn.LSTM, nn.LSTM, (5, 3), 3, 4, batch_first=True),
+    twinned(tn.GRU, nn.GRU, (5, 2, 3), 3, 4, 2, bidirectional=True),
+    twinned(tn.GRU, nn.GRU, (5, 3), 3, 4, batch_first=True),
+    weightless(tn.SiLU, nn.SiLU, (2, 5)),
+    weightless(tn.LeakyReLU, nn.LeakyReLU, (2, 5), 0.2),
+    weightless(tn.Sigmoid, nn.Sigmoid, (2, 5)),
+    weightless(tn.Tanh, nn.Tanh, (2, 5)),
+    weightless(tn.Softmax, nn.Softmax, (2, 5), 0),
+    weightless(tn.Identity, nn.Identity, (2, 5), 54, unused=True),
+    weightless(tn.AvgPool2D, nn.AvgPool2d, IMAGES, 2),
+    weightless(tn.AvgPool2D, nn.AvgPool2d, IMAGES[1:], (3, 2), 2, 1, True, False),
+    weightless(tn.AdaptiveAvgPool2D, nn.AdaptiveAvgPool2d, IMAGES, 1),
+    weightless(tn.AdaptiveAvgPool2D, nn.AdaptiveAvgPool2d, IMAGES[1:], (None, 3)),
+    weightless(tn.Upsample, nn.Upsample, IMAGES, scale_factor=2),
+    weightless(tn.Upsample, nn.Upsample, IMAGES, scale_factor=(2.0, 3.0), mode="bilinear", align_corners=True),
+    weightless(tn.Upsample, nn.Upsample, IMAGES, (5, 11)),
+    weightless(tn.Upsample, nn.Upsample, (2, 4, 9), 12, mode="linear"),
+    computing(tn.Sin, torch.sin, (2, 5)),
+    computing(tn.Cos, torch.cos, (2, 5)),
+    computing(tn.Ln, torch.log, (2, 5), positive=True),
+    computing(tn.Exp, torch.exp, (2, 5)),
+    computing(tn.Square, lambda x: x * x, (2, 5)),
+    computing(tn.Sqrt, lambda x: x**0.5, (2, 5), positive=True),
+    computing(tn.Abs, abs, (2, 5)),
+    computing(tn.Reshape, lambda x: x.reshape(2, 36, 8), IMAGES, 2, -1, 8),
+    computing(tn.Reshape, lambda x: x.reshape(5, 2), (2, 5), (5, 2)),
+    computing(tn.MinPool2D, lambda x: x.unfold(2, 3, 2).unfold(3, 3, 2).amin((-2, -1)), IMAGES, 3, 2),
+    computing(tn.GlobalAvgPool, lambda x: x.flatten(2).mean(2), IMAGES),
+    computing(tn.GlobalMaxPool, lambda x: x.flatten(2).max(2).values, IMAGES),
+    computing(tn.GlobalMinPool, lambda x: x.flatten(1).min(1).values, IMAGES[1:]),
 ]
 
 COMBINATORS = [

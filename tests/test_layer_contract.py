@@ -15,7 +15,7 @@ import typednn
 from typednn import Cpu, Cuda, DeviceError, Meta, Module
 from typednn._layer_table import REQUIRED, TYPE_ARGUMENTS
 
-pytestmark = pytest.mark.filterwarnings("ignore:enable_nested_tensor")
+pytestmark = pytest.mark.filterwarnings("ignore:enable_nested_tensor", "ignore:LSTM with projections")
 
 LAYERS = [
     value
@@ -26,10 +26,15 @@ LAYERS = [
 ARGUMENTS_BEHIND = {
     "D": {"device"},
     "E": {"dtype"},
-    "In": {"in_features", "in_channels"},
+    "In": {"in_features", "in_channels", "input_size"},
     "Out": {"out_features", "out_channels"},
-    "W": {"normalized_shape"},
-    "C": {"num_features"},
+    "W": {"normalized_shape", "num_features"},
+    "C": {"num_features", "num_channels", "num_parameters"},
+    "Vocab": {"num_embeddings"},
+    "Width": {"embedding_dim"},
+    "Hidden": {"hidden_size"},
+    "Layers": {"num_layers"},
+    "Groups": {"num_groups"},
     "Kernel": {"kernel_size"},
     "Axis": {"dim"},
     "Start": {"start_dim"},
@@ -52,13 +57,13 @@ def scrambled(layer):
 
 def observe(case, layer, device):
     """The outputs, the gradients and the state after one step."""
-    inputs = [tensor.requires_grad_() for tensor in case.inputs(device)]
+    inputs = [tensor.requires_grad_(tensor.is_floating_point()) for tensor in case.inputs(device)]
     torch.manual_seed(3)
     outputs = tree_leaves(case.run(layer, inputs))
     sum(output.sin().sum() for output in outputs).backward()
     return {
         "outputs": outputs,
-        "input gradients": [tensor.grad for tensor in inputs],
+        "input gradients": [tensor.grad for tensor in inputs if tensor.requires_grad],
         "gradients": {name: parameter.grad for name, parameter in layer.named_parameters()},
         "state": dict(layer.state_dict()),
     }
@@ -69,7 +74,8 @@ def on_cpu(value):
 
 
 def test_every_layer_has_a_case():
-    assert {type(case.make()) for case in CASES} == set(LAYERS)
+    # The collections cannot be called; test_layer_collections.py covers them.
+    assert {type(case.make()) for case in CASES} == set(LAYERS) - {typednn.ModuleList, typednn.ModuleDict}
 
 
 @cases()
@@ -149,6 +155,9 @@ def test_refuses_an_absent_device(case):
 @cases()
 def test_can_be_traced(case):
     layer = scrambled(case.make()).eval()
+    if isinstance(layer, torch.nn.RNNBase | torch.nn.ConvTranspose2d):
+        # Like their twins, these can be traced only as part of a model.
+        layer = typednn.Sequential(layer)
     traced = torch.fx.symbolic_trace(layer)
     assert_close(case.run(traced, case.inputs()), case.run(layer, case.inputs()))
 
@@ -162,7 +171,12 @@ def test_the_layer_table_agrees_with_the_class(name):
             argument.replace("_", "") == variable.__name__.lower()
         )
         assert signature[argument].default == (inspect.Parameter.empty if default is REQUIRED else default)
-    required = {name for name, parameter in signature.items() if parameter.default is parameter.empty}
+    required = {
+        name
+        for name, parameter in signature.items()
+        if parameter.default is parameter.empty
+        and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+    }
     assert required <= set(entry)
 
 

@@ -88,11 +88,11 @@ class MinPool2D(_MaxPoolNd, Module[Any], Generic[Kernel, Stride, Padding, Dilati
         super().__init__(kernel_size, stride, padding, dilation, return_indices, ceil_mode)
 
     def forward(self, input: torch.Tensor) -> Any:
-        window = (self.kernel_size, self.stride, self.padding, self.dilation)
-        pooled: Any = torch.nn.functional.max_pool2d(
-            _in_reverse_order(input), *window, ceil_mode=self.ceil_mode, return_indices=self.return_indices
-        )
-        return (_in_reverse_order(pooled[0]), pooled[1]) if self.return_indices else _in_reverse_order(pooled)
+        window = (self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode)
+        if not self.return_indices:
+            return _in_reverse_order(torch.nn.functional.max_pool2d(_in_reverse_order(input), *window))
+        values, indices = torch.nn.functional.max_pool2d_with_indices(_in_reverse_order(input), *window)
+        return _in_reverse_order(values), indices
 
 
 class AvgPool2D(torch.nn.AvgPool2d, Module[Any], Generic[Kernel, Stride, Padding, CeilMode]):

@@ -346,7 +346,7 @@ def _shared(left: ProperType, right: ProperType) -> Type | None:
 def _shared_argument(left: Type, right: Type) -> Type:
     if left == right:
         return left
-    if is_detail(left) or is_detail(right):
+    if is_detail(left) or is_detail(right) or ANY in (get_proper_type(left), get_proper_type(right)):
         return ANY
     both = get_proper_type(shared(left, right))
     kept = not isinstance(both, UnionType) or is_subtype(both, loosen(left))

@@ -13,6 +13,7 @@ from mypy.types import Instance, Type, TypeVarType
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
+from typednn.mypy._features import layers
 from typednn.mypy._rules.values import ANY_SHAPE, Run, TensorValue
 from typednn.mypy._site import Site
 from typednn.mypy._transform import converted_to, mentions_ours, normalize, rewrite, with_dtype
@@ -37,6 +38,8 @@ _OF_TENSOR: Final[dict[str, Callable[[TensorValue], Type | None]]] = {
 def hook(info: TypeInfo, name: str) -> Callable[[AttributeContext], Type] | None:
     if info.fullname in (names.TORCH_TENSOR, "torch._C.TensorBase"):
         return partial(_of_tensor, name) if name in _OF_TENSOR else None
+    if name in ("weight", "bias") and info.fullname.startswith(names.LAYERS_PACKAGE):
+        return partial(_weights, name)
     symbol = info.names.get(name)
     return _member if symbol is not None and (info.has_base(names.MODULE) or mentions_ours(symbol.type)) else None
 
@@ -48,6 +51,10 @@ def _of_tensor(name: str, ctx: AttributeContext) -> Type:
     whole = Site(ctx.api, ctx.context).checker.lookup_type_or_none(ctx.context.expr)
     tensor = read.tensor_of(whole or ctx.type) or read.tensor_of(ctx.type)
     return (_OF_TENSOR[name](tensor) if tensor else None) or ctx.default_attr_type
+
+
+def _weights(name: str, ctx: AttributeContext) -> Type:
+    return _member(ctx) if ctx.is_lvalue else layers.attribute(ctx.type, name, _member(ctx))
 
 
 def _member(ctx: AttributeContext) -> Type:

@@ -13,7 +13,8 @@ from mypy.types import CallableType, Instance, Type, UnionType, get_proper_type
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
-from typednn.mypy._features.flow import Flow, Part, is_combinator, listed
+from typednn.mypy._features import module_collections
+from typednn.mypy._features.flow import COLLECTIONS, Flow, Part, is_combinator, listed
 from typednn.mypy._features.layers import as_constructed
 from typednn.mypy._features.members import changed_in_place
 from typednn.mypy._names import ANY, instance, is_a
@@ -53,6 +54,8 @@ def call(site: Call, module: Given, *, quiet: bool) -> Type:
 
 def construct(layer: TypeInfo, ctx: FunctionContext) -> Type:
     site = Call(ctx)
+    if layer.name in COLLECTIONS:
+        return module_collections.construct(layer, site)
     unknown = instance(layer.fullname)
     parts = _listed_parts(site) if layer.name in LISTING else _held_parts(site, layer)
     if parts is None:
@@ -127,6 +130,8 @@ def _is_either(typ: Type) -> bool:
 
 def method_hook(info: TypeInfo, method: str) -> Callable[[MethodContext], Type] | None:
     layer = names.library_layer(info, method) if info.has_base(names.MODULE) else None
+    if layer is not None and layer.name in COLLECTIONS and method in module_collections.ADDING:
+        return partial(module_collections.add, layer, method)
     if layer is None or layer.name not in LISTING:
         return None
     if method in _CHANGING:

@@ -34,10 +34,12 @@ from typednn.mypy._unify import Given, Unifier, module_device
 
 # A layer repeated more often than this without its result settling gives an unknown shape.
 MAX_REPEATS: Final = 64
+# The combinators that only hold layers, and cannot be called.
+COLLECTIONS: Final = ("ModuleList", "ModuleDict")
 
 
 def is_combinator(layer: TypeInfo) -> bool:
-    return layer.name in LISTING or layer.name in HOLDING
+    return layer.name in (*LISTING, *HOLDING, *COLLECTIONS)
 
 
 @dataclass(frozen=True)
@@ -91,9 +93,13 @@ class Flow:
         part, layer = replace(part, type=module), names.library_layer(module.type, "forward")
         if layer is None:
             return self._own_forward(part, x)
+        if layer.name in COLLECTIONS:
+            return ANY
         if not is_combinator(layer):
             value = read.value_of(x.type)
-            if isinstance(value, tuple):
+            if layer.name == "Identity" and not isinstance(value, TensorValue):
+                return x.type
+            if isinstance(value, tuple) and layer.name not in layers.RECURRENT:
                 raise _wrong_kind(part, "a tensor", x, "a tuple")
             return layers.apply(part.given, [read.named(value, x.source, x.title)], {}) or ANY
         args = read.as_base(module, layer.fullname).args
@@ -125,6 +131,8 @@ class Flow:
             return tensor.shape if tensor else ANY_SHAPE
         if not is_combinator(layer):
             return layers.wanted_shape(part.given)
+        if layer.name in COLLECTIONS:
+            return ANY_SHAPE
         args = read.as_base(module, layer.fullname).args
         if layer.name in HOLDING:
             inner = [args[position] for position in HOLDING[layer.name]]

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import Final
 
 from mypy.maptype import map_instance_to_supertype
 from mypy.nodes import FuncDef, TypeInfo
 from mypy.plugin import FunctionContext
-from mypy.types import Instance, Type, TypeVarType, get_proper_type
+from mypy.types import Instance, TupleType, Type, TypeVarType, UnionType, get_proper_type
 from mypy.typevars import fill_typevars
 
 from typednn._layer_table import REQUIRED, TYPE_ARGUMENTS
@@ -16,13 +17,17 @@ from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._expressions import as_device
 from typednn.mypy._features.devices import default_device, default_dtype
-from typednn.mypy._rules.layers import LAYERS, same_shape
+from typednn.mypy._rules.layer_rule import same_shape
+from typednn.mypy._rules.layers import LAYERS
 from typednn.mypy._rules.op import bind, run_rule
-from typednn.mypy._rules.sizes import Unknown
+from typednn.mypy._rules.sizes import UNKNOWN, Unknown
 from typednn.mypy._rules.values import ANY_SHAPE, DTypeValue, Shape, TensorValue
 from typednn.mypy._site import Call
 from typednn.mypy._transform import normalize
 from typednn.mypy._unify import Given
+
+RECURRENT: Final = ("LSTM", "GRU")
+_PACKED: Final = "torch.nn.utils.rnn.PackedSequence"
 
 
 def _signature(layer: TypeInfo, method: str, defaults: Mapping[str, object], otherwise: object) -> str:
@@ -62,6 +67,11 @@ def construct(layer: TypeInfo, ctx: FunctionContext) -> Type:
     arguments = bind(_signature(layer, "__init__", parameters, REQUIRED), *call.values())
     if arguments is None:
         return as_constructed(call.default, names.instance(layer.fullname))
+    if isinstance(recorded := run_rule(rule.recorded, arguments), dict):
+        arguments.update(recorded)
+    if arguments.get("_weight") not in (None, REQUIRED):
+        table = arguments["_weight"] if isinstance(arguments["_weight"], TensorValue) else TensorValue()
+        arguments.update(device=table.device or UNKNOWN, dtype=table.dtype or UNKNOWN)
     settings = {**arguments, "layer": TensorValue(title=f'"{layer.name}"')}
     call.attempt(lambda: run_rule(rule.valid, settings))
     weighted = not rule.weighted_if or any(arguments[flag] in (True, REQUIRED) for flag in rule.weighted_if)
@@ -109,7 +119,28 @@ def apply(module: Given, positional: Sequence[object], keywords: Mapping[str, ob
     inputs = bind(_signature(layer, "forward", {}, None), positional, keywords)
     if not inputs or any(isinstance(settings[name], Unknown) for name in rule.needs):
         return None
-    return write.result_type(rule.op.apply({**settings, "input": next(iter(inputs.values())), **inputs}))
+    first = next(iter(inputs.values()))
+    result = write.result_type(rule.op.apply({**settings, "input": first, **inputs}))
+    if layer.name in RECURRENT and not isinstance(first, TensorValue) and isinstance(result, TupleType):
+        # The output is packed if the input is, and an input of unknown type may be.
+        packed = names.instance(_PACKED)
+        named_tuple = packed.type.tuple_type
+        output = named_tuple.copy_modified(fallback=packed) if named_tuple and isinstance(first, tuple) else names.ANY
+        return result.copy_modified(items=[output, result.items[1]])
+    return result
+
+
+def attribute(module: Type, name: str, declared: Type) -> Type:
+    """A layer's `weight` or `bias` with the shape that its settings give it."""
+    proper = get_proper_type(module)
+    layer = names.library_layer(proper.type, name) if isinstance(proper, Instance) else None
+    if layer is None or layer.name not in LAYERS or name not in LAYERS[layer.name].attributes:
+        return declared
+    shape = run_rule(LAYERS[layer.name].attributes[name], _settings(Given(module, ""))[1])
+    first, *others = read.union_items(declared)
+    if not isinstance(shape, tuple) or not names.is_a(first, names.PARAMETER):
+        return declared
+    return UnionType.make_union([first.copy_modified(args=[*first.args[:2], write.shape_type(shape)]), *others])
 
 
 def call(site: Call, module: Given, *, quiet: bool) -> Type:

@@ -47,7 +47,7 @@ def variable_of(site: Site, expr: Expression) -> Var | None:
     return node if isinstance(node, Var) else None
 
 
-def _is_on_self(expr: Expression) -> bool:
+def is_on_self(expr: Expression) -> bool:
     owner = expr.expr if isinstance(expr, MemberExpr) else None
     return isinstance(owner, NameExpr) and isinstance(owner.node, Var) and owner.node.is_self
 
@@ -121,7 +121,7 @@ def reassign(site: Site, target: NameExpr | MemberExpr, variable: Var, declared:
     """The type to give a new value, after widening the variable to what it shares with the old ones."""
     if not mentions_ours(declared) or not is_subtype(value, loosen(declared, parts=True)):
         return value
-    if isinstance(target, MemberExpr) and _is_on_self(target):
+    if isinstance(target, MemberExpr) and is_on_self(target):
         value = as_member(site, target, variable.info, value)
     both = shared(declared, value)
     _widen(site, target, variable, both)
@@ -137,7 +137,7 @@ def _widen(site: Site, expr: Expression, variable: Var, wider: Type) -> None:
         variable.type = shared(variable.type, wider)
         if (key := literal_hash(expr)) is not None:
             site.checker.binder.declarations[key] = variable.type
-    elif _is_on_self(expr) and site.checker.scope.enclosing_class() is variable.info:
+    elif is_on_self(expr) and site.checker.scope.enclosing_class() is variable.info:
         variable.type = shared(variable.type, _within_class(wider, variable.info))
 
 
@@ -147,6 +147,14 @@ def changed_in_place(site: Site, expr: Expression, wider: Type) -> None:
     if variable is not None and isinstance(expr, NameExpr | MemberExpr) and literal_hash(expr) is not None:
         _widen(site, expr, variable, wider)
         site.checker.binder.put(expr, wider)
+
+
+def replace_type(site: Site, expr: Expression, variable: Var, new: Type) -> None:
+    """Gives a variable or attribute that held an empty collection the type of its first contents."""
+    if (key := literal_hash(expr)) is not None and isinstance(expr, NameExpr | MemberExpr):
+        variable.type = _within_class(new, variable.info) if variable.info else new
+        site.checker.binder.declarations[key] = variable.type
+        site.checker.binder.put(expr, new)
 
 
 def receiver_of(node: Context) -> Expression | None:

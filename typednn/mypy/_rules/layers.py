@@ -6,75 +6,36 @@ of their constructor arguments, and `layer`, a tensor with the layer's device an
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Final
 
-from typednn.mypy._rules import attention
+from typednn.mypy._rules import attention, recurrent
+from typednn.mypy._rules import spatial_layers as spatial
 from typednn.mypy._rules.checks import require_divides, require_dtype, require_shape
-from typednn.mypy._rules.op import Op, Rule
-from typednn.mypy._rules.shapes import axis, flattened, per_axis, windowed
-from typednn.mypy._rules.sizes import ANY_SIZE, Size, Unknown
+from typednn.mypy._rules.layer_rule import (
+    LayerRule,
+    floating,
+    layer_rule,
+    resize_fix,
+    same_dtype,
+    same_shape,
+    weights_dtype,
+)
+from typednn.mypy._rules.op import Rule
+from typednn.mypy._rules.resizing import reshaped
+from typednn.mypy._rules.shapes import axis, flattened, per_axis
+from typednn.mypy._rules.sizes import ANY_SIZE, Formula, Size, Unknown
 from typednn.mypy._rules.values import (
     ANY_RUN,
     ANY_SHAPE,
     FLOATING,
+    INT32,
     INT64,
     DTypeValue,
-    Each,
+    Run,
     Shape,
     TensorValue,
-    fixed,
     has_rank,
 )
-
-
-@dataclass(frozen=True)
-class LayerRule:
-    op: Op
-    # The shape that any input must have, which lets a combinator's parts be checked before it is called.
-    wants: Rule | None = None
-    # Checks the constructor's arguments.
-    valid: Rule | None = None
-    # Type parameters without which it is not even known how many results there are.
-    needs: tuple[str, ...] = ()
-    # Constructor arguments of which one must be true for the layer to have weights, and so an element type.
-    weighted_if: tuple[str, ...] = ()
-
-
-def _layer(
-    shape: Rule,
-    dtype: Rule,
-    wants: Rule | None = None,
-    valid: Rule | None = None,
-    *,
-    needs: tuple[str, ...] = (),
-    weighted_if: tuple[str, ...] = (),
-) -> LayerRule:
-    return LayerRule(Op("", shape, dtype), wants, valid, needs, weighted_if)
-
-
-def same_shape(input: TensorValue) -> Shape:
-    return input.shape
-
-
-def same_dtype(input: TensorValue) -> DTypeValue | None:
-    return input.dtype
-
-
-def floating(layer: TensorValue, input: TensorValue) -> DTypeValue | None:
-    require_dtype(layer.label, input, FLOATING)
-    return input.dtype or FLOATING
-
-
-def weights_dtype(layer: TensorValue, input: TensorValue) -> DTypeValue | None:
-    if layer.dtype in (None, FLOATING):
-        return floating(layer, input) if layer.dtype or input.dtype else None
-    require_dtype(layer.label, input, layer.dtype)
-    return layer.dtype
-
-
-def _resize(setting: str, x: TensorValue) -> str:
-    return f"change {setting} or the {'layer before it' if x.title else f'shape of {x.source}'}"
 
 
 def linear_wants(in_features: Size) -> Shape:
@@ -82,40 +43,28 @@ def linear_wants(in_features: Size) -> Shape:
 
 
 def linear(layer: TensorValue, input: TensorValue, in_features: Size, out_features: Size) -> Shape:
-    shape = require_shape(layer.label, input, linear_wants(in_features), fix=_resize("in_features", input))
+    shape = require_shape(layer.label, input, linear_wants(in_features), fix=resize_fix("in_features", input))
     return (*shape[:-1], out_features)
 
 
-def _planes(layer: TensorValue, input: TensorValue, channels: Size, axes: int, fix: str = "") -> Shape:
-    """The input of a layer that takes `(channels, *spatial)`, with or without a batch axis."""
-    one = (channels, *[ANY_SIZE] * axes)
-    if not has_rank(input.shape):
-        return require_shape(layer.label, input, (ANY_RUN, *one), fix=fix)
-    return require_shape(layer.label, input, one if input.rank == len(one) else (ANY_SIZE, *one), fix=fix)
+def embedded(input: TensorValue, embedding_dim: Size) -> Shape:
+    return (*input.shape, embedding_dim)
 
 
-def _convolution(axes: int) -> LayerRule:
-    def wants(in_channels: Size) -> Shape:
-        return (ANY_RUN, in_channels, *[ANY_SIZE] * axes)
+def embedded_dtype(layer: TensorValue, input: TensorValue) -> DTypeValue | None:
+    if input.dtype is not None and input.dtype.kind is not None and input.dtype != INT32:
+        require_dtype(layer.label, input, INT64)
+    return layer.dtype
 
-    def shape(
-        layer: TensorValue,
-        input: TensorValue,
-        in_channels: Size,
-        out_channels: Size,
-        kernel_size: object,
-        stride: object,
-        padding: object,
-        dilation: object,
-    ) -> Shape:
-        planes = _planes(layer, input, in_channels, axes, _resize("in_channels", input))
-        sizes = windowed(input, fixed(planes[-axes:]), kernel_size, stride, padding, dilation)
-        return (*planes[: -axes - 1], out_channels, *sizes)
 
-    def valid(layer: TensorValue, in_channels: Size, out_channels: Size, groups: Size) -> None:
-        require_divides(layer.label, "groups", groups, in_channels=in_channels, out_channels=out_channels)
+def _bias(later_axes: int) -> LayerRule:
+    def wants(num_features: Size) -> Shape:
+        return (ANY_RUN, num_features, *[ANY_SIZE] * later_axes)
 
-    return _layer(shape, weights_dtype, wants, valid)
+    def shape(layer: TensorValue, input: TensorValue, num_features: Size) -> Shape:
+        return require_shape(layer.label, input, wants(num_features), fix=resize_fix("num_features", input))
+
+    return layer_rule(shape, weights_dtype, wants)
 
 
 def normalized_axes(normalized_shape: object) -> Shape:
@@ -126,8 +75,32 @@ def normalized_axes(normalized_shape: object) -> Shape:
 
 
 def layer_norm(layer: TensorValue, input: TensorValue, normalized_shape: object) -> Shape:
-    fix = _resize("normalized_shape", input)
+    fix = resize_fix("normalized_shape", input)
     return require_shape(layer.label, input, normalized_axes(normalized_shape), fix=fix)
+
+
+def normalized_weight(normalized_shape: object) -> Shape:
+    known = isinstance(normalized_shape, int | Formula | tuple)
+    return (normalized_axes(normalized_shape)[1:] if known else ()) or ANY_SHAPE
+
+
+def group_norm_wants(num_channels: Size) -> Shape:
+    return (ANY_SIZE, num_channels, ANY_RUN)
+
+
+def group_norm(layer: TensorValue, input: TensorValue, num_channels: Size) -> Shape:
+    return require_shape(layer.label, input, group_norm_wants(num_channels), fix=resize_fix("num_channels", input))
+
+
+def group_norm_valid(layer: TensorValue, num_groups: Size, num_channels: Size) -> None:
+    require_divides(layer.label, "num_groups", num_groups, num_channels=num_channels)
+
+
+def sloped(layer: TensorValue, input: TensorValue, num_parameters: Size) -> Shape:
+    if num_parameters == 1 or isinstance(num_parameters, Unknown):
+        return input.shape
+    wanted = (ANY_SIZE, num_parameters, ANY_RUN)
+    return require_shape(layer.label, input, wanted, fix=resize_fix("num_parameters", input))
 
 
 def _batch_norm(*ranks: int) -> LayerRule:
@@ -141,9 +114,9 @@ def _batch_norm(*ranks: int) -> LayerRule:
         return shapes(num_features)[0] if len(ranks) == 1 else (ANY_SIZE, num_features, ANY_RUN)
 
     def shape(layer: TensorValue, input: TensorValue, num_features: Size) -> Shape:
-        return require_shape(layer.label, input, *shapes(num_features), fix=_resize("num_features", input))
+        return require_shape(layer.label, input, *shapes(num_features), fix=resize_fix("num_features", input))
 
-    return _layer(shape, weights_dtype, wants, weighted_if=("affine", "track_running_stats"))
+    return layer_rule(shape, weights_dtype, wants, weighted_if=("affine", "track_running_stats"))
 
 
 def along_axis(input: TensorValue, dim: int | Unknown | None) -> Shape:
@@ -152,40 +125,55 @@ def along_axis(input: TensorValue, dim: int | Unknown | None) -> Shape:
     return input.shape
 
 
-def pooled(
-    layer: TensorValue,
-    input: TensorValue,
-    kernel_size: object,
-    stride: object,
-    padding: object,
-    ceil_mode: object,
-    dilation: object = 1,
-    return_indices: bool = False,
-) -> Shape | Each:
-    planes = _planes(layer, input, ANY_SIZE, 2)
-    sizes: tuple[Size, ...] = (ANY_SIZE, ANY_SIZE)
-    if isinstance(ceil_mode, bool):
-        step = kernel_size if stride is None else stride
-        sizes = windowed(input, fixed(planes[-2:]), kernel_size, step, padding, dilation, ceil_mode)
-    shape = (*planes[:-2], *sizes)
-    return Each((shape, shape)) if return_indices else shape
-
-
-def pooled_dtype(input: TensorValue, return_indices: bool) -> DTypeValue | Each | None:
-    return Each((input.dtype, INT64)) if return_indices else input.dtype
-
-
 def _attending(shape: Rule) -> LayerRule:
-    return _layer(shape, attention.dtype, attention.wants, attention.valid)
+    return layer_rule(shape, attention.dtype, attention.wants, attention.valid)
 
 
-_KEEPS_ALL: Final = _layer(same_shape, same_dtype)
-_KEEPS_FLOATS: Final = _layer(same_shape, floating)
+def made_floating(input: TensorValue) -> DTypeValue | None:
+    return FLOATING if input.dtype is not None and input.dtype.kind in ("int", "bool") else input.dtype
+
+
+def squared_dtype(input: TensorValue) -> DTypeValue | None:
+    return INT64 if input.dtype is not None and input.dtype.kind == "bool" else input.dtype
+
+
+def reshape(input: TensorValue, shape: object) -> Shape:
+    if isinstance(shape, Unknown):
+        return ANY_SHAPE
+    sizes = shape if isinstance(shape, tuple) else (shape,)
+    return reshaped(input, tuple(size if isinstance(size, int | Formula | Run) else ANY_SIZE for size in sizes))
+
+
+def whole_shape(shape: object, more: tuple[object, ...]) -> dict[str, object]:
+    one = shape == ANY_SIZE or isinstance(shape, int | Formula)
+    return {"shape": (*(shape if isinstance(shape, tuple) else [shape if one else ANY_RUN]), *more)}
+
+
+_KEEPS_ALL: Final = layer_rule(same_shape, same_dtype)
+_KEEPS_FLOATS: Final = layer_rule(same_shape, floating)
+_MAKES_FLOATS: Final = layer_rule(same_shape, made_floating)
+_SOFTMAX: Final = layer_rule(along_axis, floating)
+_POOL: Final = layer_rule(spatial.pooled, spatial.pooled_dtype, needs=("return_indices",))
+_RECURRENT: Final = layer_rule(recurrent.shapes, recurrent.dtype, recurrent.wants, recurrent.valid)
+_NORM_OF_LAST_AXES: Final = layer_rule(
+    layer_norm,
+    weights_dtype,
+    normalized_axes,
+    weighted_if=("elementwise_affine",),
+    attributes={"weight": normalized_weight, "bias": normalized_weight},
+)
 
 LAYERS: Final[dict[str, LayerRule]] = {
-    "Linear": _layer(linear, weights_dtype, linear_wants),
-    "Conv2D": _convolution(2),
-    "LayerNorm": _layer(layer_norm, weights_dtype, normalized_axes, weighted_if=("elementwise_affine",)),
+    "Linear": layer_rule(linear, weights_dtype, linear_wants),
+    "Embedding": layer_rule(embedded, embedded_dtype),
+    "Bias1D": _bias(0),
+    "Bias2D": _bias(2),
+    "Conv1D": spatial.convolution(1),
+    "Conv2D": spatial.convolution(2),
+    "ConvTranspose2D": spatial.transposed_convolution(2),
+    "LayerNorm": _NORM_OF_LAST_AXES,
+    "RMSNorm": _NORM_OF_LAST_AXES,
+    "GroupNorm": layer_rule(group_norm, weights_dtype, group_norm_wants, group_norm_valid, weighted_if=("affine",)),
     "BatchNorm": _batch_norm(),
     "BatchNorm1D": _batch_norm(2, 3),
     "BatchNorm2D": _batch_norm(4),
@@ -195,10 +183,23 @@ LAYERS: Final[dict[str, LayerRule]] = {
     "TransformerDecoderBlock": _attending(attention.decoder),
     "TransformerDecoder": _attending(attention.decoder),
     "Transformer": _attending(attention.transformer),
-    "ReLU": _KEEPS_ALL,
-    "Dropout": _KEEPS_ALL,
-    "GELU": _KEEPS_FLOATS,
-    "LogSoftmax": _layer(along_axis, floating),
-    "Flatten": _layer(flattened, same_dtype),
-    "MaxPool2D": _layer(pooled, pooled_dtype, needs=("return_indices",)),
+    "LSTM": _RECURRENT,
+    "GRU": _RECURRENT,
+    **dict.fromkeys(["ReLU", "Dropout", "Identity", "Abs"], _KEEPS_ALL),
+    **dict.fromkeys(["GELU", "SiLU", "LeakyReLU"], _KEEPS_FLOATS),
+    **dict.fromkeys(["Sigmoid", "Tanh", "Sin", "Cos", "Ln", "Exp", "Sqrt"], _MAKES_FLOATS),
+    "Square": layer_rule(same_shape, squared_dtype),
+    "PReLU": layer_rule(sloped, weights_dtype),
+    "Softmax": _SOFTMAX,
+    "LogSoftmax": _SOFTMAX,
+    "Flatten": layer_rule(flattened, same_dtype),
+    "Reshape": layer_rule(reshape, same_dtype, recorded=whole_shape),
+    "Upsample": layer_rule(spatial.upsample, same_dtype, recorded=spatial.whole_scales),
+    "MaxPool2D": _POOL,
+    "MinPool2D": _POOL,
+    "AvgPool2D": layer_rule(spatial.pooled, same_dtype),
+    "AdaptiveAvgPool2D": layer_rule(spatial.adaptively_pooled, floating),
+    "GlobalAvgPool": layer_rule(spatial.globally_pooled, floating),
+    "GlobalMaxPool": layer_rule(spatial.globally_pooled, same_dtype),
+    "GlobalMinPool": layer_rule(spatial.globally_pooled, same_dtype),
 }

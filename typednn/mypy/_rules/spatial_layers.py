@@ -1,0 +1,134 @@
+"""The rules of the layers that work on sequences and images: convolutions, pools and upsampling."""
+
+from __future__ import annotations
+
+from typednn.mypy._rules.checks import require_divides, require_shape
+from typednn.mypy._rules.layer_rule import (
+    LayerRule,
+    layer_rule,
+    resize_fix,
+    weights_dtype,
+)
+from typednn.mypy._rules.resizing import adapted, transposed, upsampled
+from typednn.mypy._rules.shapes import per_axis, windowed
+from typednn.mypy._rules.sizes import ANY_SIZE, Size, divide
+from typednn.mypy._rules.values import (
+    ANY_RUN,
+    INT64,
+    DTypeValue,
+    Each,
+    Shape,
+    TensorValue,
+    fixed,
+    has_rank,
+)
+
+
+def _planes(layer: TensorValue, input: TensorValue, channels: Size, axes: int, fix: str = "") -> Shape:
+    """The input of a layer that takes `(channels, *spatial)`, with or without a batch axis."""
+    one = (channels, *[ANY_SIZE] * axes)
+    if not has_rank(input.shape):
+        return require_shape(layer.label, input, (ANY_RUN, *one), fix=fix)
+    return require_shape(layer.label, input, one if input.rank == len(one) else (ANY_SIZE, *one), fix=fix)
+
+
+def _groups_divide(layer: TensorValue, in_channels: Size, out_channels: Size, groups: Size) -> None:
+    require_divides(layer.label, "groups", groups, in_channels=in_channels, out_channels=out_channels)
+
+
+def convolution(axes: int) -> LayerRule:
+    def wants(in_channels: Size) -> Shape:
+        return (ANY_RUN, in_channels, *[ANY_SIZE] * axes)
+
+    def shape(
+        layer: TensorValue,
+        input: TensorValue,
+        in_channels: Size,
+        out_channels: Size,
+        kernel_size: object,
+        stride: object,
+        padding: object,
+        dilation: object,
+    ) -> Shape:
+        planes = _planes(layer, input, in_channels, axes, resize_fix("in_channels", input))
+        sizes = windowed(input, fixed(planes[-axes:]), kernel_size, stride, padding, dilation)
+        return (*planes[: -axes - 1], out_channels, *sizes)
+
+    def weight(in_channels: Size, out_channels: Size, kernel_size: object, groups: Size) -> Shape:
+        return (out_channels, divide(in_channels, groups), *per_axis(kernel_size, axes))
+
+    return layer_rule(shape, weights_dtype, wants, _groups_divide, attributes={"weight": weight})
+
+
+def transposed_convolution(axes: int) -> LayerRule:
+    def shape(
+        layer: TensorValue,
+        input: TensorValue,
+        in_channels: Size,
+        out_channels: Size,
+        kernel_size: object,
+        stride: object,
+        padding: object,
+        dilation: object,
+        output_padding: object,
+        output_size: object,
+    ) -> Shape:
+        planes = _planes(layer, input, in_channels, axes, resize_fix("in_channels", input))
+        if output_size is None:
+            sizes = transposed(input, fixed(planes[-axes:]), kernel_size, stride, padding, output_padding, dilation)
+        else:
+            sizes = per_axis(output_size[-axes:] if isinstance(output_size, tuple) else ANY_SIZE, axes)
+        return (*planes[: -axes - 1], out_channels, *sizes)
+
+    def weight(in_channels: Size, out_channels: Size, kernel_size: object, groups: Size) -> Shape:
+        return (in_channels, divide(out_channels, groups), *per_axis(kernel_size, axes))
+
+    return layer_rule(shape, weights_dtype, convolution(axes).wants, _groups_divide, attributes={"weight": weight})
+
+
+def pooled(
+    layer: TensorValue,
+    input: TensorValue,
+    kernel_size: object,
+    stride: object,
+    padding: object,
+    ceil_mode: object,
+    dilation: object = 1,
+    return_indices: bool = False,
+) -> Shape | Each:
+    planes = _planes(layer, input, ANY_SIZE, 2)
+    sizes: tuple[Size, ...] = (ANY_SIZE, ANY_SIZE)
+    if isinstance(ceil_mode, bool):
+        step = kernel_size if stride is None else stride
+        sizes = windowed(input, fixed(planes[-2:]), kernel_size, step, padding, dilation, ceil_mode)
+    shape = (*planes[:-2], *sizes)
+    return Each((shape, shape)) if return_indices else shape
+
+
+def pooled_dtype(input: TensorValue, return_indices: bool) -> DTypeValue | Each | None:
+    return Each((input.dtype, INT64)) if return_indices else input.dtype
+
+
+def adaptively_pooled(layer: TensorValue, input: TensorValue, output_size: object) -> Shape:
+    if has_rank(input.shape) and input.rank > 4 and set(per_axis(output_size, 2)) <= {1, ANY_SIZE}:
+        # torch computes a 1 by 1 result as a mean, which takes any rank.
+        return (*input.shape[:-2], *per_axis(output_size, 2))
+    planes = _planes(layer, input, ANY_SIZE, 2)
+    return (*planes[:-2], *adapted(fixed(planes[-2:]), output_size))
+
+
+def globally_pooled(layer: TensorValue, input: TensorValue) -> Shape:
+    return _planes(layer, input, ANY_SIZE, 2)[:-2]
+
+
+def upsample(layer: TensorValue, input: TensorValue, size: object, scale_factor: object, mode: object) -> Shape:
+    return upsampled(layer.label, input, size, scale_factor, mode)
+
+
+def whole_scales(scale_factor: object) -> dict[str, object]:
+    """A type can record `2` but not `2.0`."""
+
+    def whole(factor: object) -> object:
+        return int(factor) if isinstance(factor, float) and factor.is_integer() else factor
+
+    return {"scale_factor": tuple(map(whole, scale_factor)) if isinstance(scale_factor, tuple) else whole(scale_factor)}
