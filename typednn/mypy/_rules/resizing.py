@@ -12,6 +12,7 @@ from typednn.mypy._rules.values import (
     ANY_RUN,
     ANY_SHAPE,
     Mismatch,
+    Run,
     Shape,
     TensorValue,
     fixed,
