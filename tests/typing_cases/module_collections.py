@@ -73,7 +73,7 @@ class Net(Module[D]):
             self.blocks.append(Linear(4, 4, device=device))
             self.mixed.append(Conv2D(3, 3, 1, device=device))
             self.mixed += [ReLU()]
-        self.parts = ModuleDict(dict(table=Embedding(9, 4, device=device), blocks=self.blocks))  # noqa: C408
+        self.parts = ModuleDict(dict(table=Embedding(9, 4, device=device), blocks=self.blocks))
         self.stray = ModuleList()
         # E: "self.stray" is on cpu but "Net" is on D; pass device=device, or wrap it in Pinned(...) to keep it there [device-mismatch]
         self.stray.append(Linear(4, 4))
