@@ -88,7 +88,7 @@ class MinPool2D(_MaxPoolNd, Module[Any], Generic[Kernel, Stride, Padding, Dilati
         super().__init__(kernel_size, stride, padding, dilation, return_indices, ceil_mode)
 
     def forward(self, input: torch.Tensor) -> Any:
-        window = (self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode)
+        window: Any = (self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode)
         if not self.return_indices:
             return _in_reverse_order(torch.nn.functional.max_pool2d(_in_reverse_order(input), *window))
         values, indices = torch.nn.functional.max_pool2d_with_indices(_in_reverse_order(input), *window)
