@@ -5,7 +5,6 @@ from typing import Any, NamedTuple, TypeAlias
 
 import torch
 from torch.nn.utils.rnn import PackedSequence
-from torch.overrides import is_tensor_like
 
 from typednn._diagnosis.families import entry_for
 from typednn._diagnosis.shapes import RULES
@@ -71,7 +70,7 @@ def _tensors(arguments: Arguments) -> Iterator[tuple[str, torch.Tensor]]:
 def _not_a_tensor(layer: torch.nn.Module, arguments: Arguments) -> Mismatch | None:
     for name, value in arguments.items():
         packed = isinstance(value, PackedSequence) and isinstance(layer, torch.nn.RNNBase)
-        if name in _DATA and name != "hx" and not packed and not is_tensor_like(value):
+        if name in _DATA and name != "hx" and not packed and not hasattr(type(value), "__torch_function__"):
             fix = f"; pass torch.as_tensor({name})" if hasattr(value, "__array__") else ""
             return Mismatch(DTypeError, f"a tensor as {name}", describe(value) + fix)
     return None

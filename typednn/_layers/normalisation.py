@@ -138,9 +138,9 @@ class GroupNorm(torch.nn.GroupNorm, Module[D], Generic[D, Groups, C, E]):
         return with_device(super().extra_repr, self.device)
 
 
-def _require_rank(input: torch.Tensor, layer: str, ranks: tuple[int, ...], wanted: str) -> None:
+def _require_rank(input: torch.Tensor, layer: str, ranks: tuple[int, ...], layout: str, channels: int) -> None:
     if input.dim() < 2 or (ranks and input.dim() not in ranks):
-        raise ShapeError(f"{layer} wants input of shape {wanted}, got {tuple(input.shape)}")
+        raise ShapeError(f"{layer} wants input of shape {layout.format(channels)}, got {tuple(input.shape)}")
 
 
 # torch.fx cannot trace a branch on a shape, so it records this call whole.
@@ -197,7 +197,7 @@ class BatchNorm(_BatchNorm, Module[D], Generic[D, C, E]):
         self.device = target
 
     def _check_input_dim(self, input: torch.Tensor) -> None:
-        _require_rank(input, type(self).__name__, self._ranks, self._layout.format(self.num_features))
+        _require_rank(input, type(self).__name__, self._ranks, self._layout, self.num_features)
 
     def extra_repr(self) -> str:
         return with_device(super().extra_repr, self.device)
