@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 
 from mypy.nodes import MypyFile, TypeInfo
 from mypy.options import Options
@@ -34,15 +34,29 @@ from typednn.mypy._features import (
     combinators,
     containers,
     devices,
+    iteration,
     layers,
     modules,
     moving,
     ops,
     probes,
+    shapes,
     signatures,
+    stock,
 )
 from typednn.mypy._features.annotations import Annotations
 from typednn.mypy._source import PROBE, forget_sources
+
+_FUNCTIONS: Final = {**devices.FUNCTIONS, **moving.FUNCTIONS, **iteration.FUNCTIONS, "builtins.len": shapes.length}
+_METHOD_HOOKS: Final = (
+    moving.method_hook,
+    arithmetic.method_hook,
+    shapes.method_hook,
+    iteration.method_hook,
+    ops.method_hook,
+    stock.method_hook,
+    combinators.method_hook,
+)
 
 
 @cache
@@ -94,7 +108,7 @@ class TypedNNPlugin(Plugin):
     def get_function_hook(self, fullname: str) -> Callable[[FunctionContext], Type] | None:
         if not names.library_loaded():
             return None
-        if hook := devices.FUNCTIONS.get(fullname) or moving.FUNCTIONS.get(fullname) or ops.function_hook(fullname):
+        if hook := _FUNCTIONS.get(fullname) or ops.function_hook(fullname) or stock.function_hook(fullname):
             return hook
         node = names.find(fullname)
         if isinstance(node, TypeInfo) and (layer := names.library_layer(node, "__init__")):
@@ -127,7 +141,7 @@ class TypedNNPlugin(Plugin):
             return None
         if modules.runs_forward(info, method):
             return partial(modules.call, method)
-        for hook_for in (moving.method_hook, arithmetic.method_hook, ops.method_hook, combinators.method_hook):
+        for hook_for in _METHOD_HOOKS:
             if hook := hook_for(info, method):
                 return hook
         return signatures.solve_call if signatures.concerns_member(info, method) else None

@@ -16,12 +16,11 @@ from typednn.mypy import _read as read
 from typednn.mypy._read import Doubts
 from typednn.mypy._rules.sizes import Formula
 from typednn.mypy._rules.values import CHOSEN, DeviceValue
-from typednn.mypy._source import Source, blocks, called_name
+from typednn.mypy._source import Source, blocks, called_name, is_rank
 from typednn.mypy._unify import module_device
 
 _DEVICE_FLAGS: Final = ("is_cuda", "is_cpu", "is_meta", "is_mps", "device")
 _DTYPE_FLAGS: Final = ("dtype", "is_floating_point")
-_RANKS: Final = ("dim", "ndim", "ndimension")
 _EQUALITIES: Final = {"==", "!=", "in", "not in", "is", "is not"}
 
 
@@ -118,18 +117,7 @@ def _note(doubts: Doubts, checker: TypeChecker, expr: Expression, encloses: bool
 
 
 def _note_compared(doubts: Doubts, checker: TypeChecker, operand: Expression) -> None:
-    counted = (
-        operand.args[0]
-        if called_name(operand) == "len" and isinstance(operand, nodes.CallExpr) and operand.args
-        else None
-    )
-    name = operand.name if isinstance(operand, MemberExpr) else called_name(operand)
-    if (
-        name in _RANKS
-        or (isinstance(counted, MemberExpr) and counted.name == "shape")
-        or called_name(counted) == "size"
-    ):
-        doubts.ranks = True
+    doubts.ranks |= is_rank(operand)
     if isinstance(operand, nodes.IntExpr | nodes.TupleExpr) and not any(
         isinstance(part, NameExpr) for part in get_subexpressions(operand)
     ):

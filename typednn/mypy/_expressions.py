@@ -14,7 +14,7 @@ from typednn.mypy import _read as read
 from typednn.mypy._names import ANY
 from typednn.mypy._rules import values
 from typednn.mypy._rules.sizes import UNKNOWN
-from typednn.mypy._rules.values import ANY_RUN, CHOSEN, DeviceValue, parse_device
+from typednn.mypy._rules.values import ANY_RUN, CHOSEN, named_device
 from typednn.mypy._source import unprobed
 
 _TORCH_DTYPES: Final = {
@@ -54,11 +54,6 @@ def _text(expr: Expression, depth: int = 0) -> str:
     return "(...)"
 
 
-def as_device(value: object) -> DeviceValue | None:
-    """The device that an argument names."""
-    return parse_device(value) if isinstance(value, str) else value if isinstance(value, DeviceValue) else None
-
-
 def value_of_expression(checker: TypeChecker, expr: Expression, typ: Type | None = None) -> object:
     """All that is known of an expression that mypy has already checked."""
 
@@ -83,7 +78,7 @@ def value_of_expression(checker: TypeChecker, expr: Expression, typ: Type | None
         return _TORCH_DTYPES[expr.fullname]
     if isinstance(expr, nodes.ConditionalExpr):
         branches = [inner(expr.if_expr), inner(expr.else_expr)]
-        first, second = map(as_device, branches)
+        first, second = map(named_device, branches)
         # Only a choice among named devices is `Chosen`; one that may be `D` is simply unknown.
         if first and second and first.key != second.key and first.origin is second.origin is None:
             return CHOSEN

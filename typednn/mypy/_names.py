@@ -17,6 +17,7 @@ PINNED: Final = "typednn._pinned.Pinned"
 DEVICE_OF: Final = "typednn._static.DeviceOf"
 DEVICE_NAME: Final = "typednn._static.DeviceName"
 DTYPE_OF: Final = "typednn._static.DTypeOf"
+SIZES: Final = "typednn._static.Size"
 TORCH_TENSOR: Final = "torch._tensor.Tensor"
 TORCH_PARAMETER: Final = "torch.nn.parameter.Parameter"
 TORCH_MODULE: Final = "torch.nn.modules.module.Module"
@@ -31,6 +32,7 @@ PLAIN: Final = {
     TENSOR: TORCH_TENSOR,
     PARAMETER: TORCH_PARAMETER,
     DIM: "builtins.int",
+    SIZES: TORCH_SIZE,
     DEVICE_OF: TORCH_DEVICE,
     DEVICE_NAME: "builtins.str",
     DTYPE_OF: TORCH_DTYPE,

@@ -70,7 +70,11 @@ class Site:
         return None
 
     def report(self, mismatch: Mismatch) -> None:
-        self.checker.fail(str(mismatch), self.node, code=CODES[mismatch.part])
+        # A loop is checked more than once, knowing less each time. mypy drops a repeat only if it is word for word.
+        errors, here = self.checker.errors, (self.node.line, self.node.column)
+        earlier = (e for e in errors.error_info_map.get(errors.file, ()) if (e.line, e.column) == here)
+        same = next((error.message for error in earlier if error.code == CODES[mismatch.part]), None)
+        self.checker.fail(same or str(mismatch), self.node, code=CODES[mismatch.part])
 
     def retype(self, expr: Expression, new: Type) -> None:
         """Gives a variable that was changed in place its new type from here on."""

@@ -35,6 +35,7 @@ from typednn.mypy._transform import mentions_ours
 
 PROBE: Final = "builtins.str.__sizeof__"
 MOVES: Final = ("to", "cuda", "cpu")
+_RANKS: Final = ("dim", "ndim", "ndimension", "rank")
 _PROBE_MARK: Final = "typednn probe"
 _REGISTERING: Final = ("register_buffer", "register_parameter", "register_module", "add_module")
 _SPECIAL_ANNOTATIONS: Final = ("Final", "TypeAlias", "ClassVar")
@@ -108,6 +109,15 @@ def called_name(expr: Expression | None) -> str:
     return callee.name if isinstance(callee, NameExpr | MemberExpr) else ""
 
 
+def is_rank(expr: Expression) -> bool:
+    """Whether this is `x.dim()`, `x.ndim`, `len(x.shape)` or the like."""
+    if called_name(expr) == "len" and isinstance(expr, CallExpr) and expr.args:
+        counted = expr.args[0]
+        name = counted.name if isinstance(counted, MemberExpr | NameExpr) else called_name(counted)
+        return "shape" in name or "size" in name
+    return (expr.name if isinstance(expr, MemberExpr | NameExpr) else called_name(expr)) in _RANKS
+
+
 def targets(lvalue: Expression) -> Iterator[Expression]:
     if isinstance(lvalue, nodes.TupleExpr | nodes.ListExpr):
         for item in lvalue.items:
@@ -156,6 +166,8 @@ class Source:
     # For each attribute name: the functions that assign it, and the values assigned.
     assigners: defaultdict[str, set[Scope]] = field(default_factory=lambda: defaultdict(set))
     assigned: defaultdict[str, list[Expression]] = field(default_factory=lambda: defaultdict(list))
+    # The variables on the left of `+=` and its kin.
+    accumulated: set[Expression] = field(default_factory=set)
     withs: list[nodes.WithStmt] = field(default_factory=list)
     global_names: set[str] = field(default_factory=set)
 
@@ -167,12 +179,21 @@ class Source:
         return imports_typednn(self.tree) or any(_is_typed(symbol.node) for symbol in self.tree.names.values())
 
     @cached_property
-    def calls(self) -> list[CallExpr]:
-        return [expr for expr in get_subexpressions(self.tree) if isinstance(expr, CallExpr)]
+    def expressions(self) -> list[Expression]:
+        return get_subexpressions(self.tree)
 
     @cached_property
     def called_names(self) -> set[str]:
-        return set(map(called_name, self.calls))
+        return {called_name(expr) for expr in self.expressions if isinstance(expr, CallExpr)}
+
+    @cached_property
+    def indexed(self) -> set[Expression]:
+        return {expr.base for expr in self.expressions if isinstance(expr, nodes.IndexExpr)}
+
+    @cached_property
+    def tests_rank(self) -> bool:
+        comparisons = (expr for expr in self.expressions if isinstance(expr, nodes.ComparisonExpr))
+        return any(is_rank(operand) for comparison in comparisons for operand in comparison.operands)
 
     @cached_property
     def moved_attributes(self) -> set[str]:
@@ -217,6 +238,8 @@ def _survey(tree: MypyFile) -> Source:
                         source.assigners[target.name].add(scope if target in paired else tree)
             elif isinstance(statement, nodes.OperatorAssignmentStmt) and isinstance(statement.lvalue, MemberExpr):
                 source.assigners[f"{statement.lvalue.name}+="].add(scope)
+            elif isinstance(statement, nodes.OperatorAssignmentStmt):
+                source.accumulated.add(statement.lvalue)
             elif isinstance(statement, nodes.ExpressionStmt) and statement not in trials:
                 source.dropped.add(statement.expr)
             elif isinstance(statement, nodes.WithStmt):

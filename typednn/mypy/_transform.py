@@ -38,7 +38,9 @@ SEQUENTIAL: Final = "typednn._layers.sequential.Sequential"
 # The combinators whose second type argument is a tuple of parts, and those with a part in each of some.
 LISTING: Final = ("Sequential", "AddInto", "SplitInto")
 HOLDING: Final = {"Residual": (1,), "GeneralizedResidual": (1, 2), "Repeated": (1,)}
-_CONVERTED: Final = "converted to"
+# Hidden notes on a type are extra attributes whose names no code can spell.
+NOTE: Final = "note: "
+_CONVERTED: Final = f"{NOTE}converted to"
 
 
 def nested(typ: Type, enter: Callable[[ProperType], bool] = lambda _: True) -> list[ProperType]:
@@ -109,6 +111,8 @@ class _Rewriter(TypeTranslator):
 
     def visit_tuple_type(self, t: TupleType) -> Type:
         fallback = get_proper_type(t.partial_fallback.accept(self))
+        if t.partial_fallback.type.fullname == names.SIZES and names.class_name(fallback) == names.TORCH_SIZE:
+            return fallback
         items = [item.accept(self) for item in t.items]
         return t.copy_modified(items=items, fallback=fallback if isinstance(fallback, Instance) else None)
 
@@ -187,6 +191,17 @@ def converted_to(module: Type) -> Type | None:
     """The element type that a user's module was last converted to."""
     proper = get_proper_type(module)
     return proper.extra_attrs.attrs.get(_CONVERTED) if isinstance(proper, Instance) and proper.extra_attrs else None
+
+
+def with_weights_anywhere(loss: Type) -> Type:
+    """A stock loss with the device of its class weights forgotten. Any other type is left as it is."""
+    proper = get_proper_type(loss)
+    if not isinstance(proper, Instance) or proper.extra_attrs is None:
+        return loss
+    for name, note in proper.extra_attrs.attrs.items():
+        if name.startswith(NOTE) and read.tensor_of(note) is not None:
+            proper = proper.copy_with_extra_attr(name, on_device(note, ANY))
+    return proper
 
 
 def moving_parts(typ: Type) -> list[tuple[Instance, DeviceValue]]:
@@ -326,6 +341,9 @@ def _shared(left: ProperType, right: ProperType) -> Type | None:
         assert first and second
         both = is_a(left, names.PARAMETER) and is_a(right, names.PARAMETER)
         return write.tensor_type(shared_tensor(first, second), names.PARAMETER if both else names.TENSOR)
+    kinds = [item.partial_fallback if isinstance(item, TupleType) else item for item in (left, right)]
+    if all(is_a(kind, names.TORCH_SIZE) for kind in kinds):
+        return instance(names.TORCH_SIZE)
     if isinstance(left, TupleType) and isinstance(right, TupleType):
         if left.partial_fallback.type != right.partial_fallback.type or len(left.items) != len(right.items):
             return None

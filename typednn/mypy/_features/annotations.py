@@ -16,6 +16,7 @@ from mypy.typeanal import TypeAnalyser
 from mypy.types import Type, TypeAliasType, UnboundType, get_proper_type
 
 from typednn.mypy import _names as names
+from typednn.mypy._features.ops import declare_untyped_functions
 from typednn.mypy._names import is_a
 from typednn.mypy._source import imports_typednn, plant_probes
 from typednn.mypy._transform import nested, normalize
@@ -66,6 +67,7 @@ class Annotations:
         unchecked = options.ignore_errors or tree.path in self.analyzer.errors.ignored_files
         if names.library_loaded() and not tree.is_stub and (not unchecked or imports_typednn(tree)):
             if not tree.fullname.startswith("typednn.") and not tree.fullname.startswith("torch."):
+                declare_untyped_functions(self.analyzer.modules)
                 plant_probes(tree, redefinition_allowed=options.allow_redefinition)
 
 

@@ -8,49 +8,62 @@ from typing import Final
 
 from mypy.nodes import MemberExpr, TypeInfo
 from mypy.plugin import AttributeContext
-from mypy.types import Instance, Type, TypeVarType
+from mypy.types import Instance, NoneType, TupleType, Type, TypeVarType, UnionType
 
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
+from typednn.mypy._expressions import source_text
 from typednn.mypy._features import layers
-from typednn.mypy._rules.values import ANY_SHAPE, Run, TensorValue
+from typednn.mypy._features.ops import typed_result
+from typednn.mypy._features.shapes import shape_attribute
+from typednn.mypy._rules.values import TensorValue
 from typednn.mypy._site import Site
 from typednn.mypy._transform import converted_to, mentions_ours, normalize, rewrite, with_dtype
 
-
-def size_tuple(tensor: TensorValue) -> Type:
-    """The type of `tensor.shape`."""
-    if tensor.shape == ANY_SHAPE:
-        return names.instance(names.TORCH_SIZE)
-    any_int = names.instance("builtins.int")
-    items = [write.run_type(Run(), any_int) if isinstance(s, Run) else write.dim_type(s) for s in tensor.shape]
-    return write.tuple_type(items, names.instance(names.TORCH_SIZE))
-
-
-_OF_TENSOR: Final[dict[str, Callable[[TensorValue], Type | None]]] = {
-    "device": lambda x: names.instance(names.DEVICE_OF, write.device_type(x.device)) if x.device else None,
-    "dtype": lambda x: names.instance(names.DTYPE_OF, write.dtype_type(x.dtype)) if x.dtype else None,
-    "shape": size_tuple,
-}
+_VIEWS: Final = ("T", "mT", "H", "mH", "real", "imag")
 
 
 def hook(info: TypeInfo, name: str) -> Callable[[AttributeContext], Type] | None:
     if info.fullname in (names.TORCH_TENSOR, "torch._C.TensorBase"):
-        return partial(_of_tensor, name) if name in _OF_TENSOR else None
+        return partial(_of_tensor, name) if name in ("device", "dtype", "shape", "data", "grad", *_VIEWS) else None
     if name in ("weight", "bias") and info.fullname.startswith(names.LAYERS_PACKAGE):
         return partial(_weights, name)
+    if info.module_name == "torch.return_types":
+        return partial(_field, name)
     symbol = info.names.get(name)
     return _member if symbol is not None and (info.has_base(names.MODULE) or mentions_ours(symbol.type)) else None
 
 
 def _of_tensor(name: str, ctx: AttributeContext) -> Type:
+    node, default = ctx.context, ctx.default_attr_type
     # mypy also reads attributes to match protocols, and there they must stay as declared.
-    if not isinstance(ctx.context, MemberExpr) or ctx.context.name != name or ctx.is_lvalue:
-        return ctx.default_attr_type
-    whole = Site(ctx.api, ctx.context).checker.lookup_type_or_none(ctx.context.expr)
-    tensor = read.tensor_of(whole or ctx.type) or read.tensor_of(ctx.type)
-    return (_OF_TENSOR[name](tensor) if tensor else None) or ctx.default_attr_type
+    if not isinstance(node, MemberExpr) or node.name != name or ctx.is_lvalue:
+        return default
+    site = Site(ctx.api, node)
+    whole = site.checker.lookup_type_or_none(node.expr) or ctx.type
+
+    def read_tensor() -> TensorValue:
+        return (read.tensor_of(whole) or read.tensor_of(ctx.type) or TensorValue()).named(source_text(node.expr))
+
+    if not names.is_a(ctx.type, names.TENSOR):
+        return default
+    x = read_tensor()
+    if name == "device":
+        return names.instance(names.DEVICE_OF, write.device_type(x.device)) if x.device else default
+    if name == "dtype":
+        return names.instance(names.DTYPE_OF, write.dtype_type(x.dtype)) if x.dtype else default
+    if name == "shape":
+        return shape_attribute(site, x)
+    if name in _VIEWS:
+        return typed_result(site, f"Tensor.{name}", lambda: ([read_tensor()], {}), default)
+    return write.tensor_type(x) if name == "data" else UnionType([write.tensor_type(x), NoneType()])
+
+
+def _field(name: str, ctx: AttributeContext) -> Type:
+    """A field of a named tuple such as the one from `x.max(1)`."""
+    notes = ctx.type.partial_fallback.extra_attrs if isinstance(ctx.type, TupleType) else None
+    return notes.attrs.get(name, ctx.default_attr_type) if notes else ctx.default_attr_type
 
 
 def _weights(name: str, ctx: AttributeContext) -> Type:

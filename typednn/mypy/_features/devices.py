@@ -12,9 +12,8 @@ from mypy.types import Type
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
-from typednn.mypy._expressions import as_device
 from typednn.mypy._rules.sizes import ANY_SIZE
-from typednn.mypy._rules.values import CHOSEN, CPU, CUDA, FLOAT32, FLOATING, DeviceValue, DTypeValue
+from typednn.mypy._rules.values import CHOSEN, CPU, CUDA, FLOAT32, FLOATING, DeviceValue, DTypeValue, named_device
 from typednn.mypy._site import Call, Site
 from typednn.mypy._source import called_name
 
@@ -39,7 +38,7 @@ def default_dtype(site: Site) -> DTypeValue:
 
 def gpu(index: object) -> DeviceValue:
     """The device meant by `Cuda(index)` or `.cuda(index)`."""
-    named = as_device(index)
+    named = named_device(index)
     if named is not None and named.key == CUDA.key:
         return named
     return replace(CUDA, index=index if type(index) is int else ANY_SIZE)
@@ -55,14 +54,14 @@ def _cuda(ctx: FunctionContext) -> Type:
 
 
 def _choose_device(ctx: FunctionContext) -> Type:
-    return write.device_type(as_device(_first_value(Call(ctx))) or CHOSEN)
+    return write.device_type(named_device(_first_value(Call(ctx))) or CHOSEN)
 
 
 def _torch_device(ctx: FunctionContext) -> Type:
     call = Call(ctx)
     positional, keywords = call.values()
     kind, *rest = [*positional, *keywords.values()] or [None]
-    device = as_device(keywords.get("type", kind))
+    device = named_device(keywords.get("type", kind))
     if device is None or not call.is_active:
         return call.default
     if device.key == CUDA.key and rest:
@@ -71,7 +70,7 @@ def _torch_device(ctx: FunctionContext) -> Type:
 
 
 def _any_device(ctx: FunctionContext) -> Type:
-    device = as_device(_first_value(Call(ctx)))
+    device = named_device(_first_value(Call(ctx)))
     return write.device_type(device) if device is not None else ctx.default_return_type
 
 

@@ -15,13 +15,12 @@ from typednn._layer_table import REQUIRED, TYPE_ARGUMENTS
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
-from typednn.mypy._expressions import as_device
 from typednn.mypy._features.devices import default_device, default_dtype
 from typednn.mypy._rules.layer_rule import same_shape
 from typednn.mypy._rules.layers import LAYERS
 from typednn.mypy._rules.op import bind, run_rule
 from typednn.mypy._rules.sizes import UNKNOWN, Unknown
-from typednn.mypy._rules.values import ANY_SHAPE, DTypeValue, Shape, TensorValue
+from typednn.mypy._rules.values import ANY_SHAPE, DTypeValue, Shape, TensorValue, named_device
 from typednn.mypy._site import Call
 from typednn.mypy._transform import normalize
 from typednn.mypy._unify import Given
@@ -79,7 +78,7 @@ def construct(layer: TypeInfo, ctx: FunctionContext) -> Type:
     def type_argument(name: str) -> Type:
         value = arguments[name]
         if name == "device":
-            return write.device_type(default_device(call) if value is None else as_device(value))
+            return write.device_type(default_device(call) if value is None else named_device(value))
         if name == "dtype":
             dtype = default_dtype(call) if value is None else value if isinstance(value, DTypeValue) else None
             return write.dtype_type(dtype if weighted else None)

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from mypy.binder import CurrentType
 from mypy.literals import literal_hash
 from mypy.nodes import (
     CallExpr,
     Context,
     Expression,
+    FloatExpr,
     FuncDef,
     IndexExpr,
+    IntExpr,
     MemberExpr,
     NameExpr,
     OperatorAssignmentStmt,
@@ -33,6 +36,7 @@ from typednn.mypy._transform import (
     rewrite,
     shared,
     variables_in,
+    with_weights_anywhere,
 )
 from typednn.mypy._unify import Unifier, module_device
 
@@ -97,7 +101,7 @@ def _without_sizes(typ: Type) -> Type:
 def define(site: Site, target: MemberExpr, variable: Var, value: Type) -> Type:
     """The type of an attribute at its first assignment."""
     if not mentions_ours(value):
-        return value
+        return with_weights_anywhere(value)
     member = as_member(site, target, variable.info, value)
     name, source = target.name, site.source
     # Other methods may be checked before the one that reassigns it, so what may change is forgotten now.
@@ -155,6 +159,19 @@ def replace_type(site: Site, expr: Expression, variable: Var, new: Type) -> None
         variable.type = _within_class(new, variable.info) if variable.info else new
         site.checker.binder.declarations[key] = variable.type
         site.checker.binder.put(expr, new)
+
+
+def started_from_zero(site: Site, total: Expression, result: Type) -> None:
+    """After `total = 0` and `total += loss` in a loop, `total` is a tensor: nobody means the loop to be empty."""
+    key = literal_hash(total)
+    if total not in site.source.accumulated or not isinstance(total, NameExpr) or key is None:
+        return
+    starts = site.source.assigned[total.name]
+    if not any(isinstance(start, IntExpr | FloatExpr) and start.value == 0 for start in starts):
+        return
+    for frame in site.checker.binder.frames:
+        if key in frame.types and names.class_name(frame.types[key].type) in ("builtins.int", "builtins.float"):
+            frame.types[key] = CurrentType(result, from_assignment=True)
 
 
 def receiver_of(node: Context) -> Expression | None:

@@ -14,14 +14,13 @@ from mypy.types import CallableType, Instance, Overloaded, Type, TypeType, get_p
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
-from typednn.mypy._expressions import as_device
 from typednn.mypy._features.combinators import check_parts
 from typednn.mypy._features.devices import gpu
 from typednn.mypy._names import ANY, is_a
 from typednn.mypy._rules import values
 from typednn.mypy._rules.op import ANY_KEYWORD
 from typednn.mypy._rules.sizes import UNKNOWN, Unknown
-from typednn.mypy._rules.values import CPU, DeviceValue, DTypeValue, Run, TensorValue
+from typednn.mypy._rules.values import CPU, DeviceValue, DTypeValue, Run, TensorValue, named_device
 from typednn.mypy._site import DISCARDED_MOVE, Call
 from typednn.mypy._source import MOVES
 from typednn.mypy._transform import as_layer, device_positions, nested, normalize, on_device, with_dtype
@@ -51,7 +50,7 @@ def _change_of(call: Call, method: str) -> _Change:
     if method == "cuda":
         return _Change(True, gpu(keywords.get("device", first)))
     if method in ("to_device", "to_empty"):
-        return _Change(True, as_device(keywords.get("device", first)))
+        return _Change(True, named_device(keywords.get("device", first)))
     if method in _CASTS or method == "to_dtype":
         return _Change(converts=True, dtype=_CASTS.get(method, first if isinstance(first, DTypeValue) else None))
     if method != "to" or ANY_KEYWORD in keywords or any(isinstance(value, Run) for value in positional):
@@ -72,7 +71,7 @@ def _change_of(call: Call, method: str) -> _Change:
             # An argument of unknown type may be a device, an element type or a tensor.
             opaque = value == UNKNOWN and argument.name is None and not any(map(names.class_name, kinds))
             opaque = opaque and not any(map(read.is_device, kinds))
-            moved = replace(change, moves=True, device=as_device(value)) if not change.moves else change
+            moved = replace(change, moves=True, device=named_device(value)) if not change.moves else change
             change = replace(moved, converts=True) if opaque else moved
     return change
 
@@ -136,7 +135,7 @@ def _tensor_method(method: str, ctx: MethodContext) -> Type:
 
 def _target(call: Call) -> DeviceValue | None:
     device = call.argument("device")
-    return as_device(call.value(device)) if device else None
+    return named_device(call.value(device)) if device else None
 
 
 def _to_device(ctx: FunctionContext) -> Type:

@@ -1,22 +1,96 @@
-"""torch's own functions and tensor methods, typed by the table of rules."""
+"""torch's own functions, tensor methods and operators, typed by the table of rules."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
+from typing import Final
 
-from mypy.nodes import TypeInfo
+from mypy.nodes import ARG_STAR, ARG_STAR2, MypyFile, OpExpr, TypeInfo, Var
 from mypy.plugin import FunctionContext, MethodContext
-from mypy.types import Type
+from mypy.types import AnyType, CallableType, Instance, TupleType, Type, TypeVarType, get_proper_type
 
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._features.devices import default_device, default_dtype
-from typednn.mypy._rules.factories import OPS
-from typednn.mypy._site import Call
+from typednn.mypy._features.members import started_from_zero
+from typednn.mypy._names import ANY, is_a
+from typednn.mypy._rules.checks import tensors_in
+from typednn.mypy._rules.table import all_ops, evaluate, is_in_place
+from typednn.mypy._rules.values import Many, Named, TensorValue, shared_tensor
+from typednn.mypy._site import Call, Site
+from typednn.mypy._transform import rewrite
 
-_WRAPPERS = {names.TORCH_PARAMETER: names.PARAMETER, "torch.nn.parameter.Buffer": names.TENSOR}
+# Where mypy finds torch's functions, and the prefixes under which their rules may be.
+_MODULES: Final = {
+    "torch._C._VariableFunctions": ("torch", "F"),
+    "torch.functional": ("torch",),
+    "torch.nn.functional": ("F",),
+    "torch._C._nn": ("F",),
+    "torch.linalg": ("linalg",),
+    "torch.fft": ("fft",),
+    "torch.special": ("special",),
+    "torch.nn.init": ("init",),
+    "torch.nn.utils.rnn": ("rnn",),
+}
+_UNTYPED_MODULES: Final = ("torch.linalg", "torch.fft", "torch.special", "torch.nn.functional")
+_OWNERS: Final = (names.TORCH_TENSOR, "torch._C.TensorBase", "typednn._static.AnnotatedTensor")
+_WRAPPERS: Final = {names.TORCH_PARAMETER: names.PARAMETER, "torch.nn.parameter.Buffer": names.TENSOR}
+
+_BINARY: Final = {
+    "add": "add",
+    "sub": "sub",
+    "mul": "mul",
+    "truediv": "true_divide",
+    "floordiv": "floor_divide",
+    "mod": "remainder",
+    "pow": "pow",
+    "matmul": "matmul",
+    "and": "bitwise_and",
+    "or": "bitwise_or",
+    "xor": "bitwise_xor",
+    "lshift": "bitwise_left_shift",
+    "rshift": "bitwise_right_shift",
+}
+_UNARY: Final = {"neg": "neg", "pos": "positive", "abs": "abs", "invert": "bitwise_not"}
+# Each operator's rule, and whether its operands are swapped.
+OPERATORS: Final = {
+    **{f"__{name}__": (f"torch.{name}", False) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
+    **{f"__{name}__": (f"torch.{op}", False) for name, op in (_BINARY | _UNARY).items()},
+    **{f"__r{name}__": (f"torch.{op}", True) for name, op in _BINARY.items()},
+    **{f"__i{name}__": (f"Tensor.{op}_", False) for name, op in _BINARY.items()},
+    **{name: (f"Tensor.{name}", False) for name in ("__getitem__", "__setitem__")},
+}
+
+
+def declare_untyped_functions(modules: dict[str, MypyFile]) -> None:
+    """Makes callables of the functions that torch declares as Any, on which mypy would call no hook."""
+    for module in filter(None, map(modules.get, _UNTYPED_MODULES)):
+        for name, symbol in module.names.items():
+            node = symbol.node if not name.startswith("_") else None
+            if isinstance(node, Var) and isinstance(get_proper_type(node.type), AnyType):
+                if node.fullname == f"{module.fullname}.{name}" and name.islower():
+                    function = names.instance("builtins.function")
+                    node.type = CallableType([ANY, ANY], [ARG_STAR, ARG_STAR2], [None, None], ANY, function, name)
+
+
+def function_hook(fullname: str) -> Callable[[FunctionContext], Type] | None:
+    if fullname in _WRAPPERS:
+        return partial(_wrapped, _WRAPPERS[fullname])
+    module, _, name = fullname.rpartition(".")
+    if module not in _MODULES or name.startswith("_") or not name.islower():
+        return None
+    return partial(_function, [f"{prefix}.{name}" for prefix in _MODULES[module]])
+
+
+def method_hook(info: TypeInfo, method: str) -> Callable[[MethodContext], Type] | None:
+    if not info.has_base(names.TORCH_TENSOR) or (method.startswith("_") and method not in OPERATORS):
+        return None
+    owner = info.get_containing_type_info(method)
+    # A subclass of the user's may make its ops do anything.
+    ordinary = info.fullname.startswith(("torch.", "typednn."))
+    return partial(_method, method) if ordinary and owner is not None and owner.fullname in _OWNERS else None
 
 
 def _wrapped(fullname: str, ctx: FunctionContext) -> Type:
@@ -26,37 +100,87 @@ def _wrapped(fullname: str, ctx: FunctionContext) -> Type:
     return write.tensor_type(tensor, fullname) if tensor and call.is_active else call.default
 
 
-def function_hook(fullname: str) -> Callable[[FunctionContext], Type] | None:
-    if fullname in _WRAPPERS:
-        return partial(_wrapped, _WRAPPERS[fullname])
-    name = "torch." + fullname.removeprefix("torch._C._VariableFunctions.")
-    return partial(_function, name) if name in OPS else None
-
-
-def method_hook(info: TypeInfo, method: str) -> Callable[[MethodContext], Type] | None:
-    return partial(_method, method) if f"Tensor.{method}" in OPS and info.has_base(names.TORCH_TENSOR) else None
-
-
-def _function(name: str, ctx: FunctionContext) -> Type:
+def _function(candidates: list[str], ctx: FunctionContext) -> Type:
     call = Call(ctx)
-    return _typed(call, name, lambda: []) if call.is_active else call.default
+    if not call.is_active and not any(names.class_name(t) in names.PLAIN for ts in ctx.arg_types for t in ts):
+        return call.default
+    name = next((name for name in candidates if name in all_ops()), candidates[0])
+    if name.startswith("rnn.") and name not in all_ops():
+        return call.default
+    result = typed_result(call, name, call.values, call.default)
+    for argument in call.arguments:
+        if argument.name == "out" and (out := read.tensor_of(argument.type)) is not None:
+            call.retype(argument.expr, write.tensor_type(TensorValue(out.device, out.dtype)))
+    return result
 
 
 def _method(method: str, ctx: MethodContext) -> Type:
     call = Call(ctx)
-    x = call.receiver(method)[0]
-    if not call.is_active:
+    if not call.is_active and not is_a(ctx.type, names.TENSOR):
         return call.default
-    return _typed(call, f"Tensor.{method}", lambda: [read.named(read.value_of(x.type), x.source)])
+    x = call.receiver(method)[0]
+    name, swapped = OPERATORS.get(method, (f"Tensor.{method}", False))
 
-
-def _typed(call: Call, name: str, receiver: Callable[[], list[object]]) -> Type:
-    def compute() -> Type | None:
+    def arguments() -> tuple[list[object], dict[str, object]]:
         positional, keywords = call.values()
-        for op in OPS[name]:
-            if (arguments := op.bind([*receiver(), *positional], keywords)) is not None:
-                defaults = {"default_device": default_device(call), "default_dtype": default_dtype(call)}
-                return write.result_type(op.apply({**arguments, **defaults}))
-        return None
+        receiver = (read.tensor_of(x.type) or TensorValue()).named(x.source)
+        return ([*positional, receiver] if swapped else [receiver, *positional]), keywords
 
-    return call.attempt(compute) or write.unknown_like(call.default)
+    result = typed_result(call, name, arguments, call.default)
+    if method == "__radd__" and isinstance(call.node, OpExpr):
+        started_from_zero(call, call.node.left, result)
+    if not is_in_place(name) or (after := read.tensor_of(result)) is None:
+        return result
+    receiver = call.receiver_expression(method)
+    if method in OPERATORS:
+        return ctx.type
+    if receiver is not None and after != TensorValue() and after != read.tensor_of(x.type):
+        call.retype(receiver, result)
+    return result
+
+
+def typed_result(
+    call: Site, name: str, arguments: Callable[[], tuple[list[object], dict[str, object]]], declared: Type
+) -> Type:
+    """The type of an op's result, after reporting what is wrong with its arguments."""
+
+    def compute() -> Type:
+        result, whole = evaluate(name, *arguments(), default_device(call), default_dtype(call))
+        return _as_declared(result, declared) if whole else _each_tensor(declared, result)
+
+    return call.attempt(compute) or _each_tensor(declared, TensorValue())
+
+
+def _each_tensor(declared: Type, tensor: object) -> Type:
+    assert isinstance(tensor, TensorValue)
+
+    def change(item: Instance | TypeVarType) -> Type | None:
+        return write.tensor_type(tensor) if names.class_name(item) == names.TORCH_TENSOR else None
+
+    return rewrite(declared, change)
+
+
+def _as_declared(result: object, declared: Type) -> Type:
+    """The result of a rule, in the tuple, named tuple or list that torch declares."""
+    proper = get_proper_type(declared)
+    if isinstance(proper, AnyType):
+        return _spelt_out(result)
+    if isinstance(proper, TupleType) and isinstance(result, tuple) and len(result) == len(proper.items):
+        items = list(map(_as_declared, result, proper.items))
+        return _with_fields(items, proper.partial_fallback, result.fields if isinstance(result, Named) else ())
+    if is_a(proper, "builtins.tuple") and isinstance(result, tuple | Many):
+        return _spelt_out(result)
+    tensors = list(tensors_in([result]))
+    return _each_tensor(declared, reduce(shared_tensor, tensors) if tensors else TensorValue())
+
+
+def _spelt_out(result: object) -> Type:
+    if isinstance(result, Named):
+        return _with_fields(list(map(_spelt_out, result)), names.instance("builtins.tuple"), result.fields)
+    return write.result_type(result)
+
+
+def _with_fields(items: list[Type], fallback: Instance, fields: tuple[str, ...]) -> Type:
+    for name, item in zip(fields, items, strict=False):
+        fallback = fallback.copy_with_extra_attr(name, item)
+    return write.tuple_type(items, fallback)

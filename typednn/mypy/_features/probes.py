@@ -14,8 +14,9 @@ from mypy.types import AnyType, CallableType, NoneType, PartialType, Type, TypeV
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
-from typednn.mypy._expressions import as_device, value_of_expression
+from typednn.mypy._expressions import value_of_expression
 from typednn.mypy._features import members
+from typednn.mypy._rules.values import named_device
 from typednn.mypy._site import Site
 from typednn.mypy._source import is_probe, names_device
 from typednn.mypy._transform import loosen, mentions_ours
@@ -108,7 +109,7 @@ def _assigned(
 
 def _device_variable(site: Site, target: NameExpr, expr: Expression, value: Type) -> Type:
     """Remembers the device in `device = "cuda" if ... else "cpu"`, which is otherwise just a `str`."""
-    device = as_device(value_of_expression(site.checker, expr, value))
+    device = named_device(value_of_expression(site.checker, expr, value))
     reassigned = len(site.source.assigned[target.name]) > 1 and not site.checker.options.allow_redefinition
     if device is None or reassigned or target.name in site.source.global_names:
         return value

@@ -38,7 +38,7 @@ from mypy.types import (
 
 from typednn.mypy import _names as names
 from typednn.mypy import _write as write
-from typednn.mypy._expressions import as_device
+from typednn.mypy._rules.values import named_device
 from typednn.mypy._site import Argument, Call, Site
 from typednn.mypy._transform import is_ours, loosen, mentions_ours, nested, variables_in
 from typednn.mypy._unify import Given, Unifier
@@ -162,6 +162,6 @@ def solved(call: Call, module: Given | None = None) -> Type:
 
 def _given(call: Call, argument: Argument) -> Given:
     given = argument.given
-    if isinstance(argument.expr, ConditionalExpr) and (device := as_device(call.value(argument))):
+    if isinstance(argument.expr, ConditionalExpr) and (device := named_device(call.value(argument))):
         return Given(write.device_type(device), given.source)
     return given

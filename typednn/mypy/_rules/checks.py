@@ -7,7 +7,9 @@ from collections.abc import Iterable, Iterator
 from typednn.mypy._rules.shapes import meet
 from typednn.mypy._rules.sizes import Size
 from typednn.mypy._rules.values import (
+    ANY_SHAPE,
     CASTS,
+    CPU,
     FLOATING,
     DeviceValue,
     DTypeValue,
@@ -44,6 +46,18 @@ def one_device(tensors: Iterable[TensorValue]) -> DeviceValue | None:
                 f"pass {x.source}.to({anchor.source}.device)",
             )
     return anchor.device if anchor else None
+
+
+def elementwise_device(tensors: Iterable[TensorValue]) -> DeviceValue | None:
+    """As `one_device`, but a scalar on the CPU may join tensors on any device."""
+    given = list(tensors)
+    device = one_device(x for x in given if x.device != CPU or x.shape != ())
+    if device not in (None, CPU):
+        return device
+    # Beside a tensor whose device is unknown, only one that is surely no scalar says that it is the CPU.
+    on_cpu = [x for x in given if x.device == CPU]
+    certain = len(on_cpu) == len(given) or any(x.shape not in ((), ANY_SHAPE) for x in on_cpu)
+    return CPU if on_cpu and certain else None
 
 
 def require_dtype(who: str, x: TensorValue, want: DTypeValue | None) -> None:

@@ -16,9 +16,9 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, Final, TypeAlias
 
-from typednn.mypy._rules.checks import one_device, tensors_in
+from typednn.mypy._rules.checks import elementwise_device, one_device, tensors_in
 from typednn.mypy._rules.sizes import UNKNOWN, Undecidable
-from typednn.mypy._rules.values import ANY_SHAPE, DeviceValue, DTypeValue, Each, Many, Run, TensorValue
+from typednn.mypy._rules.values import ANY_SHAPE, DeviceValue, DTypeValue, Each, Many, Named, Run, TensorValue
 
 Rule: TypeAlias = Callable[..., object]
 
@@ -30,6 +30,11 @@ def common_device(**arguments: object) -> DeviceValue | None:
     return one_device(tensors_in(arguments.values()))
 
 
+def scalars_allowed(**arguments: object) -> DeviceValue | None:
+    """The device rule of elementwise ops."""
+    return elementwise_device(tensors_in(arguments.values()))
+
+
 @dataclass(frozen=True)
 class Op:
     """`signature` is written as in a `def`, with literal defaults."""
@@ -38,6 +43,8 @@ class Op:
     shape: Rule | None = None
     dtype: Rule | None = None
     device: Rule | None = common_device
+    # Whether there may be several results. Then a rule that gives one answer speaks for each of them.
+    several: bool = False
 
     def bind(self, positional: Sequence[object], keywords: Mapping[str, object]) -> dict[str, object] | None:
         return bind(self.signature, positional, keywords)
@@ -52,13 +59,25 @@ def _assemble(device: object, dtype: object, shape: object) -> object:
     for part in parts:
         if isinstance(part, Each):
             columns = [p.parts if isinstance(p, Each) else (p,) * len(part.parts) for p in parts]
-            return tuple(_assemble(*row) for row in zip(*columns, strict=True))
+            results = tuple(_assemble(*row) for row in zip(*columns, strict=True))
+            fields = next((p.fields for p in parts if isinstance(p, Each) and p.fields), ())
+            return Named(results, fields) if fields else results
     if isinstance(shape, Many):
         return Many(_assemble(device, dtype, shape.item))
     assert isinstance(device, DeviceValue | None) and isinstance(dtype, DTypeValue | None)
     assert isinstance(shape, tuple | None)
     known = shape is not None and sum(isinstance(size, Run) for size in shape) <= 1
     return TensorValue(device, dtype, shape if known and shape is not None else ANY_SHAPE)
+
+
+def functions_and_methods(names: str, *forms: Op) -> dict[str, tuple[Op, ...]]:
+    """Entries for ops that are both `torch.name(input, ...)` and `input.name(...)`."""
+    return entries("torch", names, *forms) | entries("Tensor", names, *forms)
+
+
+def entries(prefix: str, names: str, *forms: Op) -> dict[str, tuple[Op, ...]]:
+    """Entries for ops that share a rule. `names` are separated by spaces."""
+    return {f"{prefix}.{name}": forms for name in names.split()}
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Final, Literal, TypeAlias
 
@@ -47,6 +48,11 @@ def parse_device(name: str) -> DeviceValue | None:
         return None
     kind, index = match.groups()
     return DeviceValue(kind, kind, int(index) if kind == "cuda" and index else ANY_SIZE)
+
+
+def named_device(value: object) -> DeviceValue | None:
+    """The device that an argument names. A bare index may be on any accelerator."""
+    return parse_device(value) if isinstance(value, str) else value if isinstance(value, DeviceValue) else None
 
 
 @dataclass(frozen=True)
@@ -166,6 +172,19 @@ class Each:
     """A rule's answer for an op with several results: one shape, element type or device for each."""
 
     parts: tuple[object, ...]
+    # For a named tuple, the names of its fields.
+    fields: tuple[str, ...] = ()
+
+
+class Named(tuple[object, ...]):
+    """A named tuple of results."""
+
+    fields: tuple[str, ...]
+
+    def __new__(cls, items: Iterable[object], fields: tuple[str, ...]) -> Named:
+        named = super().__new__(cls, items)
+        named.fields = fields
+        return named
 
 
 def shared_device(left: DeviceValue | None, right: DeviceValue | None) -> DeviceValue | None:

@@ -1,11 +1,13 @@
-"""Types that only mypy and the plugin use. Nothing imports this file at run time.
+"""Types that only mypy and the plugin use.
 
 The protocols work as `Tensor` does: the plain type fits, and leaves the parameter unknown.
 """
 
+from collections.abc import Callable
 from typing import Any, Generic, Protocol
 
 import torch
+from torch.utils.hooks import RemovableHandle
 from typing_extensions import TypeVar
 
 from typednn._devices import Device
@@ -13,7 +15,6 @@ from typednn._devices import Device
 D = TypeVar("D", bound=Device, covariant=True, default=Any)
 A = TypeVar("A", covariant=True, default=Any)
 B = TypeVar("B", covariant=True, default=Any)
-
 
 # mypy lets one protocol fit another (`Sized`, `SupportsIndex`) only through members that it lists. The
 # next classes list them. They come last among the bases, so the types are still those of the plain class.
@@ -25,7 +26,6 @@ class Ordered(Protocol):
     __le__: Any
     __ge__: Any
     __hash__: Any
-
 
 class Numeric(Ordered, Protocol):
     __index__: Any
@@ -42,7 +42,6 @@ class Numeric(Ordered, Protocol):
     __floordiv__: Any
     __mod__: Any
 
-
 class Integral(Numeric, Protocol):
     __round__: Any
     __trunc__: Any
@@ -51,7 +50,6 @@ class Integral(Numeric, Protocol):
     __divmod__: Any
     __rdivmod__: Any
     __pow__: Any
-
 
 class ArrayLike(Numeric, Protocol):
     __len__: Any
@@ -71,7 +69,6 @@ class ArrayLike(Numeric, Protocol):
     item: Any
     tolist: Any
 
-
 class AnnotatedTensor(torch.Tensor):
     """Annotations for the methods that torch leaves without, which `--strict` would refuse to call."""
 
@@ -82,41 +79,53 @@ class AnnotatedTensor(torch.Tensor):
         create_graph: bool = False,
         inputs: Any = None,
     ) -> None: ...
+    def split(self, split_size: Any, dim: int = 0) -> tuple[torch.Tensor, ...]: ...
+    def unflatten(self, dim: Any, sizes: Any) -> torch.Tensor: ...
+    def norm(self, p: Any = "fro", dim: Any = None, keepdim: bool = False, dtype: Any = None) -> torch.Tensor: ...
+    def unique(
+        self, sorted: bool = True, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
+    ) -> Any: ...
+    def unique_consecutive(
+        self, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
+    ) -> Any: ...
+    def register_hook(self, hook: Callable[[Any], torch.Tensor | None]) -> RemovableHandle: ...
+    def share_memory_(self) -> torch.Tensor: ...
 
+class Size(torch.Size):
+    """A `torch.Size` whose items are known."""
+
+    # With an `__eq__` of their own, this class and those below can be compared whatever they hold.
+    def __eq__(self, other: object) -> bool: ...
+    def __hash__(self) -> int: ...
 
 class DeviceOf(torch.device, Protocol[D]):  # type: ignore[misc]
     """A `torch.device` known to be `D`."""
 
     type: str
 
+    def __eq__(self, other: object) -> bool: ...
     def __enter__(self) -> Any: ...
     def __exit__(self, *details: object) -> None: ...
     def __hash__(self) -> int: ...
     def __reduce__(self) -> tuple[D, ...]: ...
 
-
 class DeviceName(str, Ordered, Protocol[D]):  # type: ignore[misc]
     """A string known to name `D`."""
 
+    def __eq__(self, other: object) -> bool: ...
     def casefold(self) -> str: ...
     def __reduce__(self) -> str | tuple[D, ...]: ...
-
 
 class DTypeOf(torch.dtype, Protocol[A]):  # type: ignore[misc]
     """A `torch.dtype` known to be the element type `A`."""
 
+    def __eq__(self, other: object) -> bool: ...
+    def __hash__(self) -> int: ...
     def to_real(self) -> torch.dtype: ...
     def __reduce__(self) -> str | tuple[A, ...]: ...
 
-
 # Size arithmetic in normal form. Unlike the public classes of these names, they do not fit everything.
 class Add(Generic[A, B]): ...
-
-
 class Sub(Generic[A, B]): ...
-
-
 class Mul(Generic[A, B]): ...
-
-
 class Div(Generic[A, B]): ...

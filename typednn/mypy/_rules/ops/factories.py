@@ -18,12 +18,12 @@ from typednn.mypy._rules.values import (
     Run,
     Shape,
     TensorValue,
-    parse_device,
+    named_device,
     shared_shape,
     show,
 )
 
-_OPTIONS: Final = "dtype=None, device=None, out=None, **others"
+_OPTIONS: Final = "dtype=None, device=None, **others"
 
 
 def sizes_given(size: object) -> Shape:
@@ -42,25 +42,19 @@ def sized(size: object) -> Shape:
     return shape
 
 
-def _named(device: object) -> DeviceValue | None:
-    return parse_device(device) if isinstance(device, str) else device if isinstance(device, DeviceValue) else None
-
-
-def placed(device: object, default_device: object, out: object = None) -> object:
-    if out is not None:
-        return out.device if isinstance(out, TensorValue) else None
-    return default_device if device is None else _named(device)
+def placed(device: object, default_device: object) -> object:
+    return default_device if device is None else named_device(device)
 
 
 def placed_like(input: TensorValue, device: object) -> DeviceValue | None:
-    return input.device if device is None else _named(device)
+    return input.device if device is None else named_device(device)
 
 
-def floats(dtype: DTypeValue | None, default_dtype: DTypeValue, out: None) -> DTypeValue:
+def floats(dtype: DTypeValue | None, default_dtype: DTypeValue) -> DTypeValue:
     return dtype or default_dtype
 
 
-def integers(dtype: DTypeValue | None, out: None) -> DTypeValue:
+def integers(dtype: DTypeValue | None) -> DTypeValue:
     return dtype or INT64
 
 
@@ -86,7 +80,7 @@ def dtype_of_data(data: object, default_dtype: DTypeValue) -> DTypeValue | None:
 
 
 def _from(*names: str) -> Rule:
-    def rule(dtype: DTypeValue | None, default_dtype: DTypeValue, out: None, **arguments: object) -> DTypeValue | None:
+    def rule(dtype: DTypeValue | None, default_dtype: DTypeValue, **arguments: object) -> DTypeValue | None:
         return dtype or dtype_of_data(tuple(arguments[name] for name in names), default_dtype)
 
     return rule
@@ -119,7 +113,7 @@ def _item_shape(item: object) -> Shape:
 
 def data_device(data: object, device: object, default_device: object) -> object:
     if device is not None:
-        return _named(device)
+        return named_device(device)
     if isinstance(data, TensorValue):
         return data.device if default_device == CPU else None
     # What is wholly unknown may be a tensor, which would keep its device.

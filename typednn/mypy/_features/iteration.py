@@ -1,0 +1,154 @@
+"""What a loop gets from a `DataLoader` or a tensor, directly or through `enumerate`, `zip` and the like."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Final
+
+from mypy.nodes import CallExpr, TypeInfo
+from mypy.plugin import FunctionContext, MethodContext
+from mypy.subtypes import is_subtype
+from mypy.types import (
+    AnyType,
+    CallableType,
+    Instance,
+    NoneType,
+    TupleType,
+    Type,
+    TypedDictType,
+    UnpackType,
+    get_proper_type,
+)
+
+from typednn.mypy import _names as names
+from typednn.mypy import _read as read
+from typednn.mypy import _write as write
+from typednn.mypy._names import ANY, instance, is_a
+from typednn.mypy._rules import values
+from typednn.mypy._rules.shapes import with_ends
+from typednn.mypy._rules.sizes import ANY_SIZE
+from typednn.mypy._rules.values import CPU, TensorValue
+from typednn.mypy._site import Call
+from typednn.mypy._source import called_name
+from typednn.mypy._transform import mentions_ours
+
+LOADER: Final = "torch.utils.data.dataloader.DataLoader"
+_TENSOR_DATASET: Final = "torch.utils.data.dataset.TensorDataset"
+_ITEM: Final = "item of the dataset"
+_NUMBERS: Final = {"builtins.bool": values.BOOL, "builtins.int": values.INT64, "builtins.float": values.FLOAT64}
+
+
+def _collated(item: Type) -> Type:
+    """A batch of such items, as torch's default `collate_fn` makes it."""
+    proper = get_proper_type(item)
+    if (tensor := read.tensor_of(proper)) is not None:
+        return write.tensor_type(replace(tensor, shape=(ANY_SIZE, *tensor.shape)))
+    if isinstance(proper, TupleType) and not any(isinstance(part, UnpackType) for part in proper.items):
+        # A named tuple's fields would keep the types of one item.
+        named = proper.partial_fallback.type.fullname != "builtins.tuple"
+        return ANY if named else write.tuple_type([_collated(part) for part in proper.items])
+    if isinstance(proper, TypedDictType):
+        parts = [_collated(part) for part in proper.items.values()]
+        return proper.copy_modified(fallback=proper.create_anonymous_fallback(), item_types=parts)
+    if isinstance(proper, Instance) and proper.type.fullname == "builtins.dict":
+        return proper.copy_modified(args=[proper.args[0], _collated(proper.args[1])])
+    number = next((dtype for name, dtype in _NUMBERS.items() if is_a(proper, name)), None)
+    return write.tensor_type(TensorValue(CPU, number, (ANY_SIZE,))) if number else ANY
+
+
+def _row(tensor: TensorValue) -> Type:
+    shape = with_ends(tensor.shape, leading=1)
+    return write.tensor_type(replace(tensor, shape=values.ANY_SHAPE if shape is None else shape[1:]))
+
+
+def item_of(iterable: Type) -> Type | None:
+    proper = get_proper_type(iterable)
+    if is_a(proper, names.TENSOR) and (tensor := read.tensor_of(proper)) is not None:
+        return _row(tensor)
+    if not is_a(proper, LOADER) or proper.type.fullname != LOADER:
+        return None
+    return _collated(proper.args[0]) if mentions_ours(proper.args[0]) else None
+
+
+def _iterator(ctx: MethodContext) -> Type:
+    call = Call(ctx)
+    # `len`, `next` and the other methods of torch's own iterator are lost, so only a loop is given ours.
+    explicit = isinstance(call.node, CallExpr) and called_name(call.node) == "__iter__"
+    item = None if explicit else item_of(ctx.type)
+    return instance("typing.Iterator", item) if item is not None else call.default
+
+
+def _wrapping(ctx: FunctionContext) -> Type:
+    """`enumerate(loader)`, `tqdm(loader)`, `iter(loader)` or `list(loader)`."""
+    result = get_proper_type(ctx.default_return_type)
+    item = item_of(ctx.arg_types[0][0]) if ctx.arg_types and ctx.arg_types[0] else None
+    if item is None:
+        return ctx.default_return_type
+    if isinstance(result, Instance) and len(result.args) == 1:
+        return result.copy_modified(args=[item])
+    return instance("typing.Iterator", item) if len(ctx.arg_types) == 1 else result
+
+
+def _zipping(ctx: FunctionContext) -> Type:
+    result = get_proper_type(ctx.default_return_type)
+    row = get_proper_type(result.args[0]) if isinstance(result, Instance) and result.args else None
+    if not isinstance(result, Instance) or not isinstance(row, TupleType):
+        return ctx.default_return_type
+    items = [
+        (item_of(types[0]) if types else None) or item for item, types in zip(row.items, ctx.arg_types, strict=False)
+    ]
+    return result.copy_modified(args=[row.copy_modified(items=items)])
+
+
+def _tensor_dataset(ctx: FunctionContext) -> Type:
+    call, result = Call(ctx), get_proper_type(ctx.default_return_type)
+    tensors = [read.tensor_of(given.type) for given in call.positional() or ()]
+    if not call.is_active or not isinstance(result, Instance) or not tensors:
+        return result
+    return result.copy_with_extra_attr(_ITEM, write.tuple_type([_row(t or TensorValue()) for t in tensors]))
+
+
+def _dataset_item(call: Call, dataset: Type) -> Type | None:
+    """The items of a data set whose class does not say what they are."""
+    proper = get_proper_type(dataset)
+    if not isinstance(proper, Instance):
+        return None
+    if proper.extra_attrs and _ITEM in proper.extra_attrs.attrs:
+        return proper.extra_attrs.attrs[_ITEM]
+    if proper.type.get("__getitem__") is None:
+        return None
+    getter = get_proper_type(call.checker.expr_checker.analyze_external_member_access("__getitem__", proper, call.node))
+    return getter.ret_type if isinstance(getter, CallableType) and not getter.variables else None
+
+
+def _loader(ctx: FunctionContext) -> Type:
+    call, result = Call(ctx), get_proper_type(ctx.default_return_type)
+    dataset = call.argument("dataset")
+    if dataset is None or not isinstance(result, Instance):
+        return result
+    declared = result.args[0]
+    item = declared if mentions_ours(declared) else _dataset_item(call, dataset.type)
+    if item is None or not mentions_ours(item):
+        return result
+    collate, size = call.argument("collate_fn"), call.argument("batch_size")
+    batched = size is None or not any(isinstance(t, NoneType | AnyType) for t in read.union_items(size.type))
+    custom = (collate is not None and call.value(collate) is not None) or any(a.kind.is_star() for a in call.arguments)
+    if custom or not batched:
+        return result.copy_modified(args=[ANY])
+    return result.copy_modified(args=[item]) if is_subtype(item, declared) else result
+
+
+FUNCTIONS: Final[dict[str, Callable[[FunctionContext], Type]]] = {
+    **dict.fromkeys(
+        ["builtins.enumerate", "builtins.iter", "builtins.list", "tqdm.std.tqdm", "tqdm.asyncio.tqdm_asyncio"],
+        _wrapping,
+    ),
+    "builtins.zip": _zipping,
+    LOADER: _loader,
+    _TENSOR_DATASET: _tensor_dataset,
+}
+
+
+def method_hook(info: TypeInfo, method: str) -> Callable[[MethodContext], Type] | None:
+    return _iterator if method == "__iter__" and (info.fullname == LOADER or info.has_base(names.TENSOR)) else None

@@ -1,0 +1,124 @@
+"""The rule for any op by name, and what holds for those that have none."""
+
+from __future__ import annotations
+
+import importlib
+import pkgutil
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Final
+
+from typednn.mypy._rules import ops
+from typednn.mypy._rules.checks import elementwise_device, tensors_in
+from typednn.mypy._rules.op import ANY_KEYWORD, Op
+from typednn.mypy._rules.values import CPU, FLOAT32, DeviceValue, DTypeValue, TensorValue, named_device
+
+# In-place methods after which the tensor has another shape.
+_RESHAPING: Final = (
+    "resize_",
+    "resize_as_",
+    "set_",
+    "as_strided_",
+    "squeeze_",
+    "unsqueeze_",
+    "t_",
+    "transpose_",
+    "swapaxes_",
+    "swapdims_",
+)
+# Ops that only read the size or element type of their other tensors, or are made to cross devices.
+_ANY_DEVICES: Final = frozenset(
+    {
+        "copy_",
+        "module_load",
+        "resize_as",
+        "resize_as_",
+        "is_same_size",
+        "is_set_to",
+        "result_type",
+        "sum_to_size",
+        "view_as",
+        "expand_as",
+        "reshape_as",
+        "tensor_split",
+        "ctc_loss",
+        "segment_reduce",
+        "backward",
+        "register_hook",
+    }
+)
+# Ops whose results may each be on a different device, or on one that the arguments do not tell.
+_NO_DEVICE: Final = frozenset(
+    {
+        "broadcast_tensors",
+        "atleast_1d",
+        "atleast_2d",
+        "atleast_3d",
+        "type",
+        "xpu",
+        "mtia",
+        "ipu",
+        "pin_memory",
+        "asarray",
+        "from_dlpack",
+        "frombuffer",
+        "from_file",
+        "new",
+        "handle_torch_function",
+        "as_subclass",
+    }
+)
+
+
+@cache
+def all_ops() -> dict[str, tuple[Op, ...]]:
+    table: dict[str, tuple[Op, ...]] = {}
+    for family in pkgutil.iter_modules(ops.__path__):
+        rules = getattr(importlib.import_module(f"{ops.__name__}.{family.name}"), "OPS", {})
+        assert not rules.keys() & table.keys(), rules.keys() & table.keys()
+        table.update(rules)
+    return table
+
+
+def is_in_place(name: str) -> bool:
+    return name.endswith("_") and not name.endswith("__")
+
+
+def evaluate(
+    name: str,
+    positional: Sequence[object],
+    keywords: Mapping[str, object],
+    default_device: DeviceValue | None = CPU,
+    default_dtype: DTypeValue = FLOAT32,
+) -> tuple[object, bool]:
+    """What an op gives, and whether that is the whole result rather than what holds for each tensor in it.
+
+    Raises `Mismatch` if the arguments are wrong.
+    """
+    # The `out` tensor is resized and keeps its own element type, so nothing but the device carries over.
+    if keywords.get("out") is None:
+        given = {key: value for key, value in keywords.items() if key != "out"}
+        for op in all_ops().get(name, ()):
+            if (arguments := op.bind(positional, given)) is not None:
+                result = op.apply({**arguments, "default_device": default_device, "default_dtype": default_dtype})
+                return result, not (op.several and isinstance(result, TensorValue))
+    return _without_rule(name, positional, keywords), is_in_place(name)
+
+
+def _without_rule(name: str, positional: Sequence[object], keywords: Mapping[str, object]) -> TensorValue:
+    short = name.rpartition(".")[2]
+    tensors = list(tensors_in([*positional, *keywords.values()]))
+    if keywords.get("device") is not None or ANY_KEYWORD in keywords:
+        return TensorValue(named_device(keywords.get("device")))
+    if short in _NO_DEVICE or not tensors:
+        return TensorValue()
+    first = tensors[0]
+    device = first.device if short in _ANY_DEVICES else elementwise_device(tensors)
+    if is_in_place(name) and positional and positional[0] is first:
+        return TensorValue(first.device, first.dtype) if short in _RESHAPING else first
+    # An argument of unknown type may be a tensor, beside which one on the CPU may be only a number.
+    return replace(
+        TensorValue(),
+        device=device if not positional or isinstance(positional[0], TensorValue) or device != CPU else None,
+    )
