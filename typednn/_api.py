@@ -45,9 +45,10 @@ from typednn._module import Module
 from typednn._moving import ToDevice, to_device
 from typednn._on_device import OnCpu, OnCuda, OnDevice
 from typednn._pinned import Pinned
+from typednn._shorthands import BFloat16, Bool, Byte, Double, Float, Float32, Half, Int, Long
 from typednn._sizes import Add, Dim, Div, Mul, Sub
 from typednn._summary.dry_run import summary
-from typednn._tensor import BFloat16, Bool, Byte, Double, Float, Float32, Half, Int, Long, Tensor
+from typednn._tensor import Tensor
 
 __all__ = [
     "BF16",

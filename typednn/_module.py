@@ -20,6 +20,7 @@ from typednn._in_place import apply_to_members
 from typednn._placement import device_of, first_tensor, no_data_error, placed, remember_device
 
 MYPY = False
+_NOT_A_FUNCTION: Any = None
 
 _TorchModule = torch.nn.Module
 _TORCH_CALL = torch.nn.Module._wrapped_call_impl
@@ -93,7 +94,7 @@ class Module(torch.nn.Module, Generic[D]):
 
         if MYPY:
             # mypy falls back on `__getattr__` only if it is a function, so this exposes misspelt names.
-            __getattr__: Any
+            __getattr__ = _NOT_A_FUNCTION
         else:
             # Without the plugin, registered buffers would otherwise be `Tensor | Module`.
             def __getattr__(self, name: str) -> Any: ...

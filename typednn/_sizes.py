@@ -1,8 +1,8 @@
 """`Dim` and size arithmetic, as each kind of checker and the run time see them."""
 
-from typing import TYPE_CHECKING, Any, Generic, Protocol
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeAlias
 
-from typing_extensions import TypeAliasType, TypeVar
+from typing_extensions import TypeVar
 
 __all__ = ["Add", "Dim", "Div", "Mul", "Sub"]
 
@@ -26,7 +26,10 @@ if TYPE_CHECKING:
             def __eq__(self, other: object) -> bool: ...
 
     else:
-        Dim = TypeAliasType("Dim", int, type_params=(W,))
+
+        class _Dim(int, Generic[W]): ...
+
+        Dim: TypeAlias = _Dim[W] | int
 
     # Nothing but the plugin can do the arithmetic, so without it these are unknown sizes.
     class Add(Any, Generic[A, B]):  # type: ignore[misc]

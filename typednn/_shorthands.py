@@ -1,0 +1,29 @@
+"""`Float[D, B, W]` and its kin: a `Tensor` of one element type, with the sizes written directly."""
+
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from typing_extensions import TypeVar, TypeVarTuple, Unpack
+
+from typednn._devices import Device
+from typednn._dtypes import BF16, F16, F32, F64, I32, I64, U8, Boolean, Floating
+from typednn._tensor import Tensor
+
+__all__ = ["BFloat16", "Bool", "Byte", "Double", "Float", "Float32", "Half", "Int", "Long"]
+
+if TYPE_CHECKING:
+    On = TypeVar("On", bound=Device, default=Any)
+    # The default lets a bare `Float` pass `--strict`. It is the plugin that makes `Float[D]` a scalar.
+    Sizes = TypeVarTuple("Sizes", default=Unpack[tuple[Any, ...]])
+
+    Float: TypeAlias = Tensor[On, Floating, tuple[*Sizes]]
+    Float32: TypeAlias = Tensor[On, F32, tuple[*Sizes]]
+    Double: TypeAlias = Tensor[On, F64, tuple[*Sizes]]
+    Half: TypeAlias = Tensor[On, F16, tuple[*Sizes]]
+    BFloat16: TypeAlias = Tensor[On, BF16, tuple[*Sizes]]
+    Long: TypeAlias = Tensor[On, I64, tuple[*Sizes]]
+    Int: TypeAlias = Tensor[On, I32, tuple[*Sizes]]
+    Byte: TypeAlias = Tensor[On, U8, tuple[*Sizes]]
+    Bool: TypeAlias = Tensor[On, Boolean, tuple[*Sizes]]
+
+else:
+    from typednn._hints import BFloat16, Bool, Byte, Double, Float, Float32, Half, Int, Long
