@@ -66,7 +66,7 @@ def check_first(output):
             ],
             10: [
                 'E: "Net" is on cuda:1 but "torch.zeros(...)" is on cpu; '
-                "pass torch.zeros(...).to(net.device) [device-mismatch]"
+                "pass device=net.device to torch.zeros [device-mismatch]"
             ],
             11: ["T: Tensor[Cuda[1], Floating, tuple[5, 3]]"],
         }

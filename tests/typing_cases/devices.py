@@ -30,7 +30,7 @@ def spellings(name: str, index: int, anywhere: Device, plain: torch.device) -> N
 
 def two_gpus() -> None:
     layer = Linear(2, 3, device=Cuda(0))
-    # E: "Linear" is on cuda:0 but "torch.zeros(...)" is on cuda:1; pass torch.zeros(...).to(layer.device) [device-mismatch]
+    # E: "Linear" is on cuda:0 but "torch.zeros(...)" is on cuda:1; pass device=layer.device to torch.zeros [device-mismatch]
     layer(torch.zeros(2, device="cuda:1"))
     layer(torch.zeros(2).cuda())
     # E: "Linear" is on cuda:0 but "torch.zeros(...).cuda(...)" is on cuda:1; pass torch.zeros(...).cuda(...).to(layer.device) [device-mismatch]
@@ -41,11 +41,11 @@ def chosen() -> None:
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     name = "cuda" if torch.cuda.is_available() else "cpu"
     layer = Linear(2, 3, device=device)
-    # E: "Linear" is on the chosen device but "torch.zeros(...)" is on cpu; pass torch.zeros(...).to(layer.device) [device-mismatch]
+    # E: "Linear" is on the chosen device but "torch.zeros(...)" is on cpu; pass device=layer.device to torch.zeros [device-mismatch]
     layer(torch.zeros(2))
     layer(torch.zeros(2, device=name))
     layer(torch.zeros(2).to(choose_device()))
-    # E: "Linear" is on the chosen device but "torch.zeros(...)" is on cpu; pass torch.zeros(...).to(Linear(...).to(name).device) [device-mismatch]
+    # E: "Linear" is on the chosen device but "torch.zeros(...)" is on cpu; pass device=Linear(...).to(name).device to torch.zeros [device-mismatch]
     Linear(2, 3).to(name)(torch.zeros(2))
     print(name.upper(), sorted([name, "b"]), {device: 1}, device.type)
     if device.type == "cuda":

@@ -94,7 +94,7 @@ def attention() -> None:
     attend(words, context, words)
     # E: "MultiHeadAttention" wants shape (5, 9) or (8, 5, 9) but "torch.zeros(...)" has shape (9, 5); an attention mask is (targets, sources) [shape-mismatch]
     attend(words, context, context, attn_mask=torch.zeros(9, 5))
-    # E: "TransformerEncoderBlock" is on cuda but "torch.zeros(...)" is on cpu; pass torch.zeros(...).to(TransformerEncoderBlock(...).device) [device-mismatch]
+    # E: "TransformerEncoderBlock" is on cuda but "torch.zeros(...)" is on cpu; pass device=TransformerEncoderBlock(...).device to torch.zeros [device-mismatch]
     TransformerEncoderBlock(16, 4, 32, device="cuda")(words.cuda(), torch.zeros(5, 5))
     # E: "TransformerDecoder" wants shape (2, ?, 16) but "torch.zeros(...)" has shape (3, 9, 16); change one to match the other [shape-mismatch]
     TransformerDecoder(16, 4, 32, 2)(words, torch.zeros(3, 9, 16))

@@ -85,7 +85,7 @@ class Net(Module[D]):
         reveal_type(self.parts.table)  # T: Any
         for block in self.blocks:
             x = block(x)
-        # E: "Linear" is on D but "torch.zeros(...)" is on cpu; pass torch.zeros(...).to(self.blocks[0].device) [device-mismatch]
+        # E: "Linear" is on D but "torch.zeros(...)" is on cpu; pass device=self.blocks[0].device to torch.zeros [device-mismatch]
         self.blocks[0](torch.zeros(2, 4))
         return x
 

@@ -122,7 +122,7 @@ def in_place(flag: bool, argument: Net[Cpu]) -> None:
     net = Net(Cpu())
     net.to("cuda")
     reveal_type(net)  # T: Net[Cuda[Any]]
-    # E: "Net" is on cuda but "torch.zeros(...)" is on cpu; pass torch.zeros(...).to(net.device) [device-mismatch]
+    # E: "Net" is on cuda but "torch.zeros(...)" is on cpu; pass device=net.device to torch.zeros [device-mismatch]
     net(torch.zeros(2))
     net.eval().cpu()
     reveal_type(net)  # T: Net[Cpu]

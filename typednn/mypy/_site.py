@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Final, TypeVar
 
@@ -121,7 +121,25 @@ class Call(Site):
         ctx = self.ctx
         columns = zip(ctx.args, ctx.arg_types, ctx.arg_kinds, ctx.arg_names, strict=True)
         # A starred argument is listed under each parameter that it fills.
-        return list({row[0]: Argument(*row) for group in columns for row in zip(*group, strict=True)}.values())
+        found = list({row[0]: Argument(*row) for group in columns for row in zip(*group, strict=True)}.values())
+        operands = self._operands
+        if len(operands) == 2 and len(found) == 1 and isinstance(found[0].expr, nodes.TempNode):
+            # A reflected operator is passed only the type of the left operand.
+            return [replace(found[0], expr=operands[0])]
+        return found
+
+    @property
+    def _operands(self) -> list[Expression]:
+        node = self.node
+        if isinstance(node, nodes.OpExpr):
+            return [node.left, node.right]
+        if isinstance(node, nodes.ComparisonExpr):
+            return node.operands if len(node.operands) == 2 else []
+        if isinstance(node, nodes.OperatorAssignmentStmt):
+            return [node.lvalue]
+        if isinstance(node, nodes.UnaryExpr | nodes.IndexExpr):
+            return [node.expr if isinstance(node, nodes.UnaryExpr) else node.base]
+        return []
 
     @property
     def has_union_callee(self) -> bool:
@@ -189,17 +207,8 @@ class Call(Site):
         if isinstance(node, CallExpr):
             explicit = isinstance(node.callee, MemberExpr) and node.callee.name == method
             return node.callee.expr if explicit and isinstance(node.callee, MemberExpr) else node.callee
-        operands: list[Expression] = []
-        if isinstance(node, nodes.OpExpr):
-            operands = [node.left, node.right]
-        elif isinstance(node, nodes.ComparisonExpr):
-            operands = node.operands if len(node.operands) == 2 else []
-        elif isinstance(node, nodes.OperatorAssignmentStmt):
-            operands = [node.lvalue]
-        elif isinstance(node, nodes.UnaryExpr | nodes.IndexExpr):
-            operands = [node.expr if isinstance(node, nodes.UnaryExpr) else node.base]
         passed = [argument.expr for argument in self.arguments]
-        return next((operand for operand in operands if operand not in passed), None)
+        return next((operand for operand in self._operands if operand not in passed), None)
 
     def receiver(self, method: str) -> tuple[Given, bool]:
         """The object whose method is being called, and whether it is only one of several that it may be.

@@ -35,7 +35,7 @@ from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._names import ANY, instance, is_a
-from typednn.mypy._rules.checks import require_dtype, require_shape
+from typednn.mypy._rules.checks import how_to_move, require_dtype, require_shape
 from typednn.mypy._rules.shapes import align, split_at_run, stretch_under_run
 from typednn.mypy._rules.sizes import Formula, Size, Symbol, Unknown, differ, symbols_in
 from typednn.mypy._rules.values import ANY_SHAPE, DeviceValue, Mismatch, TensorValue, fixed, show
@@ -280,8 +280,9 @@ class Unifier:
             both, target = f"{self.who} is on {want} but {is_on}", f"{self.module.source}.device"
         else:
             both, target = f"{self.who} wants {want} but {is_on}", _spelling(want)
-        move = "to_device" if pair.owner else "to"
-        fix = f"pass {pair.given.source}.{move}({target})" if has_home else f"pass {target}"
+        fix = how_to_move(pair.given.source, target) if has_home else f"pass {target}"
+        if pair.owner:
+            fix = f"pass {pair.given.source}.to_device({target})"
         raise Mismatch("device", f"{both}; {fix}")
 
 

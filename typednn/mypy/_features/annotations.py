@@ -22,7 +22,13 @@ from typednn.mypy._source import imports_typednn, plant_probes
 from typednn.mypy._transform import nested, normalize
 from typednn.mypy._write import shape_type
 
-_EVALUATED: Final = ("typednn._tensor.", "typednn._sizes.", "typednn._on_device.", names.LAYERS_PACKAGE)
+_EVALUATED: Final = (
+    "typednn._tensor.",
+    "typednn._shorthands.",
+    "typednn._sizes.",
+    "typednn._on_device.",
+    names.LAYERS_PACKAGE,
+)
 
 
 class Annotations:

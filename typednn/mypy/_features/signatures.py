@@ -141,7 +141,8 @@ def solved(call: Call, module: Given | None = None) -> Type:
     who = f'"{name}"' if signature.name else name
     if module is None and isinstance(call.ctx, MethodContext) and names.is_a(call.ctx.type, names.MODULE):
         module, who = call.receiver(name)[0], f'"{call.ctx.type.type.name}"'
-    by_expression = {argument.expr: argument for argument in call.arguments}
+    exprs = dict.fromkeys(expr for group in call.ctx.args for expr in group)
+    by_expression = dict(zip(exprs, call.arguments, strict=True))
     formals = zip(signature.arg_types, call.ctx.args, strict=False)
 
     def compute() -> Type:
@@ -153,8 +154,8 @@ def solved(call: Call, module: Given | None = None) -> Type:
 
     passed = [
         (formal, by_expression[expr])
-        for formal, exprs in (formals if len(signature.arg_types) == len(call.ctx.args) else ())
-        for expr in exprs
+        for formal, group in (formals if len(signature.arg_types) == len(call.ctx.args) else ())
+        for expr in group
         if not by_expression[expr].kind.is_star() and not isinstance(formal, UnpackType)
     ]
     return call.attempt(compute, quiet=call.has_union_callee) or Unifier(who, plan.variables).substitute(call.default)

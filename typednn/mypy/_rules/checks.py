@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 
 from typednn.mypy._rules.shapes import meet
@@ -31,6 +32,11 @@ def tensors_in(values: Iterable[object]) -> Iterator[TensorValue]:
             yield from tensors_in([value.item])
 
 
+def how_to_move(source: str, target: str) -> str:
+    made = re.fullmatch(r"(torch\.(?:zeros|ones|full|empty|eye|arange|linspace|rand\w*|tensor))\([^()]*\)", source)
+    return f"pass device={target} to {made[1]}" if made else f"pass {source}.to({target})"
+
+
 def one_device(tensors: Iterable[TensorValue]) -> DeviceValue | None:
     """The device that all are on. The first whose device is known sets it, and the others are to be moved."""
     anchor: TensorValue | None = None
@@ -40,10 +46,12 @@ def one_device(tensors: Iterable[TensorValue]) -> DeviceValue | None:
         if anchor is None or anchor.device is None:
             anchor = x
         elif anchor.device.differs_from(x.device):
+            # Of two tensors, it is the one on the CPU that was left behind. A layer (it has a title) stays put.
+            stays, moves = (x, anchor) if anchor.device == CPU and not anchor.title else (anchor, x)
             raise Mismatch(
                 "device",
-                f"{anchor.label} is on {anchor.device} but {x.label} is on {x.device}; "
-                f"pass {x.source}.to({anchor.source}.device)",
+                f"{stays.label} is on {stays.device} but {moves.label} is on {moves.device}; "
+                + how_to_move(moves.source, f"{stays.source}.device"),
             )
     return anchor.device if anchor else None
 
