@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Final
 
-from typednn.mypy._rules.op import Op, Rule
-from typednn.mypy._rules.sizes import ANY_SIZE, UNKNOWN, Formula, Size, Undecidable, Unknown, divide
+from typednn.mypy._rules.broadcasting import number_dtype
+from typednn.mypy._rules.op import Op, Rule, entries
+from typednn.mypy._rules.sizes import ANY_SIZE, UNKNOWN, Formula, Size, Undecidable, divide
 from typednn.mypy._rules.values import (
     ANY_RUN,
     BOOL,
@@ -75,8 +76,7 @@ def dtype_of_data(data: object, default_dtype: DTypeValue) -> DTypeValue | None:
         if not all(dtype in ladder for dtype in found):
             return None
         return next((dtype for dtype in reversed(ladder) if dtype in found), default_dtype)
-    kind = data.kind if isinstance(data, Unknown) else "int" if isinstance(data, Formula) else type(data).__name__
-    return {"bool": BOOL, "int": INT64, "float": default_dtype}.get(kind)
+    return number_dtype(data, default_dtype)
 
 
 def _from(*names: str) -> Rule:
@@ -124,11 +124,18 @@ def stepped(start: object, end: object, step: object) -> Shape:
     if not isinstance(start, Size) or not isinstance(end, Size) or not isinstance(step, int) or step == 0:
         return (ANY_SIZE,)
     count = divide(end - start + step - (1 if step > 0 else -1), step)
-    return (ANY_SIZE if isinstance(count, int) and count < 0 else count,)
+    span = end - start
+    if isinstance(span, int) and span * step < 0:
+        raise Mismatch("shape", f"steps of {step} from {start} never reach {end}; swap the ends or the step's sign")
+    return (count,)
 
 
-def _size(value: object) -> Size:
-    return value if isinstance(value, int | Formula) else ANY_SIZE
+def _lengths(*lengths: object) -> Shape:
+    return sized((lengths,))
+
+
+def _triangle() -> Shape:
+    return (2, ANY_SIZE)
 
 
 def _makes(signature: str, shape: Rule, dtype: Rule = floats) -> Op:
@@ -153,17 +160,26 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
     "Tensor.new_tensor": (_like("input, data", data_shape),),
     "torch.randint": (_makes("high, size", sized, integers), _makes("low, high, size", sized, integers)),
     "torch.randint_like": (_like("input, high", _shape_of), _like("input, low, high", _shape_of)),
-    "torch.randperm": (_makes("n", lambda n: (_size(n),), integers),),
+    "torch.randperm": (_makes("n", lambda n: _lengths(n), integers),),
     "torch.arange": (
-        _makes("end", lambda end: stepped(0, end, 1), _from("end")),
+        _makes("end, *, step=1", lambda end, step: stepped(0, end, step), _from("end", "step")),
         _makes("start, end, step=1", stepped, _from("start", "end", "step")),
     ),
-    "torch.linspace": (_makes("start, end, steps", lambda steps: (_size(steps),)),),
-    "torch.logspace": (_makes("start, end, steps, base=10", lambda steps: (_size(steps),)),),
-    "torch.eye": (_makes("n, m=None", lambda n, m: (_size(n), _size(n if m is None else m))),),
+    "torch.linspace": (_makes("start, end, steps", lambda steps: _lengths(steps)),),
+    "torch.logspace": (_makes("start, end, steps, base=10", lambda steps: _lengths(steps)),),
+    "torch.eye": (_makes("n, m=None", lambda n, m: _lengths(n, n if m is None else m)),),
     **{
         f"torch.{name}": (Op("data, dtype=None, device=None, **others", data_shape, data_dtype, data_device),)
-        for name in ("tensor", "as_tensor")
+        for name in ("tensor", "as_tensor", "asarray")
     },
+    "torch.scalar_tensor": (_makes("s", lambda: ()),),
+    "torch.empty_strided": (_makes("size, stride", sized),),
+    "Tensor.new_empty_strided": (_like("input, size, stride", sized),),
+    **entries("torch", "tril_indices triu_indices", _makes("row, col, offset=0", _triangle, integers)),
+    **entries(
+        "torch",
+        "bartlett_window blackman_window hamming_window hann_window kaiser_window",
+        _makes("window_length, *settings", lambda window_length: _lengths(window_length)),
+    ),
     "torch.from_numpy": (Op("ndarray", device=lambda: CPU),),
 }
