@@ -116,6 +116,9 @@ def dropped() -> None:
     net.to_device(Cuda())
     # E: to_device() returns a copy and leaves "x" as it was; write x = to_device(x, ...) [discarded-move]
     to_device(x, "cuda")
+    # The mistake is not reported again where they are used.
+    net(torch.zeros(2, device="cuda"))
+    x + torch.zeros(2, device="cuda")
 
 
 def in_place(flag: bool, argument: Net[Cpu]) -> None:

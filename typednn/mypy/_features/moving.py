@@ -90,11 +90,14 @@ def _moved(call: Call, typ: Type, device: DeviceValue | None) -> Type:
     return normalize(on_device(typ, write.device_type(device), lazily=True))
 
 
-def _report_dropped(call: Call, method: str, source: str, written: str) -> None:
+def _report_dropped(call: Call, method: str, source: str, written: str, moved: Expression | None) -> None:
     if call.node in call.source.dropped:
         fix = "use the result" if source.endswith(")") else f"write {source} = {written}"
         message = f'{method}() returns a copy and leaves "{source}" as it was; {fix}'
         call.checker.fail(message, call.node, code=DISCARDED_MOVE)
+        if moved is not None and (typ := call.checker.lookup_type_or_none(moved)) is not None:
+            # The code that follows counts on the move, and would repeat this error at each use.
+            call.retype(moved, normalize(on_device(typ, ANY, lazily=True)))
 
 
 def _root(expr: Expression) -> Expression:
@@ -115,7 +118,7 @@ def _module_method(method: str, ctx: MethodContext) -> Type:
     if change.converts:
         result = with_dtype(result, change.dtype)
     if method in ("to_device", "to_dtype"):
-        _report_dropped(call, method, module.source, f"{module.source}.{method}(...)")
+        _report_dropped(call, method, module.source, f"{module.source}.{method}(...)", receiver)
     elif receiver is not None and result != module.type:
         call.retype(_root(receiver), result)
     return result
@@ -127,7 +130,8 @@ def _tensor_method(method: str, ctx: MethodContext) -> Type:
     tensor = read.tensor_of(x.type)
     if tensor is None or not (call.is_active or is_a(ctx.type, names.TENSOR)):
         return call.default
-    _report_dropped(call, method, x.source, f"{x.source}.{method}({'...' if call.arguments else ''})")
+    written = f"{x.source}.{method}({'...' if call.arguments else ''})"
+    _report_dropped(call, method, x.source, written, call.receiver_expression(method))
     if change.moves:
         tensor = replace(tensor, device=change.device)
     return write.tensor_type(replace(tensor, dtype=change.dtype) if change.converts else tensor)
@@ -143,7 +147,7 @@ def _to_device(ctx: FunctionContext) -> Type:
     value = call.argument("value")
     if value is None:
         return call.default
-    _report_dropped(call, "to_device", value.given.source, f"to_device({value.given.source}, ...)")
+    _report_dropped(call, "to_device", value.given.source, f"to_device({value.given.source}, ...)", value.expr)
     return _moved(call, value.type, _target(call))
 
 
