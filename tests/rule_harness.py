@@ -33,6 +33,8 @@ FLOATS = [dtype for dtype in DTYPES if dtype.is_floating_point]
 NARROW = {torch.float16, torch.bfloat16, torch.float32}
 # What one back end lacks, another may have; and no type tells of values.
 NOT_A_MATTER_OF_TYPE = re.compile(r"not implemented for|[Uu]nsupported dtype|ZeroDivision|singular|positive-definite")
+# Nothing in the types of their arguments tells the shape.
+NO_STATIC_SHAPE = {"torch.from_numpy"}
 
 
 def call(*args, **kwargs):
@@ -90,7 +92,7 @@ def to_value(real):
     if isinstance(real, torch.Tensor):
         return TensorValue(parse_device(real.device.type), DTYPES.get(real.dtype), tuple(real.shape))
     if isinstance(real, list | tuple):
-        return tuple(map(to_value, real))
+        return (values.Listed if isinstance(real, list) else tuple)(map(to_value, real))
     if isinstance(real, torch.dtype):
         return DTYPES.get(real, UNKNOWN)
     if isinstance(real, str):
@@ -115,7 +117,7 @@ def blurred(value, rng, symbols):
             for other in value:
                 item = values.shared_tensor(item, other)
             return Many(item if values.has_rank(item.shape) else replace(item, device=None))
-        return tuple(blurred(item, rng, symbols) for item in value)
+        return type(value)(blurred(item, rng, symbols) for item in value)
     if rng.chance(0.15) and value is not None and value is not ...:
         kind = type(value).__name__
         return Unknown(kind) if kind in ("int", "float", "bool", "str") and rng.chance(0.7) else UNKNOWN
@@ -190,11 +192,11 @@ def check_sample(name, args, kwargs, rng, stricter):
     if mismatch is not None:
         assert any(re.search(pattern, str(mismatch)) for pattern in stricter), f"false alarm: {mismatch}"
         return False, False
-    assert whole, "no form of the op takes these arguments"
+    assert whole or not tensors_in(real), "no form of the op takes these arguments"
     check_true(result, real, {})
     for _ in range(3):
         check_blurred(name, shown, named, real, rng)
-    return True, all(ANY_RUN not in tensor.shape for tensor in tensors_in(result))
+    return True, not whole or all(ANY_RUN not in tensor.shape for tensor in tensors_in(result))
 
 
 def check_blurred(name, args, kwargs, real, rng):
@@ -236,4 +238,4 @@ def check_op(name, draw, stricter, rounds):
             raise
         accepted, ranked = accepted + ran, ranked + known
     assert accepted, "torch accepted no sample"
-    assert ranked, "the rule never knew the rank of the result"
+    assert ranked or name in NO_STATIC_SHAPE, "the rule never knew the rank of the result"

@@ -67,7 +67,7 @@ def value_of_expression(checker: TypeChecker, expr: Expression, typ: Type | None
                 items.extend(starred if isinstance(starred := inner(item.expr), tuple) else [ANY_RUN])
             else:
                 items.append(inner(item))
-        return tuple(items)
+        return values.Listed(items) if isinstance(expr, nodes.ListExpr) else tuple(items)
     if isinstance(expr, nodes.SliceExpr):
         return slice(inner(expr.begin_index), inner(expr.end_index), inner(expr.stride))
     if isinstance(expr, nodes.EllipsisExpr):

@@ -284,7 +284,7 @@ def value_of(typ: Type) -> object:
     if proper.type.has_base("typing.Sequence") and not proper.type.has_base("builtins.str"):
         item = get_proper_type(as_base(proper, "typing.Sequence").args[0])
         if is_a(item, "builtins.int") and not is_a(item, "builtins.bool"):
-            return ANY_SHAPE
+            return values.Listed(ANY_SHAPE) if proper.type.has_base("builtins.list") else ANY_SHAPE
         # Lists of lists are not looked into: a recursive alias would never end.
         return Many(tensor_of(item) or _SCALARS.get(names.class_name(item), UNKNOWN))
     return _SCALARS.get(proper.type.fullname, UNKNOWN)
@@ -306,10 +306,10 @@ def shared_value(left: object, right: object) -> object:
         return left
     if isinstance(left, DeviceValue) and isinstance(right, DeviceValue):
         return values.shared_device(left, right) or UNKNOWN
-    if isinstance(left, tuple) and isinstance(right, tuple) and len(left) == len(right):
+    if isinstance(left, tuple) and isinstance(right, tuple) and type(left) is type(right) and len(left) == len(right):
         pairs = list(zip(left, right, strict=True))
         if all(a == b or not (isinstance(a, Run) or isinstance(b, Run)) for a, b in pairs):
-            return tuple(shared_value(a, b) for a, b in pairs)
+            return type(left)(shared_value(a, b) for a, b in pairs)
     return _kind(left) if _kind(left) == _kind(right) else UNKNOWN
 
 
@@ -320,5 +320,5 @@ def named(value: object, source: str, title: str = "") -> object:
     if isinstance(value, Many):
         return replace(value, item=named(value.item, f"{source}[i]"))
     if isinstance(value, tuple):
-        return tuple(named(item, f"{source}[{position}]") for position, item in enumerate(value))
+        return type(value)(named(item, f"{source}[{position}]") for position, item in enumerate(value))
     return value

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from typing import Final
 
 from typednn.mypy._rules.checks import require_shape
 from typednn.mypy._rules.shapes import per_axis, with_ends
-from typednn.mypy._rules.sizes import ANY_SIZE, Formula, Size, Unknown, differ, divide, product_of
+from typednn.mypy._rules.sizes import ANY_SIZE, Formula, Quotient, Size, Unknown, differ, divide, product_of
 from typednn.mypy._rules.values import (
     ANY_RUN,
     ANY_SHAPE,
@@ -85,17 +86,51 @@ def _scaled(size: Size, factor: object) -> Size:
 
 def reshaped(input: TensorValue, shape: Shape) -> Shape:
     """`shape` with its -1 worked out. Raises `Mismatch` if the elements of `input` cannot fill it."""
-    if not has_rank(shape) or not has_rank(input.shape) or shape.count(-1) > 1:
-        return tuple(ANY_SIZE if size == -1 else size for size in shape)
-    total, given = product_of(input.sizes), product_of(size for size in fixed(shape) if size != -1)
-    if -1 in shape:
-        fits = not (isinstance(total, int) and isinstance(given, int) and given and total % given)
-    else:
-        fits = not differ(total, given)
-    if not fits:
+    if shape.count(-1) > 1 or any(isinstance(size, int) and size < -1 for size in shape):
+        raise Mismatch("shape", f"{input.label} cannot take shape {show(shape)}; use -1 for one size at most")
+    runs = [[size for size in sizes if isinstance(size, Run)] for sizes in (input.shape, shape)]
+    if runs[0] != runs[1] or ANY_RUN in shape:
+        return rejoined(input.shape, tuple(ANY_SIZE if size == -1 else size for size in shape))
+    old, new = ([size for size in sizes if not isinstance(size, Run)] for sizes in (input.shape, shape))
+    total, given = product_of(old), product_of(size for size in new if size != -1)
+    if not _can_fill(old, [size for size in new if size != -1]) if -1 in new else differ(total, given):
         raise Mismatch(
             "shape",
             f"{input.label} has shape {show(input.shape)}, whose {total} elements do not make {show(shape)}; "
             "use sizes with that product",
         )
-    return tuple(divide(total, given) if size == -1 else size for size in shape)
+    if -1 not in new and new.count(ANY_SIZE) == 1:
+        # The one unknown size is whatever the others leave over.
+        others = product_of(size for size in new if size != ANY_SIZE)
+        if (left_over := divide(total, others)) * others == total:
+            shape = tuple(left_over if size == ANY_SIZE else size for size in shape)
+    return rejoined(input.shape, tuple(divide(total, given) if size == -1 else size for size in shape))
+
+
+def _can_fill(old: list[Size], given: list[Size]) -> bool:
+    """Whether the elements may be a multiple of the product of `given`."""
+    literal = math.prod(size for size in given if isinstance(size, int))
+    rest = divide(product_of(old), product_of(size for size in given if not isinstance(size, int)))
+    if literal == 0:
+        return False
+    if isinstance(rest, int):
+        return rest % literal == 0
+    # Rows of a symbolic batch may be cut up or put in groups, but a new row does not straddle old ones.
+    row = product_of(old[1:])
+    if isinstance(rest, Formula) and isinstance(row, int) and row and product_of(given) == literal:
+        return len(rest.terms) > 1 or rest.terms[0][1] != row or row % literal == 0 or literal % row == 0
+    return True
+
+
+def rejoined(before: Shape, after: Shape) -> Shape:
+    """`after`, with `W` for a size that merges the neighbours `H` and `W // H` of `before`."""
+    wholes: dict[object, Size] = {}
+    for pair in itertools.pairwise(before):
+        for count, part in (pair, pair[::-1]):
+            if isinstance(part, Formula) and isinstance(count, int | Formula):
+                quotient = next(part.factors())
+                if isinstance(quotient, Quotient) and isinstance(whole := quotient.numerator, Formula):
+                    # A sum is divided to round up or to count windows, not to make equal parts.
+                    if len(whole.terms) == 1 and divide(whole, count) == part:
+                        wholes[count * part] = whole
+    return tuple(wholes.get(size, size) for size in after)

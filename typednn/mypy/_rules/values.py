@@ -176,6 +176,10 @@ class Each:
     fields: tuple[str, ...] = ()
 
 
+class Listed(tuple[object, ...]):
+    """The items of a list, which as an index means something else than a tuple."""
+
+
 class Named(tuple[object, ...]):
     """A named tuple of results."""
 
