@@ -3,8 +3,6 @@ from rule_harness import DTYPES, call
 
 from typednn.mypy._rules.ops.elementwise import OPS
 
-STRICTER = {}
-
 
 def named(names):
     """Every form of these ops: function, method and in place."""
@@ -21,6 +19,11 @@ def shapes(rng, count):
 
 def tensors(rng, count, dtypes=tuple(DTYPES)):
     return [rng.tensor(shape, rng.choice(dtypes) if rng.chance(0.4) else None) for shape in shapes(rng, count)]
+
+
+def with_axes(operands, count):
+    """Back ends differ on whether the first operands of some ops may be CPU scalars, so these are not."""
+    return [torch.atleast_1d(x) for x in operands[:count]] + operands[count:]
 
 
 def number(rng):
@@ -73,7 +76,7 @@ def clamp(rng):
 
 
 def lerp(rng):
-    x, end, weight = (rng.floats(shape) for shape in shapes(rng, 3))
+    x, end, weight = with_axes([rng.floats(shape) for shape in shapes(rng, 3)], 2)
     return call(x, end, weight if rng.chance(0.6) else 0.5)
 
 
@@ -119,13 +122,15 @@ SAMPLES = [
     ([f"torch.{name}" for name in ("add", "sub", "mul", "true_divide", "floor_divide", "remainder", "pow")], reflected),
     (named("gcd lcm bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift"), integers(2)),
     (named("bitwise_and bitwise_or bitwise_xor"), bits_and_number),
-    (named("hypot nextafter igamma igammac gammainc gammaincc atan2 arctan2 ldexp heaviside isclose"), two_tensors),
+    (named("hypot nextafter igamma igammac gammainc gammaincc atan2 arctan2 heaviside isclose"), two_tensors),
     (named("maximum minimum fmax fmin logaddexp logaddexp2 logical_and logical_or logical_xor"), two_tensors),
     (named("clamp clip"), clamp),
     (named("clamp_min"), binary("min")),
     (named("clamp_max"), binary("max")),
     (named("lerp"), lerp),
-    (named("addcmul addcdiv"), lambda rng: call(*tensors(rng, 3), **rng.maybe(value=2))),
+    (named("ldexp"), lambda rng: call(*with_axes(tensors(rng, 2), 1))),
+    (named("addcmul"), lambda rng: call(*with_axes(tensors(rng, 3), 2), **rng.maybe(value=2))),
+    (named("addcdiv"), lambda rng: call(*tensors(rng, 3), **rng.maybe(value=2))),
     (["torch.where"], where),
     (["Tensor.where"], lambda rng: call(*selection(rng))),
     (named("masked_fill"), masked_fill),

@@ -8,7 +8,7 @@ def in_torch(names):
 
 
 def options(rng, dtypes=(torch.float64, torch.float32)):
-    return rng.maybe(dtype=rng.choice(dtypes), device=rng.device, requires_grad=False)
+    return rng.maybe(dtype=rng.choice(dtypes), device=rng.device)
 
 
 def size(rng):
@@ -51,7 +51,7 @@ def randint(rng):
 def arange(rng):
     start, end, step = rng.choice([(0, 7, 2), (1, 7, 3), (5, -1, -2), (3, 3, 1), (0, 2.5, 1), (0, 3, 0.5), (4, 1, 1)])
     forms = [call(end if end > 0 else 1), call(start, end, step), call(start=start, end=end, step=step)]
-    args, kwargs = rng.choice([*forms, call(start, end=end, step=step), call(end=4), call(1, 4), call(4, step=2)])
+    args, kwargs = rng.choice([*forms, call(start, end=end, step=step), call(end=4), call(1, 4)])
     return args, kwargs | options(rng)
 
 
@@ -87,8 +87,8 @@ SAMPLES = [
     (in_torch("scalar_tensor"), lambda rng: call(number(rng), **options(rng))),
     (in_torch("from_numpy"), lambda rng: call(numpy.zeros(rng.shape()))),
     (in_torch("randint"), randint),
-    (in_torch("randint_like"), like(5)),
-    (in_torch("randint_like"), like(low=1, high=5)),
+    (in_torch("randint_like"), like(2)),
+    (in_torch("randint_like"), like(low=0, high=2)),
     (in_torch("randperm"), lambda rng: call(n=count(rng), **options(rng))),
     (in_torch("arange"), arange),
     (in_torch("linspace logspace"), lambda rng: call(0, 1, steps=count(rng), **options(rng))),
@@ -101,4 +101,3 @@ SAMPLES = [
     (in_torch("empty_strided"), strided),
     (["Tensor.new_empty_strided"], new_strided),
 ]
-SHAPELESS = ["torch.from_numpy"]

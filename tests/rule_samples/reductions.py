@@ -56,7 +56,7 @@ def ranked(rng):
 
 
 def quantile(rng):
-    x = rng.tensor(dtype=torch.float32)
+    x = torch.ones(rng.shape(), dtype=rng.choice([torch.float32, torch.float64, torch.int64]), device=rng.device)
     q = torch.full((3,), 0.5, dtype=x.dtype, device=x.device) if rng.chance(0.5) else 0.5
     return call(x, q, **rng.maybe(dim=rng.axis(x.shape), keepdim=True))
 

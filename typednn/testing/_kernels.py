@@ -60,7 +60,9 @@ def run_on_host(op: OpOverload, *args: Any, **kwargs: Any) -> Any:
             if not is_on_sim(value):
                 _check_may_mix(op, name, value)
                 return value
-            views.append((value, view_on_host(value)))
+            # A tensor given twice stays one tensor, so that the host knows an op that works in place.
+            seen = next((host for tensor, host in views if tensor is value), None)
+            views.append((value, view_on_host(value) if seen is None else seen))
             return views[-1][1]
         if isinstance(value, list | tuple):
             return [lower(item, name) for item in value]
@@ -198,6 +200,8 @@ def device_kernels() -> dict[OpOverload, Kernel]:
         **{op: functools.partial(op.redispatch, HOST_KERNEL) for op in _VIEWS},
         **{op: functools.partial(run_on_host, op) for op in _NOT_DECOMPOSED},
         **{op: _factory(op) for op in (aten.empty.memory_format, aten.empty_strided.default)},
+        **{op: _factory(op) for op in (aten.kaiser_window.default, aten.kaiser_window.periodic)},
+        aten.kaiser_window.beta: _factory(aten.kaiser_window.beta),
         aten._efficientzerotensor.default: _factory(aten.zeros.default),
         # Sim holds no nested tensors, and this answer keeps torch's encoder off the path that makes them.
         aten._nested_tensor_from_mask_left_aligned.default: lambda tensor, mask: False,

@@ -9,7 +9,7 @@ from typing import TypeAlias
 from typednn.mypy._rules.broadcasting import broadcast, is_higher_kind, number_dtype, require_broadcasts_to
 from typednn.mypy._rules.checks import elementwise_device, one_device, tensors_in
 from typednn.mypy._rules.op import Op, entries, functions_and_methods, run_rule
-from typednn.mypy._rules.values import CASTS, CPU, DeviceValue, DTypeValue, Mismatch, Shape, TensorValue
+from typednn.mypy._rules.values import BOOL, CASTS, CPU, DeviceValue, DTypeValue, Mismatch, Shape, TensorValue
 
 # From an op's operands and the default element type, the element type of its result.
 Typing: TypeAlias = Callable[[list[object], DTypeValue], DTypeValue | None]
@@ -48,6 +48,11 @@ def require_floats(who: str, x: TensorValue) -> None:
         raise Mismatch("dtype", f"{who} wants floating point but {x.label} is {x.dtype}; {convert(x, 'float')}")
 
 
+def require_numbers(who: str, x: TensorValue) -> None:
+    if x.dtype == BOOL:
+        raise Mismatch("dtype", f"{who} wants numbers but {x.label} is bool; {convert(x, 'long')}")
+
+
 def convert(x: TensorValue, method: str) -> str:
     return f"convert it with .{method}()" if x.title else f"use {x.source}.{method}()"
 
@@ -58,8 +63,8 @@ def as_tensors(operands: Sequence[object]) -> list[TensorValue]:
     return [x if isinstance(x, TensorValue) else TensorValue() for x in rest]
 
 
-def elementwise(signature: str, operands: str, typing: Typing) -> Op:
-    """An op that broadcasts the arguments named in `operands`."""
+def elementwise(signature: str, operands: str, typing: Typing, pinned: str = "") -> Op:
+    """An op that broadcasts the arguments named in `operands`. Those in `pinned` cannot be scalars left on the CPU."""
 
     def given(arguments: Mapping[str, object]) -> list[object]:
         return [arguments[name] for name in operands.split()]
@@ -74,7 +79,9 @@ def elementwise(signature: str, operands: str, typing: Typing) -> Op:
         tensors = as_tensors(given(arguments))
         if len(tensors) == 1:
             return tensors[0].device
-        return elementwise_device(tensors) if tensors or default_device != CPU else CPU
+        found = elementwise_device(tensors) if tensors or default_device != CPU else CPU
+        strict = list(tensors_in(arguments[name] for name in pinned.split()))
+        return one_device([*(x for x in tensors if x.device != CPU), *strict]) or found
 
     return Op(signature, shape, dtype, device)
 
@@ -102,6 +109,7 @@ def in_place(op: Op) -> Op:
         others = [x for x in tensors_in(arguments.values()) if x.device != CPU or x.shape != ()]
         # A running total that was started on the CPU is what should move, not what is added to it.
         one_device([*others, input] if input.device == CPU else [input, *others])
+        run_rule(op.device, {"input": input, **arguments})
         return input.device
 
     return replace(op, shape=shape, dtype=dtype, device=device)

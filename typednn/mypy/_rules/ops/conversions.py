@@ -12,6 +12,7 @@ from typednn.mypy._rules.ops.factories import floats, placed, sized
 from typednn.mypy._rules.pointwise import as_tensors, input_device, input_dtype, input_shape, require_floats
 from typednn.mypy._rules.sizes import ANY_SIZE, Formula, differ
 from typednn.mypy._rules.values import (
+    ANY_RUN,
     CASTS,
     CPU,
     INT64,
@@ -71,10 +72,20 @@ def _differentiable(input: TensorValue, requires_grad: object) -> DTypeValue | N
     return input.dtype
 
 
-def _samples(input: TensorValue, num_samples: object) -> Shape:
+def _continuous(input: TensorValue) -> DTypeValue | None:
+    require_floats("a continuous distribution", input)
+    return input.dtype
+
+
+def _samples(input: TensorValue, num_samples: object, replacement: object) -> Shape:
     shape = require_shape("multinomial", input, (ANY_SIZE,), (ANY_SIZE, ANY_SIZE), fix="flatten the leading axes")
     count = num_samples if isinstance(num_samples, int | Formula) else ANY_SIZE
-    return (*shape[:-1], count) if not isinstance(shape[-1], Run) else (*TensorValue().shape, count)
+    if isinstance(count, int) and isinstance(shape[-1], int) and count > shape[-1] and replacement is False:
+        raise Mismatch(
+            "shape",
+            f"{input.label} has {shape[-1]} categories, too few for {count} samples; pass replacement=True",
+        )
+    return (ANY_RUN, count) if isinstance(shape[-1], Run) else (*shape[:-1], count)
 
 
 def _sample_indices(input: TensorValue) -> DTypeValue:
@@ -119,10 +130,9 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
     "Tensor.requires_grad_": (_keeping("requires_grad=True", _differentiable),),
     **functions_and_methods("fill_", Op("input, value", _filled, input_dtype, input_device)),
     "Tensor.copy_": (Op("input, other, non_blocking=False", _copied, input_dtype, input_device),),
+    **entries("Tensor", "geometric_ random_", _keeping("*settings, **others")),
     **entries(
-        "Tensor",
-        "cauchy_ exponential_ geometric_ log_normal_ normal_ random_ uniform_",
-        _keeping("*settings, **others"),
+        "Tensor", "cauchy_ exponential_ log_normal_ normal_ uniform_", _keeping("*settings, **others", _continuous)
     ),
     "Tensor.bernoulli_": (Op("input, p=0.5, *, generator=None", _drawn_with, input_dtype, input_device),),
     **functions_and_methods("bernoulli", _keeping("p=None, *, generator=None")),

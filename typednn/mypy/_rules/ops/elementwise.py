@@ -18,6 +18,7 @@ from typednn.mypy._rules.pointwise import (
     in_place_entries,
     input_shape,
     require_floats,
+    require_numbers,
     with_in_place,
 )
 from typednn.mypy._rules.sizes import ANY_SIZE, Unknown
@@ -57,6 +58,12 @@ def _to_double(operands: list[object], default: DTypeValue) -> DTypeValue | None
 
 def _squared(operands: list[object], default: DTypeValue) -> DTypeValue | None:
     return _promote([*operands, 2], default)
+
+
+def _multigamma(operands: list[object], default: DTypeValue) -> DTypeValue | None:
+    for x in tensors_in(operands):
+        require_numbers("the multivariate log-gamma function", x)
+    return _to_float(operands, default)
 
 
 def _signed(operands: list[object], default: DTypeValue) -> DTypeValue | None:
@@ -182,11 +189,15 @@ _UNARY: Final = {
     "round": _unary(_promote, "*, decimals=0"),
     "logit": _unary(_to_float, "eps=None"),
     "nan_to_num": _unary(_promote, "nan=None, posinf=None, neginf=None"),
-    "clamp clip": elementwise("input, min=None, max=None", "input min max", _promote),
+    "clamp clip": elementwise("input, min=None, max=None", "input min max", _promote, "input min max"),
     "clamp_min": _binary(_promote, second="min"),
     "clamp_max": _binary(_promote, second="max"),
 }
-_MASKED_FILL: Final = replace(elementwise("input, mask, value", "input mask value", _filled), shape=_filled_shape)
+_MASKED_FILL: Final = replace(
+    elementwise("input, mask, value", "input mask value", _filled, "input"), shape=_filled_shape
+)
+_ADDED: Final = "input, tensor1, tensor2, *, value=1"
+_TERMS: Final = "input tensor1 tensor2"
 _POLYGAMMA: Final = elementwise("n, input", "input", _to_float)
 
 OPS: Final[dict[str, tuple[Op, ...]]] = {
@@ -196,7 +207,7 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
     **with_in_place("absolute sgn sign", _unary(_promote)),
     **with_in_place("bitwise_not", _unary(_bitwise)),
     **with_in_place("logical_not", _unary(_to_bool)),
-    **with_in_place("mvlgamma", _unary(_to_float, "p")),
+    **with_in_place("mvlgamma", _unary(_multigamma, "p")),
     **functions_and_methods("angle", _unary(_to_float)),
     **functions_and_methods("positive", _unary(_signed)),
     **functions_and_methods("isfinite isinf isnan isneginf isposinf isreal signbit", _unary(_to_bool)),
@@ -216,13 +227,14 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
     **functions_and_methods("maximum minimum fmax fmin logaddexp logaddexp2", _binary(_promote)),
     **with_in_place("heaviside", _binary(_unpromoted, second="values")),
     **with_in_place("bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift", _binary(_bitwise)),
-    **with_in_place(f"{_COMPARISONS} logical_and logical_or logical_xor", _binary(_to_bool)),
+    **with_in_place(_COMPARISONS, _binary(_to_bool)),
+    **with_in_place(
+        "logical_and logical_or logical_xor", elementwise("input, other", "input other", _to_bool, "input")
+    ),
     **functions_and_methods("isclose", _binary(_close, settings="rtol=0, atol=0, equal_nan=False")),
     **with_in_place("lerp", elementwise("input, end, weight", "input end weight", _interpolated)),
-    **with_in_place("addcmul", elementwise("input, tensor1, tensor2, *, value=1", "input tensor1 tensor2", _promote)),
-    **with_in_place(
-        "addcdiv", elementwise("input, tensor1, tensor2, *, value=1", "input tensor1 tensor2", _quotient_added)
-    ),
+    **with_in_place("addcmul", elementwise(_ADDED, _TERMS, _promote)),
+    **with_in_place("addcdiv", elementwise(_ADDED, _TERMS, _quotient_added, _TERMS)),
     "torch.where": (
         elementwise("condition, input, other", "condition input other", _chosen),
         Op("condition", _positions, lambda: INT64, several=True),
@@ -236,6 +248,6 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
     **entries("special", "gammainc gammaincc", _binary(_promote)),
     **entries("special", "logit", _UNARY["logit"]),
     **entries("special", "round", _UNARY["round"]),
-    **entries("special", "multigammaln", _unary(_to_float, "p")),
+    **entries("special", "multigammaln", _unary(_multigamma, "p")),
     **entries("special", "polygamma", _POLYGAMMA),
 }

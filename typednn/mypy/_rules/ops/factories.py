@@ -162,8 +162,8 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
     "torch.randint_like": (_like("input, high", _shape_of), _like("input, low, high", _shape_of)),
     "torch.randperm": (_makes("n", lambda n: _lengths(n), integers),),
     "torch.arange": (
-        _makes("end, *, step=1", lambda end, step: stepped(0, end, step), _from("end", "step")),
         _makes("start, end, step=1", stepped, _from("start", "end", "step")),
+        _makes("end", lambda end: stepped(0, end, 1), _from("end")),
     ),
     "torch.linspace": (_makes("start, end, steps", lambda steps: _lengths(steps)),),
     "torch.logspace": (_makes("start, end, steps, base=10", lambda steps: _lengths(steps)),),

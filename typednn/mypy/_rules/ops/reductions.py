@@ -6,7 +6,7 @@ from typing import Final
 
 from typednn.mypy._rules.broadcasting import broadcast, promoted
 from typednn.mypy._rules.op import Op, Rule, entries, functions_and_methods, scalars_allowed
-from typednn.mypy._rules.pointwise import Overload, floating, input_dtype, input_shape, require_floats
+from typednn.mypy._rules.pointwise import Overload, floating, input_dtype, input_shape, require_floats, require_numbers
 from typednn.mypy._rules.shapes import axis, with_ends
 from typednn.mypy._rules.sizes import ANY_SIZE, UNKNOWN, Formula, Size, Undecidable, Unknown
 from typednn.mypy._rules.values import (
@@ -137,6 +137,16 @@ def _bounds(input: TensorValue) -> Each:
     return Each((input.dtype, input.dtype), ("min", "max"))
 
 
+def _best_index(input: TensorValue) -> DTypeValue:
+    require_numbers("argmax or argmin", input)
+    return INT64
+
+
+def _top_with_indices(input: TensorValue) -> Each:
+    require_numbers("topk", input)
+    return _with_indices(input)
+
+
 def _indices() -> DTypeValue:
     return INT64
 
@@ -162,13 +172,14 @@ _SPREAD: Final = "input, dim=None, unbiased=True, keepdim=False, *, correction=N
 _NORM: Final = "input, p='fro', dim=None, keepdim=False"
 _QUANTILE: Final = "input, q, dim=None, keepdim=False, *, interpolation='linear'"
 _SORT: Final = "input, dim=-1, descending=False, *, stable=False"
-_WHOLE: Final = Op("input", reduced, input_dtype)
+_WHOLE: Final = Overload("input, dim=None", reduced, input_dtype, when=lambda dim: dim is None)
 _PICKING: Final = "input, dim, keepdim=False"
+_PICKED: Final = Overload(_PICKING, reduced, _with_indices, several=True, when=_is_axis)
 
 OPS: Final[dict[str, tuple[Op, ...]]] = {
     **functions_and_methods("sum nansum prod", Op(f"{_OVER}, *, dtype=None", reduced, _summed)),
     **functions_and_methods("amax amin", Op(_OVER, reduced, input_dtype)),
-    **functions_and_methods("argmax argmin", Op(_OVER, reduced, _indices)),
+    **functions_and_methods("argmax argmin", Op(_OVER, reduced, _best_index)),
     **functions_and_methods("any all", Op(_OVER, reduced, _truth)),
     **functions_and_methods("count_nonzero", Op("input, dim=None", reduced, _indices)),
     **functions_and_methods("aminmax", Op("input, *, dim=None, keepdim=False", reduced, _bounds, several=True)),
@@ -178,13 +189,13 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
         "max min",
         _WHOLE,
         Overload("input, other", _broadcast, _promoted, scalars_allowed, when=_is_tensor),
-        Overload(_PICKING, reduced, _with_indices, several=True, when=_is_axis),
+        _PICKED,
     ),
-    **functions_and_methods("median nanmedian", _WHOLE, Op(_PICKING, reduced, _with_indices, several=True)),
+    **functions_and_methods("median nanmedian", _WHOLE, _PICKED),
     **functions_and_methods("mode", Op("input, dim=-1, keepdim=False", reduced, _with_indices, several=True)),
     **functions_and_methods("kthvalue", Op("input, k, dim=-1, keepdim=False", _kth, _with_indices, several=True)),
     **functions_and_methods(
-        "topk", Op("input, k, dim=-1, largest=True, sorted=True", _top, _with_indices, several=True)
+        "topk", Op("input, k, dim=-1, largest=True, sorted=True", _top, _top_with_indices, several=True)
     ),
     **functions_and_methods("sort", Op(_SORT, along, _with_indices, several=True)),
     **functions_and_methods("argsort", Op(_SORT, along, _indices)),
