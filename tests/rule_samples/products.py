@@ -69,7 +69,7 @@ SAMPLES = [
     (adding("addmm"), lambda r: lettered(r.choice(["m", "nm"]), "nk", "km")(r)),
     (adding("addmv"), lettered("n", "nk", "k")),
     (adding("baddbmm"), lambda r: lettered(r.choice(["1m", "bnm"]), "bnk", "bkm")(r)),
-    (adding("addbmm"), lettered("nm", "bnk", "bkm")),
+    (both("addbmm"), lettered("nm", "bnk", "bkm")),
     (both("inner"), lambda r: lettered(r.choice(["", "k", "abk"]), r.choice(["k", "ck"]))(r)),
     (["torch.tensordot"], tensordot),
     (both("kron"), lambda r: call(r.tensor(), r.tensor())),

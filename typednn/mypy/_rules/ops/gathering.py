@@ -12,6 +12,7 @@ from typednn.mypy._rules.rearranging import (
     exceeds,
     may_be_scalar,
     misshapen,
+    moves,
     rank_only,
     replaced,
     require_axes,
@@ -77,7 +78,7 @@ def _picked_dtype(who: str, int32: bool = True) -> Rule:
     """The element type of `input`, which a source must share. The index holds integers."""
 
     def rule(input: TensorValue, **given: object) -> DTypeValue | None:
-        for index in tensors_in([given.get("index"), given.get("indices")]):
+        for index in tensors_in([given["index"]]):
             require_index(who, index, int32)
         same_dtype(input, *tensors_in([given.get("src"), given.get("source")]))
         return input.dtype
@@ -120,6 +121,11 @@ def _take_along_dim(input: TensorValue, indices: TensorValue, dim: object) -> Sh
     if input.rank != indices.rank:
         raise misshapen(indices, f"but {input.label} has shape {show(input.shape)}", "give the index as many axes")
     return broadcast(replace(input, shape=replaced(input, dim, 1)), indices)
+
+
+def _take_along_dtype(input: TensorValue, indices: TensorValue, dim: object) -> DTypeValue | None:
+    require_index("take_along_dim", indices, int32=dim in (None, UNKNOWN))
+    return input.dtype
 
 
 def _masked_dtype(input: TensorValue, mask: TensorValue, source: object = None) -> DTypeValue | None:
@@ -193,11 +199,13 @@ def _asked(values: object, inverse: object, counts: object, return_inverse: bool
     return Each((values, *extras)) if extras else values
 
 
+def _unique_values(input: TensorValue, dim: int | None) -> Shape:
+    return (ANY_SIZE,) if dim is None else replaced(input, dim, ANY_SIZE)
+
+
 def _unique(input: TensorValue, return_inverse: bool, return_counts: bool, dim: int | None) -> object:
-    if dim is None:
-        return _asked((ANY_SIZE,), input.shape, (ANY_SIZE,), return_inverse, return_counts)
-    values, inverse = replaced(input, dim, ANY_SIZE), (size_along(input, dim),)
-    return _asked(values, inverse, (ANY_SIZE,), return_inverse, return_counts)
+    inverse = input.shape if dim is None else (size_along(input, dim),)
+    return _asked(_unique_values(input, dim), inverse, (ANY_SIZE,), return_inverse, return_counts)
 
 
 def _unique_dtype(input: TensorValue, return_inverse: bool, return_counts: bool) -> object:
@@ -217,6 +225,8 @@ def _writing(name: str, parameters: str, int32: bool = True, device: Rule = comm
 
 
 _UNIQUE: Final = "return_inverse=False, return_counts=False, dim=None"
+_ARGWHERE: Final = Op("input", _argwhere, lambda: INT64)
+_ONLY_VALUES: Final = moves("sorted=True, *, dim=None", _unique_values)
 _SEARCH: Final = "*, out_int32=False, right=False"
 
 OPS: Final[dict[str, tuple[Op, ...]]] = {
@@ -232,19 +242,23 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
     **_writes("index_copy", _writing("index_copy", "source", int32=False)),
     **_writes("index_fill", _writing("index_fill", "value", int32=False, device=_index_fill_device)),
     **functions_and_methods("take", Op("input, index", _take, _picked_dtype("take", int32=False))),
-    **functions_and_methods(
-        "take_along_dim", Op("input, indices, dim=None", _take_along_dim, _picked_dtype("take_along_dim", int32=False))
-    ),
+    **functions_and_methods("take_along_dim", Op("input, indices, dim=None", _take_along_dim, _take_along_dtype)),
     **functions_and_methods("masked_select", Op("input, mask", _masked_select, _masked_dtype)),
     **functions_and_methods("masked_scatter", Op("input, mask, source", _masked_scatter, _masked_dtype)),
     "Tensor.masked_scatter_": (Op("input, mask, source", _masked_scatter_in_place, _masked_dtype),),
-    **functions_and_methods("nonzero", Op("input, *, as_tuple=False", _nonzero, lambda: INT64, several=True)),
-    **functions_and_methods("argwhere", Op("input", _argwhere, lambda: INT64)),
+    **functions_and_methods("nonzero", _ARGWHERE, Op("input, *, as_tuple", _nonzero, lambda: INT64, several=True)),
+    **functions_and_methods("argwhere", _ARGWHERE),
     **functions_and_methods("bincount", Op("input, weights=None, minlength=0", _bincount, _bincount_dtype)),
     "torch.searchsorted": (
         Op(f"sorted_sequence, input, {_SEARCH}, side=None, sorter=None", _searchsorted, _positions),
     ),
     "torch.bucketize": (Op(f"input, boundaries, {_SEARCH}", _bucketize, _positions),),
-    **functions_and_methods("unique", Op(f"input, sorted=True, {_UNIQUE}", _unique, _unique_dtype, several=True)),
-    **functions_and_methods("unique_consecutive", Op(f"input, {_UNIQUE}", _unique, _unique_dtype, several=True)),
+    **functions_and_methods(
+        "unique", _ONLY_VALUES, Op(f"input, sorted=True, {_UNIQUE}", _unique, _unique_dtype, several=True)
+    ),
+    **functions_and_methods(
+        "unique_consecutive",
+        moves("*, dim=None", _unique_values),
+        Op(f"input, {_UNIQUE}", _unique, _unique_dtype, several=True),
+    ),
 }

@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import Final
 
 from typednn.mypy._rules.broadcasting import broadcast, promoted, require_broadcasts_to, same_dtype
-from typednn.mypy._rules.checks import require_dtype, require_shape, tensors_in
-from typednn.mypy._rules.op import Op, Rule, functions_and_methods, scalars_allowed
+from typednn.mypy._rules.checks import elementwise_device, one_device, require_dtype, require_shape, tensors_in
+from typednn.mypy._rules.op import Op, Rule, functions_and_methods
 from typednn.mypy._rules.rearranging import (
     as_size,
     located,
@@ -25,6 +25,7 @@ from typednn.mypy._rules.values import (
     ANY_RUN,
     FLOATING,
     INT64,
+    DeviceValue,
     DTypeValue,
     Mismatch,
     Run,
@@ -118,9 +119,9 @@ def _adding(who: str, first: str, second: str, summed: bool = False, in_place: b
     return Op(f"input, {first}, {second}, *, beta=1, alpha=1", rule, _alike)
 
 
-def _sums(name: str, who: str, first: str, second: str, summed: bool = False) -> dict[str, tuple[Op, ...]]:
-    in_place = {f"Tensor.{name}_": (_adding(who, first, second, summed, in_place=True),)}
-    return functions_and_methods(name, _adding(who, first, second, summed)) | in_place
+def _sums(name: str, who: str, first: str, second: str) -> dict[str, tuple[Op, ...]]:
+    in_place = {f"Tensor.{name}_": (_adding(who, first, second, in_place=True),)}
+    return functions_and_methods(name, _adding(who, first, second)) | in_place
 
 
 def _inner(input: TensorValue, other: TensorValue) -> Shape:
@@ -159,6 +160,10 @@ def _tensordot(a: TensorValue, b: TensorValue, dims: object) -> Shape:
 def _kron(input: TensorValue, other: TensorValue) -> Shape:
     pairs = itertools.zip_longest(reversed(input.sizes), reversed(other.sizes), fillvalue=1)
     return tuple(first * second for first, second in pairs)[::-1]
+
+
+def _kron_device(input: TensorValue, other: TensorValue) -> DeviceValue | None:
+    return (elementwise_device if may_be_scalar(input) and may_be_scalar(other) else one_device)([input, other])
 
 
 def _cross(input: TensorValue, other: TensorValue, dim: object) -> Shape:
@@ -211,10 +216,10 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
     **_sums("addmm", "mm", "mat1", "mat2"),
     **_sums("addmv", "mv", "mat", "vec"),
     **_sums("baddbmm", "bmm", "batch1", "batch2"),
-    **_sums("addbmm", "bmm", "batch1", "batch2", summed=True),
-    **functions_and_methods("inner", Op("input, other", _inner, _inner_dtype, scalars_allowed)),
+    **functions_and_methods("addbmm", _adding("bmm", "batch1", "batch2", summed=True)),
+    **functions_and_methods("inner", Op("input, other", _inner, _inner_dtype)),
     "torch.tensordot": (Op("a, b, dims=2", _tensordot, _alike),),
-    **functions_and_methods("kron", Op("input, other", _kron, _mixed, scalars_allowed)),
+    **functions_and_methods("kron", Op("input, other", _kron, _mixed, _kron_device)),
     **functions_and_methods("cross", Op("input, other, dim=None", _cross, _alike)),
     "torch.cdist": (Op("x1, x2, p=2, compute_mode=None", _cdist, _cdist_dtype),),
     **functions_and_methods("trace", Op("input", _trace, _trace_dtype)),

@@ -41,6 +41,7 @@ from typednn.mypy._rules.values import (
     UINT8,
     DTypeValue,
     Each,
+    Many,
     Shape,
     TensorValue,
     has_rank,
@@ -122,12 +123,12 @@ def at_least(rank: int, shape: Shape) -> Shape:
     return (*at_least(2, shape), 1) if rank == 3 else (*[1] * (rank - len(shape)), *shape)
 
 
-def _for_each(part: Callable[[TensorValue], object], alone: bool = False) -> Rule:
-    """A rule with a result for each of `tensors`. With `alone`, a single tensor gives no tuple."""
+def _for_each(part: Callable[[TensorValue], object]) -> Rule:
+    """A rule with a result for each of `tensors`, which may also be a single tensor."""
 
-    def rule(tensors: tuple[object, ...]) -> object:
-        if alone and len(tensors) == 1 and isinstance(tensors[0], TensorValue):
-            return part(tensors[0])
+    def rule(tensors: object) -> object:
+        if isinstance(tensors, TensorValue):
+            return part(tensors)
         given = [x for x in listed(tensors) if isinstance(x, TensorValue)]
         if len(given) < len(listed(tensors)):
             raise Undecidable
@@ -136,9 +137,14 @@ def _for_each(part: Callable[[TensorValue], object], alone: bool = False) -> Rul
     return rule
 
 
-def _at_least(rank: int) -> Op:
-    shape = _for_each(lambda x: at_least(rank, x.shape), alone=True)
-    return Op("*tensors", shape, _for_each(dtype_of_input, True), _for_each(device_of_input, True), several=True)
+def _at_least(rank: int) -> tuple[Op, ...]:
+    each = _for_each(lambda x: at_least(rank, x.shape))
+
+    def shape(tensors: object) -> object:
+        return Many(ANY_SHAPE) if isinstance(tensors, Many) else each(tensors)
+
+    rules = (shape, _for_each(dtype_of_input), _for_each(device_of_input))
+    return Op("tensors", *rules), Op("*tensors", *rules, several=True)
 
 
 def _broadcast_all(tensors: tuple[TensorValue, ...]) -> Each:
@@ -176,7 +182,7 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
     "Tensor.squeeze_": (moves("*dim", _squeeze),),
     **functions_and_methods("unsqueeze", moves("dim", _unsqueeze)),
     "Tensor.unsqueeze_": (moves("dim", _unsqueeze),),
-    **{f"torch.atleast_{rank}d": (_at_least(rank),) for rank in (1, 2, 3)},
+    **{f"torch.atleast_{rank}d": _at_least(rank) for rank in (1, 2, 3)},
     "torch.broadcast_tensors": (
         Op("*tensors", _broadcast_all, _for_each(dtype_of_input), _for_each(device_of_input), several=True),
     ),
