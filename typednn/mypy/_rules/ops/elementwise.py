@@ -66,6 +66,12 @@ def _multigamma(operands: list[object], default: DTypeValue) -> DTypeValue | Non
     return _to_float(operands, default)
 
 
+def _rectified(operands: list[object], default: DTypeValue) -> DTypeValue | None:
+    for x in tensors_in(operands):
+        require_numbers("relu", x)
+    return _promote(operands, default)
+
+
 def _signed(operands: list[object], default: DTypeValue) -> DTypeValue | None:
     for x in tensors_in(operands):
         if x.dtype == BOOL:
@@ -185,6 +191,7 @@ _UNARY: Final = {
     _TO_FLOAT: _unary(_to_float),
     _KEEPING: _unary(_promote),
     "neg negative": _unary(_signed),
+    "relu": _unary(_rectified),
     "square": _unary(_squared),
     "round": _unary(_promote, "*, decimals=0"),
     "logit": _unary(_to_float, "eps=None"),
