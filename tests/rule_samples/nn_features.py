@@ -58,7 +58,7 @@ def pad_sequence(rng):
 
 
 def pack(rng):
-    lengths = rng.tensor(rng.near((3,)), torch.int64, rng.choice(["cpu", "cpu", None]))
+    lengths = rng.tensor(rng.near((3,)), torch.int64, rng.choice(["cpu", "cpu", None]), fill=1)
     x = rng.tensor(rng.choice([(3, 2), (2, 3), (3, 3, 4), (3, 3), (3,)]))
     return call(x, lengths, enforce_sorted=False, **rng.maybe(batch_first=True))
 

@@ -20,7 +20,7 @@ def convolution(axes, is_transposed, rng):
     weight = rng.floats((*sides, *(rng.randint(1, 3) for _ in range(axes))))
     x = image(rng, axes, taken * groups + rng.chance(0.1))
     options = rng.maybe(
-        bias=rng.floats((made * groups + rng.chance(0.1),)),
+        bias=rng.floats((made * groups + rng.chance(0.1),)).to(weight.dtype),
         stride=setting(rng, axes, 1, 2),
         padding=setting(rng, axes, 0, 1),
         dilation=setting(rng, axes, 1, 2),

@@ -24,7 +24,7 @@ from typednn.mypy._transform import rewrite
 
 # Where mypy finds torch's functions, and the prefixes under which their rules may be.
 _MODULES: Final = {
-    "torch._C._VariableFunctions": ("torch", "F"),
+    "torch._C._VariableFunctions": ("torch",),
     "torch.functional": ("torch",),
     "torch.nn.functional": ("F",),
     "torch._C._nn": ("F",),
@@ -34,6 +34,7 @@ _MODULES: Final = {
     "torch.nn.init": ("init",),
     "torch.nn.utils.rnn": ("rnn",),
 }
+_PUBLIC_NAMES: Final = {"log_sigmoid": "logsigmoid"}
 _UNTYPED_MODULES: Final = ("torch.linalg", "torch.fft", "torch.special", "torch.nn.functional")
 _OWNERS: Final = (names.TORCH_TENSOR, "torch._C.TensorBase", "typednn._static.AnnotatedTensor")
 _WRAPPERS: Final = {names.TORCH_PARAMETER: names.PARAMETER, "torch.nn.parameter.Buffer": names.TENSOR}
@@ -81,6 +82,7 @@ def function_hook(fullname: str) -> Callable[[FunctionContext], Type] | None:
     module, _, name = fullname.rpartition(".")
     if module not in _MODULES or name.startswith("_") or not name.islower():
         return None
+    name = _PUBLIC_NAMES.get(name, name)
     return partial(_function, [f"{prefix}.{name}" for prefix in _MODULES[module]])
 
 
@@ -145,7 +147,8 @@ def typed_result(
     """The type of an op's result, after reporting what is wrong with its arguments."""
 
     def compute() -> Type:
-        result, whole = evaluate(name, *arguments(), default_device(call), default_dtype(call))
+        unpacked = call.source.unpacked.get(call.node)
+        result, whole = evaluate(name, *arguments(), default_device(call), default_dtype(call), unpacked)
         return _as_declared(result, declared) if whole else _each_tensor(declared, result)
 
     return call.attempt(compute) or _each_tensor(declared, TensorValue())

@@ -18,7 +18,7 @@ from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._features.ops import typed_result
 from typednn.mypy._rules.sizes import UNKNOWN
-from typednn.mypy._rules.values import TensorValue
+from typednn.mypy._rules.values import Mismatch, TensorValue
 from typednn.mypy._site import Call
 from typednn.mypy._source import MOVES
 from typednn.mypy._transform import NOTE, with_weights_anywhere
@@ -129,6 +129,17 @@ def _moved(ctx: MethodContext) -> Type:
     return moved
 
 
+def _require_moved(loss: str, weight: object, x: object) -> None:
+    """The rule would find this too, but would ask for the weight to be moved rather than the loss."""
+    if isinstance(weight, TensorValue) and isinstance(x, TensorValue) and weight.shape != ():
+        if weight.device and x.device and weight.device.differs_from(x.device):
+            raise Mismatch(
+                "device",
+                f"{x.label} is on {x.device} but {weight.label} is on {weight.device}; "
+                f"make the weight on that device, or call {loss}.to({x.source}.device)",
+            )
+
+
 def _loss(method: str, ctx: MethodContext) -> Type:
     call, loss = Call(ctx), get_proper_type(ctx.type)
     assert isinstance(loss, Instance)
@@ -144,6 +155,7 @@ def _loss(method: str, ctx: MethodContext) -> Type:
         for name in _SETTINGS:
             if (note := notes.get(NOTE + name)) is not None:
                 keywords[name] = read.named(read.value_of(note), f"{source}.{name}")
+                _require_moved(source, keywords[name], positional[0] if positional else keywords.get("input"))
         return positional, keywords
 
     return typed_result(call, f"F.{LOSSES[loss.type.name]}", arguments, names.instance(names.TORCH_TENSOR))

@@ -26,6 +26,9 @@ _RESHAPING: Final = (
     "transpose_",
     "swapaxes_",
     "swapdims_",
+    "resize_as_sparse_",
+    "sparse_resize_",
+    "sparse_resize_and_clear_",
 )
 # Ops that only read the size or element type of their other tensors, or are made to cross devices.
 _ANY_DEVICES: Final = frozenset(
@@ -46,6 +49,21 @@ _ANY_DEVICES: Final = frozenset(
         "segment_reduce",
         "backward",
         "register_hook",
+        # Indices may be on the CPU.
+        "index_put",
+        "index_put_",
+        # These copy their source in, from wherever it is.
+        "as_strided_scatter",
+        "diagonal_scatter",
+        "select_scatter",
+        "slice_scatter",
+        # For packed input these take `batch_sizes`, which is on the CPU.
+        "lstm",
+        "gru",
+        "rnn_relu",
+        "rnn_tanh",
+        # The scale and zero point are read as numbers.
+        "quantize_per_tensor",
     }
 )
 # Ops whose results may each be on a different device, or on one that the arguments do not tell.
@@ -67,6 +85,10 @@ _NO_DEVICE: Final = frozenset(
         "new",
         "handle_torch_function",
         "as_subclass",
+        "range",
+        "empty_quantized",
+        "choose_qparams_optimized",
+        *(f"sparse_{layout}_tensor" for layout in ("coo", "csr", "csc", "bsr", "bsc", "compressed")),
     }
 )
 
@@ -91,17 +113,19 @@ def evaluate(
     keywords: Mapping[str, object],
     default_device: DeviceValue | None = CPU,
     default_dtype: DTypeValue = FLOAT32,
+    unpacked: int | None = None,
 ) -> tuple[object, bool]:
     """What an op gives, and whether that is the whole result rather than what holds for each tensor in it.
 
-    Raises `Mismatch` if the arguments are wrong.
+    `unpacked` is the number of names that the result is assigned to. Raises `Mismatch` if the arguments are wrong.
     """
     # The `out` tensor is resized and keeps its own element type, so nothing but the device carries over.
     if keywords.get("out") is None:
         given = {key: value for key, value in keywords.items() if key != "out"}
         for op in all_ops().get(name, ()):
             if (arguments := op.bind(positional, given)) is not None:
-                result = op.apply({**arguments, "default_device": default_device, "default_dtype": default_dtype})
+                context = {"default_device": default_device, "default_dtype": default_dtype, "unpacked": unpacked}
+                result = op.apply({**arguments, **context})
                 return result, not (op.several and isinstance(result, TensorValue))
     return _without_rule(name, positional, keywords), is_in_place(name)
 

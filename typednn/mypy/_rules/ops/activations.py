@@ -211,6 +211,6 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
     **functional_and_torch(
         "rms_norm", Op("input, normalized_shape, weight=None, eps=None", over_last_axes, floats_kept)
     ),
-    "F.local_response_norm": (Op(_SETTINGS, across_channels, floats_kept),),
+    "F.local_response_norm": (Op(_SETTINGS, across_channels, made_floating),),
     **functional_and_torch("channel_shuffle", Op("input, groups", shuffled, dtype_kept)),
 }

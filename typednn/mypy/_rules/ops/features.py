@@ -78,8 +78,7 @@ def bagged(input: TensorValue, weight: TensorValue, offsets: object, include_las
 
 
 def bagged_dtype(input: TensorValue, weight: TensorValue) -> DTypeValue | None:
-    if input.dtype and input.dtype.kind in ("float", "bool"):
-        require_dtype("embedding_bag", input, INT64)
+    embedded_dtype(input, weight)
     require_dtype("embedding_bag", weight, FLOATING)
     return weight.dtype
 

@@ -9,6 +9,7 @@ from typing import Final
 from typednn.mypy._rules.broadcasting import broadcast
 from typednn.mypy._rules.checks import require_shape, tensors_in
 from typednn.mypy._rules.op import Op, entries, functions_and_methods, run_rule
+from typednn.mypy._rules.ops import axis_order, products
 from typednn.mypy._rules.ops.nn_parts import all_alike, dtype_kept, floats_alike, floats_kept, size_of, spelt
 from typednn.mypy._rules.shapes import axis
 from typednn.mypy._rules.sizes import ANY_SIZE, Size, Undecidable, differ, simpler
@@ -255,6 +256,11 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
     **functions_and_methods("cholesky_solve", Op("input, input2, upper=False", _solved_by_factor, floats_alike)),
     **entries("linalg", "norm vector_norm", _NORM),
     "linalg.matrix_norm": (Op("input, ord=None, dim=(-2, -1), keepdim=False, *, dtype=None", matrix_norm, norm_dtype),),
+    "linalg.matmul": products.OPS["torch.matmul"],
+    "linalg.cross": (replace(products.OPS["torch.cross"][0], signature="input, other, *, dim=-1"),),
+    "linalg.diagonal": (
+        replace(axis_order.OPS["torch.diagonal"][0], signature="input, *, offset=0, dim1=-2, dim2=-1"),
+    ),
     "linalg.vecdot": (Op("x, y, *, dim=-1", dotted, floats_alike),),
     "linalg.multi_dot": (Op("tensors", chained, all_alike),),
     "linalg.vander": (Op("x, *, N=None", powers),),

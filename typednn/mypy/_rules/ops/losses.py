@@ -126,7 +126,8 @@ def entropies(input: TensorValue, target: TensorValue, weight: object) -> Shape:
 
 def indexed_dtype(input: TensorValue, target: TensorValue, weight: object = None) -> DTypeValue | None:
     require_dtype(_WHO, input, FLOATING)
-    if target.dtype and target.dtype.kind and target.dtype != UINT8:
+    # Only the kernels for one label per sample take bytes.
+    if target.dtype and target.dtype.kind and (target.dtype != UINT8 or (has_rank(input.shape) and input.rank > 2)):
         require_dtype(f"{_WHO}, for class indices,", target, INT64)
     same_dtype(input, *tensors_in([weight]))
     return input.dtype
@@ -160,6 +161,11 @@ def divergence_dtype(input: TensorValue, target: TensorValue) -> DTypeValue | No
         if x.dtype and x.dtype.kind == "int":
             require_dtype(_WHO, x, FLOATING)
     return promoted(input, target) if input.dtype and input.dtype.kind == "float" else None
+
+
+def agreed_dtype(input: TensorValue, target: TensorValue) -> DTypeValue | None:
+    """Back ends differ on which of two element types wins."""
+    return hinge_dtype(input) if input.dtype == target.dtype != FLOATING else None
 
 
 def hinge_dtype(input: TensorValue) -> DTypeValue | None:
@@ -268,7 +274,9 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
     "F.mse_loss": _arithmetic(f"input, target, {_REDUCED}, weight=None"),
     "F.l1_loss": _arithmetic(f"input, target, {_REDUCED}, weight=None"),
     "F.smooth_l1_loss": _arithmetic(f"input, target, {_REDUCED}, beta=1"),
-    "F.huber_loss": _arithmetic("input, target, reduction='mean', delta=1, weight=None"),
+    "F.huber_loss": _loss(
+        "input, target, reduction='mean', delta=1, weight=None", compared, agreed_dtype, scalars_allowed
+    ),
     "F.kl_div": _loss(f"input, target, {_REDUCED}, log_target=False", compared, divergence_dtype, scalars_allowed),
     "F.poisson_nll_loss": _arithmetic(
         "input, target, log_input=True, full=False, size_average=None, eps=0, reduce=None, reduction='mean'"

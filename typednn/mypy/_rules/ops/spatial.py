@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Final
 
+from typednn.mypy._rules.broadcasting import same_dtype
 from typednn.mypy._rules.checks import require_divides, require_shape
 from typednn.mypy._rules.op import Op
 from typednn.mypy._rules.ops.activations import made_floating
 from typednn.mypy._rules.ops.nn_parts import (
-    all_alike,
     dtype_kept,
     floats_alike,
     functional_and_torch,
@@ -22,7 +22,11 @@ from typednn.mypy._rules.ops.nn_parts import (
 from typednn.mypy._rules.resizing import adapted, transposed, upsampled
 from typednn.mypy._rules.shapes import per_axis, window_count, windowed
 from typednn.mypy._rules.sizes import ANY_SIZE, Size, Undecidable, Unknown, differ, divide, product_of, simpler
-from typednn.mypy._rules.values import Each, Mismatch, Shape, TensorValue, fixed, has_rank, show
+from typednn.mypy._rules.values import DTypeValue, Each, Mismatch, Shape, TensorValue, fixed, has_rank, show
+
+
+def weighted(input: TensorValue, weight: TensorValue) -> DTypeValue | None:
+    return same_dtype(input, weight)
 
 
 def _convolution(axes: int, is_transposed: bool) -> Op:
@@ -51,7 +55,7 @@ def _convolution(axes: int, is_transposed: bool) -> Op:
         return (*given[: -axes - 1], made, *sizes)
 
     rest = "output_padding=0, groups=1, dilation=1" if is_transposed else "dilation=1, groups=1"
-    return Op(f"input, weight, bias=None, stride=1, padding=0, {rest}", shape, all_alike)
+    return Op(f"input, weight, bias=None, stride=1, padding=0, {rest}", shape, weighted)
 
 
 def _results(shape: Shape, return_indices: object) -> Shape | Each:
@@ -116,7 +120,7 @@ def _over(axes: int) -> dict[str, tuple[Op, ...]]:
     return {
         **functional_and_torch(f"conv{axes}d", _convolution(axes, False)),
         **functional_and_torch(f"conv_transpose{axes}d", _convolution(axes, True)),
-        f"F.max_pool{axes}d": (_pool(axes, largest), _pool(axes, f"{largest}, return_indices", indexed=True)),
+        f"F.max_pool{axes}d": (_pool(axes, largest), _pool(axes, f"{largest}, return_indices=False", indexed=True)),
         f"torch.max_pool{axes}d": (_pool(axes, largest),),
         f"F.max_pool{axes}d_with_indices": (_pool(axes, f"{largest}, return_indices=True", indexed=True),),
         f"F.avg_pool{axes}d": (average,),
