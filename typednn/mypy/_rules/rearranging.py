@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from typednn.mypy._rules.checks import require_dtype
 from typednn.mypy._rules.op import Op, Rule
-from typednn.mypy._rules.shapes import axis, with_ends
+from typednn.mypy._rules.shapes import axis, split_at_run, with_ends
 from typednn.mypy._rules.sizes import ANY_SIZE, Formula, Size, Undecidable
 from typednn.mypy._rules.values import (
     ANY_RUN,
@@ -52,6 +52,12 @@ def exceeds(left: Size, right: Size) -> bool:
 def rank_only(shape: Shape, added: int = 0) -> Shape:
     """What is left of a shape after a change along an unknown axis."""
     return (ANY_SIZE,) * (len(shape) + added) if has_rank(shape) else ANY_SHAPE
+
+
+def last_sizes(shape: Shape) -> tuple[Size, ...]:
+    """The sizes whose distance from the end is known."""
+    head, run, tail = split_at_run(shape)
+    return head if run is None else tail
 
 
 def may_be_scalar(x: TensorValue) -> bool:

@@ -114,22 +114,26 @@ def _parts(input: TensorValue, dim: object, sizes: Sequence[Size]) -> Each:
     return Each(tuple(replaced(input, dim, size) for size in sizes))
 
 
-def _equal_parts(input: TensorValue, dim: object, size: Size) -> Each | Many:
+def _equal_parts(input: TensorValue, dim: object, size: Size, unpacked: int | None = None) -> Each | Many:
     """Parts of this size, of which the last may be shorter."""
     length = size_along(input, dim)
     count = divide(length + size - 1, size) if isinstance(length, int) else divide(length, size)
     even = size == 1 or (isinstance(count, int | Formula) and count * size == length)
     if isinstance(count, int) and 0 < count <= _MOST_PARTS and (even or isinstance(length, int)):
         return _parts(input, dim, [*[size] * (count - 1), length - size * (count - 1)])
+    if unpacked and not even:
+        # Unpacking fails unless there are this many, and then only the last can be short.
+        last = length - size * (unpacked - 1)
+        return _parts(input, dim, [*[size] * (unpacked - 1), last if isinstance(last - size, int) else ANY_SIZE])
     return Many(replaced(input, dim, size if even and length != 0 else ANY_SIZE))
 
 
-def _split(input: TensorValue, split_size: object, dim: object) -> Each | Many:
+def _split(input: TensorValue, split_size: object, dim: object, unpacked: int | None = None) -> Each | Many:
     length = size_along(input, dim)
     if not isinstance(split_size, tuple):
         if exceeds(0, as_size(split_size)) or (split_size == 0 and differ(length, 0)):
             raise misshapen(input, f"which has no parts of size {split_size}", "use a positive size")
-        return _equal_parts(input, dim, as_size(split_size))
+        return _equal_parts(input, dim, as_size(split_size), unpacked)
     if any(isinstance(size, Run) for size in split_size):
         return Many(replaced(input, dim, ANY_SIZE))
     sizes = tuple(map(as_size, split_size))
@@ -138,8 +142,10 @@ def _split(input: TensorValue, split_size: object, dim: object) -> Each | Many:
     return _parts(input, dim, sizes)
 
 
-def _split_function(input: TensorValue, split_size_or_sections: object, dim: object) -> Each | Many:
-    return _split(input, split_size_or_sections, dim)
+def _split_function(
+    input: TensorValue, split_size_or_sections: object, dim: object, unpacked: int | None = None
+) -> Each | Many:
+    return _split(input, split_size_or_sections, dim, unpacked)
 
 
 def _split_with_sizes(input: TensorValue, split_sizes: object, dim: object) -> Each | Many:

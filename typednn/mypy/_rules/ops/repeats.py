@@ -11,6 +11,7 @@ from typednn.mypy._rules.ops.factories import sizes_given
 from typednn.mypy._rules.rearranging import (
     as_size,
     exceeds,
+    last_sizes,
     may_be_scalar,
     misshapen,
     moves,
@@ -19,7 +20,7 @@ from typednn.mypy._rules.rearranging import (
     require_index,
     size_along,
 )
-from typednn.mypy._rules.shapes import flattened, split_at_run
+from typednn.mypy._rules.shapes import flattened
 from typednn.mypy._rules.sizes import ANY_SIZE, UNKNOWN, Undecidable, Unknown, differ, divide, simpler
 from typednn.mypy._rules.values import DeviceValue, DTypeValue, Mismatch, Run, Shape, TensorValue, fixed, has_rank, show
 
@@ -28,7 +29,9 @@ def _expanded(input: TensorValue, target: Shape) -> Shape:
     def refuse() -> Mismatch:
         return misshapen(input, f"which does not expand to {show(target)}", "only an axis of size 1 can grow")
 
-    old, new = (split_at_run(shape)[2 if not has_rank(shape) else 0] for shape in (input.shape, target))
+    old, new = last_sizes(input.shape), last_sizes(target)
+    if any(exceeds(-1, as_size(size)) for size in target):
+        raise refuse()
     if has_rank(target) and sum(not isinstance(size, Run) for size in input.shape) > len(target):
         raise refuse()
     sizes = [ANY_SIZE if size == -1 else size for size in target]
@@ -38,7 +41,7 @@ def _expanded(input: TensorValue, target: Shape) -> Shape:
                 raise refuse()
         elif want == -1:
             sizes[-back] = old[-back]
-        elif exceeds(0, want) or (old[-back] != 1 and differ(old[-back], want)):
+        elif old[-back] != 1 and differ(old[-back], want):
             raise refuse()
         elif isinstance(want, Unknown) and old[-back] != 1:
             sizes[-back] = old[-back]
@@ -59,8 +62,7 @@ def _repeat(input: TensorValue, repeats: object) -> Shape:
         raise misshapen(input, f"which has more axes than the counts {show(counts)}", "give a count for each axis")
     if any(exceeds(0, count) for count in counts):
         raise misshapen(input, f"which cannot be repeated {show(counts)} times", "use counts that are not negative")
-    head, run, tail = split_at_run(input.shape)
-    sizes = (*[ANY_SIZE if run else 1] * len(counts), *(tail if run else head))
+    sizes = (*[1 if has_rank(input.shape) else ANY_SIZE] * len(counts), *last_sizes(input.shape))
     return tuple(size * count for size, count in zip(sizes[len(sizes) - len(counts) :], counts, strict=True))
 
 
@@ -109,7 +111,7 @@ def _unfold(input: TensorValue, dimension: object, size: object, step: object) -
     if may_be_scalar(input):
         raise Undecidable
     length, window = size_along(input, dimension), as_size(size)
-    if exceeds(window, length) or exceeds(1, as_size(step)):
+    if exceeds(0, window) or exceeds(window, length) or exceeds(1, as_size(step)):
         problem = f"where axis {dimension} has no windows of {window} in steps of {as_size(step)}"
         raise misshapen(input, problem, "use a smaller window and a positive step")
     return (*replaced(input, dimension, divide(length - window, as_size(step)) + 1), window)

@@ -13,8 +13,16 @@ from typing import Final
 from typednn.mypy._rules.broadcasting import broadcast, same_dtype
 from typednn.mypy._rules.checks import one_device, require_dtype, tensors_in
 from typednn.mypy._rules.op import Op
-from typednn.mypy._rules.rearranging import as_size, exceeds, may_be_scalar, misshapen, one_run, require_in_range
-from typednn.mypy._rules.shapes import meet, split_at_run, with_ends
+from typednn.mypy._rules.rearranging import (
+    as_size,
+    exceeds,
+    last_sizes,
+    may_be_scalar,
+    misshapen,
+    one_run,
+    require_in_range,
+)
+from typednn.mypy._rules.shapes import meet, with_ends
 from typednn.mypy._rules.sizes import ANY_SIZE, UNKNOWN, Formula, Quotient, Size, Undecidable, Unknown, differ, divide
 from typednn.mypy._rules.values import (
     ANY_SHAPE,
@@ -207,11 +215,8 @@ def _written(input: TensorValue, index: object, value: object) -> Shape:
     target = _subscript(input, index)
     if isinstance(value, TensorValue):
         # Leading axes of size 1 are dropped, and the rest must broadcast.
-        sizes = split_at_run(value.shape)[2 if not has_rank(value.shape) else 0]
-        room = (
-            *[1 if has_rank(target) else ANY_SIZE] * len(sizes),
-            *split_at_run(target)[0 if has_rank(target) else 2],
-        )
+        sizes = last_sizes(value.shape)
+        room = (*[1 if has_rank(target) else ANY_SIZE] * len(sizes), *last_sizes(target))
         if any(size != 1 and differ(size, want) for size, want in zip(reversed(sizes), reversed(room), strict=False)):
             problem = f"but the part of {input.label} that it is written to has shape {show(target)}"
             raise misshapen(value, problem, "change one to match the other")
