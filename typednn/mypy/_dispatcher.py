@@ -32,6 +32,7 @@ from typednn.mypy._features import (
     arithmetic,
     attributes,
     combinators,
+    construction,
     containers,
     devices,
     iteration,
@@ -113,7 +114,9 @@ class TypedNNPlugin(Plugin):
         node = names.find(fullname)
         if isinstance(node, TypeInfo) and (layer := names.library_layer(node, "__init__")):
             return partial(combinators.construct if combinators.is_combinator(layer) else layers.construct, layer)
-        return signatures.solve_call if signatures.concerns(fullname) else None
+        if not signatures.concerns(fullname):
+            return None
+        return construction.construct if isinstance(node, TypeInfo) else signatures.solve_call
 
     def get_method_signature_hook(self, fullname: str) -> Callable[[MethodSigContext], FunctionLike] | None:
         if not names.library_loaded():

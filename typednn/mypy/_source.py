@@ -17,6 +17,7 @@ from mypy.nodes import (
     AssignmentStmt,
     CallExpr,
     ConditionalExpr,
+    Context,
     Expression,
     FuncDef,
     MemberExpr,
@@ -168,6 +169,8 @@ class Source:
     assigned: defaultdict[str, list[Expression]] = field(default_factory=lambda: defaultdict(list))
     # The variables on the left of `+=` and its kin.
     accumulated: set[Expression] = field(default_factory=set)
+    # The values that are unpacked into a fixed number of targets, with that number.
+    unpacked: dict[Context, int] = field(default_factory=dict)
     withs: list[nodes.WithStmt] = field(default_factory=list)
     global_names: set[str] = field(default_factory=set)
 
@@ -229,6 +232,9 @@ def _survey(tree: MypyFile) -> Source:
         for statement in body:
             if isinstance(statement, AssignmentStmt):
                 paired = dict(_paired(statement))
+                if isinstance(row := statement.lvalues[0], nodes.TupleExpr):
+                    if not any(isinstance(item, nodes.StarExpr) for item in row.items):
+                        source.unpacked[statement.rvalue] = len(row.items)
                 source.assignments.update({value: (statement, target) for target, value in paired.items()})
                 for target in (target for lvalue in statement.lvalues for target in targets(lvalue)):
                     if isinstance(target, MemberExpr | NameExpr):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Final
 
@@ -103,6 +104,12 @@ def _settings(module: Given) -> tuple[TypeInfo, dict[str, object]]:
         "layer": itself,
         **{name: read.setting_of(argument) for name, argument in arguments.items()},
     }
+
+
+def check_settings(module: Given) -> None:
+    """Raises `Mismatch` if no layer can have the sizes in this type."""
+    layer, settings = _settings(module)
+    run_rule(LAYERS[layer.name].valid, defaultdict(lambda: UNKNOWN, settings))
 
 
 def wanted_shape(module: Given) -> Shape:

@@ -11,7 +11,7 @@ from mypy.server.trigger import make_trigger
 from mypy.types import CallableType, FunctionLike, Instance, Overloaded, Type, get_proper_type
 
 from typednn.mypy import _names as names
-from typednn.mypy._features import combinators, layers, signatures
+from typednn.mypy._features import combinators, construction, layers, signatures
 from typednn.mypy._features.forward import forward_of
 from typednn.mypy._site import Call, Site
 from typednn.mypy._source import declare_registered, imports_typednn
@@ -36,6 +36,7 @@ def define(ctx: ClassDefContext) -> None:
         return
     # The daemon knows that a caller depends on `__call__`, but not that this stands for `forward`.
     ctx.api.add_plugin_dependency(make_trigger(f"{info.fullname}.forward"), make_trigger(f"{info.fullname}.__call__"))
+    construction.record_members(ctx.cls)
     if typed and declare_registered(ctx.cls) and "__getattr__" not in info.names:
         name = Argument(Var("name"), ctx.api.named_type("builtins.str"), None, ARG_POS)
         add_method_to_class(ctx.api, ctx.cls, "__getattr__", [name], names.ANY)

@@ -153,7 +153,7 @@ _KEEPS_ALL: Final = layer_rule(same_shape, same_dtype)
 _KEEPS_FLOATS: Final = layer_rule(same_shape, floating)
 _MAKES_FLOATS: Final = layer_rule(same_shape, made_floating)
 _SOFTMAX: Final = layer_rule(along_axis, floating)
-_POOL: Final = layer_rule(spatial.pooled, spatial.pooled_dtype, needs=("return_indices",))
+_POOL: Final = layer_rule(spatial.pooled, spatial.pooled_dtype, valid=spatial.padding_fits, needs=("return_indices",))
 _RECURRENT: Final = layer_rule(recurrent.shapes, recurrent.dtype, recurrent.wants, recurrent.valid)
 _NORM_OF_LAST_AXES: Final = layer_rule(
     layer_norm,
@@ -197,7 +197,7 @@ LAYERS: Final[dict[str, LayerRule]] = {
     "Upsample": layer_rule(spatial.upsample, same_dtype, recorded=spatial.whole_scales),
     "MaxPool2D": _POOL,
     "MinPool2D": _POOL,
-    "AvgPool2D": layer_rule(spatial.pooled, same_dtype),
+    "AvgPool2D": layer_rule(spatial.pooled, same_dtype, valid=spatial.padding_fits),
     "AdaptiveAvgPool2D": layer_rule(spatial.adaptively_pooled, floating),
     "GlobalAvgPool": layer_rule(spatial.globally_pooled, floating),
     "GlobalMaxPool": layer_rule(spatial.globally_pooled, same_dtype),

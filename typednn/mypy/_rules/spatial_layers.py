@@ -17,6 +17,7 @@ from typednn.mypy._rules.values import (
     INT64,
     DTypeValue,
     Each,
+    Mismatch,
     Shape,
     TensorValue,
     fixed,
@@ -103,6 +104,14 @@ def pooled(
         sizes = windowed(input, fixed(planes[-2:]), kernel_size, step, padding, dilation, ceil_mode)
     shape = (*planes[:-2], *sizes)
     return Each((shape, shape)) if return_indices else shape
+
+
+def padding_fits(layer: TensorValue, kernel_size: object, padding: object) -> None:
+    for side, pad in zip(per_axis(kernel_size, 2), per_axis(padding, 2), strict=True):
+        if isinstance(side, int) and isinstance(pad, int) and pad > side // 2:
+            raise Mismatch(
+                "shape", f"{layer.label} has padding={pad}, more than half of kernel_size={side}; change one of them"
+            )
 
 
 def pooled_dtype(input: TensorValue, return_indices: bool) -> DTypeValue | Each | None:
