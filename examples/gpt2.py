@@ -15,12 +15,13 @@ from typednn import Device, Dim, Div, Embedding, Float, LayerNorm, Linear, Long,
 D = TypeVar("D", bound=Device)
 B = TypeVar("B")
 T = TypeVar("T")
+Seen = TypeVar("Seen")
 Vocab = TypeVar("Vocab")
 Width = TypeVar("Width")
 Heads = TypeVar("Heads")
 
 # The keys and values of every position seen so far, in one block.
-Past: TypeAlias = tuple[Float[D, B, Heads, int, Div[Width, Heads]], Float[D, B, Heads, int, Div[Width, Heads]]]
+Past: TypeAlias = tuple[Float[D, B, Heads, Seen, Div[Width, Heads]], Float[D, B, Heads, Seen, Div[Width, Heads]]]
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,8 @@ class Attention(Module[D], Generic[D, Width, Heads]):
         self.c_proj = Linear(config.n_embd, config.n_embd, device=device)
 
     def forward(
-        self, x: Float[D, B, T, Width], past: Past[D, B, Heads, Width] | None = None
-    ) -> tuple[Float[D, B, T, Width], Past[D, B, Heads, Width]]:
+        self, x: Float[D, B, T, Width], past: Past[D, B, Heads, Seen, Width] | None = None
+    ) -> tuple[Float[D, B, T, Width], Past[D, B, Heads, int, Width]]:
         batch, length, width = x.shape
         head_width = width // self.n_head
         q, k, v = self.c_attn(x).split(width, dim=2)
@@ -82,8 +83,8 @@ class Block(Module[D], Generic[D, Width, Heads]):
         self.mlp = Mlp(config.n_embd, device)
 
     def forward(
-        self, x: Float[D, B, T, Width], past: Past[D, B, Heads, Width] | None = None
-    ) -> tuple[Float[D, B, T, Width], Past[D, B, Heads, Width]]:
+        self, x: Float[D, B, T, Width], past: Past[D, B, Heads, Seen, Width] | None = None
+    ) -> tuple[Float[D, B, T, Width], Past[D, B, Heads, int, Width]]:
         attended, present = self.attn(self.ln_1(x), past)
         x = x + attended
         return x + self.mlp(self.ln_2(x)), present
@@ -102,8 +103,8 @@ class GPT2(Module[D], Generic[D, Vocab, Width, Heads]):
         torch.nn.init.normal_(self.wpe.weight, std=0.01)
 
     def forward(
-        self, tokens: Long[D, B, T], cache: list[Past[D, B, Heads, Width]] | None = None
-    ) -> tuple[Float[D, B, T, Vocab], list[Past[D, B, Heads, Width]]]:
+        self, tokens: Long[D, B, T], cache: list[Past[D, B, Heads, int, Width]] | None = None
+    ) -> tuple[Float[D, B, T, Vocab], list[Past[D, B, Heads, int, Width]]]:
         """The logits of each next token, and the cache to pass with the tokens that follow."""
         start = cache[0][0].size(2) if cache else 0
         positions = start + torch.arange(tokens.size(1), device=tokens.device)

@@ -1,6 +1,7 @@
 """A U-Net for segmentation, on images whose sides are multiples of 8: `python -m examples.unet`."""
 
-from typing import Generic, TypeVar
+from typing import Generic, TypeAlias, TypeVar
+from typing import Literal as L
 
 import torch
 import torch.nn.functional as F
@@ -13,6 +14,7 @@ from typednn import (
     Dim,
     Float,
     Module,
+    Mul,
     ReLU,
     Sequential,
     choose_device,
@@ -26,6 +28,7 @@ In = TypeVar("In")
 Out = TypeVar("Out")
 Base = TypeVar("Base")
 Classes = TypeVar("Classes")
+Twice: TypeAlias = Mul[L[2], H]
 
 
 class DoubleConv(Module[D], Generic[D, In, Out]):
@@ -50,7 +53,9 @@ class Up(Module[D], Generic[D, In, Out]):
         self.up = ConvTranspose2D(in_channels, channels, 2, stride=2, device=device)
         self.conv = DoubleConv(2 * channels, channels, device)
 
-    def forward(self, x: Float[D, B, In, int, int], skip: Float[D, B, Out, H, W]) -> Float[D, B, Out, H, W]:
+    def forward(
+        self, x: Float[D, B, In, H, W], skip: Float[D, B, Out, Twice[H], Twice[W]]
+    ) -> Float[D, B, Out, Twice[H], Twice[W]]:
         return self.conv(torch.cat([skip, self.up(x)], dim=1))
 
 

@@ -1,0 +1,1 @@
+"""Measurements of speed, and of what the plugin catches."""

@@ -1,0 +1,52 @@
+"""Type-checks and runs programs given as text."""
+
+import contextlib
+import io
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from types import ModuleType
+
+import torch
+
+from typednn.testing import Sim
+
+ROOT = Path(__file__).parent.parent
+CACHE = ROOT / ".mypy_cache" / "benchmarks"
+
+
+def check(programs: Mapping[str, str], cache: Path = CACHE) -> dict[str, list[str]]:
+    """The errors of each program, as "line: message", from one run of mypy. The names must be identifiers."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name, source in programs.items():
+            Path(folder, f"{name}.py").write_text(source)
+        options = ["--config-file", "mypy.ini", "--cache-dir", str(cache), "--show-traceback"]
+        done = subprocess.run(
+            [sys.executable, "-m", "mypy", *options, folder], cwd=ROOT, capture_output=True, text=True
+        )
+    if done.returncode not in (0, 1) or done.stderr:
+        raise RuntimeError(f"mypy did not finish:\n{done.stdout}{done.stderr}")
+    errors: dict[str, list[str]] = {name: [] for name in programs}
+    for path, line, message in re.findall(r"^(.+?):(\d+): error: (.*)$", done.stdout, re.M):
+        if Path(path).parent.name == Path(folder).name:
+            errors[Path(path).stem].append(f"{line}: {message}")
+    return errors
+
+
+def run(source: str) -> Exception | None:
+    """Calls the program's `main` with Sim as its device, and returns what it raised."""
+    # Dataclasses look their module up by name.
+    module = sys.modules["program"] = ModuleType("program")
+    try:
+        with torch.random.fork_rng(devices=[]), contextlib.redirect_stdout(io.StringIO()):
+            torch.manual_seed(0)
+            exec(source, vars(module))
+            module.main(Sim())
+    except Exception as error:
+        return error.with_traceback(None)
+    finally:
+        del sys.modules["program"]
+    return None
