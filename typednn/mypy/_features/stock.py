@@ -6,10 +6,11 @@ A loss class is not generic, so what its constructor was given travels as hidden
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Final
 
-from mypy.nodes import CallExpr, MemberExpr, TypeInfo
+from mypy.nodes import AssignmentStmt, CallExpr, MemberExpr, MypyFile, NameExpr, TypeInfo
 from mypy.plugin import FunctionContext, MethodContext
 from mypy.types import Instance, Type, get_proper_type
 
@@ -18,9 +19,9 @@ from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._features.ops import typed_result
 from typednn.mypy._rules.sizes import UNKNOWN
-from typednn.mypy._rules.values import Mismatch, TensorValue
+from typednn.mypy._rules.values import Mismatch, TensorValue, named_device
 from typednn.mypy._site import Call
-from typednn.mypy._source import MOVES
+from typednn.mypy._source import MOVES, statement_lists
 from typednn.mypy._transform import NOTE, with_weights_anywhere
 
 LOSSES: Final = {
@@ -46,6 +47,7 @@ LOSSES: Final = {
     "CTCLoss": "ctc_loss",
 }
 _SETTINGS: Final = ("weight", "pos_weight", "reduction", "size_average", "reduce")
+_CASTS: Final = ("float", "double", "half", "bfloat16", "type")
 _KNOWN: Final = f"{NOTE}constructed"
 _UNCHANGING: Final = frozenset(
     {
@@ -86,7 +88,9 @@ def function_hook(fullname: str) -> Callable[[FunctionContext], Type] | None:
 
 def method_hook(info: TypeInfo, method: str) -> Callable[[MethodContext], Type] | None:
     if _is_loss(info.fullname):
-        return partial(_loss, method) if method in ("__call__", "forward") else _moved if method in MOVES else None
+        if method in ("__call__", "forward"):
+            return partial(_loss, method)
+        return partial(_converted, method) if method in (*MOVES, *_CASTS) else None
     return _unchanged if method == "__call__" and keeps_type(info) else None
 
 
@@ -115,18 +119,43 @@ def _construct(ctx: FunctionContext) -> Type:
     return loss
 
 
-def _moved(ctx: MethodContext) -> Type:
-    """The class weights move with the loss, to a device that is not followed."""
+def _converted(method: str, ctx: MethodContext) -> Type:
+    """The class weights go with the loss, to a device or element type that is not followed."""
     call, loss = Call(ctx), get_proper_type(ctx.type)
     if not isinstance(loss, Instance) or loss.extra_attrs is None:
         return call.default
-    moved = with_weights_anywhere(loss)
+    moved = with_weights_anywhere(loss) if method in MOVES else loss
+    if method in _CASTS or (
+        method == "to" and any(named_device(call.value(given)) is None for given in call.arguments)
+    ):
+        moved = _with_weights_of_any_dtype(moved)
     receiver = (
         call.node.callee.expr if isinstance(call.node, CallExpr) and isinstance(call.node.callee, MemberExpr) else None
     )
     if receiver is not None and moved != loss:
         call.retype(receiver, moved)
     return moved
+
+
+def _with_weights_of_any_dtype(loss: Type) -> Type:
+    proper = get_proper_type(loss)
+    assert isinstance(proper, Instance) and proper.extra_attrs is not None
+    for name, note in proper.extra_attrs.attrs.items():
+        if (weight := read.tensor_of(note)) is not None:
+            proper = proper.copy_with_extra_attr(name, write.tensor_type(replace(weight, dtype=None)))
+    return proper
+
+
+def _reassigned(tree: MypyFile, loss: str) -> set[str]:
+    """The settings that this file assigns to on a loss of this name, as in `criterion.reduction = "none"`."""
+    statements = (statement for body, _ in statement_lists(tree.defs, tree) for statement in body)
+    assigned = (target for item in statements if isinstance(item, AssignmentStmt) for target in item.lvalues)
+    return {
+        target.name
+        for target in assigned
+        if isinstance(target, MemberExpr) and isinstance(target.expr, NameExpr | MemberExpr)
+        if target.name in _SETTINGS and target.expr.name == loss.rpartition(".")[2]
+    }
 
 
 def _require_moved(loss: str, weight: object, x: object) -> None:
@@ -147,13 +176,16 @@ def _loss(method: str, ctx: MethodContext) -> Type:
         return call.default
     notes = loss.extra_attrs.attrs if loss.extra_attrs else {}
     source = call.receiver(method)[0].source
+    reassigned = _reassigned(call.checker.tree, source)
 
     def arguments() -> tuple[list[object], dict[str, object]]:
         positional, keywords = call.values()
         if _KNOWN not in notes:
             keywords["reduction"] = UNKNOWN
         for name in _SETTINGS:
-            if (note := notes.get(NOTE + name)) is not None:
+            if name in reassigned:
+                keywords[name] = UNKNOWN
+            elif (note := notes.get(NOTE + name)) is not None:
                 keywords[name] = read.named(read.value_of(note), f"{source}.{name}")
                 _require_moved(source, keywords[name], positional[0] if positional else keywords.get("input"))
         return positional, keywords
