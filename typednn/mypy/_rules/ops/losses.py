@@ -37,7 +37,8 @@ def _loss(signature: str, each: Callable[..., Shape], dtype: Rule, device: Rule 
         size_average, reduce = arguments.get("size_average"), arguments.get("reduce")
         if size_average is not None or reduce is not None:
             # The old settings take precedence, and where they are unknown they may be None.
-            reduction = "none" if reduce is False else "sum" if {size_average, reduce} <= {None, True, False} else None
+            known = isinstance(size_average, bool | None) and isinstance(reduce, bool | None)
+            reduction = "none" if reduce is False else "sum" if known else None
         return unreduced if reduction == "none" else () if isinstance(reduction, str) else None
 
     return (Op(signature, shape, dtype, device),)

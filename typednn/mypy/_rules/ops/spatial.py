@@ -155,7 +155,7 @@ def interpolated(input: TensorValue, size: object, scale_factor: object, mode: o
         or size is scale_factor is None
     ):
         raise Mismatch("shape", "interpolation takes either size or scale_factor; pass exactly one of them")
-    return upsampled("interpolation", input, size, scale_factor, mode)
+    return upsampled("interpolation", input, size, scale_factor, mode if isinstance(mode, str) else None)
 
 
 def _exactly(who: str, x: TensorValue, size: Size, divisor: Size) -> Size:
