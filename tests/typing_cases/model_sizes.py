@@ -1,8 +1,8 @@
-"""Sizes that are checked where a model is built, and those that unpacking settles."""
+"""Sizes that are checked where a model is built, that unpacking settles, and that an error erases."""
 
 from typing import Generic, TypeVar, reveal_type
 
-from typednn import Cpu, Device, Dim, Float, MaxPool2D, Module, ModuleList, MultiHeadAttention, Sequential
+from typednn import Bool, Cpu, Device, Dim, Float, MaxPool2D, Module, ModuleList, MultiHeadAttention, Sequential
 
 D = TypeVar("D", bound=Device)
 W = TypeVar("W")
@@ -46,6 +46,14 @@ def built(width: int) -> None:
     MaxPool2D(3, padding=1)
     # E: "MaxPool2D" has padding=2, more than half of kernel_size=3; change one of them [shape-mismatch]
     MaxPool2D(3, padding=2)
+
+
+def reported_once(x: Float[Cpu, W], y: Float[Cpu, H], mask: Bool[D, W]) -> Float[Cpu, H]:
+    # E: "~mask" is on D but "x" is on cpu; pass x.to(mask.device) [device-mismatch]
+    x.masked_fill(~mask, 0)
+    # E: "x" has shape (W,) but "y" has shape (H,); to broadcast, W and H must be equal or one must be 1 [shape-mismatch]
+    x += y
+    return x
 
 
 def unpacked(x: Float[Cpu, W], size: Dim[H]) -> None:

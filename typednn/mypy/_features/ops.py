@@ -135,6 +135,9 @@ def _method(method: str, ctx: MethodContext) -> Type:
         return result
     receiver = call.receiver_expression(method)
     if method in OPERATORS:
+        if receiver is not None and after == TensorValue() and names.class_name(ctx.type) == names.TENSOR:
+            # After a mismatch nothing is known of the receiver, so that the mistake is reported once.
+            call.retype(receiver, result)
         return ctx.type
     if receiver is not None and after != TensorValue() and after != read.tensor_of(x.type):
         call.retype(receiver, result)

@@ -51,7 +51,7 @@ def one_device(tensors: Iterable[TensorValue]) -> DeviceValue | None:
             raise Mismatch(
                 "device",
                 f"{stays.label} is on {stays.device} but {moves.label} is on {moves.device}; "
-                + how_to_move(moves.source, f"{stays.source}.device"),
+                + how_to_move(moves.source, f"{stays.source.lstrip('~-+')}.device"),
             )
     return anchor.device if anchor else None
 
