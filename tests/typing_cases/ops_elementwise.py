@@ -62,8 +62,6 @@ def devices(x: Float32[D, B, W], gpu: Float32[Cuda, B], cpu: Float32[Cpu, B]) ->
 def shapes(x: Float32[D, B, L[3]], row: Float32[D, L[3]], column: Float32[D, B]) -> None:
     # E: "x" has shape (B, 3) but "column" has shape (B,); to broadcast, 3 and B must be equal or one must be 1 [shape-mismatch]
     x + column
-    # E: "x" has shape (B, 3) but must broadcast to "row", which has shape (3,); give it no more axes than that [shape-mismatch]
-    row += x
     # E: "x" has shape (B, 3) but "column" has shape (B,); to broadcast, 3 and B must be equal or one must be 1 [shape-mismatch]
     x.mul_(column)
     x.sum(dim=2)  # E: "x" has shape (B, 3), which has no axis 2; use one from -2 to 1 [shape-mismatch]
@@ -72,6 +70,8 @@ def shapes(x: Float32[D, B, L[3]], row: Float32[D, L[3]], column: Float32[D, B])
     row.item()  # E: item wants one element but "row" has shape (3,); reduce it first, or use tolist [shape-mismatch]
     # E: a fill value has no axes but "row" has shape (3,); pass one number, or use torch.where or copy_ [shape-mismatch]
     x.fill_(row)
+    # E: "x" has shape (B, 3) but must broadcast to "row", which has shape (3,); give it no more axes than that [shape-mismatch]
+    row += x
     torch.multinomial(x, 4)  # E: "x" has 3 categories, too few for 4 samples; pass replacement=True [shape-mismatch]
     torch.zeros(2, -1)  # E: a tensor cannot have shape (2, -1); use sizes that are not negative [shape-mismatch]
     torch.arange(4, 1)  # E: steps of 1 from 4 never reach 1; swap the ends or the step's sign [shape-mismatch]
