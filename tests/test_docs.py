@@ -3,6 +3,7 @@
 import re
 import runpy
 
+import ops_page
 import pytest
 from mypy_runner import ROOT, findings, run_mypy
 
@@ -41,3 +42,7 @@ def test_mypy_says_what_the_block_shows(name, found):
 def test_the_block_runs(name, folder, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert runpy.run_path(str(folder / name), run_name="__main__")
+
+
+def test_the_table_of_ops_is_current():
+    assert ops_page.PAGE.read_text() == ops_page.page(), "run: python tests/ops_page.py"

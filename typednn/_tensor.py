@@ -29,6 +29,9 @@ if TYPE_CHECKING:
         class Parameter(Tensor[D, E, S], torch.nn.Parameter, Protocol[D, E, S]):  # type: ignore[misc]
             """A typed `torch.nn.Parameter`."""
 
+        class Buffer(Tensor[D, E, S], torch.nn.Buffer, Protocol[D, E, S]):  # type: ignore[misc]
+            """A typed `torch.nn.Buffer`."""
+
     else:
         # For other checkers any tensor fits. pyright reads both branches, and takes the last declaration.
         class _Tensor(torch.Tensor, Generic[D, E, S]): ...

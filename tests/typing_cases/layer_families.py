@@ -56,7 +56,7 @@ def images(x: Float[Cpu, B, L[4], H, L[6]], plain: torch.Tensor, n: int) -> None
     reveal_type(tn.Upsample(scale_factor=2.0)(x))  # T: Tensor[Cpu, Floating, tuple[B, 4, Mul[2, H], 12]]
     reveal_type(tn.Upsample(scale_factor=1.5)(x))  # T: Tensor[Cpu, Floating, tuple[B, 4, Any, Any]]
     reveal_type(tn.Upsample(n)(x))  # T: Tensor[Cpu, Floating, tuple[B, 4, Any, Any]]
-    reveal_type(tn.Upsample(scale_factor=2)(plain))  # T: Tensor[Any, Any, tuple[Any, Any, *tuple[Any, ...]]]
+    reveal_type(tn.Upsample(scale_factor=2)(plain))  # T: Tensor[Any, Any, tuple[Any, Any, *tuple[int, ...]]]
     reveal_type(tn.Reshape(-1, 24)(x))  # T: Tensor[Cpu, Floating, tuple[Mul[B, H], 24]]
     reveal_type(tn.Reshape((n, 24))(plain))  # T: Tensor[Any, Any, tuple[Any, 24]]
     reveal_type(tn.GlobalAvgPool()(x))  # T: Tensor[Cpu, Floating, tuple[B, 4]]

@@ -51,7 +51,7 @@ def images(plain: torch.Tensor) -> None:
     x = torch.randn(8, 3, 32, 30)
     reveal_type(Conv2D(3, 16, 5, stride=2, padding=1)(x))  # T: Tensor[Cpu, F32, tuple[8, 16, 15, 14]]
     reveal_type(Conv2D(3, 16, 3)(torch.randn(3, 8, 8)))  # T: Tensor[Cpu, F32, tuple[16, 6, 6]]
-    reveal_type(Conv2D(3, 16, 3)(plain))  # T: Tensor[Cpu, F32, tuple[*tuple[Any, ...], 16, Any, Any]]
+    reveal_type(Conv2D(3, 16, 3)(plain))  # T: Tensor[Cpu, F32, tuple[*tuple[int, ...], 16, Any, Any]]
     reveal_type(MaxPool2D(3, 2, ceil_mode=True)(x))  # T: Tensor[Cpu, F32, tuple[8, 3, 16, 15]]
     # T: tuple[Tensor[Cpu, F32, tuple[8, 3, 16, 15]], Tensor[Cpu, I64, tuple[8, 3, 16, 15]]]
     reveal_type(MaxPool2D(2, return_indices=True)(x))

@@ -10,6 +10,7 @@ from mypy.types import AnyType, Instance, Type, TypeOfAny, get_proper_type
 
 TENSOR: Final = "typednn._tensor.Tensor"
 PARAMETER: Final = "typednn._tensor.Parameter"
+BUFFER: Final = "typednn._tensor.Buffer"
 DIM: Final = "typednn._sizes.Dim"
 DEVICE: Final = "typednn._devices.Device"
 MODULE: Final = "typednn._module.Module"
@@ -31,6 +32,7 @@ DTYPES_MODULE: Final = "typednn._dtypes"
 PLAIN: Final = {
     TENSOR: TORCH_TENSOR,
     PARAMETER: TORCH_PARAMETER,
+    BUFFER: "torch.nn.parameter.Buffer",
     DIM: "builtins.int",
     SIZES: TORCH_SIZE,
     DEVICE_OF: TORCH_DEVICE,

@@ -14,21 +14,28 @@ from mypy.literals import literal_hash
 from mypy.nodes import CallExpr, Context, Expression, MemberExpr, NameExpr, Var
 from mypy.plugin import CheckerPluginInterface, FunctionContext, MethodContext
 from mypy.typeops import make_simplified_union
-from mypy.types import NoneType, PartialType, TupleType, Type, UnionType, find_unpack_in_list, get_proper_type
+from mypy.types import (
+    CallableType,
+    NoneType,
+    PartialType,
+    TupleType,
+    Type,
+    UnionType,
+    find_unpack_in_list,
+    get_proper_type,
+)
 
 from typednn.mypy import _read as read
 from typednn.mypy._doubts import doubts_at
 from typednn.mypy._expressions import source_text, value_of_expression
-from typednn.mypy._names import class_name
 from typednn.mypy._rules.op import ANY_KEYWORD
 from typednn.mypy._rules.values import ANY_RUN, Mismatch
 from typednn.mypy._source import Source, source_of
-from typednn.mypy._transform import merged
 from typednn.mypy._unify import Given
+from typednn.mypy._widening import merged
 
 T = TypeVar("T")
 
-_PARTIAL: Final = "functools.partial"
 CODES: Final = {
     "device": ErrorCode("device-mismatch", "Check that tensors and layers are on the same device", "typednn"),
     "shape": ErrorCode("shape-mismatch", "Check that shapes and sizes agree", "typednn"),
@@ -88,6 +95,10 @@ class Site:
             # After a branch mypy falls back on the declared type, so that must admit both.
             variable.type = self.checker.binder.declarations[key] = make_simplified_union([variable.type, new])
         self.checker.binder.put(expr, new)
+
+    def can_redefine(self, name: NameExpr) -> bool:
+        """Whether the variable is of the scope being checked, where mypy lets an assignment widen it."""
+        return name.kind == nodes.LDEF or self.checker.scope.top_level_function() is None
 
     def owns(self, variable: Var) -> bool:
         """Whether the variable belongs to the file being checked. Others are cached, and must not change."""
@@ -153,9 +164,12 @@ class Call(Site):
     @property
     def is_partial(self) -> bool:
         """Whether mypy is checking this for `functools.partial`, and so shows only some of the arguments."""
-        callee = self.node.callee if isinstance(self.node, CallExpr) else None
-        typ = self.checker.lookup_type_or_none(callee) if callee else None
-        return _PARTIAL in (class_name(typ) if typ else "", getattr(callee, "fullname", ""))
+        if not isinstance(self.node, CallExpr):
+            return False
+        callee = get_proper_type(self.checker.lookup_type_or_none(self.node.callee))
+        calling = isinstance(callee, CallableType) and callee.name == "__call__ of partial"
+        # To make a partial, mypy checks a call of its own making.
+        return calling or self.node not in self.source.calls
 
     def argument(self, name: str) -> Argument | None:
         """What was passed for a parameter of the signature that mypy checked."""
@@ -171,7 +185,8 @@ class Call(Site):
         """The positional and keyword arguments, in the form that `Op.bind` takes."""
         positional: list[object] = []
         keywords: dict[str, object] = {}
-        if self.is_partial:
+        # An argument that mypy could not place, such as NumPy's `axis=`, is not shown either.
+        if self.is_partial or (isinstance(self.node, CallExpr) and len(self.arguments) < len(self.node.args)):
             return [ANY_RUN], {ANY_KEYWORD: None}
         for argument in self.arguments:
             if argument.kind == nodes.ARG_STAR2:

@@ -1,8 +1,4 @@
-"""What the plugin learns from a file's syntax, and the probes it plants there.
-
-mypy has no hook on `return` or on assignment. So during semantic analysis their values are wrapped in a call
-that does nothing, `"".__sizeof__(value)`, and the hook on that call stands in for the missing ones.
-"""
+"""What the plugin learns from a file's syntax."""
 
 from __future__ import annotations
 
@@ -16,38 +12,24 @@ from mypy import nodes
 from mypy.nodes import (
     AssignmentStmt,
     CallExpr,
-    ConditionalExpr,
     Context,
     Expression,
     FuncDef,
     MemberExpr,
     MypyFile,
     NameExpr,
-    ReturnStmt,
     Statement,
     StrExpr,
 )
 from mypy.server.subexpr import get_subexpressions
-from mypy.types import CallableType, Type, UnboundType
 
 from typednn.mypy._names import MODULE
-from typednn.mypy._rules.values import parse_device
 from typednn.mypy._transform import mentions_ours
 
 PROBE: Final = "builtins.str.__sizeof__"
 MOVES: Final = ("to", "cuda", "cpu")
 _RANKS: Final = ("dim", "ndim", "ndimension", "rank")
-_PROBE_MARK: Final = "typednn probe"
-_REGISTERING: Final = ("register_buffer", "register_parameter", "register_module", "add_module")
-_SPECIAL_ANNOTATIONS: Final = ("Final", "TypeAlias", "ClassVar")
-_CONSTANTS: Final = (
-    nodes.IntExpr,
-    nodes.FloatExpr,
-    StrExpr,
-    nodes.BytesExpr,
-    nodes.EllipsisExpr,
-    nodes.TempNode,
-)
+PROBE_MARK: Final = "typednn probe"
 
 Scope = MypyFile | nodes.ClassDef | FuncDef
 
@@ -86,22 +68,11 @@ def statement_lists(body: list[Statement], scope: Scope) -> Iterator[tuple[list[
 
 def is_probe(expr: Expression | None) -> bool:
     callee = expr.callee if isinstance(expr, CallExpr) else None
-    return isinstance(callee, MemberExpr) and isinstance(callee.expr, StrExpr) and callee.expr.value == _PROBE_MARK
+    return isinstance(callee, MemberExpr) and isinstance(callee.expr, StrExpr) and callee.expr.value == PROBE_MARK
 
 
 def unprobed(expr: Expression) -> Expression:
     return expr.args[0] if isinstance(expr, CallExpr) and is_probe(expr) else expr
-
-
-def _probed(expr: Expression) -> Expression:
-    if is_probe(expr):
-        return expr
-    mark = StrExpr(_PROBE_MARK)
-    callee = MemberExpr(mark, PROBE.rpartition(".")[2])
-    call = CallExpr(callee, [expr], [nodes.ARG_POS], [None])
-    for node in (mark, callee, call):
-        node.set_line(expr)
-    return call
 
 
 def called_name(expr: Expression | None) -> str:
@@ -127,7 +98,7 @@ def targets(lvalue: Expression) -> Iterator[Expression]:
         yield lvalue
 
 
-def _paired(statement: AssignmentStmt) -> list[tuple[Expression, Expression]]:
+def paired_values(statement: AssignmentStmt) -> list[tuple[Expression, Expression]]:
     """Each target with the expression assigned to it, where there is one: `a, b = x, y` has two."""
     (target, *others), value = statement.lvalues, statement.rvalue
     if isinstance(target, nodes.TupleExpr) and isinstance(value, nodes.TupleExpr) and not others:
@@ -186,8 +157,12 @@ class Source:
         return get_subexpressions(self.tree)
 
     @cached_property
+    def calls(self) -> set[CallExpr]:
+        return {expr for expr in self.expressions if isinstance(expr, CallExpr)}
+
+    @cached_property
     def called_names(self) -> set[str]:
-        return {called_name(expr) for expr in self.expressions if isinstance(expr, CallExpr)}
+        return set(map(called_name, self.calls))
 
     @cached_property
     def indexed(self) -> set[Expression]:
@@ -221,6 +196,10 @@ def source_of(tree: MypyFile) -> Source:
     return source
 
 
+def forget_source(tree: MypyFile) -> None:
+    _sources.pop(tree.fullname, None)
+
+
 def forget_sources() -> None:
     _sources.clear()
 
@@ -231,7 +210,7 @@ def _survey(tree: MypyFile) -> Source:
     for body, scope in statement_lists(tree.defs, tree):
         for statement in body:
             if isinstance(statement, AssignmentStmt):
-                paired = dict(_paired(statement))
+                paired = dict(paired_values(statement))
                 if isinstance(row := statement.lvalues[0], nodes.TupleExpr):
                     if not any(isinstance(item, nodes.StarExpr) for item in row.items):
                         source.unpacked[statement.rvalue] = len(row.items)
@@ -257,94 +236,3 @@ def _survey(tree: MypyFile) -> Source:
             elif isinstance(statement, nodes.GlobalDecl | nodes.NonlocalDecl):
                 source.global_names.update(statement.names)
     return source
-
-
-def plant_probes(tree: MypyFile, *, redefinition_allowed: bool) -> None:
-    """Wraps the values that the plugin must see. Doing it again changes nothing."""
-    uses_typednn = imports_typednn(tree)
-    bound: defaultdict[Scope, set[str | None]] = defaultdict(set)
-    for body, scope in statement_lists(tree.defs, tree):
-        if isinstance(scope, nodes.ClassDef):
-            continue
-        if isinstance(scope, FuncDef):
-            bound[scope].update(scope.arg_names)
-        for statement in body:
-            if isinstance(statement, ReturnStmt) and statement.expr is not None:
-                if _returns_value(scope) and not _is_constant(statement.expr):
-                    statement.expr = _probed(statement.expr)
-            elif isinstance(statement, AssignmentStmt):
-                for position, (target, value) in enumerate(_paired(statement)):
-                    name = target.name if isinstance(target, NameExpr) else None
-                    rebinds = name is not None and name in bound[scope] and not redefinition_allowed
-                    bound[scope].add(name)
-                    device = uses_typednn and name and statement.unanalyzed_type is None and names_device(value)
-                    if not device and not _needs_probe(target, statement.unanalyzed_type, value, rebinds):
-                        continue
-                    if value is statement.rvalue:
-                        statement.rvalue = _probed(value)
-                    elif isinstance(statement.rvalue, nodes.TupleExpr):
-                        statement.rvalue.items[position] = _probed(value)
-    _sources.pop(tree.fullname, None)
-
-
-def _returns_value(scope: Scope) -> bool:
-    signature = scope.unanalyzed_type if isinstance(scope, FuncDef) else None
-    result = signature.ret_type if isinstance(signature, CallableType) else None
-    return result is not None and not (isinstance(result, UnboundType) and result.name in ("None", "bool", "str"))
-
-
-def _is_constant(expr: Expression) -> bool:
-    named = isinstance(expr, NameExpr) and expr.name in ("None", "True", "False", "NotImplemented")
-    return named or isinstance(expr, (*_CONSTANTS, nodes.LambdaExpr))
-
-
-def names_device(expr: Expression) -> bool:
-    """Whether this is a string that names a device, or a choice among devices."""
-    if isinstance(expr, ConditionalExpr):
-        return all(names_device(e) or called_name(e) == "device" for e in (expr.if_expr, expr.else_expr))
-    return isinstance(expr, StrExpr) and parse_device(expr.value) is not None
-
-
-def _needs_probe(target: Expression, annotation: Type | None, value: Expression, rebinds: bool) -> bool:
-    if not isinstance(target, NameExpr | MemberExpr) or target.name.startswith("__"):
-        return False
-    if isinstance(annotation, UnboundType) and annotation.name.endswith(_SPECIAL_ANNOTATIONS):
-        return False
-    if _is_constant(value):
-        return False
-    return isinstance(target, MemberExpr) or annotation is not None or rebinds
-
-
-def declare_registered(definition: nodes.ClassDef) -> bool:
-    """Rewrites `self.register_buffer("name", value)` and its kin as assignments, so that mypy infers the member.
-
-    Returns whether the class also adds members whose names are not literal.
-    """
-    adds_unnamed = False
-    for body, scope in statement_lists(definition.defs.body, definition):
-        this = scope.arg_names[0] if isinstance(scope, FuncDef) and scope.arg_names else None
-        for position, statement in enumerate(body):
-            call = statement.expr if isinstance(statement, nodes.ExpressionStmt) else None
-            if not isinstance(call, CallExpr) or not call.args:
-                continue
-            owner = call.callee.expr if isinstance(call.callee, MemberExpr) else call.args[0]
-            if not isinstance(owner, NameExpr) or owner.name != this:
-                continue
-            if called_name(call) == "setattr":
-                adds_unnamed = True
-            elif called_name(call) in _REGISTERING:
-                assignment = _as_assignment(call, owner)
-                adds_unnamed |= assignment is None
-                body[position] = assignment or statement
-    return adds_unnamed
-
-
-def _as_assignment(call: CallExpr, owner: NameExpr) -> Statement | None:
-    name = call.args[0]
-    if not isinstance(name, StrExpr) or len(call.args) < 2 or call.arg_names[1] == "persistent":
-        return None
-    target = MemberExpr(owner, name.value)
-    assignment = AssignmentStmt([target], _probed(call.args[1]))
-    for node in (target, assignment):
-        node.set_line(call)
-    return assignment

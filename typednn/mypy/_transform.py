@@ -6,9 +6,7 @@ from collections.abc import Callable
 from typing import Final
 
 from mypy.nodes import TypeInfo
-from mypy.subtypes import is_subtype
 from mypy.type_visitor import TypeTranslator
-from mypy.typeops import make_simplified_union
 from mypy.types import (
     CallableType,
     Instance,
@@ -32,7 +30,7 @@ from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._names import ANY, instance, is_a
-from typednn.mypy._rules.values import DeviceValue, DTypeValue, shared_tensor
+from typednn.mypy._rules.values import ANY_RUN, DeviceValue, DTypeValue
 
 SEQUENTIAL: Final = "typednn._layers.sequential.Sequential"
 # The combinators whose second type argument is a tuple of parts, and those with a part in each of some.
@@ -246,10 +244,11 @@ def _normalized(typ: Instance | TypeVarType) -> Type | None:
     if fullname in names.ON_DEVICE:
         device = args[1] if name == "OnDevice" else instance(f"typednn._devices.{name.removeprefix('On')}")
         return on_device(normalize(args[0]), device, lazily=True)
-    if fullname in (names.TENSOR, names.PARAMETER):
+    if fullname in (names.TENSOR, names.PARAMETER, names.BUFFER):
         shape = get_proper_type(args[2])
         if isinstance(shape, TupleType):
             shape = shape.copy_modified(items=[_size(item) for item in shape.items])
+            shape = instance("builtins.tuple") if shape.items == [write.run_type(ANY_RUN)] else shape
         elif is_a(shape, "builtins.tuple"):
             shape = instance("builtins.tuple")
         return typ.copy_modified(args=[ANY if names.class_name(args[0]) == names.DEVICE else args[0], args[1], shape])
@@ -265,107 +264,7 @@ def _normalized(typ: Instance | TypeVarType) -> Type | None:
 
 def _size(typ: Type) -> Type:
     proper = get_proper_type(typ)
+    if isinstance(proper, UnpackType) and names.class_name(proper.type) == "builtins.tuple":
+        return write.run_type(ANY_RUN)
     plain = isinstance(proper, Instance) and proper.type.fullname == "builtins.int"
     return ANY if plain else normalize(typ)
-
-
-def is_detail(typ: Type) -> bool:
-    """Whether a type argument of a module is a device, element type, size or setting rather than a part."""
-    proper = get_proper_type(typ)
-    if isinstance(proper, UnionType | TupleType):
-        return all(map(is_detail, proper.items))
-    if isinstance(proper, Instance):
-        vague = proper.type.fullname in ("builtins.int", "builtins.object")
-        return vague or proper.type.fullname in names.ARITHMETIC or read.is_device(proper) or read.is_dtype(proper)
-    return isinstance(proper, LiteralType | TypeVarType)
-
-
-def loosen(typ: Type, *, parts: bool = False) -> Type:
-    """The type with no device, element type or size left in it: what plain torch code would say.
-
-    With `parts`, combinators also forget what they are made of.
-    """
-
-    def change(item: Instance | TypeVarType) -> Type | None:
-        if read.is_device(item):
-            return ANY
-        if isinstance(item, TypeVarType):
-            return None
-        fullname = item.type.fullname
-        if fullname in names.PLAIN:
-            return instance(names.PLAIN[fullname])
-        if fullname in names.ARITHMETIC or fullname in names.ON_DEVICE:
-            return ANY
-        ours = is_a(item, names.MODULE) or bool(device_positions(item.type))
-        if item.type.has_type_var_tuple_type and ours:
-            return item.copy_modified(args=[_any_like(variable) for variable in item.type.defn.type_vars])
-        if ours:
-            loose = [ANY if parts or is_detail(arg) else loosen(arg) for arg in item.args]
-            return item.copy_modified(args=loose)
-        return None
-
-    items = read.union_items(typ)
-    if not any(map(read.is_device, items)):
-        return rewrite(typ, change)
-    others = [rewrite(item, change) for item in items if not read.is_device(item)]
-    return make_simplified_union([instance("builtins.str"), instance(names.TORCH_DEVICE), *others])
-
-
-def _any_like(variable: TypeVarLikeType) -> Type:
-    return UnpackType(instance("builtins.tuple")) if isinstance(variable, TypeVarTupleType) else ANY
-
-
-def shared(left: Type, right: Type) -> Type:
-    """The type that keeps only what both have in common, given that plain torch code would give both one type."""
-    items: list[ProperType] = []
-    for item in read.union_items(left) + read.union_items(right):
-        for position, earlier in enumerate(items):
-            if (both := _shared(earlier, item)) is not None:
-                items[position] = get_proper_type(both)
-                break
-        else:
-            items.append(item)
-    return make_simplified_union(items)
-
-
-def merged(typ: Type) -> Type:
-    """A union with its typed alternatives of one kind folded into one."""
-    return shared(typ, typ) if isinstance(get_proper_type(typ), UnionType) else typ
-
-
-def _shared(left: ProperType, right: ProperType) -> Type | None:
-    if left == right:
-        return left
-    if is_a(left, names.TENSOR) and is_a(right, names.TENSOR):
-        first, second = read.tensor_of(left), read.tensor_of(right)
-        assert first and second
-        both = is_a(left, names.PARAMETER) and is_a(right, names.PARAMETER)
-        return write.tensor_type(shared_tensor(first, second), names.PARAMETER if both else names.TENSOR)
-    kinds = [item.partial_fallback if isinstance(item, TupleType) else item for item in (left, right)]
-    if all(is_a(kind, names.TORCH_SIZE) for kind in kinds):
-        return instance(names.TORCH_SIZE)
-    if isinstance(left, TupleType) and isinstance(right, TupleType):
-        if left.partial_fallback.type != right.partial_fallback.type or len(left.items) != len(right.items):
-            return None
-        if any(isinstance(item, UnpackType) for item in left.items + right.items):
-            return None
-        return left.copy_modified(items=[shared(a, b) for a, b in zip(left.items, right.items, strict=True)])
-    if not isinstance(left, Instance) or not isinstance(right, Instance):
-        return None
-    for typed, other in ((left, right), (right, left)):
-        plain = names.PLAIN.get(typed.type.fullname)
-        if plain is not None and other.type.has_base(plain):
-            return instance(plain)
-    if left.type != right.type or len(left.args) != len(right.args):
-        return None
-    return left.copy_modified(args=[_shared_argument(a, b) for a, b in zip(left.args, right.args, strict=True)])
-
-
-def _shared_argument(left: Type, right: Type) -> Type:
-    if left == right:
-        return left
-    if is_detail(left) or is_detail(right) or ANY in (get_proper_type(left), get_proper_type(right)):
-        return ANY
-    both = get_proper_type(shared(left, right))
-    kept = not isinstance(both, UnionType) or is_subtype(both, loosen(left))
-    return both if kept and is_subtype(right, loosen(left, parts=True)) else ANY

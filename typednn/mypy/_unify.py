@@ -39,7 +39,8 @@ from typednn.mypy._rules.checks import how_to_move, require_dtype, require_shape
 from typednn.mypy._rules.shapes import align, split_at_run, stretch_under_run
 from typednn.mypy._rules.sizes import Formula, Size, Symbol, Unknown, differ, symbols_in
 from typednn.mypy._rules.values import ANY_SHAPE, DeviceValue, Mismatch, TensorValue, fixed, show
-from typednn.mypy._transform import is_detail, loosen, merged, normalize
+from typednn.mypy._transform import normalize
+from typednn.mypy._widening import is_detail, loosen, merged
 
 
 @dataclass(frozen=True)

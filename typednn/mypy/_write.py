@@ -74,8 +74,11 @@ def tuple_type(items: Sequence[Type], fallback: Instance | None = None) -> Tuple
     return TupleType(list(items), fallback or instance("builtins.tuple"))
 
 
-def run_type(run: Run, item: Type = ANY) -> Type:
-    return UnpackType(_origin(run.origin) if run.origin is not None else instance("builtins.tuple", item))
+def run_type(run: Run) -> Type:
+    if run.origin is not None:
+        return UnpackType(_origin(run.origin))
+    # Not Any: mypy would take `(..., ?)` for a kind of `(?, ?)`, and drop it from a union of the two.
+    return UnpackType(instance("builtins.tuple", instance("builtins.int")))
 
 
 def shape_type(shape: Shape) -> Type:

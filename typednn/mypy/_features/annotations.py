@@ -18,7 +18,8 @@ from mypy.types import Type, TypeAliasType, UnboundType, get_proper_type
 from typednn.mypy import _names as names
 from typednn.mypy._features.ops import declare_untyped_functions
 from typednn.mypy._names import is_a
-from typednn.mypy._source import imports_typednn, plant_probes
+from typednn.mypy._planting import plant_probes
+from typednn.mypy._source import imports_typednn
 from typednn.mypy._transform import nested, normalize
 from typednn.mypy._write import shape_type
 

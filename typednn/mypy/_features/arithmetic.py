@@ -34,10 +34,19 @@ _METHODS: Final = {f"__{side}{name}__": name for name in _OPERATORS for side in 
 
 
 def method_hook(info: TypeInfo, method: str) -> Callable[[MethodContext], Type] | None:
+    if method == "__rpow__" and info.fullname == "builtins.float":
+        return _root
     if method not in _METHODS or info.fullname not in ("builtins.int", names.DIM):
         return None
     # mypy has a hook of its own for powers of a plain int.
     return None if method == "__pow__" and info.fullname != names.DIM else partial(_compute, method)
+
+
+def _root(ctx: MethodContext) -> Type:
+    """`width ** -0.5`. A negative base would give a complex number, so typeshed says Any, which would spread."""
+    call = Call(ctx)
+    whole = len(call.arguments) == 1 and names.is_a(get_proper_type(call.arguments[0].type), "builtins.int")
+    return names.instance("builtins.float") if whole and call.is_active else call.default
 
 
 def _compute(method: str, ctx: MethodContext) -> Type:

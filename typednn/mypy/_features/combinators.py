@@ -20,8 +20,9 @@ from typednn.mypy._features.members import changed_in_place
 from typednn.mypy._names import ANY, instance, is_a
 from typednn.mypy._rules.values import ANY_SHAPE, DeviceValue, Mismatch, TensorValue
 from typednn.mypy._site import Call
-from typednn.mypy._transform import LISTING, as_layer, merged, moving_parts, nested, shared
+from typednn.mypy._transform import LISTING, as_layer, moving_parts, nested
 from typednn.mypy._unify import Given, Unifier
+from typednn.mypy._widening import merged, shared
 
 __all__ = ["call", "check_parts", "construct", "is_combinator", "method_hook"]
 

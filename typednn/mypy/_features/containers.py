@@ -12,7 +12,8 @@ from typednn.mypy import _read as read
 from typednn.mypy._features import members, signatures
 from typednn.mypy._names import is_a
 from typednn.mypy._site import Call, Site
-from typednn.mypy._transform import loosen, mentions_ours, shared
+from typednn.mypy._transform import mentions_ours
+from typednn.mypy._widening import loosen, shared
 
 _ONE: Final = ("append", "appendleft", "insert", "add", "__setitem__", "setdefault")
 _SEVERAL: Final = ("extend", "__iadd__", "update")

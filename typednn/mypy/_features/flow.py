@@ -29,8 +29,9 @@ from typednn.mypy._rules.checks import one_device, tensors_in
 from typednn.mypy._rules.shapes import meet
 from typednn.mypy._rules.values import ANY_SHAPE, DTypeValue, Mismatch, Shape, TensorValue, shared_dtype, show
 from typednn.mypy._site import Site
-from typednn.mypy._transform import HOLDING, LISTING, as_layer, device_positions, merged, nested, shared
+from typednn.mypy._transform import HOLDING, LISTING, as_layer, device_positions, nested
 from typednn.mypy._unify import Given, Unifier, module_device
+from typednn.mypy._widening import merged, shared
 
 # A layer repeated more often than this without its result settling gives an unknown shape.
 MAX_REPEATS: Final = 64

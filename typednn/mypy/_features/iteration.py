@@ -65,7 +65,8 @@ def _row(tensor: TensorValue) -> Type:
 def item_of(iterable: Type) -> Type | None:
     proper = get_proper_type(iterable)
     if is_a(proper, names.TENSOR) and (tensor := read.tensor_of(proper)) is not None:
-        return _row(tensor)
+        # A row that may be a scalar stays Any, as in torch: code uses it as a number.
+        return _row(tensor) if sum(not isinstance(size, values.Run) for size in tensor.shape) > 1 else None
     if not is_a(proper, LOADER) or proper.type.fullname != LOADER:
         return None
     return _collated(proper.args[0]) if mentions_ours(proper.args[0]) else None

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from mypy.binder import CurrentType
 from mypy.literals import literal_hash
 from mypy.nodes import (
+    LDEF,
+    MDEF,
     CallExpr,
     Context,
     Expression,
@@ -15,10 +19,11 @@ from mypy.nodes import (
     MemberExpr,
     NameExpr,
     OperatorAssignmentStmt,
+    SymbolTableNode,
     TypeInfo,
     Var,
 )
-from mypy.subtypes import is_subtype
+from mypy.subtypes import is_proper_subtype, is_subtype
 from mypy.types import Instance, PartialType, Type, TypeVarLikeType, TypeVarType, UnionType, get_proper_type
 from mypy.typevars import fill_typevars
 
@@ -28,17 +33,9 @@ from typednn.mypy import _write as write
 from typednn.mypy._names import ANY, is_a
 from typednn.mypy._rules.values import ANY_SHAPE, Mismatch, TensorValue
 from typednn.mypy._site import Site
-from typednn.mypy._transform import (
-    loosen,
-    mentions_ours,
-    moving_parts,
-    on_device,
-    rewrite,
-    shared,
-    variables_in,
-    with_weights_anywhere,
-)
+from typednn.mypy._transform import mentions_ours, moving_parts, on_device, rewrite, variables_in, with_weights_anywhere
 from typednn.mypy._unify import Unifier, module_device
+from typednn.mypy._widening import loosen, shared
 
 
 def variable_of(site: Site, expr: Expression) -> Var | None:
@@ -121,14 +118,39 @@ def _other_classes(site: Site, info: TypeInfo) -> set[object]:
     return {scope for scope, owner in owners.items() if not owner.has_base(info.fullname)}
 
 
+def rebind(site: Site, target: NameExpr, variable: Var, value: Type) -> Type:
+    """The type to give a new value of a variable that mypy widens by itself, to a union of all it has held."""
+    declared, kind = variable.type, names.class_name(value)
+    if declared is None or isinstance(declared, PartialType) or not mentions_ours(value):
+        return value
+    if kind in ("builtins.list", "builtins.dict"):
+        # From a union of containers mypy can infer nothing, so a plain one stays plain.
+        plain = names.class_name(declared) == kind and not mentions_ours(declared) and is_subtype(value, declared)
+        return declared if plain else value
+    items = read.union_items(declared)
+    tensors = [item for item in items if names.class_name(item) == names.TENSOR]
+    if kind == names.TENSOR and len(tensors) > 1 and target.kind == LDEF and (key := literal_hash(target)):
+        # mypy meets a variable's value with each item of that union, which blurs it and is slow. One item will do.
+        common = read.tensor_of(UnionType([*tensors, value]))
+        assert common is not None
+        folded = write.tensor_type(replace(common, dtype=None))
+        # mypy must still see a need to widen, or it would check the value against the old union.
+        if not is_proper_subtype(value, folded):
+            variable.type = UnionType.make_union([folded, *(item for item in items if item not in tensors)])
+            site.checker.binder.declarations[key] = variable.type
+    return value
+
+
 def reassign(site: Site, target: NameExpr | MemberExpr, variable: Var, declared: Type, value: Type) -> Type:
     """The type to give a new value, after widening the variable to what it shares with the old ones."""
     if not mentions_ours(declared) or not is_subtype(value, loosen(declared, parts=True)):
         return value
     if isinstance(target, MemberExpr) and is_on_self(target):
-        value = as_member(site, target, variable.info, value)
+        value = as_member(site, target, site.checker.scope.enclosing_class() or variable.info, value)
     both = shared(declared, value)
     _widen(site, target, variable, both)
+    if is_on_self(target) and both != declared:
+        _redeclare(site, variable, both)
     kinds = {names.class_name(item) for item in read.union_items(value)}
     kept = [item for item in read.union_items(both) if names.class_name(item) in kinds or mentions_ours(item)]
     return value if is_subtype(value, declared) else UnionType.make_union(kept) if kept else both
@@ -143,6 +165,15 @@ def _widen(site: Site, expr: Expression, variable: Var, wider: Type) -> None:
             site.checker.binder.declarations[key] = variable.type
     elif is_on_self(expr) and site.checker.scope.enclosing_class() is variable.info:
         variable.type = shared(variable.type, _within_class(wider, variable.info))
+
+
+def _redeclare(site: Site, variable: Var, wider: Type) -> None:
+    """Gives a subclass its own, wider, declaration of a member that it inherits and replaces."""
+    info = site.checker.scope.enclosing_class()
+    if info is not None and variable.name not in info.names and info.has_base(variable.info.fullname):
+        own = Var(variable.name, _within_class(wider, info))
+        own.info, own.is_inferred, own._fullname = info, True, f"{info.fullname}.{variable.name}"
+        info.names[variable.name] = SymbolTableNode(MDEF, own, implicit=True, plugin_generated=True)
 
 
 def changed_in_place(site: Site, expr: Expression, wider: Type) -> None:

@@ -21,8 +21,9 @@ from typednn.mypy._names import ANY, is_a
 from typednn.mypy._rules.values import DeviceValue, Mismatch
 from typednn.mypy._site import Call
 from typednn.mypy._source import called_name, statement_lists, unprobed
-from typednn.mypy._transform import as_layer, loosen, moving_parts, nested, normalize, shared
+from typednn.mypy._transform import as_layer, moving_parts, nested, normalize
 from typednn.mypy._unify import Given, Unifier
+from typednn.mypy._widening import loosen, shared
 
 _SEVERAL: Final = ("extend", "__iadd__", "update")
 ADDING: Final = ("append", "insert", "add_module", "__setitem__", *_SEVERAL)

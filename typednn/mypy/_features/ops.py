@@ -37,7 +37,7 @@ _MODULES: Final = {
 _PUBLIC_NAMES: Final = {"log_sigmoid": "logsigmoid"}
 _UNTYPED_MODULES: Final = ("torch.linalg", "torch.fft", "torch.special", "torch.nn.functional")
 _OWNERS: Final = (names.TORCH_TENSOR, "torch._C.TensorBase", "typednn._static.AnnotatedTensor")
-_WRAPPERS: Final = {names.TORCH_PARAMETER: names.PARAMETER, "torch.nn.parameter.Buffer": names.TENSOR}
+_WRAPPERS: Final = {names.PLAIN[typed]: typed for typed in (names.PARAMETER, names.BUFFER)}
 
 _BINARY: Final = {
     "add": "add",
@@ -170,7 +170,9 @@ def _as_declared(result: object, declared: Type) -> Type:
     """The result of a rule, in the tuple, named tuple or list that torch declares."""
     proper = get_proper_type(declared)
     if isinstance(proper, AnyType):
-        return _spelt_out(result)
+        # torch's stubs refuse a tuple in places where it works, so one of which little is known is left alone.
+        vague = isinstance(result, Many) and isinstance(result.item, TensorValue) and result.item.device is None
+        return declared if vague else _spelt_out(result)
     if isinstance(proper, TupleType) and isinstance(result, tuple) and len(result) == len(proper.items):
         items = list(map(_as_declared, result, proper.items))
         return _with_fields(items, proper.partial_fallback, result.fields if isinstance(result, Named) else ())

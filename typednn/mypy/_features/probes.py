@@ -1,4 +1,4 @@
-"""The hooks on `return` and assignment (see `_source` for how they are planted).
+"""The hooks on `return` and assignment (see `_planting` for how they are planted).
 
 mypy compares types to the letter. Where the value fits by our rules, mypy is shown a type that it accepts;
 where it does not, mypy is shown the real one and writes its own message.
@@ -16,11 +16,13 @@ from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._expressions import value_of_expression
 from typednn.mypy._features import members
+from typednn.mypy._planting import names_device
 from typednn.mypy._rules.values import named_device
 from typednn.mypy._site import Site
-from typednn.mypy._source import is_probe, names_device
-from typednn.mypy._transform import loosen, mentions_ours
+from typednn.mypy._source import is_probe
+from typednn.mypy._transform import mentions_ours
 from typednn.mypy._unify import Given, Unifier
+from typednn.mypy._widening import loosen, merged
 
 
 def check_value(ctx: MethodSigContext) -> CallableType:
@@ -82,7 +84,7 @@ def _fitted(site: Site, expected: Type | None, value: Type) -> Type:
         return True
 
     if not site.attempt(fits, quiet=True):
-        return value
+        return value if is_subtype(merged(value), expected) else merged(value)
     options = read.union_items(expected)
     return UnionType.make_union([o for o in options if any(is_subtype(v, loosen(o)) for v in read.union_items(value))])
 
@@ -102,9 +104,11 @@ def _assigned(
     variable = members.variable_of(site, target)
     if variable is not None and isinstance(target, MemberExpr) and isinstance(variable.type, PartialType):
         return members.define(site, target, variable, value)
-    if variable is not None and expected is not None and (variable.is_inferred or variable.is_argument):
-        return members.reassign(site, target, variable, expected, value)
-    return _fitted(site, expected, value)
+    if variable is None or not (variable.is_inferred or variable.is_argument):
+        return _fitted(site, expected, value)
+    if isinstance(target, NameExpr) and site.checker.options.allow_redefinition and site.can_redefine(target):
+        return members.rebind(site, target, variable, value)
+    return value if expected is None else members.reassign(site, target, variable, expected, value)
 
 
 def _device_variable(site: Site, target: NameExpr, expr: Expression, value: Type) -> Type:

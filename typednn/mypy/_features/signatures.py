@@ -40,8 +40,9 @@ from typednn.mypy import _names as names
 from typednn.mypy import _write as write
 from typednn.mypy._rules.values import named_device
 from typednn.mypy._site import Argument, Call, Site
-from typednn.mypy._transform import is_ours, loosen, mentions_ours, nested, variables_in
+from typednn.mypy._transform import is_ours, mentions_ours, nested, variables_in
 from typednn.mypy._unify import Given, Unifier
+from typednn.mypy._widening import loosen
 
 _FOREIGN: Final = ("builtins.", "typing.", "torch.", "numpy.")
 _NAMESPACE: Final = "typednn"

@@ -96,7 +96,7 @@ def data_shape(data: object) -> Shape:
     if isinstance(data, Many):
         return (ANY_SIZE, *_item_shape(data.item))
     if not isinstance(data, tuple):
-        return (ANY_RUN,) if data == UNKNOWN else ()
+        return (ANY_RUN,) if data in (UNKNOWN, None) else ()
     if any(isinstance(item, Run) for item in data):
         return (ANY_SIZE, ANY_RUN)
     shapes = [_item_shape(item) for item in data] or [()]

@@ -1,0 +1,46 @@
+"""Writes docs/ops.md from the rules: `python tests/ops_page.py`."""
+
+import textwrap
+from collections import defaultdict
+
+from mypy_runner import ROOT
+from test_rules import FAMILIES
+
+from typednn.mypy._rules.table import all_ops
+
+PAGE = ROOT / "docs" / "ops.md"
+TITLES = {
+    "torch": "`torch`",
+    "Tensor": "`torch.Tensor`",
+    "F": "`torch.nn.functional`",
+    "linalg": "`torch.linalg`",
+    "fft": "`torch.fft`",
+    "special": "`torch.special`",
+    "rnn": "`torch.nn.utils.rnn`",
+}
+INTRODUCTION = """\
+# Covered ops
+
+<!-- Written by `python tests/ops_page.py`. -->
+
+Every public op passes on its arguments' device and checks that they agree. The {count} below also have rules for
+shape and element type, and the operators use the same rules. Each rule is tested against torch on seeded random
+arguments: the same result, and an error where torch raises. The test leaves out errors that depend on values or on
+what one back end implements, and it lets 16-bit and 32-bit floats meet, as they do under autocast.
+"""
+
+
+def page():
+    groups = defaultdict(list)
+    for name in sorted(all_ops()):
+        namespace, _, short = name.partition(".")
+        groups[namespace].append(f"`{short}`")
+    table = [f"| {title} | {len(groups[key])} | {' '.join(groups[key])} |" for key, title in TITLES.items()]
+    reasons = {reason for family in FAMILIES.values() for reason in getattr(family, "STRICTER", {}).values()}
+    stricter = [textwrap.fill(f"- {reason}", 120, subsequent_indent="  ") for reason in sorted(reasons)]
+    lines = [INTRODUCTION.format(count=len(all_ops())), "| Namespace | Count | Ops |", "| --- | --- | --- |", *table]
+    return "\n".join([*lines, "", "## Stricter than torch", "", *stricter, ""])
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page())
