@@ -126,7 +126,7 @@ class GPT2(Module[D], Generic[D, Vocab, Width, Heads]):
         return tokens
 
 
-def main(device: D) -> float:
+def main(device: D) -> Float[D]:
     """Takes one training step on random tokens, continues them, and returns the loss."""
     config = Config(vocab_size=50, n_embd=24, n_head=4, n_layer=2, n_positions=16)
     model = GPT2(config, device)
@@ -139,7 +139,7 @@ def main(device: D) -> float:
     optimizer.step()
 
     print(model.generate(tokens, 2).cpu().numpy())
-    return loss.item()
+    return loss.detach()
 
 
 if __name__ == "__main__":

@@ -88,7 +88,7 @@ class ResNet18(Module[D], Generic[D, Classes]):
         return self.fc(x)
 
 
-def main(device: D) -> float:
+def main(device: D) -> Float[D]:
     """Takes one training step on random images, and returns the loss."""
     model = ResNet18(10, device)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
@@ -97,7 +97,7 @@ def main(device: D) -> float:
     loss = F.cross_entropy(model(images.to(device)), labels.to(device))
     loss.backward()
     optimizer.step()
-    return loss.item()
+    return loss.detach()
 
 
 if __name__ == "__main__":

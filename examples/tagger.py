@@ -35,7 +35,7 @@ class Tagger(Module[D], Generic[D, Vocab, Width, Hidden, Tags]):
         return self.out(self.dropout(x.transpose(0, 1)))
 
 
-def main(device: D) -> float:
+def main(device: D) -> Float[D]:
     """Takes one training step on random sentences, and returns the loss."""
     model = Tagger(vocab=40, width=12, hidden=8, tags=5, device=device)
     optimizer = torch.optim.Adam(model.parameters())
@@ -52,7 +52,7 @@ def main(device: D) -> float:
 
     accuracy = (scores.argmax(dim=-1) == tags)[real].float().mean()
     print(f"accuracy {accuracy.item():.2f}")
-    return loss.item()
+    return loss.detach()
 
 
 if __name__ == "__main__":

@@ -75,7 +75,7 @@ class Translator(Module[D], Generic[D, Source, Target, Width, Heads]):
         return target
 
 
-def main(device: D) -> float:
+def main(device: D) -> Float[D]:
     """Takes one training step on random sentence pairs, translates them, and returns the loss."""
     model = Translator(source_vocab=30, target_vocab=40, width=16, heads=2, device=device)
     optimizer = torch.optim.Adam(model.parameters())
@@ -87,7 +87,7 @@ def main(device: D) -> float:
     optimizer.step()
 
     print(model.eval().translate(source, 2).cpu().numpy())
-    return loss.item()
+    return loss.detach()
 
 
 if __name__ == "__main__":

@@ -86,7 +86,7 @@ class UNet(Module[D], Generic[D, In, Base, Classes]):
         return self.head(x)
 
 
-def main(device: D) -> float:
+def main(device: D) -> Float[D]:
     """Takes one training step on random images and masks, and returns the loss."""
     model = UNet(in_channels=3, base=4, classes=5, device=device)
     optimizer = torch.optim.Adam(model.parameters())
@@ -96,7 +96,7 @@ def main(device: D) -> float:
     loss = F.cross_entropy(model(images.to(device)), masks.to(device), weight=class_weights)
     loss.backward()
     optimizer.step()
-    return loss.item()
+    return loss.detach()
 
 
 if __name__ == "__main__":

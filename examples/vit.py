@@ -79,7 +79,7 @@ class VisionTransformer(Module[D], Generic[D, Side, Width, Heads, Classes]):
         return self.head(self.norm(x)[:, 0])
 
 
-def main(device: D) -> float:
+def main(device: D) -> Float[D]:
     """Takes one training step on random images, and returns the loss."""
     model = VisionTransformer(side=16, width=24, heads=4, depth=2, classes=10, device=device)
     optimizer = torch.optim.AdamW(model.parameters())
@@ -89,7 +89,7 @@ def main(device: D) -> float:
     loss = F.cross_entropy(model(images), labels, label_smoothing=0.1)
     loss.backward()
     optimizer.step()
-    return loss.item()
+    return loss.detach()
 
 
 if __name__ == "__main__":

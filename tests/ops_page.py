@@ -28,6 +28,19 @@ shape and element type, and the operators use the same rules. Each rule is teste
 arguments: the same result, and an error where torch raises. The test leaves out errors that depend on values or on
 what one back end implements, and it lets 16-bit and 32-bit floats meet, as they do under autocast.
 """
+ASSUMPTIONS = """\
+- A `Residual`, `GeneralizedResidual` or `AddInto` whose terms only broadcast.
+- A reshape that suits only some values of a symbol, such as `(B, 256).view(-1, 400)`.
+- A CPU tensor of unknown rank beside one on another device: it is taken not to be a scalar.
+
+## Assumptions
+
+- A symbolic axis is not empty, and a symbolic slice bound is in range: `table[:T]` has `T` rows.
+- Merging the axes `H` and `W // H` gives `W`.
+- A value annotated `float` is a float in type promotion.
+- After `total = 0` and `total += loss` in a loop, `total` is a tensor.
+- A `DataLoader[Item]` uses the default `collate_fn`, unless mypy sees it being made with another.
+"""
 
 
 def page():
@@ -39,7 +52,7 @@ def page():
     reasons = {reason for family in FAMILIES.values() for reason in getattr(family, "STRICTER", {}).values()}
     stricter = [textwrap.fill(f"- {reason}", 120, subsequent_indent="  ") for reason in sorted(reasons)]
     lines = [INTRODUCTION.format(count=len(all_ops())), "| Namespace | Count | Ops |", "| --- | --- | --- |", *table]
-    return "\n".join([*lines, "", "## Stricter than torch", "", *stricter, ""])
+    return "\n".join([*lines, "", "## Stricter than torch", "", *stricter, ASSUMPTIONS])
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from typednn import Cpu, Meta
 @pytest.mark.parametrize("example", [gpt2, resnet, tagger, translator, unet, vit], ids=lambda module: module.__name__)
 def test_training_step_gives_a_finite_loss(example, device):
     torch.manual_seed(0)
-    assert 0 < example.main(device) < math.inf
+    assert 0 < example.main(device).item() < math.inf
 
 
 def test_resnet_has_the_published_layout():

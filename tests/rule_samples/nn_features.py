@@ -68,7 +68,7 @@ def unpack(rng):
     return call(packed, **rng.maybe(batch_first=True, total_length=5))
 
 
-STRICTER = {"packing wants shape": "torch silently drops or invents sequences when the lengths are miscounted"}
+STRICTER = {"packing wants shape": "Packing with a wrong number of lengths: torch drops or invents sequences."}
 
 SAMPLES = [
     (["F.linear"], linear),

@@ -4,7 +4,7 @@ import torch
 from rule_harness import call
 from rule_samples.nn_activations import names
 
-STRICTER = {"would compare every pair": "a column against a row broadcasts to a square, which nobody means"}
+STRICTER = {"would compare every pair": "A loss of `(B, 1)` against `(B,)`: torch broadcasts them to a square."}
 
 
 def reduction(rng):

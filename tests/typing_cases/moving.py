@@ -137,10 +137,23 @@ def in_place(flag: bool, argument: Net[Cpu]) -> None:
     argument(torch.zeros(2).cuda())
 
 
+def reassigned(flag: bool, net: Net[Cpu]) -> None:
+    net = net.to("cuda")
+    reveal_type(net)  # T: Net[Cuda[Any]]
+    layer, x = Linear(2, 3), torch.zeros(2)
+    if flag:
+        layer, x = layer.cuda(), x.cuda()
+    layer(x)
+
+
 class Trainer:
     def __init__(self) -> None:
         self.net = Net(Cpu())
         self.net.cuda()
+        self.offset = torch.zeros(2)
 
     def step(self) -> None:
-        self.net(torch.zeros(2).cuda())
+        self.net(torch.zeros(2).cuda() + self.offset)
+
+    def move(self) -> None:
+        self.offset = self.offset.cuda()

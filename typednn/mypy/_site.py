@@ -13,6 +13,7 @@ from mypy.errorcodes import ErrorCode
 from mypy.literals import literal_hash
 from mypy.nodes import CallExpr, Context, Expression, MemberExpr, NameExpr, Var
 from mypy.plugin import CheckerPluginInterface, FunctionContext, MethodContext
+from mypy.server.subexpr import get_subexpressions
 from mypy.typeops import make_simplified_union
 from mypy.types import (
     CallableType,
@@ -87,6 +88,10 @@ class Site:
         """Gives a variable that was changed in place its new type from here on."""
         key = literal_hash(expr)
         if key is None or not isinstance(expr, NameExpr | MemberExpr):
+            return
+        # In `model = model.to(device)` the assignment does it, and mypy has already read the old type.
+        values = (value for value in self.source.assigned.get(expr.name, ()) if value.line <= self.node.line)
+        if any(self.node in get_subexpressions(v) for v in values if self.node.line <= (v.end_line or v.line)):
             return
         variable = expr.node
         if isinstance(variable, Var) and variable.type is not None and self.owns(variable):

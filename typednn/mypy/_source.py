@@ -175,10 +175,14 @@ class Source:
 
     @cached_property
     def moved_attributes(self) -> set[str]:
-        """Names of attributes on which a statement calls `.to()`, `.cuda()` or `.cpu()`."""
-        callees = (call.callee for call in self.dropped if isinstance(call, CallExpr))
-        moves = (callee for callee in callees if isinstance(callee, MemberExpr) and callee.name in MOVES)
-        return {move.expr.name for move in moves if isinstance(move.expr, MemberExpr)}
+        """Names of attributes that are moved: `self.net.to(device)` as a statement, or assigned back."""
+        moves = (call for call in self.calls if called_name(call) in (*MOVES, "to_device"))
+        moved = {call: call.callee.expr for call in moves if isinstance(call.callee, MemberExpr)}
+        return {
+            owner.name
+            for call, owner in moved.items()
+            if isinstance(owner, MemberExpr) and (call in self.dropped or call in self.assigned.get(owner.name, ()))
+        }
 
     def entered_at(self, line: int) -> list[Expression]:
         """The context managers that are active at a line."""

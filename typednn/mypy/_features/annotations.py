@@ -69,8 +69,11 @@ class Annotations:
         tree = getattr(self.analyzer, "cur_mod_node", None)
         if tree is None or self.analyzer is None or tree.defs is self.visited:
             return
+        # The checker reads annotations too, for `TypeForm`. By then the analyzer has left the file.
+        options = getattr(self.analyzer, "options", None)
+        if options is None:
+            return
         self.visited = tree.defs
-        options = self.analyzer.options
         unchecked = options.ignore_errors or tree.path in self.analyzer.errors.ignored_files
         if names.library_loaded() and not tree.is_stub and (not unchecked or imports_typednn(tree)):
             if not tree.fullname.startswith("typednn.") and not tree.fullname.startswith("torch."):
