@@ -4,7 +4,7 @@ from typednn._build import build
 from typednn._checked import checked
 from typednn._devices import Chosen, Cpu, Cuda, Device, Meta, Mps, choose_device
 from typednn._dtypes import BF16, F16, F32, F64, I32, I64, U8, Boolean
-from typednn._errors import DeviceError, DTypeError, ShapeError, TypedNNError
+from typednn._errors import DeviceError, DTypeError, ShapeError, TypedNNError, WeightsError
 from typednn._layers.activations import (
     GELU,
     Dropout,
@@ -49,6 +49,10 @@ from typednn._shorthands import BFloat16, Bool, Byte, Double, Float, Float32, Ha
 from typednn._sizes import Add, Dim, Div, Mul, Sub
 from typednn._summary.dry_run import summary
 from typednn._tensor import Tensor
+from typednn._weights.arrays import apply_weights, extract_weights
+from typednn._weights.loading import load, load_copy
+from typednn._weights.saving import save
+from typednn._weights.transfer import WeightsReport
 
 __all__ = [
     "BF16",
@@ -147,9 +151,16 @@ __all__ = [
     "TransformerEncoderBlock",
     "TypedNNError",
     "Upsample",
+    "WeightsError",
+    "WeightsReport",
+    "apply_weights",
     "build",
     "checked",
     "choose_device",
+    "extract_weights",
+    "load",
+    "load_copy",
+    "save",
     "summary",
     "to_device",
 ]

@@ -15,3 +15,7 @@ class ShapeError(TypedNNError):
 
 class DTypeError(TypedNNError):
     """A tensor's element type is not the one wanted."""
+
+
+class WeightsError(TypedNNError):
+    """Weights do not fit a model, or a checkpoint cannot be read or written."""

@@ -1,0 +1,1 @@
+"""Weights in and out of any `torch.nn.Module`: as arrays, and as checkpoint files."""

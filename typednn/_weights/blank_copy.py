@@ -1,0 +1,78 @@
+"""A copy of a model in which tensors from meta have memory but no values yet."""
+
+from typing import Any
+
+import torch
+from torch.nn.parameter import is_lazy
+
+from typednn._copy import Copier
+from typednn._copy_tensors import TensorCopier
+from typednn._devices import Device
+from typednn._placement import Place
+from typednn._weights.memory import is_covered, overlapping_groups
+from typednn._weights.state import ModelState, computed_weights, is_batch_counter
+from typednn._weights.transfer import WeightsReport
+
+
+class _Allocator(TensorCopier):
+    def __init__(self, device: Device) -> None:
+        super().__init__(device, None)
+        self.blanks: list[torch.Tensor] = []
+
+    def convert(self, tensor: torch.Tensor, moves: bool) -> torch.Tensor:
+        if not (moves and tensor.is_meta):
+            return super().convert(tensor, moves)
+        # Not empty_like, whose meta kernel imports the compiler's decompositions.
+        strides = tensor.stride() if tensor.layout == torch.strided and 0 not in tensor.stride() else None
+        if strides is None:
+            return torch.empty(tensor.shape, dtype=tensor.dtype, layout=tensor.layout, device=self.device)
+        return torch.empty_strided(tensor.shape, strides, dtype=tensor.dtype, device=self.device)
+
+    def leaves(self, tensors: list[tuple[torch.Tensor, bool]]) -> list[tuple[torch.Tensor, torch.Tensor]]:
+        pairs = super().leaves(tensors)
+        self.blanks += [copy for source, copy in pairs if source.is_meta and not is_lazy(copy) and copy.numel()]
+        return pairs
+
+
+class BlankCopy:
+    def __init__(self, model: torch.nn.Module, device: Device) -> None:
+        if not isinstance(model, torch.nn.Module):
+            raise TypeError(f"the first argument must be a torch.nn.Module, but got {type(model).__name__}")
+        copier = Copier(device, None)
+        copier.tensors = allocator = _Allocator(device)
+        with copier.completing():
+            self.model: Any = copier.module_tree(model, Place(moves=True, owners=()))
+        computed = {id(getattr(module, name)) for module, name, _ in computed_weights(self.model)}
+        self._blanks = {id(tensor): tensor for tensor in allocator.blanks if id(tensor) not in computed}
+
+    def left_without_data(self, state: ModelState, report: WeightsReport) -> list[str]:
+        """After loading, a line for each tensor that still has no values."""
+        written = {id(state.tensors[name]): state.tensors[name] for name in report.applied if name in state.tensors}
+        for name in filter(is_batch_counter, report.missing):
+            if id(counter := state.tensors.get(name)) in self._blanks and counter is not None:
+                written[id(counter)] = counter.zero_()
+        tensors = self._blanks | written
+        empty: list[int] = []
+        for group in overlapping_groups(tensors):
+            sources = [written[key] for key in group if key in written]
+            empty += [key for key in group if key not in written and not is_covered(tensors[key], sources)]
+        if not empty:
+            return []
+        missing = {id(state.tensors[name]): name for name in report.missing if name in state.tensors}
+        held = self._held_tensors()
+        problems = []
+        for key in empty:
+            if key in missing:
+                problems.append(f'"{missing[key]}" is missing, and has no data on meta to fall back on')
+            else:
+                what = f'"{held[key]}"' if key in held else f"a tensor of shape {tuple(tensors[key].shape)}"
+                problems.append(f"{what} has no data on meta and is not in the state_dict; create it on a real device")
+        return problems
+
+    def _held_tensors(self) -> dict[int, str]:
+        return {
+            id(value): f"{path}.{name}".removeprefix(".")
+            for path, module in self.model.named_modules()
+            for name, value in (vars(module) | module._buffers | module._parameters).items()
+            if isinstance(value, torch.Tensor)
+        }

@@ -1,0 +1,89 @@
+"""Which tensors are views of the same memory, as tied weights are."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
+
+import torch
+from torch.nn.parameter import is_lazy
+
+from typednn._copy_tensors import storage_of
+
+K = TypeVar("K")
+
+
+class Span(NamedTuple):
+    """The bytes `start:stop` of a block of memory."""
+
+    block: Hashable
+    start: int
+    stop: int
+
+
+def span_of(tensor: torch.Tensor) -> Span:
+    storage = None if is_lazy(tensor) or tensor.numel() == 0 else storage_of(tensor)
+    if storage is None:
+        return Span(id(tensor), 0, 1)
+    start = int(tensor.storage_offset())
+    reach = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
+    width = tensor.element_size()
+    return Span((storage._cdata, tensor.dtype), start * width, (start + reach + 1) * width)
+
+
+def view_of(tensor: torch.Tensor) -> Hashable:
+    """Equal for two tensors that hold the same elements in the same order."""
+    span = span_of(tensor)
+    return span if span.block == id(tensor) else (span, tensor.shape, tensor.stride())
+
+
+def overlapping_groups(tensors: Mapping[K, torch.Tensor]) -> list[list[K]]:
+    """The keys in groups, so that tensors in different groups share no memory. A group keeps the keys' order."""
+    blocks: dict[Hashable, list[tuple[int, int, int]]] = defaultdict(list)
+    keys = list(tensors)
+    for index, key in enumerate(keys):
+        block, start, stop = span_of(tensors[key])
+        blocks[block].append((start, stop, index))
+    groups: list[list[int]] = []
+    for spans in blocks.values():
+        reached = 0
+        for start, stop, index in sorted(spans):
+            if start >= reached:
+                groups.append([])
+            groups[-1].append(index)
+            reached = max(reached, stop)
+    return [[keys[index] for index in sorted(group)] for group in groups]
+
+
+def stand_ins(tensors: Sequence[torch.Tensor], dtype: torch.dtype) -> list[torch.Tensor]:
+    """Zeros on the CPU that overlap one another as these views of one block do."""
+    spans, width = [span_of(tensor) for tensor in tensors], tensors[0].element_size()
+    first = min(span.start for span in spans)
+    block = torch.zeros((max(span.stop for span in spans) - first) // width, dtype=dtype, device="cpu")
+    return [
+        block.as_strided(tensor.shape, tensor.stride(), (span.start - first) // width)
+        for tensor, span in zip(tensors, spans, strict=True)
+    ]
+
+
+def is_covered(tensor: torch.Tensor, written: Sequence[torch.Tensor]) -> bool:
+    """Whether writing some tensors of its group sets every element of `tensor`."""
+    if not written or view_of(tensor) in map(view_of, written):
+        return bool(written)
+    mine, *theirs = stand_ins([tensor, *written], torch.bool)
+    for marks in theirs:
+        without_repeats(marks, marks).fill_(True)
+    return bool(mine.all())
+
+
+def repeated_axes(tensor: torch.Tensor) -> list[int]:
+    """The axes along which an expanded tensor shows one element many times."""
+    if is_lazy(tensor) or tensor.layout != torch.strided:
+        return []
+    return [axis for axis, stride in enumerate(tensor.stride()) if stride == 0 and tensor.shape[axis] > 1]
+
+
+def without_repeats(value: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
+    """`value`, cut to one element along the axes that `like` repeats, since torch will not write to those."""
+    for axis in repeated_axes(like):
+        value = value.narrow(axis, 0, 1)
+    return value

@@ -1,0 +1,205 @@
+"""The one way into a model: match the names, check every value, and only then write."""
+
+import copy
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+
+from typednn._errors import WeightsError
+from typednn._weights import memory
+from typednn._weights.names import match_names, suggestions
+from typednn._weights.state import ModelState, is_batch_counter, is_extra_state, quoted
+from typednn._weights.values import Unfit, agree, as_tensor, check_shape, fitted
+
+
+@dataclass(frozen=True)
+class WeightsReport:
+    """The model's names that were `applied` and those left `missing`, and the `unexpected` given names."""
+
+    applied: list[str]
+    missing: list[str]
+    unexpected: list[str]
+
+
+class Entry(NamedTuple):
+    """A named value on its way in. `shape` and `dtype` are set if they are known without reading it."""
+
+    name: str
+    read: Callable[[], object]
+    shape: Sequence[int] | None = None
+    dtype: torch.dtype | None = None
+    # Whether it can be read again when its turn comes, so that it need not be held meanwhile.
+    streams: bool = False
+
+
+class Transfer:
+    """One application of entries to a model. `source` is the checkpoint's path, or None for an update."""
+
+    def __init__(self, state: ModelState, entries: Sequence[Entry], source: str | None, add: bool = False) -> None:
+        self.state, self.entries, self.source, self.add = state, entries, source, add
+        self.is_update = source is None
+        self.problems: list[str] = []
+        self.matches = match_names((entry.name for entry in entries), state.names)
+        self.given: dict[str, list[Entry]] = defaultdict(list)
+        for entry in entries:
+            if entry.name in self.matches:
+                self.given[self.matches[entry.name]].append(entry)
+
+    def run(self, strict: bool) -> WeightsReport:
+        report = self._report()
+        self._check_names(report, strict)
+        handed = {name: self._as_it_is(name) for name in self.given if self._is_opaque(name)}
+        held: dict[str, torch.Tensor] = {}
+        streamed = []
+        for group in self.state.groups:
+            names = [name for name in group if name in self.given and name not in handed]
+            if all(self.state.is_live(name) and entry.streams for name in names for entry in self.given[name]):
+                self._check_streamed(names)
+                streamed.append(names)
+            else:
+                held |= self._values(names)
+        self._refuse_problems()
+
+        handed |= {name: held.pop(name).to(self.state.tensors[name].device) for name in self._not_live(held)}
+        self.state.hand_over(handed)
+        for name, value in held.items():
+            self.state.write(name, value)
+        for names in streamed:
+            self._write_streamed(names)
+        self.state.refresh_computed_weights()
+        return report
+
+    def _not_live(self, held: dict[str, torch.Tensor]) -> list[str]:
+        return [name for name in held if not self.state.is_live(name)]
+
+    def _is_opaque(self, name: str) -> bool:
+        """Whether the model alone can judge the value. A checkpoint's extra state may be of any shape."""
+        return name in self.state.objects or (is_extra_state(name) and not self.is_update)
+
+    def _report(self) -> WeightsReport:
+        applied, tensors = set(self.given), self.state.tensors
+        for group in self.state.groups:
+            written = [tensors[name] for name in group if name in self.given]
+            applied |= {name for name in group if name not in applied and memory.is_covered(tensors[name], written)}
+        wanted = tensors if self.is_update else self.state.names
+        return WeightsReport(
+            applied=[name for name in self.state.names if name in applied],
+            missing=[name for name in wanted if name not in applied],
+            unexpected=[entry.name for entry in self.entries if entry.name not in self.matches],
+        )
+
+    def _check_names(self, report: WeightsReport, strict: bool) -> None:
+        if not report.applied and (report.missing or report.unexpected):
+            self.problems.append(_no_match(report))
+        elif strict:
+            near = suggestions(report.unexpected, report.missing)
+            for name in report.missing:
+                if self.is_update or not is_batch_counter(name):
+                    self.problems.append(f'"{name}" is missing')
+            for name in report.unexpected:
+                hint = f'; did you mean "{near[name]}"?' if name in near else ""
+                self.problems.append(f'"{name}" is not in the model{hint}')
+
+    def _as_it_is(self, name: str) -> object:
+        first, *others = self.given[name]
+        if others:
+            self.problems.append(f'{quoted([entry.name for entry in self.given[name]])} all stand for "{name}"')
+        if self.add:
+            self.problems.append(f'"{name}" is not a tensor in the model, so nothing can be added to it')
+        try:
+            return copy.deepcopy(first.read()) if self.is_update else first.read()
+        except Unfit as reason:
+            self.problems.append(f'"{first.name}" {reason}')
+            return None
+
+    def _check_streamed(self, names: list[str]) -> None:
+        """Reads the values only if the header leaves something open."""
+        sources = self._sources(names)
+        if len(sources) == 1:
+            name, entry = sources[0]
+            target = self.state.tensors[name]
+            if entry.shape is not None and entry.dtype == target.dtype and not memory.repeated_axes(target):
+                try:
+                    check_shape(entry.shape, target)
+                except Unfit as reason:
+                    self.problems.append(f'"{entry.name}" {reason}')
+                return
+        self._values(names)
+
+    def _write_streamed(self, names: list[str]) -> None:
+        try:
+            values = self._values(names)
+            self._refuse_problems()
+        except WeightsError as error:
+            raise WeightsError(
+                f"{self.source} changed or failed after it was checked, so the model is partly loaded: {error}"
+            ) from error
+        for name, value in values.items():
+            self.state.write(name, value)
+
+    def _sources(self, names: list[str]) -> list[tuple[str, Entry]]:
+        """The entries for these names, less any that would put the same stored tensor in the same place."""
+        distinct = {
+            (memory.view_of(self.state.tensors[name]), id(entry.read)): (name, entry)
+            for name in names
+            for entry in self.given[name]
+        }
+        return list(distinct.values())
+
+    def _values(self, names: list[str]) -> dict[str, torch.Tensor]:
+        """The new contents of tensors that may share memory, once for each distinct view of it."""
+        views: dict[object, tuple[str, Entry, torch.Tensor]] = {}
+        for name, entry in self._sources(names):
+            target = self.state.tensors[name]
+            try:
+                value = self._value(entry, target)
+            except Unfit as reason:
+                self.problems.append(f'"{entry.name}" {reason}')
+                continue
+            _, first, earlier = views.setdefault(memory.view_of(target), (name, entry, value))
+            if first is not entry and not (earlier.shape == value.shape and self._agree(earlier, value)):
+                self.problems.append(
+                    f'"{first.name}" and "{entry.name}" are tied in the model but their values conflict'
+                )
+        values = {name: value for name, _, value in views.values()}
+        targets = [self.state.tensors[name] for name in values]
+        if len(targets) > 1 or any(map(memory.repeated_axes, targets)):
+            # A rehearsal shows whether one value would overwrite part of another.
+            pairs = list(zip(memory.stand_ins(targets, targets[0].dtype), values.values(), strict=True))
+            for place, value in pairs:
+                memory.without_repeats(place, place).copy_(memory.without_repeats(value, place))
+            if not all(self._agree(place, value) for place, value in pairs):
+                self.problems.append(f"the values for {quoted(list(values))} conflict where the model's memory is tied")
+        return values
+
+    def _value(self, entry: Entry, target: torch.Tensor) -> torch.Tensor:
+        if entry.shape is not None:
+            check_shape(entry.shape, target)
+        given = as_tensor(entry.read())
+        value = fitted(given, target, update=self.is_update, add=self.add)
+        # The caller's data may be the model's own memory, which the first write would change.
+        return value.clone() if self.is_update and value.data_ptr() == given.data_ptr() else value
+
+    def _agree(self, first: torch.Tensor, second: torch.Tensor) -> bool:
+        return agree(first, second, noisy=self.is_update)
+
+    def _refuse_problems(self) -> None:
+        if self.problems:
+            action = "apply the weights to" if self.is_update else f"load {self.source} into"
+            separator = "\n  " if len(self.problems) > 1 else " "
+            raise WeightsError(separator.join([f"cannot {action} {type(self.state.model).__name__}:", *self.problems]))
+
+
+def _no_match(report: WeightsReport) -> str:
+    if not report.unexpected:
+        return f"no weights were given; the model has {_some(report.missing)}"
+    if near := suggestions(report.unexpected, report.missing):
+        return "no name matches; did you mean " + ", ".join(f'"{b}" for "{a}"' for a, b in near.items()) + "?"
+    return f"no name matches; got {_some(report.unexpected)} but the model has {_some(report.missing)}"
+
+
+def _some(names: list[str]) -> str:
+    return (quoted(names[:3]) or "no weights") + (f" and {len(names) - 3} more" if len(names) > 3 else "")
