@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from typednn import Chosen, Cpu, Cuda, Device, DeviceError, Meta, Mps, choose_device
-from typednn._devices import as_device, require_present
+from typednn._devices import COMPILER_TAKES_DEVICES, as_device, require_present
 from typednn.testing import Sim
 
 
@@ -113,6 +113,15 @@ def test_a_fresh_process_loads_saved_devices(tmp_path):
     assert output.strip() == repr(BUILT_IN)
 
 
+needs_recent_compiler = pytest.mark.skipif(not COMPILER_TAKES_DEVICES, reason="needs torch 2.13")
+
+
+def test_a_device_can_be_named_in_compiled_code():
+    compiled = torch.compile(lambda x: x.to(Meta()), fullgraph=True, backend="eager")
+    assert compiled(torch.ones(2)).is_meta
+
+
+@needs_recent_compiler
 @pytest.mark.parametrize(
     "use",
     [
@@ -133,6 +142,7 @@ def test_devices_compile_without_a_graph_break(use):
     assert compiled(torch.ones(2), Cpu()).tolist() == [2, 2]
 
 
+@needs_recent_compiler
 def test_compiled_code_follows_a_change_of_device():
     torch.compiler.reset()
     compiled = torch.compile(lambda x, device: x.to(device), fullgraph=True, backend="eager")

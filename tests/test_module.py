@@ -120,6 +120,7 @@ def test_meta_has_no_data_to_move(move):
         move(Padded(Meta()), Cpu())
 
 
+@pytest.mark.skipif(torch.__version__ < "2.13", reason="reads the device of a module without tensors")
 def test_device_works_in_a_compiled_forward():
     module, x = Padded(), torch.randn(2, 3)
     compiled = torch.compile(module, fullgraph=True, backend="eager")

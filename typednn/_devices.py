@@ -12,13 +12,19 @@ from typednn._errors import DeviceError
 Index = TypeVar("Index", covariant=True, default=Any)
 Kind = TypeVar("Kind", bound="Device")
 
+# Before 2.13 the compiler cannot pass a str subclass to an op, so compiled code is given a `torch.device`.
+COMPILER_TAKES_DEVICES = torch.__version__ >= "2.13"
+
 _made_for_compiler = SimpleNamespace()
 
 
 def _new(cls: type[Kind], name: str | torch.device) -> Kind:
     if torch.compiler.is_dynamo_compiling():
         # The compiler cannot trace the making of a str subclass, but it can look one up.
-        device: Kind = getattr(_made_for_compiler, _make_for_compiler(cls, name))
+        found: Any = (
+            getattr(_made_for_compiler, _make_for_compiler(cls, name)) if COMPILER_TAKES_DEVICES else torch.device(name)
+        )
+        device: Kind = found
         return device
     return str.__new__(cls, name)
 

@@ -6,7 +6,7 @@ from typing import Any, Final, NamedTuple
 
 import torch
 
-from typednn._devices import Cuda, Device, as_device, require_present
+from typednn._devices import COMPILER_TAKES_DEVICES, Cuda, Device, as_device, require_present
 from typednn._errors import DeviceError
 
 # These attribute names end up in pickled modules.
@@ -81,6 +81,8 @@ def device_of(module: torch.nn.Module) -> Any:
     tensor = first_tensor(module) if "_modules" in module.__dict__ else None
     if tensor is None:
         return last
+    if not COMPILER_TAKES_DEVICES and torch.compiler.is_dynamo_compiling():
+        return tensor.device
     if torch.compiler.is_compiling():
         return _named_while_compiling(tensor.device)
     found = _named(tensor.device)
