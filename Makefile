@@ -3,7 +3,7 @@ BIN := .venv/bin
 # One example is wrong on purpose: it is the mistake that the demo shows.
 SOURCE := typednn $(filter-out examples/train_mistake.py,$(wildcard examples/*.py benchmarks/*.py))
 
-.PHONY: test lint types test-cuda demo
+.PHONY: test lint types test-cuda demo federated
 
 test: lint types
 	$(BIN)/python -m pytest
@@ -20,6 +20,9 @@ test-cuda: .venv/installed
 
 demo: .venv/installed
 	$(BIN)/python -m examples.demo
+
+federated: .venv/installed
+	$(BIN)/python -m examples.federated
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11")'

@@ -12,6 +12,8 @@ import torch
 
 from typednn import Cpu, Cuda
 
+os.environ["FLWR_TELEMETRY_ENABLED"] = "0"  # Flower reads it on import
+
 ON_GPU = os.environ.get("TYPEDNN_TEST_CUDA") == "1"
 if ON_GPU:
     sys.modules["typednn.testing._backend"] = SimpleNamespace(register=lambda: None)
