@@ -1,0 +1,3 @@
+# The package has types, but following them makes mypy read the whole client and its dependencies.
+
+def hf_hub_download(repo_id: str, filename: str) -> str: ...
