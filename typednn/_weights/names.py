@@ -22,7 +22,7 @@ def plain_name(model: torch.nn.Module, key: str) -> str:
     for part in key.split("."):
         if not (part in _WRAPPERS.values() and _wraps(module, part)):
             kept.append(part)
-        module = module._modules.get(part) if module is not None and part in module._modules else None
+        module = module._modules[part] if module is not None and part in module._modules else None
     return ".".join(kept)
 
 
@@ -55,8 +55,9 @@ def _match(keys: dict[str, list[str]], node: _Tree, path: tuple[str, ...]) -> di
     for head, rest in branches.items():
         as_child = _match(rest, node[head], (*path, head)) if head in node else {}
         as_wrapper = _match(rest, node, path) if head in _WRAPPERS.values() else {}
-        # Where `module` could be either, the reading that explains more of the names wins.
-        found |= as_child | as_wrapper if len(as_wrapper) > len(as_child) else as_wrapper | as_child
+        # Where `module` could be either, the reading that fills more of the model wins.
+        is_wrapper = len(set(as_wrapper.values())) > len(set(as_child.values()))
+        found |= as_child | as_wrapper if is_wrapper else as_wrapper | as_child
     return found
 
 

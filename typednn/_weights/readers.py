@@ -162,8 +162,10 @@ def _npz(path: Path, archive: zipfile.ZipFile, limit: int) -> list[Entry]:
     for member in archive.infolist():
         with _blaming(path, f'"{member.filename}" is truncated or damaged'), archive.open(member) as file:
             is_first_version = npy.read_magic(file) == (1, 0)
-            if not is_first_version and int.from_bytes(file.peek(4)[:4], "little") > 2**16:
+            # NumPy would unpack a header of any length before it objects.
+            if not is_first_version and int.from_bytes(file.read(4), "little") > 2**16:
                 raise ValueError("its header is too long")
+            file.seek(npy.MAGIC_LEN)
             shape, _, dtype = (npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0)(file)
             claimed, held = math.prod(shape) * dtype.itemsize, member.file_size - file.tell()
             if claimed > held and not dtype.hasobject:

@@ -80,6 +80,8 @@ class ModelState:
         with torch.inference_mode(not is_lazy(target) and target.is_inference()), torch.no_grad():
             if is_lazy(target):
                 target.materialize(value.shape)
+            if not target.is_cpu:
+                value = value.to(target.dtype)  # Not every device knows every type.
             if target.layout != torch.strided:
                 target.copy_(value.to_sparse(layout=target.layout))
             else:

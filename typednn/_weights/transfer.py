@@ -63,7 +63,8 @@ class Transfer:
                 held |= self._values(names)
         self._refuse_problems()
 
-        handed |= {name: held.pop(name).to(self.state.tensors[name].device) for name in self._not_live(held)}
+        for name in [name for name in held if not self.state.is_live(name)]:
+            handed[name] = held.pop(name).to(self.state.tensors[name])
         self.state.hand_over(handed)
         for name, value in held.items():
             self.state.write(name, value)
@@ -71,9 +72,6 @@ class Transfer:
             self._write_streamed(names)
         self.state.refresh_computed_weights()
         return report
-
-    def _not_live(self, held: dict[str, torch.Tensor]) -> list[str]:
-        return [name for name in held if not self.state.is_live(name)]
 
     def _is_opaque(self, name: str) -> bool:
         """Whether the model alone can judge the value. A checkpoint's extra state may be of any shape."""
@@ -159,11 +157,10 @@ class Transfer:
             except Unfit as reason:
                 self.problems.append(f'"{entry.name}" {reason}')
                 continue
-            _, first, earlier = views.setdefault(memory.view_of(target), (name, entry, value))
-            if first is not entry and not (earlier.shape == value.shape and self._agree(earlier, value)):
-                self.problems.append(
-                    f'"{first.name}" and "{entry.name}" are tied in the model but their values conflict'
-                )
+            first_name, first, earlier = views.setdefault(memory.view_of(target), (name, entry, value))
+            if first is not entry and not agree(earlier, value, target.dtype, noisy=self.is_update):
+                link = f'both stand for "{name}"' if first_name == name else "are tied in the model"
+                self.problems.append(f'"{first.name}" and "{entry.name}" {link} but their values conflict')
         values = {name: value for name, _, value in views.values()}
         targets = [self.state.tensors[name] for name in values]
         if len(targets) > 1 or any(map(memory.repeated_axes, targets)):
@@ -171,7 +168,7 @@ class Transfer:
             pairs = list(zip(memory.stand_ins(targets, targets[0].dtype), values.values(), strict=True))
             for place, value in pairs:
                 memory.without_repeats(place, place).copy_(memory.without_repeats(value, place))
-            if not all(self._agree(place, value) for place, value in pairs):
+            if not all(agree(place, value, place.dtype, noisy=self.is_update) for place, value in pairs):
                 self.problems.append(f"the values for {quoted(list(values))} conflict where the model's memory is tied")
         return values
 
@@ -182,9 +179,6 @@ class Transfer:
         value = fitted(given, target, update=self.is_update, add=self.add)
         # The caller's data may be the model's own memory, which the first write would change.
         return value.clone() if self.is_update and value.data_ptr() == given.data_ptr() else value
-
-    def _agree(self, first: torch.Tensor, second: torch.Tensor) -> bool:
-        return agree(first, second, noisy=self.is_update)
 
     def _refuse_problems(self) -> None:
         if self.problems:

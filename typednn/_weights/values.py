@@ -90,7 +90,10 @@ def check_shape(given: Sequence[int], target: torch.Tensor) -> None:
 
 
 def fitted(value: torch.Tensor, target: torch.Tensor, *, update: bool, add: bool) -> torch.Tensor:
-    """The target's new contents, in its shape and element type. An update is held to more than a checkpoint."""
+    """The target's new contents, in its shape. An update is held to more than a checkpoint.
+
+    A checkpoint's floats may keep their own type if they are sure to fit, which saves a copy.
+    """
     check_shape(value.shape, target)
     if not is_lazy(target):
         value = value.reshape(target.shape)
@@ -107,6 +110,9 @@ def fitted(value: torch.Tensor, target: torch.Tensor, *, update: bool, add: bool
 
 def _as_floats(value: torch.Tensor, target: torch.Tensor, update: bool, add: bool) -> torch.Tensor:
     exact = value = _computable(value)
+    if not update and not value.is_complex() and target.dtype.itemsize > 1:
+        if _is_finite(torch.stack(torch.aminmax(value)).to(target.dtype)):
+            return value
     if add:
         wide = torch.complex128 if target.dtype.is_complex else torch.float64
         exact = on_cpu(target).to(wide) + value.to(wide)
@@ -161,8 +167,11 @@ def _summable(array: NDArray[Any]) -> NDArray[Any]:
     return np.array([int(number) for number in array], dtype=object)
 
 
-def agree(first: torch.Tensor, second: torch.Tensor, *, noisy: bool) -> bool:
-    """Whether two values of one shape and type can stand for the same weight."""
+def agree(first: torch.Tensor, second: torch.Tensor, dtype: torch.dtype, *, noisy: bool) -> bool:
+    """Whether two values can stand for the same weight of type `dtype`."""
+    if first.shape != second.shape:
+        return False
+    first, second = first.to(dtype), second.to(dtype)
     rounding = torch.finfo(first.dtype).eps if first.is_floating_point() or first.is_complex() else None
     first, second = (_computable(first), _computable(second)) if rounding else (first, second)
     if torch.equal(first, second):

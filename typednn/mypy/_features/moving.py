@@ -151,6 +151,12 @@ def _to_device(ctx: FunctionContext) -> Type:
     return _moved(call, value.type, _target(call))
 
 
+def _load_copy(ctx: FunctionContext) -> Type:
+    call = Call(ctx)
+    model = call.argument("model")
+    return _moved(call, model.type, _target(call)) if model else call.default
+
+
 def _build(ctx: FunctionContext) -> Type:
     call = Call(ctx)
     argument = call.argument("model_type")
@@ -179,4 +185,5 @@ def method_hook(info: TypeInfo, method: str) -> Callable[[MethodContext], Type] 
 FUNCTIONS: Final[dict[str, Callable[[FunctionContext], Type]]] = {
     "typednn._moving.to_device": _to_device,
     "typednn._build.build": _build,
+    "typednn._weights.loading.load_copy": _load_copy,
 }
