@@ -84,7 +84,8 @@ def plain_containers(weights: dict[str, torch.Tensor], flag: bool, anything: Any
     weights["a"] = torch.empty(3)
     fields = {}
     fields["count"] = torch.arange(3)
-    fields["mask"] = anything
+    if flag:
+        fields["mask"] = torch.zeros(2, 2, dtype=torch.bool)
     fields["area"] = torch.zeros(2)
     for height, width in zip(torch.arange(3), weights["a"], strict=True):
         print(range(height), [0.0][width])

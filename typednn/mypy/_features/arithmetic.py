@@ -15,6 +15,7 @@ from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._rules.sizes import ANY_SIZE, Formula, Size, product_of
 from typednn.mypy._site import Call
+from typednn.mypy._transform import mentions_ours
 
 _HIGHEST_POWER: Final = 8
 
@@ -46,7 +47,9 @@ def _root(ctx: MethodContext) -> Type:
     """`width ** -0.5`. A negative base would give a complex number, so typeshed says Any, which would spread."""
     call = Call(ctx)
     whole = len(call.arguments) == 1 and names.is_a(get_proper_type(call.arguments[0].type), "builtins.int")
-    return names.instance("builtins.float") if whole and call.is_active else call.default
+    # Plain torch code may be leaning on that Any, so only typed functions are told.
+    function = call.checker.scope.top_level_function()
+    return names.instance("builtins.float") if whole and function and mentions_ours(function.type) else call.default
 
 
 def _compute(method: str, ctx: MethodContext) -> Type:

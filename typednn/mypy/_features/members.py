@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from mypy.binder import CurrentType
-from mypy.literals import literal_hash
+from mypy.literals import Key, literal_hash
 from mypy.nodes import (
     LDEF,
     MDEF,
@@ -179,9 +180,18 @@ def _redeclare(site: Site, variable: Var, wider: Type) -> None:
 def changed_in_place(site: Site, expr: Expression, wider: Type) -> None:
     """Widens a variable or attribute whose value was changed by a method such as `append`."""
     variable = variable_of(site, expr)
-    if variable is not None and isinstance(expr, NameExpr | MemberExpr) and literal_hash(expr) is not None:
+    if variable is not None and isinstance(expr, NameExpr | MemberExpr) and (key := literal_hash(expr)) is not None:
         _widen(site, expr, variable, wider)
+        # Otherwise the end of a branch would leave a union of containers, which mypy calls no hook for.
+        _overwrite(site, key, (names.class_name(wider),), lambda before: shared(before, wider))
         site.checker.binder.put(expr, wider)
+
+
+def _overwrite(site: Site, key: Key, classes: tuple[str, ...], change: Callable[[Type], Type]) -> None:
+    """Changes what the enclosing branches and loops remember of a variable, where it is of one of the classes."""
+    for frame in site.checker.binder.frames:
+        if key in frame.types and names.class_name(frame.types[key].type) in classes:
+            frame.types[key] = CurrentType(change(frame.types[key].type), from_assignment=True)
 
 
 def replace_type(site: Site, expr: Expression, variable: Var, new: Type) -> None:
@@ -200,9 +210,7 @@ def started_from_zero(site: Site, total: Expression, result: Type) -> None:
     starts = site.source.assigned[total.name]
     if not any(isinstance(start, IntExpr | FloatExpr) and start.value == 0 for start in starts):
         return
-    for frame in site.checker.binder.frames:
-        if key in frame.types and names.class_name(frame.types[key].type) in ("builtins.int", "builtins.float"):
-            frame.types[key] = CurrentType(result, from_assignment=True)
+    _overwrite(site, key, ("builtins.int", "builtins.float"), lambda _: result)
 
 
 def receiver_of(node: Context) -> Expression | None:
