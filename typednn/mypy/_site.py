@@ -30,6 +30,7 @@ from typednn.mypy import _read as read
 from typednn.mypy._doubts import doubts_at
 from typednn.mypy._expressions import source_text, value_of_expression
 from typednn.mypy._rules.op import ANY_KEYWORD
+from typednn.mypy._rules.sizes import limits_reached
 from typednn.mypy._rules.values import ANY_RUN, Mismatch
 from typednn.mypy._source import Source, source_of
 from typednn.mypy._unify import Given
@@ -65,8 +66,12 @@ class Site:
 
         A mismatch that goes away once the code's own tests are taken into account is not one.
         """
+        limits_reached.clear()
         try:
-            return compute()
+            result = compute()
+            if limits_reached:
+                self.checker.note(f"typednn treats this as unknown: {limits_reached.pop()}", self.node)
+            return result
         except Mismatch as first:
             with read.doubting(doubts_at(self.checker, self.source, self.node)):
                 try:

@@ -84,7 +84,10 @@ def is_ours(typ: ProperType) -> bool:
 
 
 def mentions_ours(typ: Type | None) -> bool:
-    return typ is not None and any(map(is_ours, nested(typ)))
+    if typ is None:
+        return False
+    # Most types settle it at the top, and this is asked of every call.
+    return is_ours(get_proper_type(typ)) or any(map(is_ours, nested(typ, lambda item: not is_ours(item))))
 
 
 def variables_in(typ: Type) -> list[TypeVarLikeType]:

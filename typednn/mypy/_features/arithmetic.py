@@ -64,7 +64,7 @@ def _compute(method: str, ctx: MethodContext) -> Type:
     if len(sizes) < 2 or not (from_dim or call.is_active):
         return call.default
     name = _METHODS[method]
-    result = _OPERATORS[name](*(sizes if method == f"__{name}__" else sizes[::-1]))
+    result = call.attempt(lambda: _OPERATORS[name](*(sizes if method == f"__{name}__" else sizes[::-1])))
     if from_dim:
         return write.dim_type(result) if isinstance(result, int | Formula) else call.default
     # As with a literal, the value lasts until it is stored in a variable that is not Final.

@@ -14,7 +14,7 @@ from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._features import module_collections
-from typednn.mypy._features.flow import COLLECTIONS, Flow, Part, is_combinator, listed
+from typednn.mypy._features.flow import COLLECTIONS, Flow, Part, is_combinator, is_too_large, listed
 from typednn.mypy._features.layers import as_constructed
 from typednn.mypy._features.members import changed_in_place
 from typednn.mypy._names import ANY, instance, is_a
@@ -63,7 +63,10 @@ def construct(layer: TypeInfo, ctx: FunctionContext) -> Type:
         return as_constructed(site.default, unknown)
 
     def checked() -> Type:
-        return check_parts(site, Instance(layer, [write.device_type(_one_device(layer, parts)), *parts]))
+        device = write.device_type(_one_device(layer, parts))
+        if is_too_large(parts):
+            return instance(layer.fullname, device)
+        return check_parts(site, Instance(layer, [device, *parts]))
 
     made = get_proper_type(site.attempt(checked))
     return as_constructed(site.default, made if isinstance(made, Instance) else unknown)

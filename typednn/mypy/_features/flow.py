@@ -27,14 +27,18 @@ from typednn.mypy._features.forward import forward_of
 from typednn.mypy._names import ANY, is_a
 from typednn.mypy._rules.checks import one_device, tensors_in
 from typednn.mypy._rules.shapes import meet
+from typednn.mypy._rules.sizes import limits_reached
 from typednn.mypy._rules.values import ANY_SHAPE, DTypeValue, Mismatch, Shape, TensorValue, shared_dtype, show
 from typednn.mypy._site import Site
 from typednn.mypy._transform import HOLDING, LISTING, as_layer, device_positions, nested
 from typednn.mypy._unify import Given, Unifier, module_device
 from typednn.mypy._widening import merged, shared
 
-# A layer repeated more often than this without its result settling gives an unknown shape.
+# A layer repeated more often than this keeps only the sizes that one round leaves as they were.
 MAX_REPEATS: Final = 64
+# Past these a combinator's parts, or its result, are unknown. They keep checking time and the stack bounded.
+MAX_DEPTH: Final = 100
+MAX_LAYERS: Final = 10_000
 # The combinators that only hold layers, and cannot be called.
 COLLECTIONS: Final = ("ModuleList", "ModuleDict")
 
@@ -78,12 +82,34 @@ def listed(parts: Type) -> tuple[list[Type], Type | None] | None:
     return None if any(isinstance(item, UnpackType) for item in proper.items) else (proper.items, None)
 
 
+def is_too_large(parts: list[Type]) -> bool:
+    level, layers = parts, 0
+    for _ in range(MAX_DEPTH + 1):
+        modules = [item for typ in level for item in nested(typ, _is_not_module) if is_a(item, names.TORCH_MODULE)]
+        layers += len(modules)
+        if not modules or layers > MAX_LAYERS:
+            break
+        level = [argument for module in modules for argument in module.args]
+    if modules:
+        limits_reached.append(f"a model has more than {MAX_LAYERS:,} layers, or is nested more than {MAX_DEPTH} deep")
+    return bool(modules)
+
+
+def _is_not_module(typ: Type) -> bool:
+    return not is_a(typ, names.TORCH_MODULE)
+
+
 class Flow:
     def __init__(self, site: Site) -> None:
         self.site = site
+        self.layers_run = 0
 
     def run(self, part: Part, x: Given) -> Type:
         """The result of `part(x)`. Raises `Mismatch` where the value does not fit."""
+        self.layers_run += 1
+        if self.layers_run > MAX_LAYERS:
+            limits_reached.append(f"a call goes through more than {MAX_LAYERS:,} layers")
+            return ANY
         module = get_proper_type(merged(part.type))
         if is_a(module, names.PINNED):
             return self.run(replace(part, type=module.args[0]), x)

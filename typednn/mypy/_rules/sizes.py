@@ -12,6 +12,8 @@ from typing import Final, Literal, NoReturn, TypeAlias
 
 # A formula longer than this, counted in symbols and divisions, becomes unknown.
 MAX_FORMULA_LENGTH: Final = 64
+# Why something was given up as unknown, for whoever is checking to tell the user.
+limits_reached: Final[list[str]] = []
 
 
 class Undecidable(Exception):
@@ -157,6 +159,8 @@ def _collect(terms: Mapping[Product, int]) -> int | Formula:
 
 def _limited(size: int | Formula) -> Size:
     too_long = isinstance(size, Formula) and sum(1 for _ in size.factors()) > MAX_FORMULA_LENGTH
+    if too_long:
+        limits_reached.append(f"a size has more than {MAX_FORMULA_LENGTH} symbols and divisions")
     return ANY_SIZE if too_long else size
 
 
