@@ -42,6 +42,14 @@ class Net(Module[D]):
         # E: "self.scale" is on cpu but "Net" is on D; pass device=device, or wrap it in Pinned(...) to keep it there [device-mismatch]
         self.register_buffer("scale", torch.ones(3))
 
+        # E: "self.annotated" is on cpu but "Net" is on D; pass device=device, or wrap it in Pinned(...) to keep it there [device-mismatch]
+        self.annotated: torch.Tensor = torch.nn.Parameter(torch.Tensor(2, 3))
+        # E: Incompatible types in assignment (expression has type "Tensor[D, F32, tuple[Literal[4]]]", variable has type "Tensor[D, Floating, tuple[Literal[3]]]") [assignment]
+        self.sized: Float[D, L[3]] = torch.ones(4, device=device)
+        self.appended = []
+        # E: "self.appended" is on cpu but "Net" is on D; pass device=device, or wrap it in Pinned(...) to keep it there [device-mismatch]
+        self.appended.append(Linear(2, 3))
+
     def forward(self, x: Float[D, L[2]]) -> Float[D, L[3]]:
         return self.fc(x)
 

@@ -30,7 +30,7 @@ ADDING: Final = frozenset(f"{owner}.{method}" for owner in _CLASSES for method i
 def _is_unannotated(site: Call | Site, ctx: MethodSigContext | MethodContext) -> bool:
     receiver = members.receiver_of(ctx.context)
     variable = members.variable_of(site, receiver) if receiver is not None else None
-    return variable is None or variable.is_inferred
+    return variable is None or members.is_unannotated(variable)
 
 
 def loosen_addition(ctx: MethodSigContext) -> CallableType:
@@ -50,6 +50,8 @@ def add(method: str, ctx: MethodContext) -> Type:
     if not _is_unannotated(call, ctx):
         return signatures.solved(call)
     added = _items(call.arguments[-1].type) if method in _SEVERAL else call.arguments[-1].type
+    if receiver is not None and added is not None:
+        members.held(call, receiver, added)
     held = container.args[-1]
     if receiver is not None and added is not None and is_subtype(added, loosen(held, parts=True)):
         if (both := shared(held, added)) != held:

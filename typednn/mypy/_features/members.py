@@ -49,6 +49,11 @@ def variable_of(site: Site, expr: Expression) -> Var | None:
     return node if isinstance(node, Var) else None
 
 
+def is_unannotated(variable: Var) -> bool:
+    # mypy leaves `is_inferred` set on an attribute that is annotated where it is assigned.
+    return variable.is_inferred and not variable.explicit_self_type
+
+
 def is_on_self(expr: Expression) -> bool:
     owner = expr.expr if isinstance(expr, MemberExpr) else None
     return isinstance(owner, NameExpr) and isinstance(owner.node, Var) and owner.node.is_self
@@ -81,6 +86,15 @@ def as_member(site: Site, target: MemberExpr, info: TypeInfo, value: Type) -> Ty
         return value
 
     return _within_class(site.attempt(check) or _moved_parts(value, write.device_type(home)), info)
+
+
+def held(site: Site, target: Expression, value: Type) -> Type:
+    """`as_member`, if the target is an attribute of `self` in a module that has a device."""
+    info = site.checker.scope.enclosing_class() if is_on_self(target) else None
+    if isinstance(target, MemberExpr) and info is not None and module_device(fill_typevars(info)):
+        checked = as_member(site, target, info, value)
+        return checked if moving_parts(checked) != moving_parts(_within_class(value, info)) else value
+    return value
 
 
 def _moved_parts(value: Type, device: Type) -> Type:

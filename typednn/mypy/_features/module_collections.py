@@ -60,7 +60,7 @@ def add(layer: TypeInfo, method: str, ctx: MethodContext) -> Type:
     home, held = read.as_base(whole, layer.fullname).args
     found = site.attempt(lambda: [_one_device(layer, items, read.device_of(home))])
     device = found[0] if found else None
-    if whole.type != layer or (variable is not None and not variable.is_inferred):
+    if whole.type != layer or (variable is not None and not members.is_unannotated(variable)):
         _require_declared(site, layer, held, items if found else [])
         return site.default
     if not items:

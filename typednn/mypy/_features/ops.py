@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial, reduce
 from typing import Final
 
-from mypy.nodes import ARG_STAR, ARG_STAR2, MypyFile, OpExpr, TypeInfo, Var
+from mypy.nodes import ARG_STAR, ARG_STAR2, ListExpr, MypyFile, OpExpr, TypeInfo, Var
 from mypy.plugin import FunctionContext, MethodContext
 from mypy.types import AnyType, CallableType, Instance, TupleType, Type, TypeVarType, get_proper_type
 
@@ -17,6 +17,7 @@ from typednn.mypy._features.devices import default_device, default_dtype
 from typednn.mypy._features.members import started_from_zero
 from typednn.mypy._names import ANY, is_a
 from typednn.mypy._rules.checks import tensors_in
+from typednn.mypy._rules.sizes import UNKNOWN, Size
 from typednn.mypy._rules.table import all_ops, evaluate, is_in_place
 from typednn.mypy._rules.values import Many, Named, TensorValue, shared_tensor
 from typednn.mypy._site import Call, Site
@@ -79,6 +80,8 @@ def declare_untyped_functions(modules: dict[str, MypyFile]) -> None:
 def function_hook(fullname: str) -> Callable[[FunctionContext], Type] | None:
     if fullname in _WRAPPERS:
         return partial(_wrapped, _WRAPPERS[fullname])
+    if fullname == names.TORCH_TENSOR:
+        return _legacy_constructor
     module, _, name = fullname.rpartition(".")
     if module not in _MODULES or name.startswith("_") or not name.islower():
         return None
@@ -100,6 +103,18 @@ def _wrapped(fullname: str, ctx: FunctionContext) -> Type:
     data = call.argument("data")
     tensor = read.tensor_of(data.type) if data else None
     return write.tensor_type(tensor, fullname) if tensor and call.is_active else call.default
+
+
+def _legacy_constructor(ctx: FunctionContext) -> Type:
+    """`torch.Tensor(3, 4)` takes sizes, and `torch.Tensor([3, 4])` values."""
+    call = Call(ctx)
+    positional, keywords = call.values()
+    if not call.is_active or keywords or not positional:
+        return call.default
+    if all(isinstance(value, Size) and value != UNKNOWN for value in positional):
+        return typed_result(call, "torch.empty", call.values, call.default)
+    listed = isinstance(call.arguments[0].expr, ListExpr)
+    return write.tensor_type(TensorValue(default_device(call), default_dtype(call))) if listed else call.default
 
 
 def _function(candidates: list[str], ctx: FunctionContext) -> Type:

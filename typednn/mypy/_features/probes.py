@@ -104,8 +104,8 @@ def _assigned(
     variable = members.variable_of(site, target)
     if variable is not None and isinstance(target, MemberExpr) and isinstance(variable.type, PartialType):
         return members.define(site, target, variable, value)
-    if variable is None or not (variable.is_inferred or variable.is_argument):
-        return _fitted(site, expected, value)
+    if variable is None or not (members.is_unannotated(variable) or variable.is_argument):
+        return _fitted(site, expected, members.held(site, target, value))
     if isinstance(target, NameExpr) and site.checker.options.allow_redefinition and site.can_redefine(target):
         return members.rebind(site, target, variable, value)
     return value if expected is None else members.reassign(site, target, variable, expected, value)
