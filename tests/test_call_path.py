@@ -102,3 +102,46 @@ def test_models_do_not_share_a_limit_on_recompiling():
             model = torch.compile(model, backend=backend, fullgraph=True)
         model(X)
     assert len(graphs) == count
+
+
+@pytest.mark.parametrize("kind", ["forward_hook", "forward_pre_hook", "full_backward_hook", "full_backward_pre_hook"])
+def test_hooks_run_inside_a_sequential(kind):
+    model, seen = tn.Sequential(tn.ReLU(), tn.Linear(3, 2)), []
+    model(X)
+    getattr(model[1], f"register_{kind}")(lambda module, *_: seen.append(module))
+    model(X.clone().requires_grad_()).sum().backward()
+    assert seen == [model[1]]
+
+
+def test_a_global_hook_added_part_way_through_a_sequential_runs():
+    seen, handles = [], []
+
+    class Spy(tn.Module):
+        def forward(self, x):
+            handles.append(hooks.register_module_forward_pre_hook(lambda module, _: seen.append(module)))
+            return x
+
+    model = tn.Sequential(tn.ReLU(), Spy(), tn.Linear(3, 2))
+    try:
+        model(X)
+    finally:
+        handles[0].remove()
+    assert seen == [model[2]]
+
+
+def test_changed_calls_are_honoured_inside_a_sequential():
+    class Doubling(tn.ReLU):
+        def __call__(self, x):
+            return 2 * super().__call__(x)
+
+    assert torch.equal(tn.Sequential(Doubling())(X), 2 * X)
+    model = tn.Sequential(tn.ReLU())
+    with mock.patch.object(nn.ReLU, "forward", lambda self, input: "patched"):
+        assert model(X) == "patched"
+    model[0].forward = torch.neg
+    assert torch.equal(model(X), -X)
+
+
+def test_wrong_input_that_torch_takes_is_refused_inside_a_sequential():
+    with pytest.raises(tn.DeviceError, match=r"^1 \(Linear\) wants"):
+        tn.Sequential(tn.ReLU(), tn.Linear(3, 2, device="meta"))(X)

@@ -1,12 +1,14 @@
 """What can be settled once per class about how its instances are called."""
 
 from collections.abc import Callable
-from types import CodeType
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from types import CodeType, FunctionType
+from typing import Any
 
 import torch
 from torch.nn import functional
 
+from typednn._diagnosis.explain import refuse_wrong_input
 from typednn._diagnosis.families import entry_for, is_layer_code
 from typednn._diagnosis.screens import SCREENS, Screen
 
@@ -16,13 +18,16 @@ _frames: Any = torch._C._dynamo.eval_frame
 compiler_callback: Callable[[], object] = _frames.get_eval_frame_callback
 
 
-class CallPlan(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class CallPlan:
     """`screen` and `lean_forward` hold only as long as the class's `forward` is still `forward`."""
 
-    forward: object
+    forward: Callable[..., Any]
     screen: Screen | None
     lean_forward: Callable[..., Any] | None
     has_own_wrapper: bool
+    # The class's `__call__`, if `Sequential` may go past it: `forward` is torch's own, and takes one input.
+    skippable_call: object
 
 
 def plan_calls(cls: type[torch.nn.Module], base: type[torch.nn.Module]) -> CallPlan:
@@ -35,12 +40,58 @@ def plan_calls(cls: type[torch.nn.Module], base: type[torch.nn.Module]) -> CallP
     )
     later_bases = cls.__mro__[cls.__mro__.index(base) + 1 :]
     next_call = next(vars(later)["__call__"] for later in later_bases if "__call__" in vars(later))
-    return CallPlan(
-        forward,
-        screen,
-        lean_linear if forward is torch.nn.Linear.forward and reads_plainly else None,
-        next_call is not torch.nn.Module.__call__ or cls._call_impl is not torch.nn.Module._call_impl,
+    has_own_wrapper = next_call is not torch.nn.Module.__call__ or cls._call_impl is not torch.nn.Module._call_impl
+    lean_forward: Callable[..., Any] | None = None
+    if forward is torch.nn.Linear.forward and reads_plainly:
+        lean_forward = lean_linear
+    elif forward is torch.nn.Sequential.forward:
+        lean_forward = lean_sequential
+    skippable = _is_torchs_with_one_input(forward) and not has_own_wrapper
+    return CallPlan(forward, screen, lean_forward, has_own_wrapper, vars(base)["__call__"] if skippable else None)
+
+
+def _is_torchs_with_one_input(forward: object) -> bool:
+    return (
+        isinstance(forward, FunctionType)
+        and forward.__globals__.get("__name__", "").startswith("torch.nn.modules.")
+        and forward.__code__.co_argcount == 2
     )
+
+
+def is_intercepted(state: dict[str, Any]) -> object:
+    """Whether the module with these attributes has hooks, a `forward` or a compiled call of its own."""
+    return (
+        "forward" in state
+        or "_compiled_call_impl" in state
+        or state["_forward_pre_hooks"]
+        or state["_forward_hooks"]
+        or state["_backward_hooks"]
+        or state["_backward_pre_hooks"]
+    )
+
+
+def lean_sequential(self: torch.nn.Sequential, input: Any) -> Any:
+    """`Sequential.forward` for a call that has just found no global hook, profiler, tracer or compiler.
+
+    Torch's own layers cannot start one, so until other code has run their calls need not look again.
+    """
+    undisturbed = True
+    layer: Any
+    for layer in self:
+        cls = type(layer)
+        if undisturbed and (plan := getattr(cls, "_call_plan", None)) is not None:
+            state = layer.__dict__
+            is_as_planned = cls.__call__ is plan.skippable_call and cls.forward is plan.forward
+            if is_as_planned and not (state["_modules"] or is_intercepted(state)):
+                args = (input,)
+                input = (plan.lean_forward or plan.forward)(layer, input)
+                if plan.screen is not None and plan.screen(state, args):
+                    refuse_wrong_input(layer, args, {})
+                del args  # It would keep an activation alive.
+                continue
+        undisturbed = False
+        input = layer(input)
+    return input
 
 
 def lean_linear(self: torch.nn.Linear, input: torch.Tensor) -> torch.Tensor:

@@ -37,6 +37,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _IMMUTABLE = frozenset({type(None), bool, int, float, complex, bytes, range, torch.dtype, torch.Size})
 _TORCHS_TABLES = frozenset(vars(torch.nn.Module()))
+_TABLES = frozenset({dict, OrderedDict, set})
+_MEMBER_TABLES = frozenset({"_parameters", "_buffers", "_modules"})
 _HOOK_TABLES = frozenset(name for name in _TORCHS_TABLES if name.endswith("_hooks"))
 _delegating: ContextVar["Copier | None"] = ContextVar("delegating", default=None)
 
@@ -142,18 +144,21 @@ class Copier:
             return self.copies[id(root)]
         outermost = place.owners[-1] if place.owners else root
         tensors: dict[int, tuple[torch.Tensor, bool]] = {}
+        ordinary: set[type] = set()
         waiting = [(root, place.moves)]
         while waiting:
             module, moves = waiting.pop()
             if id(module) in self.copies:
                 continue
-            if self.device is not None or self.tensors.dtype is not None:
-                special.refuse_distributed(module)
-            if isinstance(module, torch.jit.ScriptModule):
-                self.note(module, special.copy_scripted(module, partial(self.tensors.convert, moves=moves)))
-                continue
+            if type(module) not in ordinary:
+                if self.device is not None or self.tensors.dtype is not None:
+                    special.refuse_distributed(module)
+                if isinstance(module, torch.jit.ScriptModule):
+                    self.note(module, special.copy_scripted(module, partial(self.tensors.convert, moves=moves)))
+                    continue
+                ordinary.add(type(module))
             result = self.note(module, special.empty_module(module))
-            self.later(self._fill_module, result, module, Place(moves, (module, outermost)))
+            self._to_fill.append(partial(self._fill_module, result, module, Place(moves, (module, outermost))))
             for tensor, pinned in own_tensors(module):
                 if id(tensor) not in self.copies and (pinned or not moves or id(tensor) not in tensors):
                     tensors[id(tensor)] = tensor, moves and not pinned
@@ -170,9 +175,10 @@ class Copier:
         watch_copy(source, self.copies[id(source)], tensors)
 
     def leaves(self, tensors: list[tuple[torch.Tensor, bool]], place: Place) -> None:
+        self._sources.append(tensors)
         for source, result in self.tensors.leaves(tensors):
-            self.note(source, result)
-            if vars(source):
+            self.copies[id(source)] = result
+            if source.__dict__:
                 self.later(self.fill_dict, vars(result), special.added_attributes(source), place)
             if source._backward_hooks or source._post_accumulate_grad_hooks:
                 self.finally_(special.copy_tensor_hooks, result, source, self.rebind)
@@ -264,25 +270,36 @@ class Copier:
         container[key] = self.rebind(container[key])
 
     def _fill_module(self, result: torch.nn.Module, source: torch.nn.Module, place: Place) -> None:
-        attributes = vars(result)
-        attributes.update(vars(source))
+        attributes = result.__dict__
+        attributes.update(source.__dict__)
         attributes.pop("__orig_class__", None)  # Names the old device.
-        # Most attributes are flags, sizes and empty tables of hooks, so those take a short cut.
+        # Most attributes are flags, sizes and torch's own tables, so those take short cuts.
         others = {}
         for name, value in attributes.items():
-            if type(value) in _IMMUTABLE or name == LAST_DEVICE:
-                continue
-            if name in _TORCHS_TABLES and type(value) in (OrderedDict, dict, set) and not value:
-                attributes[name] = type(value)()
-            else:
+            kind = type(value)
+            if kind in _TABLES and name in _TORCHS_TABLES:
+                if not value:
+                    attributes[name] = kind()
+                elif name in _MEMBER_TABLES and id(value) not in self.copies:
+                    attributes[name] = self._member_table(value, place)
+                else:
+                    others[name] = value
+            elif kind not in _IMMUTABLE and name != LAST_DEVICE:
                 others[name] = value
-        self.fill_dict(attributes, others, place)
+        if others:
+            self.fill_dict(attributes, others, place)
         if LAST_DEVICE in attributes and place.moves and self.device is not None:
             attributes[LAST_DEVICE] = self.device
         for name, value in special.slots(source).items():
             object.__setattr__(result, name, self.member(value, place, name))
         if special.needs_finishing(source):
             self.finally_(special.finish_module, result, self.rebind)
+
+    def _member_table(self, source: dict[str, Any], place: Place) -> Any:
+        result, copies = self.note(source, type(source)()), self.copies
+        for name, member in source.items():
+            result[name] = copies[id(member)] if id(member) in copies else self.member(member, place, name)
+        return result
 
     def _fill_object(self, result: Any, state: Any, items: list[Any], entries: Any, place: Place) -> None:
         if state is not None and hasattr(type(result), "__setstate__"):

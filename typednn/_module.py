@@ -113,8 +113,9 @@ class Module(torch.nn.Module, Generic[D]):
             if _TorchModule.__call__ is not _TORCH_CALL:
                 return call_while_tracing(self, super().__call__, args, kwargs)
             cls, state = type(self), self.__dict__
-            forward, screen, lean_forward, needs_wrapper = cls._call_plan
-            if cls.forward is not forward or "forward" in state:
+            plan = cls._call_plan
+            screen, lean_forward = plan.screen, plan.lean_forward
+            if cls.forward is not plan.forward or "forward" in state:
                 screen = lean_forward = None
             try:
                 if (
@@ -125,7 +126,7 @@ class Module(torch.nn.Module, Generic[D]):
                     # A pre-hook may put right the input or the weights, so there is nothing to screen.
                     return super().__call__(*args, **kwargs)
                 if (
-                    needs_wrapper
+                    plan.has_own_wrapper
                     or state["_forward_hooks"]
                     or state["_backward_hooks"]
                     or state["_backward_pre_hooks"]

@@ -13,7 +13,6 @@ from functools import cache
 from typing import Any, TypeAlias
 
 import torch
-from torch.multiprocessing.reductions import StorageWeakRef
 from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 
@@ -21,8 +20,7 @@ from typednn._copy_tensors import storage_of
 
 # Tensors are known by a weak reference to their storage: torch refuses to swap a tensor that has a weak
 # reference itself, and an id alone may be reused.
-_Identity: TypeAlias = tuple[int, Any]
-_weak_storage: Any = StorageWeakRef
+_Identity: TypeAlias = tuple[int, weakref.ref[torch.UntypedStorage]]
 _Stamp: TypeAlias = tuple[object, int] | None
 
 
@@ -58,7 +56,7 @@ def watch_copy(source: torch.nn.Module, copy: torch.nn.Module, tensors: Iterable
         if isinstance(tensor, torch.nn.Parameter) and (identity := _identity(tensor))
     }
     if earlier := _copies.get(id(source)):
-        origins |= {identity: stamp for identity, stamp in earlier.origins.items() if not identity[1].expired()}
+        origins |= {identity: stamp for identity, stamp in earlier.origins.items() if identity[1]() is not None}
     if origins:
         _listen_to_steps()
         key, forget = id(copy), _copies.pop
@@ -166,7 +164,7 @@ def _parameters(optimizer: Optimizer) -> list[torch.Tensor]:
 
 def _identity(tensor: torch.Tensor) -> _Identity | None:
     storage = storage_of(tensor)
-    return None if storage is None else (id(tensor), _weak_storage(storage))
+    return None if storage is None else (id(tensor), weakref.ref(storage))
 
 
 def _stamp(gradient: torch.Tensor | None) -> _Stamp:

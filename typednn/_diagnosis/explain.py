@@ -125,7 +125,7 @@ def _steps(error: Exception) -> list[TracebackType]:
 
 
 def _is_forward(frame: FrameType) -> bool:
-    return frame.f_code.co_name in ("forward", "lean_linear") and module_of(frame) is not None
+    return frame.f_code.co_name in ("forward", "lean_linear", "lean_sequential") and module_of(frame) is not None
 
 
 def _is_known(frame: FrameType) -> bool:

@@ -20,6 +20,8 @@ def _touches_meta(state: dict[str, Any], inputs: tuple[Any, ...]) -> bool:
     for value in inputs:
         if getattr(value, "is_meta", False) is True:
             return True
+    if (weight := state["_parameters"].get("weight")) is not None:
+        return weight.is_meta is True
     for weight in state["_parameters"].values():
         if weight is not None:
             return weight.is_meta is True

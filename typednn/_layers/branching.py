@@ -48,7 +48,10 @@ def _run_branch(branch: Any, input: Any) -> Any:
     first = branch
     while type(first).forward is torch.nn.Sequential.forward and len(first):
         first = next(iter(first))
-    only_reads = type(first).forward in _ONLY_READING and not first.__dict__.get("inplace")
+    forward = type(first).forward
+    # A skip connection protects its own input.
+    is_skip = forward is Residual.forward or forward is GeneralizedResidual.forward
+    only_reads = is_skip or (forward in _ONLY_READING and not first.__dict__.get("inplace"))
     return branch(input if only_reads else _copy(input))
 
 

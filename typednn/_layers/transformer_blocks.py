@@ -8,6 +8,7 @@ import torch
 from typednn._layers.activations import Dropout
 from typednn._layers.arguments import require_sizes, target_device
 from typednn._layers.attention import MultiHeadAttention, require_heads
+from typednn._layers.fused_encoder import encode_fused
 from typednn._layers.linear import Linear
 from typednn._layers.normalisation import LayerNorm
 from typednn._layers.variables import D, E, Heads, Hidden, To, Untyped, Width
@@ -124,6 +125,10 @@ class TransformerEncoderBlock(_Block[D, Width, Heads, Hidden, E]):
         is_causal: bool | None = False,
     ) -> torch.Tensor:
         """Encodes `src`. The masks mean what they do in `MultiHeadAttention`."""
+        # With masks the fused kernel differs: it ignores `is_causal`, and gives NaN for a row that sees nothing.
+        if src_mask is None and src_key_padding_mask is None and not is_causal and not self.training:
+            if (encoded := encode_fused(self, src)) is not None:
+                return encoded
 
         def attend(x: torch.Tensor) -> Any:
             return self.self_attn(x, x, x, src_key_padding_mask, src_mask, is_causal)
