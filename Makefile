@@ -3,10 +3,15 @@ BIN := .venv/bin
 # One example is wrong on purpose: it is the mistake that the demo shows.
 SOURCE := typednn $(filter-out examples/train_mistake.py,$(wildcard examples/*.py benchmarks/*.py))
 
-.PHONY: test lint types test-cuda demo federated
+.PHONY: test bench lint types test-cuda demo federated split
 
 test: lint types
 	$(BIN)/python -m pytest
+	$(BIN)/python -m benchmarks --quick >/dev/null
+
+# For example: make bench ARGS="mlp --device cuda --json results.json"
+bench: .venv/installed
+	$(BIN)/python -m benchmarks $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -23,6 +28,9 @@ demo: .venv/installed
 
 federated: .venv/installed
 	$(BIN)/python -m examples.federated
+
+split: .venv/installed
+	$(BIN)/python -m examples.split_mnist
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11")'

@@ -1,1 +1,1 @@
-"""Measurements of speed, and of what the plugin catches."""
+"""Measurements of speed and memory, and of what the plugin catches: `python -m benchmarks`."""

@@ -1,0 +1,97 @@
+"""The waits of a working day: mypy on the example models, and importing the package."""
+
+import itertools
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+
+from benchmarks.harness import Bench, Row, row, take_turns
+from benchmarks.mutants import MODELS
+from benchmarks.twins import example_source, plain_source
+
+# In plain torch a layer call gives Any and `backward` is untyped, which strict mode would refuse.
+_SETTINGS = "[mypy]\nstrict = True\nallow_redefinition = True\ndisable_error_code = no-any-return, no-untyped-call\n"
+
+
+def python_seconds(*arguments: str, folder: Path | None = None) -> float:
+    """The time that a Python command takes, which must succeed."""
+    start = time.perf_counter()
+    done = subprocess.run([sys.executable, *arguments], cwd=folder, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"python {' '.join(arguments)} failed:\n{done.stdout}{done.stderr}")
+    return time.perf_counter() - start
+
+
+class _Project:
+    """The example models in a folder of their own, as a user would have them."""
+
+    def __init__(self, folder: Path, rewrite: Callable[[str], str], settings: str) -> None:
+        self.folder = folder
+        self.files = [f"{model}.py" for model in MODELS]
+        self._serial = itertools.count()
+        self._cache = ""
+        for model in MODELS:
+            (folder / f"{model}.py").write_text(rewrite(example_source(model)))
+        (folder / "mypy.ini").write_text(settings)
+
+    def cold(self) -> float:
+        self._cache = f"--cache-dir=cache{next(self._serial)}"
+        return self._mypy()
+
+    def after_edit(self) -> float:
+        self._edit()
+        return self._mypy()
+
+    def daemon_after_edit(self) -> float:
+        self._edit()
+        return self._dmypy("check", *self.files)
+
+    @contextmanager
+    def daemon(self, from_cache: bool) -> Iterator[None]:
+        self._dmypy("start", "--timeout=600", "--", *([self._cache, "--use-fine-grained-cache"] if from_cache else []))
+        try:
+            self._dmypy("check", *self.files)
+            yield
+        finally:
+            self._dmypy("kill")
+
+    def _edit(self) -> None:
+        with (self.folder / "gpt2.py").open("a") as file:
+            file.write(f"EDIT_{next(self._serial)} = 0\n")
+
+    def _mypy(self) -> float:
+        return python_seconds("-m", "mypy", self._cache, *self.files, folder=self.folder)
+
+    def _dmypy(self, *arguments: str) -> float:
+        return python_seconds("-m", "mypy.dmypy", *arguments, folder=self.folder)
+
+
+def mypy(bench: Bench) -> Iterator[Row]:
+    # A quick run starts the daemons from the cache, to spare them a second reading of torch.
+    settings = _SETTINGS + bench.pick("", "cache_fine_grained = True\n")
+    with ExitStack() as stack:
+        folders = [Path(stack.enter_context(tempfile.TemporaryDirectory())) for _ in range(2)]
+        ours = _Project(folders[0], str, settings + "plugins = typednn.mypy\n")
+        plain = _Project(folders[1], plain_source, settings)
+
+        def compare(name: str, action: Callable[[_Project], float], rounds: int) -> Row:
+            samples = take_turns(partial(action, ours), partial(action, plain), bench.pick(rounds, 1))
+            return row(name, "plain torch, no plugin", "s", samples, 1.15)
+
+        yield compare("mypy, cold", _Project.cold, 2)
+        yield compare("mypy, after an edit", _Project.after_edit, 10)
+        for project in (ours, plain):
+            stack.enter_context(project.daemon(from_cache=bench.quick))
+            project.daemon_after_edit()
+        yield compare("dmypy, after an edit", _Project.daemon_after_edit, 10)
+
+
+def importing(bench: Bench) -> Iterator[Row]:
+    ours, baseline = (partial(python_seconds, "-c", f"import {package}") for package in ("typednn", "torch"))
+    ours()  # Writes the bytecode.
+    yield row("import typednn", "import torch", "s", take_turns(ours, baseline, bench.pick(8, 1)), 1.05)

@@ -1,0 +1,48 @@
+"""`to_device` beside the ways to copy a model in plain torch."""
+
+import copy
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import torch
+from torch import nn
+
+import typednn as tn
+from benchmarks.harness import Bench, Row, require_same, row
+
+
+def _linears(count: int, width: int) -> tuple[Any, nn.Module]:
+    ours = tn.Sequential(*(tn.Linear(width, width) for _ in range(count)))
+    twin = nn.Sequential(*(nn.Linear(width, width) for _ in range(count)))
+    twin.load_state_dict(ours.state_dict())
+    return ours, twin
+
+
+def _deepcopy_to(model: nn.Module, device: torch.device) -> nn.Module:
+    return copy.deepcopy(model).to(device)
+
+
+def to_device(bench: Bench) -> Iterator[Row]:
+    small, twin = _linears(200, 8)
+    move, deepcopy = partial(small.to_device, bench.device), partial(_deepcopy_to, twin, bench.device)
+    require_same(move().parameters(), deepcopy().parameters(), 0)
+    yield row("to_device, 200 small layers", "deepcopy(m).to(d)", "s", bench.time_in_turn(move, deepcopy, 2), 0.30)
+
+    large, twin = _linears(16, bench.pick(2048, 64))
+    tensors = list(twin.state_dict().values())
+
+    def clone() -> list[torch.Tensor]:
+        return [tensor.to(bench.device, copy=True) for tensor in tensors]
+
+    move = partial(large.to_device, bench.device)
+    require_same(move().parameters(), clone(), 0)
+    yield row("to_device, large model", "cloning its tensors", "s", bench.time_in_turn(move, clone, 3), 1.25)
+    peaks = [(bench.peak_bytes(move), bench.peak_bytes(clone))]
+    yield row("to_device, large model: peak memory", "cloning its tensors", "B", peaks)
+
+    move, deepcopy = partial(large.to_device, tn.Meta()), partial(_deepcopy_to, twin, torch.device("meta"))
+    layouts = [[(p.device, p.dtype, p.shape) for p in side().parameters()] for side in (move, deepcopy)]
+    if layouts[0] != layouts[1]:
+        raise AssertionError("the two copies on meta differ")
+    yield row("to_device(Meta()), large model", 'deepcopy(m).to("meta")', "s", bench.time_in_turn(move, deepcopy), 0.10)
