@@ -1,0 +1,95 @@
+"""Requests to the owner, and the keys of what it holds for this side."""
+
+import itertools
+import threading
+from collections import deque
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from typednn import Device
+from typednn.split._errors import PeerError, from_description
+from typednn.split._link import Link
+
+
+class Key:
+    """Names an object that the owner holds, until this is dropped."""
+
+    def __init__(self, number: int, released: deque[int]) -> None:
+        self.number = number
+        self._released = released
+
+    def __del__(self) -> None:
+        # This may run in the middle of a request, so the owner is told with the next one.
+        self._released.append(self.number)
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a handle cannot be copied or pickled; use to_device() for a copy, or fetch() and save that")
+
+
+class Client:
+    def __init__(self, link: Link, device: Device) -> None:
+        self.link = link
+        self.device = device
+        self._keys = itertools.count()
+        self._released: deque[int] = deque()
+        self._requests: list[tuple[str, dict[str, Any], int]] = []
+        self._tensors: list[torch.Tensor] = []
+        self._number = 0
+        # Autograd has a thread for each accelerator.
+        self._lock = threading.RLock()
+
+    def new_key(self) -> Key:
+        return Key(next(self._keys), self._released)
+
+    def tell(self, kind: str, tensors: Sequence[torch.Tensor] = (), /, **arguments: Any) -> None:
+        """Queues a request that has no answer. It goes with the next one, which saves a round trip."""
+        with self._lock:
+            self.link.require_open()
+            self._make_room(tensors)
+            self._requests.append((kind, arguments, len(tensors)))
+            self._tensors += tensors
+
+    def ask(self, kind: str, tensors: Sequence[torch.Tensor] = (), /, **arguments: Any) -> tuple[Any, list[Any]]:
+        with self._lock:
+            self.tell(kind, tensors, **arguments)
+            return self._exchange()
+
+    def _make_room(self, tensors: Sequence[torch.Tensor]) -> None:
+        """Sends the queue by itself if it could push the next request over the limit."""
+        if self._requests and (
+            len(self._requests) >= 64 or sum(t.nbytes for t in (*self._tensors, *tensors)) > self.link.limit // 2
+        ):
+            self._exchange()
+
+    def _exchange(self) -> tuple[Any, list[Any]]:
+        requests, tensors = self._requests, self._tensors
+        self._requests, self._tensors = [], []
+        # What a closing peer has dropped stays, for the owner to save.
+        released = [] if requests[-1][0] == "close" else [self._released.popleft() for _ in range(len(self._released))]
+        try:
+            self.link.send(self._number + 1, (requests, released), tensors)
+        except (PeerError, TypeError):
+            # Nothing was sent, so the requests that were waiting still are.
+            self._requests, self._tensors = requests[:-1], tensors[: len(tensors) - requests[-1][2]]
+            self._released.extend(released)
+            raise
+        except BaseException:
+            self.link.close("a request was interrupted, so the connection is closed")
+            raise
+        try:
+            self._number += 1
+            answer, tensors = self.link.receive(self._number, self.link.timeout)
+        except PeerError:
+            raise
+        except BaseException:
+            self.link.close("a request was interrupted, so the connection is closed")
+            raise
+        if not isinstance(answer, dict) or not ("result" in answer or "error" in answer):
+            raise PeerError("refused a malformed message: it is neither a result nor an error")
+        if "error" in answer:
+            earlier = answer.get("during") in {kind for kind, _, _ in requests[:-1]} - {requests[-1][0]}
+            where = f"on the peer, in the earlier {answer['during']}()" if earlier else "on the peer"
+            raise from_description(str(answer["error"]), str(answer.get("message")), where)
+        return answer["result"], tensors
