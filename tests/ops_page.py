@@ -38,7 +38,7 @@ ASSUMPTIONS = """\
 - A symbolic axis is not empty, and a symbolic slice bound is in range: `table[:T]` has `T` rows.
 - Merging the axes `H` and `W // H` gives `W`.
 - A value annotated `float` is a float in type promotion.
-- After `total = 0` and `total += loss` in a loop, `total` is a tensor.
+- After `total = 0` and `total += loss` in a loop, `total` is a tensor. So is `sum(losses)`.
 - A `DataLoader[Item]` uses the default `collate_fn`, unless mypy sees it being made with another.
 """
 

@@ -91,6 +91,23 @@ def containers() -> None:
     annotated.append(torch.zeros(3))
 
 
+class Weightless(Module[D]):
+    def elsewhere(self, device: D) -> Tensor[D]:
+        def make(on: D) -> Tensor[D]:
+            return torch.zeros(1, device=on)
+
+        return make(device)
+
+
+def lists_of_models(name: str) -> None:
+    configs = {"small": Config(4), "large": Config(8)}
+    models = [Shortcut(Config(4), 2, Cpu()), Shortcut(configs[name], 3, Cpu())]
+    models += [Shortcut(Config(5), 2, Cpu())]
+    for each in [Shortcut(Config(4), 2, Cpu()), Shortcut(Config(5), 2, Cpu())]:
+        reveal_type(each(torch.zeros(7, 4)))  # T: Tensor[Cpu, Floating, tuple[7, 2]]
+    reveal_type(Weightless("cuda:1"))  # T: Weightless[Cuda[1]]
+
+
 def any_float(x: Float[D, B]) -> Float32[D, B]:
     return x
 

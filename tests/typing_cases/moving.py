@@ -5,6 +5,7 @@ from typing import Literal as L
 import torch
 
 from typednn import (
+    GRU,
     Cpu,
     Cuda,
     Device,
@@ -152,6 +153,34 @@ def reassigned(flag: bool, net: Net[Cpu]) -> None:
     if flag:
         layer, x = layer.cuda(), x.cuda()
     layer(x)
+
+
+def through_other_names() -> None:
+    first, second, by_name = Linear(2, 2), Linear(2, 1), {"net": Net(Cpu())}
+    for layer in (first, second):
+        layer.cuda()
+    by_name["net"].cuda()
+    reveal_type((first, by_name))  # T: tuple[Linear[Any, 2, 2, F32], dict[str, Net[Any]]]
+
+
+def packed(x: Float[D, L[5], L[2], L[8]], lengths: Long[Cpu, L[2]], device: D) -> None:
+    _, state = GRU(8, 6, device=device)(torch.nn.utils.rnn.pack_padded_sequence(x, lengths))
+    reveal_type(state)  # T: Tensor[D, F32, tuple[1, Any, 6]]
+
+
+class MovedMember(Module[D]):
+    def __init__(self, device: D) -> None:
+        super().__init__(device)
+        self.head = Linear(2, 2)
+        self.head.to(device)
+
+
+class Meter:
+    def __init__(self) -> None:
+        self.sum = torch.tensor(0.0)
+
+    def add(self, loss: Float[Cuda]) -> None:
+        self.sum = self.sum + loss
 
 
 class Trainer:

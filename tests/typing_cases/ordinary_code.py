@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator
-from typing import Any, TypeVar, reveal_type
+from typing import Any, TypeVar, overload, reveal_type
 from typing import Literal as L
 
 import torch
@@ -96,6 +96,24 @@ class Base(Module[D]):
         super().__init__(device)
         self.first, self.second = Linear(2, 3, device=device), Linear(3, 3, device=device)
         self.scale = torch.nn.Parameter(torch.ones(3, device=device))
+
+
+class MovedAtTheEnd(Module[D]):
+    def __init__(self, device: D) -> None:
+        super().__init__()
+        self.layer = Linear(2, 3)
+        self.to(device)
+
+    @overload
+    def forward(self, x: Float[D]) -> Float[D]: ...
+    @overload
+    def forward(self, x: list[Float[D]]) -> list[Float[D]]: ...
+    def forward(self, x: Any) -> Any:
+        return x
+
+    def mean(self, losses: list[Float[D]]) -> Float[D]:
+        reveal_type(self.layer)  # T: Linear[D, 2, 3, F32]
+        return sum(self.forward(losses)) / len(self(losses))
 
 
 class Narrower(Base[D]):

@@ -44,6 +44,7 @@ from typednn.mypy._features import (
     shapes,
     signatures,
     stock,
+    variance,
 )
 from typednn.mypy._features.annotations import Annotations
 from typednn.mypy._source import PROBE, forget_sources
@@ -98,7 +99,7 @@ class TypedNNPlugin(Plugin):
 
     def get_customize_class_mro_hook(self, fullname: str) -> Callable[[ClassDefContext], None] | None:
         self.annotations.visit_current_file()
-        return None
+        return variance.make_covariant if self.annotations.in_typed_file else None
 
     def get_base_class_hook(self, fullname: str) -> Callable[[ClassDefContext], None] | None:
         return modules.define if names.library_loaded() and modules.is_base(fullname) else None
@@ -129,7 +130,7 @@ class TypedNNPlugin(Plugin):
         if info is None:
             return None
         if modules.runs_forward(info, method):
-            return modules.forward_signature
+            return partial(modules.forward_signature, method)
         return signatures.loosen_call if signatures.concerns_member(info, method) else None
 
     def get_method_hook(self, fullname: str) -> Callable[[MethodContext], Type] | None:

@@ -142,6 +142,7 @@ class Source:
     accumulated: set[Expression] = field(default_factory=set)
     # The values that are unpacked into a fixed number of targets, with that number.
     unpacked: dict[Context, int] = field(default_factory=dict)
+    loops: list[nodes.ForStmt] = field(default_factory=list)
     withs: list[nodes.WithStmt] = field(default_factory=list)
     global_names: set[str] = field(default_factory=set)
 
@@ -231,6 +232,8 @@ def _survey(tree: MypyFile) -> Source:
                 source.accumulated.add(statement.lvalue)
             elif isinstance(statement, nodes.ExpressionStmt) and statement not in trials:
                 source.dropped.add(statement.expr)
+            elif isinstance(statement, nodes.ForStmt):
+                source.loops.append(statement)
             elif isinstance(statement, nodes.WithStmt):
                 source.withs.append(statement)
                 if any("raises" in called_name(expr).lower() for expr in statement.expr):

@@ -13,9 +13,10 @@ from mypy.plugin import AnalyzeTypeContext
 from mypy.semanal import SemanticAnalyzer
 from mypy.semanal_shared import has_placeholder
 from mypy.typeanal import TypeAnalyser
-from mypy.types import Type, TypeAliasType, UnboundType, get_proper_type
+from mypy.types import Type, TypeAliasType, TypeVarType, UnboundType, get_proper_type
 
 from typednn.mypy import _names as names
+from typednn.mypy._features import variance
 from typednn.mypy._features.ops import declare_untyped_functions
 from typednn.mypy._names import is_a
 from typednn.mypy._planting import plant_probes
@@ -37,14 +38,16 @@ class Annotations:
         self.analyzer: SemanticAnalyzer | None = None
         self.visited: list[Statement] | None = None
         self.deferring = False
+        self.in_typed_file = False
 
     def hook(self, fullname: str) -> Callable[[AnalyzeTypeContext], Type] | None:
         if self.deferring:
             self.deferring = False
             return None
         self.visit_current_file()
+        wanted = fullname.startswith(_EVALUATED) or fullname in variance.changed
         # The very first annotation is taken only to get hold of the analyzer.
-        return self.evaluate if fullname.startswith(_EVALUATED) or self.analyzer is None else None
+        return self.evaluate if wanted or self.analyzer is None else None
 
     def evaluate(self, ctx: AnalyzeTypeContext) -> Type:
         assert isinstance(ctx.api, TypeAnalyser)
@@ -53,6 +56,8 @@ class Annotations:
             self.visit_current_file()
         self.deferring = True
         typ = ctx.api.visit_unbound_type_nonoptional(ctx.type, False)
+        if isinstance(typ, TypeVarType) and typ.fullname in variance.changed:
+            return variance.as_declared(typ)
         if not ctx.type.args or not names.library_loaded() or not _is_complete(typ) or self.in_library():
             return typ
         result = get_proper_type(normalize(typ))
@@ -74,6 +79,7 @@ class Annotations:
         if options is None:
             return
         self.visited = tree.defs
+        self.in_typed_file = imports_typednn(tree) and not tree.fullname.startswith("typednn.")
         unchecked = options.ignore_errors or tree.path in self.analyzer.errors.ignored_files
         if names.library_loaded() and not tree.is_stub and (not unchecked or imports_typednn(tree)):
             if not tree.fullname.startswith("typednn.") and not tree.fullname.startswith("torch."):

@@ -17,6 +17,7 @@ from mypy.types import (
     TupleType,
     Type,
     TypedDictType,
+    UnionType,
     UnpackType,
     get_proper_type,
 )
@@ -102,6 +103,16 @@ def _zipping(ctx: FunctionContext) -> Type:
     return result.copy_modified(args=[row.copy_modified(items=items)])
 
 
+def _total(ctx: FunctionContext) -> Type:
+    """`sum(losses)` is a tensor. It is the number 0 only for no losses at all, which nobody means."""
+    items = [item for item in read.union_items(ctx.default_return_type) if read.literal_of(item) != 0]
+    tensor = read.tensor_of(UnionType(items)) if items and all(is_a(item, names.TENSOR) for item in items) else None
+    if tensor is None:
+        return ctx.default_return_type
+    # Adding to 0 makes numbers of booleans.
+    return write.tensor_type(replace(tensor, dtype=values.INT64) if tensor.dtype == values.BOOL else tensor)
+
+
 def _tensor_dataset(ctx: FunctionContext) -> Type:
     call, result = Call(ctx), get_proper_type(ctx.default_return_type)
     tensors = [read.tensor_of(given.type) for given in call.positional() or ()]
@@ -146,6 +157,7 @@ FUNCTIONS: Final[dict[str, Callable[[FunctionContext], Type]]] = {
         _wrapping,
     ),
     "builtins.zip": _zipping,
+    "builtins.sum": _total,
     LOADER: _loader,
     _TENSOR_DATASET: _tensor_dataset,
 }

@@ -13,6 +13,7 @@ from mypy.nodes import (
     CallExpr,
     Context,
     Expression,
+    ExpressionStmt,
     FloatExpr,
     FuncDef,
     IndexExpr,
@@ -32,8 +33,9 @@ from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._names import ANY, is_a
-from typednn.mypy._rules.values import ANY_SHAPE, Mismatch, TensorValue
+from typednn.mypy._rules.values import ANY_SHAPE, CPU, Mismatch, TensorValue
 from typednn.mypy._site import Site
+from typednn.mypy._source import called_name
 from typednn.mypy._transform import mentions_ours, moving_parts, on_device, rewrite, variables_in, with_weights_anywhere
 from typednn.mypy._unify import Unifier, module_device
 from typednn.mypy._widening import loosen, shared
@@ -85,7 +87,16 @@ def as_member(site: Site, target: MemberExpr, info: TypeInfo, value: Type) -> Ty
                 )
         return value
 
-    return _within_class(site.attempt(check) or _moved_parts(value, write.device_type(home)), info)
+    checked = site.attempt(check, quiet=target.name in site.source.moved_attributes or _moves_itself_later(site))
+    return _within_class(checked or _moved_parts(value, write.device_type(home)), info)
+
+
+def _moves_itself_later(site: Site) -> bool:
+    """Whether the method goes on to call `self.to(device)`, which brings its members along."""
+    function = site.checker.scope.top_level_function()
+    later = function.body.body if function is not None else []
+    calls = (s.expr for s in later if isinstance(s, ExpressionStmt) and s.line > site.node.line)
+    return any(isinstance(call, CallExpr) and called_name(call) == "to" and is_on_self(call.callee) for call in calls)
 
 
 def held(site: Site, target: Expression, value: Type) -> Type:
@@ -104,7 +115,9 @@ def _moved_parts(value: Type, device: Type) -> Type:
 def _without_sizes(typ: Type) -> Type:
     def change(item: Instance | TypeVarType) -> Type | None:
         if is_a(item, names.TENSOR):
-            return item.copy_modified(args=[*item.args[:2], write.shape_type(ANY_SHAPE)])
+            # A scalar on the CPU may join tensors on any device, and be replaced by the result.
+            roams = read.shape_of(item.args[2]) == () and read.device_of(item.args[0]) == CPU
+            return item.copy_modified(args=[ANY if roams else item.args[0], item.args[1], write.shape_type(ANY_SHAPE)])
         return loosen(item) if names.class_name(item) in names.PLAIN else item if is_a(item, names.MODULE) else None
 
     return rewrite(typ, change)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Final
 
-from mypy.nodes import ARG_POS, Argument, FuncBase, TypeAlias, TypeInfo, Var
+from mypy.nodes import ARG_POS, Argument, TypeAlias, TypeInfo, Var
 from mypy.plugin import ClassDefContext, MethodContext, MethodSigContext
 from mypy.plugins.common import add_method_to_class
 from mypy.server.trigger import make_trigger
@@ -53,14 +53,12 @@ def runs_forward(info: TypeInfo, method: str) -> bool:
     return info.has_base(names.MODULE) or (forward is not None and mentions_ours(forward.type))
 
 
-def forward_signature(ctx: MethodSigContext) -> FunctionLike:
+def forward_signature(method: str, ctx: MethodSigContext) -> FunctionLike:
     site = Site(ctx.api, ctx.context)
     forward = forward_of(site, ctx.type)
-    definition = ctx.default_signature.definition
     if isinstance(forward, Overloaded):
         # A direct call of an overloaded `forward` comes here once for each item.
-        direct = isinstance(definition, FuncBase) and definition.name == "forward"
-        return ctx.default_signature if direct else forward
+        return ctx.default_signature if method == "forward" else forward
     if not isinstance(forward, CallableType) or not isinstance(ctx.type, Instance):
         return ctx.default_signature
     forward = forward.with_name(ctx.type.type.name)

@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Final
 
-from mypy.nodes import CallExpr, Expression, MemberExpr, TypeInfo
+from mypy.nodes import CallExpr, Expression, IndexExpr, MemberExpr, NameExpr, TypeInfo, Var
 from mypy.plugin import FunctionContext, MethodContext
+from mypy.server.subexpr import get_subexpressions
 from mypy.types import CallableType, Instance, Overloaded, Type, TypeType, get_proper_type
 
 from typednn.mypy import _names as names
@@ -16,14 +17,15 @@ from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._features.combinators import check_parts
 from typednn.mypy._features.devices import gpu
+from typednn.mypy._features.members import changed_in_place
 from typednn.mypy._names import ANY, is_a
 from typednn.mypy._rules import values
 from typednn.mypy._rules.op import ANY_KEYWORD
 from typednn.mypy._rules.sizes import UNKNOWN, Unknown
 from typednn.mypy._rules.values import CPU, DeviceValue, DTypeValue, Run, TensorValue, named_device
 from typednn.mypy._site import DISCARDED_MOVE, Call
-from typednn.mypy._source import MOVES
-from typednn.mypy._transform import as_layer, device_positions, nested, normalize, on_device, with_dtype
+from typednn.mypy._source import MOVES, targets
+from typednn.mypy._transform import as_layer, device_positions, moving_parts, nested, normalize, on_device, with_dtype
 from typednn.mypy._unify import Unifier, module_device
 
 _CASTS: Final = {name: dtype for dtype, name in values.CASTS.items() if dtype.kind == "float"}
@@ -121,7 +123,25 @@ def _module_method(method: str, ctx: MethodContext) -> Type:
         _report_dropped(call, method, module.source, f"{module.source}.{method}(...)", receiver)
     elif receiver is not None and result != module.type:
         call.retype(_root(receiver), result)
+        if change.moves:
+            _forget_device_of_holders(call, _root(receiver))
     return result
+
+
+def _forget_device_of_holders(call: Call, moved: Expression) -> None:
+    """After `nets[0].to(d)` or `for net in (a, b): net.to(d)`, what the module was taken from may be anywhere."""
+    origins = [moved.base] if isinstance(moved, IndexExpr) else []
+    for loop in call.source.loops:
+        named = isinstance(moved, NameExpr) and any(
+            isinstance(target, NameExpr) and target.node is moved.node for target in targets(loop.index)
+        )
+        if named and loop.line <= call.node.line <= (loop.end_line or loop.line):
+            origins.append(loop.expr)
+    for holder in (expr for origin in origins for expr in get_subexpressions(origin)):
+        typ = call.checker.lookup_type_or_none(holder)
+        is_self = isinstance(holder, NameExpr) and isinstance(holder.node, Var) and holder.node.is_self
+        if typ is not None and not is_self and any(is_a(part, names.MODULE) for part, _ in moving_parts(typ)):
+            changed_in_place(call, holder, on_device(typ, ANY))
 
 
 def _tensor_method(method: str, ctx: MethodContext) -> Type:

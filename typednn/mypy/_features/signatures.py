@@ -149,6 +149,7 @@ def solved(call: Call, module: Given | None = None) -> Type:
     def compute() -> Type:
         unifier = Unifier(who, plan.variables, module)
         unifier.match([(formal, _given(call, argument)) for formal, argument in passed])
+        _solve_named_device(call, unifier)
         result, declared = unifier.substitute(call.default), get_proper_type(call.default)
         unsolved = isinstance(declared, TypeVarType) and declared in plan.variables and result == names.ANY
         return declared.upper_bound if unsolved and isinstance(declared, TypeVarType) and is_ours(declared) else result
@@ -160,6 +161,14 @@ def solved(call: Call, module: Given | None = None) -> Type:
         if not by_expression[expr].kind.is_star() and not isinstance(formal, UnpackType)
     ]
     return call.attempt(compute, quiet=call.has_union_callee) or Unifier(who, plan.variables).substitute(call.default)
+
+
+def _solve_named_device(call: Call, unifier: Unifier) -> None:
+    """Solves the `D` of `device: D | str`, which mypy has simplified to `str` by now."""
+    argument = call.argument("device")
+    open_devices = [v for key, v in unifier.variables.items() if key not in unifier.solved and is_ours(v)]
+    if argument is not None and len(open_devices) == 1 and (device := named_device(call.value(argument))):
+        unifier.solved[open_devices[0].id] = write.device_type(device)
 
 
 def _given(call: Call, argument: Argument) -> Given:

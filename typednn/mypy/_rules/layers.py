@@ -20,7 +20,7 @@ from typednn.mypy._rules.layer_rule import (
     same_shape,
     weights_dtype,
 )
-from typednn.mypy._rules.op import Rule
+from typednn.mypy._rules.op import Op, Rule
 from typednn.mypy._rules.resizing import reshaped
 from typednn.mypy._rules.shapes import axis, flattened, per_axis
 from typednn.mypy._rules.sizes import ANY_SIZE, Formula, Size, Unknown
@@ -154,7 +154,9 @@ _KEEPS_FLOATS: Final = layer_rule(same_shape, floating)
 _MAKES_FLOATS: Final = layer_rule(same_shape, made_floating)
 _SOFTMAX: Final = layer_rule(along_axis, floating)
 _POOL: Final = layer_rule(spatial.pooled, spatial.pooled_dtype, valid=spatial.padding_fits, needs=("return_indices",))
-_RECURRENT: Final = layer_rule(recurrent.shapes, recurrent.dtype, recurrent.wants, recurrent.valid)
+_RECURRENT: Final = LayerRule(
+    Op("", recurrent.shapes, recurrent.dtype, recurrent.device), recurrent.wants, recurrent.valid
+)
 _NORM_OF_LAST_AXES: Final = layer_rule(
     layer_norm,
     weights_dtype,

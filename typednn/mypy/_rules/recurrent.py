@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typednn.mypy._rules.checks import require_shape
+from typednn.mypy._rules.checks import one_device, require_shape, tensors_in
 from typednn.mypy._rules.layer_rule import (
     resize_fix,
     weights_dtype,
@@ -11,6 +11,7 @@ from typednn.mypy._rules.sizes import ANY_SIZE, Size
 from typednn.mypy._rules.values import (
     ANY_RUN,
     ANY_SHAPE,
+    DeviceValue,
     DTypeValue,
     Each,
     Mismatch,
@@ -79,3 +80,8 @@ def shapes(
             fix = "a state is (directions * num_layers, batch, width), even with batch_first"
             states[position] = require_shape(layer.label, state, states[position], fix=fix)
     return Each(((*leading, directions * width), states[0] if proj_size is None else Each(tuple(states))))
+
+
+def device(layer: TensorValue, input: object, hx: object) -> DeviceValue | None:
+    # Of a packed sequence only the data counts: its batch sizes stay on the CPU.
+    return one_device(tensors_in([layer, input[:1] if isinstance(input, tuple) else input, hx]))

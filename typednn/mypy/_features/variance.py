@@ -1,0 +1,66 @@
+"""Makes the device and size parameters of a user's classes covariant.
+
+With an ordinary `TypeVar`, mypy finds nothing in common between `Block[64]` and `Block[128]` but `object`, so a list
+of blocks or a dict of configs would be useless.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from mypy.nodes import COVARIANT, INVARIANT, AssignmentStmt, ClassDef, FuncDef
+from mypy.plugin import ClassDefContext
+from mypy.types import CallableType, Type, TypeVarType, UnboundType, UnionType
+
+from typednn.mypy import _names as names
+
+# The full names of the type variables that were made covariant in some class.
+changed: set[str] = set()
+
+
+def make_covariant(ctx: ClassDefContext) -> None:
+    definition = ctx.cls
+    if not definition.type_vars or definition.info.is_protocol:
+        return
+    ours = {name for annotation in _annotations(definition) for name in _names_under_ours(ctx, annotation, False)}
+    is_module = definition.info.has_base(names.MODULE)
+    definition.type_vars = [
+        variable.copy_modified() if isinstance(variable, TypeVarType) else variable for variable in definition.type_vars
+    ]
+    for variable in definition.type_vars:
+        if isinstance(variable, TypeVarType) and (is_module or variable.name in ours):
+            if variable.variance != COVARIANT:
+                changed.add(variable.fullname)
+            variable.variance = COVARIANT
+
+
+def as_declared(variable: TypeVarType) -> TypeVarType:
+    """One of the `changed` variables as annotations see it: mypy refuses a covariant one as a parameter's type."""
+    declared = variable.copy_modified()
+    declared.variance = INVARIANT
+    return declared
+
+
+def _annotations(definition: ClassDef) -> Iterator[Type | None]:
+    """Those of the fields and of the constructor, as written."""
+    for statement in definition.defs.body:
+        if isinstance(statement, AssignmentStmt):
+            yield statement.unanalyzed_type
+        elif isinstance(statement, FuncDef) and statement.name == "__init__":
+            signature = statement.unanalyzed_type
+            yield from signature.arg_types if isinstance(signature, CallableType) else ()
+
+
+def _names_under_ours(ctx: ClassDefContext, annotation: Type | None, inside: bool) -> Iterator[str]:
+    if isinstance(annotation, UnionType):
+        for item in annotation.items:
+            yield from _names_under_ours(ctx, item, inside)
+    elif isinstance(annotation, UnboundType):
+        if inside:
+            yield annotation.name
+        symbol = (
+            ctx.api.lookup_qualified(annotation.name, annotation, suppress_errors=True) if annotation.args else None
+        )
+        typed = symbol is not None and (symbol.fullname or "").startswith("typednn.")
+        for argument in annotation.args:
+            yield from _names_under_ours(ctx, argument, inside or typed)
