@@ -297,3 +297,9 @@ def test_sim_registered_by_another_module():
         "from typednn.testing import Sim\n"
         "print(torch.ones(2, device=Sim()).sum().item())"
     ) == ["Sim()", "2.0"]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("loss", [torch.nn.functional.mse_loss, torch.nn.functional.smooth_l1_loss])
+def test_reduced_losses_do_not_warn(loss, device):
+    assert loss(torch.ones(3, device=device), torch.ones(3, device=device)).item() == 0

@@ -8,7 +8,7 @@ from typing import Literal as L
 import torch
 from torch.utils.data import DataLoader, Dataset, TensorDataset
 
-from typednn import Cpu, Cuda, Device, Float, Linear, Module, Tensor
+from typednn import LSTM, Cpu, Cuda, Device, Float, Linear, Module, Tensor
 
 D = TypeVar("D", bound=Device)
 B = TypeVar("B")
@@ -89,6 +89,13 @@ def plain_containers(weights: dict[str, torch.Tensor], flag: bool, anything: Any
     fields["area"] = torch.zeros(2)
     for height, width in zip(torch.arange(3), weights["a"], strict=True):
         print(range(height), [0.0][width])
+
+
+def truncated(lstm: LSTM[Cpu, L[2], L[3]], chunks: list[Float[Cpu, L[5], B, L[2]]]) -> None:
+    state = None
+    for chunk in chunks:
+        _, state = lstm(chunk, state)
+        state = tuple(part.detach() for part in state)
 
 
 class Base(Module[D]):

@@ -69,7 +69,7 @@ class LSTM(torch.nn.LSTM, Module[D], Generic[D, In, Hidden, E, Layers, Bidirecti
         self.device = target
 
     def forward(
-        self, input: torch.Tensor | PackedSequence, hx: tuple[torch.Tensor, torch.Tensor] | None = None
+        self, input: torch.Tensor | PackedSequence, hx: tuple[torch.Tensor, ...] | None = None
     ) -> tuple[Any, tuple[torch.Tensor, torch.Tensor]]:
         run: Any = partial(_record_call, self) if isinstance(input, Proxy) else super().forward
         result: tuple[Any, tuple[torch.Tensor, torch.Tensor]] = run(input, hx)

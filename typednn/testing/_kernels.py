@@ -26,12 +26,14 @@ _VIEWS = (
     aten.is_set_to.default,
 )
 
-# Left alone, torch would route these to kernels that the host lacks or that round differently.
+# Left alone, torch would route these to kernels that the host lacks, or that round differently or warn.
 _NOT_DECOMPOSED = (
     aten.convolution.default,
     aten.convolution_backward.default,
     aten.native_group_norm.default,
     aten.native_layer_norm.default,
+    aten.mse_loss.default,
+    aten.smooth_l1_loss.default,
 )
 
 # The arguments that CUDA takes from the host, beside the scalars of elementwise ops.
