@@ -22,6 +22,7 @@ from typednn._copy_tensors import TensorCopier
 from typednn._devices import Device
 from typednn._placement import (
     LAST_DEVICE,
+    PINNED,
     Place,
     device_of,
     is_pinned,
@@ -36,10 +37,9 @@ from typednn._stale_optimizer import watch_copy
 F = TypeVar("F", bound=Callable[..., Any])
 
 _IMMUTABLE = frozenset({type(None), bool, int, float, complex, bytes, range, torch.dtype, torch.Size})
-_TORCHS_TABLES = frozenset(vars(torch.nn.Module()))
-_TABLES = frozenset({dict, OrderedDict, set})
 _MEMBER_TABLES = frozenset({"_parameters", "_buffers", "_modules"})
-_HOOK_TABLES = frozenset(name for name in _TORCHS_TABLES if name.endswith("_hooks"))
+# The tables of hooks, and those of their options, which hold only flags.
+_HOOK_TABLES = frozenset(name for name in vars(torch.nn.Module()) if "_hooks" in name)
 _delegating: ContextVar["Copier | None"] = ContextVar("delegating", default=None)
 
 
@@ -164,8 +164,8 @@ class Copier:
                     tensors[id(tensor)] = tensor, moves and not pinned
             for child in module._modules.values():
                 if child is not None:
-                    child_moves = moves and not is_pinned(child)
-                    if not (child_moves and self._delegates(child, place)):
+                    child_moves = moves and PINNED not in child.__dict__
+                    if not (child_moves and has_own_move(child) and self._delegates(child, place)):
                         waiting.append((child, child_moves))
         self.leaves(list(tensors.values()), Place(place.moves, (root, outermost)))
         self.watch(root, [tensor for tensor, _ in tensors.values()])
@@ -277,14 +277,15 @@ class Copier:
         others = {}
         for name, value in attributes.items():
             kind = type(value)
-            if kind in _TABLES and name in _TORCHS_TABLES:
-                if not value:
-                    attributes[name] = kind()
-                elif name in _MEMBER_TABLES and id(value) not in self.copies:
-                    attributes[name] = self._member_table(value, place)
-                else:
-                    others[name] = value
-            elif kind not in _IMMUTABLE and name != LAST_DEVICE:
+            if kind in _IMMUTABLE:
+                continue
+            if kind is OrderedDict and not value and name in _HOOK_TABLES:
+                attributes[name] = OrderedDict()
+            elif name in _MEMBER_TABLES and kind is dict and id(value) not in self.copies:
+                attributes[name] = self._member_table(value, place) if value else {}
+            elif name == "_non_persistent_buffers_set" and kind is set:
+                attributes[name] = value.copy()
+            elif name != LAST_DEVICE:
                 others[name] = value
         if others:
             self.fill_dict(attributes, others, place)
@@ -296,7 +297,7 @@ class Copier:
             self.finally_(special.finish_module, result, self.rebind)
 
     def _member_table(self, source: dict[str, Any], place: Place) -> Any:
-        result, copies = self.note(source, type(source)()), self.copies
+        result, copies = self.note(source, {}), self.copies
         for name, member in source.items():
             result[name] = copies[id(member)] if id(member) in copies else self.member(member, place, name)
         return result

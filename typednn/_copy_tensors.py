@@ -11,7 +11,6 @@ from typednn._placement import no_data_error
 
 # The address of a storage, the element type it is read as, and whether it changes device.
 _Memory: TypeAlias = tuple[int, torch.dtype, bool]
-_as_class = torch.Tensor._make_subclass
 
 
 class _Stretch(NamedTuple):
@@ -57,21 +56,21 @@ class TensorCopier:
         for tensor, moves in tensors:
             if type(tensor) is not Parameter and is_lazy(tensor):
                 pairs.append((tensor, self._unmaterialised(tensor, moves)))
-            elif (storage := storage_of(tensor)) is None or not _is_plain_view(tensor):
+            elif (storage := storage_of(tensor)) is None:
                 pairs.append((tensor, _like(tensor, self.convert(tensor.detach(), moves))))
             else:
                 sharing[storage._cdata, tensor.dtype, moves].append(tensor)
         for memory, group in sharing.items():
-            tensor = group[0]
             if len(group) > 1 or memory in self._copied:
                 pairs += [(tensor, _like(tensor, data)) for tensor, data in self._copy_views(group, memory)]
-            elif type(tensor) is Parameter and self.dtype is None and tensor.device == self._target:
-                # A plain parameter that only needs cloning takes half the time of the general way.
-                copy = _as_class(Parameter, tensor.data.clone(), tensor.requires_grad)
-                self._copied[memory] = [(tensor, copy)]
-                pairs.append((tensor, copy))
+                continue
+            tensor = group[0]
+            if type(tensor) is Parameter and self.dtype is None and tensor.device == self._target:
+                data = tensor.data.clone()  # Half the time of `to`, which shows in a model of small layers.
             else:
-                pairs.append((tensor, _like(tensor, self._copy_and_note(tensor, memory))))
+                data = self.convert(tensor.detach(), memory[2])
+            self._copied[memory] = [(tensor, data)]
+            pairs.append((tensor, _like(tensor, data)))
         return pairs
 
     def _copy_and_note(self, tensor: torch.Tensor, memory: _Memory) -> torch.Tensor:
@@ -83,10 +82,10 @@ class TensorCopier:
         earlier = [
             _Stretch(*_extent(source), data.detach())
             for source, data in self._copied.get(memory, ())
-            if source.stride() == data.stride()
+            if _is_plain_view(source) and source.stride() == data.stride()
         ]
-        pairs = []
-        for start, stop, run in _overlapping_runs(group):
+        pairs = [(tensor, self.convert(tensor.detach(), memory[2])) for tensor in group if not _is_plain_view(tensor)]
+        for start, stop, run in _overlapping_runs(list(filter(_is_plain_view, group))):
             stretch = next((s for s in earlier if s.start <= start and stop <= s.stop), None)
             if stretch is None and len(run) == 1:
                 pairs.append((run[0], self._copy_and_note(run[0], memory)))
@@ -130,10 +129,14 @@ def _overlapping_runs(group: list[torch.Tensor]) -> list[tuple[int, int, list[to
 
 
 def _like(source: torch.Tensor, data: torch.Tensor) -> torch.Tensor:
-    """`data` as the kind of tensor that `source` is."""
+    """`data`, which nothing else holds, as the kind of tensor that `source` is."""
+    if type(source) is Parameter and type(data) is torch.Tensor:
+        data.__class__ = Parameter  # As torch does for a lazy parameter; it spares making a second tensor.
+        data.requires_grad = source.requires_grad
+        return data
     if not isinstance(source, Parameter):
         return data.requires_grad_() if source.requires_grad and source.is_leaf else data
     if type(data) is torch.Tensor and issubclass(type(source), Parameter):
         # A subclass's constructor may take other arguments, or initialise.
-        return _as_class(type(source), data, source.requires_grad)
+        return torch.Tensor._make_subclass(type(source), data, source.requires_grad)
     return Parameter(data, source.requires_grad)
