@@ -12,7 +12,7 @@ from pathlib import Path
 import torch
 
 import typednn as tn
-from benchmarks import calls, catching, checking, checkpoints, copies, growth, models, report
+from benchmarks import calls, catching, checking, checkpoints, copies, growth, models, report, split
 from benchmarks.harness import Bench, Row
 from typednn.testing import Sim
 
@@ -32,6 +32,7 @@ GROUPS: dict[str, Callable[[Bench], Iterable[Row]]] = {
     "growth-checking": growth.checking,
     "growth-running": growth.running,
     "checkpoints": checkpoints.memory,
+    "split": split.step,
     "bugs": catching.bugs,
 }
 

@@ -94,4 +94,4 @@ def mypy(bench: Bench) -> Iterator[Row]:
 def importing(bench: Bench) -> Iterator[Row]:
     ours, baseline = (partial(python_seconds, "-c", f"import {package}") for package in ("typednn", "torch"))
     ours()  # Writes the bytecode.
-    yield row("import typednn", "import torch", "s", take_turns(ours, baseline, bench.pick(8, 1)), 1.05)
+    yield row("import typednn", "import torch", "s", take_turns(ours, baseline, bench.pick(6, 1)), 1.05)

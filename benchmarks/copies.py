@@ -26,7 +26,7 @@ def _deepcopy_to(model: nn.Module, device: torch.device) -> nn.Module:
 def to_device(bench: Bench) -> Iterator[Row]:
     small, twin = _linears(200, 8)
     move, deepcopy = partial(small.to_device, bench.device), partial(_deepcopy_to, twin, bench.device)
-    require_same(move().parameters(), deepcopy().parameters(), 0)
+    require_same(move().parameters(), deepcopy().parameters(), tolerance=0)
     yield row("to_device, 200 small layers", "deepcopy(m).to(d)", "s", bench.time_in_turn(move, deepcopy, 2), 0.30)
 
     large, twin = _linears(16, bench.pick(2048, 64))
@@ -36,7 +36,7 @@ def to_device(bench: Bench) -> Iterator[Row]:
         return [tensor.to(bench.device, copy=True) for tensor in tensors]
 
     move = partial(large.to_device, bench.device)
-    require_same(move().parameters(), clone(), 0)
+    require_same(move().parameters(), clone(), tolerance=0)
     yield row("to_device, large model", "cloning its tensors", "s", bench.time_in_turn(move, clone, 3), 1.25)
     peaks = [(bench.peak_bytes(move), bench.peak_bytes(clone))]
     yield row("to_device, large model: peak memory", "cloning its tensors", "B", peaks)

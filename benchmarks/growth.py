@@ -96,11 +96,13 @@ def _checking_seconds(programs: list[str]) -> list[float]:
 
 
 def checking(bench: Bench) -> Iterator[Row]:
-    for name, (write, full_size) in _PROGRAMS.items():
-        size = bench.pick(full_size, full_size // 5)
-        seconds = _checking_seconds([write(size), write(size // 10)] * bench.pick(3, 1))
-        rounds = [(large, 10 * small) for large, small in zip(seconds[::2], seconds[1::2], strict=True)]
-        yield _row(f"Checking {name.format(size)}", "s", rounds)
+    cases = [(name, write, bench.pick(size, size // 5)) for name, (write, size) in _PROGRAMS.items()]
+    rounds = range(bench.pick(3, 1))
+    seconds = iter(
+        _checking_seconds([write(n) for _, write, size in cases for _ in rounds for n in (size, size // 10)])
+    )
+    for name, _, size in cases:
+        yield _row(f"Checking {name.format(size)}", "s", [(next(seconds), 10 * next(seconds)) for _ in rounds])
 
 
 def _long_model(layers: int) -> Any:

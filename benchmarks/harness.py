@@ -122,7 +122,7 @@ class Bench:
         return peak
 
 
-def require_same(ours: Iterable[torch.Tensor], baseline: Iterable[torch.Tensor], tolerance: float = 1e-4) -> None:
+def require_same(ours: Iterable[torch.Tensor], baseline: Iterable[torch.Tensor], *, tolerance: float = 1e-4) -> None:
     """Refuses to compare the speed of two sides whose results differ by more than `tolerance` of the largest."""
     pairs = [(first.detach().cpu(), second.detach().cpu()) for first, second in zip(ours, baseline, strict=True)]
     scale = max(float(second.abs().max()) for _, second in pairs)

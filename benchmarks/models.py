@@ -83,7 +83,7 @@ def compare(make_pair: Callable[[Bench], Pair], compiled: bool, bench: Bench) ->
 
     def rows(task: str, work: list[partial[Any]]) -> Iterator[Row]:
         title = f"{name} {task}, {'compiled' if compiled else 'eager'}"
-        yield row(title, _TWIN, "s", bench.time_in_turn(work[0], work[1], 5), PAR)
+        yield row(title, _TWIN, "s", bench.time_in_turn(work[0], work[1], 4), PAR)
         yield row(f"{title}: peak memory", _TWIN, "B", [(bench.peak_bytes(work[0]), bench.peak_bytes(work[1]))], 1.01)
 
     for model in models:
@@ -94,6 +94,6 @@ def compare(make_pair: Callable[[Bench], Pair], compiled: bool, bench: Bench) ->
     for model, call in zip(models, calls, strict=True):
         model.train()
         _backward(call, input)
-    require_same(_take_gradients(ours), _take_gradients(twin), 1e-3)
+    require_same(_take_gradients(ours), _take_gradients(twin), tolerance=1e-3)
     optimizers = [torch.optim.SGD(model.parameters(), lr=1e-5) for model in models]
     yield from rows("training step", [partial(_train, c, input, o) for c, o in zip(calls, optimizers, strict=True)])
