@@ -17,9 +17,9 @@ from examples.mnist import load_digits
 from typednn import Chosen, Float, Linear, LogSoftmax, Long, ReLU, Sequential, choose_device
 from typednn.split import LAYERS, Data, Owner, Peer, Remote, connect
 
-EPOCHS = 8
+EPOCHS = 6
 BATCH = 64
-RATE = 0.2
+RATE = 0.003
 
 
 def make_owner() -> Owner:
@@ -33,8 +33,8 @@ def train(peer: Peer[Chosen], device: Chosen) -> float:
     torch.manual_seed(0)
     front = peer.send(Sequential(Linear(784, 128), ReLU())).to_device(peer.choose_device())
     back = Sequential(Linear(128, 64), ReLU(), Linear(64, 10), LogSoftmax(dim=1)).to_device(device)
-    front_optimizer = front.optimizer(torch.optim.SGD, lr=RATE)
-    back_optimizer = torch.optim.SGD(back.parameters(), lr=RATE)
+    front_optimizer = front.optimizer(torch.optim.Adam, lr=RATE)
+    back_optimizer = torch.optim.Adam(back.parameters(), lr=RATE)
     print(f"the first half is on {front.device} and the second on {back.device}")
 
     digits = peer.data("train", Float[Remote, Any, L[784]], Long[Remote, Any])

@@ -43,6 +43,7 @@ from typednn.mypy._features import (
     probes,
     shapes,
     signatures,
+    split,
     stock,
     variance,
 )
@@ -108,6 +109,9 @@ class TypedNNPlugin(Plugin):
         return signatures.loosen_call if names.library_loaded() and signatures.concerns(fullname) else None
 
     def get_function_hook(self, fullname: str) -> Callable[[FunctionContext], Type] | None:
+        return split.connect if fullname == split.CONNECT else split.guarded(fullname, self._function_hook(fullname))
+
+    def _function_hook(self, fullname: str) -> Callable[[FunctionContext], Type] | None:
         if not names.library_loaded():
             return None
         if hook := _FUNCTIONS.get(fullname) or ops.function_hook(fullname) or stock.function_hook(fullname):
@@ -129,11 +133,16 @@ class TypedNNPlugin(Plugin):
         info, method = _owner(fullname)
         if info is None:
             return None
+        if split.defines(info):
+            return partial(split.signature, method)
         if modules.runs_forward(info, method):
             return partial(modules.forward_signature, method)
         return signatures.loosen_call if signatures.concerns_member(info, method) else None
 
     def get_method_hook(self, fullname: str) -> Callable[[MethodContext], Type] | None:
+        return split.guarded(fullname, self._method_hook(fullname))
+
+    def _method_hook(self, fullname: str) -> Callable[[MethodContext], Type] | None:
         if not names.library_loaded():
             return None
         if fullname == PROBE:
@@ -143,6 +152,8 @@ class TypedNNPlugin(Plugin):
         info, method = _owner(fullname)
         if info is None:
             return None
+        if split.defines(info):
+            return partial(split.method, method)
         if modules.runs_forward(info, method):
             return partial(modules.call, method)
         for hook_for in _METHOD_HOOKS:

@@ -61,6 +61,7 @@ class Client:
         if self._requests and (
             len(self._requests) >= 64 or sum(t.nbytes for t in (*self._tensors, *tensors)) > self.link.limit // 2
         ):
+            self._requests.append(("nothing", {}, 0))
             self._exchange()
 
     def _exchange(self) -> tuple[Any, list[Any]]:

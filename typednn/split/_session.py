@@ -60,13 +60,15 @@ class Session:
             (requests, released), tensors = self.link.receive(number, idle_timeout)
             answer: Answer = None
             try:
-                for kind, arguments, count in requests:
+                for position, (kind, arguments, count) in enumerate(requests, 1):
+                    # The earlier requests were queued, and may name what has been dropped since.
+                    if position == len(requests):
+                        self._release(released)
                     if kind not in _REQUESTS:
                         raise PeerError(f"there is no request {kind!r}")
                     answer, tensors = _REQUESTS[kind](self, tensors[:count], **arguments), tensors[count:]
             finally:
-                for key in released:
-                    self.held.pop(key, None)
+                self._release(released)
             result, tensors = answer or (None, [])
             self.link.send(number, {"result": result}, tensors)
         except Exception as error:
@@ -86,6 +88,10 @@ class Session:
             )
         self.held[key] = item
 
+    def _release(self, keys: list[int]) -> None:
+        for key in keys:
+            self.held.pop(key, None)
+
     def _get(self, key: int, kind: type[T]) -> T:
         item = self.held.get(key)
         if not isinstance(item, kind):
@@ -99,6 +105,9 @@ class Session:
 
     def close(self, _: Tensors) -> Answer:
         self.is_over = True
+        return None
+
+    def nothing(self, _: Tensors) -> Answer:
         return None
 
     def device(self, _: Tensors, name: str | int | None) -> Answer:
@@ -262,7 +271,7 @@ class Session:
 _REQUESTS: Final[dict[str, Callable[..., Answer]]] = {
     name: getattr(Session, name)
     for name in (
-        *("close", "device", "data", "labels", "module", "copy", "move", "train", "fetch", "state_dict"),
+        *("close", "nothing", "device", "data", "labels", "module", "copy", "move", "train", "fetch", "state_dict"),
         *("load_state_dict", "save", "forward", "backward", "optimizer", "configure", "zero_grad", "step"),
     )
 }

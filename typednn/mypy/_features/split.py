@@ -1,0 +1,145 @@
+"""`typednn.split`: calls of a remote module, and keeping the peer's device off local values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Final, TypeVar
+
+from mypy.nodes import TypeInfo
+from mypy.plugin import FunctionContext, MethodContext, MethodSigContext
+from mypy.typeops import make_simplified_union
+from mypy.types import AnyType, FunctionLike, Instance, Type, get_proper_type
+
+from typednn.mypy import _names as names
+from typednn.mypy import _read as read
+from typednn.mypy import _write as write
+from typednn.mypy._features.flow import Flow, Part
+from typednn.mypy._names import ANY, instance, is_a
+from typednn.mypy._rules.values import CPU, Mismatch, named_device
+from typednn.mypy._site import DISCARDED_MOVE, Call
+from typednn.mypy._source import MOVES
+from typednn.mypy._transform import nested, normalize, on_device
+from typednn.mypy._unify import Given
+
+Context = TypeVar("Context", FunctionContext, MethodContext)
+
+_PACKAGE: Final = "typednn.split."
+_REMOTE: Final = f"{_PACKAGE}_remote.Remote"
+_MODULE: Final = f"{_PACKAGE}_handles.RemoteModule"
+_TENSOR: Final = f"{_PACKAGE}_batches.RemoteTensor"
+_RUNS: Final = ("__call__", "loss")
+CONNECT: Final = f"{_PACKAGE}_peer.connect"
+
+
+def defines(info: TypeInfo) -> bool:
+    return info.fullname.startswith(_PACKAGE)
+
+
+def connect(ctx: FunctionContext) -> Type:
+    call = Call(ctx)
+    argument = call.argument("device")
+    if argument is not None and _is_remote(argument.type):
+        call.report(_not_local(argument.given))
+        return instance(f"{_PACKAGE}_peer.Peer")
+    value = call.value(argument) if argument else None
+    hidden = argument is None and any(other.kind.is_star() for other in call.arguments)
+    device = CPU if value is None and not hidden else named_device(value)
+    return instance(f"{_PACKAGE}_peer.Peer", write.device_type(device))
+
+
+def signature(method: str, ctx: MethodSigContext) -> FunctionLike:
+    """Lets a local tensor through, for `_run` to refuse in its own words."""
+    declared = ctx.default_signature
+    if method not in _RUNS or not is_a(ctx.type, _MODULE):
+        return declared
+    wanted = [declared.arg_types[0], instance(names.TORCH_TENSOR)]
+    return declared.copy_modified(arg_types=[make_simplified_union(wanted), *declared.arg_types[1:]])
+
+
+def method(name: str, ctx: MethodContext) -> Type:
+    call = Call(ctx)
+    if is_a(ctx.type, _MODULE) and name in _RUNS:
+        result = call.attempt(partial(_run, call, name), quiet=call.receiver(name)[1]) or ANY
+        return result if name == "__call__" else call.default
+    if name == "to_device" and call.node in call.source.dropped:
+        source = call.receiver(name)[0].source
+        message = f'to_device() returns a copy and leaves "{source}" as it was; use the result, or call to()'
+        call.checker.fail(message, call.node, code=DISCARDED_MOVE)
+    if name == "send" and (value := call.argument("value")):
+        return _sent(call, value.type)
+    return normalize(call.default)
+
+
+def _sent(call: Call, value: Type) -> Type:
+    """Read from the argument, since mypy would solve it from the expected type and lose its sizes."""
+    if isinstance(get_proper_type(value), AnyType):
+        return ANY
+    if read.tensor_of(value) is not None:
+        return instance(_TENSOR, on_device(value, instance(_REMOTE)))
+    return normalize(call.default)
+
+
+def _run(call: Call, name: str) -> Type:
+    handle = call.receiver(name)[0]
+    local, module = read.as_base(_instance(handle.type), _MODULE).args
+    first = call.argument("input")
+    inputs = call.positional() if name == "__call__" else [first.given] if first else None
+    for x in inputs or ():
+        if (tensor := read.tensor_of(x.type)) is not None:
+            where = "local" if tensor.device is None else f"on {tensor.device}"
+            raise Mismatch(
+                "device", f"{handle.label} is on the peer but {x.label} is {where}; pass peer.send({x.source})"
+            )
+    if inputs is None or len(inputs) != 1 or not is_a(remote := get_proper_type(inputs[0].type), _TENSOR):
+        return ANY
+    # The owner puts an input where the module is, so only shapes and element types can differ.
+    x = Given(on_device(remote.args[0], ANY), inputs[0].source)
+    return on_device(Flow(call).run(Part(module, handle.source), x), local)
+
+
+def _instance(typ: Type) -> Instance:
+    proper = get_proper_type(typ)
+    assert isinstance(proper, Instance)
+    return proper
+
+
+def _is_remote(typ: Type) -> bool:
+    return names.class_name(typ) == _REMOTE
+
+
+def _not_local(device: Given) -> Mismatch:
+    return Mismatch(
+        "device",
+        f"{device.label} is the peer's device but this value is local; use a local device, or peer.send(...) it first",
+    )
+
+
+def _holds_remote_value(typ: Type) -> bool:
+    """Whether a tensor or module in the type, outside any handle, claims to be on the peer."""
+    local = nested(typ, lambda item: not names.class_name(item).startswith(_PACKAGE))
+    values = (item for item in local if is_a(item, names.TORCH_TENSOR) or is_a(item, names.TORCH_MODULE))
+    return any(_is_remote(argument) for value in values if isinstance(value, Instance) for argument in value.args)
+
+
+def _guard(hook: Callable[[Context], Type] | None, places: bool, ctx: Context) -> Type:
+    result = hook(ctx) if hook else ctx.default_return_type
+    if any(_is_remote(typ) for group in ctx.arg_types for typ in group) and (places or _holds_remote_value(result)):
+        call = Call(ctx)
+        call.report(_not_local(next(argument.given for argument in call.arguments if _is_remote(argument.type))))
+        if isinstance(ctx, MethodContext) and (receiver := call.receiver_expression("to")) is not None:
+            if (moved := call.checker.lookup_type_or_none(receiver)) is not None and _holds_remote_value(result):
+                # The code that follows would repeat this error at each use.
+                call.retype(receiver, on_device(moved, ANY))
+        return on_device(result, ANY)
+    return result
+
+
+def guarded(fullname: str, hook: Callable[[Context], Type] | None) -> Callable[[Context], Type] | None:
+    """Adds to a call's hook the check that it puts no local value on the peer's device."""
+    if fullname.startswith(_PACKAGE) or names.find(_REMOTE) is None:
+        return hook
+    owner, _, member = fullname.rpartition(".")
+    info = names.find(owner) if member in MOVES else None
+    places = fullname.startswith("torch.") or (isinstance(info, TypeInfo) and info.has_base(names.TORCH_MODULE))
+    return partial(_guard, hook, places) if hook or places else None
