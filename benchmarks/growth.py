@@ -63,9 +63,15 @@ def _nested(depth: int) -> str:
     return _using(model)
 
 
-def _arithmetic(lines: tuple[str, ...], steps: int) -> str:
-    body = "".join(f"    a = {lines[step % len(lines)]}\n" for step in range(steps))
-    return f"{_HEADER}def make(w: Dim[W], v: Dim[V]) -> None:\n    a = w\n{body}    torch.zeros(a)\n"
+_SIMPLE: Final = ("({} + w) * 2", "{} // 2 + v", "{} - w + 1")
+_TANGLED: Final = ("{} * v + 1", "({} + w) // 2", "{} // v - w")
+
+
+def _arithmetic(formulas: tuple[str, ...], name: str, steps: int) -> str:
+    """Each step is assigned to `name`, in which `{}` stands for its number."""
+    names = ["w", *map(name.format, range(steps))]
+    body = "".join(f"    {names[i + 1]} = {formulas[i % len(formulas)].format(names[i])}\n" for i in range(steps))
+    return f"{_HEADER}def make(w: Dim[W], v: Dim[V]) -> None:\n{body}    torch.zeros({names[-1]})\n"
 
 
 def _forward(steps: int) -> str:
@@ -78,8 +84,9 @@ _PROGRAMS: Final[dict[str, tuple[Callable[[int], str], int]]] = {
     "a {:,}-line model file": (_model_file, 5000),
     "a {:,}-layer Sequential": (_sequential, 1000),
     "combinators {} deep": (_nested, 50),
-    "{} steps of size arithmetic": (partial(_arithmetic, ("(a + w) * 2", "a // 2 + v", "a - w + 1")), 300),
-    "{} steps that never simplify": (partial(_arithmetic, ("a * v + 1", "(a + w) // 2", "a // v - w")), 300),
+    "{} steps of size arithmetic": (partial(_arithmetic, _SIMPLE, "size{}"), 300),
+    "{} steps that never simplify": (partial(_arithmetic, _TANGLED, "size{}"), 300),
+    "{} different sizes in one variable": (partial(_arithmetic, _SIMPLE, "size"), 100),
     "a {}-line function": (_forward, 600),
 }
 
