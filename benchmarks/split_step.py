@@ -9,6 +9,7 @@ import socket
 import statistics
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -18,6 +19,7 @@ import torch
 import torch.distributed as dist
 import torch.nn.functional as F
 from torch import nn
+from torch._C._distributed_c10d import TCPStore
 
 from typednn import Linear, LogSoftmax, ReLU, Sequential
 from typednn.split import LAYERS, Data, Owner, Peer, connect
@@ -44,10 +46,14 @@ def digits() -> tuple[torch.Tensor, torch.Tensor]:
     return torch.rand(rows, 784, generator=generator), torch.randint(10, (rows,), generator=generator)
 
 
-def gloo_group(store: dist.Store, rank: int) -> Any:
+def gloo_group(store: TCPStore, rank: int) -> Any:
     gloo: Any = dist.ProcessGroupGloo
     options = gloo._Options()
-    options._devices = [gloo.create_device(hostname=LOOPBACK)]
+    # typednn.split runs gloo's thread under this policy, so the loop by hand gets the same help.
+    with ThreadPoolExecutor(
+        1, initializer=os.sched_setscheduler, initargs=(0, os.SCHED_BATCH, os.sched_param(0))
+    ) as thread:
+        options._devices = [thread.submit(gloo.create_device, hostname=LOOPBACK).result()]
     return gloo(store, rank, 2, options)
 
 
@@ -60,7 +66,7 @@ def split_owner(pipe: Connection) -> None:
 
 def owner_by_hand(port: int, rounds: int) -> None:
     torch.set_num_threads(1)
-    group = gloo_group(dist.TCPStore(LOOPBACK, port), 1)
+    group = gloo_group(TCPStore(LOOPBACK, port), 1)
     images, labels = digits()
     front = nn.Sequential(nn.Linear(784, 128), nn.ReLU())
     optimizer = torch.optim.SGD(front.parameters(), lr=RATE)
@@ -137,7 +143,7 @@ def measure(rounds: int = 40, memory_steps: int = 10_000) -> Figures:
     context = multiprocessing.get_context("spawn")
     listener = socket.create_server((LOOPBACK, 0))
     port = listener.getsockname()[1]
-    store = dist.TCPStore(LOOPBACK, port, is_master=True, wait_for_workers=False, master_listen_fd=listener.detach())
+    store = TCPStore(LOOPBACK, port, is_master=True, wait_for_workers=False, master_listen_fd=listener.detach())
     ours, theirs = context.Pipe()
     owner = context.Process(target=split_owner, args=(theirs,), daemon=True)
     other = context.Process(target=owner_by_hand, args=(port, rounds + 1), daemon=True)

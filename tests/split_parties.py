@@ -94,6 +94,7 @@ def run_trainer(pipe, port, folder):
     optimizers = [sgd(front), sgd(back)]
     train(peer, front, back, optimizers, range(3))
     torch.save([back.state_dict(), optimizers[1].state_dict()], f"{folder}/back.pt")
+    front.train()  # waits for the last step
     pipe.send("trained")
     time.sleep(120)
 

@@ -214,6 +214,7 @@ def test_the_owner_holds_nothing_for_finished_or_dropped_passes(peer, owner):
         kept.append(front(x).sum())
         kept[-1].backward()
         optimizer.step()
+        front.train()
         assert len(owner._session.held) == 2
     pending = front(x)
     assert pending.requires_grad and len(owner._session.held) == 3

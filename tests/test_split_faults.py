@@ -136,8 +136,9 @@ def test_an_exception_comes_back_and_the_connection_lives():
         front = peer.send(Failing(True))
         optimizer = sgd(front)
         front(x).sum().backward()
+        optimizer.step()
         with pytest.raises(PeerError, match=r"in the earlier backward\(\): ValueError: out of paper"):
-            optimizer.step()
+            front(x)
         assert front(x).shape == (2, 2)
 
 
@@ -166,7 +167,7 @@ BAD_MESSAGES = {
     "malformed message: maximum recursion": lambda number: frame(number, b"[" * 200_000),
     "larger than the message": lambda number: frame(number, b'[0,[["float32",[1000000,1000000]]]]'),
     "impossible element type or shape": lambda number: frame(number, b'[0,[["object",[1]]]]'),
-    "no request 'read'": lambda number: frame(number, b'[[[["read",{},0]],[]],[]]'),
+    "no request 'read'": lambda number: frame(number, b'[[[["read",{},0]],[],true],[]]'),
     "cannot unpack": lambda number: frame(number, b"[0,[]]"),
 }
 

@@ -78,7 +78,8 @@ class RemoteLabels(Generic[D, Y]):
 
     def fetch(self) -> "OnDevice[Y, D]":
         """The labels on the local device."""
-        labels: Any = self._source.fetch_labels(self._rows).to(self._source.client.device)
+        fetched: Any = self._source.fetch_labels(self._rows).to(self._source.client.device)
+        labels: OnDevice[Y, D] = fetched
         return labels
 
 

@@ -4,13 +4,15 @@ import itertools
 import threading
 from collections import deque
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Final
 
 import torch
 
 from typednn import Device
 from typednn.split._errors import PeerError, from_description
 from typednn.split._link import Link
+
+_INTERRUPTED: Final = "a request was interrupted, so the connection is closed"
 
 
 class Key:
@@ -54,7 +56,21 @@ class Client:
     def ask(self, kind: str, tensors: Sequence[torch.Tensor] = (), /, **arguments: Any) -> tuple[Any, list[Any]]:
         with self._lock:
             self.tell(kind, tensors, **arguments)
-            return self._exchange()
+            self._send(wants_answer=True)
+            return self._receive()
+
+    def start(self, kind: str, /, **arguments: Any) -> None:
+        """Sends a request without waiting, so that both parties work at once. A failure answers the next `ask`."""
+        with self._lock:
+            self.tell(kind, **arguments)
+            self._send(wants_answer=False)
+
+    def close(self) -> None:
+        """Says goodbye, also when an earlier request failed; that error is raised afterwards."""
+        try:
+            self.ask("nothing")
+        finally:
+            self.ask("close")
 
     def _make_room(self, tensors: Sequence[torch.Tensor]) -> None:
         """Sends the queue by itself if it could push the next request over the limit."""
@@ -62,35 +78,38 @@ class Client:
             len(self._requests) >= 64 or sum(t.nbytes for t in (*self._tensors, *tensors)) > self.link.limit // 2
         ):
             self._requests.append(("nothing", {}, 0))
-            self._exchange()
+            self._send(wants_answer=True)
+            self._receive()
 
-    def _exchange(self) -> tuple[Any, list[Any]]:
+    def _send(self, *, wants_answer: bool) -> None:
         requests, tensors = self._requests, self._tensors
         self._requests, self._tensors = [], []
         # What a closing peer has dropped stays, for the owner to save.
-        released = [] if requests[-1][0] == "close" else [self._released.popleft() for _ in range(len(self._released))]
+        keeps = requests[-1][0] in ("nothing", "close")
+        released = [] if keeps else [self._released.popleft() for _ in range(len(self._released))]
         try:
-            self.link.send(self._number + 1, (requests, released), tensors)
+            self.link.send(self._number + 1, (requests, released, wants_answer), tensors)
         except (PeerError, TypeError):
             # Nothing was sent, so the requests that were waiting still are.
             self._requests, self._tensors = requests[:-1], tensors[: len(tensors) - requests[-1][2]]
             self._released.extend(released)
             raise
         except BaseException:
-            self.link.close("a request was interrupted, so the connection is closed")
+            self.link.close(_INTERRUPTED)
             raise
+        self._number += 1
+
+    def _receive(self) -> tuple[Any, list[Any]]:
         try:
-            self._number += 1
             answer, tensors = self.link.receive(self._number, self.link.timeout)
         except PeerError:
             raise
         except BaseException:
-            self.link.close("a request was interrupted, so the connection is closed")
+            self.link.close(_INTERRUPTED)
             raise
         if not isinstance(answer, dict) or not ("result" in answer or "error" in answer):
             raise PeerError("refused a malformed message: it is neither a result nor an error")
         if "error" in answer:
-            earlier = answer.get("during") in {kind for kind, _, _ in requests[:-1]} - {requests[-1][0]}
-            where = f"on the peer, in the earlier {answer['during']}()" if earlier else "on the peer"
+            where = f"on the peer, in the earlier {answer['earlier']}()" if answer.get("earlier") else "on the peer"
             raise from_description(str(answer["error"]), str(answer.get("message")), where)
         return answer["result"], tensors

@@ -25,7 +25,7 @@ class _Crossing(torch.autograd.Function):
     def backward(ctx: Any, *gradients: torch.Tensor | None) -> Any:
         _ = ctx.saved_tensors  # raises torch's own error on a second pass without `retain_graph`
         given = {position: gradient for position, gradient in enumerate(gradients) if gradient is not None}
-        keep = torch._C._autograd._get_current_graph_task_keep_graph()  # type: ignore[attr-defined]
+        keep = torch._C._autograd._get_current_graph_task_keep_graph()
         request = {"key": ctx.key.number, "positions": list(given), "keep": keep}
         if not ctx.devices:
             # Copied, since the caller may reuse the tensor that it gave to backward().
@@ -52,5 +52,6 @@ def run_remotely(
     outputs = [output.to(client.device) for output in outputs]
     if key is not None and any(tracked):
         inputs = [tensor for tensor in tensors if tensor.requires_grad]
-        outputs = _Crossing.apply((client, key, outputs, tracked), _REMOTE_WEIGHTS, *inputs)
+        cross: Any = _Crossing.apply
+        outputs = cross((client, key, outputs, tracked), _REMOTE_WEIGHTS, *inputs)
     return decode(structure, outputs)

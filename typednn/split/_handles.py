@@ -32,7 +32,8 @@ class RemoteOptimizer:
         self._client.tell("zero_grad", key=self._key.number)
 
     def step(self) -> None:
-        self._client.ask("step", key=self._key.number)
+        """Starts the step and returns. An error in it is raised by the next request."""
+        self._client.start("step", key=self._key.number)
 
     def configure(self, **options: object) -> None:
         """Changes options from the next step on, as in `configure(lr=0.01)`."""
@@ -130,7 +131,8 @@ class RemoteModule(Generic[D, M]):
         """A copy of the module as it is now, on the local device."""
         state, tensors = self._client.ask("fetch", key=self._key.number)
         module: Any = rebuild(*self._recipe, state, tensors, self._client.link.limit)
-        return to_device(module, self._client.device)
+        fetched: OnDevice[M, D] = to_device(module, self._client.device)
+        return fetched
 
     def state_dict(self) -> dict[str, Any]:
         """A copy of the weights, on the CPU."""

@@ -28,7 +28,7 @@ class _Buffer:
 
 
 class Link:
-    """Requests and answers alternate, and an answer has its request's number."""
+    """An answer has its request's number."""
 
     def __init__(self, group: Any, name: str, timeout: float, limit: int) -> None:
         self.group = group
@@ -72,6 +72,11 @@ class Link:
         if _wire.HEADER.unpack_from(memory)[2] > _KEPT_BYTES:
             self._incoming = _Buffer(self.limit)
         return _wire.unpack(memory, number)
+
+    def expect_early(self) -> None:
+        """Lets the peer send its next message while this side is busy. A lost peer shows in the next `receive`."""
+        with suppress(RuntimeError):
+            self._expect()
 
     def require_open(self) -> None:
         if self.closed_because is not None:

@@ -3,15 +3,18 @@
 import ipaddress
 import os
 import socket
+import sys
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
 from typing import Any, Final, TypeVar
 
 import torch.distributed as dist
+from torch._C._distributed_c10d import PrefixStore, TCPStore
 
 from typednn.split import _wire
 from typednn.split._errors import PeerLostError
@@ -48,7 +51,7 @@ def host(address: str, port: int) -> tuple[Place, int]:
         raise ValueError(f"cannot listen on {address}; give the one address at which the peer reaches this machine")
     listener = socket.create_server((own, port), family=family)
     port = listener.getsockname()[1]
-    store = dist.TCPStore(own, port, is_master=True, wait_for_workers=False, master_listen_fd=listener.detach())
+    store = TCPStore(own, port, is_master=True, wait_for_workers=False, master_listen_fd=listener.detach())
     return Place(store, own, f"{address}:{port}"), port
 
 
@@ -65,7 +68,7 @@ def visit(address: str, port: int, timeout: float) -> Place:
                 raise PeerLostError(f"nobody listened at {address}:{port} within {timeout:g} s ({error})") from None
             time.sleep(10 * _POLL_SECONDS)
     name = f"{address}:{port}"
-    return Place(_within(timeout, name, lambda: dist.TCPStore(theirs, port, timeout=timedelta(0, timeout))), own, name)
+    return Place(_within(timeout, name, lambda: TCPStore(theirs, port, timeout=timedelta(0, timeout))), own, name)
 
 
 def torchrun_ranks() -> tuple[int, int]:
@@ -80,7 +83,7 @@ def under_torchrun(owner: int, timeout: float) -> Place:
     has_store = os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True" or dist.is_initialized()
     shared = _hosted(address, port) if torchrun_ranks()[0] == 0 and not has_store else visit(address, port, timeout)
     prefix = f"{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}/{owner}"
-    return Place(dist.PrefixStore(prefix, shared.store), shared.own_address, f"rank {owner}")
+    return Place(PrefixStore(prefix, shared.store), shared.own_address, f"rank {owner}")
 
 
 @cache
@@ -90,14 +93,14 @@ def _hosted(address: str, port: int) -> Place:
 
 def admit(place: Place, timeout: float, limit: int) -> Link:
     """The owner's side: waits for the next party that is still waiting itself."""
-    store, deadline = dist.PrefixStore("typednn.split", place.store), time.monotonic() + timeout
+    store, deadline = PrefixStore("typednn.split", place.store), time.monotonic() + timeout
     try:
         while True:
             while store.add("admitted", 0) >= store.add("arrived", 0):
                 if time.monotonic() >= deadline:
                     raise PeerLostError(f"no peer arrived at {place.name} within {timeout:g} s")
                 time.sleep(_POLL_SECONDS)
-            turn = dist.PrefixStore(str(store.add("admitted", 1)), store)
+            turn = PrefixStore(str(store.add("admitted", 1)), store)
             if not turn.check(["left"]):
                 return _within(timeout, "the peer", lambda: _pair(turn, place, 0, "the peer", timeout, limit))  # noqa: B023
     except dist.DistError as error:
@@ -109,8 +112,8 @@ def approach(place: Place, timeout: float, limit: int) -> Link:
     name = f"the owner at {place.name}"
 
     def take_turn() -> Link:
-        store = dist.PrefixStore("typednn.split", place.store)
-        turn = dist.PrefixStore(str(store.add("arrived", 1)), store)
+        store = PrefixStore("typednn.split", place.store)
+        turn = PrefixStore(str(store.add("arrived", 1)), store)
         return _pair(turn, place, 1, name, timeout, limit)
 
     return _within(timeout, name, take_turn)
@@ -132,6 +135,7 @@ def _pair(store: Any, place: Place, rank: int, name: str, timeout: float, limit:
         )
     if not (their_limit.isascii() and their_limit.isdigit()) or int(their_limit) < _wire.SMALLEST_LIMIT:
         raise PeerLostError(f"{name} sent a malformed greeting")
+    _start_threads_without_preemption()
     gloo: Any = dist.ProcessGroupGloo
     options = gloo._Options()
     # The default device binds whatever the host's name resolves to.
@@ -139,6 +143,16 @@ def _pair(store: Any, place: Place, rank: int, name: str, timeout: float, limit:
     options._timeout = timedelta(seconds=timeout)
     options._threads = 1
     return Link(gloo(store, rank, 2, options), name, timeout, min(limit, int(their_limit)))
+
+
+def _start_threads_without_preemption() -> None:
+    """Called in a short-lived thread, whose scheduling policy gloo's thread inherits.
+
+    gloo's thread spins for a lock that a sender holds. If it takes the sender's core, that lasts a whole time slice.
+    """
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def _within(timeout: float, name: str, connect: Callable[[], T]) -> T:

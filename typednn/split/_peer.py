@@ -75,7 +75,7 @@ class Peer(Generic[D]):
         """Ends the owner's `serve`. Closing twice, or after the peer was lost, does nothing."""
         try:
             with suppress(PeerLostError):
-                self._client.ask("close")
+                self._client.close()
         finally:
             self._client.link.close("the connection has been closed")
 

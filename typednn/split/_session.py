@@ -46,6 +46,8 @@ class Session:
         self.link = link
         self.held: dict[int, object] = {}
         self.is_over = False
+        # Until it has been reported, no further request is carried out.
+        self.failure: dict[str, str | None] | None = None
 
     def run(self, idle_timeout: float | None) -> None:
         number = 0
@@ -54,26 +56,33 @@ class Session:
             self._answer_next(number, idle_timeout)
 
     def _answer_next(self, number: int, idle_timeout: float | None) -> None:
-        """A message is a list of requests, of which the last is answered, and the keys no longer needed."""
-        kind = None
+        """A message has requests, the keys no longer needed, and whether its last request is to be answered."""
+        earlier, wants_answer = None, True
+        answer: Answer = None
         try:
-            (requests, released), tensors = self.link.receive(number, idle_timeout)
-            answer: Answer = None
+            (requests, released, wants_answer), tensors = self.link.receive(number, idle_timeout)
+            if not wants_answer:
+                self.link.expect_early()
             try:
-                for position, (kind, arguments, count) in enumerate(requests, 1):
-                    # The earlier requests were queued, and may name what has been dropped since.
-                    if position == len(requests):
-                        self._release(released)
+                for position, (kind, arguments, count) in enumerate(() if self.failure else requests, 1):
                     if kind not in _REQUESTS:
                         raise PeerError(f"there is no request {kind!r}")
+                    earlier = None if wants_answer and position == len(requests) else kind
+                    # The requests before the last were queued, and may name what has been dropped since.
+                    if position == len(requests):
+                        self._release(released)
                     answer, tensors = _REQUESTS[kind](self, tensors[:count], **arguments), tensors[count:]
             finally:
                 self._release(released)
-            result, tensors = answer or (None, [])
-            self.link.send(number, {"result": result}, tensors)
+            if wants_answer and not self.failure:
+                result, tensors = answer or (None, [])
+                self.link.send(number, {"result": result}, tensors)
         except Exception as error:
             self.link.require_open()
-            self.link.send(number, {**described(error), "during": str(kind)[:40]})
+            self.failure = self.failure or {**described(error), "earlier": earlier}
+        if wants_answer and self.failure:
+            self.link.send(number, self.failure)
+            self.failure = None
 
     def modules(self) -> dict[str, HeldModule]:
         """Of copies that share a name, the last one with an optimizer, or else the last one."""
