@@ -12,7 +12,7 @@ import torch
 import typednn as tn
 from benchmarks.checking import python_seconds
 from benchmarks.harness import Bench, Row, Work, row
-from benchmarks.programs import ROOT
+from benchmarks.programs import ROOT, write_uncached
 from benchmarks.twins import example_source
 
 # The cache that `make types` fills, so that torch is not read again.
@@ -95,7 +95,7 @@ def _checking_seconds(programs: list[str]) -> list[float]:
     """What mypy spends on each program by its own account, which leaves out starting and loading torch."""
     with tempfile.TemporaryDirectory() as folder:
         for index, source in enumerate(programs):
-            Path(folder, f"program{index}.py").write_text(source)
+            write_uncached(Path(folder, f"program{index}.py"), source)
         timings = Path(folder, "timings.txt")
         python_seconds("-m", "mypy", f"--cache-dir={WARM_CACHE}", f"--timing-stats={timings}", folder, folder=ROOT)
         microseconds = dict(line.split() for line in timings.read_text().splitlines())

@@ -18,11 +18,16 @@ ROOT = Path(__file__).parent.parent
 CACHE = ROOT / ".mypy_cache" / "benchmarks"
 
 
+def write_uncached(path: Path, source: str) -> None:
+    """For a text that it has seen, mypy would skip the work and repeat its errors under the old path."""
+    path.write_text(f"{source}\n# {path}\n")
+
+
 def check(programs: Mapping[str, str], cache: Path = CACHE) -> dict[str, list[str]]:
     """The errors of each program, as "line: message", from one run of mypy. The names must be identifiers."""
     with tempfile.TemporaryDirectory() as folder:
         for name, source in programs.items():
-            Path(folder, f"{name}.py").write_text(source)
+            write_uncached(Path(folder, f"{name}.py"), source)
         options = ["--config-file", "mypy.ini", "--cache-dir", str(cache), "--show-traceback"]
         done = subprocess.run(
             [sys.executable, "-m", "mypy", *options, folder], cwd=ROOT, capture_output=True, text=True
