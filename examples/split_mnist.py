@@ -54,7 +54,7 @@ def train(peer: Peer[Chosen], device: Chosen) -> float:
     back.eval()
     images, labels = peer.data("test", Float[Remote, Any, L[784]], Long[Remote, Any])[:]
     with torch.no_grad():
-        return back(front(images)).argmax(dim=1).eq(labels.fetch()).float().mean().item()
+        return (back(front(images)).argmax(dim=1) == labels.fetch()).float().mean().item()
 
 
 def run_owner(ports: "Queue[int]") -> None:

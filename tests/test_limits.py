@@ -4,7 +4,7 @@ import pytest
 from mypy_runner import findings, run_mypy
 
 HEADER = """
-from typing import TypeVar, reveal_type
+from typing import TypeVar, assert_type, reveal_type
 import torch
 from typednn import Dim, Linear, Repeated, Residual, Sequential
 W = TypeVar("W")
@@ -30,7 +30,10 @@ BEYOND = {
     "too_deep": (chain("m{new} = Residual(m{old})", 102), "nested more than 100 deep"),
     "doubling": (chain("m{new} = Sequential(m{old}, m{old})", 14), "more than 10,000 layers"),
     "repeats": (chain("m{new} = Repeated(lambda: m{old}, n)", 14), "goes through more than 10,000 layers"),
-    "formula": (chain("a{new} = a{old} * a{old} + v", 30), "more than 64 symbols"),
+    "formula": (
+        chain("a{new} = a{old} * a{old} + v", 30) + "    assert_type(a30, int)\n",
+        "more than 64 symbols",
+    ),
 }
 
 

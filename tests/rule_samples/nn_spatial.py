@@ -102,7 +102,7 @@ def affine_grid(rng):
     return call(rng.floats(rng.near((2, axes, axes + 1))), (2, *rng.shape(axes + 1, axes + 1)))
 
 
-STRICTER = {"leaves nothing of": "A transposed convolution with an empty result: only some of torch's kernels allow it."}
+STRICTER = {"leaves nothing of": "A transposed convolution with an empty result: only some kernels allow it."}
 
 SAMPLES = [
     *over(1),

@@ -62,6 +62,7 @@ def operators(x: Float[D, B, L[3]], heads: int) -> None:
     torch.heaviside(input=x, values=torch.zeros(3))
     reveal_type(x * torch.tensor(2.0) * heads**-0.5)  # T: Tensor[D, Floating, tuple[B, 3]]
     reveal_type(next(iter(x)))  # T: Tensor[D, Floating, tuple[3]]
+    reveal_type(x[:heads] == x[:heads])  # T: Tensor[D, Boolean, tuple[Any, 3]]
     x.unsqueeze_(0)
     reveal_type(x)  # T: Tensor[D, Floating, tuple[1, B, 3]]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Final, TypeVar
 
 from mypy.maptype import map_instance_to_supertype
@@ -141,8 +141,20 @@ def size_of(typ: Type) -> Size:
     elif isinstance(proper, Instance) and proper.type.fullname == names.DIM:
         size = size_of(proper.args[0])
     elif isinstance(proper, Instance) and proper.type.fullname in names.ARITHMETIC:
-        size = OPERATORS[proper.type.name](*map(size_of, proper.args))
+        size = _computed.__wrapped__(proper) if _doubts else _computed(proper)
     return _doubts.size(size) if _doubts else size
+
+
+# Every use of a tensor reads its type again, so these two are remembered.
+@lru_cache(maxsize=4096)
+def _computed(operation: Instance) -> Size:
+    return OPERATORS[operation.type.name](*map(size_of, operation.args))
+
+
+@lru_cache(maxsize=4096)
+def _typed_tensor(tensor: Instance) -> TensorValue:
+    device, dtype, shape = as_base(tensor, names.TENSOR).args
+    return TensorValue(device_of(device), dtype_of(dtype), shape_of(shape))
 
 
 def _device_keys(info: TypeInfo) -> list[str]:
@@ -244,8 +256,8 @@ def tensor_of(typ: Type) -> TensorValue | None:
         tensors = [tensor for item in proper.items if (tensor := tensor_of(item))]
         return reduce(values.shared_tensor, tensors) if 0 < len(tensors) == len(proper.items) else None
     if is_a(proper, names.TENSOR):
-        device, dtype, shape = as_base(proper, names.TENSOR).args
-        return TensorValue(device_of(device), dtype_of(dtype), shape_of(shape))
+        plain_view = _doubts is None and proper.type.fullname in names.PLAIN
+        return _typed_tensor(proper) if plain_view else _typed_tensor.__wrapped__(proper)
     return TensorValue() if is_a(proper, names.TORCH_TENSOR) else None
 
 

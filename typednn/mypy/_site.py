@@ -70,7 +70,7 @@ class Site:
         try:
             result = compute()
             if limits_reached:
-                self.checker.note(f"typednn treats this as unknown: {limits_reached.pop()}", self.node)
+                self._note(f"typednn treats this as unknown: {limits_reached.pop()}")
             return result
         except Mismatch as first:
             with read.doubting(doubts_at(self.checker, self.source, self.node)):
@@ -81,6 +81,14 @@ class Site:
         if not quiet:
             self.report(mismatch)
         return None
+
+    def _note(self, message: str) -> None:
+        # While mypy tries operators and overloads it takes any message for a failure, so this one goes past it.
+        watchers = self.checker.errors._watchers
+        watching = watchers[:]
+        watchers.clear()
+        self.checker.note(message, self.node)
+        watchers.extend(watching)
 
     def report(self, mismatch: Mismatch) -> None:
         # A loop is checked more than once, knowing less each time. mypy drops a repeat only if it is word for word.

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from mypy.binder import CurrentType
+from mypy.erasetype import erase_type
 from mypy.literals import Key, literal_hash
 from mypy.nodes import (
     LDEF,
@@ -36,7 +37,15 @@ from typednn.mypy._names import ANY, is_a
 from typednn.mypy._rules.values import ANY_SHAPE, CPU, Mismatch, TensorValue
 from typednn.mypy._site import Site
 from typednn.mypy._source import called_name
-from typednn.mypy._transform import mentions_ours, moving_parts, on_device, rewrite, variables_in, with_weights_anywhere
+from typednn.mypy._transform import (
+    is_ours,
+    mentions_ours,
+    moving_parts,
+    on_device,
+    rewrite,
+    variables_in,
+    with_weights_anywhere,
+)
 from typednn.mypy._unify import Unifier, module_device
 from typednn.mypy._widening import loosen, shared
 
@@ -156,15 +165,20 @@ def rebind(site: Site, target: NameExpr, variable: Var, value: Type) -> Type:
         plain = names.class_name(declared) == kind and not mentions_ours(declared) and is_subtype(value, declared)
         return declared if plain else value
     items = read.union_items(declared)
-    tensors = [item for item in items if names.class_name(item) == names.TENSOR]
-    if kind == names.TENSOR and len(tensors) > 1 and target.kind == LDEF and (key := literal_hash(target)):
+    alike = [item for item in items if names.class_name(item) == kind]
+    if (
+        is_ours(get_proper_type(value))
+        and kind
+        and len(alike) > 1
+        and target.kind == LDEF
+        and (key := literal_hash(target))
+    ):
         # mypy meets a variable's value with each item of that union, which blurs it and is slow. One item will do.
-        common = read.tensor_of(UnionType([*tensors, value]))
-        assert common is not None
-        folded = write.tensor_type(replace(common, dtype=None))
+        common = read.tensor_of(UnionType([*alike, value])) if kind == names.TENSOR else None
+        folded = write.tensor_type(replace(common, dtype=None)) if common else erase_type(value)
         # mypy must still see a need to widen, or it would check the value against the old union.
         if not is_proper_subtype(value, folded):
-            variable.type = UnionType.make_union([folded, *(item for item in items if item not in tensors)])
+            variable.type = UnionType.make_union([folded, *(item for item in items if item not in alike)])
             site.checker.binder.declarations[key] = variable.type
     return value
 

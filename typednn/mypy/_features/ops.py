@@ -143,7 +143,9 @@ def _method(method: str, ctx: MethodContext) -> Type:
         receiver = (read.tensor_of(x.type) or TensorValue()).named(x.source)
         return ([*positional, receiver] if swapped else [receiver, *positional]), keywords
 
-    result = typed_result(call, name, arguments, call.default)
+    # Two tensors also match the overload `(object) -> bool`, and mypy gives Any when overloads disagree.
+    compares = method in ("__eq__", "__ne__") and any(read.tensor_of(a.type) for a in call.arguments)
+    result = typed_result(call, name, arguments, names.instance(names.TORCH_TENSOR) if compares else call.default)
     if method == "__radd__" and isinstance(call.node, OpExpr):
         started_from_zero(call, call.node.left, result)
     if not is_in_place(name) or (after := read.tensor_of(result)) is None:

@@ -160,6 +160,8 @@ def run_rule(rule: Rule | None, arguments: Mapping[str, object]) -> object:
 
 
 def _conform(value: object, annotation: Any) -> object:
+    if annotation is object or type(value) is annotation:
+        return value
     origin, options = typing.get_origin(annotation), typing.get_args(annotation)
     if origin in (types.UnionType, typing.Union):
         for option in options:
