@@ -11,6 +11,7 @@ test: lint types
 
 # For example: make bench ARGS="mlp --device cuda --json results.json"
 bench: .venv/installed
+	$(BIN)/python -m compileall -q typednn
 	$(BIN)/python -m benchmarks $(ARGS)
 
 lint: .venv/installed

@@ -17,6 +17,15 @@ from benchmarks.twins import example_source, plain_source
 # In plain torch a layer call gives Any and `backward` is untyped, which strict mode would refuse.
 _SETTINGS = "[mypy]\nstrict = True\nallow_redefinition = True\ndisable_error_code = no-any-return, no-untyped-call\n"
 
+_TIMED_IMPORTS = """
+from time import perf_counter as now
+start = now()
+import torch
+alone = now() - start
+import typednn
+print(now() - start, alone)
+"""
+
 
 def python_seconds(*arguments: str, folder: Path | None = None) -> float:
     """The time that a Python command takes, which must succeed."""
@@ -92,6 +101,7 @@ def mypy(bench: Bench) -> Iterator[Row]:
 
 
 def importing(bench: Bench) -> Iterator[Row]:
-    ours, baseline = (partial(python_seconds, "-c", f"import {package}") for package in ("typednn", "torch"))
-    ours()  # Writes the bytecode.
-    yield row("import typednn", "import torch", "s", take_turns(ours, baseline, bench.pick(6, 1)), 1.05)
+    """Both imports are timed in one process: between two, noise is larger than the difference."""
+    command = [sys.executable, "-c", _TIMED_IMPORTS]
+    outputs = (subprocess.check_output(command, text=True).split() for _ in range(bench.pick(6, 1)))
+    yield row("import typednn", "import torch", "s", [(float(both), float(alone)) for both, alone in outputs], 1.05)
