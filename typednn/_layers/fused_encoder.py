@@ -51,9 +51,8 @@ def encode_fused(block: Any, src: torch.Tensor) -> torch.Tensor | None:
     if src.is_cpu and heads * length > 2 * hidden:
         return None
     is_gelu = activation is functional.gelu
-    return torch._transformer_encoder_layer_fwd(
-        src, width, heads, *weights[:4], is_gelu, block.norm_first, norm1.eps, *weights[4:]
-    )
+    arguments: list[Any] = [src, width, heads, *weights[:4], is_gelu, block.norm_first, norm1.eps, *weights[4:]]
+    return torch._transformer_encoder_layer_fwd(*arguments)
 
 
 def _is_observed() -> bool:
