@@ -52,9 +52,10 @@ def project(tmp_path):
 
 
 def rewrite(path, text):
+    # mypy compares times to the second, and two edits can fall within one.
+    later = path.stat().st_mtime + 5
     path.write_text(text)
-    # mypy compares times to the second.
-    os.utime(path, (path.stat().st_atime, path.stat().st_mtime + 5))
+    os.utime(path, (later, later))
 
 
 def check_first(output):
