@@ -1,7 +1,7 @@
 """Convolutions."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Generic, Literal, overload
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
 
 import torch
 
@@ -32,6 +32,8 @@ from typednn._module import Module
 from typednn._sizes import Dim
 from typednn._tensor import Parameter
 
+Sides = TypeVar("Sides", bound=tuple[int, ...])
+
 
 def _require_channels(layer: object, in_channels: int, out_channels: int, groups: int) -> None:
     require_sizes(layer, in_channels=in_channels, out_channels=out_channels)
@@ -39,11 +41,25 @@ def _require_channels(layer: object, in_channels: int, out_channels: int, groups
     require_divides(layer, "groups", groups, in_channels=in_channels, out_channels=out_channels)
 
 
-def _require_named_padding(layer: object, padding: str, stride: tuple[int, ...]) -> None:
+def _window(
+    layer: object,
+    require: Callable[[object, int, str, object], Sides],
+    kernel_size: object,
+    stride: object,
+    padding: object,
+    dilation: object,
+) -> tuple[Sides, Sides, Sides | str, Sides]:
+    """The last four arguments, checked and given a size for each axis by `require`."""
+    kernel = require(layer, 1, "kernel_size", kernel_size)
+    steps = require(layer, 1, "stride", stride)
+    gaps = require(layer, 1, "dilation", dilation)
+    if not isinstance(padding, str):
+        return kernel, steps, require(layer, 0, "padding", padding), gaps
     if padding not in ("same", "valid"):
         raise refusal(layer, f'padding must be "same", "valid" or a size, got {padding!r}')
-    if padding == "same" and any(step != 1 for step in stride):
-        raise refusal(layer, f'padding="same" needs a stride of 1, got {stride}')
+    if padding == "same" and any(step != 1 for step in steps):
+        raise refusal(layer, f'padding="same" needs a stride of 1, got {steps}')
+    return kernel, steps, padding, gaps
 
 
 class Conv1D(torch.nn.Conv1d, Module[D], Generic[D, In, Out, Kernel, Stride, Padding, Dilation, E, Groups]):
@@ -86,27 +102,9 @@ class Conv1D(torch.nn.Conv1d, Module[D], Generic[D, In, Out, Kernel, Stride, Pad
         dtype: torch.dtype | None = None,
     ) -> None:
         _require_channels(self, in_channels, out_channels, groups)
-        kernel_size = require_single(self, 1, "kernel_size", kernel_size)
-        stride = require_single(self, 1, "stride", stride)
-        dilation = require_single(self, 1, "dilation", dilation)
-        if not isinstance(padding, str):
-            padding = require_single(self, 0, "padding", padding)
-        else:
-            _require_named_padding(self, padding, stride)
+        window = _window(self, require_single, kernel_size, stride, padding, dilation)
         target = target_device(device)
-        super().__init__(
-            in_channels,
-            out_channels,
-            kernel_size,
-            stride,
-            padding,
-            dilation,
-            groups,
-            bias,
-            padding_mode,
-            target,
-            dtype,
-        )
+        super().__init__(in_channels, out_channels, *window, groups, bias, padding_mode, target, dtype)
         self.device = target
 
     def extra_repr(self) -> str:
@@ -153,27 +151,9 @@ class Conv2D(torch.nn.Conv2d, Module[D], Generic[D, In, Out, Kernel, Stride, Pad
         dtype: torch.dtype | None = None,
     ) -> None:
         _require_channels(self, in_channels, out_channels, groups)
-        kernel_size = require_pair(self, 1, "kernel_size", kernel_size)
-        stride = require_pair(self, 1, "stride", stride)
-        dilation = require_pair(self, 1, "dilation", dilation)
-        if not isinstance(padding, str):
-            padding = require_pair(self, 0, "padding", padding)
-        else:
-            _require_named_padding(self, padding, stride)
+        window = _window(self, require_pair, kernel_size, stride, padding, dilation)
         target = target_device(device)
-        super().__init__(
-            in_channels,
-            out_channels,
-            kernel_size,
-            stride,
-            padding,
-            dilation,
-            groups,
-            bias,
-            padding_mode,
-            target,
-            dtype,
-        )
+        super().__init__(in_channels, out_channels, *window, groups, bias, padding_mode, target, dtype)
         self.device = target
 
     def extra_repr(self) -> str:
