@@ -6,8 +6,10 @@ from torch import nn
 from torch.testing import assert_close
 
 from typednn import (
+    GRU,
     AddInto,
     Dropout,
+    DTypeError,
     Flatten,
     GeneralizedResidual,
     Linear,
@@ -54,6 +56,24 @@ def test_a_branch_that_only_reads_gets_the_input_without_a_copy():
     first.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs))
     Residual((first, ReLU(inplace=True)))(x)
     assert seen[0] is x
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_branch_may_be_torchscript():
+    x = torch.tensor([-1.0, 2.0])
+    branch = torch.jit.script(nn.ReLU(inplace=True))
+    assert Residual(branch)(x).tolist() == Residual((branch,))(x).tolist() == [-1, 4]
+
+
+def test_a_sum_does_not_join_tuples():
+    x = torch.ones(2, 3)
+    for layer, given in (
+        (Residual(()), (x, x)),
+        (GeneralizedResidual(GRU(3, 3), GRU(3, 3)), x),
+        (AddInto((), ()), ([x], [x])),
+    ):
+        with pytest.raises(DTypeError, match=r"to be tensors, got a (tuple|list) of"):
+            layer(given)
 
 
 def test_tuples_flow_between_layers():

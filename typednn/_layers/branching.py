@@ -46,9 +46,9 @@ _ONLY_READING = (
 def _run_branch(branch: Any, input: Any) -> Any:
     """Calls a branch on an input that others need too, through a copy if the branch might overwrite it."""
     first = branch
-    while type(first).forward is torch.nn.Sequential.forward and len(first):
+    # The class of a TorchScript module has no `forward` to read.
+    while (forward := getattr(type(first), "forward", None)) is torch.nn.Sequential.forward and len(first):
         first = next(iter(first))
-    forward = type(first).forward
     # A skip connection protects its own input.
     is_skip = forward is Residual.forward or forward is GeneralizedResidual.forward
     only_reads = is_skip or (forward in _ONLY_READING and not first.__dict__.get("inplace"))
@@ -62,7 +62,7 @@ def _copy(input: Any) -> Any:
 
 
 def _add(first: Any, second: Any, layer: str, terms: str) -> Any:
-    """The sum of two terms that must be alike: `+` alone would broadcast one to fit the other."""
+    """The sum of two terms that must be alike: `+` alone would broadcast one to fit the other, or join two tuples."""
     try:
         total = first + second
     except (RuntimeError, TypeError) as error:
@@ -72,6 +72,8 @@ def _add(first: Any, second: Any, layer: str, terms: str) -> Any:
     if isinstance(total, torch.Tensor) and not total.is_nested and not torch._C._get_tracing_state():
         if getattr(first, "shape", None) != getattr(second, "shape", None):
             _require_alike(first, second, f"{layer} wants {terms}", None)
+    elif isinstance(total, (tuple, list)):
+        _require_alike(first, second, f"{layer} wants {terms}", None)
     return total
 
 
