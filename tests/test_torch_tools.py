@@ -14,7 +14,7 @@ from torch.nn.utils import parametrizations, parametrize, prune
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint, checkpoint_sequential
 
-from typednn import Cpu, Dropout, Linear, Meta, ReLU, Sequential, TransformerEncoderBlock
+from typednn import GRU, LSTM, Cpu, Dropout, Linear, Meta, ReLU, Sequential, TransformerEncoderBlock
 
 
 @pytest.fixture
@@ -72,6 +72,17 @@ def test_a_traced_model_still_follows_its_mode():
     traced = torch.fx.symbolic_trace(model)
     assert not torch.equal(traced(x), traced(x))
     assert_close(traced.eval()(x), model.eval()(x))
+
+
+@pytest.mark.parametrize("base", [LSTM, GRU])
+def test_a_recurrent_subclass_is_not_traced_into_another_function(base):
+    class Doubling(base):
+        def forward(self, input, hx=None):
+            return super().forward(2 * input, hx)
+
+    # As for the twin. Recording the inner call as one of the layer would double the input twice.
+    with pytest.raises(torch.fx.proxy.TraceError):
+        torch.fx.symbolic_trace(Sequential(Doubling(3, 3)))
 
 
 def test_functional_call_uses_the_given_tensors(model, x):

@@ -24,4 +24,4 @@ def call_while_tracing(layer: torch.nn.Module, call: Callable[..., Any], args: A
 def _is_leaf(layer: torch.nn.Module) -> bool:
     home = str(getattr(layer.forward, "__module__", None))
     is_twins = home.startswith("torch.nn.modules.") and not isinstance(layer, torch.nn.Sequential)
-    return is_twins or home in ("typednn._layers.attention", "typednn._layers.recurrent")
+    return is_twins or home == "typednn._layers.attention"

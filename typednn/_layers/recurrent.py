@@ -1,10 +1,8 @@
 """Recurrent layers."""
 
-from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, overload
 
 import torch
-from torch.fx import Proxy
 from torch.nn.utils.rnn import PackedSequence
 
 from typednn._layers.arguments import refusal, require_sizes, target_device
@@ -12,11 +10,6 @@ from typednn._layers.printing import with_device
 from typednn._layers.variables import BatchFirst, Bidirectional, D, E, Hidden, In, Layers, ProjSize, To, Untyped
 from typednn._module import Module
 from typednn._sizes import Dim
-
-
-def _record_call(layer: torch.nn.Module, input: Any, state: object) -> Any:
-    """Has torch.fx record the layer whole, as it does the twin, whose branches on shapes it cannot trace."""
-    return input.tracer.create_proxy("call_module", input.tracer.path_of_module(layer), (input, state), {})
 
 
 class LSTM(torch.nn.LSTM, Module[D], Generic[D, In, Hidden, E, Layers, Bidirectional, BatchFirst, ProjSize]):
@@ -38,6 +31,9 @@ class LSTM(torch.nn.LSTM, Module[D], Generic[D, In, Hidden, E, Layers, Bidirecti
 
         # The names of the weights, such as `weight_ih_l0`, depend on the arguments.
         def __getattr__(self, name: str) -> Any: ...
+        def forward(
+            self, input: torch.Tensor | PackedSequence, hx: tuple[torch.Tensor, ...] | None = None
+        ) -> tuple[Any, tuple[torch.Tensor, torch.Tensor]]: ...
         @overload
         def to_device(self, device: To) -> "LSTM[To, In, Hidden, E, Layers, Bidirectional, BatchFirst, ProjSize]": ...
         @overload
@@ -68,13 +64,6 @@ class LSTM(torch.nn.LSTM, Module[D], Generic[D, In, Hidden, E, Layers, Bidirecti
         super().__init__(*settings, proj_size, device=target, dtype=dtype)
         self.device = target
 
-    def forward(
-        self, input: torch.Tensor | PackedSequence, hx: tuple[torch.Tensor, ...] | None = None
-    ) -> tuple[Any, tuple[torch.Tensor, torch.Tensor]]:
-        run: Any = partial(_record_call, self) if isinstance(input, Proxy) else super().forward
-        result: tuple[Any, tuple[torch.Tensor, torch.Tensor]] = run(input, hx)
-        return result
-
     def extra_repr(self) -> str:
         return with_device(super().extra_repr, self.device)
 
@@ -97,6 +86,9 @@ class GRU(torch.nn.GRU, Module[D], Generic[D, In, Hidden, E, Layers, Bidirection
 
         # The names of the weights, such as `weight_ih_l0`, depend on the arguments.
         def __getattr__(self, name: str) -> Any: ...
+        def forward(
+            self, input: torch.Tensor | PackedSequence, hx: torch.Tensor | None = None
+        ) -> tuple[Any, torch.Tensor]: ...
         @overload
         def to_device(self, device: To) -> "GRU[To, In, Hidden, E, Layers, Bidirectional, BatchFirst]": ...
         @overload
@@ -120,11 +112,6 @@ class GRU(torch.nn.GRU, Module[D], Generic[D, In, Hidden, E, Layers, Bidirection
         settings = (input_size, hidden_size, num_layers, bias, batch_first, dropout, bidirectional)
         super().__init__(*settings, device=target, dtype=dtype)
         self.device = target
-
-    def forward(self, input: torch.Tensor | PackedSequence, hx: torch.Tensor | None = None) -> tuple[Any, torch.Tensor]:
-        run: Any = partial(_record_call, self) if isinstance(input, Proxy) else super().forward
-        result: tuple[Any, torch.Tensor] = run(input, hx)
-        return result
 
     def extra_repr(self) -> str:
         return with_device(super().extra_repr, self.device)
