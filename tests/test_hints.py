@@ -52,12 +52,23 @@ class Simulated(Device):
         return super().__new__(cls, f"sim:{index}")
 
 
+class Named(Device):
+    pass
+
+
+class Lowered(Device):
+    def __new__(cls, name):
+        return super().__new__(cls, name.lower())
+
+
 # A hint, a value that fits it, and one that does not.
 CASES = [
     (Tensor, MATRIX.long(), [1.0]),
     (Tensor[Cpu], MATRIX.long(), ON_SIM),
     (Tensor[Sim], ON_SIM, MATRIX),
     (Tensor[Simulated], ON_SIM, MATRIX),
+    (Tensor[Named], ON_SIM, None),
+    (Tensor[Lowered], ON_SIM, None),
     (Tensor[Cpu | Meta], MATRIX.to("meta"), ON_SIM),
     (Tensor[Chosen], ON_SIM, None),
     (Tensor[Cuda[L[1]] | Sim], ON_SIM, MATRIX),

@@ -12,7 +12,7 @@ from torch.testing import assert_close
 from torch.utils._pytree import tree_leaves
 
 import typednn
-from typednn import Cpu, Cuda, DeviceError, Meta, Module
+from typednn import Cpu, Cuda, Device, DeviceError, Meta, Module
 from typednn._layer_table import REQUIRED, TYPE_ARGUMENTS
 
 pytestmark = pytest.mark.filterwarnings("ignore:enable_nested_tensor", "ignore:LSTM with projections")
@@ -137,6 +137,19 @@ def test_is_built_where_it_is_told_and_prints_it(case, second_device):
         assert f"device={layer.device}" in repr(layer)
         assert all(tensor.device.type == second_device.type for tensor in layer.state_dict().values())
         assert all(parameter.dtype == torch.float64 for parameter in layer.parameters())
+
+
+@cases(lambda case: case.takes_device)
+def test_keeps_a_users_device_class(case):
+    class Host(Device):
+        def __new__(cls):
+            return super().__new__(cls, "cpu")
+
+    # A combinator is given no device, so it is the layers in it that count.
+    placed = [
+        inner for inner in case.make(device=Host()).modules() if "device" in inspect.signature(type(inner)).parameters
+    ]
+    assert {type(inner.device) for inner in placed} == {Host}
 
 
 @cases(lambda case: case.takes_device)

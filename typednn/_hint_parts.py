@@ -215,7 +215,9 @@ def backend_of(device: Any) -> str | None:
     # A class does not say which back end it stands for, but an instance does.
     for args in ((), (0,)):
         try:
-            return make(*args).type
-        except TypeError:
+            kind = make(*args).type
+        except Exception:  # The constructor is the user's, and may take anything.
             continue
+        # One that takes the whole name hands the 0 back, and may stand for any back end.
+        return None if kind == "0" else kind
     return None

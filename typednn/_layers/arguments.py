@@ -6,13 +6,13 @@ from typing import Any
 
 import torch
 
-from typednn._devices import require_present
 from typednn._errors import ShapeError
+from typednn._placement import placed
 
 
-def target_device(device: str | torch.device | None) -> torch.device:
+def target_device(device: str | torch.device | None) -> str | torch.device:
     """Where a new layer's tensors go: the device given, which must be present, or torch's default."""
-    return torch.get_default_device() if device is None else require_present(device)
+    return torch.get_default_device() if device is None else placed(device)
 
 
 def require_sizes(layer: object, minimum: int = 0, **sizes: object) -> None:
