@@ -111,6 +111,23 @@ def test_build_equals_calling_the_constructors(hint, make, device):
     assert all(m.device == device for m in build(hint, device).modules() if isinstance(m, tn.Module))
 
 
+def test_a_users_class_may_share_a_layers_name():
+    class Transformer(tn.Module):
+        __module__ = "typednn_models"
+
+    assert type(build(Transformer, Cpu())) is Transformer
+
+
+@pytest.mark.parametrize("annotation", ["Unimported", "torch.unimported.Options", "torch.Generator[int]"])
+def test_an_annotation_that_only_checkers_can_read_leaves_the_default(annotation):
+    class Model(tn.Module):
+        def __init__(self, options: annotation = "default"):
+            super().__init__()
+            self.options = options
+
+    assert build(Model, Cpu()).options == "default"
+
+
 def test_build_makes_nothing_on_another_device():
     class Stock(torch.nn.Module):
         def __init__(self):

@@ -77,7 +77,7 @@ def _plain(hint: Any) -> Any:
 
 
 def _is_library_layer(kind: type) -> bool:
-    return kind in _COMBINATORS or (kind.__module__.startswith("typednn") and kind.__name__ in TYPE_ARGUMENTS)
+    return kind in _COMBINATORS or (kind.__module__.startswith("typednn.") and kind.__name__ in TYPE_ARGUMENTS)
 
 
 def _type_arguments(hint: Any, ancestor: type) -> dict[Any, Any]:
@@ -179,7 +179,7 @@ def _evaluated(annotation: Any, owner: type) -> Any:
     try:
         scope = getattr(sys.modules.get(owner.__module__), "__dict__", {})
         return typing.get_type_hints(holder, scope, variables)["argument"]
-    except NameError:  # Imported only for type checkers.
+    except (NameError, AttributeError, TypeError):  # Imported, or generic, only for type checkers.
         return Any
 
 
