@@ -1,5 +1,6 @@
 import copy
 import io
+from collections import namedtuple
 
 import pytest
 import torch
@@ -92,6 +93,19 @@ def test_to_brings_plain_attributes_along(second_device):
     assert module.extras["pair"][0] is module.mask
     assert module.extras["alias"] is module.fc.weight
     assert module.elsewhere == Meta()
+
+
+def test_to_brings_named_tuples_with_constructors_along(second_device):
+    class Bounds(namedtuple("Bounds", "low high")):
+        def __new__(cls, middle):
+            return super().__new__(cls, middle - 1, middle + 1)
+
+    module = Module()
+    module.bounds, module.prompt = Bounds(torch.zeros(1)), nn.utils.rnn.pack_sequence([torch.ones(2, 3)])
+    module.to(second_device)
+    assert type(module.bounds) is Bounds
+    assert second_device == module.bounds.high.device == module.prompt.data.device
+    assert module.prompt.batch_sizes.is_cpu
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,9 @@ from itertools import chain
 from typing import Any, TypeAlias
 
 import torch
+from torch.nn.utils.rnn import PackedSequence
 
+from typednn._copy_special import tuple_like
 from typednn._devices import Device, as_device
 from typednn._placement import (
     LAST_DEVICE,
@@ -91,10 +93,9 @@ class _Follower:
             apply: Apply = value._apply
             return value if is_pinned(value) or is_back_reference else apply(self.convert, True)
         if isinstance(value, tuple):
-            items = [self.move(item) for item in value]
-            if all(new is old for new, old in zip(items, value, strict=True)):
-                return value
-            return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
+            if isinstance(value, PackedSequence):
+                self.moved[id(value.batch_sizes)] = value.batch_sizes  # torch reads these on the CPU.
+            return tuple_like(value, [self.move(item) for item in value])
         for key, item in list(value.items() if isinstance(value, dict) else enumerate(value)):
             if (moved := self.move(item, key)) is not item:
                 value[key] = moved
