@@ -119,6 +119,17 @@ def test_tied_weights_under_either_or_both_names(path):
         load(model, path)
 
 
+def test_memory_seen_as_two_element_types_is_saved(path):
+    def viewing(waves):
+        return holding(waves=waves, parts=torch.view_as_real(waves))
+
+    source, model = viewing(torch.tensor([1 + 2j])), viewing(torch.tensor([0j]))
+    save(source, path)
+    load(model, path)
+    assert model.parts.tolist() == [[1, 2]]
+    assert_same(model, source)
+
+
 def test_extra_state(path):
     state, model = {"steps": (1, 2.5, None), 3: [True, "x", b"y"], "scale": torch.tensor([2.0])}, Stateful(None)
     save(Stateful(state), path)

@@ -12,7 +12,7 @@ from pathlib import Path
 import torch
 
 from typednn._errors import WeightsError
-from typednn._weights.memory import view_of
+from typednn._weights.memory import span_of, view_of
 from typednn._weights.metadata import write_metadata
 from typednn._weights.state import ModelState, on_cpu
 
@@ -40,6 +40,7 @@ def save(model: torch.nn.Module, path: str | os.PathLike[str]) -> None:
 def _stored_once(state: ModelState) -> tuple[dict[str, torch.Tensor], dict[str, str]]:
     """The tensors to store, and for each later name of a tied one, the name that it is stored under."""
     tensors, tied = {}, {}
+    blocks: dict[int, Hashable] = {}
     for group in state.groups:
         first_names: dict[Hashable, str] = {}
         for name in group:
@@ -48,8 +49,10 @@ def _stored_once(state: ModelState) -> tuple[dict[str, torch.Tensor], dict[str, 
                 tied[name] = first
                 continue
             tensor = on_cpu(state.tensors[name]).contiguous()
-            # safetensors refuses tensors that overlap.
-            tensors[name] = tensor if name == group[0] else tensor.clone()
+            # safetensors refuses tensors that overlap, as may views of another element type from other groups.
+            block = span_of(tensor).block
+            is_alone = name == group[0] and blocks.setdefault(tensor.untyped_storage().data_ptr(), block) == block
+            tensors[name] = tensor if is_alone else tensor.clone()
     return tensors, tied
 
 
