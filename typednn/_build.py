@@ -12,7 +12,7 @@ from typing_extensions import TypeForm
 
 from typednn import _dtypes
 from typednn._devices import Device
-from typednn._hint_parts import DimParts, describe, flattened, values_of
+from typednn._hint_parts import DimParts, default_of, describe, flattened, values_of
 from typednn._hints import parts_of
 from typednn._layer_table import REQUIRED, TYPE_ARGUMENTS
 from typednn._layers.branching import AddInto, GeneralizedResidual, Residual, SplitInto
@@ -84,7 +84,7 @@ def _type_arguments(hint: Any, ancestor: type) -> dict[Any, Any]:
     """What the hint gives for each type parameter of `ancestor`, one of its classes."""
     kind = get_origin(hint) or hint
     parameters = vars(kind).get("__parameters__", ())
-    defaults = {p: p.__default__ if getattr(p, "has_default", bool)() else Any for p in parameters}
+    defaults = {parameter: default_of(parameter) for parameter in parameters}
     values = defaults | dict(zip(parameters, get_args(hint), strict=False))
     if kind is ancestor:
         return values

@@ -88,9 +88,12 @@ class TensorParts:
             return None
         pairs = self.pair_sizes(tuple(value.shape))
         if pairs is None or not all(is_variadic(size) or _size_fits(size, actual) for size, actual in pairs):
-            wanted = ", ".join(map(describe, self.shape)) + "," * (len(self.shape) == 1)
-            return ShapeError(f"has shape {tuple(value.shape)}, not ({wanted})")
+            return ShapeError(self.wrong_shape(value))
         return None
+
+    def wrong_shape(self, value: torch.Tensor) -> str:
+        wanted = ", ".join(map(describe, self.shape)) + ("," if len(self.shape) == 1 else "")
+        return f"has shape {tuple(value.shape)}, not ({wanted})"
 
     def pair_sizes(self, actual: tuple[int, ...]) -> list[tuple[Any, Any]] | None:
         """Each size with its value (a tuple for the variadic one), or None if the rank is wrong."""
@@ -120,6 +123,24 @@ def is_variadic(size: object) -> bool:
     """Whether a size stands for any number of dimensions, like `*Batch` or `*tuple[Any, ...]`."""
     is_unpack = get_origin(size) in (Unpack, typing.Unpack)
     return size is ... or is_unpack or getattr(size, "__unpacked__", False)
+
+
+def is_device_hint(hint: Any) -> bool:
+    """Whether the hint is a device type, or a type variable for one."""
+    if isinstance(hint, typing.TypeVar):
+        return any(map(is_device_hint, (hint.__bound__, *hint.__constraints__)))
+    origin = get_origin(hint) or hint
+    return isinstance(origin, type) and issubclass(origin, Device)
+
+
+def is_type_alias(hint: object) -> bool:
+    # By name, since `typing` and `typing_extensions` each have such a class.
+    return type(hint).__name__ == "TypeAliasType"
+
+
+def default_of(parameter: Any) -> Any:
+    """What a type parameter stands for when no argument is given for it."""
+    return parameter.__default__ if hasattr(parameter, "has_default") and parameter.has_default() else Any
 
 
 def sizes_in(shape: object) -> tuple[Any, ...]:
@@ -178,7 +199,7 @@ def dtype_fits(element: object, actual: torch.dtype) -> bool:
 
 
 def _resolved(part: Any) -> Any:
-    while type(part).__name__ == "TypeAliasType":
+    while is_type_alias(part):
         part = part.__value__
     return part
 

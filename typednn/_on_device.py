@@ -11,7 +11,7 @@ from typing_extensions import TypeVar
 
 from typednn import _hints
 from typednn._devices import Cpu, Cuda, Device
-from typednn._hint_parts import TensorParts
+from typednn._hint_parts import TensorParts, default_of, is_device_hint, is_type_alias
 from typednn._pinned import Pinned
 
 T = TypeVar("T", covariant=True, default=Any)
@@ -67,8 +67,7 @@ class Deferred(GenericAlias):
 
 def without_alias(hint: Any) -> Any:
     """What an alias made by the `type` statement stands for; any other hint as it is."""
-    while type(get_origin(hint) or hint).__name__ == "TypeAliasType":
-        alias = get_origin(hint) or hint
+    while is_type_alias(alias := get_origin(hint) or hint):
         hint = substituted(alias.__value__, dict(zip(alias.__type_params__, get_args(hint), strict=False)))
     return hint
 
@@ -88,7 +87,7 @@ def on_device(hint: Any, device: Any) -> Any:
     origin, arguments = get_origin(hint) or hint, get_args(hint)
     if isinstance(hint, Deferred):
         return on_device(arguments[0], device)
-    if _is_device(hint):
+    if is_device_hint(hint):
         return device
     if isinstance(hint, typing.TypeVar | typing.ForwardRef | str):
         return Deferred(OnDevice, (hint, device))
@@ -122,13 +121,13 @@ def _generic_on_device(hint: Any, origin: Any, device: Any) -> Any:
     parameters = origin.__parameters__
     arguments = get_args(hint)
     if not arguments:
-        if not any(map(_is_device, parameters)):
+        if not any(map(is_device_hint, parameters)):
             return hint
         arguments = tuple(map(_unspecified, parameters))
     moved = []
     for index, argument in enumerate(arguments):
         parameter = parameters[min(index, len(parameters) - 1)]
-        if _is_device(parameter):
+        if is_device_hint(parameter):
             moved.append(device)
         elif isinstance(argument, typing.TypeVar) and not _may_be_layer(origin, parameter, argument):
             moved.append(argument)
@@ -140,7 +139,7 @@ def _generic_on_device(hint: Any, origin: Any, device: Any) -> Any:
 def _unspecified(parameter: Any) -> Any:
     if isinstance(parameter, typing.TypeVarTuple):
         return typing.Unpack[tuple[Any, ...]]
-    return parameter.__default__ if getattr(parameter, "has_default", bool)() else Any
+    return default_of(parameter)
 
 
 def _may_be_layer(origin: type, parameter: Any, argument: Any) -> bool:
@@ -149,11 +148,3 @@ def _may_be_layer(origin: type, parameter: Any, argument: Any) -> bool:
         return parameter.__name__ in ("Parts", "F", "R", "T")
     bounds = (getattr(variable, "__bound__", None) for variable in (parameter, argument))
     return not issubclass(origin, torch.nn.Module) or any(bound not in (None, int) for bound in bounds)
-
-
-def _is_device(hint: Any) -> bool:
-    """Whether the hint is a device type, or a type variable for one."""
-    if isinstance(hint, typing.TypeVar):
-        return any(map(_is_device, (hint.__bound__, *hint.__constraints__)))
-    origin = get_origin(hint) or hint
-    return isinstance(origin, type) and issubclass(origin, Device)

@@ -12,9 +12,9 @@ from typing import Any, TypeVar, get_args, get_origin
 import torch
 
 from typednn._checked.annotations import class_hints
-from typednn._checked.parts import Bound, Matcher, Mismatch, is_device_hint
+from typednn._checked.parts import Bound, Matcher, Mismatch
 from typednn._devices import as_device
-from typednn._hint_parts import DimParts, backend_of, values_of
+from typednn._hint_parts import DimParts, backend_of, is_device_hint, values_of
 from typednn._hints import parts_of
 from typednn._layer_table import TYPE_ARGUMENTS
 from typednn._module import Module

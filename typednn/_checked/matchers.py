@@ -18,7 +18,6 @@ from typednn._checked.parts import (
     Mismatch,
     device_matcher,
     dim_matcher,
-    is_device_hint,
     match_device,
     match_element,
     match_size,
@@ -26,7 +25,7 @@ from typednn._checked.parts import (
     tensor_matcher,
     wrong_class,
 )
-from typednn._hint_parts import DimParts, describe, is_variadic
+from typednn._hint_parts import DimParts, describe, is_device_hint, is_type_alias, is_variadic
 from typednn._hints import parts_of
 from typednn._on_device import substituted, without_alias
 from typednn._pinned import Pinned
@@ -77,9 +76,7 @@ def matcher_for(hint: Any, inside: tuple[Any, ...] = ()) -> Matcher:
 def _is_ours(hint: Any) -> bool:
     """Whether there may be a device, an element type or a size anywhere in the hint."""
     origin = get_origin(hint)
-    if parts_of(hint) is not None or is_device_hint(hint) or is_typeddict(hint):
-        return True
-    if type(origin or hint).__name__ == "TypeAliasType":
+    if parts_of(hint) is not None or is_device_hint(hint) or is_typeddict(hint) or is_type_alias(origin or hint):
         return True
     if isinstance(origin, type) and getattr(origin, "__parameters__", None):
         return True

@@ -43,13 +43,6 @@ def wrong_class(value: object, where: str, wanted: str) -> Mismatch:
     return Mismatch(None, f"{where} is {'None' if value is None else f'of type {type(value).__name__}'}, not {wanted}")
 
 
-def is_device_hint(hint: Any) -> bool:
-    if isinstance(hint, TypeVar):
-        return any(map(is_device_hint, (hint.__bound__, *hint.__constraints__)))
-    origin = get_origin(hint) or hint
-    return isinstance(origin, type) and issubclass(origin, Device)
-
-
 def match_device(hint: Any, device: Any, bound: Bound, where: str) -> None:
     allowed = (hint.__constraints__ or (hint.__bound__,)) if isinstance(hint, TypeVar) else (hint,)
     if not any(device_fits(option, _numbered(device)) for option in allowed):
@@ -170,8 +163,7 @@ def tensor_matcher(parts: TensorParts) -> Matcher:
     any_shape = sizes == ANY_SHAPE
 
     def refuse_shape(value: torch.Tensor, where: str) -> Mismatch:
-        wanted = ", ".join(map(describe, sizes)) + "," * (len(sizes) == 1)
-        return Mismatch(ShapeError, f"{where} has shape {tuple(value.shape)}, not ({wanted})")
+        return Mismatch(ShapeError, f"{where} {parts.wrong_shape(value)}")
 
     def match(value: Any, bound: Bound, where: str) -> None:
         if not isinstance(value, base):
