@@ -159,7 +159,7 @@ _ACCELERATORS_BEST_FIRST = ("cuda", "xpu", "mps", "mtia", "hpu")
 def choose_device(name: str | torch.device | int | None = None) -> Chosen:
     """The best device present, or the one named. Raises `DeviceError` if that one is absent."""
     if name is None:
-        name = next((kind for kind in _accelerators() if kind != "sim" and _count(kind)), "cpu")
+        name = _best_accelerator() or "cpu"
     concrete = require_present(name)
     is_users_own = isinstance(name, Device) and type(name) not in (Device, Cuda)
     chosen = name if is_users_own else as_device(concrete)
@@ -197,8 +197,7 @@ def _parse(device: object) -> tuple[str, int | None]:
         return device.type, device.index
     if isinstance(device, int):
         # As in torch, a bare index is one of the accelerator's.
-        kinds = (kind for kind in _accelerators() if kind != "sim" and _count(kind))
-        return next(kinds, "cuda"), _checked_index(device)
+        return _best_accelerator() or "cuda", _checked_index(device)
     if not isinstance(device, str):
         hint = ""
         if isinstance(device, type) and issubclass(device, Device):
@@ -247,6 +246,10 @@ def _backend(kind: str) -> Any:
 
 def _accelerators() -> tuple[str, ...]:
     return (*_ACCELERATORS_BEST_FIRST, torch._C._get_privateuse1_backend_name())
+
+
+def _best_accelerator() -> str | None:
+    return next((kind for kind in _accelerators() if kind != "sim" and _count(kind)), None)
 
 
 def _count(kind: str) -> int:

@@ -10,7 +10,7 @@ from typednn._copy_tensors import TensorCopier
 from typednn._devices import Device
 from typednn._placement import Place
 from typednn._weights.memory import is_covered, overlapping_groups
-from typednn._weights.state import ModelState, computed_weights, is_batch_counter
+from typednn._weights.state import ModelState, computed_weights, is_batch_counter, require_module
 from typednn._weights.transfer import WeightsReport
 
 
@@ -36,8 +36,7 @@ class _Allocator(TensorCopier):
 
 class BlankCopy:
     def __init__(self, model: torch.nn.Module, device: Device) -> None:
-        if not isinstance(model, torch.nn.Module):
-            raise TypeError(f"the first argument must be a torch.nn.Module, but got {type(model).__name__}")
+        require_module(model)
         copier = Copier(device, None)
         copier.tensors = allocator = _Allocator(device)
         with copier.completing():

@@ -17,7 +17,7 @@ from typednn._placement import placed
 from typednn._weights.blank_copy import BlankCopy
 from typednn._weights.shards import read_checkpoint
 from typednn._weights.state import ModelState
-from typednn._weights.transfer import Entry, Transfer, WeightsReport
+from typednn._weights.transfer import Entry, Transfer, WeightsReport, listing
 from typednn._weights.values import Unfit, as_tensor
 
 M = TypeVar("M", bound=torch.nn.Module)
@@ -76,7 +76,7 @@ def load_copy(
         raise WeightsError(f'{refusal}: "{pinned[0]}" is pinned to meta; build pinned members on a real device')
     report = _load(state, Path(path), strict, rename, convert)
     if problems := blank.left_without_data(state, report):
-        raise WeightsError(("\n  " if len(problems) > 1 else " ").join([f"{refusal}:", *problems]))
+        raise listing(refusal, problems)
     loaded: OnDevice[M, D] = blank.model
     return loaded
 

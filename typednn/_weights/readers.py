@@ -73,8 +73,9 @@ def _too_large(size: int) -> str:
 
 
 def _held(name: str, value: object) -> Entry:
-    is_plain = isinstance(value, torch.Tensor) and not value.is_nested and not torch.nn.parameter.is_lazy(value)
-    return Entry(name, lambda: value, value.shape if is_plain and isinstance(value, torch.Tensor) else None)
+    if isinstance(value, torch.Tensor) and not value.is_nested and not torch.nn.parameter.is_lazy(value):
+        return Entry(name, lambda: value, value.shape)
+    return Entry(name, lambda: value)
 
 
 def _safetensors(path: Path, files: ExitStack) -> list[Entry]:

@@ -19,8 +19,7 @@ class ModelState:
     """What a model would save: `tensors`, and `objects` for the entries of any other kind."""
 
     def __init__(self, model: torch.nn.Module) -> None:
-        if not isinstance(model, torch.nn.Module):
-            raise TypeError(f"the first argument must be a torch.nn.Module, but got {type(model).__name__}")
+        require_module(model)
         self.model = model
         self._state = model.state_dict(keep_vars=True)
         self._keys = {plain_name(model, key): key for key in self._state}
@@ -96,6 +95,11 @@ class ModelState:
                         setattr(module, name, hook.compute_weight(module, do_power_iteration=False))
                     else:
                         hook(module, ())
+
+
+def require_module(model: object) -> None:
+    if not isinstance(model, torch.nn.Module):
+        raise TypeError(f"the first argument must be a torch.nn.Module, but got {type(model).__name__}")
 
 
 def computed_weights(model: torch.nn.Module) -> Iterator[tuple[torch.nn.Module, str, Any]]:

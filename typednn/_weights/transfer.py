@@ -183,8 +183,13 @@ class Transfer:
     def _refuse_problems(self) -> None:
         if self.problems:
             action = "apply the weights to" if self.is_update else f"load {self.source} into"
-            separator = "\n  " if len(self.problems) > 1 else " "
-            raise WeightsError(separator.join([f"cannot {action} {type(self.state.model).__name__}:", *self.problems]))
+            raise listing(f"cannot {action} {type(self.state.model).__name__}", self.problems)
+
+
+def listing(refusal: str, problems: Sequence[str]) -> WeightsError:
+    """One error for all the problems, with a line each if there are several."""
+    separator = "\n  " if len(problems) > 1 else " "
+    return WeightsError(separator.join([f"{refusal}:", *problems]))
 
 
 def _no_match(report: WeightsReport) -> str:

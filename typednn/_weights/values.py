@@ -11,6 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch.nn.parameter import is_lazy
 
+from typednn._diagnosis.inputs import dtype_name
 from typednn._weights.state import on_cpu
 
 # Two noisy copies of a tied weight may differ by this share of its largest value, plus the floor.
@@ -98,7 +99,7 @@ def fitted(value: torch.Tensor, target: torch.Tensor, *, update: bool, add: bool
     if not is_lazy(target):
         value = value.reshape(target.shape)
     if value.is_complex() and not target.dtype.is_complex:
-        raise Unfit(f"is complex but the model's is {_named(target.dtype)}")
+        raise Unfit(f"is complex but the model's is {dtype_name(target.dtype)}")
     if value.numel() == 0:
         return torch.empty(value.shape, dtype=target.dtype, device="cpu")
     if value.dtype == target.dtype and not update:
@@ -138,7 +139,7 @@ def _as_floats(value: torch.Tensor, target: torch.Tensor, update: bool, add: boo
             lost &= _computable(result) != -math.inf  # A mask of float32's lowest value means the same as -inf.
     if lost.any():
         raise Unfit(
-            f"{'sums to' if add else 'holds'} {exact[lost][0].item():g}, which overflows {_named(target.dtype)}"
+            f"{'sums to' if add else 'holds'} {exact[lost][0].item():g}, which overflows {dtype_name(target.dtype)}"
         )
     return result
 
@@ -148,7 +149,7 @@ def _as_integers(value: torch.Tensor, target: torch.Tensor, add: bool) -> torch.
     if array.dtype.kind == "f":
         if not np.isfinite(array).all():
             cause = "NaN" if np.isnan(array).any() else "an infinity"
-            raise Unfit(f"holds {cause}, but the model's is {_named(target.dtype)}")
+            raise Unfit(f"holds {cause}, but the model's is {dtype_name(target.dtype)}")
         array = np.rint(array)
     if add:
         array = _summable(array) + _summable(as_numpy(on_cpu(target)).reshape(-1))
@@ -156,8 +157,8 @@ def _as_integers(value: torch.Tensor, target: torch.Tensor, add: bool) -> torch.
     lowest, highest = (0, 1) if is_bool else (torch.iinfo(target.dtype).min, torch.iinfo(target.dtype).max)
     for extreme in (int(array.min()), int(array.max())):
         if not lowest <= extreme <= highest:
-            raise Unfit(f"{'sums to' if add else 'holds'} {extreme:g}, which overflows {_named(target.dtype)}")
-    return torch.from_numpy(array.astype(_named(target.dtype))).reshape(value.shape)
+            raise Unfit(f"{'sums to' if add else 'holds'} {extreme:g}, which overflows {dtype_name(target.dtype)}")
+    return torch.from_numpy(array.astype(dtype_name(target.dtype))).reshape(value.shape)
 
 
 def _summable(array: NDArray[Any]) -> NDArray[Any]:
@@ -194,7 +195,3 @@ def _is_finite(tensor: torch.Tensor) -> bool:
     # The extremes tell as much as `isfinite`, without its temporaries.
     real = torch.view_as_real(tensor) if tensor.is_complex() else _computable(tensor)
     return all(math.isfinite(extreme) for extreme in torch.aminmax(real))
-
-
-def _named(dtype: torch.dtype) -> str:
-    return str(dtype).removeprefix("torch.")
