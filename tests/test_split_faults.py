@@ -1,9 +1,9 @@
 """Errors, bad messages and lost peers, with real processes where one has to die."""
 
-import mmap
 import os
 import signal
 import socket
+import sys
 import time
 
 import pytest
@@ -182,12 +182,27 @@ def test_bad_messages_are_refused_and_the_connection_lives():
             assert peer.choose_device("cpu").name == "cpu"
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere gloo ends the process")
+def test_an_owner_outlives_a_message_that_stops_part_way_for_being_over_the_limit():
+    owner = make_owner()
+    with serving(owner, idle_timeout=None, max_message_bytes=2**16) as (port, served), connect(LOOPBACK, port) as peer:
+        front = peer.send(halves()[0], name="front")
+        peer._client.link.send_bytes(torch.zeros(2**17, dtype=torch.uint8))
+        with pytest.raises(PeerLostError, match="the peer sent more than the limit of 65,536 bytes"):
+            served.result(30)
+        with pytest.raises(PeerLostError):
+            front.fetch()
+    assert list(owner.modules) == ["front"]
+
+
 @pytest.mark.parametrize("dtype", _wire.DTYPES.values(), ids=str)
 def test_tensors_survive_the_wire(dtype):
     tensors = [torch.arange(6).view(2, 3).T.to(dtype), torch.ones((), dtype=dtype), torch.ones(0, 3, dtype=dtype)]
-    buffer = mmap.mmap(-1, 4096)
-    _wire.pack(buffer, 7, {"a": 1}, tensors)
-    torch.testing.assert_close(_wire.unpack(buffer, 7), ({"a": 1}, tensors), atol=0, rtol=0)
+    page = _wire.Page(memoryview(bytearray(4096)))
+    page.pack(7, {"a": 1}, tensors)
+    first = page.unpack(7)
+    page.pack(8, None, [torch.zeros_like(tensor) for tensor in tensors])
+    torch.testing.assert_close(first, ({"a": 1}, tensors), atol=0, rtol=0)
 
 
 def test_another_version_is_refused():

@@ -1,7 +1,11 @@
 """Messages to and from one peer, each as a single gloo send."""
 
+import errno
 import mmap
+import os
+import sys
 import time
+from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import timedelta
@@ -15,88 +19,137 @@ from typednn.split._errors import PeerLostError
 _FOREVER: Final = timedelta(days=3650)
 _MESSAGES: Final = 0
 _UNUSED_TAG: Final = 1
-# The pages of a message larger than this are given back.
+# The memory of a message larger than this is given back.
 _KEPT_BYTES: Final = 32 * 2**20
+_GUARD_BYTES: Final = 64 * 2**30
 
 
-class _Buffer:
-    """Room for the largest message. Only the pages that get written take memory."""
+def _room(size: int) -> mmap.mmap:
+    """Only the pages that get written take memory."""
+    return mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
 
+
+def _guarded_room(size: int) -> mmap.mmap:
+    """`size` bytes, followed on Linux by addresses with no memory behind them.
+
+    gloo aborts the process if a message is longer than its buffer. One that runs into the guard only fails to be read.
+    """
+    if sys.platform == "linux":
+        with suppress(OSError, AttributeError), open(os.memfd_create("typednn.split"), "r+b") as file:
+            file.truncate(size + _GUARD_BYTES)
+            room = mmap.mmap(file.fileno(), 0)
+            file.truncate(size)
+            return room
+    return _room(size)
+
+
+class _Inbox:
     def __init__(self, size: int) -> None:
-        self.memory = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
-        self.tensor = torch.frombuffer(self.memory, dtype=torch.uint8)
+        self._room = _guarded_room(size)
+        self.page = _wire.Page(memoryview(self._room)[:size])
+
+    def open(self, group: Any, tag: int) -> Any:
+        """The work that ends when a message is in. Its tensor is not kept, as printing it would read the guard."""
+        return group.recv([torch.frombuffer(self._room, dtype=torch.uint8)], 1 - group.rank(), tag)
 
 
 class Link:
-    """An answer has its request's number."""
+    """An answer has its request's number.
 
-    def __init__(self, group: Any, name: str, timeout: float, limit: int) -> None:
+    gloo sends only once the receiver has asked. So each side asks, for up to `inboxes` messages, right after it has
+    sent one, when the other is busy anyway.
+    """
+
+    def __init__(self, group: Any, name: str, timeout: float, limit: int, inboxes: int) -> None:
         self.group = group
         self.name = name
         self.timeout = timeout
         self.limit = limit
         self.closed_because: str | None = None
+        # The work that a thread is blocked on.
+        self.waiting_for: object = None
         self._other = 1 - group.rank()
-        self._outgoing = _Buffer(limit)
-        self._incoming = _Buffer(limit)
-        self._arrival: Any = None
+        self._outgoing = _wire.Page(memoryview(_room(limit)))
+        self._idle = [_Inbox(limit) for _ in range(inboxes)]
+        self._expected: deque[tuple[_Inbox, Any]] = deque()
 
     def send(self, number: int, body: object, tensors: Sequence[torch.Tensor] = ()) -> None:
         """Raises `PeerError`, with nothing sent, if the message cannot be written."""
         self.require_open()
-        length = _wire.pack(self._outgoing.memory, number, body, tensors)
-        self.send_bytes(self._outgoing.tensor[:length])
-        if length > _KEPT_BYTES:
-            self._outgoing = _Buffer(self.limit)
+        message = self._outgoing.pack(number, body, tensors)
+        self.send_bytes(message)
+        if message.nbytes > _KEPT_BYTES:
+            self._outgoing = _wire.Page(memoryview(_room(self.limit)))
 
     def send_bytes(self, message: torch.Tensor) -> None:
         started = time.monotonic()
         try:
-            # gloo sends only once the receiver has asked, so asking now saves the peer a wait.
-            self._expect()
-            self.group.send([message], self._other, _MESSAGES).wait(timedelta(seconds=self.timeout))
+            sending = self.group.send([message], self._other, _MESSAGES)
+            # After a goodbye the peer may be gone already. Any other loss shows in the next call.
+            with suppress(RuntimeError):
+                self._expect()
+            self._wait(sending, self.timeout)
         except RuntimeError as error:
-            raise self._lost(started, self.timeout) from error
+            raise self._failed(started, self.timeout) from error
 
     def receive(self, number: int, timeout: float | None) -> tuple[Any, list[torch.Tensor]]:
         """Raises `PeerError` for a message that is refused."""
         self.require_open()
         started = time.monotonic()
         try:
-            self._expect()
-            self._arrival.wait(_FOREVER if timeout is None else timedelta(seconds=timeout))
+            if not self._expected:
+                self._expect()
+            inbox, arrival = self._expected.popleft()
+            self._wait(arrival, timeout)
         except RuntimeError as error:
-            raise self._lost(started, timeout) from error
-        self._arrival = None
-        memory = self._incoming.memory
-        if _wire.HEADER.unpack_from(memory)[2] > _KEPT_BYTES:
-            self._incoming = _Buffer(self.limit)
-        return _wire.unpack(memory, number)
+            raise self._failed(started, timeout) from error
+        is_large = _wire.HEADER.unpack_from(inbox.page.memory)[2] > _KEPT_BYTES
+        self._idle.append(_Inbox(self.limit) if is_large else inbox)
+        return inbox.page.unpack(number)
 
-    def expect_early(self) -> None:
-        """Lets the peer send its next message while this side is busy. A lost peer shows in the next `receive`."""
+    def wait_for_the_end(self) -> None:
+        """Returns when the connection is closed or lost, which a `receive` in the middle of a message never learns."""
         with suppress(RuntimeError):
-            self._expect()
+            _Inbox(_wire.SMALLEST_LIMIT).open(self.group, _UNUSED_TAG).wait(_FOREVER)
 
     def require_open(self) -> None:
         if self.closed_because is not None:
             raise PeerLostError(self.closed_because)
 
     def close(self, reason: str) -> None:
-        """Closes the sockets, which also wakes a thread that is waiting on them."""
-        if self.closed_because is None:
-            self.closed_because = reason
-            # gloo has no call for this, but does it when a wait times out.
-            with suppress(RuntimeError):
-                self.group.recv([torch.empty(1, device="cpu")], self._other, _UNUSED_TAG).wait(timedelta(0, 0.001))
+        """Closes the sockets, which also wakes a thread that is waiting for a message to begin."""
+        self.closed_because = self.closed_because or reason
+        self._shut()
+
+    def lost(self, reason: str | None = None) -> PeerLostError:
+        """Closes the link after a failure of gloo, and returns the error to raise."""
+        # The text of EFAULT: a message ran into the guard behind its inbox.
+        if os.strerror(errno.EFAULT) in self._shut():
+            reason = f"{self.name} sent more than the limit of {self.limit:,} bytes, so the connection is closed"
+        self.close(reason or f"the connection to {self.name} was lost: its process ended or the network failed")
+        return PeerLostError(self.closed_because)
+
+    def _shut(self) -> str:
+        """gloo has no call for this, but does it when a wait times out. Returns the connection's first error."""
+        try:
+            _Inbox(_wire.SMALLEST_LIMIT).open(self.group, _UNUSED_TAG).wait(timedelta(0, 0.001))
+        except RuntimeError as error:
+            return str(error)
+        return ""
+
+    def _wait(self, work: Any, timeout: float | None) -> None:
+        self.waiting_for = work
+        try:
+            work.wait(_FOREVER if timeout is None else timedelta(0, timeout))
+        finally:
+            self.waiting_for = None
 
     def _expect(self) -> None:
-        if self._arrival is None:
-            self._arrival = self.group.recv([self._incoming.tensor], self._other, _MESSAGES)
+        while self._idle:
+            self._expected.append((self._idle[-1], self._idle[-1].open(self.group, _MESSAGES)))
+            self._idle.pop()
 
-    def _lost(self, started: float, timeout: float | None) -> PeerLostError:
+    def _failed(self, started: float, timeout: float | None) -> PeerLostError:
         if timeout is not None and time.monotonic() - started >= 0.99 * timeout:
-            self.close(f"{self.name} was silent for {timeout:g} s, so the connection is closed")
-        else:
-            self.close(f"the connection to {self.name} was lost: its process ended or the network failed")
-        return PeerLostError(self.closed_because)
+            return self.lost(f"{self.name} was silent for {timeout:g} s, so the connection is closed")
+        return self.lost()

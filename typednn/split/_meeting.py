@@ -142,7 +142,8 @@ def _pair(store: Any, place: Place, rank: int, name: str, timeout: float, limit:
     options._devices = [gloo.create_device(hostname=place.own_address, lazy_init=False)]
     options._timeout = timedelta(seconds=timeout)
     options._threads = 1
-    return Link(gloo(store, rank, 2, options), name, timeout, min(limit, int(their_limit)))
+    # The owner gets two messages in a training step, and the other party one.
+    return Link(gloo(store, rank, 2, options), name, timeout, min(limit, int(their_limit)), 2 if rank == 0 else 1)
 
 
 def _start_threads_without_preemption() -> None:

@@ -3,12 +3,11 @@
 import dataclasses
 import os
 from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import torch
 
-from typednn.split import _meeting
+from typednn.split import _meeting, _serving
 from typednn.split._arguments import class_name
 from typednn.split._data import Data
 from typednn.split._held import HeldModule
@@ -64,12 +63,7 @@ class Owner:
         place = self._place or _meeting.under_torchrun(_meeting.torchrun_ranks()[0], timeout)
         link = _meeting.admit(place, timeout, max_message_bytes)
         self._session = Session(self._offer, link)
-        # gloo's waits ignore signals, so they are left to a thread and Ctrl-C still reaches this one.
-        with ThreadPoolExecutor(1, "typednn.split") as thread:
-            try:
-                thread.submit(self._session.run, idle_timeout).result()
-            finally:
-                link.close("the owner stopped serving")
+        _serving.serve(self._session, idle_timeout)
 
     @property
     def modules(self) -> dict[str, torch.nn.Module]:

@@ -61,8 +61,6 @@ class Session:
         answer: Answer = None
         try:
             (requests, released, wants_answer), tensors = self.link.receive(number, idle_timeout)
-            if not wants_answer:
-                self.link.expect_early()
             try:
                 for position, (kind, arguments, count) in enumerate(() if self.failure else requests, 1):
                     if kind not in _REQUESTS:

@@ -1,0 +1,50 @@
+"""The threads of one `serve`. gloo's waits ignore signals, so the caller's thread, which Ctrl-C reaches, makes none."""
+
+import threading
+from typing import Final
+
+from typednn.split._link import Link
+from typednn.split._session import Session
+
+# Once the connection has ended, a wait either returns at once or never does.
+_STUCK_SECONDS: Final = 1
+
+
+def serve(session: Session, idle_timeout: float | None) -> None:
+    """Returns or raises only when no request is being carried out, so the modules can be saved."""
+    link, ended = session.link, threading.Event()
+    errors: list[BaseException] = []
+
+    def answer() -> None:
+        try:
+            session.run(idle_timeout)
+        except BaseException as error:
+            errors.append(error)
+        ended.set()
+
+    def watch() -> None:
+        link.wait_for_the_end()
+        ended.set()
+
+    answering, watching = (threading.Thread(target=job, name="typednn.split", daemon=True) for job in (answer, watch))
+    watching.start()
+    answering.start()
+    try:
+        ended.wait()
+        _join_unless_stuck(answering, link)
+        if answering.is_alive():
+            raise link.lost()
+    finally:
+        link.close("the owner stopped serving")
+        _join_unless_stuck(answering, link)
+        watching.join()
+    if errors:
+        raise errors.pop()
+
+
+def _join_unless_stuck(thread: threading.Thread, link: Link) -> None:
+    while thread.is_alive():
+        wait = link.waiting_for
+        thread.join(_STUCK_SECONDS)
+        if wait is not None and wait is link.waiting_for:
+            return
