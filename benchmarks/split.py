@@ -11,7 +11,7 @@ def step(bench: Bench) -> Iterator[Row]:
     if sys.platform != "linux":
         print("the split step is measured only on Linux", file=sys.stderr)
         return
-    rounds, further = bench.pick((30, 10_000), (3, 50))
+    rounds, further = bench.pick((80, 10_000), (3, 50))
     figures = split_step.measure(rounds, further)
     low, middle, high = figures.ratios
     times = figures.split_ms / 1e3, figures.by_hand_ms / 1e3

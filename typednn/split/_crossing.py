@@ -16,23 +16,28 @@ class _Crossing(torch.autograd.Function):
         ctx.client, ctx.key, outputs, tracked = passed
         ctx.devices = [tensor.device for tensor in inputs[1:]]
         ctx.set_materialize_grads(False)
-        ctx.mark_non_differentiable(*(output for output, flag in zip(outputs, tracked, strict=True) if not flag))
+        if not all(tracked):
+            ctx.mark_non_differentiable(*(output for output, flag in zip(outputs, tracked, strict=True) if not flag))
         ctx.save_for_backward(inputs[0])
         return tuple(outputs)
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, *gradients: torch.Tensor | None) -> Any:
-        _ = ctx.saved_tensors  # raises torch's own error on a second pass without `retain_graph`
-        given = {position: gradient for position, gradient in enumerate(gradients) if gradient is not None}
-        keep = torch._C._autograd._get_current_graph_task_keep_graph()
-        request = {"key": ctx.key.number, "positions": list(given), "keep": keep}
-        if not ctx.devices:
-            # Copied, since the caller may reuse the tensor that it gave to backward().
-            ctx.client.tell("backward", [gradient.to("cpu", copy=True) for gradient in given.values()], **request)
-            return None, None
-        results = zip(decode(*ctx.client.ask("backward", list(given.values()), **request)), ctx.devices, strict=True)
-        return None, None, *(None if gradient is None else gradient.to(device) for gradient, device in results)
+        # The wrapper is slow, and matters only under `create_graph`.
+        return (once_differentiable(_send_back) if torch.is_grad_enabled() else _send_back)(ctx, *gradients)
+
+
+def _send_back(ctx: Any, *gradients: torch.Tensor | None) -> Any:
+    _ = ctx.saved_tensors  # raises torch's own error on a second pass without `retain_graph`
+    given = {position: gradient for position, gradient in enumerate(gradients) if gradient is not None}
+    keep = torch._C._autograd._get_current_graph_task_keep_graph()
+    request = {"key": ctx.key.number, "positions": list(given), "keep": keep}
+    if not ctx.devices:
+        # Copied, since the caller may reuse the tensor that it gave to backward().
+        ctx.client.tell("backward", [gradient.to("cpu", copy=True) for gradient in given.values()], **request)
+        return None, None
+    results = zip(decode(*ctx.client.ask("backward", list(given.values()), **request)), ctx.devices, strict=True)
+    return None, None, *(None if gradient is None else gradient.to(device) for gradient, device in results)
 
 
 # Autograd records a node only if some input wants a gradient, and the remote weights are not inputs.

@@ -43,7 +43,7 @@ def every_output_has_weights(module: torch.nn.Module) -> bool:
 
 def refuse_copies(outputs: Iterable[torch.Tensor], data: Data, rows: torch.Tensor) -> None:
     """Refuses an output that is the batch itself, in whatever shape or element type."""
-    size = len(rows) * data.inputs.shape[1:].numel()
+    size = rows.numel() * data.inputs.shape[1:].numel()
     for output in outputs:
         if output.numel() == size:
             # Read again, since a layer may have changed the batch in place.

@@ -134,7 +134,7 @@ class Session:
         return None, [self._rows(data.labels, tensors[0]) if tensors else data.labels]
 
     def _rows(self, source: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
-        if len(rows) * source.nbytes > 4 * self.link.limit * len(source):
+        if rows.numel() * source.nbytes > 4 * self.link.limit * source.shape[0]:
             raise PeerError(f"a batch of {len(rows):,} rows is over {4 * self.link.limit:,} bytes; use smaller batches")
         return source.detach().index_select(0, rows.to(source.device))
 
