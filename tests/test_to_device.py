@@ -61,8 +61,10 @@ def test_containers_keep_their_kind(second_device):
 
 
 def test_a_packed_sequence_keeps_its_lengths_on_the_cpu(second_device):
-    moved = to_device(pack_sequence([torch.ones(2), torch.ones(1)]), second_device)
-    assert second_device == moved.data.device and moved.batch_sizes.is_cpu
+    holder = Linear(2, 2)
+    holder.prompt = pack_sequence([torch.ones(2), torch.ones(1)])
+    for moved in (to_device(holder.prompt, second_device), holder.to_device(second_device).prompt):
+        assert second_device == moved.data.device and moved.batch_sizes.is_cpu
 
 
 def test_ties_hold_across_items(device):

@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 
 import torch
 from torch.nn.utils.prune import BasePruningMethod
+from torch.nn.utils.rnn import PackedSequence
 
 from typednn import _copy_special as special
 from typednn._copy_optimizer import fill_optimizer
@@ -132,6 +133,8 @@ class Copier:
         if kind is list:
             self.later(self._fill_list, self.note(value, list(value)), place)
             return self.copies[id(value)]
+        if isinstance(value, PackedSequence):
+            self.member(value.batch_sizes, place._replace(moves=False))  # torch reads these on the CPU.
         if isinstance(value, tuple):
             return self.note(value, special.tuple_like(value, [self.member(item, place) for item in value]))
         if isinstance(value, CALLABLES):
@@ -277,10 +280,10 @@ class Copier:
         others = {}
         for name, value in attributes.items():
             kind = type(value)
-            if kind in _IMMUTABLE:
-                continue
             if kind is OrderedDict and not value and name in _HOOK_TABLES:
                 attributes[name] = OrderedDict()
+            elif kind in _IMMUTABLE:
+                continue
             elif name in _MEMBER_TABLES and kind is dict and id(value) not in self.copies:
                 attributes[name] = self._member_table(value, place) if value else {}
             elif name == "_non_persistent_buffers_set" and kind is set:

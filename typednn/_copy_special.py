@@ -34,7 +34,7 @@ def empty_module(module: torch.nn.Module) -> torch.nn.Module:
 
 
 def needs_finishing(module: torch.nn.Module) -> bool:
-    return isinstance(module, torch.nn.RNNBase | GraphModule) or _is_parametrized(module)
+    return isinstance(module, (torch.nn.RNNBase, GraphModule)) or _is_parametrized(module)
 
 
 def finish_module(module: torch.nn.Module, rebind: Rebinder) -> None:
