@@ -6,10 +6,10 @@ mypy uses only the first hook offered for a name, so one is offered only where t
 from __future__ import annotations
 
 import hashlib
+import os
 import sys
 from collections.abc import Callable
 from functools import cache, partial
-from pathlib import Path
 from typing import Any, Final
 
 from mypy.nodes import MypyFile, TypeInfo
@@ -27,6 +27,7 @@ from mypy.plugin import (
 )
 from mypy.types import FunctionLike, Type
 
+from typednn import _layer_table
 from typednn.mypy import _names as names
 from typednn.mypy._features import (
     arithmetic,
@@ -65,9 +66,12 @@ _METHOD_HOOKS: Final = (
 @cache
 def _fingerprint() -> str:
     digest = hashlib.sha256()
-    package = Path(__file__).parent
-    for path in [*sorted(package.rglob("*.py")), package.parent / "_layer_table.py"]:
-        digest.update(path.read_bytes())
+    package = os.path.dirname(__file__)
+    paths = [os.path.join(folder, name) for folder, _, files in os.walk(package) for name in files]
+    for path in [*sorted(paths), _layer_table.__file__]:
+        if path.endswith(".py"):
+            with open(path, "rb") as file:
+                digest.update(file.read())
     return digest.hexdigest()
 
 
@@ -86,6 +90,7 @@ class TypedNNPlugin(Plugin):
         super().set_modules(modules)
         names.use_modules(modules)
         forget_sources()
+        variance.changed.clear()
 
     def report_config_data(self, ctx: ReportConfigContext) -> Any:
         # mypy notices changes to this package's `__init__` only, and stale types would outlive an upgrade.

@@ -14,7 +14,7 @@ from typednn.mypy import _read as read
 from typednn.mypy._names import ANY
 from typednn.mypy._rules import values
 from typednn.mypy._rules.sizes import UNKNOWN
-from typednn.mypy._rules.values import ANY_RUN, CHOSEN, named_device
+from typednn.mypy._rules.values import ANY_RUN, CHOSEN, Many, TensorValue, named_device
 from typednn.mypy._source import unprobed
 
 _TORCH_DTYPES: Final = {
@@ -60,7 +60,7 @@ def value_of_expression(checker: TypeChecker, expr: Expression, typ: Type | None
     def inner(item: Expression | None) -> object:
         return None if item is None else value_of_expression(checker, item)
 
-    if isinstance(expr, nodes.ListExpr | nodes.TupleExpr):
+    if isinstance(expr, (nodes.ListExpr, nodes.TupleExpr)):
         items: list[object] = []
         for item in expr.items:
             if isinstance(item, nodes.StarExpr):
@@ -84,4 +84,5 @@ def value_of_expression(checker: TypeChecker, expr: Expression, typ: Type | None
             return CHOSEN
         return reduce(read.shared_value, branches)
     typ = typ or checker.lookup_type_or_none(expr) or ANY
-    return UNKNOWN if typ is ANY else read.named(read.value_of(typ), source_text(expr))
+    value = UNKNOWN if typ is ANY else read.value_of(typ)
+    return read.named(value, source_text(expr)) if isinstance(value, (TensorValue, Many, tuple)) else value

@@ -68,7 +68,7 @@ def instance(fullname: str, *args: Type) -> Instance:
     """An instance of a class that must exist. Omitted type arguments are Any."""
     info = find(fullname)
     assert isinstance(info, TypeInfo), fullname
-    return Instance(info, [*args, *[ANY] * (len(info.type_vars) - len(args))])
+    return Instance(info, args + (ANY,) * (len(info.type_vars) - len(args)))
 
 
 def is_a(typ: Type, fullname: str) -> TypeGuard[Instance]:

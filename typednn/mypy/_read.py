@@ -110,6 +110,8 @@ def variable_key(variable: TypeVarLikeType) -> str:
 
 
 def union_items(typ: Type) -> list[ProperType]:
+    if not isinstance(proper := get_proper_type(typ), UnionType):
+        return [proper]
     return [get_proper_type(item) for item in flatten_nested_unions([typ])]
 
 
@@ -118,6 +120,8 @@ def _shared(typ: UnionType, read: Callable[[Type], T], share: Callable[[T, T], T
 
 
 def as_base(typ: Instance, fullname: str) -> Instance:
+    if typ.type.fullname == fullname:
+        return typ
     return map_instance_to_supertype(typ, next(base for base in typ.type.mro if base.fullname == fullname))
 
 
@@ -165,9 +169,9 @@ def _device_keys(info: TypeInfo) -> list[str]:
 def is_device(typ: Type) -> bool:
     """Whether this is a `Device` type or a type variable that stands for one."""
     proper = get_proper_type(typ)
-    if isinstance(proper, TypeVarType):
-        return is_device(proper.values[0] if proper.values else proper.upper_bound)
-    return is_a(proper, names.DEVICE)
+    while isinstance(proper, TypeVarType):
+        proper = get_proper_type(proper.values[0] if proper.values else proper.upper_bound)
+    return isinstance(proper, Instance) and proper.type.has_base(names.DEVICE)
 
 
 def device_of(typ: Type) -> DeviceValue | None:

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Final, TypeVar
+from typing import Final, NamedTuple, TypeVar
 
 from mypy import nodes
 from mypy.checker import TypeChecker
@@ -52,7 +51,7 @@ class Site:
         self.checker = api
         self.node = node
 
-    @cached_property
+    @property
     def source(self) -> Source:
         return source_of(self.checker.tree)
 
@@ -99,8 +98,7 @@ class Site:
 
     def retype(self, expr: Expression, new: Type) -> None:
         """Gives a variable that was changed in place its new type from here on."""
-        key = literal_hash(expr)
-        if key is None or not isinstance(expr, NameExpr | MemberExpr):
+        if literal_hash(expr) is None or not isinstance(expr, NameExpr | MemberExpr):
             return
         # In `model = model.to(device)` the assignment does it, and mypy has already read the old type.
         values = (value for value in self.source.assigned.get(expr.name, ()) if value.line <= self.node.line)
@@ -111,8 +109,14 @@ class Site:
             if variable.is_self or isinstance(variable.type, PartialType):
                 return
             # After a branch mypy falls back on the declared type, so that must admit both.
-            variable.type = self.checker.binder.declarations[key] = make_simplified_union([variable.type, new])
+            self.declare(expr, variable, make_simplified_union([variable.type, new]))
         self.checker.binder.put(expr, new)
+
+    def declare(self, expr: Expression, variable: Var, declared: Type) -> None:
+        """Changes a variable's declared type, of which mypy's binder keeps a copy."""
+        variable.type = declared
+        if (key := literal_hash(expr)) is not None:
+            self.checker.binder.declarations[key] = declared
 
     def can_redefine(self, name: NameExpr) -> bool:
         """Whether the variable is of the scope being checked, where mypy lets an assignment widen it."""
@@ -125,8 +129,7 @@ class Site:
         return variable.fullname.rpartition(".")[0] in ("", self.checker.tree.fullname)
 
 
-@dataclass(frozen=True)
-class Argument:
+class Argument(NamedTuple):
     expr: Expression
     type: Type
     kind: nodes.ArgKind
@@ -154,7 +157,7 @@ class Call(Site):
         operands = self._operands
         if len(operands) == 2 and len(found) == 1 and isinstance(found[0].expr, nodes.TempNode):
             # A reflected operator is passed only the type of the left operand.
-            return [replace(found[0], expr=operands[0])]
+            return [found[0]._replace(expr=operands[0])]
         return found
 
     @property

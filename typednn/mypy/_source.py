@@ -138,8 +138,9 @@ class Source:
     # For each attribute name: the functions that assign it, and the values assigned.
     assigners: defaultdict[str, set[Scope]] = field(default_factory=lambda: defaultdict(set))
     assigned: defaultdict[str, list[Expression]] = field(default_factory=lambda: defaultdict(list))
-    # The variables on the left of `+=` and its kin.
+    # The variables, and the names of the attributes, on the left of `+=` and its kin.
     accumulated: set[Expression] = field(default_factory=set)
+    accumulated_attributes: set[str] = field(default_factory=set)
     # The values that are unpacked into a fixed number of targets, with that number.
     unpacked: dict[Context, int] = field(default_factory=dict)
     loops: list[nodes.ForStmt] = field(default_factory=list)
@@ -227,7 +228,7 @@ def _survey(tree: MypyFile) -> Source:
                         # What is not probed cannot widen the attribute later, so it counts as done elsewhere.
                         source.assigners[target.name].add(scope if target in paired else tree)
             elif isinstance(statement, nodes.OperatorAssignmentStmt) and isinstance(statement.lvalue, MemberExpr):
-                source.assigners[f"{statement.lvalue.name}+="].add(scope)
+                source.accumulated_attributes.add(statement.lvalue.name)
             elif isinstance(statement, nodes.OperatorAssignmentStmt):
                 source.accumulated.add(statement.lvalue)
             elif isinstance(statement, nodes.ExpressionStmt) and statement not in trials:

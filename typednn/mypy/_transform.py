@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Final
+from collections.abc import Callable, Sequence
+from operator import attrgetter
+from typing import Any, Final
 
 from mypy.nodes import TypeInfo
 from mypy.type_visitor import TypeTranslator
 from mypy.types import (
+    AnyType,
     CallableType,
     Instance,
     LiteralType,
+    NoneType,
     Overloaded,
     ProperType,
     TupleType,
@@ -39,48 +42,44 @@ HOLDING: Final = {"Residual": (1,), "GeneralizedResidual": (1, 2), "Repeated": (
 # Hidden notes on a type are extra attributes whose names no code can spell.
 NOTE: Final = "note: "
 _CONVERTED: Final = f"{NOTE}converted to"
+_INSIDE: Final[dict[type, Callable[[Any], Sequence[Type]]]] = {
+    Instance: attrgetter("args"),
+    **dict.fromkeys([TupleType, UnionType, Overloaded], attrgetter("items")),
+    CallableType: lambda typ: [*typ.arg_types, typ.ret_type],
+    TypedDictType: lambda typ: list(typ.items.values()),
+    UnpackType: lambda typ: [typ.type],
+    TypeType: lambda typ: [typ.item],
+}
+# Types with nothing in them to evaluate.
+_ATOMS: Final = frozenset({AnyType, LiteralType, NoneType, TypeVarType})
 
 
-def nested(typ: Type, enter: Callable[[ProperType], bool] = lambda _: True) -> list[ProperType]:
+def nested(typ: Type, enter: Callable[[ProperType], bool] | None = None) -> list[ProperType]:
     """The type and all the types inside it, skipping the insides of those that `enter` turns down."""
     found: list[ProperType] = []
     pending, aliases = [typ], set()
     while pending:
         item = pending.pop()
-        if isinstance(item, TypeAliasType):
-            if item.is_recursive:
-                # Its target is walked once, and its arguments each time.
-                pending.extend(item.args)
-                if item.alias is not None and item.alias not in aliases:
-                    aliases.add(item.alias)
-                    pending.append(item.alias.target)
-                continue
+        if type(item) is TypeAliasType and item.is_recursive:
+            # Its target is walked once, and its arguments each time.
+            pending += item.args
+            if item.alias is not None and item.alias not in aliases:
+                aliases.add(item.alias)
+                pending.append(item.alias.target)
+            continue
         proper = get_proper_type(item)
         found.append(proper)
-        if enter(proper):
-            pending.extend(reversed(_inside(proper)))
+        if (inside := _INSIDE.get(type(proper))) and (enter is None or enter(proper)):
+            pending += inside(proper)[::-1]
     return found
-
-
-def _inside(typ: ProperType) -> list[Type]:
-    if isinstance(typ, Instance):
-        return list(typ.args)
-    if isinstance(typ, TupleType | UnionType | Overloaded):
-        return list(typ.items)
-    if isinstance(typ, CallableType):
-        return [*typ.arg_types, typ.ret_type]
-    if isinstance(typ, TypedDictType):
-        return list(typ.items.values())
-    return [typ.type] if isinstance(typ, UnpackType) else [typ.item] if isinstance(typ, TypeType) else []
 
 
 def is_ours(typ: ProperType) -> bool:
     """Whether this type itself carries a device, element type or size."""
-    if isinstance(typ, TypeVarType):
-        return read.is_device(typ)
-    return isinstance(typ, Instance) and (
-        typ.type.fullname.startswith("typednn.") or is_a(typ, names.MODULE) or is_a(typ, names.DEVICE)
-    )
+    if type(typ) is Instance:
+        info = typ.type
+        return info.fullname.startswith("typednn.") or info.has_base(names.MODULE) or info.has_base(names.DEVICE)
+    return type(typ) is TypeVarType and read.is_device(typ)
 
 
 def mentions_ours(typ: Type | None) -> bool:
@@ -91,7 +90,7 @@ def mentions_ours(typ: Type | None) -> bool:
 
 
 def variables_in(typ: Type) -> list[TypeVarLikeType]:
-    return [item for item in nested(typ) if isinstance(item, TypeVarType | TypeVarTupleType)]
+    return [item for item in nested(typ) if isinstance(item, (TypeVarType, TypeVarTupleType))]
 
 
 class _Rewriter(TypeTranslator):
@@ -235,11 +234,15 @@ def as_layer(part: Type) -> Type:
 
 def normalize(typ: Type) -> Type:
     """Evaluates size arithmetic and `OnDevice`, reads `int` as an unknown size, and tuples of layers as layers."""
-    return rewrite(typ, _normalized)
+    if type(typ) in _ATOMS:
+        return typ
+    return typ.accept(_NORMALIZER)
 
 
 def _normalized(typ: Instance | TypeVarType) -> Type | None:
-    if isinstance(typ, TypeVarType) or len(typ.args) < len(typ.type.type_vars):
+    if isinstance(typ, TypeVarType) or not typ.args:
+        return typ
+    if len(typ.args) < len(typ.type.type_vars):
         return None
     fullname, name, args = typ.type.fullname, typ.type.name, typ.args
     if fullname in names.ARITHMETIC:
@@ -251,7 +254,7 @@ def _normalized(typ: Instance | TypeVarType) -> Type | None:
         shape = get_proper_type(args[2])
         if isinstance(shape, TupleType):
             shape = shape.copy_modified(items=[_size(item) for item in shape.items])
-            shape = instance("builtins.tuple") if shape.items == [write.run_type(ANY_RUN)] else shape
+            shape = instance("builtins.tuple") if len(shape.items) == 1 and _is_any_run(shape.items[0]) else shape
         elif is_a(shape, "builtins.tuple"):
             shape = instance("builtins.tuple")
         return typ.copy_modified(args=[ANY if names.class_name(args[0]) == names.DEVICE else args[0], args[1], shape])
@@ -265,9 +268,18 @@ def _normalized(typ: Instance | TypeVarType) -> Type | None:
     return None
 
 
+_NORMALIZER: Final = _Rewriter(_normalized)
+
+
 def _size(typ: Type) -> Type:
+    if type(typ) in _ATOMS:
+        return typ
     proper = get_proper_type(typ)
-    if isinstance(proper, UnpackType) and names.class_name(proper.type) == "builtins.tuple":
+    if _is_any_run(proper):
         return write.run_type(ANY_RUN)
     plain = isinstance(proper, Instance) and proper.type.fullname == "builtins.int"
     return ANY if plain else normalize(typ)
+
+
+def _is_any_run(typ: Type) -> bool:
+    return isinstance(typ, UnpackType) and names.class_name(typ.type) == "builtins.tuple"

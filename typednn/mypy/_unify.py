@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple, TypeGuard
 
 from mypy.erasetype import erase_typevars
 from mypy.expandtype import expand_type
@@ -37,14 +37,13 @@ from typednn.mypy import _write as write
 from typednn.mypy._names import ANY, instance, is_a
 from typednn.mypy._rules.checks import how_to_move, require_dtype, require_shape
 from typednn.mypy._rules.shapes import align, split_at_run, stretch_under_run
-from typednn.mypy._rules.sizes import Formula, Size, Symbol, Unknown, differ, symbols_in
+from typednn.mypy._rules.sizes import Formula, Size, Unknown, differ, lone_symbol, symbols_in
 from typednn.mypy._rules.values import ANY_SHAPE, DeviceValue, Mismatch, TensorValue, fixed, show
 from typednn.mypy._transform import normalize
 from typednn.mypy._widening import is_detail, loosen, merged
 
 
-@dataclass(frozen=True)
-class Given:
+class Given(NamedTuple):
     """A value's type, with the code that gave it. `title` is what to call it when that code will not do."""
 
     type: Type
@@ -56,8 +55,7 @@ class Given:
         return self.title or f'"{self.source}"'
 
 
-@dataclass(frozen=True)
-class _Pair:
+class _Pair(NamedTuple):
     """One tensor, device, size or type variable that is wanted, and what stands in its place."""
 
     want: ProperType
@@ -77,6 +75,10 @@ class Unifier:
         self.who = who
         self.module = module
         self.variables = {variable.id: variable for variable in variables}
+        self._unknown: dict[TypeVarId, Type] = {
+            variable.id: instance("builtins.tuple") if isinstance(variable, TypeVarTupleType) else ANY
+            for variable in variables
+        }
         self.solved: dict[TypeVarId, Type] = {}
         self.solved_by: dict[TypeVarId, _Pair] = {}
 
@@ -90,19 +92,16 @@ class Unifier:
 
     def substitute(self, typ: Type) -> Type:
         """The type with each variable replaced by its solution, or by Any if nothing gave it one."""
-        if not self.variables:
-            return normalize(typ)
-        unknown = {
-            key: instance("builtins.tuple") if isinstance(variable, TypeVarTupleType) else ANY
-            for key, variable in self.variables.items()
-        }
-        return normalize(expand_type(typ, unknown | self.solved))
+        return normalize(self._expanded(typ))
+
+    def _expanded(self, typ: Type) -> Type:
+        return expand_type(typ, self._unknown | self.solved) if self.variables else typ
 
     def _pairs(self, wanted: Type, found: Type, given: Given, owner: Instance | None = None) -> Iterator[_Pair]:
         if isinstance(wanted, TypeAliasType) and wanted.is_recursive:
             return
         want, got = get_proper_type(wanted), get_proper_type(found)
-        if any(isinstance(item, AnyType) for item in read.union_items(got)):
+        if AnyType in map(type, read.union_items(got)):
             return
         if isinstance(want, UnionType):
             yield from self._pairs_of_union(want, got, given, owner)
@@ -187,16 +186,17 @@ class Unifier:
                 )
 
     def _bind(self, variable: object, solution: Type, pair: _Pair) -> None:
-        if isinstance(variable, TypeVarLikeType) and variable.id in self.variables:
-            if variable.id not in self.solved and not isinstance(get_proper_type(solution), AnyType):
-                self.solved[variable.id] = solution
-                self.solved_by[variable.id] = pair
+        if self._is_open(variable) and not isinstance(get_proper_type(solution), AnyType):
+            self.solved[variable.id] = solution
+            self.solved_by[variable.id] = pair
+
+    def _is_open(self, variable: object) -> TypeGuard[TypeVarLikeType]:
+        key = variable.id if isinstance(variable, TypeVarLikeType) else None
+        return key in self.variables and key not in self.solved
 
     def _bind_size(self, want: Size, got: Size, pair: _Pair) -> None:
-        if isinstance(want, Formula):
-            (product, coefficient), *others = want.terms
-            if not others and coefficient == 1 and len(product) == 1 and isinstance(product[0], Symbol):
-                self._bind(product[0].origin, write.size_type(got), pair)
+        if (lone := lone_symbol(want)) is not None:
+            self._bind(lone.origin, write.size_type(got), pair)
 
     def _solve(self, pair: _Pair) -> None:
         want, got = pair.want, pair.got
@@ -212,7 +212,8 @@ class Unifier:
             self._solve_device(device_type, tensor.device, pair)
             self._bind(dtype, write.dtype_type(tensor.dtype), pair)
             if tensor.shape != ANY_SHAPE:
-                self._bind(shape, write.shape_type(tensor.shape), pair)
+                if self._is_open(shape):
+                    self._bind(shape, write.shape_type(tensor.shape), pair)
                 self._solve_shape(shape, tensor, pair)
 
     def _solve_device(self, want: ProperType, device: DeviceValue | None, pair: _Pair) -> None:
@@ -230,7 +231,10 @@ class Unifier:
             self._bind(run.origin, write.shape_type(stretch), pair)
 
     def _check(self, pair: _Pair) -> None:
-        want, got = get_proper_type(self.substitute(pair.want)), pair.got
+        expanded, got = self._expanded(pair.want), pair.got
+        if expanded == got:
+            return
+        want = get_proper_type(normalize(expanded))
         if (wanted := read.tensor_of(want)) is not None:
             if (tensor := read.tensor_of(got)) is not None:
                 self._check_tensor(wanted, tensor.named(pair.given.source, pair.given.title), pair)
@@ -252,7 +256,8 @@ class Unifier:
     def _check_tensor(self, want: TensorValue, got: TensorValue, pair: _Pair) -> None:
         self._check_device(want.device, got.device, pair)
         require_dtype(self.who, got, want.dtype)
-        require_shape(self.who, got, want.shape, fix=self._why(pair))
+        if want.shape != got.shape:
+            require_shape(self.who, got, want.shape, fix=self._why(pair))
 
     def _why(self, pair: _Pair) -> str:
         """Names another argument that set a size wanted here."""

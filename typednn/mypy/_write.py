@@ -10,7 +10,7 @@ from mypy.types import Instance, LiteralType, NoneType, TupleType, Type, UnpackT
 from typednn.mypy import _names as names
 from typednn.mypy._names import ANY, instance
 from typednn.mypy._read import DEVICE_CLASSES, DTYPE_CLASSES
-from typednn.mypy._rules.sizes import Formula, Product, Quotient, Size, Symbol
+from typednn.mypy._rules.sizes import Formula, Product, Quotient, Size, Symbol, lone_symbol
 from typednn.mypy._rules.values import ANY_SHAPE, DeviceValue, DTypeValue, Many, Run, Shape, TensorValue
 
 _DEVICE_NAMES = {key: fullname for fullname, key in DEVICE_CLASSES.items()}
@@ -44,6 +44,8 @@ def _term(product: Product, coefficient: int) -> Type:
 def size_type(size: Size) -> Type:
     if not isinstance(size, Formula):
         return literal(size) if isinstance(size, int) else ANY
+    if (lone := lone_symbol(size)) is not None:
+        return _origin(lone.origin)
     first, *others = sorted(size.terms, key=lambda term: term[1] < 0)
     total = _term(*first)
     for product, coefficient in others:

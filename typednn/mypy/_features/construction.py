@@ -14,6 +14,7 @@ from mypy.typevars import fill_typevars
 from typednn._layer_table import TYPE_ARGUMENTS
 from typednn.mypy import _names as names
 from typednn.mypy._features import layers, signatures
+from typednn.mypy._rules.layers import LAYERS
 from typednn.mypy._site import Call
 from typednn.mypy._source import statement_lists
 from typednn.mypy._transform import normalize
@@ -44,7 +45,8 @@ def _layers(module: Instance, path: tuple[str, ...]) -> Iterator[Given]:
     """The library's layers that a module is sure to build."""
     layer = names.library_layer(module.type, "__init__")
     if layer is not None and layer.name in TYPE_ARGUMENTS:
-        yield Given(module, "", f'"{".".join(path)}"')
+        if LAYERS[layer.name].valid is not None:
+            yield Given(module, "", f'"{".".join(path)}"')
     elif len(path) < _DEEPEST:
         for name, typ in _parts(module) if layer else _members(module):
             if names.is_a(member := get_proper_type(typ), names.MODULE):
@@ -77,7 +79,8 @@ def construct(ctx: FunctionContext) -> Type:
         return True
 
     made = get_proper_type(result)
-    # What is wrong with any sizes has been reported inside the class.
-    if isinstance(made, Instance) and call.attempt(lambda: check(fill_typevars(made.type)), quiet=True):
-        call.attempt(lambda: check(made), quiet=call.has_union_callee)
+    if isinstance(made, Instance) and not call.attempt(lambda: check(made), quiet=True):
+        # What is wrong with any sizes has been reported inside the class.
+        if call.attempt(lambda: check(fill_typevars(made.type)), quiet=True):
+            call.attempt(lambda: check(made), quiet=call.has_union_callee)
     return result

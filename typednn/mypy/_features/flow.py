@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Final
+from typing import Final, NamedTuple
 
 from mypy.nodes import TypeInfo
 from mypy.types import (
@@ -47,8 +46,7 @@ def is_combinator(layer: TypeInfo) -> bool:
     return layer.name in (*LISTING, *HOLDING, *COLLECTIONS)
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(NamedTuple):
     """A module inside the one that `source` names, at the dotted `path`."""
 
     type: Type
@@ -112,12 +110,12 @@ class Flow:
             return ANY
         module = get_proper_type(merged(part.type))
         if is_a(module, names.PINNED):
-            return self.run(replace(part, type=module.args[0]), x)
+            return self.run(part._replace(type=module.args[0]), x)
         if isinstance(module, UnionType):
-            return reduce(shared, (self._quietly(replace(part, type=item), x) for item in module.items))
+            return reduce(shared, (self._quietly(part._replace(type=item), x) for item in module.items))
         if not is_a(module, names.TORCH_MODULE):
             return ANY
-        part, layer = replace(part, type=module), names.library_layer(module.type, "forward")
+        part, layer = part._replace(type=module), names.library_layer(module.type, "forward")
         if layer is None:
             return self._own_forward(part, x)
         if layer.name in COLLECTIONS:
@@ -221,7 +219,7 @@ class Flow:
             common = shared(x.type, once)
             return _settled(shared(common, self._quietly(child, child.output(common))))
         for position in range(count):
-            child = replace(child, path=f"{child.path.rpartition('.')[0]}.{position}".lstrip("."))
+            child = child._replace(path=f"{child.path.rpartition('.')[0]}.{position}".lstrip("."))
             before, x = x, child.output(self.run(child, x))
             if before.type == x.type:
                 break

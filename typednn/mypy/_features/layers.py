@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Final
 
 from mypy.maptype import map_instance_to_supertype
@@ -30,8 +31,10 @@ RECURRENT: Final = ("LSTM", "GRU")
 _PACKED: Final = "torch.nn.utils.rnn.PackedSequence"
 
 
-def _signature(layer: TypeInfo, method: str, defaults: Mapping[str, object], otherwise: object) -> str:
+@lru_cache(maxsize=256)
+def _signature(layer: TypeInfo, method: str) -> str:
     """A method's signature as `bind` takes it. mypy's cache does not keep default values."""
+    defaults, otherwise = (TYPE_ARGUMENTS[layer.name], REQUIRED) if method == "__init__" else ({}, None)
     function = layer.get_method(method)
     assert isinstance(function, FuncDef), f"{layer.name}.{method}"
     parts, starred = [], False
@@ -64,7 +67,7 @@ def as_constructed(default: Type, layer: Instance) -> Type:
 def construct(layer: TypeInfo, ctx: FunctionContext) -> Type:
     call = Call(ctx)
     parameters, rule = TYPE_ARGUMENTS[layer.name], LAYERS[layer.name]
-    arguments = bind(_signature(layer, "__init__", parameters, REQUIRED), *call.values())
+    arguments = bind(_signature(layer, "__init__"), *call.values())
     if arguments is None:
         return as_constructed(call.default, names.instance(layer.fullname))
     if isinstance(recorded := run_rule(rule.recorded, arguments), dict):
@@ -122,7 +125,7 @@ def apply(module: Given, positional: Sequence[object], keywords: Mapping[str, ob
     """The result of calling a layer, or None if it cannot be told. Raises `Mismatch` for a wrong input."""
     layer, settings = _settings(module)
     rule = LAYERS[layer.name]
-    inputs = bind(_signature(layer, "forward", {}, None), positional, keywords)
+    inputs = bind(_signature(layer, "forward"), positional, keywords)
     if not inputs or any(isinstance(settings[name], Unknown) for name in rule.needs):
         return None
     first = next(iter(inputs.values()))

@@ -36,7 +36,7 @@ from typednn.mypy import _write as write
 from typednn.mypy._names import ANY, is_a
 from typednn.mypy._rules.values import ANY_SHAPE, CPU, Mismatch, TensorValue
 from typednn.mypy._site import Site
-from typednn.mypy._source import called_name
+from typednn.mypy._source import Scope, called_name
 from typednn.mypy._transform import (
     is_ours,
     mentions_ours,
@@ -96,7 +96,9 @@ def as_member(site: Site, target: MemberExpr, info: TypeInfo, value: Type) -> Ty
                 )
         return value
 
-    checked = site.attempt(check, quiet=target.name in site.source.moved_attributes or _moves_itself_later(site))
+    checked = site.attempt(check, quiet=True)
+    if checked is None and target.name not in site.source.moved_attributes and not _moves_itself_later(site):
+        site.attempt(check)
     return _within_class(checked or _moved_parts(value, write.device_type(home)), info)
 
 
@@ -139,20 +141,17 @@ def define(site: Site, target: MemberExpr, variable: Var, value: Type) -> Type:
     member = as_member(site, target, variable.info, value)
     name, source = target.name, site.source
     # Other methods may be checked before the one that reassigns it, so what may change is forgotten now.
-    if len(source.assigners[name] - _other_classes(site, variable.info)) > 1:
+    reassigned = sum(not _is_of_other_class(scope, variable.info) for scope in source.assigners[name]) > 1
+    if reassigned or (name in source.accumulated_attributes and is_a(get_proper_type(member), names.DIM)):
         member = _without_sizes(member)
-    elif source.assigners[f"{name}+="] and read.tensor_of(member) is None:
-        member = _without_sizes(member) if is_a(get_proper_type(member), names.DIM) else member
     if name in source.moved_attributes and not variable.info.has_base(names.MODULE):
         member = _moved_parts(member, ANY)
     return member
 
 
-def _other_classes(site: Site, info: TypeInfo) -> set[object]:
-    """The methods of unrelated classes, whose attributes of the same name are their own."""
-    scopes = {scope for scopes in site.source.assigners.values() for scope in scopes}
-    owners = {scope: scope.info for scope in scopes if isinstance(scope, FuncDef) and scope.info}
-    return {scope for scope, owner in owners.items() if not owner.has_base(info.fullname)}
+def _is_of_other_class(scope: Scope, info: TypeInfo) -> bool:
+    """Whether this is a method of an unrelated class, whose attributes of the same name are its own."""
+    return isinstance(scope, FuncDef) and bool(scope.info) and not scope.info.has_base(info.fullname)
 
 
 def rebind(site: Site, target: NameExpr, variable: Var, value: Type) -> Type:
@@ -166,20 +165,13 @@ def rebind(site: Site, target: NameExpr, variable: Var, value: Type) -> Type:
         return declared if plain else value
     items = read.union_items(declared)
     alike = [item for item in items if names.class_name(item) == kind]
-    if (
-        is_ours(get_proper_type(value))
-        and kind
-        and len(alike) > 1
-        and target.kind == LDEF
-        and (key := literal_hash(target))
-    ):
+    if is_ours(get_proper_type(value)) and kind and len(alike) > 1 and target.kind == LDEF:
         # mypy meets a variable's value with each item of that union, which blurs it and is slow. One item will do.
         common = read.tensor_of(UnionType([*alike, value])) if kind == names.TENSOR else None
         folded = write.tensor_type(replace(common, dtype=None)) if common else erase_type(value)
         # mypy must still see a need to widen, or it would check the value against the old union.
         if not is_proper_subtype(value, folded):
-            variable.type = UnionType.make_union([folded, *(item for item in items if item not in alike)])
-            site.checker.binder.declarations[key] = variable.type
+            site.declare(target, variable, UnionType.make_union([folded, *(i for i in items if i not in alike)]))
     return value
 
 
@@ -202,9 +194,7 @@ def _widen(site: Site, expr: Expression, variable: Var, wider: Type) -> None:
     if not site.owns(variable) or variable.type is None or isinstance(variable.type, PartialType):
         return
     if not variable.info:
-        variable.type = shared(variable.type, wider)
-        if (key := literal_hash(expr)) is not None:
-            site.checker.binder.declarations[key] = variable.type
+        site.declare(expr, variable, shared(variable.type, wider))
     elif is_on_self(expr) and site.checker.scope.enclosing_class() is variable.info:
         variable.type = shared(variable.type, _within_class(wider, variable.info))
 
@@ -237,9 +227,8 @@ def _overwrite(site: Site, key: Key, classes: tuple[str, ...], change: Callable[
 
 def replace_type(site: Site, expr: Expression, variable: Var, new: Type) -> None:
     """Gives a variable or attribute that held an empty collection the type of its first contents."""
-    if (key := literal_hash(expr)) is not None and isinstance(expr, NameExpr | MemberExpr):
-        variable.type = _within_class(new, variable.info) if variable.info else new
-        site.checker.binder.declarations[key] = variable.type
+    if literal_hash(expr) is not None and isinstance(expr, NameExpr | MemberExpr):
+        site.declare(expr, variable, _within_class(new, variable.info) if variable.info else new)
         site.checker.binder.put(expr, new)
 
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import Final
+from typing import Final, NamedTuple
 
 from mypy.nodes import CallExpr, Expression, IndexExpr, MemberExpr, NameExpr, TypeInfo, Var
 from mypy.plugin import FunctionContext, MethodContext
@@ -34,8 +34,7 @@ _MODULE_METHODS: Final = (*MOVES, *_CASTS, *_OTHER_MOVES, "to_device", "to_dtype
 _RETURNING_SELF: Final = (*MOVES, *_CASTS, *_OTHER_MOVES, "eval", "train", "requires_grad_", "apply")
 
 
-@dataclass(frozen=True)
-class _Change:
+class _Change(NamedTuple):
     """What a call changes. A part that changes to something unknown is None."""
 
     moves: bool = False
@@ -67,14 +66,14 @@ def _change_of(call: Call, method: str) -> _Change:
             change = _Change(True, value.device, True, value.dtype)
         elif argument.name == "dtype" or any(is_a(kind, names.TORCH_DTYPE) for kind in kinds):
             certain = len(kinds) == 1 and isinstance(value, DTypeValue)
-            change = replace(change, converts=True, dtype=value if certain and isinstance(value, DTypeValue) else None)
-            change = replace(change, moves=True) if len(kinds) > 1 and argument.name is None else change
+            change = change._replace(converts=True, dtype=value if certain and isinstance(value, DTypeValue) else None)
+            change = change._replace(moves=True) if len(kinds) > 1 and argument.name is None else change
         elif not isinstance(value, bool):
             # An argument of unknown type may be a device, an element type or a tensor.
             opaque = value == UNKNOWN and argument.name is None and not any(map(names.class_name, kinds))
             opaque = opaque and not any(map(read.is_device, kinds))
-            moved = replace(change, moves=True, device=named_device(value)) if not change.moves else change
-            change = replace(moved, converts=True) if opaque else moved
+            moved = change._replace(moves=True, device=named_device(value)) if not change.moves else change
+            change = moved._replace(converts=True) if opaque else moved
     return change
 
 

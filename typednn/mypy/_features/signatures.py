@@ -6,8 +6,7 @@ So it is shown the signature as plain torch code would have it, and the plugin s
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Final
+from typing import Final, NamedTuple
 
 from mypy.expandtype import expand_type
 from mypy.nodes import (
@@ -48,8 +47,7 @@ _FOREIGN: Final = ("builtins.", "typing.", "torch.", "numpy.")
 _NAMESPACE: Final = "typednn"
 
 
-@dataclass(frozen=True)
-class _Plan:
+class _Plan(NamedTuple):
     signature: CallableType
     variables: list[TypeVarLikeType]
 
@@ -94,7 +92,9 @@ def freshened(signature: CallableType, chosen: list[TypeVarLikeType]) -> _Plan:
 
 
 def _our_variables(signature: CallableType) -> list[TypeVarLikeType]:
-    wanted = [item for formal in signature.arg_types for item in nested(formal)]
+    if not signature.variables:
+        return []
+    wanted = [item for formal in signature.arg_types for item in nested(formal, lambda item: not is_ours(item))]
     typed = {variable.id for item in wanted if is_ours(item) for variable in variables_in(item)}
     mentioned = {item.id for item in wanted if isinstance(item, TypeVarLikeType)}
     candidates = [variable for variable in signature.variables if not isinstance(variable, ParamSpecType)]

@@ -131,6 +131,14 @@ def symbol(name: str, key: str | None = None, origin: object = None) -> Formula:
     return Formula((((Symbol(name, key or name, origin),), 1),))
 
 
+def lone_symbol(size: Size) -> Symbol | None:
+    """The symbol that is the whole of this size, if there is one."""
+    match size:
+        case Formula((((Symbol() as lone,), 1),)):
+            return lone
+    return None
+
+
 def symbols_in(size: Size) -> set[Symbol]:
     return {f for f in size.factors() if isinstance(f, Symbol)} if isinstance(size, Formula) else set()
 
@@ -264,6 +272,8 @@ def differ(left: Size, right: Size) -> bool:
     Code that divides a size expects it to divide evenly (`H * (W // H)` is `W`), or to be one over
     (`2 * (K // 2) + 1` is `K`). So formulas with divisions differ only if no such values make them equal.
     """
+    if left == right or isinstance(left, Unknown) or isinstance(right, Unknown):
+        return False
     gap = left - right
     if not isinstance(gap, Formula):
         return isinstance(gap, int) and gap != 0
@@ -293,4 +303,6 @@ def simpler(left: Size, right: Size) -> Size:
     """The more telling of two sizes that do not differ."""
     if isinstance(left, Unknown) or isinstance(right, Unknown):
         return right if isinstance(left, Unknown) else left
+    if left == right:
+        return left
     return min(left, right, key=lambda size: len(list(size.factors())) if isinstance(size, Formula) else 0)
