@@ -32,10 +32,20 @@ WRITERS = {
     "state_dict": lambda state, path: torch.save({"state_dict": state, "epoch": 3}, path),
     "model": lambda state, path: torch.save({"model": state, "optimizer": {"lr": 1}}, path),
     "model_state_dict": lambda state, path: torch.save({"model": "net", "model_state_dict": state}, path),
+    "own key": lambda state, path: torch.save({"net": state, "loss": torch.ones(()), "adam": {"state": {}}}, path),
     "wrapped": lambda state, path: torch.save({f"module._orig_mod.{k}": v for k, v in state.items()}, path),
     "npz": write_npz,
     "compressed npz": lambda state, path: write_npz(state, path, np.savez_compressed),
 }
+
+
+def test_several_sets_of_weights_keep_their_keys_as_prefixes(tmp_path):
+    source, model = Net(), Net()
+    torch.save({"epoch": 1, "critic": snapshot(Net()), "actor": snapshot(source)}, tmp_path / "a.pt")
+    with pytest.raises(WeightsError, match=r"critic\."):
+        load(model, tmp_path / "a.pt")
+    load(model, tmp_path / "a.pt", rename=lambda name: name.removeprefix("actor."), strict=False)
+    assert_same(model, source)
 
 
 @pytest.mark.parametrize("writer", WRITERS)

@@ -223,6 +223,15 @@ def test_the_owner_holds_nothing_for_finished_or_dropped_passes(peer, owner):
     assert not owner._session.held
 
 
+def test_a_named_module_that_was_trained_outlives_its_handle(peer, owner):
+    for width in (2, 3):
+        sgd(peer.send(tn.Linear(6, width), name="front").to_device("cpu"))
+        sgd(peer.send(tn.Linear(6, width)))
+    peer.choose_device()
+    assert {name: module.out_features for name, module in owner.modules.items()} == {"front": 3}
+    assert len(owner._session.held) == 1
+
+
 def test_unfinished_passes_are_limited():
     with connected(make_owner(max_held=3)) as peer:
         front, x = peer.send(halves()[0]), peer.data("shared")[:2][0]

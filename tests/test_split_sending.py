@@ -84,6 +84,24 @@ def test_arguments_that_were_not_kept(peer):
     assert peer.send(Stated(3, 0.2)).fetch().drop.p == 0.2
 
 
+class Dropping(tn.Module):
+    def __init__(self, dropout: float, width=2):
+        super().__init__()
+        self.dropout, self.width = tn.Dropout(dropout), tn.Linear(width, 2)
+
+
+def test_an_argument_whose_attribute_is_a_layer_made_from_it():
+    class OnlyDropping(tn.Module):
+        def __init__(self, dropout: float):
+            super().__init__()
+            self.dropout = tn.Dropout(dropout)
+
+    with connected(make_owner(OnlyDropping, Dropping)) as peer:
+        assert peer.send(OnlyDropping(0.25)).fetch().dropout.p == 0.25
+        with pytest.raises(TypeError, match=r"cannot send Dropping: rebuilding it .* define constructor_arguments"):
+            peer.send(Dropping(0.25))
+
+
 def test_code_does_not_travel(peer):
     with pytest.raises(TypeError, match="is not a plain argument"):
         peer.send(Configured(Settings(3), torch.relu, tn.Cpu()))

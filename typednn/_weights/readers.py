@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, Final
+from typing import Any, Final, TypeGuard
 
 import numpy as np
 import torch
@@ -140,7 +140,21 @@ def _torch(path: Path) -> list[Entry]:
         raise unreadable(path, f"it holds a {type(content).__name__}, not a mapping from names to tensors")
     for _ in _NESTS:
         content = next((content[key] for key in _NESTS if isinstance(content.get(key), Mapping)), content)
-    return [_held(str(name), value) for name, value in content.items()]
+    return [_held(str(name), value) for name, value in _unnested(content).items()]
+
+
+def _unnested(content: Mapping[Any, Any]) -> Mapping[Any, Any]:
+    """The weights of a checkpoint that keeps them under names of its own. Several sets keep those as prefixes."""
+    sets = {key: value for key, value in content.items() if _is_weights(value) and "_extra_state" not in str(key)}
+    if not sets or any(isinstance(value, torch.Tensor) and value.ndim for value in content.values()):
+        return content
+    if len(sets) == 1:
+        return next(iter(sets.values()))
+    return {f"{key}.{name}": value for key, weights in sets.items() for name, value in weights.items()}
+
+
+def _is_weights(value: object) -> TypeGuard[Mapping[Any, Any]]:
+    return isinstance(value, Mapping) and any(isinstance(item, torch.Tensor) and item.ndim for item in value.values())
 
 
 def _npz(path: Path, archive: zipfile.ZipFile, limit: int) -> list[Entry]:

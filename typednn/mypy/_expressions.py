@@ -51,6 +51,8 @@ def _text(expr: Expression, depth: int = 0) -> str:
         return f"({items})" if isinstance(expr, nodes.TupleExpr) else f"[{items}]"
     if isinstance(expr, nodes.OpExpr) and depth == 0:
         return f"({_text(expr.left, depth + 1)} {expr.op} {_text(expr.right, depth + 1)})"
+    if isinstance(expr, nodes.ComparisonExpr) and len(expr.operators) == 1 and depth == 0:
+        return f"({f' {expr.operators[0]} '.join(_text(operand, depth + 1) for operand in expr.operands)})"
     return "(...)"
 
 

@@ -25,6 +25,7 @@ from mypy.nodes import (
 )
 from mypy.types import CallableType, Type, UnboundType
 
+from typednn.mypy._names import ANY
 from typednn.mypy._rules.values import parse_device
 from typednn.mypy._source import (
     PROBE,
@@ -156,7 +157,9 @@ def _as_assignment(call: CallExpr, owner: NameExpr) -> Statement | None:
     if not isinstance(name, StrExpr) or len(call.args) < 2 or call.arg_names[1] == "persistent":
         return None
     target = MemberExpr(owner, name.value)
-    assignment = AssignmentStmt([target], _probed(call.args[1]))
+    # None only reserves the name, and must not clash with what is assigned to it elsewhere.
+    reserves = isinstance(call.args[1], NameExpr) and call.args[1].name == "None"
+    assignment = AssignmentStmt([target], nodes.TempNode(ANY, context=call) if reserves else _probed(call.args[1]))
     for node in (target, assignment):
         node.set_line(call)
     return assignment

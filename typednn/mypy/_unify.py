@@ -36,7 +36,7 @@ from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._names import ANY, instance, is_a
 from typednn.mypy._rules.checks import how_to_move, require_dtype, require_shape
-from typednn.mypy._rules.shapes import align, split_at_run, stretch_under_run
+from typednn.mypy._rules.shapes import align, meet, split_at_run, stretch_under_run
 from typednn.mypy._rules.sizes import Formula, Size, Unknown, differ, lone_symbol, symbols_in
 from typednn.mypy._rules.values import ANY_SHAPE, DeviceValue, Mismatch, TensorValue, fixed, show
 from typednn.mypy._transform import normalize
@@ -256,8 +256,10 @@ class Unifier:
     def _check_tensor(self, want: TensorValue, got: TensorValue, pair: _Pair) -> None:
         self._check_device(want.device, got.device, pair)
         require_dtype(self.who, got, want.dtype)
-        if want.shape != got.shape:
-            require_shape(self.who, got, want.shape, fix=self._why(pair))
+        if want.shape != got.shape and meet(want.shape, got.shape) is None:
+            unsolved = read.tensor_of(Unifier("", list(self.variables.values())).substitute(pair.want))
+            could_fit = unsolved is None or meet(unsolved.shape, got.shape) is not None
+            require_shape(self.who, got, want.shape, fix=self._why(pair) if could_fit else "")
 
     def _why(self, pair: _Pair) -> str:
         """Names another argument that set a size wanted here."""

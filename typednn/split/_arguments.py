@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, Final
 
 import torch
+from torch.nn.modules.dropout import _DropoutNd
 
 import typednn as tn
 
@@ -60,11 +61,17 @@ def arguments_of(instance: Any) -> dict[str, Any]:
         value = getattr(instance, name, parameter.empty)
         if isinstance(parameter.default, bool) and (value is None or isinstance(value, torch.Tensor)):
             arguments[name] = value is not None  # as with `bias`
+        elif isinstance(value, _DropoutNd) and _is_number(parameter):
+            arguments[name] = value.p  # as in `self.dropout = Dropout(dropout)`
         elif value is not parameter.empty:
             arguments[name] = value
         elif parameter.default is parameter.empty:
             raise TypeError(f"cannot send {kind.__name__}: its argument {name!r} is not known; {advice(name)}")
     return {name: value for name, value in arguments.items() if name in stated or name in parameters}
+
+
+def _is_number(parameter: inspect.Parameter) -> bool:
+    return parameter.annotation in (float, "float") or isinstance(parameter.default, int | float)
 
 
 def advice(name: str = "name") -> str:

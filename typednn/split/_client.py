@@ -34,6 +34,8 @@ class Client:
     def __init__(self, link: Link, device: Device) -> None:
         self.link = link
         self.device = device
+        # For each name that the user gave, the module last given an optimizer. It stays for the owner to save.
+        self.kept: dict[str, Key] = {}
         self._keys = itertools.count()
         self._released: deque[int] = deque()
         self._requests: list[tuple[str, dict[str, Any], int]] = []

@@ -51,16 +51,19 @@ def _plain(options: dict[str, object]) -> object:
 class RemoteModule(Generic[D, M]):
     """A module of type `M` on the owner, whose results arrive on the local device `D`. From `Peer.send`.
 
-    The owner drops the module when its handle and optimizers are dropped.
+    The owner drops the module when its handle and optimizers are dropped, unless it was named and has had an optimizer.
     """
 
     __module__ = "typednn.split"
 
-    def __init__(self, client: Client, key: Key, recipe: tuple[object, dict[str, type]], device: str) -> None:
+    def __init__(
+        self, client: Client, key: Key, recipe: tuple[object, dict[str, type]], device: str, name: str | None
+    ) -> None:
         self._client = client
         self._key = key
         self._recipe = recipe
         self._device = device
+        self._name = name
 
     def __repr__(self) -> str:
         return f"RemoteModule({next(iter(self._recipe[1].values())).__name__} on {self.device})"
@@ -95,8 +98,8 @@ class RemoteModule(Generic[D, M]):
     def to_device(self, device: str | torch.device | int) -> "RemoteModule[D, M]":
         """A copy on one of the peer's devices. A name such as `"cuda"` means the peer's."""
         key, target = self._client.new_key(), name_for_peer(self._client, device)
-        name, _ = self._client.ask("copy", key=key.number, source=self._key.number, device=target)
-        return RemoteModule(self._client, key, self._recipe, name)
+        found, _ = self._client.ask("copy", key=key.number, source=self._key.number, device=target)
+        return RemoteModule(self._client, key, self._recipe, found, self._name)
 
     def to(self, device: str | torch.device | int) -> Self:
         """Moves the module, and its optimizer's state, in place to one of the peer's devices."""
@@ -125,6 +128,8 @@ class RemoteModule(Generic[D, M]):
         key = self._client.new_key()
         request = {"key": key.number, "module": self._key.number, "kind": kind.__name__, "options": _plain(options)}
         self._client.ask("optimizer", **request)
+        if self._name is not None:
+            self._client.kept[self._name] = self._key
         return RemoteOptimizer(self._client, key, self._key)
 
     def fetch(self) -> "OnDevice[M, D]":

@@ -57,10 +57,10 @@ class Peer(Generic[D]):
         if not isinstance(value, torch.nn.Module):
             raise TypeError(f"send takes a module or a tensor, got a {type(value).__name__}")
         recipe, (state, tensors), key = describe(value), state_of(value), self._client.new_key()
-        name = str(self._modules_sent) if name is None else name
-        self._client.ask("module", tensors, key=key.number, name=name, recipe=recipe[0], state=state, resume=resume)
+        sent_as = str(self._modules_sent) if name is None else name
+        self._client.ask("module", tensors, key=key.number, name=sent_as, recipe=recipe[0], state=state, resume=resume)
         self._modules_sent += 1
-        return RemoteModule(self._client, key, recipe, "cpu")
+        return RemoteModule(self._client, key, recipe, "cpu", name)
 
     def data(
         self, name: str, inputs: TypeForm[X] | None = None, labels: TypeForm[Y] | None = None

@@ -64,7 +64,12 @@ def describe(module: torch.nn.Module) -> tuple[object, dict[str, type]]:
         return {"class": class_name(kind), "arguments": encoded}
 
     recipe = call(module)
-    if difference := _difference(module, _construct(recipe, classes, Meta())):
+    try:
+        rebuilt = _construct(recipe, classes, Meta())
+    except Exception as error:
+        cause = f"rebuilding it on meta from its attributes raised {type(error).__name__}: {error}"
+        raise TypeError(f"cannot send {type(module).__name__}: {cause}; {advice()}") from error
+    if difference := _difference(module, rebuilt):
         raise TypeError(f"cannot send {type(module).__name__}: {difference}")
     return recipe, classes
 

@@ -1,5 +1,6 @@
 """The threads of one `serve`. gloo's waits ignore signals, so the caller's thread, which Ctrl-C reaches, makes none."""
 
+import atexit
 import threading
 from typing import Final
 
@@ -8,10 +9,27 @@ from typednn.split._session import Session
 
 # Once the connection has ended, a wait either returns at once or never does.
 _STUCK_SECONDS: Final = 1
+_STOPPED: Final = "the owner stopped serving"
 
 
 def serve(session: Session, idle_timeout: float | None) -> None:
     """Returns or raises only when no request is being carried out, so the modules can be saved."""
+    returned = threading.Event()
+
+    def stop() -> None:
+        session.link.close(_STOPPED)
+        returned.wait(10 * _STUCK_SECONDS)
+
+    # If this is a daemon thread, one that came back from gloo after Python has shut down would abort the process.
+    atexit.register(stop)
+    try:
+        _answer_in_threads(session, idle_timeout)
+    finally:
+        returned.set()
+        atexit.unregister(stop)
+
+
+def _answer_in_threads(session: Session, idle_timeout: float | None) -> None:
     link, ended = session.link, threading.Event()
     errors: list[BaseException] = []
 
@@ -35,7 +53,7 @@ def serve(session: Session, idle_timeout: float | None) -> None:
         if answering.is_alive():
             raise link.lost()
     finally:
-        link.close("the owner stopped serving")
+        link.close(_STOPPED)
         _join_unless_stuck(answering, link)
         watching.join()
     if errors:

@@ -10,11 +10,13 @@ from mypy.nodes import MemberExpr, TypeInfo
 from mypy.plugin import AttributeContext
 from mypy.types import Instance, NoneType, TupleType, Type, TypeVarType, UnionType
 
+from typednn._layer_table import TYPE_ARGUMENTS
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._expressions import source_text
 from typednn.mypy._features import layers
+from typednn.mypy._features.members import forget_sizes_of_owners
 from typednn.mypy._features.ops import typed_result
 from typednn.mypy._features.shapes import shape_attribute
 from typednn.mypy._rules.values import TensorValue
@@ -22,6 +24,7 @@ from typednn.mypy._site import Site
 from typednn.mypy._transform import converted_to, mentions_ours, normalize, rewrite, with_dtype
 
 _VIEWS: Final = ("T", "mT", "H", "mH", "real", "imag")
+_SETTINGS: Final = {name for arguments in TYPE_ARGUMENTS.values() for name in arguments} - {"device", "dtype"}
 
 
 def hook(info: TypeInfo, name: str) -> Callable[[AttributeContext], Type] | None:
@@ -29,6 +32,8 @@ def hook(info: TypeInfo, name: str) -> Callable[[AttributeContext], Type] | None
         return partial(_of_tensor, name) if name in ("device", "dtype", "shape", "data", "grad", *_VIEWS) else None
     if name in ("weight", "bias") and info.fullname.startswith(names.LAYERS_PACKAGE):
         return partial(_weights, name)
+    if name in _SETTINGS and info.fullname.startswith(("torch.nn.", names.LAYERS_PACKAGE)):
+        return partial(_setting, name)
     if info.module_name == "torch.return_types":
         return partial(_field, name)
     symbol = info.names.get(name)
@@ -68,6 +73,13 @@ def _field(name: str, ctx: AttributeContext) -> Type:
 
 def _weights(name: str, ctx: AttributeContext) -> Type:
     return _member(ctx) if ctx.is_lvalue else layers.attribute(ctx.type, name, _member(ctx))
+
+
+def _setting(name: str, ctx: AttributeContext) -> Type:
+    layer = names.library_layer(ctx.type.type) if isinstance(ctx.type, Instance) else None
+    if ctx.is_lvalue and layer and name in TYPE_ARGUMENTS.get(layer.name, ()) and isinstance(ctx.context, MemberExpr):
+        forget_sizes_of_owners(Site(ctx.api, ctx.context), ctx.context)
+    return _member(ctx)
 
 
 def _member(ctx: AttributeContext) -> Type:

@@ -21,7 +21,7 @@ from mypy.types import (
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
-from typednn.mypy._features import layers, signatures
+from typednn.mypy._features import layers, signatures, stock
 from typednn.mypy._features.forward import forward_of
 from typednn.mypy._names import ANY, is_a
 from typednn.mypy._rules.checks import one_device, tensors_in
@@ -117,7 +117,8 @@ class Flow:
             return ANY
         part, layer = part._replace(type=module), names.library_layer(module.type, "forward")
         if layer is None:
-            return self._own_forward(part, x)
+            tensor = read.tensor_of(x.type) if stock.keeps_type(module.type) else None
+            return write.tensor_type(tensor) if tensor else self._own_forward(part, x)
         if layer.name in COLLECTIONS:
             return ANY
         if not is_combinator(layer):

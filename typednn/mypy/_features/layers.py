@@ -17,6 +17,7 @@ from typednn._layer_table import REQUIRED, TYPE_ARGUMENTS
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
+from typednn.mypy._features import stock
 from typednn.mypy._features.devices import default_device, default_dtype
 from typednn.mypy._rules.layer_rule import same_shape
 from typednn.mypy._rules.layers import LAYERS
@@ -157,7 +158,9 @@ def call(site: Call, module: Given, *, quiet: bool) -> Type:
 
 
 def keeps_shape(module: Type) -> bool:
-    """Whether this is a library layer that takes any shape and gives it back."""
+    """Whether this is a layer that takes any shape and gives it back."""
     proper = get_proper_type(module)
+    if isinstance(proper, Instance) and stock.keeps_type(proper.type):
+        return True
     layer = names.library_layer(proper.type, "forward") if isinstance(proper, Instance) else None
     return layer is not None and layer.name in LAYERS and LAYERS[layer.name].op.shape is same_shape

@@ -27,7 +27,7 @@ from mypy.nodes import (
     Var,
 )
 from mypy.subtypes import is_proper_subtype, is_subtype
-from mypy.types import Instance, PartialType, Type, TypeVarLikeType, TypeVarType, UnionType, get_proper_type
+from mypy.types import AnyType, Instance, PartialType, Type, TypeVarLikeType, TypeVarType, UnionType, get_proper_type
 from mypy.typevars import fill_typevars
 
 from typednn.mypy import _names as names
@@ -177,6 +177,8 @@ def rebind(site: Site, target: NameExpr, variable: Var, value: Type) -> Type:
 
 def reassign(site: Site, target: NameExpr | MemberExpr, variable: Var, declared: Type, value: Type) -> Type:
     """The type to give a new value, after widening the variable to what it shares with the old ones."""
+    if isinstance(get_proper_type(declared), AnyType):
+        return held(site, target, value)
     if not mentions_ours(declared) or not is_subtype(value, loosen(declared, parts=True)):
         return value
     if isinstance(target, MemberExpr) and is_on_self(target):
@@ -185,6 +187,8 @@ def reassign(site: Site, target: NameExpr | MemberExpr, variable: Var, declared:
     _widen(site, target, variable, both)
     if is_on_self(target) and both != declared:
         _redeclare(site, variable, both)
+    elif isinstance(target, MemberExpr) and shared(on_device(declared, ANY), both) != on_device(declared, ANY):
+        forget_sizes_of_owners(site, target)
     kinds = {names.class_name(item) for item in read.union_items(value)}
     kept = [item for item in read.union_items(both) if names.class_name(item) in kinds or mentions_ours(item)]
     return value if is_subtype(value, declared) else UnionType.make_union(kept) if kept else both
@@ -216,6 +220,20 @@ def changed_in_place(site: Site, expr: Expression, wider: Type) -> None:
         # Otherwise the end of a branch would leave a union of containers, which mypy calls no hook for.
         _overwrite(site, key, (names.class_name(wider),), lambda before: shared(before, wider))
         site.checker.binder.put(expr, wider)
+
+
+def forget_sizes_of_owners(site: Site, member: Expression) -> None:
+    """After `net.head.fc = Linear(...)` or `conv.stride = 2`, the sizes in the owners' types may no longer hold."""
+    if not isinstance(member, MemberExpr | IndexExpr) or is_on_self(member):
+        return
+    owner = member.expr if isinstance(member, MemberExpr) else member.base
+    typ = get_proper_type(site.checker.lookup_type_or_none(owner) or ANY)
+    # The outermost goes first, as mypy then forgets what it knew of its members.
+    forget_sizes_of_owners(site, owner)
+    if is_a(typ, names.MODULE):
+        # A member of another class keeps its declaration, which would fill in the sizes again.
+        foreign = isinstance(owner, MemberExpr) and not is_on_self(owner)
+        changed_in_place(site, owner, ANY if foreign else on_device(loosen(typ), write.device_type(module_device(typ))))
 
 
 def _overwrite(site: Site, key: Key, classes: tuple[str, ...], change: Callable[[Type], Type]) -> None:

@@ -145,7 +145,9 @@ def _method(method: str, ctx: MethodContext) -> Type:
 
     # Two tensors also match the overload `(object) -> bool`, and mypy gives Any when overloads disagree.
     compares = method in ("__eq__", "__ne__") and any(read.tensor_of(a.type) for a in call.arguments)
-    result = typed_result(call, name, arguments, names.instance(names.TORCH_TENSOR) if compares else call.default)
+    # torch's `Self` would carry over all that is known of the receiver.
+    plain = compares or is_a(get_proper_type(call.default), names.TENSOR)
+    result = typed_result(call, name, arguments, names.instance(names.TORCH_TENSOR) if plain else call.default)
     if method == "__radd__" and isinstance(call.node, OpExpr):
         started_from_zero(call, call.node.left, result)
     if not is_in_place(name) or (after := read.tensor_of(result)) is None:

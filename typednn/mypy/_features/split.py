@@ -9,7 +9,7 @@ from typing import Final, TypeVar
 from mypy.nodes import TypeInfo
 from mypy.plugin import FunctionContext, MethodContext, MethodSigContext
 from mypy.typeops import make_simplified_union
-from mypy.types import AnyType, FunctionLike, Instance, Type, get_proper_type
+from mypy.types import AnyType, FunctionLike, Instance, TupleType, Type, UnionType, get_proper_type
 
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
@@ -95,7 +95,20 @@ def _run(call: Call, name: str) -> Type:
         return ANY
     # The owner puts an input where the module is, so only shapes and element types can differ.
     x = Given(on_device(remote.args[0], ANY), inputs[0].source)
-    return on_device(Flow(call).run(Part(module, handle.source), x), local)
+    return on_device(_as_received(Flow(call).run(Part(module, handle.source), x)), local)
+
+
+def _as_received(result: Type) -> Type:
+    """A named tuple arrives as a plain one, and any kind of dict as a `dict`."""
+    proper = get_proper_type(result)
+    if isinstance(proper, TupleType):
+        return write.tuple_type([_as_received(item) for item in proper.items])
+    if isinstance(proper, UnionType):
+        return UnionType([_as_received(item) for item in proper.items])
+    for container in ("builtins.dict", "builtins.list", "builtins.tuple"):
+        if is_a(proper, container):
+            return instance(container, *map(_as_received, read.as_base(proper, container).args))
+    return result
 
 
 def _instance(typ: Type) -> Instance:
