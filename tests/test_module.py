@@ -6,6 +6,7 @@ import pytest
 import torch
 from torch import nn
 
+import typednn
 from typednn import Cpu, Cuda, Device, DeviceError, Linear, Meta, Module, ReLU, ToDevice, to_device
 
 ABSENT = Cuda(99)
@@ -156,3 +157,13 @@ def test_device_survives_deepcopy_and_saving(second_device):
 def test_modules_implement_the_protocol():
     assert isinstance(Padded(), ToDevice)
     assert not isinstance(nn.Linear(1, 1), ToDevice)
+
+
+def test_a_combinator_has_its_parts_class_of_device():
+    class Host(typednn.Device):
+        def __new__(cls):
+            return super().__new__(cls, "cpu")
+
+    model = typednn.Sequential(typednn.ReLU(), typednn.Residual(typednn.Linear(2, 2, device=Host())))
+    assert type(model.device) is Host
+    assert type(model.to_device("cpu").device) is type(model.to("cpu").device) is typednn.Cpu

@@ -2,7 +2,7 @@
 
 import sys as _sys
 import traceback as _traceback
-from typing import TYPE_CHECKING
+import typing as _typing
 
 
 def _loading_the_plugin() -> bool:
@@ -13,7 +13,7 @@ def _loading_the_plugin() -> bool:
     )
 
 
-if TYPE_CHECKING or not _loading_the_plugin():
+if _typing.TYPE_CHECKING or not _loading_the_plugin():
     from typednn._api import *  # noqa: F403
     from typednn._api import __all__ as __all__
 else:

@@ -42,6 +42,10 @@ def own_tensors(module: torch.nn.Module) -> list[tuple[torch.Tensor, bool]]:
 
 def first_tensor(module: torch.nn.Module) -> torch.Tensor | None:
     """The first parameter or buffer, in `state_dict` order, that moves with the module."""
+    return _first_holder(module)[1]
+
+
+def _first_holder(module: torch.nn.Module) -> tuple[torch.nn.Module, torch.Tensor | None]:
     # A stack of iterators neither recurses nor looks at the children after the one that answers.
     levels: list[Iterator[torch.nn.Module | None]] = [iter([module])]
     seen = set()
@@ -52,12 +56,12 @@ def first_tensor(module: torch.nn.Module) -> torch.Tensor | None:
             seen.add(id(inner))
             for tensor, pinned in own_tensors(inner):
                 if not pinned:
-                    return tensor
+                    return inner, tensor
             levels.append(iter(inner._modules.values()))
             break
         else:
             levels.pop()
-    return None
+    return module, None
 
 
 def placed(device: str | torch.device | int) -> Device:
@@ -78,7 +82,7 @@ def remember_device(module: torch.nn.Module, device: str | torch.device | int | 
 def device_of(module: torch.nn.Module) -> Any:
     """The `Device` that the module is on; None for a stock module without tensors."""
     last = module.__dict__.get(LAST_DEVICE)
-    tensor = first_tensor(module) if "_modules" in module.__dict__ else None
+    holder, tensor = _first_holder(module) if "_modules" in module.__dict__ else (module, None)
     if tensor is None:
         return last
     if not COMPILER_TAKES_DEVICES and torch.compiler.is_dynamo_compiling():
@@ -86,7 +90,11 @@ def device_of(module: torch.nn.Module) -> Any:
     if torch.compiler.is_compiling():
         return _named_while_compiling(tensor.device)
     found = _named(tensor.device)
-    return found if last is None or type(last) is type(found) or last != found else last
+    # A user's own class of device is the static type. A combinator learns it from its part.
+    for given in (last, holder.__dict__.get(LAST_DEVICE)):
+        if given is not None and type(given) is not type(found) and given == found:
+            return given
+    return found
 
 
 def names_device(value: object, device: Device | None) -> bool:

@@ -105,6 +105,10 @@ def doubting(doubts: Doubts) -> Iterator[None]:
         _doubts = before
 
 
+def has_doubts() -> bool:
+    return _doubts is not None
+
+
 def variable_key(variable: TypeVarLikeType) -> str:
     return f"{variable.name}@{variable.id.namespace}:{variable.id.raw_id}"
 

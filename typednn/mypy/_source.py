@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Final
+from typing import Any, Final
 
 from mypy import nodes
 from mypy.nodes import (
@@ -28,6 +28,7 @@ from typednn.mypy._transform import mentions_ours
 
 PROBE: Final = "builtins.str.__sizeof__"
 MOVES: Final = ("to", "cuda", "cpu")
+ADDING_LAYERS: Final = ("append", "insert", "add_module", "__setitem__", "extend", "__iadd__", "update")
 _RANKS: Final = ("dim", "ndim", "ndimension", "rank")
 PROBE_MARK: Final = "typednn probe"
 
@@ -107,6 +108,15 @@ def paired_values(statement: AssignmentStmt) -> list[tuple[Expression, Expressio
     return [] if others else [(target, value)]
 
 
+def _added_to(statement: Statement) -> list[Expression]:
+    if isinstance(statement, nodes.OperatorAssignmentStmt):
+        return [statement.lvalue]
+    if isinstance(statement, AssignmentStmt):
+        return [target.base for target in statement.lvalues if isinstance(target, nodes.IndexExpr)]
+    inside = get_subexpressions(statement) if isinstance(statement, nodes.ExpressionStmt) else []
+    return [expr.expr for expr in inside if isinstance(expr, MemberExpr) and expr.name in ADDING_LAYERS]
+
+
 def imports_typednn(tree: MypyFile) -> bool:
     modules = []
     for statement in tree.imports:
@@ -138,6 +148,8 @@ class Source:
     # For each attribute name: the functions that assign it, and the values assigned.
     assigners: defaultdict[str, set[Scope]] = field(default_factory=lambda: defaultdict(set))
     assigned: defaultdict[str, list[Expression]] = field(default_factory=lambda: defaultdict(list))
+    # `criterion.reduction = ...` as ("criterion", "reduction").
+    assigned_members: set[tuple[str, str]] = field(default_factory=set)
     # The variables, and the names of the attributes, on the left of `+=` and its kin.
     accumulated: set[Expression] = field(default_factory=set)
     accumulated_attributes: set[str] = field(default_factory=set)
@@ -146,6 +158,8 @@ class Source:
     loops: list[nodes.ForStmt] = field(default_factory=list)
     withs: list[nodes.WithStmt] = field(default_factory=list)
     global_names: set[str] = field(default_factory=set)
+    # What `Flow` has worked out for this file's combinators, each with the number of layers that it went through.
+    flow_results: dict[object, tuple[Any, int]] = field(default_factory=dict)
 
     @cached_property
     def uses_typednn(self) -> bool:
@@ -185,6 +199,25 @@ class Source:
             for call, owner in moved.items()
             if isinstance(owner, MemberExpr) and (call in self.dropped or call in self.assigned.get(owner.name, ()))
         }
+
+    @cached_property
+    def names_given(self) -> dict[Context, set[str]]:
+        """For each value, the names of the variables and attributes that it is assigned to."""
+        given: dict[Context, set[str]] = defaultdict(set)
+        for name, values in self.assigned.items():
+            for value in values:
+                given[value].add(name)
+        return given
+
+    @cached_property
+    def fillers(self) -> dict[str, set[Scope]]:
+        """For each attribute name, the functions that add to a collection of that name."""
+        fillers = defaultdict(set)
+        for statements, scope in statement_lists(self.body, self.tree):
+            for target in (target for statement in statements for target in _added_to(statement)):
+                if isinstance(target, MemberExpr):
+                    fillers[target.name].add(scope)
+        return fillers
 
     def entered_at(self, line: int) -> list[Expression]:
         """The context managers that are active at a line."""
@@ -227,6 +260,8 @@ def _survey(tree: MypyFile) -> Source:
                     if isinstance(target, MemberExpr):
                         # What is not probed cannot widen the attribute later, so it counts as done elsewhere.
                         source.assigners[target.name].add(scope if target in paired else tree)
+                        if isinstance(target.expr, MemberExpr | NameExpr):
+                            source.assigned_members.add((target.expr.name, target.name))
             elif isinstance(statement, nodes.OperatorAssignmentStmt) and isinstance(statement.lvalue, MemberExpr):
                 source.accumulated_attributes.add(statement.lvalue.name)
             elif isinstance(statement, nodes.OperatorAssignmentStmt):

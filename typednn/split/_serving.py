@@ -4,6 +4,7 @@ import atexit
 import threading
 from typing import Final
 
+from typednn.split._errors import PeerLostError
 from typednn.split._link import Link
 from typednn.split._session import Session
 
@@ -14,9 +15,10 @@ _STOPPED: Final = "the owner stopped serving"
 
 def serve(session: Session, idle_timeout: float | None) -> None:
     """Returns or raises only when no request is being carried out, so the modules can be saved."""
-    returned = threading.Event()
+    exiting, returned = threading.Event(), threading.Event()
 
     def stop() -> None:
+        exiting.set()
         session.link.close(_STOPPED)
         returned.wait(10 * _STUCK_SECONDS)
 
@@ -24,6 +26,10 @@ def serve(session: Session, idle_timeout: float | None) -> None:
     atexit.register(stop)
     try:
         _answer_in_threads(session, idle_timeout)
+    except PeerLostError:
+        if exiting.is_set():
+            raise SystemExit from None  # ends the thread without a traceback
+        raise
     finally:
         returned.set()
         atexit.unregister(stop)

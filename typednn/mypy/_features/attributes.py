@@ -45,14 +45,14 @@ def _of_tensor(name: str, ctx: AttributeContext) -> Type:
     # mypy also reads attributes to match protocols, and there they must stay as declared.
     if not isinstance(node, MemberExpr) or node.name != name or ctx.is_lvalue:
         return default
+    if not names.is_a(ctx.type, names.TENSOR):
+        return default
     site = Site(ctx.api, node)
     whole = site.checker.lookup_type_or_none(node.expr) or ctx.type
 
     def read_tensor() -> TensorValue:
         return (read.tensor_of(whole) or read.tensor_of(ctx.type) or TensorValue()).named(source_text(node.expr))
 
-    if not names.is_a(ctx.type, names.TENSOR):
-        return default
     x = read_tensor()
     if name == "device":
         return names.instance(names.DEVICE_OF, write.device_type(x.device)) if x.device else default

@@ -20,6 +20,7 @@ from typednn.mypy._features.members import changed_in_place
 from typednn.mypy._names import ANY, instance, is_a
 from typednn.mypy._rules.values import ANY_SHAPE, DeviceValue, Mismatch, TensorValue
 from typednn.mypy._site import Call
+from typednn.mypy._source import ADDING_LAYERS
 from typednn.mypy._transform import LISTING, as_layer, moving_parts, nested
 from typednn.mypy._unify import Given, Unifier
 from typednn.mypy._widening import merged, shared
@@ -75,7 +76,8 @@ def construct(layer: TypeInfo, ctx: FunctionContext) -> Type:
 def check_parts(site: Call, model: Type) -> Type:
     """Runs the model on the least that its first layer demands, which is enough to show widths that do not meet."""
     flow, whole = Flow(site), Part(model, "model")
-    if any(names.is_a(item, names.MODULE) for item in nested(model)[1:]):
+    outer = nested(model, lambda item: item is get_proper_type(model) or not is_a(item, names.MODULE))
+    if any(is_a(item, names.MODULE) for item in outer[1:]):
         shape = flow.wanted_shape(whole)
         flow.run(
             whole,
@@ -134,7 +136,7 @@ def _is_either(typ: Type) -> bool:
 
 def method_hook(info: TypeInfo, method: str) -> Callable[[MethodContext], Type] | None:
     layer = names.library_layer(info, method) if info.has_base(names.MODULE) else None
-    if layer is not None and layer.name in COLLECTIONS and method in module_collections.ADDING:
+    if layer is not None and layer.name in COLLECTIONS and method in ADDING_LAYERS:
         return partial(module_collections.add, layer, method)
     if layer is None or layer.name not in LISTING:
         return None

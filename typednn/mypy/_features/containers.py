@@ -27,7 +27,7 @@ _CLASSES: Final = (
 ADDING: Final = frozenset(f"{owner}.{method}" for owner in _CLASSES for method in _ONE + _SEVERAL)
 
 
-def _is_unannotated(site: Call | Site, ctx: MethodSigContext | MethodContext) -> bool:
+def _is_unannotated(site: Site, ctx: MethodSigContext | MethodContext) -> bool:
     receiver = members.receiver_of(ctx.context)
     variable = members.variable_of(site, receiver) if receiver is not None else None
     return variable is None or members.is_unannotated(variable)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import reduce
-from typing import Final, NamedTuple
+from typing import Final, NamedTuple, TypeVar
 
 from mypy.nodes import TypeInfo
 from mypy.types import (
@@ -32,6 +33,8 @@ from typednn.mypy._site import Site
 from typednn.mypy._transform import HOLDING, LISTING, as_layer, device_positions, nested
 from typednn.mypy._unify import Given, Unifier, module_device
 from typednn.mypy._widening import merged, shared
+
+T = TypeVar("T")
 
 # A layer repeated more often than this keeps only the sizes that one round leaves as they were.
 MAX_REPEATS: Final = 64
@@ -101,6 +104,8 @@ class Flow:
     def __init__(self, site: Site) -> None:
         self.site = site
         self.layers_run = 0
+        # Whether a `forward` of the user's was read, which may change while the daemon runs.
+        self.saw_own_code = False
 
     def run(self, part: Part, x: Given) -> Type:
         """The result of `part(x)`. Raises `Mismatch` where the value does not fit."""
@@ -128,6 +133,23 @@ class Flow:
             if isinstance(value, tuple) and layer.name not in layers.RECURRENT:
                 raise _wrong_kind(part, "a tensor", x, "a tuple")
             return layers.apply(part.given, [read.named(value, x.source, x.title)], {}) or ANY
+        return self._remembered((module, x.type), lambda: self._combinator(layer, module, part, x))
+
+    def _remembered(self, key: object, compute: Callable[[], T]) -> T:
+        """Each constructor runs its parts, so without this the work would grow with the square of the nesting."""
+        results, before = self.site.source.flow_results, self.layers_run
+        if read.has_doubts():
+            return compute()
+        if key in results:
+            result: T = results[key][0]
+            self.layers_run += results[key][1]
+            return result
+        result = compute()
+        if not self.saw_own_code and not limits_reached:
+            results[key] = result, self.layers_run - before
+        return result
+
+    def _combinator(self, layer: TypeInfo, module: Instance, part: Part, x: Given) -> Type:
         args = read.as_base(module, layer.fullname).args
         if layer.name in HOLDING:
             return self._held(layer.name, part, args, x)
@@ -150,7 +172,7 @@ class Flow:
             return ANY_SHAPE
         layer = names.library_layer(module.type, "forward")
         if layer is None:
-            forward = forward_of(self.site, module)
+            forward = self._forward_of(module)
             if not isinstance(forward, CallableType) or not forward.arg_types:
                 return ANY_SHAPE
             tensor = read.tensor_of(Unifier("", _solvable(forward)).substitute(forward.arg_types[0]))
@@ -159,6 +181,9 @@ class Flow:
             return layers.wanted_shape(part.given)
         if layer.name in COLLECTIONS:
             return ANY_SHAPE
+        return self._remembered(module, lambda: self._wanted_by_parts(layer, module, part))
+
+    def _wanted_by_parts(self, layer: TypeInfo, module: Instance, part: Part) -> Shape:
         args = read.as_base(module, layer.fullname).args
         if layer.name in HOLDING:
             inner = [args[position] for position in HOLDING[layer.name]]
@@ -168,6 +193,10 @@ class Flow:
             inner = [item for item in inner if not layers.keeps_shape(item)][:1]
         shapes = [self.wanted_shape(part.child(item, "")) for item in inner]
         return reduce(lambda a, b: meet(a, b) or a, shapes, ANY_SHAPE)
+
+    def _forward_of(self, module: Type) -> Type:
+        self.saw_own_code = True
+        return forward_of(self.site, module)
 
     def _quietly(self, part: Part, x: Given) -> Type:
         try:
@@ -184,7 +213,7 @@ class Flow:
         one_device([itself, *tensors_in([read.named(read.value_of(x.type), x.source, x.title)])])
 
     def _own_forward(self, part: Part, x: Given) -> Type:
-        forward = forward_of(self.site, part.type)
+        forward = self._forward_of(part.type)
         if not isinstance(forward, CallableType) or forward.is_ellipsis_args:
             return ANY
         if forward.min_args > 1 or not forward.max_possible_positional_args():

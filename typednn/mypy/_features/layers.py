@@ -25,7 +25,6 @@ from typednn.mypy._rules.op import bind, run_rule
 from typednn.mypy._rules.sizes import UNKNOWN, Unknown
 from typednn.mypy._rules.values import ANY_SHAPE, DTypeValue, Shape, TensorValue, named_device
 from typednn.mypy._site import Call
-from typednn.mypy._transform import normalize
 from typednn.mypy._unify import Given
 
 RECURRENT: Final = ("LSTM", "GRU")
@@ -54,7 +53,7 @@ def as_constructed(default: Type, layer: Instance) -> Type:
     """The type of the class being called, which may derive from the layer and pass on its type parameters."""
     made = get_proper_type(default)
     if not isinstance(made, Instance) or made.type == layer.type:
-        return normalize(layer)
+        return layer
     own = fill_typevars(made.type)
     assert isinstance(own, Instance)
     passed = map_instance_to_supertype(own, layer.type).args

@@ -8,7 +8,6 @@ from typing import Final
 from mypy import nodes
 from mypy.nodes import CallExpr, Expression, MemberExpr, TypeInfo
 from mypy.plugin import MethodContext
-from mypy.server.subexpr import get_subexpressions
 from mypy.subtypes import is_subtype
 from mypy.types import AnyType, Instance, NoneType, TupleType, Type, TypeOfAny, TypeVarType, get_proper_type
 
@@ -20,13 +19,12 @@ from typednn.mypy._features.layers import as_constructed
 from typednn.mypy._names import ANY, is_a
 from typednn.mypy._rules.values import DeviceValue, Mismatch
 from typednn.mypy._site import Call
-from typednn.mypy._source import called_name, statement_lists, unprobed
+from typednn.mypy._source import called_name
 from typednn.mypy._transform import as_layer, moving_parts, nested, normalize
 from typednn.mypy._unify import Given, Unifier
 from typednn.mypy._widening import loosen, shared
 
 _SEVERAL: Final = ("extend", "__iadd__", "update")
-ADDING: Final = ("append", "insert", "add_module", "__setitem__", *_SEVERAL)
 
 # The item type of a collection that is still empty. It is told from other Anys by identity, so wherever
 # it is lost the items are simply unknown.
@@ -197,18 +195,9 @@ def _is_filled_elsewhere(site: Call) -> bool:
 
     That function may be checked after those that read the collection, so its items must be unknown from the start.
     """
-    assigned = site.source.assigned
-    own = {name for name, values in assigned.items() if any(unprobed(value) is site.node for value in values)}
-    here = site.checker.scope.top_level_function()
-    if not own:
-        return False
-    for statements, scope in statement_lists(site.source.body, site.source.tree):
-        if scope is here or not _may_reach(scope, here):
-            continue
-        for statement in statements:
-            if any(isinstance(target, MemberExpr) and target.name in own for target in _added_to(statement)):
-                return True
-    return False
+    source, here = site.source, site.checker.scope.top_level_function()
+    fillers = (scope for name in source.names_given.get(site.node, ()) for scope in source.fillers.get(name, ()))
+    return any(scope is not here and _may_reach(scope, here) for scope in fillers)
 
 
 def _may_reach(scope: object, here: object) -> bool:
@@ -216,12 +205,3 @@ def _may_reach(scope: object, here: object) -> bool:
     if not (isinstance(scope, nodes.FuncDef) and isinstance(here, nodes.FuncDef) and scope.info and here.info):
         return True
     return scope.info.has_base(here.info.fullname) or here.info.has_base(scope.info.fullname)
-
-
-def _added_to(statement: nodes.Statement) -> list[Expression]:
-    if isinstance(statement, nodes.OperatorAssignmentStmt):
-        return [statement.lvalue]
-    if isinstance(statement, nodes.AssignmentStmt):
-        return [target.base for target in statement.lvalues if isinstance(target, nodes.IndexExpr)]
-    inside = get_subexpressions(statement) if isinstance(statement, nodes.ExpressionStmt) else []
-    return [expr.expr for expr in inside if isinstance(expr, MemberExpr) and expr.name in ADDING]

@@ -195,7 +195,7 @@ def _build(ctx: FunctionContext) -> Type:
 def method_hook(info: TypeInfo, method: str) -> Callable[[MethodContext], Type] | None:
     if method in MOVES and info.has_base(names.TORCH_TENSOR):
         return partial(_tensor_method, method)
-    if method not in _MODULE_METHODS or not (info.has_base(names.MODULE)):
+    if method not in _MODULE_METHODS or not info.has_base(names.MODULE):
         return None
     owner = info.get_containing_type_info(method)
     return partial(_module_method, method) if owner and owner.fullname.startswith(("typednn._", "torch.")) else None

@@ -43,7 +43,7 @@ from typednn.mypy._transform import is_ours, mentions_ours, nested, variables_in
 from typednn.mypy._unify import Given, Unifier
 from typednn.mypy._widening import loosen
 
-_FOREIGN: Final = ("builtins.", "typing.", "torch.", "numpy.")
+_FOREIGN: Final = ("builtins.", "typing.", "torch.", "numpy.", "sympy.")
 _NAMESPACE: Final = "typednn"
 
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Final
 
-from mypy.nodes import AssignmentStmt, CallExpr, MemberExpr, MypyFile, NameExpr, TypeInfo
+from mypy.nodes import TypeInfo
 from mypy.plugin import FunctionContext, MethodContext
 from mypy.types import Instance, Type, get_proper_type
 
@@ -21,7 +21,7 @@ from typednn.mypy._features.ops import typed_result
 from typednn.mypy._rules.sizes import UNKNOWN
 from typednn.mypy._rules.values import Mismatch, TensorValue, named_device
 from typednn.mypy._site import Call
-from typednn.mypy._source import MOVES, statement_lists
+from typednn.mypy._source import MOVES
 from typednn.mypy._transform import NOTE, with_weights_anywhere
 
 LOSSES: Final = {
@@ -134,10 +134,7 @@ def _converted(method: str, ctx: MethodContext) -> Type:
         method == "to" and any(named_device(call.value(given)) is None for given in call.arguments)
     ):
         moved = _with_weights_of_any_dtype(moved)
-    receiver = (
-        call.node.callee.expr if isinstance(call.node, CallExpr) and isinstance(call.node.callee, MemberExpr) else None
-    )
-    if receiver is not None and moved != loss:
+    if moved != loss and (receiver := call.receiver_expression(method)) is not None:
         call.retype(receiver, moved)
     return moved
 
@@ -149,18 +146,6 @@ def _with_weights_of_any_dtype(loss: Type) -> Type:
         if (weight := read.tensor_of(note)) is not None:
             proper = proper.copy_with_extra_attr(name, write.tensor_type(replace(weight, dtype=None)))
     return proper
-
-
-def _reassigned(tree: MypyFile, loss: str) -> set[str]:
-    """The settings that this file assigns to on a loss of this name, as in `criterion.reduction = "none"`."""
-    statements = (statement for body, _ in statement_lists(tree.defs, tree) for statement in body)
-    assigned = (target for item in statements if isinstance(item, AssignmentStmt) for target in item.lvalues)
-    return {
-        target.name
-        for target in assigned
-        if isinstance(target, MemberExpr) and isinstance(target.expr, NameExpr | MemberExpr)
-        if target.name in _SETTINGS and target.expr.name == loss.rpartition(".")[2]
-    }
 
 
 def _require_moved(loss: str, weight: object, x: object) -> None:
@@ -181,14 +166,13 @@ def _loss(method: str, ctx: MethodContext) -> Type:
         return call.default
     notes = loss.extra_attrs.attrs if loss.extra_attrs else {}
     source = call.receiver(method)[0].source
-    reassigned = _reassigned(call.checker.tree, source)
 
     def arguments() -> tuple[list[object], dict[str, object]]:
         positional, keywords = call.values()
         if _KNOWN not in notes:
             keywords["reduction"] = UNKNOWN
         for name in _SETTINGS:
-            if name in reassigned:
+            if (source.rpartition(".")[2], name) in call.source.assigned_members:
                 keywords[name] = UNKNOWN
             elif (note := notes.get(NOTE + name)) is not None:
                 keywords[name] = read.named(read.value_of(note), f"{source}.{name}")
