@@ -24,6 +24,7 @@ class CallPlan:
 
     forward: Callable[..., Any]
     screen: Screen | None
+    # Does the work of both `forward` and `screen`.
     lean_forward: Callable[..., Any] | None
     has_own_wrapper: bool
     # The class's `__call__`, if `Sequential` may go past it: `forward` is torch's own, and takes one input.
@@ -42,7 +43,7 @@ def plan_calls(cls: type[torch.nn.Module], base: type[torch.nn.Module]) -> CallP
     next_call = next(vars(later)["__call__"] for later in later_bases if "__call__" in vars(later))
     has_own_wrapper = next_call is not torch.nn.Module.__call__ or cls._call_impl is not torch.nn.Module._call_impl
     lean_forward: Callable[..., Any] | None = None
-    if forward is torch.nn.Linear.forward and reads_plainly:
+    if forward is torch.nn.Linear.forward and reads_plainly and screen is not None:
         lean_forward = lean_linear
     elif forward is torch.nn.Sequential.forward:
         lean_forward = lean_sequential
@@ -83,11 +84,12 @@ def lean_sequential(self: torch.nn.Sequential, input: Any) -> Any:
             state = layer.__dict__
             is_as_planned = cls.__call__ is plan.skippable_call and cls.forward is plan.forward
             if is_as_planned and not (state["_modules"] or is_intercepted(state)):
-                args = (input,)
-                input = (plan.lean_forward or plan.forward)(layer, input)
-                if plan.screen is not None and plan.screen(state, args):
-                    refuse_wrong_input(layer, args, {})
-                del args  # It would keep an activation alive.
+                if plan.lean_forward is not None:
+                    input = plan.lean_forward(layer, input)
+                elif plan.screen is None:
+                    input = plan.forward(layer, input)
+                else:
+                    input = _screened(layer, input)
                 continue
         undisturbed = False
         input = layer(input)
@@ -98,9 +100,20 @@ def lean_linear(self: torch.nn.Linear, input: torch.Tensor) -> torch.Tensor:
     """`Linear.forward` without `__getattr__`, which costs a small layer as much as its arithmetic."""
     state = self.__dict__
     weights = state["_parameters"]
-    if "weight" in weights and "bias" in weights and "weight" not in state and "bias" not in state:
-        return functional.linear(input, weights["weight"], weights["bias"])
-    return self.forward(input)
+    if "weight" not in weights or "bias" not in weights or "weight" in state or "bias" in state:
+        return _screened(self, input)
+    weight = weights["weight"]
+    output = functional.linear(input, weight, weights["bias"])
+    if weight.is_meta is True or getattr(input, "is_meta", False) is True:
+        refuse_wrong_input(self, (input,), {})
+    return output
+
+
+def _screened(layer: Any, input: Any) -> Any:
+    output = layer.forward(input)
+    if layer._call_plan.screen(layer.__dict__, (input,)):
+        refuse_wrong_input(layer, (input,), {})
+    return output
 
 
 def never_compile_alone(code: CodeType) -> None:

@@ -17,7 +17,7 @@ from typednn._diagnosis.explain import explain_current_error, refuse_wrong_input
 from typednn._errors import DTypeError
 from typednn._fx import call_while_tracing
 from typednn._in_place import apply_to_members
-from typednn._placement import device_of, first_tensor, no_data_error, placed, remember_device
+from typednn._placement import device_of, first_tensor, no_data_error, placed, remember_device, remember_move
 
 MYPY = False
 _NOT_A_FUNCTION: Any = None
@@ -72,7 +72,7 @@ class Module(torch.nn.Module, Generic[D]):
         if target.type != "meta" and (tensor := first_tensor(self)) is not None and tensor.is_meta:
             raise no_data_error(target)
         super().to(*args, **kwargs)
-        remember_device(self, target)
+        remember_move(self, target)
         return self
 
     def cuda(self, device: str | torch.device | int | None = None) -> Any:
@@ -143,7 +143,7 @@ class Module(torch.nn.Module, Generic[D]):
                 elif lean_forward is None:
                     output = self.forward(args[0])
                 else:
-                    output = lean_forward(self, args[0])
+                    return lean_forward(self, args[0])
             except Exception:
                 explain_current_error()
                 raise

@@ -79,6 +79,13 @@ def remember_device(module: torch.nn.Module, device: str | torch.device | int | 
         module.__dict__[LAST_DEVICE] = _named(torch.get_default_device())
 
 
+def remember_move(module: torch.nn.Module, target: Device) -> None:
+    """After a move in place, on the part that `device_of` consults too."""
+    for told in (module, _first_holder(module)[0]):
+        if LAST_DEVICE in told.__dict__:
+            told.__dict__[LAST_DEVICE] = target
+
+
 def device_of(module: torch.nn.Module) -> Any:
     """The `Device` that the module is on; None for a stock module without tensors."""
     last = module.__dict__.get(LAST_DEVICE)
