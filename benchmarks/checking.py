@@ -92,12 +92,12 @@ def mypy(bench: Bench) -> Iterator[Row]:
             samples = take_turns(partial(action, ours), partial(action, plain), bench.pick(rounds, 1))
             return row(name, "plain torch, no plugin", "s", samples, 1.15)
 
-        yield compare("mypy, cold", _Project.cold, 2)
-        yield compare("mypy, after an edit", _Project.after_edit, 10)
+        yield compare("mypy, cold", _Project.cold, 4)
+        yield compare("mypy, after an edit", _Project.after_edit, 20)
         for project in (ours, plain):
             stack.enter_context(project.daemon(from_cache=bench.quick))
             project.daemon_after_edit()
-        yield compare("dmypy, after an edit", _Project.daemon_after_edit, 10)
+        yield compare("dmypy, after an edit", _Project.daemon_after_edit, 20)
 
 
 def importing(bench: Bench) -> Iterator[Row]:
