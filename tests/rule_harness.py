@@ -10,10 +10,12 @@ import random
 import re
 import warnings
 from dataclasses import replace
+from functools import reduce
 
 import torch
 
 from typednn.mypy._rules import values
+from typednn.mypy._rules.op import ANY_KEYWORD
 from typednn.mypy._rules.sizes import ANY_SIZE, UNKNOWN, Unknown, evaluate, symbol, symbols_in
 from typednn.mypy._rules.table import evaluate as evaluate_op
 from typednn.mypy._rules.values import ANY_RUN, Many, Mismatch, Named, Run, TensorValue, parse_device
@@ -30,11 +32,15 @@ NAMESPACES = {
 }
 DTYPES = {getattr(torch, dtype.name): dtype for dtype in values.CASTS}
 FLOATS = [dtype for dtype in DTYPES if dtype.is_floating_point]
+# A type variable for each element type, so that equal types stay equal.
+VARIABLES = {dtype: values.DTypeValue(f"E{dtype}", None, dtype.name) for dtype in values.CASTS}
 NARROW = {torch.float16, torch.bfloat16, torch.float32}
 # What one back end lacks, another may have; and no type tells of values.
 NOT_A_MATTER_OF_TYPE = re.compile(r"not implemented for|[Uu]nsupported dtype|ZeroDivision|singular|positive-definite")
 # Nothing in the types of their arguments tells the shape.
 NO_STATIC_SHAPE = {"torch.from_numpy"}
+# These take positions to cut at. Like the bounds of a slice, symbolic ones are assumed to be in range.
+CUTS = ("tensor_split", "hsplit", "vsplit", "dsplit")
 
 
 def call(*args, **kwargs):
@@ -100,28 +106,44 @@ def to_value(real):
     return real if real is None or real is ... or isinstance(real, int | float | slice) else UNKNOWN
 
 
+def blurred_tensor(x, rng, symbols):
+    shape = [symbols.get(size, size) if not rng.chance(0.2) else ANY_SIZE for size in x.shape]
+    if rng.chance(0.25):
+        start = rng.randint(0, len(shape))
+        shape[start : rng.randint(start, len(shape))] = [ANY_RUN]
+    dtype = x.dtype
+    if dtype and dtype.kind == "float" and rng.chance(0.4):
+        dtype = values.FLOATING if rng.chance(0.7) else VARIABLES[dtype]
+    # A tensor of unknown rank on the CPU is taken not to be a scalar.
+    device = None if rng.chance(0.2) or (not x.shape and shape) else x.device
+    return TensorValue(device, None if rng.chance(0.2) else dtype, tuple(shape))
+
+
+def blurred_sequence(items, rng, symbols):
+    if items and all(isinstance(item, TensorValue) for item in items) and rng.chance(0.15):
+        item = reduce(values.shared_tensor, items)
+        return Many(item if values.has_rank(item.shape) else replace(item, device=None))
+    # An empty `list[int]` would make a tensor of floats, which no code that builds indices expects.
+    if items and all(type(item) is int for item in items) and rng.chance(0.2):
+        # A `list[int]`, a `list[Any]`, or a display with a starred item.
+        cut = rng.randint(0, len(items))
+        return rng.choice([type(items)(values.ANY_SHAPE), Many(UNKNOWN), type(items)((*items[:cut], ANY_RUN))])
+    return type(items)(blurred(item, rng, symbols) for item in items)
+
+
 def blurred(value, rng, symbols):
     """The value as a checker might see it. Sizes other than 1 may become symbols, the same for equal sizes."""
+    if rng.chance(0.05):
+        return UNKNOWN
     if isinstance(value, TensorValue):
-        shape = [symbols.get(size, size) if not rng.chance(0.2) else ANY_SIZE for size in value.shape]
-        if rng.chance(0.25):
-            start = rng.randint(0, len(shape))
-            shape[start : rng.randint(start, len(shape))] = [ANY_RUN]
-        dtype = values.FLOATING if value.dtype and value.dtype.kind == "float" and rng.chance(0.4) else value.dtype
-        # A tensor of unknown rank on the CPU is taken not to be a scalar.
-        device = None if rng.chance(0.2) or (not value.shape and shape) else value.device
-        return TensorValue(device, None if rng.chance(0.2) else dtype, tuple(shape))
+        return blurred_tensor(value, rng, symbols)
     if isinstance(value, tuple):
-        if value and all(isinstance(item, TensorValue) for item in value) and rng.chance(0.15):
-            item = value[0]
-            for other in value:
-                item = values.shared_tensor(item, other)
-            return Many(item if values.has_rank(item.shape) else replace(item, device=None))
-        return type(value)(blurred(item, rng, symbols) for item in value)
-    if rng.chance(0.15) and value is not None and value is not ...:
-        kind = type(value).__name__
-        return Unknown(kind) if kind in ("int", "float", "bool", "str") and rng.chance(0.7) else UNKNOWN
-    return value
+        return blurred_sequence(value, rng, symbols)
+    if isinstance(value, slice):
+        return slice(*(blurred(part, rng, {}) for part in (value.start, value.stop, value.step)))
+    if isinstance(value, int | float | str) and rng.chance(0.12):
+        return Unknown(type(value).__name__)
+    return symbols.get(value, value) if type(value) is int and rng.chance(0.5) else value
 
 
 def check_true(result, real, sizes):
@@ -140,9 +162,8 @@ def check_true(result, real, sizes):
     assert isinstance(result, TensorValue), "several results, but torch gives one tensor"
     truth = to_value(real)
     assert result.device in (None, truth.device), f"torch gives {truth}"
-    assert result.dtype in (None, truth.dtype) or (result.dtype == values.FLOATING and real.is_floating_point()), (
-        f"torch gives {real.dtype}"
-    )
+    dtypes = (None, truth.dtype, VARIABLES.get(truth.dtype), values.FLOATING if real.is_floating_point() else None)
+    assert result.dtype in dtypes, f"torch gives {real.dtype}"
     shape = [size if isinstance(size, Run) else evaluate(size, sizes) for size in result.shape]
     if ANY_RUN in shape:
         at = shape.index(ANY_RUN)
@@ -203,8 +224,14 @@ def check_blurred(name, args, kwargs, real, rng):
     """Knowing less must never give an error or a false result. Only a symbol may clash with a literal."""
     symbols = {size: symbol(f"S{size}") for size in range(2, 13)} if rng.chance(0.3) else {}
     sizes = {item: size for size, formula in symbols.items() for item in symbols_in(formula)}
-    args = [blurred(value, rng, symbols) for value in args]
+    # What is starred in a call of `view` is taken for sizes, not for a dtype.
+    may_be_starred = len(args) > 1 and (name != "Tensor.view" or isinstance(args[1], int | tuple))
+    args = [blurred(value, rng, {} if at and name.endswith(CUTS) else symbols) for at, value in enumerate(args)]
     kwargs = {key: blurred(value, rng, symbols) for key, value in kwargs.items()}
+    if may_be_starred and rng.chance(0.05):
+        args[rng.randrange(1, len(args)) :] = [ANY_RUN]
+    if rng.chance(0.05):
+        kwargs = {ANY_KEYWORD: None}
     try:
         result, whole, mismatch = run_rule(name, args, kwargs)
         assert mismatch is None or (symbols and mismatch.part == "shape"), f"false alarm: {mismatch}"

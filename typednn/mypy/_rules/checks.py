@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
-from typednn.mypy._rules.shapes import meet
-from typednn.mypy._rules.sizes import Size
+from typednn.mypy._rules.shapes import meet, with_ends
+from typednn.mypy._rules.sizes import ANY_SIZE, UNKNOWN, Size
 from typednn.mypy._rules.values import (
+    ANY_RUN,
     ANY_SHAPE,
     CASTS,
     CPU,
     FLOATING,
+    INT32,
+    INT64,
     DeviceValue,
     DTypeValue,
     Many,
     Mismatch,
+    Run,
     Shape,
     TensorValue,
+    has_rank,
     show,
 )
 
@@ -30,6 +35,12 @@ def tensors_in(values: Iterable[object]) -> Iterator[TensorValue]:
             yield from tensors_in(value)
         elif isinstance(value, Many):
             yield from tensors_in([value.item])
+
+
+def possible_tensors(values: Collection[object]) -> list[TensorValue]:
+    """The tensors among the values, and one of which nothing is known if any other value may be a tensor."""
+    hidden = any(isinstance(value, Run) or value == UNKNOWN for value in values)
+    return [*tensors_in(values), *[TensorValue()] * hidden]
 
 
 def how_to_move(source: str, target: str) -> str:
@@ -95,3 +106,29 @@ def require_divides(who: str, name: str, divisor: Size, **sizes: Size) -> None:
                 "shape",
                 f"{who} has {name}={divisor}, which does not divide {size_name}={size}; change one of them",
             )
+
+
+def spelt(who: str, x: TensorValue, leading: int = 0, trailing: int = 0) -> Shape:
+    """The shape of a tensor that must have at least so many axes, with those axes spelt out."""
+    shape = with_ends(x.shape, leading, trailing)
+    if shape is None:
+        raise Mismatch(
+            "shape",
+            f"{who} wants {leading + trailing} or more axes but {x.label} has shape {show(x.shape)}; "
+            "add the missing ones with unsqueeze",
+        )
+    return shape
+
+
+def planes(who: str, x: TensorValue, channels: Size, axes: int, fix: str = "") -> Shape:
+    """The shape of an input that is `(channels, *spatial)`, with or without a batch axis."""
+    one = (channels, *[ANY_SIZE] * axes)
+    fix = fix or f"give it a channel axis and {axes} after that, and at most a batch axis before"
+    if not has_rank(x.shape):
+        return require_shape(who, x, (ANY_RUN, *one), fix=fix)
+    return require_shape(who, x, one if x.rank == len(one) else (ANY_SIZE, *one), fix=fix)
+
+
+def require_index(who: str, index: TensorValue, int32: bool = True) -> None:
+    if index.dtype is not None and index.dtype.kind is not None and not (int32 and index.dtype == INT32):
+        require_dtype(who, index, INT64)

@@ -47,11 +47,8 @@ def layer_rule(
 
 
 def same_shape(input: TensorValue) -> Shape:
+    """Combinators know by this very rule that a layer takes any shape and gives it back."""
     return input.shape
-
-
-def same_dtype(input: TensorValue) -> DTypeValue | None:
-    return input.dtype
 
 
 def floating(layer: TensorValue, input: TensorValue) -> DTypeValue | None:

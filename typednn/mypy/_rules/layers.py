@@ -10,25 +10,16 @@ from typing import Final
 
 from typednn.mypy._rules import attention, recurrent
 from typednn.mypy._rules import spatial_layers as spatial
-from typednn.mypy._rules.checks import require_divides, require_dtype, require_shape
-from typednn.mypy._rules.layer_rule import (
-    LayerRule,
-    floating,
-    layer_rule,
-    resize_fix,
-    same_dtype,
-    same_shape,
-    weights_dtype,
-)
-from typednn.mypy._rules.op import Op, Rule
-from typednn.mypy._rules.resizing import reshaped
-from typednn.mypy._rules.shapes import axis, flattened, per_axis
-from typednn.mypy._rules.sizes import ANY_SIZE, Formula, Size, Unknown
+from typednn.mypy._rules.checks import require_divides, require_index, require_shape
+from typednn.mypy._rules.layer_rule import LayerRule, floating, layer_rule, resize_fix, same_shape, weights_dtype
+from typednn.mypy._rules.op import Op, Rule, input_dtype
+from typednn.mypy._rules.resizing import reshaped, with_indices
+from typednn.mypy._rules.shapes import along, flattened, per_axis
+from typednn.mypy._rules.sizes import ANY_SIZE, Formula, Size, Unknown, as_size
 from typednn.mypy._rules.values import (
     ANY_RUN,
     ANY_SHAPE,
     FLOATING,
-    INT32,
     INT64,
     DTypeValue,
     Run,
@@ -52,8 +43,7 @@ def embedded(input: TensorValue, embedding_dim: Size) -> Shape:
 
 
 def embedded_dtype(layer: TensorValue, input: TensorValue) -> DTypeValue | None:
-    if input.dtype is not None and input.dtype.kind is not None and input.dtype != INT32:
-        require_dtype(layer.label, input, INT64)
+    require_index(layer.label, input)
     return layer.dtype
 
 
@@ -119,12 +109,6 @@ def _batch_norm(*ranks: int) -> LayerRule:
     return layer_rule(shape, weights_dtype, wants, weighted_if=("affine", "track_running_stats"))
 
 
-def along_axis(input: TensorValue, dim: int | Unknown | None) -> Shape:
-    if isinstance(dim, int) and has_rank(input.shape):
-        axis(input, dim)
-    return input.shape
-
-
 def _attending(shape: Rule) -> LayerRule:
     return layer_rule(shape, attention.dtype, attention.wants, attention.valid)
 
@@ -141,7 +125,7 @@ def reshape(input: TensorValue, shape: object) -> Shape:
     if isinstance(shape, Unknown):
         return ANY_SHAPE
     sizes = shape if isinstance(shape, tuple) else (shape,)
-    return reshaped(input, tuple(size if isinstance(size, int | Formula | Run) else ANY_SIZE for size in sizes))
+    return reshaped(input, tuple(size if isinstance(size, Run) else as_size(size) for size in sizes))
 
 
 def whole_shape(shape: object, more: tuple[object, ...]) -> dict[str, object]:
@@ -149,11 +133,11 @@ def whole_shape(shape: object, more: tuple[object, ...]) -> dict[str, object]:
     return {"shape": (*(shape if isinstance(shape, tuple) else [shape if one else ANY_RUN]), *more)}
 
 
-_KEEPS_ALL: Final = layer_rule(same_shape, same_dtype)
+_KEEPS_ALL: Final = layer_rule(same_shape, input_dtype)
 _KEEPS_FLOATS: Final = layer_rule(same_shape, floating)
 _MAKES_FLOATS: Final = layer_rule(same_shape, made_floating)
-_SOFTMAX: Final = layer_rule(along_axis, floating)
-_POOL: Final = layer_rule(spatial.pooled, spatial.pooled_dtype, valid=spatial.padding_fits, needs=("return_indices",))
+_SOFTMAX: Final = layer_rule(along, floating)
+_POOL: Final = layer_rule(spatial.pool, with_indices, valid=spatial.padding_fits, needs=("return_indices",))
 _RECURRENT: Final = LayerRule(
     Op("", recurrent.shapes, recurrent.dtype, recurrent.device), recurrent.wants, recurrent.valid
 )
@@ -194,14 +178,14 @@ LAYERS: Final[dict[str, LayerRule]] = {
     "PReLU": layer_rule(sloped, weights_dtype),
     "Softmax": _SOFTMAX,
     "LogSoftmax": _SOFTMAX,
-    "Flatten": layer_rule(flattened, same_dtype),
-    "Reshape": layer_rule(reshape, same_dtype, recorded=whole_shape),
-    "Upsample": layer_rule(spatial.upsample, same_dtype, recorded=spatial.whole_scales),
+    "Flatten": layer_rule(flattened, input_dtype),
+    "Reshape": layer_rule(reshape, input_dtype, recorded=whole_shape),
+    "Upsample": layer_rule(spatial.upsample, input_dtype, recorded=spatial.whole_scales),
     "MaxPool2D": _POOL,
     "MinPool2D": _POOL,
-    "AvgPool2D": layer_rule(spatial.pooled, same_dtype, valid=spatial.padding_fits),
+    "AvgPool2D": layer_rule(spatial.pool, input_dtype, valid=spatial.padding_fits),
     "AdaptiveAvgPool2D": layer_rule(spatial.adaptively_pooled, floating),
     "GlobalAvgPool": layer_rule(spatial.globally_pooled, floating),
-    "GlobalMaxPool": layer_rule(spatial.globally_pooled, same_dtype),
-    "GlobalMinPool": layer_rule(spatial.globally_pooled, same_dtype),
+    "GlobalMaxPool": layer_rule(spatial.globally_pooled, input_dtype),
+    "GlobalMinPool": layer_rule(spatial.globally_pooled, input_dtype),
 }

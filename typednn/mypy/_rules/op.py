@@ -16,14 +16,37 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, Final, TypeAlias
 
-from typednn.mypy._rules.checks import elementwise_device, one_device, tensors_in
+from typednn.mypy._rules.checks import elementwise_device, one_device, possible_tensors, tensors_in
 from typednn.mypy._rules.sizes import UNKNOWN, Undecidable
-from typednn.mypy._rules.values import ANY_SHAPE, DeviceValue, DTypeValue, Each, Many, Named, Run, TensorValue
+from typednn.mypy._rules.values import (
+    ANY_RUN,
+    ANY_SHAPE,
+    DeviceValue,
+    DTypeValue,
+    Each,
+    Many,
+    Named,
+    Run,
+    Shape,
+    TensorValue,
+)
 
 Rule: TypeAlias = Callable[..., object]
 
 # The key, among keyword arguments, of a `**mapping` that may hold any of them.
 ANY_KEYWORD: Final = "**"
+
+
+def input_shape(input: TensorValue) -> Shape:
+    return input.shape
+
+
+def input_dtype(input: TensorValue) -> DTypeValue | None:
+    return input.dtype
+
+
+def input_device(input: TensorValue) -> DeviceValue | None:
+    return input.device
 
 
 def common_device(**arguments: object) -> DeviceValue | None:
@@ -32,7 +55,7 @@ def common_device(**arguments: object) -> DeviceValue | None:
 
 def scalars_allowed(**arguments: object) -> DeviceValue | None:
     """The device rule of elementwise ops."""
-    return elementwise_device(tensors_in(arguments.values()))
+    return elementwise_device(possible_tensors(arguments.values()))
 
 
 @dataclass(frozen=True)
@@ -52,6 +75,17 @@ class Op:
     def apply(self, arguments: Mapping[str, object]) -> object:
         """A `TensorValue`, a tuple of them, or `Many`. Raises `Mismatch` if the arguments are wrong."""
         return _assemble(*(run_rule(rule, arguments) for rule in (self.device, self.dtype, self.shape)))
+
+
+@dataclass(frozen=True)
+class Overload(Op):
+    """A form that only the kind of an argument tells from the others. It binds if the rule `when` is true."""
+
+    when: Callable[..., bool] | None = None
+
+    def bind(self, positional: Sequence[object], keywords: Mapping[str, object]) -> dict[str, object] | None:
+        arguments = super().bind(positional, keywords)
+        return arguments if arguments is not None and run_rule(self.when, arguments) else None
 
 
 def _assemble(device: object, dtype: object, shape: object) -> object:
@@ -104,7 +138,7 @@ def _parse(signature: str) -> _Signature:
 def bind(signature: str, positional: Sequence[object], keywords: Mapping[str, object]) -> dict[str, object] | None:
     """The arguments by name, or None if they do not suit the signature.
 
-    A `Run` or `Many` among the positional ones is a `*sequence` of unknown length.
+    A `Run` among the positional ones is a `*sequence` of unknown length.
     """
     spec = _parse(signature)
     bound: dict[str, object] = {}
@@ -115,7 +149,9 @@ def bind(signature: str, positional: Sequence[object], keywords: Mapping[str, ob
         elif rest and name not in keywords:
             bound[name] = UNKNOWN
     if spec.rest:
-        bound[spec.rest] = keywords[spec.rest] if spec.rest in keywords and not rest else tuple(rest)
+        # torch takes `*size` by keyword too, and so from a `**mapping`.
+        by_name = (keywords[spec.rest],) if spec.rest in keywords else (ANY_RUN,) * (ANY_KEYWORD in keywords)
+        bound[spec.rest] = tuple(rest) or by_name
     elif rest and not isinstance(rest[0], Run):
         return None
     for name, value in keywords.items():

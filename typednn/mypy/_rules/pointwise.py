@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypeAlias
 
 from typednn.mypy._rules.broadcasting import broadcast, is_higher_kind, number_dtype, require_broadcasts_to
@@ -15,32 +15,13 @@ from typednn.mypy._rules.values import BOOL, CASTS, CPU, DeviceValue, DTypeValue
 Typing: TypeAlias = Callable[[list[object], DTypeValue], DTypeValue | None]
 
 
-@dataclass(frozen=True)
-class Overload(Op):
-    """A form that only the kind of an argument tells from the others. It binds if the rule `when` is true."""
-
-    when: Callable[..., bool] | None = None
-
-    def bind(self, positional: Sequence[object], keywords: Mapping[str, object]) -> dict[str, object] | None:
-        arguments = super().bind(positional, keywords)
-        return arguments if arguments is not None and run_rule(self.when, arguments) else None
-
-
-def input_shape(input: TensorValue) -> Shape:
-    return input.shape
-
-
-def input_dtype(input: TensorValue) -> DTypeValue | None:
-    return input.dtype
-
-
-def input_device(input: TensorValue) -> DeviceValue | None:
-    return input.device
-
-
 def floating(dtype: DTypeValue | None, default_dtype: DTypeValue) -> DTypeValue | None:
     """The result of an op that turns integers into floats."""
     return None if dtype is None or dtype.kind is None else dtype if dtype.kind == "float" else default_dtype
+
+
+def made_floating(input: TensorValue, default_dtype: DTypeValue) -> DTypeValue | None:
+    return floating(input.dtype, default_dtype)
 
 
 def require_floats(who: str, x: TensorValue) -> None:

@@ -4,17 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from typednn.mypy._rules.checks import require_dtype
-from typednn.mypy._rules.op import Op, Rule
+from typednn.mypy._rules.op import Op, Rule, input_device, input_dtype
 from typednn.mypy._rules.shapes import axis, split_at_run, with_ends
-from typednn.mypy._rules.sizes import ANY_SIZE, Formula, Size, Undecidable
+from typednn.mypy._rules.sizes import ANY_SIZE, Size, Undecidable, as_size
 from typednn.mypy._rules.values import (
     ANY_RUN,
     ANY_SHAPE,
-    INT32,
-    INT64,
-    DeviceValue,
-    DTypeValue,
     Mismatch,
     Run,
     Shape,
@@ -24,25 +19,13 @@ from typednn.mypy._rules.values import (
 )
 
 
-def dtype_of_input(input: TensorValue) -> DTypeValue | None:
-    return input.dtype
-
-
-def device_of_input(input: TensorValue) -> DeviceValue | None:
-    return input.device
-
-
 def moves(parameters: str, shape: Rule | None, several: bool = False) -> Op:
     """An op whose result has the device and element type of its input."""
-    return Op(f"input, {parameters}", shape, dtype_of_input, device_of_input, several)
+    return Op(f"input, {parameters}", shape, input_dtype, input_device, several)
 
 
 def misshapen(x: TensorValue, problem: str, fix: str) -> Mismatch:
     return Mismatch("shape", f"{x.label} has shape {show(x.shape)}, {problem}; {fix}")
-
-
-def as_size(value: object) -> Size:
-    return value if isinstance(value, int | Formula) else ANY_SIZE
 
 
 def exceeds(left: Size, right: Size) -> bool:
@@ -76,7 +59,7 @@ def require_axes(x: TensorValue, leading: int = 0, trailing: int = 0) -> Shape:
 def located(x: TensorValue, dims: Sequence[object], distinct: bool = False) -> tuple[Shape, list[int]]:
     """The shape of `x` with these axes spelt out, and their positions in it. A scalar counts as one element."""
     numbers = [dim for dim in dims if type(dim) is int]
-    if len(numbers) < len(dims) or any(abs(dim) > 64 for dim in numbers if not has_rank(x.shape)):
+    if len(numbers) < len(dims):
         raise Undecidable
     shape = x.shape or (1,)
     if numbers and not has_rank(shape):
@@ -115,7 +98,7 @@ def resized(x: TensorValue, dim: object, change: Callable[[Size], Size]) -> Shap
 
 def inserted(x: TensorValue, dim: object, size: Size) -> Shape:
     """The shape of `x` with a new axis at `dim`."""
-    if type(dim) is not int or (abs(dim) > 64 and not has_rank(x.shape)):
+    if type(dim) is not int:
         return rank_only(x.shape, 1)
     if has_rank(x.shape):
         shape, at = x.shape, axis(x, dim, inserting=True)
@@ -141,8 +124,3 @@ def listed(value: object) -> tuple[object, ...]:
 def require_in_range(x: TensorValue, size: Size, index: object) -> None:
     if isinstance(index, int) and isinstance(size, int) and not -size <= index < size:
         raise misshapen(x, f"and an axis of size {size} has no element {index}", "use a smaller index or another axis")
-
-
-def require_index(who: str, index: TensorValue, int32: bool = True) -> None:
-    if index.dtype is not None and index.dtype.kind is not None and not (int32 and index.dtype == INT32):
-        require_dtype(who, index, INT64)

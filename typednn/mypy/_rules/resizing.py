@@ -6,12 +6,15 @@ import itertools
 import math
 from typing import Final
 
-from typednn.mypy._rules.checks import require_shape
-from typednn.mypy._rules.shapes import per_axis, with_ends
-from typednn.mypy._rules.sizes import ANY_SIZE, Formula, Quotient, Size, Unknown, differ, divide, product_of
+from typednn.mypy._rules.checks import planes, require_shape, spelt
+from typednn.mypy._rules.shapes import per_axis, windowed, with_ends
+from typednn.mypy._rules.sizes import ANY_SIZE, Formula, Quotient, Size, Unknown, as_size, differ, divide, product_of
 from typednn.mypy._rules.values import (
     ANY_RUN,
     ANY_SHAPE,
+    INT64,
+    DTypeValue,
+    Each,
     Mismatch,
     Run,
     Shape,
@@ -48,12 +51,39 @@ def transposed(
     return results
 
 
-def adapted(sizes: tuple[Size, ...], output_size: object) -> tuple[Size, ...]:
-    """The spatial sizes after adaptive pooling, where None keeps a size."""
-    wanted = output_size if isinstance(output_size, tuple) else (output_size,) * len(sizes)
-    if len(wanted) != len(sizes) or any(isinstance(want, Run) for want in wanted):
-        return (ANY_SIZE,) * len(sizes)
-    return tuple(size if want is None else per_axis(want, 1)[0] for size, want in zip(sizes, wanted, strict=True))
+def pooled(
+    who: str,
+    input: TensorValue,
+    axes: int,
+    kernel_size: object,
+    stride: object,
+    padding: object,
+    dilation: object,
+    ceil_mode: object,
+) -> Shape:
+    """The shape of `input` after pooling over its last `axes` axes."""
+    given = planes(who, input, ANY_SIZE, axes)
+    if not isinstance(ceil_mode, bool):
+        return (*given[:-axes], *[ANY_SIZE] * axes)
+    step = kernel_size if stride in (None, ()) else stride
+    return (*given[:-axes], *windowed(input, fixed(given[-axes:]), kernel_size, step, padding, dilation, ceil_mode))
+
+
+def adapted(who: str, input: TensorValue, axes: int, output_size: object, averages: bool) -> Shape:
+    """The shape of `input` after adaptive pooling, where None keeps a size."""
+    # torch averages to a size of 1 by taking a mean, which works at any rank.
+    by_mean = averages and axes > 1 and set(per_axis(output_size, axes)) <= {1, ANY_SIZE}
+    given = spelt(who, input, 0, axes) if by_mean else planes(who, input, ANY_SIZE, axes)
+    wanted = output_size if isinstance(output_size, tuple) else (output_size,) * axes
+    if len(wanted) != axes or not has_rank(wanted):
+        wanted = (ANY_SIZE,) * axes
+    pairs = zip(given[-axes:], wanted, strict=True)
+    return (*given[:-axes], *(size if want is None else as_size(want) for size, want in pairs))
+
+
+def with_indices(input: TensorValue, return_indices: bool) -> DTypeValue | Each | None:
+    """The element types that a max pool gives."""
+    return Each((input.dtype, INT64)) if return_indices else input.dtype
 
 
 def upsampled(who: str, input: TensorValue, size: object, scale_factor: object, mode: object) -> Shape:
@@ -75,13 +105,13 @@ def upsampled(who: str, input: TensorValue, size: object, scale_factor: object, 
 
 
 def _scaled(size: Size, factor: object) -> Size:
-    if isinstance(factor, float):
+    if isinstance(factor, float) and math.isfinite(factor):
         if isinstance(size, int):
             return math.floor(size * factor)
         numerator, denominator = factor.as_integer_ratio()
         # Beyond small binary fractions, the rounding of the product decides the size.
         return divide(size * numerator, denominator) if denominator <= 64 else ANY_SIZE
-    return size * factor if isinstance(factor, int | Formula) else ANY_SIZE
+    return size * as_size(factor)
 
 
 def reshaped(input: TensorValue, shape: Shape) -> Shape:

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+from typing import Final
+
 from typednn.mypy._rules.sizes import (
     ANY_SIZE,
     Size,
     Undecidable,
-    Unknown,
+    as_size,
     differ,
     divide,
     product_of,
     simpler,
 )
 from typednn.mypy._rules.values import ANY_RUN, Mismatch, Run, Shape, TensorValue, fixed, has_rank, show
+
+# torch's own limit, which also keeps a huge `dim` from spelling out that many axes.
+_MOST_AXES: Final = 64
 
 
 def split_at_run(shape: Shape) -> tuple[tuple[Size, ...], Run | None, tuple[Size, ...]]:
@@ -39,6 +44,8 @@ def with_ends(shape: Shape, leading: int = 0, trailing: int = 0) -> Shape | None
         return shape if len(shape) >= leading + trailing else None
     if len(head) >= leading and len(tail) >= trailing:
         return shape
+    if leading + trailing > _MOST_AXES:
+        return None
     # The run may be empty, and then the axes asked for overlap those spelt out on its other side.
     before, after = max(leading - len(head), 0), max(trailing - len(tail), 0)
     head, tail = head[: max(len(head) - after, leading)], tail[max(min(before, len(tail) - trailing), 0) :]
@@ -104,6 +111,13 @@ def axis(x: TensorValue, dim: int, *, inserting: bool = False) -> int:
     return dim % slots
 
 
+def along(input: TensorValue, dim: object) -> Shape:
+    """The shape of an op that works along an axis and keeps it."""
+    if isinstance(dim, int) and has_rank(input.shape):
+        axis(input, dim)
+    return input.shape
+
+
 def flattened(input: TensorValue, start_dim: int, end_dim: int) -> Shape:
     shape = input.shape
     if not has_rank(shape) and start_dim >= 0 > end_dim:
@@ -123,9 +137,9 @@ def flattened(input: TensorValue, start_dim: int, end_dim: int) -> Shape:
 def per_axis(setting: object, axes: int) -> tuple[Size, ...]:
     """A kernel size, stride or the like, given once or for each axis."""
     values = setting if isinstance(setting, tuple) else (setting,)
-    if not all(isinstance(value, Size) for value in values) or len(values) not in (1, axes):
+    if not values or len(values) not in (1, axes) or not all(isinstance(value, Size) for value in values):
         return (ANY_SIZE,) * axes
-    return tuple(ANY_SIZE if isinstance(value, Unknown) else value for value in values) * (axes // len(values))
+    return tuple(map(as_size, values)) * (axes // len(values))
 
 
 def window_count(size: Size, kernel: Size, stride: Size, padding: Size, dilation: Size, ceil: bool = False) -> Size:

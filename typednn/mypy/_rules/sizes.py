@@ -150,6 +150,10 @@ def product_of(sizes: Iterable[Size]) -> Size:
     return result
 
 
+def as_size(value: object) -> Size:
+    return value if type(value) is int or isinstance(value, Formula) else ANY_SIZE
+
+
 def _bracketed(size: int | Formula) -> str:
     return f"({size})" if " " in str(size) else str(size)
 
@@ -179,14 +183,20 @@ def _ordered(factors: Iterable[Symbol | Quotient]) -> Product:
 def _add(left: Size, right: Size) -> Size:
     if isinstance(left, Unknown) or isinstance(right, Unknown):
         return ANY_SIZE
-    terms = Counter(_terms(left))
-    terms.update(_terms(right))
+    if right == 0:
+        return left
+    terms = _terms(left)
+    for product, coefficient in _terms(right).items():
+        terms[product] = terms.get(product, 0) + coefficient
     return _limited(_collect(terms))
 
 
 def _multiply(left: Size, right: Size) -> Size:
     if isinstance(left, Unknown) or isinstance(right, Unknown):
         return 0 if 0 in (left, right) else ANY_SIZE
+    if isinstance(left, Formula) and isinstance(right, int):
+        # Scaling changes neither the order of the terms nor their number.
+        return Formula(tuple((product, scale * right) for product, scale in left.terms)) if right else 0
     terms: Counter[Product] = Counter()
     for (first, a), (second, b) in itertools.product(_terms(left).items(), _terms(right).items()):
         terms[_ordered(first + second)] += a * b
@@ -199,6 +209,8 @@ def divide(numerator: Size, denominator: Size) -> Size:
         return ANY_SIZE
     if isinstance(numerator, int) and isinstance(denominator, int):
         return numerator // denominator
+    if denominator == 1:
+        return numerator
     whole, rest = _long_division(numerator, denominator)
     if rest == 0:
         return whole

@@ -2,35 +2,24 @@
 
 from __future__ import annotations
 
-from typednn.mypy._rules.checks import require_divides, require_shape
+from typednn.mypy._rules.checks import planes, require_divides
 from typednn.mypy._rules.layer_rule import (
     LayerRule,
     layer_rule,
     resize_fix,
     weights_dtype,
 )
-from typednn.mypy._rules.resizing import adapted, transposed, upsampled
+from typednn.mypy._rules.resizing import adapted, pooled, transposed, upsampled
 from typednn.mypy._rules.shapes import per_axis, windowed
 from typednn.mypy._rules.sizes import ANY_SIZE, Size, divide
 from typednn.mypy._rules.values import (
     ANY_RUN,
-    INT64,
-    DTypeValue,
     Each,
     Mismatch,
     Shape,
     TensorValue,
     fixed,
-    has_rank,
 )
-
-
-def _planes(layer: TensorValue, input: TensorValue, channels: Size, axes: int, fix: str = "") -> Shape:
-    """The input of a layer that takes `(channels, *spatial)`, with or without a batch axis."""
-    one = (channels, *[ANY_SIZE] * axes)
-    if not has_rank(input.shape):
-        return require_shape(layer.label, input, (ANY_RUN, *one), fix=fix)
-    return require_shape(layer.label, input, one if input.rank == len(one) else (ANY_SIZE, *one), fix=fix)
 
 
 def _groups_divide(layer: TensorValue, in_channels: Size, out_channels: Size, groups: Size) -> None:
@@ -51,9 +40,9 @@ def convolution(axes: int) -> LayerRule:
         padding: object,
         dilation: object,
     ) -> Shape:
-        planes = _planes(layer, input, in_channels, axes, resize_fix("in_channels", input))
-        sizes = windowed(input, fixed(planes[-axes:]), kernel_size, stride, padding, dilation)
-        return (*planes[: -axes - 1], out_channels, *sizes)
+        given = planes(layer.label, input, in_channels, axes, resize_fix("in_channels", input))
+        sizes = windowed(input, fixed(given[-axes:]), kernel_size, stride, padding, dilation)
+        return (*given[: -axes - 1], out_channels, *sizes)
 
     def weight(in_channels: Size, out_channels: Size, kernel_size: object, groups: Size) -> Shape:
         return (out_channels, divide(in_channels, groups), *per_axis(kernel_size, axes))
@@ -74,12 +63,12 @@ def transposed_convolution(axes: int) -> LayerRule:
         output_padding: object,
         output_size: object,
     ) -> Shape:
-        planes = _planes(layer, input, in_channels, axes, resize_fix("in_channels", input))
+        given = planes(layer.label, input, in_channels, axes, resize_fix("in_channels", input))
         if output_size is None:
-            sizes = transposed(input, fixed(planes[-axes:]), kernel_size, stride, padding, output_padding, dilation)
+            sizes = transposed(input, fixed(given[-axes:]), kernel_size, stride, padding, output_padding, dilation)
         else:
             sizes = per_axis(output_size[-axes:] if isinstance(output_size, tuple) else ANY_SIZE, axes)
-        return (*planes[: -axes - 1], out_channels, *sizes)
+        return (*given[: -axes - 1], out_channels, *sizes)
 
     def weight(in_channels: Size, out_channels: Size, kernel_size: object, groups: Size) -> Shape:
         return (in_channels, divide(out_channels, groups), *per_axis(kernel_size, axes))
@@ -87,7 +76,7 @@ def transposed_convolution(axes: int) -> LayerRule:
     return layer_rule(shape, weights_dtype, convolution(axes).wants, _groups_divide, attributes={"weight": weight})
 
 
-def pooled(
+def pool(
     layer: TensorValue,
     input: TensorValue,
     kernel_size: object,
@@ -97,12 +86,7 @@ def pooled(
     dilation: object = 1,
     return_indices: bool = False,
 ) -> Shape | Each:
-    planes = _planes(layer, input, ANY_SIZE, 2)
-    sizes: tuple[Size, ...] = (ANY_SIZE, ANY_SIZE)
-    if isinstance(ceil_mode, bool):
-        step = kernel_size if stride is None else stride
-        sizes = windowed(input, fixed(planes[-2:]), kernel_size, step, padding, dilation, ceil_mode)
-    shape = (*planes[:-2], *sizes)
+    shape = pooled(layer.label, input, 2, kernel_size, stride, padding, dilation, ceil_mode)
     return Each((shape, shape)) if return_indices else shape
 
 
@@ -114,20 +98,12 @@ def padding_fits(layer: TensorValue, kernel_size: object, padding: object) -> No
             )
 
 
-def pooled_dtype(input: TensorValue, return_indices: bool) -> DTypeValue | Each | None:
-    return Each((input.dtype, INT64)) if return_indices else input.dtype
-
-
 def adaptively_pooled(layer: TensorValue, input: TensorValue, output_size: object) -> Shape:
-    if has_rank(input.shape) and input.rank > 4 and set(per_axis(output_size, 2)) <= {1, ANY_SIZE}:
-        # torch computes a 1 by 1 result as a mean, which takes any rank.
-        return (*input.shape[:-2], *per_axis(output_size, 2))
-    planes = _planes(layer, input, ANY_SIZE, 2)
-    return (*planes[:-2], *adapted(fixed(planes[-2:]), output_size))
+    return adapted(layer.label, input, 2, output_size, averages=True)
 
 
 def globally_pooled(layer: TensorValue, input: TensorValue) -> Shape:
-    return _planes(layer, input, ANY_SIZE, 2)[:-2]
+    return planes(layer.label, input, ANY_SIZE, 2)[:-2]
 
 
 def upsample(layer: TensorValue, input: TensorValue, size: object, scale_factor: object, mode: object) -> Shape:

@@ -5,14 +5,23 @@ from __future__ import annotations
 import importlib
 import pkgutil
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import cache
+from functools import cache, reduce
 from typing import Final
 
 from typednn.mypy._rules import ops
-from typednn.mypy._rules.checks import elementwise_device, tensors_in
+from typednn.mypy._rules.checks import elementwise_device, possible_tensors, tensors_in
 from typednn.mypy._rules.op import ANY_KEYWORD, Op
-from typednn.mypy._rules.values import CPU, FLOAT32, DeviceValue, DTypeValue, TensorValue, named_device
+from typednn.mypy._rules.values import (
+    CPU,
+    FLOAT32,
+    DeviceValue,
+    DTypeValue,
+    Mismatch,
+    TensorValue,
+    has_rank,
+    named_device,
+    shared_tensor,
+)
 
 # In-place methods after which the tensor has another shape.
 _RESHAPING: Final = (
@@ -120,29 +129,45 @@ def evaluate(
     `unpacked` is the number of names that the result is assigned to. Raises `Mismatch` if the arguments are wrong.
     """
     # The `out` tensor is resized and keeps its own element type, so nothing but the device carries over.
-    if keywords.get("out") is None:
-        given = {key: value for key, value in keywords.items() if key != "out"}
-        for op in all_ops().get(name, ()):
-            if (arguments := op.bind(positional, given)) is not None:
-                context = {"default_device": default_device, "default_dtype": default_dtype, "unpacked": unpacked}
-                result = op.apply({**arguments, **context})
-                return result, not (op.several and isinstance(result, TensorValue))
+    forms = all_ops().get(name, ()) if keywords.get("out") is None else ()
+    given = {key: value for key, value in keywords.items() if key != "out"}
+    context = {"default_device": default_device, "default_dtype": default_dtype, "unpacked": unpacked}
+    # Starred arguments may hide what tells the forms apart, and then each one that binds is possible.
+    starred = ANY_KEYWORD in keywords or not has_rank(tuple(positional))
+    outcomes: list[tuple[object, bool]] = []
+    mismatches = []
+    for op in forms:
+        if (arguments := op.bind(positional, given)) is None:
+            continue
+        try:
+            result = op.apply(arguments | context)
+            outcomes.append((result, not (op.several and isinstance(result, TensorValue))))
+        except Mismatch as mismatch:
+            mismatches.append(mismatch)
+        if not starred:
+            break
+    if outcomes:
+        return reduce(_shared_outcome, outcomes)
+    if mismatches:
+        raise mismatches[0]
     return _without_rule(name, positional, keywords), is_in_place(name)
+
+
+def _shared_outcome(left: tuple[object, bool], right: tuple[object, bool]) -> tuple[object, bool]:
+    single = all(whole and isinstance(result, TensorValue) for result, whole in (left, right))
+    return reduce(shared_tensor, tensors_in([left[0], right[0]])), single
 
 
 def _without_rule(name: str, positional: Sequence[object], keywords: Mapping[str, object]) -> TensorValue:
     short = name.rpartition(".")[2]
-    tensors = list(tensors_in([*positional, *keywords.values()]))
     if keywords.get("device") is not None or ANY_KEYWORD in keywords:
         return TensorValue(named_device(keywords.get("device")))
-    if short in _NO_DEVICE or not tensors:
+    arguments = [*positional, *keywords.values()]
+    if short in _NO_DEVICE or not arguments:
         return TensorValue()
-    first = tensors[0]
-    device = first.device if short in _ANY_DEVICES else elementwise_device(tensors)
+    first = arguments[0] if isinstance(arguments[0], TensorValue) else TensorValue()
+    device = first.device if short in _ANY_DEVICES else elementwise_device(possible_tensors(arguments))
     if is_in_place(name) and positional and positional[0] is first:
         return TensorValue(first.device, first.dtype) if short in _RESHAPING else first
-    # An argument of unknown type may be a tensor, beside which one on the CPU may be only a number.
-    return replace(
-        TensorValue(),
-        device=device if not positional or isinstance(positional[0], TensorValue) or device != CPU else None,
-    )
+    # A tensor on the CPU after the first argument may be only indices or lengths.
+    return TensorValue(None if device == CPU and positional and positional[0] is not first else device)

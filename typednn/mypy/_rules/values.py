@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Final, Literal, TypeAlias
+from typing import Final, Literal, TypeAlias, cast
 
 from typednn.mypy._rules.sizes import ANY_SIZE, Size, Undecidable, Unknown, differ
 
@@ -121,14 +121,13 @@ def show(shape: Shape) -> str:
 
 def fixed(shape: Shape) -> tuple[Size, ...]:
     """The sizes of a shape whose rank is known."""
-    sizes = tuple(size for size in shape if not isinstance(size, Run))
-    if len(sizes) < len(shape):
+    if not has_rank(shape):
         raise Undecidable
-    return sizes
+    return cast("tuple[Size, ...]", shape)
 
 
-def has_rank(shape: Shape) -> bool:
-    return not any(isinstance(size, Run) for size in shape)
+def has_rank(shape: tuple[object, ...]) -> bool:
+    return Run not in map(type, shape)
 
 
 @dataclass(frozen=True)
@@ -157,7 +156,7 @@ class TensorValue:
         return len(self.sizes)
 
     def named(self, source: str, title: str = "") -> TensorValue:
-        return replace(self, source=source, title=title)
+        return TensorValue(self.device, self.dtype, self.shape, source, title)
 
 
 @dataclass(frozen=True)

@@ -5,20 +5,12 @@ from __future__ import annotations
 from typing import Final
 
 from typednn.mypy._rules.broadcasting import same_dtype
-from typednn.mypy._rules.checks import require_divides, require_dtype, require_shape, tensors_in
-from typednn.mypy._rules.op import Op, entries, functions_and_methods
-from typednn.mypy._rules.ops.nn_parts import (
-    dtype_kept,
-    floats_alike,
-    floats_kept,
-    functional_and_torch,
-    require_optional,
-    shape_kept,
-    size_of,
-    spelt,
-)
-from typednn.mypy._rules.shapes import axis
-from typednn.mypy._rules.sizes import ANY_SIZE, divide
+from typednn.mypy._rules.checks import require_divides, require_dtype, require_shape, spelt, tensors_in
+from typednn.mypy._rules.op import Op, entries, functions_and_methods, input_dtype, input_shape
+from typednn.mypy._rules.ops.nn_parts import floats_alike, floats_kept, functional_and_torch, require_optional
+from typednn.mypy._rules.pointwise import made_floating
+from typednn.mypy._rules.shapes import along
+from typednn.mypy._rules.sizes import ANY_SIZE, as_size, divide
 from typednn.mypy._rules.values import (
     ANY_RUN,
     BOOL,
@@ -26,7 +18,6 @@ from typednn.mypy._rules.values import (
     UINT8,
     DTypeValue,
     Mismatch,
-    Run,
     Shape,
     TensorValue,
     has_rank,
@@ -45,20 +36,9 @@ def clipped(input: TensorValue, min_val: object) -> DTypeValue | None:
     return numbers_kept(input)
 
 
-def made_floating(input: TensorValue, default_dtype: DTypeValue) -> DTypeValue | None:
-    kind = input.dtype and input.dtype.kind
-    return default_dtype if kind in ("int", "bool") else input.dtype
-
-
 def numbers_made_floating(input: TensorValue, default_dtype: DTypeValue) -> DTypeValue | None:
     numbers_kept(input)
     return made_floating(input, default_dtype)
-
-
-def along(input: TensorValue, dim: object) -> Shape:
-    if isinstance(dim, int) and has_rank(input.shape):
-        axis(input, dim)
-    return input.shape
 
 
 def probabilities(input: TensorValue, dtype: DTypeValue | None) -> DTypeValue | None:
@@ -78,18 +58,18 @@ def gated(input: TensorValue, dim: object) -> Shape:
         return (ANY_SIZE,) * input.rank
     shape = spelt("glu", input, *((dim + 1, 0) if dim >= 0 else (0, -dim)))
     at = dim % len(shape)
-    size = size_of(shape[at])
+    size = as_size(shape[at])
     if isinstance(size, int) and size % 2:
         raise Mismatch("shape", f"glu halves axis {dim} but {input.label} has {size} there; make that size even")
     return (*shape[:at], divide(size, 2), *shape[at + 1 :])
 
 
-def dropped(input: TensorValue, training: object) -> DTypeValue | None:
-    return floats_kept(input) if training is True else input.dtype
+def dropped(input: TensorValue, p: object, training: object) -> DTypeValue | None:
+    return floats_kept(input) if training is True and isinstance(p, int | float) and p > 0 else input.dtype
 
 
-def dropped_if_train(input: TensorValue, train: object) -> DTypeValue | None:
-    return dropped(input, train)
+def dropped_if_train(input: TensorValue, p: object, train: object) -> DTypeValue | None:
+    return dropped(input, p, train)
 
 
 def channels_dropped(input: TensorValue, training: object) -> Shape:
@@ -125,15 +105,15 @@ def per_channel(input: TensorValue, **arguments: object) -> Shape:
 
 
 def grouped(input: TensorValue, num_groups: object, weight: object, bias: object) -> Shape:
-    channels = size_of(spelt("group_norm", input, 2)[1])
-    require_divides("group_norm", "num_groups", size_of(num_groups), channels=channels)
+    channels = as_size(spelt("group_norm", input, 2)[1])
+    require_divides("group_norm", "num_groups", as_size(num_groups), channels=channels)
     return per_channel(input, weight=weight, bias=bias)
 
 
 def over_last_axes(input: TensorValue, normalized_shape: object, weight: object, bias: object = None) -> Shape:
-    if not isinstance(normalized_shape, tuple) or any(isinstance(size, Run) for size in normalized_shape):
+    if not isinstance(normalized_shape, tuple) or not has_rank(normalized_shape):
         return input.shape
-    sizes = tuple(map(size_of, normalized_shape))
+    sizes = tuple(map(as_size, normalized_shape))
     fix = "make it the same as normalized_shape"
     require_optional("the normalisation", weight, sizes, fix)
     require_optional("the normalisation", bias, sizes, fix)
@@ -146,14 +126,14 @@ def across_channels(input: TensorValue) -> Shape:
 
 
 def shuffled(input: TensorValue, groups: object) -> Shape:
-    channels = size_of(spelt("channel_shuffle", input, 3)[1])
-    require_divides("channel_shuffle", "groups", size_of(groups), channels=channels)
+    channels = as_size(spelt("channel_shuffle", input, 3)[1])
+    require_divides("channel_shuffle", "groups", as_size(groups), channels=channels)
     return input.shape
 
 
 # The settings of these ops are numbers that bear on no type.
 _SETTINGS: Final = "input, *settings, **others"
-_ON_FLOATS: Final = Op(_SETTINGS, shape_kept, floats_kept)
+_ON_FLOATS: Final = Op(_SETTINGS, input_shape, floats_kept)
 _STATISTICS: Final = "weight, bias, running_mean, running_var, *settings, **others"
 
 OPS: Final[dict[str, tuple[Op, ...]]] = {
@@ -165,11 +145,11 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
     **functional_and_torch("selu selu_ celu celu_ rrelu rrelu_", _ON_FLOATS),
     **functions_and_methods("hardshrink", _ON_FLOATS),
     **entries("F", "hardshrink", _ON_FLOATS),
-    **entries("F", "relu relu_ relu6", Op(_SETTINGS, shape_kept, numbers_kept)),
-    **entries("F", "hardtanh hardtanh_", Op("input, min_val=-1, max_val=1, inplace=False", shape_kept, clipped)),
-    **functional_and_torch("threshold threshold_", Op(_SETTINGS, shape_kept, numbers_kept)),
-    **entries("F", "sigmoid tanh", Op("input", shape_kept, made_floating)),
-    **entries("F", "softsign tanhshrink", Op("input", shape_kept, numbers_made_floating)),
+    **entries("F", "relu relu_ relu6", Op(_SETTINGS, input_shape, numbers_kept)),
+    **entries("F", "hardtanh hardtanh_", Op("input, min_val=-1, max_val=1, inplace=False", input_shape, clipped)),
+    **functional_and_torch("threshold threshold_", Op(_SETTINGS, input_shape, numbers_kept)),
+    **entries("F", "sigmoid tanh", Op("input", input_shape, made_floating)),
+    **entries("F", "softsign tanhshrink", Op("input", input_shape, numbers_made_floating)),
     **entries(
         "F", "softmax softmin log_softmax", Op("input, dim=None, _stacklevel=3, dtype=None", along, probabilities)
     ),
@@ -179,14 +159,14 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
     **entries(
         "F",
         "dropout dropout1d dropout2d dropout3d",
-        Op("input, p=0.5, training=True, inplace=False", shape_kept, dropped),
+        Op("input, p=0.5, training=True, inplace=False", input_shape, dropped),
     ),
-    "F.alpha_dropout": (Op("input, p=0.5, training=False, inplace=False", shape_kept, dropped),),
+    "F.alpha_dropout": (Op("input, p=0.5, training=False, inplace=False", input_shape, dropped),),
     "F.feature_alpha_dropout": (Op("input, p=0.5, training=False, inplace=False", channels_dropped, dropped),),
     **entries(
         "torch",
         "dropout dropout_ alpha_dropout alpha_dropout_ feature_dropout feature_alpha_dropout",
-        Op("input, p, train", shape_kept, dropped_if_train),
+        Op("input, p, train", input_shape, dropped_if_train),
     ),
     "F.normalize": (Op("input, p=2, dim=1, eps=0", along, floats_kept),),
     "F.batch_norm": (
@@ -212,5 +192,5 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
         "rms_norm", Op("input, normalized_shape, weight=None, eps=None", over_last_axes, floats_kept)
     ),
     "F.local_response_norm": (Op(_SETTINGS, across_channels, made_floating),),
-    **functional_and_torch("channel_shuffle", Op("input, groups", shuffled, dtype_kept)),
+    **functional_and_torch("channel_shuffle", Op("input, groups", shuffled, input_dtype)),
 }

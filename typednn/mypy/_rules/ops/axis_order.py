@@ -9,7 +9,6 @@ from typednn.mypy._rules.checks import require_shape
 from typednn.mypy._rules.op import Op, Rule, entries, functions_and_methods
 from typednn.mypy._rules.ops.factories import sizes_given
 from typednn.mypy._rules.rearranging import (
-    as_size,
     exceeds,
     inserted,
     listed,
@@ -23,7 +22,7 @@ from typednn.mypy._rules.rearranging import (
     size_along,
 )
 from typednn.mypy._rules.shapes import with_rank
-from typednn.mypy._rules.sizes import ANY_SIZE, UNKNOWN, Size, Undecidable, product_of
+from typednn.mypy._rules.sizes import ANY_SIZE, UNKNOWN, Size, Undecidable, as_size, product_of
 from typednn.mypy._rules.values import ANY_RUN, Many, Run, Shape, TensorValue, has_rank, shared_shape, show
 
 

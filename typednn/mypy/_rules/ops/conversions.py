@@ -6,11 +6,11 @@ from typing import Final
 
 from typednn.mypy._rules.broadcasting import broadcast, require_broadcasts_to
 from typednn.mypy._rules.checks import require_shape
-from typednn.mypy._rules.op import Op, Rule, entries, functions_and_methods
+from typednn.mypy._rules.op import Op, Rule, entries, functions_and_methods, input_device, input_dtype, input_shape
 from typednn.mypy._rules.ops.elementwise import require_scalar
 from typednn.mypy._rules.ops.factories import floats, placed, sized
-from typednn.mypy._rules.pointwise import as_tensors, input_device, input_dtype, input_shape, require_floats
-from typednn.mypy._rules.sizes import ANY_SIZE, Formula, differ
+from typednn.mypy._rules.pointwise import as_tensors, require_floats
+from typednn.mypy._rules.sizes import ANY_SIZE, as_size, differ
 from typednn.mypy._rules.values import (
     ANY_RUN,
     CASTS,
@@ -79,7 +79,7 @@ def _continuous(input: TensorValue) -> DTypeValue | None:
 
 def _samples(input: TensorValue, num_samples: object, replacement: object) -> Shape:
     shape = require_shape("multinomial", input, (ANY_SIZE,), (ANY_SIZE, ANY_SIZE), fix="flatten the leading axes")
-    count = num_samples if isinstance(num_samples, int | Formula) else ANY_SIZE
+    count = as_size(num_samples)
     if isinstance(count, int) and isinstance(shape[-1], int) and count > shape[-1] and replacement is False:
         raise Mismatch(
             "shape",

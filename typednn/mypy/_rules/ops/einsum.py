@@ -60,9 +60,8 @@ def _labelled(x: TensorValue, term: str) -> tuple[list[tuple[str, Size]], Shape]
     if shape is None:
         raise misshapen(x, f"which does not suit {term.replace('.', '...')!r}", "give each axis one letter")
     end = len(shape) - len(after)
-    return list(zip(before + after, fixed((*shape[: len(before)], *shape[end:])), strict=True)), shape[
-        len(before) : end
-    ]
+    sizes = fixed((*shape[: len(before)], *shape[end:]))
+    return list(zip(before + after, sizes, strict=True)), shape[len(before) : end]
 
 
 def _einsum(equation: str, operands: tuple[object, ...]) -> Shape:

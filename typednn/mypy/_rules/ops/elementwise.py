@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Final
 
-from typednn.mypy._rules.broadcasting import broadcast, number_dtype, promoted, same_dtype
+from typednn.mypy._rules.broadcasting import broadcast, promoted, same_dtype
 from typednn.mypy._rules.checks import tensors_in
-from typednn.mypy._rules.op import Op, entries, functions_and_methods
+from typednn.mypy._rules.op import Op, entries, functions_and_methods, input_shape
 from typednn.mypy._rules.pointwise import (
     Typing,
     as_tensors,
@@ -16,12 +16,11 @@ from typednn.mypy._rules.pointwise import (
     floating,
     in_place,
     in_place_entries,
-    input_shape,
     require_floats,
     require_numbers,
     with_in_place,
 )
-from typednn.mypy._rules.sizes import ANY_SIZE, Unknown
+from typednn.mypy._rules.sizes import ANY_SIZE, UNKNOWN, Unknown
 from typednn.mypy._rules.values import (
     BOOL,
     FLOAT64,
@@ -120,7 +119,7 @@ def _divided(
     exact, rounded = (typing([input, other], default_dtype) for typing in (_to_float, _promote))
     if rounding_mode is None or exact == rounded:
         return exact
-    return rounded if number_dtype(rounding_mode) is None and rounding_mode != Unknown("any") else None
+    return rounded if rounding_mode != UNKNOWN else None
 
 
 def _require_mask(mask: object, *allowed: DTypeValue) -> None:

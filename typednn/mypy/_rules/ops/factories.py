@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Final
 
 from typednn.mypy._rules.broadcasting import number_dtype
-from typednn.mypy._rules.op import Op, Rule, entries
-from typednn.mypy._rules.sizes import ANY_SIZE, UNKNOWN, Formula, Size, Undecidable, divide
+from typednn.mypy._rules.op import Op, Overload, Rule, entries, input_shape
+from typednn.mypy._rules.sizes import ANY_SIZE, UNKNOWN, Size, Undecidable, as_size, divide
 from typednn.mypy._rules.values import (
     ANY_RUN,
     BOOL,
@@ -33,7 +33,7 @@ def sizes_given(size: object) -> Shape:
         size = size[0]
     if not isinstance(size, tuple):
         raise Undecidable
-    return tuple(item if isinstance(item, int | Formula | Run) else ANY_SIZE for item in size)
+    return tuple(item if isinstance(item, Run) else as_size(item) for item in size)
 
 
 def sized(size: object) -> Shape:
@@ -146,20 +146,21 @@ def _like(signature: str, shape: Rule) -> Op:
     return Op(f"{signature}, {'' if '*' in signature else '*, '}{_OPTIONS}", shape, typed_like, placed_like)
 
 
-def _shape_of(input: TensorValue) -> Shape:
-    return input.shape
-
+# Without the test, `randint(10, (3,), **options)` would suit this form too, and lose its shape.
+_BETWEEN: Final = Overload(
+    f"low, high, size, *, {_OPTIONS}", sized, integers, placed, when=lambda high: not isinstance(high, tuple)
+)
 
 OPS: Final[dict[str, tuple[Op, ...]]] = {
     **{f"torch.{name}": (_makes("*size", sized),) for name in ("zeros", "ones", "empty", "rand", "randn")},
-    **{f"torch.{name}_like": (_like("input", _shape_of),) for name in ("zeros", "ones", "empty", "rand", "randn")},
+    **{f"torch.{name}_like": (_like("input", input_shape),) for name in ("zeros", "ones", "empty", "rand", "randn")},
     **{f"Tensor.new_{name}": (_like("input, *size", sized),) for name in ("zeros", "ones", "empty")},
     "torch.full": (_makes("size, fill_value", sized, _from("fill_value")),),
-    "torch.full_like": (_like("input, fill_value", _shape_of),),
+    "torch.full_like": (_like("input, fill_value", input_shape),),
     "Tensor.new_full": (_like("input, size, fill_value", sized),),
     "Tensor.new_tensor": (_like("input, data", data_shape),),
-    "torch.randint": (_makes("high, size", sized, integers), _makes("low, high, size", sized, integers)),
-    "torch.randint_like": (_like("input, high", _shape_of), _like("input, low, high", _shape_of)),
+    "torch.randint": (_makes("high, size", sized, integers), _BETWEEN),
+    "torch.randint_like": (_like("input, high", input_shape), _like("input, low, high", input_shape)),
     "torch.randperm": (_makes("n", lambda n: _lengths(n), integers),),
     "torch.arange": (
         _makes("start, end, step=1", stepped, _from("start", "end", "step")),

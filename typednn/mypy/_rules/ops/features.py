@@ -6,24 +6,16 @@ from dataclasses import replace
 from typing import Final
 
 from typednn.mypy._rules.broadcasting import broadcast, promoted, require_broadcasts_to, same_dtype
-from typednn.mypy._rules.checks import require_divides, require_dtype, require_shape
+from typednn.mypy._rules.checks import require_divides, require_dtype, require_index, require_shape, spelt
 from typednn.mypy._rules.op import Op, scalars_allowed
-from typednn.mypy._rules.ops.nn_parts import (
-    all_alike,
-    floats_alike,
-    functional_and_torch,
-    require_optional,
-    size_of,
-    spelt,
-)
+from typednn.mypy._rules.ops.nn_parts import all_alike, floats_alike, functional_and_torch, require_optional
 from typednn.mypy._rules.shapes import axis
-from typednn.mypy._rules.sizes import ANY_SIZE, Undecidable, divide
+from typednn.mypy._rules.sizes import ANY_SIZE, Undecidable, as_size, divide
 from typednn.mypy._rules.values import (
     ANY_RUN,
     BOOL,
     FLOAT64,
     FLOATING,
-    INT32,
     INT64,
     DTypeValue,
     Shape,
@@ -59,22 +51,19 @@ def embedded(input: TensorValue, weight: TensorValue) -> Shape:
 
 
 def embedded_dtype(input: TensorValue, weight: TensorValue) -> DTypeValue | None:
-    if input.dtype and input.dtype.kind and input.dtype != INT32:
-        require_dtype("embedding", input, INT64)
+    require_index("embedding", input)
     return weight.dtype
 
 
 def bagged(input: TensorValue, weight: TensorValue, offsets: object, include_last_offset: object) -> Shape:
     width = require_shape("embedding_bag", weight, (ANY_SIZE, ANY_SIZE))[1]
     if offsets is None:
-        return (
-            require_shape("embedding_bag", input, (ANY_SIZE, ANY_SIZE), fix="give one row per bag, or pass offsets")[0],
-            width,
-        )
+        bags = require_shape("embedding_bag", input, (ANY_SIZE, ANY_SIZE), fix="give one row per bag, or pass offsets")
+        return (bags[0], width)
     if not isinstance(offsets, TensorValue) or not isinstance(include_last_offset, bool):
         return (ANY_SIZE, width)
     require_shape("embedding_bag with offsets", input, (ANY_SIZE,), fix="flatten it or leave out offsets")
-    return (size_of(require_shape("embedding_bag", offsets, (ANY_SIZE,))[0]) - int(include_last_offset), width)
+    return (as_size(require_shape("embedding_bag", offsets, (ANY_SIZE,))[0]) - int(include_last_offset), width)
 
 
 def bagged_dtype(input: TensorValue, weight: TensorValue) -> DTypeValue | None:
@@ -84,12 +73,11 @@ def bagged_dtype(input: TensorValue, weight: TensorValue) -> DTypeValue | None:
 
 
 def one_hot(tensor: TensorValue, num_classes: object) -> Shape:
-    return (*tensor.shape, ANY_SIZE if num_classes == -1 else size_of(num_classes))
+    return (*tensor.shape, ANY_SIZE if num_classes == -1 else as_size(num_classes))
 
 
 def one_hot_dtype(tensor: TensorValue) -> DTypeValue:
-    if tensor.dtype and tensor.dtype.kind:
-        require_dtype("one_hot", tensor, INT64)
+    require_index("one_hot", tensor, int32=False)
     return INT64
 
 
@@ -123,7 +111,7 @@ def distance_dtype(x1: TensorValue, x2: TensorValue, default_dtype: DTypeValue) 
 
 
 def pairs(input: TensorValue) -> Shape:
-    rows = size_of(require_shape("pdist", input, (ANY_SIZE, ANY_SIZE), fix="give one row per point")[0])
+    rows = as_size(require_shape("pdist", input, (ANY_SIZE, ANY_SIZE), fix="give one row per point")[0])
     return (divide(rows * (rows - 1), 2),)
 
 
@@ -138,7 +126,7 @@ def attended(query: TensorValue, key: TensorValue, value: TensorValue, attn_mask
     for x, shape in ((key, keys), (value, values)):
         batch = shape[:-2]
         if enable_gqa is True:
-            require_divides(x.label, "heads", size_of(shape[-3]), query_heads=size_of(queries[-3]))
+            require_divides(x.label, "heads", as_size(shape[-3]), query_heads=as_size(queries[-3]))
             batch = (*batch[:-1], 1)
         elif enable_gqa is not False and batch and has_rank(batch[-1:]):
             batch = (*batch[:-1], ANY_SIZE)

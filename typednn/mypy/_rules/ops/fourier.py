@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Final, TypeAlias
 
-from typednn.mypy._rules.op import Op, entries
+from typednn.mypy._rules.checks import spelt
+from typednn.mypy._rules.op import Op, entries, input_dtype, input_shape
 from typednn.mypy._rules.ops.factories import floats, placed
-from typednn.mypy._rules.ops.nn_parts import dtype_kept, shape_kept, size_of, spelt
-from typednn.mypy._rules.sizes import ANY_SIZE, Size, Undecidable, divide
+from typednn.mypy._rules.sizes import ANY_SIZE, Size, Undecidable, as_size, divide
 from typednn.mypy._rules.values import Run, Shape, TensorValue, has_rank
 
 # The size of the last transformed axis, from its size in the input and the length asked for, if any.
@@ -42,7 +42,7 @@ def _transformed(input: TensorValue, lengths: object, dims: object, last: _LastS
     for at, dim in enumerate(dims):
         length = lengths[at] if listed and isinstance(lengths, tuple) else None if lengths is None else ANY_SIZE
         resize = last if at == len(dims) - 1 else _whole
-        shape[dim] = resize(size_of(shape[dim]), None if length is None or length == -1 else size_of(length))
+        shape[dim] = resize(as_size(shape[dim]), None if length is None or length == -1 else as_size(length))
     return tuple(shape)
 
 
@@ -69,7 +69,7 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
     **_transforms("fft ifft", _whole),
     **_transforms("rfft ihfft", _halved),
     **_transforms("irfft hfft", _doubled),
-    **entries("fft", "fftshift ifftshift", Op("input, dim=None", shape_kept, dtype_kept)),
-    "fft.fftfreq": (Op(_FREQUENCIES, lambda n: (size_of(n),), floats, placed),),
-    "fft.rfftfreq": (Op(_FREQUENCIES, lambda n: (_halved(size_of(n), None),), floats, placed),),
+    **entries("fft", "fftshift ifftshift", Op("input, dim=None", input_shape, input_dtype)),
+    "fft.fftfreq": (Op(_FREQUENCIES, lambda n: (as_size(n),), floats, placed),),
+    "fft.rfftfreq": (Op(_FREQUENCIES, lambda n: (_halved(as_size(n), None),), floats, placed),),
 }

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Final
 
 from typednn.mypy._rules.broadcasting import broadcast, require_broadcasts_to, same_dtype
-from typednn.mypy._rules.checks import one_device, require_dtype, require_shape, tensors_in
+from typednn.mypy._rules.checks import one_device, require_dtype, require_index, require_shape, tensors_in
 from typednn.mypy._rules.op import Op, Rule, common_device, entries, functions_and_methods
 from typednn.mypy._rules.rearranging import (
     exceeds,
@@ -16,7 +16,6 @@ from typednn.mypy._rules.rearranging import (
     rank_only,
     replaced,
     require_axes,
-    require_index,
     size_along,
 )
 from typednn.mypy._rules.shapes import axis, flattened, meet, with_rank

@@ -13,7 +13,6 @@ from typednn.mypy._rules.op import Op, entries, functions_and_methods
 from typednn.mypy._rules.ops.reshapes import at_least
 from typednn.mypy._rules.ops.subscripts import sliced_length
 from typednn.mypy._rules.rearranging import (
-    as_size,
     exceeds,
     inserted,
     misshapen,
@@ -24,7 +23,7 @@ from typednn.mypy._rules.rearranging import (
     size_along,
 )
 from typednn.mypy._rules.shapes import meet
-from typednn.mypy._rules.sizes import ANY_SIZE, UNKNOWN, Formula, Size, differ, divide, product_of
+from typednn.mypy._rules.sizes import ANY_SIZE, UNKNOWN, Formula, Size, as_size, differ, divide, product_of
 from typednn.mypy._rules.values import (
     ANY_RUN,
     ANY_SHAPE,
@@ -32,7 +31,6 @@ from typednn.mypy._rules.values import (
     Each,
     Many,
     Mismatch,
-    Run,
     Shape,
     TensorValue,
     fixed,
@@ -49,7 +47,7 @@ def _members(tensors: object) -> tuple[list[TensorValue], bool]:
     items = tensors if isinstance(tensors, tuple) else (tensors.item,) if isinstance(tensors, Many) else (UNKNOWN,)
     if not items:
         raise Mismatch("shape", "there is nothing to join; pass at least one tensor")
-    counted = isinstance(tensors, tuple) and not any(isinstance(item, Run) for item in items)
+    counted = isinstance(tensors, tuple) and has_rank(items)
     return [item if isinstance(item, TensorValue) else TensorValue() for item in items], counted
 
 
@@ -134,7 +132,7 @@ def _split(input: TensorValue, split_size: object, dim: object, unpacked: int | 
         if exceeds(0, as_size(split_size)) or (split_size == 0 and differ(length, 0)):
             raise misshapen(input, f"which has no parts of size {split_size}", "use a positive size")
         return _equal_parts(input, dim, as_size(split_size), unpacked)
-    if any(isinstance(size, Run) for size in split_size):
+    if not has_rank(split_size):
         return Many(replaced(input, dim, ANY_SIZE))
     sizes = tuple(map(as_size, split_size))
     if differ(sum(sizes), length) or any(exceeds(0, size) for size in sizes):
@@ -178,7 +176,7 @@ def _tensor_split(input: TensorValue, sections: object, dim: object) -> Each | M
     if isinstance(sections, int) and sections <= _MOST_PARTS:
         _require_some(input, sections)
         return _parts(input, dim, [divide(length + sections - 1 - at, sections) for at in range(sections)])
-    if isinstance(sections, tuple) and not any(isinstance(item, Run) for item in sections):
+    if isinstance(sections, tuple) and has_rank(sections):
         cuts = itertools.pairwise([None, *map(as_size, sections), None])
         return _parts(input, dim, [sliced_length(length, slice(*cut)) for cut in cuts])
     return Many(replaced(input, dim, ANY_SIZE))

@@ -7,12 +7,12 @@ from dataclasses import replace
 from typing import Final
 
 from typednn.mypy._rules.broadcasting import broadcast
-from typednn.mypy._rules.checks import require_shape, tensors_in
-from typednn.mypy._rules.op import Op, entries, functions_and_methods, run_rule
+from typednn.mypy._rules.checks import require_shape, spelt, tensors_in
+from typednn.mypy._rules.op import Op, entries, functions_and_methods, input_dtype, run_rule
 from typednn.mypy._rules.ops import axis_order, products
-from typednn.mypy._rules.ops.nn_parts import all_alike, dtype_kept, floats_alike, floats_kept, size_of, spelt
-from typednn.mypy._rules.shapes import axis
-from typednn.mypy._rules.sizes import ANY_SIZE, Size, Undecidable, differ, simpler
+from typednn.mypy._rules.ops.nn_parts import all_alike, floats_alike, floats_kept
+from typednn.mypy._rules.ops.reductions import reduced
+from typednn.mypy._rules.sizes import ANY_SIZE, Size, Undecidable, as_size, differ, simpler
 from typednn.mypy._rules.values import (
     ANY_RUN,
     INT32,
@@ -126,20 +126,10 @@ def solved(A: TensorValue, B: TensorValue, left: object) -> Shape:
     return solved_matrices(A, B, left)
 
 
-def _norm(input: TensorValue, dim: object, keepdim: object) -> Shape:
-    if dim is None and keepdim is False:
-        return ()
-    dims = tuple(range(input.rank)) if dim is None else dim if isinstance(dim, tuple) else (dim,)
-    if (not dims and input.shape) or not all(isinstance(item, int) for item in dims):
-        return (ANY_SIZE,) * input.rank if keepdim is True else (ANY_RUN,)
-    gone = {axis(input, item) for item in dims}
-    if not isinstance(keepdim, bool):
-        raise Undecidable
-    return tuple(1 if at in gone else size for at, size in enumerate(input.shape) if keepdim or at not in gone)
-
-
 def matrix_norm(input: TensorValue, dim: object, keepdim: object) -> Shape:
-    return _norm(replace(input, shape=spelt("a matrix norm", input, 0, 2)) if dim == (-2, -1) else input, dim, keepdim)
+    if dim == (-2, -1):
+        input = replace(input, shape=spelt("a matrix norm", input, 0, 2))
+    return reduced(input, dim, keepdim)
 
 
 def norm_dtype(input: TensorValue, dtype: DTypeValue | None) -> DTypeValue | None:
@@ -148,7 +138,7 @@ def norm_dtype(input: TensorValue, dtype: DTypeValue | None) -> DTypeValue | Non
 
 
 def dotted(x: TensorValue, y: TensorValue, dim: int) -> Shape:
-    return _norm(TensorValue(shape=broadcast(x, y), title=f"{x.label} with {y.label}"), dim, False)
+    return reduced(TensorValue(shape=broadcast(x, y), title=f"{x.label} with {y.label}"), dim, False)
 
 
 def chained(tensors: tuple[TensorValue, ...]) -> Shape:
@@ -163,7 +153,7 @@ def chained(tensors: tuple[TensorValue, ...]) -> Shape:
 
 def powers(x: TensorValue, N: object) -> Shape:
     shape = spelt("vander", x, 0, 1)
-    return (*shape, shape[-1] if N is None else size_of(N))
+    return (*shape, shape[-1] if N is None else as_size(N))
 
 
 def _several(
@@ -222,8 +212,8 @@ _SETTINGS: Final = "input, *settings, **others"
 _SQUARE: Final = Op(_SETTINGS, square, floats_kept)
 _DETERMINANT: Final = Op("input", per_square, floats_kept)
 _SLOGDET: Final = _several("input", "sign logabsdet", _signed)
-_POWER: Final = Op("input, n", square, dtype_kept)
-_NORM: Final = Op("input, ord=None, dim=None, keepdim=False, *, dtype=None", _norm, norm_dtype)
+_POWER: Final = Op("input, n", square, input_dtype)
+_NORM: Final = Op("input, ord=None, dim=None, keepdim=False, *, dtype=None", reduced, norm_dtype)
 
 OPS: Final[dict[str, tuple[Op, ...]]] = {
     **entries("linalg", "inv cholesky matrix_exp", _SQUARE),

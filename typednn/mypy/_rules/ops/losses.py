@@ -7,9 +7,9 @@ from dataclasses import replace
 from typing import Final
 
 from typednn.mypy._rules.broadcasting import broadcast, promoted, require_broadcasts_to, same_dtype
-from typednn.mypy._rules.checks import require_dtype, require_shape, tensors_in
+from typednn.mypy._rules.checks import require_dtype, require_index, require_shape, spelt, tensors_in
 from typednn.mypy._rules.op import Op, Rule, common_device, run_rule, scalars_allowed
-from typednn.mypy._rules.ops.nn_parts import floats_alike, require_optional, spelt
+from typednn.mypy._rules.ops.nn_parts import floats_alike, require_optional
 from typednn.mypy._rules.shapes import meet
 from typednn.mypy._rules.sizes import ANY_SIZE, UNKNOWN, Undecidable
 from typednn.mypy._rules.values import (
@@ -174,9 +174,8 @@ def hinge_dtype(input: TensorValue) -> DTypeValue | None:
 
 
 def labels_dtype(input: TensorValue, target: TensorValue) -> DTypeValue | None:
-    if target.dtype and target.dtype.kind:
-        require_dtype(_WHO, target, INT64)
-    return input_dtype(input)
+    require_index(_WHO, target, int32=False)
+    return scores_dtype(input)
 
 
 def margin_dtype(input: TensorValue, target: TensorValue, weight: object) -> DTypeValue | None:
@@ -188,7 +187,7 @@ def probabilities_dtype(input: TensorValue, target: TensorValue) -> DTypeValue |
     return floats_alike(input=input, target=target)
 
 
-def input_dtype(input: TensorValue) -> DTypeValue | None:
+def scores_dtype(input: TensorValue) -> DTypeValue | None:
     require_dtype(_WHO, input, FLOATING)
     return input.dtype
 
@@ -243,7 +242,7 @@ def aligned_dtype(log_probs: TensorValue, input_lengths: object, target_lengths:
     for lengths in tensors_in([input_lengths, target_lengths]):
         if lengths.dtype and lengths.dtype.kind in ("float", "bool"):
             require_dtype(_WHO, lengths, INT64)
-    return input_dtype(log_probs)
+    return scores_dtype(log_probs)
 
 
 def aligned_device(log_probs: TensorValue) -> DeviceValue | None:
@@ -284,7 +283,7 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
     ),
     "F.gaussian_nll_loss": _arithmetic("input, target, var, full=False, eps=0, reduction='mean'"),
     "F.hinge_embedding_loss": _loss(f"input, target, margin=1, {_REDUCED}", compared, hinge_dtype, scalars_allowed),
-    "F.soft_margin_loss": _loss(f"input, target, {_REDUCED}", stretched, input_dtype, scalars_allowed),
+    "F.soft_margin_loss": _loss(f"input, target, {_REDUCED}", stretched, scores_dtype, scalars_allowed),
     "F.multilabel_soft_margin_loss": _arithmetic(f"input, target, weight=None, {_REDUCED}", labelled),
     "F.margin_ranking_loss": _arithmetic(f"input1, input2, target, margin=0, {_REDUCED}", ranked),
     "F.cosine_embedding_loss": _loss(

@@ -7,10 +7,11 @@ from dataclasses import replace
 from typing import Final
 
 from typednn.mypy._rules.broadcasting import broadcast, promoted, require_broadcasts_to, same_dtype
-from typednn.mypy._rules.checks import elementwise_device, one_device, require_dtype, require_shape, tensors_in
+from typednn.mypy._rules.checks import elementwise_device, one_device, require_dtype, require_shape
 from typednn.mypy._rules.op import Op, Rule, functions_and_methods
+from typednn.mypy._rules.ops.nn_parts import all_alike
+from typednn.mypy._rules.pointwise import floating
 from typednn.mypy._rules.rearranging import (
-    as_size,
     located,
     may_be_scalar,
     misshapen,
@@ -20,7 +21,7 @@ from typednn.mypy._rules.rearranging import (
     size_along,
 )
 from typednn.mypy._rules.shapes import with_rank
-from typednn.mypy._rules.sizes import ANY_SIZE, UNKNOWN, Size, Undecidable, differ, simpler
+from typednn.mypy._rules.sizes import ANY_SIZE, Size, Undecidable, as_size, differ, simpler
 from typednn.mypy._rules.values import (
     ANY_RUN,
     FLOATING,
@@ -90,19 +91,15 @@ def _product(who: str, left: object, right: object) -> Shape:
     return (simpler(a.sizes[0], b.sizes[0]), *_matmul(a, b)[1:])
 
 
-def _alike(**arguments: object) -> DTypeValue | None:
-    operands = list(tensors_in(arguments.values()))
-    return same_dtype(*operands) if operands else None
+def _mixed(input: TensorValue, other: TensorValue) -> DTypeValue | None:
+    return promoted(*(replace(x, shape=(ANY_SIZE,)) for x in (input, other)))
 
 
-def _mixed(input: TensorValue, **arguments: object) -> DTypeValue | None:
-    others = [value for name, value in arguments.items() if not name.startswith("default_")]
-    return promoted(
-        *(replace(x, shape=(ANY_SIZE,)) if isinstance(x, TensorValue) else UNKNOWN for x in [input, *others])
-    )
+def _outer_dtype(input: TensorValue, vec2: TensorValue) -> DTypeValue | None:
+    return _mixed(input, vec2)
 
 
-def _plain(who: str, second: str, dtype: Rule = _alike) -> Op:
+def _plain(who: str, second: str, dtype: Rule = all_alike) -> Op:
     return Op(f"input, {second}", lambda **given: _product(who, given["input"], given[second]), dtype)
 
 
@@ -116,7 +113,7 @@ def _adding(who: str, first: str, second: str, summed: bool = False, in_place: b
         require_broadcasts_to(input, TensorValue(shape=shape, title="the product"))
         return shape
 
-    return Op(f"input, {first}, {second}, *, beta=1, alpha=1", rule, _alike)
+    return Op(f"input, {first}, {second}, *, beta=1, alpha=1", rule, all_alike)
 
 
 def _sums(name: str, who: str, first: str, second: str) -> dict[str, tuple[Op, ...]]:
@@ -196,31 +193,25 @@ def _trace(input: TensorValue) -> Shape:
 
 
 def _trace_dtype(input: TensorValue) -> DTypeValue | None:
-    return (
-        None
-        if input.dtype is None or input.dtype.kind is None
-        else input.dtype
-        if input.dtype.kind == "float"
-        else INT64
-    )
+    return floating(input.dtype, INT64)
 
 
 OPS: Final[dict[str, tuple[Op, ...]]] = {
-    **functions_and_methods("matmul", Op("input, other", _matmul, _alike)),
+    **functions_and_methods("matmul", Op("input, other", _matmul, all_alike)),
     **functions_and_methods("mm", _plain("mm", "mat2")),
     **functions_and_methods("bmm", _plain("bmm", "mat2")),
     **functions_and_methods("mv", _plain("mv", "vec")),
     **functions_and_methods("dot", _plain("dot", "tensor")),
     **functions_and_methods("vdot", _plain("dot", "other")),
-    **functions_and_methods("outer ger", _plain("outer", "vec2", _mixed)),
+    **functions_and_methods("outer ger", _plain("outer", "vec2", _outer_dtype)),
     **_sums("addmm", "mm", "mat1", "mat2"),
     **_sums("addmv", "mv", "mat", "vec"),
     **_sums("baddbmm", "bmm", "batch1", "batch2"),
     **functions_and_methods("addbmm", _adding("bmm", "batch1", "batch2", summed=True)),
     **functions_and_methods("inner", Op("input, other", _inner, _inner_dtype)),
-    "torch.tensordot": (Op("a, b, dims=2", _tensordot, _alike),),
+    "torch.tensordot": (Op("a, b, dims=2", _tensordot, all_alike),),
     **functions_and_methods("kron", Op("input, other", _kron, _mixed, _kron_device)),
-    **functions_and_methods("cross", Op("input, other, dim=None", _cross, _alike)),
+    **functions_and_methods("cross", Op("input, other, dim=None", _cross, all_alike)),
     "torch.cdist": (Op("x1, x2, p=2, compute_mode=None", _cdist, _cdist_dtype),),
     **functions_and_methods("trace", Op("input", _trace, _trace_dtype)),
 }

@@ -5,16 +5,26 @@ from __future__ import annotations
 from typing import Final
 
 from typednn.mypy._rules.broadcasting import broadcast, promoted
-from typednn.mypy._rules.op import Op, Rule, entries, functions_and_methods, scalars_allowed
-from typednn.mypy._rules.pointwise import Overload, floating, input_dtype, input_shape, require_floats, require_numbers
-from typednn.mypy._rules.shapes import axis, with_ends
-from typednn.mypy._rules.sizes import ANY_SIZE, UNKNOWN, Formula, Size, Undecidable, Unknown
+from typednn.mypy._rules.op import (
+    Op,
+    Overload,
+    Rule,
+    entries,
+    functions_and_methods,
+    input_dtype,
+    input_shape,
+    scalars_allowed,
+)
+from typednn.mypy._rules.pointwise import floating, made_floating, require_floats, require_numbers
+from typednn.mypy._rules.shapes import along, axis, with_ends
+from typednn.mypy._rules.sizes import ANY_SIZE, UNKNOWN, Size, Undecidable, Unknown, as_size
 from typednn.mypy._rules.values import (
     BOOL,
     INT64,
     UINT8,
     DTypeValue,
     Each,
+    Many,
     Mismatch,
     Run,
     Shape,
@@ -50,16 +60,14 @@ def reduced(input: TensorValue, dim: object = None, keepdim: object = False) -> 
         return tuple(1 if at in positions else size for at, size in enumerate(shape) if keepdim or at not in positions)
     if keepdim:
         return tuple(1 if size == 1 else ANY_SIZE for size in input.sizes)
-    if dim == UNKNOWN or any(isinstance(item, Run) for item in dims):
+    if dim == UNKNOWN or any(isinstance(item, Run | Many) for item in dims):
         raise Undecidable
     return (ANY_SIZE,) * (input.rank - len(dims))
 
 
-def along(input: TensorValue, dim: object) -> Shape:
-    """The shape of an op that works along an axis and keeps it."""
-    if isinstance(dim, int) and has_rank(input.shape):
-        axis(input, dim)
-    return input.shape
+def _tested(input: TensorValue, dim: object, keepdim: object) -> Shape:
+    # Unlike the other reductions, `any` and `all` take an empty list for no axis.
+    return input.shape if dim == () else reduced(input, dim, keepdim)
 
 
 def _spread(input: TensorValue, dim: object, keepdim: object) -> Shape:
@@ -84,7 +92,7 @@ def _top(input: TensorValue, k: object, dim: object) -> Shape:
     if not isinstance(dim, int):
         return (ANY_SIZE,) * input.rank
     shape, (at,) = _with_axes(input, [dim])
-    return (*shape[:at], k if isinstance(k, int | Formula) else ANY_SIZE, *shape[at + 1 :]) if shape else ()
+    return (*shape[:at], as_size(k), *shape[at + 1 :]) if shape else ()
 
 
 def _kth(input: TensorValue, k: object, dim: object, keepdim: object) -> Shape:
@@ -103,10 +111,6 @@ def _summed(input: TensorValue, dtype: DTypeValue | None) -> DTypeValue | None:
 
 def _truth(input: TensorValue) -> DTypeValue | None:
     return None if input.dtype is None or input.dtype.kind is None else UINT8 if input.dtype == UINT8 else BOOL
-
-
-def _to_float(input: TensorValue, default_dtype: DTypeValue) -> DTypeValue | None:
-    return floating(input.dtype, default_dtype)
 
 
 def _of_floats(name: str, results: int) -> Rule:
@@ -180,11 +184,11 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
     **functions_and_methods("sum nansum prod", Op(f"{_OVER}, *, dtype=None", reduced, _summed)),
     **functions_and_methods("amax amin", Op(_OVER, reduced, input_dtype)),
     **functions_and_methods("argmax argmin", Op(_OVER, reduced, _best_index)),
-    **functions_and_methods("any all", Op(_OVER, reduced, _truth)),
+    **functions_and_methods("any all", Op(_OVER, _tested, _truth)),
     **functions_and_methods("count_nonzero", Op("input, dim=None", reduced, _indices)),
     **functions_and_methods("aminmax", Op("input, *, dim=None, keepdim=False", reduced, _bounds, several=True)),
-    **functions_and_methods("logsumexp", Op(_PICKING, reduced, _to_float)),
-    **entries("special", "logsumexp", Op(_PICKING, reduced, _to_float)),
+    **functions_and_methods("logsumexp", Op(_PICKING, reduced, made_floating)),
+    **entries("special", "logsumexp", Op(_PICKING, reduced, made_floating)),
     **functions_and_methods(
         "max min",
         _WHOLE,

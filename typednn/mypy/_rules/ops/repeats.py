@@ -5,11 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Final
 
-from typednn.mypy._rules.checks import one_device, require_shape, tensors_in
+from typednn.mypy._rules.checks import one_device, require_index, require_shape, tensors_in
 from typednn.mypy._rules.op import Op, functions_and_methods
 from typednn.mypy._rules.ops.factories import sizes_given
 from typednn.mypy._rules.rearranging import (
-    as_size,
     exceeds,
     last_sizes,
     may_be_scalar,
@@ -17,11 +16,10 @@ from typednn.mypy._rules.rearranging import (
     moves,
     replaced,
     require_in_range,
-    require_index,
     size_along,
 )
 from typednn.mypy._rules.shapes import flattened
-from typednn.mypy._rules.sizes import ANY_SIZE, UNKNOWN, Undecidable, Unknown, differ, divide, simpler
+from typednn.mypy._rules.sizes import ANY_SIZE, UNKNOWN, Undecidable, Unknown, as_size, differ, divide, simpler
 from typednn.mypy._rules.values import DeviceValue, DTypeValue, Mismatch, Run, Shape, TensorValue, fixed, has_rank, show
 
 

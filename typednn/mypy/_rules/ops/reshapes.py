@@ -8,11 +8,9 @@ from typing import Final
 
 from typednn.mypy._rules.broadcasting import broadcast, same_dtype
 from typednn.mypy._rules.checks import require_shape, tensors_in
-from typednn.mypy._rules.op import Op, Rule, entries, functions_and_methods
+from typednn.mypy._rules.op import Op, Rule, entries, functions_and_methods, input_device, input_dtype
 from typednn.mypy._rules.ops.factories import sizes_given
 from typednn.mypy._rules.rearranging import (
-    device_of_input,
-    dtype_of_input,
     inserted,
     listed,
     located,
@@ -143,7 +141,7 @@ def _at_least(rank: int) -> tuple[Op, ...]:
     def shape(tensors: object) -> object:
         return Many(ANY_SHAPE) if isinstance(tensors, Many) else each(tensors)
 
-    rules = (shape, _for_each(dtype_of_input), _for_each(device_of_input))
+    rules = (shape, _for_each(input_dtype), _for_each(input_device))
     return Op("tensors", *rules), Op("*tensors", *rules, several=True)
 
 
@@ -164,14 +162,13 @@ def _grid(tensors: tuple[object, ...], indexing: object) -> Each:
 
 
 def _grid_dtype(tensors: tuple[object, ...]) -> DTypeValue | None:
-    given = list(tensors_in(tensors))
-    return same_dtype(*given) if given else None
+    return same_dtype(*tensors_in(tensors))
 
 
 OPS: Final[dict[str, tuple[Op, ...]]] = {
     "Tensor.view": (
-        Op("input, *size", _viewed, _viewed_dtype, device_of_input),
-        Op("input, dtype", _reinterpreted, lambda dtype: dtype if isinstance(dtype, DTypeValue) else None),
+        Op("input, *size", _viewed, _viewed_dtype, input_device),
+        Op("input, *, dtype", _reinterpreted, lambda dtype: dtype if isinstance(dtype, DTypeValue) else None),
     ),
     **functions_and_methods("reshape", moves("*shape", _reshape)),
     **entries("Tensor", "view_as reshape_as", moves("other", _shaped_as)),
@@ -184,7 +181,7 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
     "Tensor.unsqueeze_": (moves("dim", _unsqueeze),),
     **{f"torch.atleast_{rank}d": _at_least(rank) for rank in (1, 2, 3)},
     "torch.broadcast_tensors": (
-        Op("*tensors", _broadcast_all, _for_each(dtype_of_input), _for_each(device_of_input), several=True),
+        Op("*tensors", _broadcast_all, _for_each(input_dtype), _for_each(input_device), several=True),
     ),
     "torch.meshgrid": (Op("*tensors, indexing=None", _grid, _grid_dtype, several=True),),
 }

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from typing import Final
 
-from typednn.mypy._rules.checks import require_shape, tensors_in
+from typednn.mypy._rules.checks import require_shape, spelt, tensors_in
 from typednn.mypy._rules.op import Op
-from typednn.mypy._rules.ops.nn_parts import size_of, spelt
-from typednn.mypy._rules.sizes import ANY_SIZE, Size, Undecidable
+from typednn.mypy._rules.sizes import ANY_SIZE, Size, Undecidable, as_size
 from typednn.mypy._rules.values import (
     CPU,
     INT64,
@@ -29,13 +28,9 @@ def _ordered(length: Size, batch: Size, batch_first: object) -> Shape:
 
 def _first(sequences: object) -> TensorValue:
     """The result is made like the first sequence, and the others are copied into it from anywhere."""
-    item = (
-        sequences.item
-        if isinstance(sequences, Many)
-        else sequences[0]
-        if isinstance(sequences, tuple) and sequences
-        else sequences
-    )
+    item = sequences.item if isinstance(sequences, Many) else sequences
+    if isinstance(item, tuple) and item:
+        item = item[0]
     if not isinstance(item, TensorValue):
         raise Undecidable
     return item
@@ -45,8 +40,8 @@ def padded(sequences: object, batch_first: object) -> Shape:
     first = _first(sequences)
     if isinstance(sequences, TensorValue):
         batch, length, *rest = spelt("pad_sequence", first, 2)
-        return (*_ordered(size_of(length), size_of(batch), batch_first), *rest)
-    lengths = [size_of(spelt("pad_sequence", x, 1)[0]) for x in tensors_in([sequences])]
+        return (*_ordered(as_size(length), as_size(batch), batch_first), *rest)
+    lengths = [as_size(spelt("pad_sequence", x, 1)[0]) for x in tensors_in([sequences])]
     listed = isinstance(sequences, tuple) and len(lengths) == len(sequences)
     literals = [length for length in lengths if isinstance(length, int)]
     longest = max(literals) if listed and literals == lengths else ANY_SIZE
@@ -73,7 +68,7 @@ def packed_device(lengths: object) -> Each:
 
 def unpacked(sequence: object, batch_first: object, total_length: object) -> Each:
     rest = spelt("unpacking", _first(sequence), 1)[1:]
-    return Each(((*_ordered(size_of(total_length), ANY_SIZE, batch_first), *rest), (ANY_SIZE,)))
+    return Each(((*_ordered(as_size(total_length), ANY_SIZE, batch_first), *rest), (ANY_SIZE,)))
 
 
 OPS: Final[dict[str, tuple[Op, ...]]] = {

@@ -6,22 +6,13 @@ from dataclasses import replace
 from typing import Final
 
 from typednn.mypy._rules.broadcasting import same_dtype
-from typednn.mypy._rules.checks import require_divides, require_shape
-from typednn.mypy._rules.op import Op
-from typednn.mypy._rules.ops.activations import made_floating
-from typednn.mypy._rules.ops.nn_parts import (
-    dtype_kept,
-    floats_alike,
-    functional_and_torch,
-    planes,
-    require_optional,
-    size_of,
-    spelt,
-    with_indices,
-)
-from typednn.mypy._rules.resizing import adapted, transposed, upsampled
+from typednn.mypy._rules.checks import planes, require_divides, require_shape, spelt
+from typednn.mypy._rules.op import Op, input_dtype
+from typednn.mypy._rules.ops.nn_parts import floats_alike, functional_and_torch, require_optional
+from typednn.mypy._rules.pointwise import made_floating
+from typednn.mypy._rules.resizing import adapted, pooled, transposed, upsampled, with_indices
 from typednn.mypy._rules.shapes import per_axis, window_count, windowed
-from typednn.mypy._rules.sizes import ANY_SIZE, Size, Undecidable, Unknown, differ, divide, product_of, simpler
+from typednn.mypy._rules.sizes import ANY_SIZE, Size, Undecidable, Unknown, as_size, differ, divide, product_of, simpler
 from typednn.mypy._rules.values import DTypeValue, Each, Mismatch, Shape, TensorValue, fixed, has_rank, show
 
 
@@ -42,7 +33,7 @@ def _convolution(axes: int, is_transposed: bool) -> Op:
     ) -> Shape:
         fix = f"give it two channel axes and {axes} for the kernel"
         first, second, *kernel = fixed(require_shape("the convolution", weight, (ANY_SIZE,) * (axes + 2), fix=fix))
-        who, count = f"a convolution by {weight.label}", size_of(groups)
+        who, count = f"a convolution by {weight.label}", as_size(groups)
         require_divides(who, "groups", count, channels=first)
         taken, made = (first, second * count) if is_transposed else (second * count, first)
         require_optional(who, bias, (made,), "give one value per output channel")
@@ -72,24 +63,17 @@ def _pool(axes: int, signature: str, indexed: bool = False) -> Op:
         dilation: object = 1,
         return_indices: object = False,
     ) -> Shape | Each:
-        given = planes("the pooling", input, ANY_SIZE, axes)
-        sizes: tuple[Size, ...] = (ANY_SIZE,) * axes
-        if isinstance(ceil_mode, bool):
-            step = kernel_size if stride in (None, ()) else stride
-            sizes = windowed(input, fixed(given[-axes:]), kernel_size, step, padding, dilation, ceil_mode)
-        return _results((*given[:-axes], *sizes), return_indices)
+        result = pooled("the pooling", input, axes, kernel_size, stride, padding, dilation, ceil_mode)
+        return _results(result, return_indices)
 
-    return Op(f"input, {signature}", shape, with_indices if indexed else dtype_kept, several=indexed)
+    return Op(f"input, {signature}", shape, with_indices if indexed else input_dtype, several=indexed)
 
 
 def _adaptive_pool(axes: int, indices: str = "", averages: bool = False) -> Op:
     def shape(input: TensorValue, output_size: object, return_indices: object = False) -> Shape | Each:
-        # torch averages to a size of 1 by taking a mean, which works at any rank.
-        by_mean = averages and axes > 1 and set(per_axis(output_size, axes)) <= {1, ANY_SIZE}
-        given = spelt("the pooling", input, 0, axes) if by_mean else planes("the pooling", input, ANY_SIZE, axes)
-        return _results((*given[:-axes], *adapted(fixed(given[-axes:]), output_size)), return_indices)
+        return _results(adapted("the pooling", input, axes, output_size, averages), return_indices)
 
-    return Op(f"input, output_size, {indices}", shape, with_indices if indices else dtype_kept, several=bool(indices))
+    return Op(f"input, output_size, {indices}", shape, with_indices if indices else input_dtype, several=bool(indices))
 
 
 def _unpool(axes: int) -> Op:
@@ -110,7 +94,7 @@ def _unpool(axes: int) -> Op:
             sizes = per_axis(output_size[-axes:] if isinstance(output_size, tuple) else ANY_SIZE, axes)
         return (*given[:-axes], *sizes)
 
-    return Op("input, indices, kernel_size, stride=None, padding=0, output_size=None", shape, dtype_kept)
+    return Op("input, indices, kernel_size, stride=None, padding=0, output_size=None", shape, input_dtype)
 
 
 def _over(axes: int) -> dict[str, tuple[Op, ...]]:
@@ -142,7 +126,7 @@ def padded(input: TensorValue, pad: object) -> Shape:
     count = len(pad) // 2
     given = spelt(f"padding by {len(pad)} amounts", input, 0, count)
     kept = len(given) - count
-    amounts = [size_of(pad[at]) + size_of(pad[at + 1]) for at in reversed(range(0, len(pad), 2))]
+    amounts = [as_size(pad[at]) + as_size(pad[at + 1]) for at in reversed(range(0, len(pad), 2))]
     sizes = [size + amount for size, amount in zip(fixed(given[kept:]), amounts, strict=True)]
     if any(isinstance(size, int) and size < 0 for size in sizes):
         raise Mismatch("shape", f"pad cuts off more than {input.label} has, which is {show(input.shape)}; cut less")
@@ -150,10 +134,8 @@ def padded(input: TensorValue, pad: object) -> Shape:
 
 
 def interpolated(input: TensorValue, size: object, scale_factor: object, mode: object = None) -> Shape:
-    if (
-        not any(given is None or isinstance(given, Unknown) for given in (size, scale_factor))
-        or size is scale_factor is None
-    ):
+    both = not any(given is None or isinstance(given, Unknown) for given in (size, scale_factor))
+    if both or (size is None and scale_factor is None):
         raise Mismatch("shape", "interpolation takes either size or scale_factor; pass exactly one of them")
     return upsampled("interpolation", input, size, scale_factor, mode if isinstance(mode, str) else None)
 
@@ -169,13 +151,13 @@ def _exactly(who: str, x: TensorValue, size: Size, divisor: Size) -> Size:
 
 
 def pixels_shuffled(input: TensorValue, upscale_factor: object) -> Shape:
-    given, factor = spelt("pixel_shuffle", input, 0, 3), size_of(upscale_factor)
+    given, factor = spelt("pixel_shuffle", input, 0, 3), as_size(upscale_factor)
     channels, height, width = fixed(given[-3:])
     return (*given[:-3], _exactly("pixel_shuffle", input, channels, factor * factor), height * factor, width * factor)
 
 
 def pixels_unshuffled(input: TensorValue, downscale_factor: object) -> Shape:
-    given, factor = spelt("pixel_unshuffle", input, 0, 3), size_of(downscale_factor)
+    given, factor = spelt("pixel_unshuffle", input, 0, 3), as_size(downscale_factor)
     channels, *sides = fixed(given[-3:])
     return (*given[:-3], channels * factor * factor, *(_exactly("pixel_unshuffle", input, s, factor) for s in sides))
 
@@ -183,7 +165,7 @@ def pixels_unshuffled(input: TensorValue, downscale_factor: object) -> Shape:
 def unfolded(input: TensorValue, kernel_size: object, dilation: object, padding: object, stride: object) -> Shape:
     given = planes("unfold", input, ANY_SIZE, 2)
     places = windowed(input, fixed(given[-2:]), kernel_size, stride, padding, dilation)
-    return (*given[:-3], size_of(given[-3]) * product_of(per_axis(kernel_size, 2)), product_of(places))
+    return (*given[:-3], as_size(given[-3]) * product_of(per_axis(kernel_size, 2)), product_of(places))
 
 
 def folded(
@@ -213,32 +195,33 @@ def sampled(input: TensorValue, grid: TensorValue) -> Shape:
 def affine(theta: TensorValue, size: object) -> Shape:
     if not isinstance(size, tuple) or len(size) not in (4, 5) or not has_rank(size):
         raise Undecidable
-    batch, _, *sides = map(size_of, size)
+    batch, _, *sides = map(as_size, size)
     require_shape("affine_grid", theta, (batch, len(sides), len(sides) + 1), fix="give one matrix per image")
     return (batch, *sides, len(sides))
 
 
+_ON_SEQUENCES: Final = _over(1)
 _RESIZED: Final = "input, size=None, scale_factor=None"
 _BLOCKS: Final = "kernel_size, dilation=1, padding=0, stride=1"
 
 OPS: Final[dict[str, tuple[Op, ...]]] = {
-    **_over(1),
+    **_ON_SEQUENCES,
     **_over(2),
     **_over(3),
-    "torch.avg_pool1d": _over(1)["F.avg_pool1d"],
+    "torch.avg_pool1d": _ON_SEQUENCES["F.avg_pool1d"],
     "torch.adaptive_avg_pool1d": (_adaptive_pool(1),),
     "torch.adaptive_max_pool1d": (_adaptive_pool(1, "return_indices=True"),),
-    "torch.max_pool1d_with_indices": _over(1)["F.max_pool1d_with_indices"],
-    "F.pad": (Op("input, pad, mode='constant', value=None", padded, dtype_kept),),
-    "torch.constant_pad_nd": (Op("input, pad, value=0", padded, dtype_kept),),
-    "F.interpolate": (Op(f"{_RESIZED}, mode='nearest', *settings, **others", interpolated, dtype_kept),),
-    "F.upsample": (Op(f"{_RESIZED}, mode='nearest', align_corners=None", interpolated, dtype_kept),),
-    "F.upsample_nearest": (Op(_RESIZED, interpolated, dtype_kept),),
-    "F.upsample_bilinear": (Op(f"{_RESIZED}, *, mode='bilinear'", interpolated, dtype_kept),),
-    **functional_and_torch("pixel_shuffle", Op("input, upscale_factor", pixels_shuffled, dtype_kept)),
-    **functional_and_torch("pixel_unshuffle", Op("input, downscale_factor", pixels_unshuffled, dtype_kept)),
-    "F.unfold": (Op(f"input, {_BLOCKS}", unfolded, dtype_kept),),
-    "F.fold": (Op(f"input, output_size, {_BLOCKS}", folded, dtype_kept),),
+    "torch.max_pool1d_with_indices": _ON_SEQUENCES["F.max_pool1d_with_indices"],
+    "F.pad": (Op("input, pad, mode='constant', value=None", padded, input_dtype),),
+    "torch.constant_pad_nd": (Op("input, pad, value=0", padded, input_dtype),),
+    "F.interpolate": (Op(f"{_RESIZED}, mode='nearest', *settings, **others", interpolated, input_dtype),),
+    "F.upsample": (Op(f"{_RESIZED}, mode='nearest', align_corners=None", interpolated, input_dtype),),
+    "F.upsample_nearest": (Op(_RESIZED, interpolated, input_dtype),),
+    "F.upsample_bilinear": (Op(f"{_RESIZED}, *, mode='bilinear'", interpolated, input_dtype),),
+    **functional_and_torch("pixel_shuffle", Op("input, upscale_factor", pixels_shuffled, input_dtype)),
+    **functional_and_torch("pixel_unshuffle", Op("input, downscale_factor", pixels_unshuffled, input_dtype)),
+    "F.unfold": (Op(f"input, {_BLOCKS}", unfolded, input_dtype),),
+    "F.fold": (Op(f"input, output_size, {_BLOCKS}", folded, input_dtype),),
     "F.grid_sample": (Op("input, grid, *settings, **others", sampled, floats_alike),),
     "F.affine_grid": (Op("theta, size, align_corners=None", affine, floats_alike),),
 }

@@ -5,31 +5,24 @@ from __future__ import annotations
 from typing import Final
 
 from typednn.mypy._rules.broadcasting import broadcast, promoted
-from typednn.mypy._rules.op import Op, entries, functions_and_methods, scalars_allowed
-from typednn.mypy._rules.ops.reductions import along
-from typednn.mypy._rules.pointwise import as_tensors, input_dtype, require_floats
-from typednn.mypy._rules.shapes import axis
-from typednn.mypy._rules.sizes import ANY_SIZE, Formula, Size
-from typednn.mypy._rules.values import BOOL, DTypeValue, Mismatch, Shape, TensorValue, has_rank, show
+from typednn.mypy._rules.checks import spelt
+from typednn.mypy._rules.op import Op, entries, functions_and_methods, input_dtype, scalars_allowed
+from typednn.mypy._rules.pointwise import as_tensors, require_floats
+from typednn.mypy._rules.shapes import along, axis
+from typednn.mypy._rules.sizes import ANY_SIZE, Size, as_size
+from typednn.mypy._rules.values import BOOL, DTypeValue, Shape, TensorValue
 
 
 def _bins(bins: object) -> Shape:
-    return (bins if isinstance(bins, int | Formula) else ANY_SIZE,)
+    return (as_size(bins),)
 
 
 def _members(elements: object) -> Shape:
     return broadcast(*as_tensors([elements]))
 
 
-def _require_axes(who: str, input: TensorValue, count: int) -> None:
-    if has_rank(input.shape) and input.rank < count:
-        raise Mismatch(
-            "shape", f"{who} wants {count} or more axes but {input.label} has shape {show(input.shape)}; add an axis"
-        )
-
-
 def _differences(input: TensorValue, n: Size, dim: int, prepend: object, append: object) -> Shape:
-    _require_axes("diff", input, 1)
+    spelt("diff", input, 1)
     at = axis(input, dim)
     size = input.shape[at]
     assert isinstance(size, Size)
@@ -54,7 +47,7 @@ def _distance_dtype(input: TensorValue, other: TensorValue) -> DTypeValue | None
 
 
 def _renormed(input: TensorValue, dim: object) -> Shape:
-    _require_axes("renorm", input, 2)
+    spelt("renorm", input, 2)
     return along(input, dim)
 
 

@@ -13,17 +13,20 @@ from typing import Final
 from typednn.mypy._rules.broadcasting import broadcast, same_dtype
 from typednn.mypy._rules.checks import one_device, require_dtype, tensors_in
 from typednn.mypy._rules.op import Op
-from typednn.mypy._rules.rearranging import (
-    as_size,
-    exceeds,
-    last_sizes,
-    may_be_scalar,
-    misshapen,
-    one_run,
-    require_in_range,
-)
+from typednn.mypy._rules.rearranging import exceeds, last_sizes, may_be_scalar, misshapen, one_run, require_in_range
 from typednn.mypy._rules.shapes import meet, with_ends
-from typednn.mypy._rules.sizes import ANY_SIZE, UNKNOWN, Formula, Quotient, Size, Undecidable, Unknown, differ, divide
+from typednn.mypy._rules.sizes import (
+    ANY_SIZE,
+    UNKNOWN,
+    Formula,
+    Quotient,
+    Size,
+    Undecidable,
+    Unknown,
+    as_size,
+    differ,
+    divide,
+)
 from typednn.mypy._rules.values import (
     ANY_SHAPE,
     BOOL,
@@ -55,7 +58,7 @@ def _position(length: Size, bound: object) -> tuple[bool, Size]:
     """Whether a bound is counted from the end, and its offset from there."""
     if isinstance(bound, int):
         if isinstance(length, int):
-            return False, slice(bound, None).indices(length)[0]
+            return False, slice(bound, None).indices(max(length, 0))[0]
         return bound < 0, bound if abs(bound) <= max(_least(length) or 1, 1) else ANY_SIZE
     if not isinstance(bound, Formula):
         return False, ANY_SIZE
