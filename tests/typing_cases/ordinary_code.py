@@ -136,3 +136,8 @@ class Narrower(Base[D]):
 reveal_type(functools.partial(torch.zeros, 3)(device="cuda"))  # T: Tensor
 reveal_type(Base(Cpu()).double().second)  # T: Linear[Cpu, 3, 3, F64]
 reveal_type(functools.partial(Linear, device=Cuda())(3, 4))  # T: Linear[Any, Any, Any, Any]
+
+
+def starred_data(floats: list[float], counts: list[int]) -> None:
+    reveal_type(torch.tensor([*floats]))  # T: Tensor[Cpu, F32, tuple[Any]]
+    reveal_type(torch.tensor([*counts]).dtype)  # T: DTypeOf[I64]

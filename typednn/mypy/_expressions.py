@@ -66,7 +66,11 @@ def value_of_expression(checker: TypeChecker, expr: Expression, typ: Type | None
         items: list[object] = []
         for item in expr.items:
             if isinstance(item, nodes.StarExpr):
-                items.extend(starred if isinstance(starred := inner(item.expr), tuple) else [ANY_RUN])
+                starred = inner(item.expr)
+                if len(expr.items) == 1 and not isinstance(starred, tuple):
+                    # A run by itself would stand for integers.
+                    return starred if isinstance(starred, Many) else UNKNOWN
+                items.extend(starred if isinstance(starred, tuple) else [ANY_RUN])
             else:
                 items.append(inner(item))
         return values.Listed(items) if isinstance(expr, nodes.ListExpr) else tuple(items)

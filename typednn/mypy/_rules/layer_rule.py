@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from typednn.mypy._rules.checks import require_dtype
 from typednn.mypy._rules.op import Op, Rule
@@ -15,8 +15,7 @@ from typednn.mypy._rules.values import (
 )
 
 
-@dataclass(frozen=True)
-class LayerRule:
+class LayerRule(NamedTuple):
     op: Op
     # The shape that any input must have, which lets a combinator's parts be checked before it is called.
     wants: Rule | None = None
@@ -29,7 +28,7 @@ class LayerRule:
     # Gives the constructor arguments that the type records in another form than they were passed.
     recorded: Rule | None = None
     # The shape of `weight` and `bias`, where it takes arithmetic that an annotation cannot do.
-    attributes: Mapping[str, Rule] = field(default_factory=dict)
+    attributes: Mapping[str, Rule] = {}
 
 
 def layer_rule(

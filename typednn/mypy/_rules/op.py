@@ -14,7 +14,7 @@ import typing
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Final, TypeAlias
+from typing import Any, Final, NamedTuple, TypeAlias
 
 from typednn.mypy._rules.checks import elementwise_device, one_device, possible_tensors, tensors_in
 from typednn.mypy._rules.sizes import UNKNOWN, Undecidable
@@ -114,8 +114,7 @@ def entries(prefix: str, names: str, *forms: Op) -> dict[str, tuple[Op, ...]]:
     return {f"{prefix}.{name}": forms for name in names.split()}
 
 
-@dataclass(frozen=True)
-class _Signature:
+class _Signature(NamedTuple):
     positional: tuple[str, ...]
     rest: str | None
     names: tuple[str, ...]
