@@ -109,8 +109,8 @@ def lean_linear(self: torch.nn.Linear, input: torch.Tensor) -> torch.Tensor:
     return output
 
 
-def _screened(layer: Any, input: Any) -> Any:
-    output = layer.forward(input)
+def _screened(layer: Any, input: Any) -> torch.Tensor:
+    output: torch.Tensor = layer.forward(input)
     if layer._call_plan.screen(layer.__dict__, (input,)):
         refuse_wrong_input(layer, (input,), {})
     return output

@@ -21,6 +21,7 @@ from typednn.mypy._unify import module_device
 
 _DEVICE_FLAGS: Final = ("is_cuda", "is_cpu", "is_meta", "is_mps", "device")
 _DTYPE_FLAGS: Final = ("dtype", "is_floating_point")
+_ASSERTING: Final = ("_assert", "_check")
 _EQUALITIES: Final = {"==", "!=", "in", "not in", "is", "is not"}
 
 
@@ -31,7 +32,23 @@ def doubts_at(checker: TypeChecker, source: Source, node: Context) -> Doubts:
     for test, encloses in _tests(body, node):
         for expr in _with_flags(test, source):
             _note(doubts, checker, expr, encloses)
+    for moved in _moved_unseen(checker, source, node):
+        if (device := module_device(_type_of(checker, moved))) is not None:
+            doubts.devices.add(device.key)
     return doubts
+
+
+def _moved_unseen(checker: TypeChecker, source: Source, node: Context) -> Iterator[NameExpr]:
+    """Modules that may have moved without their type changing: `self`, and those that an inner function captures."""
+    outer, inner = checker.scope.top_level_function(), checker.scope.current_function()
+    if outer is None or inner is None:
+        return
+    for call, moved in source.moves.items():
+        if isinstance(moved, NameExpr) and isinstance(moved.node, nodes.Var) and _spans(outer, call):
+            itself = moved.node.is_self and call.line < node.line and call in source.dropped
+            captured = inner is not outer and moved.node.line < inner.line
+            if itself or (captured and call.line > (inner.end_line or inner.line)):
+                yield moved
 
 
 def _spans(outer: Context, node: Context) -> bool:
@@ -46,6 +63,8 @@ def _tests(body: list[Statement], node: Context) -> Iterator[tuple[Expression, b
         inside = _spans(statement, node)
         if isinstance(statement, nodes.AssertStmt):
             yield statement.expr, False
+        elif isinstance(statement, nodes.ExpressionStmt) and called_name(statement.expr) in _ASSERTING:
+            yield from ((test, False) for test in getattr(statement.expr, "args", ())[:1])
         elif isinstance(statement, nodes.IfStmt):
             last = [block.body[-1] for block in blocks(statement) if block.body]
             leaves = any(isinstance(s, nodes.ReturnStmt | nodes.ContinueStmt | nodes.BreakStmt) for s in last)

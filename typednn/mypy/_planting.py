@@ -41,7 +41,7 @@ from typednn.mypy._source import (
 )
 
 _COMPUTED: Final = (CallExpr, nodes.OpExpr, nodes.IndexExpr, nodes.ListComprehension, nodes.DictionaryComprehension)
-_REGISTERING: Final = ("register_buffer", "register_parameter", "register_module", "add_module")
+REGISTERING: Final = ("register_buffer", "register_parameter", "register_module", "add_module")
 _SPECIAL_ANNOTATIONS: Final = ("Final", "TypeAlias", "ClassVar")
 _CONSTANTS: Final = (
     nodes.IntExpr,
@@ -145,11 +145,17 @@ def declare_registered(definition: nodes.ClassDef) -> bool:
                 continue
             if called_name(call) == "setattr":
                 adds_unnamed = True
-            elif called_name(call) in _REGISTERING:
+            elif called_name(call) in REGISTERING:
                 assignment = _as_assignment(call, owner)
                 adds_unnamed |= assignment is None
                 body[position] = assignment or statement
     return adds_unnamed
+
+
+def is_registered(target: MemberExpr) -> bool:
+    """Whether the target stands for a call such as `register_buffer`. It then spans the whole call."""
+    end_of_name = (target.expr.end_column or 0) + len(f".{target.name}".encode())
+    return (target.end_line, target.end_column) != (target.line, end_of_name)
 
 
 def _as_assignment(call: CallExpr, owner: NameExpr) -> Statement | None:

@@ -190,13 +190,22 @@ class Source:
         return any(is_rank(operand) for comparison in comparisons for operand in comparison.operands)
 
     @cached_property
+    def moves(self) -> dict[CallExpr, Expression]:
+        """Each call of a method that moves, with what it is called on."""
+        moves = (call for call in self.calls if called_name(call) in (*MOVES, "to_device"))
+        return {call: call.callee.expr for call in moves if isinstance(call.callee, MemberExpr)}
+
+    @cached_property
+    def set_from_outside(self) -> set[str]:
+        """Names of attributes that are assigned other than through `self`."""
+        return {name for owner, name in self.assigned_members if owner != "self"}
+
+    @cached_property
     def moved_attributes(self) -> set[str]:
         """Names of attributes that are moved: `self.net.to(device)` as a statement, or assigned back."""
-        moves = (call for call in self.calls if called_name(call) in (*MOVES, "to_device"))
-        moved = {call: call.callee.expr for call in moves if isinstance(call.callee, MemberExpr)}
         return {
             owner.name
-            for call, owner in moved.items()
+            for call, owner in self.moves.items()
             if isinstance(owner, MemberExpr) and (call in self.dropped or call in self.assigned.get(owner.name, ()))
         }
 

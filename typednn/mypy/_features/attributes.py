@@ -16,9 +16,9 @@ from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._expressions import source_text
 from typednn.mypy._features import layers
-from typednn.mypy._features.members import forget_sizes_of_owners
 from typednn.mypy._features.ops import typed_result
 from typednn.mypy._features.shapes import shape_attribute
+from typednn.mypy._features.surgery import forget_sizes_of_owners
 from typednn.mypy._rules.values import TensorValue
 from typednn.mypy._site import Site
 from typednn.mypy._transform import converted_to, mentions_ours, normalize, rewrite, with_dtype
@@ -85,6 +85,8 @@ def _setting(name: str, ctx: AttributeContext) -> Type:
 def _member(ctx: AttributeContext) -> Type:
     if not mentions_ours(ctx.default_attr_type):
         return ctx.default_attr_type
+    if ctx.is_lvalue and isinstance(ctx.context, MemberExpr) and names.class_name(ctx.default_attr_type) == names.DIM:
+        forget_sizes_of_owners(Site(ctx.api, ctx.context), ctx.context)
     member, dtype = normalize(_unpinned(ctx.default_attr_type)), converted_to(ctx.type)
     return member if dtype is None else with_dtype(member, read.dtype_of(dtype))
 

@@ -34,9 +34,10 @@ from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._names import ANY, is_a
+from typednn.mypy._planting import is_registered
 from typednn.mypy._rules.values import ANY_SHAPE, CPU, Mismatch, TensorValue
 from typednn.mypy._site import Site
-from typednn.mypy._source import Scope, called_name
+from typednn.mypy._source import Scope, called_name, unprobed
 from typednn.mypy._transform import (
     is_ours,
     mentions_ours,
@@ -97,9 +98,23 @@ def as_member(site: Site, target: MemberExpr, info: TypeInfo, value: Type) -> Ty
         return value
 
     checked = site.attempt(check, quiet=True)
+    if checked is None and _is_meant_for_cpu(site, target, value):
+        return _within_class(on_device(value, ANY), info)
     if checked is None and target.name not in site.source.moved_attributes and not _moves_itself_later(site):
         site.attempt(check)
     return _within_class(checked or _moved_parts(value, write.device_type(home)), info)
+
+
+def _is_meant_for_cpu(site: Site, target: MemberExpr, value: Type) -> bool:
+    """Whether a plain attribute gets a scalar, which mixes with any device, or a tensor that `.cpu()` has fetched."""
+    expr, tensor = unprobed(site.node) if isinstance(site.node, Expression) else None, read.tensor_of(value)
+    if names.class_name(value) != names.TENSOR or tensor is None or tensor.device != CPU or is_registered(target):
+        return False
+    if called_name(expr) == "append" and isinstance(expr, CallExpr) and expr.args:
+        expr = expr.args[0]
+    while isinstance(expr, CallExpr) and isinstance(expr.callee, MemberExpr) and expr.callee.name != "cpu":
+        expr = expr.callee.expr
+    return tensor.shape == () or called_name(expr) == "cpu"
 
 
 def _moves_itself_later(site: Site) -> bool:
@@ -144,7 +159,8 @@ def define(site: Site, target: MemberExpr, variable: Var, value: Type) -> Type:
     reassigned = sum(not _is_of_other_class(scope, variable.info) for scope in source.assigners[name]) > 1
     if reassigned or (name in source.accumulated_attributes and is_a(get_proper_type(member), names.DIM)):
         member = _without_sizes(member)
-    if name in source.moved_attributes and not variable.info.has_base(names.MODULE):
+    may_move = name in source.moved_attributes or name in source.set_from_outside
+    if may_move and not variable.info.has_base(names.MODULE):
         member = _moved_parts(member, ANY)
     return member
 
@@ -187,8 +203,6 @@ def reassign(site: Site, target: NameExpr | MemberExpr, variable: Var, declared:
     _widen(site, target, variable, both)
     if is_on_self(target) and both != declared:
         _redeclare(site, variable, both)
-    elif isinstance(target, MemberExpr) and shared(on_device(declared, ANY), both) != on_device(declared, ANY):
-        forget_sizes_of_owners(site, target)
     kinds = {names.class_name(item) for item in read.union_items(value)}
     kept = [item for item in read.union_items(both) if names.class_name(item) in kinds or mentions_ours(item)]
     return value if is_subtype(value, declared) else UnionType.make_union(kept) if kept else both
@@ -220,20 +234,6 @@ def changed_in_place(site: Site, expr: Expression, wider: Type) -> None:
         # Otherwise the end of a branch would leave a union of containers, which mypy calls no hook for.
         _overwrite(site, key, (names.class_name(wider),), lambda before: shared(before, wider))
         site.checker.binder.put(expr, wider)
-
-
-def forget_sizes_of_owners(site: Site, member: Expression) -> None:
-    """After `net.head.fc = Linear(...)` or `conv.stride = 2`, the sizes in the owners' types may no longer hold."""
-    if not isinstance(member, MemberExpr | IndexExpr) or is_on_self(member):
-        return
-    owner = member.expr if isinstance(member, MemberExpr) else member.base
-    typ = get_proper_type(site.checker.lookup_type_or_none(owner) or ANY)
-    # The outermost goes first, as mypy then forgets what it knew of its members.
-    forget_sizes_of_owners(site, owner)
-    if is_a(typ, names.MODULE):
-        # A member of another class keeps its declaration, which would fill in the sizes again.
-        foreign = isinstance(owner, MemberExpr) and not is_on_self(owner)
-        changed_in_place(site, owner, ANY if foreign else on_device(loosen(typ), write.device_type(module_device(typ))))
 
 
 def _overwrite(site: Site, key: Key, classes: tuple[str, ...], change: Callable[[Type], Type]) -> None:

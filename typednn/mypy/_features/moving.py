@@ -143,6 +143,15 @@ def _forget_device_of_holders(call: Call, moved: Expression) -> None:
             changed_in_place(call, holder, on_device(typ, ANY))
 
 
+def _loaded(ctx: MethodContext) -> Type:
+    """With `assign=True` a module takes the tensors that it is given, wherever they are."""
+    call = Call(ctx)
+    assign, receiver = call.argument("assign"), call.receiver_expression("load_state_dict")
+    if assign is not None and call.value(assign) is not False and receiver is not None:
+        changed_in_place(call, receiver, on_device(ctx.type, ANY))
+    return call.default
+
+
 def _tensor_method(method: str, ctx: MethodContext) -> Type:
     call = Call(ctx)
     x, change = call.receiver(method)[0], _change_of(call, method)
@@ -195,6 +204,8 @@ def _build(ctx: FunctionContext) -> Type:
 def method_hook(info: TypeInfo, method: str) -> Callable[[MethodContext], Type] | None:
     if method in MOVES and info.has_base(names.TORCH_TENSOR):
         return partial(_tensor_method, method)
+    if method == "load_state_dict" and info.has_base(names.MODULE):
+        return _loaded
     if method not in _MODULE_METHODS or not info.has_base(names.MODULE):
         return None
     owner = info.get_containing_type_info(method)

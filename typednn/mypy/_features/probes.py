@@ -15,7 +15,7 @@ from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._expressions import value_of_expression
-from typednn.mypy._features import members
+from typednn.mypy._features import members, surgery
 from typednn.mypy._planting import names_device
 from typednn.mypy._rules.values import named_device
 from typednn.mypy._site import Site
@@ -102,6 +102,8 @@ def _assigned(
     if isinstance(target, MemberExpr) and target.is_inferred_def and target.def_var is not None:
         return members.define(site, target, target.def_var, value)
     variable = members.variable_of(site, target)
+    if isinstance(target, MemberExpr):
+        value = surgery.assigned(site, target, expr, expected, value)
     if variable is not None and isinstance(target, MemberExpr) and isinstance(variable.type, PartialType):
         return members.define(site, target, variable, value)
     if variable is None or not (members.is_unannotated(variable) or variable.is_argument):

@@ -31,11 +31,13 @@ from mypy.types import (
     TypeVarLikeType,
     TypeVarTupleType,
     TypeVarType,
+    UnionType,
     UnpackType,
     get_proper_type,
 )
 
 from typednn.mypy import _names as names
+from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._rules.values import named_device
 from typednn.mypy._site import Argument, Call, Site
@@ -77,7 +79,16 @@ def _is_typed(node: SymbolNode | None) -> bool:
         if names.library_layer(node, "__init__") or node.fullname.startswith("typednn._"):
             return False
         return node.has_base(names.MODULE) or any(concerns_member(node, name) for name in ("__init__", "__new__"))
-    return isinstance(node, FuncBase | Decorator | Var) and mentions_ours(node.type)
+    return isinstance(node, FuncBase | Decorator | Var) and (mentions_ours(node.type) or _takes_device(node.type))
+
+
+def _takes_device(signature: Type | None) -> bool:
+    proper = get_proper_type(signature)
+    return isinstance(proper, CallableType) and any(map(_is_torch_device, proper.arg_types))
+
+
+def _is_torch_device(formal: Type) -> bool:
+    return names.TORCH_DEVICE in map(names.class_name, read.union_items(formal))
 
 
 def freshened(signature: CallableType, chosen: list[TypeVarLikeType]) -> _Plan:
@@ -112,11 +123,20 @@ def plain_formal(formal: Type, variables: list[TypeVarLikeType]) -> Type:
 def loosened(site: Site, signature: CallableType) -> CallableType:
     _plans.pop(site.node, None)
     if not mentions_ours(signature):
-        return signature
+        return _accepting_devices(site, signature)
     signature = signature.with_unpacked_kwargs().with_normalized_var_args()
     plan = _plans[site.node] = freshened(signature, _our_variables(signature))
     formals = [plain_formal(formal, plan.variables) for formal in plan.signature.arg_types]
-    return plan.signature.copy_modified(arg_types=formals)
+    return _accepting_devices(site, plan.signature.copy_modified(arg_types=formals))
+
+
+def _accepting_devices(site: Site, signature: CallableType) -> CallableType:
+    """A `Device` does for a `torch.device`: torch takes it, and it has the same attributes."""
+    if not _takes_device(signature) or not site.is_active:
+        return signature
+    device = names.instance(names.DEVICE)
+    formals = [UnionType([*read.union_items(t), device]) if _is_torch_device(t) else t for t in signature.arg_types]
+    return signature.copy_modified(arg_types=formals)
 
 
 def loosen_call(ctx: FunctionSigContext | MethodSigContext) -> CallableType:
