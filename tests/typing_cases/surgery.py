@@ -45,7 +45,8 @@ def captured(x: Float[Cuda, L[2], L[4]]) -> None:
     moved, left = Net(Cpu()), Net(Meta())
 
     def evaluate() -> None:
-        moved(x)
+        print(moved(x) + x[:, :3])
+        reveal_type(moved(x))  # T: Tensor[Any, Floating, tuple[2, 3]]
         left(x)  # E: "Net" is on meta but "x" is on cuda; pass x.to(left.device) [device-mismatch]
 
     moved.to(Cuda())
@@ -104,3 +105,13 @@ def overridden(net: Net[Cuda]) -> None:
 def asserted(x: Float[D, B, W], y: Float[D, T, W]) -> Float[D, B, W]:
     torch._assert(x.shape == y.shape, "shapes differ")  # type: ignore[no-untyped-call]
     return x + y
+
+
+def prepare(value: T, device: str) -> T:
+    return value
+
+
+def prepared(x: Float[Cpu, L[2], L[4]]) -> None:
+    reveal_type(prepare(Net(Cpu()), "cuda"))  # T: Net[Any]
+    reveal_type(prepare(x, "cuda"))  # T: Tensor[Any, Floating, tuple[2, 4]]
+    reveal_type(prepare([1], "cuda"))  # T: list[int]

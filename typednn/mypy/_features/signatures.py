@@ -41,7 +41,7 @@ from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._rules.values import named_device
 from typednn.mypy._site import Argument, Call, Site
-from typednn.mypy._transform import is_ours, mentions_ours, nested, variables_in
+from typednn.mypy._transform import is_ours, mentions_ours, moving_parts, nested, on_device, rewrite, variables_in
 from typednn.mypy._unify import Given, Unifier
 from typednn.mypy._widening import loosen
 
@@ -84,7 +84,14 @@ def _is_typed(node: SymbolNode | None) -> bool:
 
 def _takes_device(signature: Type | None) -> bool:
     proper = get_proper_type(signature)
-    return isinstance(proper, CallableType) and any(map(_is_torch_device, proper.arg_types))
+    return isinstance(proper, CallableType) and (any(map(_is_torch_device, proper.arg_types)) or _may_move(proper))
+
+
+def _may_move(signature: CallableType) -> bool:
+    """Whether this is a helper like `prepare(model: M, device) -> M`, whose result only seems to be where it was."""
+    result = get_proper_type(signature.ret_type)
+    generic = isinstance(result, TypeVarType) and not read.is_device(result)
+    return generic and "device" in signature.arg_names and result in signature.arg_types
 
 
 def _is_torch_device(formal: Type) -> bool:
@@ -122,7 +129,7 @@ def plain_formal(formal: Type, variables: list[TypeVarLikeType]) -> Type:
 
 def loosened(site: Site, signature: CallableType) -> CallableType:
     _plans.pop(site.node, None)
-    if not mentions_ours(signature):
+    if not mentions_ours(signature) and not _may_move(signature):
         return _accepting_devices(site, signature)
     signature = signature.with_unpacked_kwargs().with_normalized_var_args()
     plan = _plans[site.node] = freshened(signature, _our_variables(signature))
@@ -171,6 +178,11 @@ def solved(call: Call, module: Given | None = None) -> Type:
         unifier.match([(formal, _given(call, argument)) for formal, argument in passed])
         _solve_named_device(call, unifier)
         result, declared = unifier.substitute(call.default), get_proper_type(call.default)
+        if _may_move(signature) and moving_parts(result):
+            result = on_device(result, names.ANY)
+        if read.has_doubts():
+            # mypy has already put the module's own device into the result.
+            result = rewrite(result, _unless_doubted)
         unsolved = isinstance(declared, TypeVarType) and declared in plan.variables and result == names.ANY
         return declared.upper_bound if unsolved and isinstance(declared, TypeVarType) and is_ours(declared) else result
 
@@ -181,6 +193,10 @@ def solved(call: Call, module: Given | None = None) -> Type:
         if not by_expression[expr].kind.is_star() and not isinstance(formal, UnpackType)
     ]
     return call.attempt(compute, quiet=call.has_union_callee) or Unifier(who, plan.variables).substitute(call.default)
+
+
+def _unless_doubted(item: Type) -> Type | None:
+    return names.ANY if read.is_device(item) and read.device_of(item) is None else None
 
 
 def _solve_named_device(call: Call, unifier: Unifier) -> None:
