@@ -1,13 +1,13 @@
 """Objects that are changed from outside their class, or out of mypy's sight, and tensors kept on the CPU."""
 
 from dataclasses import dataclass
-from typing import Generic, TypeVar, reveal_type
+from typing import Generic, NamedTuple, TypeVar, reveal_type
 from typing import Literal as L
 
 import torch
 from torch import nn
 
-from typednn import Conv2D, Cpu, Cuda, Device, Dim, Embedding, Float, Linear, Meta, Module, choose_device
+from typednn import Conv2D, Cpu, Cuda, Device, Dim, Embedding, Float, Linear, Meta, Module, choose_device, to_device
 
 D = TypeVar("D", bound=Device)
 B = TypeVar("B")
@@ -115,3 +115,22 @@ def prepared(x: Float[Cpu, L[2], L[4]]) -> None:
     reveal_type(prepare(Net(Cpu()), "cuda"))  # T: Net[Any]
     reveal_type(prepare(x, "cuda"))  # T: Tensor[Any, Floating, tuple[2, 4]]
     reveal_type(prepare([1], "cuda"))  # T: list[int]
+
+
+@dataclass
+class Batch:
+    x: Float[Cpu, int, L[4]]
+
+
+class Pair(NamedTuple):
+    x: Float[Cpu, int, L[4]]
+
+
+def records(batch: Batch, pair: Pair, net: Net[Cuda]) -> None:
+    net(batch.x)  # E: "Net" is on cuda but "batch.x" is on cpu; pass batch.x.to(net.device) [device-mismatch]
+    batch = to_device(batch, "cuda")
+    moved = to_device([pair], "cuda")
+    net(batch.x)
+    net(moved[0].x)
+    net(moved[0][0])
+    net(to_device(Batch(torch.zeros(2, 4)), "cuda").x)

@@ -42,6 +42,7 @@ HOLDING: Final = {"Residual": (1,), "GeneralizedResidual": (1, 2), "Repeated": (
 # Hidden notes on a type are extra attributes whose names no code can spell.
 NOTE: Final = "note: "
 _CONVERTED: Final = f"{NOTE}converted to"
+_MOVED: Final = f"{NOTE}moved to"
 _INSIDE: Final[dict[type, Callable[[Any], Sequence[Type]]]] = {
     Instance: attrgetter("args"),
     **dict.fromkeys([TupleType, UnionType, Overloaded], attrgetter("items")),
@@ -191,6 +192,24 @@ def converted_to(module: Type) -> Type | None:
     """The element type that a user's module was last converted to."""
     proper = get_proper_type(module)
     return proper.extra_attrs.attrs.get(_CONVERTED) if isinstance(proper, Instance) and proper.extra_attrs else None
+
+
+def with_records_moved(typ: Type, device: Type) -> Type:
+    """Notes the move on dataclasses and named tuples that have no parameter for a device, for `moved_to` to find."""
+
+    def change(item: Instance | TypeVarType) -> Type | None:
+        if not isinstance(item, Instance) or is_a(item, names.TORCH_MODULE) or is_a(item, names.PINNED):
+            return item
+        is_record = item.type.is_named_tuple or any("dataclass" in base.metadata for base in item.type.mro)
+        return item.copy_with_extra_attr(_MOVED, device) if is_record and not device_positions(item.type) else None
+
+    return rewrite(typ, change)
+
+
+def moved_to(record: Type) -> Type | None:
+    proper = get_proper_type(record)
+    proper = proper.partial_fallback if isinstance(proper, TupleType) else proper
+    return proper.extra_attrs.attrs.get(_MOVED) if isinstance(proper, Instance) and proper.extra_attrs else None
 
 
 def with_weights_anywhere(loss: Type) -> Type:

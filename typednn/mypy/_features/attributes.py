@@ -21,7 +21,7 @@ from typednn.mypy._features.shapes import shape_attribute
 from typednn.mypy._features.surgery import forget_sizes_of_owners
 from typednn.mypy._rules.values import TensorValue
 from typednn.mypy._site import Site
-from typednn.mypy._transform import converted_to, mentions_ours, normalize, rewrite, with_dtype
+from typednn.mypy._transform import converted_to, mentions_ours, moved_to, normalize, on_device, rewrite, with_dtype
 
 _VIEWS: Final = ("T", "mT", "H", "mH", "real", "imag")
 _SETTINGS: Final = {name for arguments in TYPE_ARGUMENTS.values() for name in arguments} - {"device", "dtype"}
@@ -88,6 +88,8 @@ def _member(ctx: AttributeContext) -> Type:
     if ctx.is_lvalue and isinstance(ctx.context, MemberExpr) and names.class_name(ctx.default_attr_type) == names.DIM:
         forget_sizes_of_owners(Site(ctx.api, ctx.context), ctx.context)
     member, dtype = normalize(_unpinned(ctx.default_attr_type)), converted_to(ctx.type)
+    if (device := moved_to(ctx.type)) is not None:
+        member = on_device(member, device)
     return member if dtype is None else with_dtype(member, read.dtype_of(dtype))
 
 

@@ -25,7 +25,16 @@ from typednn.mypy._rules.sizes import UNKNOWN, Unknown
 from typednn.mypy._rules.values import CPU, DeviceValue, DTypeValue, Run, TensorValue, named_device
 from typednn.mypy._site import DISCARDED_MOVE, Call
 from typednn.mypy._source import MOVES, targets
-from typednn.mypy._transform import as_layer, device_positions, moving_parts, nested, normalize, on_device, with_dtype
+from typednn.mypy._transform import (
+    as_layer,
+    device_positions,
+    moving_parts,
+    nested,
+    normalize,
+    on_device,
+    with_dtype,
+    with_records_moved,
+)
 from typednn.mypy._unify import Unifier, module_device
 
 _CASTS: Final = {name: dtype for dtype, name in values.CASTS.items() if dtype.kind == "float"}
@@ -176,7 +185,8 @@ def _to_device(ctx: FunctionContext) -> Type:
     if value is None:
         return call.default
     _report_dropped(call, "to_device", value.given.source, f"to_device({value.given.source}, ...)", value.expr)
-    return _moved(call, value.type, _target(call))
+    device = _target(call)
+    return with_records_moved(_moved(call, value.type, device), write.device_type(device))
 
 
 def _load_copy(ctx: FunctionContext) -> Type:
