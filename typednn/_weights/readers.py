@@ -146,7 +146,7 @@ def _torch(path: Path) -> list[Entry]:
 def _unnested(content: Mapping[Any, Any]) -> Mapping[Any, Any]:
     """The weights of a checkpoint that keeps them under names of its own. Several sets keep those as prefixes."""
     sets = {key: value for key, value in content.items() if _is_weights(value) and "_extra_state" not in str(key)}
-    if not sets or any(isinstance(value, torch.Tensor) and value.ndim for value in content.values()):
+    if not sets or _is_weights(content):
         return content
     if len(sets) == 1:
         return next(iter(sets.values()))

@@ -50,7 +50,6 @@ from typednn.mypy._features import (
     variance,
 )
 from typednn.mypy._features.annotations import Annotations
-from typednn.mypy._planting import REGISTERING
 from typednn.mypy._source import PROBE, forget_sources
 
 _FUNCTIONS: Final = {**devices.FUNCTIONS, **moving.FUNCTIONS, **iteration.FUNCTIONS, "builtins.len": shapes.length}
@@ -62,6 +61,7 @@ _METHOD_HOOKS: Final = (
     ops.method_hook,
     stock.method_hook,
     combinators.method_hook,
+    surgery.method_hook,
 )
 
 
@@ -166,8 +166,6 @@ class TypedNNPlugin(Plugin):
         for hook_for in _METHOD_HOOKS:
             if hook := hook_for(info, method):
                 return hook
-        if method in REGISTERING and info.has_base(names.MODULE):
-            return surgery.registered
         return signatures.solve_call if signatures.concerns_member(info, method) else None
 
     def get_attribute_hook(self, fullname: str) -> Callable[[AttributeContext], Type] | None:

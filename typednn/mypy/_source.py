@@ -28,7 +28,8 @@ from typednn.mypy._transform import mentions_ours
 
 PROBE: Final = "builtins.str.__sizeof__"
 MOVES: Final = ("to", "cuda", "cpu")
-ADDING_LAYERS: Final = ("append", "insert", "add_module", "__setitem__", "extend", "__iadd__", "update")
+ADDING_SEVERAL: Final = ("extend", "__iadd__", "update")
+ADDING_LAYERS: Final = ("append", "insert", "add_module", "__setitem__", *ADDING_SEVERAL)
 _RANKS: Final = ("dim", "ndim", "ndimension", "rank")
 PROBE_MARK: Final = "typednn probe"
 

@@ -190,8 +190,7 @@ def with_dtype(typ: Type, dtype: DTypeValue | None) -> Type:
 
 def converted_to(module: Type) -> Type | None:
     """The element type that a user's module was last converted to."""
-    proper = get_proper_type(module)
-    return proper.extra_attrs.attrs.get(_CONVERTED) if isinstance(proper, Instance) and proper.extra_attrs else None
+    return _note(module, _CONVERTED)
 
 
 def with_records_moved(typ: Type, device: Type) -> Type:
@@ -207,9 +206,13 @@ def with_records_moved(typ: Type, device: Type) -> Type:
 
 
 def moved_to(record: Type) -> Type | None:
-    proper = get_proper_type(record)
+    return _note(record, _MOVED)
+
+
+def _note(typ: Type, name: str) -> Type | None:
+    proper = get_proper_type(typ)
     proper = proper.partial_fallback if isinstance(proper, TupleType) else proper
-    return proper.extra_attrs.attrs.get(_MOVED) if isinstance(proper, Instance) and proper.extra_attrs else None
+    return proper.extra_attrs.attrs.get(name) if isinstance(proper, Instance) and proper.extra_attrs else None
 
 
 def with_weights_anywhere(loss: Type) -> Type:
@@ -253,9 +256,7 @@ def as_layer(part: Type) -> Type:
 
 def normalize(typ: Type) -> Type:
     """Evaluates size arithmetic and `OnDevice`, reads `int` as an unknown size, and tuples of layers as layers."""
-    if type(typ) in _ATOMS:
-        return typ
-    return typ.accept(_NORMALIZER)
+    return typ if type(typ) in _ATOMS else rewrite(typ, _normalized)
 
 
 def _normalized(typ: Instance | TypeVarType) -> Type | None:
@@ -285,9 +286,6 @@ def _normalized(typ: Instance | TypeVarType) -> Type | None:
             parts[position] = as_layer(parts[position])
         return typ.copy_modified(args=parts)
     return None
-
-
-_NORMALIZER: Final = _Rewriter(_normalized)
 
 
 def _size(typ: Type) -> Type:

@@ -118,15 +118,17 @@ class Link:
 
     def close(self, reason: str) -> None:
         """Closes the sockets, which also wakes a thread that is waiting for a message to begin."""
-        self.closed_because = self.closed_because or reason
-        self._shut()
+        if self.closed_because is None:
+            self.closed_because = reason
+            self._shut()
 
     def lost(self, reason: str | None = None) -> PeerLostError:
         """Closes the link after a failure of gloo, and returns the error to raise."""
         # The text of EFAULT: a message ran into the guard behind its inbox.
         if os.strerror(errno.EFAULT) in self._shut():
             reason = f"{self.name} sent more than the limit of {self.limit:,} bytes, so the connection is closed"
-        self.close(reason or f"the connection to {self.name} was lost: its process ended or the network failed")
+        reason = reason or f"the connection to {self.name} was lost: its process ended or the network failed"
+        self.closed_because = self.closed_because or reason
         return PeerLostError(self.closed_because)
 
     def _shut(self) -> str:

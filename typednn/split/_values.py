@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from typednn._diagnosis.inputs import dtype_name
 from typednn.split._errors import PeerError
 from typednn.split._wire import DTYPE_NAMES, DTYPES
 
@@ -53,4 +54,4 @@ def decode(value: Any, tensors: Sequence[torch.Tensor], other: Callable[[Any], A
 
 
 def shown(dtype: torch.dtype, shape: Sequence[int]) -> str:
-    return f"{str(dtype).removeprefix('torch.')} of shape {tuple(shape)}"
+    return f"{dtype_name(dtype)} of shape {tuple(shape)}"

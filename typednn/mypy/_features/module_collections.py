@@ -19,12 +19,10 @@ from typednn.mypy._features.layers import as_constructed
 from typednn.mypy._names import ANY, is_a
 from typednn.mypy._rules.values import DeviceValue, Mismatch
 from typednn.mypy._site import Call
-from typednn.mypy._source import called_name
+from typednn.mypy._source import ADDING_SEVERAL, called_name
 from typednn.mypy._transform import as_layer, moving_parts, nested, normalize
 from typednn.mypy._unify import Given, Unifier
 from typednn.mypy._widening import loosen, shared
-
-_SEVERAL: Final = ("extend", "__iadd__", "update")
 
 # The item type of a collection that is still empty. It is told from other Anys by identity, so wherever
 # it is lost the items are simply unknown.
@@ -47,7 +45,7 @@ def add(layer: TypeInfo, method: str, ctx: MethodContext) -> Type:
     argument = site.argument("module") or site.arguments[-1]
     if argument.kind.is_star():
         items: list[Type] = [ANY]
-    elif method in _SEVERAL:
+    elif method in ADDING_SEVERAL:
         items = _contents(site, argument.expr, layer.name == "ModuleDict")
     else:
         items = [as_layer(argument.type)]

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from mypy.literals import literal_hash
-from mypy.nodes import CallExpr, Expression, IndexExpr, MemberExpr, NameExpr, StrExpr
+from mypy.nodes import CallExpr, Expression, IndexExpr, MemberExpr, NameExpr, StrExpr, TypeInfo
 from mypy.plugin import MethodContext
 from mypy.server.subexpr import get_subexpressions
 from mypy.types import Instance, Type, get_proper_type
@@ -13,6 +15,7 @@ from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._features import members
 from typednn.mypy._names import ANY, is_a
+from typednn.mypy._planting import REGISTERING
 from typednn.mypy._site import Call, Site
 from typednn.mypy._transform import mentions_ours, on_device
 from typednn.mypy._unify import module_device
@@ -47,7 +50,11 @@ def _weight(site: Site, target: MemberExpr, expr: Expression, value: Type) -> Ty
     return names.instance(names.PARAMETER, write.device_type(after.device), write.dtype_type(after.dtype))
 
 
-def registered(ctx: MethodContext) -> Type:
+def method_hook(info: TypeInfo, method: str) -> Callable[[MethodContext], Type] | None:
+    return _registered if method in REGISTERING and info.has_base(names.MODULE) else None
+
+
+def _registered(ctx: MethodContext) -> Type:
     """`net.register_buffer("name", ...)` and its kin."""
     call = Call(ctx)
     name = call.arguments[0].expr if call.arguments else None
