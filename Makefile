@@ -6,31 +6,31 @@ SOURCE := typednn $(filter-out examples/train_mistake.py,$(wildcard examples/*.p
 .PHONY: test bench lint types test-cuda demo federated split
 
 test: lint types
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 	$(BIN)/python -m benchmarks --quick >/dev/null
 
 # For example: make bench ARGS="mlp --device cuda --json results.json"
-bench: .venv/installed
+bench: .venv/dev
 	$(BIN)/python -m compileall -q typednn
 	$(BIN)/python -m benchmarks $(ARGS)
 
-lint: .venv/installed
+lint: .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 
-types: .venv/installed
+types: .venv/dev
 	$(BIN)/mypy --strict $(SOURCE)
 
-test-cuda: .venv/installed
+test-cuda: .venv/dev
 	TYPEDNN_TEST_CUDA=1 $(BIN)/python -m pytest
 
-demo: .venv/installed
+demo: .venv/demo
 	$(BIN)/python -m examples.demo
 
-federated: .venv/installed
+federated: .venv/dev
 	$(BIN)/python -m examples.federated
 
-split: .venv/installed
+split: .venv/dev
 	$(BIN)/python -m examples.split_mnist
 
 $(BIN)/python:
@@ -39,7 +39,7 @@ $(BIN)/python:
 
 # torch goes first so that pip fetches no other release on the way.
 # Compat mode puts the checkout on the path; mypy cannot follow the default mode's import hook.
-.venv/installed: pyproject.toml | $(BIN)/python
+.venv/dev .venv/demo: .venv/%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet torch==2.13.0
-	$(BIN)/python -m pip install --quiet --editable '.[dev]' --config-settings editable_mode=compat
+	$(BIN)/python -m pip install --quiet --editable '.[$*]' --config-settings editable_mode=compat
 	touch $@

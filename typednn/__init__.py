@@ -4,16 +4,24 @@ import sys as _sys
 import traceback as _traceback
 import typing as _typing
 
+from typednn import _released_paths
 
-def _loading_the_plugin() -> bool:
-    """Whether Python is only passing through on its way to `typednn.mypy`, which must not pay for torch."""
+_WITHOUT_TORCH = ("typednn.mypy", "typednn._rules", "typednn._check.", "typednn._cli", "typednn.__main__")
+
+
+def _only_passing_through() -> bool:
+    """Whether Python is on its way to a checker or a command, which must not pay for torch."""
+    # importlib keeps the name of what it is after in `name`, and `python -m` in `mod_name`.
     return any(
-        frame.f_code.co_name == "_find_and_load" and frame.f_locals.get("name", "").startswith("typednn.mypy")
+        f"{frame.f_locals.get('name') or frame.f_locals.get('mod_name')}.".startswith(_WITHOUT_TORCH)
         for frame, _ in _traceback.walk_stack(_sys._getframe())
+        if frame.f_code.co_name in ("_find_and_load", "_get_module_details")
     )
 
 
-if _typing.TYPE_CHECKING or not _loading_the_plugin():
+_released_paths.keep_resolving()
+
+if _typing.TYPE_CHECKING or not _only_passing_through():
     from typednn._api import *  # noqa: F403
     from typednn._api import __all__ as __all__
 else:
@@ -21,7 +29,7 @@ else:
     def __getattr__(name):
         import importlib
 
-        # A private name is a submodule being looked for, and the plugin imports a few of those.
+        # A private name is a submodule being looked for, and the checkers import a few of those.
         if name == "__all__" or not name.startswith("_"):
             api = importlib.import_module("typednn._api")
             if name == "__all__" or name in api.__all__:

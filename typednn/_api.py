@@ -42,13 +42,13 @@ from typednn._layers.sequential import Repeated, Sequential
 from typednn._layers.transformer import Transformer, TransformerDecoder, TransformerEncoder
 from typednn._layers.transformer_blocks import TransformerDecoderBlock, TransformerEncoderBlock
 from typednn._module import Module
-from typednn._moving import ToDevice, to_device
-from typednn._on_device import OnCpu, OnCuda, OnDevice
-from typednn._pinned import Pinned
-from typednn._shorthands import BFloat16, Bool, Byte, Double, Float, Float32, Half, Int, Long
-from typednn._sizes import Add, Dim, Div, Mul, Sub
+from typednn._moves.pinned import Pinned
+from typednn._moves.values import ToDevice, to_device
 from typednn._summary.dry_run import summary
-from typednn._tensor import Tensor
+from typednn._types.on_device import OnCpu, OnCuda, OnDevice
+from typednn._types.shorthands import BFloat16, Bool, Byte, Double, Float, Float32, Half, Int, Long
+from typednn._types.sizes import Add, Dim, Div, Mul, Sub
+from typednn._types.tensor import Tensor
 from typednn._weights.arrays import apply_weights, extract_weights
 from typednn._weights.loading import load, load_copy
 from typednn._weights.saving import save

@@ -12,14 +12,14 @@ from typing_extensions import TypeForm
 
 from typednn import _dtypes
 from typednn._devices import Device
-from typednn._hint_parts import DimParts, default_of, describe, flattened, values_of
-from typednn._hints import parts_of
-from typednn._layer_table import REQUIRED, TYPE_ARGUMENTS
 from typednn._layers.branching import AddInto, GeneralizedResidual, Residual, SplitInto
 from typednn._layers.containers import ModuleDict, ModuleList
 from typednn._layers.sequential import Repeated, Sequential
-from typednn._on_device import Deferred, substituted, without_alias
-from typednn._placement import placed
+from typednn._moves.placement import placed
+from typednn._rules.layer_table import REQUIRED, TYPE_ARGUMENTS
+from typednn._types.hint_parts import DimParts, default_of, describe, flattened, values_of
+from typednn._types.hints import parts_of
+from typednn._types.on_device import Deferred, substituted, without_alias
 
 T = TypeVar("T")
 

@@ -10,14 +10,14 @@ from torch.jit import _trace as jit_tracer
 from torch.nn.modules import module as torch_module
 from typing_extensions import TypeVar
 
-from typednn._call_plan import compiler_callback, never_compile_alone, plan_calls
-from typednn._copy import copy_module, made_by_copier
+from typednn._calls.fx import call_while_tracing
+from typednn._calls.plan import compiler_callback, never_compile_alone, plan_calls
 from typednn._devices import Device, require_present
 from typednn._diagnosis.explain import explain_current_error, refuse_wrong_input
 from typednn._errors import DTypeError
-from typednn._fx import call_while_tracing
-from typednn._in_place import apply_to_members
-from typednn._placement import device_of, first_tensor, no_data_error, placed, remember_device, remember_move
+from typednn._moves.copying import copy_module, made_by_copier
+from typednn._moves.in_place import apply_to_members
+from typednn._moves.placement import device_of, first_tensor, no_data_error, placed, remember_device, remember_move
 
 MYPY = False
 _NOT_A_FUNCTION: Any = None
@@ -114,16 +114,16 @@ class Module(torch.nn.Module, Generic[D]):
                 return call_while_tracing(self, super().__call__, args, kwargs)
             cls, state = type(self), self.__dict__
             plan = cls._call_plan
-            screen, lean_forward = plan.screen, plan.lean_forward
+            quick_check, lean_forward = plan.quick_check, plan.lean_forward
             if cls.forward is not plan.forward or "forward" in state:
-                screen = lean_forward = None
+                quick_check = lean_forward = None
             try:
                 if (
                     "_forward_pre_hooks" not in state
                     or state["_forward_pre_hooks"]
                     or torch_module._global_forward_pre_hooks
                 ):
-                    # A pre-hook may put right the input or the weights, so there is nothing to screen.
+                    # A pre-hook may put right the input or the weights, so there is nothing to check.
                     return super().__call__(*args, **kwargs)
                 if (
                     plan.has_own_wrapper
@@ -148,7 +148,7 @@ class Module(torch.nn.Module, Generic[D]):
                 explain_current_error()
                 raise
             # After the call, so that wherever torch objects too, its error is the cause.
-            if screen is not None and screen(state, (*args, *kwargs.values()) if kwargs else args):
+            if quick_check is not None and quick_check(state, (*args, *kwargs.values()) if kwargs else args):
                 refuse_wrong_input(self, args, kwargs)
             return output
 

@@ -12,13 +12,13 @@ from typing import Any, TypeVar, get_args, get_origin
 import torch
 
 from typednn._checked.annotations import class_hints
-from typednn._checked.parts import Bound, Matcher, Mismatch
+from typednn._checked.parts import Bound, BrokenHint, Matcher
 from typednn._devices import as_device
-from typednn._hint_parts import DimParts, backend_of, is_device_hint, values_of
-from typednn._hints import parts_of
-from typednn._layer_table import TYPE_ARGUMENTS
 from typednn._module import Module
-from typednn._placement import LAST_DEVICE, PINNED, PINNED_NAMES, _named, first_tensor
+from typednn._moves.placement import LAST_DEVICE, PINNED, PINNED_NAMES, _named, first_tensor
+from typednn._rules.layer_table import TYPE_ARGUMENTS
+from typednn._types.hint_parts import DimParts, backend_of, is_device_hint, values_of
+from typednn._types.hints import parts_of
 
 # This attribute name ends up in pickled modules. It holds names and ints only.
 SIZES = "_typednn_sizes"
@@ -226,7 +226,7 @@ def _from_attribute(name: str, match: Matcher, parameter: Any, instance: object)
     bound: Bound = {}
     visiting.add(visit)
     try:
-        with contextlib.suppress(Mismatch):
+        with contextlib.suppress(BrokenHint):
             match(getattr(instance, name, None), bound, name)
     finally:
         visiting.discard(visit)

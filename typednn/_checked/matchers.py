@@ -14,8 +14,8 @@ from typednn._checked import instances
 from typednn._checked.annotations import class_hints
 from typednn._checked.parts import (
     Bound,
+    BrokenHint,
     Matcher,
-    Mismatch,
     device_matcher,
     dim_matcher,
     match_device,
@@ -25,10 +25,10 @@ from typednn._checked.parts import (
     tensor_matcher,
     wrong_class,
 )
-from typednn._hint_parts import DimParts, describe, is_device_hint, is_type_alias, is_variadic
-from typednn._hints import parts_of
-from typednn._on_device import substituted, without_alias
-from typednn._pinned import Pinned
+from typednn._moves.pinned import Pinned
+from typednn._types.hint_parts import DimParts, describe, is_device_hint, is_type_alias, is_variadic
+from typednn._types.hints import parts_of
+from typednn._types.on_device import substituted, without_alias
 
 _WRAPPERS = (Annotated, Final, Pinned, typing.Required, typing.NotRequired)
 # Only these are looked into: any other iterable might be used up, or be slow to read.
@@ -103,7 +103,7 @@ def _by_beartype(hint: Any) -> Matcher:
     def match(value: Any, bound: Bound, where: str) -> None:
         if type(value) is not exact and not is_bearable(value, hint, conf=conf):
             shown = "a tensor" if isinstance(value, torch.Tensor) else reprlib.repr(value)
-            raise Mismatch(None, f"{where} is {shown}, not {hint.__name__ if isinstance(hint, type) else hint}")
+            raise BrokenHint(None, f"{where} is {shown}, not {hint.__name__ if isinstance(hint, type) else hint}")
 
     return match
 
@@ -130,7 +130,7 @@ def _union(hint: Any, options: list[Matcher]) -> Matcher:
             try:
                 option(value, trial, where)
                 settle(trial)
-            except Mismatch as failure:
+            except BrokenHint as failure:
                 failures.append(failure)
             else:
                 bound.clear()
@@ -139,7 +139,7 @@ def _union(hint: Any, options: list[Matcher]) -> Matcher:
         near = [failure for failure in failures if failure.kind is not None]
         if not near:
             raise wrong_class(value, where, describe(hint))
-        raise Mismatch(near[0].kind, "; or ".join(dict.fromkeys(map(str, near))))
+        raise BrokenHint(near[0].kind, "; or ".join(dict.fromkeys(map(str, near))))
 
     return match
 
@@ -168,7 +168,7 @@ def _tuple(items: list[Matcher]) -> Matcher:
         if not isinstance(value, tuple):
             raise wrong_class(value, where, "a tuple")
         if len(value) != len(items):
-            raise Mismatch(None, f"{where} has {len(value)} items, not {len(items)}")
+            raise BrokenHint(None, f"{where} has {len(value)} items, not {len(items)}")
         for index, item in enumerate(items):
             item(value[index], bound, f"{where}[{index}]")
 

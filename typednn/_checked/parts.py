@@ -8,7 +8,7 @@ import torch
 
 from typednn._devices import Cuda, Device, as_device
 from typednn._errors import DeviceError, DTypeError, ShapeError
-from typednn._hint_parts import (
+from typednn._types.hint_parts import (
     ANY_SHAPE,
     ARITHMETIC,
     TensorParts,
@@ -21,7 +21,7 @@ from typednn._hint_parts import (
 
 # Each variable's value and what gave it. Every call has its own, so threads and recursion share nothing.
 Bound = dict[Any, Any]
-# Takes a value, the bindings and the value's name, and raises `Mismatch`.
+# Takes a value, the bindings and the value's name, and raises `BrokenHint`.
 Matcher = Callable[[Any, Bound, str], None]
 
 # The key of the sizes under arithmetic that wait for their variables.
@@ -31,7 +31,7 @@ _HALVES = (torch.float16, torch.bfloat16)
 _DTYPES = {dtype for dtype in vars(torch).values() if isinstance(dtype, torch.dtype)}
 
 
-class Mismatch(Exception):
+class BrokenHint(Exception):
     """A value does not fit. `kind` is the error to raise, or None for a value of the wrong class."""
 
     def __init__(self, kind: type[Exception] | None, text: str) -> None:
@@ -39,23 +39,25 @@ class Mismatch(Exception):
         self.kind = kind
 
 
-def wrong_class(value: object, where: str, wanted: str) -> Mismatch:
-    return Mismatch(None, f"{where} is {'None' if value is None else f'of type {type(value).__name__}'}, not {wanted}")
+def wrong_class(value: object, where: str, wanted: str) -> BrokenHint:
+    return BrokenHint(
+        None, f"{where} is {'None' if value is None else f'of type {type(value).__name__}'}, not {wanted}"
+    )
 
 
 def match_device(hint: Any, device: Any, bound: Bound, where: str) -> None:
     allowed = (hint.__constraints__ or (hint.__bound__,)) if isinstance(hint, TypeVar) else (hint,)
     if not any(device_fits(option, _numbered(device)) for option in allowed):
-        raise Mismatch(DeviceError, f"{where} is on {as_device(device)}, not on {' | '.join(map(describe, allowed))}")
+        raise BrokenHint(DeviceError, f"{where} is on {as_device(device)}, not on {' | '.join(map(describe, allowed))}")
     if isinstance(hint, TypeVar):
         held, source = bound.setdefault(hint, (device, where))
         if held != device and _numbered(held) != _numbered(device):
             text = f"{where} is on {as_device(device)}, but {hint.__name__} is {as_device(held)} from {source}"
-            raise Mismatch(DeviceError, text)
+            raise BrokenHint(DeviceError, text)
     elif get_origin(hint) is Cuda and isinstance(index := get_args(hint)[0], TypeVar):
         held, source = bound.setdefault(index, (_numbered(device).index, where))
         if held != _numbered(device).index:
-            raise Mismatch(DeviceError, f"{where} is on {device}, but {index.__name__} is {held} from {source}")
+            raise BrokenHint(DeviceError, f"{where} is on {device}, but {index.__name__} is {held} from {source}")
 
 
 def _numbered(device: Any) -> Any:
@@ -73,9 +75,9 @@ def match_element(hint: Any, dtype: torch.dtype, bound: Bound, where: str) -> No
             # The 16-bit types fit F32, whichever argument comes first.
             bound[hint] = (dtype, where)
         elif held != dtype and not (held is torch.float32 and dtype in _HALVES):
-            raise Mismatch(DTypeError, f"{where} holds {dtype}, but {hint.__name__} is {held} from {source}")
+            raise BrokenHint(DTypeError, f"{where} holds {dtype}, but {hint.__name__} is {held} from {source}")
     elif not dtype_fits(hint, dtype):
-        raise Mismatch(DTypeError, f"{where} holds {dtype}, not {describe(hint)}")
+        raise BrokenHint(DTypeError, f"{where} holds {dtype}, not {describe(hint)}")
 
 
 def match_size(hint: Any, size: Any, bound: Bound, where: str, found: str) -> None:
@@ -85,14 +87,14 @@ def match_size(hint: Any, size: Any, bound: Bound, where: str, found: str) -> No
             raise _disagreement(hint, size, bound, where, found)
     elif (values := values_of(hint)) is not None:
         if size not in values:
-            raise Mismatch(ShapeError, f"{where} {found}, not {describe(hint)}")
+            raise BrokenHint(ShapeError, f"{where} {found}, not {describe(hint)}")
     elif get_origin(hint) in ARITHMETIC:
         wanted = _evaluated(hint, bound)
         if wanted is None:
             bound[PENDING] = (*bound.get(PENDING, ()), (hint, size, where, found))
         elif wanted != size:
             sources = " and ".join(f"{v.__name__} is {bound[v][0]} from {bound[v][1]}" for v in hint.__parameters__)
-            raise Mismatch(ShapeError, f"{where} {found}, but {describe(hint)} is {wanted}, as {sources}")
+            raise BrokenHint(ShapeError, f"{where} {found}, but {describe(hint)} is {wanted}, as {sources}")
 
 
 def settle(bound: Bound) -> None:
@@ -114,11 +116,11 @@ def _evaluated(hint: Any, bound: Bound) -> Any:
         return None
 
 
-def _disagreement(variable: Any, size: Any, bound: Bound, where: str, found: str) -> Mismatch:
+def _disagreement(variable: Any, size: Any, bound: Bound, where: str, found: str) -> BrokenHint:
     held, source = bound[variable]
     name = "*" * isinstance(variable, TypeVarTuple) + variable.__name__
     found += f", so {name} is {size}" * found.startswith("has shape")
-    return Mismatch(ShapeError, f"{where} {found}, but {name} is {held} from {source}")
+    return BrokenHint(ShapeError, f"{where} {found}, but {name} is {held} from {source}")
 
 
 def dim_matcher(size: Any) -> Matcher:
@@ -137,7 +139,7 @@ def device_matcher(hint: Any) -> Matcher:
         try:
             device = as_device(value)
         except DeviceError as error:
-            raise Mismatch(DeviceError, f"{where}: {error}") from None
+            raise BrokenHint(DeviceError, f"{where}: {error}") from None
         match_device(hint, device, bound, where)
 
     return match
@@ -162,8 +164,8 @@ def tensor_matcher(parts: TensorParts) -> Matcher:
     formulas = [(axis, size) for axis, size in axes if get_origin(size) in ARITHMETIC and values_of(size) is None]
     any_shape = sizes == ANY_SHAPE
 
-    def refuse_shape(value: torch.Tensor, where: str) -> Mismatch:
-        return Mismatch(ShapeError, f"{where} {parts.wrong_shape(value)}")
+    def refuse_shape(value: torch.Tensor, where: str) -> BrokenHint:
+        return BrokenHint(ShapeError, f"{where} {parts.wrong_shape(value)}")
 
     def match(value: Any, bound: Bound, where: str) -> None:
         if not isinstance(value, base):

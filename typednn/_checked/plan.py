@@ -14,7 +14,7 @@ import torch
 from typednn._checked import instances
 from typednn._checked.annotations import evaluated, type_parameters
 from typednn._checked.matchers import anything, each, matcher_for
-from typednn._checked.parts import Bound, Matcher, Mismatch, settle
+from typednn._checked.parts import Bound, BrokenHint, Matcher, settle
 
 # Reading `self` from one of these would call it again.
 _ATTRIBUTE_HOOKS = ("__getattr__", "__getattribute__", "__setattr__")
@@ -98,7 +98,7 @@ class Plan:
         def match_unless_placeholder(value: Any, bound: Bound, where: str) -> None:
             try:
                 match(value, bound, where)
-            except Mismatch as mismatch:
+            except BrokenHint as mismatch:
                 # A default of another class, such as None or a dataclass's factory, stands for "not given".
                 if value is not default or mismatch.kind is not None:
                     raise
@@ -122,7 +122,7 @@ class Plan:
                 if name in given:
                     match(given[name], bound, f'"{name}"')
             settle(bound)
-        except Mismatch as mismatch:
+        except BrokenHint as mismatch:
             self.refuse(mismatch, args, False)
         if self.is_init and args:
             self.remember(args[0], bound)
@@ -155,7 +155,7 @@ class Plan:
         try:
             self.matchers[-1](item, own, where)
             settle(own)
-        except Mismatch as mismatch:
+        except BrokenHint as mismatch:
             self.refuse(mismatch, item, True)
         return item
 
@@ -179,7 +179,7 @@ class Plan:
         finally:
             items.close()
 
-    def refuse(self, mismatch: Mismatch, culprit: object, is_result: bool) -> None:
+    def refuse(self, mismatch: BrokenHint, culprit: object, is_result: bool) -> None:
         """Raises the error for a mismatch, unless the values are only a tracer's stand-ins."""
         from beartype.roar import BeartypeCallHintParamViolation, BeartypeCallHintReturnViolation
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from typednn._checked.parts import PENDING, Mismatch, settle
+from typednn._checked.parts import PENDING, BrokenHint, settle
 from typednn._checked.plan import Plan
 
 _PREFIX = "_checked_"
@@ -29,7 +29,7 @@ if $on:
 {matches}
         if {pending!r} in $bound:
             $settle($bound)
-    except $Mismatch as $mismatch:
+    except $BrokenHint as $mismatch:
         $plan.refuse($mismatch, ({values}), False)
         $on = False
     {remember}
@@ -41,7 +41,7 @@ if $on:
         $match[-1]($result, $bound, "the result")
         if {pending!r} in $bound:
             $settle($bound)
-    except $Mismatch as $mismatch:
+    except $BrokenHint as $mismatch:
         $plan.refuse($mismatch, $result, True)
 return $result
 """
@@ -116,7 +116,7 @@ def _generated(plan: Plan) -> Callable[..., Any]:
         "function": function,
         "plan": plan,
         "settle": settle,
-        "Mismatch": Mismatch,
+        "BrokenHint": BrokenHint,
         "compiling": torch.compiler.is_compiling,
         "tracing": torch._C._is_tracing,
     }

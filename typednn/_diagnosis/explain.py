@@ -10,8 +10,8 @@ from typing import Any
 
 import torch
 
-from typednn._diagnosis.families import is_layer_code
-from typednn._diagnosis.inputs import Arguments, Mismatch, describe, dtype_name, find_mismatch
+from typednn._diagnosis.inputs import Arguments, WrongInput, describe, dtype_name, find_mismatch
+from typednn._diagnosis.known_layers import is_layer_code
 from typednn._diagnosis.paths import label, module_of
 from typednn._errors import DeviceError, DTypeError, ShapeError, TypedNNError
 
@@ -85,7 +85,7 @@ def _explain(error: Exception) -> TypedNNError | None:
     return None
 
 
-def _diagnose(layer: torch.nn.Module, arguments: Arguments, error: Exception) -> Mismatch | None:
+def _diagnose(layer: torch.nn.Module, arguments: Arguments, error: Exception) -> WrongInput | None:
     if any(name != "parametrizations" for name in layer._modules) and "query" not in arguments:
         # What a layer made of others wants is up to its parts.
         return None
@@ -95,14 +95,14 @@ def _diagnose(layer: torch.nn.Module, arguments: Arguments, error: Exception) ->
     if subject is None or not isinstance(input, torch.Tensor):
         return None
     if subject is DTypeError and not input.is_floating_point() and not isinstance(layer, torch.nn.Embedding):
-        return Mismatch(DTypeError, "input of a floating type", f"{dtype_name(input.dtype)}; pass input.float()")
+        return WrongInput(DTypeError, "input of a floating type", f"{dtype_name(input.dtype)}; pass input.float()")
     reason = str(error).partition("\n")[0]
-    return Mismatch(
+    return WrongInput(
         subject, f"input that fits {type(layer).__name__}({layer.extra_repr()})", f"{describe(input)}: {reason}"
     )
 
 
-def _as_error(where: str, mismatch: Mismatch) -> TypedNNError:
+def _as_error(where: str, mismatch: WrongInput) -> TypedNNError:
     error = mismatch.kind(f"{where} wants {mismatch.wants}, got {mismatch.got}")
     vars(error)[_LOCATED] = True
     return error

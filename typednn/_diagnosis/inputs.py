@@ -6,14 +6,14 @@ from typing import Any, NamedTuple, TypeAlias
 import torch
 from torch.nn.utils.rnn import PackedSequence
 
-from typednn._diagnosis.families import entry_for
-from typednn._diagnosis.shapes import RULES
+from typednn._diagnosis.known_layers import entry_for
+from typednn._diagnosis.wanted_shapes import RULES
 from typednn._errors import DeviceError, DTypeError, ShapeError, TypedNNError
 
 Arguments: TypeAlias = Mapping[str, Any]
 
 
-class Mismatch(NamedTuple):
+class WrongInput(NamedTuple):
     kind: type[TypedNNError]
     wants: str
     got: str
@@ -26,7 +26,7 @@ _DATA = ("input", "hx", "query", "key", "value")
 _MIXES_PRECISION = dict.fromkeys(("LayerNorm", "RMSNorm", "GroupNorm", "_BatchNorm", "_Bias"), True)
 
 
-def find_mismatch(layer: torch.nn.Module, arguments: Arguments, *, failed: bool) -> Mismatch | None:
+def find_mismatch(layer: torch.nn.Module, arguments: Arguments, *, failed: bool) -> WrongInput | None:
     """The first thing wrong with the arguments of a layer's `forward`, which has `failed` or let them through."""
     # torch's RMSNorm alone calls its input `x`.
     arguments = {"input" if name == "x" else name: value for name, value in arguments.items()}
@@ -67,16 +67,16 @@ def _tensors(arguments: Arguments) -> Iterator[tuple[str, torch.Tensor]]:
             yield from _tensors({f"{name}[{index}]": item for index, item in enumerate(value)})
 
 
-def _not_a_tensor(layer: torch.nn.Module, arguments: Arguments) -> Mismatch | None:
+def _not_a_tensor(layer: torch.nn.Module, arguments: Arguments) -> WrongInput | None:
     for name, value in arguments.items():
         packed = isinstance(value, PackedSequence) and isinstance(layer, torch.nn.RNNBase)
         if name in _DATA and name != "hx" and not packed and not hasattr(type(value), "__torch_function__"):
             fix = f"; pass torch.as_tensor({name})" if hasattr(value, "__array__") else ""
-            return Mismatch(DTypeError, f"a tensor as {name}", describe(value) + fix)
+            return WrongInput(DTypeError, f"a tensor as {name}", describe(value) + fix)
     return None
 
 
-def _wrong_device(weight: torch.Tensor | None, tensors: Mapping[str, torch.Tensor]) -> Mismatch | None:
+def _wrong_device(weight: torch.Tensor | None, tensors: Mapping[str, torch.Tensor]) -> WrongInput | None:
     for name, tensor in tensors.items():
         if weight is not None and tensor.device != weight.device:
             if weight.is_meta:
@@ -85,11 +85,11 @@ def _wrong_device(weight: torch.Tensor | None, tensors: Mapping[str, torch.Tenso
                 fix = "a tensor on meta holds no data"
             else:
                 fix = f'pass {name.removesuffix(".data")}.to("{weight.device}")'
-            return Mismatch(DeviceError, f"{name} on {weight.device}", f"{tensor.device}; {fix}")
+            return WrongInput(DeviceError, f"{name} on {weight.device}", f"{tensor.device}; {fix}")
     return None
 
 
-def _wrong_shape(layer: torch.nn.Module, arguments: Arguments) -> Mismatch | None:
+def _wrong_shape(layer: torch.nn.Module, arguments: Arguments) -> WrongInput | None:
     input = arguments.get("input")
     if isinstance(input, PackedSequence):
         input = input.data
@@ -97,10 +97,10 @@ def _wrong_shape(layer: torch.nn.Module, arguments: Arguments) -> Mismatch | Non
     if rule is None or not isinstance(input, torch.Tensor) or input.is_nested:
         return None
     wanted = rule(layer, tuple(input.shape))
-    return Mismatch(ShapeError, wanted, str(tuple(input.shape))) if wanted else None
+    return WrongInput(ShapeError, wanted, str(tuple(input.shape))) if wanted else None
 
 
-def _wrong_state(layer: torch.nn.Module, arguments: Arguments) -> Mismatch | None:
+def _wrong_state(layer: torch.nn.Module, arguments: Arguments) -> WrongInput | None:
     input, state = arguments.get("input"), arguments.get("hx")
     if not isinstance(layer, torch.nn.RNNBase) or input is None or state is None:
         return None
@@ -114,30 +114,30 @@ def _wrong_state(layer: torch.nn.Module, arguments: Arguments) -> Mismatch | Non
     wanted = f"a state (h, c) of shapes {hidden} and {cell}" if is_pair else f"a state of shape {hidden}"
     parts = state if is_pair else [state]
     if not isinstance(parts, tuple | list) or not all(isinstance(part, torch.Tensor) for part in parts):
-        return Mismatch(ShapeError, wanted, describe(state))
+        return WrongInput(ShapeError, wanted, describe(state))
     shapes = [tuple(part.shape) for part in parts]
     if shapes == ([hidden, cell] if is_pair else [hidden]):
         return None
-    return Mismatch(ShapeError, wanted, " and ".join(map(str, shapes)) or describe(state))
+    return WrongInput(ShapeError, wanted, " and ".join(map(str, shapes)) or describe(state))
 
 
-def _wrong_ids(layer: torch.nn.Module, tensors: Mapping[str, torch.Tensor], failed: bool) -> Mismatch | None:
+def _wrong_ids(layer: torch.nn.Module, tensors: Mapping[str, torch.Tensor], failed: bool) -> WrongInput | None:
     ids = tensors.get("input")
     if not isinstance(layer, torch.nn.Embedding) or ids is None:
         return None
     if ids.dtype not in (torch.int64, torch.int32):
-        return Mismatch(DTypeError, "ids of type int64 or int32", f"{dtype_name(ids.dtype)}; pass input.long()")
+        return WrongInput(DTypeError, "ids of type int64 or int32", f"{dtype_name(ids.dtype)}; pass input.long()")
     # After a bad index a GPU can compute nothing more, and a meta tensor has no values.
     if failed and not ids.is_meta and not ids.is_cuda and ids.numel():
         for extreme in (int(ids.max()), int(ids.min())):
             if not 0 <= extreme < layer.num_embeddings:
-                return Mismatch(ShapeError, f"ids from 0 to {layer.num_embeddings - 1}", str(extreme))
+                return WrongInput(ShapeError, f"ids from 0 to {layer.num_embeddings - 1}", str(extreme))
     return None
 
 
 def _wrong_dtype(
     layer: torch.nn.Module, weight: torch.Tensor | None, tensors: Mapping[str, torch.Tensor], failed: bool
-) -> Mismatch | None:
+) -> WrongInput | None:
     if weight is None or isinstance(layer, torch.nn.Embedding):
         return None
     mixes = torch._C._is_any_autocast_enabled() or (not failed and entry_for(_MIXES_PRECISION, type(layer)))
@@ -146,7 +146,7 @@ def _wrong_dtype(
             continue
         if not (mixes and tensor.is_floating_point() and torch.float64 not in (tensor.dtype, weight.dtype)):
             fix = f"pass {name.removesuffix('.data')}.to({weight.dtype})"
-            return Mismatch(
+            return WrongInput(
                 DTypeError, f"{name} of type {dtype_name(weight.dtype)}", f"{dtype_name(tensor.dtype)}; {fix}"
             )
     return None

@@ -8,8 +8,8 @@ from typednn._layers.arguments import require_sizes, target_device
 from typednn._layers.printing import with_device
 from typednn._layers.variables import Axis, C, D, E, To, Untyped
 from typednn._module import Module
-from typednn._sizes import Dim
-from typednn._tensor import Parameter
+from typednn._types.sizes import Dim
+from typednn._types.tensor import Parameter
 
 
 class ReLU(torch.nn.ReLU, Module[Any]):

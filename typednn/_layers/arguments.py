@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from typednn._errors import ShapeError
-from typednn._placement import placed
+from typednn._moves.placement import placed
 
 
 def target_device(device: str | torch.device | None) -> str | torch.device:

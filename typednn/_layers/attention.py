@@ -11,8 +11,8 @@ from typednn._layers.attention_masks import score_offsets
 from typednn._layers.linear import Linear
 from typednn._layers.variables import D, E, Heads, To, Untyped, Width
 from typednn._module import Module
-from typednn._sizes import Dim
-from typednn._tensor import Parameter
+from typednn._types.sizes import Dim
+from typednn._types.tensor import Parameter
 
 
 def require_heads(layer: object, width: int, heads: int) -> None:

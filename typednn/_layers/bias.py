@@ -8,8 +8,8 @@ from typednn._errors import ShapeError
 from typednn._layers.arguments import require_sizes, target_device
 from typednn._layers.variables import C, D, E, To, Untyped, W
 from typednn._module import Module
-from typednn._sizes import Dim
-from typednn._tensor import Parameter
+from typednn._types.sizes import Dim
+from typednn._types.tensor import Parameter
 
 
 def _add_bias(input: torch.Tensor, bias: torch.Tensor, later_axes: int, layer: str) -> torch.Tensor:

@@ -29,8 +29,8 @@ from typednn._layers.variables import (
     Untyped,
 )
 from typednn._module import Module
-from typednn._sizes import Dim
-from typednn._tensor import Parameter
+from typednn._types.sizes import Dim
+from typednn._types.tensor import Parameter
 
 Sides = TypeVar("Sides", bound=tuple[int, ...])
 

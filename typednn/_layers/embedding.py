@@ -8,8 +8,8 @@ from typednn._layers.arguments import refusal, require_sizes, target_device
 from typednn._layers.printing import with_device
 from typednn._layers.variables import D, E, To, Untyped, Vocab, Width
 from typednn._module import Module
-from typednn._sizes import Dim
-from typednn._tensor import Parameter
+from typednn._types.sizes import Dim
+from typednn._types.tensor import Parameter
 
 
 class Embedding(torch.nn.Embedding, Module[D], Generic[D, Vocab, Width, E]):

@@ -7,7 +7,7 @@ from torch.autograd import forward_ad
 from torch.nn import functional
 from torch.nn.modules import module as torch_module
 
-from typednn._call_plan import is_intercepted
+from typednn._calls.plan import is_intercepted
 from typednn._layers.activations import Dropout
 from typednn._layers.attention import MultiHeadAttention
 from typednn._layers.linear import Linear

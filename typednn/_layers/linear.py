@@ -8,8 +8,8 @@ from typednn._layers.arguments import require_sizes, target_device
 from typednn._layers.printing import with_device
 from typednn._layers.variables import D, E, In, Out, To, Untyped
 from typednn._module import Module
-from typednn._sizes import Dim
-from typednn._tensor import Parameter
+from typednn._types.sizes import Dim
+from typednn._types.tensor import Parameter
 
 
 class Linear(torch.nn.Linear, Module[D], Generic[D, In, Out, E]):

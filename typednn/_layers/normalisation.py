@@ -11,8 +11,8 @@ from typednn._layers.arguments import per_axis, require_divides, require_shape, 
 from typednn._layers.printing import with_device
 from typednn._layers.variables import C, D, E, Groups, To, Untyped, W
 from typednn._module import Module
-from typednn._sizes import Dim
-from typednn._tensor import Parameter, Tensor
+from typednn._types.sizes import Dim
+from typednn._types.tensor import Parameter, Tensor
 
 if TYPE_CHECKING:
     from typednn._dtypes import I64

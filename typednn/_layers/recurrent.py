@@ -9,7 +9,7 @@ from typednn._layers.arguments import refusal, require_sizes, target_device
 from typednn._layers.printing import with_device
 from typednn._layers.variables import BatchFirst, Bidirectional, D, E, Hidden, In, Layers, ProjSize, To, Untyped
 from typednn._module import Module
-from typednn._sizes import Dim
+from typednn._types.sizes import Dim
 
 
 class LSTM(torch.nn.LSTM, Module[D], Generic[D, In, Hidden, E, Layers, Bidirectional, BatchFirst, ProjSize]):

@@ -15,7 +15,7 @@ from torch.nn.parameter import is_lazy
 
 from typednn._diagnosis.inputs import describe
 from typednn._errors import DeviceError, DTypeError, ShapeError, TypedNNError
-from typednn._placement import device_of
+from typednn._moves.placement import device_of
 from typednn._summary.recording import Call, Recording
 from typednn._summary.rules import KernelRules, NoFusedLayers, tensors_in
 from typednn._summary.stand_in import StandIns

@@ -12,7 +12,7 @@ from torch.nn.utils.prune import BasePruningMethod
 from typednn._devices import as_device
 from typednn._diagnosis.inputs import dtype_name
 from typednn._errors import TypedNNError
-from typednn._placement import first_tensor
+from typednn._moves.placement import first_tensor
 from typednn._summary.rules import tensors_in
 from typednn._summary.table import Row
 

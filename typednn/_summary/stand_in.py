@@ -8,9 +8,9 @@ import torch
 from torch._subclasses.fake_tensor import FakeTensorMode, unset_fake_temporarily
 from torch.nn.parameter import is_lazy
 
-from typednn._copy import Copier
-from typednn._copy_tensors import TensorCopier
-from typednn._placement import Place
+from typednn._moves.copy_tensors import TensorCopier
+from typednn._moves.copying import Copier
+from typednn._moves.placement import Place
 
 
 class StandIns(Copier):

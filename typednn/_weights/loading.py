@@ -12,8 +12,8 @@ from torch.nn.parameter import is_lazy
 
 from typednn._devices import Device
 from typednn._errors import WeightsError
-from typednn._on_device import OnDevice
-from typednn._placement import placed
+from typednn._moves.placement import placed
+from typednn._types.on_device import OnDevice
 from typednn._weights.blank_copy import BlankCopy
 from typednn._weights.shards import read_checkpoint
 from typednn._weights.state import ModelState

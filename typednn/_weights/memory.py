@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 import torch
 from torch.nn.parameter import is_lazy
 
-from typednn._copy_tensors import storage_of
+from typednn._moves.copy_tensors import storage_of
 
 K = TypeVar("K")
 

@@ -6,10 +6,10 @@ mypy uses only the first hook offered for a name, so one is offered only where t
 from __future__ import annotations
 
 import hashlib
-import os
 import sys
 from collections.abc import Callable
 from functools import cache, partial
+from pathlib import Path
 from typing import Any, Final
 
 from mypy.nodes import MypyFile, TypeInfo
@@ -27,7 +27,7 @@ from mypy.plugin import (
 )
 from mypy.types import FunctionLike, Type
 
-from typednn import _layer_table
+from typednn import _rules
 from typednn.mypy import _names as names
 from typednn.mypy._features import (
     arithmetic,
@@ -41,39 +41,36 @@ from typednn.mypy._features import (
     modules,
     moving,
     ops,
+    outside_changes,
     probes,
-    shapes,
     signatures,
+    size_reads,
     split,
     stock,
-    surgery,
     variance,
 )
 from typednn.mypy._features.annotations import Annotations
 from typednn.mypy._source import PROBE, forget_sources
 
-_FUNCTIONS: Final = {**devices.FUNCTIONS, **moving.FUNCTIONS, **iteration.FUNCTIONS, "builtins.len": shapes.length}
+_FUNCTIONS: Final = {**devices.FUNCTIONS, **moving.FUNCTIONS, **iteration.FUNCTIONS, "builtins.len": size_reads.length}
 _METHOD_HOOKS: Final = (
     moving.method_hook,
     arithmetic.method_hook,
-    shapes.method_hook,
+    size_reads.method_hook,
     iteration.method_hook,
     ops.method_hook,
     stock.method_hook,
     combinators.method_hook,
-    surgery.method_hook,
+    outside_changes.method_hook,
 )
 
 
 @cache
 def _fingerprint() -> str:
     digest = hashlib.sha256()
-    package = os.path.dirname(__file__)
-    paths = [os.path.join(folder, name) for folder, _, files in os.walk(package) for name in files]
-    for path in [*sorted(paths), _layer_table.__file__]:
-        if path.endswith(".py"):
-            with open(path, "rb") as file:
-                digest.update(file.read())
+    for package in (__file__, _rules.__file__):
+        for path in sorted(Path(package).parent.rglob("*.py")):
+            digest.update(path.read_bytes())
     return digest.hexdigest()
 
 

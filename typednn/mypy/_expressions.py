@@ -10,11 +10,11 @@ from mypy.checker import TypeChecker
 from mypy.nodes import Expression, MemberExpr, NameExpr, RefExpr
 from mypy.types import Type
 
+from typednn._rules import values
+from typednn._rules.sizes import UNKNOWN
+from typednn._rules.values import ANY_RUN, CHOSEN, Many, TensorValue, named_device
 from typednn.mypy import _read as read
 from typednn.mypy._names import ANY
-from typednn.mypy._rules import values
-from typednn.mypy._rules.sizes import UNKNOWN
-from typednn.mypy._rules.values import ANY_RUN, CHOSEN, Many, TensorValue, named_device
 from typednn.mypy._source import unprobed
 
 _TORCH_DTYPES: Final = {

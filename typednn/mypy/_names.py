@@ -8,17 +8,17 @@ from mypy.lookup import lookup_fully_qualified
 from mypy.nodes import MypyFile, SymbolNode, TypeInfo
 from mypy.types import AnyType, Instance, Type, TypeOfAny, get_proper_type
 
-TENSOR: Final = "typednn._tensor.Tensor"
-PARAMETER: Final = "typednn._tensor.Parameter"
-BUFFER: Final = "typednn._tensor.Buffer"
-DIM: Final = "typednn._sizes.Dim"
+TENSOR: Final = "typednn._types.tensor.Tensor"
+PARAMETER: Final = "typednn._types.tensor.Parameter"
+BUFFER: Final = "typednn._types.tensor.Buffer"
+DIM: Final = "typednn._types.sizes.Dim"
 DEVICE: Final = "typednn._devices.Device"
 MODULE: Final = "typednn._module.Module"
-PINNED: Final = "typednn._pinned.Pinned"
-DEVICE_OF: Final = "typednn._static.DeviceOf"
-DEVICE_NAME: Final = "typednn._static.DeviceName"
-DTYPE_OF: Final = "typednn._static.DTypeOf"
-SIZES: Final = "typednn._static.Size"
+PINNED: Final = "typednn._moves.pinned.Pinned"
+DEVICE_OF: Final = "typednn._types.static.DeviceOf"
+DEVICE_NAME: Final = "typednn._types.static.DeviceName"
+DTYPE_OF: Final = "typednn._types.static.DTypeOf"
+SIZES: Final = "typednn._types.static.Size"
 TORCH_TENSOR: Final = "torch._tensor.Tensor"
 TORCH_PARAMETER: Final = "torch.nn.parameter.Parameter"
 TORCH_MODULE: Final = "torch.nn.modules.module.Module"
@@ -40,9 +40,9 @@ PLAIN: Final = {
     DTYPE_OF: TORCH_DTYPE,
 }
 OPERATIONS: Final = ("Add", "Sub", "Mul", "Div")
-# Users write the classes in `_sizes`; the plugin answers with those in `_static`.
-ARITHMETIC: Final = frozenset(f"typednn.{file}.{name}" for file in ("_sizes", "_static") for name in OPERATIONS)
-ON_DEVICE: Final = frozenset(f"typednn._on_device.{name}" for name in ("OnDevice", "OnCpu", "OnCuda"))
+# Users write the classes in `sizes`; the plugin answers with those in `static`.
+ARITHMETIC: Final = frozenset(f"typednn._types.{file}.{name}" for file in ("sizes", "static") for name in OPERATIONS)
+ON_DEVICE: Final = frozenset(f"typednn._types.on_device.{name}" for name in ("OnDevice", "OnCpu", "OnCuda"))
 
 ANY: Final = AnyType(TypeOfAny.special_form)
 
@@ -56,7 +56,7 @@ def use_modules(modules: dict[str, MypyFile]) -> None:
 
 
 def library_loaded() -> bool:
-    return "typednn._tensor" in _modules
+    return "typednn._types.tensor" in _modules
 
 
 def find(fullname: str) -> SymbolNode | None:

@@ -26,11 +26,9 @@ from mypy.types import (
     get_proper_type,
 )
 
-from typednn.mypy import _names as names
-from typednn.mypy._names import is_a
-from typednn.mypy._rules import values
-from typednn.mypy._rules.sizes import ANY_SIZE, UNKNOWN, Size, Unknown, divide, symbol, symbols_in
-from typednn.mypy._rules.values import (
+from typednn._rules import values
+from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Size, Unknown, divide, symbol, symbols_in
+from typednn._rules.values import (
     ANY_RUN,
     ANY_SHAPE,
     DeviceValue,
@@ -41,6 +39,8 @@ from typednn.mypy._rules.values import (
     TensorValue,
     parse_device,
 )
+from typednn.mypy import _names as names
+from typednn.mypy._names import is_a
 
 T = TypeVar("T")
 
@@ -78,7 +78,7 @@ _SCALARS: Final = {
 
 
 @dataclass
-class Doubts:
+class Guarded:
     """What to read as unknown, because the code has tested it or runs under autocast."""
 
     sizes: set[Size] = field(default_factory=set)
@@ -88,25 +88,25 @@ class Doubts:
     precision: bool = False
 
     def size(self, size: Size) -> Size:
-        doubted = size in self.sizes or any(symbols_in(size) & symbols_in(other) for other in self.sizes)
-        return ANY_SIZE if doubted else size
+        tested = size in self.sizes or any(symbols_in(size) & symbols_in(other) for other in self.sizes)
+        return ANY_SIZE if tested else size
 
 
-_doubts: Doubts | None = None
+_guarded: Guarded | None = None
 
 
 @contextmanager
-def doubting(doubts: Doubts) -> Iterator[None]:
-    global _doubts
-    before, _doubts = _doubts, doubts
+def hide_guarded(guarded: Guarded) -> Iterator[None]:
+    global _guarded
+    before, _guarded = _guarded, guarded
     try:
         yield
     finally:
-        _doubts = before
+        _guarded = before
 
 
-def has_doubts() -> bool:
-    return _doubts is not None
+def hiding_guarded() -> bool:
+    return _guarded is not None
 
 
 def variable_key(variable: TypeVarLikeType) -> str:
@@ -149,8 +149,8 @@ def size_of(typ: Type) -> Size:
     elif isinstance(proper, Instance) and proper.type.fullname == names.DIM:
         size = size_of(proper.args[0])
     elif isinstance(proper, Instance) and proper.type.fullname in names.ARITHMETIC:
-        size = _computed.__wrapped__(proper) if _doubts else _computed(proper)
-    return _doubts.size(size) if _doubts else size
+        size = _computed.__wrapped__(proper) if _guarded else _computed(proper)
+    return _guarded.size(size) if _guarded else size
 
 
 # Every use of a tensor reads its type again, so these two are remembered.
@@ -181,7 +181,7 @@ def is_device(typ: Type) -> bool:
 def device_of(typ: Type) -> DeviceValue | None:
     """The device that a type argument stands for, or that a `Device`, `torch.device` or string names."""
     device = _device_of(get_proper_type(typ))
-    return None if device is None or (_doubts and device.key in _doubts.devices) else device
+    return None if device is None or (_guarded and device.key in _guarded.devices) else device
 
 
 def _device_of(typ: ProperType) -> DeviceValue | None:
@@ -225,10 +225,10 @@ def dtype_of(typ: Type) -> DTypeValue | None:
         dtype = dtype_of(proper.args[0])
     elif isinstance(proper, Instance) and is_dtype(proper):
         dtype = DTYPE_CLASSES[proper.type.name]
-    if _doubts and dtype in _doubts.dtypes:
+    if _guarded and dtype in _guarded.dtypes:
         return None
     narrow = dtype in (values.FLOAT16, values.BFLOAT16, values.FLOAT32)
-    return values.FLOATING if _doubts and _doubts.precision and narrow else dtype
+    return values.FLOATING if _guarded and _guarded.precision and narrow else dtype
 
 
 def _items(typ: TupleType, read: Callable[[Type], T]) -> tuple[T | Run, ...]:
@@ -250,7 +250,7 @@ def shape_of(typ: Type) -> Shape:
     proper = get_proper_type(typ)
     if isinstance(proper, UnionType):
         return _shared(proper, shape_of, values.shared_shape)
-    if not isinstance(proper, TupleType) or (_doubts and _doubts.ranks):
+    if not isinstance(proper, TupleType) or (_guarded and _guarded.ranks):
         return ANY_SHAPE
     return _items(proper, size_of)
 
@@ -264,7 +264,7 @@ def tensor_of(typ: Type) -> TensorValue | None:
         tensors = [tensor for item in proper.items if (tensor := tensor_of(item))]
         return reduce(values.shared_tensor, tensors) if 0 < len(tensors) == len(proper.items) else None
     if is_a(proper, names.TENSOR):
-        plain_view = _doubts is None and proper.type.fullname in names.PLAIN
+        plain_view = _guarded is None and proper.type.fullname in names.PLAIN
         return _typed_tensor(proper) if plain_view else _typed_tensor.__wrapped__(proper)
     return TensorValue() if is_a(proper, names.TORCH_TENSOR) else None
 

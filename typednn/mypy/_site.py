@@ -25,12 +25,12 @@ from mypy.types import (
     get_proper_type,
 )
 
+from typednn._rules.op import ANY_KEYWORD
+from typednn._rules.sizes import limits_reached
+from typednn._rules.values import ANY_RUN, Mismatch
 from typednn.mypy import _read as read
-from typednn.mypy._doubts import doubts_at
 from typednn.mypy._expressions import source_text, value_of_expression
-from typednn.mypy._rules.op import ANY_KEYWORD
-from typednn.mypy._rules.sizes import limits_reached
-from typednn.mypy._rules.values import ANY_RUN, Mismatch
+from typednn.mypy._guards import guarded_at
 from typednn.mypy._source import Source, source_of
 from typednn.mypy._unify import Given
 from typednn.mypy._widening import merged
@@ -72,7 +72,7 @@ class Site:
                 self._note(f"typednn treats this as unknown: {limits_reached.pop()}")
             return result
         except Mismatch as first:
-            with read.doubting(doubts_at(self.checker, self.source, self.node)):
+            with read.hide_guarded(guarded_at(self.checker, self.source, self.node)):
                 try:
                     return compute()
                 except Mismatch as second:

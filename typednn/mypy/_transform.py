@@ -29,11 +29,11 @@ from mypy.types import (
     get_proper_type,
 )
 
+from typednn._rules.values import ANY_RUN, DeviceValue, DTypeValue
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._names import ANY, instance, is_a
-from typednn.mypy._rules.values import ANY_RUN, DeviceValue, DTypeValue
 
 SEQUENTIAL: Final = "typednn._layers.sequential.Sequential"
 # The combinators whose second type argument is a tuple of parts, and those with a part in each of some.
@@ -139,7 +139,7 @@ def on_device(typ: Type, device: Type, *, lazily: bool = False) -> Type:
         if read.is_device(item):
             return device
         if isinstance(item, TypeVarType):
-            return instance("typednn._on_device.OnDevice", item, device) if lazily and item is whole else None
+            return instance("typednn._types.on_device.OnDevice", item, device) if lazily and item is whole else None
         if item.type.fullname == names.PINNED:
             return item
         if item.type.fullname in names.ON_DEVICE:

@@ -31,14 +31,14 @@ from mypy.types import (
     get_proper_type,
 )
 
+from typednn._rules.checks import how_to_move, require_dtype, require_shape
+from typednn._rules.shapes import align, meet, split_at_run, stretch_under_run
+from typednn._rules.sizes import Formula, Size, Unknown, differ, lone_symbol, symbols_in
+from typednn._rules.values import ANY_SHAPE, DeviceValue, Mismatch, TensorValue, fixed, show
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._names import ANY, instance, is_a
-from typednn.mypy._rules.checks import how_to_move, require_dtype, require_shape
-from typednn.mypy._rules.shapes import align, meet, split_at_run, stretch_under_run
-from typednn.mypy._rules.sizes import Formula, Size, Unknown, differ, lone_symbol, symbols_in
-from typednn.mypy._rules.values import ANY_SHAPE, DeviceValue, Mismatch, TensorValue, fixed, show
 from typednn.mypy._transform import normalize
 from typednn.mypy._widening import is_detail, loosen, merged
 

@@ -18,11 +18,11 @@ from mypy.types import (
     get_proper_type,
 )
 
+from typednn._rules.values import shared_tensor
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._names import ANY, instance, is_a
-from typednn.mypy._rules.values import shared_tensor
 from typednn.mypy._transform import device_positions, rewrite
 
 

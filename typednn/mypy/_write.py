@@ -7,11 +7,11 @@ from functools import reduce
 
 from mypy.types import Instance, LiteralType, NoneType, TupleType, Type, UnpackType
 
+from typednn._rules.sizes import Formula, Product, Quotient, Size, Symbol, lone_symbol
+from typednn._rules.values import ANY_SHAPE, DeviceValue, DTypeValue, Many, Run, Shape, TensorValue
 from typednn.mypy import _names as names
 from typednn.mypy._names import ANY, instance
 from typednn.mypy._read import DEVICE_CLASSES, DTYPE_CLASSES
-from typednn.mypy._rules.sizes import Formula, Product, Quotient, Size, Symbol, lone_symbol
-from typednn.mypy._rules.values import ANY_SHAPE, DeviceValue, DTypeValue, Many, Run, Shape, TensorValue
 
 _DEVICE_NAMES = {key: fullname for fullname, key in DEVICE_CLASSES.items()}
 _DTYPE_NAMES = {dtype: f"{names.DTYPES_MODULE}.{name}" for name, dtype in DTYPE_CLASSES.items()}
@@ -22,7 +22,7 @@ def literal(value: int | str) -> LiteralType:
 
 
 def _operation(name: str, left: Type, right: Type) -> Type:
-    return instance(f"typednn._static.{name}", left, right)
+    return instance(f"typednn._types.static.{name}", left, right)
 
 
 def _origin(origin: object) -> Type:

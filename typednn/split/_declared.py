@@ -6,9 +6,9 @@ from typing import Any
 import torch
 
 from typednn import ShapeError
-from typednn._hint_parts import TensorParts, values_of
-from typednn._hints import parts_of
-from typednn._on_device import without_alias
+from typednn._types.hint_parts import TensorParts, values_of
+from typednn._types.hints import parts_of
+from typednn._types.on_device import without_alias
 from typednn.split._errors import PeerError
 from typednn.split._values import shown
 

@@ -7,7 +7,7 @@ import torch
 from typing_extensions import TypeForm, TypeVar
 
 from typednn import Cpu, Device, OnDevice
-from typednn._placement import placed
+from typednn._moves.placement import placed
 from typednn.split import _meeting
 from typednn.split._batches import RemoteData, RemoteTensor, Source
 from typednn.split._client import Client

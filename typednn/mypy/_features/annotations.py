@@ -1,6 +1,6 @@
 """Annotations: evaluates size arithmetic and `OnDevice`, and reads `int` as an unknown size.
 
-This is also the plugin's only view of each file before it is checked, so the probes are planted from here.
+This is also the plugin's only view of each file before it is checked, so the probes are inserted from here.
 """
 
 from __future__ import annotations
@@ -18,17 +18,17 @@ from mypy.types import Type, TypeAliasType, TypeVarType, UnboundType, get_proper
 from typednn.mypy import _names as names
 from typednn.mypy._features import variance
 from typednn.mypy._features.ops import declare_untyped_functions
+from typednn.mypy._inserted_hooks import insert_probes
 from typednn.mypy._names import is_a
-from typednn.mypy._planting import plant_probes
 from typednn.mypy._source import imports_typednn
 from typednn.mypy._transform import nested, normalize
 from typednn.mypy._write import shape_type
 
 _EVALUATED: Final = (
-    "typednn._tensor.",
-    "typednn._shorthands.",
-    "typednn._sizes.",
-    "typednn._on_device.",
+    "typednn._types.tensor.",
+    "typednn._types.shorthands.",
+    "typednn._types.sizes.",
+    "typednn._types.on_device.",
     names.LAYERS_PACKAGE,
 )
 
@@ -84,7 +84,7 @@ class Annotations:
         if names.library_loaded() and not tree.is_stub and (not unchecked or imports_typednn(tree)):
             if not tree.fullname.startswith("typednn.") and not tree.fullname.startswith("torch."):
                 declare_untyped_functions(self.analyzer.modules)
-                plant_probes(tree, redefinition_allowed=options.allow_redefinition)
+                insert_probes(tree, redefinition_allowed=options.allow_redefinition)
 
 
 def _is_complete(typ: Type) -> bool:

@@ -10,10 +10,10 @@ from mypy.nodes import TypeInfo
 from mypy.plugin import MethodContext
 from mypy.types import Type, get_proper_type
 
+from typednn._rules.sizes import ANY_SIZE, Formula, Size, product_of
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
-from typednn.mypy._rules.sizes import ANY_SIZE, Formula, Size, product_of
 from typednn.mypy._site import Call
 from typednn.mypy._transform import mentions_ours
 

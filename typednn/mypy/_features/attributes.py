@@ -10,16 +10,16 @@ from mypy.nodes import MemberExpr, TypeInfo
 from mypy.plugin import AttributeContext
 from mypy.types import Instance, NoneType, TupleType, Type, TypeVarType, UnionType
 
-from typednn._layer_table import TYPE_ARGUMENTS
+from typednn._rules.layer_table import TYPE_ARGUMENTS
+from typednn._rules.values import TensorValue
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._expressions import source_text
 from typednn.mypy._features import layers
 from typednn.mypy._features.ops import typed_result
-from typednn.mypy._features.shapes import shape_attribute
-from typednn.mypy._features.surgery import forget_sizes_of_owners
-from typednn.mypy._rules.values import TensorValue
+from typednn.mypy._features.outside_changes import forget_sizes_of_owners
+from typednn.mypy._features.size_reads import shape_attribute
 from typednn.mypy._site import Site
 from typednn.mypy._transform import converted_to, mentions_ours, moved_to, normalize, on_device, rewrite, with_dtype
 

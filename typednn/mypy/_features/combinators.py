@@ -10,6 +10,7 @@ from mypy.nodes import ARG_STAR, TypeInfo
 from mypy.plugin import FunctionContext, MethodContext
 from mypy.types import CallableType, Instance, Type, UnionType, get_proper_type
 
+from typednn._rules.values import ANY_SHAPE, DeviceValue, Mismatch, TensorValue
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
@@ -18,7 +19,6 @@ from typednn.mypy._features.flow import COLLECTIONS, Flow, Part, is_combinator, 
 from typednn.mypy._features.layers import as_constructed
 from typednn.mypy._features.members import changed_in_place
 from typednn.mypy._names import ANY, instance, is_a
-from typednn.mypy._rules.values import ANY_SHAPE, DeviceValue, Mismatch, TensorValue
 from typednn.mypy._site import Call
 from typednn.mypy._source import ADDING_LAYERS
 from typednn.mypy._transform import LISTING, as_layer, moving_parts, nested

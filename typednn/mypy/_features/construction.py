@@ -11,10 +11,10 @@ from mypy.plugin import FunctionContext
 from mypy.types import Instance, TupleType, Type, get_proper_type
 from mypy.typevars import fill_typevars
 
-from typednn._layer_table import TYPE_ARGUMENTS
+from typednn._rules.layer_table import TYPE_ARGUMENTS
+from typednn._rules.layers import LAYERS
 from typednn.mypy import _names as names
 from typednn.mypy._features import layers, signatures
-from typednn.mypy._rules.layers import LAYERS
 from typednn.mypy._site import Call
 from typednn.mypy._source import statement_lists
 from typednn.mypy._transform import normalize

@@ -9,11 +9,11 @@ from typing import Final
 from mypy.plugin import FunctionContext
 from mypy.types import Type
 
+from typednn._rules.sizes import ANY_SIZE
+from typednn._rules.values import CHOSEN, CPU, CUDA, FLOAT32, FLOATING, DeviceValue, DTypeValue, named_device
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
-from typednn.mypy._rules.sizes import ANY_SIZE
-from typednn.mypy._rules.values import CHOSEN, CPU, CUDA, FLOAT32, FLOATING, DeviceValue, DTypeValue, named_device
 from typednn.mypy._site import Call, Site
 from typednn.mypy._source import called_name
 

@@ -19,16 +19,16 @@ from mypy.types import (
     get_proper_type,
 )
 
+from typednn._rules.checks import one_device, tensors_in
+from typednn._rules.shapes import meet
+from typednn._rules.sizes import limits_reached
+from typednn._rules.values import ANY_SHAPE, DTypeValue, Mismatch, Shape, TensorValue, shared_dtype, show
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._features import layers, signatures, stock
 from typednn.mypy._features.forward import forward_of
 from typednn.mypy._names import ANY, is_a
-from typednn.mypy._rules.checks import one_device, tensors_in
-from typednn.mypy._rules.shapes import meet
-from typednn.mypy._rules.sizes import limits_reached
-from typednn.mypy._rules.values import ANY_SHAPE, DTypeValue, Mismatch, Shape, TensorValue, shared_dtype, show
 from typednn.mypy._site import Site
 from typednn.mypy._transform import HOLDING, LISTING, as_layer, device_positions, nested
 from typednn.mypy._unify import Given, Unifier, module_device
@@ -138,7 +138,7 @@ class Flow:
     def _remembered(self, key: object, compute: Callable[[], T]) -> T:
         """Each constructor runs its parts, so without this the work would grow with the square of the nesting."""
         results, before = self.site.source.flow_results, self.layers_run
-        if read.has_doubts():
+        if read.hiding_guarded():
             return compute()
         if key in results:
             result: T = results[key][0]

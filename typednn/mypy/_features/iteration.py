@@ -22,14 +22,14 @@ from mypy.types import (
     get_proper_type,
 )
 
+from typednn._rules import values
+from typednn._rules.shapes import with_ends
+from typednn._rules.sizes import ANY_SIZE
+from typednn._rules.values import CPU, TensorValue
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._names import ANY, instance, is_a
-from typednn.mypy._rules import values
-from typednn.mypy._rules.shapes import with_ends
-from typednn.mypy._rules.sizes import ANY_SIZE
-from typednn.mypy._rules.values import CPU, TensorValue
 from typednn.mypy._site import Call
 from typednn.mypy._source import called_name
 from typednn.mypy._transform import mentions_ours

@@ -13,17 +13,17 @@ from mypy.plugin import FunctionContext
 from mypy.types import Instance, TupleType, Type, TypeVarType, UnionType, get_proper_type
 from mypy.typevars import fill_typevars
 
-from typednn._layer_table import REQUIRED, TYPE_ARGUMENTS
+from typednn._rules.layer_rule import same_shape
+from typednn._rules.layer_table import REQUIRED, TYPE_ARGUMENTS
+from typednn._rules.layers import LAYERS
+from typednn._rules.op import bind, run_rule
+from typednn._rules.sizes import UNKNOWN, Unknown
+from typednn._rules.values import ANY_SHAPE, DTypeValue, Shape, TensorValue, named_device
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._features import stock
 from typednn.mypy._features.devices import default_device, default_dtype
-from typednn.mypy._rules.layer_rule import same_shape
-from typednn.mypy._rules.layers import LAYERS
-from typednn.mypy._rules.op import bind, run_rule
-from typednn.mypy._rules.sizes import UNKNOWN, Unknown
-from typednn.mypy._rules.values import ANY_SHAPE, DTypeValue, Shape, TensorValue, named_device
 from typednn.mypy._site import Call
 from typednn.mypy._unify import Given
 

@@ -30,12 +30,12 @@ from mypy.subtypes import is_proper_subtype, is_subtype
 from mypy.types import AnyType, Instance, PartialType, Type, TypeVarLikeType, TypeVarType, UnionType, get_proper_type
 from mypy.typevars import fill_typevars
 
+from typednn._rules.values import ANY_SHAPE, CPU, Mismatch, TensorValue
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
+from typednn.mypy._inserted_hooks import is_registered
 from typednn.mypy._names import ANY, is_a
-from typednn.mypy._planting import is_registered
-from typednn.mypy._rules.values import ANY_SHAPE, CPU, Mismatch, TensorValue
 from typednn.mypy._site import Site
 from typednn.mypy._source import Scope, called_name, unprobed
 from typednn.mypy._transform import (

@@ -11,13 +11,13 @@ from mypy.plugin import MethodContext
 from mypy.subtypes import is_subtype
 from mypy.types import AnyType, Instance, NoneType, TupleType, Type, TypeOfAny, TypeVarType, get_proper_type
 
+from typednn._rules.values import DeviceValue, Mismatch
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._features import members
 from typednn.mypy._features.layers import as_constructed
 from typednn.mypy._names import ANY, is_a
-from typednn.mypy._rules.values import DeviceValue, Mismatch
 from typednn.mypy._site import Call
 from typednn.mypy._source import ADDING_SEVERAL, called_name
 from typednn.mypy._transform import as_layer, moving_parts, nested, normalize

@@ -13,7 +13,7 @@ from mypy.types import CallableType, FunctionLike, Instance, Overloaded, Type, g
 from typednn.mypy import _names as names
 from typednn.mypy._features import combinators, construction, layers, signatures
 from typednn.mypy._features.forward import forward_of
-from typednn.mypy._planting import declare_registered
+from typednn.mypy._inserted_hooks import declare_registered
 from typednn.mypy._site import Call, Site
 from typednn.mypy._source import imports_typednn
 from typednn.mypy._transform import mentions_ours

@@ -12,6 +12,10 @@ from mypy.plugin import FunctionContext, MethodContext
 from mypy.server.subexpr import get_subexpressions
 from mypy.types import CallableType, Instance, Overloaded, Type, TypeType, get_proper_type
 
+from typednn._rules import values
+from typednn._rules.op import ANY_KEYWORD
+from typednn._rules.sizes import UNKNOWN, Unknown
+from typednn._rules.values import CPU, DeviceValue, DTypeValue, Run, TensorValue, named_device
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
@@ -19,10 +23,6 @@ from typednn.mypy._features.combinators import check_parts
 from typednn.mypy._features.devices import gpu
 from typednn.mypy._features.members import changed_in_place
 from typednn.mypy._names import ANY, is_a
-from typednn.mypy._rules import values
-from typednn.mypy._rules.op import ANY_KEYWORD
-from typednn.mypy._rules.sizes import UNKNOWN, Unknown
-from typednn.mypy._rules.values import CPU, DeviceValue, DTypeValue, Run, TensorValue, named_device
 from typednn.mypy._site import DISCARDED_MOVE, Call
 from typednn.mypy._source import MOVES, targets
 from typednn.mypy._transform import (
@@ -223,7 +223,7 @@ def method_hook(info: TypeInfo, method: str) -> Callable[[MethodContext], Type] 
 
 
 FUNCTIONS: Final[dict[str, Callable[[FunctionContext], Type]]] = {
-    "typednn._moving.to_device": _to_device,
+    "typednn._moves.values.to_device": _to_device,
     "typednn._build.build": _build,
     "typednn._weights.loading.load_copy": _load_copy,
 }

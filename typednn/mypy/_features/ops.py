@@ -10,16 +10,16 @@ from mypy.nodes import ARG_STAR, ARG_STAR2, ListExpr, MypyFile, OpExpr, TypeInfo
 from mypy.plugin import FunctionContext, MethodContext
 from mypy.types import AnyType, CallableType, Instance, TupleType, Type, TypeVarType, get_proper_type
 
+from typednn._rules.checks import tensors_in
+from typednn._rules.sizes import UNKNOWN, Size
+from typednn._rules.table import all_ops, evaluate, is_in_place
+from typednn._rules.values import Many, Named, TensorValue, shared_tensor
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._features.devices import default_device, default_dtype
 from typednn.mypy._features.members import started_from_zero
 from typednn.mypy._names import ANY, is_a
-from typednn.mypy._rules.checks import tensors_in
-from typednn.mypy._rules.sizes import UNKNOWN, Size
-from typednn.mypy._rules.table import all_ops, evaluate, is_in_place
-from typednn.mypy._rules.values import Many, Named, TensorValue, shared_tensor
 from typednn.mypy._site import Call, Site
 from typednn.mypy._transform import rewrite
 
@@ -37,7 +37,7 @@ _MODULES: Final = {
 }
 _PUBLIC_NAMES: Final = {"log_sigmoid": "logsigmoid"}
 _UNTYPED_MODULES: Final = ("torch.linalg", "torch.fft", "torch.special", "torch.nn.functional")
-_OWNERS: Final = (names.TORCH_TENSOR, "torch._C.TensorBase", "typednn._static.AnnotatedTensor")
+_OWNERS: Final = (names.TORCH_TENSOR, "torch._C.TensorBase", "typednn._types.static.AnnotatedTensor")
 _WRAPPERS: Final = {names.PLAIN[typed]: typed for typed in (names.PARAMETER, names.BUFFER)}
 
 _BINARY: Final = {

@@ -1,4 +1,4 @@
-"""The hooks on `return` and assignment (see `_planting` for how they are planted).
+"""The hooks on `return` and assignment (see `_inserted_hooks` for how they are inserted).
 
 mypy compares types to the letter. Where the value fits by our rules, mypy is shown a type that it accepts;
 where it does not, mypy is shown the real one and writes its own message.
@@ -11,13 +11,13 @@ from mypy.plugin import MethodContext, MethodSigContext
 from mypy.subtypes import is_subtype
 from mypy.types import AnyType, CallableType, NoneType, PartialType, Type, TypeVarType, UnionType, get_proper_type
 
+from typednn._rules.values import named_device
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._expressions import value_of_expression
-from typednn.mypy._features import members, surgery
-from typednn.mypy._planting import names_device
-from typednn.mypy._rules.values import named_device
+from typednn.mypy._features import members, outside_changes
+from typednn.mypy._inserted_hooks import names_device
 from typednn.mypy._site import Site
 from typednn.mypy._source import is_probe
 from typednn.mypy._transform import mentions_ours
@@ -103,7 +103,7 @@ def _assigned(
         return members.define(site, target, target.def_var, value)
     variable = members.variable_of(site, target)
     if isinstance(target, MemberExpr):
-        value = surgery.assigned(site, target, expr, expected, value)
+        value = outside_changes.assigned(site, target, expr, expected, value)
     if variable is not None and isinstance(target, MemberExpr) and isinstance(variable.type, PartialType):
         return members.define(site, target, variable, value)
     if variable is None or not (members.is_unannotated(variable) or variable.is_argument):

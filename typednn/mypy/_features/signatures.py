@@ -36,10 +36,10 @@ from mypy.types import (
     get_proper_type,
 )
 
+from typednn._rules.values import named_device
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
-from typednn.mypy._rules.values import named_device
 from typednn.mypy._site import Argument, Call, Site
 from typednn.mypy._transform import is_ours, mentions_ours, moving_parts, nested, on_device, rewrite, variables_in
 from typednn.mypy._unify import Given, Unifier
@@ -180,9 +180,9 @@ def solved(call: Call, module: Given | None = None) -> Type:
         result, declared = unifier.substitute(call.default), get_proper_type(call.default)
         if _may_move(signature) and moving_parts(result):
             result = on_device(result, names.ANY)
-        if read.has_doubts():
+        if read.hiding_guarded():
             # mypy has already put the module's own device into the result.
-            result = rewrite(result, _unless_doubted)
+            result = rewrite(result, _unless_guarded)
         unsolved = isinstance(declared, TypeVarType) and declared in plan.variables and result == names.ANY
         return declared.upper_bound if unsolved and isinstance(declared, TypeVarType) and is_ours(declared) else result
 
@@ -195,7 +195,7 @@ def solved(call: Call, module: Given | None = None) -> Type:
     return call.attempt(compute, quiet=call.has_union_callee) or Unifier(who, plan.variables).substitute(call.default)
 
 
-def _unless_doubted(item: Type) -> Type | None:
+def _unless_guarded(item: Type) -> Type | None:
     return names.ANY if read.is_device(item) and read.device_of(item) is None else None
 
 

@@ -14,12 +14,12 @@ from mypy.nodes import TypeInfo
 from mypy.plugin import FunctionContext, MethodContext
 from mypy.types import Instance, Type, get_proper_type
 
+from typednn._rules.sizes import UNKNOWN
+from typednn._rules.values import Mismatch, TensorValue, named_device
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._features.ops import typed_result
-from typednn.mypy._rules.sizes import UNKNOWN
-from typednn.mypy._rules.values import Mismatch, TensorValue, named_device
 from typednn.mypy._site import Call
 from typednn.mypy._source import MOVES
 from typednn.mypy._transform import NOTE, with_weights_anywhere

@@ -1,0 +1,222 @@
+"""Errors, bad messages and lost peers, with real processes where one has to die."""
+
+import os
+import signal
+import socket
+import sys
+import time
+
+import pytest
+import torch
+
+import typednn as tn
+from tests.split import split_parties
+from tests.split.split_parties import (
+    LOOPBACK,
+    connected,
+    halves,
+    losses_in_one_process,
+    make_owner,
+    process,
+    serving,
+    sgd,
+    train,
+)
+from typednn.split import PeerError, PeerLostError, _meeting, _wire, connect
+
+
+def resumed_losses(folder, back_state, optimizer_state, steps):
+    with connected(make_owner(checkpoints=folder)) as peer:
+        front, back = halves()
+        front = peer.send(front, name="front", resume=True)
+        optimizers = [sgd(front), sgd(back)]
+        back.load_state_dict(back_state)
+        optimizers[1].load_state_dict(optimizer_state)
+        return train(peer, front, back, optimizers, steps)
+
+
+def test_an_owner_process_on_sim_that_hangs_and_is_killed(tmp_path):
+    expected = losses_in_one_process(6)
+    with process(split_parties.run_owner, tmp_path) as (owner, pipe):
+        port = pipe.recv()
+        with connect(LOOPBACK, port) as peer:
+            front, back = halves()
+            front = peer.send(front, name="front").to_device(peer.choose_device("sim"))
+            optimizers = [sgd(front), sgd(back)]
+            assert train(peer, front, back, optimizers, range(3)) == pytest.approx(expected[:3], abs=1e-6)
+            front.save()
+
+        with connect(LOOPBACK, port, timeout=1) as peer:
+            os.kill(owner.pid, signal.SIGSTOP)
+            time.sleep(0.3)
+            with pytest.raises(PeerLostError, match=f"the owner at {LOOPBACK}:{port} was silent for 1 s"):
+                peer.choose_device()
+            with pytest.raises(PeerLostError, match="was silent"):
+                peer.choose_device()
+
+    losses = resumed_losses(tmp_path, back.state_dict(), optimizers[1].state_dict(), range(3, 6))
+    assert losses == pytest.approx(expected[3:], abs=1e-6)
+
+
+@pytest.mark.parametrize("sent", [signal.SIGKILL, signal.SIGINT], ids=["killed", "interrupted"])
+def test_an_owner_process_that_ends(tmp_path, sent):
+    with process(split_parties.run_owner, tmp_path) as (owner, pipe), connect(LOOPBACK, pipe.recv()) as peer:
+        front = peer.send(halves()[0], name="front")
+        os.kill(owner.pid, sent)
+        owner.join(30)
+        with pytest.raises(PeerLostError, match="was lost: its process ended"):
+            front.fetch()
+    assert (tmp_path / "front.safetensors").exists() == (sent == signal.SIGINT)
+
+
+def test_the_owner_saves_after_its_peer_is_killed_and_training_resumes(tmp_path):
+    owner = make_owner(checkpoints=tmp_path)
+    with (
+        serving(owner, timeout=60) as (port, served),
+        process(split_parties.run_trainer, port, tmp_path) as (trainer, pipe),
+    ):
+        assert pipe.recv() == "trained"
+        trainer.kill()
+        with pytest.raises(PeerLostError, match="connection to the peer was lost"):
+            served.result()
+    owner.save()
+    losses = resumed_losses(tmp_path, *torch.load(tmp_path / "back.pt"), range(3, 6))
+    assert losses == pytest.approx(losses_in_one_process(6)[3:], abs=1e-6)
+
+
+def test_parties_meet_through_the_variables_and_store_of_torchrun():
+    store, port = _meeting.host(LOOPBACK, 0)
+    variables = {"MASTER_ADDR": LOOPBACK, "MASTER_PORT": str(port), "WORLD_SIZE": "2"}
+    variables["TORCHELASTIC_USE_AGENT_STORE"] = "True"
+    with (
+        process(split_parties.run_rank, RANK="0", **variables) as (trainer, pipe),
+        process(split_parties.run_rank, RANK="1", **variables) as (owner, _),
+    ):
+        assert pipe.recv() == pytest.approx(losses_in_one_process(3), abs=1e-6)
+        trainer.join(30)
+        owner.join(30)
+        assert (trainer.exitcode, owner.exitcode) == (0, 0)
+    del store
+
+
+def test_a_peer_that_never_arrives():
+    owner = make_owner()
+    port = owner.listen(LOOPBACK)
+    with pytest.raises(PeerLostError, match=r"did not answer within 0.2 s"):
+        connect(LOOPBACK, port, timeout=0.2)
+    # The party that gave up is not taken for one that is waiting.
+    with pytest.raises(PeerLostError, match=r"no peer arrived at .* within 0.2 s"):
+        owner.serve(timeout=0.2)
+    with socket.socket() as unused:
+        unused.bind((LOOPBACK, 0))
+        with pytest.raises(PeerLostError, match=r"nobody listened at .* within 0.2 s"):
+            connect(*unused.getsockname(), timeout=0.2)
+
+
+def test_an_idle_owner_waits_unless_told_not_to():
+    with serving(make_owner(), timeout=1, idle_timeout=None) as (port, _), connect(LOOPBACK, port) as peer:
+        time.sleep(1.3)
+        assert peer.choose_device("cpu").name == "cpu"
+    with serving(make_owner(), idle_timeout=0.2) as (port, served), connect(LOOPBACK, port) as peer:
+        with pytest.raises(PeerLostError, match=r"the peer was silent for 0.2 s"):
+            served.result()
+        with pytest.raises(PeerLostError):
+            peer.choose_device()
+
+
+class Failing(tn.Module):
+    def __init__(self, in_backward):
+        super().__init__()
+        self.in_backward, self.fc = in_backward, tn.Linear(6, 2)
+
+    def forward(self, x):
+        def fail(*_):
+            raise ValueError("out of paper")
+
+        y = self.fc(x)
+        y.register_hook(fail) if self.in_backward else fail()
+        return y
+
+
+def test_an_exception_comes_back_and_the_connection_lives():
+    with connected(make_owner(Failing)) as peer:
+        x = peer.data("shared")[:2][0]
+        with pytest.raises(PeerError, match="on the peer: ValueError: out of paper"):
+            peer.send(Failing(False))(x)
+        front = peer.send(Failing(True))
+        optimizer = sgd(front)
+        front(x).sum().backward()
+        optimizer.step()
+        with pytest.raises(PeerError, match=r"in the earlier backward\(\): ValueError: out of paper"):
+            front(x)
+        assert front(x).shape == (2, 2)
+
+
+def test_the_smaller_limit_holds_both_ways():
+    with serving(make_owner(), max_message_bytes=2**16) as (port, _), connect(LOOPBACK, port) as peer:
+        with pytest.raises(PeerError, match=r"^a message of .* bytes is over the limit of 65,536"):
+            peer.send(tn.Linear(200, 200))
+        front, data = peer.send(tn.Linear(6, 1000)), peer.data("shared")
+        with pytest.raises(PeerError, match=r"^on the peer: a message of .* over the limit of 65,536"):
+            front(data[:][0])
+        assert front(data[:2][0]).shape == (2, 1000)
+
+
+def frame(number, text, total=None, magic=_wire.MAGIC):
+    padded = (_wire.HEADER.pack(magic, len(text), 0, number) + text).ljust(-(-(24 + len(text)) // 16) * 16, b"\0")
+    message = bytearray(padded + _wire.TRAILER.pack(number))
+    _wire.HEADER.pack_into(message, 0, magic, len(text), total or len(message), number)
+    return message
+
+
+BAD_MESSAGES = {
+    "expected header": lambda number: frame(number, b"[]", magic=b"JUNK"),
+    "over the limit": lambda number: frame(number, b"[]", total=2**40),
+    "shorter than its header says": lambda number: frame(number, b"[[[],[]],[]]")[:-8],
+    "malformed message: Expecting": lambda number: frame(number, b"not json"),
+    "malformed message: maximum recursion": lambda number: frame(number, b"[" * 200_000),
+    "larger than the message": lambda number: frame(number, b'[0,[["float32",[1000000,1000000]]]]'),
+    "impossible element type or shape": lambda number: frame(number, b'[0,[["object",[1]]]]'),
+    "no request 'read'": lambda number: frame(number, b'[[[["read",{},0]],[],true],[]]'),
+    "cannot unpack": lambda number: frame(number, b"[0,[]]"),
+}
+
+
+def test_bad_messages_are_refused_and_the_connection_lives():
+    with connected() as peer:
+        client = peer._client
+        for cause, make in BAD_MESSAGES.items():
+            client._number += 1
+            client.link.send_bytes(torch.frombuffer(make(client._number), dtype=torch.uint8))
+            assert cause in client.link.receive(client._number, 10)[0]["message"]
+            assert peer.choose_device("cpu").name == "cpu"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere gloo ends the process")
+def test_an_owner_outlives_a_message_that_stops_part_way_for_being_over_the_limit():
+    owner = make_owner()
+    with serving(owner, idle_timeout=None, max_message_bytes=2**16) as (port, served), connect(LOOPBACK, port) as peer:
+        front = peer.send(halves()[0], name="front")
+        peer._client.link.send_bytes(torch.zeros(2**17, dtype=torch.uint8))
+        with pytest.raises(PeerLostError, match="the peer sent more than the limit of 65,536 bytes"):
+            served.result(30)
+        with pytest.raises(PeerLostError):
+            front.fetch()
+    assert list(owner.modules) == ["front"]
+
+
+@pytest.mark.parametrize("dtype", _wire.DTYPES.values(), ids=str)
+def test_tensors_survive_the_wire(dtype):
+    tensors = [torch.arange(6).view(2, 3).T.to(dtype), torch.ones((), dtype=dtype), torch.ones(0, 3, dtype=dtype)]
+    page = _wire.Page(memoryview(bytearray(4096)))
+    page.pack(7, {"a": 1}, tensors)
+    first = page.unpack(7)
+    page.pack(8, None, [torch.zeros_like(tensor) for tensor in tensors])
+    torch.testing.assert_close(first, ({"a": 1}, tensors), atol=0, rtol=0)
+
+
+def test_another_version_is_refused():
+    place, port = _meeting.host(LOOPBACK, 0)
+    place.store.set("typednn.split/1/hello 0", "2 65536")
+    with pytest.raises(PeerLostError, match="speaks version 2 of the wire format but this side speaks 1"):
+        connect(LOOPBACK, port, timeout=5)

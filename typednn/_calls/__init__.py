@@ -1,0 +1,1 @@
+"""How a module's call runs: the short path, and what tracers see."""

@@ -1,0 +1,219 @@
+"""`Op`: a signature, and a rule each for the device, element type and shape of the result.
+
+A rule is a function that names the arguments it needs and annotates what it can work with. If an argument
+is anything else, or the rule raises `Undecidable`, that part of the result is unknown and the other parts
+stand. A rule that takes `**arguments` also gets all those it does not name.
+"""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import types
+import typing
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Final, NamedTuple, TypeAlias
+
+from typednn._rules.checks import elementwise_device, one_device, possible_tensors, tensors_in
+from typednn._rules.sizes import UNKNOWN, Undecidable
+from typednn._rules.values import (
+    ANY_RUN,
+    ANY_SHAPE,
+    DeviceValue,
+    DTypeValue,
+    Each,
+    Many,
+    Named,
+    Run,
+    Shape,
+    TensorValue,
+)
+
+Rule: TypeAlias = Callable[..., object]
+
+# The key, among keyword arguments, of a `**mapping` that may hold any of them.
+ANY_KEYWORD: Final = "**"
+
+
+def input_shape(input: TensorValue) -> Shape:
+    return input.shape
+
+
+def input_dtype(input: TensorValue) -> DTypeValue | None:
+    return input.dtype
+
+
+def input_device(input: TensorValue) -> DeviceValue | None:
+    return input.device
+
+
+def common_device(**arguments: object) -> DeviceValue | None:
+    return one_device(tensors_in(arguments.values()))
+
+
+def scalars_allowed(**arguments: object) -> DeviceValue | None:
+    """The device rule of elementwise ops."""
+    return elementwise_device(possible_tensors(arguments.values()))
+
+
+@dataclass(frozen=True)
+class Op:
+    """`signature` is written as in a `def`, with literal defaults."""
+
+    signature: str
+    shape: Rule | None = None
+    dtype: Rule | None = None
+    device: Rule | None = common_device
+    # Whether there may be several results. Then a rule that gives one answer speaks for each of them.
+    several: bool = False
+
+    def bind(self, positional: Sequence[object], keywords: Mapping[str, object]) -> dict[str, object] | None:
+        return bind(self.signature, positional, keywords)
+
+    def apply(self, arguments: Mapping[str, object]) -> object:
+        """A `TensorValue`, a tuple of them, or `Many`. Raises `Mismatch` if the arguments are wrong."""
+        return _assemble(*(run_rule(rule, arguments) for rule in (self.device, self.dtype, self.shape)))
+
+
+@dataclass(frozen=True)
+class Overload(Op):
+    """A form that only the kind of an argument tells from the others. It binds if the rule `when` is true."""
+
+    when: Callable[..., bool] | None = None
+
+    def bind(self, positional: Sequence[object], keywords: Mapping[str, object]) -> dict[str, object] | None:
+        arguments = super().bind(positional, keywords)
+        return arguments if arguments is not None and run_rule(self.when, arguments) else None
+
+
+def _assemble(device: object, dtype: object, shape: object) -> object:
+    parts = (device, dtype, shape)
+    for part in parts:
+        if isinstance(part, Each):
+            columns = [p.parts if isinstance(p, Each) else (p,) * len(part.parts) for p in parts]
+            results = tuple(_assemble(*row) for row in zip(*columns, strict=True))
+            fields = next((p.fields for p in parts if isinstance(p, Each) and p.fields), ())
+            return Named(results, fields) if fields else results
+    if isinstance(shape, Many):
+        return Many(_assemble(device, dtype, shape.item))
+    assert isinstance(device, DeviceValue | None) and isinstance(dtype, DTypeValue | None)
+    assert isinstance(shape, tuple | None)
+    known = shape is not None and sum(isinstance(size, Run) for size in shape) <= 1
+    return TensorValue(device, dtype, shape if known and shape is not None else ANY_SHAPE)
+
+
+def functions_and_methods(names: str, *forms: Op) -> dict[str, tuple[Op, ...]]:
+    """Entries for ops that are both `torch.name(input, ...)` and `input.name(...)`."""
+    return entries("torch", names, *forms) | entries("Tensor", names, *forms)
+
+
+def entries(prefix: str, names: str, *forms: Op) -> dict[str, tuple[Op, ...]]:
+    """Entries for ops that share a rule. `names` are separated by spaces."""
+    return {f"{prefix}.{name}": forms for name in names.split()}
+
+
+class _Signature(NamedTuple):
+    positional: tuple[str, ...]
+    rest: str | None
+    names: tuple[str, ...]
+    defaults: dict[str, object]
+    open: bool
+
+
+@cache
+def _parse(signature: str) -> _Signature:
+    function = ast.parse(f"lambda {signature}: 0", mode="eval").body
+    assert isinstance(function, ast.Lambda)
+    spec = function.args
+    positional = tuple(parameter.arg for parameter in spec.args)
+    names = positional + tuple(parameter.arg for parameter in spec.kwonlyargs)
+    written = [None] * (len(positional) - len(spec.defaults)) + spec.defaults + spec.kw_defaults
+    defaults = {name: ast.literal_eval(node) for name, node in zip(names, written, strict=True) if node}
+    return _Signature(positional, spec.vararg.arg if spec.vararg else None, names, defaults, bool(spec.kwarg))
+
+
+def bind(signature: str, positional: Sequence[object], keywords: Mapping[str, object]) -> dict[str, object] | None:
+    """The arguments by name, or None if they do not suit the signature.
+
+    A `Run` among the positional ones is a `*sequence` of unknown length.
+    """
+    spec = _parse(signature)
+    bound: dict[str, object] = {}
+    rest = list(positional)
+    for name in spec.positional:
+        if rest and not isinstance(rest[0], Run):
+            bound[name] = rest.pop(0)
+        elif rest and name not in keywords:
+            bound[name] = UNKNOWN
+    if spec.rest:
+        # torch takes `*size` by keyword too, and so from a `**mapping`.
+        by_name = (keywords[spec.rest],) if spec.rest in keywords else (ANY_RUN,) * (ANY_KEYWORD in keywords)
+        bound[spec.rest] = tuple(rest) or by_name
+    elif rest and not isinstance(rest[0], Run):
+        return None
+    for name, value in keywords.items():
+        if name in (ANY_KEYWORD, spec.rest):
+            continue
+        if name in bound or (name not in spec.names and not spec.open):
+            return None
+        bound[name] = value
+    for name in spec.names:
+        if name not in bound:
+            if ANY_KEYWORD not in keywords and name not in spec.defaults:
+                return None
+            bound[name] = UNKNOWN if ANY_KEYWORD in keywords else spec.defaults[name]
+    return bound
+
+
+@cache
+def _needs(rule: Rule) -> tuple[list[tuple[str, Any, bool]], bool]:
+    """Each named argument of a rule with its annotation and whether it is optional; and whether it takes all."""
+    parameters = inspect.signature(rule, eval_str=True).parameters.values()
+    named = [
+        (p.name, object if p.annotation is p.empty else p.annotation, p.default is not p.empty)
+        for p in parameters
+        if p.kind is not p.VAR_KEYWORD
+    ]
+    return named, len(named) < len(parameters)
+
+
+def run_rule(rule: Rule | None, arguments: Mapping[str, object]) -> object:
+    """What the rule answers, or None if it cannot say."""
+    if rule is None:
+        return None
+    named, takes_all = _needs(rule)
+    given = dict(arguments) if takes_all else {}
+    try:
+        for name, annotation, optional in named:
+            if name in arguments or not optional:
+                given[name] = _conform(arguments[name], annotation)
+        return rule(**given)
+    except Undecidable:
+        return None
+
+
+def _conform(value: object, annotation: Any) -> object:
+    if annotation is object or type(value) is annotation:
+        return value
+    origin, options = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin in (types.UnionType, typing.Union):
+        for option in options:
+            # A wholly unknown value passes for a tensor only where nothing else is allowed.
+            if not (option is TensorValue and value == UNKNOWN):
+                try:
+                    return _conform(value, option)
+                except Undecidable:
+                    continue
+    elif origin is tuple:
+        if isinstance(value, tuple):
+            return tuple(_conform(item, options[0]) for item in value)
+    elif annotation is None:
+        if value is None:
+            return None
+    elif annotation is TensorValue and value == UNKNOWN:
+        return TensorValue()
+    elif isinstance(value, annotation) and not (annotation is int and isinstance(value, bool)):
+        return value
+    raise Undecidable

@@ -1,0 +1,173 @@
+"""The rule for any op by name, and what holds for those that have none."""
+
+from __future__ import annotations
+
+import importlib
+import pkgutil
+from collections.abc import Mapping, Sequence
+from functools import cache, reduce
+from typing import Final
+
+from typednn._rules import ops
+from typednn._rules.checks import elementwise_device, possible_tensors, tensors_in
+from typednn._rules.op import ANY_KEYWORD, Op
+from typednn._rules.values import (
+    CPU,
+    FLOAT32,
+    DeviceValue,
+    DTypeValue,
+    Mismatch,
+    TensorValue,
+    has_rank,
+    named_device,
+    shared_tensor,
+)
+
+# In-place methods after which the tensor has another shape.
+_RESHAPING: Final = (
+    "resize_",
+    "resize_as_",
+    "set_",
+    "as_strided_",
+    "squeeze_",
+    "unsqueeze_",
+    "t_",
+    "transpose_",
+    "swapaxes_",
+    "swapdims_",
+    "resize_as_sparse_",
+    "sparse_resize_",
+    "sparse_resize_and_clear_",
+)
+# Ops that only read the size or element type of their other tensors, or are made to cross devices.
+_ANY_DEVICES: Final = frozenset(
+    {
+        "copy_",
+        "module_load",
+        "resize_as",
+        "resize_as_",
+        "is_same_size",
+        "is_set_to",
+        "result_type",
+        "sum_to_size",
+        "view_as",
+        "expand_as",
+        "reshape_as",
+        "tensor_split",
+        "ctc_loss",
+        "segment_reduce",
+        "backward",
+        "register_hook",
+        # Indices may be on the CPU.
+        "index_put",
+        "index_put_",
+        # These copy their source in, from wherever it is.
+        "as_strided_scatter",
+        "diagonal_scatter",
+        "select_scatter",
+        "slice_scatter",
+        # For packed input these take `batch_sizes`, which is on the CPU.
+        "lstm",
+        "gru",
+        "rnn_relu",
+        "rnn_tanh",
+        # The scale and zero point are read as numbers.
+        "quantize_per_tensor",
+    }
+)
+# Ops whose results may each be on a different device, or on one that the arguments do not tell.
+_NO_DEVICE: Final = frozenset(
+    {
+        "broadcast_tensors",
+        "atleast_1d",
+        "atleast_2d",
+        "atleast_3d",
+        "type",
+        "xpu",
+        "mtia",
+        "ipu",
+        "pin_memory",
+        "asarray",
+        "from_dlpack",
+        "frombuffer",
+        "from_file",
+        "new",
+        "handle_torch_function",
+        "as_subclass",
+        "range",
+        "empty_quantized",
+        "choose_qparams_optimized",
+        *(f"sparse_{layout}_tensor" for layout in ("coo", "csr", "csc", "bsr", "bsc", "compressed")),
+    }
+)
+
+
+@cache
+def all_ops() -> dict[str, tuple[Op, ...]]:
+    table: dict[str, tuple[Op, ...]] = {}
+    for family in pkgutil.iter_modules(ops.__path__):
+        rules = getattr(importlib.import_module(f"{ops.__name__}.{family.name}"), "OPS", {})
+        assert not rules.keys() & table.keys(), rules.keys() & table.keys()
+        table.update(rules)
+    return table
+
+
+def is_in_place(name: str) -> bool:
+    return name.endswith("_") and not name.endswith("__")
+
+
+def evaluate(
+    name: str,
+    positional: Sequence[object],
+    keywords: Mapping[str, object],
+    default_device: DeviceValue | None = CPU,
+    default_dtype: DTypeValue = FLOAT32,
+    unpacked: int | None = None,
+) -> tuple[object, bool]:
+    """What an op gives, and whether that is the whole result rather than what holds for each tensor in it.
+
+    `unpacked` is the number of names that the result is assigned to. Raises `Mismatch` if the arguments are wrong.
+    """
+    # The `out` tensor is resized and keeps its own element type, so nothing but the device carries over.
+    forms = all_ops().get(name, ()) if keywords.get("out") is None else ()
+    given = {key: value for key, value in keywords.items() if key != "out"}
+    context = {"default_device": default_device, "default_dtype": default_dtype, "unpacked": unpacked}
+    # Starred arguments may hide what tells the forms apart, and then each one that binds is possible.
+    starred = ANY_KEYWORD in keywords or not has_rank(tuple(positional))
+    outcomes: list[tuple[object, bool]] = []
+    mismatches = []
+    for op in forms:
+        if (arguments := op.bind(positional, given)) is None:
+            continue
+        try:
+            result = op.apply(arguments | context)
+            outcomes.append((result, not (op.several and isinstance(result, TensorValue))))
+        except Mismatch as mismatch:
+            mismatches.append(mismatch)
+        if not starred:
+            break
+    if outcomes:
+        return reduce(_shared_outcome, outcomes)
+    if mismatches:
+        raise mismatches[0]
+    return _without_rule(name, positional, keywords), is_in_place(name)
+
+
+def _shared_outcome(left: tuple[object, bool], right: tuple[object, bool]) -> tuple[object, bool]:
+    single = all(whole and isinstance(result, TensorValue) for result, whole in (left, right))
+    return reduce(shared_tensor, tensors_in([left[0], right[0]])), single
+
+
+def _without_rule(name: str, positional: Sequence[object], keywords: Mapping[str, object]) -> TensorValue:
+    short = name.rpartition(".")[2]
+    if keywords.get("device") is not None or ANY_KEYWORD in keywords:
+        return TensorValue(named_device(keywords.get("device")))
+    arguments = [*positional, *keywords.values()]
+    if short in _NO_DEVICE or not arguments:
+        return TensorValue()
+    first = arguments[0] if isinstance(arguments[0], TensorValue) else TensorValue()
+    device = first.device if short in _ANY_DEVICES else elementwise_device(possible_tensors(arguments))
+    if is_in_place(name) and positional and positional[0] is first:
+        return TensorValue(first.device, first.dtype) if short in _RESHAPING else first
+    # A tensor on the CPU after the first argument may be only indices or lengths.
+    return TensorValue(None if device == CPU and positional and positional[0] is not first else device)

@@ -1,0 +1,1 @@
+"""Tensor hints, sizes and `OnDevice`, and reading annotations at run time."""

@@ -1,0 +1,48 @@
+"""`Dim` and size arithmetic, as each kind of checker and the run time see them."""
+
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeAlias
+
+from typing_extensions import TypeVar
+
+__all__ = ["Add", "Dim", "Div", "Mul", "Sub"]
+
+MYPY = False
+
+W = TypeVar("W", covariant=True, default=Any)
+A = TypeVar("A", covariant=True, default=Any)
+B = TypeVar("B", covariant=True, default=Any)
+
+if TYPE_CHECKING:
+    if MYPY:
+        from typednn._types.static import Integral
+
+        class Dim(int, Integral, Protocol[W]):  # type: ignore[misc]
+            """An `int` whose value is the size `W`."""
+
+            # With these members a plain int fits, and leaves W unknown: its own `__reduce__` gives Any.
+            def bit_length(self) -> int: ...
+            def __reduce__(self) -> str | tuple[W, ...]: ...
+            # This lets `--strict` compare any two sizes.
+            def __eq__(self, other: object) -> bool: ...
+
+    else:
+
+        class _Dim(int, Generic[W]): ...
+
+        Dim: TypeAlias = _Dim[W] | int
+
+    # Nothing but the plugin can do the arithmetic, so without it these are unknown sizes.
+    class Add(Any, Generic[A, B]):  # type: ignore[misc]
+        """The size `A + B`."""
+
+    class Sub(Any, Generic[A, B]):  # type: ignore[misc]
+        """The size `A - B`."""
+
+    class Mul(Any, Generic[A, B]):  # type: ignore[misc]
+        """The size `A * B`."""
+
+    class Div(Any, Generic[A, B]):  # type: ignore[misc]
+        """The size `A // B`."""
+
+else:
+    from typednn._types.hints import Add, Dim, Div, Mul, Sub

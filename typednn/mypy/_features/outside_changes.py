@@ -1,0 +1,98 @@
+"""Changes made to an object from outside its class: members that are added, replaced or given another size."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from mypy.literals import literal_hash
+from mypy.nodes import CallExpr, Expression, IndexExpr, MemberExpr, NameExpr, StrExpr, TypeInfo
+from mypy.plugin import MethodContext
+from mypy.server.subexpr import get_subexpressions
+from mypy.types import Instance, Type, get_proper_type
+
+from typednn.mypy import _names as names
+from typednn.mypy import _read as read
+from typednn.mypy import _write as write
+from typednn.mypy._features import members
+from typednn.mypy._inserted_hooks import REGISTERING
+from typednn.mypy._names import ANY, is_a
+from typednn.mypy._site import Call, Site
+from typednn.mypy._transform import mentions_ours, on_device
+from typednn.mypy._unify import module_device
+from typednn.mypy._widening import is_detail, loosen, shared
+
+
+def assigned(site: Site, target: MemberExpr, expr: Expression, declared: Type | None, value: Type) -> Type:
+    """Updates the owner's type for `owner.name = expr`, and returns the type to take the value for."""
+    owner = get_proper_type(site.checker.lookup_type_or_none(target.expr) or ANY)
+    if members.is_on_self(target) or not is_a(owner, names.MODULE):
+        return value
+    if owner.type.get(target.name) is None:
+        _add_member(site, target.expr, owner, target.name)
+    elif names.library_layer(owner.type) and is_a(get_proper_type(value), names.PARAMETER):
+        return _weight(site, target, expr, value)
+    elif declared is not None and mentions_ours(declared):
+        anywhere = on_device(declared, ANY)
+        if shared(anywhere, on_device(value, ANY)) != anywhere:
+            forget_sizes_of_owners(site, target)
+    return value
+
+
+def _weight(site: Site, target: MemberExpr, expr: Expression, value: Type) -> Type:
+    """A weight made from the old one may be of any size. One tied to another layer's has to fit."""
+    parts = get_subexpressions(expr) if isinstance(expr, CallExpr) else []
+    old = next((part for part in parts if literal_hash(part) == literal_hash(target)), None)
+    before = read.tensor_of(site.checker.lookup_type_or_none(old) or ANY) if old is not None else None
+    after = read.tensor_of(value)
+    if before is None or after is None or before.shape == after.shape:
+        return value
+    forget_sizes_of_owners(site, target)
+    return names.instance(names.PARAMETER, write.device_type(after.device), write.dtype_type(after.dtype))
+
+
+def method_hook(info: TypeInfo, method: str) -> Callable[[MethodContext], Type] | None:
+    return _registered if method in REGISTERING and info.has_base(names.MODULE) else None
+
+
+def _registered(ctx: MethodContext) -> Type:
+    """`net.register_buffer("name", ...)` and its kin."""
+    call = Call(ctx)
+    name = call.arguments[0].expr if call.arguments else None
+    owner = members.receiver_of(call.node)
+    if isinstance(name, StrExpr) and owner is not None and isinstance(ctx.type, Instance):
+        _add_member(call, owner, ctx.type, name.value)
+    return call.default
+
+
+def _add_member(site: Site, expr: Expression, owner: Instance, name: str) -> None:
+    if not isinstance(expr, (NameExpr, MemberExpr, IndexExpr)) or literal_hash(expr) is None or owner.type.get(name):
+        return
+    variable = members.variable_of(site, expr)
+    if variable is not None and variable.is_self:
+        return
+    extended = owner.copy_with_extra_attr(name, ANY)
+    if variable is not None and not variable.info and site.owns(variable) and variable.type == owner:
+        site.declare(expr, variable, extended)
+    site.checker.binder.put(expr, extended)
+
+
+def forget_sizes_of_owners(site: Site, member: Expression) -> None:
+    """After `net.head.fc = Linear(...)` or `conv.stride = 2`, the sizes in the owners' types may no longer hold."""
+    if not isinstance(member, (MemberExpr, IndexExpr)) or members.is_on_self(member):
+        return
+    owner = member.expr if isinstance(member, MemberExpr) else member.base
+    typ = get_proper_type(site.checker.lookup_type_or_none(owner) or ANY)
+    # The outermost goes first, as mypy then forgets what it knew of its members.
+    forget_sizes_of_owners(site, owner)
+    if isinstance(typ, Instance) and (forgotten := _without_sizes(typ)) != typ:
+        # A member of another class keeps its declaration, which would fill in the sizes again.
+        foreign = isinstance(owner, MemberExpr) and not members.is_on_self(owner)
+        members.changed_in_place(site, owner, ANY if foreign else forgotten)
+
+
+def _without_sizes(owner: Instance) -> Type:
+    if is_a(owner, names.MODULE):
+        return on_device(loosen(owner), write.device_type(module_device(owner)))
+    if owner.type.fullname.startswith(("builtins.", "collections.")):
+        return owner
+    return owner.copy_modified(args=[ANY if is_detail(a) and not read.is_device(a) else a for a in owner.args])

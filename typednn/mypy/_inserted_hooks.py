@@ -1,0 +1,171 @@
+"""The two changes that the plugin makes to mypy's copy of a file: probes, and registered members.
+
+mypy has no hook on `return` or on assignment. So during semantic analysis their values are wrapped in a call
+that does nothing, `"".__sizeof__(value)`, and the hook on that call stands in for the missing ones.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import Final
+
+from mypy import nodes
+from mypy.nodes import (
+    AssignmentStmt,
+    CallExpr,
+    ConditionalExpr,
+    Expression,
+    FuncDef,
+    MemberExpr,
+    MypyFile,
+    NameExpr,
+    ReturnStmt,
+    Statement,
+    StrExpr,
+)
+from mypy.types import CallableType, Type, UnboundType
+
+from typednn._rules.values import parse_device
+from typednn.mypy._names import ANY
+from typednn.mypy._source import (
+    PROBE,
+    PROBE_MARK,
+    Scope,
+    called_name,
+    forget_source,
+    imports_typednn,
+    is_probe,
+    paired_values,
+    statement_lists,
+    targets,
+)
+
+_COMPUTED: Final = (CallExpr, nodes.OpExpr, nodes.IndexExpr, nodes.ListComprehension, nodes.DictionaryComprehension)
+REGISTERING: Final = ("register_buffer", "register_parameter", "register_module", "add_module")
+_SPECIAL_ANNOTATIONS: Final = ("Final", "TypeAlias", "ClassVar")
+_CONSTANTS: Final = (
+    nodes.IntExpr,
+    nodes.FloatExpr,
+    StrExpr,
+    nodes.BytesExpr,
+    nodes.EllipsisExpr,
+    nodes.TempNode,
+)
+
+
+def _probed(expr: Expression) -> Expression:
+    if is_probe(expr):
+        return expr
+    mark = StrExpr(PROBE_MARK)
+    callee = MemberExpr(mark, PROBE.rpartition(".")[2])
+    call = CallExpr(callee, [expr], [nodes.ARG_POS], [None])
+    for node in (mark, callee, call):
+        node.set_line(expr)
+    return call
+
+
+def insert_probes(tree: MypyFile, *, redefinition_allowed: bool) -> None:
+    """Wraps the values that the plugin must see. Doing it again changes nothing."""
+    uses_typednn = imports_typednn(tree)
+    bound: defaultdict[Scope, set[str | None]] = defaultdict(set)
+    for body, scope in statement_lists(tree.defs, tree):
+        if isinstance(scope, nodes.ClassDef):
+            continue
+        if isinstance(scope, FuncDef):
+            bound[scope].update(scope.arg_names)
+        for statement in body:
+            if isinstance(statement, nodes.ForStmt):
+                bound[scope].update(item.name for item in targets(statement.index) if isinstance(item, NameExpr))
+            elif isinstance(statement, nodes.GlobalDecl):
+                bound[scope].update(statement.names)
+            elif isinstance(statement, ReturnStmt) and statement.expr is not None:
+                if _returns_value(scope) and not _is_constant(statement.expr):
+                    statement.expr = _probed(statement.expr)
+            elif isinstance(statement, nodes.ExpressionStmt) and isinstance(statement.expr, nodes.YieldExpr):
+                if statement.expr.expr is not None and _returns_value(scope):
+                    statement.expr.expr = _probed(statement.expr.expr)
+            elif isinstance(statement, AssignmentStmt):
+                for position, (target, value) in enumerate(paired_values(statement)):
+                    name = target.name if isinstance(target, NameExpr) else None
+                    rebinds = name is not None and name in bound[scope]
+                    rebinds = rebinds and (not redefinition_allowed or isinstance(value, _COMPUTED))
+                    bound[scope].add(name)
+                    device = uses_typednn and name and statement.unanalyzed_type is None and names_device(value)
+                    if not device and not _needs_probe(target, statement.unanalyzed_type, value, rebinds):
+                        continue
+                    if value is statement.rvalue:
+                        statement.rvalue = _probed(value)
+                    elif isinstance(statement.rvalue, nodes.TupleExpr):
+                        statement.rvalue.items[position] = _probed(value)
+    forget_source(tree)
+
+
+def _returns_value(scope: Scope) -> bool:
+    signature = scope.unanalyzed_type if isinstance(scope, FuncDef) else None
+    result = signature.ret_type if isinstance(signature, CallableType) else None
+    return result is not None and not (isinstance(result, UnboundType) and result.name in ("None", "bool", "str"))
+
+
+def _is_constant(expr: Expression) -> bool:
+    named = isinstance(expr, NameExpr) and expr.name in ("None", "True", "False", "NotImplemented")
+    return named or isinstance(expr, (*_CONSTANTS, nodes.LambdaExpr))
+
+
+def names_device(expr: Expression) -> bool:
+    """Whether this is a string that names a device, or a choice among devices."""
+    if isinstance(expr, ConditionalExpr):
+        return all(names_device(e) or called_name(e) == "device" for e in (expr.if_expr, expr.else_expr))
+    return isinstance(expr, StrExpr) and parse_device(expr.value) is not None
+
+
+def _needs_probe(target: Expression, annotation: Type | None, value: Expression, rebinds: bool) -> bool:
+    if not isinstance(target, NameExpr | MemberExpr) or target.name.startswith("__"):
+        return False
+    if isinstance(annotation, UnboundType) and annotation.name.endswith(_SPECIAL_ANNOTATIONS):
+        return False
+    if _is_constant(value):
+        return False
+    return isinstance(target, MemberExpr) or annotation is not None or rebinds
+
+
+def declare_registered(definition: nodes.ClassDef) -> bool:
+    """Rewrites `self.register_buffer("name", value)` and its kin as assignments, so that mypy infers the member.
+
+    Returns whether the class also adds members whose names are not literal.
+    """
+    adds_unnamed = False
+    for body, scope in statement_lists(definition.defs.body, definition):
+        this = scope.arg_names[0] if isinstance(scope, FuncDef) and scope.arg_names else None
+        for position, statement in enumerate(body):
+            call = statement.expr if isinstance(statement, nodes.ExpressionStmt) else None
+            if not isinstance(call, CallExpr) or not call.args:
+                continue
+            owner = call.callee.expr if isinstance(call.callee, MemberExpr) else call.args[0]
+            if not isinstance(owner, NameExpr) or owner.name != this:
+                continue
+            if called_name(call) == "setattr":
+                adds_unnamed = True
+            elif called_name(call) in REGISTERING:
+                assignment = _as_assignment(call, owner)
+                adds_unnamed |= assignment is None
+                body[position] = assignment or statement
+    return adds_unnamed
+
+
+def is_registered(target: MemberExpr) -> bool:
+    """Whether the target stands for a call such as `register_buffer`. It then spans the whole call."""
+    end_of_name = (target.expr.end_column or 0) + len(f".{target.name}".encode())
+    return (target.end_line, target.end_column) != (target.line, end_of_name)
+
+
+def _as_assignment(call: CallExpr, owner: NameExpr) -> Statement | None:
+    name = call.args[0]
+    if not isinstance(name, StrExpr) or len(call.args) < 2 or call.arg_names[1] == "persistent":
+        return None
+    target = MemberExpr(owner, name.value)
+    # None only reserves the name, and must not clash with what is assigned to it elsewhere.
+    reserves = isinstance(call.args[1], NameExpr) and call.args[1].name == "None"
+    assignment = AssignmentStmt([target], nodes.TempNode(ANY, context=call) if reserves else _probed(call.args[1]))
+    for node in (target, assignment):
+        node.set_line(call)
+    return assignment
