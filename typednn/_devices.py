@@ -8,6 +8,7 @@ import torch
 from typing_extensions import TypeVar
 
 from typednn._errors import DeviceError
+from typednn._torch_private import constant_when_compiled, outside_backend_name
 
 Index = TypeVar("Index", covariant=True, default=Any)
 Kind = TypeVar("Kind", bound="Device")
@@ -35,8 +36,7 @@ def _make_for_compiler(cls: type["Device"], name: str | torch.device) -> str:
     return key
 
 
-# This is `torch.compiler.assume_constant_result`, without the cost of importing the compiler.
-vars(_make_for_compiler)["_dynamo_marked_constant"] = True
+constant_when_compiled(_make_for_compiler)
 
 
 class Device(str):
@@ -245,7 +245,7 @@ def _backend(kind: str) -> Any:
 
 
 def _accelerators() -> tuple[str, ...]:
-    return (*_ACCELERATORS_BEST_FIRST, torch._C._get_privateuse1_backend_name())
+    return (*_ACCELERATORS_BEST_FIRST, outside_backend_name())
 
 
 def _best_accelerator() -> str | None:

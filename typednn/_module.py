@@ -4,26 +4,29 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic, Self
 
 import torch
-from torch.autograd import profiler
 from torch.compiler import is_dynamo_compiling
-from torch.jit import _trace as jit_tracer
-from torch.nn.modules import module as torch_module
 from typing_extensions import TypeVar
 
 from typednn._calls.fx import call_while_tracing
-from typednn._calls.plan import compiler_callback, never_compile_alone, plan_calls
+from typednn._calls.plan import plan_calls
 from typednn._devices import Device, require_present
 from typednn._diagnosis.explain import explain_current_error, refuse_wrong_input
 from typednn._errors import DTypeError
 from typednn._moves.copying import copy_module, made_by_copier
 from typednn._moves.in_place import apply_to_members
 from typednn._moves.placement import device_of, first_tensor, no_data_error, placed, remember_device, remember_move
+from typednn._torch_private import (
+    UNTRACED_CALL,
+    are_calls_watched,
+    compiler_callback,
+    has_global_pre_hooks,
+    never_compile_alone,
+)
 
 MYPY = False
 _NOT_A_FUNCTION: Any = None
 
 _TorchModule = torch.nn.Module
-_TORCH_CALL = torch.nn.Module._wrapped_call_impl
 
 D = TypeVar("D", bound=Device, covariant=True, default=Any)
 
@@ -110,7 +113,7 @@ class Module(torch.nn.Module, Generic[D]):
             if is_dynamo_compiling() or compiler_callback() is not None:
                 return super().__call__(*args, **kwargs)
             # torch.fx and torch.export trace by replacing torch's `__call__`.
-            if _TorchModule.__call__ is not _TORCH_CALL:
+            if _TorchModule.__call__ is not UNTRACED_CALL:
                 return call_while_tracing(self, super().__call__, args, kwargs)
             cls, state = type(self), self.__dict__
             plan = cls._call_plan
@@ -118,25 +121,19 @@ class Module(torch.nn.Module, Generic[D]):
             if cls.forward is not plan.forward or "forward" in state:
                 quick_check = lean_forward = None
             try:
-                if (
-                    "_forward_pre_hooks" not in state
-                    or state["_forward_pre_hooks"]
-                    or torch_module._global_forward_pre_hooks
-                ):
-                    # A pre-hook may put right the input or the weights, so there is nothing to check.
+                if "_forward_pre_hooks" not in state:
                     return super().__call__(*args, **kwargs)
                 if (
-                    plan.has_own_wrapper
+                    are_calls_watched()
+                    or plan.has_own_wrapper
+                    or state["_forward_pre_hooks"]
                     or state["_forward_hooks"]
                     or state["_backward_hooks"]
                     or state["_backward_pre_hooks"]
-                    or torch_module._global_forward_hooks
-                    or torch_module._global_backward_hooks
-                    or torch_module._global_backward_pre_hooks
                     or "_compiled_call_impl" in state
-                    or profiler._is_profiler_enabled
-                    or jit_tracer._trace_module_map is not None
                 ):
+                    if state["_forward_pre_hooks"] or has_global_pre_hooks():
+                        quick_check = None  # A pre-hook may put right the input or the weights.
                     output = super().__call__(*args, **kwargs)
                 elif kwargs or len(args) != 1:
                     output = self.forward(*args, **kwargs)

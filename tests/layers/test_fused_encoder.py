@@ -14,7 +14,9 @@ X = torch.randn(2, 5, 8, generator=torch.Generator().manual_seed(0))
 
 @pytest.fixture
 def kernel():
-    with mock.patch("torch._transformer_encoder_layer_fwd", wraps=torch._transformer_encoder_layer_fwd) as spy:
+    with mock.patch(
+        "typednn._layers.fused_encoder.fused_encoder_layer", wraps=torch._transformer_encoder_layer_fwd
+    ) as spy:
         yield spy
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from types import CodeType, FunctionType
+from types import FunctionType
 from typing import Any
 
 import torch
@@ -11,11 +11,7 @@ from torch.nn import functional
 from typednn._diagnosis.explain import refuse_wrong_input
 from typednn._diagnosis.known_layers import entry_for, is_layer_code
 from typednn._diagnosis.quick_checks import QUICK_CHECKS, QuickCheck
-
-_frames: Any = torch._C._dynamo.eval_frame
-
-# Gives None unless torch.compile is watching the frames that run.
-compiler_callback: Callable[[], object] = _frames.get_eval_frame_callback
+from typednn._torch_private import wraps_calls
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +37,7 @@ def plan_calls(cls: type[torch.nn.Module], base: type[torch.nn.Module]) -> CallP
     )
     later_bases = cls.__mro__[cls.__mro__.index(base) + 1 :]
     next_call = next(vars(later)["__call__"] for later in later_bases if "__call__" in vars(later))
-    has_own_wrapper = next_call is not torch.nn.Module.__call__ or cls._call_impl is not torch.nn.Module._call_impl
+    has_own_wrapper = next_call is not torch.nn.Module.__call__ or wraps_calls(cls)
     lean_forward: Callable[..., Any] | None = None
     if forward is torch.nn.Linear.forward and reads_plainly and quick_check is not None:
         lean_forward = lean_linear
@@ -114,12 +110,3 @@ def _quickly_checked(layer: Any, input: Any) -> torch.Tensor:
     if layer._call_plan.quick_check(layer.__dict__, (input,)):
         refuse_wrong_input(layer, (input,), {})
     return output
-
-
-def never_compile_alone(code: CodeType) -> None:
-    """Has torch.compile start at the frames that `code` calls, as it does for torch's own call wrapper.
-
-    Compiled results are kept per code object, so all models would otherwise share one limit on recompiling.
-    """
-    action = _frames._FrameAction
-    _frames.set_code_exec_strategy(code, _frames._FrameExecStrategy(action.SKIP, action.DEFAULT))

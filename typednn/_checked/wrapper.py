@@ -15,6 +15,7 @@ import torch
 
 from typednn._checked.parts import PENDING, BrokenHint, settle
 from typednn._checked.plan import Plan
+from typednn._torch_private import is_jit_tracing
 
 _PREFIX = "_checked_"
 _FILE = "<typednn.checked>"
@@ -118,7 +119,7 @@ def _generated(plan: Plan) -> Callable[..., Any]:
         "settle": settle,
         "BrokenHint": BrokenHint,
         "compiling": torch.compiler.is_compiling,
-        "tracing": torch._C._is_tracing,
+        "tracing": is_jit_tracing,
     }
     bare = inspect.Signature([Parameter(parameter.name, parameter.kind) for parameter in parameters])
     source = (

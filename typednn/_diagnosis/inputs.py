@@ -9,6 +9,7 @@ from torch.nn.utils.rnn import PackedSequence
 from typednn._diagnosis.known_layers import entry_for
 from typednn._diagnosis.wanted_shapes import RULES
 from typednn._errors import DeviceError, DTypeError, ShapeError, TypedNNError
+from typednn._torch_private import is_any_autocast_enabled
 
 Arguments: TypeAlias = Mapping[str, Any]
 
@@ -140,7 +141,7 @@ def _wrong_dtype(
 ) -> WrongInput | None:
     if weight is None or isinstance(layer, torch.nn.Embedding):
         return None
-    mixes = torch._C._is_any_autocast_enabled() or (not failed and entry_for(_MIXES_PRECISION, type(layer)))
+    mixes = is_any_autocast_enabled() or (not failed and entry_for(_MIXES_PRECISION, type(layer)))
     for name, tensor in tensors.items():
         if name.partition("[")[0].removesuffix(".data") not in _DATA or tensor.dtype == weight.dtype:
             continue

@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING, Any, Generic, overload
 
 import torch
-from torch.utils._pytree import tree_map_only
 
 from typednn._diagnosis.inputs import describe
 from typednn._errors import DeviceError, DTypeError, ShapeError
@@ -13,6 +12,7 @@ from typednn._layers.pooling import GlobalAvgPool, GlobalMaxPool, GlobalMinPool,
 from typednn._layers.sequential import Numbered, Part, as_layer
 from typednn._layers.variables import D, F, Parts, R, To, Untyped
 from typednn._module import Module
+from typednn._torch_private import is_jit_tracing, tree_map_only
 
 # These return a new tensor and leave their input as it was, unless they are set to work in place.
 _ONLY_READING = (
@@ -69,7 +69,7 @@ def _add(first: Any, second: Any, layer: str, terms: str) -> Any:
         _require_alike(first, second, f"{layer} wants {terms}", error)
         raise
     # torch.fx passes stand-ins, torch.jit.trace warns of any test of a size, and nested tensors have no one shape.
-    if isinstance(total, torch.Tensor) and not total.is_nested and not torch._C._get_tracing_state():
+    if isinstance(total, torch.Tensor) and not total.is_nested and not is_jit_tracing():
         if getattr(first, "shape", None) != getattr(second, "shape", None):
             _require_alike(first, second, f"{layer} wants {terms}", None)
     elif isinstance(total, (tuple, list)):

@@ -3,15 +3,14 @@
 from typing import Any
 
 import torch
-from torch.autograd import forward_ad
 from torch.nn import functional
-from torch.nn.modules import module as torch_module
 
 from typednn._calls.plan import is_intercepted
 from typednn._layers.activations import Dropout
 from typednn._layers.attention import MultiHeadAttention
 from typednn._layers.linear import Linear
 from typednn._layers.normalisation import LayerNorm
+from typednn._torch_private import are_ops_watched, fused_encoder_layer
 
 _MEMBERS: dict[str, Any] = {
     "self_attn": MultiHeadAttention,
@@ -24,7 +23,7 @@ _PLAIN_TENSORS = (torch.Tensor, torch.nn.Parameter)
 
 def encode_fused(block: Any, src: torch.Tensor) -> torch.Tensor | None:
     """The block's output for unmasked input, or None if it has to run layer by layer."""
-    if _is_observed() or not _is_plain_batch(src):
+    if fused_encoder_layer is None or _is_observed() or not _is_plain_batch(src):
         return None
     members = block._modules
     if not all(_is_as_built(members.get(name), kind) for name, kind in _MEMBERS.items()):
@@ -52,21 +51,13 @@ def encode_fused(block: Any, src: torch.Tensor) -> torch.Tensor | None:
         return None
     is_gelu = activation is functional.gelu
     arguments: list[Any] = [src, width, heads, *weights[:4], is_gelu, block.norm_first, norm1.eps, *weights[4:]]
-    return torch._transformer_encoder_layer_fwd(*arguments)
+    output: torch.Tensor = fused_encoder_layer(*arguments)
+    return output
 
 
 def _is_observed() -> bool:
     """Whether something traces, transforms or hooks the layers that the kernel would replace."""
-    return bool(
-        torch.compiler.is_compiling()
-        or not torch.backends.mha.get_fastpath_enabled()
-        or torch._C._get_tracing_state()
-        or torch._C._are_functorch_transforms_active()
-        or torch._C._len_torch_dispatch_stack()
-        or forward_ad._current_level >= 0
-        or torch_module._global_forward_hooks
-        or torch_module._global_forward_pre_hooks
-    )
+    return bool(torch.compiler.is_compiling() or not torch.backends.mha.get_fastpath_enabled() or are_ops_watched())
 
 
 def _is_plain_batch(src: torch.Tensor) -> bool:

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, overload
 
 import torch
-from torch.nn.modules.batchnorm import _BatchNorm
 
 from typednn._errors import ShapeError
 from typednn._layers.arguments import per_axis, require_divides, require_shape, require_sizes, target_device
 from typednn._layers.printing import with_device
 from typednn._layers.variables import C, D, E, Groups, To, Untyped, W
 from typednn._module import Module
+from typednn._torch_private import BatchNormBase
 from typednn._types.sizes import Dim
 from typednn._types.tensor import Parameter, Tensor
 
@@ -147,7 +147,7 @@ def _require_rank(input: torch.Tensor, layer: str, ranks: tuple[int, ...], layou
 torch.fx.wrap("_require_rank")
 
 
-class BatchNorm(_BatchNorm, Module[D], Generic[D, C, E]):
+class BatchNorm(BatchNormBase, Module[D], Generic[D, C, E]):
     """Normalises each channel over the batch and all later axes, however many there are.
 
     Takes the arguments of `torch.nn.BatchNorm1d`, and has its `state_dict` keys. Training uses the

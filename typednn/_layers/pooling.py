@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Generic
 
 import torch
-from torch.nn.modules.pooling import _MaxPoolNd
 
 from typednn._errors import ShapeError
 from typednn._layers.arguments import per_axis, refusal, require_pair, require_sizes
 from typednn._layers.variables import CeilMode, Dilation, Kernel, OutputSize, Padding, ReturnIndices, Stride
 from typednn._module import Module
+from typednn._torch_private import MaxPoolBase
 
 
 def _require_window(layer: object, kernel_size: object, stride: object, padding: object, dilation: object = 1) -> None:
@@ -66,7 +66,7 @@ class MaxPool2D(torch.nn.MaxPool2d, Module[Any], Generic[Kernel, Stride, Padding
         super().__init__(kernel_size, stride, padding, dilation, return_indices, ceil_mode)
 
 
-class MinPool2D(_MaxPoolNd, Module[Any], Generic[Kernel, Stride, Padding, Dilation, ReturnIndices, CeilMode]):
+class MinPool2D(MaxPoolBase, Module[Any], Generic[Kernel, Stride, Padding, Dilation, ReturnIndices, CeilMode]):
     """The smallest value in each window of an image. Takes the arguments of `MaxPool2D`; padding never wins.
 
     Shapes: those of `MaxPool2D`.

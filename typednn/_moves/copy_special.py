@@ -10,6 +10,7 @@ from torch.fx import GraphModule
 
 from typednn._errors import TypedNNError
 from typednn._moves.rebind import Rebinder
+from typednn._torch_private import gradient_hooks
 
 
 def refuse_distributed(module: torch.nn.Module) -> None:
@@ -93,7 +94,8 @@ def added_attributes(tensor: torch.Tensor) -> dict[str, Any]:
 
 def copy_tensor_hooks(result: Any, source: Any, rebind: Rebinder) -> None:
     if result.requires_grad:
-        for hook in (source._backward_hooks or {}).values():
+        before, after = gradient_hooks(source)
+        for hook in (before or {}).values():
             result.register_hook(rebind(hook))
-        for hook in (source._post_accumulate_grad_hooks or {}).values():
+        for hook in (after or {}).values():
             result.register_post_accumulate_grad_hook(rebind(hook))

@@ -8,6 +8,7 @@ from torch.nn.parameter import Parameter, is_lazy
 
 from typednn._devices import Device
 from typednn._moves.placement import no_data_error
+from typednn._torch_private import make_subclass, storage_address
 
 # The address of a storage, the element type it is read as, and whether it changes device.
 _Memory: TypeAlias = tuple[int, torch.dtype, bool]
@@ -59,7 +60,7 @@ class TensorCopier:
             elif (storage := storage_of(tensor)) is None:
                 pairs.append((tensor, _like(tensor, self.convert(tensor.detach(), moves))))
             else:
-                sharing[storage._cdata, tensor.dtype, moves].append(tensor)
+                sharing[storage_address(storage), tensor.dtype, moves].append(tensor)
         for memory, group in sharing.items():
             if len(group) > 1 or memory in self._copied:
                 pairs += [(tensor, _like(tensor, data)) for tensor, data in self._copy_views(group, memory)]
@@ -138,5 +139,6 @@ def _like(source: torch.Tensor, data: torch.Tensor) -> torch.Tensor:
         return data.requires_grad_() if source.requires_grad and source.is_leaf else data
     if type(data) is torch.Tensor and issubclass(type(source), Parameter):
         # A subclass's constructor may take other arguments, or initialise.
-        return torch.Tensor._make_subclass(type(source), data, source.requires_grad)
+        subclassed: torch.Tensor = make_subclass(type(source), data, source.requires_grad)
+        return subclassed
     return Parameter(data, source.requires_grad)

@@ -34,6 +34,7 @@ from typednn._moves.placement import (
 )
 from typednn._moves.rebind import CALLABLES, Rebinder, is_service
 from typednn._moves.stale_optimizer import watch_copy
+from typednn._torch_private import gradient_hooks
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -183,7 +184,7 @@ class Copier:
             self.copies[id(source)] = result
             if source.__dict__:
                 self.later(self.fill_dict, vars(result), special.added_attributes(source), place)
-            if source._backward_hooks or source._post_accumulate_grad_hooks:
+            if any(gradient_hooks(source)):
                 self.finally_(special.copy_tensor_hooks, result, source, self.rebind)
 
     def delegate(self, value: Any) -> Any:

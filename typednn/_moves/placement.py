@@ -8,6 +8,7 @@ import torch
 
 from typednn._devices import COMPILER_TAKES_DEVICES, Cuda, Device, as_device, require_present
 from typednn._errors import DeviceError
+from typednn._torch_private import constant_when_compiled
 
 # These attribute names end up in pickled modules.
 PINNED: Final = "_typednn_pinned"
@@ -137,5 +138,4 @@ def _named_while_compiling(device: torch.device) -> Device:
     return _named(device)
 
 
-# What torch.compiler.assume_constant_result does, without the seconds that importing the compiler takes.
-vars(_named_while_compiling)["_dynamo_marked_constant"] = True
+constant_when_compiled(_named_while_compiling)

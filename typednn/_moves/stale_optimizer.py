@@ -17,6 +17,7 @@ from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 
 from typednn._moves.copy_tensors import storage_of
+from typednn._torch_private import write_count
 
 # Tensors are known by a weak reference to their storage: torch refuses to swap a tensor that has a weak
 # reference itself, and an id alone may be reused.
@@ -172,7 +173,7 @@ def _stamp(gradient: torch.Tensor | None) -> _Stamp:
     if gradient is None:
         return None
     identity = _identity(gradient)
-    return (object(), 0) if identity is None or gradient.is_inference() else (identity, gradient._version)
+    return (object(), 0) if identity is None or gradient.is_inference() else (identity, write_count(gradient))
 
 
 def _first_frame_outside_torch() -> int:

@@ -10,7 +10,6 @@ from itertools import chain
 from typing import Any
 
 import torch
-from torch._subclasses import fake_tensor
 from torch.nn.parameter import is_lazy
 
 from typednn._diagnosis.inputs import describe
@@ -20,6 +19,7 @@ from typednn._summary.recording import Call, Recording
 from typednn._summary.rules import KernelRules, NoFusedLayers, tensors_in
 from typednn._summary.stand_in import StandIns
 from typednn._summary.table import Summary, as_text, in_bytes
+from typednn._torch_private import fake_tensor
 
 _NEEDS_VALUES = (fake_tensor.DataDependentOutputException, fake_tensor.DynamicOutputShapeException)
 _NEEDS_VALUES_WORDS = re.compile(r"\.numpy\(\) is not supported|data is not allocated|data pointer|meta tensor", re.I)

@@ -15,6 +15,7 @@ from typednn._errors import TypedNNError
 from typednn._moves.placement import first_tensor
 from typednn._summary.rules import tensors_in
 from typednn._summary.table import Row
+from typednn._torch_private import storage_address
 
 _MOST_OUTPUTS_SHOWN = 6
 # The argument, and its position, by which each stack is told whether its mask is causal.
@@ -163,4 +164,4 @@ def _listed(items: list[str]) -> str:
 
 
 def _memory(tensor: torch.Tensor) -> int | None:
-    return tensor.untyped_storage()._cdata if tensor.layout == torch.strided else None
+    return storage_address(tensor.untyped_storage()) if tensor.layout == torch.strided else None

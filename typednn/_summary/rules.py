@@ -5,11 +5,10 @@ from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
 from typednn._devices import as_device
 from typednn._diagnosis.inputs import dtype_name
+from typednn._torch_private import TorchDispatchMode, tree_leaves
 
 _PRODUCTS = frozenset({"mm", "addmm", "bmm", "baddbmm", "mv", "addmv", "dot", "convolution", "mkldnn_rnn_layer"})
 _NORMS = frozenset({"native_layer_norm", "native_batch_norm", "native_group_norm", "cudnn_batch_norm"})

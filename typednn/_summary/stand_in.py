@@ -5,18 +5,18 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch._subclasses.fake_tensor import FakeTensorMode, unset_fake_temporarily
 from torch.nn.parameter import is_lazy
 
 from typednn._moves.copy_tensors import TensorCopier
 from typednn._moves.copying import Copier
 from typednn._moves.placement import Place
+from typednn._torch_private import BatchNormBase, fake_tensor
 
 
 class StandIns(Copier):
     """Makes the copies. Whatever a forward pass does to them leaves the originals as they are."""
 
-    def __init__(self, mode: FakeTensorMode) -> None:
+    def __init__(self, mode: fake_tensor.FakeTensorMode) -> None:
         super().__init__(None, None)
         self._fakes = self.tensors = _Fakes(mode)
 
@@ -24,7 +24,7 @@ class StandIns(Copier):
         copy: torch.nn.Module = self._of(model)
         for module in copy.modules():
             # These two look at values only to pick a way of computing, which makes no difference to shapes.
-            if isinstance(module, torch.nn.modules.batchnorm._BatchNorm) and module.momentum is None:
+            if isinstance(module, BatchNormBase) and module.momentum is None:
                 module.momentum = 0.1
             if isinstance(module, torch.nn.TransformerEncoder):
                 module.use_nested_tensor = False
@@ -44,7 +44,7 @@ class StandIns(Copier):
 
 
 class _Fakes(TensorCopier):
-    def __init__(self, mode: FakeTensorMode) -> None:
+    def __init__(self, mode: fake_tensor.FakeTensorMode) -> None:
         super().__init__(None, None)
         self.mode = mode
         self.home: torch.device | None = None
@@ -78,5 +78,5 @@ class _Fakes(TensorCopier):
 
 def _materialize(lazy: Any, *args: Any, **kwargs: Any) -> None:
     # A lazy parameter cannot take fake data. The real memory that it reserves is never written to.
-    with unset_fake_temporarily():
+    with fake_tensor.unset_fake_temporarily():
         type(lazy).materialize(lazy, *args, **kwargs)

@@ -8,6 +8,7 @@ import torch
 from torch.nn.parameter import is_lazy
 
 from typednn._moves.copy_tensors import storage_of
+from typednn._torch_private import storage_address
 
 K = TypeVar("K")
 
@@ -27,7 +28,7 @@ def span_of(tensor: torch.Tensor) -> Span:
     start = int(tensor.storage_offset())
     reach = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
     width = tensor.element_size()
-    return Span((storage._cdata, tensor.dtype), start * width, (start + reach + 1) * width)
+    return Span((storage_address(storage), tensor.dtype), start * width, (start + reach + 1) * width)
 
 
 def view_of(tensor: torch.Tensor) -> Hashable:

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any, Final
 
 import torch
-from torch.nn.modules.dropout import _DropoutNd
 
 import typednn as tn
+from typednn._torch_private import DropoutBase
 
 LAYERS: Final[tuple[type[torch.nn.Module], ...]] = tuple(
     kind
@@ -61,7 +61,7 @@ def arguments_of(instance: Any) -> dict[str, Any]:
         value = getattr(instance, name, parameter.empty)
         if isinstance(parameter.default, bool) and (value is None or isinstance(value, torch.Tensor)):
             arguments[name] = value is not None  # as with `bias`
-        elif isinstance(value, _DropoutNd) and _is_number(parameter):
+        elif isinstance(value, DropoutBase) and _is_number(parameter):
             arguments[name] = value.p  # as in `self.dropout = Dropout(dropout)`
         elif value is not parameter.empty:
             arguments[name] = value

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch.autograd.function import once_differentiable
 
+from typednn._torch_private import backward_keeps_graph
 from typednn.split._client import Client, Key
 from typednn.split._values import decode
 
@@ -30,7 +31,7 @@ class _Crossing(torch.autograd.Function):
 def _send_back(ctx: Any, *gradients: torch.Tensor | None) -> Any:
     _ = ctx.saved_tensors  # raises torch's own error on a second pass without `retain_graph`
     given = {position: gradient for position, gradient in enumerate(gradients) if gradient is not None}
-    keep = torch._C._autograd._get_current_graph_task_keep_graph()
+    keep = backward_keeps_graph()
     request = {"key": ctx.key.number, "positions": list(given), "keep": keep}
     if not ctx.devices:
         # Copied, since the caller may reuse the tensor that it gave to backward().

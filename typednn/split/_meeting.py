@@ -14,8 +14,9 @@ from functools import cache
 from typing import Any, Final, TypeVar
 
 import torch.distributed as dist
-from torch._C._distributed_c10d import PrefixStore, TCPStore
+from torch.distributed import PrefixStore, TCPStore  # type: ignore[attr-defined]
 
+from typednn._torch_private import gloo_options
 from typednn.split import _wire
 from typednn.split._errors import PeerLostError
 from typednn.split._link import Link
@@ -137,11 +138,9 @@ def _pair(store: Any, place: Place, rank: int, name: str, timeout: float, limit:
         raise PeerLostError(f"{name} sent a malformed greeting")
     _start_threads_without_preemption()
     gloo: Any = dist.ProcessGroupGloo
-    options = gloo._Options()
     # The default device binds whatever the host's name resolves to.
-    options._devices = [gloo.create_device(hostname=place.own_address, lazy_init=False)]
-    options._timeout = timedelta(seconds=timeout)
-    options._threads = 1
+    device = gloo.create_device(hostname=place.own_address, lazy_init=False)
+    options = gloo_options(gloo, device, timedelta(seconds=timeout), threads=1)
     # The owner gets two messages in a training step, and the other party one.
     return Link(gloo(store, rank, 2, options), name, timeout, min(limit, int(their_limit)), 2 if rank == 0 else 1)
 

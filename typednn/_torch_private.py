@@ -1,0 +1,137 @@
+"""Every private name that typednn takes from torch, and what happens in a release that lacks it.
+
+The protected members of `torch.nn.Module`, such as `_parameters` and `_apply`, are a subclass's to use.
+"""
+
+import pkgutil
+from collections.abc import Callable
+from datetime import timedelta
+from types import CodeType
+from typing import Any
+
+import torch
+from torch._subclasses import fake_tensor as fake_tensor
+from torch.nn.modules import module as _module
+from torch.nn.modules.batchnorm import _BatchNorm
+from torch.nn.modules.dropout import _DropoutNd
+from torch.nn.modules.pooling import _MaxPoolNd
+from torch.utils._python_dispatch import TorchDispatchMode as TorchDispatchMode
+
+from typednn._errors import TypedNNError
+
+BatchNormBase = _BatchNorm
+DropoutBase = _DropoutNd
+MaxPoolBase = _MaxPoolNd
+
+
+def _optional(path: str, fallback: Any = None) -> Any:
+    """A name that typednn can do without."""
+    try:
+        return pkgutil.resolve_name(f"torch:{path}")
+    except AttributeError:
+        return fallback
+
+
+def _needed(path: str) -> Any:
+    """A function without which one feature fails when it is used, and nothing else does."""
+
+    def refuse(*args: object, **kwargs: object) -> None:
+        raise TypedNNError(f"this needs torch.{path}, which torch {torch.__version__} does not have")
+
+    return _optional(path, refuse)
+
+
+def _or_always(question: Callable[[], object]) -> Callable[[], object]:
+    """A question that guards a short cut. If torch cannot answer it, the short cut is never taken."""
+    try:
+        question()
+    except AttributeError:
+        return lambda: True
+    return question
+
+
+tree_leaves = _needed("utils._pytree.tree_leaves")
+tree_map_only = _needed("utils._pytree.tree_map_only")
+make_subclass = _needed("Tensor._make_subclass")
+backward_keeps_graph = _needed("_C._autograd._get_current_graph_task_keep_graph")
+outside_backend_name: Callable[[], str] = _optional("_C._get_privateuse1_backend_name", lambda: "privateuseone")
+is_any_autocast_enabled: Callable[[], bool] = _optional("_C._is_any_autocast_enabled", torch.is_autocast_enabled)
+is_jit_tracing: Callable[[], object] = _optional("_C._get_tracing_state", torch.jit.is_tracing)  # type: ignore[attr-defined]
+fused_encoder_layer = _optional("_transformer_encoder_layer_fwd")
+# Gives None unless torch.compile is watching the frames that run.
+compiler_callback: Callable[[], object] = _optional("_C._dynamo.eval_frame.get_eval_frame_callback", lambda: None)
+# What `torch.nn.Module.__call__` is while no tracer has replaced it.
+UNTRACED_CALL = _optional("nn.Module._wrapped_call_impl", torch.nn.Module.__call__)
+
+
+@_or_always
+def are_calls_watched() -> object:
+    """Whether a global hook, the profiler or the jit tracer wants to see every call of a module."""
+    return (
+        _module._global_forward_pre_hooks
+        or _module._global_forward_hooks
+        or _module._global_backward_hooks
+        or _module._global_backward_pre_hooks
+        or torch.autograd.profiler._is_profiler_enabled
+        or torch.jit._trace._trace_module_map is not None
+    )
+
+
+@_or_always
+def are_ops_watched() -> object:
+    """Whether something traces or transforms each op, or hooks the output of each layer."""
+    return (
+        torch._C._get_tracing_state()
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._len_torch_dispatch_stack()
+        or torch.autograd.forward_ad._current_level >= 0
+        or _module._global_forward_pre_hooks
+        or _module._global_forward_hooks
+    )
+
+
+def has_global_pre_hooks() -> bool:
+    return bool(getattr(_module, "_global_forward_pre_hooks", None))
+
+
+def wraps_calls(cls: type[torch.nn.Module]) -> bool:
+    """Whether the class has its own way from `__call__` to `forward`."""
+    return getattr(cls, "_call_impl", None) is not getattr(torch.nn.Module, "_call_impl", cls)
+
+
+def never_compile_alone(code: CodeType) -> None:
+    """Has torch.compile start at the frames that `code` calls, as it does for torch's own call wrapper.
+
+    Compiled results are kept per code object, so all models would otherwise share one limit on recompiling.
+    """
+    frames = _optional("_C._dynamo.eval_frame")
+    try:
+        action = frames._FrameAction
+        frames.set_code_exec_strategy(code, frames._FrameExecStrategy(action.SKIP, action.DEFAULT))
+    except AttributeError:
+        return
+
+
+def constant_when_compiled(function: Callable[..., object]) -> None:
+    """`torch.compiler.assume_constant_result`, without the seconds that importing the compiler takes."""
+    vars(function)["_dynamo_marked_constant"] = True
+
+
+def storage_address(storage: torch.UntypedStorage) -> int:
+    """Tells storages apart, also those on meta, which all have the same `data_ptr`."""
+    return int(storage._cdata)
+
+
+def write_count(tensor: torch.Tensor) -> int:
+    return tensor._version
+
+
+def gradient_hooks(tensor: Any) -> tuple[dict[int, Any] | None, dict[int, Any] | None]:
+    """The hooks that run before the tensor's gradient is accumulated, and those that run after."""
+    return tensor._backward_hooks, tensor._post_accumulate_grad_hooks
+
+
+def gloo_options(gloo: Any, device: object, timeout: timedelta, threads: int) -> Any:
+    options = gloo._Options()
+    options._devices, options._timeout, options._threads = [device], timeout, threads
+    return options
