@@ -10,6 +10,7 @@ from typing import Final
 Edit = tuple[ast.expr, str]
 # The parameters of each class and function that the program itself defines.
 Defined = Mapping[str, list[ast.arg]]
+Rule = Callable[[ast.AST, Defined], Iterator[Edit]]
 
 # Every positional argument of these calls is a size.
 TAKE_SIZES: Final = {
@@ -106,7 +107,7 @@ def swap_axis(node: ast.AST, defined: Defined) -> Iterator[Edit]:
         yield both, f"{ast.unparse(second)}, {ast.unparse(first)}"
 
 
-RULES: Final[dict[str, Callable[[ast.AST, Defined], Iterator[Edit]]]] = {
+RULES: Final[dict[str, Rule]] = {
     "drop device=": drop_device,
     "drop a move": drop_move,
     "change a size": change_size,
@@ -126,13 +127,13 @@ def _defined(tree: ast.Module) -> Defined:
     return found
 
 
-def mutate(model: str, source: str) -> list[Mutant]:
+def mutate(model: str, source: str, rules: Mapping[str, Rule] = RULES) -> list[Mutant]:
     """Every distinct program that one edit makes of this one."""
     lines = source.encode().splitlines(keepends=True)
     tree = ast.parse(source)
     defined, mutants = _defined(tree), {}
     for node in ast.walk(tree):
-        for kind, rule in RULES.items():
+        for kind, rule in rules.items():
             for place, text in rule(node, defined):
                 last = place.end_lineno or place.lineno
                 line = lines[place.lineno - 1][: place.col_offset] + text.encode()
