@@ -36,6 +36,10 @@ class Source:
     def lines(self) -> list[str]:
         return self.text.split("\n")
 
+    def before(self, line: int, column: int) -> str:
+        """The text of a line up to a column that `ast` gave."""
+        return self.lines[line - 1].encode()[:column].decode()
+
     @cached_property
     def folder(self) -> Path | None:
         """Where its submodules are, if it is a package."""
