@@ -1,0 +1,64 @@
+"""Makes a file that is being typed parse, so that the rest of it can still be checked."""
+
+import re
+from collections.abc import Iterator
+from keyword import iskeyword
+from typing import Final
+
+from typednn._check.sources import parse
+
+_MOST_BROKEN_LINES: Final = 8
+# Python may notice a missing bracket or body only some lines further down.
+_LINES_SEARCHED: Final = 12
+_START: Final = re.compile(r"(?P<indent>\s*)(?P<target>[\w., ]+(?=[-+*/@]?=(?!=)))?")
+
+
+def mended(text: str) -> str:
+    """The text with each broken line replaced by a call of unknown code, or as it was if that does not help."""
+    lines = text.split("\n")
+    broken = _broken_line(lines)
+    for _ in range(_MOST_BROKEN_LINES):
+        if broken is None:
+            break
+        best, furthest = lines, broken
+        for attempt in _attempts(lines, min(broken, len(lines))):
+            if (reached := _broken_line(attempt)) is None:
+                return "\n".join(attempt)
+            if reached > furthest:
+                best, furthest = attempt, reached
+        if best is lines:
+            break
+        lines, broken = best, furthest
+    return text
+
+
+def _broken_line(lines: list[str]) -> int | None:
+    try:
+        parse("\n".join(lines))
+    except SyntaxError as error:
+        return error.lineno or 1
+    except (ValueError, RecursionError, MemoryError):
+        pass  # Not a matter of one line. The check says so.
+    return None
+
+
+def _attempts(lines: list[str], broken: int) -> Iterator[list[str]]:
+    for index in reversed(range(max(0, broken - _LINES_SEARCHED), broken)):
+        if lines[index].strip():
+            for stand_in in _stand_ins(lines[index]):
+                yield [*lines[:index], stand_in, *lines[index + 1 :]]
+
+
+def _stand_ins(line: str) -> list[str]:
+    """What a line may be about to become. All that it names is handed to unknown code, as it may be about to change."""
+    start = _START.match(line)
+    assert start is not None
+    names = re.findall(r"(?<![\w.])[^\W\d]\w*(?:\.[^\W\d]\w*)*", line)
+    owners = [name.rpartition(".")[0] or name for name in names if not any(map(iskeyword, name.split(".")))]
+    indent, call = start["indent"], f"_half_typed({', '.join(owners)})"
+    if header := re.match(r"\s*(?:async +)?(def|class) +([^\W\d]\w*)?", line):
+        opening = f"{indent}{header[1]} {header[2] or '_half_typed'}():"
+        return [opening, f"{opening} {call}"]
+    statements = [f"{start['target']}= {call}"] if start["target"] else []
+    statements += ["return " * line.lstrip().startswith("return") + call, f"{call},", f"if {call}:"]
+    return [f"{line} pass"] * line.rstrip().endswith(":") + [indent + statement for statement in statements]

@@ -1,0 +1,57 @@
+"""Describes the tensors that a check saw, for `--show` and for the editor."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Final
+
+from typednn._check.findings import Report, Span
+from typednn._check.sources import Source
+from typednn._cli.formats import printable, shown_path
+from typednn._rules.values import ANY_SHAPE, TensorValue, show
+
+_MOST_SHOWN: Final = 2
+_WIDEST_MARGIN: Final = 72
+
+
+def describe(tensors: Sequence[TensorValue], most: int = _MOST_SHOWN) -> str:
+    """The device, element type and shape of what was seen at one place, the best known first."""
+    texts = dict.fromkeys(
+        f"{tensor.device or '?'} {tensor.dtype or '?'} {'?' if tensor.shape == ANY_SHAPE else show(tensor.shape)}"
+        for tensor in tensors
+    )
+    ranked = sorted(texts, key=lambda text: text.count("?"))
+    return " | ".join(ranked[:most]) + f" | {len(ranked) - most} more" * (len(ranked) > most)
+
+
+def landmarks(source: Source, values: Mapping[Span, Sequence[TensorValue]]) -> list[tuple[Span, str]]:
+    """The places where a tensor is bound, returned or dropped, each with a label."""
+    labelled = ((Span.of(source.path, node), label) for node, label in _labelled(source.tree))
+    return sorted((span, label) for span, label in labelled if values.get(span))
+
+
+def _labelled(tree: ast.Module) -> Iterator[tuple[ast.expr | ast.arg, str]]:
+    for node in ast.walk(tree):
+        match node:
+            case ast.arg(arg=name) | ast.Name(id=name, ctx=ast.Store()):
+                yield node, name
+            case ast.Attribute(value=ast.Name(id=owner), attr=name, ctx=ast.Store()):
+                yield node, f"{owner}.{name}"
+            case ast.Return(value=ast.expr() as value):
+                yield from ((part, "return") for part in (value.elts if isinstance(value, ast.Tuple) else [value]))
+            case ast.Expr(value=value):
+                yield value, "value"
+
+
+def listing(source: Source, report: Report) -> str:
+    """The source with its tensors beside their lines."""
+    remarks = defaultdict(list)
+    for span, label in landmarks(source, report.values):
+        remarks[span.line].append(f"{label}: {describe(report.values[span])}")
+    lines = [printable(line.expandtabs()) for line in source.text.removesuffix("\n").split("\n")]
+    margin = min(_WIDEST_MARGIN, max((len(lines[number - 1]) for number in remarks), default=0))
+    rows = [printable(shown_path(source.path))]
+    for number, line in enumerate(lines, 1):
+        text = f"{line:{margin}}  # {printable('; '.join(remarks[number]))}" if number in remarks else line
+        rows.append(f"{number:>{len(str(len(lines)))}}  {text}".rstrip())
+    return "\n".join(rows)
