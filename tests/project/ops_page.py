@@ -11,6 +11,7 @@ PAGE = ROOT / "docs" / "ops.md"
 TITLES = {
     "torch": "`torch`",
     "Tensor": "`torch.Tensor`",
+    "Size": "`torch.Size`",
     "F": "`torch.nn.functional`",
     "linalg": "`torch.linalg`",
     "fft": "`torch.fft`",

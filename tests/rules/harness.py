@@ -24,6 +24,7 @@ from typednn.testing import Sim
 NAMESPACES = {
     "torch": torch,
     "Tensor": torch.Tensor,
+    "Size": torch.Size,
     "F": torch.nn.functional,
     "linalg": torch.linalg,
     "fft": torch.fft,
@@ -101,6 +102,8 @@ def to_value(real):
         return (values.Listed if isinstance(real, list) else tuple)(map(to_value, real))
     if isinstance(real, torch.dtype):
         return DTYPES.get(real, UNKNOWN)
+    if isinstance(real, torch.device):
+        return parse_device(str(real))
     if isinstance(real, str):
         return str.__str__(real)
     return real if real is None or real is ... or isinstance(real, int | float | slice) else UNKNOWN
@@ -146,10 +149,34 @@ def blurred(value, rng, symbols):
     return symbols.get(value, value) if type(value) is int and rng.chance(0.5) else value
 
 
+def check_answer(result, real, sizes):
+    """The same for a result that holds no tensor."""
+    if isinstance(result, Unknown):
+        assert result.kind in ("any", type(real).__name__), f"torch gives {real!r}"
+    elif isinstance(result, Many):
+        for item in real:
+            check_answer(result.item, item, sizes)
+    elif isinstance(real, torch.Size):
+        check_shape(result, real, sizes)
+    elif not isinstance(result, TensorValue):
+        truth = to_value(real)
+        vague = [values.FLOATING] * (real in FLOATS) + [values.CUDA] * (str(real).startswith("cuda"))
+        assert evaluate(result, sizes) in (truth, VARIABLES.get(truth), *vague), f"torch gives {real!r}"
+
+
+def check_shape(result, real, sizes):
+    shape = [size if isinstance(size, Run) else evaluate(size, sizes) for size in result]
+    if ANY_RUN in shape:
+        at = shape.index(ANY_RUN)
+        shape[at : at + 1] = [ANY_SIZE] * (len(real) - len(shape) + 1)
+    assert len(shape) == len(real), f"torch gives {real}"
+    assert all(isinstance(a, Unknown) or a == b for a, b in zip(shape, real, strict=True)), f"torch gives {real}"
+
+
 def check_true(result, real, sizes):
     """Fails if the rule's result says anything false of the real one."""
-    if not isinstance(real, torch.Tensor | tuple | list):
-        return
+    if not tensors_in(real):
+        return check_answer(result, real, sizes)
     if not isinstance(real, torch.Tensor):
         assert not isinstance(result, TensorValue), "one tensor, but torch gives several"
         parts = [result.item] * len(real) if isinstance(result, Many) else result
@@ -164,12 +191,7 @@ def check_true(result, real, sizes):
     assert result.device in (None, truth.device), f"torch gives {truth}"
     dtypes = (None, truth.dtype, VARIABLES.get(truth.dtype), values.FLOATING if real.is_floating_point() else None)
     assert result.dtype in dtypes, f"torch gives {real.dtype}"
-    shape = [size if isinstance(size, Run) else evaluate(size, sizes) for size in result.shape]
-    if ANY_RUN in shape:
-        at = shape.index(ANY_RUN)
-        shape[at : at + 1] = [ANY_SIZE] * (real.dim() - len(shape) + 1)
-    assert len(shape) == real.dim(), f"torch gives {truth}"
-    assert all(isinstance(a, Unknown) or a == b for a, b in zip(shape, real.shape, strict=True)), f"torch gives {truth}"
+    check_shape(result.shape, real.shape, sizes)
 
 
 def tensors_in(value):

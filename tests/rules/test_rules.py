@@ -2,15 +2,21 @@
 
 import importlib
 import os
+import subprocess
+import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import torch
 
 from tests.rules.harness import Random, check_op, check_sample, to_value
+from typednn._rules.batches import collated
+from typednn._rules.moves import change_of
 from typednn._rules.op import ANY_KEYWORD
+from typednn._rules.sizes import UNKNOWN, Unknown
 from typednn._rules.table import all_ops, evaluate
-from typednn._rules.values import ANY_RUN, CPU, FLOAT32, INT64, Mismatch, TensorValue
+from typednn._rules.values import ANY_RUN, CPU, CUDA, FLOAT16, FLOAT32, INT64, Mismatch, TensorValue
 
 ROUNDS = int(os.environ.get("TYPEDNN_ROUNDS", "40"))
 FAMILIES = {
@@ -31,7 +37,7 @@ def test_rule_agrees_with_torch(name, draw, stricter):
 
 
 def test_every_rule_has_samples():
-    assert set(all_ops()) == {case.values[0] for case in CASES}
+    assert set(all_ops()) - {case.values[0] for case in CASES} == {"Tensor.cuda"}
 
 
 @pytest.mark.parametrize(
@@ -65,3 +71,34 @@ def test_starred_arguments_keep_what_they_cannot_change():
 def test_a_huge_axis_is_not_spelt_out(name):
     with pytest.raises(Mismatch):
         evaluate(name, [TensorValue(), 10**10], {})
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "device", "dtype"),
+    [
+        ("Tensor.cuda", [], CUDA, INT64),
+        ("Tensor.cuda", [1], replace(CUDA, index=1), INT64),
+        ("Tensor.to", ["cuda", FLOAT32], CUDA, FLOAT32),
+        ("Tensor.to", [Unknown("device")], None, INT64),
+        ("Tensor.to", [Unknown("dtype")], CPU, None),
+        ("Tensor.to", [UNKNOWN], None, None),
+    ],
+)
+def test_moves_that_cannot_be_sampled(name, arguments, device, dtype):
+    assert evaluate(name, [TensorValue(CPU, INT64, (2,)), *arguments], {}) == (TensorValue(device, dtype, (2,)), True)
+
+
+def test_a_module_converts_only_floating_point_weights():
+    norm = torch.nn.BatchNorm1d(3)
+    before, change = to_value(list(norm.buffers())), change_of("to", ["meta", FLOAT16], {})
+    assert tuple(map(change.of_weight, before)) == to_value(list(norm.to("meta", torch.float16).buffers()))
+
+
+def test_collation_agrees_with_torch():
+    item = (torch.ones(2, 3), 1, 0.5, (True, torch.tensor(2)))
+    assert collated(to_value(item), 4) == to_value(torch.utils.data.default_collate([item] * 4))
+
+
+def test_the_rules_import_neither_torch_nor_mypy():
+    code = "import sys, typednn._rules.table as t; t.all_ops(); assert not {'torch', 'mypy'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=Path(__file__).parents[2])

@@ -65,6 +65,13 @@ def require_broadcasts_to(x: TensorValue, target: TensorValue) -> None:
         )
 
 
+def written_from(input: TensorValue, other: object) -> Shape:
+    """The shape of `input` after `other` is written over it."""
+    if isinstance(other, TensorValue):
+        require_broadcasts_to(other, input)
+    return input.shape
+
+
 def _facing(left: Shape, right: Shape) -> list[tuple[Size, Size]]:
     """The sizes that are sure to meet, from the last axis back."""
     pairs = []

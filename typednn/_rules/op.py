@@ -88,6 +88,18 @@ class Overload(Op):
         return arguments if arguments is not None and run_rule(self.when, arguments) else None
 
 
+@dataclass(frozen=True)
+class Direct(Op):
+    """An op whose whole result comes from the one rule `gives`, and need not be a tensor."""
+
+    gives: Rule | None = None
+    otherwise: object = UNKNOWN
+
+    def apply(self, arguments: Mapping[str, object]) -> object:
+        result = run_rule(self.gives, arguments)
+        return self.otherwise if result is None else result
+
+
 def _assemble(device: object, dtype: object, shape: object) -> object:
     parts = (device, dtype, shape)
     for part in parts:
@@ -102,6 +114,11 @@ def _assemble(device: object, dtype: object, shape: object) -> object:
     assert isinstance(shape, tuple | None)
     known = shape is not None and sum(isinstance(size, Run) for size in shape) <= 1
     return TensorValue(device, dtype, shape if known and shape is not None else ANY_SHAPE)
+
+
+def renamed(rule: Rule, **names: str) -> Rule:
+    """The rule for an op that has other names for some of its arguments: `renamed(rule, input="logits")`."""
+    return lambda **arguments: run_rule(rule, arguments | {own: arguments[name] for own, name in names.items()})
 
 
 def functions_and_methods(names: str, *forms: Op) -> dict[str, tuple[Op, ...]]:

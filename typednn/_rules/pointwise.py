@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from typednn._rules.broadcasting import broadcast, is_higher_kind, number_dtype, require_broadcasts_to
 from typednn._rules.checks import elementwise_device, one_device, tensors_in
-from typednn._rules.op import Op, entries, functions_and_methods, run_rule
+from typednn._rules.op import Op, Rule, entries, functions_and_methods, run_rule
 from typednn._rules.values import BOOL, CASTS, CPU, DeviceValue, DTypeValue, Mismatch, Shape, TensorValue
 
 # From an op's operands and the default element type, the element type of its result.
@@ -26,7 +26,17 @@ def made_floating(input: TensorValue, default_dtype: DTypeValue) -> DTypeValue |
 
 def require_floats(who: str, x: TensorValue) -> None:
     if x.dtype is not None and x.dtype.kind in ("int", "bool"):
-        raise Mismatch("dtype", f"{who} wants floating point but {x.label} is {x.dtype}; {convert(x, 'float')}")
+        raise Mismatch("dtype", f"{who} wants floating point but {x.label} is {x.dtype}; {convert(x, 'float')}", x)
+
+
+def on_floats(who: str, result: DTypeValue | None = None) -> Rule:
+    """The rule for the element type of an op that refuses integers."""
+
+    def rule(input: TensorValue) -> DTypeValue | None:
+        require_floats(who, input)
+        return result or input.dtype
+
+    return rule
 
 
 def require_numbers(who: str, x: TensorValue) -> None:
@@ -44,14 +54,15 @@ def as_tensors(operands: Sequence[object]) -> list[TensorValue]:
     return [x if isinstance(x, TensorValue) else TensorValue() for x in rest]
 
 
+def broadcast_of(operands: str) -> Rule:
+    return lambda **arguments: broadcast(*as_tensors([arguments[name] for name in operands.split()]))
+
+
 def elementwise(signature: str, operands: str, typing: Typing, pinned: str = "") -> Op:
     """An op that broadcasts the arguments named in `operands`. Those in `pinned` cannot be scalars left on the CPU."""
 
     def given(arguments: Mapping[str, object]) -> list[object]:
         return [arguments[name] for name in operands.split()]
-
-    def shape(**arguments: object) -> Shape:
-        return broadcast(*as_tensors(given(arguments)))
 
     def dtype(default_dtype: DTypeValue, **arguments: object) -> DTypeValue | None:
         return typing(given(arguments), default_dtype)
@@ -64,7 +75,7 @@ def elementwise(signature: str, operands: str, typing: Typing, pinned: str = "")
         strict = list(tensors_in(arguments[name] for name in pinned.split()))
         return one_device([*(x for x in tensors if x.device != CPU), *strict]) or found
 
-    return Op(signature, shape, dtype, device)
+    return Op(signature, broadcast_of(operands), dtype, device)
 
 
 def in_place(op: Op) -> Op:

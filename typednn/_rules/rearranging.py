@@ -4,28 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from typednn._rules.checks import require_axes
 from typednn._rules.op import Op, Rule, input_device, input_dtype
-from typednn._rules.shapes import axis, split_at_run, with_ends
+from typednn._rules.shapes import axis, split_at_run
 from typednn._rules.sizes import ANY_SIZE, Size, Undecidable, as_size
-from typednn._rules.values import (
-    ANY_RUN,
-    ANY_SHAPE,
-    Mismatch,
-    Run,
-    Shape,
-    TensorValue,
-    has_rank,
-    show,
-)
+from typednn._rules.values import ANY_RUN, ANY_SHAPE, Run, Shape, TensorValue, has_rank, misshapen, show
 
 
-def moves(parameters: str, shape: Rule | None, several: bool = False) -> Op:
+def rearranges(parameters: str, shape: Rule | None, several: bool = False) -> Op:
     """An op whose result has the device and element type of its input."""
     return Op(f"input, {parameters}", shape, input_dtype, input_device, several)
-
-
-def misshapen(x: TensorValue, problem: str, fix: str) -> Mismatch:
-    return Mismatch("shape", f"{x.label} has shape {show(x.shape)}, {problem}; {fix}")
 
 
 def exceeds(left: Size, right: Size) -> bool:
@@ -47,13 +35,14 @@ def may_be_scalar(x: TensorValue) -> bool:
     return all(isinstance(size, Run) for size in x.shape)
 
 
-def require_axes(x: TensorValue, leading: int = 0, trailing: int = 0) -> Shape:
-    """The shape of `x` with so many of its first and last axes spelt out."""
-    shape = with_ends(x.shape, leading, trailing)
-    if shape is None:
-        needed = f"{leading + trailing} axes are" if leading + trailing > 1 else "an axis is"
-        raise misshapen(x, f"but {needed} needed", "add one with unsqueeze")
-    return shape
+def needing(count: int) -> Rule:
+    """The rule for the shape of an op that keeps it, and needs so many axes."""
+
+    def rule(input: TensorValue) -> Shape:
+        require_axes("this op", input, count)
+        return input.shape
+
+    return rule
 
 
 def located(x: TensorValue, dims: Sequence[object], distinct: bool = False) -> tuple[Shape, list[int]]:
@@ -65,7 +54,7 @@ def located(x: TensorValue, dims: Sequence[object], distinct: bool = False) -> t
     if numbers and not has_rank(shape):
         # Axes counted from both ends might be the same ones, so only one end can be spelt out.
         leading, trailing = max(*numbers, -1) + 1, -min(*numbers, 0)
-        shape = shape if leading and trailing else require_axes(x, leading, trailing)
+        shape = shape if leading and trailing else require_axes("this op", x, leading, trailing)
     positions = [axis(TensorValue(shape=shape) if not has_rank(shape) else x, dim) for dim in numbers]
     if distinct and len(set(positions)) < len(positions):
         raise misshapen(x, f"where {show(tuple(numbers))} names an axis twice", "name each axis once")
@@ -74,7 +63,7 @@ def located(x: TensorValue, dims: Sequence[object], distinct: bool = False) -> t
 
 def size_along(x: TensorValue, dim: object) -> Size:
     if not x.shape:
-        require_axes(x, 1)
+        require_axes("this op", x, 1)
     try:
         shape, (at,) = located(x, [dim])
     except Undecidable:
@@ -85,7 +74,7 @@ def size_along(x: TensorValue, dim: object) -> Size:
 def replaced(x: TensorValue, dim: object, *sizes: Size | Run) -> Shape:
     """The shape of `x` with `sizes` in place of the axis `dim`."""
     if not x.shape:
-        require_axes(x, 1)
+        require_axes("this op", x, 1)
     if type(dim) is not int:
         return rank_only(x.shape, len(sizes) - 1) if has_rank(sizes) else ANY_SHAPE
     shape, (at,) = located(x, [dim])
@@ -103,7 +92,7 @@ def inserted(x: TensorValue, dim: object, size: Size) -> Shape:
     if has_rank(x.shape):
         shape, at = x.shape, axis(x, dim, inserting=True)
     else:
-        shape = require_axes(x, max(dim, 0), max(-dim - 1, 0))
+        shape = require_axes("this op", x, max(dim, 0), max(-dim - 1, 0))
         at = dim % (len(shape) + 1)
     return (*shape[:at], size, *shape[at:])
 

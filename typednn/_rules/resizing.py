@@ -21,6 +21,7 @@ from typednn._rules.values import (
     TensorValue,
     fixed,
     has_rank,
+    misshapen,
     show,
 )
 
@@ -124,11 +125,7 @@ def reshaped(input: TensorValue, shape: Shape) -> Shape:
     old, new = ([size for size in sizes if not isinstance(size, Run)] for sizes in (input.shape, shape))
     total, given = product_of(old), product_of(size for size in new if size != -1)
     if not _can_fill(old, [size for size in new if size != -1]) if -1 in new else differ(total, given):
-        raise Mismatch(
-            "shape",
-            f"{input.label} has shape {show(input.shape)}, whose {total} elements do not make {show(shape)}; "
-            "use sizes with that product",
-        )
+        raise misshapen(input, f"whose {total} elements do not make {show(shape)}", "use sizes with that product")
     if -1 not in new and new.count(ANY_SIZE) == 1:
         # The one unknown size is whatever the others leave over.
         others = product_of(size for size in new if size != ANY_SIZE)

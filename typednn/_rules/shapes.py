@@ -14,7 +14,7 @@ from typednn._rules.sizes import (
     product_of,
     simpler,
 )
-from typednn._rules.values import ANY_RUN, Mismatch, Run, Shape, TensorValue, fixed, has_rank, show
+from typednn._rules.values import ANY_RUN, Mismatch, Run, Shape, TensorValue, fixed, has_rank, misshapen, show
 
 # torch's own limit, which also keeps a huge `dim` from spelling out that many axes.
 _MOST_AXES: Final = 64
@@ -106,10 +106,7 @@ def axis(x: TensorValue, dim: int, *, inserting: bool = False) -> int:
         return dim % slots
     slots = max(slots, 1)
     if not -slots <= dim < slots:
-        raise Mismatch(
-            "shape",
-            f"{x.label} has shape {show(x.shape)}, which has no axis {dim}; use one from {-slots} to {slots - 1}",
-        )
+        raise misshapen(x, f"which has no axis {dim}", f"use one from {-slots} to {slots - 1}")
     return dim % slots
 
 
@@ -128,10 +125,8 @@ def flattened(input: TensorValue, start_dim: int, end_dim: int) -> Shape:
         return (*explicit[:start_dim], ANY_SIZE, *explicit[len(explicit) + end_dim + 1 :])
     start, end = axis(input, start_dim), axis(input, end_dim)
     if start > end:
-        raise Mismatch(
-            "shape",
-            f"{input.label} has shape {show(shape)}, where axis {start_dim} comes after axis {end_dim}; "
-            "flatten from the earlier axis to the later",
+        raise misshapen(
+            input, f"where axis {start_dim} comes after axis {end_dim}", "flatten from the earlier axis to the later"
         )
     return (*shape[:start], product_of(fixed(shape[start : end + 1])), *shape[end + 1 :])
 

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import itertools
 import math
+import operator
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Final, Literal, NoReturn, TypeAlias
 
 # A formula longer than this, counted in symbols and divisions, becomes unknown.
 MAX_FORMULA_LENGTH: Final = 64
+_HIGHEST_POWER: Final = 8
 # Why something was given up as unknown, for whoever is checking to tell the user.
 limits_reached: Final[list[str]] = []
 
@@ -59,7 +61,7 @@ class _Arithmetic:
 class Unknown(_Arithmetic):
     """A value that is not known, though its Python type may be."""
 
-    kind: Literal["any", "int", "float", "bool", "str"]
+    kind: Literal["any", "int", "float", "bool", "str", "device", "dtype"]
 
     def __str__(self) -> str:
         return "?"
@@ -318,3 +320,17 @@ def simpler(left: Size, right: Size) -> Size:
     if left == right:
         return left
     return min(left, right, key=lambda size: len(list(size.factors())) if isinstance(size, Formula) else 0)
+
+
+def _power(base: Size, exponent: Size) -> Size:
+    return product_of([base] * exponent) if isinstance(exponent, int) and 0 <= exponent <= _HIGHEST_POWER else ANY_SIZE
+
+
+# Python's arithmetic on sizes, by the names of its special methods.
+OPERATORS: Final[dict[str, Callable[[Size, Size], Size]]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "floordiv": divide,
+    "pow": _power,
+}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import pkgutil
+import re
 from collections.abc import Mapping, Sequence
 from functools import cache, reduce
 from typing import Final
@@ -11,6 +12,7 @@ from typing import Final
 from typednn._rules import ops
 from typednn._rules.checks import elementwise_device, possible_tensors, tensors_in
 from typednn._rules.op import ANY_KEYWORD, Op
+from typednn._rules.ops.operators import AUGMENTED
 from typednn._rules.values import (
     CPU,
     FLOAT32,
@@ -23,82 +25,41 @@ from typednn._rules.values import (
     shared_tensor,
 )
 
-# In-place methods after which the tensor has another shape.
-_RESHAPING: Final = (
-    "resize_",
-    "resize_as_",
-    "set_",
-    "as_strided_",
-    "squeeze_",
-    "unsqueeze_",
-    "t_",
-    "transpose_",
-    "swapaxes_",
-    "swapdims_",
-    "resize_as_sparse_",
-    "sparse_resize_",
-    "sparse_resize_and_clear_",
+_NAMESPACES: Final = {
+    "torch": "torch",
+    "torch.nn.functional": "F",
+    **{f"torch.{path}": path.rpartition(".")[2] for path in ("linalg", "fft", "special", "nn.init", "nn.utils.rnn")},
+}
+# The entries under `Tensor.` that are read without a call.
+ATTRIBUTES: Final = (
+    "shape",
+    "ndim",
+    "device",
+    "dtype",
+    "is_cuda",
+    "is_cpu",
+    "data",
+    "grad",
+    "T",
+    "mT",
+    "H",
+    "mH",
+    "real",
+    "imag",
 )
-# Ops that only read the size or element type of their other tensors, or are made to cross devices.
-_ANY_DEVICES: Final = frozenset(
-    {
-        "copy_",
-        "module_load",
-        "resize_as",
-        "resize_as_",
-        "is_same_size",
-        "is_set_to",
-        "result_type",
-        "sum_to_size",
-        "view_as",
-        "expand_as",
-        "reshape_as",
-        "tensor_split",
-        "ctc_loss",
-        "segment_reduce",
-        "backward",
-        "register_hook",
-        # Indices may be on the CPU.
-        "index_put",
-        "index_put_",
-        # These copy their source in, from wherever it is.
-        "as_strided_scatter",
-        "diagonal_scatter",
-        "select_scatter",
-        "slice_scatter",
-        # For packed input these take `batch_sizes`, which is on the CPU.
-        "lstm",
-        "gru",
-        "rnn_relu",
-        "rnn_tanh",
-        # The scale and zero point are read as numbers.
-        "quantize_per_tensor",
-    }
+# In-place methods after which the tensor has another shape.
+_RESHAPING: Final = re.compile(r"\w*resize\w*|set_|as_strided_")
+# Ops that only read the size or element type of their other tensors, or copy them in from wherever they are.
+# Indices, the `batch_sizes` of packed input, and a scale that is read as a number may be on the CPU too.
+_ANY_DEVICES: Final = re.compile(
+    r"module_load|resize_as_?|is_same_size|is_set_to|result_type|sum_to_size|segment_reduce|backward|register_hook"
+    r"|(as_strided|diagonal|select|slice)_scatter|index_put_?|lstm|gru|rnn_(relu|tanh)|quantize_per_tensor"
+    r"|copy_|ctc_loss"
 )
 # Ops whose results may each be on a different device, or on one that the arguments do not tell.
-_NO_DEVICE: Final = frozenset(
-    {
-        "broadcast_tensors",
-        "atleast_1d",
-        "atleast_2d",
-        "atleast_3d",
-        "type",
-        "xpu",
-        "mtia",
-        "ipu",
-        "pin_memory",
-        "asarray",
-        "from_dlpack",
-        "frombuffer",
-        "from_file",
-        "new",
-        "handle_torch_function",
-        "as_subclass",
-        "range",
-        "empty_quantized",
-        "choose_qparams_optimized",
-        *(f"sparse_{layout}_tensor" for layout in ("coo", "csr", "csc", "bsr", "bsc", "compressed")),
-    }
+_NO_DEVICE: Final = re.compile(
+    r"xpu|mtia|ipu|pin_memory|from_dlpack|frombuffer|from_file|new|handle_torch_function|as_subclass|range"
+    r"|empty_quantized|choose_qparams_optimized|sparse_\w+_tensor"
 )
 
 
@@ -112,8 +73,16 @@ def all_ops() -> dict[str, tuple[Op, ...]]:
     return table
 
 
+def rule_name(function: str) -> str | None:
+    """The name under which `evaluate` knows a function such as "torch.nn.functional.relu"."""
+    module, _, short = function.rpartition(".")
+    name = f"{_NAMESPACES[module]}.{short}" if module in _NAMESPACES else None
+    # The other helpers for sequences do not keep to one device.
+    return None if module == "torch.nn.utils.rnn" and name not in all_ops() else name
+
+
 def is_in_place(name: str) -> bool:
-    return name.endswith("_") and not name.endswith("__")
+    return name in AUGMENTED or (name.endswith("_") and not name.endswith("__"))
 
 
 def evaluate(
@@ -163,11 +132,11 @@ def _without_rule(name: str, positional: Sequence[object], keywords: Mapping[str
     if keywords.get("device") is not None or ANY_KEYWORD in keywords:
         return TensorValue(named_device(keywords.get("device")))
     arguments = [*positional, *keywords.values()]
-    if short in _NO_DEVICE or not arguments:
+    if _NO_DEVICE.fullmatch(short) or not arguments:
         return TensorValue()
     first = arguments[0] if isinstance(arguments[0], TensorValue) else TensorValue()
-    device = first.device if short in _ANY_DEVICES else elementwise_device(possible_tensors(arguments))
+    device = first.device if _ANY_DEVICES.fullmatch(short) else elementwise_device(possible_tensors(arguments))
     if is_in_place(name) and positional and positional[0] is first:
-        return TensorValue(first.device, first.dtype) if short in _RESHAPING else first
+        return TensorValue(first.device, first.dtype) if _RESHAPING.fullmatch(short) else first
     # A tensor on the CPU after the first argument may be only indices or lengths.
     return TensorValue(None if device == CPU and positional and positional[0] is not first else device)

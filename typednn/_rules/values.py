@@ -7,15 +7,18 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Final, Literal, TypeAlias, cast
 
-from typednn._rules.sizes import ANY_SIZE, Size, Undecidable, Unknown, differ
+from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Size, Undecidable, Unknown, differ
 
 
 class Mismatch(Exception):
-    """The program is wrong. The message is one line, with both sides and the fix."""
+    """The program is wrong. The message is one line, with both sides and the fix.
 
-    def __init__(self, part: Literal["device", "shape", "dtype"], message: str) -> None:
+    `operands` are the tensors that clash, and the first is the one that the fix would change.
+    """
+
+    def __init__(self, part: Literal["device", "shape", "dtype"], message: str, *operands: TensorValue) -> None:
         super().__init__(message)
-        self.part = part
+        self.part, self.operands = part, operands
 
 
 @dataclass(frozen=True)
@@ -94,6 +97,8 @@ CASTS: Final = {
     INT64: "long",
     BOOL: "bool",
 }
+# Each element type by its names in `torch`.
+DTYPES: Final = {name: dtype for dtype, method in CASTS.items() for name in (dtype.name, method) if name != "byte"}
 
 
 @dataclass(frozen=True)
@@ -159,6 +164,10 @@ class TensorValue:
         return TensorValue(self.device, self.dtype, self.shape, source, title)
 
 
+def misshapen(x: TensorValue, problem: str, fix: str) -> Mismatch:
+    return Mismatch("shape", f"{x.label} has shape {show(x.shape)}, {problem}; {fix}", x)
+
+
 @dataclass(frozen=True)
 class Many:
     """A list or tuple of unknown length."""
@@ -217,3 +226,35 @@ def shared_tensor(left: TensorValue, right: TensorValue) -> TensorValue:
         dtype=shared_dtype(left.dtype, right.dtype),
         shape=shared_shape(left.shape, right.shape),
     )
+
+
+def _kind(value: object) -> Unknown:
+    if isinstance(value, bool | float | str):
+        return Unknown("bool" if isinstance(value, bool) else "float" if isinstance(value, float) else "str")
+    return value if isinstance(value, Unknown) else ANY_SIZE if isinstance(value, Size) else UNKNOWN
+
+
+def shared_value(left: object, right: object) -> object:
+    """What is true of both"""
+    if isinstance(left, TensorValue) and isinstance(right, TensorValue):
+        return shared_tensor(left, right)
+    if type(left) is type(right) and left == right:
+        return left
+    if isinstance(left, DeviceValue) and isinstance(right, DeviceValue):
+        return shared_device(left, right) or UNKNOWN
+    if isinstance(left, tuple) and isinstance(right, tuple) and type(left) is type(right) and len(left) == len(right):
+        pairs = list(zip(left, right, strict=True))
+        if all(a == b or not (isinstance(a, Run) or isinstance(b, Run)) for a, b in pairs):
+            return type(left)(shared_value(a, b) for a, b in pairs)
+    return _kind(left) if _kind(left) == _kind(right) else UNKNOWN
+
+
+def named(value: object, source: str, title: str = "") -> object:
+    """The value with its tensors told what to call themselves in messages."""
+    if isinstance(value, TensorValue):
+        return value.named(source, title)
+    if isinstance(value, Many):
+        return replace(value, item=named(value.item, f"{source}[i]"))
+    if isinstance(value, tuple):
+        return type(value)(named(item, f"{source}[{position}]") for position, item in enumerate(value))
+    return value

@@ -12,14 +12,12 @@ from mypy.types import Type
 
 from typednn._rules import values
 from typednn._rules.sizes import UNKNOWN
-from typednn._rules.values import ANY_RUN, CHOSEN, Many, TensorValue, named_device
+from typednn._rules.values import ANY_RUN, CHOSEN, Many, TensorValue, named, named_device, shared_value
 from typednn.mypy import _read as read
 from typednn.mypy._names import ANY
 from typednn.mypy._source import unprobed
 
-_TORCH_DTYPES: Final = {
-    f"torch._C.{name}": dtype for dtype, cast in values.CASTS.items() for name in (dtype.name, cast) if name != "byte"
-}
+_TORCH_DTYPES: Final = {f"torch._C.{name}": dtype for name, dtype in values.DTYPES.items()}
 _LONGEST_QUOTE: Final = 40
 
 
@@ -88,7 +86,7 @@ def value_of_expression(checker: TypeChecker, expr: Expression, typ: Type | None
         # Only a choice among named devices is `Chosen`; one that may be `D` is simply unknown.
         if first and second and first.key != second.key and first.origin is second.origin is None:
             return CHOSEN
-        return reduce(read.shared_value, branches)
+        return reduce(shared_value, branches)
     typ = typ or checker.lookup_type_or_none(expr) or ANY
     value = UNKNOWN if typ is ANY else read.value_of(typ)
-    return read.named(value, source_text(expr)) if isinstance(value, (TensorValue, Many, tuple)) else value
+    return named(value, source_text(expr)) if isinstance(value, (TensorValue, Many, tuple)) else value

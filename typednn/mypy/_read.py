@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import lru_cache, reduce
 from typing import Final, TypeVar
 
@@ -27,7 +27,7 @@ from mypy.types import (
 )
 
 from typednn._rules import values
-from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Size, Unknown, divide, symbol, symbols_in
+from typednn._rules.sizes import ANY_SIZE, OPERATORS, UNKNOWN, Size, Unknown, symbol, symbols_in
 from typednn._rules.values import (
     ANY_RUN,
     ANY_SHAPE,
@@ -38,6 +38,7 @@ from typednn._rules.values import (
     Shape,
     TensorValue,
     parse_device,
+    shared_value,
 )
 from typednn.mypy import _names as names
 from typednn.mypy._names import is_a
@@ -63,12 +64,7 @@ DTYPE_CLASSES: Final = {
     "I64": values.INT64,
     "Boolean": values.BOOL,
 }
-OPERATORS: Final[dict[str, Callable[[Size, Size], Size]]] = {
-    "Add": lambda a, b: a + b,
-    "Sub": lambda a, b: a - b,
-    "Mul": lambda a, b: a * b,
-    "Div": divide,
-}
+_OPERATIONS: Final = {"Add": "add", "Sub": "sub", "Mul": "mul", "Div": "floordiv"}
 _SCALARS: Final = {
     "builtins.bool": Unknown("bool"),
     "builtins.int": ANY_SIZE,
@@ -156,7 +152,7 @@ def size_of(typ: Type) -> Size:
 # Every use of a tensor reads its type again, so these two are remembered.
 @lru_cache(maxsize=4096)
 def _computed(operation: Instance) -> Size:
-    return OPERATORS[operation.type.name](*map(size_of, operation.args))
+    return OPERATORS[_OPERATIONS[operation.type.name]](*map(size_of, operation.args))
 
 
 @lru_cache(maxsize=4096)
@@ -308,37 +304,3 @@ def value_of(typ: Type) -> object:
         # Lists of lists are not looked into: a recursive alias would never end.
         return Many(tensor_of(item) or _SCALARS.get(names.class_name(item), UNKNOWN))
     return _SCALARS.get(proper.type.fullname, UNKNOWN)
-
-
-def _kind(value: object) -> Unknown:
-    if isinstance(value, Unknown):
-        return value
-    if isinstance(value, bool | float | str):
-        return _SCALARS[f"builtins.{type(value).__name__}"]
-    return ANY_SIZE if isinstance(value, Size) else UNKNOWN
-
-
-def shared_value(left: object, right: object) -> object:
-    """What is true of both values."""
-    if isinstance(left, TensorValue) and isinstance(right, TensorValue):
-        return values.shared_tensor(left, right)
-    if type(left) is type(right) and left == right:
-        return left
-    if isinstance(left, DeviceValue) and isinstance(right, DeviceValue):
-        return values.shared_device(left, right) or UNKNOWN
-    if isinstance(left, tuple) and isinstance(right, tuple) and type(left) is type(right) and len(left) == len(right):
-        pairs = list(zip(left, right, strict=True))
-        if all(a == b or not (isinstance(a, Run) or isinstance(b, Run)) for a, b in pairs):
-            return type(left)(shared_value(a, b) for a, b in pairs)
-    return _kind(left) if _kind(left) == _kind(right) else UNKNOWN
-
-
-def named(value: object, source: str, title: str = "") -> object:
-    """The value with its tensors told what to call themselves in messages."""
-    if isinstance(value, TensorValue):
-        return value.named(source, title)
-    if isinstance(value, Many):
-        return replace(value, item=named(value.item, f"{source}[i]"))
-    if isinstance(value, tuple):
-        return type(value)(named(item, f"{source}[{position}]") for position, item in enumerate(value))
-    return value

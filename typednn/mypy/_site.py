@@ -202,7 +202,7 @@ class Call(Site):
     def value(self, argument: Argument) -> object:
         return value_of_expression(self.checker, argument.expr, argument.type)
 
-    def values(self) -> tuple[list[object], dict[str, object]]:
+    def values(self, value_of: Callable[[Argument], object] | None = None) -> tuple[list[object], dict[str, object]]:
         """The positional and keyword arguments, in the form that `Op.bind` takes."""
         positional: list[object] = []
         keywords: dict[str, object] = {}
@@ -213,7 +213,7 @@ class Call(Site):
             if argument.kind == nodes.ARG_STAR2:
                 keywords[ANY_KEYWORD] = None
                 continue
-            value = self.value(argument)
+            value = (value_of or self.value)(argument)
             if argument.kind == nodes.ARG_STAR:
                 positional.extend(value if isinstance(value, tuple) else [ANY_RUN])
             elif argument.name is not None:

@@ -65,7 +65,7 @@ def shapes(x: Float32[D, B, L[3]], row: Float32[D, L[3]], column: Float32[D, B])
     # E: "x" has shape (B, 3) but "column" has shape (B,); to broadcast, 3 and B must be equal or one must be 1 [shape-mismatch]
     x.mul_(column)
     x.sum(dim=2)  # E: "x" has shape (B, 3), which has no axis 2; use one from -2 to 1 [shape-mismatch]
-    x.sum((1, -1))  # E: dim=(1, -1) names an axis of "x" twice; name each once [shape-mismatch]
+    x.sum((1, -1))  # E: "x" has shape (B, 3), where (1, -1) names an axis twice; name each axis once [shape-mismatch]
     x.topk(4)  # E: k is 4 but "x" has shape (B, 3); use a k from 0 to 3, the size of axis -1 [shape-mismatch]
     row.item()  # E: item wants one element but "row" has shape (3,); reduce it first, or use tolist [shape-mismatch]
     # E: a fill value has no axes but "row" has shape (3,); pass one number, or use torch.where or copy_ [shape-mismatch]

@@ -38,6 +38,25 @@ def numpy(rng):
     return call(torch.ones(rng.shape(), device=rng.device), **rng.maybe(force=True))
 
 
+def to(rng):
+    device, dtype = rng.choice(["cpu", rng.device, torch.device("cpu")]), rng.choice(list(DTYPES))
+    forms = [
+        call(device),
+        call(dtype),
+        call(device, dtype),
+        call(rng.tensor()),
+        call(**rng.maybe(device=device, dtype=dtype)),
+    ]
+    args, kwargs = rng.choice(forms)
+    return call(rng.tensor(), *args, **kwargs, **rng.maybe(non_blocking=False))
+
+
+def with_gradient(rng):
+    x = rng.floats()
+    x.grad = torch.zeros_like(x)
+    return call(x)
+
+
 SAMPLES = [
     (named("half bfloat16 float double byte int long bool char short cfloat cdouble"), alone),
     (named("clone contiguous"), lambda rng: call(rng.tensor(), **rng.maybe(memory_format=torch.contiguous_format))),
@@ -57,5 +76,8 @@ SAMPLES = [
     ),
     (named("normal"), normal),
     (named("numpy"), numpy),
-    (named("item"), lambda rng: call(rng.tensor(rng.near(rng.choice([(), (1,), (1, 1)]), 0.5)))),
+    (named("to"), to),
+    (named("cpu data"), alone),
+    (named("grad"), with_gradient),
+    (named("device"), lambda rng: rng.choice([call("cpu"), call("cuda:1"), call("cuda", 0), call(type="mps")])),
 ]

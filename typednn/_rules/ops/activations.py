@@ -6,22 +6,13 @@ from typing import Final
 
 from typednn._rules.broadcasting import same_dtype
 from typednn._rules.checks import require_axes, require_divides, require_dtype, require_shape, tensors_in
-from typednn._rules.op import Op, entries, functions_and_methods, input_dtype, input_shape
+from typednn._rules.op import Op, entries, functions_and_methods, input_dtype, input_shape, renamed
 from typednn._rules.ops.nn_parts import floats_alike, floats_kept, functional_and_torch, require_optional
 from typednn._rules.pointwise import made_floating
+from typednn._rules.rearranging import needing
 from typednn._rules.shapes import along
 from typednn._rules.sizes import ANY_SIZE, as_size, divide
-from typednn._rules.values import (
-    ANY_RUN,
-    BOOL,
-    FLOATING,
-    UINT8,
-    DTypeValue,
-    Mismatch,
-    Shape,
-    TensorValue,
-    has_rank,
-)
+from typednn._rules.values import ANY_RUN, BOOL, FLOATING, UINT8, DTypeValue, Mismatch, Shape, TensorValue, has_rank
 
 
 def numbers_kept(input: TensorValue) -> DTypeValue | None:
@@ -45,14 +36,6 @@ def probabilities(input: TensorValue, dtype: DTypeValue | None) -> DTypeValue | 
     return dtype or floats_kept(input)
 
 
-def logits_shape(logits: TensorValue, dim: object) -> Shape:
-    return along(logits, dim)
-
-
-def logits_dtype(logits: TensorValue) -> DTypeValue | None:
-    return floats_kept(logits)
-
-
 def gated(input: TensorValue, dim: object) -> Shape:
     if not isinstance(dim, int):
         return (ANY_SIZE,) * input.rank
@@ -66,10 +49,6 @@ def gated(input: TensorValue, dim: object) -> Shape:
 
 def dropped(input: TensorValue, p: object, training: object) -> DTypeValue | None:
     return floats_kept(input) if training is True and isinstance(p, int | float) and p > 0 else input.dtype
-
-
-def dropped_if_train(input: TensorValue, p: object, train: object) -> DTypeValue | None:
-    return dropped(input, p, train)
 
 
 def channels_dropped(input: TensorValue, training: object) -> Shape:
@@ -86,11 +65,6 @@ def sloped(input: TensorValue, weight: TensorValue) -> Shape:
 
 def normalised_dtype(input: TensorValue, weight: object, bias: object) -> DTypeValue | None:
     same_dtype(input, *tensors_in([weight, bias]))
-    return floats_kept(input)
-
-
-def batch_dtype(input: TensorValue, **arguments: object) -> DTypeValue | None:
-    same_dtype(input, *tensors_in(arguments.values()))
     return floats_kept(input)
 
 
@@ -118,11 +92,6 @@ def over_last_axes(input: TensorValue, normalized_shape: object, weight: object,
     require_optional("the normalisation", weight, sizes, fix)
     require_optional("the normalisation", bias, sizes, fix)
     return require_shape("the normalisation", input, (ANY_RUN, *sizes), fix="pass its last sizes as normalized_shape")
-
-
-def across_channels(input: TensorValue) -> Shape:
-    require_axes("local_response_norm", input, 3)
-    return input.shape
 
 
 def shuffled(input: TensorValue, groups: object) -> Shape:
@@ -153,7 +122,13 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
     **entries(
         "F", "softmax softmin log_softmax", Op("input, dim=None, _stacklevel=3, dtype=None", along, probabilities)
     ),
-    "F.gumbel_softmax": (Op("logits, tau=1, hard=False, eps=0, dim=-1", logits_shape, logits_dtype),),
+    "F.gumbel_softmax": (
+        Op(
+            "logits, tau=1, hard=False, eps=0, dim=-1",
+            renamed(along, input="logits"),
+            renamed(floats_kept, input="logits"),
+        ),
+    ),
     "F.glu": (Op("input, dim=-1", gated, floats_kept),),
     **functional_and_torch("prelu", Op("input, weight", sloped, floats_alike)),
     **entries(
@@ -166,11 +141,11 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
     **entries(
         "torch",
         "dropout dropout_ alpha_dropout alpha_dropout_ feature_dropout feature_alpha_dropout",
-        Op("input, p, train", input_shape, dropped_if_train),
+        Op("input, p, train", input_shape, renamed(dropped, training="train")),
     ),
     "F.normalize": (Op("input, p=2, dim=1, eps=0", along, floats_kept),),
     "F.batch_norm": (
-        Op("input, running_mean, running_var, weight=None, bias=None, *settings, **others", per_channel, batch_dtype),
+        Op("input, running_mean, running_var, weight=None, bias=None, *settings, **others", per_channel, floats_alike),
     ),
     "F.instance_norm": (
         Op(
@@ -179,7 +154,7 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
             normalised_dtype,
         ),
     ),
-    "torch.batch_norm": (Op(f"input, {_STATISTICS}", per_channel, batch_dtype),),
+    "torch.batch_norm": (Op(f"input, {_STATISTICS}", per_channel, floats_alike),),
     "torch.instance_norm": (Op(f"input, {_STATISTICS}", per_channel, normalised_dtype),),
     **functional_and_torch(
         "group_norm", Op("input, num_groups, weight=None, bias=None, *settings, **others", grouped, normalised_dtype)
@@ -191,6 +166,6 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
     **functional_and_torch(
         "rms_norm", Op("input, normalized_shape, weight=None, eps=None", over_last_axes, floats_kept)
     ),
-    "F.local_response_norm": (Op(_SETTINGS, across_channels, made_floating),),
+    "F.local_response_norm": (Op(_SETTINGS, needing(3), made_floating),),
     **functional_and_torch("channel_shuffle", Op("input, groups", shuffled, input_dtype)),
 }

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Final
 
-from typednn._rules.checks import require_shape
-from typednn._rules.op import Op, Rule, entries, functions_and_methods
+from typednn._rules.checks import require_axes, require_shape
+from typednn._rules.op import Op, entries, functions_and_methods, renamed
 from typednn._rules.ops.factories import sizes_given
 from typednn._rules.rearranging import (
     exceeds,
@@ -14,16 +14,15 @@ from typednn._rules.rearranging import (
     listed,
     located,
     may_be_scalar,
-    misshapen,
-    moves,
+    needing,
     rank_only,
+    rearranges,
     replaced,
-    require_axes,
     size_along,
 )
 from typednn._rules.shapes import with_rank
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Size, Undecidable, as_size, product_of
-from typednn._rules.values import ANY_RUN, Many, Run, Shape, TensorValue, has_rank, shared_shape, show
+from typednn._rules.values import ANY_RUN, Many, Run, Shape, TensorValue, has_rank, misshapen, shared_shape, show
 
 
 def _transpose(input: TensorValue, dim0: object, dim1: object) -> Shape:
@@ -35,10 +34,6 @@ def _transpose(input: TensorValue, dim0: object, dim1: object) -> Shape:
     sizes = list(shape)
     sizes[first], sizes[second] = sizes[second], sizes[first]
     return tuple(sizes)
-
-
-def _swapaxes(input: TensorValue, axis0: object, axis1: object) -> Shape:
-    return _transpose(input, axis0, axis1)
 
 
 def _reversed(input: TensorValue) -> Shape:
@@ -57,7 +52,7 @@ def _matrices_transposed(input: TensorValue) -> Shape:
 
 def _hermitian(input: TensorValue) -> Shape:
     if len(input.shape) == 1 and has_rank(input.shape):
-        require_axes(input, 2)
+        require_axes("this op", input, 2)
     return _t(input)
 
 
@@ -92,14 +87,6 @@ def _movedim(input: TensorValue, source: object, destination: object) -> Shape:
     return tuple(sizes)
 
 
-def _needing(count: int) -> Rule:
-    def rule(input: TensorValue) -> Shape:
-        require_axes(input, count)
-        return input.shape
-
-    return rule
-
-
 def _flip(input: TensorValue, dims: object) -> Shape:
     if has_rank(input.shape):
         located(input, [dim for dim in listed(dims) if type(dim) is int], distinct=True)
@@ -120,7 +107,7 @@ def _roll(input: TensorValue, shifts: object, dims: object) -> Shape:
 def _rot90(input: TensorValue, k: object, dims: object) -> Shape:
     if len(axes := listed(dims)) != 2 or not all(type(dim) is int for dim in axes):
         return rank_only(input.shape)
-    require_axes(input, 2)
+    require_axes("this op", input, 2)
     located(input, axes, distinct=True)
     turned = _transpose(input, *axes)
     return shared_shape(input.shape, turned) if not isinstance(k, int) else turned if k % 2 else input.shape
@@ -138,7 +125,7 @@ def _diagonal_length(rows: Size, columns: Size, offset: object) -> Size:
 
 
 def _diagonal(input: TensorValue, offset: object, dim1: object, dim2: object) -> Shape:
-    require_axes(input, 2)
+    require_axes("this op", input, 2)
     if type(dim1) is not int or type(dim2) is not int:
         return rank_only(input.shape, -1)
     shape, positions = located(input, [dim1, dim2], distinct=True)
@@ -165,33 +152,33 @@ def _diag_embed(input: TensorValue, offset: object, dim1: object, dim2: object) 
     return square.shape if (dim1, dim2) == (-2, -1) else _movedim(square, (-2, -1), (dim1, dim2))
 
 
-_TRANSPOSE: Final = moves("dim0, dim1", _transpose)
-_SWAPAXES: Final = moves("axis0, axis1", _swapaxes)
-_TRIANGLE: Final = moves("diagonal=0", _needing(2))
+_TRANSPOSE: Final = rearranges("dim0, dim1", _transpose)
+_SWAPAXES: Final = rearranges("axis0, axis1", renamed(_transpose, dim0="axis0", dim1="axis1"))
+_TRIANGLE: Final = rearranges("diagonal=0", needing(2))
 
 OPS: Final[dict[str, tuple[Op, ...]]] = {
     **functions_and_methods("transpose swapdims", _TRANSPOSE),
     **entries("Tensor", "transpose_ swapdims_", _TRANSPOSE),
     **functions_and_methods("swapaxes", _SWAPAXES),
     "Tensor.swapaxes_": (_SWAPAXES,),
-    **functions_and_methods("t", moves("", _t)),
-    "Tensor.t_": (moves("", _t),),
-    "Tensor.T": (moves("", _reversed),),
-    "Tensor.H": (moves("", _hermitian),),
-    **entries("Tensor", "mT mH", moves("", _matrices_transposed)),
-    **functions_and_methods("adjoint", moves("", _matrices_transposed)),
-    "Tensor.real": (moves("", _needing(0)),),
-    **functions_and_methods("permute", moves("*dims", _permute)),
-    **functions_and_methods("movedim moveaxis", moves("source, destination", _movedim)),
-    **functions_and_methods("flip", moves("*dims", _flip)),
-    **functions_and_methods("flipud", moves("", _needing(1))),
-    **functions_and_methods("fliplr", moves("", _needing(2))),
-    **functions_and_methods("roll", moves("shifts, dims=None", _roll)),
-    **functions_and_methods("rot90", moves("k=1, dims=(0, 1)", _rot90)),
+    **functions_and_methods("t", rearranges("", _t)),
+    "Tensor.t_": (rearranges("", _t),),
+    "Tensor.T": (rearranges("", _reversed),),
+    "Tensor.H": (rearranges("", _hermitian),),
+    **entries("Tensor", "mT mH", rearranges("", _matrices_transposed)),
+    **functions_and_methods("adjoint", rearranges("", _matrices_transposed)),
+    "Tensor.real": (rearranges("", needing(0)),),
+    **functions_and_methods("permute", rearranges("*dims", _permute)),
+    **functions_and_methods("movedim moveaxis", rearranges("source, destination", _movedim)),
+    **functions_and_methods("flip", rearranges("*dims", _flip)),
+    **functions_and_methods("flipud", rearranges("", needing(1))),
+    **functions_and_methods("fliplr", rearranges("", needing(2))),
+    **functions_and_methods("roll", rearranges("shifts, dims=None", _roll)),
+    **functions_and_methods("rot90", rearranges("k=1, dims=(0, 1)", _rot90)),
     **functions_and_methods("tril triu", _TRIANGLE),
     **entries("Tensor", "tril_ triu_", _TRIANGLE),
-    **functions_and_methods("diagonal", moves("offset=0, dim1=0, dim2=1", _diagonal)),
-    **functions_and_methods("diag", moves("diagonal=0", _diag)),
-    **functions_and_methods("diagflat", moves("offset=0", _diagflat)),
-    **functions_and_methods("diag_embed", moves("offset=0, dim1=-2, dim2=-1", _diag_embed)),
+    **functions_and_methods("diagonal", rearranges("offset=0, dim1=0, dim2=1", _diagonal)),
+    **functions_and_methods("diag", rearranges("diagonal=0", _diag)),
+    **functions_and_methods("diagflat", rearranges("offset=0", _diagflat)),
+    **functions_and_methods("diag_embed", rearranges("offset=0, dim1=-2, dim2=-1", _diag_embed)),
 }

@@ -9,7 +9,7 @@ from typing import Final
 
 from typednn._rules.broadcasting import broadcast, same_dtype
 from typednn._rules.op import Op, scalars_allowed
-from typednn._rules.rearranging import listed, misshapen
+from typednn._rules.rearranging import listed
 from typednn._rules.shapes import with_ends, with_rank
 from typednn._rules.sizes import UNKNOWN, Size, differ
 from typednn._rules.values import (
@@ -23,6 +23,7 @@ from typednn._rules.values import (
     Shape,
     TensorValue,
     fixed,
+    misshapen,
     shared_dtype,
 )
 

@@ -122,18 +122,18 @@ def _divided(
     return rounded if rounding_mode != UNKNOWN else None
 
 
-def _require_mask(mask: object, *allowed: DTypeValue) -> None:
+def require_mask(mask: object, *allowed: DTypeValue) -> None:
     if isinstance(mask, TensorValue) and mask.dtype is not None and mask.dtype.kind and mask.dtype not in allowed:
         raise Mismatch("dtype", f"a mask must be bool but {mask.label} is {mask.dtype}; {convert(mask, 'bool')}")
 
 
 def _chosen(operands: list[object], default: DTypeValue) -> DTypeValue | None:
-    _require_mask(operands[0], BOOL, UINT8)
+    require_mask(operands[0], BOOL, UINT8)
     return _promote(operands[1:], default)
 
 
 def _filled(operands: list[object], default: DTypeValue) -> DTypeValue | None:
-    _require_mask(operands[1], BOOL)
+    require_mask(operands[1], BOOL)
     return _promote(operands[:1], default)
 
 
@@ -151,7 +151,7 @@ def _filled_shape(input: object, mask: object, value: object) -> Shape:
     return broadcast(*as_tensors([input, mask]))
 
 
-def _positions(condition: TensorValue) -> Each | Many:
+def positions(condition: TensorValue) -> Each | Many:
     return Each(((ANY_SIZE,),) * max(condition.rank, 1)) if has_rank(condition.shape) else Many((ANY_SIZE,))
 
 
@@ -243,7 +243,7 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
     **with_in_place("addcdiv", elementwise(_ADDED, _TERMS, _quotient_added, _TERMS)),
     "torch.where": (
         elementwise("condition, input, other", "condition input other", _chosen),
-        Op("condition", _positions, lambda: INT64, several=True),
+        Op("condition", positions, lambda: INT64, several=True),
     ),
     "Tensor.where": (elementwise("input, condition, other", "condition input other", _chosen),),
     **functions_and_methods("masked_fill", _MASKED_FILL),

@@ -11,17 +11,7 @@ from typednn._rules.op import Op, scalars_allowed
 from typednn._rules.ops.nn_parts import all_alike, floats_alike, functional_and_torch, require_optional
 from typednn._rules.shapes import axis
 from typednn._rules.sizes import ANY_SIZE, Undecidable, as_size, divide
-from typednn._rules.values import (
-    ANY_RUN,
-    BOOL,
-    FLOAT64,
-    FLOATING,
-    INT64,
-    DTypeValue,
-    Shape,
-    TensorValue,
-    has_rank,
-)
+from typednn._rules.values import ANY_RUN, BOOL, FLOAT64, FLOATING, INT64, DTypeValue, Shape, TensorValue, has_rank
 
 
 def linear(input: TensorValue, weight: TensorValue, bias: object) -> Shape:

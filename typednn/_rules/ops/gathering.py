@@ -5,19 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Final
 
-from typednn._rules.broadcasting import broadcast, require_broadcasts_to, same_dtype
-from typednn._rules.checks import one_device, require_dtype, require_index, require_shape, tensors_in
-from typednn._rules.op import Op, Rule, common_device, entries, functions_and_methods
-from typednn._rules.rearranging import (
-    exceeds,
-    may_be_scalar,
-    misshapen,
-    moves,
-    rank_only,
-    replaced,
-    require_axes,
-    size_along,
-)
+from typednn._rules.broadcasting import broadcast, same_dtype, written_from
+from typednn._rules.checks import one_device, require_axes, require_dtype, require_index, require_shape, tensors_in
+from typednn._rules.op import Op, Rule, common_device, entries, functions_and_methods, input_shape, renamed
+from typednn._rules.ops.elementwise import positions, require_mask
+from typednn._rules.pointwise import as_tensors, broadcast_of
+from typednn._rules.rearranging import exceeds, may_be_scalar, rank_only, rearranges, replaced, size_along
 from typednn._rules.shapes import axis, flattened, meet, with_rank
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Size, Undecidable
 from typednn._rules.values import (
@@ -34,6 +27,7 @@ from typednn._rules.values import (
     Shape,
     TensorValue,
     has_rank,
+    misshapen,
     show,
 )
 
@@ -108,10 +102,6 @@ def _index_fill_device(input: TensorValue, index: TensorValue) -> DeviceValue | 
     return one_device([input, index])
 
 
-def _take(index: TensorValue) -> Shape:
-    return index.shape
-
-
 def _take_along_dim(input: TensorValue, indices: TensorValue, dim: object) -> Shape:
     if dim is None:
         return flattened(indices, 0, -1)
@@ -128,8 +118,7 @@ def _take_along_dtype(input: TensorValue, indices: TensorValue, dim: object) -> 
 
 
 def _masked_dtype(input: TensorValue, mask: TensorValue, source: object = None) -> DTypeValue | None:
-    if mask.dtype is not None and mask.dtype.kind is not None:
-        require_dtype("a mask", mask, BOOL)
+    require_mask(mask, BOOL)
     same_dtype(input, *tensors_in([source]))
     return input.dtype
 
@@ -139,23 +128,12 @@ def _masked_select(input: TensorValue, mask: TensorValue) -> Shape:
     return (ANY_SIZE,)
 
 
-def _masked_scatter(input: TensorValue, mask: TensorValue) -> Shape:
-    return broadcast(input, mask)
-
-
-def _masked_scatter_in_place(input: TensorValue, mask: TensorValue) -> Shape:
-    require_broadcasts_to(mask, input)
-    return input.shape
-
-
 def _argwhere(input: TensorValue) -> Shape:
     return (ANY_SIZE, input.rank if has_rank(input.shape) else ANY_SIZE)
 
 
 def _nonzero(input: TensorValue, as_tuple: bool) -> Shape | Each | Many:
-    if not as_tuple:
-        return _argwhere(input)
-    return Each(((ANY_SIZE,),) * len(_sizes(input))) if has_rank(input.shape) else Many((ANY_SIZE,))
+    return positions(input) if as_tuple else _argwhere(input)
 
 
 def _bincount(input: TensorValue, weights: object) -> Shape:
@@ -171,13 +149,9 @@ def _bincount_dtype(input: TensorValue, weights: object) -> DTypeValue | None:
     return INT64 if weights is None else FLOATING if isinstance(weights, TensorValue) else None
 
 
-def _shape_of_values(input: object) -> Shape:
-    return input.shape if isinstance(input, TensorValue) else ANY_SHAPE if input == UNKNOWN else ()
-
-
 def _searchsorted(sorted_sequence: TensorValue, input: object) -> Shape:
-    shape = _shape_of_values(input)
-    rows = require_axes(sorted_sequence, trailing=1)[:-1]
+    shape = broadcast(*as_tensors([input]))
+    rows = require_axes("this op", sorted_sequence, trailing=1)[:-1]
     if rows and has_rank(rows) and ANY_RUN not in shape and meet((*rows, ANY_SIZE), shape) is None:
         problem = f"but the values have shape {show(shape)}"
         raise misshapen(sorted_sequence, problem, "make the axes before the last agree")
@@ -186,7 +160,7 @@ def _searchsorted(sorted_sequence: TensorValue, input: object) -> Shape:
 
 def _bucketize(input: object, boundaries: TensorValue) -> Shape:
     require_shape("bucketize", boundaries, (ANY_SIZE,), fix="flatten it")
-    return _shape_of_values(input)
+    return broadcast(*as_tensors([input]))
 
 
 def _positions(out_int32: bool) -> DTypeValue:
@@ -225,7 +199,7 @@ def _writing(name: str, parameters: str, int32: bool = True, device: Rule = comm
 
 _UNIQUE: Final = "return_inverse=False, return_counts=False, dim=None"
 _ARGWHERE: Final = Op("input", _argwhere, lambda: INT64)
-_ONLY_VALUES: Final = moves("sorted=True, *, dim=None", _unique_values)
+_ONLY_VALUES: Final = rearranges("sorted=True, *, dim=None", _unique_values)
 _SEARCH: Final = "*, out_int32=False, right=False"
 
 OPS: Final[dict[str, tuple[Op, ...]]] = {
@@ -240,11 +214,13 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
     **_writes("index_reduce", _writing("index_reduce", "source, reduce, *, include_self=True")),
     **_writes("index_copy", _writing("index_copy", "source", int32=False)),
     **_writes("index_fill", _writing("index_fill", "value", int32=False, device=_index_fill_device)),
-    **functions_and_methods("take", Op("input, index", _take, _picked_dtype("take", int32=False))),
+    **functions_and_methods(
+        "take", Op("input, index", renamed(input_shape, input="index"), _picked_dtype("take", int32=False))
+    ),
     **functions_and_methods("take_along_dim", Op("input, indices, dim=None", _take_along_dim, _take_along_dtype)),
     **functions_and_methods("masked_select", Op("input, mask", _masked_select, _masked_dtype)),
-    **functions_and_methods("masked_scatter", Op("input, mask, source", _masked_scatter, _masked_dtype)),
-    "Tensor.masked_scatter_": (Op("input, mask, source", _masked_scatter_in_place, _masked_dtype),),
+    **functions_and_methods("masked_scatter", Op("input, mask, source", broadcast_of("input mask"), _masked_dtype)),
+    "Tensor.masked_scatter_": (Op("input, mask, source", renamed(written_from, other="mask"), _masked_dtype),),
     **functions_and_methods("nonzero", _ARGWHERE, Op("input, *, as_tuple", _nonzero, lambda: INT64, several=True)),
     **functions_and_methods("argwhere", _ARGWHERE),
     **functions_and_methods("bincount", Op("input, weights=None, minlength=0", _bincount, _bincount_dtype)),
@@ -257,7 +233,7 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
     ),
     **functions_and_methods(
         "unique_consecutive",
-        moves("*, dim=None", _unique_values),
+        rearranges("*, dim=None", _unique_values),
         Op(f"input, {_UNIQUE}", _unique, _unique_dtype, several=True),
     ),
 }

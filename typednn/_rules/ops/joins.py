@@ -9,19 +9,11 @@ from functools import partial
 from typing import Final
 
 from typednn._rules.broadcasting import promoted
-from typednn._rules.op import Op, entries, functions_and_methods
+from typednn._rules.checks import require_axes
+from typednn._rules.op import Op, entries, functions_and_methods, renamed
 from typednn._rules.ops.reshapes import at_least
 from typednn._rules.ops.subscripts import sliced_length
-from typednn._rules.rearranging import (
-    exceeds,
-    inserted,
-    misshapen,
-    moves,
-    rank_only,
-    replaced,
-    require_axes,
-    size_along,
-)
+from typednn._rules.rearranging import exceeds, inserted, rank_only, rearranges, replaced, size_along
 from typednn._rules.shapes import meet
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Formula, Size, as_size, differ, divide, product_of
 from typednn._rules.values import (
@@ -35,6 +27,7 @@ from typednn._rules.values import (
     TensorValue,
     fixed,
     has_rank,
+    misshapen,
     show,
 )
 
@@ -140,16 +133,6 @@ def _split(input: TensorValue, split_size: object, dim: object, unpacked: int | 
     return _parts(input, dim, sizes)
 
 
-def _split_function(
-    input: TensorValue, split_size_or_sections: object, dim: object, unpacked: int | None = None
-) -> Each | Many:
-    return _split(input, split_size_or_sections, dim, unpacked)
-
-
-def _split_with_sizes(input: TensorValue, split_sizes: object, dim: object) -> Each | Many:
-    return _split(input, split_sizes, dim)
-
-
 def _require_some(input: TensorValue, count: Size) -> None:
     if exceeds(1, count):
         raise misshapen(input, f"which cannot be cut into {count} parts", "ask for at least one")
@@ -186,14 +169,14 @@ def _splitting(axes: int, dim: int | None) -> Op:
     """One of the NumPy splits, whose parts must be equal."""
 
     def rule(input: TensorValue, sections: object) -> Each | Many:
-        require_axes(input, axes)
+        require_axes("this op", input, axes)
         along = min(input.rank - 1, 1) if dim is None else dim
         length = size_along(input, along)
         if isinstance(length, int) and isinstance(sections, int) and sections > 0 and length % sections:
             raise misshapen(input, f"where axis {along} has no {sections} equal parts", "use tensor_split")
         return _tensor_split(input, sections, along)
 
-    return moves("sections", rule, several=True)
+    return rearranges("sections", rule, several=True)
 
 
 OPS: Final[dict[str, tuple[Op, ...]]] = {
@@ -201,19 +184,23 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
         "torch",
         "cat concat concatenate",
         Op("tensors, dim=0", _cat, _joined_dtype),
-        Op("tensors, axis", lambda **given: _cat(given["tensors"], given["axis"]), _joined_dtype),
+        Op("tensors, axis", renamed(_cat, dim="axis"), _joined_dtype),
     ),
     "torch.stack": (Op("tensors, dim=0", _stack, _joined_dtype),),
     "torch.hstack": (_stacking(partial(at_least, 1), None),),
     **entries("torch", "vstack row_stack", _stacking(partial(at_least, 2), 0)),
     "torch.dstack": (_stacking(partial(at_least, 3), 2),),
     "torch.column_stack": (_stacking(_as_column, 1),),
-    "torch.split": (moves("split_size_or_sections, dim=0", _split_function, several=True),),
-    "Tensor.split": (moves("split_size, dim=0", _split, several=True),),
-    **functions_and_methods("split_with_sizes", moves("split_sizes, dim=0", _split_with_sizes, several=True)),
-    **functions_and_methods("chunk", moves("chunks, dim=0", _chunk, several=True)),
-    **functions_and_methods("unbind", moves("dim=0", _unbind, several=True)),
-    **functions_and_methods("tensor_split", moves("sections, dim=0", _tensor_split, several=True)),
+    "torch.split": (
+        rearranges("split_size_or_sections, dim=0", renamed(_split, split_size="split_size_or_sections"), several=True),
+    ),
+    "Tensor.split": (rearranges("split_size, dim=0", _split, several=True),),
+    **functions_and_methods(
+        "split_with_sizes", rearranges("split_sizes, dim=0", renamed(_split, split_size="split_sizes"), several=True)
+    ),
+    **functions_and_methods("chunk", rearranges("chunks, dim=0", _chunk, several=True)),
+    **functions_and_methods("unbind", rearranges("dim=0", _unbind, several=True)),
+    **functions_and_methods("tensor_split", rearranges("sections, dim=0", _tensor_split, several=True)),
     **functions_and_methods("hsplit", _splitting(1, None)),
     **functions_and_methods("vsplit", _splitting(2, 0)),
     **functions_and_methods("dsplit", _splitting(3, 2)),

@@ -8,10 +8,11 @@ from typing import Final
 
 from typednn._rules.broadcasting import broadcast
 from typednn._rules.checks import require_axes, require_shape, tensors_in
-from typednn._rules.op import Op, entries, functions_and_methods, input_dtype, run_rule
+from typednn._rules.op import Op, entries, functions_and_methods, input_dtype, renamed, run_rule
 from typednn._rules.ops import axis_order, products
 from typednn._rules.ops.nn_parts import all_alike, floats_alike, floats_kept
 from typednn._rules.ops.reductions import reduced
+from typednn._rules.pointwise import on_floats
 from typednn._rules.sizes import ANY_SIZE, Size, Undecidable, as_size, differ, simpler
 from typednn._rules.values import (
     ANY_RUN,
@@ -19,12 +20,11 @@ from typednn._rules.values import (
     INT64,
     DTypeValue,
     Each,
-    Mismatch,
     Shape,
     TensorValue,
     fixed,
     has_rank,
-    show,
+    misshapen,
 )
 
 _WHO: Final = "linear algebra"
@@ -40,9 +40,7 @@ def matrices(input: TensorValue) -> tuple[Shape, Size, Size]:
 def square(input: TensorValue) -> Shape:
     batch, rows, columns = matrices(input)
     if differ(rows, columns):
-        raise Mismatch(
-            "shape", f"{input.label} has shape {show(input.shape)}, which is not square; pass square matrices"
-        )
+        raise misshapen(input, "which is not square", "pass square matrices")
     return (*batch, simpler(rows, columns), simpler(rows, columns))
 
 
@@ -195,17 +193,8 @@ def _ranks(input: TensorValue, **arguments: object) -> Shape:
     return broadcast(batch, *tensors_in(arguments.values()))
 
 
-def _counted(input: TensorValue) -> DTypeValue:
-    floats_kept(input)
-    return INT64
-
-
 def _complex(input: TensorValue) -> None:
     floats_kept(input)
-
-
-def _solved_by_factor(input: TensorValue, input2: TensorValue) -> Shape:
-    return solved_matrices(input2, input)
 
 
 _SETTINGS: Final = "input, *settings, **others"
@@ -239,11 +228,14 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
     "linalg.lu": (_several("input, *, pivot=True", "P L U", lu),),
     "linalg.lu_factor": (_several("input, *, pivot=True", "LU pivots", _factored, (..., INT32)),),
     **functions_and_methods("geqrf", _several("input", "a tau", _factored)),
-    "linalg.matrix_rank": (Op(_SETTINGS, _ranks, _counted),),
+    "linalg.matrix_rank": (Op(_SETTINGS, _ranks, on_floats(_WHO, INT64)),),
     "linalg.cond": (Op("input, p=None", per_matrix, floats_kept),),
     "linalg.solve": (Op("A, B, *, left=True", solved, floats_alike),),
     "linalg.solve_triangular": (Op("A, B, *, upper, left=True, unitriangular=False", solved_matrices),),
-    **functions_and_methods("cholesky_solve", Op("input, input2, upper=False", _solved_by_factor, floats_alike)),
+    **functions_and_methods(
+        "cholesky_solve",
+        Op("input, input2, upper=False", renamed(solved_matrices, A="input2", B="input"), floats_alike),
+    ),
     **entries("linalg", "norm vector_norm", _NORM),
     "linalg.matrix_norm": (Op("input, ord=None, dim=(-2, -1), keepdim=False, *, dtype=None", matrix_norm, norm_dtype),),
     "linalg.matmul": products.OPS["torch.matmul"],

@@ -8,8 +8,8 @@ from typing import Final
 
 from typednn._rules.broadcasting import broadcast, promoted, require_broadcasts_to, same_dtype
 from typednn._rules.checks import require_axes, require_dtype, require_index, require_shape, tensors_in
-from typednn._rules.op import Op, Rule, common_device, run_rule, scalars_allowed
-from typednn._rules.ops.nn_parts import floats_alike, require_optional
+from typednn._rules.op import Op, Rule, common_device, input_device, renamed, run_rule, scalars_allowed
+from typednn._rules.ops.nn_parts import floats_alike, floats_kept, require_optional
 from typednn._rules.shapes import meet
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Undecidable
 from typednn._rules.values import (
@@ -17,7 +17,6 @@ from typednn._rules.values import (
     FLOATING,
     INT64,
     UINT8,
-    DeviceValue,
     DTypeValue,
     Mismatch,
     Shape,
@@ -49,11 +48,9 @@ def _refuse_column(left: TensorValue, right: TensorValue) -> None:
     for column, row in ((left, right), (right, left)):
         if row.shape and column.shape[-1:] == (1,) and row.shape[-1] != 1 and len(column.shape) == len(row.shape) + 1:
             if ANY_RUN not in (*column.shape, *row.shape) and meet(column.shape[:-1], row.shape) is not None:
-                raise Mismatch(
-                    "shape",
-                    f"{left.label} has shape {show(left.shape)} but {right.label} has shape {show(right.shape)}, "
-                    f"so the loss would compare every pair; pass {column.source}.squeeze(-1)",
-                )
+                both = f"{left.label} has shape {show(left.shape)} but {right.label} has shape {show(right.shape)}"
+                fix = f"pass {column.source}.squeeze(-1)"
+                raise Mismatch("shape", f"{both}, so the loss would compare every pair; {fix}", column, row)
 
 
 def compared(input: TensorValue, target: TensorValue, weight: object = None) -> Shape:
@@ -175,21 +172,12 @@ def hinge_dtype(input: TensorValue) -> DTypeValue | None:
 
 def labels_dtype(input: TensorValue, target: TensorValue) -> DTypeValue | None:
     require_index(_WHO, target, int32=False)
-    return scores_dtype(input)
+    return floats_kept(input)
 
 
 def margin_dtype(input: TensorValue, target: TensorValue, weight: object) -> DTypeValue | None:
     labels_dtype(input, target)
     return indexed_dtype(input, target, weight)
-
-
-def probabilities_dtype(input: TensorValue, target: TensorValue) -> DTypeValue | None:
-    return floats_alike(input=input, target=target)
-
-
-def scores_dtype(input: TensorValue) -> DTypeValue | None:
-    require_dtype(_WHO, input, FLOATING)
-    return input.dtype
 
 
 def margins(input: TensorValue, target: TensorValue) -> Shape:
@@ -242,12 +230,7 @@ def aligned_dtype(log_probs: TensorValue, input_lengths: object, target_lengths:
     for lengths in tensors_in([input_lengths, target_lengths]):
         if lengths.dtype and lengths.dtype.kind in ("float", "bool"):
             require_dtype(_WHO, lengths, INT64)
-    return scores_dtype(log_probs)
-
-
-def aligned_device(log_probs: TensorValue) -> DeviceValue | None:
-    """torch moves the targets and lengths to where it needs them."""
-    return log_probs.device
+    return floats_kept(log_probs)
 
 
 _OPERANDS: Final = (
@@ -283,7 +266,7 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
     ),
     "F.gaussian_nll_loss": _arithmetic("input, target, var, full=False, eps=0, reduction='mean'"),
     "F.hinge_embedding_loss": _loss(f"input, target, margin=1, {_REDUCED}", compared, hinge_dtype, scalars_allowed),
-    "F.soft_margin_loss": _loss(f"input, target, {_REDUCED}", stretched, scores_dtype, scalars_allowed),
+    "F.soft_margin_loss": _loss(f"input, target, {_REDUCED}", stretched, floats_kept, scalars_allowed),
     "F.multilabel_soft_margin_loss": _arithmetic(f"input, target, weight=None, {_REDUCED}", labelled),
     "F.margin_ranking_loss": _arithmetic(f"input1, input2, target, margin=0, {_REDUCED}", ranked),
     "F.cosine_embedding_loss": _loss(
@@ -298,9 +281,7 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
     "F.triplet_margin_with_distance_loss": _arithmetic(
         "anchor, positive, negative, *, distance_function=None, margin=1, swap=False, reduction='mean'", triplets
     ),
-    "F.binary_cross_entropy": _loss(
-        f"input, target, weight=None, {_REDUCED}", matched, probabilities_dtype, scalars_allowed
-    ),
+    "F.binary_cross_entropy": _loss(f"input, target, weight=None, {_REDUCED}", matched, floats_alike, scalars_allowed),
     "F.binary_cross_entropy_with_logits": _loss(
         f"input, target, weight=None, {_REDUCED}, pos_weight=None", matched, logits_dtype, scalars_allowed
     ),
@@ -312,6 +293,7 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
         "log_probs, targets, input_lengths, target_lengths, blank=0, reduction='mean', zero_infinity=False",
         aligned,
         aligned_dtype,
-        aligned_device,
+        # torch moves the targets and lengths to where it needs them.
+        renamed(input_device, input="log_probs"),
     ),
 }

@@ -5,12 +5,7 @@ from __future__ import annotations
 from typednn._rules.broadcasting import same_dtype
 from typednn._rules.checks import require_dtype, require_shape, tensors_in
 from typednn._rules.op import Op, entries
-from typednn._rules.values import (
-    FLOATING,
-    DTypeValue,
-    Shape,
-    TensorValue,
-)
+from typednn._rules.values import FLOATING, DTypeValue, Shape, TensorValue
 
 
 def functional_and_torch(names: str, *forms: Op) -> dict[str, tuple[Op, ...]]:

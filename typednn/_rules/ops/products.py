@@ -7,19 +7,11 @@ from dataclasses import replace
 from typing import Final
 
 from typednn._rules.broadcasting import broadcast, promoted, require_broadcasts_to, same_dtype
-from typednn._rules.checks import elementwise_device, one_device, require_dtype, require_shape
-from typednn._rules.op import Op, Rule, functions_and_methods
+from typednn._rules.checks import elementwise_device, one_device, require_axes, require_dtype, require_shape
+from typednn._rules.op import Op, Rule, functions_and_methods, renamed
 from typednn._rules.ops.nn_parts import all_alike
 from typednn._rules.pointwise import floating
-from typednn._rules.rearranging import (
-    located,
-    may_be_scalar,
-    misshapen,
-    one_run,
-    replaced,
-    require_axes,
-    size_along,
-)
+from typednn._rules.rearranging import located, may_be_scalar, one_run, replaced, size_along
 from typednn._rules.shapes import with_rank
 from typednn._rules.sizes import ANY_SIZE, Size, Undecidable, as_size, differ, simpler
 from typednn._rules.values import (
@@ -33,6 +25,7 @@ from typednn._rules.values import (
     Shape,
     TensorValue,
     has_rank,
+    misshapen,
     show,
 )
 
@@ -44,14 +37,14 @@ def _require_inner(left: TensorValue, right: TensorValue, first: Size, second: S
 
 
 def _matmul(input: TensorValue, other: TensorValue) -> Shape:
-    left, right = (require_axes(x, trailing=1) for x in (input, other))
+    left, right = (require_axes("this op", x, trailing=1) for x in (input, other))
     if len(right) == 1:
         _require_inner(input, other, as_size(left[-1]), as_size(right[0]))
         return left[:-1]
     # With one size spelt out beside its run, a tensor may be a vector.
     if len(right) == 2 and not has_rank(right):
         raise Undecidable
-    right = require_axes(other, trailing=2)
+    right = require_axes("this op", other, trailing=2)
     _require_inner(input, other, as_size(left[-1]), as_size(right[-2]))
     if len(right) == 2:
         return (*left[:-1], right[-1])
@@ -59,7 +52,7 @@ def _matmul(input: TensorValue, other: TensorValue) -> Shape:
         return (*right[:-2], right[-1])
     if len(left) == 2 and not has_rank(left):
         return (ANY_RUN, right[-1])
-    left = require_axes(input, trailing=2)
+    left = require_axes("this op", input, trailing=2)
     try:
         batch = broadcast(replace(input, shape=left[:-2]), replace(other, shape=right[:-2]))
     except Mismatch:
@@ -93,10 +86,6 @@ def _product(who: str, left: object, right: object) -> Shape:
 
 def _mixed(input: TensorValue, other: TensorValue) -> DTypeValue | None:
     return promoted(*(replace(x, shape=(ANY_SIZE,)) for x in (input, other)))
-
-
-def _outer_dtype(input: TensorValue, vec2: TensorValue) -> DTypeValue | None:
-    return _mixed(input, vec2)
 
 
 def _plain(who: str, second: str, dtype: Rule = all_alike) -> Op:
@@ -145,7 +134,7 @@ def _tensordot(a: TensorValue, b: TensorValue, dims: object) -> Shape:
     summed = []
     for x, axes in zip((a, b), dims, strict=True):
         shape, positions = located(x, axes, distinct=True)
-        require_axes(x, len(axes))
+        require_axes("this op", x, len(axes))
         kept += [size for at, size in enumerate(shape if x.shape else ()) if at not in positions]
         summed.append([as_size(shape[at]) for at in positions])
     for first, second in zip(*summed, strict=False):
@@ -175,7 +164,7 @@ def _cross(input: TensorValue, other: TensorValue, dim: object) -> Shape:
 
 
 def _cdist(x1: TensorValue, x2: TensorValue) -> Shape:
-    left, right = (require_axes(x, trailing=2) for x in (x1, x2))
+    left, right = (require_axes("this op", x, trailing=2) for x in (x1, x2))
     if differ(as_size(left[-1]), as_size(right[-1])):
         raise misshapen(x1, f"but {x2.label} has shape {show(x2.shape)}", "give the points the same width")
     return _matmul(replace(x1, shape=left), replace(x2, shape=(*right[:-2], right[-1], right[-2])))
@@ -203,7 +192,7 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
     **functions_and_methods("mv", _plain("mv", "vec")),
     **functions_and_methods("dot", _plain("dot", "tensor")),
     **functions_and_methods("vdot", _plain("dot", "other")),
-    **functions_and_methods("outer ger", _plain("outer", "vec2", _outer_dtype)),
+    **functions_and_methods("outer ger", _plain("outer", "vec2", renamed(_mixed, other="vec2"))),
     **_sums("addmm", "mm", "mat1", "mat2"),
     **_sums("addmv", "mv", "mat", "vec"),
     **_sums("baddbmm", "bmm", "batch1", "batch2"),

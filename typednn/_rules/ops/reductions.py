@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Final
 
-from typednn._rules.broadcasting import broadcast, promoted
 from typednn._rules.op import (
     Op,
     Overload,
@@ -13,10 +12,11 @@ from typednn._rules.op import (
     functions_and_methods,
     input_dtype,
     input_shape,
-    scalars_allowed,
 )
+from typednn._rules.ops import elementwise
 from typednn._rules.pointwise import floating, made_floating, require_floats, require_numbers
-from typednn._rules.shapes import along, axis, with_ends
+from typednn._rules.rearranging import located, may_be_scalar
+from typednn._rules.shapes import along
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Size, Undecidable, Unknown, as_size
 from typednn._rules.values import (
     BOOL,
@@ -29,29 +29,23 @@ from typednn._rules.values import (
     Run,
     Shape,
     TensorValue,
-    has_rank,
     show,
 )
 
 
-def _with_axes(input: TensorValue, dims: list[int]) -> tuple[Shape, list[int]]:
-    """The shape with the axes `dims` spelt out, and their positions in it."""
+def _reduced_axes(input: TensorValue, dims: list[int]) -> tuple[Shape, list[int]]:
     # A shape that is only a run may be that of a scalar, which lets axes 0 and -1 be named without having them.
-    may_be_scalar = len(input.shape) == 1 and dims in ([0], [-1])
-    if not has_rank(input.shape) and not may_be_scalar and (min(dims) >= 0 or max(dims) < 0):
-        explicit = with_ends(input.shape, max(max(dims) + 1, 0), max(-min(dims), 0)) or input.shape
-        input = TensorValue(shape=explicit, source=input.source, title=input.title)
-    positions = [axis(input, dim) for dim in dims]
-    if len(set(positions)) < len(positions):
-        raise Mismatch("shape", f"dim={tuple(dims)} names an axis of {input.label} twice; name each once")
-    return input.shape, positions
+    if input.shape and may_be_scalar(input) and dims in ([0], [-1]):
+        raise Undecidable
+    shape, positions = located(input, dims, distinct=True)
+    return shape if input.shape else (), positions
 
 
 def reduced(input: TensorValue, dim: object = None, keepdim: object = False) -> Shape:
     """The shape after reducing over `dim`: one axis, several, or all for None or an empty list."""
     dims = [] if dim is None else list(dim) if isinstance(dim, tuple) else [dim]
     known = [item for item in dims if isinstance(item, int)]
-    shape, positions = _with_axes(input, known) if known else (input.shape, [])
+    shape, positions = _reduced_axes(input, known)
     if not isinstance(keepdim, int):
         raise Undecidable
     if not dims:
@@ -77,7 +71,7 @@ def _spread(input: TensorValue, dim: object, keepdim: object) -> Shape:
 
 def _require_enough(input: TensorValue, k: object, dim: object, least: int) -> None:
     if isinstance(k, int) and isinstance(dim, int):
-        shape, (at,) = _with_axes(input, [dim])
+        shape, (at,) = _reduced_axes(input, [dim])
         size = shape[at] if shape else 1
         if k < least or (isinstance(size, int) and k > size):
             raise Mismatch(
@@ -91,7 +85,7 @@ def _top(input: TensorValue, k: object, dim: object) -> Shape:
     _require_enough(input, k, dim, 0)
     if not isinstance(dim, int):
         return (ANY_SIZE,) * input.rank
-    shape, (at,) = _with_axes(input, [dim])
+    shape, (at,) = _reduced_axes(input, [dim])
     return (*shape[:at], as_size(k), *shape[at + 1 :]) if shape else ()
 
 
@@ -151,18 +145,6 @@ def _top_with_indices(input: TensorValue) -> Each:
     return _with_indices(input)
 
 
-def _indices() -> DTypeValue:
-    return INT64
-
-
-def _broadcast(input: TensorValue, other: TensorValue) -> Shape:
-    return broadcast(input, other)
-
-
-def _promoted(input: TensorValue, other: TensorValue) -> DTypeValue | None:
-    return promoted(input, other)
-
-
 def _is_tensor(other: object) -> bool:
     return isinstance(other, TensorValue)
 
@@ -185,14 +167,14 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
     **functions_and_methods("amax amin", Op(_OVER, reduced, input_dtype)),
     **functions_and_methods("argmax argmin", Op(_OVER, reduced, _best_index)),
     **functions_and_methods("any all", Op(_OVER, _tested, _truth)),
-    **functions_and_methods("count_nonzero", Op("input, dim=None", reduced, _indices)),
+    **functions_and_methods("count_nonzero", Op("input, dim=None", reduced, lambda: INT64)),
     **functions_and_methods("aminmax", Op("input, *, dim=None, keepdim=False", reduced, _bounds, several=True)),
     **functions_and_methods("logsumexp", Op(_PICKING, reduced, made_floating)),
     **entries("special", "logsumexp", Op(_PICKING, reduced, made_floating)),
     **functions_and_methods(
         "max min",
         _WHOLE,
-        Overload("input, other", _broadcast, _promoted, scalars_allowed, when=_is_tensor),
+        Overload(**vars(elementwise.OPS["torch.maximum"][0]), when=_is_tensor),
         _PICKED,
     ),
     **functions_and_methods("median nanmedian", _WHOLE, _PICKED),
@@ -202,7 +184,7 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
         "topk", Op("input, k, dim=-1, largest=True, sorted=True", _top, _top_with_indices, several=True)
     ),
     **functions_and_methods("sort", Op(_SORT, along, _with_indices, several=True)),
-    **functions_and_methods("argsort", Op(_SORT, along, _indices)),
+    **functions_and_methods("argsort", Op(_SORT, along, lambda: INT64)),
     **functions_and_methods("msort", Op("input", input_shape, input_dtype)),
     **functions_and_methods("cumsum cumprod", Op("input, dim, *, dtype=None", along, _summed)),
     **entries("Tensor", "cumsum_ cumprod_", Op("input, dim, *, dtype=None", along, input_dtype)),

@@ -5,22 +5,31 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Final
 
-from typednn._rules.checks import one_device, require_index, require_shape, tensors_in
-from typednn._rules.op import Op, functions_and_methods
+from typednn._rules.checks import require_index, require_shape
+from typednn._rules.op import Op, common_device, functions_and_methods
 from typednn._rules.ops.factories import sizes_given
 from typednn._rules.rearranging import (
     exceeds,
     last_sizes,
     may_be_scalar,
-    misshapen,
-    moves,
+    rearranges,
     replaced,
     require_in_range,
     size_along,
 )
 from typednn._rules.shapes import flattened
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Undecidable, Unknown, as_size, differ, divide, simpler
-from typednn._rules.values import DeviceValue, DTypeValue, Mismatch, Run, Shape, TensorValue, fixed, has_rank, show
+from typednn._rules.values import (
+    DTypeValue,
+    Mismatch,
+    Run,
+    Shape,
+    TensorValue,
+    fixed,
+    has_rank,
+    misshapen,
+    show,
+)
 
 
 def _expanded(input: TensorValue, target: Shape) -> Shape:
@@ -88,10 +97,6 @@ def _interleaved_dtype(input: TensorValue, repeats: object) -> DTypeValue | None
     return input.dtype
 
 
-def _interleaved_device(input: TensorValue, repeats: object) -> DeviceValue | None:
-    return one_device(tensors_in([input, repeats]))
-
-
 def _narrow(input: TensorValue, dim: object, start: object, length: object) -> Shape:
     size, first, count = size_along(input, dim), as_size(start), as_size(length)
     first = first + size if exceeds(0, first) else first
@@ -116,16 +121,16 @@ def _unfold(input: TensorValue, dimension: object, size: object, step: object) -
 
 
 OPS: Final[dict[str, tuple[Op, ...]]] = {
-    "Tensor.expand": (moves("*size, implicit=False", _expand),),
-    "Tensor.expand_as": (moves("other", _expand_as),),
-    **functions_and_methods("broadcast_to", moves("*size", _expand)),
-    "Tensor.repeat": (moves("*repeats", _repeat),),
-    **functions_and_methods("tile", moves("*dims", _tile)),
+    "Tensor.expand": (rearranges("*size, implicit=False", _expand),),
+    "Tensor.expand_as": (rearranges("other", _expand_as),),
+    **functions_and_methods("broadcast_to", rearranges("*size", _expand)),
+    "Tensor.repeat": (rearranges("*repeats", _repeat),),
+    **functions_and_methods("tile", rearranges("*dims", _tile)),
     **functions_and_methods(
         "repeat_interleave",
-        Op("input, repeats, dim=None, *, output_size=None", _interleaved, _interleaved_dtype, _interleaved_device),
+        Op("input, repeats, dim=None, *, output_size=None", _interleaved, _interleaved_dtype, common_device),
     ),
-    **functions_and_methods("narrow narrow_copy", moves("dim, start, length", _narrow)),
-    **functions_and_methods("select", moves("dim, index", _select)),
-    "Tensor.unfold": (moves("dimension, size, step", _unfold),),
+    **functions_and_methods("narrow narrow_copy", rearranges("dim, start, length", _narrow)),
+    **functions_and_methods("select", rearranges("dim, index", _select)),
+    "Tensor.unfold": (rearranges("dimension, size, step", _unfold),),
 }

@@ -6,19 +6,19 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Final
 
-from typednn._rules.broadcasting import broadcast, same_dtype
-from typednn._rules.checks import require_shape, tensors_in
+from typednn._rules.broadcasting import broadcast
+from typednn._rules.checks import require_shape
 from typednn._rules.op import Op, Rule, entries, functions_and_methods, input_device, input_dtype
 from typednn._rules.ops.factories import sizes_given
+from typednn._rules.ops.nn_parts import all_alike
 from typednn._rules.rearranging import (
     inserted,
     listed,
     located,
     may_be_scalar,
-    misshapen,
-    moves,
     one_run,
     rank_only,
+    rearranges,
     replaced,
     resized,
     size_along,
@@ -43,6 +43,7 @@ from typednn._rules.values import (
     Shape,
     TensorValue,
     has_rank,
+    misshapen,
 )
 
 _BYTES: Final = {BOOL: 1, UINT8: 1, FLOAT16: 2, BFLOAT16: 2, FLOAT32: 4, INT32: 4, FLOAT64: 8, INT64: 8}
@@ -161,27 +162,23 @@ def _grid(tensors: tuple[object, ...], indexing: object) -> Each:
     return Each((tuple(sizes),) * len(sizes))
 
 
-def _grid_dtype(tensors: tuple[object, ...]) -> DTypeValue | None:
-    return same_dtype(*tensors_in(tensors))
-
-
 OPS: Final[dict[str, tuple[Op, ...]]] = {
     "Tensor.view": (
         Op("input, *size", _viewed, _viewed_dtype, input_device),
         Op("input, *, dtype", _reinterpreted, lambda dtype: dtype if isinstance(dtype, DTypeValue) else None),
     ),
-    **functions_and_methods("reshape", moves("*shape", _reshape)),
-    **entries("Tensor", "view_as reshape_as", moves("other", _shaped_as)),
-    **functions_and_methods("flatten", moves("start_dim=0, end_dim=-1", _flatten)),
-    **functions_and_methods("ravel", moves("", _flatten)),
-    **functions_and_methods("unflatten", moves("dim, sizes", _unflatten)),
-    **functions_and_methods("squeeze", moves("*dim", _squeeze)),
-    "Tensor.squeeze_": (moves("*dim", _squeeze),),
-    **functions_and_methods("unsqueeze", moves("dim", _unsqueeze)),
-    "Tensor.unsqueeze_": (moves("dim", _unsqueeze),),
+    **functions_and_methods("reshape", rearranges("*shape", _reshape)),
+    **entries("Tensor", "view_as reshape_as", rearranges("other", _shaped_as)),
+    **functions_and_methods("flatten", rearranges("start_dim=0, end_dim=-1", _flatten)),
+    **functions_and_methods("ravel", rearranges("", _flatten)),
+    **functions_and_methods("unflatten", rearranges("dim, sizes", _unflatten)),
+    **functions_and_methods("squeeze", rearranges("*dim", _squeeze)),
+    "Tensor.squeeze_": (rearranges("*dim", _squeeze),),
+    **functions_and_methods("unsqueeze", rearranges("dim", _unsqueeze)),
+    "Tensor.unsqueeze_": (rearranges("dim", _unsqueeze),),
     **{f"torch.atleast_{rank}d": _at_least(rank) for rank in (1, 2, 3)},
     "torch.broadcast_tensors": (
         Op("*tensors", _broadcast_all, _for_each(input_dtype), _for_each(input_device), several=True),
     ),
-    "torch.meshgrid": (Op("*tensors, indexing=None", _grid, _grid_dtype, several=True),),
+    "torch.meshgrid": (Op("*tensors, indexing=None", _grid, all_alike, several=True),),
 }

@@ -7,15 +7,7 @@ from typing import Final
 from typednn._rules.checks import require_axes, require_shape, tensors_in
 from typednn._rules.op import Op
 from typednn._rules.sizes import ANY_SIZE, Size, Undecidable, as_size
-from typednn._rules.values import (
-    CPU,
-    INT64,
-    Each,
-    Many,
-    Mismatch,
-    Shape,
-    TensorValue,
-)
+from typednn._rules.values import CPU, INT64, Each, Many, Mismatch, Shape, TensorValue
 
 _PACKED: Final = ("data", "batch_sizes", "sorted_indices", "unsorted_indices")
 

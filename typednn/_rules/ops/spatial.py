@@ -5,19 +5,14 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Final
 
-from typednn._rules.broadcasting import same_dtype
 from typednn._rules.checks import require_axes, require_channels_first, require_divides, require_shape
 from typednn._rules.op import Op, input_dtype
-from typednn._rules.ops.nn_parts import floats_alike, functional_and_torch, require_optional
+from typednn._rules.ops.nn_parts import all_alike, floats_alike, functional_and_torch, require_optional
 from typednn._rules.pointwise import made_floating
 from typednn._rules.resizing import adapted, pooled, transposed, upsampled, with_indices
 from typednn._rules.shapes import per_axis, window_count, windowed
 from typednn._rules.sizes import ANY_SIZE, Size, Undecidable, Unknown, as_size, differ, divide, product_of, simpler
-from typednn._rules.values import DTypeValue, Each, Mismatch, Shape, TensorValue, fixed, has_rank, show
-
-
-def weighted(input: TensorValue, weight: TensorValue) -> DTypeValue | None:
-    return same_dtype(input, weight)
+from typednn._rules.values import Each, Mismatch, Shape, TensorValue, fixed, has_rank, show
 
 
 def _convolution(axes: int, is_transposed: bool) -> Op:
@@ -46,7 +41,7 @@ def _convolution(axes: int, is_transposed: bool) -> Op:
         return (*given[: -axes - 1], made, *sizes)
 
     rest = "output_padding=0, groups=1, dilation=1" if is_transposed else "dilation=1, groups=1"
-    return Op(f"input, weight, bias=None, stride=1, padding=0, {rest}", shape, weighted)
+    return Op(f"input, weight, bias=None, stride=1, padding=0, {rest}", shape, all_alike)
 
 
 def _results(shape: Shape, return_indices: object) -> Shape | Each:

@@ -7,7 +7,7 @@ from typing import Final
 from typednn._rules.broadcasting import broadcast, promoted
 from typednn._rules.checks import require_axes
 from typednn._rules.op import Op, entries, functions_and_methods, input_dtype, scalars_allowed
-from typednn._rules.pointwise import as_tensors, require_floats
+from typednn._rules.pointwise import broadcast_of, on_floats, require_floats
 from typednn._rules.shapes import along, axis
 from typednn._rules.sizes import ANY_SIZE, Size, as_size
 from typednn._rules.values import BOOL, DTypeValue, Shape, TensorValue
@@ -15,10 +15,6 @@ from typednn._rules.values import BOOL, DTypeValue, Shape, TensorValue
 
 def _bins(bins: object) -> Shape:
     return (as_size(bins),)
-
-
-def _members(elements: object) -> Shape:
-    return broadcast(*as_tensors([elements]))
 
 
 def _differences(input: TensorValue, n: Size, dim: int, prepend: object, append: object) -> Shape:
@@ -51,12 +47,7 @@ def _renormed(input: TensorValue, dim: object) -> Shape:
     return along(input, dim)
 
 
-def _renormed_dtype(input: TensorValue) -> DTypeValue | None:
-    require_floats("renorm", input)
-    return input.dtype
-
-
-_RENORM: Final = Op("input, p, dim, maxnorm", _renormed, _renormed_dtype)
+_RENORM: Final = Op("input, p, dim, maxnorm", _renormed, on_floats("renorm"))
 
 OPS: Final[dict[str, tuple[Op, ...]]] = {
     **functions_and_methods("histc", Op("input, bins=100, min=0, max=0", _bins, input_dtype)),
@@ -66,5 +57,5 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
     **functions_and_methods("dist", Op("input, other, p=2", _distance, _distance_dtype, scalars_allowed)),
     **functions_and_methods("renorm", _RENORM),
     **entries("Tensor", "renorm_", _RENORM),
-    "torch.isin": (Op("elements, test_elements, **others", _members, lambda: BOOL, scalars_allowed),),
+    "torch.isin": (Op("elements, test_elements, **others", broadcast_of("elements"), lambda: BOOL, scalars_allowed),),
 }

@@ -13,7 +13,7 @@ from typing import Final
 from typednn._rules.broadcasting import broadcast, same_dtype
 from typednn._rules.checks import one_device, require_dtype, tensors_in
 from typednn._rules.op import Op
-from typednn._rules.rearranging import exceeds, last_sizes, may_be_scalar, misshapen, one_run, require_in_range
+from typednn._rules.rearranging import exceeds, last_sizes, may_be_scalar, one_run, require_in_range
 from typednn._rules.shapes import meet, with_ends
 from typednn._rules.sizes import (
     ANY_SIZE,
@@ -41,6 +41,7 @@ from typednn._rules.values import (
     Shape,
     TensorValue,
     has_rank,
+    misshapen,
     show,
 )
 

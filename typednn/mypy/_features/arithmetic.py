@@ -10,28 +10,14 @@ from mypy.nodes import TypeInfo
 from mypy.plugin import MethodContext
 from mypy.types import Type, get_proper_type
 
-from typednn._rules.sizes import ANY_SIZE, Formula, Size, product_of
+from typednn._rules.sizes import OPERATORS, Formula
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._site import Call
 from typednn.mypy._transform import mentions_ours
 
-_HIGHEST_POWER: Final = 8
-
-
-def _power(base: Size, exponent: Size) -> Size:
-    return product_of([base] * exponent) if isinstance(exponent, int) and 0 <= exponent <= _HIGHEST_POWER else ANY_SIZE
-
-
-_OPERATORS: Final[dict[str, Callable[[Size, Size], Size]]] = {
-    "add": read.OPERATORS["Add"],
-    "sub": read.OPERATORS["Sub"],
-    "mul": read.OPERATORS["Mul"],
-    "floordiv": read.OPERATORS["Div"],
-    "pow": _power,
-}
-_METHODS: Final = {f"__{side}{name}__": name for name in _OPERATORS for side in ("", "r")}
+_METHODS: Final = {f"__{side}{name}__": name for name in OPERATORS for side in ("", "r")}
 
 
 def method_hook(info: TypeInfo, method: str) -> Callable[[MethodContext], Type] | None:
@@ -64,7 +50,7 @@ def _compute(method: str, ctx: MethodContext) -> Type:
     if len(sizes) < 2 or not (from_dim or call.is_active):
         return call.default
     name = _METHODS[method]
-    result = call.attempt(lambda: _OPERATORS[name](*(sizes if method == f"__{name}__" else sizes[::-1])))
+    result = call.attempt(lambda: OPERATORS[name](*(sizes if method == f"__{name}__" else sizes[::-1])))
     if from_dim:
         return write.dim_type(result) if isinstance(result, int | Formula) else call.default
     # As with a literal, the value lasts until it is stored in a variable that is not Final.

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Final
 
 from mypy.plugin import FunctionContext
 from mypy.types import Type
 
-from typednn._rules.sizes import ANY_SIZE
-from typednn._rules.values import CHOSEN, CPU, CUDA, FLOAT32, FLOATING, DeviceValue, DTypeValue, named_device
+from typednn._rules.moves import gpu
+from typednn._rules.table import evaluate
+from typednn._rules.values import CHOSEN, CPU, FLOAT32, FLOATING, DeviceValue, DTypeValue, named_device
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
@@ -36,14 +36,6 @@ def default_dtype(site: Site) -> DTypeValue:
     return FLOATING if site.source.called_names & _SETTING_DTYPE else FLOAT32
 
 
-def gpu(index: object) -> DeviceValue:
-    """The device meant by `Cuda(index)` or `.cuda(index)`."""
-    named = named_device(index)
-    if named is not None and named.key == CUDA.key:
-        return named
-    return replace(CUDA, index=index if type(index) is int else ANY_SIZE)
-
-
 def _first_value(call: Call) -> object:
     positional, keywords = call.values()
     return next(iter([*positional, *keywords.values()]), None)
@@ -59,14 +51,10 @@ def _choose_device(ctx: FunctionContext) -> Type:
 
 def _torch_device(ctx: FunctionContext) -> Type:
     call = Call(ctx)
-    positional, keywords = call.values()
-    kind, *rest = [*positional, *keywords.values()] or [None]
-    device = named_device(keywords.get("type", kind))
-    if device is None or not call.is_active:
-        return call.default
-    if device.key == CUDA.key and rest:
-        device = gpu(keywords.get("index", rest[0]))
-    return names.instance(names.DEVICE_OF, write.device_type(device))
+    device = evaluate("torch.device", *call.values())[0] if call.is_active else None
+    return (
+        names.instance(names.DEVICE_OF, write.device_type(device)) if isinstance(device, DeviceValue) else call.default
+    )
 
 
 def _any_device(ctx: FunctionContext) -> Type:

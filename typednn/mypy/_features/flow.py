@@ -20,9 +20,16 @@ from mypy.types import (
 )
 
 from typednn._rules.checks import one_device, tensors_in
+from typednn._rules.combinators import repeated, require_kind, summed
 from typednn._rules.shapes import meet
 from typednn._rules.sizes import limits_reached
-from typednn._rules.values import ANY_SHAPE, DTypeValue, Mismatch, Shape, TensorValue, shared_dtype, show
+from typednn._rules.values import (
+    ANY_SHAPE,
+    Mismatch,
+    Shape,
+    TensorValue,
+    named,
+)
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
@@ -36,8 +43,6 @@ from typednn.mypy._widening import merged, shared
 
 T = TypeVar("T")
 
-# A layer repeated more often than this keeps only the sizes that one round leaves as they were.
-MAX_REPEATS: Final = 64
 # Past these a combinator's parts, or its result, are unknown. They keep checking time and the stack bounded.
 MAX_DEPTH: Final = 100
 MAX_LAYERS: Final = 10_000
@@ -130,9 +135,9 @@ class Flow:
             value = read.value_of(x.type)
             if layer.name == "Identity" and not isinstance(value, TensorValue):
                 return x.type
-            if isinstance(value, tuple) and layer.name not in layers.RECURRENT:
-                raise _wrong_kind(part, "a tensor", x, "a tuple")
-            return layers.apply(part.given, [read.named(value, x.source, x.title)], {}) or ANY
+            if layer.name not in layers.RECURRENT:
+                require_kind(part.title, x.label, value, "a tensor")
+            return layers.apply(part.given, [named(value, x.source, x.title)], {}) or ANY
         return self._remembered((module, x.type), lambda: self._combinator(layer, module, part, x))
 
     def _remembered(self, key: object, compute: Callable[[], T]) -> T:
@@ -210,7 +215,7 @@ class Flow:
         if isinstance(first, Instance) and names.library_layer(first.type, "forward") is None:
             return
         itself = TensorValue(module_device(part.type), source=part.source, title=part.title)
-        one_device([itself, *tensors_in([read.named(read.value_of(x.type), x.source, x.title)])])
+        one_device([itself, *tensors_in([named(read.value_of(x.type), x.source, x.title)])])
 
     def _own_forward(self, part: Part, x: Given) -> Type:
         forward = self._forward_of(part.type)
@@ -227,10 +232,10 @@ class Flow:
         unifier = Unifier(part.title, plan.variables, part.given)
         if not isinstance(formal, UnpackType):
             plain = signatures.plain_formal(formal, plan.variables)
-            if read.tensor_of(plain) and isinstance(read.value_of(x.type), tuple):
-                raise _wrong_kind(part, "a tensor", x, "a tuple")
-            if read.tensor_of(x.type) and isinstance(get_proper_type(plain), TupleType):
-                raise _wrong_kind(part, "a tuple", x, "a tensor")
+            if read.tensor_of(plain) or isinstance(get_proper_type(plain), TupleType):
+                require_kind(
+                    part.title, x.label, read.value_of(x.type), "a tensor" if read.tensor_of(plain) else "a tuple"
+                )
             unifier.match([(formal, x)])
         return unifier.substitute(plan.signature.ret_type)
 
@@ -243,17 +248,18 @@ class Flow:
         return x.type if rest is None else self._repeated(part.child(rest, "i"), None, x)
 
     def _repeated(self, child: Part, count: object, x: Given) -> Type:
-        if not isinstance(count, int) or count > MAX_REPEATS:
-            # Whatever the count, the result has what the input and the first rounds have in common.
-            once = self.run(child, x)
-            common = shared(x.type, once)
-            return _settled(shared(common, self._quietly(child, child.output(common))))
-        for position in range(count):
-            child = child._replace(path=f"{child.path.rpartition('.')[0]}.{position}".lstrip("."))
-            before, x = x, child.output(self.run(child, x))
-            if before.type == x.type:
-                break
-        return x.type
+        def layer(position: int) -> Part:
+            return (
+                child
+                if count is None
+                else child._replace(path=f"{child.path.rpartition('.')[0]}.{position}".lstrip("."))
+            )
+
+        def run(position: int, typ: Type) -> Type:
+            return self.run(layer(position), layer(position - 1).output(typ) if position else x)
+
+        result = repeated(run, count, x.type, shared)
+        return ANY if result is None or isinstance(get_proper_type(result), UnionType) else result
 
     def _held(self, kind: str, part: Part, args: tuple[Type, ...], x: Given) -> Type:
         if kind == "Repeated":
@@ -261,22 +267,18 @@ class Flow:
         branch = part.child(args[1], "f")
         skip = part.child(args[2], "r") if kind == "GeneralizedResidual" else None
         terms = [skip.output(self.run(skip, x)) if skip else x, branch.output(self.run(branch, x))]
-        fix = "make both branches give one shape" if skip else "keep the shape, or use GeneralizedResidual"
-        return _sum(part, terms, fix)
+        return _sum(part, kind, terms)
 
     def _add_into(self, part: Part, children: list[Part], x: Given) -> Type:
         inputs = get_proper_type(x.type)
-        if read.tensor_of(inputs) is not None:
-            raise _wrong_kind(part, f"a tuple of {len(children)} inputs", x, "a tensor")
+        require_kind(part.title, x.label, read.value_of(inputs), len(children))
         items = (listed(inputs) or ([], ANY)) if isinstance(inputs, TupleType) else ([], ANY)
-        if items[1] is None and len(items[0]) != len(children):
-            raise _wrong_kind(part, f"a tuple of {len(children)} inputs", x, f"a tuple of {len(items[0])}")
         terms = []
         for position, child in enumerate(children):
             typ = items[0][position] if items[1] is None else ANY
             given = Given(typ, f"{x.source}[{position}]", x.title and f"item {position} of {x.title}")
             terms.append(child.output(self.run(child, given)))
-        return _sum(part, terms, "make all its layers give one shape")
+        return _sum(part, "AddInto", terms)
 
 
 def _is_leaf_module(typ: Type) -> bool:
@@ -291,34 +293,6 @@ def _solvable(forward: CallableType) -> list[TypeVarLikeType]:
     return [variable for variable in forward.variables if not isinstance(variable, ParamSpecType)]
 
 
-def _settled(typ: Type) -> Type:
-    return ANY if isinstance(get_proper_type(typ), UnionType) else typ
-
-
-def _wrong_kind(part: Part, want: str, x: Given, got: str) -> Mismatch:
-    return Mismatch(
-        "shape",
-        f"{part.title} wants {want} but {x.label} is {got}; SplitInto makes a tuple and AddInto sums one",
-    )
-
-
-def _sum(part: Part, terms: list[Given], fix: str) -> Type:
-    """The sum of tensors that must have one shape: to broadcast here is nearly always a mistake."""
+def _sum(part: Part, kind: str, terms: list[Given]) -> Type:
     tensors = [t.named(term.source, term.title) for term in terms if (t := read.tensor_of(term.type))]
-    if not tensors:
-        return ANY
-    first, shape = tensors[0], tensors[0].shape
-    for other in tensors[1:]:
-        both = meet(shape, other.shape)
-        if both is None:
-            both = meet(other.shape, shape)
-        if both is None:
-            raise Mismatch(
-                "shape",
-                f"{part.title} adds {other.label}, of shape {show(other.shape)}, "
-                f"to {first.label}, of shape {show(first.shape)}; {fix}",
-            )
-        shape = both
-    dtypes: list[DTypeValue | None] = [tensor.dtype for tensor in tensors if tensor.dtype is not None]
-    dtype = reduce(shared_dtype, dtypes) if dtypes else None
-    return write.tensor_type(TensorValue(one_device(tensors), dtype, shape))
+    return write.tensor_type(summed(part.title, kind, tensors)) if tensors else ANY

@@ -23,9 +23,8 @@ from mypy.types import (
 )
 
 from typednn._rules import values
-from typednn._rules.shapes import with_ends
-from typednn._rules.sizes import ANY_SIZE
-from typednn._rules.values import CPU, TensorValue
+from typednn._rules.batches import collated, row
+from typednn._rules.values import TensorValue
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
@@ -37,14 +36,11 @@ from typednn.mypy._transform import mentions_ours
 LOADER: Final = "torch.utils.data.dataloader.DataLoader"
 _TENSOR_DATASET: Final = "torch.utils.data.dataset.TensorDataset"
 _ITEM: Final = "item of the dataset"
-_NUMBERS: Final = {"builtins.bool": values.BOOL, "builtins.int": values.INT64, "builtins.float": values.FLOAT64}
 
 
 def _collated(item: Type) -> Type:
     """A batch of such items, as torch's default `collate_fn` makes it."""
     proper = get_proper_type(item)
-    if (tensor := read.tensor_of(proper)) is not None:
-        return write.tensor_type(replace(tensor, shape=(ANY_SIZE, *tensor.shape)))
     if isinstance(proper, TupleType) and not any(isinstance(part, UnpackType) for part in proper.items):
         # A named tuple's fields would keep the types of one item.
         named = proper.partial_fallback.type.fullname != "builtins.tuple"
@@ -54,20 +50,19 @@ def _collated(item: Type) -> Type:
         return proper.copy_modified(fallback=proper.create_anonymous_fallback(), item_types=parts)
     if isinstance(proper, Instance) and proper.type.fullname == "builtins.dict":
         return proper.copy_modified(args=[proper.args[0], _collated(proper.args[1])])
-    number = next((dtype for name, dtype in _NUMBERS.items() if is_a(proper, name)), None)
-    return write.tensor_type(TensorValue(CPU, number, (ANY_SIZE,))) if number else ANY
-
-
-def _row(tensor: TensorValue) -> Type:
-    shape = with_ends(tensor.shape, leading=1)
-    return write.tensor_type(replace(tensor, shape=values.ANY_SHAPE if shape is None else shape[1:]))
+    batch = collated(read.value_of(proper))
+    return write.tensor_type(batch) if isinstance(batch, TensorValue) else ANY
 
 
 def item_of(iterable: Type) -> Type | None:
     proper = get_proper_type(iterable)
     if is_a(proper, names.TENSOR) and (tensor := read.tensor_of(proper)) is not None:
         # A row that may be a scalar stays Any, as in torch: code uses it as a number.
-        return _row(tensor) if sum(not isinstance(size, values.Run) for size in tensor.shape) > 1 else None
+        return (
+            write.tensor_type(row(tensor))
+            if sum(not isinstance(size, values.Run) for size in tensor.shape) > 1
+            else None
+        )
     if not is_a(proper, LOADER) or proper.type.fullname != LOADER:
         return None
     return _collated(proper.args[0]) if mentions_ours(proper.args[0]) else None
@@ -94,13 +89,13 @@ def _wrapping(ctx: FunctionContext) -> Type:
 
 def _zipping(ctx: FunctionContext) -> Type:
     result = get_proper_type(ctx.default_return_type)
-    row = get_proper_type(result.args[0]) if isinstance(result, Instance) and result.args else None
-    if not isinstance(result, Instance) or not isinstance(row, TupleType):
+    zipped = get_proper_type(result.args[0]) if isinstance(result, Instance) and result.args else None
+    if not isinstance(result, Instance) or not isinstance(zipped, TupleType):
         return ctx.default_return_type
     items = [
-        (item_of(types[0]) if types else None) or item for item, types in zip(row.items, ctx.arg_types, strict=False)
+        (item_of(types[0]) if types else None) or item for item, types in zip(zipped.items, ctx.arg_types, strict=False)
     ]
-    return result.copy_modified(args=[row.copy_modified(items=items)])
+    return result.copy_modified(args=[zipped.copy_modified(items=items)])
 
 
 def _total(ctx: FunctionContext) -> Type:
@@ -118,7 +113,7 @@ def _tensor_dataset(ctx: FunctionContext) -> Type:
     tensors = [read.tensor_of(given.type) for given in call.positional() or ()]
     if not call.is_active or not isinstance(result, Instance) or not tensors:
         return result
-    return result.copy_with_extra_attr(_ITEM, write.tuple_type([_row(t or TensorValue()) for t in tensors]))
+    return result.copy_with_extra_attr(_ITEM, write.result_type([row(t or TensorValue()) for t in tensors]))
 
 
 def _dataset_item(call: Call, dataset: Type) -> Type | None:

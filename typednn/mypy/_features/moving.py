@@ -3,27 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
-from typing import Final, NamedTuple
+from typing import Final
 
 from mypy.nodes import CallExpr, Expression, IndexExpr, MemberExpr, NameExpr, TypeInfo, Var
 from mypy.plugin import FunctionContext, MethodContext
 from mypy.server.subexpr import get_subexpressions
-from mypy.types import CallableType, Instance, Overloaded, Type, TypeType, get_proper_type
+from mypy.types import CallableType, Instance, NoneType, Overloaded, Type, TypeType, get_proper_type
 
 from typednn._rules import values
-from typednn._rules.op import ANY_KEYWORD
+from typednn._rules.moves import MODULE_MOVES, Change, change_of
 from typednn._rules.sizes import UNKNOWN, Unknown
-from typednn._rules.values import CPU, DeviceValue, DTypeValue, Run, TensorValue, named_device
+from typednn._rules.values import DeviceValue, named_device
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._features.combinators import check_parts
-from typednn.mypy._features.devices import gpu
 from typednn.mypy._features.members import changed_in_place
 from typednn.mypy._names import ANY, is_a
-from typednn.mypy._site import DISCARDED_MOVE, Call
+from typednn.mypy._site import DISCARDED_MOVE, Argument, Call
 from typednn.mypy._source import MOVES, targets
 from typednn.mypy._transform import (
     as_layer,
@@ -37,53 +35,22 @@ from typednn.mypy._transform import (
 )
 from typednn.mypy._unify import Unifier, module_device
 
-_CASTS: Final = {name: dtype for dtype, name in values.CASTS.items() if dtype.kind == "float"}
-_OTHER_MOVES: Final = ("xpu", "mtia", "ipu", "to_empty", "type")
-_MODULE_METHODS: Final = (*MOVES, *_CASTS, *_OTHER_MOVES, "to_device", "to_dtype")
-_RETURNING_SELF: Final = (*MOVES, *_CASTS, *_OTHER_MOVES, "eval", "train", "requires_grad_", "apply")
+_MODULE_METHODS: Final = (*MODULE_MOVES, "to_device", "to_dtype")
+_RETURNING_SELF: Final = (*MODULE_MOVES, "eval", "train", "requires_grad_", "apply")
 
 
-class _Change(NamedTuple):
-    """What a call changes. A part that changes to something unknown is None."""
+def _change_made(call: Call, method: str) -> Change:
+    def target(argument: Argument) -> object:
+        """Of an unknown value, the type may still tell whether it names a device or an element type."""
+        kinds = [kind for kind in read.union_items(argument.type) if not isinstance(kind, NoneType)]
+        dtypes = [is_a(kind, names.TORCH_DTYPE) for kind in kinds]
+        if (value := call.value(argument)) != UNKNOWN or not any(
+            names.class_name(k) or read.is_device(k) for k in kinds
+        ):
+            return value
+        return Unknown("dtype") if all(dtypes) else UNKNOWN if any(dtypes) else Unknown("device")
 
-    moves: bool = False
-    device: DeviceValue | None = None
-    converts: bool = False
-    dtype: DTypeValue | None = None
-
-
-def _change_of(call: Call, method: str) -> _Change:
-    positional, keywords = call.values()
-    first = next(iter([*positional, *keywords.values()]), None)
-    if method == "cpu":
-        return _Change(True, CPU)
-    if method == "cuda":
-        return _Change(True, gpu(keywords.get("device", first)))
-    if method in ("to_device", "to_empty"):
-        return _Change(True, named_device(keywords.get("device", first)))
-    if method in _CASTS or method == "to_dtype":
-        return _Change(converts=True, dtype=_CASTS.get(method, first if isinstance(first, DTypeValue) else None))
-    if method != "to" or ANY_KEYWORD in keywords or any(isinstance(value, Run) for value in positional):
-        return _Change(moves=True, converts=method in ("to", "type"))
-    change = _Change()
-    for argument in call.arguments:
-        value = call.value(argument)
-        kinds = read.union_items(argument.type)
-        if argument.name in ("non_blocking", "copy", "memory_format") or value in (None, Unknown("bool")):
-            continue
-        if isinstance(value, TensorValue):
-            change = _Change(True, value.device, True, value.dtype)
-        elif argument.name == "dtype" or any(is_a(kind, names.TORCH_DTYPE) for kind in kinds):
-            certain = len(kinds) == 1 and isinstance(value, DTypeValue)
-            change = change._replace(converts=True, dtype=value if certain and isinstance(value, DTypeValue) else None)
-            change = change._replace(moves=True) if len(kinds) > 1 and argument.name is None else change
-        elif not isinstance(value, bool):
-            # An argument of unknown type may be a device, an element type or a tensor.
-            opaque = value == UNKNOWN and argument.name is None and not any(map(names.class_name, kinds))
-            opaque = opaque and not any(map(read.is_device, kinds))
-            moved = change._replace(moves=True, device=named_device(value)) if not change.moves else change
-            change = moved._replace(converts=True) if opaque else moved
-    return change
+    return change_of(method, *call.values(target))
 
 
 def _moved(call: Call, typ: Type, device: DeviceValue | None) -> Type:
@@ -119,7 +86,7 @@ def _root(expr: Expression) -> Expression:
 
 def _module_method(method: str, ctx: MethodContext) -> Type:
     call = Call(ctx)
-    module, change = call.receiver(method)[0], _change_of(call, method)
+    module, change = call.receiver(method)[0], _change_made(call, method)
     receiver = call.receiver_expression(method)
     result = module.type
 
@@ -163,15 +130,13 @@ def _loaded(ctx: MethodContext) -> Type:
 
 def _tensor_method(method: str, ctx: MethodContext) -> Type:
     call = Call(ctx)
-    x, change = call.receiver(method)[0], _change_of(call, method)
+    x, change = call.receiver(method)[0], _change_made(call, method)
     tensor = read.tensor_of(x.type)
     if tensor is None or not (call.is_active or is_a(ctx.type, names.TENSOR)):
         return call.default
     written = f"{x.source}.{method}({'...' if call.arguments else ''})"
     _report_dropped(call, method, x.source, written, call.receiver_expression(method))
-    if change.moves:
-        tensor = replace(tensor, device=change.device)
-    return write.tensor_type(replace(tensor, dtype=change.dtype) if change.converts else tensor)
+    return write.tensor_type(change.of_tensor(tensor))
 
 
 def _target(call: Call) -> DeviceValue | None:

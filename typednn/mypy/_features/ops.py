@@ -12,7 +12,7 @@ from mypy.types import AnyType, CallableType, Instance, TupleType, Type, TypeVar
 
 from typednn._rules.checks import tensors_in
 from typednn._rules.sizes import UNKNOWN, Size
-from typednn._rules.table import all_ops, evaluate, is_in_place
+from typednn._rules.table import all_ops, evaluate, is_in_place, rule_name
 from typednn._rules.values import Many, Named, TensorValue, shared_tensor
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
@@ -23,47 +23,16 @@ from typednn.mypy._names import ANY, is_a
 from typednn.mypy._site import Call, Site
 from typednn.mypy._transform import rewrite
 
-# Where mypy finds torch's functions, and the prefixes under which their rules may be.
+# The public names of the modules where mypy finds some of torch's functions.
 _MODULES: Final = {
-    "torch._C._VariableFunctions": ("torch",),
-    "torch.functional": ("torch",),
-    "torch.nn.functional": ("F",),
-    "torch._C._nn": ("F",),
-    "torch.linalg": ("linalg",),
-    "torch.fft": ("fft",),
-    "torch.special": ("special",),
-    "torch.nn.init": ("init",),
-    "torch.nn.utils.rnn": ("rnn",),
+    "torch._C._VariableFunctions": "torch",
+    "torch.functional": "torch",
+    "torch._C._nn": "torch.nn.functional",
 }
 _PUBLIC_NAMES: Final = {"log_sigmoid": "logsigmoid"}
 _UNTYPED_MODULES: Final = ("torch.linalg", "torch.fft", "torch.special", "torch.nn.functional")
 _OWNERS: Final = (names.TORCH_TENSOR, "torch._C.TensorBase", "typednn._types.static.AnnotatedTensor")
 _WRAPPERS: Final = {names.PLAIN[typed]: typed for typed in (names.PARAMETER, names.BUFFER)}
-
-_BINARY: Final = {
-    "add": "add",
-    "sub": "sub",
-    "mul": "mul",
-    "truediv": "true_divide",
-    "floordiv": "floor_divide",
-    "mod": "remainder",
-    "pow": "pow",
-    "matmul": "matmul",
-    "and": "bitwise_and",
-    "or": "bitwise_or",
-    "xor": "bitwise_xor",
-    "lshift": "bitwise_left_shift",
-    "rshift": "bitwise_right_shift",
-}
-_UNARY: Final = {"neg": "neg", "pos": "positive", "abs": "abs", "invert": "bitwise_not"}
-# Each operator's rule, and whether its operands are swapped.
-OPERATORS: Final = {
-    **{f"__{name}__": (f"torch.{name}", False) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
-    **{f"__{name}__": (f"torch.{op}", False) for name, op in (_BINARY | _UNARY).items()},
-    **{f"__r{name}__": (f"torch.{op}", True) for name, op in _BINARY.items()},
-    **{f"__i{name}__": (f"Tensor.{op}_", False) for name, op in _BINARY.items()},
-    **{name: (f"Tensor.{name}", False) for name in ("__getitem__", "__setitem__")},
-}
 
 
 def declare_untyped_functions(modules: dict[str, MypyFile]) -> None:
@@ -83,14 +52,14 @@ def function_hook(fullname: str) -> Callable[[FunctionContext], Type] | None:
     if fullname == names.TORCH_TENSOR:
         return _legacy_constructor
     module, _, name = fullname.rpartition(".")
-    if module not in _MODULES or name.startswith("_") or not name.islower():
+    if module == "torch" or name.startswith("_") or not name.islower():
         return None
-    name = _PUBLIC_NAMES.get(name, name)
-    return partial(_function, [f"{prefix}.{name}" for prefix in _MODULES[module]])
+    rule = rule_name(f"{_MODULES.get(module, module)}.{_PUBLIC_NAMES.get(name, name)}")
+    return partial(_function, rule) if rule else None
 
 
 def method_hook(info: TypeInfo, method: str) -> Callable[[MethodContext], Type] | None:
-    if not info.has_base(names.TORCH_TENSOR) or (method.startswith("_") and method not in OPERATORS):
+    if not info.has_base(names.TORCH_TENSOR) or (method.startswith("_") and f"Tensor.{method}" not in all_ops()):
         return None
     owner = info.get_containing_type_info(method)
     # A subclass of the user's may make its ops do anything.
@@ -117,12 +86,9 @@ def _legacy_constructor(ctx: FunctionContext) -> Type:
     return write.tensor_type(TensorValue(default_device(call), default_dtype(call))) if listed else call.default
 
 
-def _function(candidates: list[str], ctx: FunctionContext) -> Type:
+def _function(name: str, ctx: FunctionContext) -> Type:
     call = Call(ctx)
     if not call.is_active and not any(names.class_name(t) in names.PLAIN for ts in ctx.arg_types for t in ts):
-        return call.default
-    name = next((name for name in candidates if name in all_ops()), candidates[0])
-    if name.startswith("rnn.") and name not in all_ops():
         return call.default
     result = typed_result(call, name, call.values, call.default)
     for argument in call.arguments:
@@ -136,12 +102,11 @@ def _method(method: str, ctx: MethodContext) -> Type:
     if not call.is_active and not is_a(ctx.type, names.TENSOR):
         return call.default
     x = call.receiver(method)[0]
-    name, swapped = OPERATORS.get(method, (f"Tensor.{method}", False))
+    name = f"Tensor.{method}"
 
     def arguments() -> tuple[list[object], dict[str, object]]:
         positional, keywords = call.values()
-        receiver = (read.tensor_of(x.type) or TensorValue()).named(x.source)
-        return ([*positional, receiver] if swapped else [receiver, *positional]), keywords
+        return [(read.tensor_of(x.type) or TensorValue()).named(x.source), *positional], keywords
 
     # Two tensors also match the overload `(object) -> bool`, and mypy gives Any when overloads disagree.
     compares = method in ("__eq__", "__ne__") and any(read.tensor_of(a.type) for a in call.arguments)
@@ -153,7 +118,7 @@ def _method(method: str, ctx: MethodContext) -> Type:
     if not is_in_place(name) or (after := read.tensor_of(result)) is None:
         return result
     receiver = call.receiver_expression(method)
-    if method in OPERATORS:
+    if method.startswith("__"):
         if receiver is not None and after == TensorValue() and names.class_name(ctx.type) == names.TENSOR:
             # After a mismatch nothing is known of the receiver, so that the mistake is reported once.
             call.retype(receiver, result)
@@ -171,6 +136,8 @@ def typed_result(
     def compute() -> Type:
         unpacked = call.source.unpacked.get(call.node)
         result, whole = evaluate(name, *arguments(), default_device(call), default_dtype(call), unpacked)
+        if next(tensors_in([result]), None) is None:
+            return declared
         return _as_declared(result, declared) if whole else _each_tensor(declared, result)
 
     return call.attempt(compute) or _each_tensor(declared, TensorValue())

@@ -10,9 +10,9 @@ from mypy.nodes import CallExpr, Expression, IndexExpr, MemberExpr, TypeInfo
 from mypy.plugin import FunctionContext, MethodContext
 from mypy.types import Type
 
-from typednn._rules.shapes import axis, split_at_run
-from typednn._rules.sizes import Size, Undecidable, product_of
-from typednn._rules.values import Run, Shape, TensorValue, fixed, has_rank
+from typednn._rules.sizes import Formula, Size
+from typednn._rules.table import evaluate
+from typednn._rules.values import Shape, TensorValue, fixed, has_rank
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
@@ -35,31 +35,6 @@ def shape_attribute(site: Site, tensor: TensorValue) -> Type:
     return names.instance(names.TORCH_SIZE) if site.node in site.source.indexed or tested else size_tuple(tensor.shape)
 
 
-def _size_along(x: TensorValue, dim: object) -> Type | None:
-    if type(dim) is not int or x.shape == ():
-        return None
-    try:
-        size = x.shape[axis(x, dim)]
-    except Undecidable:
-        return None
-    return None if isinstance(size, Run) else write.dim_type(size)
-
-
-def _sliced(shape: Shape, index: slice) -> Shape | None:
-    bounds = (index.start, index.stop, index.step)
-    if not all(bound is None or type(bound) is int for bound in bounds) or index.step == 0:
-        return None
-    head, run, tail = split_at_run(shape)
-    if run is None:
-        return shape[index]
-    # Only a slice that stays on one side of the run is certain.
-    if index.step is None and (index.start or 0) >= 0 and index.stop is not None and 0 <= index.stop <= len(head):
-        return head[index]
-    return (
-        tail[index] if index.step is None and -len(tail) <= (index.start or 0) < 0 and (index.stop or -1) < 0 else None
-    )
-
-
 def _owner(call: Call, expr: Expression) -> TensorValue | None:
     """The tensor in `x.shape` or `x.size()`."""
     member = expr.callee if isinstance(expr, CallExpr) and not expr.args else expr
@@ -69,17 +44,19 @@ def _owner(call: Call, expr: Expression) -> TensorValue | None:
     return tensor.named(source_text(member.expr)) if tensor else None
 
 
+def _answer(call: Call, name: str, x: TensorValue, *arguments: object) -> Type | None:
+    result = evaluate(name, [x, *arguments], {})[0]
+    if isinstance(result, tuple):
+        return size_tuple(result) if arguments else shape_attribute(call, x)
+    return write.dim_type(result) if isinstance(result, int | Formula) else None
+
+
 def _index(ctx: MethodContext) -> Type:
     call = Call(ctx)
 
     def compute() -> Type | None:
         x = _owner(call, call.node.base) if isinstance(call.node, IndexExpr) else None
-        if x is None or not call.arguments:
-            return None
-        index = call.value(call.arguments[0])
-        if not isinstance(index, slice):
-            return _size_along(x, index)
-        return None if (shape := _sliced(x.shape, index)) is None else size_tuple(shape)
+        return _answer(call, "Tensor.size", x, call.value(call.arguments[0])) if x and call.arguments else None
 
     return call.attempt(compute) or call.default
 
@@ -97,13 +74,12 @@ def _joined(swapped: bool, ctx: MethodContext) -> Type:
     return size_tuple(right + left if swapped else left + right)
 
 
-def _count(shape: Shape) -> Type | None:
-    return write.dim_type(product_of(fixed(shape))) if has_rank(shape) else None
-
-
 def _size_count(ctx: MethodContext) -> Type:
-    sizes = read.value_of(Call(ctx).receiver("numel")[0].type)
-    return (_count(sizes) if isinstance(sizes, tuple) else None) or ctx.default_return_type
+    call = Call(ctx)
+    sizes = read.value_of(call.receiver("numel")[0].type)
+    return (
+        _answer(call, "Tensor.numel", TensorValue(shape=sizes)) if isinstance(sizes, tuple) else None
+    ) or call.default
 
 
 def _measure(method: str, ctx: MethodContext) -> Type:
@@ -112,9 +88,7 @@ def _measure(method: str, ctx: MethodContext) -> Type:
 
     def compute() -> Type | None:
         x = (read.tensor_of(given.type) or TensorValue()).named(given.source)
-        if method != "size":
-            return _count(x.shape)
-        return _size_along(x, call.value(call.arguments[0])) if call.arguments else shape_attribute(call, x)
+        return _answer(call, f"Tensor.{method}", x, *map(call.value, call.arguments))
 
     return call.attempt(compute) or call.default
 
@@ -122,7 +96,7 @@ def _measure(method: str, ctx: MethodContext) -> Type:
 def length(ctx: FunctionContext) -> Type:
     typ = ctx.arg_types[0][0] if ctx.arg_types and ctx.arg_types[0] else names.ANY
     x = read.tensor_of(typ)
-    return (_size_along(x, 0) if x else None) or ctx.default_return_type
+    return (_answer(Call(ctx), "Tensor.__len__", x) if x and x.shape else None) or ctx.default_return_type
 
 
 _OF_SIZE: Final[dict[str, Callable[[MethodContext], Type]]] = {

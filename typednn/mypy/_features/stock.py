@@ -15,7 +15,7 @@ from mypy.plugin import FunctionContext, MethodContext
 from mypy.types import Instance, Type, get_proper_type
 
 from typednn._rules.sizes import UNKNOWN
-from typednn._rules.values import Mismatch, TensorValue, named_device
+from typednn._rules.values import Mismatch, TensorValue, named, named_device
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
@@ -175,7 +175,7 @@ def _loss(method: str, ctx: MethodContext) -> Type:
             if (source.rpartition(".")[2], name) in call.source.assigned_members:
                 keywords[name] = UNKNOWN
             elif (note := notes.get(NOTE + name)) is not None:
-                keywords[name] = read.named(read.value_of(note), f"{source}.{name}")
+                keywords[name] = named(read.value_of(note), f"{source}.{name}")
                 _require_moved(source, keywords[name], positional[0] if positional else keywords.get("input"))
         return positional, keywords
 
