@@ -1,0 +1,60 @@
+"""Where CUDA's kernels differ from the CPU's. Names are torch's own, without the `_` of an in-place form."""
+
+from typing import Final
+
+
+def _each(names: str, *positions: int) -> dict[str, tuple[int, ...]]:
+    return dict.fromkeys(names.split(), positions)
+
+
+_POLYNOMIALS = " ".join(
+    [f"special_{shift}chebyshev_polynomial_{kind}" for shift in ("", "shifted_") for kind in "tuvw"]
+    + ["special_hermite_polynomial_h special_hermite_polynomial_he"]
+    + ["special_laguerre_polynomial_l special_legendre_polynomial_p"]
+)
+
+# The positions of the arguments that may be a 0-dimensional CPU tensor, unless the op writes to them.
+HOST_SCALARS: Final = {
+    **_each("add sub rsub mul div floor_divide remainder fmod pow atan2 copysign hypot heaviside ldexp", 0, 1),
+    **_each("eq ne lt le gt ge maximum minimum fmax fmin xlogy special_xlog1py special_zeta", 0, 1),
+    **_each("bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift __lshift__ __rshift__", 0, 1),
+    **_each(_POLYNOMIALS, 0, 1),
+    **_each("logical_and logical_or logical_xor fill bernoulli", 1),
+    **_each("addcmul lerp masked_fill index_put", 2),
+    **_each("index_fill", 3),
+    **_each("where", 0, 1, 2),
+}
+
+# These have no kernel for integers.
+FLOATING_PRODUCTS: Final = frozenset({"mm", "addmm", "bmm", "baddbmm", "addbmm", "mv", "addmv", "dot", "vdot"})
+
+
+def _names(*lines: str) -> frozenset[str]:
+    return frozenset(" ".join(lines).split())
+
+
+# What autocast does to the floating-point arguments of an op. Other ops are left alone, or are made of these.
+AUTOCAST_TO_16_BITS: Final = _names(
+    "_convolution convolution conv1d conv2d conv3d conv_tbc conv_transpose1d conv_transpose2d conv_transpose3d prelu",
+    "addmm addmv addr matmul einsum mm mv linalg_vecdot linear addbmm baddbmm bmm chain_matmul linalg_multi_dot",
+    "lstm gru rnn_tanh rnn_relu lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell scaled_dot_product_attention",
+)
+AUTOCAST_TO_32_BITS: Final = _names(
+    "acos asin cosh erfinv exp expm1 log log10 log2 log1p reciprocal rsqrt sinh tan pow softplus",
+    "layer_norm native_layer_norm rms_norm group_norm frobenius_norm nuclear_norm norm cosine_similarity",
+    "dist pdist cdist renorm logsumexp linalg_matrix_sqrth",
+    "poisson_nll_loss cosine_embedding_loss nll_loss nll_loss2d hinge_embedding_loss kl_div l1_loss smooth_l1_loss",
+    "huber_loss mse_loss margin_ranking_loss multilabel_margin_loss soft_margin_loss triplet_margin_loss",
+    "multi_margin_loss binary_cross_entropy_with_logits",
+    "upsample_nearest1d upsample_nearest2d upsample_nearest3d upsample_linear1d upsample_bilinear2d",
+    "upsample_trilinear3d upsample_bicubic2d _upsample_bilinear2d_aa _upsample_bicubic2d_aa",
+    "_upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d",
+)
+# These give float32 unless the call names a `dtype`.
+AUTOCAST_RESULT_32_BITS: Final = _names(
+    "prod softmax log_softmax cumprod cumsum sum linalg_vector_norm linalg_matrix_norm"
+)
+AUTOCAST_TO_WIDEST: Final = _names(
+    "addcdiv addcmul atan2 bilinear cross dot vdot grid_sampler index_put tensordot scatter_add"
+)
+AUTOCAST_REFUSES: Final = _names("binary_cross_entropy")
