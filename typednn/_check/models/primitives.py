@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 Kind = Literal["any", "int", "float", "bool", "str"]
+Setting = Literal["autocast", "default_device", "default_dtype", "backend"]
 
 
 def unknown(kind: Kind = "any") -> Any:
@@ -43,3 +44,18 @@ def same_device(first: object, second: object, fix: str) -> None:
 
 def native(name: str, *arguments: object, **keywords: object) -> Any:
     """Really calls a function of `natives.py`. The result is unknown unless every argument is plain, known data."""
+
+
+def on_cpu() -> Any:
+    """An unknown structure whose tensors are on the CPU."""
+
+
+def setting(name: Setting) -> Any:
+    """The current value of one of torch's global settings."""
+
+
+def swap(name: Setting, value: object) -> Any:
+    """Changes a setting, and returns what it was.
+
+    "autocast" is None when off, the element type when on for CUDA, and unknown when it may be on.
+    """

@@ -1,10 +1,11 @@
-"""The parts of torch that pass values along or call the user's code: files, scalers, checkpoints and workers."""
+"""The parts of torch that pass values along or call the user's code: files, checkpoints and workers."""
 
 import copy
 from typing import Any
 
 import torch
 
+from typednn._check.models.modes import no_grad as no_grad
 from typednn._check.models.primitives import given, is_known, unknown
 
 _saved: dict[object, Any] = {}
@@ -29,20 +30,6 @@ def _placed(value: Any, place: Any) -> Any:
         return {key: _placed(item, place) for key, item in value.items()}
     movable = isinstance(value, (torch.Tensor, torch.nn.Module)) and isinstance(place, (str, torch.device))
     return value.to(place) if movable else unknown()
-
-
-class GradScaler:
-    def __init__(self, *others: object, **settings: object) -> None:
-        pass
-
-    def __getattr__(self, name: str) -> Any:
-        return unknown()
-
-    def scale(self, outputs: Any) -> Any:
-        return outputs
-
-    def step(self, optimizer: Any, *arguments: object, **keywords: object) -> Any:
-        return optimizer.step(*arguments, **keywords)
 
 
 def checkpoint(
@@ -81,3 +68,7 @@ class Function:
 
 def spawn(fn: Any, args: Any = (), *others: object, **settings: object) -> None:
     fn(given("rank", "int"), *args)
+
+
+def Variable(data: Any, *others: object, **settings: object) -> Any:
+    return data
