@@ -14,7 +14,7 @@ _START: Final = re.compile(r"(?P<indent>\s*)(?P<target>[\w., ]+(?=[-+*/@]?=(?!=)
 
 
 def mended(text: str) -> str:
-    """The text with each broken line replaced by a call of unknown code, or as it was if that does not help."""
+    """The text with each broken statement replaced by a call of unknown code, or as it was if that does not help."""
     lines = text.split("\n")
     broken = _broken_line(lines)
     for _ in range(_MOST_BROKEN_LINES):
@@ -44,9 +44,16 @@ def _broken_line(lines: list[str]) -> int | None:
 
 def _attempts(lines: list[str], broken: int) -> Iterator[list[str]]:
     for index in reversed(range(max(0, broken - _LINES_SEARCHED), broken)):
-        if lines[index].strip():
-            for stand_in in _stand_ins(lines[index]):
-                yield [*lines[:index], stand_in, *lines[index + 1 :]]
+        for end in sorted({index + 1, _end_of_statement(lines, index)}) if lines[index].strip() else ():
+            for stand_in in _stand_ins(" ".join(lines[index:end])):
+                yield [*lines[:index], stand_in, *[""] * (end - index - 1), *lines[end:]]
+
+
+def _end_of_statement(lines: list[str], first: int) -> int:
+    """Going by indentation, since the brackets may not match."""
+    depth = len(lines[first]) - len(lines[first].lstrip())
+    another = re.compile(rf"\s{{0,{depth}}}[^\s)\]}}#]")
+    return next((index for index in range(first + 1, len(lines)) if another.match(lines[index])), len(lines))
 
 
 def _stand_ins(line: str) -> list[str]:

@@ -1,0 +1,57 @@
+"""What `typednn check` finds in large packages of working code, and the time and memory that it takes.
+
+    pip install --no-deps --target corpus timm torchvision diffusers transformers
+    python -m benchmarks.check_packages corpus/timm corpus/torchvision corpus/diffusers corpus/transformers
+
+Every finding is printed, to be read: it is a false alarm, or else a bug in the package.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from benchmarks.check_speed import CHECK, COLD_MYPY, seconds
+
+
+def measure(package: Path) -> tuple[int, int]:
+    """Prints the findings and figures of one package, and returns its numbers of findings and of lines."""
+    start = time.perf_counter()
+    with subprocess.Popen([*CHECK, "--format=json", package], stdout=subprocess.PIPE) as process:
+        assert process.stdout is not None
+        result = json.load(process.stdout)
+        _, _, usage = os.wait4(process.pid, 0)
+    elapsed, mebibytes = time.perf_counter() - start, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    findings, summary = result["findings"], result["summary"]
+    lines = sum(file.read_bytes().count(b"\n") for file in package.rglob("*.py"))
+    failures = [notice for notice in result["unchecked"] if notice["kind"] != "limit"]
+    for entry in findings + failures:
+        print("{path}:{line}: {message}".format_map(entry))
+    print(
+        f"{package.name}: {len(findings)} findings in {lines:,} lines; {summary['ops_checked']:,} ops checked and "
+        f"{summary['ops_unknown']:,} unknown; {len(result['unchecked'])} places not checked to the end; "
+        f"{elapsed:.1f} s, {mebibytes:.0f} MiB",
+        flush=True,
+    )
+    return len(findings), lines
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("packages", nargs="+", type=Path, metavar="FOLDER")
+    parser.add_argument("--mypy", action="store_true", help="also time mypy, cold and without the plugin")
+    options = parser.parse_args()
+    counts = []
+    for package in options.packages:
+        counts.append(measure(package))
+        if options.mypy:
+            print(f"{package.name}: mypy takes {seconds([*COLD_MYPY, package]):.1f} s")
+    findings, lines = map(sum, zip(*counts, strict=True))
+    print(f"{findings} findings in {lines:,} lines: {findings / lines * 100_000:.2f} per 100,000")
+
+
+if __name__ == "__main__":
+    main()
