@@ -14,6 +14,7 @@ from functools import reduce
 
 import torch
 
+from tests.rules.vague import vague_parts
 from typednn._rules import values
 from typednn._rules.op import ANY_KEYWORD
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Unknown, evaluate, symbol, symbols_in
@@ -38,8 +39,6 @@ VARIABLES = {dtype: values.DTypeValue(f"E{dtype}", None, dtype.name) for dtype i
 NARROW = {torch.float16, torch.bfloat16, torch.float32}
 # What one back end lacks, another may have; and no type tells of values.
 NOT_A_MATTER_OF_TYPE = re.compile(r"not implemented for|[Uu]nsupported dtype|ZeroDivision|singular|positive-definite")
-# Nothing in the types of their arguments tells the shape.
-NO_STATIC_SHAPE = {"torch.from_numpy"}
 # These take positions to cut at. Like the bounds of a slice, symbolic ones are assumed to be in range.
 CUTS = ("tensor_split", "hsplit", "vsplit", "dsplit")
 
@@ -194,6 +193,24 @@ def check_true(result, real, sizes):
     check_shape(result.shape, real.shape, sizes)
 
 
+def check_exact(name, result, real):
+    """Fails if the rule, which was told everything, does not know all of the result."""
+    if not tensors_in(real):
+        read = name.endswith(("item", "tolist"))
+        assert read or not isinstance(result, Unknown), "lost the answer"
+        return
+    excused = vague_parts(name)
+    assert "shape" in excused or len(tensors_in(result)) == len(tensors_in(real)), "lost the number of results"
+    for told, truth in zip(tensors_in(result), tensors_in(to_value(real)), strict=False):
+        if "size" in excused and told.shape.count(ANY_SIZE) == 1:
+            told = replace(told, shape=truth.shape)
+        for part in {"device", "dtype", "shape"} - excused:
+            assert getattr(told, part) == getattr(truth, part), (
+                f"lost the {part}: {describe(told)} for {describe(truth)}"
+            )
+        assert "rank" in excused or values.has_rank(told.shape), "lost the rank"
+
+
 def tensors_in(value):
     if isinstance(value, torch.Tensor | TensorValue):
         return [value]
@@ -222,7 +239,7 @@ def run_rule(name, args, kwargs):
 
 
 def check_sample(name, args, kwargs, rng, stricter):
-    """Returns whether torch accepted the call, and whether the rule then knew the whole shape."""
+    """Returns whether torch and the rule accepted the call."""
     real, error = run_torch(name, args, kwargs)
     shown, named = to_value(args), {key: to_value(value) for key, value in kwargs.items()}
     result, whole, mismatch = run_rule(name, shown, named)
@@ -231,15 +248,16 @@ def check_sample(name, args, kwargs, rng, stricter):
         dtypes = {tensor.dtype for tensor in tensors_in([*args, *kwargs.values()])}
         excused = len(dtypes & NARROW) > 1 or NOT_A_MATTER_OF_TYPE.search(f"{type(error).__name__} {error}")
         assert mismatch is not None or excused, f"no mismatch, but torch raises {error!r}"
-        return False, False
+        return False
     if mismatch is not None:
         assert any(re.search(pattern, str(mismatch)) for pattern in stricter), f"false alarm: {mismatch}"
-        return False, False
+        return False
     assert whole or not tensors_in(real), "no form of the op takes these arguments"
     check_true(result, real, {})
     for _ in range(3):
         check_blurred(name, shown, named, real, rng)
-    return True, not whole or all(ANY_RUN not in tensor.shape for tensor in tensors_in(result))
+    check_exact(name, result, real)
+    return True
 
 
 def check_blurred(name, args, kwargs, real, rng):
@@ -276,15 +294,13 @@ def describe(value):
 
 def check_op(name, draw, stricter, rounds):
     rng = Random(name)
-    accepted = ranked = 0
+    accepted = 0
     for _ in range(rounds):
         rng.begin()
         args, kwargs = draw(rng)
         try:
-            ran, known = check_sample(name, args, kwargs, rng, stricter)
+            accepted += check_sample(name, args, kwargs, rng, stricter)
         except Exception as error:
             error.add_note(f"{name} {describe(args)} {describe(kwargs)}")
             raise
-        accepted, ranked = accepted + ran, ranked + known
     assert accepted, "torch accepted no sample"
-    assert ranked or name in NO_STATIC_SHAPE, "the rule never knew the rank of the result"

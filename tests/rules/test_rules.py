@@ -11,12 +11,13 @@ import pytest
 import torch
 
 from tests.rules.harness import Random, check_op, check_sample, to_value
+from typednn._rules import op
 from typednn._rules.batches import collated
 from typednn._rules.moves import change_of
 from typednn._rules.op import ANY_KEYWORD
-from typednn._rules.sizes import UNKNOWN, Unknown
+from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Unknown
 from typednn._rules.table import all_ops, evaluate
-from typednn._rules.values import ANY_RUN, CPU, CUDA, FLOAT16, FLOAT32, INT64, Mismatch, TensorValue
+from typednn._rules.values import ANY_RUN, CPU, CUDA, FLOAT16, FLOAT32, INT64, Mismatch, TensorValue, has_rank
 
 ROUNDS = int(os.environ.get("TYPEDNN_ROUNDS", "40"))
 FAMILIES = {
@@ -36,6 +37,20 @@ def test_rule_agrees_with_torch(name, draw, stricter):
     check_op(name, draw, stricter, ROUNDS)
 
 
+def without(part):
+    blind = {"device": lambda x: None, "dtype": lambda x: None, "shape": lambda x: (ANY_SIZE,) * len(x.shape)}[part]
+    return lambda x: replace(x, **{part: blind(x)}) if isinstance(x, TensorValue) and has_rank(x.shape) else x
+
+
+@pytest.mark.parametrize("part", ["device", "dtype", "shape"])
+@pytest.mark.parametrize("name", ["torch.add", "Tensor.permute", "torch.topk", "F.conv2d", "torch.zeros", "linalg.svd"])
+def test_a_rule_that_forgets_a_part_fails(name, part, monkeypatch):
+    assemble, forget = op._assemble, without(part)
+    monkeypatch.setattr(op, "_assemble", lambda *parts: forget(assemble(*parts)))
+    with pytest.raises(AssertionError, match=f"lost the {part}"):
+        check_op(*next(case.values for case in CASES if case.values[0] == name), ROUNDS)
+
+
 def test_every_rule_has_samples():
     assert set(all_ops()) - {case.values[0] for case in CASES} == {"Tensor.cuda"}
 
@@ -50,7 +65,7 @@ def test_every_rule_has_samples():
     ],
 )
 def test_settings_that_do_nothing(name, args, kwargs):
-    assert check_sample(name, args, kwargs, Random(name), {}) == (True, True)
+    assert check_sample(name, args, kwargs, Random(name), {})
 
 
 @pytest.mark.parametrize("name", ["torch.outer", "torch.kron"])

@@ -23,6 +23,7 @@ from typednn._rules.values import (
     Run,
     Shape,
     TensorValue,
+    autocast_mixes,
     has_rank,
     shared_dtype,
     show,
@@ -30,8 +31,6 @@ from typednn._rules.values import (
 
 _LADDER: Final = (BOOL, UINT8, INT32, INT64, FLOAT16, BFLOAT16, FLOAT32, FLOAT64)
 _FLOATS: Final = (FLOAT16, BFLOAT16, FLOAT32, FLOAT64)
-# Under autocast these meet freely, and a static float32 may really be either of the others.
-_NARROW: Final = (FLOAT16, BFLOAT16, FLOAT32)
 _KINDS: Final = ("bool", "int", "float")
 
 # The widest element type so far among tensors with axes, tensors without, and Python numbers.
@@ -157,7 +156,7 @@ def same_dtype(*tensors: TensorValue) -> DTypeValue | None:
     known = [(x, x.dtype) for x in tensors if x.dtype is not None]
     for position, (right, b) in enumerate(known):
         for left, a in known[:position]:
-            if a.kind and b.kind and not a.accepts(b) and not (a in _NARROW and b in _NARROW):
+            if a.kind and b.kind and not a.accepts(b) and not autocast_mixes(a, b):
                 x, wanted = (left, b) if is_higher_kind(b, a) else (right, a)
                 fix = "convert one of them" if x.title else f"pass {x.source}.{CASTS.get(wanted, 'float')}()"
                 raise Mismatch("dtype", f"{left.label} is {a} but {right.label} is {b}; {fix}")

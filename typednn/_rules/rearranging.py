@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from typednn._rules.checks import require_axes
 from typednn._rules.op import Op, Rule, input_device, input_dtype
@@ -79,10 +79,6 @@ def replaced(x: TensorValue, dim: object, *sizes: Size | Run) -> Shape:
         return rank_only(x.shape, len(sizes) - 1) if has_rank(sizes) else ANY_SHAPE
     shape, (at,) = located(x, [dim])
     return one_run((*shape[:at], *sizes, *shape[at + 1 :]))
-
-
-def resized(x: TensorValue, dim: object, change: Callable[[Size], Size]) -> Shape:
-    return replaced(x, dim, change(size_along(x, dim)))
 
 
 def inserted(x: TensorValue, dim: object, size: Size) -> Shape:

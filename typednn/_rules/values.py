@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Final, Literal, TypeAlias, cast
 
@@ -70,7 +71,7 @@ class DTypeValue:
     def accepts(self, other: DTypeValue) -> bool:
         if FLOATING in (self, other):
             return {self.kind, other.kind} <= {"float", None}
-        return self == other or (self == FLOAT32 and other in (FLOAT16, BFLOAT16))
+        return self == other or (autocast_mixes(self, other) and (self == FLOAT32 or autocast_dtype.get() != UNKNOWN))
 
     def __str__(self) -> str:
         return self.name
@@ -85,6 +86,15 @@ UINT8: Final = DTypeValue("uint8", "int")
 INT32: Final = DTypeValue("int32", "int")
 INT64: Final = DTypeValue("int64", "int")
 BOOL: Final = DTypeValue("bool", "bool")
+
+NARROW: Final = (FLOAT16, BFLOAT16, FLOAT32)
+# Set by `exact_dtypes`. Where it is unknown, a float32 may really be either of the other narrow types.
+autocast_dtype: Final[ContextVar[DTypeValue | Unknown | None]] = ContextVar("autocast_dtype", default=UNKNOWN)
+
+
+def autocast_mixes(left: DTypeValue, right: DTypeValue) -> bool:
+    return left in NARROW and right in NARROW and autocast_dtype.get() is not None
+
 
 # Each element type with the name of the tensor method that converts to it.
 CASTS: Final = {

@@ -223,8 +223,7 @@ def dtype_of(typ: Type) -> DTypeValue | None:
         dtype = DTYPE_CLASSES[proper.type.name]
     if _guarded and dtype in _guarded.dtypes:
         return None
-    narrow = dtype in (values.FLOAT16, values.BFLOAT16, values.FLOAT32)
-    return values.FLOATING if _guarded and _guarded.precision and narrow else dtype
+    return values.FLOATING if _guarded and _guarded.precision and dtype in values.NARROW else dtype
 
 
 def _items(typ: TupleType, read: Callable[[Type], T]) -> tuple[T | Run, ...]:

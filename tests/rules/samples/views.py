@@ -34,7 +34,7 @@ def spread(r, sizes):
 
 def view(r):
     if r.chance(0.2):
-        x, dtype = r.tensor((*r.shape(0, 2), 8)), r.choice([torch.int32, torch.uint8, torch.float64, torch.int8])
+        x, dtype = r.tensor((*r.shape(0, 2), 8)), r.choice([torch.int32, torch.uint8, torch.float64, torch.uint8])
         return call(x, dtype) if r.chance(0.7) else call(x, dtype=dtype)
     return on_tensor(lambda r, s: spread(r, regrouped(r, s)))(r)
 

@@ -8,6 +8,7 @@ from typednn._rules.broadcasting import same_dtype
 from typednn._rules.checks import require_axes, require_divides, require_dtype, require_shape, tensors_in
 from typednn._rules.op import Op, entries, functions_and_methods, input_dtype, input_shape, renamed
 from typednn._rules.ops.nn_parts import floats_alike, floats_kept, functional_and_torch, require_optional
+from typednn._rules.ops.reductions import of_floats
 from typednn._rules.pointwise import made_floating
 from typednn._rules.rearranging import needing
 from typednn._rules.shapes import along
@@ -30,10 +31,6 @@ def clipped(input: TensorValue, min_val: object) -> DTypeValue | None:
 def numbers_made_floating(input: TensorValue, default_dtype: DTypeValue) -> DTypeValue | None:
     numbers_kept(input)
     return made_floating(input, default_dtype)
-
-
-def probabilities(input: TensorValue, dtype: DTypeValue | None) -> DTypeValue | None:
-    return dtype or floats_kept(input)
 
 
 def gated(input: TensorValue, dim: object) -> Shape:
@@ -120,7 +117,9 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
     **entries("F", "sigmoid tanh", Op("input", input_shape, made_floating)),
     **entries("F", "softsign tanhshrink", Op("input", input_shape, numbers_made_floating)),
     **entries(
-        "F", "softmax softmin log_softmax", Op("input, dim=None, _stacklevel=3, dtype=None", along, probabilities)
+        "F",
+        "softmax softmin log_softmax",
+        Op("input, dim=None, _stacklevel=3, dtype=None", along, of_floats("softmax")),
     ),
     "F.gumbel_softmax": (
         Op(

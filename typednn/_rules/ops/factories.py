@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Final
 
 from typednn._rules.broadcasting import number_dtype
@@ -134,16 +135,11 @@ def _lengths(*lengths: object) -> Shape:
     return sized((lengths,))
 
 
-def _triangle() -> Shape:
-    return (2, ANY_SIZE)
+def _makes(signature: str, shape: Rule, dtype: Rule = floats, device: Rule = placed) -> Op:
+    return Op(f"{signature}, {'' if '*' in signature else '*, '}{_OPTIONS}", shape, dtype, device)
 
 
-def _makes(signature: str, shape: Rule, dtype: Rule = floats) -> Op:
-    return Op(f"{signature}, {'' if '*' in signature else '*, '}{_OPTIONS}", shape, dtype, placed)
-
-
-def _like(signature: str, shape: Rule) -> Op:
-    return Op(f"{signature}, {'' if '*' in signature else '*, '}{_OPTIONS}", shape, typed_like, placed_like)
+_like: Final = partial(_makes, dtype=typed_like, device=placed_like)
 
 
 # Without the test, `randint(10, (3,), **options)` would suit this form too, and lose its shape.
@@ -176,7 +172,7 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
     "torch.scalar_tensor": (_makes("s", lambda: ()),),
     "torch.empty_strided": (_makes("size, stride", sized),),
     "Tensor.new_empty_strided": (_like("input, size, stride", sized),),
-    **entries("torch", "tril_indices triu_indices", _makes("row, col, offset=0", _triangle, integers)),
+    **entries("torch", "tril_indices triu_indices", _makes("row, col, offset=0", lambda: (2, ANY_SIZE), integers)),
     **entries(
         "torch",
         "bartlett_window blackman_window hamming_window hann_window kaiser_window",

@@ -67,7 +67,13 @@ def _concatenated(members: list[TensorValue], counted: bool, dim: object) -> Sha
     kept = [x for x in members if ANY_RUN not in x.shape and x.shape not in ((0,), (ANY_SIZE,))]
     kept += [x for x in members if ANY_RUN in x.shape and meet((0,), x.shape) is None]
     if not kept:
-        return (ANY_SIZE,) if all(has_rank(x.shape) for x in members) else ANY_SHAPE
+        return (
+            (0,)
+            if counted and all(x.shape == (0,) for x in members)
+            else (ANY_SIZE,)
+            if all(has_rank(x.shape) for x in members)
+            else ANY_SHAPE
+        )
     if type(dim) is not int:
         return next((rank_only(x.shape) for x in kept if has_rank(x.shape)), ANY_SHAPE)
     shapes = [replaced(x, dim, ANY_SIZE) for x in kept]

@@ -11,14 +11,13 @@ from typednn._rules.checks import require_axes, require_shape, tensors_in
 from typednn._rules.op import Op, entries, functions_and_methods, input_dtype, renamed, run_rule
 from typednn._rules.ops import axis_order, products
 from typednn._rules.ops.nn_parts import all_alike, floats_alike, floats_kept
-from typednn._rules.ops.reductions import reduced
+from typednn._rules.ops.reductions import of_floats, reduced, summed_dtype
 from typednn._rules.pointwise import on_floats
 from typednn._rules.sizes import ANY_SIZE, Size, Undecidable, as_size, differ, simpler
 from typednn._rules.values import (
     ANY_RUN,
     INT32,
     INT64,
-    DTypeValue,
     Each,
     Shape,
     TensorValue,
@@ -130,11 +129,6 @@ def matrix_norm(input: TensorValue, dim: object, keepdim: object) -> Shape:
     return reduced(input, dim, keepdim)
 
 
-def norm_dtype(input: TensorValue, dtype: DTypeValue | None) -> DTypeValue | None:
-    own = floats_kept(input)
-    return dtype or own
-
-
 def dotted(x: TensorValue, y: TensorValue, dim: int) -> Shape:
     return reduced(TensorValue(shape=broadcast(x, y), title=f"{x.label} with {y.label}"), dim, False)
 
@@ -202,7 +196,7 @@ _SQUARE: Final = Op(_SETTINGS, square, floats_kept)
 _DETERMINANT: Final = Op("input", per_square, floats_kept)
 _SLOGDET: Final = _several("input", "sign logabsdet", _signed)
 _POWER: Final = Op("input, n", square, input_dtype)
-_NORM: Final = Op("input, ord=None, dim=None, keepdim=False, *, dtype=None", reduced, norm_dtype)
+_NORM: Final = Op("input, ord=None, dim=None, keepdim=False, *, dtype=None", reduced, of_floats("a norm"))
 
 OPS: Final[dict[str, tuple[Op, ...]]] = {
     **entries("linalg", "inv cholesky matrix_exp", _SQUARE),
@@ -237,7 +231,9 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
         Op("input, input2, upper=False", renamed(solved_matrices, A="input2", B="input"), floats_alike),
     ),
     **entries("linalg", "norm vector_norm", _NORM),
-    "linalg.matrix_norm": (Op("input, ord=None, dim=(-2, -1), keepdim=False, *, dtype=None", matrix_norm, norm_dtype),),
+    "linalg.matrix_norm": (
+        Op("input, ord=None, dim=(-2, -1), keepdim=False, *, dtype=None", matrix_norm, of_floats("a norm")),
+    ),
     "linalg.matmul": products.OPS["torch.matmul"],
     "linalg.cross": (replace(products.OPS["torch.cross"][0], signature="input, other, *, dim=-1"),),
     "linalg.diagonal": (
@@ -245,5 +241,5 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
     ),
     "linalg.vecdot": (Op("x, y, *, dim=-1", dotted, floats_alike),),
     "linalg.multi_dot": (Op("tensors", chained, all_alike),),
-    "linalg.vander": (Op("x, *, N=None", powers),),
+    "linalg.vander": (Op("x, *, N=None", powers, renamed(summed_dtype, input="x")),),
 }

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Final
 
-from typednn._rules.broadcasting import broadcast, promoted, require_broadcasts_to, same_dtype
+from typednn._rules.broadcasting import broadcast, number_dtype, promoted, require_broadcasts_to, same_dtype
 from typednn._rules.checks import require_axes, require_dtype, require_index, require_shape, tensors_in
 from typednn._rules.op import Op, Rule, common_device, input_device, renamed, run_rule, scalars_allowed
 from typednn._rules.ops.nn_parts import floats_alike, floats_kept, require_optional
@@ -142,7 +142,7 @@ def widest(default_dtype: DTypeValue, **arguments: object) -> DTypeValue | None:
     """The element type of a loss that is ordinary arithmetic on floating point."""
     operands = [arguments[name] for name in _OPERANDS if arguments.get(name) is not None]
     tensors = list(tensors_in(operands))
-    if len(tensors) < len(operands):
+    if len(tensors) + sum(number_dtype(x) is not None for x in operands) < len(operands):
         return None
     dtype = promoted(*tensors, default_dtype=default_dtype)
     return dtype if all(x.dtype and x.dtype.kind == "float" for x in tensors[:1]) else None
@@ -178,6 +178,10 @@ def labels_dtype(input: TensorValue, target: TensorValue) -> DTypeValue | None:
 def margin_dtype(input: TensorValue, target: TensorValue, weight: object) -> DTypeValue | None:
     labels_dtype(input, target)
     return indexed_dtype(input, target, weight)
+
+
+def probabilities_dtype(input: TensorValue, target: TensorValue) -> DTypeValue | None:
+    return floats_alike(input=input, target=target)
 
 
 def margins(input: TensorValue, target: TensorValue) -> Shape:
@@ -281,7 +285,9 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
     "F.triplet_margin_with_distance_loss": _arithmetic(
         "anchor, positive, negative, *, distance_function=None, margin=1, swap=False, reduction='mean'", triplets
     ),
-    "F.binary_cross_entropy": _loss(f"input, target, weight=None, {_REDUCED}", matched, floats_alike, scalars_allowed),
+    "F.binary_cross_entropy": _loss(
+        f"input, target, weight=None, {_REDUCED}", matched, probabilities_dtype, scalars_allowed
+    ),
     "F.binary_cross_entropy_with_logits": _loss(
         f"input, target, weight=None, {_REDUCED}, pos_weight=None", matched, logits_dtype, scalars_allowed
     ),

@@ -10,14 +10,13 @@ from typednn._rules.broadcasting import broadcast, promoted, require_broadcasts_
 from typednn._rules.checks import elementwise_device, one_device, require_axes, require_dtype, require_shape
 from typednn._rules.op import Op, Rule, functions_and_methods, renamed
 from typednn._rules.ops.nn_parts import all_alike
-from typednn._rules.pointwise import floating
+from typednn._rules.ops.reductions import summed_dtype
 from typednn._rules.rearranging import located, may_be_scalar, one_run, replaced, size_along
 from typednn._rules.shapes import with_rank
 from typednn._rules.sizes import ANY_SIZE, Size, Undecidable, as_size, differ, simpler
 from typednn._rules.values import (
     ANY_RUN,
     FLOATING,
-    INT64,
     DeviceValue,
     DTypeValue,
     Mismatch,
@@ -181,10 +180,6 @@ def _trace(input: TensorValue) -> Shape:
     return ()
 
 
-def _trace_dtype(input: TensorValue) -> DTypeValue | None:
-    return floating(input.dtype, INT64)
-
-
 OPS: Final[dict[str, tuple[Op, ...]]] = {
     **functions_and_methods("matmul", Op("input, other", _matmul, all_alike)),
     **functions_and_methods("mm", _plain("mm", "mat2")),
@@ -202,5 +197,5 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
     **functions_and_methods("kron", Op("input, other", _kron, _mixed, _kron_device)),
     **functions_and_methods("cross", Op("input, other, dim=None", _cross, all_alike)),
     "torch.cdist": (Op("x1, x2, p=2, compute_mode=None", _cdist, _cdist_dtype),),
-    **functions_and_methods("trace", Op("input", _trace, _trace_dtype)),
+    **functions_and_methods("trace", Op("input", _trace, summed_dtype)),
 }

@@ -29,17 +29,15 @@ def sizes_at(input: TensorValue, dim: object) -> Shape | Size | None:
     """`input.shape[dim]`, or the whole shape for None."""
     if dim is None or isinstance(dim, slice):
         return _sliced(input.shape, dim) if dim else input.shape
-    if input.shape == () and dim != UNKNOWN:
+    if dim == UNKNOWN:
+        return UNKNOWN
+    if input.shape == ():
         raise misshapen(input, "which has no axes", "use item to read its value")
     return as_size(input.shape[axis(input, dim)]) if type(dim) is int else None
 
 
 def _indexed(shape: tuple[Size | Run, ...], index: object) -> object:
     return sizes_at(TensorValue(shape=shape, title="the tensor"), index)
-
-
-def _size(input: TensorValue, dim: object) -> object:
-    return UNKNOWN if dim == UNKNOWN else sizes_at(input, dim)
 
 
 def _length(input: TensorValue) -> object:
@@ -85,7 +83,7 @@ def _asking(names: str, rule: Rule, otherwise: Unknown = ANY_SIZE) -> dict[str, 
 
 
 OPS: Final[dict[str, tuple[Op, ...]]] = {
-    "Tensor.size": (Direct("input, dim=None", gives=_size, otherwise=ANY_SIZE),),
+    "Tensor.size": (Direct("input, dim=None", gives=sizes_at, otherwise=ANY_SIZE),),
     "Size.__getitem__": (Direct("shape, index", gives=_indexed),),
     **_asking("shape", input_shape),
     **_asking("__len__", _length),

@@ -99,7 +99,7 @@ def _quantiles(input: TensorValue, q: TensorValue | Size | float, dim: object, k
     return (*first, *reduced(input, dim, keepdim))
 
 
-def _summed(input: TensorValue, dtype: DTypeValue | None) -> DTypeValue | None:
+def summed_dtype(input: TensorValue, dtype: DTypeValue | None = None) -> DTypeValue | None:
     return dtype or floating(input.dtype, INT64)
 
 
@@ -107,7 +107,7 @@ def _truth(input: TensorValue) -> DTypeValue | None:
     return None if input.dtype is None or input.dtype.kind is None else UINT8 if input.dtype == UINT8 else BOOL
 
 
-def _of_floats(name: str, results: int) -> Rule:
+def of_floats(name: str, results: int = 1) -> Rule:
     def rule(input: TensorValue, dtype: object = None) -> object:
         # Only these convert their input to `dtype` before they look at it.
         if dtype is None or name not in ("mean", "softmax", "log_softmax"):
@@ -121,7 +121,7 @@ def _of_floats(name: str, results: int) -> Rule:
 def _for_floats(prefixes: str, names: str, signature: str, shape: Rule, results: int = 1) -> dict[str, tuple[Op, ...]]:
     """Entries for ops that refuse integers."""
     return {
-        f"{prefix}.{name}": (Op(signature, shape, _of_floats(name, results), several=results > 1),)
+        f"{prefix}.{name}": (Op(signature, shape, of_floats(name, results), several=results > 1),)
         for prefix in prefixes.split()
         for name in names.split()
     }
@@ -163,7 +163,7 @@ _PICKING: Final = "input, dim, keepdim=False"
 _PICKED: Final = Overload(_PICKING, reduced, _with_indices, several=True, when=_is_axis)
 
 OPS: Final[dict[str, tuple[Op, ...]]] = {
-    **functions_and_methods("sum nansum prod", Op(f"{_OVER}, *, dtype=None", reduced, _summed)),
+    **functions_and_methods("sum nansum prod", Op(f"{_OVER}, *, dtype=None", reduced, summed_dtype)),
     **functions_and_methods("amax amin", Op(_OVER, reduced, input_dtype)),
     **functions_and_methods("argmax argmin", Op(_OVER, reduced, _best_index)),
     **functions_and_methods("any all", Op(_OVER, _tested, _truth)),
@@ -186,7 +186,7 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
     **functions_and_methods("sort", Op(_SORT, along, _with_indices, several=True)),
     **functions_and_methods("argsort", Op(_SORT, along, lambda: INT64)),
     **functions_and_methods("msort", Op("input", input_shape, input_dtype)),
-    **functions_and_methods("cumsum cumprod", Op("input, dim, *, dtype=None", along, _summed)),
+    **functions_and_methods("cumsum cumprod", Op("input, dim, *, dtype=None", along, summed_dtype)),
     **entries("Tensor", "cumsum_ cumprod_", Op("input, dim, *, dtype=None", along, input_dtype)),
     **functions_and_methods("cummax cummin", Op("input, dim", along, _with_indices, several=True)),
     **functions_and_methods("logcumsumexp", Op("input, dim", along, input_dtype)),

@@ -20,7 +20,6 @@ from typednn._rules.rearranging import (
     rank_only,
     rearranges,
     replaced,
-    resized,
     size_along,
 )
 from typednn._rules.resizing import rejoined, reshaped
@@ -56,7 +55,7 @@ def _reinterpreted(input: TensorValue, dtype: object) -> Shape:
         return input.shape
     if may_be_scalar(input):
         return rank_only(input.shape)
-    return resized(input, -1, lambda size: divide(size * old, new) if old and new else ANY_SIZE)
+    return replaced(input, -1, divide(size_along(input, -1) * old, new) if old and new else ANY_SIZE)
 
 
 def _viewed(input: TensorValue, size: tuple[object, ...]) -> Shape:
