@@ -105,7 +105,7 @@ async def _answer_times(file: Path, source: str, edits: int) -> list[float]:
             raise RuntimeError(f"the server missed the mistake in edit {serial}: {answer}")
     await client.shutdown_async(None)
     client.exit(None)
-    await client.stop()
+    await client.stop()  # type: ignore[no-untyped-call]
     return times
 
 

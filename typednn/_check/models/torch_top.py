@@ -1,22 +1,10 @@
 """The names at the top of `torch` that are neither ops nor values."""
 
-from typednn._check.models.modes import (
-    GradScaler,
-    autocast,
-    get_default_device,
-    get_default_dtype,
-    is_autocast_enabled,
-    no_grad,
-    set_default_device,
-    set_default_dtype,
-    set_default_tensor_type,
-)
-from typednn._check.models.passing import compile
-from typednn._check.models.training import load, save
+from typednn._check.models import modes, passing, training
 
-enable_grad = inference_mode = set_grad_enabled = no_grad
-
-__all__ = [
-    *("GradScaler", "autocast", "is_autocast_enabled", "compile", "load", "save"),
-    *("get_default_device", "get_default_dtype", "set_default_device", "set_default_dtype", "set_default_tensor_type"),
-]
+no_grad = enable_grad = inference_mode = set_grad_enabled = modes.no_grad
+autocast, is_autocast_enabled, GradScaler = modes.autocast, modes.is_autocast_enabled, modes.GradScaler
+get_default_device, set_default_device = modes.get_default_device, modes.set_default_device
+get_default_dtype, set_default_dtype = modes.get_default_dtype, modes.set_default_dtype
+set_default_tensor_type = modes.set_default_tensor_type
+compile, load, save = passing.compile, training.load, training.save
