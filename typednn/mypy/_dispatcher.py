@@ -36,6 +36,7 @@ from typednn.mypy._features import (
     construction,
     containers,
     devices,
+    generics,
     iteration,
     layers,
     modules,
@@ -43,6 +44,7 @@ from typednn.mypy._features import (
     ops,
     outside_changes,
     probes,
+    records,
     signatures,
     size_reads,
     split,
@@ -110,7 +112,13 @@ class TypedNNPlugin(Plugin):
         return modules.define if names.library_loaded() and modules.is_base(fullname) else None
 
     def get_function_signature_hook(self, fullname: str) -> Callable[[FunctionSigContext], FunctionLike] | None:
-        return signatures.loosen_call if names.library_loaded() and signatures.concerns(fullname) else None
+        if not names.library_loaded():
+            return None
+        if fullname == records.REPLACE:
+            return records.loosen_fields
+        if fullname in generics.FOLDING:
+            return generics.folding_signature
+        return signatures.loosen_call if signatures.concerns(fullname) else None
 
     def get_function_hook(self, fullname: str) -> Callable[[FunctionContext], Type] | None:
         return split.connect if fullname == split.CONNECT else split.guarded(fullname, self._function_hook(fullname))
@@ -120,11 +128,13 @@ class TypedNNPlugin(Plugin):
             return None
         if hook := _FUNCTIONS.get(fullname) or ops.function_hook(fullname) or stock.function_hook(fullname):
             return hook
+        if fullname in records.FUNCTIONS:
+            return records.replaced
         node = names.find(fullname)
         if isinstance(node, TypeInfo) and (layer := names.library_layer(node, "__init__")):
             return partial(combinators.construct if combinators.is_combinator(layer) else layers.construct, layer)
         if not signatures.concerns(fullname):
-            return None
+            return generics.hook(fullname, node)
         return construction.construct if isinstance(node, TypeInfo) else signatures.solve_call
 
     def get_method_signature_hook(self, fullname: str) -> Callable[[MethodSigContext], FunctionLike] | None:
@@ -141,6 +151,8 @@ class TypedNNPlugin(Plugin):
             return partial(split.signature, method)
         if modules.runs_forward(info, method):
             return partial(modules.forward_signature, method)
+        if records.is_replacing(info, method):
+            return records.loosen_fields
         return signatures.loosen_call if signatures.concerns_member(info, method) else None
 
     def get_method_hook(self, fullname: str) -> Callable[[MethodContext], Type] | None:
@@ -163,7 +175,11 @@ class TypedNNPlugin(Plugin):
         for hook_for in _METHOD_HOOKS:
             if hook := hook_for(info, method):
                 return hook
-        return signatures.solve_call if signatures.concerns_member(info, method) else None
+        if records.is_replacing(info, method):
+            return records.replaced
+        if signatures.concerns_member(info, method):
+            return signatures.solve_call
+        return generics.hook(fullname, symbol.node) if (symbol := info.get(method)) else None
 
     def get_attribute_hook(self, fullname: str) -> Callable[[AttributeContext], Type] | None:
         if not names.library_loaded():

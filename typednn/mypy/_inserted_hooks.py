@@ -1,12 +1,14 @@
-"""The two changes that the plugin makes to mypy's copy of a file: probes, and registered members.
+"""The changes that the plugin makes to mypy's copy of a file: probes, steps, and registered members.
 
 mypy has no hook on `return` or on assignment. So during semantic analysis their values are wrapped in a call
-that does nothing, `"".__sizeof__(value)`, and the hook on that call stands in for the missing ones.
+that does nothing, `"".__sizeof__(value)`, and the hook on that call stands in for the missing ones. A step is such
+a call as a statement of its own, for work that is done between two statements.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Collection
 from typing import Final
 
 from mypy import nodes
@@ -23,6 +25,7 @@ from mypy.nodes import (
     Statement,
     StrExpr,
 )
+from mypy.server.subexpr import get_subexpressions
 from mypy.types import CallableType, Type, UnboundType
 
 from typednn._rules.values import parse_device
@@ -30,14 +33,18 @@ from typednn.mypy._names import ANY
 from typednn.mypy._source import (
     PROBE,
     PROBE_MARK,
+    STEP_MARK,
     Scope,
+    blocks,
     called_name,
     forget_source,
     imports_typednn,
     is_probe,
     paired_values,
     statement_lists,
+    step_of,
     targets,
+    unprobed,
 )
 
 _COMPUTED: Final = (CallExpr, nodes.OpExpr, nodes.IndexExpr, nodes.ListComprehension, nodes.DictionaryComprehension)
@@ -54,14 +61,47 @@ _CONSTANTS: Final = (
 
 
 def _probed(expr: Expression) -> Expression:
-    if is_probe(expr):
-        return expr
-    mark = StrExpr(PROBE_MARK)
+    return expr if is_probe(expr) else _marked_call(PROBE_MARK, [expr], expr)
+
+
+def _marked_call(text: str, arguments: list[Expression], place: nodes.Context) -> CallExpr:
+    mark = StrExpr(text)
     callee = MemberExpr(mark, PROBE.rpartition(".")[2])
-    call = CallExpr(callee, [expr], [nodes.ARG_POS], [None])
+    call = CallExpr(callee, arguments, [nodes.ARG_POS] * len(arguments), [None] * len(arguments))
     for node in (mark, callee, call):
-        node.set_line(expr)
+        node.set_line(place)
     return call
+
+
+class Steps:
+    """Collects the steps for a file, and then inserts them in place of any that it had."""
+
+    def __init__(self) -> None:
+        self._before: defaultdict[Statement, list[Statement]] = defaultdict(list)
+        self._after: defaultdict[Statement, list[Statement]] = defaultdict(list)
+
+    def before(self, statement: Statement, action: str, names: Collection[str]) -> None:
+        if names:
+            self._before[statement].append(_step(statement, action, names))
+
+    def after(self, statement: Statement, action: str, names: Collection[str]) -> None:
+        """For a loop or a `with`, this is after it has bound its targets."""
+        if names and (inside := blocks(statement)):
+            self.before(inside[0].body[0], action, names)
+        elif names:
+            self._after[statement].append(_step(statement, action, names))
+
+    def insert(self, tree: MypyFile) -> None:
+        for body, _ in list(statement_lists(tree.defs, tree)) if self._before or self._after else ():
+            written = [s for s in body if not (isinstance(s, nodes.ExpressionStmt) and step_of(s.expr))]
+            body[:] = [step for s in written for step in (*self._before.get(s, ()), s, *self._after.get(s, ()))]
+
+
+def _step(place: Statement, action: str, names: Collection[str]) -> Statement:
+    point = nodes.Context(place.line, place.column)
+    step = nodes.ExpressionStmt(_marked_call(" ".join([STEP_MARK, action, *sorted(names)]), [], point))
+    step.set_line(point)
+    return step
 
 
 def insert_probes(tree: MypyFile, *, redefinition_allowed: bool) -> None:
@@ -95,9 +135,27 @@ def insert_probes(tree: MypyFile, *, redefinition_allowed: bool) -> None:
                         continue
                     if value is statement.rvalue:
                         statement.rvalue = _probed(value)
-                    elif isinstance(statement.rvalue, nodes.TupleExpr):
-                        statement.rvalue.items[position] = _probed(value)
+                    elif isinstance(row := unprobed(statement.rvalue), nodes.TupleExpr):
+                        row.items[position] = _probed(value)
+                if (row := _parallel_values(statement)) is not None:
+                    statement.rvalue = _probed(row)
     forget_source(tree)
+
+
+def _parallel_values(statement: AssignmentStmt) -> Expression | None:
+    """The values of `a, b = b, a`, which mypy would assign one by one unless they are hidden in a probe."""
+    row, value = statement.lvalues[-1], statement.rvalue
+    if not isinstance(row, nodes.TupleExpr) or not isinstance(value, nodes.TupleExpr | nodes.ListExpr):
+        return None
+    assigned = [target.name if isinstance(target, NameExpr | MemberExpr) else "" for target in targets(row)]
+    flat = len(assigned) == len(value.items)
+    for position, item in enumerate(value.items):
+        earlier = assigned[:position] if flat else assigned
+        if any(isinstance(e, NameExpr | MemberExpr) and e.name in earlier for e in get_subexpressions(item)):
+            values = nodes.TupleExpr(value.items)
+            values.set_line(value)
+            return values
+    return None
 
 
 def _returns_value(scope: Scope) -> bool:

@@ -64,6 +64,11 @@ def find(fullname: str) -> SymbolNode | None:
     return symbol.node if symbol else None
 
 
+def file_of(fullname: str) -> MypyFile:
+    """The module that defines a name."""
+    return _modules[fullname] if fullname in _modules else file_of(fullname.rpartition(".")[0] or "builtins")
+
+
 def instance(fullname: str, *args: Type) -> Instance:
     """An instance of a class that must exist. Omitted type arguments are Any."""
     info = find(fullname)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache, reduce
-from typing import Final, TypeVar
+from typing import Final, TypeVar, cast
 
 from mypy.maptype import map_instance_to_supertype
 from mypy.nodes import TypeInfo
@@ -145,17 +145,24 @@ def size_of(typ: Type) -> Size:
     elif isinstance(proper, Instance) and proper.type.fullname == names.DIM:
         size = size_of(proper.args[0])
     elif isinstance(proper, Instance) and proper.type.fullname in names.ARITHMETIC:
-        size = _computed.__wrapped__(proper) if _guarded else _computed(proper)
+        size = _remembered(_computed, proper)
     return _guarded.size(size) if _guarded else size
 
 
-# Every use of a tensor reads its type again, so these two are remembered.
+def _remembered(read: Callable[[Instance], T], typ: Instance) -> T:
+    """Every use of a variable reads its type again. Equal types will not do as keys: their symbols' names may differ."""
+    return read(typ) if _guarded else cast(T, _read_once(read, id(typ), typ))
+
+
 @lru_cache(maxsize=4096)
+def _read_once(read: Callable[[Instance], object], identity: int, typ: Instance) -> object:
+    return read(typ)
+
+
 def _computed(operation: Instance) -> Size:
     return OPERATORS[_OPERATIONS[operation.type.name]](*map(size_of, operation.args))
 
 
-@lru_cache(maxsize=4096)
 def _typed_tensor(tensor: Instance) -> TensorValue:
     device, dtype, shape = as_base(tensor, names.TENSOR).args
     return TensorValue(device_of(device), dtype_of(dtype), shape_of(shape))
@@ -259,8 +266,7 @@ def tensor_of(typ: Type) -> TensorValue | None:
         tensors = [tensor for item in proper.items if (tensor := tensor_of(item))]
         return reduce(values.shared_tensor, tensors) if 0 < len(tensors) == len(proper.items) else None
     if is_a(proper, names.TENSOR):
-        plain_view = _guarded is None and proper.type.fullname in names.PLAIN
-        return _typed_tensor(proper) if plain_view else _typed_tensor.__wrapped__(proper)
+        return _remembered(_typed_tensor, proper) if proper.type.fullname in names.PLAIN else _typed_tensor(proper)
     return TensorValue() if is_a(proper, names.TORCH_TENSOR) else None
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Final
@@ -32,6 +32,7 @@ ADDING_SEVERAL: Final = ("extend", "__iadd__", "update")
 ADDING_LAYERS: Final = ("append", "insert", "add_module", "__setitem__", *ADDING_SEVERAL)
 _RANKS: Final = ("dim", "ndim", "ndimension", "rank")
 PROBE_MARK: Final = "typednn probe"
+STEP_MARK: Final = "typednn step"
 
 Scope = MypyFile | nodes.ClassDef | FuncDef
 
@@ -73,6 +74,13 @@ def is_probe(expr: Expression | None) -> bool:
     return isinstance(callee, MemberExpr) and isinstance(callee.expr, StrExpr) and callee.expr.value == PROBE_MARK
 
 
+def step_of(expr: Context) -> list[str]:
+    """What an inserted step is to do, followed by the names to do it with. Empty for any other expression."""
+    callee = expr.callee if isinstance(expr, CallExpr) else None
+    text = callee.expr.value if isinstance(callee, MemberExpr) and isinstance(callee.expr, StrExpr) else ""
+    return text.removeprefix(STEP_MARK).split() if text.startswith(STEP_MARK) else []
+
+
 def unprobed(expr: Expression) -> Expression:
     return expr.args[0] if isinstance(expr, CallExpr) and is_probe(expr) else expr
 
@@ -97,16 +105,34 @@ def targets(lvalue: Expression) -> Iterator[Expression]:
         for item in lvalue.items:
             yield from targets(item)
     else:
-        yield lvalue
+        yield lvalue.expr if isinstance(lvalue, nodes.StarExpr) else lvalue
+
+
+def bound_by(statement: Statement) -> list[Expression]:
+    """The targets of an assignment, a loop or a `with`."""
+    rows: Sequence[Expression | None] = []
+    if isinstance(statement, AssignmentStmt):
+        rows = statement.lvalues
+    elif isinstance(statement, nodes.ForStmt):
+        rows = [statement.index]
+    elif isinstance(statement, nodes.WithStmt):
+        rows = statement.target
+    return [target for row in rows if row is not None for target in targets(row)]
+
+
+def bound_names(statement: Statement) -> set[str]:
+    return {target.name for target in bound_by(statement) if isinstance(target, NameExpr)}
 
 
 def paired_values(statement: AssignmentStmt) -> list[tuple[Expression, Expression]]:
     """Each target with the expression assigned to it, where there is one: `a, b = x, y` has two."""
     (target, *others), value = statement.lvalues, statement.rvalue
+    if isinstance(target, nodes.TupleExpr):
+        value = unprobed(value)
     if isinstance(target, nodes.TupleExpr) and isinstance(value, nodes.TupleExpr) and not others:
         plain = not any(isinstance(item, nodes.StarExpr) for item in target.items + value.items)
         return list(zip(target.items, value.items, strict=False)) if plain else []
-    return [] if others else [(target, value)]
+    return [] if others else [(target, statement.rvalue)]
 
 
 def _added_to(statement: Statement) -> list[Expression]:
@@ -156,6 +182,8 @@ class Source:
     accumulated_attributes: set[str] = field(default_factory=set)
     # The values that are unpacked into a fixed number of targets, with that number.
     unpacked: dict[Context, int] = field(default_factory=dict)
+    # The values that are unpacked into any number of targets.
+    rows: set[Context] = field(default_factory=set)
     loops: list[nodes.ForStmt] = field(default_factory=list)
     withs: list[nodes.WithStmt] = field(default_factory=list)
     global_names: set[str] = field(default_factory=set)
@@ -261,6 +289,7 @@ def _survey(tree: MypyFile) -> Source:
             if isinstance(statement, AssignmentStmt):
                 paired = dict(paired_values(statement))
                 if isinstance(row := statement.lvalues[0], nodes.TupleExpr):
+                    source.rows.add(statement.rvalue)
                     if not any(isinstance(item, nodes.StarExpr) for item in row.items):
                         source.unpacked[statement.rvalue] = len(row.items)
                 source.assignments.update({value: (statement, target) for target, value in paired.items()})

@@ -23,7 +23,7 @@ from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._names import ANY, instance, is_a
-from typednn.mypy._transform import device_positions, rewrite
+from typednn.mypy._transform import device_positions, is_ours, rewrite
 
 
 def is_detail(typ: Type) -> bool:
@@ -66,6 +66,19 @@ def loosen(typ: Type, *, parts: bool = False) -> Type:
         return rewrite(typ, change)
     others = [rewrite(item, change) for item in items if not read.is_device(item)]
     return make_simplified_union([instance("builtins.str"), instance(names.TORCH_DEVICE), *others])
+
+
+def forgotten(typ: Type) -> Type:
+    """The type with nothing known of the tensors, modules and sizes in it. Unlike `loosen`, it admits the type."""
+
+    def change(item: Instance | TypeVarType) -> Type | None:
+        return item if read.is_device(item) else loosen(item) if is_ours(item) or _has_device(item) else None
+
+    return rewrite(typ, change)
+
+
+def _has_device(typ: ProperType) -> bool:
+    return isinstance(typ, Instance) and bool(device_positions(typ.type))
 
 
 def _any_like(variable: TypeVarLikeType) -> Type:

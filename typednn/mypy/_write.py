@@ -15,6 +15,8 @@ from typednn.mypy._read import DEVICE_CLASSES, DTYPE_CLASSES
 
 _DEVICE_NAMES = {key: fullname for fullname, key in DEVICE_CLASSES.items()}
 _DTYPE_NAMES = {dtype: f"{names.DTYPES_MODULE}.{name}" for name, dtype in DTYPE_CLASSES.items()}
+# torch's own limit. mypy could not even print some numbers past it.
+_LARGEST_SIZE = 2**63 - 1
 
 
 def literal(value: int | str) -> LiteralType:
@@ -43,7 +45,9 @@ def _term(product: Product, coefficient: int) -> Type:
 
 def size_type(size: Size) -> Type:
     if not isinstance(size, Formula):
-        return literal(size) if isinstance(size, int) else ANY
+        return literal(size) if isinstance(size, int) and abs(size) <= _LARGEST_SIZE else ANY
+    if any(abs(coefficient) > _LARGEST_SIZE for _, coefficient in size.terms):
+        return ANY
     if (lone := lone_symbol(size)) is not None:
         return _origin(lone.origin)
     first, *others = sorted(size.terms, key=lambda term: term[1] < 0)

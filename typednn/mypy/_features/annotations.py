@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Final
 
-from mypy.nodes import Statement
+from mypy.nodes import Expression, Statement
 from mypy.plugin import AnalyzeTypeContext
 from mypy.semanal import SemanticAnalyzer
 from mypy.semanal_shared import has_placeholder
@@ -16,9 +16,9 @@ from mypy.typeanal import TypeAnalyser
 from mypy.types import Type, TypeAliasType, TypeVarType, UnboundType, get_proper_type
 
 from typednn.mypy import _names as names
-from typednn.mypy._features import variance
+from typednn.mypy._features import defaults, stale_names, variance
 from typednn.mypy._features.ops import declare_untyped_functions
-from typednn.mypy._inserted_hooks import insert_probes
+from typednn.mypy._inserted_hooks import Steps, insert_probes
 from typednn.mypy._names import is_a
 from typednn.mypy._source import imports_typednn
 from typednn.mypy._transform import nested, normalize
@@ -39,6 +39,7 @@ class Annotations:
         self.visited: list[Statement] | None = None
         self.deferring = False
         self.in_typed_file = False
+        self.defaults: dict[int, Expression] = {}
 
     def hook(self, fullname: str) -> Callable[[AnalyzeTypeContext], Type] | None:
         if self.deferring:
@@ -63,6 +64,8 @@ class Annotations:
         result = get_proper_type(normalize(typ))
         if isinstance(typ, TypeAliasType) and len(ctx.type.args) == 1 and is_a(result, names.TENSOR):
             result = result.copy_modified(args=[*result.args[:2], shape_type(())])
+        if (default := self.defaults.get(id(ctx.type))) is not None and self.analyzer is not None:
+            result = defaults.noted(result, default, self.analyzer)
         result.set_line(ctx.type)
         return result
 
@@ -80,10 +83,14 @@ class Annotations:
             return
         self.visited = tree.defs
         self.in_typed_file = imports_typednn(tree) and not tree.fullname.startswith("typednn.")
+        self.defaults = defaults.by_annotation(tree) if self.in_typed_file else {}
         unchecked = options.ignore_errors or tree.path in self.analyzer.errors.ignored_files
         if names.library_loaded() and not tree.is_stub and (not unchecked or imports_typednn(tree)):
             if not tree.fullname.startswith("typednn.") and not tree.fullname.startswith("torch."):
                 declare_untyped_functions(self.analyzer.modules)
+                steps = Steps()
+                stale_names.plan_steps(tree, steps)
+                steps.insert(tree)
                 insert_probes(tree, redefinition_allowed=options.allow_redefinition)
 
 

@@ -16,13 +16,14 @@ from typednn.mypy._transform import mentions_ours
 from typednn.mypy._widening import loosen, shared
 
 _ONE: Final = ("append", "appendleft", "insert", "add", "__setitem__", "setdefault")
-_SEVERAL: Final = ("extend", "__iadd__", "update")
+_SEVERAL: Final = ("extend", "extendleft", "__iadd__", "__ior__", "update")
 _CLASSES: Final = (
     "builtins.list",
     "builtins.dict",
     "builtins.set",
     "collections.deque",
     "collections.OrderedDict",
+    "collections.defaultdict",
 )
 ADDING: Final = frozenset(f"{owner}.{method}" for owner in _CLASSES for method in _ONE + _SEVERAL)
 
@@ -49,14 +50,25 @@ def add(method: str, ctx: MethodContext) -> Type:
     receiver = members.receiver_of(ctx.context)
     if not _is_unannotated(call, ctx):
         return signatures.solved(call)
-    added = _items(call.arguments[-1].type) if method in _SEVERAL else call.arguments[-1].type
-    if receiver is not None and added is not None:
+    if receiver is None:
+        return call.default
+    held = both = container.args[-1]
+    for added in filter(None, _added(method, call)):
         members.held(call, receiver, added)
-    held = container.args[-1]
-    if receiver is not None and added is not None and is_subtype(added, loosen(held, parts=True)):
-        if (both := shared(held, added)) != held:
-            members.changed_in_place(call, receiver, container.copy_modified(args=[*container.args[:-1], both]))
-    return call.default
+        if is_subtype(added, loosen(held, parts=True)):
+            both = shared(both, added)
+    if both == held:
+        return call.default
+    wider = container.copy_modified(args=[*container.args[:-1], both])
+    members.changed_in_place(call, receiver, wider)
+    return wider if call.default == container else both if method == "setdefault" else call.default
+
+
+def _added(method: str, call: Call) -> list[Type | None]:
+    last = call.arguments[-1].type
+    if method == "update":
+        return [argument.type if argument.name else _items(argument.type) for argument in call.arguments]
+    return [_items(last) if method in _SEVERAL else last]
 
 
 def _items(typ: Type) -> Type | None:

@@ -9,17 +9,27 @@ from __future__ import annotations
 from mypy.nodes import ARG_POS, AssignmentStmt, CallExpr, Expression, MemberExpr, NameExpr
 from mypy.plugin import MethodContext, MethodSigContext
 from mypy.subtypes import is_subtype
-from mypy.types import AnyType, CallableType, NoneType, PartialType, Type, TypeVarType, UnionType, get_proper_type
+from mypy.types import (
+    AnyType,
+    CallableType,
+    NoneType,
+    PartialType,
+    TupleType,
+    Type,
+    TypeVarType,
+    UnionType,
+    get_proper_type,
+)
 
 from typednn._rules.values import named_device
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._expressions import value_of_expression
-from typednn.mypy._features import members, outside_changes
+from typednn.mypy._features import members, outside_changes, stale_names
 from typednn.mypy._inserted_hooks import names_device
 from typednn.mypy._site import Site
-from typednn.mypy._source import is_probe
+from typednn.mypy._source import is_probe, step_of
 from typednn.mypy._transform import mentions_ours
 from typednn.mypy._unify import Given, Unifier
 from typednn.mypy._widening import loosen, merged
@@ -48,7 +58,7 @@ def check_value(ctx: MethodSigContext) -> CallableType:
     if statement is not None and isinstance(target, NameExpr | MemberExpr):
         result = _assigned(site, statement, target, expr, expected, value)
     else:
-        result = _fitted(site, expected, value)
+        result = value if probe in site.source.rows else _fitted(site, expected, value)
     return ctx.default_signature.copy_modified(
         arg_types=[names.ANY], arg_kinds=[ARG_POS], arg_names=[None], ret_type=result
     )
@@ -57,6 +67,9 @@ def check_value(ctx: MethodSigContext) -> CallableType:
 def finish(ctx: MethodContext) -> Type:
     if isinstance(ctx.context, CallExpr) and is_probe(ctx.context):
         Site(ctx.api, ctx.context).checker.expr_checker.type_overrides.pop(ctx.context.args[0], None)
+    elif step := step_of(ctx.context):
+        action, *variables = step
+        stale_names.forget(Site(ctx.api, ctx.context), variables, only_inside=action == stale_names.CAPTURE)
     return ctx.default_return_type
 
 
@@ -71,8 +84,10 @@ def _fits_loosely(site: Site, expr: Expression, expected: Type) -> bool:
 
 def _fitted(site: Site, expected: Type | None, value: Type) -> Type:
     bound = expected.upper_bound if isinstance(expected, TypeVarType) else None
-    if expected is None or not (mentions_ours(expected) or mentions_ours(bound)):
+    if expected is None:
         return value
+    if not (mentions_ours(expected) or mentions_ours(bound)):
+        return _as_literals(value, expected)
     if isinstance(get_proper_type(value), AnyType):
         # What is unknown fits, and is not worth a `no-any-return`.
         return value if site.node in site.source.assignments else expected
@@ -87,6 +102,16 @@ def _fitted(site: Site, expected: Type | None, value: Type) -> Type:
         return value if is_subtype(merged(value), expected) else merged(value)
     options = read.union_items(expected)
     return UnionType.make_union([o for o in options if any(is_subtype(v, loosen(o)) for v in read.union_items(value))])
+
+
+def _as_literals(value: Type, expected: Type) -> Type:
+    """A size that is known to be 3 is a `Literal[3]`, also in a shape."""
+    proper = get_proper_type(value)
+    items = proper.items if isinstance(proper, TupleType) else [proper]
+    if not all(names.class_name(item) == names.DIM and type(read.size_of(item)) is int for item in items):
+        return value
+    literals = write.setting_type(read.value_of(proper))
+    return literals if not is_subtype(value, expected) and is_subtype(literals, expected) else value
 
 
 def _assigned(

@@ -40,6 +40,7 @@ from typednn._rules.values import named_device
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
+from typednn.mypy._features import defaults, overloads
 from typednn.mypy._site import Argument, Call, Site
 from typednn.mypy._transform import is_ours, mentions_ours, moving_parts, nested, on_device, rewrite, variables_in
 from typednn.mypy._unify import Given, Unifier
@@ -152,7 +153,10 @@ def loosen_call(ctx: FunctionSigContext | MethodSigContext) -> CallableType:
     callee = site.checker.lookup_type_or_none(ctx.context.callee) if isinstance(ctx.context, CallExpr) else None
     # Overloads are told apart by the very details that loosening would remove.
     if isinstance(get_proper_type(callee), Overloaded) or getattr(definition, "is_overload", False):
-        return ctx.default_signature
+        if not overloads.takes_sizes(ctx.default_signature):
+            return ctx.default_signature
+        plan = freshened(ctx.default_signature, _our_variables(ctx.default_signature))
+        return overloads.for_sizes(ctx, plan.signature, Unifier("", plan.variables))
     return loosened(site, ctx.default_signature)
 
 
@@ -175,7 +179,7 @@ def solved(call: Call, module: Given | None = None) -> Type:
 
     def compute() -> Type:
         unifier = Unifier(who, plan.variables, module)
-        unifier.match([(formal, _given(call, argument)) for formal, argument in passed])
+        unifier.match([(formal, _given(call, argument)) for formal, argument in passed] + omitted)
         _solve_named_device(call, unifier)
         result, declared = unifier.substitute(call.default), get_proper_type(call.default)
         if _may_move(signature) and moving_parts(result):
@@ -192,6 +196,7 @@ def solved(call: Call, module: Given | None = None) -> Type:
         for expr in group
         if not by_expression[expr].kind.is_star() and not isinstance(formal, UnpackType)
     ]
+    omitted = defaults.omitted(call, signature)
     return call.attempt(compute, quiet=call.has_union_callee) or Unifier(who, plan.variables).substitute(call.default)
 
 

@@ -1,0 +1,129 @@
+"""Variables that get new values in ways that mypy alone would not follow."""
+
+import functools
+from collections import defaultdict
+from typing import Literal as L
+from typing import TypeVar, reveal_type
+
+import torch
+
+from typednn import Cpu, Float, Linear, Meta
+
+Batch = TypeVar("Batch")
+Width = TypeVar("Width")
+
+
+def parallel(ids: Float[Cpu, L[2], L[9]]) -> None:
+    ids, targets = ids[:, :-1], ids[:, 1:]
+    reveal_type(targets)  # T: Tensor[Cpu, Floating, tuple[2, 8]]
+    a, b = torch.zeros(2), torch.zeros(3, device=Meta())
+    a, b = b, a
+    reveal_type((a, b))  # T: tuple[Tensor[Meta, F32, tuple[3]], Tensor[Cpu, F32, tuple[2]]]
+    a, b = [b, a]
+    reveal_type((a, b))  # T: tuple[Tensor[Cpu, F32, tuple[2]], Tensor[Meta, F32, tuple[3]]]
+    a, (b, c) = b, (a, a)
+    reveal_type(c)  # T: Tensor[Cpu, F32, tuple[2]]
+    a, *rest = b, a
+    reveal_type(rest)  # T: list[Tensor[Meta, F32, tuple[3]]]
+
+
+def plain_values_swap_as_before(steps: int) -> tuple[int, list[int] | None]:
+    a, b, last, items = 0, 1, None, [0]
+    for _ in range(steps):
+        a, b = b, a + b
+        items, last = [], items
+    return a, last
+
+
+class Pair:
+    def __init__(self) -> None:
+        self.first, self.second = torch.zeros(2), torch.zeros(3)
+
+    def swap(self) -> None:
+        self.first, self.second = self.second, self.first
+        self.second + torch.zeros(2)
+
+
+def walrus_in_comprehension() -> None:
+    x = torch.zeros(2, 8)
+    [x := layer(x) for layer in [Linear(8, 4), Linear(4, 2)]]
+    reveal_type(x)  # T: Tensor
+
+
+def rebound_after_capture() -> None:
+    x, fixed = torch.zeros(2, 8), torch.zeros(3)
+
+    def look() -> None:
+        reveal_type(x)  # T: Tensor
+        reveal_type(fixed)  # T: Tensor[Cpu, F32, tuple[3]]
+
+    x = Linear(8, 4)(x)
+    reveal_type(x)  # T: Tensor[Cpu, F32, tuple[2, 4]]
+    look()
+
+
+def rebound_after_lambda() -> None:
+    x = torch.zeros(2, 8)
+    get = lambda: x  # noqa: E731
+    x = Linear(8, 4)(x)
+    reveal_type(get)  # T: def () -> Tensor
+
+
+def rebound_from_inside(x: Float[Cpu, L[2]]) -> None:
+    y = torch.zeros(2)
+
+    def grow() -> None:
+        nonlocal x, y
+        x, y = torch.cat([x, x]), y.to(Meta())
+
+    y = torch.zeros(3)
+    grow()
+    x + torch.zeros(4)
+    y + torch.zeros(3, device=Meta())
+
+
+state = torch.zeros(2)
+
+
+def advance() -> None:
+    global state
+    state = torch.cat([state, state])
+
+
+state = torch.zeros(3)
+advance()
+state + torch.zeros(6)
+late = torch.zeros(2)
+
+
+def read_late() -> None:
+    late + torch.zeros(5)
+
+
+late = torch.zeros(5)
+
+
+def containers() -> None:
+    named = {"a": torch.zeros(2, 3)}
+    named.update(a=torch.zeros(4), b=torch.zeros(2, 3))
+    reveal_type(named["a"])  # T: Tensor[Cpu, F32, tuple[Any, ...]]
+    merged = {"a": torch.zeros(2)}
+    merged |= {"a": torch.zeros(3)}
+    reveal_type(merged["a"])  # T: Tensor[Cpu, F32, tuple[Any]]
+    filled = defaultdict[str, torch.Tensor](lambda: torch.zeros(2))
+    filled["a"] = torch.zeros(3)
+
+
+def folded() -> None:
+    result = functools.reduce(lambda h, f: f(h), [Linear(3, 4), Linear(4, 5)], torch.zeros(3))
+    reveal_type(result)  # T: Tensor
+
+
+def first() -> None:
+    def helper(x: Float[Cpu, Batch]) -> None:
+        reveal_type(x.relu())  # T: Tensor[Cpu, Floating, tuple[Batch]]
+
+
+def second() -> None:
+    def helper(x: Float[Cpu, Width]) -> None:
+        reveal_type(x.relu())  # T: Tensor[Cpu, Floating, tuple[Width]]

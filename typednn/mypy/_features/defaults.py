@@ -1,0 +1,63 @@
+"""The default of `width: Dim[W] = 64` binds `W` for a caller who leaves it out.
+
+mypy's cache keeps no defaults, so each travels as a hidden note on its parameter's type.
+"""
+
+from __future__ import annotations
+
+from typing import Final
+
+from mypy.nodes import AssignmentStmt, CallExpr, ClassDef, Expression, FuncDef, IntExpr, MypyFile, NameExpr, Var
+from mypy.semanal import SemanticAnalyzer
+from mypy.types import CallableType, ProperType, Type, get_proper_type
+
+from typednn.mypy import _names as names
+from typednn.mypy import _write as write
+from typednn.mypy._names import is_a
+from typednn.mypy._site import Call
+from typednn.mypy._source import called_name, statement_lists
+from typednn.mypy._transform import NOTE
+from typednn.mypy._unify import Given
+
+_DEFAULT: Final = f"{NOTE}default"
+
+
+def by_annotation(tree: MypyFile) -> dict[int, Expression]:
+    """The defaults of parameters and of dataclass fields, by the identity of their annotations."""
+    found = {}
+    for body, scope in statement_lists(tree.defs, tree):
+        if isinstance(scope, FuncDef) and body is scope.body.body and isinstance(scope.unanalyzed_type, CallableType):
+            for annotation, parameter in zip(scope.unanalyzed_type.arg_types, scope.arguments, strict=False):
+                if parameter.initializer is not None:
+                    found[id(annotation)] = parameter.initializer
+        for field in body if isinstance(scope, ClassDef) else ():
+            if isinstance(field, AssignmentStmt) and field.unanalyzed_type is not None:
+                found[id(field.unanalyzed_type)] = _field_default(field.rvalue)
+    return found
+
+
+def _field_default(value: Expression) -> Expression:
+    if isinstance(value, CallExpr) and called_name(value) == "field" and "default" in value.arg_names:
+        return value.args[value.arg_names.index("default")]
+    return value
+
+
+def noted(annotation: ProperType, default: Expression, analyzer: SemanticAnalyzer) -> ProperType:
+    size: object = default.value if isinstance(default, IntExpr) else None
+    if isinstance(default, NameExpr) and (symbol := analyzer.lookup(default.name, default, suppress_errors=True)):
+        size = symbol.node.final_value if isinstance(symbol.node, Var) else None
+    if type(size) is not int or not is_a(annotation, names.DIM):
+        return annotation
+    return annotation.copy_with_extra_attr(_DEFAULT, write.literal(size))
+
+
+def omitted(call: Call, signature: CallableType) -> list[tuple[Type, Given]]:
+    """Each `Dim` parameter that the call leaves out, with its default."""
+    if call.is_partial or len(signature.arg_types) != len(call.ctx.args):
+        return []
+    found: list[tuple[Type, Given]] = []
+    for formal, name, passed in zip(signature.arg_types, signature.arg_names, call.ctx.args, strict=True):
+        dim = get_proper_type(formal)
+        if not passed and is_a(dim, names.DIM) and dim.extra_attrs and _DEFAULT in dim.extra_attrs.attrs:
+            found.append((formal, Given(dim.extra_attrs.attrs[_DEFAULT], str(name), f'the default of "{name}"')))
+    return found

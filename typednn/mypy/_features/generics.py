@@ -1,0 +1,79 @@
+"""Generic functions that know nothing of typednn. To them `T -> T` says "a tensor again", not "the same shape"."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Final
+
+from mypy.expandtype import expand_type
+from mypy.nodes import Decorator, FuncBase, SymbolNode
+from mypy.plugin import FunctionContext, FunctionSigContext, MethodContext
+from mypy.types import CallableType, FunctionLike, ProperType, Type, TypeVarLikeType, TypeVarType, get_proper_type
+
+from typednn.mypy import _names as names
+from typednn.mypy import _read as read
+from typednn.mypy._site import Site
+from typednn.mypy._transform import nested, variables_in
+from typednn.mypy._widening import forgotten
+
+FOLDING: Final = ("functools.reduce", "_functools.reduce")
+# The standard library only passes values on, except for these, which compute.
+_COMPUTING: Final = (*FOLDING, "itertools.accumulate", "operator.", "_operator.", "statistics.")
+# These give back what they were given, with its sizes and on its device.
+_KEEPING: Final = ("typednn.", "typing_extensions.", "torch.nn.", "torch.jit.", "torch.compile", "tqdm.")
+# `vmap`, `grad` and their kin promise the signature that they were given, but change its shapes.
+_TRANSFORMING: Final = "torch._functorch."
+
+
+def hook(fullname: str, node: SymbolNode | None) -> Callable[[FunctionContext | MethodContext], Type] | None:
+    if fullname.startswith((*_COMPUTING, _TRANSFORMING)):
+        return _forget
+    if not isinstance(node, FuncBase | Decorator) or node.fullname.startswith(_KEEPING):
+        return None
+    if node.fullname.partition(".")[0] in sys.stdlib_module_names:
+        return None
+    signature = get_proper_type(node.type)
+    if not isinstance(signature, FunctionLike) or not any(item.variables for item in signature.items):
+        return None
+    # Of the user's own functions, one such as `first(items: list[T]) -> T` is taken to pick rather than to compute.
+    parts = read.union_items if _is_in_typed_file(node.fullname) else _outside_callables
+    return _forget if any(_returns_its_argument(item, parts, bool(node.info)) for item in signature.items) else None
+
+
+def _is_in_typed_file(fullname: str) -> bool:
+    return any((symbol.fullname or "").startswith("typednn") for symbol in names.file_of(fullname).names.values())
+
+
+def _outside_callables(formal: Type) -> list[ProperType]:
+    return nested(formal, lambda item: not isinstance(item, CallableType))
+
+
+def _returns_its_argument(signature: CallableType, parts: Callable[[Type], list[ProperType]], is_method: bool) -> bool:
+    given = (item for formal in signature.arg_types[is_method:] for item in parts(formal))
+    returned = variables_in(signature.ret_type)
+    return any(item in signature.variables and item in returned and _may_be_data(item) for item in given)
+
+
+def _may_be_data(variable: ProperType) -> bool:
+    """Whether this is other than the `F` of a decorator."""
+    return isinstance(variable, TypeVarLikeType) and not isinstance(get_proper_type(variable.upper_bound), CallableType)
+
+
+def _forget(ctx: FunctionContext | MethodContext) -> Type:
+    return forgotten(ctx.default_return_type)
+
+
+def folding_signature(ctx: FunctionSigContext) -> CallableType:
+    """In `reduce(step, items, start)`, `step` is given not only `start` but also its own results."""
+    signature = ctx.default_signature
+    total = get_proper_type(signature.ret_type)
+    if not isinstance(total, TypeVarType) or len(ctx.args) != 3 or not all(ctx.args):
+        return signature
+    checker = Site(ctx.api, ctx.context).checker
+    with checker.msg.filter_errors(filter_revealed_type=True):
+        start = checker.expr_checker.accept(ctx.args[2][0])
+    if forgotten(start) == start:
+        return signature
+    others = [variable for variable in signature.variables if variable.id != total.id]
+    return expand_type(signature, {total.id: forgotten(start)}).copy_modified(variables=others)

@@ -1,0 +1,84 @@
+"""`dataclasses.replace` and its kin: the copy has the devices and sizes of its new fields."""
+
+from __future__ import annotations
+
+from typing import Final
+
+from mypy.expandtype import expand_type_by_instance
+from mypy.maptype import map_instance_to_supertype
+from mypy.nodes import ARG_POS, TypeInfo, Var
+from mypy.plugin import FunctionContext, FunctionSigContext, MethodContext, MethodSigContext
+from mypy.plugins.dataclasses import replace_function_sig_callback
+from mypy.types import CallableType, Instance, TupleType, Type, get_proper_type
+from mypy.typevars import fill_typevars
+
+from typednn.mypy import _read as read
+from typednn.mypy._features.signatures import freshened
+from typednn.mypy._names import ANY
+from typednn.mypy._site import Call
+from typednn.mypy._transform import mentions_ours, variables_in
+from typednn.mypy._unify import Unifier
+from typednn.mypy._widening import loosen
+
+REPLACE: Final = "dataclasses.replace"
+FUNCTIONS: Final = (REPLACE, "copy.replace")
+
+
+def is_replacing(info: TypeInfo, method: str) -> bool:
+    return method == "_replace" and info.is_named_tuple and any(map(mentions_ours, _fields(info).values()))
+
+
+def _fields(info: TypeInfo) -> dict[str, Type]:
+    """The type of each field, in terms of the class's own type parameters."""
+    own = _instance(fill_typevars(info))
+    assert own is not None
+    return {
+        name: expand_type_by_instance(symbol.node.type, map_instance_to_supertype(own, base))
+        for base in reversed(info.mro)
+        for name in _field_names(base)
+        if (symbol := base.names.get(name)) and isinstance(symbol.node, Var) and symbol.node.type is not None
+    }
+
+
+def _field_names(info: TypeInfo) -> list[str]:
+    of_dataclass = [field["name"] for field in info.metadata.get("dataclass", {}).get("attributes", ())]
+    return [*of_dataclass, *info.metadata.get("namedtuple", {}).get("fields", ())]
+
+
+def _instance(record: Type) -> Instance | None:
+    proper = get_proper_type(record)
+    proper = proper.partial_fallback if isinstance(proper, TupleType) else proper
+    return proper if isinstance(proper, Instance) else None
+
+
+def loosen_fields(ctx: FunctionSigContext | MethodSigContext) -> CallableType:
+    signature = replace_function_sig_callback(ctx) if isinstance(ctx, FunctionSigContext) else ctx.default_signature
+    columns = zip(signature.arg_types, signature.arg_kinds, strict=True)
+    return signature.copy_modified(arg_types=[loosen(typ) if kind.is_named() else typ for typ, kind in columns])
+
+
+def replaced(ctx: FunctionContext | MethodContext) -> Type:
+    call, record = Call(ctx), _instance(ctx.default_return_type)
+    if record is None:
+        return loosen(call.default) if len(read.union_items(call.default)) > 1 else call.default
+    fields = {name: typ for name, typ in _fields(record.type).items() if mentions_ours(typ)}
+    variables = list(record.type.defn.type_vars)
+    given = {argument.name: argument.given for argument in call.arguments if argument.name in fields}
+    starred = any(argument.kind.is_star() for argument in call.arguments)
+    changed = {v.id for name, typ in fields.items() if starred or name in given for v in variables_in(typ)}
+    kept = {v.id for name, typ in fields.items() if name not in given for v in variables_in(typ)}
+    # Under new ids, since in the class's own methods the new values are in terms of the same variables.
+    plan = freshened(CallableType([*fields.values()], [ARG_POS] * len(fields), [*fields], ANY, record), variables)
+    unifier = Unifier(f'"{record.type.name}"', plan.variables)
+    wanted = dict(zip(fields, plan.signature.arg_types, strict=True))
+    call.attempt(lambda: unifier.match([(wanted[name], value) for name, value in given.items() if name]))
+
+    arguments = list(record.args)
+    for position, (variable, fresh) in enumerate(zip(variables, plan.variables, strict=True)):
+        if variable.id in changed and not record.type.has_type_var_tuple_type:
+            new = unifier.solved.get(fresh.id, ANY)
+            arguments[position] = new if variable.id not in kept or new == arguments[position] else ANY
+    copy = record.copy_modified(args=arguments)
+    if copy == record or record.type.tuple_type is None:
+        return call.default if copy == record else copy
+    return expand_type_by_instance(record.type.tuple_type, copy).copy_modified(fallback=copy)

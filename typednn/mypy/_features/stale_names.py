@@ -1,0 +1,108 @@
+"""Variables that are rebound out of mypy's sight: after a closure captured them, through `nonlocal` or `global`,
+or by `:=` in a comprehension. Their devices and sizes are forgotten, at steps inserted for the purpose.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Final
+
+from mypy import nodes
+from mypy.nodes import Context, FuncDef, MypyFile, NameExpr, Node, Statement, Var
+from mypy.server.subexpr import get_subexpressions
+from mypy.typeops import make_simplified_union
+from mypy.types import PartialType
+
+from typednn.mypy._features.members import is_unannotated
+from typednn.mypy._inserted_hooks import Steps
+from typednn.mypy._site import Site
+from typednn.mypy._source import Scope, bound_names, statement_lists, unprobed
+from typednn.mypy._transform import mentions_ours
+from typednn.mypy._widening import forgotten
+
+# From here on nothing is known of the variable.
+FORGET: Final = "forget"
+# Nothing is known of it in the function that is defined next, which may be called after it is rebound.
+CAPTURE: Final = "capture"
+_COMPREHENSIONS: Final = (nodes.GeneratorExpr, nodes.DictionaryComprehension)
+
+
+def plan_steps(tree: MypyFile, steps: Steps) -> None:
+    by_scope: defaultdict[Scope, list[Statement]] = defaultdict(list)
+    for body, scope in statement_lists(tree.defs, tree):
+        by_scope[scope] += body
+    # Few files have these, and looking for them in each statement would be slow.
+    has_walrus = any(isinstance(expr, nodes.AssignmentExpr) for expr in get_subexpressions(tree))
+    for scope, statements in by_scope.items():
+        if not isinstance(scope, nodes.ClassDef):
+            _plan_scope(scope, statements, steps)
+        for statement in statements if has_walrus else ():
+            steps.before(statement, FORGET, _assigned_in_comprehensions(statement))
+
+
+def _plan_scope(scope: Scope, statements: list[Statement], steps: Steps) -> None:
+    def rebound_after(place: Context) -> set[str]:
+        return {name for statement in statements if statement.line > place.line for name in bound_names(statement)}
+
+    shared: set[str] = set()
+    for statement in statements:
+        if isinstance(statement, FuncDef | nodes.Decorator | nodes.ClassDef):
+            local, outer = _names_bound_inside(statement, scope)
+            shared |= outer
+            # mypy checks the functions of a module after all its top level, and so knows what a global may hold.
+            if isinstance(scope, FuncDef):
+                steps.before(statement, FORGET, outer)
+                steps.before(statement, CAPTURE, (_names_read(statement) - local) & rebound_after(statement))
+        elif isinstance(statement, nodes.AssignmentStmt):
+            if isinstance(function := unprobed(statement.rvalue), nodes.LambdaExpr):
+                captured = _names_read(function) - set(function.arg_names)
+                steps.before(statement, FORGET, captured & rebound_after(statement))
+    for statement in statements if shared else ():
+        steps.after(statement, FORGET, shared & bound_names(statement))
+
+
+def _names_bound_inside(definition: Statement, scope: Scope) -> tuple[set[str | None], set[str]]:
+    """The names that a function or class binds for itself, and those that it rebinds for the scope around it."""
+    declaration = nodes.NonlocalDecl if isinstance(scope, FuncDef) else nodes.GlobalDecl
+    bound: set[str | None] = set()
+    declared: set[str] = set()
+    for body, inner in statement_lists([definition], scope):
+        bound.update(inner.arg_names if isinstance(inner, FuncDef) and inner is not scope else ())
+        for statement in body:
+            bound.update(bound_names(statement))
+            declared.update(statement.names if isinstance(statement, declaration) else ())
+    return bound, declared & bound
+
+
+def _names_read(node: Node) -> set[str]:
+    return {expr.name for expr in get_subexpressions(node) if isinstance(expr, NameExpr)}
+
+
+def _assigned_in_comprehensions(statement: Statement) -> set[str]:
+    if not isinstance(statement, nodes.AssignmentStmt | nodes.ExpressionStmt | nodes.ReturnStmt):
+        return set()
+    loops = (expr for expr in get_subexpressions(statement) if isinstance(expr, _COMPREHENSIONS))
+    inside = (expr for loop in loops for expr in get_subexpressions(loop))
+    return {expr.target.name for expr in inside if isinstance(expr, nodes.AssignmentExpr)}
+
+
+def _variables(site: Site, names: list[str]) -> Iterator[tuple[Var, NameExpr]]:
+    function = site.checker.scope.current_function()
+    exprs = get_subexpressions(function) if function else site.source.expressions
+    found = {expr.node: expr for expr in exprs if isinstance(expr, NameExpr) and expr.name in names}
+    for variable, expr in found.items():
+        if isinstance(variable, Var) and site.owns(variable) and (is_unannotated(variable) or variable.is_argument):
+            yield variable, expr
+
+
+def forget(site: Site, names: list[str], *, only_inside: bool) -> None:
+    for variable, expr in _variables(site, names):
+        declared = variable.type
+        if declared is None or isinstance(declared, PartialType):
+            continue
+        current = site.checker.binder.get(expr) or declared
+        if not mentions_ours(declared) and not mentions_ours(current):
+            continue
+        site.declare(expr, variable, make_simplified_union([forgotten(declared)]))
+        site.checker.binder.put(expr, current if only_inside else forgotten(current))
