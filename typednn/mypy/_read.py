@@ -150,7 +150,7 @@ def size_of(typ: Type) -> Size:
 
 
 def _remembered(read: Callable[[Instance], T], typ: Instance) -> T:
-    """Every use of a variable reads its type again. Equal types will not do as keys: their symbols' names may differ."""
+    """Every use of a variable reads its type again. Equal types will not do as keys: their names may differ."""
     return read(typ) if _guarded else cast(T, _read_once(read, id(typ), typ))
 
 

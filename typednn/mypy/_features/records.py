@@ -79,6 +79,7 @@ def replaced(ctx: FunctionContext | MethodContext) -> Type:
             new = unifier.solved.get(fresh.id, ANY)
             arguments[position] = new if variable.id not in kept or new == arguments[position] else ANY
     copy = record.copy_modified(args=arguments)
-    if copy == record or record.type.tuple_type is None:
-        return call.default if copy == record else copy
-    return expand_type_by_instance(record.type.tuple_type, copy).copy_modified(fallback=copy)
+    if copy == record:
+        return call.default
+    row = record.type.tuple_type and expand_type_by_instance(record.type.tuple_type, copy)
+    return row.copy_modified(fallback=copy) if isinstance(row, TupleType) else copy
