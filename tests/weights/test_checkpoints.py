@@ -1,8 +1,10 @@
 import json
 import math
 import os
-import signal
+import shutil
 import struct
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,11 +15,6 @@ from torch.nn.utils import prune
 
 from tests.weights.weights_models import Net, Stateful, Tied, Views, assert_same, holding, refused, snapshot
 from typednn import Cpu, Pinned, WeightsError, extract_weights, load, load_copy, save
-
-
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "weights"
 
 
 def write_npz(state, path, write=np.savez):
@@ -37,15 +34,6 @@ WRITERS = {
     "npz": write_npz,
     "compressed npz": lambda state, path: write_npz(state, path, np.savez_compressed),
 }
-
-
-def test_several_sets_of_weights_keep_their_keys_as_prefixes(tmp_path):
-    source, model = Net(), Net()
-    torch.save({"epoch": 1, "critic": snapshot(Net()), "actor": snapshot(source)}, tmp_path / "a.pt")
-    with pytest.raises(WeightsError, match=r"critic\."):
-        load(model, tmp_path / "a.pt")
-    load(model, tmp_path / "a.pt", rename=lambda name: name.removeprefix("actor."), strict=False)
-    assert_same(model, source)
 
 
 @pytest.mark.parametrize("writer", WRITERS)
@@ -277,46 +265,63 @@ def test_load_copy_leaves_no_tensor_without_data(path):
         load_copy(meta, path, Cpu())
 
 
-def test_save_keeps_links_and_permissions(tmp_path, path):
-    (tmp_path / "plain").touch()
-    save(Net(), path)
-    assert path.stat().st_mode == (tmp_path / "plain").stat().st_mode
-    path.chmod(0o640)
-    (link := tmp_path / "latest").symlink_to(path)
-    save(source := Net(), link)
-    assert link.is_symlink() and path.stat().st_mode & 0o777 == 0o640
-    assert_same(source, safetensors.torch.load_file(path))
-    with pytest.raises(WeightsError, match="a folder"):
-        save(source, tmp_path)
-    with pytest.raises(FileNotFoundError, match="absent/net"):
-        save(source, tmp_path / "absent" / "net")
-
-
-def test_save_syncs_the_file_before_it_replaces_and_the_folder_after(path, monkeypatch):
-    synced = []
-    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.append((os.fstat(descriptor).st_ino, path.exists())))
-    save(Net(), path)
-    assert synced == [(path.stat().st_ino, False), (path.parent.stat().st_ino, True)]
-
-
-@pytest.mark.parametrize("killed", [False, True])
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_a_failed_save_leaves_the_old_file(tmp_path, path, killed):
+@pytest.mark.parametrize("writer", ["safetensors", "torch"])
+def test_more_shards_than_descriptors(tmp_path, writer):
     resource = pytest.importorskip("resource")
-    save(old := Net(), path)
-    large = nn.Linear(64, 64)
+    names = [f"w{number}" for number in range(300)]
+    for name in names:
+        WRITERS[writer]({name: torch.ones(1)}, tmp_path / name)
+    (tmp_path / "a.index.json").write_text(json.dumps({"weight_map": {name: name for name in names}}))
+    model = holding(**{name: torch.zeros(1) for name in names})
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, limits[1]))
+    try:
+        load(model, tmp_path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert sum(model.buffers()) == 300
+
+
+def test_an_error_about_many_names_stays_short(path):
+    write_npz({"a": torch.ones(1)} | {f"w{number}": torch.ones(1) for number in range(1000)}, path)
+    with pytest.raises(WeightsError, match="980 more") as caught:
+        load(holding(a=torch.ones(1)), path)
+    assert len(str(caught.value)) < 1000
+
+
+@pytest.mark.parametrize("writer", ["safetensors", "torch"])
+def test_a_file_may_be_replaced_during_a_load_but_not_overwritten(tmp_path, path, writer):
+    def convert_after(disturb):
+        WRITERS[writer]({"a": torch.ones(2), "b": torch.ones(2)}, path)
+        return lambda name, tensor: (disturb(), tensor)[1]
+
+    model = holding(a=torch.zeros(2), b=torch.zeros(2))
+    with refused(model, "while it was being read"):
+        load(model, path, convert=convert_after(lambda: path.write_bytes(bytes(9999))))
+    load(model, path, convert=convert_after(lambda: save(Net(), path)))
+    assert model.b.tolist() == [1, 1]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on address space")
+@pytest.mark.parametrize("writer", ["safetensors", "torch", "old torch"])
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_load_needs_memory_for_one_tensor_and_says_so(tmp_path, writer):
+    import resource
+
+    many = holding(**{f"w{number}": torch.ones(2**20) for number in range(32)})
+    one = holding(w=torch.ones(2**25))
+    WRITERS[writer](many.state_dict(), tmp_path / "many")
+    WRITERS[writer](one.state_dict(), tmp_path / "one")
     if (child := os.fork()) == 0:
         try:
-            # Writing past the limit kills the process, or else fails as on a full disk.
-            signal.signal(signal.SIGXFSZ, signal.SIG_DFL if killed else signal.SIG_IGN)
-            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-            resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
-            save(large, path)
-        except OSError as error:
-            os._exit(7 if error.filename == str(path) else 1)
+            torch.set_num_threads(1)
+            used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+            resource.setrlimit(resource.RLIMIT_AS, (used + 2**25, -1))
+            load(many, tmp_path / "many")
+            load(one, tmp_path / "one")
+        except MemoryError as error:
+            os._exit(7 if "one: out of memory" in str(error) else 1)
         finally:
             os._exit(0)
-    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == (-signal.SIGXFSZ if killed else 7)
-    load(model := Net(), tmp_path)
-    assert_same(model, old)
-    assert killed or os.listdir(tmp_path) == [path.name]
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7
+    shutil.rmtree(tmp_path)

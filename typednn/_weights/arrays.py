@@ -1,7 +1,6 @@
 """`extract_weights` and `apply_weights`: a model's weights as plain arrays."""
 
 from collections.abc import Iterable, Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,8 +8,9 @@ import torch
 from numpy.typing import NDArray
 
 from typednn._errors import WeightsError
+from typednn._weights.entries import Entry
 from typednn._weights.state import ModelState, is_extra_state, on_cpu, quoted
-from typednn._weights.transfer import Entry, Transfer, WeightsReport
+from typednn._weights.transfer import Transfer, WeightsReport
 from typednn._weights.values import as_numpy
 
 
@@ -41,12 +41,10 @@ def apply_weights(
     """
     state = ModelState(model)
     state.require_data("apply the weights")
-    entries = [Entry(str(name), partial(_itself, value)) for name, value in _named(weights, state)]
-    return Transfer(state, entries, source=None, add=add).run(strict)
-
-
-def _itself(value: object) -> object:
-    return value
+    entries = [Entry.holding(str(name), value) for name, value in _named(weights, state)]
+    report = Transfer(state, entries, source=None, add=add).run(strict)
+    state.run_hooks_after_load()
+    return report
 
 
 def _named(weights: Any, state: ModelState) -> Iterable[tuple[object, object]]:

@@ -1,5 +1,6 @@
 """A copy of a model in which tensors from meta have memory but no values yet."""
 
+from collections import Counter
 from typing import Any
 
 import torch
@@ -9,7 +10,8 @@ from typednn._devices import Device
 from typednn._moves.copy_tensors import TensorCopier
 from typednn._moves.copying import Copier
 from typednn._moves.placement import Place
-from typednn._weights.memory import is_covered, overlapping_groups
+from typednn._torch_private import write_count
+from typednn._weights.memory import is_covered, overlapping_groups, span_of
 from typednn._weights.state import ModelState, computed_weights, is_batch_counter, require_module
 from typednn._weights.transfer import WeightsReport
 
@@ -43,11 +45,13 @@ class BlankCopy:
             self.model: Any = copier.module_tree(model, Place(moves=True, owners=()))
         computed = {id(getattr(module, name)) for module, name, _ in computed_weights(self.model)}
         self._blanks = {id(tensor): tensor for tensor in allocator.blanks if id(tensor) not in computed}
+        self._held = self._held_tensors()
+        self._write_counts = {key: write_count(t) for key, t in self._blanks.items() if not t.is_inference()}
 
     def left_without_data(self, state: ModelState, report: WeightsReport) -> list[str]:
         """After loading, a line for each tensor that still has no values."""
         written = {id(state.tensors[name]): state.tensors[name] for name in report.applied if name in state.tensors}
-        for name in filter(is_batch_counter, report.missing):
+        for name in filter(is_batch_counter, set(state.names).difference(report.applied)):
             if id(counter := state.tensors.get(name)) in self._blanks and counter is not None:
                 written[id(counter)] = counter.zero_()
         tensors = self._blanks | written
@@ -55,18 +59,27 @@ class BlankCopy:
         for group in overlapping_groups(tensors):
             sources = [written[key] for key in group if key in written]
             empty += [key for key in group if key not in written and not is_covered(tensors[key], sources)]
-        if not empty:
-            return []
-        missing = {id(state.tensors[name]): name for name in report.missing if name in state.tensors}
+        missing = {id(tensor): name for name, tensor in state.tensors.items()}
         held = self._held_tensors()
+        # A load hook may have put another tensor in the place of a blank, or filled one that is not in the file.
+        settled = (self._held.keys() - held.keys()) | (self._written_to() - missing.keys())
         problems = []
-        for key in empty:
+        for key in (key for key in empty if key not in settled):
             if key in missing:
                 problems.append(f'"{missing[key]}" is missing, and has no data on meta to fall back on')
             else:
                 what = f'"{held[key]}"' if key in held else f"a tensor of shape {tuple(tensors[key].shape)}"
                 problems.append(f"{what} has no data on meta and is not in the state_dict; create it on a real device")
         return problems
+
+    def _written_to(self) -> set[int]:
+        """Views of one block count their writes together, so only a blank with a block of its own can tell."""
+        blocks = Counter(span_of(tensor).block for tensor in self._blanks.values())
+        return {
+            key
+            for key, count in self._write_counts.items()
+            if write_count(blank := self._blanks[key]) > count and blocks[span_of(blank).block] == 1
+        }
 
     def _held_tensors(self) -> dict[int, str]:
         return {

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Callable
-from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Final, TypeAlias, TypeVar
 
+import numpy as np
 import torch
 from torch.nn.parameter import is_lazy
 
@@ -15,9 +16,14 @@ from typednn._errors import WeightsError
 from typednn._moves.placement import placed
 from typednn._types.on_device import OnDevice
 from typednn._weights.blank_copy import BlankCopy
+from typednn._weights.entries import Entry, WeightSet
+from typednn._weights.formats import is_out_of_memory
+from typednn._weights.hooks import HookedTransfer, hooked_modules
+from typednn._weights.sets import chosen_set
 from typednn._weights.shards import read_checkpoint
 from typednn._weights.state import ModelState
-from typednn._weights.transfer import Entry, Transfer, WeightsReport, listing
+from typednn._weights.stored import Files
+from typednn._weights.transfer import Transfer, WeightsReport, listing
 from typednn._weights.values import Unfit, as_tensor
 
 M = TypeVar("M", bound=torch.nn.Module)
@@ -28,6 +34,8 @@ Convert: TypeAlias = Callable[[str, torch.Tensor], torch.Tensor]
 # How far a compressed file may unpack: room for float64 weights with an optimizer's state, and then some.
 _BYTES_PER_WEIGHT: Final = 32
 _SPARE_BYTES: Final = 2**28
+# What `torch.optim.swa_utils.AveragedModel` keeps beside the averaged weights.
+_AVERAGING_COUNTER: Final = "n_averaged"
 
 
 def load(
@@ -35,12 +43,14 @@ def load(
     path: str | os.PathLike[str],
     strict: bool = True,
     *,
+    key: str | None = None,
     rename: Rename | None = None,
     convert: Convert | None = None,
 ) -> WeightsReport:
     """Writes a checkpoint into the model where it lives, once all of it has been checked.
 
     `path` is a safetensors, torch or .npz file, a sharded index, or a folder that holds one of them.
+    `key` picks one of several sets of weights, such as "ema".
     `rename` gives each stored name's name in the model, or None to drop it. `convert` gets that new name and
     the stored tensor, and returns the tensor to load; it may be called twice for a tensor.
     """
@@ -50,7 +60,7 @@ def load(
             f'cannot load {os.fspath(path)} into {type(model).__name__}: "{empty[0]}" is on meta, which holds no '
             "data; write model = load_copy(model, path, device)"
         )
-    return _load(state, Path(path), strict, rename, convert)
+    return _load(state, Path(path), strict, key, rename, convert)
 
 
 def load_copy(
@@ -59,6 +69,7 @@ def load_copy(
     device: D | str | torch.device,
     strict: bool = True,
     *,
+    key: str | None = None,
     rename: Rename | None = None,
     convert: Convert | None = None,
 ) -> OnDevice[M, D]:
@@ -74,27 +85,50 @@ def load_copy(
     state = ModelState(blank.model)
     if pinned := [name for name, tensor in state.tensors.items() if tensor.is_meta]:
         raise WeightsError(f'{refusal}: "{pinned[0]}" is pinned to meta; build pinned members on a real device')
-    report = _load(state, Path(path), strict, rename, convert)
+    report = _load(state, Path(path), strict, key, rename, convert)
     if problems := blank.left_without_data(state, report):
         raise listing(refusal, problems)
     loaded: OnDevice[M, D] = blank.model
     return loaded
 
 
-def _load(state: ModelState, path: Path, strict: bool, rename: Rename | None, convert: Convert | None) -> WeightsReport:
-    weights = sum(tensor.numel() for tensor in state.tensors.values() if not is_lazy(tensor))
-    with ExitStack() as files:
-        entries = read_checkpoint(path, files, _SPARE_BYTES + _BYTES_PER_WEIGHT * weights)
-        if rename is not None:
-            entries = [entry._replace(name=name) for entry in entries if (name := _renamed(entry, rename)) is not None]
-        if convert is not None:
-            entries = [
-                Entry(entry.name, partial(_converted, entry, convert), streams=entry.streams) for entry in entries
-            ]
-        return Transfer(state, entries, source=str(path)).run(strict)
+def _load(
+    state: ModelState, path: Path, strict: bool, key: str | None, rename: Rename | None, convert: Convert | None
+) -> WeightsReport:
+    if not isinstance(key, str | None):
+        raise TypeError(f'key must be a string such as "ema", but got {key!r}')
+    count = sum(tensor.numel() for tensor in state.tensors.values() if not is_lazy(tensor))
+    try:
+        with Files() as files:
+            sets = read_checkpoint(path, files, _SPARE_BYTES + _BYTES_PER_WEIGHT * count)
+            weights = chosen_set(path, sets, key or None, state, partial(_renamed, rename))
+            weights = replace(weights, entries=[_prepared(entry, convert) for entry in weights.entries])
+            if hooked := hooked_modules(state.model):
+                return HookedTransfer(state, weights, str(path), hooked).run(strict)
+            return Transfer(state, weights.entries, str(path)).run(strict)
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+        advice = "free some memory, or use a smaller element type; loading needs room for the largest tensor"
+        notes = getattr(error, "__notes__", [])
+        raise MemoryError(" ".join([f"cannot load {path}: out of memory; {advice}.", *notes])) from error
 
 
-def _renamed(entry: Entry, rename: Rename) -> str | None:
+def _prepared(entry: Entry, convert: Convert | None) -> Entry:
+    optional = entry.optional or entry.name == _AVERAGING_COUNTER
+    if convert is None:
+        return entry._replace(optional=optional)
+    return Entry(entry.name, partial(_converted, entry, convert), streams=entry.streams, optional=optional)
+
+
+def _renamed(rename: Rename | None, weights: WeightSet) -> WeightSet:
+    """The stored versions go by the old names of the modules, so they are left behind."""
+    if rename is None:
+        return weights
+    return WeightSet([e._replace(name=name) for e in weights.entries if (name := _new_name(e, rename)) is not None])
+
+
+def _new_name(entry: Entry, rename: Rename) -> str | None:
     name: object = rename(entry.name)
     if name is None or isinstance(name, str):
         return name
@@ -103,9 +137,9 @@ def _renamed(entry: Entry, rename: Rename) -> str | None:
 
 def _converted(entry: Entry, convert: Convert) -> object:
     stored = entry.read()
-    if entry.shape is None:
+    if not isinstance(stored, torch.Tensor | np.ndarray):
         return stored
-    # Tensors that are held in memory may be tied, and `convert` may work in place.
+    # `convert` may work in place, and an entry that does not stream may give the same tensor again.
     result: Any = convert(entry.name, as_tensor(stored) if entry.streams else as_tensor(stored).clone())
     if not isinstance(result, torch.Tensor):
         raise Unfit(f"came back from convert as {type(result).__name__}, not as a tensor")

@@ -26,6 +26,21 @@ def plain_name(model: torch.nn.Module, key: str) -> str:
     return ".".join(kept)
 
 
+def key_in(model: torch.nn.Module, name: str) -> str:
+    """What a given name would be in the model's `state_dict`: with the model's wrappers, and without any others."""
+    kept = []
+    module: torch.nn.Module | None = model
+    for part in name.split("."):
+        while module is not None and (wrapped := next((w for w in _WRAPPERS.values() if _wraps(module, w)), None)):
+            kept.append(wrapped)
+            module = module._modules[wrapped]
+        children = {} if module is None else module._modules
+        if part in children or part not in _WRAPPERS.values():
+            kept.append(part)
+            module = children.get(part)
+    return ".".join(kept)
+
+
 def _wraps(module: torch.nn.Module | None, child: str) -> bool:
     # By name, since importing the compiler takes seconds.
     return any(

@@ -2,15 +2,17 @@
 
 import json
 import re
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 from typing import Final
 
 from typednn._errors import WeightsError
+from typednn._weights.entries import WeightSet
 from typednn._weights.formats import format_of, unreadable
 from typednn._weights.readers import read_file
+from typednn._weights.sets import Sets, usual_set
 from typednn._weights.state import quoted
-from typednn._weights.transfer import Entry
+from typednn._weights.stored import Files
 
 # A published model often comes in several of these forms, with the same weights in each.
 _USUAL_NAMES: Final = (
@@ -23,22 +25,24 @@ _WEIGHTS_SUFFIXES: Final = (".safetensors", ".pt", ".pth", ".npz")
 _LONGEST_INDEX: Final = 100_000_000
 
 
-def read_checkpoint(path: Path, files: ExitStack, allowance: int) -> list[Entry]:
-    """The entries of a file, an index or a folder, readable until `files` closes."""
+def read_checkpoint(path: Path, files: Files, allowance: int) -> Sets:
+    """The weights of a file, an index or a folder, readable until `files` closes."""
     if path.is_dir():
         path = _checkpoint_in(path)
     kind = format_of(path)
     if kind != "json":
         return read_file(path, kind, files, allowance)
-    shards: dict[str, dict[str, Entry]] = {}
-    entries = []
-    for name, shard in _weight_map(path).items():
-        if shard not in shards:
-            shards[shard] = {entry.name: entry for entry in _read_shard(path, shard, files, allowance)}
-        if name not in shards[shard]:
+    places = _weight_map(path)
+    shards = {shard: _read_shard(path, shard, files, allowance) for shard in dict.fromkeys(places.values())}
+    # Hugging Face loads all that the shards hold, whether the index lists it or not.
+    entries = {entry.name: entry._replace(optional=True) for shard in shards.values() for entry in shard.entries}
+    held = {(e.name, name): e for name, shard in shards.items() for e in shard.entries}
+    for name, shard in places.items():
+        if (name, shard) not in held:
             raise unreadable(path, f'it lists "{name}" in {shard}, which does not hold it')
-        entries.append(shards[shard][name])
-    return entries
+        entries[name] = held[name, shard]
+    versions = {name: notes for shard in shards.values() for name, notes in (shard.versions or {}).items()}
+    return {"": WeightSet(list(entries.values()), versions)}
 
 
 def _weight_map(index: Path) -> dict[str, str]:
@@ -53,7 +57,7 @@ def _weight_map(index: Path) -> dict[str, str]:
     return shards
 
 
-def _read_shard(index: Path, shard: str, files: ExitStack, allowance: int) -> list[Entry]:
+def _read_shard(index: Path, shard: str, files: Files, allowance: int) -> WeightSet:
     # Only the name is judged: in Hugging Face's cache, every shard is a link out of the folder.
     spelt = PureWindowsPath(shard)  # Knows both kinds of separator.
     if spelt.anchor or ".." in spelt.parts:
@@ -66,7 +70,7 @@ def _read_shard(index: Path, shard: str, files: ExitStack, allowance: int) -> li
         raise unreadable(index, f"its shard {shard} {cause}") from error
     if kind == "json":
         raise unreadable(index, f"its shard {shard} is JSON, not weights")
-    return read_file(path, kind, files, allowance)
+    return usual_set(read_file(path, kind, files, allowance))
 
 
 def _checkpoint_in(folder: Path) -> Path:

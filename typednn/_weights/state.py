@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, Final
 
 import torch
 from torch.nn.parameter import is_lazy
@@ -14,6 +14,8 @@ from typednn._errors import WeightsError
 from typednn._weights.memory import overlapping_groups, span_of, without_repeats
 from typednn._weights.names import plain_name
 
+_LONGEST_SHOWN: Final = 200
+
 
 class ModelState:
     """What a model would save: `tensors`, and `objects` for the entries of any other kind."""
@@ -22,13 +24,14 @@ class ModelState:
         require_module(model)
         self.model = model
         self._state = model.state_dict(keep_vars=True)
-        self._keys = {plain_name(model, key): key for key in self._state}
-        if len(self._keys) != len(self._state):
-            self._keys = {key: key for key in self._state}  # A wrapper's own weights clash with its module's.
-        self.names = list(self._keys)
+        self.keys = {plain_name(model, key): key for key in self._state}
+        if len(self.keys) != len(self._state):
+            self.keys = {key: key for key in self._state}  # A wrapper's own weights clash with its module's.
+        self.names = list(self.keys)
+        self.versions = {plain_name(model, key): notes for key, notes in getattr(self._state, "_metadata", {}).items()}
         self.tensors: dict[str, torch.Tensor] = {}
         self.objects: dict[str, object] = {}
-        for name, key in self._keys.items():
+        for name, key in self.keys.items():
             value = self._state[key]
             if not isinstance(value, torch.Tensor) or (not is_lazy(value) and value.is_quantized):
                 self.objects[name] = value
@@ -53,11 +56,15 @@ class ModelState:
         tensor = self.tensors.get(name)
         return tensor is not None and not is_extra_state(name) and span_of(tensor).block in self._own_memory
 
+    def snapshot(self, name: str) -> object:
+        value = self._state[self.keys[name]]
+        return value.detach().clone() if isinstance(value, torch.Tensor) else copy.deepcopy(value)
+
     def hand_over(self, values: Mapping[str, object]) -> None:
         """Gives the model the entries that only its own code can take in, and undoes that if it objects."""
         if not values:
             return
-        before = {name: _snapshot(self._state[self._keys[name]]) for name in values}
+        before = {name: self.snapshot(name) for name in values}
         try:
             self._load(values)
         except Exception as error:
@@ -65,7 +72,7 @@ class ModelState:
             raise WeightsError(f"{type(self.model).__name__} refused {quoted(list(values))}: {error}") from error
 
     def _load(self, values: Mapping[str, object]) -> None:
-        entries = {self._keys[name]: value for name, value in values.items()}
+        entries = {self.keys[name]: value for name, value in values.items()}
         if all(map(is_extra_state, entries)):
             for key, value in entries.items():
                 self.model.get_submodule(key.rpartition(".")[0]).set_extra_state(value)
@@ -74,17 +81,11 @@ class ModelState:
             state.update(entries)
             self.model.load_state_dict(state, strict=False)
 
-    def write(self, name: str, value: torch.Tensor) -> None:
-        target: Any = self.tensors[name]
-        with torch.inference_mode(not is_lazy(target) and target.is_inference()), torch.no_grad():
-            if is_lazy(target):
-                target.materialize(value.shape)
-            if not target.is_cpu:
-                value = value.to(target.dtype)  # Not every device knows every type.
-            if target.layout != torch.strided:
-                target.copy_(value.to_sparse(layout=target.layout))
-            else:
-                without_repeats(target, target).copy_(without_repeats(value, target))
+    def run_hooks_after_load(self) -> None:
+        """As `load_state_dict` would, with children before their parents."""
+        for module in reversed(list(self.model.modules())):
+            for hook in module._load_state_dict_post_hooks.values():
+                hook(module, torch.nn.Module().load_state_dict({}))  # That gives torch's empty lists of keys.
 
     def refresh_computed_weights(self) -> None:
         """Pruning and the older normalisations would show the old weight until the next call."""
@@ -95,6 +96,18 @@ class ModelState:
                         setattr(module, name, hook.compute_weight(module, do_power_iteration=False))
                     else:
                         hook(module, ())
+
+
+def overwrite(target: Any, value: torch.Tensor) -> None:
+    with torch.inference_mode(not is_lazy(target) and target.is_inference()), torch.no_grad():
+        if is_lazy(target):
+            target.materialize(value.shape)
+        if not target.is_cpu:
+            value = value.to(target.dtype)  # Not every device knows every type.
+        if target.layout != torch.strided:
+            target.copy_(value.to_sparse(layout=target.layout))
+        else:
+            without_repeats(target, target).copy_(without_repeats(value, target))
 
 
 def require_module(model: object) -> None:
@@ -129,9 +142,6 @@ def on_cpu(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.resolve_conj().resolve_neg()
 
 
-def quoted(names: list[str]) -> str:
-    return ", ".join(f'"{name}"' for name in names)
-
-
-def _snapshot(value: object) -> object:
-    return value.detach().clone() if isinstance(value, torch.Tensor) else copy.deepcopy(value)
+def quoted(names: list[str], most: int = 12) -> str:
+    shown = ", ".join(f'"{name[:_LONGEST_SHOWN]}"' for name in names[:most])
+    return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -4,15 +4,18 @@ import copy
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Final
 
 import torch
 
 from typednn._errors import WeightsError
 from typednn._weights import memory
+from typednn._weights.entries import Entry
 from typednn._weights.names import match_names, suggestions
-from typednn._weights.state import ModelState, is_batch_counter, is_extra_state, quoted
+from typednn._weights.state import ModelState, is_batch_counter, is_extra_state, overwrite, quoted
 from typednn._weights.values import Unfit, agree, as_tensor, check_shape, fitted
+
+_MOST_LISTED: Final = 20
 
 
 @dataclass(frozen=True)
@@ -24,60 +27,59 @@ class WeightsReport:
     unexpected: list[str]
 
 
-class Entry(NamedTuple):
-    """A named value on its way in. `shape` and `dtype` are set if they are known without reading it."""
-
-    name: str
-    read: Callable[[], object]
-    shape: Sequence[int] | None = None
-    dtype: torch.dtype | None = None
-    # Whether it can be read again when its turn comes, so that it need not be held meanwhile.
-    streams: bool = False
-
-
 class Transfer:
     """One application of entries to a model. `source` is the checkpoint's path, or None for an update."""
 
     def __init__(self, state: ModelState, entries: Sequence[Entry], source: str | None, add: bool = False) -> None:
-        self.state, self.entries, self.source, self.add = state, entries, source, add
+        self.state, self.source, self.add = state, source, add
         self.is_update = source is None
         self.problems: list[str] = []
         self.matches = match_names((entry.name for entry in entries), state.names)
+        self.entries = [entry for entry in entries if entry.name in self.matches or not entry.optional]
         self.given: dict[str, list[Entry]] = defaultdict(list)
         for entry in entries:
             if entry.name in self.matches:
                 self.given[self.matches[entry.name]].append(entry)
 
     def run(self, strict: bool) -> WeightsReport:
-        report = self._report()
-        self._check_names(report, strict)
-        handed = {name: self._as_it_is(name) for name in self.given if self._is_opaque(name)}
+        report = self.report()
+        self.check_names(report, strict)
+        write = self.checked(list(self.given))
+        self.refuse_problems()
+        write()
+        return report
+
+    def checked(self, chosen: list[str]) -> Callable[[], None]:
+        """Notes what is wrong with the values for these names, and returns the function that writes them."""
+        handed = {name: self.as_it_is(name) for name in chosen if self._is_opaque(name)}
+        plain = set(chosen).difference(handed)
         held: dict[str, torch.Tensor] = {}
         streamed = []
         for group in self.state.groups:
-            names = [name for name in group if name in self.given and name not in handed]
+            names = [name for name in group if name in plain]
             if all(self.state.is_live(name) and entry.streams for name in names for entry in self.given[name]):
                 self._check_streamed(names)
                 streamed.append(names)
             else:
-                held |= self._values(names)
-        self._refuse_problems()
-
+                held |= self.values(names)
         for name in [name for name in held if not self.state.is_live(name)]:
             handed[name] = held.pop(name).to(self.state.tensors[name])
-        self.state.hand_over(handed)
-        for name, value in held.items():
-            self.state.write(name, value)
-        for names in streamed:
-            self._write_streamed(names)
-        self.state.refresh_computed_weights()
-        return report
+
+        def write() -> None:
+            self.state.hand_over(handed)
+            for name, value in held.items():
+                overwrite(self.state.tensors[name], value)
+            for names in streamed:
+                self._write_streamed(names)
+            self.state.refresh_computed_weights()
+
+        return write
 
     def _is_opaque(self, name: str) -> bool:
         """Whether the model alone can judge the value. A checkpoint's extra state may be of any shape."""
         return name in self.state.objects or (is_extra_state(name) and not self.is_update)
 
-    def _report(self) -> WeightsReport:
+    def report(self) -> WeightsReport:
         applied, tensors = set(self.given), self.state.tensors
         for group in self.state.groups:
             written = [tensors[name] for name in group if name in self.given]
@@ -89,7 +91,7 @@ class Transfer:
             unexpected=[entry.name for entry in self.entries if entry.name not in self.matches],
         )
 
-    def _check_names(self, report: WeightsReport, strict: bool) -> None:
+    def check_names(self, report: WeightsReport, strict: bool) -> None:
         if not report.applied and (report.missing or report.unexpected):
             self.problems.append(_no_match(report))
         elif strict:
@@ -101,16 +103,19 @@ class Transfer:
                 hint = f'; did you mean "{near[name]}"?' if name in near else ""
                 self.problems.append(f'"{name}" is not in the model{hint}')
 
-    def _as_it_is(self, name: str) -> object:
+    def as_it_is(self, name: str) -> object:
         first, *others = self.given[name]
         if others:
             self.problems.append(f'{quoted([entry.name for entry in self.given[name]])} all stand for "{name}"')
         if self.add:
             self.problems.append(f'"{name}" is not a tensor in the model, so nothing can be added to it')
+        return copy.deepcopy(self.read(first)) if self.is_update else self.read(first)
+
+    def read(self, entry: Entry) -> object:
         try:
-            return copy.deepcopy(first.read()) if self.is_update else first.read()
+            return entry.read()
         except Unfit as reason:
-            self.problems.append(f'"{first.name}" {reason}')
+            self.problems.append(f'"{entry.name}" {reason}')
             return None
 
     def _check_streamed(self, names: list[str]) -> None:
@@ -125,29 +130,32 @@ class Transfer:
                 except Unfit as reason:
                     self.problems.append(f'"{entry.name}" {reason}')
                 return
-        self._values(names)
+        self.values(names)
 
     def _write_streamed(self, names: list[str]) -> None:
         try:
-            values = self._values(names)
-            self._refuse_problems()
+            values = self.values(names)
+            self.refuse_problems()
         except WeightsError as error:
             raise WeightsError(
                 f"{self.source} changed or failed after it was checked, so the model is partly loaded: {error}"
             ) from error
+        except Exception as error:
+            error.add_note("The model is partly loaded.")
+            raise
         for name, value in values.items():
-            self.state.write(name, value)
+            overwrite(self.state.tensors[name], value)
 
     def _sources(self, names: list[str]) -> list[tuple[str, Entry]]:
         """The entries for these names, less any that would put the same stored tensor in the same place."""
         distinct = {
-            (memory.view_of(self.state.tensors[name]), id(entry.read)): (name, entry)
+            (memory.view_of(self.state.tensors[name]), entry.read): (name, entry)
             for name in names
             for entry in self.given[name]
         }
         return list(distinct.values())
 
-    def _values(self, names: list[str]) -> dict[str, torch.Tensor]:
+    def values(self, names: list[str]) -> dict[str, torch.Tensor]:
         """The new contents of tensors that may share memory, once for each distinct view of it."""
         views: dict[object, tuple[str, Entry, torch.Tensor]] = {}
         for name, entry in self._sources(names):
@@ -180,14 +188,20 @@ class Transfer:
         # The caller's data may be the model's own memory, which the first write would change.
         return value.clone() if self.is_update and value.data_ptr() == given.data_ptr() else value
 
-    def _refuse_problems(self) -> None:
+    def refuse_problems(self) -> None:
         if self.problems:
-            action = "apply the weights to" if self.is_update else f"load {self.source} into"
-            raise listing(f"cannot {action} {type(self.state.model).__name__}", self.problems)
+            raise self.refusal()
+
+    def refusal(self) -> WeightsError:
+        action = "apply the weights to" if self.is_update else f"load {self.source} into"
+        return listing(f"cannot {action} {type(self.state.model).__name__}", self.problems)
 
 
 def listing(refusal: str, problems: Sequence[str]) -> WeightsError:
-    """One error for all the problems, with a line each if there are several."""
+    """One error for all the problems, with a line each if there are several. A long list loses its middle."""
+    if len(problems) > _MOST_LISTED:
+        half = _MOST_LISTED // 2
+        problems = [*problems[:half], f"... and {len(problems) - 2 * half:,} more ...", *problems[-half:]]
     separator = "\n  " if len(problems) > 1 else " "
     return WeightsError(separator.join([f"{refusal}:", *problems]))
 
@@ -201,4 +215,4 @@ def _no_match(report: WeightsReport) -> str:
 
 
 def _some(names: list[str]) -> str:
-    return (quoted(names[:3]) or "no weights") + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+    return quoted(names, 3) or "no weights"

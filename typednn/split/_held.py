@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from typednn import save
-from typednn._weights.saving import _replacing
+from typednn._weights.replacing import replacing
 from typednn.split._errors import PeerError
 
 
@@ -32,7 +32,7 @@ class HeldModule:
         if state is None:
             optimizer.unlink(missing_ok=True)
         else:
-            with _replacing(optimizer) as temporary:
+            with replacing(optimizer) as temporary:
                 torch.save(state, temporary)
 
 
