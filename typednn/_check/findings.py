@@ -38,14 +38,6 @@ class Call(NamedTuple):
     function: str
 
 
-class Fix(NamedTuple):
-    """An edit that is certain to be right: `text` takes the place of `span`, which is empty for an insertion."""
-
-    title: str
-    span: Span
-    text: str
-
-
 @dataclass(frozen=True)
 class Finding:
     """A mistake. `origin` is where the offending value was made, and `trace` starts with the outermost call."""
@@ -55,7 +47,6 @@ class Finding:
     message: str
     origin: Span | None = None
     trace: tuple[Call, ...] = ()
-    fix: Fix | None = None
 
 
 class Notice(NamedTuple):

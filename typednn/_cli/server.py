@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Final, NamedTuple
 from urllib.parse import quote
@@ -17,6 +18,7 @@ from typednn._check.sources import Project
 from typednn._cli import settings
 from typednn._cli.checking import check
 from typednn._cli.discovery import is_excluded
+from typednn._cli.fixes import certain_fixes
 from typednn._cli.formats import notes, notices
 from typednn._cli.half_typed import mended
 from typednn._cli.tensors import describe, landmarks
@@ -67,10 +69,10 @@ class Server(LanguageServer):
         if workspace and workspace.inlay_hint and workspace.inlay_hint.refresh_support:
             self.workspace_inlay_hint_refresh(None)
 
-    def findings(self) -> Iterable[tuple[Finding, Project]]:
-        """Each finding once, though several open files may lead to it."""
-        checks = self.checks.values()
-        return {(one.span, one.code): (one, project) for project, report in checks for one in report.findings}.values()
+    def findings(self) -> Iterable[tuple[Finding, Path]]:
+        """Each finding once, with one of the open files that lead to it."""
+        checks = self.checks.items()
+        return {(one.span, one.code): (one, path) for path, (_, report) in checks for one in report.findings}.values()
 
     def values(self, path: Path) -> dict[Span, list[TensorValue]]:
         """What an open script passes into a file says more than the file's own check could, and takes its place."""
@@ -103,8 +105,9 @@ class Server(LanguageServer):
 
     def _publish(self) -> None:
         diagnostics: dict[str, list[lsp.Diagnostic]] = {uri: [] for uri in self.workspace.text_documents}
-        for finding, project in self.findings():
-            diagnostics.setdefault(self.uri_of(finding.span.path), []).append(self.diagnostic(finding, project))
+        for finding, checked in self.findings():
+            diagnostic = self.diagnostic(finding, self.checks[checked].project)
+            diagnostics.setdefault(self.uri_of(finding.span.path), []).append(diagnostic)
         for path, (_, report) in self.checks.items():
             diagnostics[self.uri_of(path)] += _unchecked(path, report)
         for uri in [*diagnostics, *self._published.difference(diagnostics)]:
@@ -125,6 +128,10 @@ def _check(path: Path, texts: dict[Path, str]) -> _Check:
     project = Project(chosen.search_path, texts, shown=texts)
     project.load(path)
     return _Check(project, Report() if is_excluded(path, chosen) else check(project, [path], (), chosen))
+
+
+def _report(path: Path, texts: dict[Path, str]) -> Report:
+    return _check(path, texts).report
 
 
 def _unchecked(path: Path, report: Report) -> Iterator[lsp.Diagnostic]:
@@ -217,13 +224,18 @@ def _inlay_hints(params: lsp.InlayHintParams) -> list[lsp.InlayHint]:
 @server.feature(lsp.TEXT_DOCUMENT_CODE_ACTION, lsp.CodeActionOptions([lsp.CodeActionKind.QuickFix]))
 def _quick_fixes(params: lsp.CodeActionParams) -> list[lsp.CodeAction]:
     server.catch_up()
-    path, lines = server.path_of(params.text_document.uri), (params.range.start.line + 1, params.range.end.line + 1)
+    path, asked = server.path_of(params.text_document.uri), params.range
     actions = []
-    for finding, project in server.findings():
-        span, fix = finding.span, finding.fix
-        if fix and span.path == path and span.line <= lines[1] and lines[0] <= span.end_line:
-            change = lsp.TextEdit(server.range_of(fix.span, project), fix.text)
-            edit = lsp.WorkspaceEdit({server.uri_of(fix.span.path): [change]})
-            fixed = [server.diagnostic(finding, project)]
-            actions.append(lsp.CodeAction(fix.title, lsp.CodeActionKind.QuickFix, fixed, is_preferred=True, edit=edit))
+    for finding, checked in server.findings():
+        if (
+            finding.span.path == path
+            and finding.span.line - 1 <= asked.end.line
+            and asked.start.line < finding.span.end_line
+        ):
+            project, report = server.checks[checked]
+            for fix in certain_fixes(finding, project, report, partial(_report, checked)):
+                change = lsp.TextEdit(server.range_of(fix.span, project), fix.text)
+                edit = lsp.WorkspaceEdit({server.uri_of(fix.span.path): [change]})
+                fixed = [server.diagnostic(finding, project)]
+                actions.append(lsp.CodeAction(fix.title, lsp.CodeActionKind.QuickFix, fixed, edit=edit))
     return actions
