@@ -69,6 +69,23 @@ def test_an_owner_process_that_ends(tmp_path, sent):
     assert (tmp_path / "front.safetensors").exists() == (sent == signal.SIGINT)
 
 
+def test_the_trained_half_can_be_fetched_after_ctrl_c():
+    def interrupting(output, labels):
+        os.kill(os.getpid(), signal.SIGINT)  # while the training party waits for this answer
+        return output.sum()
+
+    with connected(owner := make_owner(losses={"loss": interrupting})) as peer:
+        front, back = halves()
+        front = peer.send(front)
+        train(peer, front, back, [sgd(front), sgd(back)], range(3))
+        with pytest.raises(KeyboardInterrupt):
+            front.loss(*peer.data("shared")[:8])
+        fetched = front.fetch()
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert torch.equal(fetched[0].weight, owner.modules["0"][0].weight)
+    assert not torch.equal(fetched[0].weight, halves()[0][0].weight)
+
+
 def test_the_owner_saves_after_its_peer_is_killed_and_training_resumes(tmp_path):
     owner = make_owner(checkpoints=tmp_path)
     with (

@@ -1,9 +1,11 @@
 """Requests to the owner, and the keys of what it holds for this side."""
 
 import itertools
+import signal
 import threading
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Final
 
 import torch
@@ -13,6 +15,22 @@ from typednn.split._errors import PeerError, from_description
 from typednn.split._link import Link
 
 _INTERRUPTED: Final = "a request was interrupted, so the connection is closed"
+
+
+@contextmanager
+def _ctrl_c_afterwards() -> Iterator[None]:
+    """Half an exchange would cost the connection and the trained module. gloo's waits ignore signals anyway."""
+    if threading.current_thread() is not threading.main_thread() or not callable(signal.getsignal(signal.SIGINT)):
+        yield
+        return
+    pressed: list[tuple[int, Any]] = []
+    usual: Any = signal.signal(signal.SIGINT, lambda *arguments: pressed.append(arguments))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+        if pressed:
+            usual(*pressed[0])
 
 
 class Key:
@@ -52,18 +70,19 @@ class Client:
         with self._lock:
             self.link.require_open()
             self._make_room(tensors)
-            self._requests.append((kind, arguments, len(tensors)))
-            self._tensors += tensors
+            request = kind, arguments, len(tensors)
+            # In one statement, so that Ctrl-C cannot come between them.
+            self._requests, self._tensors = [*self._requests, request], [*self._tensors, *tensors]
 
     def ask(self, kind: str, tensors: Sequence[torch.Tensor] = (), /, **arguments: Any) -> tuple[Any, list[Any]]:
-        with self._lock:
+        with self._lock, _ctrl_c_afterwards():
             self.tell(kind, tensors, **arguments)
             self._send(wants_answer=True)
             return self._receive()
 
     def start(self, kind: str, /, **arguments: Any) -> None:
         """Sends a request without waiting, so that both parties work at once. A failure answers the next `ask`."""
-        with self._lock:
+        with self._lock, _ctrl_c_afterwards():
             self.tell(kind, **arguments)
             self._send(wants_answer=False)
 
@@ -79,9 +98,10 @@ class Client:
         if self._requests and (
             len(self._requests) >= 64 or sum(t.nbytes for t in (*self._tensors, *tensors)) > self.link.limit // 2
         ):
-            self._requests.append(("nothing", {}, 0))
-            self._send(wants_answer=True)
-            self._receive()
+            with _ctrl_c_afterwards():
+                self._requests.append(("nothing", {}, 0))
+                self._send(wants_answer=True)
+                self._receive()
 
     def _send(self, *, wants_answer: bool) -> None:
         requests, tensors = self._requests, self._tensors
