@@ -13,6 +13,7 @@ import torch
 from typednn import Cpu, Cuda
 
 os.environ["FLWR_TELEMETRY_ENABLED"] = "0"  # Flower reads it on import
+os.environ["FLWR_DISABLE_UPDATE_CHECK"] = "1"
 
 ON_GPU = os.environ.get("TYPEDNN_TEST_CUDA") == "1"
 if ON_GPU:

@@ -10,7 +10,7 @@ from flwr.app import Array, ArrayRecord, Message, Metadata, MetricRecord, Record
 from flwr.common import Code, FitRes, Status, ndarrays_to_parameters, parameters_to_ndarrays, serde
 from flwr.server.strategy import FedAvg as ListFedAvg
 from flwr.serverapp.strategy import FedAvg
-from flwr.supercore import telemetry
+from flwr.supercore import telemetry, update_check
 
 from typednn import BatchNorm1D, Cpu, Linear, Sequential, WeightsError, apply_weights, extract_weights
 
@@ -69,7 +69,9 @@ def as_parameters(updates, inplace=False):
     return parameters_to_ndarrays(ListFedAvg(inplace=inplace).aggregate_fit(1, results, [])[0])
 
 
-def test_telemetry_is_off():
+def test_telemetry_and_the_update_check_are_off(monkeypatch):
+    monkeypatch.setattr(update_check, "_read_flwr_update_check_cache", lambda: pytest.fail("it looks for updates"))
+    update_check.warn_if_flwr_update_available()
     assert telemetry.FLWR_TELEMETRY_ENABLED == "0"
 
 
