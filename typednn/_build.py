@@ -16,7 +16,7 @@ from typednn._layers.branching import AddInto, GeneralizedResidual, Residual, Sp
 from typednn._layers.containers import ModuleDict, ModuleList
 from typednn._layers.sequential import Repeated, Sequential
 from typednn._moves.placement import placed
-from typednn._rules.layer_table import REQUIRED, TYPE_ARGUMENTS
+from typednn._rules.layers import REQUIRED, TYPED
 from typednn._types.hint_parts import DimParts, default_of, describe, flattened, values_of
 from typednn._types.hints import parts_of
 from typednn._types.on_device import Deferred, substituted, without_alias
@@ -77,7 +77,7 @@ def _plain(hint: Any) -> Any:
 
 
 def _is_library_layer(kind: type) -> bool:
-    return kind in _COMBINATORS or (kind.__module__.startswith("typednn.") and kind.__name__ in TYPE_ARGUMENTS)
+    return kind in _COMBINATORS or (kind.__module__.startswith("typednn.") and kind.__name__ in TYPED)
 
 
 def _type_arguments(hint: Any, ancestor: type) -> dict[Any, Any]:
@@ -115,7 +115,7 @@ def _combinator(hint: Any, owner: type, parts: list[Any], device: Device) -> Any
 
 def _table_arguments(hint: Any, owner: type, given: list[Any], device: Device) -> dict[str, Any]:
     arguments: dict[str, Any] = {}
-    for (name, default), part in zip(TYPE_ARGUMENTS[owner.__name__].items(), given, strict=True):
+    for (name, default), part in zip(TYPED[owner.__name__].type_arguments.items(), given, strict=True):
         value = device if name == "device" else _value(part)
         if value is not _UNKNOWN:
             arguments[name] = value

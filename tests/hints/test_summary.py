@@ -211,6 +211,12 @@ def test_html_escapes_names():
         (Conv2D(3, 4, 3), torch.zeros(2, 3, 8, 8).byte(), DTypeError),
         (nn.LayerNorm(4), torch.zeros(2, 4).double(), DTypeError),
         (nn.Embedding(4, 2), torch.zeros(2), DTypeError),
+        (Linear(4, 2), torch.zeros(2, 4).half(), DTypeError),
+        (nn.Softmax(-1), torch.zeros(2, 4).long(), DTypeError),
+        (nn.Dropout(), torch.zeros(2, 4).long(), DTypeError),
+        (nn.AdaptiveAvgPool2d(1), torch.zeros(1, 2, 2).long(), DTypeError),
+        (Custom(lambda m, x: nn.functional.gelu(x)), torch.zeros(2, 4).long(), DTypeError),
+        (Custom(lambda m, x: x @ torch.zeros(4, 2)), torch.zeros(2, 4).double(), DTypeError),
     ],
 )
 def test_a_mismatch_shows_the_table_down_to_the_layer(layer, x, kind, capfd):

@@ -76,7 +76,7 @@ def test_sizes_may_come_from_numpy_or_a_config_file():
     ("layer", "shape", "wanted"),
     [
         (tn.BatchNorm, (3,), "(batch, 3, ...)"),
-        (tn.BatchNorm1D, (2, 3, 4, 4), "(batch, 3) or (batch, 3, length)"),
+        (tn.BatchNorm1D, (2, 3, 4, 4), "(batch, 3, [length])"),
         (tn.BatchNorm2D, (2, 3, 4), "(batch, 3, height, width)"),
     ],
 )

@@ -13,7 +13,8 @@ from torch.utils._pytree import tree_leaves
 import typednn
 from tests.layers.cases import CASES
 from typednn import Cpu, Cuda, Device, DeviceError, Meta, Module
-from typednn._rules.layer_table import REQUIRED, TYPE_ARGUMENTS
+from typednn._rules.layers import TYPED
+from typednn._rules.op import parse_signature
 
 pytestmark = pytest.mark.filterwarnings("ignore:enable_nested_tensor", "ignore:LSTM with projections")
 
@@ -175,22 +176,19 @@ def test_can_be_traced(case):
     assert_close(case.run(traced, case.inputs()), case.run(layer, case.inputs()))
 
 
-@pytest.mark.parametrize("name", TYPE_ARGUMENTS)
-def test_the_layer_table_agrees_with_the_class(name):
-    layer, entry = getattr(typednn, name), TYPE_ARGUMENTS[name]
-    signature = inspect.signature(layer).parameters
-    for variable, (argument, default) in zip(layer.__parameters__, entry.items(), strict=True):
+@pytest.mark.parametrize("name", TYPED)
+def test_the_description_agrees_with_the_class(name):
+    layer, description = getattr(typednn, name), TYPED[name]
+    for variable, argument in zip(layer.__parameters__, description.type_arguments, strict=True):
         assert argument in ARGUMENTS_BEHIND.get(variable.__name__, ()) or (
             argument.replace("_", "") == variable.__name__.lower()
         )
-        assert signature[argument].default == (inspect.Parameter.empty if default is REQUIRED else default)
-    required = {
-        name
-        for name, parameter in signature.items()
-        if parameter.default is parameter.empty
-        and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-    }
-    assert required <= set(entry)
+    described = inspect.signature(eval(f"lambda {description.constructor}: 0")).parameters.values()
+    real = inspect.signature(layer).parameters.values()
+    # A layer that takes nothing may inherit a constructor that only passes its arguments on.
+    if description.constructor:
+        assert [parameter.replace(annotation=parameter.empty) for parameter in real] == list(described)
+    assert parse_signature(description.forward).names == tuple(inspect.signature(layer.forward).parameters)[1:]
 
 
 @pytest.mark.parametrize("layer", LAYERS, ids=lambda layer: layer.__name__)

@@ -100,23 +100,23 @@ def test_autocast_empty_batches_and_meta_are_not_errors(make, shape):
     ("layer", "shape", "message"),
     [
         (tn.Linear(4, 3), (), "input of shape (..., 4), got ()"),
-        (tn.Conv2D(1, 1, 3, dilation=2), (1, 4, 9), "a height and width of at least 5 x 5, got (1, 4, 9)"),
-        (tn.Conv2D(1, 1, 1, padding=(3, 0), padding_mode="reflect"), (1, 3, 3), "at least 4 x 1"),
-        (tn.ConvTranspose2D(1, 1, 1, padding=2), (1, 3, 3), "at least 5 x 5"),
-        (tn.MaxPool2D(3), (1, 2, 2), "at least 3 x 3"),
+        (tn.Conv2D(1, 1, 3, dilation=2), (1, 4, 9), 'Conv2D: a kernel of (3, 3) does not fit in "input"'),
+        (tn.Conv2D(1, 1, 1, padding=(3, 0), padding_mode="reflect"), (1, 3, 3), "wants input that fits Conv2D(1, 1"),
+        (tn.ConvTranspose2D(1, 1, 1, padding=2), (1, 3, 3), "a padding of (2, 2) leaves nothing"),
+        (tn.MaxPool2D(3), (1, 2, 2), "a kernel of (3, 3) does not fit"),
         (tn.MinPool2D(2), (4, 4), "([batch,] channels, height, width), got (4, 4)"),
-        (tn.AvgPool2D((2, 5)), (1, 4, 4), "at least 2 x 5"),
-        (tn.AdaptiveAvgPool2D(2), (4, 4), "([batch,] channels, height, width)"),
-        (tn.GlobalMaxPool(), (1, 0, 3), "at least 1 x 1"),
+        (tn.AvgPool2D((2, 5)), (1, 4, 4), "a kernel of (2, 5) does not fit"),
+        (tn.AdaptiveAvgPool2D(2), (4, 4), "AdaptiveAvgPool2D wants shape (?, ?, ?, ?)"),
+        (tn.GlobalMaxPool(), (1, 0, 3), "got float32 (1, 0, 3)"),
         (tn.LayerNorm((2, 3)), (3, 2), "(..., 2, 3), got (3, 2)"),
         (tn.BatchNorm1D(3), (1, 3), "more than one value per channel"),
-        (tn.BatchNorm1D(3, affine=False, track_running_stats=False), (2, 5), "(batch, 3, ...), got (2, 5)"),
+        (tn.BatchNorm1D(3, affine=False, track_running_stats=False), (2, 5), "(batch, 3, [length]), got (2, 5)"),
         (tn.GroupNorm(2, 4, affine=False), (2, 6), "(batch, 4, ...), got (2, 6)"),
-        (tn.Softmax(2), (2, 3), "at least 3 axes"),
-        (tn.Flatten(), (3,), "at least 2 axes"),
-        (tn.Reshape(-1, 4), (2, 3), "a multiple of 4 elements"),
-        (tn.Reshape(2, 4), (2, 3), "8 elements"),
-        (tn.Upsample(scale_factor=2, mode="bilinear"), (2, 3, 4), "(batch, channels, height, width)"),
+        (tn.Softmax(2), (2, 3), "has no axis 2"),
+        (tn.Flatten(), (3,), "has no axis 1"),
+        (tn.Reshape(-1, 4), (2, 3), "6 elements do not make (-1, 4)"),
+        (tn.Reshape(2, 4), (2, 3), "6 elements do not make (2, 4)"),
+        (tn.Upsample(scale_factor=2, mode="bilinear"), (2, 3, 4), "Upsample wants shape (?, ?, ?, ?)"),
         (tn.Residual(tn.Linear(4, 1)), (2, 4), "one shape, got (2, 1) and (2, 4)"),
         (tn.Residual(tn.Linear(4, 3)), (2, 4), "one shape, got (2, 3) and (2, 4)"),
         (tn.GeneralizedResidual(tn.Linear(4, 3), tn.Linear(4, 1)), (2, 4), "got (2, 3) and (2, 1)"),
@@ -129,7 +129,7 @@ def test_shapes_are_explained(layer, shape, message):
 
 
 def test_element_types_without_weights():
-    with pytest.raises(DTypeError, match="GELU wants input of a floating type, got int64"):
+    with pytest.raises(DTypeError, match='GELU wants floating point but "input" is int64'):
         tn.GELU()(torch.arange(3))
     with pytest.raises(DTypeError, match="to be tensors, got a tuple of 2 and float32"):
         tn.Residual(tn.GRU(4, 4))(torch.zeros(2, 4))
@@ -150,7 +150,7 @@ def test_recurrent_state():
     x, h = torch.zeros(5, 2, 4), torch.zeros(1, 2, 3)
     with pytest.raises(ShapeError, match=re.escape("a state of shape (1, 3), got (1, 2, 3)")):
         tn.GRU(4, 3)(x[:, 0], h)
-    with pytest.raises(ShapeError, match=re.escape("(h, c) of shapes (1, 2, 3) and (1, 2, 3), got float32")):
+    with pytest.raises(ShapeError, match=re.escape("(h, c) of shapes (1, 2, 3) and (1, 2, 3), got (1, 2, 3)")):
         tn.LSTM(4, 3)(x, h)
     with pytest.raises(DeviceError, match=re.escape("hx[1] on cpu, got sim:0")):
         tn.LSTM(4, 3)(x, hx=(h, h.to(Sim())))
@@ -199,7 +199,7 @@ def test_torch_errors_elsewhere_keep_their_class_and_gain_a_note():
     assert type(error) is RuntimeError
     assert error.__notes__ == ["in blocks.1.0.1 (Running), called with x: float32 (2, 4) on cpu"]
     error = raised(Stock(nn.Softmax(5)), torch.zeros(2, 4))
-    assert type(error) is IndexError and error.__notes__[0].startswith("blocks.1.0.1 (Softmax) wants")
+    assert type(error) is IndexError and error.__notes__[0].startswith("blocks.1.0.1 (Softmax): ")
 
 
 @pytest.mark.parametrize("kind", [RuntimeError, KeyError, torch.OutOfMemoryError])

@@ -6,8 +6,7 @@ import pytest
 import torch
 
 import typednn as tn
-from typednn._rules.layer_table import TYPE_ARGUMENTS
-from typednn._rules.layers import LAYERS
+from typednn._rules.layers import TYPED
 from typednn._rules.sizes import ANY_SIZE, evaluate, symbol, symbols_in
 from typednn._rules.values import Mismatch, TensorValue
 
@@ -37,9 +36,8 @@ def settings_for(name, rng):
 
 
 def predicted(name, settings, shape):
-    given = {"layer": TensorValue(), "input": TensorValue(shape=shape)}
     try:
-        return LAYERS[name].op.apply({"output_size": None} | TYPE_ARGUMENTS[name] | settings | given).shape
+        return TYPED[name].build((), settings).call([TensorValue(shape=shape)], {}).shape
     except Mismatch:
         return None
 

@@ -9,8 +9,8 @@ import torch
 from torch.nn import functional
 
 from typednn._diagnosis.explain import refuse_wrong_input
-from typednn._diagnosis.known_layers import entry_for, is_layer_code
-from typednn._diagnosis.quick_checks import QUICK_CHECKS, QuickCheck
+from typednn._diagnosis.known_layers import is_layer_code
+from typednn._diagnosis.quick_checks import QuickCheck, quick_check_for
 from typednn._torch_private import wraps_calls
 
 
@@ -31,7 +31,7 @@ def plan_calls(cls: type[torch.nn.Module], base: type[torch.nn.Module]) -> CallP
     """The plan for a subclass of `base`, whose `__call__` follows it."""
     forward = cls.forward
     # A `forward` of the user's own may take anything.
-    quick_check = entry_for(QUICK_CHECKS, cls) if is_layer_code(getattr(forward, "__module__", None)) else None
+    quick_check = quick_check_for(cls) if is_layer_code(getattr(forward, "__module__", None)) else None
     reads_plainly = cls.__getattr__ is torch.nn.Module.__getattr__ and not (
         hasattr(cls, "weight") or hasattr(cls, "bias")
     )

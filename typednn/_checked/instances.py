@@ -16,7 +16,7 @@ from typednn._checked.parts import Bound, BrokenHint, Matcher
 from typednn._devices import as_device
 from typednn._module import Module
 from typednn._moves.placement import LAST_DEVICE, PINNED, PINNED_NAMES, _named, first_tensor
-from typednn._rules.layer_table import TYPE_ARGUMENTS
+from typednn._rules.layers import TYPED
 from typednn._types.hint_parts import DimParts, backend_of, is_device_hint, values_of
 from typednn._types.hints import parts_of
 
@@ -126,7 +126,8 @@ def _ranked_readers(kind: type, cls: type, parameter: Any) -> list[tuple[int, Re
         return [(0, partial(_module_device, "device" in inspect.signature(kind.__init__).parameters))]  # type: ignore[misc]
     parameters = cls.__parameters__  # type: ignore[attr-defined]
     if cls.__module__.startswith("typednn."):
-        name = dict(zip(parameters, TYPE_ARGUMENTS.get(cls.__name__, ()), strict=False)).get(parameter, "device")
+        arguments = TYPED[cls.__name__].type_arguments if cls.__name__ in TYPED else ()
+        name = dict(zip(parameters, arguments, strict=False)).get(parameter, "device")
         return [] if name == "device" else [(0, _weight_dtype if name == "dtype" else partial(_layer_size, name))]
     readers: list[tuple[int, Reader]] = []
     if not is_device_hint(parameter):

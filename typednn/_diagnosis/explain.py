@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from typednn._diagnosis.inputs import Arguments, WrongInput, describe, dtype_name, find_mismatch
+from typednn._diagnosis.inputs import Arguments, WrongInput, describe, find_mismatch, unwanted
 from typednn._diagnosis.known_layers import is_layer_code
 from typednn._diagnosis.paths import label, module_of
 from typednn._errors import DeviceError, DTypeError, ShapeError, TypedNNError
@@ -23,9 +23,9 @@ _INPUT_ERRORS = (RuntimeError, NotImplementedError, ValueError, TypeError, Index
 
 _OTHER_CAUSES = re.compile(r"out of memory|allocate|CUDA error|in-?place|Could not run|vmap", re.IGNORECASE)
 _SUBJECTS: dict[type[TypedNNError], re.Pattern[str]] = {
-    DeviceError: re.compile(r"same device|expected device|on device|and weight type \(torch\.(cuda|mps)", re.I),
+    DeviceError: re.compile(r"(same|expected|on|different) device|and weight type \(torch\.(cuda|mps)", re.I),
     DTypeError: re.compile(r"dtype|scalar type|not implemented for '|can't be cast|Input type|(bool|floating)", re.I),
-    ShapeError: re.compile(r"shape|\bsizes?\b|dimension|\bdims?\b|\b\dD\b|channels", re.I),
+    ShapeError: re.compile(r"shape|\bsizes?\b|dimension|\bdims?\b|\b\dD\b|channel|broadcast|elements|length", re.I),
 }
 
 
@@ -78,7 +78,7 @@ def _explain(error: Exception) -> TypedNNError | None:
         return _as_error(where, mismatch)
     if mismatch:
         error.add_note(str(_as_error(where, mismatch)))
-    elif _subject(error) or isinstance(error, TypedNNError):
+    elif kind_of(error):
         given = [f"{name}: {describe(value)}" for name, value in arguments.items() if torch.is_tensor(value)]
         error.add_note(f"in {where}" + (f", called with {', '.join(given)}" if given else ""))
     vars(error)[_LOCATED] = True
@@ -91,26 +91,26 @@ def _diagnose(layer: torch.nn.Module, arguments: Arguments, error: Exception) ->
         return None
     if mismatch := find_mismatch(layer, arguments, failed=True):
         return mismatch
-    input, subject = arguments.get("input"), _subject(error)
+    input, subject = arguments.get("input"), kind_of(error)
     if subject is None or not isinstance(input, torch.Tensor):
         return None
-    if subject is DTypeError and not input.is_floating_point() and not isinstance(layer, torch.nn.Embedding):
-        return WrongInput(DTypeError, "input of a floating type", f"{dtype_name(input.dtype)}; pass input.float()")
     reason = str(error).partition("\n")[0]
-    return WrongInput(
+    return unwanted(
         subject, f"input that fits {type(layer).__name__}({layer.extra_repr()})", f"{describe(input)}: {reason}"
     )
 
 
 def _as_error(where: str, mismatch: WrongInput) -> TypedNNError:
-    error = mismatch.kind(f"{where} wants {mismatch.wants}, got {mismatch.got}")
+    error = mismatch.kind(where + mismatch.account)
     vars(error)[_LOCATED] = True
     return error
 
 
-def _subject(error: Exception) -> type[TypedNNError] | None:
-    """What torch's message is about."""
-    if isinstance(error, AttributeError | TypeError):
+def kind_of(error: Exception) -> type[TypedNNError] | None:
+    """What the error is about, if that is a device, shape or element type."""
+    if isinstance(error, TypedNNError):
+        return type(error)
+    if not isinstance(error, RuntimeError | ValueError | IndexError | AssertionError):
         return None
     return next((kind for kind, words in _SUBJECTS.items() if words.search(str(error))), None)
 

@@ -4,24 +4,11 @@ from typing import TYPE_CHECKING, Any, Generic, overload
 
 import torch
 
-from typednn._errors import ShapeError
 from typednn._layers.arguments import require_sizes, target_device
 from typednn._layers.variables import C, D, E, To, Untyped, W
 from typednn._module import Module
 from typednn._types.sizes import Dim
 from typednn._types.tensor import Parameter
-
-
-def _add_bias(input: torch.Tensor, bias: torch.Tensor, later_axes: int, layer: str) -> torch.Tensor:
-    # Broadcasting would let an axis of length 1 through, on either side.
-    if input.dim() <= later_axes or input.shape[-1 - later_axes] != bias.shape[0]:
-        wanted = f"(..., {bias.shape[0]}{', height, width' if later_axes else ''})"
-        raise ShapeError(f"{layer} wants input of shape {wanted}, got {tuple(input.shape)}")
-    return input + (bias[:, None, None] if later_axes else bias)
-
-
-# torch.fx cannot trace a branch on a shape, so it records this call whole.
-torch.fx.wrap("_add_bias")
 
 
 class _Bias(Module[D], Generic[D, W, E]):
@@ -66,7 +53,7 @@ class Bias1D(_Bias[D, W, E]):
         def to_device(self, device: Any) -> Any: ...
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
-        return _add_bias(input, self.bias, 0, "Bias1D")
+        return torch.add(input, self.bias)
 
 
 class Bias2D(_Bias[D, C, E]):
@@ -87,4 +74,4 @@ class Bias2D(_Bias[D, C, E]):
         def to_device(self, device: Any) -> Any: ...
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
-        return _add_bias(input, self.bias, 2, "Bias2D")
+        return torch.add(input, self.bias[:, None, None])

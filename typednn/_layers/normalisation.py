@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, overload
 
 import torch
 
-from typednn._errors import ShapeError
 from typednn._layers.arguments import per_axis, require_divides, require_shape, require_sizes, target_device
 from typednn._layers.printing import with_device
 from typednn._layers.variables import C, D, E, Groups, To, Untyped, W
 from typednn._module import Module
+from typednn._rules.layers import TYPED, Built
 from typednn._torch_private import BatchNormBase
 from typednn._types.sizes import Dim
 from typednn._types.tensor import Parameter, Tensor
@@ -138,9 +138,16 @@ class GroupNorm(torch.nn.GroupNorm, Module[D], Generic[D, Groups, C, E]):
         return with_device(super().extra_repr, self.device)
 
 
-def _require_rank(input: torch.Tensor, layer: str, ranks: tuple[int, ...], layout: str, channels: int) -> None:
-    if input.dim() < 2 or (ranks and input.dim() not in ranks):
-        raise ShapeError(f"{layer} wants input of shape {layout.format(channels)}, got {tuple(input.shape)}")
+def _ranks_of(layer: str) -> tuple[int, int]:
+    layout = Built(TYPED[layer], {}).layout
+    assert layout is not None
+    return layout.ranks
+
+
+def _require_rank(input: torch.Tensor, ranks: tuple[int, int]) -> None:
+    # As in torch, a `ValueError`. The call of the layer explains it.
+    if not ranks[0] <= input.dim() <= ranks[1]:
+        raise ValueError(f"batch normalisation got {input.dim()}D input")
 
 
 # torch.fx cannot trace a branch on a shape, so it records this call whole.
@@ -159,8 +166,7 @@ class BatchNorm(BatchNormBase, Module[D], Generic[D, C, E]):
     torch.Size([2, 3, 4, 4, 4])
     """
 
-    _ranks: ClassVar[tuple[int, ...]] = ()
-    _layout: ClassVar[str] = "(batch, {0}, ...)"
+    _ranks: ClassVar[tuple[int, int]] = _ranks_of("BatchNorm")
 
     if TYPE_CHECKING:
         num_features: Dim[C]
@@ -197,7 +203,7 @@ class BatchNorm(BatchNormBase, Module[D], Generic[D, C, E]):
         self.device = target
 
     def _check_input_dim(self, input: torch.Tensor) -> None:
-        _require_rank(input, type(self).__name__, self._ranks, self._layout, self.num_features)
+        _require_rank(input, self._ranks)
 
     def extra_repr(self) -> str:
         return with_device(super().extra_repr, self.device)
@@ -212,8 +218,7 @@ class BatchNorm1D(BatchNorm[D, C, E], torch.nn.BatchNorm1d):
     [[-1.0], [1.0]]
     """
 
-    _ranks = (2, 3)
-    _layout = "(batch, {0}) or (batch, {0}, length)"
+    _ranks = _ranks_of("BatchNorm1D")
 
     if TYPE_CHECKING:
 
@@ -233,8 +238,7 @@ class BatchNorm2D(BatchNorm[D, C, E], torch.nn.BatchNorm2d):
     torch.Size([2, 3, 8, 8])
     """
 
-    _ranks = (4,)
-    _layout = "(batch, {0}, height, width)"
+    _ranks = _ranks_of("BatchNorm2D")
 
     if TYPE_CHECKING:
 

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any, Generic
 
 import torch
 
-from typednn._errors import ShapeError
 from typednn._layers.arguments import per_axis, refusal, require_pair, require_sizes
 from typednn._layers.variables import CeilMode, Dilation, Kernel, OutputSize, Padding, ReturnIndices, Stride
 from typednn._module import Module
@@ -27,15 +26,8 @@ def _in_reverse_order(input: torch.Tensor) -> torch.Tensor:
     return -input if input.is_floating_point() else ~input
 
 
-def _images(input: torch.Tensor, layer: str) -> torch.Tensor:
-    if input.dim() not in (3, 4):
-        raise ShapeError(f"{layer} wants input of shape ([batch,] channels, height, width), got {tuple(input.shape)}")
-    return input
-
-
-# torch.fx cannot trace a branch on a shape or element type, so it records these calls whole.
+# torch.fx cannot trace a branch on an element type, so it records this call whole.
 torch.fx.wrap("_in_reverse_order")
-torch.fx.wrap("_images")
 
 
 class MaxPool2D(torch.nn.MaxPool2d, Module[Any], Generic[Kernel, Stride, Padding, Dilation, ReturnIndices, CeilMode]):
@@ -159,7 +151,7 @@ class GlobalAvgPool(Module[Any]):
         super().__init__()
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
-        return _images(input, "GlobalAvgPool").mean((-2, -1))
+        return torch.mean(input, (-2, -1))
 
 
 class GlobalMaxPool(Module[Any]):
@@ -175,7 +167,7 @@ class GlobalMaxPool(Module[Any]):
         super().__init__()
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
-        return _images(input, "GlobalMaxPool").amax((-2, -1))
+        return torch.amax(input, (-2, -1))
 
 
 class GlobalMinPool(Module[Any]):
@@ -191,4 +183,4 @@ class GlobalMinPool(Module[Any]):
         super().__init__()
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
-        return _images(input, "GlobalMinPool").amin((-2, -1))
+        return torch.amin(input, (-2, -1))

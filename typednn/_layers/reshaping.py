@@ -50,7 +50,7 @@ class Reshape(Module[Any], Generic[Shape]):
         self.shape: tuple[int, ...] = sizes
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
-        return input.reshape(self.shape)
+        return torch.reshape(input, self.shape)
 
     def extra_repr(self) -> str:
         return f"shape={self.shape}"

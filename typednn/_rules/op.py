@@ -140,7 +140,7 @@ class _Signature(NamedTuple):
 
 
 @cache
-def _parse(signature: str) -> _Signature:
+def parse_signature(signature: str) -> _Signature:
     function = ast.parse(f"lambda {signature}: 0", mode="eval").body
     assert isinstance(function, ast.Lambda)
     spec = function.args
@@ -156,7 +156,7 @@ def bind(signature: str, positional: Sequence[object], keywords: Mapping[str, ob
 
     A `Run` among the positional ones is a `*sequence` of unknown length.
     """
-    spec = _parse(signature)
+    spec = parse_signature(signature)
     bound: dict[str, object] = {}
     rest = list(positional)
     for name in spec.positional:

@@ -12,22 +12,18 @@ from typing import Any
 import torch
 from torch.nn.parameter import is_lazy
 
+from typednn._diagnosis.explain import kind_of
 from typednn._diagnosis.inputs import describe
-from typednn._errors import DeviceError, DTypeError, ShapeError, TypedNNError
+from typednn._errors import DeviceError, TypedNNError
 from typednn._moves.placement import device_of
+from typednn._summary.op_checks import OpChecks, tensors_in
 from typednn._summary.recording import Call, Recording
-from typednn._summary.rules import KernelRules, NoFusedLayers, tensors_in
 from typednn._summary.stand_in import StandIns
 from typednn._summary.table import Summary, as_text, in_bytes
 from typednn._torch_private import fake_tensor
 
 _NEEDS_VALUES = (fake_tensor.DataDependentOutputException, fake_tensor.DynamicOutputShapeException)
 _NEEDS_VALUES_WORDS = re.compile(r"\.numpy\(\) is not supported|data is not allocated|data pointer|meta tensor", re.I)
-_KINDS: tuple[tuple[type[TypedNNError], str], ...] = (
-    (DeviceError, r"device"),
-    (DTypeError, r"dtype|scalar type|input type"),
-    (ShapeError, r"shape|size|dim|channel|broadcast|elements|length|\dD\b"),
-)
 
 
 def summary(model: torch.nn.Module, /, *inputs: Any, **keyword_inputs: Any) -> Summary:
@@ -72,7 +68,7 @@ def _dry_run(model: torch.nn.Module, inputs: Any, home: torch.device) -> Summary
     args, kwargs = stand_ins.of_inputs(inputs, home)
     recording = Recording(copy)
     try:
-        with _leaving_no_trace(), mode, KernelRules(), NoFusedLayers():  # type: ignore[no-untyped-call]
+        with _leaving_no_trace(), mode, OpChecks():
             copy(*args, **kwargs)
     except Exception as error:
         failed = recording.failed_call(error)
@@ -120,12 +116,7 @@ def _explain(error: Exception, call: Call | None) -> tuple[type[TypedNNError], s
         )
     if isinstance(error, TypedNNError) and (error is not original or str(error).startswith(call.label)):
         return type(error), str(error)
-    if isinstance(error, TypedNNError):
-        kind: type[TypedNNError] | None = type(error)
-    elif isinstance(error, RuntimeError | ValueError | IndexError | AssertionError):
-        kind = next((kind for kind, words in _KINDS if re.search(words, str(error), re.I)), None)
-    else:
-        kind = None
+    kind = kind_of(error)
     given = " and ".join(map(describe, call.inputs))
     return None if kind is None else (kind, f"{call.label} failed on {given or 'its input'}: {error}")
 

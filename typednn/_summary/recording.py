@@ -10,10 +10,11 @@ from torch.nn.parameter import is_lazy
 from torch.nn.utils.prune import BasePruningMethod
 
 from typednn._devices import as_device
-from typednn._diagnosis.inputs import dtype_name
+from typednn._diagnosis.explain import refuse_wrong_input
+from typednn._diagnosis.known_layers import dtype_name, is_layer_code
 from typednn._errors import TypedNNError
 from typednn._moves.placement import first_tensor
-from typednn._summary.rules import tensors_in
+from typednn._summary.op_checks import tensors_in
 from typednn._summary.table import Row
 from typednn._torch_private import storage_address
 
@@ -62,6 +63,8 @@ class Recording:
                 if key in module._forward_pre_hooks:
                     hook(module, args, *([kwargs] if key in module._forward_pre_hooks_with_kwargs else []))
             output = _forward(module, args, kwargs)
+            if is_layer_code(getattr(module.forward, "__module__", None)) and _own_weights(module):
+                refuse_wrong_input(module, args, kwargs)
         except Exception as error:
             call.error = error
             raise
@@ -73,7 +76,7 @@ class Recording:
         # A layer may refuse its input after its `forward` has returned.
         if isinstance(error, TypedNNError):
             for call in reversed(self.calls):
-                if str(error).startswith(f"{call.label} wants"):
+                if str(error).startswith((f"{call.label} wants", f"{call.label}:")):
                     return call
         causes = set()
         while error is not None and id(error) not in causes:

@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch.nn.parameter import is_lazy
 
-from typednn._diagnosis.inputs import dtype_name
+from typednn._diagnosis.known_layers import dtype_name
 from typednn._weights.state import on_cpu
 
 # Two noisy copies of a tied weight may differ by this share of its largest value, plus the floor.

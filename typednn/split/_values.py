@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from typednn._diagnosis.inputs import dtype_name
+from typednn._diagnosis.known_layers import dtype_name
 from typednn.split._errors import PeerError
 from typednn.split._wire import DTYPE_NAMES, DTYPES
 

@@ -7,7 +7,7 @@ from typing import Final
 
 from typednn._rules.checks import require_axes, require_channels_first, require_divides, require_shape
 from typednn._rules.op import Op, input_dtype
-from typednn._rules.ops.nn_parts import all_alike, floats_alike, functional_and_torch, require_optional
+from typednn._rules.ops.nn_parts import all_alike, floats_alike, floats_kept, functional_and_torch, require_optional
 from typednn._rules.pointwise import made_floating
 from typednn._rules.resizing import adapted, pooled, transposed, upsampled, with_indices
 from typednn._rules.shapes import per_axis, window_count, windowed
@@ -68,7 +68,8 @@ def _adaptive_pool(axes: int, indices: str = "", averages: bool = False) -> Op:
     def shape(input: TensorValue, output_size: object, return_indices: object = False) -> Shape | Each:
         return _results(adapted("the pooling", input, axes, output_size, averages), return_indices)
 
-    return Op(f"input, output_size, {indices}", shape, with_indices if indices else input_dtype, several=bool(indices))
+    dtype = with_indices if indices else floats_kept
+    return Op(f"input, output_size, {indices}", shape, dtype, several=bool(indices))
 
 
 def _unpool(axes: int) -> Op:

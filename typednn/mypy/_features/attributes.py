@@ -10,7 +10,7 @@ from mypy.nodes import MemberExpr, TypeInfo
 from mypy.plugin import AttributeContext
 from mypy.types import Instance, NoneType, TupleType, Type, TypeVarType, UnionType
 
-from typednn._rules.layer_table import TYPE_ARGUMENTS
+from typednn._rules.layers import TYPED
 from typednn._rules.values import TensorValue
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
@@ -24,7 +24,7 @@ from typednn.mypy._site import Site
 from typednn.mypy._transform import converted_to, mentions_ours, moved_to, normalize, on_device, rewrite, with_dtype
 
 _VIEWS: Final = ("T", "mT", "H", "mH", "real", "imag")
-_SETTINGS: Final = {name for arguments in TYPE_ARGUMENTS.values() for name in arguments} - {"device", "dtype"}
+_SETTINGS: Final = {name for layer in TYPED.values() for name in layer.type_arguments} - {"device", "dtype"}
 
 
 def hook(info: TypeInfo, name: str) -> Callable[[AttributeContext], Type] | None:
@@ -77,7 +77,8 @@ def _weights(name: str, ctx: AttributeContext) -> Type:
 
 def _setting(name: str, ctx: AttributeContext) -> Type:
     layer = names.library_layer(ctx.type.type) if isinstance(ctx.type, Instance) else None
-    if ctx.is_lvalue and layer and name in TYPE_ARGUMENTS.get(layer.name, ()) and isinstance(ctx.context, MemberExpr):
+    is_recorded = layer is not None and layer.name in TYPED and name in TYPED[layer.name].type_arguments
+    if ctx.is_lvalue and is_recorded and isinstance(ctx.context, MemberExpr):
         forget_sizes_of_owners(Site(ctx.api, ctx.context), ctx.context)
     return _member(ctx)
 

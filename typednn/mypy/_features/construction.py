@@ -11,8 +11,7 @@ from mypy.plugin import FunctionContext
 from mypy.types import Instance, TupleType, Type, get_proper_type
 from mypy.typevars import fill_typevars
 
-from typednn._rules.layer_table import TYPE_ARGUMENTS
-from typednn._rules.layers import LAYERS
+from typednn._rules.layers import TYPED
 from typednn.mypy import _names as names
 from typednn.mypy._features import layers, signatures
 from typednn.mypy._site import Call
@@ -44,8 +43,8 @@ def _is_name(expr: object, name: str | None) -> bool:
 def _layers(module: Instance, path: tuple[str, ...]) -> Iterator[Given]:
     """The library's layers that a module is sure to build."""
     layer = names.library_layer(module.type, "__init__")
-    if layer is not None and layer.name in TYPE_ARGUMENTS:
-        if LAYERS[layer.name].valid is not None:
+    if layer is not None and layer.name in TYPED:
+        if TYPED[layer.name].valid is not None:
             yield Given(module, "", f'"{".".join(path)}"')
     elif len(path) < _DEEPEST:
         for name, typ in _parts(module) if layer else _members(module):

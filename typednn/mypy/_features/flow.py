@@ -135,7 +135,7 @@ class Flow:
             value = read.value_of(x.type)
             if layer.name == "Identity" and not isinstance(value, TensorValue):
                 return x.type
-            if layer.name not in layers.RECURRENT:
+            if not layers.takes_packed(layer):
                 require_kind(part.title, x.label, value, "a tensor")
             return layers.apply(part.given, [named(value, x.source, x.title)], {}) or ANY
         return self._remembered((module, x.type), lambda: self._combinator(layer, module, part, x))

@@ -2,23 +2,18 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 from typing import Final
 
 from mypy.maptype import map_instance_to_supertype
-from mypy.nodes import FuncDef, TypeInfo
+from mypy.nodes import TypeInfo
 from mypy.plugin import FunctionContext
-from mypy.types import Instance, TupleType, Type, TypeVarType, UnionType, get_proper_type
+from mypy.types import Instance, Type, TypeVarType, UnionType, get_proper_type
 from mypy.typevars import fill_typevars
 
-from typednn._rules.layer_rule import same_shape
-from typednn._rules.layer_table import REQUIRED, TYPE_ARGUMENTS
-from typednn._rules.layers import LAYERS
-from typednn._rules.op import bind, run_rule
-from typednn._rules.sizes import UNKNOWN, Unknown
-from typednn._rules.values import ANY_SHAPE, DTypeValue, Shape, TensorValue, named_device
+from typednn._rules.layers import TYPED, Built
+from typednn._rules.sizes import UNKNOWN
+from typednn._rules.values import FLOATING, Shape, TensorValue
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
@@ -27,26 +22,7 @@ from typednn.mypy._features.devices import default_device, default_dtype
 from typednn.mypy._site import Call
 from typednn.mypy._unify import Given
 
-RECURRENT: Final = ("LSTM", "GRU")
 _PACKED: Final = "torch.nn.utils.rnn.PackedSequence"
-
-
-@lru_cache(maxsize=256)
-def _signature(layer: TypeInfo, method: str) -> str:
-    """A method's signature as `bind` takes it. mypy's cache does not keep default values."""
-    defaults, otherwise = (TYPE_ARGUMENTS[layer.name], REQUIRED) if method == "__init__" else ({}, None)
-    function = layer.get_method(method)
-    assert isinstance(function, FuncDef), f"{layer.name}.{method}"
-    parts, starred = [], False
-    for name, kind in zip(function.arg_names[1:], function.arg_kinds[1:], strict=True):
-        if kind.is_named() and not starred:
-            parts.append("*")
-        starred |= kind.is_named() or kind.is_star()
-        if kind.is_star():
-            parts.append(f"{'*' if kind.is_positional(star=True) else '**'}{name}")
-        else:
-            parts.append(f"{name}={defaults.get(name or '', otherwise)!r}" if kind.is_optional() else f"{name}")
-    return ", ".join(parts).replace("Ellipsis", "...")
 
 
 def as_constructed(default: Type, layer: Instance) -> Type:
@@ -65,91 +41,68 @@ def as_constructed(default: Type, layer: Instance) -> Type:
 
 
 def construct(layer: TypeInfo, ctx: FunctionContext) -> Type:
-    call = Call(ctx)
-    parameters, rule = TYPE_ARGUMENTS[layer.name], LAYERS[layer.name]
-    arguments = bind(_signature(layer, "__init__"), *call.values())
-    if arguments is None:
+    call, description = Call(ctx), TYPED[layer.name]
+    built = description.build(*call.values(), default_device(call), default_dtype(call), checked=False)
+    if built is None:
         return as_constructed(call.default, names.instance(layer.fullname))
-    if isinstance(recorded := run_rule(rule.recorded, arguments), dict):
-        arguments.update(recorded)
-    if arguments.get("_weight") not in (None, REQUIRED):
-        table = arguments["_weight"] if isinstance(arguments["_weight"], TensorValue) else TensorValue()
-        arguments.update(device=table.device or UNKNOWN, dtype=table.dtype or UNKNOWN)
-    settings = {**arguments, "layer": TensorValue(title=f'"{layer.name}"')}
-    call.attempt(lambda: run_rule(rule.valid, settings))
-    weighted = not rule.weighted_if or any(arguments[flag] in (True, REQUIRED) for flag in rule.weighted_if)
+    call.attempt(built.named(layer.name).check)
 
     def type_argument(name: str) -> Type:
-        value = arguments[name]
-        if name == "device":
-            return write.device_type(default_device(call) if value is None else named_device(value))
         if name == "dtype":
-            dtype = default_dtype(call) if value is None else value if isinstance(value, DTypeValue) else None
-            return write.dtype_type(dtype if weighted else None)
-        return write.setting_type(value)
+            return write.dtype_type(built.dtype if built.surely_has_weights else None)
+        return write.device_type(built.device) if name == "device" else write.setting_type(built.settings[name])
 
-    return as_constructed(call.default, Instance(layer, [type_argument(name) for name in parameters]))
+    return as_constructed(call.default, Instance(layer, [type_argument(name) for name in description.type_arguments]))
 
 
-def _settings(module: Given) -> tuple[TypeInfo, dict[str, object]]:
-    """The layer that a module is, and its type arguments as its rule takes them."""
+def _built(module: Given) -> Built:
+    """The layer that a module is, as far as its type arguments tell."""
     typ = get_proper_type(module.type)
     assert isinstance(typ, Instance)
     layer = names.library_layer(typ.type)
     assert layer is not None
-    arguments = dict(zip(TYPE_ARGUMENTS[layer.name], map_instance_to_supertype(typ, layer).args, strict=True))
-    device, dtype = (
-        read.device_of(arguments.pop("device", names.ANY)),
-        read.dtype_of(arguments.pop("dtype", names.ANY)),
-    )
-    itself = TensorValue(device, dtype, source=module.source, title=module.title or f'"{typ.type.name}"')
-    return layer, {
-        "layer": itself,
-        **{name: read.setting_of(argument) for name, argument in arguments.items()},
-    }
+    description = TYPED[layer.name]
+    arguments = dict(zip(description.type_arguments, map_instance_to_supertype(typ, layer).args, strict=True))
+    device, dtype = arguments.pop("device", names.ANY), arguments.pop("dtype", names.ANY)
+    settings = {name: read.setting_of(argument) for name, argument in arguments.items()}
+    title = module.title or f'"{typ.type.name}"'
+    return Built(description, settings, read.device_of(device), read.dtype_of(dtype), module.source, title)
+
+
+def takes_packed(layer: TypeInfo) -> bool:
+    return layer.name in TYPED and TYPED[layer.name].takes_packed
 
 
 def check_settings(module: Given) -> None:
     """Raises `Mismatch` if no layer can have the sizes in this type."""
-    layer, settings = _settings(module)
-    run_rule(LAYERS[layer.name].valid, defaultdict(lambda: UNKNOWN, settings))
+    _built(module).check()
 
 
 def wanted_shape(module: Given) -> Shape:
-    layer, settings = _settings(module)
-    shape = run_rule(LAYERS[layer.name].wants, settings)
-    return shape if isinstance(shape, tuple) else ANY_SHAPE
+    return _built(module).wanted_shape
 
 
 def apply(module: Given, positional: Sequence[object], keywords: Mapping[str, object]) -> Type | None:
     """The result of calling a layer, or None if it cannot be told. Raises `Mismatch` for a wrong input."""
-    layer, settings = _settings(module)
-    rule = LAYERS[layer.name]
-    inputs = bind(_signature(layer, "forward"), positional, keywords)
-    if not inputs or any(isinstance(settings[name], Unknown) for name in rule.needs):
-        return None
-    first = next(iter(inputs.values()))
-    result = write.result_type(rule.op.apply({**settings, "input": first, **inputs}))
-    if layer.name in RECURRENT and not isinstance(first, TensorValue) and isinstance(result, TupleType):
-        # The output is packed if the input is, and an input of unknown type may be.
-        packed = names.instance(_PACKED)
+    result = _built(module).call(positional, keywords, FLOATING)
+    if isinstance(result, tuple) and result[0] == UNKNOWN:
+        # The output of a recurrent layer is packed if the input is, and an input of unknown type may be.
+        packed, first = names.instance(_PACKED), positional[0] if positional else keywords.get("input")
         named_tuple = packed.type.tuple_type
         output = named_tuple.copy_modified(fallback=packed) if named_tuple and isinstance(first, tuple) else names.ANY
-        return result.copy_modified(items=[output, result.items[1]])
-    return result
+        return write.tuple_type([output, write.result_type(result[1])])
+    return None if result == UNKNOWN else write.result_type(result)
 
 
 def attribute(module: Type, name: str, declared: Type) -> Type:
     """A layer's `weight` or `bias` with the shape that its settings give it."""
     proper = get_proper_type(module)
     layer = names.library_layer(proper.type, name) if isinstance(proper, Instance) else None
-    if layer is None or layer.name not in LAYERS or name not in LAYERS[layer.name].attributes:
-        return declared
-    shape = run_rule(LAYERS[layer.name].attributes[name], _settings(Given(module, ""))[1])
+    weight = _built(Given(module, "")).attribute(name) if layer is not None and layer.name in TYPED else None
     first, *others = read.union_items(declared)
-    if not isinstance(shape, tuple) or not names.is_a(first, names.PARAMETER):
+    if not isinstance(weight, TensorValue) or not names.is_a(first, names.PARAMETER):
         return declared
-    return UnionType.make_union([first.copy_modified(args=[*first.args[:2], write.shape_type(shape)]), *others])
+    return UnionType.make_union([first.copy_modified(args=[*first.args[:2], write.shape_type(weight.shape)]), *others])
 
 
 def call(site: Call, module: Given, *, quiet: bool) -> Type:
@@ -162,4 +115,4 @@ def keeps_shape(module: Type) -> bool:
     if isinstance(proper, Instance) and stock.keeps_type(proper.type):
         return True
     layer = names.library_layer(proper.type, "forward") if isinstance(proper, Instance) else None
-    return layer is not None and layer.name in LAYERS and LAYERS[layer.name].op.shape is same_shape
+    return layer is not None and layer.name in TYPED and _built(Given(module, "")).keeps_shape
