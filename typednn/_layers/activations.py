@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Generic, overload
 import torch
 
 from typednn._layers.arguments import require_sizes, target_device
-from typednn._layers.printing import with_device
+from typednn._layers.printing import PrintsDevice
 from typednn._layers.variables import Axis, C, D, E, To, Untyped
 from typednn._module import Module
 from typednn._types.sizes import Dim
@@ -21,11 +21,6 @@ class ReLU(torch.nn.ReLU, Module[Any]):
     tensor([0., 2.])
     """
 
-    if TYPE_CHECKING:
-
-        def __init__(self, inplace: bool = False) -> None: ...
-        def forward(self, input: torch.Tensor) -> torch.Tensor: ...
-
 
 class GELU(torch.nn.GELU, Module[Any]):
     """The input times the standard normal distribution function of it, as `torch.nn.GELU`.
@@ -35,11 +30,6 @@ class GELU(torch.nn.GELU, Module[Any]):
     >>> GELU()(torch.tensor([0.0, 1.0]))
     tensor([0.0000, 0.8413])
     """
-
-    if TYPE_CHECKING:
-
-        def __init__(self, approximate: str = "none") -> None: ...
-        def forward(self, input: torch.Tensor) -> torch.Tensor: ...
 
 
 class SiLU(torch.nn.SiLU, Module[Any]):
@@ -51,11 +41,6 @@ class SiLU(torch.nn.SiLU, Module[Any]):
     tensor([0.0000, 0.7311])
     """
 
-    if TYPE_CHECKING:
-
-        def __init__(self, inplace: bool = False) -> None: ...
-        def forward(self, input: torch.Tensor) -> torch.Tensor: ...
-
 
 class LeakyReLU(torch.nn.LeakyReLU, Module[Any]):
     """Multiplies negative elements by `negative_slope`, as `torch.nn.LeakyReLU`.
@@ -66,13 +51,8 @@ class LeakyReLU(torch.nn.LeakyReLU, Module[Any]):
     tensor([-1.,  2.])
     """
 
-    if TYPE_CHECKING:
 
-        def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None: ...
-        def forward(self, input: torch.Tensor) -> torch.Tensor: ...
-
-
-class PReLU(torch.nn.PReLU, Module[D], Generic[D, C, E]):
+class PReLU(PrintsDevice, torch.nn.PReLU, Module[D], Generic[D, C, E]):
     """Multiplies negative elements by a learnt slope, one in all or one per channel, as `torch.nn.PReLU`.
 
     Shapes: any shape to the same; with several slopes, `(batch, C, ...)` to the same.
@@ -85,7 +65,6 @@ class PReLU(torch.nn.PReLU, Module[D], Generic[D, C, E]):
         num_parameters: Dim[C]
         weight: Parameter[D, E, tuple[C]]
 
-        def forward(self, input: torch.Tensor) -> torch.Tensor: ...
         @overload
         def to_device(self, device: To) -> "PReLU[To, C, E]": ...
         @overload
@@ -104,9 +83,6 @@ class PReLU(torch.nn.PReLU, Module[D], Generic[D, C, E]):
         super().__init__(num_parameters, init, target, dtype)
         self.device = target
 
-    def extra_repr(self) -> str:
-        return with_device(super().extra_repr, self.device)
-
 
 class Sigmoid(torch.nn.Sigmoid, Module[Any]):
     """`1 / (1 + exp(-input))`, as `torch.nn.Sigmoid`.
@@ -120,7 +96,6 @@ class Sigmoid(torch.nn.Sigmoid, Module[Any]):
     if TYPE_CHECKING:
 
         def __init__(self) -> None: ...
-        def forward(self, input: torch.Tensor) -> torch.Tensor: ...
 
 
 class Tanh(torch.nn.Tanh, Module[Any]):
@@ -135,7 +110,6 @@ class Tanh(torch.nn.Tanh, Module[Any]):
     if TYPE_CHECKING:
 
         def __init__(self) -> None: ...
-        def forward(self, input: torch.Tensor) -> torch.Tensor: ...
 
 
 class Softmax(torch.nn.Softmax, Module[Any], Generic[Axis]):
@@ -147,11 +121,6 @@ class Softmax(torch.nn.Softmax, Module[Any], Generic[Axis]):
     tensor([0.5000, 0.5000])
     """
 
-    if TYPE_CHECKING:
-
-        def __init__(self, dim: int | None = None) -> None: ...
-        def forward(self, input: torch.Tensor) -> torch.Tensor: ...
-
 
 class LogSoftmax(torch.nn.LogSoftmax, Module[Any], Generic[Axis]):
     """Turns scores along the axis `dim` into log-probabilities, as `torch.nn.LogSoftmax`.
@@ -161,11 +130,6 @@ class LogSoftmax(torch.nn.LogSoftmax, Module[Any], Generic[Axis]):
     >>> LogSoftmax(dim=-1)(torch.zeros(2)).exp()
     tensor([0.5000, 0.5000])
     """
-
-    if TYPE_CHECKING:
-
-        def __init__(self, dim: int | None = None) -> None: ...
-        def forward(self, input: torch.Tensor) -> torch.Tensor: ...
 
 
 class Dropout(torch.nn.Dropout, Module[Any]):
@@ -177,11 +141,6 @@ class Dropout(torch.nn.Dropout, Module[Any]):
     tensor([1., 1., 1.])
     """
 
-    if TYPE_CHECKING:
-
-        def __init__(self, p: float = 0.5, inplace: bool = False) -> None: ...
-        def forward(self, input: torch.Tensor) -> torch.Tensor: ...
-
 
 class Identity(torch.nn.Identity, Module[Any]):
     """Returns its input and ignores its constructor's arguments, as `torch.nn.Identity`.
@@ -191,8 +150,3 @@ class Identity(torch.nn.Identity, Module[Any]):
     >>> Identity()(torch.ones(2))
     tensor([1., 1.])
     """
-
-    if TYPE_CHECKING:
-
-        def __init__(self, *args: Any, **kwargs: Any) -> None: ...
-        def forward(self, input: torch.Tensor) -> torch.Tensor: ...

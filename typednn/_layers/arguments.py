@@ -6,8 +6,11 @@ from typing import Any
 
 import torch
 
+from typednn._diagnosis.known_layers import description_of
 from typednn._errors import ShapeError
 from typednn._moves.placement import placed
+from typednn._rules.layers import Built
+from typednn._rules.values import Mismatch
 
 
 def target_device(device: str | torch.device | None) -> str | torch.device:
@@ -22,20 +25,13 @@ def require_sizes(layer: object, minimum: int = 0, **sizes: object) -> None:
             raise refusal(layer, f"{name} must be an integer of at least {minimum}, got {size!r}")
 
 
-def require_pair(layer: object, minimum: int, name: str, size: object) -> tuple[int, int]:
-    """The height and width in an argument that gives both, or one integer for the two."""
-    sides: list[Any] = per_axis(size)
-    if len(sides) not in (1, 2) or not all(_is_size(side, minimum) for side in sides):
-        raise refusal(layer, f"{name} must be an integer of at least {minimum} or a pair of them, got {size!r}")
-    return sides[0], sides[-1]
-
-
-def require_single(layer: object, minimum: int, name: str, size: object) -> tuple[int]:
-    """The length in an argument that gives it bare or as a tuple of one."""
-    sides: list[Any] = per_axis(size)
-    if len(sides) != 1 or not _is_size(sides[0], minimum):
-        raise refusal(layer, f"{name} must be an integer of at least {minimum}, got {size!r}")
-    return (sides[0],)
+def require_sides(layer: object, axes: int, minimum: int, name: str, size: object) -> tuple[int, ...]:
+    """The size along each axis, from an argument that gives them all or one for all."""
+    sides = per_axis(size)
+    if len(sides) not in (1, axes) or not all(_is_size(side, minimum) for side in sides):
+        several = {1: "", 2: " or a pair of them"}.get(axes, f" or {axes} of them")
+        raise refusal(layer, f"{name} must be an integer of at least {minimum}{several}, got {size!r}")
+    return tuple(sides) * (axes // len(sides))
 
 
 def require_shape(layer: object, name: str, shape: object) -> None:
@@ -45,11 +41,15 @@ def require_shape(layer: object, name: str, shape: object) -> None:
         raise refusal(layer, f"{name} must be one or more integers of at least 0, got {shape!r}")
 
 
-def require_divides(layer: object, parts_name: str, parts: int, **wholes: int) -> None:
-    """Refuses any of the named arguments that does not split evenly into `parts`."""
-    for name, whole in wholes.items():
-        if whole % parts:
-            raise refusal(layer, f"{parts_name}={parts} does not divide {name}={whole}")
+def require_valid(layer: object, **sizes: Any) -> None:
+    """Refuses sizes that do not go together, as the description of the layer has it."""
+    description = description_of(type(layer))
+    assert description is not None
+    plain = {name: size if isinstance(size, tuple) else operator.index(size) for name, size in sizes.items()}
+    try:
+        Built(description, plain, title=type(layer).__name__).check()
+    except Mismatch as mismatch:
+        raise ShapeError(str(mismatch)) from None
 
 
 def refusal(layer: object, reason: str) -> ShapeError:

@@ -6,7 +6,7 @@ import torch
 from torch.nn.functional import linear, scaled_dot_product_attention
 
 from typednn._errors import ShapeError
-from typednn._layers.arguments import require_divides, require_sizes, target_device
+from typednn._layers.arguments import require_sizes, require_valid, target_device
 from typednn._layers.attention_masks import score_offsets
 from typednn._layers.linear import Linear
 from typednn._layers.variables import D, E, Heads, To, Untyped, Width
@@ -18,7 +18,7 @@ from typednn._types.tensor import Parameter
 def require_heads(layer: object, width: int, heads: int) -> None:
     """Refuses a width that cannot be shared out among the heads."""
     require_sizes(layer, 1, width=width, heads=heads)
-    require_divides(layer, "heads", heads, width=width)
+    require_valid(layer, width=width, heads=heads)
 
 
 class MultiHeadAttention(Module[D], Generic[D, Width, Heads, E]):

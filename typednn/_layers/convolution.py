@@ -1,19 +1,12 @@
 """Convolutions."""
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeAlias, overload
 
 import torch
 
-from typednn._layers.arguments import (
-    refusal,
-    require_divides,
-    require_pair,
-    require_single,
-    require_sizes,
-    target_device,
-)
-from typednn._layers.printing import with_device
+from typednn._layers.arguments import refusal, require_sides, require_sizes, require_valid, target_device
+from typednn._layers.printing import PrintsDevice
 from typednn._layers.variables import (
     D,
     Dilation,
@@ -32,37 +25,83 @@ from typednn._module import Module
 from typednn._types.sizes import Dim
 from typednn._types.tensor import Parameter
 
-Sides = TypeVar("Sides", bound=tuple[int, ...])
+Sides: TypeAlias = int | tuple[int, ...]
+PaddingMode: TypeAlias = Literal["zeros", "reflect", "replicate", "circular"]
 
 
-def _require_channels(layer: object, in_channels: int, out_channels: int, groups: int) -> None:
-    require_sizes(layer, in_channels=in_channels, out_channels=out_channels)
-    require_sizes(layer, 1, groups=groups)
-    require_divides(layer, "groups", groups, in_channels=in_channels, out_channels=out_channels)
+class _Windowed(PrintsDevice, Generic[D]):
+    _axes: ClassVar[int]
+
+    def _require_window(self, in_channels: int, out_channels: int, groups: int, **window: object) -> dict[str, Any]:
+        """The settings of the window, checked and with a size for each axis."""
+        require_sizes(self, in_channels=in_channels, out_channels=out_channels)
+        require_sizes(self, 1, groups=groups)
+        require_valid(self, groups=groups, in_channels=in_channels, out_channels=out_channels)
+        return {
+            name: require_sides(self, self._axes, 0 if "padding" in name else 1, name, size)
+            for name, size in window.items()
+        }
 
 
-def _window(
-    layer: object,
-    require: Callable[[object, int, str, object], Sides],
-    kernel_size: object,
-    stride: object,
-    padding: object,
-    dilation: object,
-) -> tuple[Sides, Sides, Sides | str, Sides]:
-    """The last four arguments, checked and given a size for each axis by `require`."""
-    kernel = require(layer, 1, "kernel_size", kernel_size)
-    steps = require(layer, 1, "stride", stride)
-    gaps = require(layer, 1, "dilation", dilation)
-    if not isinstance(padding, str):
-        return kernel, steps, require(layer, 0, "padding", padding), gaps
-    if padding not in ("same", "valid"):
-        raise refusal(layer, f'padding must be "same", "valid" or a size, got {padding!r}')
-    if padding == "same" and any(step != 1 for step in steps):
-        raise refusal(layer, f'padding="same" needs a stride of 1, got {steps}')
-    return kernel, steps, padding, gaps
+class _Convolution(_Windowed[D]):
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sides,
+        stride: Sides = 1,
+        padding: str | Sides = 0,
+        dilation: Sides = 1,
+        groups: int = 1,
+        bias: bool = True,
+        padding_mode: PaddingMode = "zeros",
+        device: D | str | torch.device | None = None,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        sizes = (in_channels, out_channels, groups)
+        window = self._require_window(*sizes, kernel_size=kernel_size, stride=stride, dilation=dilation)
+        if not isinstance(padding, str):
+            padding = require_sides(self, self._axes, 0, "padding", padding)
+        elif padding not in ("same", "valid"):
+            raise refusal(self, f'padding must be "same", "valid" or a size, got {padding!r}')
+        elif padding == "same" and set(window["stride"]) != {1}:
+            raise refusal(self, f'padding="same" needs a stride of 1, got {window["stride"]}')
+        target: Any = target_device(device)
+        window.update(padding=padding, groups=groups, bias=bias, padding_mode=padding_mode)
+        super().__init__(in_channels, out_channels, **window, device=target, dtype=dtype)
+        self.device = target
 
 
-class Conv1D(torch.nn.Conv1d, Module[D], Generic[D, In, Out, Kernel, Stride, Padding, Dilation, E, Groups]):
+class _Transposed(_Windowed[D]):
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sides,
+        stride: Sides = 1,
+        padding: Sides = 0,
+        output_padding: Sides = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: Sides = 1,
+        padding_mode: PaddingMode = "zeros",
+        device: D | str | torch.device | None = None,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        sides = {"kernel_size": kernel_size, "stride": stride, "dilation": dilation, "output_padding": output_padding}
+        window = self._require_window(in_channels, out_channels, groups, padding=padding, **sides)
+        extra, steps, gaps = window["output_padding"], window["stride"], window["dilation"]
+        if any(added >= max(step, gap) for added, step, gap in zip(extra, steps, gaps, strict=True)):
+            raise refusal(self, f"output_padding={extra} must be less than stride={steps} or dilation={gaps}")
+        target: Any = target_device(device)
+        window.update(groups=groups, bias=bias, padding_mode=padding_mode)
+        super().__init__(in_channels, out_channels, **window, device=target, dtype=dtype)
+        self.device = target
+
+
+class Conv1D(
+    _Convolution[D], torch.nn.Conv1d, Module[D], Generic[D, In, Out, Kernel, Stride, Padding, Dilation, E, Groups]
+):
     """A convolution over sequences, as `torch.nn.Conv1d`.
 
     Shapes: `(batch, In, length)` to `(batch, Out, length')`, with or without the batch.
@@ -72,13 +111,14 @@ class Conv1D(torch.nn.Conv1d, Module[D], Generic[D, In, Out, Kernel, Stride, Pad
     torch.Size([4, 8, 12])
     """
 
+    _axes = 1
+
     if TYPE_CHECKING:
         in_channels: Dim[In]
         out_channels: Dim[Out]
         weight: Parameter[D, E, tuple[Out, Any, Any]]
         bias: Parameter[D, E, tuple[Out]] | Any
 
-        def forward(self, input: torch.Tensor) -> torch.Tensor: ...
         @overload
         def to_device(self, device: To) -> "Conv1D[To, In, Out, Kernel, Stride, Padding, Dilation, E, Groups]": ...
         @overload
@@ -87,31 +127,10 @@ class Conv1D(torch.nn.Conv1d, Module[D], Generic[D, In, Out, Kernel, Stride, Pad
         ) -> "Conv1D[Any, In, Out, Kernel, Stride, Padding, Dilation, E, Groups]": ...
         def to_device(self, device: Any) -> Any: ...
 
-    def __init__(
-        self,
-        in_channels: int,
-        out_channels: int,
-        kernel_size: int | tuple[int],
-        stride: int | tuple[int] = 1,
-        padding: str | int | tuple[int] = 0,
-        dilation: int | tuple[int] = 1,
-        groups: int = 1,
-        bias: bool = True,
-        padding_mode: Literal["zeros", "reflect", "replicate", "circular"] = "zeros",
-        device: D | str | torch.device | None = None,
-        dtype: torch.dtype | None = None,
-    ) -> None:
-        _require_channels(self, in_channels, out_channels, groups)
-        window = _window(self, require_single, kernel_size, stride, padding, dilation)
-        target = target_device(device)
-        super().__init__(in_channels, out_channels, *window, groups, bias, padding_mode, target, dtype)
-        self.device = target
 
-    def extra_repr(self) -> str:
-        return with_device(super().extra_repr, self.device)
-
-
-class Conv2D(torch.nn.Conv2d, Module[D], Generic[D, In, Out, Kernel, Stride, Padding, Dilation, E, Groups]):
+class Conv2D(
+    _Convolution[D], torch.nn.Conv2d, Module[D], Generic[D, In, Out, Kernel, Stride, Padding, Dilation, E, Groups]
+):
     """A convolution over images, as `torch.nn.Conv2d`.
 
     Shapes: `(batch, In, height, width)` to `(batch, Out, height', width')`, with or without the batch.
@@ -121,13 +140,14 @@ class Conv2D(torch.nn.Conv2d, Module[D], Generic[D, In, Out, Kernel, Stride, Pad
     torch.Size([4, 8, 12, 12])
     """
 
+    _axes = 2
+
     if TYPE_CHECKING:
         in_channels: Dim[In]
         out_channels: Dim[Out]
         weight: Parameter[D, E, tuple[Out, Any, Any, Any]]
         bias: Parameter[D, E, tuple[Out]] | Any
 
-        def forward(self, input: torch.Tensor) -> torch.Tensor: ...
         @overload
         def to_device(self, device: To) -> "Conv2D[To, In, Out, Kernel, Stride, Padding, Dilation, E, Groups]": ...
         @overload
@@ -136,31 +156,9 @@ class Conv2D(torch.nn.Conv2d, Module[D], Generic[D, In, Out, Kernel, Stride, Pad
         ) -> "Conv2D[Any, In, Out, Kernel, Stride, Padding, Dilation, E, Groups]": ...
         def to_device(self, device: Any) -> Any: ...
 
-    def __init__(
-        self,
-        in_channels: int,
-        out_channels: int,
-        kernel_size: int | tuple[int, int],
-        stride: int | tuple[int, int] = 1,
-        padding: str | int | tuple[int, int] = 0,
-        dilation: int | tuple[int, int] = 1,
-        groups: int = 1,
-        bias: bool = True,
-        padding_mode: Literal["zeros", "reflect", "replicate", "circular"] = "zeros",
-        device: D | str | torch.device | None = None,
-        dtype: torch.dtype | None = None,
-    ) -> None:
-        _require_channels(self, in_channels, out_channels, groups)
-        window = _window(self, require_pair, kernel_size, stride, padding, dilation)
-        target = target_device(device)
-        super().__init__(in_channels, out_channels, *window, groups, bias, padding_mode, target, dtype)
-        self.device = target
-
-    def extra_repr(self) -> str:
-        return with_device(super().extra_repr, self.device)
-
 
 class ConvTranspose2D(
+    _Transposed[D],
     torch.nn.ConvTranspose2d,
     Module[D],
     Generic[D, In, Out, Kernel, Stride, Padding, Dilation, E, Groups, OutputPadding],
@@ -174,6 +172,8 @@ class ConvTranspose2D(
     >>> ConvTranspose2D(8, 1, 2, stride=2)(torch.zeros(4, 8, 14, 14)).shape
     torch.Size([4, 1, 28, 28])
     """
+
+    _axes = 2
 
     if TYPE_CHECKING:
         in_channels: Dim[In]
@@ -191,46 +191,3 @@ class ConvTranspose2D(
             self, device: Untyped
         ) -> "ConvTranspose2D[Any, In, Out, Kernel, Stride, Padding, Dilation, E, Groups, OutputPadding]": ...
         def to_device(self, device: Any) -> Any: ...
-
-    def __init__(
-        self,
-        in_channels: int,
-        out_channels: int,
-        kernel_size: int | tuple[int, int],
-        stride: int | tuple[int, int] = 1,
-        padding: int | tuple[int, int] = 0,
-        output_padding: int | tuple[int, int] = 0,
-        groups: int = 1,
-        bias: bool = True,
-        dilation: int | tuple[int, int] = 1,
-        padding_mode: Literal["zeros", "reflect", "replicate", "circular"] = "zeros",
-        device: D | str | torch.device | None = None,
-        dtype: torch.dtype | None = None,
-    ) -> None:
-        _require_channels(self, in_channels, out_channels, groups)
-        kernel_size = require_pair(self, 1, "kernel_size", kernel_size)
-        stride = require_pair(self, 1, "stride", stride)
-        padding = require_pair(self, 0, "padding", padding)
-        extra = require_pair(self, 0, "output_padding", output_padding)
-        dilation = require_pair(self, 1, "dilation", dilation)
-        if any(added >= max(step, gap) for added, step, gap in zip(extra, stride, dilation, strict=True)):
-            raise refusal(self, f"output_padding={extra} must be less than stride={stride} or dilation={dilation}")
-        target = target_device(device)
-        super().__init__(
-            in_channels,
-            out_channels,
-            kernel_size,
-            stride,
-            padding,
-            extra,
-            groups,
-            bias,
-            dilation,
-            padding_mode,
-            target,
-            dtype,
-        )
-        self.device = target
-
-    def extra_repr(self) -> str:
-        return with_device(super().extra_repr, self.device)

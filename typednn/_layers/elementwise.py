@@ -7,12 +7,12 @@ import torch
 from typednn._module import Module
 
 
-class _Function(Module[Any]):
+class WithoutSettings(Module[Any]):
     def __init__(self) -> None:
         super().__init__()
 
 
-class Sin(_Function):
+class Sin(WithoutSettings):
     """The sine of each element, as `torch.sin`.
 
     Shapes: any shape to the same.
@@ -25,7 +25,7 @@ class Sin(_Function):
         return torch.sin(input)
 
 
-class Cos(_Function):
+class Cos(WithoutSettings):
     """The cosine of each element, as `torch.cos`.
 
     Shapes: any shape to the same.
@@ -38,7 +38,7 @@ class Cos(_Function):
         return torch.cos(input)
 
 
-class Ln(_Function):
+class Ln(WithoutSettings):
     """The natural logarithm of each element, as `torch.log`.
 
     Shapes: any shape to the same.
@@ -51,7 +51,7 @@ class Ln(_Function):
         return torch.log(input)
 
 
-class Exp(_Function):
+class Exp(WithoutSettings):
     """The exponential of each element, as `torch.exp`.
 
     Shapes: any shape to the same.
@@ -64,7 +64,7 @@ class Exp(_Function):
         return torch.exp(input)
 
 
-class Square(_Function):
+class Square(WithoutSettings):
     """The square of each element, as `torch.square`.
 
     Shapes: any shape to the same.
@@ -77,7 +77,7 @@ class Square(_Function):
         return torch.square(input)
 
 
-class Sqrt(_Function):
+class Sqrt(WithoutSettings):
     """The square root of each element, as `torch.sqrt`.
 
     Shapes: any shape to the same.
@@ -90,7 +90,7 @@ class Sqrt(_Function):
         return torch.sqrt(input)
 
 
-class Abs(_Function):
+class Abs(WithoutSettings):
     """The absolute value of each element, as `torch.abs`.
 
     Shapes: any shape to the same.

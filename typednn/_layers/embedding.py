@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any, Generic, Self, overload
 import torch
 
 from typednn._layers.arguments import refusal, require_sizes, target_device
-from typednn._layers.printing import with_device
+from typednn._layers.printing import PrintsDevice
 from typednn._layers.variables import D, E, To, Untyped, Vocab, Width
 from typednn._module import Module
 from typednn._types.sizes import Dim
 from typednn._types.tensor import Parameter
 
 
-class Embedding(torch.nn.Embedding, Module[D], Generic[D, Vocab, Width, E]):
+class Embedding(PrintsDevice, torch.nn.Embedding, Module[D], Generic[D, Vocab, Width, E]):
     """Looks up a learnt vector for each integer id below `Vocab`, as `torch.nn.Embedding`.
 
     Shapes: int64 or int32 ids `(...)` to `(..., Width)`.
@@ -26,7 +26,6 @@ class Embedding(torch.nn.Embedding, Module[D], Generic[D, Vocab, Width, E]):
         embedding_dim: Dim[Width]
         weight: Parameter[D, E, tuple[Vocab, Width]]
 
-        def forward(self, input: torch.Tensor) -> torch.Tensor: ...
         @classmethod
         def from_pretrained(
             cls,
@@ -64,20 +63,6 @@ class Embedding(torch.nn.Embedding, Module[D], Generic[D, Vocab, Width, E]):
         if _weight is not None and _weight.shape != (num_embeddings, embedding_dim):
             raise refusal(self, f"_weight must have shape {num_embeddings, embedding_dim}, got {tuple(_weight.shape)}")
         target = target_device(device) if _weight is None else _weight.device
-        super().__init__(
-            num_embeddings,
-            embedding_dim,
-            padding_idx,
-            max_norm,
-            norm_type,
-            scale_grad_by_freq,
-            sparse,
-            _weight,
-            _freeze,
-            target,
-            dtype,
-        )
+        options = (padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse, _weight, _freeze)
+        super().__init__(num_embeddings, embedding_dim, *options, target, dtype)
         self.device = target
-
-    def extra_repr(self) -> str:
-        return with_device(super().extra_repr, self.device)

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any, Generic, overload
 import torch
 
 from typednn._layers.arguments import require_sizes, target_device
-from typednn._layers.printing import with_device
+from typednn._layers.printing import PrintsDevice
 from typednn._layers.variables import D, E, In, Out, To, Untyped
 from typednn._module import Module
 from typednn._types.sizes import Dim
 from typednn._types.tensor import Parameter
 
 
-class Linear(torch.nn.Linear, Module[D], Generic[D, In, Out, E]):
+class Linear(PrintsDevice, torch.nn.Linear, Module[D], Generic[D, In, Out, E]):
     """`input @ weight.T + bias`, as `torch.nn.Linear`.
 
     Shapes: `(..., In)` to `(..., Out)`.
@@ -28,7 +28,6 @@ class Linear(torch.nn.Linear, Module[D], Generic[D, In, Out, E]):
         # `| Any` stands for None here and in the other layers, without forcing a test on every use.
         bias: Parameter[D, E, tuple[Out]] | Any
 
-        def forward(self, input: torch.Tensor) -> torch.Tensor: ...
         @overload
         def to_device(self, device: To) -> "Linear[To, In, Out, E]": ...
         @overload
@@ -47,6 +46,3 @@ class Linear(torch.nn.Linear, Module[D], Generic[D, In, Out, E]):
         target = target_device(device)
         super().__init__(in_features, out_features, bias, target, dtype)
         self.device = target
-
-    def extra_repr(self) -> str:
-        return with_device(super().extra_repr, self.device)

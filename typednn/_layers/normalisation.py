@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, overload
 
 import torch
 
-from typednn._layers.arguments import per_axis, require_divides, require_shape, require_sizes, target_device
-from typednn._layers.printing import with_device
+from typednn._layers.arguments import per_axis, require_shape, require_sizes, require_valid, target_device
+from typednn._layers.printing import PrintsDevice
 from typednn._layers.variables import C, D, E, Groups, To, Untyped, W
 from typednn._module import Module
 from typednn._rules.layers import TYPED, Built
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from typednn._dtypes import I64
 
 
-class LayerNorm(torch.nn.LayerNorm, Module[D], Generic[D, W, E]):
+class LayerNorm(PrintsDevice, torch.nn.LayerNorm, Module[D], Generic[D, W, E]):
     """Normalises each sample over its last axes, then scales and shifts it, as `torch.nn.LayerNorm`.
 
     Shapes: `(..., W)` to the same. `W` may be several sizes.
@@ -31,7 +31,6 @@ class LayerNorm(torch.nn.LayerNorm, Module[D], Generic[D, W, E]):
         weight: Parameter[D, E, tuple[Any, ...]] | Any
         bias: Parameter[D, E, tuple[Any, ...]] | Any
 
-        def forward(self, input: torch.Tensor) -> torch.Tensor: ...
         @overload
         def to_device(self, device: To) -> "LayerNorm[To, W, E]": ...
         @overload
@@ -52,11 +51,8 @@ class LayerNorm(torch.nn.LayerNorm, Module[D], Generic[D, W, E]):
         super().__init__(per_axis(normalized_shape), eps, elementwise_affine, bias, target, dtype)
         self.device = target
 
-    def extra_repr(self) -> str:
-        return with_device(super().extra_repr, self.device)
 
-
-class RMSNorm(torch.nn.RMSNorm, Module[D], Generic[D, W, E]):
+class RMSNorm(PrintsDevice, torch.nn.RMSNorm, Module[D], Generic[D, W, E]):
     """Divides each sample by its root mean square over the last axes, then scales it, as `torch.nn.RMSNorm`.
 
     Shapes: `(..., W)` to the same. `W` may be several sizes.
@@ -68,7 +64,6 @@ class RMSNorm(torch.nn.RMSNorm, Module[D], Generic[D, W, E]):
     if TYPE_CHECKING:
         weight: Parameter[D, E, tuple[Any, ...]] | Any
 
-        def forward(self, x: torch.Tensor) -> torch.Tensor: ...
         @overload
         def to_device(self, device: To) -> "RMSNorm[To, W, E]": ...
         @overload
@@ -88,11 +83,8 @@ class RMSNorm(torch.nn.RMSNorm, Module[D], Generic[D, W, E]):
         super().__init__(per_axis(normalized_shape), eps, elementwise_affine, target, dtype)
         self.device = target
 
-    def extra_repr(self) -> str:
-        return with_device(super().extra_repr, self.device)
 
-
-class GroupNorm(torch.nn.GroupNorm, Module[D], Generic[D, Groups, C, E]):
+class GroupNorm(PrintsDevice, torch.nn.GroupNorm, Module[D], Generic[D, Groups, C, E]):
     """Normalises each sample over groups of its channels and all later axes, as `torch.nn.GroupNorm`.
 
     Shapes: `(batch, C, ...)` to the same.
@@ -107,7 +99,6 @@ class GroupNorm(torch.nn.GroupNorm, Module[D], Generic[D, Groups, C, E]):
         weight: Parameter[D, E, tuple[C]] | Any
         bias: Parameter[D, E, tuple[C]] | Any
 
-        def forward(self, input: torch.Tensor) -> torch.Tensor: ...
         @overload
         def to_device(self, device: To) -> "GroupNorm[To, Groups, C, E]": ...
         @overload
@@ -127,15 +118,12 @@ class GroupNorm(torch.nn.GroupNorm, Module[D], Generic[D, Groups, C, E]):
     ) -> None:
         require_sizes(self, 1, num_groups=num_groups)
         require_sizes(self, num_channels=num_channels)
-        require_divides(self, "num_groups", num_groups, num_channels=num_channels)
+        require_valid(self, num_groups=num_groups, num_channels=num_channels)
         target = target_device(device)
         # Older versions of torch have no `bias` argument.
         options = {} if bias else {"bias": False}
         super().__init__(num_groups, num_channels, eps, affine, target, dtype, **options)
         self.device = target
-
-    def extra_repr(self) -> str:
-        return with_device(super().extra_repr, self.device)
 
 
 def _ranks_of(layer: str) -> tuple[int, int]:
@@ -154,7 +142,7 @@ def _require_rank(input: torch.Tensor, ranks: tuple[int, int]) -> None:
 torch.fx.wrap("_require_rank")
 
 
-class BatchNorm(BatchNormBase, Module[D], Generic[D, C, E]):
+class BatchNorm(PrintsDevice, BatchNormBase, Module[D], Generic[D, C, E]):
     """Normalises each channel over the batch and all later axes, however many there are.
 
     Takes the arguments of `torch.nn.BatchNorm1d`, and has its `state_dict` keys. Training uses the
@@ -176,7 +164,6 @@ class BatchNorm(BatchNormBase, Module[D], Generic[D, C, E]):
         running_var: Tensor[D, E, tuple[C]] | Any
         num_batches_tracked: Tensor[D, I64, tuple[()]] | Any
 
-        def forward(self, input: torch.Tensor) -> torch.Tensor: ...
         @overload
         def to_device(self, device: To) -> "BatchNorm[To, C, E]": ...
         @overload
@@ -204,9 +191,6 @@ class BatchNorm(BatchNormBase, Module[D], Generic[D, C, E]):
 
     def _check_input_dim(self, input: torch.Tensor) -> None:
         _require_rank(input, self._ranks)
-
-    def extra_repr(self) -> str:
-        return with_device(super().extra_repr, self.device)
 
 
 class BatchNorm1D(BatchNorm[D, C, E], torch.nn.BatchNorm1d):

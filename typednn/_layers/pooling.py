@@ -1,24 +1,24 @@
 """Pooling layers."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Generic
+from typing import TYPE_CHECKING, Any, ClassVar, Generic
 
 import torch
 
-from typednn._layers.arguments import per_axis, refusal, require_pair, require_sizes
+from typednn._layers.arguments import per_axis, refusal, require_sides, require_sizes, require_valid
+from typednn._layers.elementwise import WithoutSettings
 from typednn._layers.variables import CeilMode, Dilation, Kernel, OutputSize, Padding, ReturnIndices, Stride
 from typednn._module import Module
 from typednn._torch_private import MaxPoolBase
 
 
-def _require_window(layer: object, kernel_size: object, stride: object, padding: object, dilation: object = 1) -> None:
-    window = require_pair(layer, 1, "kernel_size", kernel_size)
-    border = require_pair(layer, 0, "padding", padding)
-    require_pair(layer, 1, "dilation", dilation)
-    if stride is not None:
-        require_pair(layer, 1, "stride", stride)
-    if any(pad > side // 2 for pad, side in zip(border, window, strict=True)):
-        raise refusal(layer, f"padding={padding} is more than half of kernel_size={kernel_size}")
+def _require_window(
+    layer: object, axes: int, kernel: object, stride: object, padding: object, gaps: object = 1
+) -> None:
+    window = require_sides(layer, axes, 1, "kernel_size", kernel)
+    require_valid(layer, kernel_size=window, padding=require_sides(layer, axes, 0, "padding", padding))
+    require_sides(layer, axes, 1, "dilation", gaps)
+    require_sides(layer, axes, 1, "stride", window if stride is None else stride)
 
 
 def _in_reverse_order(input: torch.Tensor) -> torch.Tensor:
@@ -30,7 +30,25 @@ def _in_reverse_order(input: torch.Tensor) -> torch.Tensor:
 torch.fx.wrap("_in_reverse_order")
 
 
-class MaxPool2D(torch.nn.MaxPool2d, Module[Any], Generic[Kernel, Stride, Padding, Dilation, ReturnIndices, CeilMode]):
+class _Extreme(torch.nn.Module):
+    _axes: ClassVar[int] = 2
+
+    def __init__(
+        self,
+        kernel_size: int | tuple[int, ...],
+        stride: int | tuple[int, ...] | None = None,
+        padding: int | tuple[int, ...] = 0,
+        dilation: int | tuple[int, ...] = 1,
+        return_indices: bool = False,
+        ceil_mode: bool = False,
+    ) -> None:
+        _require_window(self, self._axes, kernel_size, stride, padding, dilation)
+        super().__init__(kernel_size, stride, padding, dilation, return_indices, ceil_mode)
+
+
+class MaxPool2D(
+    _Extreme, torch.nn.MaxPool2d, Module[Any], Generic[Kernel, Stride, Padding, Dilation, ReturnIndices, CeilMode]
+):
     """The largest value in each window of an image, as `torch.nn.MaxPool2d`.
 
     Shapes: `(batch, channels, height, width)` to `(batch, channels, height', width')`, with or without
@@ -45,20 +63,10 @@ class MaxPool2D(torch.nn.MaxPool2d, Module[Any], Generic[Kernel, Stride, Padding
 
         def forward(self, input: torch.Tensor) -> torch.Tensor: ...
 
-    def __init__(
-        self,
-        kernel_size: int | tuple[int, int],
-        stride: int | tuple[int, int] | None = None,
-        padding: int | tuple[int, int] = 0,
-        dilation: int | tuple[int, int] = 1,
-        return_indices: bool = False,
-        ceil_mode: bool = False,
-    ) -> None:
-        _require_window(self, kernel_size, stride, padding, dilation)
-        super().__init__(kernel_size, stride, padding, dilation, return_indices, ceil_mode)
 
-
-class MinPool2D(MaxPoolBase, Module[Any], Generic[Kernel, Stride, Padding, Dilation, ReturnIndices, CeilMode]):
+class MinPool2D(
+    _Extreme, MaxPoolBase, Module[Any], Generic[Kernel, Stride, Padding, Dilation, ReturnIndices, CeilMode]
+):
     """The smallest value in each window of an image. Takes the arguments of `MaxPool2D`; padding never wins.
 
     Shapes: those of `MaxPool2D`.
@@ -66,18 +74,6 @@ class MinPool2D(MaxPoolBase, Module[Any], Generic[Kernel, Stride, Padding, Dilat
     >>> MinPool2D(2)(torch.tensor([[[4.0, 2.0], [3.0, 5.0]]]))
     tensor([[[2.]]])
     """
-
-    def __init__(
-        self,
-        kernel_size: int | tuple[int, int],
-        stride: int | tuple[int, int] | None = None,
-        padding: int | tuple[int, int] = 0,
-        dilation: int | tuple[int, int] = 1,
-        return_indices: bool = False,
-        ceil_mode: bool = False,
-    ) -> None:
-        _require_window(self, kernel_size, stride, padding, dilation)
-        super().__init__(kernel_size, stride, padding, dilation, return_indices, ceil_mode)
 
     def forward(self, input: torch.Tensor) -> Any:
         window: Any = (self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode)
@@ -96,10 +92,6 @@ class AvgPool2D(torch.nn.AvgPool2d, Module[Any], Generic[Kernel, Stride, Padding
     tensor([[[3.]]])
     """
 
-    if TYPE_CHECKING:
-
-        def forward(self, input: torch.Tensor) -> torch.Tensor: ...
-
     def __init__(
         self,
         kernel_size: int | tuple[int, int],
@@ -109,7 +101,7 @@ class AvgPool2D(torch.nn.AvgPool2d, Module[Any], Generic[Kernel, Stride, Padding
         count_include_pad: bool = True,
         divisor_override: int | None = None,
     ) -> None:
-        _require_window(self, kernel_size, stride, padding)
+        _require_window(self, 2, kernel_size, stride, padding)
         if divisor_override == 0:
             raise refusal(self, "divisor_override must not be 0")
         super().__init__(kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
@@ -125,10 +117,6 @@ class AdaptiveAvgPool2D(torch.nn.AdaptiveAvgPool2d, Module[Any], Generic[OutputS
     torch.Size([4, 8, 2, 7])
     """
 
-    if TYPE_CHECKING:
-
-        def forward(self, input: torch.Tensor) -> torch.Tensor: ...
-
     def __init__(self, output_size: int | tuple[int | None, int | None] | Sequence[int] | None) -> None:
         sides: Any = output_size
         if isinstance(sides, Sequence) and len(sides) != 2:
@@ -138,7 +126,7 @@ class AdaptiveAvgPool2D(torch.nn.AdaptiveAvgPool2d, Module[Any], Generic[OutputS
         super().__init__((None, None) if sides is None else sides)
 
 
-class GlobalAvgPool(Module[Any]):
+class GlobalAvgPool(WithoutSettings):
     """The mean of each channel of an image.
 
     Shapes: `(batch, channels, height, width)` to `(batch, channels)`, with or without the batch.
@@ -147,14 +135,11 @@ class GlobalAvgPool(Module[Any]):
     tensor([3.])
     """
 
-    def __init__(self) -> None:
-        super().__init__()
-
     def forward(self, input: torch.Tensor) -> torch.Tensor:
         return torch.mean(input, (-2, -1))
 
 
-class GlobalMaxPool(Module[Any]):
+class GlobalMaxPool(WithoutSettings):
     """The largest value of each channel of an image.
 
     Shapes: `(batch, channels, height, width)` to `(batch, channels)`, with or without the batch.
@@ -163,14 +148,11 @@ class GlobalMaxPool(Module[Any]):
     tensor([5.])
     """
 
-    def __init__(self) -> None:
-        super().__init__()
-
     def forward(self, input: torch.Tensor) -> torch.Tensor:
         return torch.amax(input, (-2, -1))
 
 
-class GlobalMinPool(Module[Any]):
+class GlobalMinPool(WithoutSettings):
     """The smallest value of each channel of an image.
 
     Shapes: `(batch, channels, height, width)` to `(batch, channels)`, with or without the batch.
@@ -178,9 +160,6 @@ class GlobalMinPool(Module[Any]):
     >>> GlobalMinPool()(torch.tensor([[[4.0, 2.0], [1.0, 5.0]]]))
     tensor([1.])
     """
-
-    def __init__(self) -> None:
-        super().__init__()
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
         return torch.amin(input, (-2, -1))

@@ -1,8 +1,10 @@
 """How layers print."""
 
-from collections.abc import Callable
+import torch
 
 
-def with_device(describe_twin: Callable[[], str], device: str) -> str:
-    """The twin's account of a layer's arguments, followed by the device."""
-    return f"{describe_twin()}, device={device}"
+class PrintsDevice(torch.nn.Module):
+    """Listed before the torch twin, it adds the device to the twin's account of the arguments."""
+
+    def extra_repr(self) -> str:
+        return f"{super().extra_repr()}, device={self.device}"

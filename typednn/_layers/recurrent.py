@@ -5,14 +5,16 @@ from typing import TYPE_CHECKING, Any, Generic, overload
 import torch
 from torch.nn.utils.rnn import PackedSequence
 
-from typednn._layers.arguments import refusal, require_sizes, target_device
-from typednn._layers.printing import with_device
+from typednn._layers.arguments import require_sizes, require_valid, target_device
+from typednn._layers.printing import PrintsDevice
 from typednn._layers.variables import BatchFirst, Bidirectional, D, E, Hidden, In, Layers, ProjSize, To, Untyped
 from typednn._module import Module
 from typednn._types.sizes import Dim
 
 
-class LSTM(torch.nn.LSTM, Module[D], Generic[D, In, Hidden, E, Layers, Bidirectional, BatchFirst, ProjSize]):
+class LSTM(
+    PrintsDevice, torch.nn.LSTM, Module[D], Generic[D, In, Hidden, E, Layers, Bidirectional, BatchFirst, ProjSize]
+):
     """Long short-term memory over a sequence, as `torch.nn.LSTM`. Gives `output, (h, c)`, and may be given `(h, c)`.
 
     Shapes: `(length, batch, In)` to `(length, batch, directions * Hidden)`, the first two swapped with
@@ -57,18 +59,14 @@ class LSTM(torch.nn.LSTM, Module[D], Generic[D, In, Hidden, E, Layers, Bidirecti
     ) -> None:
         require_sizes(self, 1, input_size=input_size, hidden_size=hidden_size, num_layers=num_layers)
         require_sizes(self, proj_size=proj_size)
-        if proj_size >= hidden_size:
-            raise refusal(self, f"proj_size={proj_size} must be less than hidden_size={hidden_size}")
+        require_valid(self, hidden_size=hidden_size, proj_size=proj_size)
         target = target_device(device)
         settings = (input_size, hidden_size, num_layers, bias, batch_first, dropout, bidirectional)
         super().__init__(*settings, proj_size, device=target, dtype=dtype)
         self.device = target
 
-    def extra_repr(self) -> str:
-        return with_device(super().extra_repr, self.device)
 
-
-class GRU(torch.nn.GRU, Module[D], Generic[D, In, Hidden, E, Layers, Bidirectional, BatchFirst]):
+class GRU(PrintsDevice, torch.nn.GRU, Module[D], Generic[D, In, Hidden, E, Layers, Bidirectional, BatchFirst]):
     """A gated recurrent unit over a sequence, as `torch.nn.GRU`. Gives `output, h`, and may be given `h`.
 
     Shapes: `(length, batch, In)` to `(length, batch, directions * Hidden)`, the first two swapped with
@@ -112,6 +110,3 @@ class GRU(torch.nn.GRU, Module[D], Generic[D, In, Hidden, E, Layers, Bidirection
         settings = (input_size, hidden_size, num_layers, bias, batch_first, dropout, bidirectional)
         super().__init__(*settings, device=target, dtype=dtype)
         self.device = target
-
-    def extra_repr(self) -> str:
-        return with_device(super().extra_repr, self.device)

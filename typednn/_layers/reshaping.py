@@ -1,7 +1,7 @@
 """Layers that rearrange or resize a tensor's axes."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Generic
+from typing import Any, Generic
 
 import torch
 
@@ -18,10 +18,6 @@ class Flatten(torch.nn.Flatten, Module[Any], Generic[Start, End]):
     >>> Flatten()(torch.zeros(8, 3, 4, 4)).shape
     torch.Size([8, 48])
     """
-
-    if TYPE_CHECKING:
-
-        def forward(self, input: torch.Tensor) -> torch.Tensor: ...
 
     def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
         # With mixed signs the order depends on the rank of the input.
@@ -64,10 +60,6 @@ class Upsample(torch.nn.Upsample, Module[Any], Generic[Size, ScaleFactor, Mode])
     >>> Upsample(scale_factor=2)(torch.zeros(4, 8, 5, 7)).shape
     torch.Size([4, 8, 10, 14])
     """
-
-    if TYPE_CHECKING:
-
-        def forward(self, input: torch.Tensor) -> torch.Tensor: ...
 
     def __init__(
         self,

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Final
+from typing import TYPE_CHECKING, Final
 
 from typednn._rules.checks import one_device, require_dtype, tensors_in
 from typednn._rules.layers.layout import Layout, wanting
@@ -23,8 +23,6 @@ from typednn._rules.values import (
     Run,
     Shape,
     TensorValue,
-    shared_device,
-    shared_dtype,
 )
 
 if TYPE_CHECKING:
@@ -48,19 +46,12 @@ class Built:
     def named(self, source: str, title: str = "") -> Built:
         return replace(self, source=source, title=title)
 
-    def to(self, **changes: Any) -> Built:
-        """The layer with another `device`, `dtype` or both."""
-        return replace(self, **changes)
-
     def check(self) -> None:
         """Raises `Mismatch` if no layer can have these settings."""
         run_rule(self.layer.valid, self._known)
 
     def parameters(self) -> dict[str, TensorValue]:
         return {name: x for name, x in self._held(self.layer.parameters).items() if x is not None}
-
-    def buffers(self) -> dict[str, TensorValue]:
-        return {name: x for name, x in self._held(self.layer.buffers).items() if x is not None}
 
     @property
     def has_weights(self) -> bool:
@@ -73,19 +64,7 @@ class Built:
         return replace(self, settings={**self.settings, **off}).has_weights
 
     def attribute(self, name: str) -> object:
-        stored = run_rule(self.layer.stored, self._known)
-        return {**self.settings, **(stored if isinstance(stored, dict) else {}), **self._weights}.get(name, UNKNOWN)
-
-    def assigned(self, name: str, value: object) -> Built:
-        """The layer after `layer.name = value`, without what may no longer hold."""
-        if name not in self._weights:
-            # Some settings are read on every call, and others only when the weights are made.
-            return replace(self, settings={**self.settings, name: UNKNOWN}) if name in self.settings else self
-        if value == self._weights[name]:
-            return self
-        new = value if isinstance(value, TensorValue) else TensorValue()
-        device, dtype = shared_device(self.device, new.device), shared_dtype(self.dtype, new.dtype)
-        return replace(self, settings={}, device=device, dtype=dtype)
+        return {**self.settings, **self._weights}.get(name, UNKNOWN)
 
     @cached_property
     def layout(self) -> Layout | None:

@@ -41,8 +41,6 @@ class Layer:
     valid: Rule | None = None
     # Gives settings that follow from the arguments, or that a type records in another form.
     recorded: Rule | None = None
-    # Gives the attributes that torch keeps in another form than they were passed.
-    stored: Rule | None = None
     # The constructor argument behind each type parameter of typednn's class; None if there is no such class.
     typed: str | None = None
     # What torch does not compare with the layer, so that a typed layer looks at it on every call.

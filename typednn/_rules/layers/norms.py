@@ -31,7 +31,6 @@ def _over_last_axes(function: str, constructor: str) -> Layer:
             _axes(normalized_shape), elementwise_affine, bias
         ),
         mixes_precision=True,
-        stored=lambda normalized_shape: {"normalized_shape": _axes(normalized_shape)},
         typed="device normalized_shape dtype",
     )
 

@@ -28,10 +28,6 @@ def _convolution(axes: int, transposed: bool = False) -> Layer:
         weight = (whole, divide(shared, groups), *per_axis(kernel_size, axes))
         return {"weight": weight, "bias": (out_channels,) if bias else None}
 
-    def stored(**settings: object) -> object:
-        names = ("kernel_size", "stride", "padding", "dilation", "output_padding")
-        return {name: per_axis(settings[name], axes) for name in names if isinstance(settings.get(name), int)}
-
     def gives(known: Mapping[str, Any]) -> object:
         # The channels have been compared, and dividing them into groups could only blur a symbolic size.
         channels = (known["in_channels"], known["out_channels"])[:: 1 if transposed else -1]
@@ -50,7 +46,6 @@ def _convolution(axes: int, transposed: bool = False) -> Layer:
         takes=f"[batch,] in_channels, {SIDES[axes]}",
         parameters=parameters,
         valid=_groups_divide,
-        stored=stored,
         typed="device in_channels out_channels kernel_size stride padding dilation dtype groups"
         + " output_padding" * transposed,
     )
@@ -69,16 +64,12 @@ def _pool(axes: int, constructor: str, outcome: Outcome, typed: str | None = Non
     def gives(known: Mapping[str, Any]) -> object:
         return outcome(known) if isinstance(known.get("return_indices", False), bool) else UNKNOWN
 
-    def stored(kernel_size: object, stride: object) -> object:
-        return {"stride": kernel_size if stride is None else stride}
-
     windowed = "stride" in constructor
     return Layer(
         constructor,
         gives,
         takes=f"[batch,] channels, {SIDES[axes]}",
         valid=_padding_fits if windowed else None,
-        stored=stored if windowed else None,
         typed=typed,
     )
 
