@@ -67,7 +67,7 @@ def checked(target: Any) -> Any:
 class Pinned:
     def __new__(cls, member: Any) -> Any:
         if is_known(member) and isinstance(member, torch.nn.Module):
-            vars(member)["pinned"] = True
+            vars(member)["<pinned>"] = True
             return member
         return unknown()
 

@@ -1,0 +1,5 @@
+from __future__ import annotations
+
+
+def described(*_: object) -> object:
+    return None

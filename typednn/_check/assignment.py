@@ -1,0 +1,104 @@
+"""Names and the scopes that hold them, and binding a value to a target."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+
+from typednn._check import containers, tensors
+from typednn._check.joining import any_of
+from typednn._check.machine import Machine
+from typednn._check.objects import MISSING, Deferred, Gap, Items, Opaque, Scope, Seq, Tensor, has_gap
+from typednn._check.reporting import show
+
+# In a module's names, the modules of which it has imported everything.
+STARRED = "*"
+
+
+def held(scope: Scope, name: str) -> object:
+    """The value of a name in this very scope, or `MISSING`."""
+    value = scope.names.get(name, MISSING)
+    if type(value) is Deferred:
+        # A name that is asked for while it is being looked up is part of an import cycle.
+        scope.names[name] = MISSING
+        try:
+            found = value.get()
+        finally:
+            scope.names[name] = value
+        value = scope.names[name] = Opaque() if found is MISSING else found
+    return value
+
+
+def look_up(m: Machine, scope: Scope, name: str) -> object:
+    while True:
+        value = scope.names.get(name, MISSING)
+        if value is not MISSING:
+            return held(scope, name) if type(value) is Deferred else value
+        if scope.parent is None:
+            break
+        scope = scope.parent
+    value = m.external(f"builtins.{name}")
+    if value is MISSING:
+        value = from_starred(m, scope, name)
+    return m.given.setdefault((scope, name), Opaque()) if value is MISSING else value
+
+
+def from_starred(m: Machine, scope: Scope, name: str) -> object:
+    modules = scope.names.pop(STARRED, ())
+    assert isinstance(modules, tuple)
+    try:
+        found = (m.attribute(module.get(), name) for module in reversed(modules))
+        return next((value for value in found if value is not MISSING and type(value) is not Opaque), MISSING)
+    finally:
+        if modules:
+            scope.names[STARRED] = modules
+
+
+def scope_for(m: Machine, name: str) -> Scope:
+    scope = m.frame.scope
+    return scope.outer.get(name, scope) if scope.outer else scope
+
+
+def assign(m: Machine, target: ast.expr, value: object) -> None:
+    """Binds the value, or deletes the target if that is `MISSING`."""
+    if m.project.shown and type(value) is Tensor:
+        show(m, target, value)
+    match target:
+        case ast.Name(name):
+            m.write(scope_for(m, name).names, name, value)
+        case ast.Attribute(owner, name):
+            found = m.evaluate(owner)
+            m.frame.node = target
+            m.set_attribute(found, name, value)
+        case ast.Subscript(owner, index):
+            found, key = m.evaluate(owner), m.evaluate(index)
+            m.frame.node = m.frame.statement if isinstance(m.frame.statement, ast.Assign) else target
+            containers.set_item(m, found, key, value)
+        case ast.Tuple(parts) | ast.List(parts):
+            values = [MISSING] * len(parts) if value is MISSING else _unpacked(m, value, parts)
+            for part, item in zip(parts, values, strict=True):
+                assign(m, part.value if type(part) is ast.Starred else part, item)
+
+
+def _unpacked(m: Machine, value: object, parts: Sequence[ast.expr]) -> Sequence[object]:
+    star = next((at for at, part in enumerate(parts) if type(part) is ast.Starred), None)
+    if type(value := tensors.if_surely_tensor(m, value)) is Opaque and star is None:
+        return [containers.part_of(value, at) for at in range(len(parts))]
+    items = m.items(value)
+    whole = value if isinstance(value, tuple) else items
+    if star is not None:
+        after = len(parts) - star - 1
+        middle = Seq(containers.sliced(items, slice(star, -after or None)))
+        ends = [containers.get_item(m, whole, at) for at in (*range(star), *range(-after, 0))]
+        return [*ends[:star], middle, *ends[star:]]
+    if has_gap(items):
+        return [_beside_gap(m, whole, at, len(parts)) for at in range(len(parts))]
+    return items if len(items) == len(parts) else [Opaque() for _ in parts]
+
+
+def _beside_gap(m: Machine, items: Items, at: int, count: int) -> object:
+    for index in (at, at - count):
+        if containers.position(items, index) is not None:
+            return items[index]
+    item = any_of(m, (item for item in items if type(item) is Gap))
+    return containers.get_item(m, items, at) if type(item) is Opaque else item

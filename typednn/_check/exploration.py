@@ -1,0 +1,124 @@
+"""Follows the paths of one entry point, and keeps the findings whose path can happen."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Set
+from typing import NamedTuple
+
+from typednn._check.findings import Finding
+from typednn._check.limits import CONFIRMING_STEPS, MAX_PATHS, MAX_STEPS
+from typednn._check.machine import Frame, Machine, OutOfSteps, Raised, Run, Suspect
+from typednn._check.objects import MISSING, Place, Scope
+from typednn._check.paths import Guess, Path, Site
+
+
+class Entry(NamedTuple):
+    """Where a run starts, and what it does."""
+
+    place: Place
+    start: Callable[[], object]
+    # How many steps its paths may take before no further one is begun.
+    steps: int
+
+
+def follow(m: Machine, entry: Entry, path: Path, watched: Finding | None = None) -> Run:
+    """Goes down one path, and undoes all that it changed."""
+    source, node = entry.place
+    run = Run(path, watched=watched)
+    with m.running(run, Frame(Scope({}, None, source), node, True)):
+        try:
+            entry.start()
+        except Raised:
+            pass
+        except OutOfSteps as stop:
+            m.note_limit(f"a path takes more than {MAX_STEPS:,} steps; the rest of it is not checked", *stop.args)
+        except RecursionError:
+            m.note_limit("the code or its data is nested too deeply; the rest of the path is not checked", entry.place)
+        finally:
+            for store, key, old in reversed(run.journal):
+                if old is MISSING:
+                    store.pop(key, None)
+                else:
+                    store[key] = old
+            run.journal.clear()
+    return run
+
+
+def _plan(guesses: Mapping[Site, Guess], flipped: Site, and_later: bool) -> dict[Site, bool]:
+    """The same guesses but one."""
+    plan: dict[Site, bool] = {}
+    for site, guess in guesses.items():
+        plan[site] = guess.answer != (site == flipped)
+        if site == flipped and not and_later:
+            break
+    return plan
+
+
+def _plans(runs: list[Run], tried: Set[tuple[Site, bool]]) -> Iterator[dict[Site, bool]]:
+    """First ways to reach each side of each test, and then each single change to the first path."""
+    yield {}
+    for run in runs:
+        for site, guess in run.path.guesses.items():
+            if not guess.forced and (site, not guess.answer) not in tried:
+                yield _plan(run.path.guesses, site, and_later=False)
+    first = runs[0].path.guesses
+    if len(first) > 1:
+        yield from (_plan(first, site, and_later=True) for site, guess in first.items() if not guess.forced)
+
+
+def explore(m: Machine, entry: Entry) -> None:
+    runs: list[Run] = []
+    tried: set[tuple[Site, bool]] = set()
+    judged: set[object] = set()
+    for plan in _plans(runs, tried):
+        run = follow(m, entry, Path(plan, tried))
+        runs.append(run)
+        tried |= {(site, guess.answer) for site, guess in run.path.guesses.items()} | set(plan.items())
+        for suspect in run.suspects:
+            if suspect.finding.span not in judged and not _is_known(m, suspect.finding):
+                judged.add(suspect.finding.span)
+                if _can_happen(m, entry, run, suspect):
+                    m.report.findings.append(suspect.finding)
+        if len(runs) >= MAX_PATHS or sum(run.steps for run in runs[1:] or runs[:0]) > entry.steps:
+            break
+
+
+def _is_known(m: Machine, finding: Finding) -> bool:
+    """A tensor left on the wrong device is one mistake, however many ops it reaches."""
+    return any(
+        other.code == finding.code
+        and (other.span == finding.span or (other.origin and other.origin == finding.origin and "device" in other.code))
+        for other in m.report.findings
+    )
+
+
+def _can_happen(m: Machine, entry: Entry, run: Run, suspect: Suspect) -> bool:
+    """Whether the finding holds without two guesses that may be tied to each other in a way that is not seen.
+
+    Each guess is turned in turn. It is a cause if the op then passes, and a gate if the op is then not reached.
+    """
+    finding, guesses = suspect.finding, run.path.guesses
+    causes: list[Guess] = []
+    later_gates: list[Guess] = []
+    steps = 0
+    for site, guess in list(guesses.items())[: suspect.guesses]:
+        if guess.forced:
+            continue
+        other = follow(m, entry, Path(_plan(guesses, site, and_later=True)), finding)
+        if (steps := steps + other.steps) > CONFIRMING_STEPS:
+            return False
+        if not any(found.finding.span == finding.span for found in other.suspects):
+            if other.watched_passed:
+                causes.append(guess)
+            elif causes:
+                later_gates.append(guess)
+    deciding = causes + later_gates
+    if finding.code == "shape-mismatch":
+        # Sizes that are not known here are often tied to the tests of them.
+        return all(guess.about.free and not _compares_numbers(guess) for guess in causes) and len(causes) < 2
+    return len(deciding) < 2 or all(guess.about.free for guess in deciding)
+
+
+def _compares_numbers(guess: Guess) -> bool:
+    test = guess.about.test
+    return guess.about.kind != "bool" and test is not None and type(test[2]) in (int, float)

@@ -1,0 +1,202 @@
+"""The state of the interpreter, which every other part is handed."""
+
+from __future__ import annotations
+
+import ast
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
+
+from typednn._check.findings import Call, Finding, Notice, Report, Span
+from typednn._check.limits import MAX_STEPS
+from typednn._check.objects import MISSING, Class, Function, Items, Keywords, Opaque, Place, Scope
+from typednn._check.paths import Path
+from typednn._check.sources import Project, Source
+from typednn._rules.values import CPU, FLOAT32, DeviceValue, DTypeValue
+
+Store: TypeAlias = dict[Any, Any]
+
+
+class Raised(Exception):
+    """The program raises `value`."""
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+
+class OutOfSteps(Exception):
+    pass
+
+
+@dataclass(slots=True)
+class Frame:
+    scope: Scope
+    # What is being carried out.
+    node: ast.expr | ast.stmt | ast.arg
+    # Whether it is the user's code, and not the model of a library.
+    is_users: bool
+    function: Function | None = None
+    statement: ast.stmt | None = None
+    receiver: object = None
+    result: object = None
+    on_yield: Callable[[object], None] | None = None
+
+
+class Suspect(NamedTuple):
+    """A finding on one path, with how many guesses had been made by then."""
+
+    finding: Finding
+    guesses: int
+
+
+@dataclass
+class Run:
+    """What belongs to one path, and is dropped after it."""
+
+    path: Path = field(default_factory=Path)
+    frames: list[Frame] = field(default_factory=list)
+    journal: list[tuple[Store, object, object]] = field(default_factory=list)
+    steps: int = 0
+    default_device: DeviceValue | None = CPU
+    default_dtype: DTypeValue = FLOAT32
+    autocast: DTypeValue | None = None
+    # The backend of torch.distributed.
+    backend: object = "nccl"
+    # The `try` statements whose bodies are running, each with its frame.
+    attempts: list[tuple[ast.Try | ast.TryStar, Frame]] = field(default_factory=list)
+    modules_built: int = 0
+    endless: set[ast.AST] = field(default_factory=set)
+    suspects: list[Suspect] = field(default_factory=list)
+    # A finding that is being confirmed, and whether its op was reached with values that are right.
+    watched: Finding | None = None
+    watched_passed: bool = False
+
+
+class Machine(ABC):
+    """The abstract methods are the parts that call one another."""
+
+    def __init__(self, project: Project, arguments: Sequence[str]) -> None:
+        self.project = project
+        self.arguments = arguments
+        self.report = Report()
+        self.run = Run()
+        self.frame: Frame
+        self.script: Source | None = None
+        self.modules: dict[Source, Scope] = {}
+        self.externals: dict[object, object] = {}
+        # What importing has assumed, which holds on every path, and found.
+        self.settled = Path()
+        # Each op by its place, and whether it could ever be checked.
+        self.ops: dict[tuple[Source, int, int, int | None], bool] = {}
+        self.models: set[Source] = set()
+        self.slow_decorators: set[ast.AST] = set()
+        self.built: set[ast.AST] = set()
+        self.reached: set[ast.AST] = set()
+        self.given: dict[object, Opaque] = {}
+
+    @abstractmethod
+    def evaluate(self, node: ast.expr) -> object: ...
+
+    @abstractmethod
+    def execute(self, body: Sequence[ast.stmt]) -> str | None:
+        """Runs statements. Gives "return", "break" or "continue" if one of those ended them."""
+
+    @abstractmethod
+    def call(self, callee: object, arguments: Sequence[object] = (), keywords: Keywords | None = None) -> object: ...
+
+    @abstractmethod
+    def attribute(self, owner: object, name: str) -> object:
+        """The attribute, or `MISSING` if there surely is none."""
+
+    @abstractmethod
+    def set_attribute(self, owner: object, name: object, value: object) -> None: ...
+
+    @abstractmethod
+    def items(self, iterable: object) -> Items:
+        """What a loop over the value gets, with gaps."""
+
+    @abstractmethod
+    def external(self, name: str) -> object:
+        """The value of a library's dotted name."""
+
+    def library_class(self, name: str) -> Class:
+        cls = self.external(name)
+        assert isinstance(cls, Class), name
+        return cls
+
+    def call_method(self, owner: object, name: str, *arguments: object) -> object:
+        method = self.attribute(owner, name)
+        return MISSING if method is MISSING else self.call(method, arguments)
+
+    def step(self, count: int = 1) -> None:
+        self.run.steps += count
+        if self.run.steps > MAX_STEPS:
+            raise OutOfSteps(self.place)
+
+    def write(self, store: Store, key: object, value: object) -> None:
+        self.run.journal.append((store, key, store.get(key, MISSING)))
+        if value is MISSING:
+            store.pop(key, None)
+        else:
+            store[key] = value
+
+    def resolved(self, value: object) -> object:
+        return self.run.path.values.get(value, value) if type(value) is Opaque else value
+
+    def enter(self, frame: Frame) -> None:
+        self.run.frames.append(frame)
+        self.frame = frame
+
+    def leave(self) -> None:
+        frames = self.run.frames
+        frames.pop()
+        if frames:
+            self.frame = frames[-1]
+
+    @contextmanager
+    def running(self, run: Run, frame: Frame) -> Iterator[None]:
+        """Sets the run in progress aside for another."""
+        before, self.run = self.run, run
+        run.path.learn(self.settled)
+        self.enter(frame)
+        try:
+            yield
+        finally:
+            self.run = before
+            if before.frames:
+                self.frame = before.frames[-1]
+
+    @property
+    def place(self) -> Place:
+        """Where the user's code is."""
+        frame = self.frame
+        if not frame.is_users:
+            frame = next((frame for frame in reversed(self.run.frames) if frame.is_users), frame)
+        return Place(frame.scope.source, frame.node)
+
+    @property
+    def trace(self) -> tuple[Call, ...]:
+        frames = [frame for frame in self.run.frames if frame.is_users]
+        return tuple(
+            Call(Span.of(caller.scope.source.path, caller.node), callee.function.name)
+            for caller, callee in zip(frames, frames[1:], strict=False)
+            if callee.function and caller.node is not callee.function.node
+        )
+
+    def note_limit(self, message: str, place: Place | None = None) -> None:
+        source, node = place or self.place
+        if (notice := Notice(source.path, node.lineno, message)) not in self.report.limits:
+            self.report.limits.append(notice)
+
+    def fail(self, exception: str) -> Opaque:
+        """Raises a built-in exception if the program is ready for it. Otherwise the fault is likelier to be ours."""
+        for attempt, _ in self.run.attempts:
+            if any(handler.type and exception in ast.unparse(handler.type) for handler in attempt.handlers):
+                raise Raised(self.external(f"builtins.{exception}"))
+        return Opaque()
+
+
+def span_of(place: Place) -> Span:
+    return Span.of(place.source.path, place.node)
