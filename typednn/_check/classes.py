@@ -45,7 +45,9 @@ def define(m: Machine, node: ast.ClassDef) -> object:
         return m.external("builtins.dict")
     bases = [base for base in given if type(base) is Class]
     cls = Class(node.name, {}, place=Place(outside.source, node))
-    cls.is_open = any(base.is_open for base in bases) or len(bases) + sum(map(_EMPTY_BASES.count, libraries)) < len(given)
+    cls.is_open = any(base.is_open for base in bases) or len(bases) + sum(map(_EMPTY_BASES.count, libraries)) < len(
+        given
+    )
     cls.annotated = tuple(_annotated(node))
     m.enter(Frame(Scope(cls.attributes, outside, outside.source, defines=cls), node, m.frame.is_users))
     try:

@@ -53,7 +53,9 @@ def truth(m: Machine, value: object, node: ast.AST | None = None, likely: bool =
         return not truth(m, subject, node, not likely, forced)
     constrains = type(subject) is Opaque and operator != "isinstance"
     possible = [
-        answer for answer in (True, False) if not constrains or path.allows(subject, Constraint(operator, other, answer))
+        answer
+        for answer in (True, False)
+        if not constrains or path.allows(subject, Constraint(operator, other, answer))
     ]
     if len(possible) == 1:
         answer = possible[0]

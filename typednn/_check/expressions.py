@@ -115,7 +115,9 @@ def _compare(m: Machine, node: ast.Compare) -> object:
 
 
 def _comprehension(m: Machine, node: ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp) -> object:
-    result = Map() if isinstance(node, ast.DictComp) else Seq((), "iterator" if type(node) is ast.GeneratorExp else "list")
+    result = (
+        Map() if isinstance(node, ast.DictComp) else Seq((), "iterator" if type(node) is ast.GeneratorExp else "list")
+    )
 
     def emit() -> None:
         if isinstance(result, Map) and isinstance(node, ast.DictComp):

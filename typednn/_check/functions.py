@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 from typednn._check import containers
+from typednn._check.annotations import check_argument
 from typednn._check.joining import any_of, forget
 from typednn._check.limits import DECORATOR_STEPS, MAX_CALL_DEPTH, MAX_RECURSION
 from typednn._check.machine import Frame, Machine, Raised
@@ -25,6 +26,7 @@ from typednn._check.objects import (
     Tensor,
 )
 from typednn._check.reporting import show
+from typednn._check.sources import Source
 from typednn._rules.op import ANY_KEYWORD
 
 
@@ -67,6 +69,11 @@ def is_generator(node: ast.AST) -> bool:
             if not isinstance(part, ast.FunctionDef | ast.ClassDef | ast.Assign | ast.Expr) and is_generator(part):
                 return True
     return False
+
+
+@lru_cache(maxsize=256)
+def _uses_typednn(source: Source) -> bool:
+    return "typednn" in source.text
 
 
 def _bound(m: Machine, function: Function, arguments: Sequence[object], keywords: Keywords) -> dict[object, object]:
@@ -125,6 +132,9 @@ def call_function(
         forget(m, [*arguments, *keywords.values()])
         return Opaque()
     names = _bound(m, function, arguments, keywords)
+    if source not in m.models and _uses_typednn(source):
+        for parameter in node.args.args + node.args.kwonlyargs:
+            check_argument(m, function.scope, parameter, names[parameter.arg])
     frame = Frame(Scope(names, function.scope, source), m.frame.node, source not in m.models, function)
     frame.receiver = arguments[0] if arguments else None
     yielded = Seq((), "iterator") if is_generator(node) else None

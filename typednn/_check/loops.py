@@ -87,7 +87,10 @@ def _leaving(ended: str | None) -> str | None:
 
 
 def comprehend(
-    m: Machine, clauses: Sequence[ast.comprehension], assign: Callable[[ast.expr, object], None], emit: Callable[[], None]
+    m: Machine,
+    clauses: Sequence[ast.comprehension],
+    assign: Callable[[ast.expr, object], None],
+    emit: Callable[[], None],
 ) -> None:
     if not clauses:
         return emit()

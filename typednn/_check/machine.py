@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
 
 from typednn._check.findings import Call, Finding, Notice, Report, Span
@@ -181,7 +182,7 @@ class Machine(ABC):
         frames = [frame for frame in self.run.frames if frame.is_users]
         return tuple(
             Call(Span.of(caller.scope.source.path, caller.node), callee.function.name)
-            for caller, callee in zip(frames, frames[1:], strict=False)
+            for caller, callee in pairwise(frames)
             if callee.function and caller.node is not callee.function.node
         )
 

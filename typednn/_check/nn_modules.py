@@ -67,7 +67,9 @@ def member(m: Machine, module: Instance, name: str) -> object:
 
 def set_member(m: Machine, module: Instance, name: object, value: object) -> None:
     holder = next((held for held in _TABLES if name in table(module, held)), None)
-    wanted = "_parameters" if type(value) is Tensor and value.is_parameter else "_modules" if is_module(value) else holder
+    wanted = (
+        "_parameters" if type(value) is Tensor and value.is_parameter else "_modules" if is_module(value) else holder
+    )
     if type(built := module.attributes.get(BUILT)) is Built and type(name) is str:
         m.write(module.attributes, BUILT, built.assigned(name, to_rule(m, value, lambda x: x.value)))
     if holder and holder != wanted:
@@ -118,7 +120,9 @@ def _members(held: tuple[str, ...], m: Machine, module: object, recurse: object 
             return (Gap(((Opaque("str"), Opaque(harmless=True)),)),)
         entries = [entry for name in held for entry in table(owner, name).items() if entry[1] is not None]
         pairs = [
-            Gap(tuple((Opaque("str"), x) for x in value.group)) if type(value) is Gap else (_dotted(prefix, name), value)
+            Gap(tuple((Opaque("str"), x) for x in value.group))
+            if type(value) is Gap
+            else (_dotted(prefix, name), value)
             for name, value in entries
         ]
         return (*pairs, *(own((prefix, None)) if owner.cls.is_open else ()))
@@ -212,12 +216,16 @@ def _advise(m: Machine, name: str, container: object, held: object) -> None:
     if is_module(held):
         for weight in reachable(m, (held,)):
             if type(weight) is Tensor and weight.value.device == CPU:
-                weight.cause.advice = f'a plain {plain} does not move with its module, so make "{name}" an nn.Module{kind}'
+                weight.cause.advice = (
+                    f'a plain {plain} does not move with its module, so make "{name}" an nn.Module{kind}'
+                )
     elif type(held) is Tensor and held.value.device == CPU:
         if held.is_parameter:
             held.cause.advice = f'a plain {plain} does not move with its module, so make "{name}" an nn.Parameter{kind}'
         elif held is container:
-            held.cause.advice = f'a plain attribute does not move with its module, so use register_buffer("{name}", ...)'
+            held.cause.advice = (
+                f'a plain attribute does not move with its module, so use register_buffer("{name}", ...)'
+            )
         else:
             held.cause.advice = f'"{name}" does not move with its module, so keep its tensors with register_buffer'
 

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Final
 
-from typednn._check import annotations, imports
+from typednn._check import imports
+from typednn._check.annotations import described
 from typednn._check.assignment import held
 from typednn._check.exploration import Entry
 from typednn._check.limits import LIBRARY_STEPS
@@ -50,7 +51,9 @@ def _class_entries(m: Machine, source: Source, node: ast.ClassDef) -> Iterator[E
         return
     own = [part for part in node.body if type(part) is ast.FunctionDef]
     names = ["forward"] if cls.is_module and type(cls.find("forward")) is Function and own else []
-    names += [part.name for part in own if part.name != "forward" and part not in m.reached and _means_gpu(source, part)]
+    names += [
+        part.name for part in own if part.name != "forward" and part not in m.reached and _means_gpu(source, part)
+    ]
     for name in names:
         method = next((part for part in own if part.name == name), None)
         if name == "forward" or method not in m.reached:
@@ -96,8 +99,8 @@ def _try_method(m: Machine, cls: Class, name: str, options: bool) -> None:
         if options:
             m.call_method(instance, "train", Opaque("bool", free=True))
     method = cls.find(name)
-    described = method.function if type(method) is Descriptor else method
-    written = _written(cls, name) or described
+    inner = method.function if type(method) is Descriptor else method
+    written = _written(cls, name) or inner
     if type(written) is Function and not (type(method) is Descriptor and "property" in method.kind):
         _call(m, m.attribute(instance, name), written, options, on_gpu=True)
 
@@ -123,12 +126,11 @@ def _call(m: Machine, callee: object, written: Function, options: bool, on_gpu: 
     parameters = list(zip(positional + spec.kwonlyargs, defaults, strict=True))[isinstance(callee, Bound | Class) :]
     arguments: list[object] = []
     keywords: Keywords = {}
-    symbols: dict[str, object] = {}
     for at, (parameter, default) in enumerate(parameters):
         is_input = on_gpu and at == 0 and (default is None or type(callee) is Bound)
         if default is None or is_input or parameter.arg == "device" or (options and _is_option(default)):
             place = Place(written.scope.source, parameter)
-            value = annotations.described(m, written.scope, place, symbols)
+            value = described(m, written.scope, parameter)
             value = value or _argument(m, place, default, on_gpu, is_input)
             if default is None and parameter in positional:
                 arguments.append(value)

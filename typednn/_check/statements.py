@@ -70,7 +70,9 @@ def _if(m: Machine, node: ast.If) -> str | None:
         taken = test(m, node.test, likely=not _fails(node.body), forced=True)
     else:
         # The rest of the block is likelier to be the point than an early way out of it.
-        taken = test(m, node.test, bool(node.orelse) or type(node.body[-1]) not in (ast.Return, ast.Break, ast.Continue))
+        taken = test(
+            m, node.test, bool(node.orelse) or type(node.body[-1]) not in (ast.Return, ast.Break, ast.Continue)
+        )
     return execute(m, node.body if taken else node.orelse)
 
 
@@ -82,7 +84,9 @@ def _assert(m: Machine, node: ast.Assert) -> None:
 @lru_cache(maxsize=256)
 def _picks_by_count(node: ast.For) -> bool:
     """Whether the body uses the loop's variable to pick something, as in `self.layers[i](x)`."""
-    indices = [part.slice for part in ast.walk(node) if type(part) is ast.Subscript and type(part.slice) is not ast.Slice]
+    indices = [
+        part.slice for part in ast.walk(node) if type(part) is ast.Subscript and type(part.slice) is not ast.Slice
+    ]
     names = {part.id for index in indices for part in ast.walk(index) if type(part) is ast.Name}
     return type(node.target) is ast.Name and node.target.id in names
 

@@ -11,10 +11,9 @@ from itertools import islice
 from typing import Final
 
 from typednn._check.conditions import secret_of
-from typednn._check.joining import forget_placement
 from typednn._check.limits import MAX_ROUNDS
 from typednn._check.machine import Machine, span_of
-from typednn._check.objects import Cause, Gap, Items, Keywords, Native, Opaque, Seq, Sizes, Tensor, samples
+from typednn._check.objects import Cause, Gap, Items, Keywords, Native, Opaque, Sizes, Tensor
 from typednn._check.paths import Constraint
 from typednn._check.reporting import Labels, report
 from typednn._check.translation import View, from_rule, sizes_of, to_rule
@@ -185,7 +184,7 @@ def call_op(m: Machine, name: str, arguments: Sequence[object], keywords: Keywor
     """`name` is one of the rules' names, such as "F.relu" or "Tensor.view"."""
     run, has_rule = m.run, name in table.all_ops()
     is_factory = name.startswith("torch.") and not any(type(value) is Tensor for value in arguments)
-    if has_rule and not is_factory or name.startswith("F."):
+    if (has_rule and not is_factory) or name.startswith("F."):
         arguments = [if_surely_tensor(m, x, evidence=at == 0) for at, x in enumerate(arguments)]
     else:
         arguments = [if_surely_tensor(m, x, _takes_tensor_first(name) and at == 0) for at, x in enumerate(arguments)]
@@ -215,8 +214,12 @@ def call_op(m: Machine, name: str, arguments: Sequence[object], keywords: Keywor
         return first
     value = wrapped(m, result, operands, name if is_factory and "device" not in keywords else "")
     if type(value) is Tensor and not value.has_axes and value.value.shape == ANY_SHAPE:
-        sized = any(type(x) is Sizes for x in arguments) or (is_factory and not operands and "tensor" not in name.lower())
-        value.has_axes = sized or (any(x.has_axes for x in operands) and not re.search("getitem|squeeze|sum|mean|max|min", name))
+        sized = any(type(x) is Sizes for x in arguments) or (
+            is_factory and not operands and "tensor" not in name.lower()
+        )
+        value.has_axes = sized or (
+            any(x.has_axes for x in operands) and not re.search("getitem|squeeze|sum|mean|max|min", name)
+        )
     return value
 
 
@@ -243,7 +246,12 @@ def call_method(m: Machine, receiver: object, name: str, arguments: Sequence[obj
         if type(receiver) is ArrayValue and name.startswith("__") and any(type(x) is Tensor for x in arguments):
             return Opaque()
         return call_library(m, partial(receiver.call, name), arguments, keywords)
-    if name == "size" and type(receiver) is Tensor and not keywords and type(dim := [*arguments, None][0]) is not Opaque:
+    if (
+        name == "size"
+        and type(receiver) is Tensor
+        and not keywords
+        and type(dim := [*arguments, None][0]) is not Opaque
+    ):
         return _size(m, receiver, dim)
     return call_op(m, f"Tensor.{name}", (receiver, *arguments), keywords)
 

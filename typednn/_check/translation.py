@@ -81,7 +81,13 @@ def from_rule(m: Machine, result: object, cause: Cause | None = None) -> object:
             return Seq((Gap((from_rule(m, item, cause),)),))
         case tuple():
             items = tuple(from_rule(m, item, cause) for item in result)
-            return Record(items, result.fields) if type(result) is Named else Seq(items) if type(result) is Listed else items
+            return (
+                Record(items, result.fields)
+                if type(result) is Named
+                else Seq(items)
+                if type(result) is Listed
+                else items
+            )
     return result
 
 
