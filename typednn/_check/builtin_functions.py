@@ -6,7 +6,7 @@ import builtins
 import itertools
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import Final
+from typing import Any, Final
 
 from typednn._check import containers, methods, operators, tensors
 from typednn._check.conditions import as_condition, negated, secret_of, truth
@@ -88,7 +88,7 @@ def _zip(m: Machine, *iterables: object, strict: object = False) -> Seq:
     if has_gap(iterables):
         return Seq(unknown_items(), "iterator")
     columns = [m.items(iterable) for iterable in iterables]
-    rows: list[object] = []
+    rows: list[Any] = []
     for at in range(min((len(column) for column in columns if not has_gap(column)), default=0)):
         rows.append(tuple(containers.get_item(m, column, at) for column in columns))
     if columns and all(map(has_gap, columns)):

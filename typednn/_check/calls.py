@@ -31,7 +31,7 @@ def call(m: Machine, callee: object, arguments: Sequence[object] = (), keywords:
     keywords = keywords or {}
     m.step()
     while type(callee) is Bound:
-        callee, arguments = callee.function, (callee.receiver, *arguments)
+        arguments, callee = (callee.receiver, *arguments), callee.function
     match callee:
         case Function():
             return call_function(m, callee, arguments, keywords)

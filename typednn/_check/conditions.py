@@ -51,7 +51,7 @@ def truth(m: Machine, value: object, node: ast.AST | None = None, likely: bool =
     operator, subject, other = value.test or ("true", value, None)
     if operator == "not":
         return not truth(m, subject, node, not likely, forced)
-    constrains = type(subject) is Opaque and operator != "isinstance"
+    constrains = operator != "isinstance"
     possible = [
         answer
         for answer in (True, False)
@@ -65,7 +65,7 @@ def truth(m: Machine, value: object, node: ast.AST | None = None, likely: bool =
     path.answers[value] = answer
     if constrains:
         path.assume(subject, Constraint(operator, other, answer))
-    elif answer and type(subject) is Opaque:
+    elif answer:
         path.classes[subject] = other
         path.assume(subject, Constraint("==", None, False))
     return answer
@@ -79,8 +79,9 @@ def as_condition(m: Machine, value: object) -> bool | Opaque:
         case Tensor():
             return secret_of(value)
         case tuple() | Seq() | Map():
-            items = value.items if type(value) is Seq else value
-            return any(type(item) is not Gap for item in items) or (bool(items) and next(iter(items)).length)
+            items = value.items if isinstance(value, Seq) else value
+            gaps = [item for item in items if type(item) is Gap]
+            return len(gaps) < len(items) or (bool(gaps) and gaps[0].length)
         case Instance():
             for name in ("__bool__", "__len__"):
                 if value.cls.find(name) is not MISSING:
@@ -111,7 +112,7 @@ def negated(value: object) -> object:
     return result
 
 
-def undecided(operator: str, left: object, right: object, kind: Kind = "bool") -> Opaque:
+def undecided(operator: str, left: object, right: Any, kind: Kind = "bool") -> Opaque:
     """The result of comparing two values of which at least one is unknown."""
     if type(left) is not Opaque:
         left, right, operator = right, left, _MIRRORED.get(operator, operator)
@@ -127,7 +128,7 @@ def undecided(operator: str, left: object, right: object, kind: Kind = "bool") -
     return result
 
 
-def _comparable(m: Machine, value: object) -> object:
+def _comparable(m: Machine, value: object) -> Any:
     return unknown_for(m, value) if type(value) is External else m.resolved(value)
 
 
@@ -144,7 +145,7 @@ def equal(m: Machine, left: Any, right: Any, depth: int = 0) -> object:
         return left == right or Opaque("bool")
     left, right = _comparable(m, left), _comparable(m, right)
     if type(left) is Opaque or type(right) is Opaque:
-        if left is right and left.kind != "any":
+        if left is right and kind_of(left) != "any":
             return True
         return undecided("==", left, right, _result_kind(left, right))
     if type(left) is Seq and type(right) is Seq and left.kind == right.kind == "list":
@@ -211,7 +212,7 @@ def contains(m: Machine, container: object, item: object) -> object:
         case range() if type(item) is int:
             return item in container
         case tuple() | Seq() | Map():
-            items = container.items if type(container) is Seq else tuple(container)
+            items = container.items if isinstance(container, Seq) else tuple(container)
             if type(item) is Opaque and all(type(option) in CONSTANTS for option in items):
                 return bool(items) and undecided("in", item, tuple(items))
             m.step(len(items) // 8)

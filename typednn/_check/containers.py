@@ -41,7 +41,7 @@ def part_of(whole: Opaque, *how: object) -> Opaque:
     return part
 
 
-def items_of(m: Machine, value: object) -> Items:
+def items_of(m: Machine, value: object, /) -> Items:
     value = tensors.if_surely_tensor(m, m.resolved(value))
     match value:
         case tuple():
@@ -176,8 +176,10 @@ def get_item(m: Machine, owner: object, index: object) -> object:
             return _from_sequence(m, m.items(owner), index)
         case Class() if type(member := owner.attributes.get(as_key(index))) is Instance:
             return member
+        case External() if not owner.name.startswith(("typing", "typednn")):
+            return part_of(unknown_for(m, owner), index)
         case Class() | External():
-            return owner if type(owner) is Class or owner.name.startswith("typing") else unknown_for(m, owner)
+            return owner
     return tensors.call_method(m, owner, "__getitem__", (index,), {}) if tensors.has_rules(owner) else Opaque()
 
 
@@ -207,7 +209,7 @@ def from_map(m: Machine, entries: Map, key: object, default: object = MISSING) -
         value = any_of(m, hidden if made is MISSING else [*hidden, made])
         if entries.factory is not None:
             m.write(entries, key, value)
-        return key.derive(value.kind, "in", entries) if type(key) is Opaque and _is_blank(value) else value
+        return key.derive(kind_of(value), "in", entries) if type(key) is Opaque and _is_blank(value) else value
     if default is MISSING and entries.factory is not None:
         m.write(entries, key, m.call(entries.factory))
         return entries[key]

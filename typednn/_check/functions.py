@@ -35,7 +35,7 @@ def define(m: Machine, node: FunctionNode) -> Function:
     last = zip(reversed(spec.posonlyargs + spec.args), reversed(spec.defaults), strict=False)
     written = [*last, *zip(spec.kwonlyargs, spec.kw_defaults, strict=True)]
     defaults = {parameter.arg: m.evaluate(default) for parameter, default in written if default}
-    owner = scope.defines or (m.frame.function and m.frame.function.owner)
+    owner = scope.defines or (m.frame.function.owner if m.frame.function else None)
     return Function(node, scope.parent if scope.defines and scope.parent else scope, defaults, owner)
 
 
@@ -157,6 +157,6 @@ def call_function(
 def run_generator(m: Machine, call: Managed, on_yield: Callable[[object], None]) -> None:
     function, arguments = call.function, call.arguments
     if type(function) is Bound:
-        function, arguments = function.function, (function.receiver, *arguments)
+        arguments, function = (function.receiver, *arguments), function.function
     if type(function) is Function:
         call_function(m, function, arguments, call.keywords, on_yield)

@@ -95,7 +95,7 @@ def blur_counters(m: Machine, since: int) -> None:
     """Makes the numbers that a round has changed unknown, so that the next stands for any later one."""
     for store, key, old in _changes(m, since):
         new = store.get(key)
-        if type(old) in (int, float) and type(new) in (int, float) and old != new:
+        if isinstance(old, int | float) and isinstance(new, int | float) and old != new and type(new) is not bool:
             counter = Opaque(kind_of(new))
             m.run.path.assume(counter, Constraint("<" if new > old else ">", new, False))
             m.write(store, key, counter)

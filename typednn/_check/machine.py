@@ -115,7 +115,7 @@ class Machine(ABC):
     def set_attribute(self, owner: object, name: object, value: object) -> None: ...
 
     @abstractmethod
-    def items(self, iterable: object) -> Items:
+    def items(self, iterable: object, /) -> Items:
         """What a loop over the value gets, with gaps."""
 
     @abstractmethod

@@ -83,9 +83,8 @@ def _set_default(m: Machine, entries: Map, key: object, default: object = None) 
 
 def pairs(entries: Map) -> Items:
     return tuple(
-        Gap(tuple(zip(key.group, value.group, strict=False)), key.length) if type(value) is Gap else (key, value)
+        Gap(tuple(zip(key.group, samples((value,)), strict=False)), key.length) if type(key) is Gap else (key, value)
         for key, value in entries.items()
-        if type(key) is Gap or type(value) is not Gap
     )
 
 
@@ -95,7 +94,7 @@ def update(m: Machine, entries: Map, other: object = (), /, **keywords: object) 
 
 
 def keyword_map(keywords: dict[str, object]) -> Map:
-    return Map((*unknown_items(), *unknown_items()) if key == "**" else (key, item) for key, item in keywords.items())
+    return Map((Gap((Opaque("str"),)), Gap((Opaque(),))) if key == "**" else (key, item) for key, item in keywords.items())
 
 
 def _clear(m: Machine, entries: Map) -> None:

@@ -43,7 +43,7 @@ class Opaque:
     # The objects of which it may be one.
     aliases: Items = ()
     # For the result of a test, the operator and what it was applied to.
-    test: tuple[str, object, object] | None = None
+    test: tuple[str, Opaque, object] | None = None
     # What a string is known to start with.
     prefix: str = ""
     derived: dict[object, Opaque] = field(default_factory=dict)

@@ -30,6 +30,7 @@ from typednn._check.objects import (
     samples,
     unknown_items,
 )
+from typednn._check.translation import from_rule
 from typednn._rules.sizes import OPERATORS, Formula
 
 NAMES: Final[dict[type, str]] = {
@@ -59,7 +60,7 @@ def binary(m: Machine, name: str, left: Any, right: Any) -> object:
             return fill_in(m, left, "%[sd]", (right,))
         return joined_text(left, right) if name == "add" else Opaque("str")
     if name in OPERATORS and all(type(side) in (int, Formula) for side in (left, right)):
-        return tensors.from_rule(m, OPERATORS[name](left, right))
+        return from_rule(m, OPERATORS[name](left, right))
     kind: Kind = "any"
     if kinds[0] in _NUMBERS and kinds[1] in _NUMBERS:
         kind = "float" if name == "truediv" or "float" in kinds else "int"

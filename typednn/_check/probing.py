@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Final
 
@@ -19,6 +19,7 @@ from typednn._check.objects import (
     Class,
     Descriptor,
     Function,
+    FunctionNode,
     Gap,
     Instance,
     Keywords,
@@ -70,10 +71,9 @@ def _means_gpu(source: Source, node: ast.FunctionDef) -> bool:
     return "device" in text + " ".join(parameters) and not parameters.isdisjoint(_READS_DEVICE.findall(text))
 
 
-def _with_options(place: Place, start: partial[object], definitions: list[ast.AST]) -> Iterator[Entry]:
+def _with_options(place: Place, start: partial[None], definitions: Sequence[FunctionNode]) -> Iterator[Entry]:
     yield Entry(place, partial(start, options=False), LIBRARY_STEPS)
-    specs = [getattr(node, "args") for node in definitions]  # noqa: B009
-    if any(_is_option(default) for spec in specs for default in spec.defaults + spec.kw_defaults):
+    if any(_is_option(default) for node in definitions for default in node.args.defaults + node.args.kw_defaults):
         yield Entry(place, partial(start, options=True), LIBRARY_STEPS)
 
 

@@ -5,15 +5,17 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any, Final
 
 from typednn._check.findings import Finding, Span
 from typednn._check.joining import forget_placement
 from typednn._check.machine import Machine, Raised, Suspect, span_of
 from typednn._check.objects import Cause, Instance, Map, Place, Tensor
 from typednn._check.translation import text_of
-from typednn._rules.values import CPU, DeviceValue, Mismatch, TensorValue
+from typednn._rules.values import ANY_SHAPE, CPU, DeviceValue, Mismatch, TensorValue
 
-_MOVES = ("to", "cuda", "to_device")
+_MOVES: Final = ("to", "cuda", "to_device")
+_FORGOTTEN: Final[dict[str, Any]] = {"device": {"device": None}, "dtype": {"dtype": None}, "shape": {"shape": ANY_SHAPE}}
 
 
 class Labels:
@@ -58,7 +60,7 @@ def report(m: Machine, mismatch: Mismatch, labels: Labels, weights: Sequence[Ten
     if _is_handled(m):
         raise Raised(m.external("builtins.RuntimeError"))
     culprit, message = _culprit(mismatch, labels, weights), str(mismatch)
-    origin: Place | None = culprit and culprit.made
+    origin = culprit.made if culprit else None
     if culprit and mismatch.part == "device":
         origin = culprit.cause.place
         if culprit.value.device == CPU and (fix := _fix_at_cause(m, culprit, culprit in weights)):
@@ -68,10 +70,8 @@ def report(m: Machine, mismatch: Mismatch, labels: Labels, weights: Sequence[Ten
     if culprit and culprit in weights:
         forget_placement(m, [frame.receiver for frame in m.run.frames if type(frame.receiver) is Instance])
     for tensor in weights if mismatch.part != "shape" and culprit in weights else (culprit,):
-        if tensor and not tensor.is_parameter and mismatch.part == "shape":
-            m.write(vars(tensor), "value", TensorValue(tensor.value.device, tensor.value.dtype))
-        elif tensor and mismatch.part != "shape":
-            m.write(vars(tensor), "value", replace(tensor.value, **{mismatch.part: None}))
+        if tensor and not (tensor.is_parameter and mismatch.part == "shape"):
+            m.write(vars(tensor), "value", replace(tensor.value, **_FORGOTTEN[mismatch.part]))
 
 
 def suspect(m: Machine, code: str, message: str, origin: Place | None) -> None:
