@@ -25,7 +25,6 @@ from typednn._check.objects import (
     Sizes,
     has_gap,
     samples,
-    unknown_items,
 )
 from typednn._check.operators import binary
 
@@ -94,7 +93,9 @@ def update(m: Machine, entries: Map, other: object = (), /, **keywords: object) 
 
 
 def keyword_map(keywords: dict[str, object]) -> Map:
-    return Map((Gap((Opaque("str"),)), Gap((Opaque(),))) if key == "**" else (key, item) for key, item in keywords.items())
+    return Map(
+        (Gap((Opaque("str"),)), Gap((Opaque(),))) if key == "**" else (key, item) for key, item in keywords.items()
+    )
 
 
 def _clear(m: Machine, entries: Map) -> None:

@@ -15,7 +15,11 @@ from typednn._check.translation import text_of
 from typednn._rules.values import ANY_SHAPE, CPU, DeviceValue, Mismatch, TensorValue
 
 _MOVES: Final = ("to", "cuda", "to_device")
-_FORGOTTEN: Final[dict[str, Any]] = {"device": {"device": None}, "dtype": {"dtype": None}, "shape": {"shape": ANY_SHAPE}}
+_FORGOTTEN: Final[dict[str, Any]] = {
+    "device": {"device": None},
+    "dtype": {"dtype": None},
+    "shape": {"shape": ANY_SHAPE},
+}
 
 
 class Labels:

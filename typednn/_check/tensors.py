@@ -212,7 +212,7 @@ def call_op(m: Machine, name: str, arguments: Sequence[object], keywords: Keywor
         return Opaque(harmless=True, on_gpu="if a tensor" if device not in (None, CPU) else "", made=m.place)
     if name == "Tensor.to" and type(first) is Tensor and first.is_parameter and result == first.value:
         return first
-    value = wrapped(m, result, operands, name if is_factory and "device" not in keywords else "")
+    value = wrapped(m, result, operands, name if is_factory and keywords.get("device") is None else "")
     if type(value) is Tensor and not value.has_axes and value.value.shape == ANY_SHAPE:
         sized = any(type(x) is Sizes for x in arguments) or (
             is_factory and not operands and "tensor" not in name.lower()
