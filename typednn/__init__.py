@@ -6,7 +6,14 @@ import typing as _typing
 
 from typednn import _released_paths
 
-_WITHOUT_TORCH = ("typednn.mypy", "typednn._rules", "typednn._check.", "typednn._cli", "typednn.__main__")
+_WITHOUT_TORCH = (
+    "typednn.mypy",
+    "typednn._rules",
+    "typednn._check.",
+    "typednn._cli",
+    "typednn.__main__",
+    "typednn._pytest_plugin",
+)
 
 
 def _only_passing_through() -> bool:

@@ -135,3 +135,45 @@ def gloo_options(gloo: Any, device: object, timeout: timedelta, threads: int) ->
     options = gloo._Options()
     options._devices, options._timeout, options._threads = [device], timeout, threads
     return options
+
+
+# What `typednn.testing` builds its devices from.
+OpOverload = torch._ops.OpOverload
+DeviceGuard = _optional("_C._acc.DeviceGuard", object)
+OUTSIDE_DEVICE_TYPE = _optional("_C._autograd.DeviceType.PrivateUse1")
+set_up_python_backend = _needed("utils.backend_registration._setup_privateuseone_for_python_backend")
+ops_with_kernel = _needed("_C._dispatch_get_registrations_for_dispatch_key")
+has_kernel = _needed("_C._dispatch_has_computed_kernel_for_dispatch_key")
+takes_numbers_as_tensors = _needed("_C._should_allow_numbers_as_tensors")
+storage_at_address = _needed("_C._construct_storage_from_data_pointer")
+make_wrapper_subclass = _needed("Tensor._make_wrapper_subclass")
+set_conjugate_bit = _needed("_C._set_conj")
+set_negative_bit = _needed("_C._set_neg")
+without_torch_function = _needed("_C.DisableTorchFunction")
+with_torch_function = _needed("_C._EnableTorchFunction")
+without_dispatch_keys = _needed("_C._ExcludeDispatchKeyGuard")
+function_modes = _needed("overrides._get_current_function_mode_stack")
+parse_to = _needed("_C._nn._parse_to")
+# The rest are paths of what it replaces.
+RUN_BACKWARD = "torch.autograd._engine_run_backward"
+APPLY_DEFAULT_DEVICE = "torch.utils._device.DeviceContext.__torch_function__"
+NEXT_BATCH = "torch.utils.data.dataloader._BaseDataLoaderIter.__next__"
+SHARE_CUDA_STORAGE = "torch.UntypedStorage._share_cuda_"
+START_CUDA = "torch.cuda._lazy_init"
+COMPILE_CUDA_KERNEL = "torch.cuda._compile_kernel"
+EXCHANGE_CUDA_DEVICE = "torch.cuda._exchange_device", "torch.cuda._maybe_exchange_device"
+SPIN_CUDA = "torch.cuda._sleep"
+ACCELERATOR_CALL = "torch._C._accelerator_{}"
+
+
+def dispatch_key(name: str) -> Any:
+    """A set of one key, for `redispatch` and `without_dispatch_keys`."""
+    return torch._C.DispatchKeySet(torch._C._dispatch_key_parse(name))
+
+
+def generator_address(generator: torch.Generator) -> int:
+    return int(generator._cdata)  # type: ignore[attr-defined]
+
+
+def schema_of(op: OpOverload) -> torch.FunctionSchema:
+    return op._schema

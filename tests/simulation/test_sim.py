@@ -271,6 +271,25 @@ def test_loaders_may_pin_memory(second_device):
     assert batch.tolist() == returned.tolist() == [0, 1, 2, 3]
 
 
+def test_an_error_in_a_backward_pass_reaches_the_caller(second_device):
+    y = torch.ones(2, device=second_device, requires_grad=True) * 2
+    y.register_hook(lambda gradient: {}["missing"])
+    with pytest.raises(KeyError, match="missing"):
+        y.sum().backward()
+
+
+def test_sparse_gradients(second_device):
+    def train(device):
+        torch.manual_seed(0)
+        table = nn.Embedding(4, 2, sparse=True).to(device)
+        for _ in range(2):
+            table(torch.tensor([1, 1, 3], device=device)).square().sum().backward()
+        torch.optim.SparseAdam(table.parameters()).step()
+        return table.weight, table.weight.grad.to_dense()
+
+    assert_close(train(second_device), train("cpu"), check_device=False)
+
+
 def test_there_is_one_sim():
     with pytest.raises(RuntimeError, match="no sim:1"):
         torch.ones(1, device="sim:1")

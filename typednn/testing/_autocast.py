@@ -1,49 +1,80 @@
-"""Autocast on Sim: the common ops follow CUDA's choice of precision."""
+"""Autocast on the simulated devices, by CUDA's lists."""
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
-from torch._ops import OpOverload
 
-from typednn.testing._memory import aten, is_on_sim
+from typednn import _torch_private as private
+from typednn._rules import cuda
+from typednn.testing._kernels import Kernel, find_op
+from typednn.testing._names import is_simulated
+from typednn.testing._own_kernels import RECURRENT
 
-_IN_16_BITS = (
-    "addbmm addmm addmv baddbmm bmm conv1d conv2d conv3d conv_transpose1d conv_transpose2d.input "
-    "conv_transpose3d.input convolution einsum gru_cell linear lstm_cell matmul mm mv prelu "
-    "scaled_dot_product_attention _thnn_fused_gru_cell _thnn_fused_lstm_cell"
-)
-_IN_32_BITS = (
-    "binary_cross_entropy_with_logits cdist cosine_similarity cross_entropy_loss cumprod cumsum exp expm1 "
-    "group_norm huber_loss kl_div l1_loss layer_norm linalg_vector_norm log log10 log1p log2 log_softmax.int "
-    "logsumexp mse_loss nll_loss nll_loss2d pow.Scalar pow.Tensor_Scalar pow.Tensor_Tensor prod prod.dim_int "
-    "reciprocal rsqrt smooth_l1_loss softmax.int softplus sum sum.dim_IntList"
-)
-_AUTOCAST = torch._C.DispatchKeySet(torch._C._dispatch_key_parse("AutocastPrivateUse1"))
+Choice = Callable[[list[torch.Tensor]], torch.dtype]
+
+_AUTOCAST = private.dispatch_key("AutocastPrivateUse1")
 
 
-def kernels() -> dict[OpOverload, Callable[..., Any]]:
+def kernels() -> dict[str, Kernel]:
+    policies: dict[str, Kernel] = {
+        **dict.fromkeys(cuda.AUTOCAST_TO_16_BITS, functools.partial(_cast_arguments, _narrow)),
+        **dict.fromkeys(cuda.AUTOCAST_TO_32_BITS, functools.partial(_cast_arguments, lambda tensors: torch.float32)),
+        **dict.fromkeys(cuda.AUTOCAST_TO_WIDEST, functools.partial(_cast_arguments, _widest)),
+        **dict.fromkeys(cuda.AUTOCAST_RESULT_32_BITS, _ask_for_float32),
+        **dict.fromkeys(cuda.AUTOCAST_REFUSES, _refuse),
+    }
+    # Which forms of an op are covered changes from one release of torch to the next.
+    covered = [*private.ops_with_kernel("AutocastCUDA"), *(op.name() for op in RECURRENT)]
     return {
-        op: functools.partial(_run_cast, op, dtype)
-        for names, dtype in ((_IN_16_BITS, None), (_IN_32_BITS, torch.float32))
-        for op in map(_find, names.split())
+        name: functools.partial(_run, policy, name)
+        for name in covered
+        if (policy := policies.get(name.removeprefix("aten::").partition(".")[0]))
     }
 
 
-def _find(name: str) -> Any:
-    family, _, form = name.partition(".")
-    return getattr(getattr(aten, family), form or "default")
+def _run(policy: Kernel, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    with private.without_dispatch_keys(_AUTOCAST):
+        return policy(find_op(name), *args, **kwargs)
 
 
-def _run_cast(op: OpOverload, dtype: torch.dtype | None, /, *args: Any, **kwargs: Any) -> Any:
+def _is_eligible(value: object) -> bool:
+    return (
+        isinstance(value, torch.Tensor)
+        and value.is_floating_point()
+        and value.dtype != torch.float64
+        and is_simulated(value.device)
+    )
+
+
+def _narrow(tensors: list[torch.Tensor]) -> torch.dtype:
+    return torch.get_autocast_dtype("sim")
+
+
+def _widest(tensors: list[torch.Tensor]) -> torch.dtype:
+    return torch.float32 if any(tensor.dtype == torch.float32 for tensor in tensors) else _narrow(tensors)
+
+
+def _cast_arguments(choose: Choice, op: Kernel, /, *args: Any, **kwargs: Any) -> Any:
+    dtype = choose([value for value in args if _is_eligible(value)])
+
     def cast(value: Any) -> Any:
         if isinstance(value, list):
             return [cast(item) for item in value]
-        is_float = isinstance(value, torch.Tensor) and value.is_floating_point()
-        if is_float and is_on_sim(value) and value.dtype != torch.float64:
-            return value.to(dtype or torch.get_autocast_dtype("sim"))
-        return value
+        return value.to(dtype) if _is_eligible(value) else value
 
-    with torch._C._ExcludeDispatchKeyGuard(_AUTOCAST):
-        return op(*map(cast, args), **{name: cast(value) for name, value in kwargs.items()})
+    return op(*map(cast, args), **kwargs)
+
+
+def _ask_for_float32(op: private.OpOverload, /, *args: Any, **kwargs: Any) -> Any:
+    if _is_eligible(args[0]) and not any(isinstance(value, torch.dtype) for value in (*args, *kwargs.values())):
+        kwargs["dtype"] = torch.float32
+    return op(*args, **kwargs)
+
+
+def _refuse(*args: Any, **kwargs: Any) -> NoReturn:
+    raise RuntimeError(
+        "torch.nn.functional.binary_cross_entropy and torch.nn.BCELoss are unsafe to autocast.\n"
+        "Drop the sigmoid before the loss, and use binary_cross_entropy_with_logits or BCEWithLogitsLoss"
+    )

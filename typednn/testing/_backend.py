@@ -1,23 +1,28 @@
-"""Registers Sim in torch's one slot for a back end from outside."""
+"""Registers the simulated devices in torch's one slot for a back end from outside."""
 
+import contextlib
+import functools
 import warnings
+from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
 import torch
-from torch.utils import backend_registration
 
+from typednn import _torch_private as private
 from typednn._errors import DeviceError
-from typednn.testing import _autocast, _kernels
-from typednn.testing._memory import storage_on_sim
+from typednn.testing import _autocast, _backward, _memory, _own_kernels, _random, _sparse
+from typednn.testing._kernels import Kernel, find_op, run_on_host
+from typednn.testing._names import is_simulated
+from typednn.testing._patching import replace, wrap
 
 # Kernels are unregistered when their library is collected.
-_libraries: list[torch.library.Library] = []
+libraries: list[torch.library.Library] = []
 
 
 def register() -> None:
     """Adds "sim" to torch, unless another module already has."""
-    taken_by = torch._C._get_privateuse1_backend_name()
+    taken_by = private.outside_backend_name()
     if taken_by == "sim":
         return
     if taken_by != "privateuseone":
@@ -29,49 +34,100 @@ def register() -> None:
             stacklevel=3,
         )
 
-    setup: Any = backend_registration._setup_privateuseone_for_python_backend
-    setup("sim", backend_module=_device_module())
+    private.set_up_python_backend("sim", backend_module=_device_module(), device_guard=_backward.Guard())
+    _register_kernels()
+    # Ahead of torch's own entry (23), which would allocate.
+    torch.serialization.register_package(19, lambda storage: None, _restore_storage)
+    wrap(private.RUN_BACKWARD, _backward.run_backward)
+    # These would ask C++ for a generator or an allocator, and a back end written in Python has neither.
+    replace("torch.Generator", _random.Generator)
+    replace(private.ACCELERATOR_CALL.format("isAllocatorInitialized"), lambda: False)
+    replace(private.ACCELERATOR_CALL.format("emptyHostCache"), lambda: None)
+    wrap("torch.UntypedStorage.__new__", _new_storage)
+
+
+def add_kernel(op: private.OpOverload | str, kernel: Kernel, key: str) -> None:
+    libraries[0].impl(op, _unwatched(kernel), key)  # type: ignore[no-untyped-call]
+
+
+def _unwatched(kernel: Kernel) -> Kernel:
+    """Hides a kernel's own calls from `__torch_function__`, as those of a kernel in C++ are."""
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        with private.without_torch_function():
+            return kernel(*args, **kwargs)
+
+    return run
+
+
+def _register_kernels() -> None:
     library: Any = torch.library.Library
-    ops = library("aten", "IMPL")
-    for op, kernel in _kernels.device_kernels().items():
-        ops.impl(op, kernel, "PrivateUse1")
-    for op, kernel in _kernels.composite_kernels().items():
-        ops.impl(op, kernel, "AutogradPrivateUse1")
-        ops.impl(op, kernel, "PrivateUse1")
-    for op, kernel in _autocast.kernels().items():
-        ops.impl(op, kernel, "AutocastPrivateUse1")
+    ops, everything = library("aten", "IMPL"), library("_", "IMPL")
+    libraries.extend([ops, everything])
+
+    own = {op.name(): kernel for op, kernel in _own_kernels.device_kernels().items()}
+    for name, kernel in (dict(_kernels_in_one_piece()) | own).items():
+        add_kernel(name, kernel, "PrivateUse1")
+    for op, kernel in _own_kernels.composite_kernels().items():
+        add_kernel(op, kernel, "AutogradPrivateUse1")
+        add_kernel(op, kernel, "PrivateUse1")
+    sparse = {op.name(): kernel for op, kernel in _sparse.kernels().items()}
+    for name in {*private.ops_with_kernel("SparseCPU"), *sparse}:
+        if name.startswith("aten::"):
+            add_kernel(name, sparse.get(name) or _by_name(name), "SparsePrivateUse1")
+    for name, kernel in _autocast.kernels().items():
+        add_kernel(name, kernel, "AutocastPrivateUse1")
     # torch resolves a lazy conjugate or negation by copying, so a copy must take one as it is.
     for key in ("Conjugate", "Negative"):
         ops.impl("_copy_from", torch.library.fallthrough_kernel, key)
-    # torch now takes Sim for the accelerator, and asks it to pin a data loader's batches.
-    ops.impl("_pin_memory", lambda tensor, device=None: tensor.clone(), "CPU")
-    everything = library("_", "IMPL")
-    everything.fallback(_kernels.run_on_host, "PrivateUse1")
+    add_kernel("_pin_memory", _memory.pinned_copy, "CPU")
+    add_kernel("is_pinned", _memory.is_pinned, "CPU")
+    everything.fallback(_unwatched(run_on_host), "PrivateUse1")
     everything.fallback(torch.library.fallthrough_kernel, "AutocastPrivateUse1")
-    _libraries.extend([ops, everything])
 
-    # Ahead of torch's own entry (23), which would allocate.
-    torch.serialization.register_package(19, lambda storage: None, _restore_storage)
-    # Autograd starts one thread per device at the first backward pass, and none for a device added later.
-    torch.autograd.set_multithreading_enabled(False)
+
+def _kernels_in_one_piece() -> Iterator[tuple[str, Kernel]]:
+    """torch prefers taking an op apart to a back end's fallback. That is slower, and not what CUDA does."""
+    on_host = set(private.ops_with_kernel("CPU"))
+    for key in ("CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional"):
+        for name in private.ops_with_kernel(key):
+            is_foreach = name.startswith("aten::_foreach_") and not name.endswith("out")
+            if is_foreach or (name in on_host and name.startswith("aten::")):
+                yield name, _by_name(name)
+
+
+def _by_name(name: str) -> Kernel:
+    # Looking up every op would slow the import.
+    op = functools.cache(lambda: find_op(name))
+    return lambda *args, **kwargs: run_on_host(op(), *args, **kwargs)
 
 
 def _restore_storage(storage: Any, location: str) -> Any:
-    return storage_on_sim(storage) if location in ("sim", "sim:0") else None
+    return _memory.storage_on(torch.device("sim", 0), storage) if location in ("sim", "sim:0") else None
+
+
+def _new_storage(new: Any, cls: type, *args: Any, **options: Any) -> Any:
+    device = options.get("device")
+    if device is None or not is_simulated(device := torch.device(device)):
+        return new(cls, *args, **options)
+    return _memory.storage_on(torch.device("sim", device.index or 0), new(cls, *args))
 
 
 def _device_module() -> ModuleType:
-    """What becomes `torch.sim`. Sim draws from the CPU's generator, so it has no random state to keep."""
+    """What becomes `torch.sim`."""
     module = ModuleType("torch.sim")
+    stream = _random.default_stream
     vars(module).update(
         is_available=lambda: True,
         is_initialized=lambda: True,
         device_count=lambda: 1,
         current_device=lambda: 0,
+        device=contextlib.nullcontext,
         synchronize=lambda device=None: None,
-        manual_seed_all=lambda seed: None,
-        get_rng_state=lambda device=None: torch.get_rng_state(),
-        set_rng_state=lambda state, device=None: torch.set_rng_state(state),
+        # Only `torch.manual_seed` calls this, and it seeds the CPU too.
+        manual_seed_all=stream.follow_host,
+        get_rng_state=lambda device=None: stream.get_state(),
+        set_rng_state=lambda state, device=None: stream.set_state(state),
         get_amp_supported_dtype=lambda: [torch.float16, torch.bfloat16],
         _is_in_bad_fork=lambda: False,
     )

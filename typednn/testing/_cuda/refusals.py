@@ -1,0 +1,80 @@
+"""What needs a real GPU is refused by name."""
+
+import functools
+import logging
+import sys
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import torch
+
+from typednn import _torch_private as private
+from typednn.testing._limits import cannot_simulate
+from typednn.testing._patching import once_imported, replace, wrap
+
+Call = Callable[..., Any]
+
+_REFUSED = {
+    "CUDA graphs": (
+        "torch.cuda.CUDAGraph.__new__",
+        "torch.cuda.graph.__init__",
+        "torch.cuda.graph_pool_handle",
+        "torch.cuda.make_graphed_callables",
+    ),
+    "a custom CUDA kernel": (private.COMPILE_CUDA_KERNEL,),
+    "NCCL": tuple(f"torch.cuda.nccl.{name}" for name in ("all_reduce", "reduce", "broadcast", "all_gather")),
+    "sharing GPU memory between processes (CUDA IPC)": (private.SHARE_CUDA_STORAGE,),
+}
+
+
+def install() -> None:
+    for what, paths in _REFUSED.items():
+        for path in paths:
+            _refuse(path, what)
+    replace(private.START_CUDA, _refuse_caller)
+    wrap("torch.compile", _compile)
+    once_imported("torch._dynamo", lambda: torch.compiler.set_stance("force_eager"))
+    once_imported("triton", lambda: _refuse("triton.runtime.jit.JITFunction.run", "a Triton kernel"))
+    once_imported("torch.utils.cpp_extension", _refuse_cuda_sources)
+    if torch.distributed.is_available():
+        wrap("torch.distributed.init_process_group", _start_group)
+
+
+def _refuse(path: str, what: str) -> None:
+    def refuse(*args: Any, **options: Any) -> NoReturn:
+        raise cannot_simulate(what)
+
+    replace(path, refuse)
+
+
+def _refuse_caller() -> NoReturn:
+    """Whatever has no stand-in ends here, since torch starts CUDA before it touches it."""
+    caller = sys._getframe(1)
+    raise cannot_simulate(f"the use of CUDA in {caller.f_globals['__name__']}.{caller.f_code.co_qualname}")
+
+
+def _compile(compile: Call, /, *args: Any, **options: Any) -> Any:
+    _say_not_compiled()
+    return compile(*args, **options | {"backend": "eager", "mode": None, "options": None})
+
+
+@functools.cache
+def _say_not_compiled() -> None:
+    logging.getLogger("typednn").warning("torch.compile needs Triton, which cannot be simulated: running uncompiled")
+
+
+def _refuse_cuda_sources() -> None:
+    def load(build: Call, /, *args: Any, **options: Any) -> Any:
+        files = [str(leaf) for leaf in private.tree_leaves((args, options))]
+        if options.get("cuda_sources") or options.get("with_cuda") or any(file.endswith(".cu") for file in files):
+            raise cannot_simulate("a custom CUDA kernel")
+        return build(*args, **options)
+
+    for name in ("load", "load_inline"):
+        wrap(f"torch.utils.cpp_extension.{name}", load)
+
+
+def _start_group(start: Call, backend: str | None = None, *args: Any, **options: Any) -> Any:
+    if "nccl" in str(backend).lower():
+        raise cannot_simulate("NCCL", "use backend='gloo'")
+    return start(backend or "gloo", *args, **options)

@@ -1,0 +1,158 @@
+"""Harmless answers for `torch.cuda` and `torch.accelerator`. What is built on these functions is left as it is."""
+
+import contextlib
+import uuid
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from typednn import _torch_private as private
+from typednn.testing import _memory
+from typednn.testing._cuda import gpus, streams
+from typednn.testing._names import behind_gpu
+from typednn.testing._patching import replace
+from typednn.testing._random import Generator, default_stream
+
+_IGNORED = (
+    "synchronize empty_cache ipc_collect reset_accumulated_memory_stats set_per_process_memory_fraction "
+    "set_sync_debug_mode nvtx.range_push nvtx.range_pop nvtx.range_start nvtx.range_end nvtx.mark "
+    "profiler.start profiler.stop"
+)
+_ALWAYS_ZERO = "utilization memory_usage temperature power_draw clock_rate get_sync_debug_mode"
+
+
+@dataclass(frozen=True)
+class _Properties:
+    """Those of an A100: it has bfloat16 and TF32, and libraries do not reach for newer kernels on it."""
+
+    uuid: uuid.UUID
+    name: str = "Simulated GPU (typednn)"
+    gcnArchName: str = name
+    major: int = 8
+    minor: int = 0
+    total_memory: int = 80 << 30
+    multi_processor_count: int = 108
+    max_threads_per_multi_processor: int = 2048
+    max_threads_per_block: int = 1024
+    regs_per_multiprocessor: int = 65536
+    shared_memory_per_block: int = 49152
+    shared_memory_per_block_optin: int = 166912
+    shared_memory_per_multiprocessor: int = 167936
+    L2_cache_size: int = 40 << 20
+    warp_size: int = 32
+    is_integrated: int = 0
+    is_multi_gpu_board: int = 0
+    pci_bus_id: int = 0
+    pci_device_id: int = 0
+    pci_domain_id: int = 0
+
+
+def _ignore(*args: Any, **options: Any) -> None:
+    pass
+
+
+def _usage(device: Any) -> _memory.Usage:
+    return _memory.usage[behind_gpu(gpus.index_of(device))]
+
+
+def _nested_memory_stats(device: Any = None) -> dict[str, Any]:
+    now = _usage(device)
+    figures = {"current": now.current, "peak": now.peak, "allocated": now.peak, "freed": now.peak - now.current}
+    return {f"{kind}_bytes": {"all": figures} for kind in ("allocated", "reserved", "active", "requested")}
+
+
+def _memory_stats(device: Any = None) -> dict[str, int]:
+    """What is not counted here reads as 0."""
+    nested = _nested_memory_stats(device)
+    return defaultdict(int, {f"{kind}.all.{key}": n for kind in nested for key, n in nested[kind]["all"].items()})
+
+
+def _memory_summary(device: Any = None, abbreviated: bool = False) -> str:
+    return f"Allocated memory of the simulated GPU: {_usage(device).current} B, at most {_usage(device).peak} B"
+
+
+def _reset_peak(device: Any = None) -> None:
+    _usage(device).peak = _usage(device).current
+
+
+def _free_and_total(device: Any = None) -> tuple[int, int]:
+    return _Properties.total_memory - _usage(device).current, _Properties.total_memory
+
+
+def _set_device(device: Any) -> None:
+    gpus.exchange(device)
+
+
+def _cuda_names() -> dict[str, object]:
+    return {
+        **dict.fromkeys(_IGNORED.split(), _ignore),
+        **dict.fromkeys(_ALWAYS_ZERO.split(), lambda device=None: 0),
+        "is_available": lambda: True,
+        "init": gpus.start,
+        "is_initialized": gpus.is_started,
+        "device_count": gpus.count,
+        "current_device": gpus.current,
+        "set_device": _set_device,
+        "get_device_properties": lambda device=None: _Properties(uuid.UUID(int=gpus.index_of(device))),
+        "get_arch_list": lambda: ["sm_80"],
+        "can_device_access_peer": lambda device, peer_device: False,
+        "is_current_stream_capturing": lambda: False,
+        "Stream": streams.Stream,
+        "Event": streams.Event,
+        "current_stream": streams.current_stream,
+        "default_stream": streams.default_stream,
+        "set_stream": streams.set_stream,
+        "default_generators": (default_stream,) * gpus.count(),
+        "manual_seed": default_stream.manual_seed,
+        "manual_seed_all": default_stream.manual_seed,
+        "seed": default_stream.seed,
+        "seed_all": default_stream.seed,
+        "initial_seed": default_stream.initial_seed,
+        "get_rng_state": lambda device="cuda": default_stream.get_state(),
+        "set_rng_state": lambda new_state, device="cuda": default_stream.set_state(new_state),
+        "memory_stats": _memory_stats,
+        "memory_stats_as_nested_dict": _nested_memory_stats,
+        "memory_summary": _memory_summary,
+        "memory_snapshot": lambda *args, **options: [],
+        "reset_peak_memory_stats": _reset_peak,
+        "mem_get_info": _free_and_total,
+        "get_per_process_memory_fraction": lambda device=None: 1.0,
+        "get_allocator_backend": lambda: "native",
+        "list_gpu_processes": lambda device=None: "no processes are running",
+        "profiler.profile": contextlib.nullcontext,
+    }
+
+
+def _accelerator_calls() -> dict[str, object]:
+    return {
+        **dict.fromkeys(("synchronizeDevice", "emptyCache", "resetAccumulatedStats"), _ignore),
+        **dict.fromkeys(("exchangeDevice", "maybeExchangeDevice"), gpus.exchange),
+        "getAccelerator": lambda: torch.device("cuda"),
+        "getDeviceIndex": gpus.current,
+        "setDeviceIndex": _set_device,
+        "getStream": streams.current_stream,
+        "setStream": streams.set_stream,
+        "getDefaultGenerator": lambda index: default_stream,
+        "getDeviceCapability": lambda index: {"supported_dtypes": {torch.float32, torch.float16, torch.bfloat16}},
+        "isAllocatorInitialized": lambda: True,
+        "getDeviceStats": _nested_memory_stats,
+        "resetPeakStats": _reset_peak,
+        "getMemoryInfo": _free_and_total,
+    }
+
+
+def install() -> None:
+    for name, value in _cuda_names().items():
+        replace(f"torch.cuda.{name}", value)
+    for name, value in _accelerator_calls().items():
+        replace(private.ACCELERATOR_CALL.format(name), value)
+    for path in private.EXCHANGE_CUDA_DEVICE:
+        replace(path, gpus.exchange)
+    replace(private.SPIN_CUDA, _ignore)
+    replace("torch.version.cuda", torch.version.cuda or "12.8")
+    replace("torch.backends.cuda.is_built", lambda: True)
+    # Recurrent layers would hand their weights to cuDNN.
+    replace("torch.backends.cudnn.is_acceptable", lambda tensor: False)
+    Generator.device_types += ("cuda",)

@@ -1,0 +1,172 @@
+"""The ops that the common kernel does not reach or cannot serve."""
+
+import functools
+from typing import Any
+
+import torch
+
+from typednn import _torch_private as private
+from typednn._torch_private import OpOverload
+from typednn.testing import _sparse
+from typednn.testing._advice import with_advice
+from typednn.testing._kernels import Kernel, as_on_device, in_float32, run_on_host
+from typednn.testing._memory import HOST, HOST_KERNEL, aten, point_at, view_on, view_on_host
+from typednn.testing._names import as_shown, is_simulated
+
+# These touch only sizes and strides, so the host's kernel can work on the simulated tensor itself.
+_VIEWS = (
+    aten.as_strided.default,
+    aten.view.default,
+    aten._reshape_alias.default,
+    aten.unfold.default,
+    aten.view_as_real.default,
+    aten.view_as_complex.default,
+    aten.set_.source_Storage,
+    aten.set_.source_Storage_storage_offset,
+    aten.set_.source_Tensor,
+    aten.is_set_to.default,
+)
+# torch would take these apart into kernels that only a GPU has.
+RECURRENT = (
+    *(
+        getattr(getattr(aten, kind), form)
+        for kind in ("lstm", "gru", "rnn_tanh", "rnn_relu")
+        for form in ("input", "data")
+    ),
+    aten.lstm_cell.default,
+    aten.gru_cell.default,
+)
+
+
+class _Indices:
+    """The back end has the indices up to this one."""
+
+    highest = 0
+
+
+indices = _Indices()
+
+
+def _factory(op: OpOverload, *args: Any, device: torch.device, pin_memory: bool | None = None, **options: Any) -> Any:
+    index = _sparse.assembling.index if device.index is None else device.index
+    if index > indices.highest:
+        raise RuntimeError(f"invalid device ordinal: there is no {device}, only sim:0")
+    if pin_memory:
+        raise RuntimeError("Only dense CPU tensors can be pinned")
+    return view_on(torch.device("sim", index), op(*args, device=HOST, **options))
+
+
+def _copy(source: torch.Tensor, target: torch.Tensor, non_blocking: bool = False) -> torch.Tensor:
+    into, out_of = (view_on_host(t) if is_simulated(t.device) else t for t in (target, source))
+    into.copy_(out_of)
+    return target
+
+
+def _to_copy(tensor: torch.Tensor, non_blocking: bool = False, **options: Any) -> Any:
+    # A copy that does not block would ask C++ for pinned memory.
+    return aten._to_copy.default.redispatch(HOST_KERNEL, tensor, **options)
+
+
+def _resize(tensor: torch.Tensor, size: list[int], memory_format: Any = None) -> torch.Tensor:
+    point_at(tensor, view_on_host(tensor).resize_(size, memory_format=memory_format))
+    return tensor
+
+
+def _empty_in_place(tensor: torch.Tensor) -> torch.Tensor:
+    point_at(tensor, torch.empty(0, dtype=tensor.dtype, device=HOST))
+    return tensor
+
+
+def _histogram(tensor: torch.Tensor, *args: Any) -> Any:
+    """Only CUDA counts integers."""
+    return run_on_host(aten.histc.default, tensor if tensor.is_floating_point() else tensor.double(), *args).to(tensor)
+
+
+def _refuse_pinning(tensor: torch.Tensor, device: object = None) -> None:
+    raise RuntimeError(f"cannot pin '{tensor.type()}' only dense CPU tensors can be pinned")
+
+
+def _on_host_copies(op: OpOverload, *args: Any, **kwargs: Any) -> Any:
+    """Runs a whole op on the CPU, above autograd, so its results and its gradients are exactly the CPU's."""
+    device = next(tensor.device for tensor in _tensors(args) if is_simulated(tensor.device))
+    with as_on_device():
+        result = in_float32(op, *private.tree_map_only(torch.Tensor, torch.Tensor.cpu, args), **kwargs)
+    return private.tree_map_only(torch.Tensor, lambda tensor: tensor.to(device), result)
+
+
+def _tensors(values: object) -> list[torch.Tensor]:
+    return [leaf for leaf in private.tree_leaves(values) if isinstance(leaf, torch.Tensor)]
+
+
+def _recurrent(op: OpOverload, *args: Any) -> Any:
+    is_packed = private.schema_of(op).overload_name == "data"
+    tensors = _tensors(args[:1] + args[2:] if is_packed else args)
+    if len({tensor.device for tensor in tensors}) == 1:
+        return _on_host_copies(op, *args)
+    try:
+        return op.redispatch(HOST_KERNEL, *args)  # torch's own checks have the words.
+    except RuntimeError as error:
+        raise with_advice(error, tensors) from None
+
+
+def _attention(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, *rest: Any, **options: Any) -> Any:
+    op = aten.scaled_dot_product_attention.default
+    mask, _, is_causal = (*rest, *(None, 0.0, False)[len(rest) :])
+    if not query.device == key.device == value.device:
+        return op.redispatch(HOST_KERNEL, query, key, value, *rest, **options)
+    if mask is not None:
+        if is_causal:
+            raise RuntimeError(
+                "_scaled_dot_product_attention: Explicit attn_mask should not be set when is_causal=True"
+            )
+        if mask.device != query.device and mask.dim():
+            words = (
+                f"Expected all tensors to be on the same device, but got attn_bias is on {as_shown(mask.device)}, "
+                f"different from other tensors on {as_shown(query.device)}"
+            )
+            raise with_advice(RuntimeError(words), [query, mask])
+        if mask.dtype == torch.float32 and query.element_size() == 2 and _has_fused_kernel(query):
+            raise RuntimeError("invalid dtype for bias - should match query's dtype")
+    return _on_host_copies(op, query, key, value, *rest, **options)
+
+
+def _has_fused_kernel(query: torch.Tensor) -> bool:
+    is_on = torch.backends.cuda.mem_efficient_sdp_enabled()  # type: ignore[no-untyped-call]
+    return bool(is_on) and query.dim() == 4 and query.shape[-1] % 8 == 0
+
+
+def _can_swap_data(tensor: torch.Tensor, other: torch.Tensor) -> bool:
+    """Lets `.data =` cross devices, so that `module.to` keeps its parameter objects as it does on CUDA."""
+    return tensor.layout == other.layout and all(t.device.type in ("cpu", "cuda", "sim") for t in (tensor, other))
+
+
+def device_kernels() -> dict[OpOverload, Kernel]:
+    kaiser = aten.kaiser_window
+    factories = (aten.empty.memory_format, aten.empty_strided.default, kaiser.default, kaiser.periodic, kaiser.beta)
+    # Left alone, torch would route these to kernels that the host lacks.
+    whole = (aten.convolution.default, aten.convolution_backward.default)
+    return {
+        **{op: functools.partial(op.redispatch, HOST_KERNEL) for op in _VIEWS},
+        **{op: functools.partial(run_on_host, op) for op in whole},
+        **{op: functools.partial(_factory, op) for op in factories},
+        aten._efficientzerotensor.default: functools.partial(_factory, aten.zeros.default),
+        # There are no nested tensors here, and this answer keeps torch's encoder off the path that makes them.
+        aten._nested_tensor_from_mask_left_aligned.default: lambda tensor, mask: False,
+        aten._copy_from.default: _copy,
+        aten._to_copy.default: _to_copy,
+        aten.resize_.default: _resize,
+        aten.set_.default: _empty_in_place,
+        aten.histc.default: _histogram,
+        aten._pin_memory.default: _refuse_pinning,
+        aten.is_pinned.default: lambda tensor, device=None: False,
+        aten.record_stream.default: lambda tensor, stream: None,
+    }
+
+
+def composite_kernels() -> dict[OpOverload, Kernel]:
+    """Ops that run above autograd, which derives their gradients from the ops they call."""
+    return {
+        **{op: functools.partial(_recurrent, op) for op in RECURRENT},
+        aten.scaled_dot_product_attention.default: _attention,
+        aten._has_compatible_shallow_copy_type.default: _can_swap_data,
+    }
