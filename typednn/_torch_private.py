@@ -7,7 +7,7 @@ import pkgutil
 from collections.abc import Callable
 from datetime import timedelta
 from types import CodeType
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch._subclasses import fake_tensor as fake_tensor
@@ -138,7 +138,7 @@ def gloo_options(gloo: Any, device: object, timeout: timedelta, threads: int) ->
 
 
 # What `typednn.testing` builds its devices from.
-OpOverload = torch._ops.OpOverload
+OpOverload: TypeAlias = Any  # torch._ops.OpOverload, whose methods have no types
 DeviceGuard = _optional("_C._acc.DeviceGuard", object)
 OUTSIDE_DEVICE_TYPE = _optional("_C._autograd.DeviceType.PrivateUse1")
 set_up_python_backend = _needed("utils.backend_registration._setup_privateuseone_for_python_backend")
@@ -176,4 +176,5 @@ def generator_address(generator: torch.Generator) -> int:
 
 
 def schema_of(op: OpOverload) -> torch.FunctionSchema:
-    return op._schema
+    schema: torch.FunctionSchema = op._schema
+    return schema

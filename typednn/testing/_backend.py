@@ -54,8 +54,13 @@ def _unwatched(kernel: Kernel) -> Kernel:
     """Hides a kernel's own calls from `__torch_function__`, as those of a kernel in C++ are."""
 
     def run(*args: Any, **kwargs: Any) -> Any:
-        with private.without_torch_function():
-            return kernel(*args, **kwargs)
+        __tracebackhide__ = True
+        try:
+            with private.without_torch_function():
+                return kernel(*args, **kwargs)
+        except RuntimeError as error:
+            # Nor do they show in a traceback, whose last frame should be the program's.
+            raise error.with_traceback(None)  # noqa: B904
 
     return run
 

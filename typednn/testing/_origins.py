@@ -54,7 +54,7 @@ def note_loaded(batch: object) -> None:
     for tensor in tree_leaves(batch):
         if type(tensor) in _PLAIN_TYPES:
             origin = origin_of(tensor)
-            _notes(tensor)["origin"] = Origin(origin and origin.made, line)
+            _notes(tensor)["origin"] = Origin(origin.made if origin else None, line)
 
 
 def _inherited(arguments: Iterable[object], device: torch.device) -> Origin | None:

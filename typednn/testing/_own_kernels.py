@@ -109,9 +109,16 @@ def _recurrent(op: OpOverload, *args: Any) -> Any:
         raise with_advice(error, tensors) from None
 
 
-def _attention(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, *rest: Any, **options: Any) -> Any:
-    op = aten.scaled_dot_product_attention.default
-    mask, _, is_causal = (*rest, *(None, 0.0, False)[len(rest) :])
+def _attention(
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    mask: torch.Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    **options: Any,
+) -> Any:
+    op, rest = aten.scaled_dot_product_attention.default, (mask, dropout_p, is_causal)
     if not query.device == key.device == value.device:
         return op.redispatch(HOST_KERNEL, query, key, value, *rest, **options)
     if mask is not None:

@@ -49,7 +49,7 @@ class Generator(HostGenerator, metaclass=_AnyGenerator):
     """Takes the place of `torch.Generator`, which asks C++ for a generator of the device."""
 
     __module__ = "torch"
-    device_types = ("sim",)
+    device_types: tuple[str, ...] = ("sim",)
 
     def __new__(cls, device: torch.types.Device = "cpu") -> Any:
         place = as_shown(torch.device("cpu" if device is None else device))

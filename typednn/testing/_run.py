@@ -8,9 +8,13 @@ import zipfile
 from collections.abc import Sequence
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
-from types import ModuleType
+from types import ModuleType, TracebackType
 
 from typednn.testing import simulate_cuda
+
+# What the interpreter itself calls. The public functions take `__main__` away again before exit handlers have run.
+_run_module_as_main = vars(runpy)["_run_module_as_main"]
+_MACHINERY = ("typednn.testing", "runpy", "torch.overrides")
 
 
 def run(target: str, arguments: Sequence[str], *, module: bool) -> None:
@@ -20,16 +24,21 @@ def run(target: str, arguments: Sequence[str], *, module: bool) -> None:
         raise SystemExit(2)
     simulate_cuda()
     sys.argv[:] = [target, *arguments]
+    main = sys.modules["__main__"] = ModuleType("__main__")
+    vars(main)["__builtins__"] = builtins
     try:
         if module:
             _search_first(os.getcwd())
-            runpy.run_module(target, run_name="__main__", alter_sys=True)
+            _run_module_as_main(target)
         elif os.path.isdir(target) or zipfile.is_zipfile(target):
-            runpy.run_path(target, run_name="__main__")
+            sys.path[0] = os.path.abspath(target)
+            _run_module_as_main("__main__", alter_argv=False)
         else:
-            _run_script(os.path.abspath(target))
+            _search_first(str(Path(target).resolve().parent))
+            _run_script(os.path.abspath(target), main)
     except Exception as error:
-        _report(error)
+        trace = _without_machinery(error.__traceback__)
+        sys.excepthook(type(error), error.with_traceback(trace), trace)
         raise SystemExit(1) from None
 
 
@@ -39,21 +48,19 @@ def _search_first(folder: str) -> None:
         sys.path[0] = folder
 
 
-def _run_script(path: str) -> None:
-    # `runpy` would take `__main__` away again while the script's threads and exit handlers still need it.
-    main = sys.modules["__main__"] = ModuleType("__main__")
+def _run_script(path: str, main: ModuleType) -> None:
     loader = SourceFileLoader("__main__", path)
-    vars(main).update(__file__=path, __loader__=loader, __builtins__=builtins, __cached__=None)
-    _search_first(str(Path(path).resolve().parent))
+    vars(main).update(__file__=path, __loader__=loader, __cached__=None)
     exec(compile(loader.get_data(path), path, "exec", dont_inherit=True), vars(main))
 
 
-def _report(error: Exception) -> None:
-    """Prints the traceback from the program's first frame on."""
-    trace = error.__traceback__
-    while trace is not None and trace.tb_frame.f_globals.get("__name__") in (__name__, "runpy"):
+def _without_machinery(trace: TracebackType | None) -> TracebackType | None:
+    """The traceback as it would be on a GPU."""
+    steps = []
+    while trace is not None:
+        if not trace.tb_frame.f_globals.get("__name__", "").startswith(_MACHINERY):
+            steps.append(trace)
         trace = trace.tb_next
-    if trace is None and isinstance(error, ImportError):
-        print(f"typednn run: {error}", file=sys.stderr)
-    else:
-        sys.excepthook(type(error), error.with_traceback(trace), trace)
+    for step in reversed(steps):
+        trace = TracebackType(trace, step.tb_frame, step.tb_lasti, step.tb_lineno)
+    return trace

@@ -23,12 +23,13 @@ from typednn.testing._random import DeviceGenerator, check_generator
 
 Call = Callable[..., Any]
 
+__tracebackhide__ = True  # for pytest
+
 _ABOUT_DEVICES = re.compile("device|cuda|cpu", re.IGNORECASE)
 
 
 class _Disguise(TorchFunctionMode):
     def __torch_function__(self, func: Call, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        __tracebackhide__ = True
         try:
             if (special := _SPECIAL.get(func)) is not None:
                 result = special(func, *args, **kwargs or {})
@@ -42,7 +43,6 @@ class _Disguise(TorchFunctionMode):
 
 
 def _with_options(func: Call, /, *args: Any, **options: Any) -> Any:
-    __tracebackhide__ = True
     if options.get("device") is not None:
         options["device"] = gpus.behind(options["device"])
     if options.get("pin_memory") and torch.device(options.get("device") or HOST).type == "cpu":
@@ -82,7 +82,7 @@ def _device(make: Call, *args: Any, **options: Any) -> torch.device:
 
 def _parse_to(parse: Call, *args: Any, **options: Any) -> Any:
     device, *rest = parse(*args, **options)
-    given = args[0] if args else options.get("device")
+    given: Any = args[0] if args else options.get("device")
     return torch.device("cuda", given) if gpus.is_index(given) else device and as_shown(device), *rest
 
 
@@ -147,7 +147,6 @@ def put_on() -> None:
 
 def as_program(run: Call, /, *args: Any, **options: Any) -> Any:
     """Runs the program's code from a place where the disguise is off: a new thread, a hook, a backward pass."""
-    __tracebackhide__ = True
     with private.with_torch_function(), contextlib.nullcontext() if is_worn() else _Disguise():
         return run(*args, **options)
 

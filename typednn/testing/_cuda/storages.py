@@ -10,7 +10,7 @@ from typednn.testing._memory import storage_on
 from typednn.testing._names import as_shown, is_gpu
 from typednn.testing._patching import replace, wrap
 
-_true_device: Callable[[Any], torch.device] = torch.UntypedStorage.device.__get__  # type: ignore[attr-defined]
+_true_device: Callable[[Any], torch.device] = torch.UntypedStorage.device.__get__
 
 
 def install() -> None:

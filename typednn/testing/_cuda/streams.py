@@ -9,17 +9,15 @@ import torch
 
 from typednn.testing._cuda import gpus
 
-TorchStream, TorchEvent = torch.Stream, torch.Event
-
 _CUDA = 1  # torch's number for the device type
 _stream_ids = itertools.count(1)
 
 
-class Event(TorchEvent):
+class Event(torch.Event):
     __module__ = "torch.cuda"
 
     def __new__(cls, *args: Any, **options: Any) -> Self:
-        return super().__new__(cls, "cpu")  # type: ignore[call-arg]
+        return super().__new__(cls, "cpu")
 
     def __init__(self, enable_timing: bool = False, *args: Any, **options: Any) -> None:
         self.is_timed = bool(enable_timing)
@@ -44,13 +42,13 @@ class Event(TorchEvent):
     synchronize = wait
 
 
-class Stream(TorchStream):
+class Stream(torch.Stream):
     __module__ = "torch.cuda"
 
     def __new__(cls, device: Any = None, priority: int = 0, *, stream_id: int | None = None, **options: Any) -> Self:
         stream_id = next(_stream_ids) if stream_id is None else stream_id
         index = gpus.index_of(options.get("device_index", device))
-        return super().__new__(cls, stream_id=stream_id, device_index=index, device_type=_CUDA)  # type: ignore[call-arg]
+        return super().__new__(cls, stream_id=stream_id, device_index=index, device_type=_CUDA)
 
     def __init__(self, device: Any = None, priority: int = 0, **options: Any) -> None:
         self.priority, self.cuda_stream = priority, self.stream_id
