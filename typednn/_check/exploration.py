@@ -41,6 +41,7 @@ def follow(m: Machine, entry: Entry, path: Path, watched: Finding | None = None)
                 else:
                     store[key] = old
             run.journal.clear()
+    m.reached |= run.called
     return run
 
 

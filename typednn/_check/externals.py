@@ -52,7 +52,7 @@ _HARMLESS: Final = sys.stdlib_module_names | {
     *("cv2", "scipy", "sklearn", "pandas", "loguru", "rich", "packaging", "typing_extensions", "safetensors"),
 }
 _HARMFUL: Final = re.compile(
-    r"torch\.(distributed\.(fsdp|tensor|pipelining|_)|ao\.|quantization|fx|nn\.utils\.(prune|parametrize))|random\.shuffle"
+    r"torch\.(distributed\.(fsdp|tensor|pipelining|rpc|_)|ao\.|quantization|fx|nn\.utils\.(prune|parametrize))|random\.shuffle"
     r"|builtins\.(exec|eval)|heapq|bisect|threading|multiprocessing|concurrent|typednn\.(load|apply_weights)"
 )
 # What these give comes from outside the program.

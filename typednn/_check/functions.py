@@ -103,8 +103,11 @@ def _bound(m: Machine, function: Function, arguments: Sequence[object], keywords
     return names
 
 
-def _too_deep(m: Machine, node: FunctionNode) -> bool:
+def _too_deep(m: Machine, node: FunctionNode, arguments: Sequence[object]) -> bool:
     frames = m.run.frames
+    if arguments and type(arguments[0]) is Opaque and any(f.function and f.function.node is node for f in frames):
+        # A walk down an unknown structure finds no end, and nothing to check.
+        return True
     if len(frames) < MAX_RECURSION and not m.run.endless:
         return False
     depth = sum(frame.function is not None and frame.function.node is node for frame in frames)
@@ -128,7 +131,7 @@ def call_function(
 ) -> object:
     """A generator is run to its end at once, unless there is something to do `on_yield`."""
     node, source = function.node, function.scope.source
-    if _too_deep(m, node):
+    if _too_deep(m, node, arguments):
         forget(m, [*arguments, *keywords.values()])
         return Opaque()
     names = _bound(m, function, arguments, keywords)
@@ -140,7 +143,7 @@ def call_function(
     yielded = Seq((), "iterator") if is_generator(node) else None
     if yielded:
         frame.on_yield = on_yield or (lambda item: containers.extend(m, yielded, (item,)))
-    m.reached.add(node)
+    m.run.called.add(node)
     m.enter(frame)
     try:
         for parameter in node.args.args + node.args.kwonlyargs if m.project.shown else ():

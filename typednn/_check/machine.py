@@ -68,6 +68,8 @@ class Run:
     # The `try` statements whose bodies are running, each with its frame.
     attempts: list[tuple[ast.Try | ast.TryStar, Frame]] = field(default_factory=list)
     modules_built: int = 0
+    has_moved: bool = False
+    called: set[ast.AST] = field(default_factory=set)
     endless: set[ast.AST] = field(default_factory=set)
     suspects: list[Suspect] = field(default_factory=list)
     # A finding that is being confirmed, and whether its op was reached with values that are right.

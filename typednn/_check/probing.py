@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Final
 
 from typednn._check import imports
@@ -29,7 +29,7 @@ from typednn._check.objects import (
 )
 from typednn._check.sources import Source
 from typednn._check.tensors import if_surely_tensor
-from typednn._rules.values import CUDA
+from typednn._rules.values import CPU, CUDA
 
 _SCALARS: Final = {"int": "int", "float": "float", "bool": "bool", "str": "str"}
 _READS_DEVICE: Final = re.compile(r"\b(\w+)(?:\.\w+|\[\w+\])*\.(?:device|is_cuda)\b")
@@ -94,6 +94,7 @@ def _try_method(m: Machine, cls: Class, name: str, options: bool) -> None:
         instance = m.call(cls, (), {field: Opaque(free=True) for field in cls.fields or ()})
     if type(instance) is not Instance:
         return
+    _forget_what_callers_set(m, instance, name)
     if cls.is_module:
         m.call_method(instance, "to", CUDA)
         if options:
@@ -103,6 +104,27 @@ def _try_method(m: Machine, cls: Class, name: str, options: bool) -> None:
     written = _written(cls, name) or inner
     if type(written) is Function and not (type(method) is Descriptor and "property" in method.kind):
         _call(m, m.attribute(instance, name), written, options, on_gpu=True)
+
+
+def _forget_what_callers_set(m: Machine, instance: Instance, tried: str) -> None:
+    """Attributes that another public method sets, such as `set_timesteps`, may hold only a placeholder so far."""
+    for cls in (instance.cls, *instance.cls.ancestors):
+        for name, method in cls.attributes.items():
+            is_other = type(method) is Function and name != tried and not str(name).startswith("_")
+            if is_other and type(method) is Function and method.node not in m.run.called:
+                for attribute in _attributes_set(method.node) & instance.attributes.keys():
+                    m.write(instance.attributes, attribute, Opaque(aliases=(instance.attributes[attribute],)))
+    if m.run.has_moved:
+        # It places itself, so the device that it remembers is not one that a move has made stale.
+        for attribute, value in list(instance.attributes.items()):
+            if value == CPU or value == "cpu":
+                m.write(instance.attributes, attribute, Opaque("device"))
+
+
+@lru_cache(maxsize=4096)
+def _attributes_set(node: FunctionNode) -> frozenset[str]:
+    targets = (part for part in ast.walk(node) if type(part) is ast.Attribute and type(part.ctx) is ast.Store)
+    return frozenset(part.attr for part in targets if type(part.value) is ast.Name and part.value.id == "self")
 
 
 def _written(cls: Class, name: str) -> Function | None:

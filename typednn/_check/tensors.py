@@ -133,7 +133,9 @@ def apply(
         result = ask(noted)
     except Mismatch as mismatch:
         count(m, True)
-        if mismatch.part != "device" or _fails_for_scalars(ask):
+        # A list that looks empty may have been filled by a hook or a callback.
+        is_empty = any(type(value) is Seq and not value.items for value in arguments)
+        if not is_empty and (mismatch.part != "device" or _fails_for_scalars(ask)):
             labels = Labels(m)
             try:
                 ask(labels)
