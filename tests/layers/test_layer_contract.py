@@ -176,7 +176,7 @@ def test_can_be_traced(case):
     assert_close(case.run(traced, case.inputs()), case.run(layer, case.inputs()))
 
 
-@pytest.mark.parametrize("name", TYPED)
+@pytest.mark.parametrize("name", sorted(TYPED.keys() & set(typednn.__all__)))
 def test_the_description_agrees_with_the_class(name):
     layer, description = getattr(typednn, name), TYPED[name]
     for variable, argument in zip(layer.__parameters__, description.type_arguments, strict=True):

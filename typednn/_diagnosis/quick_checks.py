@@ -30,7 +30,7 @@ def quick_check_for(layer_class: type) -> QuickCheck | None:
     if description.unchecked:
         return _packed if description.takes_packed else _promotes("weight", _touches_meta)
     # A weight with a path is a member's, and is checked when that is called.
-    return _touches_meta if any("." not in name for name in blank.parameters()) else None
+    return _touches_meta if description.parameters and not any("." in name for name in blank.parameters()) else None
 
 
 def _touches_meta(state: dict[str, Any], inputs: tuple[Any, ...]) -> bool:

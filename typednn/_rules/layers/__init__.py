@@ -3,13 +3,13 @@
 import re
 from typing import Final
 
-from typednn._rules.layers import activations, attention, dense, norms, recurrent, spatial
+from typednn._rules.layers import activations, attention, dense, losses, norms, recurrent, spatial
 from typednn._rules.layers.built import Built
 from typednn._rules.layers.description import REQUIRED, Layer
 
 __all__ = ["REQUIRED", "STOCK", "TYPED", "Built", "Layer", "find_layer"]
 
-_FAMILIES: Final = (activations, attention, dense, norms, recurrent, spatial)
+_FAMILIES: Final = (activations, attention, dense, losses, norms, recurrent, spatial)
 
 STOCK: Final[dict[str, Layer]] = {name: layer for family in _FAMILIES for name, layer in family.STOCK.items()}
 # The twin of `Conv2d` is `Conv2D`.

@@ -6,23 +6,26 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Final
+from typing import TYPE_CHECKING, Any, Final
 
 from typednn._rules.checks import one_device, require_dtype, tensors_in
 from typednn._rules.layers.layout import Layout, wanting
 from typednn._rules.op import Rule, bind, run_rule
-from typednn._rules.sizes import UNKNOWN, Unknown, as_size
+from typednn._rules.sizes import UNKNOWN, as_size
 from typednn._rules.values import (
     ANY_SHAPE,
     CASTS,
     FLOAT32,
     FLOATING,
+    NARROW,
     DeviceValue,
     DTypeValue,
     Mismatch,
     Run,
     Shape,
     TensorValue,
+    shared_device,
+    shared_dtype,
 )
 
 if TYPE_CHECKING:
@@ -30,7 +33,6 @@ if TYPE_CHECKING:
 
 # How the rule of an op speaks of the op, which to the user is the layer.
 _SUBJECT: Final = re.compile(r"^(the loss|[\w ]+(?= wants ))")
-_SWITCHES: Final = ("affine", "elementwise_affine", "track_running_stats")
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,10 @@ class Built:
     def named(self, source: str, title: str = "") -> Built:
         return replace(self, source=source, title=title)
 
+    def to(self, **changes: Any) -> Built:
+        """The layer with another `device`, `dtype` or both."""
+        return replace(self, **changes)
+
     def check(self) -> None:
         """Raises `Mismatch` if no layer can have these settings."""
         run_rule(self.layer.valid, self._known)
@@ -53,18 +59,27 @@ class Built:
     def parameters(self) -> dict[str, TensorValue]:
         return {name: x for name, x in self._held(self.layer.parameters).items() if x is not None}
 
+    def buffers(self) -> dict[str, TensorValue]:
+        return {name: x for name, x in self._held(self.layer.buffers).items() if x is not None}
+
     @property
     def has_weights(self) -> bool:
         return any(self._weights.values())
 
-    @property
-    def surely_has_weights(self) -> bool:
-        """`has_weights` counts a switch that is not known as on, and this as off."""
-        off = {name: False for name, value in self._known.items() if isinstance(value, Unknown) and name in _SWITCHES}
-        return replace(self, settings={**self.settings, **off}).has_weights
-
     def attribute(self, name: str) -> object:
-        return {**self.settings, **self._weights}.get(name, UNKNOWN)
+        stored = run_rule(self.layer.stored, self._known)
+        return {**self.settings, **(stored if isinstance(stored, dict) else {}), **self._weights}.get(name, UNKNOWN)
+
+    def assigned(self, name: str, value: object) -> Built:
+        """The layer after `layer.name = value`, without what may no longer hold."""
+        if name not in self._weights:
+            # Some settings are read on every call, and others only when the weights are made.
+            return replace(self, settings={**self.settings, name: UNKNOWN}) if name in self.settings else self
+        if value == self._weights[name]:
+            return self
+        new = value if isinstance(value, TensorValue) else TensorValue()
+        device, dtype = shared_device(self.device, new.device), shared_dtype(self.dtype, new.dtype)
+        return replace(self, settings={}, device=device, dtype=dtype)
 
     @cached_property
     def layout(self) -> Layout | None:
@@ -95,10 +110,12 @@ class Built:
         inputs = bind(self.layer.forward, positional, keywords)
         if not inputs:
             return UNKNOWN
+        if isinstance(prepared := run_rule(self.layer.prepared, inputs), dict):
+            inputs |= prepared
         first = next(iter(inputs))
         x = inputs[first]
         device = self._common_device(inputs)
-        if x == UNKNOWN and self.has_weights and not self.layer.takes_packed:
+        if x == UNKNOWN and (self.has_weights or self.layout) and not self.layer.takes_packed:
             x = TensorValue()
         if not isinstance(x, TensorValue) and x != UNKNOWN and not self.layer.takes_packed:
             return UNKNOWN
@@ -110,8 +127,19 @@ class Built:
             vague = first in self.layer.operands.split() and x.dtype in (None, FLOATING)
             x = replace(x, device=device or x.device, dtype=(self.dtype or x.dtype) if vague else x.dtype)
         context = {"default_dtype": default_dtype, "training": training}
+        # The operands have been compared with these, by what the layer allows.
+        weights = {name: w and replace(w, dtype=None) for name, w in self._weights.items()}
         try:
-            return self.layer.gives({**self._known, **self._weights, **context, "input": x, **inputs, first: x})
+            return self.layer.gives(
+                {
+                    **self._known,
+                    **(weights if self.layer.mixes_precision else self._weights),
+                    **context,
+                    "input": x,
+                    **inputs,
+                    first: x,
+                }
+            )
         except Mismatch as mismatch:
             mismatch.args = (_SUBJECT.sub(lambda _: self._itself.label, str(mismatch)),)
             raise
@@ -151,6 +179,8 @@ class Built:
             given = inputs[name]
             for x in tensors_in([given[:1] if isinstance(given, tuple) and name == "input" else given]):
                 wanted = self.dtype or FLOATING
+                if self.layer.mixes_precision and wanted == FLOAT32 and x.dtype in NARROW:
+                    continue
                 fix = f"pass {x.source}.{CASTS.get(wanted, 'float')}()"
                 with wanting(f"{name} of type {wanted}", f"{x.dtype}; {fix}"):
                     require_dtype(self._itself.label, x, wanted)

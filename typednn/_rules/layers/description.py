@@ -7,7 +7,7 @@ Its rules are written as those of ops are. They name the constructor arguments t
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Final, Literal, TypeAlias
 
@@ -30,7 +30,7 @@ class Layer:
     forward: str = "input"
     # The axes of the first input, as `Layout` reads them, or a rule that gives that text.
     takes: str | Rule = ""
-    # These give a shape for each name, or None for a weight that the settings leave out.
+    # These give a shape for each name, or None for a weight that the settings leave out. One that they may is not listed.
     parameters: Rule | None = None
     buffers: Rule | None = None
     # The inputs that must have the element type of the weights.
@@ -41,6 +41,12 @@ class Layer:
     valid: Rule | None = None
     # Gives settings that follow from the arguments, or that a type records in another form.
     recorded: Rule | None = None
+    # The settings that no argument gives. They are unknown, unless `recorded` gives them.
+    inferred: str = ""
+    # Gives the inputs that torch does not take as they were passed.
+    prepared: Rule | None = None
+    # Gives the attributes that torch keeps in another form than they were passed.
+    stored: Rule | None = None
     # The constructor argument behind each type parameter of typednn's class; None if there is no such class.
     typed: str | None = None
     # What torch does not compare with the layer, so that a typed layer looks at it on every call.
@@ -52,7 +58,7 @@ class Layer:
 
     @cached_property
     def settings(self) -> tuple[str, ...]:
-        return parse_signature(self.constructor).names
+        return (*parse_signature(self.constructor).names, *self.inferred.split())
 
     @cached_property
     def type_arguments(self) -> dict[str, object]:
@@ -83,7 +89,13 @@ class Layer:
         )
         if checked:
             built.check()
-        return built
+        return built if built.has_weights else built.to(dtype=None)
+
+
+def lazy(layer: Layer) -> Layer:
+    """The variant that takes its first argument from the first input."""
+    first, _, rest = layer.constructor.partition(", ")
+    return replace(layer, constructor=rest, inferred=first, typed=None)
 
 
 def through(function: str, **fixed: object) -> Outcome:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import Final, NamedTuple
 
 from typednn._rules.checks import require_shape
-from typednn._rules.sizes import ANY_SIZE, UNKNOWN, as_size
+from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Unknown, as_size
 from typednn._rules.values import ANY_RUN, Mismatch, Run, Shape, TensorValue, has_rank, show
 
 _WORD: Final = r"\w+|\.\.\."
@@ -88,4 +88,4 @@ class Layout(NamedTuple):
 
     def _sizes(self, word: str, otherwise: object) -> tuple[object, ...]:
         size = self.settings.get(word, UNKNOWN)
-        return size if isinstance(size, tuple) else (otherwise if size == UNKNOWN else size,)
+        return size if isinstance(size, tuple) else (otherwise if isinstance(size, Unknown) else size,)

@@ -71,5 +71,35 @@ def _recurrent(gates: int, before: str = "", after: str = "") -> Layer:
     )
 
 
-STOCK: Final = {"LSTM": _recurrent(4, after="proj_size=0, "), "GRU": _recurrent(3)}
+def _cell(gates: int, more: str = "") -> Layer:
+    def gives(known: Mapping[str, Any]) -> object:
+        x, layer = known["input"], known["layer"]
+        shapes: list[Shape] = [(*x.shape[:-1], as_size(known["hidden_size"]))] * (2 if gates == 4 else 1)
+        placed = TensorValue(x.device, x.dtype, source=layer.source, title=layer.title)
+        return _states(placed, known["hx"], shapes, "a state is (batch, hidden_size)")
+
+    def parameters(input_size: Size, hidden_size: Size, bias: object) -> object:
+        rows = gates * hidden_size
+        biases = dict.fromkeys(("bias_ih", "bias_hh"), (rows,) if bias else None)
+        return {"weight_ih": (rows, input_size), "weight_hh": (rows, hidden_size), **biases}
+
+    return Layer(
+        f"input_size, hidden_size, bias=True, {more}{PLACED}",
+        gives,
+        forward="input, hx=None",
+        takes="[batch,] input_size",
+        parameters=parameters,
+        operands="input hx",
+        typed=None if more else "device input_size hidden_size dtype",
+    )
+
+
+STOCK: Final = {
+    "LSTM": _recurrent(4, after="proj_size=0, "),
+    "GRU": _recurrent(3),
+    "RNN": _recurrent(1, before="nonlinearity='tanh', "),
+    "LSTMCell": _cell(4),
+    "GRUCell": _cell(3),
+    "RNNCell": _cell(1, "nonlinearity='tanh', "),
+}
 OWN: Final[dict[str, Layer]] = {}

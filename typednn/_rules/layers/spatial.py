@@ -1,4 +1,4 @@
-"""Layers over sequences, images and volumes: convolutions, pools and upsampling."""
+"""Layers over sequences, images and volumes: convolutions, pools, padding and resampling."""
 
 from __future__ import annotations
 
@@ -7,19 +7,31 @@ from dataclasses import replace
 from typing import Any, Final
 
 from typednn._rules.checks import require_divides
-from typednn._rules.layers.description import PLACED, Layer, Outcome, by_rules, through
+from typednn._rules.layers.description import PLACED, Layer, Outcome, by_rules, lazy, through
 from typednn._rules.op import Rule, input_dtype
 from typednn._rules.ops.nn_parts import floats_kept
+from typednn._rules.resizing import with_indices
 from typednn._rules.shapes import per_axis
-from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Size, divide
-from typednn._rules.values import Mismatch, TensorValue
+from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Formula, Size, divide
+from typednn._rules.values import Each, Mismatch, TensorValue
 
 SIDES: Final = {1: "length", 2: "height, width", 3: "depth, height, width"}
 _WINDOW: Final = "kernel_size, stride=None, padding=0"
+_BLOCKS: Final = "kernel_size, dilation=1, padding=0, stride=1"
 
 
 def _groups_divide(layer: TensorValue, in_channels: Size, out_channels: Size, groups: Size) -> None:
     require_divides(layer.label, "groups", groups, in_channels=in_channels, out_channels=out_channels)
+
+
+def _stored_per_axis(axes: int) -> Rule:
+    def stored(**settings: object) -> object:
+        settings["stride"] = settings.get("stride") or settings["kernel_size"]
+        names = ("kernel_size", "stride", "padding", "dilation", "output_padding", "output_size")
+        numbers = {name: setting for name in names if isinstance(setting := settings.get(name), int | Formula | tuple)}
+        return dict.fromkeys(names, UNKNOWN) | {name: per_axis(setting, axes) for name, setting in numbers.items()}
+
+    return stored
 
 
 def _convolution(axes: int, transposed: bool = False) -> Layer:
@@ -46,6 +58,7 @@ def _convolution(axes: int, transposed: bool = False) -> Layer:
         takes=f"[batch,] in_channels, {SIDES[axes]}",
         parameters=parameters,
         valid=_groups_divide,
+        stored=_stored_per_axis(axes),
         typed="device in_channels out_channels kernel_size stride padding dilation dtype groups"
         + " output_padding" * transposed,
     )
@@ -64,30 +77,71 @@ def _pool(axes: int, constructor: str, outcome: Outcome, typed: str | None = Non
     def gives(known: Mapping[str, Any]) -> object:
         return outcome(known) if isinstance(known.get("return_indices", False), bool) else UNKNOWN
 
+    def stored(kernel_size: object, stride: object) -> object:
+        return {"stride": kernel_size if stride is None else stride}
+
     windowed = "stride" in constructor
     return Layer(
         constructor,
         gives,
         takes=f"[batch,] channels, {SIDES[axes]}",
         valid=_padding_fits if windowed else None,
+        stored=stored if windowed else None,
         typed=typed,
     )
 
 
-def _max_pool(axes: int) -> Layer:
-    constructor = f"{_WINDOW}, dilation=1, return_indices=False, ceil_mode=False"
-    typed = "kernel_size stride padding dilation return_indices ceil_mode"
-    return _pool(axes, constructor, through(f"F.max_pool{axes}d"), typed)
+def _fractional_pool(axes: int) -> Layer:
+    def shape(input: TensorValue, output_size: object, return_indices: bool) -> object:
+        sizes = (*input.shape[:-axes], *per_axis(output_size, axes))
+        return Each((sizes, sizes)) if return_indices else sizes
+
+    constructor = "kernel_size, output_size=None, output_ratio=None, return_indices=False, _random_samples=None"
+    return replace(_pool(axes, constructor, by_rules(shape, with_indices)), stored=_stored_per_axis(axes))
 
 
-def _average_pool(axes: int) -> Layer:
-    constructor = f"{_WINDOW}, ceil_mode=False, count_include_pad=True" + ", divisor_override=None" * (axes > 1)
-    return _pool(axes, constructor, through(f"F.avg_pool{axes}d"), "kernel_size stride padding ceil_mode")
+def _pad(axes: int, constructor: str = "padding", takes: str = "") -> Layer:
+    def amounts(padding: object) -> object:
+        return (padding,) * 2 * axes if isinstance(padding, int | Formula) or padding == ANY_SIZE else padding
+
+    return Layer(
+        constructor,
+        lambda known: through("F.pad", pad=amounts(known["padding"]))(known),
+        takes=takes,
+        stored=lambda padding: {"padding": amounts(padding)},
+    )
 
 
-def _adaptive_average_pool(axes: int) -> Layer:
-    # No layout, since torch averages to a size of 1 at any rank.
-    return Layer("output_size", through(f"F.adaptive_avg_pool{axes}d"), typed="output_size")
+def _over(axes: int) -> dict[str, Layer]:
+    """The layers that torch has for each number of axes, by their names without it."""
+    takes, divisor = f"[batch,] channels, {SIDES[axes]}", ", divisor_override=None" * (axes > 1)
+    convolutions = {"Conv": _convolution(axes), "ConvTranspose": _convolution(axes, transposed=True)}
+    return {
+        **convolutions,
+        **{f"Lazy{name}": lazy(layer) for name, layer in convolutions.items()},
+        "MaxPool": _pool(
+            axes,
+            f"{_WINDOW}, dilation=1, return_indices=False, ceil_mode=False",
+            through(f"F.max_pool{axes}d"),
+            "kernel_size stride padding dilation return_indices ceil_mode",
+        ),
+        "AvgPool": _pool(
+            axes,
+            f"{_WINDOW}, ceil_mode=False, count_include_pad=True{divisor}",
+            through(f"F.avg_pool{axes}d"),
+            "kernel_size stride padding ceil_mode",
+        ),
+        "LPPool": Layer("norm_type, kernel_size, stride=None, ceil_mode=False", through(f"F.lp_pool{axes}d")),
+        "MaxUnpool": Layer(
+            _WINDOW, through(f"F.max_unpool{axes}d"), "input, indices, output_size=None", stored=_stored_per_axis(axes)
+        ),
+        # It has no layout, since torch averages to a size of 1 at any rank.
+        "AdaptiveAvgPool": Layer("output_size", through(f"F.adaptive_avg_pool{axes}d"), typed="output_size"),
+        "AdaptiveMaxPool": _pool(axes, "output_size, return_indices=False", through(f"F.adaptive_max_pool{axes}d")),
+        "ZeroPad": _pad(axes),
+        "ConstantPad": _pad(axes, "padding, value"),
+        **{f"{mode}Pad": _pad(axes, takes=takes) for mode in ("Reflection", "Replication", "Circular")},
+    }
 
 
 def _global_pool(dtype: Rule) -> Layer:
@@ -107,12 +161,18 @@ def _whole_scales(scale_factor: object) -> dict[str, object]:
 
 
 STOCK: Final = {
-    "Conv1d": _convolution(1),
-    "Conv2d": _convolution(2),
-    "ConvTranspose2d": _convolution(2, transposed=True),
-    "MaxPool2d": _max_pool(2),
-    "AvgPool2d": _average_pool(2),
-    "AdaptiveAvgPool2d": _adaptive_average_pool(2),
+    **{f"{name}{axes}d": layer for axes in SIDES for name, layer in _over(axes).items()},
+    **{f"FractionalMaxPool{axes}d": _fractional_pool(axes) for axes in (2, 3)},
+    "AvgPool1d": replace(_over(1)["AvgPool"], stored=_stored_per_axis(1)),
+    "PixelShuffle": Layer("upscale_factor", through("F.pixel_shuffle"), typed="upscale_factor"),
+    "PixelUnshuffle": Layer("downscale_factor", through("F.pixel_unshuffle"), typed="downscale_factor"),
+    "ChannelShuffle": Layer("groups", through("F.channel_shuffle")),
+    "Unfold": Layer(_BLOCKS, through("F.unfold")),
+    "Fold": Layer(f"output_size, {_BLOCKS}", through("F.fold")),
+    "UpsamplingNearest2d": Layer("size=None, scale_factor=None", through("F.interpolate"), recorded=_whole_scales),
+    "UpsamplingBilinear2d": Layer(
+        "size=None, scale_factor=None", through("F.interpolate", mode="bilinear"), recorded=_whole_scales
+    ),
     "Upsample": Layer(
         "size=None, scale_factor=None, mode='nearest', align_corners=None, recompute_scale_factor=None",
         through("F.interpolate"),
@@ -121,7 +181,7 @@ STOCK: Final = {
     ),
 }
 OWN: Final = {
-    "MinPool2D": _max_pool(2),
+    "MinPool2D": STOCK["MaxPool2d"],
     "GlobalAvgPool": _global_pool(floats_kept),
     "GlobalMaxPool": _global_pool(input_dtype),
     "GlobalMinPool": _global_pool(input_dtype),

@@ -22,6 +22,8 @@ from typednn.mypy._features.devices import default_device, default_dtype
 from typednn.mypy._site import Call
 from typednn.mypy._unify import Given
 
+# The type of a norm does not record these, and one with a device is taken to have weights there.
+_WEIGHTED: Final[dict[str, object]] = {"affine": True, "elementwise_affine": True}
 _PACKED: Final = "torch.nn.utils.rnn.PackedSequence"
 
 
@@ -49,7 +51,7 @@ def construct(layer: TypeInfo, ctx: FunctionContext) -> Type:
 
     def type_argument(name: str) -> Type:
         if name == "dtype":
-            return write.dtype_type(built.dtype if built.surely_has_weights else None)
+            return write.dtype_type(built.dtype)
         return write.device_type(built.device) if name == "device" else write.setting_type(built.settings[name])
 
     return as_constructed(call.default, Instance(layer, [type_argument(name) for name in description.type_arguments]))
@@ -64,7 +66,7 @@ def _built(module: Given) -> Built:
     description = TYPED[layer.name]
     arguments = dict(zip(description.type_arguments, map_instance_to_supertype(typ, layer).args, strict=True))
     device, dtype = arguments.pop("device", names.ANY), arguments.pop("dtype", names.ANY)
-    settings = {name: read.setting_of(argument) for name, argument in arguments.items()}
+    settings = _WEIGHTED | {name: read.setting_of(argument) for name, argument in arguments.items()}
     title = module.title or f'"{typ.type.name}"'
     return Built(description, settings, read.device_of(device), read.dtype_of(dtype), module.source, title)
 
