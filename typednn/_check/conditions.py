@@ -121,7 +121,8 @@ def undecided(operator: str, left: object, right: Any, kind: Kind = "bool") -> O
     if type(right) is Opaque and id(right) < id(left) and operator in _MIRRORED:
         left, right, operator = right, left, _MIRRORED[operator]
     constant = type(right) in CONSTANTS or operator == "in"
-    parts = right if operator == "in" else (str(right) if isinstance(right, DeviceValue | DTypeValue) else right,)
+    named = str(right) if isinstance(right, DeviceValue | DTypeValue) else right
+    parts = right if operator == "in" and isinstance(right, tuple) else (named,)
     result = left.derive(kind, operator, *parts)
     if constant:
         result.test = (operator, left, right)

@@ -13,7 +13,7 @@ from typing import Final
 from typednn._check.conditions import secret_of
 from typednn._check.limits import MAX_ROUNDS
 from typednn._check.machine import Machine, span_of
-from typednn._check.objects import Cause, Gap, Items, Keywords, Native, Opaque, Sizes, Tensor
+from typednn._check.objects import Cause, Gap, Items, Keywords, Native, Opaque, Seq, Sizes, Tensor
 from typednn._check.paths import Constraint
 from typednn._check.reporting import Labels, report
 from typednn._check.translation import View, from_rule, sizes_of, to_rule

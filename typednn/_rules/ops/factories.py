@@ -6,7 +6,7 @@ from functools import partial
 from typing import Final
 
 from typednn._rules.broadcasting import number_dtype
-from typednn._rules.op import Op, Overload, Rule, entries, input_shape
+from typednn._rules.op import Op, Overload, Rule, entries, input_dtype, input_shape, renamed
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Size, Undecidable, as_size, divide
 from typednn._rules.values import (
     ANY_RUN,
@@ -178,5 +178,7 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
         "bartlett_window blackman_window hamming_window hann_window kaiser_window",
         _makes("window_length, *settings", lambda window_length: _lengths(window_length)),
     ),
-    "torch.from_numpy": (Op("ndarray", device=lambda: CPU),),
+    "torch.from_numpy": (
+        Op("data", renamed(input_shape, input="data"), renamed(input_dtype, input="data"), lambda: CPU),
+    ),
 }

@@ -1,0 +1,198 @@
+"""`typednn check` as its user meets it: arguments, statuses, settings, comments and the files that it reads."""
+
+import codecs
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.command.programs import CLEAN, FIXED_MODEL, MODEL, SCRIPT, WRONG, notebook
+from typednn._check.sources import MAX_CODE_BYTES
+
+ROOT = Path(__file__).parents[2]
+
+
+def python(*arguments):
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    return subprocess.run([sys.executable, *arguments], env=environment, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(("source", "status"), [(CLEAN, 0), (WRONG, 1), ("def f(:\n", 2), ("", 0)])
+def test_the_exit_status(project, typednn, source, status):
+    project({"a.py": source})
+    assert typednn("check").status == status
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        (["check", "missing.py"], "no such file or folder"),
+        (["check", "empty"], "no Python file or notebook"),
+        (["check", "a.py", "--epochs", "3"], "a script's own arguments go after --"),
+        (["check", "--show", "--format=json"], "cannot be used with --format json"),
+        (["run"], "run needs a script"),
+        ([], "COMMAND"),
+    ],
+)
+def test_a_wrong_command_is_refused(project, typednn, arguments, complaint):
+    project({"a.py": CLEAN, "empty/notes.txt": ""})
+    result = typednn(*arguments)
+    assert result.status == 2 and complaint in result.err and result.out == ""
+
+
+def test_nothing_of_the_users_is_run_and_neither_torch_nor_mypy_is_imported(project):
+    folder = project(
+        {"a.py": "import json\n" + WRONG, "json.py": "open('ran', 'w')", "argparse.py": "open('ran', 'w')"}
+    )
+    result = python("-X", "importtime", "-m", "typednn", "check")
+    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert result.returncode == 1 and "typednn._cli" in imported
+    assert not imported & {"torch", "mypy", "numpy", "pygls"} and not (folder / "ran").exists()
+
+
+def test_run_hands_over_every_later_word_and_the_exit_status(project):
+    project({"a.py": "import sys, torch\nprint(sys.argv[1:], torch.ones(1).cuda().is_cuda)\nsys.exit(7)"})
+    result = python("-m", "typednn", "run", "-m", "a", "--help", "--", "-m")
+    assert (result.returncode, result.stdout) == (7, "['--help', '--', '-m'] True\n")
+
+
+def test_arguments_after_two_dashes_reach_the_script(project, found):
+    lines = ["import argparse, torch", "parser = argparse.ArgumentParser()"]
+    lines += [
+        "parser.add_argument('--show', type=int, default=2)",
+        "torch.ones(2) + torch.ones(parser.parse_args().show)",
+    ]
+    project({"a.py": "\n".join(lines)})
+    assert found("a.py") == []
+    assert found("a.py", "--", "--show", "3") == ["a.py:4"]
+
+
+@pytest.mark.parametrize(
+    ("comment", "silenced"),
+    [
+        ("# typednn: ignore[shape-mismatch]", True),
+        ("# noqa  # type: ignore[operator, shape-mismatch]", True),
+        ("# typednn: ignore", True),
+        ("# typednn: ignore[device-mismatch]", False),
+        (", '# typednn: ignore'", False),
+    ],
+)
+def test_ignore_comments(project, found, comment, silenced):
+    project({"a.py": f"{WRONG.rstrip()}  {comment}\n"})
+    assert found() == ([] if silenced else ["a.py:2"])
+
+
+def test_a_folder_skips_environments_and_what_git_ignores(project, found):
+    skipped = ["env/lib/a.py", "conda/a.py", ".hidden/a.py", "runs/a.py", "src/old_a.py", "src/deep/b.py", "mine.py"]
+    marks = {"env/pyvenv.cfg": "", "conda/conda-meta/history": "", ".git/info/exclude": "mine.py"}
+    ignores = {".gitignore": "\ufeffruns/\r\n!\r\nold_*.py\r\n", "src/.gitignore": "b.py\n!old_kept.py\n"}
+    folder = project(dict.fromkeys([*skipped, "b.py", "src/old_kept.py"], WRONG) | marks | ignores)
+    (folder / "src/loop").symlink_to(folder)
+    assert found() == ["b.py:2", "src/old_kept.py:2"]
+    assert found("src") == ["src/old_kept.py:2"]
+    assert found("runs", "mine.py") == ["mine.py:2", "runs/a.py:2"]
+
+
+def test_settings(project, found):
+    settings = '[tool.typednn]\nexclude = ["legacy/"]\nsearch-path = ["libraries"]\n'
+    project({"pyproject.toml": settings, "legacy/a.py": WRONG, "libraries/model.py": MODEL, "train.py": SCRIPT})
+    assert found() == found("train.py") == ["libraries/model.py:13"]
+    project({"pyproject.toml": settings + 'ignore = ["device-mismatch"]\n'})
+    assert found("train.py", "legacy") == ["legacy/a.py:2"]
+
+
+@pytest.mark.parametrize(
+    ("line", "complaint"),
+    [
+        ("exclud = []", "no setting 'exclud'"),
+        ("exclude = 'a'", "must be a list of strings"),
+        ("ignore = ['shape']", "no code 'shape'"),
+        ("search-path = ['nowhere']", "not a folder"),
+        ("exclude = [", "pyproject.toml"),
+    ],
+)
+def test_wrong_settings_are_refused(project, typednn, line, complaint):
+    project({"pyproject.toml": f"[tool.typednn]\n{line}\n", "a.py": CLEAN})
+    result = typednn("check")
+    assert result.status == 2 and complaint in result.err
+
+
+@pytest.mark.parametrize(
+    ("model", "script", "statement", "others"),
+    [
+        ("src/pack/model.py", "scripts/train.py", "from pack.model import Net", ["src/pack/__init__.py"]),
+        ("pack/model.py", "pack/tools/train.py", "from ..model import Net", ["pack/__init__.py"]),
+        ("work/nets/model.py", "work/train.py", "from nets.model import Net", []),
+        ("pack/model.py", "pack/train.py", "from model import Net", ["pack/__init__.py"]),
+    ],
+)
+def test_imports_are_followed_in_each_layout(project, found, model, script, statement, others):
+    project({model: MODEL, script: SCRIPT.replace("from model import Net", statement)} | dict.fromkeys(others, ""))
+    assert found(script) == [f"{model}:13"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        codecs.BOM_UTF8 + f"#\n{WRONG}".encode(),
+        f"#\n{WRONG}".replace("\n", "\r\n").encode(),
+        f"#\n{WRONG}".replace("\n", "\r").encode(),
+        f"# coding: latin-1 é\n{WRONG}".encode("latin-1"),
+        f"# \f \u2028\n{WRONG}".encode(),
+    ],
+)
+def test_source_is_decoded_as_python_decodes_it(project, found, content):
+    project({"a.py": content})
+    assert found() == ["a.py:3"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "reason"),
+    [
+        ("bad.py", "x = 1\ndef f(:\n", "bad.py:2:1: error: syntax error"),
+        ("bad.py", b"x = 1\ny = 2\nz = '\xff'", "can't decode"),
+        ("bad.py", b"# coding: nonsense", "unknown encoding"),
+        ("bad.py", b"\0", "null bytes"),
+        ("bad.py", "#" * (MAX_CODE_BYTES + 1), "larger than the limit of 2 MB"),
+        ("bad.py", "x = " + "-" * 100_000 + "1", "nested too deeply"),
+        ("bad.ipynb", "[1]", "not a Jupyter notebook"),
+        ("bad.ipynb", notebook("x = 1", "x = (1"), "(cell 3, line 1)"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_an_unreadable_file_is_named_and_the_rest_is_checked(project, typednn, name, content, reason):
+    project({name: content, "good.py": WRONG})
+    result = typednn("check")
+    assert reason in result.out and "good.py:2:1: error" in result.out and "Could not read 1 file." in result.out
+    assert typednn("check", name).status == 2
+
+
+def test_a_notebook_is_one_script_without_its_magics(project, typednn):
+    cells = [
+        "%matplotlib inline\n!pip install torch \\\n  numpy\nimport torch",
+        "%%bash\nfor f in *; do echo $f; done",
+        "pip install tqdm",
+        "files = !ls\ntorch.ones?\nif files:\n    !echo yes\n%time a = torch.ones(2)",
+        "%%time\nb = torch.ones(3)\na + b",
+    ]
+    project({"a.ipynb": notebook(*cells)})
+    result = typednn("check")
+    assert "a.ipynb:13:1: error" in result.out and "(cell 6, line 3)" in result.out and "unreadable" not in result.out
+
+
+def test_show_prints_each_tensor_beside_its_line(project, typednn):
+    project({"model.py": FIXED_MODEL, "train.py": SCRIPT + "picked = out[out > 0]\n"})
+    result = typednn("check", "--show", "train.py")
+    assert "out = net(torch.randn(8, 4).cuda())  # out: cuda float32 (8, 2)\n" in result.out
+    assert "# picked: cuda float32 (?,)\n" in result.out and result.status == 0
+
+
+def test_the_summary_says_how_much_was_checked(project, typednn):
+    project({"a.py": "print(1)\n", "b.py": CLEAN})
+    assert (
+        typednn("check", "a.py").out
+        == "No findings in 1 file. No tensor operation was reached, so nothing was checked.\n"
+    )
+    assert typednn("check").out == "No findings in 2 files. Checked 3 of the 3 tensor operations reached.\n"

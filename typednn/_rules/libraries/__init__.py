@@ -1,0 +1,84 @@
+"""What the libraries that are used beside torch do to tensors. Each file is imported only when it is asked about."""
+
+from __future__ import annotations
+
+import importlib
+import re
+from collections.abc import Mapping, Sequence
+from typing import Final
+
+from typednn._rules.libraries.arrays import ArrayValue, array_of, holds_array, to_array
+from typednn._rules.libraries.objects import Function, LibraryValue
+from typednn._rules.sizes import UNKNOWN
+from typednn._rules.values import CPU, DeviceValue, Listed, Many
+
+__all__ = ["ArrayValue", "LibraryValue", "array_of", "builds_module", "call", "constant", "for_torch", "knows"]
+
+# For each file, the full names that it answers for. The group is the key in its `FUNCTIONS`.
+_FILES: Final = {
+    "numpy": re.compile(r"numpy\.(.+)"),
+    "einops": re.compile(r"einops\.(?:einops\.|packing\.|layers\.torch\.)?(\w+)"),
+    "distributions": re.compile(r"torch\.distributions\.(?:\w+\.)?(\w+)"),
+    "collectives": re.compile(r"torch\.distributed\.(?:distributed_c10d\.)?(\w+)"),
+    "torchvision": re.compile(r"(?:PIL\.Image|torchvision\.(?:datasets|transforms))\.(?:(?!functional\.)\w+\.)*(\w+)"),
+}
+_MODEL_BUILDER: Final = re.compile(
+    r"timm\.(models\.)?create_model|torchvision\.models\.(\w+\.)?(get_model|(?!get_|list_)[a-z][a-z0-9_]*)"
+)
+_TAKES_DATA: Final = re.compile(r"torch\.(tensor|as_tensor|asarray|from_numpy|(cuda\.)?\w*Tensor)|Tensor\.new_tensor")
+
+
+def _find(full_name: str) -> Function | None:
+    for file, names in _FILES.items():
+        if match := names.fullmatch(full_name):
+            functions: Mapping[str, Function] = importlib.import_module(f"{__name__}.{file}").FUNCTIONS
+            return functions.get(match[1])
+    return None
+
+
+def knows(full_name: str) -> bool:
+    return _find(full_name) is not None
+
+
+def call(
+    full_name: str,
+    positional: Sequence[object],
+    keywords: Mapping[str, object],
+    default_device: DeviceValue | None = CPU,
+) -> object:
+    """What the function or class gives. Raises `Mismatch` if the arguments are wrong."""
+    rule = _find(full_name)
+    # The rules take what torch's side of a library makes from plain numbers to be on the CPU.
+    if rule is None or (default_device != CPU and full_name.startswith("torch.distributions.")):
+        return UNKNOWN
+    return rule(positional, keywords)
+
+
+def constant(full_name: str) -> object:
+    library, _, name = full_name.partition(".")
+    if library != "numpy":
+        return UNKNOWN
+    from typednn._rules.libraries.numpy import CONSTANTS
+
+    return CONSTANTS.get(name, UNKNOWN)
+
+
+def builds_module(full_name: str) -> bool:
+    """Whether it gives a model with float32 weights on the default device, which wants its input there."""
+    return _MODEL_BUILDER.fullmatch(full_name) is not None
+
+
+def for_torch(op: str, value: object) -> object:
+    """An argument as torch's op of this name, or "collate", sees it."""
+    if _TAKES_DATA.fullmatch(op) and holds_array(value):
+        return to_array(value, python_float=None).tensor
+    if isinstance(value, ArrayValue):
+        if op == "collate" or (op.endswith(("__getitem__", "__setitem__")) and value.shape != ()):
+            return value.tensor
+        return value.as_number() if value.shape == () else UNKNOWN
+    if isinstance(value, Many):
+        return Many(for_torch(op, value.item))
+    if type(value) in (tuple, Listed):
+        assert isinstance(value, tuple)
+        return type(value)(for_torch(op, item) for item in value)
+    return UNKNOWN if isinstance(value, LibraryValue) else value
