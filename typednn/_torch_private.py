@@ -160,9 +160,11 @@ APPLY_DEFAULT_DEVICE = "torch.utils._device.DeviceContext.__torch_function__"
 NEXT_BATCH = "torch.utils.data.dataloader._BaseDataLoaderIter.__next__"
 SHARE_CUDA_STORAGE = "torch.UntypedStorage._share_cuda_"
 START_CUDA = "torch.cuda._lazy_init"
-COMPILE_CUDA_KERNEL = "torch.cuda._compile_kernel"
+CUDA_KERNEL_MAKERS = "torch.cuda._compile_kernel", "torch.cuda.jiterator._create_jit_fn"
 EXCHANGE_CUDA_DEVICE = "torch.cuda._exchange_device", "torch.cuda._maybe_exchange_device"
-SPIN_CUDA = "torch.cuda._sleep"
+CUDA_DIAGNOSTICS = "torch.cuda._sleep", "torch.cuda.memory._record_memory_history", "torch.cuda.memory._dump_snapshot"
+GET_ACCELERATOR = "torch._C._get_accelerator"
+TENSOR_MAKERS = "torch.Tensor._make_wrapper_subclass", "torch._subclasses.fake_tensor.FakeTensor.__new__"
 ACCELERATOR_CALL = "torch._C._accelerator_{}"
 
 

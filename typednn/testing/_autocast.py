@@ -8,7 +8,7 @@ import torch
 
 from typednn import _torch_private as private
 from typednn._rules import cuda
-from typednn.testing._kernels import Kernel, find_op
+from typednn.testing._kernels import Kernel, find_op, floats_as
 from typednn.testing._names import is_simulated
 from typednn.testing._own_kernels import RECURRENT
 
@@ -32,6 +32,16 @@ def kernels() -> dict[str, Kernel]:
         for name in covered
         if (policy := policies.get(name.removeprefix("aten::").partition(".")[0]))
     }
+
+
+def vision_kernels() -> dict[str, Kernel]:
+    """torchvision's ops compute in float32, and give the element type of their input."""
+
+    def policy(op: Kernel, given: torch.Tensor, *args: Any) -> Any:
+        return floats_as(given.dtype, _cast_arguments(lambda tensors: torch.float32, op, given, *args))
+
+    covered = [name for name in private.ops_with_kernel("AutocastCUDA") if name.startswith("torchvision::")]
+    return {name: functools.partial(_run, policy, name) for name in covered}
 
 
 def _run(policy: Kernel, name: str, /, *args: Any, **kwargs: Any) -> Any:

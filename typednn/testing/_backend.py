@@ -13,11 +13,18 @@ from typednn import _torch_private as private
 from typednn._errors import DeviceError
 from typednn.testing import _autocast, _backward, _memory, _own_kernels, _random, _sparse
 from typednn.testing._kernels import Kernel, find_op, run_on_host
+from typednn.testing._limits import cannot_simulate, refuse_layout
 from typednn.testing._names import is_simulated
-from typednn.testing._patching import replace, wrap
+from typednn.testing._patching import once_imported, replace, take_over, wrap
 
-# Kernels are unregistered when their library is collected.
-libraries: list[torch.library.Library] = []
+
+@functools.cache  # Kernels are unregistered when their library is collected.
+def _library(namespace: str) -> Any:
+    return torch.library.Library(namespace, "IMPL")  # type: ignore[no-untyped-call]
+
+
+def is_ours() -> bool:
+    return _library.cache_info().currsize > 0
 
 
 def register() -> None:
@@ -40,14 +47,17 @@ def register() -> None:
     torch.serialization.register_package(19, lambda storage: None, _restore_storage)
     wrap(private.RUN_BACKWARD, _backward.run_backward)
     # These would ask C++ for a generator or an allocator, and a back end written in Python has neither.
-    replace("torch.Generator", _random.Generator)
+    take_over("torch.Generator", functools.partial(_random.make_generator, kind="sim"))
     replace(private.ACCELERATOR_CALL.format("isAllocatorInitialized"), lambda: False)
     replace(private.ACCELERATOR_CALL.format("emptyHostCache"), lambda: None)
     wrap("torch.UntypedStorage.__new__", _new_storage)
+    wrap("torch.UntypedStorage.new", lambda new, storage: torch.UntypedStorage(device=storage.device))
+    wrap("torch.UntypedStorage.resize_", _resize_storage)
 
 
 def add_kernel(op: private.OpOverload | str, kernel: Kernel, key: str) -> None:
-    libraries[0].impl(op, _unwatched(kernel), key)  # type: ignore[no-untyped-call]
+    name = op if isinstance(op, str) else op.name()
+    _library(name.rpartition("::")[0] or "aten").impl(name, _unwatched(kernel), key)
 
 
 def _unwatched(kernel: Kernel) -> Kernel:
@@ -66,10 +76,6 @@ def _unwatched(kernel: Kernel) -> Kernel:
 
 
 def _register_kernels() -> None:
-    library: Any = torch.library.Library
-    ops, everything = library("aten", "IMPL"), library("_", "IMPL")
-    libraries.extend([ops, everything])
-
     own = {op.name(): kernel for op, kernel in _own_kernels.device_kernels().items()}
     for name, kernel in (dict(_kernels_in_one_piece()) | own).items():
         add_kernel(name, kernel, "PrivateUse1")
@@ -82,13 +88,22 @@ def _register_kernels() -> None:
             add_kernel(name, sparse.get(name) or _by_name(name), "SparsePrivateUse1")
     for name, kernel in _autocast.kernels().items():
         add_kernel(name, kernel, "AutocastPrivateUse1")
+    once_imported("torchvision", _add_vision_autocast)
     # torch resolves a lazy conjugate or negation by copying, so a copy must take one as it is.
     for key in ("Conjugate", "Negative"):
-        ops.impl("_copy_from", torch.library.fallthrough_kernel, key)
+        _library("aten").impl("_copy_from", torch.library.fallthrough_kernel, key)
     add_kernel("_pin_memory", _memory.pinned_copy, "CPU")
     add_kernel("is_pinned", _memory.is_pinned, "CPU")
+    everything = _library("_")
     everything.fallback(_unwatched(run_on_host), "PrivateUse1")
+    for key in ("SparseCsr", "Quantized", "NestedTensor"):
+        everything.fallback(functools.partial(refuse_layout, key), f"{key}PrivateUse1")
     everything.fallback(torch.library.fallthrough_kernel, "AutocastPrivateUse1")
+
+
+def _add_vision_autocast() -> None:
+    for name, kernel in _autocast.vision_kernels().items():
+        add_kernel(name, kernel, "AutocastPrivateUse1")
 
 
 def _kernels_in_one_piece() -> Iterator[tuple[str, Kernel]]:
@@ -103,8 +118,7 @@ def _kernels_in_one_piece() -> Iterator[tuple[str, Kernel]]:
 
 def _by_name(name: str) -> Kernel:
     # Looking up every op would slow the import.
-    op = functools.cache(lambda: find_op(name))
-    return lambda *args, **kwargs: run_on_host(op(), *args, **kwargs)
+    return lambda *args, **kwargs: run_on_host(find_op(name), *args, **kwargs)
 
 
 def _restore_storage(storage: Any, location: str) -> Any:
@@ -116,6 +130,12 @@ def _new_storage(new: Any, cls: type, *args: Any, **options: Any) -> Any:
     if device is None or not is_simulated(device := torch.device(device)):
         return new(cls, *args, **options)
     return _memory.storage_on(torch.device("sim", device.index or 0), new(cls, *args))
+
+
+def _resize_storage(resize: Any, storage: torch.UntypedStorage, size: int) -> Any:
+    if "allocation" in vars(storage):
+        raise cannot_simulate("resizing a device's storage in place")
+    return resize(storage, size)
 
 
 def _device_module() -> ModuleType:

@@ -28,11 +28,12 @@ _IN_FLOAT32 = {
 }
 
 
+@functools.cache
 def find_op(name: str) -> OpOverload:
     """The op that the dispatcher calls "aten::add.Tensor"."""
-    family, _, form = name.removeprefix("aten::").partition(".")
-    op: OpOverload = getattr(getattr(torch.ops.aten, family), form or "default")
-    return op
+    namespace, _, name = name.partition("::")
+    family, _, form = name.partition(".")
+    return getattr(getattr(getattr(torch.ops, namespace), family), form or "default")
 
 
 class _Crossing:
@@ -98,7 +99,7 @@ class HostKernel:
         self.writes = schema.is_mutable
         self.is_foreach = self.name.startswith("_foreach_")
         self.draws = torch.Tag.nondeterministic_seeded in op.tags
-        self.widens = self.name in _IN_FLOAT32 and not self.writes
+        self.widens = (self.name in _IN_FLOAT32 or op.namespace == "torchvision") and not self.writes
         self.check_limit = limit_of(op)
         # A number that torch wrapped in a tensor arrives unwrapped, and may need the op's scalar form.
         self.number_positions = [
@@ -160,5 +161,8 @@ def in_float32(compute: Kernel, *args: Any, **kwargs: Any) -> Any:
     dtypes = {tensor.dtype for tensor in tensors if isinstance(tensor, torch.Tensor) and tensor.is_floating_point()}
     if len(dtypes) != 1 or (dtype := dtypes.pop()) not in NARROW_FLOATS:
         return compute(*args, **kwargs)
-    widened = private.tree_map_only(torch.Tensor, lambda x: x.float() if x.dtype == dtype else x, args)
-    return private.tree_map_only(torch.Tensor, lambda x: x.to(dtype), compute(*widened, **kwargs))
+    return floats_as(dtype, compute(*floats_as(torch.float32, args), **kwargs))
+
+
+def floats_as(dtype: torch.dtype, values: Any) -> Any:
+    return private.tree_map_only(torch.Tensor, lambda x: x.to(dtype) if x.is_floating_point() else x, values)

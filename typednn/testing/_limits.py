@@ -37,6 +37,10 @@ def cannot_simulate(what: str, instead: str = "") -> DeviceError:
     return DeviceError(f"{what} cannot be simulated without a GPU" + (f"; {instead}" if instead else ""))
 
 
+def refuse_layout(layout: str, /, *args: Any, **kwargs: Any) -> NoReturn:
+    raise cannot_simulate(f"a {layout} tensor", "dense and sparse COO tensors can")
+
+
 def limit_of(op: OpOverload) -> Callable[..., None] | None:
     """A check to call with the op's arguments, if it needs one."""
     name = op.overloadpacket.__name__.rstrip("_")

@@ -4,6 +4,7 @@ import functools
 from typing import Any
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from typednn import _torch_private as private
 from typednn._torch_private import OpOverload
@@ -134,7 +135,11 @@ def _attention(
             raise with_advice(RuntimeError(words), [query, mask])
         if mask.dtype == torch.float32 and query.element_size() == 2 and _has_fused_kernel(query):
             raise RuntimeError("invalid dtype for bias - should match query's dtype")
-    return _on_host_copies(op, query, key, value, *rest, **options)
+    if torch.backends.cuda.math_sdp_enabled():  # type: ignore[no-untyped-call]
+        return _on_host_copies(op, query, key, value, *rest, **options)
+    # The program has chosen among CUDA's fused kernels, and the CPU has one at most.
+    with sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.MATH]):
+        return _on_host_copies(op, query, key, value, *rest, **options)
 
 
 def _has_fused_kernel(query: torch.Tensor) -> bool:

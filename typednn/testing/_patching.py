@@ -3,6 +3,7 @@
 import functools
 import importlib.abc
 import importlib.util
+import inspect
 import pkgutil
 import sys
 from collections.abc import Callable
@@ -12,14 +13,40 @@ from typing import Any
 
 
 def replace(path: str, value: object) -> None:
-    """Sets the name, and with it the one in the module that it was imported from."""
+    """Sets the name, also in the package's public modules that hold the same object under it."""
     parent, _, name = path.rpartition(".")
     owner = pkgutil.resolve_name(parent)
-    old = getattr(owner, name, None)
+    old = getattr(owner, name, value)
+    if isinstance(inspect.getattr_static(owner, name, None), staticmethod):
+        value = staticmethod(value)  # type: ignore[arg-type]
     setattr(owner, name, value)
-    home = getattr(old, "__module__", None) or ""
-    if home.startswith(f"{parent}.") and not home.startswith("torch._C") and hasattr(sys.modules.get(home), name):
-        setattr(sys.modules[home], name, value)
+    for other, module in list(sys.modules.items()):
+        if other.startswith(f"{parent}.") and "._" not in other and getattr(module, "__dict__", {}).get(name) is old:
+            setattr(module, name, value)
+
+
+def take_over(path: str, make: Callable[..., object]) -> None:
+    """Has `make` serve the calls of a class written in C++, or return None to leave one to it.
+
+    To `isinstance`, `issubclass` and subclasses, what takes the class's place is still the class.
+    """
+    original = pkgutil.resolve_name(path)
+
+    class Substitute(type(original)):  # type: ignore[misc]
+        def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+            if cls is not substitute:
+                return super().__call__(*args, **kwargs)
+            return make(*args, **kwargs) or original(*args, **kwargs)
+
+        def __instancecheck__(cls, instance: object) -> bool:
+            return issubclass(type(instance), cls)
+
+        def __subclasscheck__(cls, other: type) -> bool:
+            return bool(issubclass(other, original) if cls is substitute else super().__subclasscheck__(other))
+
+    parent, _, name = path.rpartition(".")
+    substitute = Substitute(name, (original,), {"__module__": parent, "__doc__": original.__doc__})
+    setattr(pkgutil.resolve_name(parent), name, substitute)
 
 
 def wrap(path: str, wrapper: Callable[..., Any]) -> None:

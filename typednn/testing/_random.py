@@ -34,28 +34,16 @@ class DeviceGenerator(HostGenerator):
         return generator
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Generator, (self.device,), super().__reduce__()[2]
+        return torch.Generator, (self.device,), super().__reduce__()[2]
 
     def clone_state(self) -> "DeviceGenerator":
         return copy.copy(self)
 
 
-class _AnyGenerator(type(HostGenerator)):  # type: ignore[misc]
-    def __instancecheck__(cls, instance: object) -> bool:
-        return isinstance(instance, HostGenerator) if cls is Generator else super().__instancecheck__(instance)
-
-
-class Generator(HostGenerator, metaclass=_AnyGenerator):
-    """Takes the place of `torch.Generator`, which asks C++ for a generator of the device."""
-
-    __module__ = "torch"
-    device_types: tuple[str, ...] = ("sim",)
-
-    def __new__(cls, device: torch.types.Device = "cpu") -> Any:
-        place = as_shown(torch.device("cpu" if device is None else device))
-        if place.type in cls.device_types:
-            return DeviceGenerator(place)
-        return HostGenerator(place) if cls is Generator else super().__new__(cls, place)  # type: ignore[call-arg]
+def make_generator(device: torch.types.Device = None, *, kind: str) -> DeviceGenerator | None:
+    """`torch.Generator`, if the device is of this kind."""
+    place = torch.device("cpu" if device is None else device)
+    return DeviceGenerator(place) if place.type == kind else None
 
 
 def check_generator(generator: HostGenerator, device: torch.device) -> None:
@@ -67,11 +55,10 @@ def check_generator(generator: HostGenerator, device: torch.device) -> None:
         )
 
 
-class _DefaultStream:
-    """The devices' default generator, with the methods of torch's."""
+class _DefaultStream(HostGenerator):
+    """The devices' default generator."""
 
-    def __init__(self) -> None:
-        self.own: HostGenerator | None = None
+    own: HostGenerator | None = None
 
     def follow_host(self, seed: object = None) -> None:
         self.own = None
@@ -79,22 +66,22 @@ class _DefaultStream:
     def initial_seed(self) -> int:
         return (self.own or torch.default_generator).initial_seed()
 
-    def manual_seed(self, seed: int) -> None:
-        self.set_state(HostGenerator().manual_seed(int(seed)).get_state())
+    def manual_seed(self, seed: int) -> HostGenerator:
+        return self.set_state(HostGenerator().manual_seed(int(seed)).get_state())
 
-    def seed(self) -> None:
-        self.manual_seed(HostGenerator().seed())
+    def seed(self) -> int:
+        return self.manual_seed(HostGenerator().seed()).initial_seed()
 
     def get_state(self) -> torch.Tensor:
         return (self.own or torch.default_generator).get_state()
 
-    def set_state(self, state: torch.Tensor) -> None:
+    def set_state(self, state: torch.Tensor) -> HostGenerator:
         host_state = torch.get_rng_state()
         if state.shape != host_state.shape:
             # A real GPU's state, from a checkpoint, starts with its seed.
-            self.manual_seed(int.from_bytes(state.tolist()[:8], "little"))
-        else:
-            self.own = None if torch.equal(state, host_state) else HostGenerator().set_state(state)
+            return self.manual_seed(int.from_bytes(state.tolist()[:8], "little"))
+        self.own = None if torch.equal(state, host_state) else HostGenerator().set_state(state)
+        return self
 
     @contextlib.contextmanager
     def drawing(self) -> Iterator[None]:

@@ -9,7 +9,7 @@ import torch
 
 from typednn._torch_private import OpOverload, dispatch_key
 from typednn.testing import _memory
-from typednn.testing._limits import cannot_simulate
+from typednn.testing._limits import refuse_layout
 from typednn.testing._memory import HOST, aten
 
 _HOST_KERNEL = dispatch_key("SparseCPU")
@@ -31,7 +31,7 @@ def view_on_host(tensor: torch.Tensor) -> torch.Tensor:
 
 def view_on(device: torch.device, host: torch.Tensor) -> torch.Tensor:
     if not host.is_sparse:
-        raise cannot_simulate(f"the layout {host.layout}", "dense and sparse COO tensors can")
+        refuse_layout(str(host.layout))
     return _rebuilt(host, device, functools.partial(_memory.view_on, device))
 
 

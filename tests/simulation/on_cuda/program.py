@@ -288,6 +288,7 @@ def only_for_cuda():
         ("torch.cuda.cudart", lambda: torch.cuda.cudart()),
         ("DLPack", lambda: np.from_dlpack(torch.ones(1).cuda())),
         ("sparse_csr", lambda: torch.ones(1, 1).cuda().to_sparse_csr()),
+        ("storage", lambda: torch.ones(1).cuda().untyped_storage().resize_(0)),
     ],
 )
 def test_what_needs_hardware_is_refused_by_name(name, use):

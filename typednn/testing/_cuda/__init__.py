@@ -12,7 +12,7 @@ import torch
 from typednn import _torch_private as private
 from typednn._errors import DeviceError
 from typednn.testing import _backend
-from typednn.testing._cuda import disguise, legacy, parallel, refusals, stand_ins, storages
+from typednn.testing._cuda import disguise, legacy, parallel, refusals, stand_ins, storages, torchscript
 from typednn.testing._origins import note_loaded, note_origin
 from typednn.testing._patching import wrap
 
@@ -24,13 +24,13 @@ def switch_on() -> None:
 
 @functools.cache
 def _change_torch() -> None:
-    if not _backend.libraries:
+    if not _backend.is_ours():
         raise DeviceError("cannot simulate CUDA: another module has added a back end named sim to torch")
     if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
         raise DeviceError("cannot hide a GPU that is in use: call simulate_cuda() before anything runs on it")
     if torch.cuda.is_available():
         warnings.warn("the simulated CUDA device is hiding this machine's real GPU from this process", stacklevel=4)
-    for part in (disguise, stand_ins, storages, legacy, parallel, refusals):
+    for part in (disguise, stand_ins, storages, legacy, parallel, refusals, torchscript):
         part.install()
     _backend.add_kernel("lift_fresh", _note_new_tensor, "CPU")
     wrap(private.NEXT_BATCH, _note_batch)

@@ -5,7 +5,7 @@ import functools
 import re
 from collections.abc import Callable
 from types import SimpleNamespace
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -19,7 +19,7 @@ from typednn.testing._memory import HOST, mark_pinned
 from typednn.testing._names import as_shown, in_cuda_words, is_gpu
 from typednn.testing._origins import note_origin
 from typednn.testing._patching import wrap
-from typednn.testing._random import DeviceGenerator, check_generator
+from typednn.testing._random import DeviceGenerator, check_generator, default_stream
 
 Call = Callable[..., Any]
 
@@ -47,6 +47,8 @@ def _with_options(func: Call, /, *args: Any, **options: Any) -> Any:
         options["device"] = gpus.behind(options["device"])
     if options.get("pin_memory") and torch.device(options.get("device") or HOST).type == "cpu":
         return mark_pinned(func(*args, **options | {"pin_memory": False}))
+    if options.get("generator") is default_stream:
+        options["generator"] = None
     result = func(*args, **options)
     if isinstance(options.get("generator"), DeviceGenerator) and isinstance(result, Tensor) and result.is_cpu:
         check_generator(options["generator"], HOST)
@@ -102,11 +104,9 @@ def _text(write: Call, tensor: Tensor, *args: Any, **options: Any) -> str:
 
 
 def _export(export: Call, tensor: Tensor, *args: Any, **options: Any) -> Any:
-    return _refuse_export() if is_gpu(tensor.device) else export(tensor, *args, **options)
-
-
-def _refuse_export() -> NoReturn:
-    raise cannot_simulate("handing GPU memory to another library through DLPack")
+    if is_gpu(tensor.device):
+        raise cannot_simulate("handing GPU memory to another library through DLPack")
+    return export(tensor, *args, **options)
 
 
 def _getter(name: str) -> Call:
@@ -155,12 +155,31 @@ def install() -> None:
     wrap(private.RUN_BACKWARD, as_program)
     wrap("torch.autograd.graph.saved_tensors_hooks.__init__", _keep_hooks)
     wrap(private.APPLY_DEFAULT_DEVICE, _apply_default_device)
+    wrap("torch.library.CustomOpDef.register_kernel", _keep_custom_op)
+    for path in private.TENSOR_MAKERS:
+        wrap(path, with_devices_behind)
     for setting in ("torch.set_autocast_enabled", "torch.set_autocast_dtype"):
         wrap(setting, _set_autocast)
 
 
+def with_devices_behind(func: Call, /, *args: Any, **options: Any) -> Any:
+    """For what takes a device without passing the disguise."""
+    given = (gpus.behind(value) if isinstance(value, torch.device) else value for value in args)
+    return func(*given, **{name: gpus.behind(value) if name == "device" else value for name, value in options.items()})
+
+
+def _called_as_program(function: Call) -> Call:
+    return functools.wraps(function)(lambda *args, **options: as_program(function, *args, **options))
+
+
 def _keep_hooks(keep: Call, hooks: object, pack_hook: Call, unpack_hook: Call) -> None:
-    keep(hooks, *(functools.wraps(hook)(functools.partial(as_program, hook)) for hook in (pack_hook, unpack_hook)))
+    keep(hooks, _called_as_program(pack_hook), _called_as_program(unpack_hook))
+
+
+def _keep_custom_op(keep: Call, op: object, device_types: object, kernel: Call | None = None, /) -> Any:
+    if device_types is not None:
+        return keep(op, device_types, kernel)
+    return keep(op, None, _called_as_program(kernel)) if kernel else functools.partial(_keep_custom_op, keep, op, None)
 
 
 def _apply_default_device(apply: Call, default: Any, *call: Any) -> Any:

@@ -6,7 +6,6 @@ from typing import Any
 import torch
 
 from typednn.testing._cuda import gpus
-from typednn.testing._limits import cannot_simulate
 from typednn.testing._names import is_gpu, tensor_type_name
 from typednn.testing._patching import replace, wrap
 
@@ -48,13 +47,26 @@ def convert(own: Callable[..., Any], tensor: torch.Tensor, dtype: Any = None, *a
     return tensor.to(tensor.device if is_gpu(tensor.device) else gpus.behind("cuda"), wanted.dtype)
 
 
+class _Default:
+    is_on_gpu = False
+
+
 def _set_default_type(set_type: Callable[[object], None], wanted: object) -> None:
-    if _find(wanted):
-        raise cannot_simulate("torch.set_default_tensor_type to a CUDA type", "use torch.set_default_device('cuda')")
-    set_type(wanted)
+    on_gpu = _find(wanted)
+    set_type(on_gpu.on_host if on_gpu else wanted)
+    if on_gpu or _Default.is_on_gpu:
+        torch.set_default_device("cuda" if on_gpu else None)
+    _Default.is_on_gpu = on_gpu is not None
+
+
+def _new_tensor(new: Callable[..., torch.Tensor], /, *args: Any, **options: Any) -> torch.Tensor:
+    """`torch.Tensor(...)` follows the default type, though not the default device."""
+    tensor = new(*args, **options)
+    return tensor.cuda() if _Default.is_on_gpu else tensor
 
 
 def install() -> None:
     for path, kind in _TYPES.items():
         replace(path, kind)
     wrap("torch.set_default_tensor_type", _set_default_type)
+    wrap("torch.Tensor.__new__", _new_tensor)

@@ -1,6 +1,7 @@
 """What needs a real GPU is refused by name."""
 
 import functools
+import inspect
 import logging
 import sys
 from collections.abc import Callable
@@ -18,10 +19,11 @@ _REFUSED = {
     "CUDA graphs": (
         "torch.cuda.CUDAGraph.__new__",
         "torch.cuda.graph.__init__",
+        "torch.accelerator.Graph",
         "torch.cuda.graph_pool_handle",
         "torch.cuda.make_graphed_callables",
     ),
-    "a custom CUDA kernel": (private.COMPILE_CUDA_KERNEL,),
+    "a custom CUDA kernel": private.CUDA_KERNEL_MAKERS,
     "NCCL": tuple(f"torch.cuda.nccl.{name}" for name in ("all_reduce", "reduce", "broadcast", "all_gather")),
     "sharing GPU memory between processes (CUDA IPC)": (private.SHARE_CUDA_STORAGE,),
 }
@@ -34,10 +36,8 @@ def install() -> None:
     replace(private.START_CUDA, _refuse_caller)
     wrap("torch.compile", _compile)
     once_imported("torch._dynamo", lambda: torch.compiler.set_stance("force_eager"))
-    once_imported("triton", lambda: _refuse("triton.runtime.jit.JITFunction.run", "a Triton kernel"))
+    once_imported("triton", lambda: _refuse("triton.runtime.jit.KernelInterface.__getitem__", "a Triton kernel"))
     once_imported("torch.utils.cpp_extension", _refuse_cuda_sources)
-    if torch.distributed.is_available():
-        wrap("torch.distributed.init_process_group", _start_group)
 
 
 def _refuse(path: str, what: str) -> None:
@@ -65,16 +65,10 @@ def _say_not_compiled() -> None:
 
 def _refuse_cuda_sources() -> None:
     def load(build: Call, /, *args: Any, **options: Any) -> Any:
-        files = [str(leaf) for leaf in private.tree_leaves((args, options))]
-        if options.get("cuda_sources") or options.get("with_cuda") or any(file.endswith(".cu") for file in files):
+        given = inspect.signature(build).bind(*args, **options).arguments
+        if given.get("cuda_sources") or given.get("with_cuda") or ".cu'" in repr(given.get("sources")):
             raise cannot_simulate("a custom CUDA kernel")
         return build(*args, **options)
 
     for name in ("load", "load_inline"):
         wrap(f"torch.utils.cpp_extension.{name}", load)
-
-
-def _start_group(start: Call, backend: str | None = None, *args: Any, **options: Any) -> Any:
-    if "nccl" in str(backend).lower():
-        raise cannot_simulate("NCCL", "use backend='gloo'")
-    return start(backend or "gloo", *args, **options)

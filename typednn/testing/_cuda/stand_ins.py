@@ -1,6 +1,7 @@
 """Harmless answers for `torch.cuda` and `torch.accelerator`. What is built on these functions is left as it is."""
 
 import contextlib
+import functools
 import uuid
 from collections import defaultdict
 from dataclasses import dataclass
@@ -12,8 +13,8 @@ from typednn import _torch_private as private
 from typednn.testing import _memory
 from typednn.testing._cuda import gpus, streams
 from typednn.testing._names import behind_gpu
-from typednn.testing._patching import replace
-from typednn.testing._random import Generator, default_stream
+from typednn.testing._patching import replace, take_over
+from typednn.testing._random import default_stream, make_generator
 
 _IGNORED = (
     "synchronize empty_cache ipc_collect reset_accumulated_memory_stats set_per_process_memory_fraction "
@@ -117,6 +118,7 @@ def _cuda_names() -> dict[str, object]:
         "memory_summary": _memory_summary,
         "memory_snapshot": lambda *args, **options: [],
         "reset_peak_memory_stats": _reset_peak,
+        "device_memory_used": lambda device=None: _usage(device).current,
         "mem_get_info": _free_and_total,
         "get_per_process_memory_fraction": lambda device=None: 1.0,
         "get_allocator_backend": lambda: "native",
@@ -150,9 +152,13 @@ def install() -> None:
         replace(private.ACCELERATOR_CALL.format(name), value)
     for path in private.EXCHANGE_CUDA_DEVICE:
         replace(path, gpus.exchange)
-    replace(private.SPIN_CUDA, _ignore)
+    for path in private.CUDA_DIAGNOSTICS:
+        replace(path, _ignore)
+    replace(private.GET_ACCELERATOR, lambda *args: torch.device("cuda"))
     replace("torch.version.cuda", torch.version.cuda or "12.8")
     replace("torch.backends.cuda.is_built", lambda: True)
     # Recurrent layers would hand their weights to cuDNN.
     replace("torch.backends.cudnn.is_acceptable", lambda tensor: False)
-    Generator.device_types += ("cuda",)
+    take_over("torch.Generator", functools.partial(make_generator, kind="cuda"))
+    take_over("torch.Stream", streams.any_stream)
+    take_over("torch.Event", streams.any_event)

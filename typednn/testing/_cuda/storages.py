@@ -17,16 +17,12 @@ def install() -> None:
     # Ahead of the entries of Sim (19) and of CUDA (20).
     torch.serialization.register_package(18, _location, _restore)
     replace("torch.UntypedStorage.device", property(_device))
-    wrap("torch.UntypedStorage.__new__", _new)
+    wrap("torch.UntypedStorage.__new__", disguise.with_devices_behind)
 
 
 def _device(storage: torch.UntypedStorage) -> torch.device:
     device = _true_device(storage)
     return as_shown(device) if is_gpu(device) and disguise.is_worn() else device
-
-
-def _new(new: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
-    return new(*args, **{name: gpus.behind(value) if name == "device" else value for name, value in options.items()})
 
 
 def _location(storage: Any) -> str | None:

@@ -87,6 +87,20 @@ class _Current(threading.local):
 _current = _Current()
 
 
+def any_stream(device: Any = None, *, priority: int = 0, **identity: int) -> Stream | None:
+    """`torch.Stream`, for a GPU."""
+    return Stream(device, priority) if _means_gpu(device) and not identity else None
+
+
+def any_event(device: Any = None, **options: bool) -> Event | None:
+    """`torch.Event`, for a GPU."""
+    return Event(**options) if _means_gpu(device) else None
+
+
+def _means_gpu(device: Any) -> bool:
+    return device is None or torch.device(device).type == "cuda"
+
+
 def default_stream(device: Any = None) -> Stream:
     return Stream(device, stream_id=0)
 
