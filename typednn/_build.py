@@ -2,8 +2,6 @@
 
 import dataclasses
 import inspect
-import sys
-import typing
 from functools import partial
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
@@ -17,6 +15,7 @@ from typednn._layers.containers import ModuleDict, ModuleList
 from typednn._layers.sequential import Repeated, Sequential
 from typednn._moves.placement import placed
 from typednn._rules.layers import REQUIRED, TYPED
+from typednn._types.annotations import evaluated_in, paired
 from typednn._types.hint_parts import DimParts, default_of, describe, flattened, values_of
 from typednn._types.hints import parts_of
 from typednn._types.on_device import Deferred, substituted, without_alias
@@ -85,7 +84,7 @@ def _type_arguments(hint: Any, ancestor: type) -> dict[Any, Any]:
     kind = get_origin(hint) or hint
     parameters = vars(kind).get("__parameters__", ())
     defaults = {parameter: default_of(parameter) for parameter in parameters}
-    values = defaults | dict(zip(parameters, get_args(hint), strict=False))
+    values = defaults | paired(kind, get_args(hint))
     if kind is ancestor:
         return values
     bases = vars(kind).get("__orig_bases__", kind.__bases__)
@@ -133,7 +132,7 @@ def _from_annotations(hint: Any, owner: type, values: dict[Any, Any], device: De
     for parameter in parameters:
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             continue
-        annotation = _evaluated(parameter.annotation, owner)
+        annotation = evaluated_in(owner, written) if isinstance(written := parameter.annotation, str) else written
         value = device if parameter.name == "device" else _argument(annotation, parameter, values, device)
         if value is _UNKNOWN and parameter.default is parameter.empty:
             fix = "annotate it Dim[W] and give W as a Literal, or give it a default"
@@ -168,19 +167,6 @@ def _argument(annotation: Any, parameter: inspect.Parameter, values: dict[Any, A
         owner = next(base for base in kind.__mro__ if "__init__" in vars(base))
         return _from_annotations(hint, owner, _type_arguments(hint, owner), device)
     return _value(hint)
-
-
-def _evaluated(annotation: Any, owner: type) -> Any:
-    """An annotation that `from __future__ import annotations` left as a string, one at a time."""
-    if not isinstance(annotation, str):
-        return annotation
-    variables = {variable.__name__: variable for variable in vars(owner).get("__parameters__", ())}
-    holder = type("Holder", (), {"__annotations__": {"argument": annotation}})
-    try:
-        scope = getattr(sys.modules.get(owner.__module__), "__dict__", {})
-        return typing.get_type_hints(holder, scope, variables)["argument"]
-    except (NameError, AttributeError, TypeError):  # Imported, or generic, only for type checkers.
-        return Any
 
 
 def _value(part: Any) -> Any:

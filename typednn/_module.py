@@ -13,7 +13,7 @@ from typednn._devices import Device, require_present
 from typednn._diagnosis.explain import explain_current_error, refuse_wrong_input
 from typednn._errors import DTypeError
 from typednn._moves.copying import copy_module, made_by_copier
-from typednn._moves.in_place import apply_to_members
+from typednn._moves.in_place import apply_to_members, asking
 from typednn._moves.placement import device_of, first_tensor, no_data_error, placed, remember_device, remember_move
 from typednn._torch_private import (
     UNTRACED_CALL,
@@ -70,11 +70,11 @@ class Module(torch.nn.Module, Generic[D]):
         """Moves or converts the module in place, with the arguments of `torch.nn.Module.to`."""
         device = args[0] if args else kwargs.get("device")
         if not isinstance(device, str | torch.device | int):
-            return super().to(*args, **kwargs)
+            return asking(self, super().to, *args, **kwargs)
         target = placed(device)
         if target.type != "meta" and (tensor := first_tensor(self)) is not None and tensor.is_meta:
             raise no_data_error(target)
-        super().to(*args, **kwargs)
+        asking(self, super().to, *args, **kwargs)
         remember_move(self, target)
         return self
 
@@ -158,7 +158,7 @@ class Module(torch.nn.Module, Generic[D]):
         def to_empty(self, *, device, recurse=True):
             if device is not None:
                 require_present(device)
-            return super().to_empty(device=device, recurse=recurse)
+            return asking(self, super().to_empty, device=device, recurse=recurse)
 
 
 if not TYPE_CHECKING:

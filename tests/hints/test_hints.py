@@ -211,7 +211,7 @@ def test_a_malformed_hint(write, advice):
 def test_parts_can_be_read():
     parts = parts_of(Float[D, *Batch, B])
     assert parts.device is D
-    assert parts.pair_sizes((4, 5, 6)) == [(*Batch, (4, 5)), (B, 6)]
+    assert parts.shape == (*Batch, B)
     assert parts_of(Dim[B]).size is B
     assert parts_of(list[int]) is None
 

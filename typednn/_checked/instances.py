@@ -11,14 +11,14 @@ from typing import Any, TypeVar, get_args, get_origin
 
 import torch
 
-from typednn._checked.annotations import class_hints
-from typednn._checked.parts import Bound, BrokenHint, Matcher
 from typednn._devices import as_device
 from typednn._module import Module
 from typednn._moves.placement import LAST_DEVICE, PINNED, PINNED_NAMES, _named, first_tensor
 from typednn._rules.layers import TYPED
+from typednn._types.annotations import class_hints, paired
 from typednn._types.hint_parts import DimParts, backend_of, is_device_hint, values_of
 from typednn._types.hints import parts_of
+from typednn._types.matching import Bound, BrokenHint, Matcher
 
 # This attribute name ends up in pickled modules. It holds names and ints only.
 SIZES = "_typednn_sizes"
@@ -39,20 +39,6 @@ _HELD_BY_PARTS = {
 }
 
 _reading = threading.local()
-
-
-def paired(cls: Any, arguments: tuple[Any, ...]) -> dict[Any, Any]:
-    """The class's type variables, each with its argument."""
-    parameters = getattr(cls, "__parameters__", ())
-    run = next((i for i, parameter in enumerate(parameters) if not isinstance(parameter, TypeVar)), len(parameters))
-    after = zip(parameters[:run:-1], arguments[::-1], strict=False)
-    return dict((*zip(parameters[:run], arguments, strict=False), *after))
-
-
-def bindings(instance: Any, cls: type, where: str) -> Bound:
-    """The values of the type parameters of `cls`, which is the instance's class or a base of it."""
-    kind: Any = type(instance)
-    return read_all(readers_of(kind, cls), instance, where)
 
 
 def read_all(parameters: Readers, instance: Any, where: str) -> Bound:
@@ -89,7 +75,7 @@ def _key(cls: type, parameter: Any) -> str:
 
 
 def _slots(kind: type) -> tuple[dict[Slot, Slot], dict[Slot, Any]]:
-    """For each parameter of each base, the most derived one that it equals; and the arguments spelt out."""
+    """For each parameter of each base, the most derived one that it equals; and the arguments written out."""
     slots: dict[Slot, Slot] = {}
     arguments: dict[Slot, Any] = {}
     for cls in kind.__mro__:
@@ -106,12 +92,14 @@ def _slots(kind: type) -> tuple[dict[Slot, Slot], dict[Slot, Any]]:
 
 
 @lru_cache(maxsize=1024)
-def readers_of(kind: type, cls: type) -> Readers:
+def readers_of(kind: type, cls: type, matcher_for: Callable[[Any], Matcher]) -> Readers:
     slots, arguments = _slots(kind)
     found = []
     for parameter in getattr(cls, "__parameters__", ()):
         slot = slots[cls, parameter]
-        ranked = [pair for other in slots if slots[other] == slot for pair in _ranked_readers(kind, *other)]
+        ranked = [
+            pair for other in slots if slots[other] == slot for pair in _ranked_readers(kind, *other, matcher_for)
+        ]
         if (constant := _constant(arguments.get(slot, Any))) is not None:
             ranked.append((1, partial(lambda value, _: value, constant)))
         if slot[0] is kind:
@@ -120,7 +108,9 @@ def readers_of(kind: type, cls: type) -> Readers:
     return found
 
 
-def _ranked_readers(kind: type, cls: type, parameter: Any) -> list[tuple[int, Reader]]:
+def _ranked_readers(
+    kind: type, cls: type, parameter: Any, matcher_for: Callable[[Any], Matcher]
+) -> list[tuple[int, Reader]]:
     """The ways to read one parameter of `cls`. The lowest rank is the most to be trusted."""
     if cls is Module:
         return [(0, partial(_module_device, "device" in inspect.signature(kind.__init__).parameters))]  # type: ignore[misc]
@@ -142,9 +132,6 @@ def _ranked_readers(kind: type, cls: type, parameter: Any) -> list[tuple[int, Re
         if parts_of(hint) == DimParts(parameter):
             readers.append((0, partial(_size_attribute, name)))
         elif hint is parameter or (get_origin(hint) and parameter in getattr(hint, "__parameters__", ())):
-            # Matchers and instances need each other, as hints and objects nest in each other.
-            from typednn._checked.matchers import matcher_for
-
             readers.append((3, partial(_from_attribute, name, matcher_for(hint), parameter)))
     return readers
 
@@ -166,7 +153,7 @@ def _subscripted_size(parameter: Any, instance: object) -> Any:
 def _module_device(takes_device: bool, module: Any) -> Any:
     """`module.device`, unless the module has no tensors and nobody said where it is."""
     state = module.__dict__
-    # A replica made by DataParallel holds its weights as plain attributes.
+    # The plain tensors of a DataParallel replica may be on any device.
     if "_modules" not in state or "_is_replica" in state:
         return None
     if (tensor := _leading_weight(state)) is not None or (tensor := first_tensor(module)) is not None:

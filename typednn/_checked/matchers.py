@@ -11,23 +11,22 @@ import torch
 from typing_extensions import is_typeddict
 
 from typednn._checked import instances
-from typednn._checked.annotations import class_hints
-from typednn._checked.parts import (
+from typednn._moves.pinned import Pinned
+from typednn._types.annotations import class_hints, paired
+from typednn._types.hint_parts import describe, is_device_hint, is_type_alias, is_variadic
+from typednn._types.hints import parts_of
+from typednn._types.matching import (
     Bound,
     BrokenHint,
     Matcher,
     device_matcher,
-    dim_matcher,
     match_device,
     match_element,
     match_size,
+    matcher_of,
     settle,
-    tensor_matcher,
     wrong_class,
 )
-from typednn._moves.pinned import Pinned
-from typednn._types.hint_parts import DimParts, describe, is_device_hint, is_type_alias, is_variadic
-from typednn._types.hints import parts_of
 from typednn._types.on_device import substituted, without_alias
 
 _WRAPPERS = (Annotated, Final, Pinned, typing.Required, typing.NotRequired)
@@ -47,7 +46,7 @@ def matcher_for(hint: Any, inside: tuple[Any, ...] = ()) -> Matcher:
     hint = without_alias(hint.type if isinstance(hint, InitVar) else hint)
     origin, args = get_origin(hint), get_args(hint)
     if (parts := parts_of(hint)) is not None:
-        return dim_matcher(parts.size) if isinstance(parts, DimParts) else tensor_matcher(parts)
+        return matcher_of(parts)
     if is_device_hint(hint):
         return device_matcher(hint)
     if origin in _WRAPPERS:
@@ -57,13 +56,13 @@ def matcher_for(hint: Any, inside: tuple[Any, ...] = ()) -> Matcher:
     if origin in (typing.Union, types.UnionType) and _is_ours(hint):
         return _union(hint, [matcher_for(option, inside) for option in args if option is not types.NoneType])
     if is_typeddict(origin or hint):
-        given = instances.paired(origin or hint, args)
+        given = paired(origin or hint, args)
         fields = class_hints(origin or hint).items()
         return _typed_dict({key: matcher_for(substituted(field, given), inside) for key, field in fields})
     if not isinstance(origin, type) or not _is_ours(hint):
         return _by_beartype(hint)
     if getattr(origin, "__parameters__", None):
-        return _generic(origin, instances.paired(origin, args))
+        return _generic(origin, paired(origin, args))
     if origin is tuple and ... not in args:
         return _by_beartype(tuple) if any(map(is_variadic, args)) else _tuple([matcher_for(a, inside) for a in args])
     if issubclass(origin, abc.Mapping) and len(args) == 2:
@@ -144,6 +143,12 @@ def _union(hint: Any, options: list[Matcher]) -> Matcher:
     return match
 
 
+def bindings(instance: Any, cls: type, where: str) -> Bound:
+    """The values of the type parameters of `cls`, which is the instance's class or a base of it."""
+    kind: Any = type(instance)
+    return instances.read_all(instances.readers_of(kind, cls, matcher_for), instance, where)
+
+
 def _generic(origin: type, given: dict[Any, Any]) -> Matcher:
     is_instance = _by_beartype(origin)
 
@@ -151,7 +156,7 @@ def _generic(origin: type, given: dict[Any, Any]) -> Matcher:
         is_instance(value, bound, where)
         if origin not in type(value).__mro__:
             return
-        for parameter, (actual, _) in instances.bindings(value, origin, where).items():
+        for parameter, (actual, _) in bindings(value, origin, where).items():
             hint = given.get(parameter, Any)
             if isinstance(actual, str | torch.device):
                 match_device(hint, actual, bound, where)

@@ -12,9 +12,9 @@ from typing import Any, get_args, get_origin
 import torch
 
 from typednn._checked import instances
-from typednn._checked.annotations import evaluated, type_parameters
 from typednn._checked.matchers import anything, each, matcher_for
-from typednn._checked.parts import Bound, BrokenHint, Matcher, settle
+from typednn._types.annotations import evaluated, type_parameters
+from typednn._types.matching import Bound, BrokenHint, Matcher, settle
 
 # Reading `self` from one of these would call it again.
 _ATTRIBUTE_HOOKS = ("__getattr__", "__getattribute__", "__setattr__")
@@ -139,7 +139,7 @@ class Plan:
             return {}
         if is_class or self.is_init:
             return instances.fixed_bindings(kind, owner)
-        self.readers[kind] = instances.readers_of(kind, owner)
+        self.readers[kind] = instances.readers_of(kind, owner, matcher_for)
         return self.bind_self(instance)
 
     def _is_owner(self, cls: type) -> bool:

@@ -13,9 +13,9 @@ from typing import Any
 
 import torch
 
-from typednn._checked.parts import PENDING, BrokenHint, settle
 from typednn._checked.plan import Plan
 from typednn._torch_private import is_jit_tracing
+from typednn._types.matching import PENDING, BrokenHint, settle
 
 _PREFIX = "_checked_"
 _FILE = "<typednn.checked>"

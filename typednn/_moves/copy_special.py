@@ -53,8 +53,8 @@ def _is_parametrized(module: torch.nn.Module) -> bool:
     return "parametrizations" in module._modules and type(module).__name__.startswith("Parametrized")
 
 
-def copy_scripted(module: torch.nn.Module, convert: Callable[[torch.Tensor], torch.Tensor]) -> torch.nn.Module:
-    """TorchScript keeps its tensors in C++, where only its own deepcopy reaches them."""
+def copy_scripted(module: torch.nn.Module, convert: Callable[[torch.Tensor], torch.Tensor]) -> list[tuple[Any, Any]]:
+    """TorchScript keeps its tensors in C++, where only its own deepcopy reaches them. Gives each part's copy."""
     result = copy.deepcopy(module)
     for parameter in result.parameters():
         # That deepcopy leaves the parameters in the source's autograd graph.
@@ -62,7 +62,8 @@ def copy_scripted(module: torch.nn.Module, convert: Callable[[torch.Tensor], tor
         parameter.detach_().requires_grad_(trains).grad = None
     apply: Any = result._apply
     apply(convert)
-    return result
+    old, new = ([whole, *whole.parameters(), *whole.buffers()] for whole in (module, result))
+    return list(zip(old, new, strict=True))
 
 
 def slots(value: object) -> dict[str, Any]:
@@ -77,12 +78,14 @@ def slots(value: object) -> dict[str, Any]:
     }
 
 
-def tuple_like(source: Any, items: list[Any]) -> Any:
-    if all(new is old for new, old in zip(items, source, strict=True)):
-        return source
-    if hasattr(source, "_fields"):
-        return tuple.__new__(type(source), items)
-    return type(source)(items)
+def steps_on_device(group: dict[str, Any]) -> bool:
+    return bool(group.get("capturable") or group.get("fused"))
+
+
+def is_host_counter(name: str, value: object, group: dict[str, Any]) -> bool:
+    """Whether torch's optimizers read this part of their state on the CPU, wherever the parameter is."""
+    is_counter = name in ("step", "mu_product") and isinstance(value, torch.Tensor) and value.is_cpu
+    return is_counter and not steps_on_device(group)
 
 
 def added_attributes(tensor: torch.Tensor) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import torch
 from torch.nn.parameter import Parameter, is_lazy
 
 from typednn._devices import Device
+from typednn._moves.memory import extent, overlapping_groups, storage_of
 from typednn._moves.placement import no_data_error
 from typednn._torch_private import make_subclass, storage_address
 
@@ -26,14 +27,6 @@ class _Stretch(NamedTuple):
         return self.copy.as_strided(tensor.shape, tensor.stride(), offset).detach()
 
 
-def storage_of(tensor: torch.Tensor) -> torch.UntypedStorage | None:
-    """The tensor's storage, if it is of a kind that has one."""
-    try:
-        return tensor.untyped_storage()
-    except (RuntimeError, ValueError):
-        return None
-
-
 class TensorCopier:
     """Copies tensors to one device or element type. Each comes with whether it may change device."""
 
@@ -49,6 +42,13 @@ class TensorCopier:
             raise no_data_error(self.device)
         dtype = self.dtype if self.dtype is not None and tensor.is_floating_point() else None
         return tensor.to(device=self._target if moves else None, dtype=dtype, copy=True)
+
+    def for_plain(self, tensor: torch.Tensor) -> "TensorCopier":
+        """`half()` leaves a plain attribute alone, so a copy converts one only if its values fit the new type."""
+        if self.dtype is None or not tensor.is_floating_point() or tensor.is_meta or tensor.layout != torch.strided:
+            return self
+        overflows = not is_lazy(tensor) and (tensor.isfinite() & (tensor.abs() > torch.finfo(self.dtype).max)).any()
+        return TensorCopier(self.device, None) if overflows else self
 
     def leaves(self, tensors: list[tuple[torch.Tensor, bool]]) -> list[tuple[torch.Tensor, torch.Tensor]]:
         """Each tensor with a copy of the same kind that has no gradient and no history."""
@@ -81,12 +81,15 @@ class TensorCopier:
 
     def _copy_views(self, group: list[torch.Tensor], memory: _Memory) -> list[tuple[torch.Tensor, torch.Tensor]]:
         earlier = [
-            _Stretch(*_extent(source), data.detach())
+            _Stretch(*extent([source]), data.detach())
             for source, data in self._copied.get(memory, ())
             if _is_plain_view(source) and source.stride() == data.stride()
         ]
         pairs = [(tensor, self.convert(tensor.detach(), memory[2])) for tensor in group if not _is_plain_view(tensor)]
-        for start, stop, run in _overlapping_runs(list(filter(_is_plain_view, group))):
+        views = dict(enumerate(filter(_is_plain_view, group)))
+        for keys in overlapping_groups(views):
+            run = [views[key] for key in keys]
+            start, stop = extent(run)
             stretch = next((s for s in earlier if s.start <= start and stop <= s.stop), None)
             if stretch is None and len(run) == 1:
                 pairs.append((run[0], self._copy_and_note(run[0], memory)))
@@ -108,25 +111,6 @@ def _is_plain_view(tensor: torch.Tensor) -> bool:
     """Whether shape, strides and offset say all there is to say about how the tensor reads its storage."""
     special = tensor.is_nested or tensor.is_quantized or tensor.is_conj() or tensor.is_neg()
     return not special and tensor.numel() > 0
-
-
-def _extent(tensor: torch.Tensor) -> tuple[int, int]:
-    start = int(tensor.storage_offset())
-    reach = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
-    return start, start + reach + 1
-
-
-def _overlapping_runs(group: list[torch.Tensor]) -> list[tuple[int, int, list[torch.Tensor]]]:
-    runs: list[tuple[int, int, list[torch.Tensor]]] = []
-    for tensor in sorted(group, key=_extent):
-        start, stop = _extent(tensor)
-        if runs and start < runs[-1][1]:
-            start, reached, run = runs.pop()
-            run.append(tensor)
-            runs.append((start, max(stop, reached), run))
-        else:
-            runs.append((start, stop, [tensor]))
-    return runs
 
 
 def _like(source: torch.Tensor, data: torch.Tensor) -> torch.Tensor:

@@ -1,35 +1,52 @@
 """What an in-place move adds to torch's: pins hold, and members that torch does not know of follow."""
 
-import sys
 from collections.abc import Callable
 from contextvars import ContextVar
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any, TypeAlias
 
 import torch
-from torch.nn.utils.rnn import PackedSequence
 
 from typednn._devices import Device, as_device
-from typednn._moves.copy_special import tuple_like
+from typednn._moves.copying import Copier
 from typednn._moves.placement import (
     LAST_DEVICE,
     PINNED,
+    Place,
     device_of,
     first_tensor,
-    in_same_form,
+    followed,
     is_pinned,
     is_stored_device,
     names_device,
     own_tensors,
 )
+from typednn._moves.references import IMMUTABLE, Leads, contents, has_own_move, reachable
 
 Convert: TypeAlias = Callable[[torch.Tensor], torch.Tensor]
 Apply: TypeAlias = Callable[[Convert, bool], object]
 
-_TORCHS_ATTRIBUTES = frozenset(vars(torch.nn.Module()))
-_MAY_HOLD_MEMBERS = (torch.Tensor, torch.nn.Module, list, tuple, dict, Device, torch.device)
-_following: ContextVar[frozenset[int]] = ContextVar("following", default=frozenset())
+_PROBE = torch.float32
+_NOT_MEMBERS = frozenset({*vars(torch.nn.Module()), LAST_DEVICE})
+# torch calls `_apply` in the same way on the module asked to move and on its members, so the asking is noted.
+_asked: ContextVar[torch.nn.Module | None] = ContextVar("asked", default=None)
+# The modules whose move is under way, outermost first.
+_under_way: ContextVar[tuple[torch.nn.Module, ...]] = ContextVar("under_way", default=())
+
+
+def asking(module: torch.nn.Module, move: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Calls a method that moves `module` itself, which a pin does not prevent."""
+    token = _asked.set(module)
+    try:
+        return move(*args, **kwargs)
+    finally:
+        _asked.reset(token)
+
+
+def move_stock_module(module: torch.nn.Module, method: str, /, *args: Any, **kwargs: Any) -> Any:
+    """Stands in for `to` and its kin on a pinned stock module. Pickles name it."""
+    return asking(module, getattr(type(module), method), module, *args, **kwargs)
 
 
 def apply_to_stock_module(module: torch.nn.Module, convert: Convert, recurse: bool = True) -> torch.nn.Module:
@@ -43,78 +60,103 @@ def apply_to_members(module: torch.nn.Module, convert: Convert, recurse: bool, a
     convert = _as_seen_by(module, convert)
     source = device_of(module)
     plain = {
-        name: value
-        for name, value in vars(module).items()
-        if name not in _TORCHS_ATTRIBUTES
-        and name != LAST_DEVICE
-        and (isinstance(value, _MAY_HOLD_MEMBERS) or is_stored_device(name, value))
+        name: value for name, value in vars(module).items() if name not in _NOT_MEMBERS and type(value) not in IMMUTABLE
     }
-    before = _registered(module) if any(map(_holds_tensor, plain.values())) else {}
+    holds_tensor = any(issubclass(type(value), torch.Tensor) for value in reachable(plain.values(), contents, {}))
+    before = _registered(module) if holds_tensor else {}
     _apply_around_pins(module, convert, recurse, apply)
 
     tensor = first_tensor(module) if recurse else None
-    target = as_device(_destination(convert, source) if tensor is None else tensor.device)
+    target = as_device(_probe(convert, source).device if tensor is None else tensor.device)
     if not names_device(vars(module).get(LAST_DEVICE), target):
         vars(module)[LAST_DEVICE] = target
-    if plain and not names_device(source, target) and id(module) not in _following.get():
+    if plain and not names_device(source, target):
+        follower = _Follower(module, source, target, _probe(convert, source).dtype)
         after = _registered(module) if before else {}
-        moved = {id(old): after[name] for name, old in before.items() if name in after}
-        follower = _Follower(module, convert, source, target, moved)
-        token = _following.set(_following.get() | {id(module)})
+        for name in before.keys() & after.keys():
+            follower.note(before[name], after[name])
+        follower.follow(plain)
+
+
+class _Follower(Copier):
+    """Moves what a module holds in plain attributes, so that its new static type is true.
+
+    Others may hold those things too. So containers are rebuilt, and a layer that would lose values is copied.
+    """
+
+    def __init__(self, owner: torch.nn.Module, source: Device, target: Device, dtype: torch.dtype) -> None:
+        super().__init__(target, None if dtype is _PROBE else dtype)
+        self.owner, self.source, self.target = owner, source, target
+        self._loses_values = target.type == "meta" or dtype is not _PROBE
+        self._owners = (*_under_way.get(), owner)
+        self._holds_owner = Leads(self._is_owner)
+        self._changes = Leads(self._is_replaced, self._own_contents)
+
+    def follow(self, plain: dict[str, Any]) -> None:
+        token = _under_way.set(self._owners)
         try:
-            vars(module).update({name: follower.move(value, name) for name, value in plain.items()})
+            layers = list(filter(self._is_plain_layer, reachable(plain.values(), self._own_contents, {})))
+            for layer in () if self._loses_values else layers:
+                layer._apply(self._tensor)
+            if self._loses_values and layers:
+                for member in chain(self.owner.modules(), self._owners, self.owner.parameters()):
+                    self.note(member, member)
+            with self.completing():
+                moved = {name: self.member(value, Place(True, (), shares=True), name) for name, value in plain.items()}
+            vars(self.owner).update(moved)
         finally:
-            _following.reset(token)
+            _under_way.reset(token)
 
+    def keeps(self, value: object) -> bool:
+        return not self._changes(value)
 
-class _Follower:
-    """Moves what a module holds in plain attributes, so that its new static type is true."""
+    def stored_device(self, value: str | torch.device, place: Place) -> object:
+        return followed(value, self.source, self.target) if place.shares else super().stored_device(value, place)
 
-    def __init__(
-        self, owner: torch.nn.Module, convert: Convert, source: Device, target: Device, moved: dict[int, Any]
-    ) -> None:
-        self.owner, self.convert, self.source, self.target, self.moved = owner, convert, source, target, moved
+    def movable(self, value: Any, place: Place) -> Any:
+        if place.shares and isinstance(value, torch.Tensor):
+            return self.note(value, self._loose_tensor(value))
+        return super().movable(value, place)
 
-    def move(self, value: Any, name: object = None) -> Any:
-        if is_stored_device(name, value):
-            return in_same_form(value, self.target) if names_device(value, self.source) else value
-        if not isinstance(value, _MAY_HOLD_MEMBERS):
-            return value
-        if id(value) not in self.moved:
-            self.moved[id(value)] = value
-            self.moved[id(value)] = self._move_once(value)
-        return self.moved[id(value)]
+    @cached_property
+    def _members(self) -> set[int]:
+        """The modules that torch moves, or whose move is under way."""
+        return {id(inner) for outer in self._owners for inner in outer.modules()}
 
-    def _move_once(self, value: Any) -> Any:
-        if isinstance(value, torch.Tensor):
-            return value if is_pinned(value) or names_device(value.device, self.target) else self._tensor(value)
-        if isinstance(value, torch.nn.Module):
-            is_back_reference = any(inner is self.owner for inner in value.modules())
-            apply: Apply = value._apply
-            return value if is_pinned(value) or is_back_reference else apply(self.convert, True)
-        if isinstance(value, tuple):
-            if isinstance(value, PackedSequence):
-                self.moved[id(value.batch_sizes)] = value.batch_sizes  # torch reads these on the CPU.
-            return tuple_like(value, [self.move(item) for item in value])
-        for key, item in list(value.items() if isinstance(value, dict) else enumerate(value)):
-            if (moved := self.move(item, key)) is not item:
-                value[key] = moved
-        return value
+    def _is_owner(self, value: Any) -> bool:
+        is_module = issubclass(type(value), torch.nn.Module)
+        return is_module and any(inner is self.owner for inner in value.modules())
+
+    def _is_plain_layer(self, value: Any) -> bool:
+        is_module = issubclass(type(value), torch.nn.Module)
+        return is_module and not is_pinned(value) and id(value) not in self._members and not self._is_owner(value)
+
+    def _own_contents(self, value: object) -> list[Any]:
+        """An object that leads back to the module, such as its trainer, is its holder and no part of it."""
+        return contents(value) if isinstance(value, list | tuple | dict) or not self._holds_owner(value) else []
+
+    def _is_replaced(self, value: Any) -> bool:
+        kind = type(value)
+        if issubclass(kind, torch.Tensor):
+            if id(value) in self.copies:
+                return self.copies[id(value)] is not value
+            return not is_pinned(value) and not names_device(value.device, self.target)
+        if issubclass(kind, torch.nn.Module):
+            return self._loses_values and self._is_plain_layer(value)
+        items = value.items() if issubclass(kind, dict) else enumerate(value) if kind in (list, tuple) else ()
+        stored = [value] if issubclass(kind, Device) else (item for key, item in items if is_stored_device(key, item))
+        return has_own_move(value) or any(names_device(device, self.source) for device in stored)
 
     def _tensor(self, tensor: torch.Tensor) -> torch.Tensor:
-        if tensor.is_meta:
-            return torch.empty_like(tensor, device=self.target)
-        moved = tensor.detach().to(self.target)
+        return torch.empty_like(tensor, device=self.target) if tensor.is_meta else tensor.to(self.target)
+
+    def _loose_tensor(self, tensor: torch.Tensor) -> torch.Tensor:
+        if not tensor.is_leaf:
+            return self._tensor(tensor)  # A stored loss stays in the graph.
+        moved = self._tensor(tensor.detach())
         if isinstance(tensor, torch.nn.Parameter):
             return torch.nn.Parameter(moved, tensor.requires_grad)
-        return moved.requires_grad_(tensor.requires_grad and tensor.is_leaf)
-
-
-def _holds_tensor(value: object, depth: int = 4) -> bool:
-    if isinstance(value, list | tuple | dict):
-        items = value.values() if isinstance(value, dict) else value
-        return depth == 0 or any(_holds_tensor(item, depth - 1) for item in items)
-    return isinstance(value, torch.Tensor)
+        return moved.requires_grad_(tensor.requires_grad)
 
 
 def _registered(module: torch.nn.Module) -> dict[str, torch.Tensor]:
@@ -123,13 +165,21 @@ def _registered(module: torch.nn.Module) -> dict[str, torch.Tensor]:
 
 def _apply_around_pins(module: torch.nn.Module, convert: Convert, recurse: bool, apply: Apply) -> None:
     pins = [pinned for _, pinned in own_tensors(module)]
-    if not any(pins):
-        apply(convert, recurse)
-        return
     held = [tensor for tensor, pinned in own_tensors(module) if pinned]
+    # A pinned weight may be tied to any other part, so the outermost module holds them all.
+    for inner in () if _under_way.get() else list(module.modules())[1:]:
+        held += chain(inner.parameters(), inner.buffers()) if is_pinned(inner) else ()
     held += [tensor.grad for tensor in held if tensor.is_leaf and tensor.grad is not None]
     held_ids = set(map(id, held))
-    apply(lambda tensor: _convert_there(convert, tensor) if id(tensor) in held_ids else convert(tensor), recurse)
+
+    def around_pins(tensor: torch.Tensor) -> torch.Tensor:
+        return _convert_there(convert, tensor) if id(tensor) in held_ids else convert(tensor)
+
+    token = _under_way.set((*_under_way.get(), module))
+    try:
+        apply(around_pins if held else convert, recurse)
+    finally:
+        _under_way.reset(token)
     for (tensor, _), pinned in zip(own_tensors(module), pins, strict=True):
         if pinned:
             vars(tensor)[PINNED] = True
@@ -137,16 +187,7 @@ def _apply_around_pins(module: torch.nn.Module, convert: Convert, recurse: bool,
 
 def _as_seen_by(module: torch.nn.Module, convert: Convert) -> Convert:
     """`convert`, without its change of device if it reached a pinned module from an owner."""
-    if not is_pinned(module):
-        return convert
-    # torch calls `_apply` in the same way on the module asked to move and on its members, so only the
-    # callers tell the two apart.
-    frame: Any = sys._getframe(2)
-    while frame is not None and frame.f_code.co_name == "_apply":
-        if frame.f_locals.get("self") is not module:
-            return partial(_convert_there, convert)
-        frame = frame.f_back
-    return convert
+    return partial(_convert_there, convert) if is_pinned(module) and _asked.get() is not module else convert
 
 
 def _convert_there(convert: Convert, tensor: torch.Tensor) -> torch.Tensor:
@@ -155,10 +196,10 @@ def _convert_there(convert: Convert, tensor: torch.Tensor) -> torch.Tensor:
     return convert(tensor) if probe.device == tensor.device else tensor.to(probe.dtype)
 
 
-def _destination(convert: Convert, source: Device) -> torch.device:
-    """Where `convert` sends a tensor that is on `source`."""
+def _probe(convert: Convert, source: Device) -> torch.Tensor:
+    """What `convert` makes of an empty tensor on `source`."""
     try:
-        return convert(torch.empty(0, device=source)).device
+        return convert(torch.empty(0, dtype=_PROBE, device=source))
     except (RuntimeError, AssertionError):
         # Nothing can leave meta, and a module unpickled here may remember a device that is absent.
-        return convert(torch.empty(0, device="cpu")).device
+        return convert(torch.empty(0, dtype=_PROBE, device="cpu"))

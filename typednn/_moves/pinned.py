@@ -11,10 +11,12 @@ from torch.nn.modules.module import (
 )
 from typing_extensions import TypeVar
 
-from typednn._moves.in_place import apply_to_stock_module
+from typednn._moves.in_place import apply_to_stock_module, move_stock_module
 from typednn._moves.placement import PINNED, PINNED_NAMES
 
 T = TypeVar("T", covariant=True, default=Any)
+
+_MOVES = ("to", "to_empty", "cpu", "cuda", "xpu", "mtia")
 
 if TYPE_CHECKING:
 
@@ -45,6 +47,8 @@ else:
 def _pin(member: object) -> object:
     if isinstance(member, torch.nn.Module):
         _honour_pins(member)
+        if not hasattr(type(member), "_honours_pins"):
+            vars(member).update({name: partial(move_stock_module, member, name) for name in _MOVES})
     elif isinstance(member, torch.Tensor):
         _watch_registrations()
         if type(member) is torch.nn.Parameter:

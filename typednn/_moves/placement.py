@@ -21,6 +21,8 @@ class Place(NamedTuple):
 
     moves: bool
     owners: tuple[torch.nn.Module, ...]
+    # Outside a copied module, whatever holds nothing to move is shared with the source.
+    shares: bool = False
 
 
 def is_pinned(member: torch.nn.Module | torch.Tensor) -> bool:
@@ -32,13 +34,20 @@ def is_pinned(member: torch.nn.Module | torch.Tensor) -> bool:
 
 def own_tensors(module: torch.nn.Module) -> list[tuple[torch.Tensor, bool]]:
     """The module's own parameters and buffers, each with whether it is pinned."""
-    names = module.__dict__.get(PINNED_NAMES, ())
+    state = module.__dict__
+    names = state.get(PINNED_NAMES, ())
+    # DataParallel gives a replica its weights as plain attributes, after all the others.
+    weights = module._parameters if "_is_replica" not in state else state.get("_former_parameters", _newest(state))
     return [
         (tensor, name in names or hasattr(tensor, PINNED))
-        for members in (module._parameters, module._buffers)
+        for members in (weights, module._buffers)
         for name, tensor in members.items()
         if tensor is not None
     ]
+
+
+def _newest(state: dict[str, Any]) -> dict[str, Any]:
+    return {name: state[name] for name in reversed(state) if isinstance(state[name], torch.Tensor)}
 
 
 def first_tensor(module: torch.nn.Module) -> torch.Tensor | None:
@@ -110,11 +119,13 @@ def names_device(value: object, device: Device | None) -> bool:
     return device is not None and str(value) in (str(device), device.type, f"{device}:0")
 
 
-def in_same_form(stored: str | torch.device, device: Device) -> str | torch.device:
-    """`device`, as the same kind of object as `stored`."""
+def followed(stored: str | torch.device, home: Device | None, target: Device) -> str | torch.device:
+    """`target` as the same kind of object as `stored`, if that named the device which is being left."""
+    if not names_device(stored, home):
+        return stored
     if isinstance(stored, Device):
-        return device
-    return require_present(device) if isinstance(stored, torch.device) else str(require_present(device))
+        return target
+    return require_present(target) if isinstance(stored, torch.device) else str(require_present(target))
 
 
 def is_stored_device(name: object, value: object) -> bool:

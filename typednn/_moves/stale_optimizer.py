@@ -4,8 +4,6 @@ The sign is that the optimizer's parameters get no new gradient while those of t
 """
 
 import gc
-import sys
-import warnings
 import weakref
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -13,10 +11,12 @@ from functools import cache
 from typing import Any, TypeAlias
 
 import torch
+from torch.compiler import is_compiling
 from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 
-from typednn._moves.copy_tensors import storage_of
+from typednn._errors import warn_at_caller
+from typednn._moves.memory import storage_of
 from typednn._torch_private import write_count
 
 # Tensors are known by a weak reference to their storage: torch refuses to swap a tensor that has a weak
@@ -46,6 +46,8 @@ class _Copy:
 
 
 _copies: dict[int, _Copy] = {}
+# The optimizers that no live copy concerns, by id, so that their steps cost one lookup however many there are.
+_unconcerned: dict[int, weakref.ref[Optimizer]] = {}
 _warned: weakref.WeakSet[Optimizer] = weakref.WeakSet()
 
 
@@ -60,6 +62,7 @@ def watch_copy(source: torch.nn.Module, copy: torch.nn.Module, tensors: Iterable
         origins |= {identity: stamp for identity, stamp in earlier.origins.items() if identity[1]() is not None}
     if origins:
         _listen_to_steps()
+        _unconcerned.clear()
         key, forget = id(copy), _copies.pop
         _copies[key] = _Copy(weakref.ref(copy, lambda _: forget(key, None)), weakref.ref(source), origins)
 
@@ -71,13 +74,13 @@ def _listen_to_steps() -> None:
 
 
 def _before_step(optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    if not torch.compiler.is_compiling() and _copies and not _has_closure(args, kwargs):
+    if not is_compiling() and _copies and id(optimizer) not in _unconcerned and not _has_closure(args, kwargs):
         _check(optimizer)
 
 
 def _after_step(optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     # A closure makes the gradients during the step.
-    if not torch.compiler.is_compiling() and _copies and _has_closure(args, kwargs):
+    if not is_compiling() and _copies and id(optimizer) not in _unconcerned and _has_closure(args, kwargs):
         _check(optimizer)
 
 
@@ -88,17 +91,20 @@ def _has_closure(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
 def _check(optimizer: Optimizer) -> None:
     if optimizer in _warned:
         return
-    for copy in _copies.copy().values():
+    copies = list(_copies.values())
+    for copy in copies:
         module = copy.module()
         if module is not None and _is_stale(optimizer, copy, module):
             _warned.add(optimizer)
-            warnings.warn(
+            warn_at_caller(
                 f"this {type(optimizer).__name__} was built before {type(module).__name__} was copied by "
                 "to_device or to_dtype, so it does not train the copy; build it after the copy, or move "
-                "both: model, optimizer = to_device((model, optimizer), device)",
-                stacklevel=_first_frame_outside_torch(),
+                "both: model, optimizer = to_device((model, optimizer), device)"
             )
             return
+    if not any(watch.parameters for copy in copies if (watch := copy.watches.get(optimizer))):
+        key, forget = id(optimizer), _unconcerned.pop
+        _unconcerned[key] = weakref.ref(optimizer, lambda _: forget(key, None))
 
 
 def _is_stale(optimizer: Optimizer, copy: _Copy, module: torch.nn.Module) -> bool:
@@ -174,11 +180,3 @@ def _stamp(gradient: torch.Tensor | None) -> _Stamp:
         return None
     identity = _identity(gradient)
     return (object(), 0) if identity is None or gradient.is_inference() else (identity, write_count(gradient))
-
-
-def _first_frame_outside_torch() -> int:
-    level = 1
-    frame: Any = sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("torch", "typednn"):
-        level, frame = level + 1, frame.f_back
-    return level

@@ -109,7 +109,7 @@ def require_divides(who: str, name: str, divisor: Size, **sizes: Size) -> None:
 
 
 def require_axes(who: str, x: TensorValue, leading: int = 0, trailing: int = 0) -> Shape:
-    """The shape of a tensor that must have at least so many axes, with those axes spelt out."""
+    """The shape of a tensor that must have at least so many axes, with those axes written out."""
     shape = with_ends(x.shape, leading, trailing)
     if shape is None:
         raise Mismatch(

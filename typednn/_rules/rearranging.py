@@ -46,13 +46,13 @@ def needing(count: int) -> Rule:
 
 
 def located(x: TensorValue, dims: Sequence[object], distinct: bool = False) -> tuple[Shape, list[int]]:
-    """The shape of `x` with these axes spelt out, and their positions in it. A scalar counts as one element."""
+    """The shape of `x` with these axes written out, and their positions in it. A scalar counts as one element."""
     numbers = [dim for dim in dims if type(dim) is int]
     if len(numbers) < len(dims):
         raise Undecidable
     shape = x.shape or (1,)
     if numbers and not has_rank(shape):
-        # Axes counted from both ends might be the same ones, so only one end can be spelt out.
+        # Axes counted from both ends might be the same ones, so only one end can be written out.
         leading, trailing = max(*numbers, -1) + 1, -min(*numbers, 0)
         shape = shape if leading and trailing else require_axes("this op", x, leading, trailing)
     positions = [axis(TensorValue(shape=shape) if not has_rank(shape) else x, dim) for dim in numbers]

@@ -38,7 +38,7 @@ def with_rank(shape: Shape, rank: int) -> tuple[Size, ...] | None:
 
 
 def with_ends(shape: Shape, leading: int = 0, trailing: int = 0) -> Shape | None:
-    """The shape with at least so many first and last axes spelt out, or None if it has too few."""
+    """The shape with at least so many first and last axes written out, or None if it has too few."""
     head, run, tail = split_at_run(shape)
     if run is None:
         return shape if len(shape) >= leading + trailing else None
@@ -46,7 +46,7 @@ def with_ends(shape: Shape, leading: int = 0, trailing: int = 0) -> Shape | None
         return shape
     if leading + trailing > _MOST_AXES:
         return None
-    # The run may be empty, and then the axes asked for overlap those spelt out on its other side.
+    # The run may be empty, and then the axes asked for overlap those written out on its other side.
     before, after = max(leading - len(head), 0), max(trailing - len(tail), 0)
     head, tail = head[: max(len(head) - after, leading)], tail[max(min(before, len(tail) - trailing), 0) :]
     return (*head, *[ANY_SIZE] * before, ANY_RUN, *[ANY_SIZE] * after, *tail)

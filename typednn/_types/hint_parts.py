@@ -9,15 +9,13 @@ import types
 import typing
 from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any, Generic, Literal, get_args, get_origin
 
 import torch
 from typing_extensions import TypeVar, Unpack
 
 from typednn import _dtypes
-from typednn._devices import Chosen, Cuda, Device, as_device
-from typednn._errors import DeviceError, DTypeError, ShapeError
+from typednn._devices import Chosen, Cuda, Device
 
 A = TypeVar("A", covariant=True, default=Any)
 B = TypeVar("B", covariant=True, default=Any)
@@ -76,34 +74,9 @@ class TensorParts:
     element: Any = Any
     shape: tuple[Any, ...] = ANY_SHAPE
 
-    def mismatch(self, value: object) -> Exception | None:
-        """The error that says why `value` does not fit, or None if it does."""
-        if not isinstance(value, self.base):
-            return TypeError(f"is a {type(value).__name__}, not a {self.base.__name__}")
-        if not device_fits(self.device, value.device):
-            return DeviceError(f"is on {as_device(value.device)}, not on {describe(self.device)}")
-        if not dtype_fits(self.element, value.dtype):
-            return DTypeError(f"holds {value.dtype}, not {describe(self.element)}")
-        if self.shape == ANY_SHAPE or value.is_nested or torch.nn.parameter.is_lazy(value):
-            return None
-        pairs = self.pair_sizes(tuple(value.shape))
-        if pairs is None or not all(is_variadic(size) or _size_fits(size, actual) for size, actual in pairs):
-            return ShapeError(self.wrong_shape(value))
-        return None
-
     def wrong_shape(self, value: torch.Tensor) -> str:
         wanted = ", ".join(map(describe, self.shape)) + ("," if len(self.shape) == 1 else "")
         return f"has shape {tuple(value.shape)}, not ({wanted})"
-
-    def pair_sizes(self, actual: tuple[int, ...]) -> list[tuple[Any, Any]] | None:
-        """Each size with its value (a tuple for the variadic one), or None if the rank is wrong."""
-        start = next((i for i, size in enumerate(self.shape) if is_variadic(size)), None)
-        if start is None:
-            return list(zip(self.shape, actual, strict=True)) if len(actual) == len(self.shape) else None
-        end = start + len(actual) - len(self.shape) + 1
-        if end < start:
-            return None
-        return list(zip(self.shape, (*actual[:start], actual[start:end], *actual[end:]), strict=True))
 
 
 @dataclass(frozen=True)
@@ -111,12 +84,6 @@ class DimParts:
     """The argument of a `Dim` hint, as written."""
 
     size: Any = Any
-
-    def mismatch(self, value: Any) -> Exception | None:
-        """The error that says why `value` does not fit, or None if it does."""
-        if not isinstance(value, Integral | torch.SymInt):
-            return TypeError(f"is a {type(value).__name__}, not an int")
-        return None if _size_fits(self.size, value) else ShapeError(f"is {value}, not {describe(self.size)}")
 
 
 def is_variadic(size: object) -> bool:
@@ -152,7 +119,7 @@ def sizes_in(shape: object) -> tuple[Any, ...]:
 
 
 def flattened(sizes: tuple[Any, ...]) -> tuple[Any, ...]:
-    """`sizes` with each `*tuple[A, B]` spelt out."""
+    """`sizes` with each `*tuple[A, B]` written out."""
     flat: list[Any] = []
     for size in sizes:
         packed = get_args(size)[0] if get_origin(size) in (Unpack, typing.Unpack) else size

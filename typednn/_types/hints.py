@@ -27,6 +27,7 @@ from typednn._types.hint_parts import (
     sizes_in,
     values_of,
 )
+from typednn._types.matching import Matcher, matcher_of, misfit
 
 __all__ = [
     "Add",
@@ -70,17 +71,22 @@ class _Checker(type):
         return _subscripted(cls.bare, tuple(typing.ForwardRef(a) if type(a) is str else a for a in args))
 
     def __instancecheck__(cls, value: object) -> bool:
-        return cls.parts.mismatch(value) is None
+        return misfit(_matcher(cls), value, "") is None
 
     def __instancecheck_str__(cls, value: object) -> str:
         """beartype's hook for the reason in its message."""
-        return f"the value {cls.parts.mismatch(value)}"
+        return str(misfit(_matcher(cls), value, "the value"))
 
     def __call__(cls, *args: object, **kwargs: object) -> Any:
         raise TypeError(f"{cls.bare.__name__} is only an annotation; use plain torch tensors and ints")
 
     def __repr__(cls) -> str:
         return cls.__name__
+
+
+@functools.cache
+def _matcher(checker: _Checker) -> Matcher:
+    return matcher_of(checker.parts)
 
 
 class _Alias(_GenericAlias, _root=True):  # type: ignore[misc, call-arg]

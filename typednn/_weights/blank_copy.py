@@ -8,8 +8,8 @@ from torch.nn.parameter import is_lazy
 from typednn._devices import Device
 from typednn._moves.copy_tensors import TensorCopier
 from typednn._moves.copying import Copier
+from typednn._moves.memory import is_covered, overlapping_groups
 from typednn._moves.placement import Place
-from typednn._weights.memory import is_covered, overlapping_groups
 from typednn._weights.state import ModelState, computed_weights, is_batch_counter, require_module
 from typednn._weights.transfer import WeightsReport
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import torch
 
 from typednn._errors import WeightsError
-from typednn._weights.memory import span_of, view_of
+from typednn._moves.memory import span_of, view_of
 from typednn._weights.metadata import write_metadata
 from typednn._weights.state import ModelState, on_cpu
 

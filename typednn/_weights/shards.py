@@ -55,8 +55,8 @@ def _weight_map(index: Path) -> dict[str, str]:
 
 def _read_shard(index: Path, shard: str, files: ExitStack, allowance: int) -> list[Entry]:
     # Only the name is judged: in Hugging Face's cache, every shard is a link out of the folder.
-    spelt = PureWindowsPath(shard)  # Knows both kinds of separator.
-    if spelt.anchor or ".." in spelt.parts:
+    written = PureWindowsPath(shard)  # Knows both kinds of separator.
+    if written.anchor or ".." in written.parts:
         raise unreadable(index, f"its shard {shard} is outside its folder")
     path = index.parent / shard
     try:

@@ -11,7 +11,7 @@ from torch.nn.utils.spectral_norm import SpectralNorm
 from torch.nn.utils.weight_norm import WeightNorm
 
 from typednn._errors import WeightsError
-from typednn._weights.memory import overlapping_groups, span_of, without_repeats
+from typednn._moves.memory import overlapping_groups, span_of, without_repeats
 from typednn._weights.names import plain_name
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 
 from typednn._errors import WeightsError
-from typednn._weights import memory
+from typednn._moves import memory
 from typednn._weights.names import match_names, suggestions
 from typednn._weights.state import ModelState, is_batch_counter, is_extra_state, quoted
 from typednn._weights.values import Unfit, agree, as_tensor, check_shape, fitted

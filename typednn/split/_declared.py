@@ -8,6 +8,7 @@ import torch
 from typednn import ShapeError
 from typednn._types.hint_parts import TensorParts, values_of
 from typednn._types.hints import parts_of
+from typednn._types.matching import matcher_of, misfit
 from typednn._types.on_device import without_alias
 from typednn.split._errors import PeerError
 from typednn.split._values import shown
@@ -23,5 +24,5 @@ def require_declared(what: str, hint: object, outline: torch.Tensor | None) -> N
         raise PeerError(f"{what} do not exist: the owner gave none")
     if parts.shape and values_of(parts.shape[0]) is not None:
         raise ShapeError(f"{what} come in batches of any size; write Any for the first axis")
-    if error := replace(parts, device=Any).mismatch(outline):
-        raise type(error)(f"{what} are {shown(outline.dtype, outline.shape)} on the peer: that {error}")
+    if error := misfit(matcher_of(replace(parts, device=Any)), outline, "that"):
+        raise (error.kind or TypeError)(f"{what} are {shown(outline.dtype, outline.shape)} on the peer: {error}")

@@ -40,7 +40,7 @@ def _matmul(input: TensorValue, other: TensorValue) -> Shape:
     if len(right) == 1:
         _require_inner(input, other, as_size(left[-1]), as_size(right[0]))
         return left[:-1]
-    # With one size spelt out beside its run, a tensor may be a vector.
+    # With one size written out beside its run, a tensor may be a vector.
     if len(right) == 2 and not has_rank(right):
         raise Undecidable
     right = require_axes("this op", other, trailing=2)

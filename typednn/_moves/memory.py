@@ -1,5 +1,6 @@
 """Which tensors are views of the same memory, as tied weights are."""
 
+import operator
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
@@ -7,28 +8,39 @@ from typing import NamedTuple, TypeVar
 import torch
 from torch.nn.parameter import is_lazy
 
-from typednn._moves.copy_tensors import storage_of
 from typednn._torch_private import storage_address
 
 K = TypeVar("K")
 
 
 class Span(NamedTuple):
-    """The bytes `start:stop` of a block of memory."""
+    """The elements `start:stop` of a block of memory."""
 
     block: Hashable
     start: int
     stop: int
 
 
+def storage_of(tensor: torch.Tensor) -> torch.UntypedStorage | None:
+    """The tensor's storage, if it is of a kind that has one."""
+    try:
+        return tensor.untyped_storage()
+    except (RuntimeError, ValueError):
+        return None
+
+
+def extent(views: Sequence[torch.Tensor]) -> tuple[int, int]:
+    """The elements `start:stop` of their storage within which these views lie."""
+    starts = [int(view.storage_offset()) for view in views]
+    reaches = (sum((size - 1) * step for size, step in zip(view.shape, view.stride(), strict=True)) for view in views)
+    return min(starts), max(map(operator.add, starts, reaches)) + 1
+
+
 def span_of(tensor: torch.Tensor) -> Span:
     storage = None if is_lazy(tensor) or tensor.numel() == 0 else storage_of(tensor)
     if storage is None:
         return Span(id(tensor), 0, 1)
-    start = int(tensor.storage_offset())
-    reach = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
-    width = tensor.element_size()
-    return Span((storage_address(storage), tensor.dtype), start * width, (start + reach + 1) * width)
+    return Span((storage_address(storage), tensor.dtype), *extent([tensor]))
 
 
 def view_of(tensor: torch.Tensor) -> Hashable:
@@ -57,13 +69,9 @@ def overlapping_groups(tensors: Mapping[K, torch.Tensor]) -> list[list[K]]:
 
 def stand_ins(tensors: Sequence[torch.Tensor], dtype: torch.dtype) -> list[torch.Tensor]:
     """Zeros on the CPU that overlap one another as these views of one block do."""
-    spans, width = [span_of(tensor) for tensor in tensors], tensors[0].element_size()
-    first = min(span.start for span in spans)
-    block = torch.zeros((max(span.stop for span in spans) - first) // width, dtype=dtype, device="cpu")
-    return [
-        block.as_strided(tensor.shape, tensor.stride(), (span.start - first) // width)
-        for tensor, span in zip(tensors, spans, strict=True)
-    ]
+    start, stop = extent(tensors)
+    block = torch.zeros(stop - start, dtype=dtype, device="cpu")
+    return [block.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset() - start) for tensor in tensors]
 
 
 def is_covered(tensor: torch.Tensor, written: Sequence[torch.Tensor]) -> bool:

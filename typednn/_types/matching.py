@@ -11,6 +11,7 @@ from typednn._errors import DeviceError, DTypeError, ShapeError
 from typednn._types.hint_parts import (
     ANY_SHAPE,
     ARITHMETIC,
+    DimParts,
     TensorParts,
     describe,
     device_fits,
@@ -208,3 +209,26 @@ def tensor_matcher(parts: TensorParts) -> Matcher:
                 match_size(formula, shape[axis], bound, where, f"has shape {tuple(shape)}")
 
     return match
+
+
+class _NothingBound(dict[Any, Any]):
+    """Bindings under which a variable fits anything, as it does outside a checked call."""
+
+    def __setitem__(self, variable: Any, value: Any) -> None:
+        pass
+
+    def setdefault(self, variable: Any, value: Any = None) -> Any:
+        return value
+
+
+def matcher_of(parts: TensorParts | DimParts) -> Matcher:
+    return dim_matcher(parts.size) if isinstance(parts, DimParts) else tensor_matcher(parts)
+
+
+def misfit(match: Matcher, value: object, where: str) -> BrokenHint | None:
+    """Why the value, taken alone, does not fit."""
+    try:
+        match(value, _NothingBound(), where)
+    except BrokenHint as broken:
+        return broken.with_traceback(None)
+    return None
