@@ -25,13 +25,13 @@ from typing import Final
 
 import numpy as np
 from PIL import Image
-from typednn.testing._run import run
 
 from benchmarks.mutations import Defined, Edit, Rule, drop_device, mutate
 from typednn._check.sources import Project
 from typednn._cli.checking import check
 from typednn._cli.discovery import files_at
 from typednn._cli.settings import Settings
+from typednn.testing._run import run
 
 _SMALL_GPT: Final = "--n_layer=1 --n_head=2 --n_embd=16 --block_size=8 --batch_size=2 --compile=False --dtype=float32"
 # Each script that can run without a download, the other files that it uses, and its arguments.

@@ -13,9 +13,9 @@ from torch.nn.modules.lazy import LazyModuleMixin
 from torch.nn.parameter import is_lazy
 
 from typednn._errors import WeightsError
+from typednn._moves.memory import view_of
 from typednn._weights.entries import WeightSet
 from typednn._weights.formats import is_out_of_memory
-from typednn._weights.memory import view_of
 from typednn._weights.names import key_in, plain_name
 from typednn._weights.state import ModelState, is_extra_state, overwrite
 from typednn._weights.transfer import Transfer, WeightsReport

@@ -7,7 +7,7 @@ from collections.abc import Hashable
 import torch
 
 from typednn._errors import WeightsError
-from typednn._weights.memory import span_of, view_of
+from typednn._moves.memory import span_of, view_of
 from typednn._weights.metadata import require_storable, write_metadata
 from typednn._weights.replacing import replacing
 from typednn._weights.safetensors_files import METADATA_NAME

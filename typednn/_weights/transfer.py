@@ -9,7 +9,7 @@ from typing import Final
 import torch
 
 from typednn._errors import WeightsError
-from typednn._weights import memory
+from typednn._moves import memory
 from typednn._weights.entries import Entry
 from typednn._weights.names import match_names, suggestions
 from typednn._weights.state import ModelState, is_batch_counter, is_extra_state, overwrite, quoted
