@@ -39,6 +39,7 @@ from typednn._layers.pooling import (
 from typednn._layers.recurrent import GRU, LSTM
 from typednn._layers.reshaping import Flatten, Reshape, Upsample
 from typednn._layers.sequential import Repeated, Sequential
+from typednn._layers.stock import to_torch
 from typednn._layers.transformer import Transformer, TransformerDecoder, TransformerEncoder
 from typednn._layers.transformer_blocks import TransformerDecoderBlock, TransformerEncoderBlock
 from typednn._module import Module
@@ -163,4 +164,5 @@ __all__ = [
     "save",
     "summary",
     "to_device",
+    "to_torch",
 ]

@@ -210,3 +210,18 @@ def test_bad_input_is_explained(options, error, message):
 def test_bad_options_are_refused(options):
     with pytest.raises(ValueError, match=f"{next(iter(options))} must be"):
         tn.TransformerEncoderBlock(WIDTH, HEADS, 12, **options)
+
+
+@pytest.mark.parametrize("lowest", [-1e4, -1e9, torch.finfo(torch.float32).min])
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_row_wholly_under_a_large_finite_mask_has_the_gradients_of_torchs_default_call(lowest, compiled):
+    torch.manual_seed(0)
+    twin, layer = torch.nn.MultiheadAttention(8, 2, batch_first=True), tn.MultiHeadAttention(8, 2)
+    layer.load_state_dict(twin.state_dict())
+    x, padding = torch.randn(3, 64, 8), torch.zeros(3, 64)
+    padding[1], padding[2] = lowest, -torch.inf
+    twin(x[:2], x[:2], x[:2], padding[:2])[0].square().sum().backward()
+    output = (torch.compile(layer, fullgraph=True, backend="eager") if compiled else layer)(x, x, x, padding)
+    output.square().sum().backward()
+    assert not output[2].any()
+    torch.testing.assert_close(layer.in_proj_weight.grad, twin.in_proj_weight.grad, atol=1e-3, rtol=1e-3)

@@ -145,3 +145,10 @@ def test_what_is_not_a_layer_is_refused(make, message):
 def test_add_into_wants_one_input_per_layer(given, got):
     with pytest.raises(ShapeError, match=f"a tuple of 2 inputs, one per layer, got {got}"):
         AddInto(ReLU(), ReLU())(given)
+
+
+def test_a_branch_with_a_forward_of_its_own_cannot_overwrite_the_input():
+    patched = ReLU()
+    patched.forward = torch.relu_
+    for branch in (patched, Sequential(patched)):
+        assert Residual(branch)(torch.tensor([-1.0])) == -1

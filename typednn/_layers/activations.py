@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any, Generic, overload
 import torch
 
 from typednn._layers.arguments import require_sizes, target_device
-from typednn._layers.printing import PrintsDevice
 from typednn._layers.variables import Axis, C, D, E, To, Untyped
+from typednn._layers.weighted_twin import WeightedTwin
 from typednn._module import Module
 from typednn._types.sizes import Dim
 from typednn._types.tensor import Parameter
@@ -52,7 +52,7 @@ class LeakyReLU(torch.nn.LeakyReLU, Module[Any]):
     """
 
 
-class PReLU(PrintsDevice, torch.nn.PReLU, Module[D], Generic[D, C, E]):
+class PReLU(WeightedTwin, torch.nn.PReLU, Module[D], Generic[D, C, E]):
     """Multiplies negative elements by a learnt slope, one in all or one per channel, as `torch.nn.PReLU`.
 
     Shapes: any shape to the same; with several slopes, `(batch, C, ...)` to the same.

@@ -7,8 +7,9 @@ from torch.nn.functional import linear, scaled_dot_product_attention
 
 from typednn._errors import ShapeError
 from typednn._layers.arguments import require_sizes, require_valid, target_device
-from typednn._layers.attention_masks import score_offsets
+from typednn._layers.attention_masks import may_sink_a_row, score_offsets
 from typednn._layers.linear import Linear
+from typednn._layers.lora import watch_for_wrappers
 from typednn._layers.variables import D, E, Heads, To, Untyped, Width
 from typednn._module import Module
 from typednn._types.sizes import Dim
@@ -21,7 +22,33 @@ def require_heads(layer: object, width: int, heads: int) -> None:
     require_valid(layer, width=width, heads=heads)
 
 
-class MultiHeadAttention(Module[D], Generic[D, Width, Heads, E]):
+if TYPE_CHECKING:
+
+    class _Recognised: ...
+
+else:
+
+    class _Recognised(torch.nn.MultiheadAttention):
+        """Tools such as peft find attention by this base class, and read its sizes under torch's names."""
+
+        batch_first = _qkv_same_embed_dim = True
+        add_zero_attn = False
+        bias_k = bias_v = None
+        embed_dim = kdim = vdim = property(lambda self: self.width)
+        num_heads = property(lambda self: self.heads)
+        head_dim = property(lambda self: self.width // self.heads)
+        __jit_unused_properties__ = ["device", "embed_dim", "kdim", "vdim", "num_heads", "head_dim"]  # noqa: RUF012
+
+        def __init__(self, device):
+            Module.__init__(self, device)
+            watch_for_wrappers(MultiHeadAttention)
+
+        def __setstate__(self, state):
+            Module.__setstate__(self, state)
+            watch_for_wrappers(MultiHeadAttention)
+
+
+class MultiHeadAttention(_Recognised, Module[D], Generic[D, Width, Heads, E]):
     """Lets each query gather from the values whose keys match it, in `heads` independent parts.
 
     Has the initial weights and `state_dict` keys of `torch.nn.MultiheadAttention`, but is batch-first
@@ -126,12 +153,19 @@ def _attend(
     is_causal: bool | None,
     dropout: float,
 ) -> torch.Tensor:
-    _require_sequences(query, key, value, weight.shape[1])
-    q, k, v = (
+    if not torch.jit.is_scripting():
+        _require_sequences(query, key, value, weight.shape[1])
+    q, k, v = [
         torch.unflatten(part, -1, (heads, -1)).transpose(-3, -2) for part in _project(query, key, value, weight, bias)
-    )
-    offsets = score_offsets(q, k, attn_mask, key_padding_mask, bool(is_causal))
-    gathered = scaled_dot_product_attention(q, k, v, offsets, dropout, is_causal=bool(is_causal) and offsets is None)
+    ]
+    causal = is_causal is not None and bool(is_causal)
+    offsets = score_offsets(q, k, attn_mask, key_padding_mask, causal)
+    is_added = _is_floating(attn_mask) or _is_floating(key_padding_mask)
+    has_gradients = q.requires_grad or k.requires_grad or v.requires_grad
+    if offsets is not None and is_added and (has_gradients or offsets.requires_grad) and may_sink_a_row(offsets):
+        gathered = _attend_step_by_step(q, k, v, offsets, dropout)
+    else:
+        gathered = scaled_dot_product_attention(q, k, v, offsets, dropout, is_causal=causal and offsets is None)
     return gathered.transpose(-3, -2).flatten(-2)
 
 
@@ -145,11 +179,27 @@ def _project(
     value: torch.Tensor,
     weight: torch.Tensor,
     bias: torch.Tensor | None,
-) -> tuple[torch.Tensor, ...]:
+) -> list[torch.Tensor]:
     if query is key and key is value:
-        return linear(query, weight, bias).chunk(3, dim=-1)
-    biases = (None, None, None) if bias is None else bias.chunk(3)
-    return tuple(linear(*part) for part in zip((query, key, value), weight.chunk(3), biases, strict=True))
+        return list(linear(query, weight, bias).chunk(3, dim=-1))
+    weights = weight.chunk(3)
+    return [
+        linear(part, weights[index], None if bias is None else bias.chunk(3)[index])
+        for index, part in enumerate([query, key, value])
+    ]
+
+
+def _is_floating(mask: torch.Tensor | None) -> bool:
+    return mask is not None and mask.is_floating_point()
+
+
+def _attend_step_by_step(
+    q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, offsets: torch.Tensor, dropout: float
+) -> torch.Tensor:
+    """As torch's default call does it. A row that sees nothing gathers zeros, as it does in the kernels."""
+    sees_nothing = offsets.isneginf().all(-1, keepdim=True)
+    scores = (q * q.shape[-1] ** -0.5) @ k.transpose(-2, -1) + offsets.masked_fill(sees_nothing, 0.0)
+    return (torch.nn.functional.dropout(scores.softmax(-1), dropout) @ v).masked_fill(sees_nothing, 0.0)
 
 
 def _require_sequences(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, width: int) -> None:

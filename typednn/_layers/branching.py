@@ -10,7 +10,7 @@ from typednn._layers.bias import Bias1D, Bias2D
 from typednn._layers.elementwise import Abs, Cos, Exp, Ln, Sin, Sqrt, Square
 from typednn._layers.pooling import GlobalAvgPool, GlobalMaxPool, GlobalMinPool, MinPool2D
 from typednn._layers.sequential import Numbered, Part, as_layer
-from typednn._layers.variables import D, F, Parts, R, To, Untyped
+from typednn._layers.variables import D, F, Parts, R, To, Untyped, Value, Values
 from typednn._module import Module
 from typednn._torch_private import is_jit_tracing, tree_map_only
 
@@ -48,11 +48,14 @@ def _run_branch(branch: Any, input: Any) -> Any:
     first = branch
     # The class of a TorchScript module has no `forward` to read.
     while (forward := getattr(type(first), "forward", None)) is torch.nn.Sequential.forward and len(first):
+        if "forward" in first.__dict__:
+            break
         first = next(iter(first))
     # A skip connection protects its own input.
     is_skip = forward is Residual.forward or forward is GeneralizedResidual.forward
     only_reads = is_skip or (forward in _ONLY_READING and not first.__dict__.get("inplace"))
-    return branch(input if only_reads else _copy(input))
+    # A `forward` set on the instance may do anything.
+    return branch(input if only_reads and "forward" not in first.__dict__ else _copy(input))
 
 
 def _copy(input: Any) -> Any:
@@ -121,7 +124,9 @@ class Residual(Module[D], Generic[D, F]):
         super().__init__()
         self.add_module("f", as_layer(self, "f", f))
 
-    def forward(self, input: Any) -> Any:
+    def forward(self, input: Value) -> Value:
+        if torch.jit.is_scripting():
+            return self.f(input.clone()) + input
         return _add(_run_branch(self.f, input), input, "Residual", "the output of f and the input")
 
 
@@ -150,7 +155,9 @@ class GeneralizedResidual(Module[D], Generic[D, F, R]):
         self.add_module("f", as_layer(self, "f", f))
         self.add_module("r", as_layer(self, "r", r))
 
-    def forward(self, input: Any) -> Any:
+    def forward(self, input: Value) -> Value:
+        if torch.jit.is_scripting():
+            return self.f(input.clone()) + self.r(input.clone())
         main, skip = _run_branch(self.f, input), _run_branch(self.r, input)
         return _add(main, skip, "GeneralizedResidual", "the outputs of f and r")
 
@@ -184,8 +191,10 @@ class SplitInto(Numbered[D, Any], Generic[D, Parts]):
     def __getitem__(self, index: int | slice) -> Any:
         return SplitInto(*list(self)[index]) if isinstance(index, slice) else self._layer_at(index)
 
-    def forward(self, input: Any) -> Any:
-        return tuple(_run_branch(layer, input) for layer in self)
+    def forward(self, input: Value) -> Values:
+        if torch.jit.is_scripting():
+            return [layer(input.clone()) for layer in self.children()]
+        return tuple([_run_branch(layer, input) for layer in self])
 
 
 class AddInto(Numbered[D, Any], Generic[D, Parts]):
@@ -218,9 +227,13 @@ class AddInto(Numbered[D, Any], Generic[D, Parts]):
     def __getitem__(self, index: int | slice) -> Any:
         return AddInto(*list(self)[index]) if isinstance(index, slice) else self._layer_at(index)
 
-    def forward(self, input: Any) -> Any:
+    def forward(self, input: Values) -> Value:
+        if torch.jit.is_scripting():
+            terms = [layer(input[index].clone()) for index, layer in enumerate(self.children())]
+            return torch.stack(terms).sum(0)
         _require_one_each(input, len(self))
-        total, *rest = (_run_branch(layer, input[index]) for index, layer in enumerate(self))
-        for term in rest:
+        terms = [_run_branch(layer, input[index]) for index, layer in enumerate(self)]
+        total = terms[0]
+        for term in terms[1:]:
             total = _add(total, term, "AddInto", "the outputs of its layers")
         return total

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeAlias, ov
 import torch
 
 from typednn._layers.arguments import refusal, require_sides, require_sizes, require_valid, target_device
-from typednn._layers.printing import PrintsDevice
 from typednn._layers.variables import (
     D,
     Dilation,
@@ -21,6 +20,7 @@ from typednn._layers.variables import (
     To,
     Untyped,
 )
+from typednn._layers.weighted_twin import WeightedTwin
 from typednn._module import Module
 from typednn._types.sizes import Dim
 from typednn._types.tensor import Parameter
@@ -29,7 +29,7 @@ Sides: TypeAlias = int | tuple[int, ...]
 PaddingMode: TypeAlias = Literal["zeros", "reflect", "replicate", "circular"]
 
 
-class _Windowed(PrintsDevice, Generic[D]):
+class _Windowed(WeightedTwin, Generic[D]):
     _axes: ClassVar[int]
 
     def _require_window(self, in_channels: int, out_channels: int, groups: int, **window: object) -> dict[str, Any]:

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any, Generic, Self, overload
 import torch
 
 from typednn._layers.arguments import refusal, require_sizes, target_device
-from typednn._layers.printing import PrintsDevice
 from typednn._layers.variables import D, E, To, Untyped, Vocab, Width
+from typednn._layers.weighted_twin import WeightedTwin
 from typednn._module import Module
 from typednn._types.sizes import Dim
 from typednn._types.tensor import Parameter
 
 
-class Embedding(PrintsDevice, torch.nn.Embedding, Module[D], Generic[D, Vocab, Width, E]):
+class Embedding(WeightedTwin, torch.nn.Embedding, Module[D], Generic[D, Vocab, Width, E]):
     """Looks up a learnt vector for each integer id below `Vocab`, as `torch.nn.Embedding`.
 
     Shapes: int64 or int32 ids `(...)` to `(..., Width)`.

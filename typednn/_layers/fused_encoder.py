@@ -50,6 +50,8 @@ def encode_fused(block: Any, src: torch.Tensor) -> torch.Tensor | None:
     if src.is_cpu and heads * length > 2 * hidden:
         return None
     is_gelu = activation is functional.gelu
+    if is_gelu and src.is_cuda:  # There the kernel uses the tanh approximation.
+        return None
     arguments: list[Any] = [src, width, heads, *weights[:4], is_gelu, block.norm_first, norm1.eps, *weights[4:]]
     output: torch.Tensor = fused_encoder_layer(*arguments)
     return output

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any, Generic, overload
 import torch
 
 from typednn._layers.arguments import require_sizes, target_device
-from typednn._layers.printing import PrintsDevice
 from typednn._layers.variables import D, E, In, Out, To, Untyped
+from typednn._layers.weighted_twin import WeightedTwin
 from typednn._module import Module
 from typednn._types.sizes import Dim
 from typednn._types.tensor import Parameter
 
 
-class Linear(PrintsDevice, torch.nn.Linear, Module[D], Generic[D, In, Out, E]):
+class Linear(WeightedTwin, torch.nn.Linear, Module[D], Generic[D, In, Out, E]):
     """`input @ weight.T + bias`, as `torch.nn.Linear`.
 
     Shapes: `(..., In)` to `(..., Out)`.

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, overload
 import torch
 
 from typednn._layers.arguments import per_axis, require_shape, require_sizes, require_valid, target_device
-from typednn._layers.printing import PrintsDevice
 from typednn._layers.variables import C, D, E, Groups, To, Untyped, W
+from typednn._layers.weighted_twin import WeightedTwin
 from typednn._module import Module
 from typednn._rules.layers import TYPED, Built
 from typednn._torch_private import BatchNormBase
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from typednn._dtypes import I64
 
 
-class LayerNorm(PrintsDevice, torch.nn.LayerNorm, Module[D], Generic[D, W, E]):
+class LayerNorm(WeightedTwin, torch.nn.LayerNorm, Module[D], Generic[D, W, E]):
     """Normalises each sample over its last axes, then scales and shifts it, as `torch.nn.LayerNorm`.
 
     Shapes: `(..., W)` to the same. `W` may be several sizes.
@@ -52,7 +52,7 @@ class LayerNorm(PrintsDevice, torch.nn.LayerNorm, Module[D], Generic[D, W, E]):
         self.device = target
 
 
-class RMSNorm(PrintsDevice, torch.nn.RMSNorm, Module[D], Generic[D, W, E]):
+class RMSNorm(WeightedTwin, torch.nn.RMSNorm, Module[D], Generic[D, W, E]):
     """Divides each sample by its root mean square over the last axes, then scales it, as `torch.nn.RMSNorm`.
 
     Shapes: `(..., W)` to the same. `W` may be several sizes.
@@ -84,7 +84,7 @@ class RMSNorm(PrintsDevice, torch.nn.RMSNorm, Module[D], Generic[D, W, E]):
         self.device = target
 
 
-class GroupNorm(PrintsDevice, torch.nn.GroupNorm, Module[D], Generic[D, Groups, C, E]):
+class GroupNorm(WeightedTwin, torch.nn.GroupNorm, Module[D], Generic[D, Groups, C, E]):
     """Normalises each sample over groups of its channels and all later axes, as `torch.nn.GroupNorm`.
 
     Shapes: `(batch, C, ...)` to the same.
@@ -142,7 +142,7 @@ def _require_rank(input: torch.Tensor, ranks: tuple[int, int]) -> None:
 torch.fx.wrap("_require_rank")
 
 
-class BatchNorm(PrintsDevice, BatchNormBase, Module[D], Generic[D, C, E]):
+class BatchNorm(WeightedTwin, BatchNormBase, Module[D], Generic[D, C, E]):
     """Normalises each channel over the batch and all later axes, however many there are.
 
     Takes the arguments of `torch.nn.BatchNorm1d`, and has its `state_dict` keys. Training uses the
@@ -190,7 +190,8 @@ class BatchNorm(PrintsDevice, BatchNormBase, Module[D], Generic[D, C, E]):
         self.device = target
 
     def _check_input_dim(self, input: torch.Tensor) -> None:
-        _require_rank(input, self._ranks)
+        if not torch.jit.is_scripting():
+            _require_rank(input, self._ranks)
 
 
 class BatchNorm1D(BatchNorm[D, C, E], torch.nn.BatchNorm1d):

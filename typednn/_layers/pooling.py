@@ -75,12 +75,14 @@ class MinPool2D(
     tensor([[[2.]]])
     """
 
-    def forward(self, input: torch.Tensor) -> Any:
-        window: Any = (self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode)
-        if not self.return_indices:
-            return _in_reverse_order(torch.nn.functional.max_pool2d(_in_reverse_order(input), *window))
-        values, indices = torch.nn.functional.max_pool2d_with_indices(_in_reverse_order(input), *window)
-        return _in_reverse_order(values), indices
+    # TorchScript works out the type of the result from `return_indices`, but only if none is written.
+    def forward(self, input: torch.Tensor):  # type: ignore[no-untyped-def]
+        window = self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode
+        if self.return_indices:
+            values, indices = torch.nn.functional.max_pool2d_with_indices(_in_reverse_order(input), *window)
+            return _in_reverse_order(values), indices
+        else:
+            return _in_reverse_order(torch.max_pool2d(_in_reverse_order(input), *window))
 
 
 class AvgPool2D(torch.nn.AvgPool2d, Module[Any], Generic[Kernel, Stride, Padding, CeilMode]):

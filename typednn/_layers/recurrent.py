@@ -1,19 +1,30 @@
 """Recurrent layers."""
 
-from typing import TYPE_CHECKING, Any, Generic, overload
+from types import FunctionType
+from typing import TYPE_CHECKING, Any, Final, Generic, overload
 
 import torch
 from torch.nn.utils.rnn import PackedSequence
 
 from typednn._layers.arguments import require_sizes, require_valid, target_device
-from typednn._layers.printing import PrintsDevice
 from typednn._layers.variables import BatchFirst, Bidirectional, D, E, Hidden, In, Layers, ProjSize, To, Untyped
+from typednn._layers.weighted_twin import WeightedTwin
 from typednn._module import Module
 from typednn._types.sizes import Dim
 
+_UNSCRIPTED: Final = ["device", *torch.nn.RNNBase.__jit_unused_properties__]
+
+
+def _renamed(method: Any) -> Any:
+    """torch's own method under another name.
+
+    TorchScript knows the overloads of `forward` by that name, and refuses them in a class that is written elsewhere.
+    """
+    return FunctionType(method.__code__, method.__globals__, "inherited", method.__defaults__, method.__closure__)
+
 
 class LSTM(
-    PrintsDevice, torch.nn.LSTM, Module[D], Generic[D, In, Hidden, E, Layers, Bidirectional, BatchFirst, ProjSize]
+    WeightedTwin, torch.nn.LSTM, Module[D], Generic[D, In, Hidden, E, Layers, Bidirectional, BatchFirst, ProjSize]
 ):
     """Long short-term memory over a sequence, as `torch.nn.LSTM`. Gives `output, (h, c)`, and may be given `(h, c)`.
 
@@ -65,8 +76,28 @@ class LSTM(
         super().__init__(*settings, proj_size, device=target, dtype=dtype)
         self.device = target
 
+    if not TYPE_CHECKING:
+        __jit_unused_properties__ = _UNSCRIPTED
+        forward = _renamed(torch.nn.LSTM.forward)
+        __overloads__ = {"forward": ["_scripted"]}
 
-class GRU(PrintsDevice, torch.nn.GRU, Module[D], Generic[D, In, Hidden, E, Layers, Bidirectional, BatchFirst]):
+        @torch.jit.export
+        def _scripted(self, input: torch.Tensor, hx: tuple[torch.Tensor, torch.Tensor] | None = None):
+            """`forward` with the types that TorchScript needs."""
+            axis, is_single = 0 if self.batch_first else 1, input.dim() == 2
+            batch = input.unsqueeze(axis) if is_single else input
+            if hx is None:
+                h = batch.new_zeros(self.get_expected_hidden_size(batch, None))
+                c = batch.new_zeros(self.get_expected_cell_size(batch, None))
+            else:
+                h, c = (hx[0].unsqueeze(1), hx[1].unsqueeze(1)) if is_single else hx
+            self.check_forward_args(batch, (h, c), None)
+            settings = self.bias, self.num_layers, self.dropout, self.training, self.bidirectional, self.batch_first
+            output, h, c = torch.lstm(batch, [h, c], self._flat_weights, *settings)
+            return (output.squeeze(axis), (h.squeeze(1), c.squeeze(1))) if is_single else (output, (h, c))
+
+
+class GRU(WeightedTwin, torch.nn.GRU, Module[D], Generic[D, In, Hidden, E, Layers, Bidirectional, BatchFirst]):
     """A gated recurrent unit over a sequence, as `torch.nn.GRU`. Gives `output, h`, and may be given `h`.
 
     Shapes: `(length, batch, In)` to `(length, batch, directions * Hidden)`, the first two swapped with
@@ -92,6 +123,24 @@ class GRU(PrintsDevice, torch.nn.GRU, Module[D], Generic[D, In, Hidden, E, Layer
         @overload
         def to_device(self, device: Untyped) -> "GRU[Any, In, Hidden, E, Layers, Bidirectional, BatchFirst]": ...
         def to_device(self, device: Any) -> Any: ...
+    else:
+        __jit_unused_properties__ = _UNSCRIPTED
+        forward = _renamed(torch.nn.GRU.forward)
+        __overloads__ = {"forward": ["_scripted"]}
+
+        @torch.jit.export
+        def _scripted(self, input: torch.Tensor, hx: torch.Tensor | None = None):
+            """`forward` with the types that TorchScript needs."""
+            axis, is_single = 0 if self.batch_first else 1, input.dim() == 2
+            batch = input.unsqueeze(axis) if is_single else input
+            if hx is None:
+                h = batch.new_zeros(self.get_expected_hidden_size(batch, None))
+            else:
+                h = hx.unsqueeze(1) if is_single else hx
+            self.check_forward_args(batch, h, None)
+            settings = self.bias, self.num_layers, self.dropout, self.training, self.bidirectional, self.batch_first
+            output, h = torch.gru(batch, h, self._flat_weights, *settings)
+            return (output.squeeze(axis), h.squeeze(1)) if is_single else (output, h)
 
     def __init__(
         self,

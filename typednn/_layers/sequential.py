@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeAlias, overload
 import torch
 
 from typednn._layers.arguments import require_sizes
-from typednn._layers.variables import D, N, Parts, T, To, Untyped
+from typednn._layers.variables import D, N, Parts, T, To, Untyped, Value
 from typednn._module import Module
 
 Part: TypeAlias = torch.nn.Module | tuple[Any, ...]
@@ -72,7 +72,10 @@ class Sequential(torch.nn.Sequential, Module[D], Generic[D, Parts]):
 
 
 class Numbered(Module[D], Generic[D, T]):
-    """A module whose children are named "0", "1", ... and can be counted, indexed and iterated."""
+    """A module whose children are named "0", "1", ... and can be counted, indexed and iterated.
+
+    TorchScript iterates only over torch's own containers. There `children()` takes its place, and skips no layer.
+    """
 
     def __init__(self, *layers: Part) -> None:
         super().__init__()
@@ -131,8 +134,11 @@ class Repeated(Numbered[D, T], Generic[D, T, N]):
         layers: list[Any] = list(self)[index]
         return Repeated(iter(layers).__next__, len(layers))
 
-    def forward(self, input: Any) -> Any:
-        layer: Any
-        for layer in self:
-            input = layer(input)
+    def forward(self: "Repeated[D, Any, N]", input: Value) -> Value:
+        if torch.jit.is_scripting():
+            for child in self.children():
+                input = child(input)
+        else:
+            for layer in self:
+                input = layer(input)
         return input

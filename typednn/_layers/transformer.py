@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, overload
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, overload
 
 import torch
 
@@ -63,6 +63,11 @@ class _Stack(Module[D], Generic[D, Width, Heads, Hidden, Layers, E]):
         self.layers = Repeated(make_block, layers)
         self.norm = LayerNorm(width, layer_norm_eps, bias=bias, device=target, dtype=dtype) if final_norm else None
 
+    def __prepare_scriptable__(self) -> Self:
+        # TorchScript would compile the unused `forward` of `layers`, which gives a block too few arguments.
+        vars(self.layers)["__overloads__"] = {"forward": []}
+        return self
+
     def _finish(self, x: torch.Tensor) -> torch.Tensor:
         return x if self.norm is None else self.norm(x)
 
@@ -98,8 +103,13 @@ class TransformerEncoder(_Stack[D, Width, Heads, Hidden, Layers, E]):
         is_causal: bool | None = False,
     ) -> torch.Tensor:
         """Encodes `src`. The masks mean what they do in `MultiHeadAttention`."""
-        for block in self.layers:
-            src = block(src, mask, src_key_padding_mask, is_causal)
+        masks = mask, src_key_padding_mask, is_causal
+        if torch.jit.is_scripting():
+            for child in self.layers.children():
+                src = child(src, *masks)
+        else:
+            for block in self.layers:
+                src = block(src, *masks)
         return self._finish(src)
 
 
@@ -139,17 +149,13 @@ class TransformerDecoder(_Stack[D, Width, Heads, Hidden, Layers, E]):
         memory_is_causal: bool | None = False,
     ) -> torch.Tensor:
         """Decodes `tgt` against `memory`. The masks mean what they do in `MultiHeadAttention`."""
-        for block in self.layers:
-            tgt = block(
-                tgt,
-                memory,
-                tgt_mask,
-                memory_mask,
-                tgt_key_padding_mask,
-                memory_key_padding_mask,
-                tgt_is_causal,
-                memory_is_causal,
-            )
+        masks = tgt_mask, memory_mask, tgt_key_padding_mask, memory_key_padding_mask, tgt_is_causal, memory_is_causal
+        if torch.jit.is_scripting():
+            for child in self.layers.children():
+                tgt = child(tgt, memory, *masks)
+        else:
+            for block in self.layers:
+                tgt = block(tgt, memory, *masks)
         return self._finish(tgt)
 
 

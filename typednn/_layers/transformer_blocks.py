@@ -80,13 +80,13 @@ class _Block(Module[D], Generic[D, Width, Heads, Hidden, E]):
         self.activation = function
         self.norm_first = norm_first
 
-    def _step(
-        self, x: torch.Tensor, branch: TensorFunction, norm: TensorFunction, dropout: TensorFunction
+    def _attend_to_itself(
+        self, x: torch.Tensor, mask: torch.Tensor | None, padding: torch.Tensor | None, is_causal: bool | None
     ) -> torch.Tensor:
-        """A skip connection around `branch`, normalised before the branch or after the sum."""
-        if self.norm_first:
-            return x + dropout(branch(norm(x)))
-        return norm(x + dropout(branch(x)))
+        """Each step has a skip connection, and is normalised before its branch or after the sum."""
+        seen = self.norm1(x) if self.norm_first else x
+        x = x + self.dropout1(self.self_attn(seen, seen, seen, padding, mask, is_causal))
+        return x if self.norm_first else self.norm1(x)
 
     def _feed_forward(self, x: torch.Tensor) -> torch.Tensor:
         output: torch.Tensor = self.linear2(self.dropout(self.activation(self.linear1(x))))
@@ -125,16 +125,15 @@ class TransformerEncoderBlock(_Block[D, Width, Heads, Hidden, E]):
         is_causal: bool | None = False,
     ) -> torch.Tensor:
         """Encodes `src`. The masks mean what they do in `MultiHeadAttention`."""
-        # With masks the fused kernel differs: it ignores `is_causal`, and gives NaN for a row that sees nothing.
-        if src_mask is None and src_key_padding_mask is None and not is_causal and not self.training:
-            if (encoded := encode_fused(self, src)) is not None:
-                return encoded
-
-        def attend(x: torch.Tensor) -> Any:
-            return self.self_attn(x, x, x, src_key_padding_mask, src_mask, is_causal)
-
-        attended = self._step(src, attend, self.norm1, self.dropout1)
-        return self._step(attended, self._feed_forward, self.norm2, self.dropout2)
+        if not torch.jit.is_scripting():
+            # With masks the fused kernel differs: it ignores `is_causal`, and gives NaN for a row that sees nothing.
+            if src_mask is None and src_key_padding_mask is None and not is_causal and not self.training:
+                encoded = encode_fused(self, src)
+                if encoded is not None:
+                    return encoded
+        x = self._attend_to_itself(src, src_mask, src_key_padding_mask, is_causal)
+        x = x + self.dropout2(self._feed_forward(self.norm2(x) if self.norm_first else x))
+        return x if self.norm_first else self.norm2(x)
 
 
 class TransformerDecoderBlock(_Block[D, Width, Heads, Hidden, E]):
@@ -174,13 +173,10 @@ class TransformerDecoderBlock(_Block[D, Width, Heads, Hidden, E]):
         memory_is_causal: bool | None = False,
     ) -> torch.Tensor:
         """Decodes `tgt` against `memory`. The masks mean what they do in `MultiHeadAttention`."""
-
-        def attend(x: torch.Tensor) -> Any:
-            return self.self_attn(x, x, x, tgt_key_padding_mask, tgt_mask, tgt_is_causal)
-
-        def recall(x: torch.Tensor) -> Any:
-            return self.multihead_attn(x, memory, memory, memory_key_padding_mask, memory_mask, memory_is_causal)
-
-        attended = self._step(tgt, attend, self.norm1, self.dropout1)
-        recalled = self._step(attended, recall, self.norm2, self.dropout2)
-        return self._step(recalled, self._feed_forward, self.norm3, self.dropout3)
+        x = self._attend_to_itself(tgt, tgt_mask, tgt_key_padding_mask, tgt_is_causal)
+        query = self.norm2(x) if self.norm_first else x
+        recalled = self.multihead_attn(query, memory, memory, memory_key_padding_mask, memory_mask, memory_is_causal)
+        x = x + self.dropout2(recalled)
+        x = x if self.norm_first else self.norm2(x)
+        x = x + self.dropout3(self._feed_forward(self.norm3(x) if self.norm_first else x))
+        return x if self.norm_first else self.norm3(x)

@@ -1,6 +1,6 @@
 """The type variables and aliases that the layers share."""
 
-from typing import Any, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import torch
 from typing_extensions import TypeVar
@@ -50,6 +50,13 @@ F = TypeVar("F", covariant=True, default=Any)
 R = TypeVar("R", covariant=True, default=Any)
 T = TypeVar("T", covariant=True, default=Any)
 N = TypeVar("N", covariant=True, default=Any)
+
+# What passes between the parts of a combinator. TorchScript can do nothing with a value of type Any.
+if TYPE_CHECKING:
+    Value: TypeAlias = Any
+    Values: TypeAlias = Any
+else:
+    Value, Values = torch.Tensor, list[torch.Tensor]
 
 
 class _PlainString(Protocol):

@@ -1,0 +1,65 @@
+"""`torch.jit.script` takes every layer, in the releases of torch that have it."""
+
+import io
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+import typednn as tn
+from tests.layers.cases import CASES
+
+pytestmark = [
+    pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this torch has no TorchScript"),
+    pytest.mark.filterwarnings("ignore:.*torch.jit", "ignore:LSTM with projections"),
+]
+
+
+# torch cannot script its own adaptive pooling with a side of None.
+@pytest.mark.parametrize("case", [case for case in CASES if "(None," not in case.name], ids=lambda case: case.name)
+def test_a_scripted_layer_computes_the_same(case):
+    layer = case.make().eval()
+    if isinstance(layer, torch.nn.RNNBase):  # Like their twins, these can be called only as part of a model.
+        layer = tn.Sequential(layer)
+    modules = list(layer.modules())
+    scripted = torch.jit.script(layer)
+    assert list(layer.modules()) == modules
+    assert scripted.state_dict().keys() == layer.state_dict().keys()
+    assert_close(case.run(scripted, case.inputs()), case.run(layer, case.inputs()))
+
+
+def test_a_scripted_model_trains_saves_and_takes_masks():
+    model = tn.Transformer(8, 2, 12, 2, dropout=0.0)
+    model.decoder.layers.add_module("1", model.decoder.layers[0])
+    torch.jit.save(torch.jit.script(model), file := io.BytesIO())
+    scripted = torch.jit.load(io.BytesIO(file.getvalue()))
+    inputs, gradients = (torch.randn(2, 5, 8), torch.randn(2, 4, 8)), []
+    padding = torch.tensor([[0.0] * 5, [-1e9] * 5])
+    masks = {"src_key_padding_mask": padding, "memory_mask": torch.rand(4, 4, 5) < 0.3, "tgt_is_causal": True}
+    for run in (model, scripted):
+        run(*inputs, **masks).sin().sum().backward()
+        gradients.append([weight.grad for weight in run.encoder.parameters()])
+    assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
+class Mixed(tn.Module):
+    def __init__(self):
+        super().__init__()
+        self.lstm, self.gru = tn.LSTM(3, 3), tn.GRU(3, 3)
+        self.head = tn.Sequential(
+            tn.Residual(tn.ReLU(inplace=True)), tn.SplitInto(tn.Tanh(), tn.Abs()), tn.AddInto(tn.Sin(), tn.Linear(3, 3))
+        )
+        self.listed, self.named = tn.ModuleList([tn.Linear(3, 3)]), tn.ModuleDict({"a": tn.BatchNorm1D(2)})
+        self.pool = tn.MinPool2D(1, return_indices=True)
+
+    def forward(self, x):
+        for layer in self.listed:
+            x = layer(x)
+        y, state = self.lstm(self.named["a"](x))
+        y, (h, _) = self.lstm(y, state)
+        return self.pool(self.head(self.gru(y, h)[0]))
+
+
+def test_layers_script_as_parts_of_a_users_model():
+    model, x = Mixed(), torch.randn(4, 2, 3)
+    assert_close(torch.jit.script(model)(x), model(x))
