@@ -12,7 +12,7 @@ from pathlib import Path
 from typednn._check import attributes, calls, containers, expressions, externals, imports, probing, statements
 from typednn._check.exploration import Entry, explore
 from typednn._check.findings import Notice, Report
-from typednn._check.limits import SCRIPT_STEPS
+from typednn._check.limits import LIBRARY, SCRIPT
 from typednn._check.machine import Frame, Machine, Run
 from typednn._check.objects import Place, Scope
 from typednn._check.sources import Project, Source
@@ -35,7 +35,10 @@ def analyse(project: Project, files: Sequence[Path], arguments: Sequence[str]) -
     for source in filter(_is_script, sources):
         m.script = source
         place = Place(source, source.tree.body[0])
-        _guarded(m, place, partial(explore, m, Entry(place, partial(_run_script, m, source), SCRIPT_STEPS)))
+        # A package's module may have a loop at the top only to fill a registry.
+        is_part = any(type(node) is ast.ImportFrom and node.level for node in source.tree.body)
+        budget = LIBRARY if is_part and "__main__" not in source.text else SCRIPT
+        _guarded(m, place, partial(explore, m, Entry(place, partial(_run_script, m, source), budget)))
     m.script = None
     used = m.built | m.reached
     for source in sources:

@@ -61,7 +61,8 @@ def truth(m: Machine, value: object, node: ast.AST | None = None, likely: bool =
         answer = possible[0]
     else:
         frames = m.run.frames
-        answer = path.guess((node or m.frame.node, frames[-2].node if len(frames) > 1 else None), value, likely, forced)
+        site = (node or m.frame.node, frames[-2].node if len(frames) > 1 else None)
+        answer = path.guess(site, value, likely, forced, site not in path.guesses and _is_in_part(m))
     path.answers[value] = answer
     if constrains:
         path.assume(subject, Constraint(operator, other, answer))
@@ -69,6 +70,13 @@ def truth(m: Machine, value: object, node: ast.AST | None = None, likely: bool =
         path.classes[subject] = other
         path.assume(subject, Constraint("==", None, False))
     return answer
+
+
+def _is_in_part(m: Machine) -> bool:
+    modules = {
+        frame.receiver for frame in m.run.frames if type(frame.receiver) is Instance and frame.receiver.cls.is_module
+    }
+    return len(modules) > 1
 
 
 def as_condition(m: Machine, value: object) -> bool | Opaque:

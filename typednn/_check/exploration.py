@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Set
 from typing import NamedTuple
 
 from typednn._check.findings import Finding
-from typednn._check.limits import CONFIRMING_STEPS, MAX_PATHS, MAX_STEPS
+from typednn._check.limits import MAX_PATHS, MAX_STEPS, Budget
 from typednn._check.machine import Frame, Machine, OutOfSteps, Raised, Run, Suspect
 from typednn._check.objects import MISSING, Place, Scope
 from typednn._check.paths import Guess, Path, Site
@@ -17,14 +17,13 @@ class Entry(NamedTuple):
 
     place: Place
     start: Callable[[], object]
-    # How many steps its paths may take before no further one is begun.
-    steps: int
+    budget: Budget
 
 
 def follow(m: Machine, entry: Entry, path: Path, watched: Finding | None = None) -> Run:
     """Goes down one path, and undoes all that it changed."""
     source, node = entry.place
-    run = Run(path, watched=watched)
+    run = Run(path, watched=watched, loop_steps=entry.budget.loop)
     with m.running(run, Frame(Scope({}, None, source), node, True)):
         try:
             entry.start()
@@ -55,23 +54,32 @@ def _plan(guesses: Mapping[Site, Guess], flipped: Site, and_later: bool) -> dict
     return plan
 
 
-def _plans(runs: list[Run], tried: Set[tuple[Site, bool]]) -> Iterator[dict[Site, bool]]:
+def _plans(
+    runs: list[Run], tried: Set[tuple[Site, bool]], is_worth_turning: Callable[[Site, Guess], bool]
+) -> Iterator[dict[Site, bool]]:
     """First ways to reach each side of each test, and then each single change to the first path."""
     yield {}
     for run in runs:
         for site, guess in run.path.guesses.items():
-            if not guess.forced and (site, not guess.answer) not in tried:
+            if (site, not guess.answer) not in tried and is_worth_turning(site, guess):
                 yield _plan(run.path.guesses, site, and_later=False)
     first = runs[0].path.guesses
     if len(first) > 1:
-        yield from (_plan(first, site, and_later=True) for site, guess in first.items() if not guess.forced)
+        yield from (
+            _plan(first, site, and_later=True) for site, guess in first.items() if is_worth_turning(site, guess)
+        )
 
 
 def explore(m: Machine, entry: Entry) -> None:
     runs: list[Run] = []
     tried: set[tuple[Site, bool]] = set()
     judged: set[object] = set()
-    for plan in _plans(runs, tried):
+
+    def is_worth_turning(site: Site, guess: Guess) -> bool:
+        # The parts of a library's module are tried by themselves too.
+        return not guess.forced and not (guess.nested and m.script is None)
+
+    for plan in _plans(runs, tried, is_worth_turning):
         run = follow(m, entry, Path(plan, tried))
         runs.append(run)
         tried |= {(site, guess.answer) for site, guess in run.path.guesses.items()} | set(plan.items())
@@ -80,7 +88,7 @@ def explore(m: Machine, entry: Entry) -> None:
                 judged.add(suspect.finding.span)
                 if _can_happen(m, entry, run, suspect):
                     m.report.findings.append(suspect.finding)
-        if len(runs) >= MAX_PATHS or sum(run.steps for run in runs[1:] or runs[:0]) > entry.steps:
+        if len(runs) >= MAX_PATHS or sum(run.steps for run in runs[1:]) > entry.budget.paths:
             break
 
 
@@ -106,7 +114,7 @@ def _can_happen(m: Machine, entry: Entry, run: Run, suspect: Suspect) -> bool:
         if guess.forced:
             continue
         other = follow(m, entry, Path(_plan(guesses, site, and_later=True)), finding)
-        if (steps := steps + other.steps) > CONFIRMING_STEPS:
+        if (steps := steps + other.steps) > entry.budget.confirming:
             return False
         if not any(found.finding.span == finding.span for found in other.suspects):
             if other.watched_passed:

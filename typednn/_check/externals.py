@@ -172,12 +172,12 @@ def call_external(m: Machine, callee: External, arguments: Sequence[object], key
     name = callee.name
     if name.startswith("torch.Tensor.") and arguments:
         return tensors.call_op(m, name.removeprefix("torch."), arguments, keywords)
+    if name.startswith("torch.distributed."):
+        keywords = {**keywords, "backend": m.run.backend}
     if libraries.knows(name):
         rule = partial(libraries.call, name, default_device=m.run.default_device)
         return tensors.call_library(m, rule, arguments, keywords)
     rule_name = table.rule_name(name) or name
-    if name.startswith("torch.distributed.") and m.run.backend != "nccl":
-        return Opaque(harmless=True)
     if rule_name in table.all_ops() or (table.rule_name(name) and any(type(x) is Tensor for x in arguments)):
         return tensors.call_op(m, rule_name, arguments, keywords)
     if name.partition(".")[0] not in _HARMLESS or _HARMFUL.match(name):

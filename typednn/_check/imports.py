@@ -6,7 +6,7 @@ import ast
 from functools import partial
 
 from typednn._check.assignment import STARRED, from_starred, held, scope_for
-from typednn._check.joining import open_up
+from typednn._check.joining import open_up, reachable
 from typednn._check.limits import MAX_STEPS
 from typednn._check.machine import Frame, Machine, OutOfSteps, Raised, Run
 from typednn._check.objects import MISSING, Deferred, Imported, Map, Opaque, Scope, Seq, unknown_items
@@ -104,7 +104,8 @@ def _run(m: Machine, scope: Scope) -> None:
                 open_up(m, value)
             elif type(value) is Seq and not value.items:
                 value.items = unknown_items()
-    m.settled.learn(run.path)
+    assumed = run.path.about(reachable(m, scope.names.values()), m.given.values())
+    m.settled.learn(assumed)
     if m.run.frames:
-        m.run.path.learn(run.path)
+        m.run.path.learn(assumed)
     m.report.findings += [suspect.finding for suspect in run.suspects if not suspect.guesses]

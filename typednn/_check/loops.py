@@ -8,7 +8,7 @@ from functools import partial
 
 from typednn._check.conditions import test
 from typednn._check.joining import any_of, blur_counters, copied, widen
-from typednn._check.limits import COUNTING_LOOP_STEPS, LOOP_STEPS, MAX_ROUNDS
+from typednn._check.limits import COUNTING_LOOP_STEPS, MAX_ROUNDS
 from typednn._check.machine import Machine
 from typednn._check.objects import Gap, Items, Opaque, now
 from typednn._check.paths import Constraint
@@ -31,7 +31,7 @@ def loop(m: Machine, items: Items, body: Callable[[object], str | None], only_co
     start, built, previous = run.steps, run.modules_built, None
     for at, item in enumerate(items):
         cheap = only_counts and run.modules_built == built
-        cut = 0 < at < len(items) - 1 and run.steps - start > (COUNTING_LOOP_STEPS if cheap else LOOP_STEPS)
+        cut = 0 < at < len(items) - 1 and run.steps - start > (COUNTING_LOOP_STEPS if cheap else run.loop_steps)
         if cut:
             rising = type(item) is int and type(items[-1]) is int and item < items[-1]
             item = Gap((counter(m, item) if rising else any_of(m, items[at:]),))
@@ -77,7 +77,7 @@ def while_loop(m: Machine, node: ast.While) -> str | None:
         if ended := _leaving(m.execute(node.body)):
             return None if ended == "break" else ended
         previous = mark
-        if len(run.path.answers) > guesses or (count and run.steps - start > LOOP_STEPS // 10):
+        if len(run.path.answers) > guesses or (count and run.steps - start > run.loop_steps // 10):
             break
     return "return" if _repeat(m, (None,), one_round, previous) == "return" else None
 

@@ -11,7 +11,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
 
 from typednn._check.findings import Call, Finding, Notice, Report, Span
-from typednn._check.limits import MAX_STEPS
+from typednn._check.limits import MAX_STEPS, SCRIPT
 from typednn._check.objects import MISSING, Class, Function, Items, Keywords, Opaque, Place, Scope
 from typednn._check.paths import Path
 from typednn._check.sources import Project, Source
@@ -60,6 +60,7 @@ class Run:
     frames: list[Frame] = field(default_factory=list)
     journal: list[tuple[Store, object, object]] = field(default_factory=list)
     steps: int = 0
+    loop_steps: int = SCRIPT.loop
     default_device: DeviceValue | None = CPU
     default_dtype: DTypeValue = FLOAT32
     autocast: DTypeValue | None = None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import operator
-from collections.abc import Callable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from typing import Any, Final, NamedTuple, TypeAlias
 
@@ -15,6 +15,7 @@ Site: TypeAlias = tuple[ast.AST, ast.AST | None]
 
 _HOLDS: Final[dict[str, Callable[[Any, Any], object]]] = {
     "==": operator.eq,
+    "is": operator.is_,
     "<": operator.lt,
     ">": operator.gt,
     "in": lambda value, options: value in options,
@@ -27,6 +28,8 @@ class Guess(NamedTuple):
     about: Opaque
     # Whether the other answer only leads to an error.
     forced: bool
+    # Whether it was made inside a part of the module that is being tried.
+    nested: bool
 
 
 class Constraint(NamedTuple):
@@ -56,10 +59,10 @@ class Path:
     classes: dict[Opaque, object] = field(default_factory=dict)
     constraints: dict[Opaque, tuple[Constraint, ...]] = field(default_factory=dict)
 
-    def guess(self, site: Site, about: Opaque, likely: bool, forced: bool) -> bool:
+    def guess(self, site: Site, about: Opaque, likely: bool, forced: bool, nested: bool) -> bool:
         if site not in self.guesses:
             other_is_new = not forced and (site, likely) in self.tried and (site, not likely) not in self.tried
-            self.guesses[site] = Guess(self.plan.get(site, likely != other_is_new), about, forced)
+            self.guesses[site] = Guess(self.plan.get(site, likely != other_is_new), about, forced, nested)
         return self.guesses[site].answer
 
     def allows(self, unknown: Opaque, constraint: Constraint) -> bool:
@@ -71,6 +74,18 @@ class Path:
         self.constraints[unknown] = (*self.constraints.get(unknown, ())[-16:], constraint)
         if constraint.operator == "==" and constraint.answer and (unknown.kind != "any" or _is_name(constraint)):
             self.values[unknown] = constraint.constant
+
+    def about(self, *held: Iterable[object]) -> Path:
+        """What it has assumed of the unknowns among these values, and of those derived from them."""
+        unknowns = [value for values in held for value in values if type(value) is Opaque]
+        for unknown in unknowns:
+            unknowns += unknown.derived.values()
+        kept = set(unknowns)
+
+        def of_kept(facts: dict[Opaque, Any]) -> dict[Opaque, Any]:
+            return {unknown: fact for unknown, fact in facts.items() if unknown in kept}
+
+        return Path({}, frozenset(), {}, *map(of_kept, (self.answers, self.values, self.classes, self.constraints)))
 
     def learn(self, other: Path) -> None:
         """Takes over what another path has assumed."""

@@ -12,7 +12,7 @@ from typednn._check import imports
 from typednn._check.annotations import described
 from typednn._check.assignment import held
 from typednn._check.exploration import Entry
-from typednn._check.limits import LIBRARY_STEPS
+from typednn._check.limits import LIBRARY
 from typednn._check.machine import Machine
 from typednn._check.objects import (
     Bound,
@@ -72,9 +72,9 @@ def _means_gpu(source: Source, node: ast.FunctionDef) -> bool:
 
 
 def _with_options(place: Place, start: partial[None], definitions: Sequence[FunctionNode]) -> Iterator[Entry]:
-    yield Entry(place, partial(start, options=False), LIBRARY_STEPS)
+    yield Entry(place, partial(start, options=False), LIBRARY)
     if any(_is_option(default) for node in definitions for default in node.args.defaults + node.args.kw_defaults):
-        yield Entry(place, partial(start, options=True), LIBRARY_STEPS)
+        yield Entry(place, partial(start, options=True), LIBRARY)
 
 
 def _is_option(default: ast.expr | None) -> bool:

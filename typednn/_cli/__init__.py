@@ -1,6 +1,7 @@
 """The `typednn` command. Each subcommand imports what it needs, so that `check` never waits for torch."""
 
 import argparse
+import gc
 import io
 import os
 import sys
@@ -79,6 +80,8 @@ def _check(names: Sequence[str], arguments: Sequence[str], format: str, show: bo
     chosen = settings.nearest(Path(os.path.commonpath(paths)))
     files = discovery.files_at(paths, chosen)
     project = Project([*chosen.search_path, *filter(os.path.isdir, paths)], shown=set(files if show else ()))
+    # Syntax trees are millions of objects that all stay, and Python would look through them again and again.
+    gc.set_threshold(200_000, 20, 1_000)
     report = checking.check(project, files, arguments, chosen)
 
     listing = [tensors.listing(source, report) for file in files if show and (source := project.load(file))]

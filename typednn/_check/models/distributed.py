@@ -19,7 +19,9 @@ def is_initialized() -> Any:
 
 
 def get_backend(group: object = None) -> Any:
-    return setting("backend") if _state["started"] else unknown("str")
+    if not _state["started"]:
+        swap("backend", unknown("str"))  # Code that asks is ready for more than one.
+    return setting("backend")
 
 
 def get_rank(group: object = None) -> Any:

@@ -163,7 +163,8 @@ class Built:
             shape = tuple(size if isinstance(size, Run) else as_size(size) for size in x.shape)
             return TensorValue(self.device, x.dtype, shape, f"{self._itself.source}.{name}")
 
-        shapes = run_rule(rule, self._known)
+        # Settings that the rule cannot read leave the shapes unknown, but the weights are there all the same.
+        shapes = run_rule(rule, self._known) or run_rule(rule, dict.fromkeys(self._known, UNKNOWN))
         items = shapes.items() if isinstance(shapes, dict) else ()
         return {name: None if held is None else tensor(name, held) for name, held in items}
 
