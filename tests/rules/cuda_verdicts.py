@@ -29,7 +29,7 @@ FILE = Path(__file__).with_name("cuda_verdicts.tsv")
 ROUNDS, SAMPLES_KEPT, SECONDS = 40, 2, 5
 ERRORS = {
     "device": re.compile(
-        r"device|[Ee]xpected .*(CUDA|cuda|CPU)|CPU tensor|cuda:0|'CUDA' backend|on (CPU|GPU)|\.cuda\."
+        r"device|\bsim\b|[Ee]xpected .*(CUDA|cuda|CPU)|CPU tensor|cuda:0|'CUDA' backend|on (CPU|GPU)|\.cuda\."
     ),
     "dtype": re.compile(r"not implemented for|scalar type|dtype|unsafe to autocast|only supports"),
 }

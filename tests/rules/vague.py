@@ -16,7 +16,11 @@ VAGUE = [
         "bincount huber_loss binary_cross_entropy_with_logits solve_triangular",
         "Back ends differ on which of two element types wins.",
     ),
-    ("dtype", "irfft irfft2 irfftn hfft hfft2 hfftn", "Complex numbers have no element type in the rules."),
+    (
+        "dtype",
+        "irfft irfft2 irfftn hfft hfft2 hfftn view_as_real stft",
+        "Complex numbers have no element type in the rules.",
+    ),
 ]
 
 

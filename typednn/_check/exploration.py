@@ -117,6 +117,8 @@ def _can_happen(m: Machine, entry: Entry, run: Run, suspect: Suspect) -> bool:
         if (steps := steps + other.steps) > entry.budget.confirming:
             return False
         if not any(found.finding.span == finding.span for found in other.suspects):
+            if finding.code != "device-mismatch" and _is_doubtful(m, guess, suspect):
+                return False
             if other.watched_passed:
                 causes.append(guess)
             elif causes:
@@ -126,6 +128,14 @@ def _can_happen(m: Machine, entry: Entry, run: Run, suspect: Suspect) -> bool:
         # Sizes that are not known here are often tied to the tests of them.
         return all(guess.about.free and not _compares_numbers(guess) for guess in causes) and len(causes) < 2
     return len(deciding) < 2 or all(guess.about.free for guess in deciding)
+
+
+def _is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:
+    """Whether a finding about sizes or types that needs this guess may only show that the guess cannot be."""
+    if guess.about.aliases:
+        return True  # The value that was tested was known once, and the rest of the state goes with it.
+    # Not every option of a library goes with the default sizes, or suits every part that it is handed on to.
+    return m.script is None and (suspect.is_building or guess.nested or not guess.about.free)
 
 
 def _compares_numbers(guess: Guess) -> bool:

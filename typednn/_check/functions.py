@@ -105,12 +105,10 @@ def _bound(m: Machine, function: Function, arguments: Sequence[object], keywords
 
 def _too_deep(m: Machine, node: FunctionNode, arguments: Sequence[object]) -> bool:
     frames = m.run.frames
-    if arguments and type(arguments[0]) is Opaque and any(f.function and f.function.node is node for f in frames):
+    depth = [frame.function and frame.function.node for frame in frames].count(node)
+    if depth and any(type(value) in (Opaque, Gap) for value in (arguments[:1] if depth < 3 else arguments)):
         # A walk down an unknown structure finds no end, and nothing to check.
         return True
-    if len(frames) < MAX_RECURSION and not m.run.endless:
-        return False
-    depth = sum(frame.function is not None and frame.function.node is node for frame in frames)
     if depth >= MAX_RECURSION or (depth and node in m.run.endless):
         # Each level may call itself again, so following the others could take exponential time.
         m.run.endless.add(node)
@@ -131,7 +129,7 @@ def call_function(
 ) -> object:
     """A generator is run to its end at once, unless there is something to do `on_yield`."""
     node, source = function.node, function.scope.source
-    if _too_deep(m, node, arguments):
+    if _too_deep(m, node, [*arguments, *keywords.values()]):
         forget(m, [*arguments, *keywords.values()])
         return Opaque()
     names = _bound(m, function, arguments, keywords)

@@ -50,6 +50,7 @@ class Suspect(NamedTuple):
 
     finding: Finding
     guesses: int
+    is_building: bool
 
 
 @dataclass

@@ -29,6 +29,7 @@ from typednn._check.objects import (
 )
 from typednn._check.sources import Source
 from typednn._check.tensors import if_surely_tensor
+from typednn._rules.op import ANY_KEYWORD
 from typednn._rules.values import CPU, CUDA
 
 _SCALARS: Final = {"int": "int", "float": "float", "bool": "bool", "str": "str"}
@@ -91,7 +92,7 @@ def _try_method(m: Machine, cls: Class, name: str, options: bool) -> None:
     if type(initialise) is Function:
         instance = _call(m, cls, initialise, options, on_gpu=False)
     else:
-        instance = m.call(cls, (), {field: Opaque(free=True) for field in cls.fields or ()})
+        instance = m.call(cls, (), {field: Opaque(free=True) for field in cls.fields or (ANY_KEYWORD,)})
     if type(instance) is not Instance:
         return
     _forget_what_callers_set(m, instance, name)

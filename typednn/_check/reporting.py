@@ -80,7 +80,8 @@ def report(m: Machine, mismatch: Mismatch, labels: Labels, weights: Sequence[Ten
 
 def suspect(m: Machine, code: str, message: str, origin: Place | None) -> None:
     finding = Finding(span_of(m.place), code, message, origin and span_of(origin), m.trace)
-    m.run.suspects.append(Suspect(finding, len(m.run.path.guesses)))
+    is_building = any(frame.function and frame.function.name.endswith(".__init__") for frame in m.run.frames)
+    m.run.suspects.append(Suspect(finding, len(m.run.path.guesses), is_building))
 
 
 def _fix_at_cause(m: Machine, culprit: Tensor, is_layer: bool) -> str:

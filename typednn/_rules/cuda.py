@@ -1,5 +1,6 @@
 """Where CUDA's kernels differ from the CPU's. Names are torch's own, without the `_` of an in-place form."""
 
+import re
 from typing import Final
 
 
@@ -16,10 +17,11 @@ _POLYNOMIALS = " ".join(
 # The positions of the arguments that may be a 0-dimensional CPU tensor, unless the op writes to them.
 HOST_SCALARS: Final = {
     **_each("add sub rsub mul div floor_divide remainder fmod pow atan2 copysign hypot heaviside ldexp", 0, 1),
+    **_each("__ilshift__ __irshift__", 1),
     **_each("eq ne lt le gt ge maximum minimum fmax fmin xlogy special_xlog1py special_zeta", 0, 1),
     **_each("bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift __lshift__ __rshift__", 0, 1),
     **_each(_POLYNOMIALS, 0, 1),
-    **_each("logical_and logical_or logical_xor fill bernoulli", 1),
+    **_each("logical_and logical_or logical_xor", 1),
     **_each("addcmul lerp masked_fill index_put", 2),
     **_each("index_fill", 3),
     **_each("where", 0, 1, 2),
@@ -27,11 +29,28 @@ HOST_SCALARS: Final = {
 
 # These have no kernel for integers.
 FLOATING_PRODUCTS: Final = frozenset({"mm", "addmm", "bmm", "baddbmm", "addbmm", "mv", "addmv", "dot", "vdot"})
+# The same for all the functions that end in such a kernel.
+NO_INTEGERS: Final = re.compile(
+    rf"({'|'.join(FLOATING_PRODUCTS)})_?|matmul|linalg_multi_dot|(bi)?linear|inner|tensordot|local_response_norm"
+    r"|conv(_transpose)?\dd|(max|avg)_pool\dd(_with_indices)?"
+)
 
 
 def _names(*lines: str) -> frozenset[str]:
     return frozenset(" ".join(lines).split())
 
+
+# Elementwise on the CPU like the others, but no argument may be a scalar left there.
+NO_HOST_SCALARS: Final = _names(
+    "gcd lcm nextafter igamma igammac gammainc gammaincc logaddexp logaddexp2 clamp_min clamp_max isin normal",
+    "mse_loss l1_loss huber_loss smooth_l1_loss binary_cross_entropy",
+)
+# Public functions under the name of the op that they are.
+SYNONYMS: Final = {
+    **dict.fromkeys(("__matmul__", "__rmatmul__"), "matmul"),
+    **dict.fromkeys(("__pow__", "__rpow__", "square"), "pow"),
+    **{name: f"linalg_{name}" for name in ("vecdot", "multi_dot", "vector_norm", "matrix_norm")},
+}
 
 # What autocast does to the floating-point arguments of an op. Other ops are left alone, or are made of these.
 AUTOCAST_TO_16_BITS: Final = _names(
@@ -58,3 +77,9 @@ AUTOCAST_TO_WIDEST: Final = _names(
     "addcdiv addcmul atan2 bilinear cross dot vdot grid_sampler index_put tensordot scatter_add"
 )
 AUTOCAST_REFUSES: Final = _names("binary_cross_entropy")
+# What these give under autocast depends on the way that they take.
+MADE_OF_AUTOCAST_OPS: Final = _names(
+    "matrix_power cross_entropy interpolate normalize softmin gumbel_softmax __rtruediv__ __rdiv__ special_softmax",
+    "arccos arcsin local_response_norm lp_pool1d lp_pool2d lp_pool3d pairwise_distance multilabel_soft_margin_loss",
+    "gaussian_nll_loss kl_div triplet_margin_with_distance_loss ctc_loss",
+)

@@ -11,6 +11,7 @@ from typing import Final
 
 from typednn._rules import ops
 from typednn._rules.checks import elementwise_device, possible_tensors, tensors_in
+from typednn._rules.on_gpu import as_on_gpu
 from typednn._rules.op import ANY_KEYWORD, Op
 from typednn._rules.ops.operators import AUGMENTED
 from typednn._rules.values import (
@@ -109,7 +110,7 @@ def evaluate(
         if (arguments := op.bind(positional, given)) is None:
             continue
         try:
-            result = op.apply(arguments | context)
+            result = as_on_gpu(name, arguments, op.apply(arguments | context))
             outcomes.append((result, not (op.several and isinstance(result, TensorValue))))
         except Mismatch as mismatch:
             mismatches.append(mismatch)
@@ -119,7 +120,8 @@ def evaluate(
         return reduce(_shared_outcome, outcomes)
     if mismatches:
         raise mismatches[0]
-    return _without_rule(name, positional, keywords), is_in_place(name)
+    result = as_on_gpu(name, {"": tuple(positional), **keywords}, _without_rule(name, positional, keywords))
+    return result, is_in_place(name)
 
 
 def _shared_outcome(left: tuple[object, bool], right: tuple[object, bool]) -> tuple[object, bool]:

@@ -52,6 +52,8 @@ def limit_of(op: OpOverload) -> Callable[..., None] | None:
         return functools.partial(_refuse_host_only, op)
     if name in FLOATING_PRODUCTS or name in _POOLS:
         return functools.partial(_refuse_integers, _KERNEL_NAMES.get(name, name))
+    if name in ("igamma", "igammac"):
+        return functools.partial(_refuse_16_bits, f"{name}_cuda")
     if name in _NOT_DETERMINISTIC:
         return functools.partial(_refuse_if_deterministic, _NOT_DETERMINISTIC[name])
     if name in ("native_layer_norm", "native_group_norm"):
@@ -77,6 +79,11 @@ def _refuse_integers(kernel: str, first: torch.Tensor, *args: Any, **kwargs: Any
             f"\"{kernel}\" not implemented for '{_type_word(first)}'\n"
             "Only the CPU has this for integers: call .float() first"
         )
+
+
+def _refuse_16_bits(kernel: str, first: torch.Tensor, second: torch.Tensor, **kwargs: Any) -> None:
+    if torch.result_type(first, second) in (torch.float16, torch.bfloat16):
+        raise NotImplementedError(f"\"{kernel}\" not implemented for '{_type_word(first)}'")
 
 
 def _refuse_if_deterministic(kernel: str, *args: Any, **kwargs: Any) -> None:

@@ -53,6 +53,8 @@ def _operands(op: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any]) ->
 def _may_stay_on_host(name: str, operand: Operand) -> bool:
     if name == "index_put" and operand.name == "values" and operand.tensor.dim() == 0:
         return True
+    if name in ("fill", "bernoulli") and operand.position == 1 and (name != "fill" or operand.tensor.dim() == 0):
+        return True  # It is copied to wherever the other is.
     if not operand.tensor.is_cpu or operand.is_written:
         return False
     if operand.tensor.dim() == 0 and operand.position in HOST_SCALARS.get(name, ()):

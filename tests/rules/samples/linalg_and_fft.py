@@ -90,6 +90,19 @@ SAMPLES = [
     (["linalg.vander"], lambda rng: call(signal(rng).float(), **rng.maybe(N=3))),
     (TRANSFORMS, along_one),
     ([name + suffix for name in TRANSFORMS for suffix in "2n"], along_several),
+    (["torch.view_as_real"], lambda rng: call(rng.tensor(dtype=torch.float32).to(torch.complex64))),
+    (["torch.view_as_complex"], lambda rng: call(rng.tensor(rng.near((*rng.shape(), 2)), torch.float32))),
+    (["torch.complex", "torch.polar"], lambda rng: call(rng.floats(shape := rng.shape()), rng.floats(rng.near(shape)))),
+    (["torch.cartesian_prod"], lambda rng: call(*(rng.tensor(rng.shape(1, 1)) for _ in range(rng.randint(1, 3))))),
+    (
+        ["torch.stft"],
+        lambda rng: call(
+            rng.tensor((*rng.shape(0, 2), rng.randint(9, 20)), torch.float32),
+            n_fft := rng.randint(4, 8),
+            return_complex=rng.chance(0.8),
+            **rng.maybe(hop_length=3, center=False, onesided=False, window=rng.tensor((n_fft,), torch.float32)),
+        ),
+    ),
     (names("fft", "fftshift ifftshift"), lambda rng: call(signal(rng), **rng.maybe(dim=-1))),
     (
         names("fft", "fftfreq rfftfreq"),

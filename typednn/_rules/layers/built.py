@@ -24,6 +24,7 @@ from typednn._rules.values import (
     Run,
     Shape,
     TensorValue,
+    autocast_dtype,
     shared_device,
     shared_dtype,
 )
@@ -130,7 +131,7 @@ class Built:
         # The operands have been compared with these, by what the layer allows.
         weights = {name: w and replace(w, dtype=None) for name, w in self._weights.items()}
         try:
-            return self.layer.gives(
+            result = self.layer.gives(
                 {
                     **self._known,
                     **(weights if self.layer.mixes_precision else self._weights),
@@ -143,6 +144,8 @@ class Built:
         except Mismatch as mismatch:
             mismatch.args = (_SUBJECT.sub(lambda _: self._itself.label, str(mismatch)),)
             raise
+        multiplies = self.has_weights and self.layer.operands and not self.layer.mixes_precision
+        return _perhaps_narrowed(result) if multiplies and isinstance(autocast_dtype.get(), DTypeValue) else result
 
     @cached_property
     def _itself(self) -> TensorValue:
@@ -185,3 +188,10 @@ class Built:
                 fix = f"pass {x.source}.{CASTS.get(wanted, 'float')}()"
                 with wanting(f"{name} of type {wanted}", f"{x.dtype}; {fix}"):
                     require_dtype(self._itself.label, x, wanted)
+
+
+def _perhaps_narrowed(result: object) -> object:
+    """Under autocast, what a layer of several ops gives depends on the last of them."""
+    if type(result) is tuple:
+        return tuple(map(_perhaps_narrowed, result))
+    return replace(result, dtype=FLOATING) if isinstance(result, TensorValue) and result.dtype == FLOAT32 else result

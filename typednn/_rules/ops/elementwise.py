@@ -200,7 +200,7 @@ _UNARY: Final = {
     "clamp_max": _binary(_promote, second="max"),
 }
 _MASKED_FILL: Final = replace(
-    elementwise("input, mask, value", "input mask value", _filled, "input"), shape=_filled_shape
+    elementwise("input, mask, value", "input mask value", _filled, "input mask"), shape=_filled_shape
 )
 _ADDED: Final = "input, tensor1, tensor2, *, value=1"
 _TERMS: Final = "input tensor1 tensor2"
@@ -238,7 +238,7 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
         "logical_and logical_or logical_xor", elementwise("input, other", "input other", _to_bool, "input")
     ),
     **functions_and_methods("isclose", _binary(_close, settings="rtol=0, atol=0, equal_nan=False")),
-    **with_in_place("lerp", elementwise("input, end, weight", "input end weight", _interpolated)),
+    **with_in_place("lerp", elementwise("input, end, weight", "input end weight", _interpolated, "input end")),
     **with_in_place("addcmul", elementwise(_ADDED, _TERMS, _promote)),
     **with_in_place("addcdiv", elementwise(_ADDED, _TERMS, _quotient_added, _TERMS)),
     "torch.where": (

@@ -6,12 +6,25 @@ from dataclasses import replace
 from typing import Final
 
 from typednn._rules.broadcasting import broadcast, promoted, require_broadcasts_to, same_dtype
-from typednn._rules.checks import require_axes, require_divides, require_dtype, require_index, require_shape
+from typednn._rules.checks import (
+    one_device,
+    require_axes,
+    require_divides,
+    require_dtype,
+    require_index,
+    require_shape,
+    tensors_in,
+)
 from typednn._rules.op import Op, scalars_allowed
 from typednn._rules.ops.nn_parts import all_alike, floats_alike, functional_and_torch, require_optional
 from typednn._rules.shapes import axis
 from typednn._rules.sizes import ANY_SIZE, Undecidable, as_size, divide
 from typednn._rules.values import ANY_RUN, BOOL, FLOAT64, FLOATING, INT64, DTypeValue, Shape, TensorValue, has_rank
+
+
+def _beside_bias(input: TensorValue, weight: TensorValue, bias: object) -> object:
+    """A bias without axes is added like any other scalar."""
+    return one_device([input, weight, *(x for x in tensors_in([bias]) if x.shape != ())])
 
 
 def linear(input: TensorValue, weight: TensorValue, bias: object) -> Shape:
@@ -141,7 +154,7 @@ def attended_dtype(query: TensorValue, key: TensorValue, value: TensorValue, att
 
 
 OPS: Final[dict[str, tuple[Op, ...]]] = {
-    "F.linear": (Op("input, weight, bias=None", linear, all_alike),),
+    "F.linear": (Op("input, weight, bias=None", linear, all_alike, _beside_bias),),
     **functional_and_torch("bilinear", Op("input1, input2, weight, bias=None", bilinear, all_alike)),
     "F.embedding": (Op("input, weight, *settings, **others", embedded, embedded_dtype),),
     "torch.embedding": (Op("weight, input, *settings, **others", embedded, embedded_dtype),),

@@ -8,8 +8,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Final
 
-from typednn._rules.broadcasting import promoted
-from typednn._rules.checks import require_axes
+from typednn._rules.broadcasting import promoted, same_dtype
+from typednn._rules.checks import require_axes, require_shape
 from typednn._rules.op import Op, entries, functions_and_methods, renamed
 from typednn._rules.ops.reshapes import at_least
 from typednn._rules.ops.subscripts import sliced_length
@@ -185,7 +185,17 @@ def _splitting(axes: int, dim: int | None) -> Op:
     return rearranges("sections", rule, several=True)
 
 
+def _combinations(tensors: tuple[TensorValue, ...]) -> Shape:
+    lengths = [as_size(require_shape("cartesian_prod", x, (ANY_SIZE,), fix="flatten it")[0]) for x in tensors]
+    return (product_of(tuple(lengths)), *[len(lengths)] * (len(lengths) > 1))
+
+
+def _combined_dtype(tensors: tuple[TensorValue, ...]) -> object:
+    return same_dtype(*tensors)
+
+
 OPS: Final[dict[str, tuple[Op, ...]]] = {
+    "torch.cartesian_prod": (Op("*tensors", _combinations, _combined_dtype),),
     **entries(
         "torch",
         "cat concat concatenate",

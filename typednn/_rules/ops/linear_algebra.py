@@ -8,7 +8,7 @@ from typing import Final
 
 from typednn._rules.broadcasting import broadcast
 from typednn._rules.checks import require_axes, require_shape, tensors_in
-from typednn._rules.op import Op, entries, functions_and_methods, input_dtype, renamed, run_rule
+from typednn._rules.op import Op, entries, functions_and_methods, input_dtype, renamed, run_rule, scalars_allowed
 from typednn._rules.ops import axis_order, products
 from typednn._rules.ops.nn_parts import all_alike, floats_alike, floats_kept
 from typednn._rules.ops.reductions import of_floats, reduced, summed_dtype
@@ -239,7 +239,7 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
     "linalg.diagonal": (
         replace(axis_order.OPS["torch.diagonal"][0], signature="input, *, offset=0, dim1=-2, dim2=-1"),
     ),
-    "linalg.vecdot": (Op("x, y, *, dim=-1", dotted, floats_alike),),
+    "linalg.vecdot": (Op("x, y, *, dim=-1", dotted, floats_alike, scalars_allowed),),
     "linalg.multi_dot": (Op("tensors", chained, all_alike),),
     "linalg.vander": (Op("x, *, N=None", powers, renamed(summed_dtype, input="x")),),
 }

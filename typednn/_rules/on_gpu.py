@@ -1,0 +1,48 @@
+"""What a GPU refuses or converts beyond the rule of an op, which speaks for every device."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from typednn._rules import cuda
+from typednn._rules.checks import one_device, tensors_in
+from typednn._rules.pointwise import convert
+from typednn._rules.values import CPU, FLOAT32, FLOATING, NARROW, DTypeValue, Mismatch, TensorValue, autocast_dtype
+
+
+def as_on_gpu(name: str, arguments: Mapping[str, object], result: object) -> object:
+    """The result of the op `name` on a GPU. Raises `Mismatch` where only the CPU would go on."""
+    short = cuda.SYNONYMS.get(short := name.rpartition(".")[2], short)
+    if short.rstrip("_") in cuda.NO_HOST_SCALARS:
+        one_device(tensors_in(arguments.values()))
+    first = result[0] if isinstance(result, tuple) and result else result
+    is_gpu = isinstance(first, TensorValue) and first.device is not None and first.device.key in ("cuda", "sim")
+    if is_gpu and cuda.NO_INTEGERS.fullmatch(short):
+        x, *others = tensors_in([*arguments.values(), first])
+        if (
+            x.dtype is not None
+            and x.dtype.kind == "int"
+            and (short != "inner" or all(y.shape for y in (x, *others[:1])))
+        ):
+            problem = f"on a GPU {short} wants floating point but {x.label} is {x.dtype}"
+            raise Mismatch("dtype", f"{problem}; {convert(x, 'float')}", x)
+    cast = autocast_dtype.get()
+    if not isinstance(cast, DTypeValue) or not isinstance(result, TensorValue):
+        return result
+    if result.dtype not in NARROW or arguments.get("dtype") is not None:
+        return result
+    is_certain = is_gpu and cast != FLOATING
+    if short in cuda.AUTOCAST_REFUSES and is_certain:
+        raise Mismatch(
+            "dtype", f"autocast refuses {short}; drop the sigmoid and use BCEWithLogitsLoss or {short}_with_logits"
+        )
+    if short in cuda.AUTOCAST_TO_16_BITS:
+        wanted = cast
+    elif short in cuda.AUTOCAST_TO_32_BITS or short in cuda.AUTOCAST_RESULT_32_BITS:
+        wanted = FLOAT32
+    else:
+        wanted = result.dtype if short not in cuda.MADE_OF_AUTOCAST_OPS else FLOATING
+    if wanted == result.dtype or (result.device == CPU and cast != FLOATING):
+        return result
+    return replace(result, dtype=wanted if is_certain else FLOATING)
