@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from typednn._check import containers, tensors
 from typednn._check.joining import any_of
 from typednn._check.machine import Machine
-from typednn._check.objects import MISSING, Deferred, Gap, Items, Opaque, Scope, Seq, Tensor, has_gap
-from typednn._check.reporting import show
+from typednn._check.objects import MISSING, Deferred, Gap, Items, Opaque, Scope, Seq, Sizes, Tensor, has_gap
+from typednn._check.reporting import show, suspect
 
 # In a module's names, the modules of which it has imported everything.
 STARRED = "*"
@@ -40,7 +40,7 @@ def look_up(m: Machine, scope: Scope, name: str) -> object:
     value = m.external(f"builtins.{name}")
     if value is MISSING:
         value = from_starred(m, scope, name)
-    return m.given.setdefault((scope, name), Opaque()) if value is MISSING else value
+    return m.lasting((scope, name), Opaque()) if value is MISSING else value
 
 
 def from_starred(m: Machine, scope: Scope, name: str) -> object:
@@ -93,7 +93,18 @@ def _unpacked(m: Machine, value: object, parts: Sequence[ast.expr]) -> Sequence[
         return [*ends[:star], middle, *ends[star:]]
     if has_gap(items):
         return [_beside_gap(m, whole, at, len(parts)) for at in range(len(parts))]
-    return items if len(items) == len(parts) else [Opaque() for _ in parts]
+    if len(items) == len(parts):
+        return items
+    unknown = m.fail("ValueError")
+    if type(value) is Sizes:
+        shape = ", ".join(str(size) if type(size) is int else "?" for size in items)
+        suspect(
+            m,
+            "shape-mismatch",
+            f"shape ({shape}) has {len(items)} sizes for {len(parts)} names; add or drop an axis",
+            None,
+        )
+    return [unknown.derive("any", at) for at in range(len(parts))]
 
 
 def _beside_gap(m: Machine, items: Items, at: int, count: int) -> object:

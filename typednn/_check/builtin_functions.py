@@ -86,7 +86,10 @@ def _enumerate(m: Machine, iterable: object, start: object = 0) -> Seq:
 
 def _zip(m: Machine, *iterables: object, strict: object = False) -> Seq:
     if has_gap(iterables):
-        return Seq(unknown_items(), "iterator")
+        # As in `zip(*batch)`: any number of rows, which tell the columns if they are all of one length.
+        row = any_of(m, iterables)
+        fields = m.items(row) if isinstance(row, tuple | Seq) else unknown_items()
+        return Seq(unknown_items() if has_gap(fields) else tuple((Gap((field,)),) for field in fields), "iterator")
     columns = [m.items(iterable) for iterable in iterables]
     rows: list[Any] = []
     for at in range(min((len(column) for column in columns if not has_gap(column)), default=0)):

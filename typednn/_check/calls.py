@@ -40,7 +40,7 @@ def call(m: Machine, callee: object, arguments: Sequence[object] = (), keywords:
         case External():
             result = call_external(m, callee, arguments, keywords)
             return (
-                _call_unknown(m, m.given.setdefault(callee, Opaque()), arguments, keywords)
+                _call_unknown(m, m.lasting(callee, Opaque()), arguments, keywords)
                 if result is MISSING
                 else result
             )

@@ -96,6 +96,13 @@ def make_dataclass(m: Machine, cls: object = None, /, **settings: object) -> obj
     return cls
 
 
+def fields_of(m: Machine, value: object) -> object:
+    cls = value.cls if type(value) is Instance else value
+    if type(cls) is not Class or cls.fields is None:
+        return Opaque(harmless=True)
+    return tuple(Instance(Class("Field", {}, is_open=True), Map([("name", name)])) for name in cls.fields)
+
+
 def field(m: Machine, /, default: object = MISSING, default_factory: object = MISSING, **_: object) -> object:
     return _Factory(default_factory) if default_factory is not MISSING else Opaque() if default is MISSING else default
 

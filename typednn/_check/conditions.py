@@ -109,7 +109,7 @@ def secret_of(tensor: Tensor) -> Opaque:
 
 def unknown_for(m: Machine, external: External) -> Opaque:
     """What stands for a library's object where its value matters."""
-    return m.given.setdefault(external, Opaque())
+    return m.lasting(external, Opaque())
 
 
 def negated(value: object) -> object:

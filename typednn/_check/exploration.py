@@ -132,6 +132,8 @@ def _can_happen(m: Machine, entry: Entry, run: Run, suspect: Suspect) -> bool:
 
 def _is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:
     """Whether a finding about sizes or types that needs this guess may only show that the guess cannot be."""
+    if not guess.answer and guess.about.is_count:
+        return True  # A loop may always be left on some count before its last, shorter batch.
     if guess.about.aliases:
         return True  # The value that was tested was known once, and the rest of the state goes with it.
     # Not every option of a library goes with the default sizes, or suits every part that it is handed on to.

@@ -106,6 +106,7 @@ _CARRIED_OUT: Final[dict[str, Callable[..., object]]] = {
     "dataclasses.asdict": lambda m, value: Map(value.attributes.items()) if type(value) is Instance else Opaque(),
     "dataclasses.dataclass": classes.make_dataclass,
     "dataclasses.field": classes.field,
+    "dataclasses.fields": classes.fields_of,
     "dataclasses.replace": _replaced,
     "functools.cached_property": lambda m, function: Descriptor("cached_property", function),
     "math.prod": methods.product,
@@ -172,6 +173,9 @@ def call_external(m: Machine, callee: External, arguments: Sequence[object], key
     name = callee.name
     if name.startswith("torch.Tensor.") and arguments:
         return tensors.call_op(m, name.removeprefix("torch."), arguments, keywords)
+    # One that is given a module may only wrap it.
+    if libraries.builds_module(name) and not any(type(x) is Instance for x in (*arguments, *keywords.values())):
+        return m.call(held(imports.loaded(m, _model(m, "pretrained")), "Pretrained"), arguments, keywords)
     if name.startswith("torch.distributed."):
         keywords = {**keywords, "backend": m.run.backend}
     if libraries.knows(name):
@@ -182,7 +186,7 @@ def call_external(m: Machine, callee: External, arguments: Sequence[object], key
         return tensors.call_op(m, rule_name, arguments, keywords)
     if name.partition(".")[0] not in _HARMLESS or _HARMFUL.match(name):
         return MISSING
-    source = m.given.setdefault(callee, Opaque(free=bool(_INPUTS.match(name)), harmless=True))
+    source = m.lasting(callee, Opaque(free=bool(_INPUTS.match(name)), harmless=True))
     result = source.derive("any", "call", *arguments, *keywords.values())
     result.free = source.free
     return result

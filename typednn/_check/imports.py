@@ -59,7 +59,7 @@ def member(m: Machine, source: Source, name: str) -> object:
     if value is MISSING and (declared := _for_type_checkers(m, source)):
         value = held(declared, name)
         value = from_starred(m, declared, name) if value is MISSING else value
-    return m.given.setdefault((scope, name), Opaque()) if value is MISSING else value
+    return m.lasting((scope, name), Opaque()) if value is MISSING else value
 
 
 def _for_type_checkers(m: Machine, source: Source) -> Scope | None:
@@ -104,7 +104,7 @@ def _run(m: Machine, scope: Scope) -> None:
                 open_up(m, value)
             elif type(value) is Seq and not value.items:
                 value.items = unknown_items()
-    assumed = run.path.about(reachable(m, scope.names.values()), m.given.values())
+    assumed = run.path.about(reachable(m, scope.names.values()))
     m.settled.learn(assumed)
     if m.run.frames:
         m.run.path.learn(assumed)

@@ -29,6 +29,8 @@ from typednn._check.objects import (
     unknown_items,
 )
 from typednn._check.paths import Constraint
+from typednn._rules.libraries import LibraryValue
+from typednn._rules.sizes import UNKNOWN
 from typednn._rules.values import DeviceValue, DTypeValue, TensorValue, shared_tensor
 
 
@@ -52,6 +54,8 @@ def join(m: Machine, old: object, new: object, depth: int = 0) -> object:
                 return Map((key, join(m, old[key], new[key], depth + 1)) for key in new)
             case Gap(), Gap():
                 return Gap(_joined_items(m, old.group, new.group, depth))
+            case LibraryValue(), _ if (shared := old.shared(new)) != UNKNOWN:
+                return shared
         if (type(old) in CONSTANTS or isinstance(old, DeviceValue | DTypeValue)) and old == new:
             return new
     kinds = {kind_of(old), kind_of(new)}
@@ -96,7 +100,7 @@ def blur_counters(m: Machine, since: int) -> None:
     for store, key, old in _changes(m, since):
         new = store.get(key)
         if isinstance(old, int | float) and isinstance(new, int | float) and old != new and type(new) is not bool:
-            counter = Opaque(kind_of(new))
+            counter = Opaque(kind_of(new), is_count=True)
             m.run.path.assume(counter, Constraint("<" if new > old else ">", new, False))
             m.write(store, key, counter)
 

@@ -10,6 +10,7 @@ from typednn._check.machine import Machine
 from typednn._check.nn_modules import table
 from typednn._check.objects import Cause, Class, Instance, Keywords, Native, Opaque, Tensor
 from typednn._check.translation import BUILT, from_rule, text_of, to_rule
+from typednn._rules import libraries
 from typednn._rules.layers import Built, Layer
 from typednn._rules.sizes import UNKNOWN
 
@@ -27,9 +28,13 @@ def layer_class(m: Machine, name: str, layer: Layer) -> Class:
 def _build(layer: Layer, m: Machine, module: object, /, *arguments: object, **keywords: object) -> None:
     run = m.run
     _, keywords = tensors.with_devices(m, "", (), keywords)
-    built, given = tensors.apply(
-        m, lambda values, named: layer.build(values, named, run.default_device, run.default_dtype), arguments, keywords
-    )
+
+    def rule(values: list[object], named: Keywords) -> object:
+        settings = {key: libraries.for_torch("", value) for key, value in named.items()}
+        given = [libraries.for_torch("", value) for value in values]
+        return layer.build(given, settings, run.default_device, run.default_dtype)
+
+    built, given = tensors.apply(m, rule, arguments, keywords)
     if type(module) is not Instance or type(built) is not Built:
         return
     m.write(module.attributes, BUILT, built)

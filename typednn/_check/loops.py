@@ -16,7 +16,7 @@ from typednn._check.paths import Constraint
 
 def counter(m: Machine, least: object) -> Opaque:
     """An unknown integer that is no smaller than `least`."""
-    value = Opaque("int")
+    value = Opaque("int", is_count=True)
     if type(least) is int:
         m.run.path.assume(value, Constraint("<", least, False))
     return value

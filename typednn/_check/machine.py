@@ -99,7 +99,7 @@ class Machine(ABC):
         self.slow_decorators: set[ast.AST] = set()
         self.built: set[ast.AST] = set()
         self.reached: set[ast.AST] = set()
-        self.given: dict[object, Opaque] = {}
+        self._lasting: dict[object, Opaque] = {}
 
     @abstractmethod
     def evaluate(self, node: ast.expr) -> object: ...
@@ -134,6 +134,11 @@ class Machine(ABC):
     def call_method(self, owner: object, name: str, *arguments: object) -> object:
         method = self.attribute(owner, name)
         return MISSING if method is MISSING else self.call(method, arguments)
+
+    def lasting(self, key: object, unknown: Opaque) -> Opaque:
+        """The unknown that stands for the same thing on every path: this one, if it is the first."""
+        unknown.is_lasting = True
+        return self._lasting.setdefault(key, unknown)
 
     def step(self, count: int = 1) -> None:
         self.run.steps += count

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -15,6 +16,7 @@ from typednn._check.objects import (
     MISSING,
     Class,
     Descriptor,
+    External,
     Function,
     Gap,
     Instance,
@@ -28,14 +30,16 @@ from typednn._check.objects import (
     samples,
 )
 from typednn._check.translation import BUILT, from_rule, to_rule
+from typednn._rules.checks import require_shape, tensors_in
 from typednn._rules.layers import Built
 from typednn._rules.moves import MODULE_MOVES, Change, change_of
 from typednn._rules.values import CPU, TensorValue
 
 _TABLES: Final = ("_parameters", "_buffers", "_modules")
 _BEFORE, _AFTER = "<hooks before>", "<hooks after>"
+_CAUSAL_MASK: Final = "generate_square_subsequent_mask"
 _UNFOLLOWED: Final = (
-    "zero_grad load_state_dict extra_repr register_backward_hook register_full_backward_hook _load_from_state_dict "
+    "zero_grad extra_repr register_backward_hook register_full_backward_hook _load_from_state_dict "
     "register_load_state_dict_pre_hook register_load_state_dict_post_hook _register_load_state_dict_pre_hook "
     "_register_state_dict_hook get_parameter get_buffer compile"
 )
@@ -153,6 +157,33 @@ def _state_dict(m: Machine, module: object, *_: object, **__: object) -> object:
 
     pairs = _mapped(_members(("_parameters", "_buffers"), m, module), detached)
     return m.call(m.external("builtins.dict"), (pairs,))
+
+
+def _load_state_dict(
+    m: Machine, module: object, state_dict: object, strict: object = True, assign: object = False
+) -> object:
+    def rule(values: list[object], _: object) -> object:
+        own, saved = tensors_in(values)
+        return require_shape(
+            f'"{name}"', saved.named("it", "the saved one"), own.shape, fix="build the model as it was saved"
+        )
+
+    if assign is not False:
+        forget_placement(m, (module,))
+    elif type(state_dict) is Map and not _adapts_state(m, module):
+        for name, own in map(m.items, samples(_members(("_parameters", "_buffers"), m, module))):
+            if type(own) is Tensor and type(saved := state_dict.get(name)) is Tensor and own.value.shape != ():
+                tensors.apply(m, rule, (own, saved), {})
+    return Opaque(harmless=True)
+
+
+def _adapts_state(m: Machine, module: object) -> bool:
+    """Whether the user's code may change weights as they are loaded."""
+    classes = [part.cls for part in reachable(m, (module,)) if type(part) is Instance]
+    sources = [cls.place.source.text for cls in classes if cls.place]
+    return any(cls.is_open for cls in classes) or any(
+        re.search("from_state_dict|state_dict_pre_hook", text) for text in sources
+    )
 
 
 def _move(method: str, m: Machine, module: object, /, *arguments: object, **keywords: object) -> object:
@@ -297,6 +328,8 @@ def module_class() -> Class:
         "get_submodule": Native(_submodule),
         "train": Native(_train),
         "eval": Native(lambda m, module: (m.call_method(module, "train", False), module)[1]),
+        "load_state_dict": Native(_load_state_dict),
+        _CAUSAL_MASK: Descriptor("staticmethod", External(f"torch.nn.Transformer.{_CAUSAL_MASK}")),
         "convert_sync_batchnorm": Descriptor("staticmethod", Native(lambda m, module, *_, **__: module)),
     }
     return Class("Module", methods, is_module=True)

@@ -46,6 +46,10 @@ class Opaque:
     test: tuple[str, Opaque, object] | None = None
     # What a string is known to start with.
     prefix: str = ""
+    # Whether every path can come by it, as by the value of an environment variable.
+    is_lasting: bool = False
+    # Whether it is, or comes from, the count of a loop's rounds.
+    is_count: bool = False
     derived: dict[object, Opaque] = field(default_factory=dict)
 
     def derive(self, kind: Kind, *how: object) -> Opaque:
@@ -53,7 +57,10 @@ class Opaque:
         key = tuple(part if type(part) in CONSTANTS or type(part) is Opaque else id(part) for part in how)
         if key not in self.derived:
             free = self.free and all(type(part) in CONSTANTS for part in how)
-            self.derived[key] = Opaque(kind, free, self.harmless, made=self.made, aliases=self.aliases)
+            self.derived[key] = Opaque(
+                kind, free, self.harmless, made=self.made, aliases=self.aliases, is_lasting=self.is_lasting
+            )
+            self.derived[key].is_count = self.is_count or any(type(part) is Opaque and part.is_count for part in how)
         return self.derived[key]
 
 

@@ -75,15 +75,15 @@ class Path:
         if constraint.operator == "==" and constraint.answer and (unknown.kind != "any" or _is_name(constraint)):
             self.values[unknown] = constraint.constant
 
-    def about(self, *held: Iterable[object]) -> Path:
-        """What it has assumed of the unknowns among these values, and of those derived from them."""
-        unknowns = [value for values in held for value in values if type(value) is Opaque]
+    def about(self, held: Iterable[object]) -> Path:
+        """What it has assumed of the unknowns that other paths can meet: these, and the lasting ones."""
+        unknowns = [value for value in held if type(value) is Opaque and not value.is_lasting]
         for unknown in unknowns:
             unknowns += unknown.derived.values()
         kept = set(unknowns)
 
         def of_kept(facts: dict[Opaque, Any]) -> dict[Opaque, Any]:
-            return {unknown: fact for unknown, fact in facts.items() if unknown in kept}
+            return {unknown: fact for unknown, fact in facts.items() if unknown.is_lasting or unknown in kept}
 
         return Path({}, frozenset(), {}, *map(of_kept, (self.answers, self.values, self.classes, self.constraints)))
 

@@ -22,7 +22,7 @@ from typednn._rules.values import CPU, DTypeValue, Mismatch, Run, TensorValue
 
 
 def _given(m: Machine, name: object, kind: Kind = "any") -> object:
-    return m.given.setdefault((name, kind), Opaque(kind, free=True, harmless=True))
+    return m.lasting((name, kind), Opaque(kind, free=True, harmless=True))
 
 
 def _is_known(m: Machine, value: object) -> bool:
@@ -107,6 +107,7 @@ def _swap(m: Machine, name: str, value: Any) -> object:
 
 PRIMITIVES: Final = {
     "unknown": Native(lambda m, kind="any": Opaque(kind, harmless=True)),
+    "part_of": Native(lambda m, owner: Opaque(harmless=True, aliases=(owner,))),
     "given": Native(_given),
     "many": Native(lambda m, *items: Seq((Gap(items),))),
     "is_known": Native(_is_known),

@@ -97,7 +97,10 @@ def _try_method(m: Machine, cls: Class, name: str, options: bool) -> None:
         return
     _forget_what_callers_set(m, instance, name)
     if cls.is_module:
+        m.run.has_moved = False
         m.call_method(instance, "to", CUDA)
+        if not m.run.has_moved:
+            return  # Its own `to` has refused.
         if options:
             m.call_method(instance, "train", Opaque("bool", free=True))
     method = cls.find(name)

@@ -214,7 +214,8 @@ def call_op(m: Machine, name: str, arguments: Sequence[object], keywords: Keywor
         return Opaque(harmless=True, on_gpu="if a tensor" if device not in (None, CPU) else "", made=m.place)
     if name == "Tensor.to" and type(first) is Tensor and first.is_parameter and result == first.value:
         return first
-    value = wrapped(m, result, operands, name if is_factory and keywords.get("device") is None else "")
+    takes_device = is_factory and any("device" in form.signature for form in table.all_ops().get(name, ()))
+    value = wrapped(m, result, operands, name if takes_device and keywords.get("device") is None else "")
     if type(value) is Tensor and not value.has_axes and value.value.shape == ANY_SHAPE:
         sized = any(type(x) is Sizes for x in arguments) or (
             is_factory and not operands and "tensor" not in name.lower()
@@ -238,7 +239,7 @@ def _unpacked(m: Machine) -> int | None:
 
 
 def call_library(m: Machine, rule: Rule, arguments: Sequence[object], keywords: Keywords) -> object:
-    arguments = [if_surely_tensor(m, value) for value in arguments]
+    arguments, keywords = with_devices(m, "", [if_surely_tensor(m, value) for value in arguments], keywords)
     result, operands = apply(m, rule, arguments, keywords)
     return Opaque(harmless=True) if result == UNKNOWN else wrapped(m, result, operands)
 
@@ -281,7 +282,12 @@ def attribute(m: Machine, owner: object, name: str) -> object:
         value = from_rule(m, result if is_whole and name != "grad" else UNKNOWN, owner.cause)
         if type(value) is Tensor:
             value.has_axes = owner.has_axes
-        return secret_of(owner).derive(value.kind, name) if type(value) is Opaque else value
+        if type(value) is not Opaque:
+            return value
+        unknown = secret_of(owner).derive(value.kind, name, *[is_on_gpu(owner)] * (name == "grad"))
+        if name == "grad" and is_on_gpu(owner):
+            unknown.on_gpu, unknown.made = "surely", m.place
+        return unknown
     if type(owner) is Tensor and f"Tensor.{name}" not in table.all_ops():
         node = m.frame.node
         if not (type(node) is ast.Attribute and _is_called(m, node)):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Final, NamedTuple
@@ -52,6 +53,12 @@ def gpu(index: object) -> DeviceValue:
     return replace(CUDA, index=index if type(index) is int else ANY_SIZE)
 
 
+def legacy_type(name: str) -> TensorValue | None:
+    """What a class such as `torch.cuda.LongTensor` says of its tensors."""
+    match = re.fullmatch(r"torch\.(cuda\.)?(\w+)Tensor", name)
+    return match and TensorValue(CUDA if match[1] else CPU, _CAST_TO.get(match[2].lower()))
+
+
 def change_of(method: str, positional: Sequence[object], keywords: Mapping[str, object]) -> Change:
     """The change that a method of a tensor or module makes when it is called with these arguments."""
     first = keywords.get("device", next(iter([*positional, *keywords.values()]), None))
@@ -62,6 +69,8 @@ def change_of(method: str, positional: Sequence[object], keywords: Mapping[str, 
     if method in _CAST_TO or method == "to_dtype":
         return Change(converts=True, dtype=_CAST_TO.get(method, first if isinstance(first, DTypeValue) else None))
     # In place of a dtype, `type` also takes a class such as `torch.cuda.FloatTensor`, which moves the tensor.
+    if method == "type" and isinstance(first, str) and (legacy := legacy_type(first)):
+        return Change(True, legacy.device, True, legacy.dtype)
     if ANY_KEYWORD in keywords or (method == "type" and not _is_dtype(first)):
         return Change(moves=True, converts=True)
     change = Change()

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from typednn._rules import cuda
 from typednn._rules.checks import one_device, tensors_in
+from typednn._rules.libraries.objects import Generator
 from typednn._rules.pointwise import convert
 from typednn._rules.values import CPU, FLOAT32, FLOATING, NARROW, DTypeValue, Mismatch, TensorValue, autocast_dtype
 
@@ -18,6 +19,10 @@ def as_on_gpu(name: str, arguments: Mapping[str, object], result: object) -> obj
         one_device(tensors_in(arguments.values()))
     first = result[0] if isinstance(result, tuple) and result else result
     is_gpu = isinstance(first, TensorValue) and first.device is not None and first.device.key in ("cuda", "sim")
+    generator = arguments.get("generator")
+    if isinstance(generator, Generator) and generator.device == CPU and is_gpu:
+        problem = f"{short} draws on a GPU but its generator is on cpu"
+        raise Mismatch("device", f"{problem}; make it with torch.Generator(device=...), or draw on the CPU and move")
     if is_gpu and cuda.NO_INTEGERS.fullmatch(short):
         x, *others = tensors_in([*arguments.values(), first])
         if (

@@ -6,21 +6,26 @@ import importlib
 import pkgutil
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache, reduce
 from typing import Final
 
 from typednn._rules import ops
+from typednn._rules.autocast import exact_dtypes
 from typednn._rules.checks import elementwise_device, possible_tensors, tensors_in
 from typednn._rules.on_gpu import as_on_gpu
 from typednn._rules.op import ANY_KEYWORD, Op
 from typednn._rules.ops.operators import AUGMENTED
 from typednn._rules.values import (
+    BFLOAT16,
     CPU,
+    FLOAT16,
     FLOAT32,
     DeviceValue,
     DTypeValue,
     Mismatch,
     TensorValue,
+    autocast_dtype,
     has_rank,
     named_device,
     shared_tensor,
@@ -110,7 +115,8 @@ def evaluate(
         if (arguments := op.bind(positional, given)) is None:
             continue
         try:
-            result = as_on_gpu(name, arguments, op.apply(arguments | context))
+            with _autocast_of(name):
+                result = as_on_gpu(name, arguments, op.apply(arguments | context))
             outcomes.append((result, not (op.several and isinstance(result, TensorValue))))
         except Mismatch as mismatch:
             mismatches.append(mismatch)
@@ -122,6 +128,12 @@ def evaluate(
         raise mismatches[0]
     result = as_on_gpu(name, {"": tuple(positional), **keywords}, _without_rule(name, positional, keywords))
     return result, is_in_place(name)
+
+
+def _autocast_of(name: str) -> AbstractContextManager[None]:
+    """Autocast leaves alone an op that writes to its input."""
+    is_on = autocast_dtype.get() in (FLOAT16, BFLOAT16)
+    return exact_dtypes(None) if is_on and (is_in_place(name) or name.endswith("__setitem__")) else nullcontext()
 
 
 def _shared_outcome(left: tuple[object, bool], right: tuple[object, bool]) -> tuple[object, bool]:

@@ -17,7 +17,7 @@ _NAMES: Final = {
     "functions": "functools operator typing typing_extensions",
     "iteration": "itertools tqdm tqdm.auto tqdm.autonotebook tqdm.notebook",
     "modes": "torch.amp",
-    "namespaces": "types",
+    "namespaces": "types collections",
     "old_amp": "torch.cuda.amp",
     "optimizers": "torch.optim torch.optim.optimizer",
     "passing": "torch.compiler torch.jit torch.nn.init torch.nn.utils torch.nn.utils.parametrizations",

@@ -4,7 +4,7 @@ from typing import Any
 
 from typednn._check.models.primitives import collate, is_known, leading, many, unknown
 
-# Up to this many batches are followed one by one, so that a shorter last one is seen.
+# Up to this many batches are followed one by one.
 _FEW_BATCHES = 4
 
 
@@ -94,7 +94,8 @@ class DataLoader:
 
     def __iter__(self) -> Any:
         if not self._is_counted() or len(self) > _FEW_BATCHES:
-            return iter(many(self._batch(self.batch_size)))
+            rest = len(self.dataset) % self.batch_size if self._is_counted() and not self.drop_last else 0
+            return iter(many(self._batch(self.batch_size)) + ([self._batch(rest)] if rest else []))
         sizes = [min(self.batch_size, len(self.dataset) - self.batch_size * done) for done in range(len(self))]
         return iter([self._batch(size) for size in sizes])
 

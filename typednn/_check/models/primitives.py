@@ -59,3 +59,7 @@ def swap(name: Setting, value: object) -> Any:
 
     "autocast" is None when off, the element type when on for CUDA, and unknown when it may be on.
     """
+
+
+def part_of(owner: object) -> Any:
+    """Something unknown inside `owner`, which is no longer known to be in one place once that part has moved."""

@@ -6,21 +6,21 @@ from typing import Any
 import torch
 
 from typednn._check.models.modes import no_grad as no_grad
-from typednn._check.models.primitives import given, is_known, unknown
+from typednn._check.models.primitives import given, is_known, same_device, unknown
 
 _saved: dict[object, Any] = {}
 
 
 def save(obj: object, f: object, *others: object, **settings: object) -> None:
-    if is_known(f):
-        _saved[f] = copy.deepcopy(obj)
-    else:
+    if not is_known(f):
         _saved.clear()
+    _saved[f] = copy.deepcopy(obj)
 
 
 def load(f: object, map_location: Any = None, *others: object, **settings: object) -> Any:
     """Only what this run saved is known."""
-    return _placed(copy.deepcopy(_saved[f]), map_location) if is_known(f) and f in _saved else unknown()
+    is_saved = f in _saved
+    return _placed(copy.deepcopy(_saved[f]), map_location) if is_known(is_saved) and is_saved else unknown()
 
 
 def _placed(value: Any, place: Any) -> Any:
@@ -64,6 +64,19 @@ class Function:
     def apply(cls: Any, *arguments: object, **keywords: object) -> Any:
         context = () if hasattr(cls, "setup_context") else (_Context(),)
         return cls.forward(*context, *arguments, **keywords)
+
+
+def grad(outputs: Any, inputs: Any, grad_outputs: Any = None, *others: object, **settings: object) -> Any:
+    if is_known(grad_outputs) and grad_outputs is not None:
+        for output, weight in zip(_listed(outputs), _listed(grad_outputs), strict=False):
+            same_device(output, weight, "make grad_outputs with torch.ones_like(outputs)")
+    if settings.get("allow_unused") or settings.get("is_grads_batched") or not is_known(inputs):
+        return unknown()
+    return tuple([torch.zeros_like(x) for x in _listed(inputs)])
+
+
+def _listed(tensors: Any) -> Any:
+    return [tensors] if not is_known(tensors) or isinstance(tensors, torch.Tensor) else list(tensors)
 
 
 def spawn(fn: Any, args: Any = (), *others: object, **settings: object) -> None:

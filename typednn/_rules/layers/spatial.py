@@ -12,7 +12,7 @@ from typednn._rules.op import Rule, input_dtype
 from typednn._rules.ops.nn_parts import floats_kept
 from typednn._rules.resizing import with_indices
 from typednn._rules.shapes import per_axis
-from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Formula, Size, divide
+from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Formula, Size, as_size, divide
 from typednn._rules.values import Each, Mismatch, TensorValue
 
 SIDES: Final = {1: "length", 2: "height, width", 3: "depth, height, width"}
@@ -43,7 +43,7 @@ def _convolution(axes: int, transposed: bool = False) -> Layer:
     def gives(known: Mapping[str, Any]) -> object:
         # The channels have been compared, and dividing them into groups could only blur a symbolic size.
         channels = (known["in_channels"], known["out_channels"])[:: 1 if transposed else -1]
-        weight = replace(known["weight"], shape=(*channels, *known["weight"].shape[2:]))
+        weight = replace(known["weight"], shape=(*map(as_size, channels), *known["weight"].shape[2:]))
         result = through(f"F.conv{'_transpose' * transposed}{axes}d", weight=weight, groups=1)(known)
         if (wanted := known.get("output_size")) is None or not isinstance(result, TensorValue):
             return result

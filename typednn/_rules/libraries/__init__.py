@@ -7,10 +7,11 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Final
 
+from typednn._rules.checks import tensors_in
 from typednn._rules.libraries.arrays import ArrayValue, array_of, holds_array, to_array
-from typednn._rules.libraries.objects import Function, LibraryValue
+from typednn._rules.libraries.objects import Function, Generator, LibraryValue
 from typednn._rules.sizes import UNKNOWN
-from typednn._rules.values import CPU, DeviceValue, Listed, Many
+from typednn._rules.values import CPU, DeviceValue, Listed, Many, Mismatch, TensorValue
 
 __all__ = ["ArrayValue", "LibraryValue", "array_of", "builds_module", "call", "constant", "for_torch", "knows"]
 
@@ -19,13 +20,28 @@ _FILES: Final = {
     "numpy": re.compile(r"numpy\.(.+)"),
     "einops": re.compile(r"einops\.(?:einops\.|packing\.|layers\.torch\.)?(\w+)"),
     "distributions": re.compile(r"torch\.distributions\.(?:\w+\.)?(\w+)"),
+    "torch_classes": re.compile(r"torch\.((?:cuda\.)?\w*Tensor|Generator|nn\.Transformer\.\w+)"),
     "collectives": re.compile(r"torch\.distributed\.(?:distributed_c10d\.)?(\w+)"),
     "torchvision": re.compile(r"(?:PIL\.Image|torchvision\.(?:datasets|transforms))\.(?:(?!functional\.)\w+\.)*(\w+)"),
 }
 _MODEL_BUILDER: Final = re.compile(
-    r"timm\.(models\.)?create_model|torchvision\.models\.(\w+\.)?(get_model|(?!get_|list_)[a-z][a-z0-9_]*)"
+    r"timm\.(models\.)?create_model|torchvision\.models\.(\w+\.)?(get_model|(?!get_|list_|create_)[a-z][a-z0-9_]*)"
 )
-_TAKES_DATA: Final = re.compile(r"torch\.(tensor|as_tensor|asarray|from_numpy|(cuda\.)?\w*Tensor)|Tensor\.new_tensor")
+_TAKES_DATA: Final = re.compile(r"torch\.(tensor|as_tensor|asarray|from_numpy)|Tensor\.new_tensor")
+
+# These turn their first arguments into arrays. NumPy's reductions hand a lone tensor to its own method instead.
+_READS_ON_HOST: Final = re.compile(
+    r"numpy\.(array|asarray|concatenate|[hv]?stack|append|exp|log|sqrt|abs|where|(?P<reduces>mean|sum|std|average|median))"
+    r"|sklearn\.metrics\.\w+(_score|_matrix|_curve|_error|_report)|matplotlib\.pyplot\.(plot|imshow|scatter|hist)"
+)
+
+
+def _require_host(full_name: str, positional: Sequence[object]) -> None:
+    reduces = (match := _READS_ON_HOST.fullmatch(full_name)) and match["reduces"]
+    for x in tensors_in(value for value in positional[:2] if not (reduces and isinstance(value, TensorValue))):
+        if x.device is not None and x.device != CPU:
+            fix = "call .cpu() on it first" if x.title else f"use {x.source}.cpu()"
+            raise Mismatch("device", f"{full_name} wants data on cpu but {x.label} is on {x.device}; {fix}", x)
 
 
 def _find(full_name: str) -> Function | None:
@@ -37,7 +53,7 @@ def _find(full_name: str) -> Function | None:
 
 
 def knows(full_name: str) -> bool:
-    return _find(full_name) is not None
+    return _find(full_name) is not None or _READS_ON_HOST.fullmatch(full_name) is not None
 
 
 def call(
@@ -48,8 +64,10 @@ def call(
 ) -> object:
     """What the function or class gives. Raises `Mismatch` if the arguments are wrong."""
     rule = _find(full_name)
+    if _READS_ON_HOST.fullmatch(full_name):
+        _require_host(full_name, positional)
     # The rules take what torch's side of a library makes from plain numbers to be on the CPU.
-    if rule is None or (default_device != CPU and full_name.startswith("torch.distributions.")):
+    if rule is None or (default_device != CPU and re.match(r"torch\.(distributions\.|nn\.|Tensor$)", full_name)):
         return UNKNOWN
     return rule(positional, keywords)
 
@@ -81,4 +99,4 @@ def for_torch(op: str, value: object) -> object:
     if type(value) in (tuple, Listed):
         assert isinstance(value, tuple)
         return type(value)(for_torch(op, item) for item in value)
-    return UNKNOWN if isinstance(value, LibraryValue) else value
+    return UNKNOWN if isinstance(value, LibraryValue) and not isinstance(value, Generator) else value

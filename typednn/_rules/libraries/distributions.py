@@ -18,6 +18,7 @@ from typednn._rules.values import (
     INT64,
     DeviceValue,
     DTypeValue,
+    Mismatch,
     Run,
     Shape,
     TensorValue,
@@ -89,7 +90,11 @@ def _sample(self: Distribution, sample_shape: object) -> TensorValue:
 
 
 def _met_device(self: Distribution, x: TensorValue) -> DeviceValue | None:
-    device = elementwise_device([self.batch, x])
+    try:
+        device = elementwise_device([self.batch, x])
+    except Mismatch:
+        problem = f"the distribution is on {self.batch.device} but {x.label} is on {x.device}"
+        raise Mismatch("device", f"{problem}; make both on one device") from None
     # Where a scalar on the CPU meets a tensor elsewhere, some distributions answer on the one and some on the other.
     return device if self.batch.device == x.device else None
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import TypeAlias
 
 from typednn._rules.op import Rule, bind, run_rule
 from typednn._rules.sizes import UNKNOWN
+from typednn._rules.values import DeviceValue
 
 # From positional and keyword arguments, the result.
 Function: TypeAlias = Callable[[Sequence[object], Mapping[str, object]], object]
@@ -46,3 +48,16 @@ class LibraryValue:
 
     def is_a(self, class_name: str) -> bool | None:
         return False if class_name == "torch.Tensor" else None
+
+
+@dataclass(frozen=True)
+class Generator(LibraryValue):
+    """A `torch.Generator`."""
+
+    device: DeviceValue | None
+
+    def methods(self) -> Mapping[str, Function]:
+        return {"manual_seed": lambda positional, keywords: self}
+
+    def attribute(self, name: str) -> object:
+        return self.device or UNKNOWN if name == "device" else UNKNOWN

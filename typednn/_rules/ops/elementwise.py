@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from typing import Final
 
@@ -23,6 +24,7 @@ from typednn._rules.pointwise import (
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Unknown
 from typednn._rules.values import (
     BOOL,
+    FLOAT16,
     FLOAT64,
     INT32,
     INT64,
@@ -134,6 +136,15 @@ def _chosen(operands: list[object], default: DTypeValue) -> DTypeValue | None:
 
 def _filled(operands: list[object], default: DTypeValue) -> DTypeValue | None:
     require_mask(operands[1], BOOL)
+    x, _, value = operands
+    if (
+        isinstance(x, TensorValue)
+        and x.dtype == FLOAT16
+        and isinstance(value, int | float)
+        and 65504 < abs(value) < math.inf
+    ):
+        fix = f"use torch.finfo({x.source}.dtype).{'min' if value < 0 else 'max'}"
+        raise Mismatch("dtype", f"{x.label} is float16, which cannot hold {value:g}; {fix}", x)
     return _promote(operands[:1], default)
 
 

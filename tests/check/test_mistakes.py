@@ -1,0 +1,50 @@
+"""Each mistake is found at the line where running fails, and each fix runs and has no finding."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from benchmarks.real_bugs import reported_programs
+from benchmarks.stock_programs import findings_in
+
+OPENING = """
+import collections, contextlib, copy, dataclasses, functools, io, os, random, tempfile, types
+import einops, numpy as np, torch, torch.nn.functional as F
+from torch import nn
+from torch.utils.data import DataLoader, Dataset, TensorDataset
+device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+"""
+PROGRAMS = {
+    title: (OPENING + wrong, OPENING + fixed)
+    for title, wrong, fixed in reported_programs(Path(__file__).with_name("mistakes.txt"))
+}
+RUNNER = """
+import json, sys, traceback, typednn.testing
+typednn.testing.simulate_cuda()
+def failing_line(source):
+    try:
+        exec(compile(source, "program", "exec"), {"__name__": "__main__"})
+    except Exception as error:
+        return [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == "program"][-1]
+print(json.dumps({title: list(map(failing_line, pair)) for title, pair in json.load(sys.stdin).items()}))
+"""
+
+
+@pytest.fixture(scope="module")
+def failing_lines():
+    """From a process of its own, since the simulation lasts."""
+    done = subprocess.run(
+        [sys.executable, "-c", RUNNER], input=json.dumps(PROGRAMS), stdout=subprocess.PIPE, text=True, check=True
+    )
+    return json.loads(done.stdout)
+
+
+@pytest.mark.parametrize("title", PROGRAMS)
+def test_the_check_says_what_running_says(title, failing_lines):
+    wrong, fixed = map(findings_in, PROGRAMS[title])
+    assert [finding.code for finding in wrong] == [f"{title.split()[0]}-mismatch"]
+    assert failing_lines[title] == [wrong[0].span.line, None]
+    assert fixed == []

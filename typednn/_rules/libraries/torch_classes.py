@@ -1,0 +1,54 @@
+"""The classes of torch that are called like factories: the tensor types of old, and generators."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Final
+
+from typednn._rules.libraries.arrays import holds_array, to_array
+from typednn._rules.libraries.objects import Function, Generator, function
+from typednn._rules.moves import legacy_type
+from typednn._rules.ops.factories import data_shape
+from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Formula, as_size
+from typednn._rules.values import ANY_SHAPE, CASTS, CPU, FLOAT32, Listed, Many, Run, Shape, TensorValue, named_device
+
+
+def _shape(given: Sequence[object]) -> Shape:
+    """Integers are sizes, and a sequence is the data."""
+    if len(given) != 1 or isinstance(given[0], int | Formula) or given[0] == ANY_SIZE:
+        return ANY_SHAPE if Run in map(type, given) else tuple(map(as_size, given)) or (0,)
+    if holds_array(data := given[0]):
+        return to_array(data).shape
+    # A tuple may be a `torch.Size`, which gives the sizes.
+    is_data = isinstance(data, Listed | Many | TensorValue)
+    return data_shape(data) if is_data else (ANY_SIZE, *ANY_SHAPE) if isinstance(data, tuple) else ANY_SHAPE
+
+
+def _constructor(name: str) -> Function:
+    def call(positional: Sequence[object], keywords: Mapping[str, object]) -> object:
+        made = legacy_type(f"torch.{name}") or TensorValue(CPU, FLOAT32)
+        # `torch.Tensor` takes another tensor as it is.
+        if (
+            name == "Tensor"
+            and len(positional) == 1
+            and (positional[0] == UNKNOWN or type(positional[0]) is TensorValue)
+        ):
+            return positional[0] if isinstance(positional[0], TensorValue) else TensorValue()
+        return TensorValue() if keywords else replace(made, shape=_shape(positional))
+
+    return call
+
+
+def _causal_mask(sz: object, device: object, dtype: object) -> TensorValue:
+    placed = CPU if device is None else named_device(device)
+    return TensorValue(placed, FLOAT32 if dtype is None else None, (as_size(sz), as_size(sz)))
+
+
+_TYPES: Final = [f"{method.capitalize()}Tensor".replace("Bfloat", "BFloat") for method in CASTS.values()]
+
+FUNCTIONS: Final[dict[str, Function]] = {
+    **{name: _constructor(name) for name in ("Tensor", *_TYPES, *(f"cuda.{name}" for name in _TYPES))},
+    "Generator": function("device='cpu'", lambda device: Generator(named_device(device))),
+    "nn.Transformer.generate_square_subsequent_mask": function("sz, device=None, dtype=None", _causal_mask),
+}
