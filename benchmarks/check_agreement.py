@@ -34,8 +34,8 @@ def stock_examples(sample: int | None = None) -> dict[str, str]:
     mutants = [mutant for model, source in originals.items() for mutant in mutate(model, source)]
     chosen = random.Random(0).sample(mutants, sample) if sample else mutants
     sources = originals | {f"{mutant.model}.py:{mutant.line}: {mutant.change}": mutant.source for mutant in chosen}
-    on_gpu = {name: source.replace("choose_device()", 'torch.device("gpu")') for name, source in sources.items()}
-    return {name: plain_source(source).replace("'gpu'", '"cuda"') for name, source in on_gpu.items()}
+    on_gpu = {name: source.replace("choose_device()", "GPU") for name, source in sources.items()}
+    return {name: f'GPU = "cuda"\n{plain_source(source)}' for name, source in on_gpu.items()}
 
 
 def compare(programs: Mapping[str, str]) -> Verdicts:

@@ -22,13 +22,14 @@ PROGRAMS = {
     for title, wrong, fixed in reported_programs(Path(__file__).with_name("mistakes.txt"))
 }
 RUNNER = """
-import json, sys, traceback, typednn.testing
+import json, os, sys, traceback, typednn.testing
+os.environ["CUDA_VISIBLE_DEVICES"] = "0,1"
 typednn.testing.simulate_cuda()
 def failing_line(source):
     try:
         exec(compile(source, "program", "exec"), {"__name__": "__main__"})
     except Exception as error:
-        return [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == "program"][-1]
+        return [at.lineno for at in traceback.extract_tb(error.__traceback__) if at.filename == "program"][-1]
 print(json.dumps({title: list(map(failing_line, pair)) for title, pair in json.load(sys.stdin).items()}))
 """
 

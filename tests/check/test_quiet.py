@@ -88,7 +88,7 @@ dist.all_reduce(torch.ones(2))
 }
 # These need a package or several processes, and so are not run.
 WRONG = {
-    "a pretrained model left behind": "import torchvision\ntorchvision.models.resnet18()(torch.ones(1, 3, 8, 8).cuda())",
+    "a pretrained model": "import torchvision\ntorchvision.models.resnet18()(torch.ones(1, 3, 8, 8).cuda())",
     "a new head": """
 import timm
 net = timm.create_model("resnet18").to(device)

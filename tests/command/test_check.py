@@ -139,7 +139,7 @@ def test_imports_are_followed_in_each_layout(project, found, model, script, stat
         codecs.BOM_UTF8 + f"#\n{WRONG}".encode(),
         f"#\n{WRONG}".replace("\n", "\r\n").encode(),
         f"#\n{WRONG}".replace("\n", "\r").encode(),
-        f"# coding: latin-1 é\n{WRONG}".encode("latin-1"),
+        f"# coding: latin-1\n{WRONG}# é".encode("latin-1"),
         f"# \f \u2028\n{WRONG}".encode(),
     ],
 )

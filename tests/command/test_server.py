@@ -59,7 +59,7 @@ class Editor:
 
 
 @pytest_lsp.fixture(config=SERVER)
-async def client(lsp_client):
+async def client(lsp_client: pytest_lsp.LanguageClient):
     await lsp_client.initialize_session(lsp.InitializeParams(lsp.ClientCapabilities()))
     yield
     await lsp_client.shutdown_session()

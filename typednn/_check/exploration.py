@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from typednn._check.findings import Finding
 from typednn._check.limits import MAX_PATHS, MAX_STEPS, Budget
-from typednn._check.machine import Frame, Machine, OutOfSteps, Raised, Run, Suspect
+from typednn._check.machine import Confirmed, Frame, Machine, OutOfSteps, Raised, Run, Suspect
 from typednn._check.objects import MISSING, Place, Scope
 from typednn._check.paths import Guess, Path, Site
 
@@ -27,7 +27,7 @@ def follow(m: Machine, entry: Entry, path: Path, watched: Finding | None = None)
     with m.running(run, Frame(Scope({}, None, source), node, True)):
         try:
             entry.start()
-        except Raised:
+        except (Raised, Confirmed):
             pass
         except OutOfSteps as stop:
             m.note_limit(f"a path takes more than {MAX_STEPS:,} steps; the rest of it is not checked", *stop.args)
@@ -84,15 +84,20 @@ def explore(m: Machine, entry: Entry) -> None:
         runs.append(run)
         tried |= {(site, guess.answer) for site, guess in run.path.guesses.items()} | set(plan.items())
         for suspect in run.suspects:
-            if suspect.finding.span not in judged and not _is_known(m, suspect.finding):
+            if suspect.finding.span not in judged and not is_known(m, suspect.finding):
                 judged.add(suspect.finding.span)
                 if _can_happen(m, entry, run, suspect):
                     m.report.findings.append(suspect.finding)
-        if len(runs) >= MAX_PATHS or sum(run.steps for run in runs[1:]) > entry.budget.paths:
+        if len(runs) >= MAX_PATHS or sum(run.steps for run in runs[1:]) + _head_start(m, runs[0]) > entry.budget.paths:
             break
 
 
-def _is_known(m: Machine, finding: Finding) -> bool:
+def _head_start(m: Machine, first: Run) -> int:
+    """A library's largest models are followed once. Most of their tests are in parts, which are tried by themselves."""
+    return first.steps // 4 if m.script is None else 0
+
+
+def is_known(m: Machine, finding: Finding) -> bool:
     """A tensor left on the wrong device is one mistake, however many ops it reaches."""
     return any(
         other.code == finding.code
@@ -110,7 +115,10 @@ def _can_happen(m: Machine, entry: Entry, run: Run, suspect: Suspect) -> bool:
     causes: list[Guess] = []
     later_gates: list[Guess] = []
     steps = 0
-    for site, guess in list(guesses.items())[: suspect.guesses]:
+    made = list(guesses.items())[: suspect.guesses]
+    if sum(not guess.forced for _, guess in made) * suspect.steps > 2 * entry.budget.confirming:
+        return False
+    for site, guess in made:
         if guess.forced:
             continue
         other = follow(m, entry, Path(_plan(guesses, site, and_later=True)), finding)

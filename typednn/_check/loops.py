@@ -33,6 +33,7 @@ def loop(m: Machine, items: Items, body: Callable[[object], str | None], only_co
         cheap = only_counts and run.modules_built == built
         cut = 0 < at < len(items) - 1 and run.steps - start > (COUNTING_LOOP_STEPS if cheap else run.loop_steps)
         if cut:
+            run.has_vague_layers |= run.modules_built > built
             rising = type(item) is int and type(items[-1]) is int and item < items[-1]
             item = Gap((counter(m, item) if rising else any_of(m, items[at:]),))
         mark = len(run.journal)

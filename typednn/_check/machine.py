@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import pathlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,13 +12,14 @@ from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
 
 from typednn._check.findings import Call, Finding, Notice, Report, Span
-from typednn._check.limits import MAX_STEPS, SCRIPT
+from typednn._check.limits import LIBRARY, MAX_STEPS, SCRIPT
 from typednn._check.objects import MISSING, Class, Function, Items, Keywords, Opaque, Place, Scope
 from typednn._check.paths import Path
 from typednn._check.sources import Project, Source
 from typednn._rules.values import CPU, FLOAT32, DeviceValue, DTypeValue
 
 Store: TypeAlias = dict[Any, Any]
+Ops: TypeAlias = dict[tuple[pathlib.Path, int, int, int | None], bool]
 
 
 class Raised(Exception):
@@ -25,6 +27,10 @@ class Raised(Exception):
 
     def __init__(self, value: object) -> None:
         self.value = value
+
+
+class Confirmed(Exception):
+    """The finding that was watched has come again, so the rest of the path does not matter."""
 
 
 class OutOfSteps(Exception):
@@ -50,6 +56,7 @@ class Suspect(NamedTuple):
 
     finding: Finding
     guesses: int
+    steps: int
     is_building: bool
 
 
@@ -71,6 +78,8 @@ class Run:
     attempts: list[tuple[ast.Try | ast.TryStar, Frame]] = field(default_factory=list)
     modules_built: int = 0
     has_moved: bool = False
+    # Whether a loop that builds layers was cut short, so that they stand in no certain order.
+    has_vague_layers: bool = False
     called: set[ast.AST] = field(default_factory=set)
     endless: set[ast.AST] = field(default_factory=set)
     suspects: list[Suspect] = field(default_factory=list)
@@ -89,12 +98,13 @@ class Machine(ABC):
         self.run = Run()
         self.frame: Frame
         self.script: Source | None = None
+        self.library_budget = LIBRARY
         self.modules: dict[Source, Scope] = {}
         self.externals: dict[object, object] = {}
         # What importing has assumed, which holds on every path, and found.
         self.settled = Path()
         # Each op by its place, and whether it could ever be checked.
-        self.ops: dict[tuple[Source, int, int, int | None], bool] = {}
+        self.ops: Ops = {}
         self.models: set[Source] = set()
         self.slow_decorators: set[ast.AST] = set()
         self.built: set[ast.AST] = set()

@@ -12,7 +12,6 @@ from typednn._check import imports
 from typednn._check.annotations import described
 from typednn._check.assignment import held
 from typednn._check.exploration import Entry
-from typednn._check.limits import LIBRARY
 from typednn._check.machine import Machine
 from typednn._check.objects import (
     Bound,
@@ -42,7 +41,7 @@ def entries(m: Machine, source: Source, skipped: set[ast.AST]) -> Iterator[Entry
         if node in skipped or not isinstance(node, ast.ClassDef | ast.FunctionDef):
             continue
         if type(node) is ast.FunctionDef and _means_gpu(source, node):
-            yield from _with_options(Place(source, node), partial(_try_function, m, source, node), [node])
+            yield from _with_options(m, Place(source, node), partial(_try_function, m, source, node), [node])
         elif type(node) is ast.ClassDef:
             yield from _class_entries(m, source, node)
 
@@ -60,7 +59,7 @@ def _class_entries(m: Machine, source: Source, node: ast.ClassDef) -> Iterator[E
         method = next((part for part in own if part.name == name), None)
         if name == "forward" or method not in m.reached:
             found = [f.node for f in (cls.find("__init__"), cls.find(name)) if type(f) is Function]
-            yield from _with_options(Place(source, method or node), partial(_try_method, m, cls, name), found)
+            yield from _with_options(m, Place(source, method or node), partial(_try_method, m, cls, name), found)
 
 
 def _means_gpu(source: Source, node: ast.FunctionDef) -> bool:
@@ -72,10 +71,12 @@ def _means_gpu(source: Source, node: ast.FunctionDef) -> bool:
     return "device" in text + " ".join(parameters) and not parameters.isdisjoint(_READS_DEVICE.findall(text))
 
 
-def _with_options(place: Place, start: partial[None], definitions: Sequence[FunctionNode]) -> Iterator[Entry]:
-    yield Entry(place, partial(start, options=False), LIBRARY)
+def _with_options(
+    m: Machine, place: Place, start: partial[None], definitions: Sequence[FunctionNode]
+) -> Iterator[Entry]:
+    yield Entry(place, partial(start, options=False), m.library_budget)
     if any(_is_option(default) for node in definitions for default in node.args.defaults + node.args.kw_defaults):
-        yield Entry(place, partial(start, options=True), LIBRARY)
+        yield Entry(place, partial(start, options=True), m.library_budget)
 
 
 def _is_option(default: ast.expr | None) -> bool:

@@ -9,7 +9,7 @@ from typing import Any, Final
 
 from typednn._check.findings import Finding, Span
 from typednn._check.joining import forget_placement
-from typednn._check.machine import Machine, Raised, Suspect, span_of
+from typednn._check.machine import Confirmed, Machine, Raised, Suspect, span_of
 from typednn._check.objects import Cause, Instance, Map, Place, Tensor
 from typednn._check.translation import text_of
 from typednn._rules.values import ANY_SHAPE, CPU, DeviceValue, Mismatch, TensorValue
@@ -79,9 +79,13 @@ def report(m: Machine, mismatch: Mismatch, labels: Labels, weights: Sequence[Ten
 
 
 def suspect(m: Machine, code: str, message: str, origin: Place | None) -> None:
+    if code == "shape-mismatch" and m.run.has_vague_layers:
+        return
     finding = Finding(span_of(m.place), code, message, origin and span_of(origin), m.trace)
     is_building = any(frame.function and frame.function.name.endswith(".__init__") for frame in m.run.frames)
-    m.run.suspects.append(Suspect(finding, len(m.run.path.guesses), is_building))
+    m.run.suspects.append(Suspect(finding, len(m.run.path.guesses), m.run.steps, is_building))
+    if m.run.watched and m.run.watched.span == finding.span:
+        raise Confirmed
 
 
 def _fix_at_cause(m: Machine, culprit: Tensor, is_layer: bool) -> str:

@@ -109,7 +109,7 @@ def with_devices(m: Machine, name: str, arguments: Sequence[object], keywords: K
 
 def count(m: Machine, checked: bool) -> None:
     source, node = m.place
-    key = (source, node.lineno, node.col_offset, node.end_col_offset)
+    key = (source.path, node.lineno, node.col_offset, node.end_col_offset)
     m.ops[key] = checked or m.ops.get(key, False)
 
 

@@ -21,10 +21,11 @@ def mended(text: str) -> str:
         if broken is None:
             break
         best, furthest = lines, broken
-        for attempt in _attempts(lines, min(broken, len(lines))):
+        for first, attempt in _attempts(lines, min(broken, len(lines))):
             if (reached := _broken_line(attempt)) is None:
                 return "\n".join(attempt)
-            if reached > furthest:
+            # Of several open brackets Python names the last, so an error above the change is progress too.
+            if reached > furthest or (reached <= first and best is lines):
                 best, furthest = attempt, reached
         if best is lines:
             break
@@ -42,11 +43,12 @@ def _broken_line(lines: list[str]) -> int | None:
     return None
 
 
-def _attempts(lines: list[str], broken: int) -> Iterator[list[str]]:
-    for index in reversed(range(max(0, broken - _LINES_SEARCHED), broken)):
+def _attempts(lines: list[str], broken: int) -> Iterator[tuple[int, list[str]]]:
+    nearest_first = reversed(range(max(0, broken - _LINES_SEARCHED), broken))
+    for index in sorted(nearest_first, key=lambda at: lines[at].count("(") <= lines[at].count(")")):
         for end in sorted({index + 1, _end_of_statement(lines, index)}) if lines[index].strip() else ():
             for stand_in in _stand_ins(" ".join(lines[index:end])):
-                yield [*lines[:index], stand_in, *[""] * (end - index - 1), *lines[end:]]
+                yield index, [*lines[:index], stand_in, *[""] * (end - index - 1), *lines[end:]]
 
 
 def _end_of_statement(lines: list[str], first: int) -> int:
