@@ -145,7 +145,9 @@ def _is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:
     if guess.about.aliases:
         return True  # The value that was tested was known once, and the rest of the state goes with it.
     # Not every option of a library goes with the default sizes, or suits every part that it is handed on to.
-    return m.script is None and (suspect.is_building or guess.nested or not guess.about.free)
+    return m.script is None and (
+        suspect.is_building or guess.nested or not guess.about.free or _compares_numbers(guess)
+    )
 
 
 def _compares_numbers(guess: Guess) -> bool:

@@ -6,12 +6,13 @@ import ast
 import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
-from typing import Final
+from typing import Final, TypeAlias
 
 from typednn._check import imports
 from typednn._check.annotations import described
 from typednn._check.assignment import held
 from typednn._check.exploration import Entry
+from typednn._check.limits import LIBRARY
 from typednn._check.machine import Machine
 from typednn._check.objects import (
     Bound,
@@ -31,6 +32,10 @@ from typednn._check.tensors import if_surely_tensor
 from typednn._rules.op import ANY_KEYWORD
 from typednn._rules.values import CPU, CUDA
 
+# The classes of the default values that are left open.
+_Kinds: TypeAlias = tuple[type, ...]
+_FLAGS: Final = (bool, str)
+_ALL: Final = (bool, str, type(None))
 _SCALARS: Final = {"int": "int", "float": "float", "bool": "bool", "str": "str"}
 _READS_DEVICE: Final = re.compile(r"\b(\w+)(?:\.\w+|\[\w+\])*\.(?:device|is_cuda)\b")
 
@@ -71,24 +76,25 @@ def _means_gpu(source: Source, node: ast.FunctionDef) -> bool:
     return "device" in text + " ".join(parameters) and not parameters.isdisjoint(_READS_DEVICE.findall(text))
 
 
-def _with_options(
-    m: Machine, place: Place, start: partial[None], definitions: Sequence[FunctionNode]
-) -> Iterator[Entry]:
-    yield Entry(place, partial(start, options=False), m.library_budget)
-    if any(_is_option(default) for node in definitions for default in node.args.defaults + node.args.kw_defaults):
-        yield Entry(place, partial(start, options=True), m.library_budget)
+def _with_options(m: Machine, place: Place, start: partial[None], nodes: Sequence[FunctionNode]) -> Iterator[Entry]:
+    """With the defaults; with the flags left open; and with the optional arguments open too."""
+    defaults = [default for node in nodes for default in node.args.defaults + node.args.kw_defaults]
+    counts = {sum(_is_option(default, kinds) for default in defaults): kinds for kinds in (_ALL, _FLAGS, ())}
+    for _, kinds in sorted(counts.items()):
+        if kinds is not _FLAGS or m.library_budget is LIBRARY or len(counts) < 3:
+            yield Entry(place, partial(start, options=kinds), m.library_budget)
 
 
-def _is_option(default: ast.expr | None) -> bool:
-    return type(default) is ast.Constant and (default.value is None or isinstance(default.value, bool | str))
+def _is_option(default: ast.expr | None, kinds: _Kinds) -> bool:
+    return type(default) is ast.Constant and isinstance(default.value, kinds)
 
 
-def _try_function(m: Machine, source: Source, node: ast.FunctionDef, options: bool) -> None:
+def _try_function(m: Machine, source: Source, node: ast.FunctionDef, options: _Kinds) -> None:
     function = held(imports.loaded(m, source), node.name)
     _call(m, function, Function(node, imports.loaded(m, source), {}), options, on_gpu=True)
 
 
-def _try_method(m: Machine, cls: Class, name: str, options: bool) -> None:
+def _try_method(m: Machine, cls: Class, name: str, options: _Kinds) -> None:
     initialise = cls.find("__init__")
     if type(initialise) is Function:
         instance = _call(m, cls, initialise, options, on_gpu=False)
@@ -142,7 +148,7 @@ def _written(cls: Class, name: str) -> Function | None:
     return None
 
 
-def _call(m: Machine, callee: object, written: Function, options: bool, on_gpu: bool) -> object:
+def _call(m: Machine, callee: object, written: Function, options: _Kinds, on_gpu: bool) -> object:
     """Calls with the defaults, or with `options` left open, and with what suits each other parameter."""
     if type(callee) is Class and (found := _written(callee, "__init__")):
         written = found
@@ -155,7 +161,7 @@ def _call(m: Machine, callee: object, written: Function, options: bool, on_gpu: 
     keywords: Keywords = {}
     for at, (parameter, default) in enumerate(parameters):
         is_input = on_gpu and at == 0 and (default is None or type(callee) is Bound)
-        if default is None or is_input or parameter.arg == "device" or (options and _is_option(default)):
+        if default is None or is_input or parameter.arg == "device" or _is_option(default, options):
             place = Place(written.scope.source, parameter)
             value = described(m, written.scope, parameter)
             value = value or _argument(m, place, default, on_gpu, is_input)

@@ -62,7 +62,11 @@ def if_surely_tensor(m: Machine, value: object, evidence: bool = False) -> objec
     if type(value) is not Opaque or not (value.on_gpu or value.on_cpu):
         return value
     path = m.run.path
-    if value not in path.values and (evidence or value.on_gpu == "surely" or "torch.Tensor" in _classes(m, value)):
+    if (classes := _classes(m, value)) and not any(
+        "Tensor" in str(name) or "Parameter" in str(name) for name in classes
+    ):
+        return value
+    if value not in path.values and (evidence or value.on_gpu == "surely" or "torch.Tensor" in classes):
         device = CUDA if value.on_gpu else CPU
         path.values[value] = Tensor(TensorValue(device), value.made, Cause(value.made), has_axes=value.on_cpu)
     return path.values.get(value, value)
