@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import reduce
 from typing import Final, TypeAlias
 
-from typednn._rules.sizes import ANY_SIZE, Formula, Size, Unknown, differ, simpler
+from typednn._rules.sizes import ANY_SIZE, Formula, Size, Unknown, differ, is_inferred, simpler
 from typednn._rules.values import (
     ANY_RUN,
     BFLOAT16,
@@ -86,12 +86,19 @@ def _clash(left: Shape, right: Shape) -> tuple[Size, Size] | None:
     return next(((a, b) for a, b in _facing(left, right) if 1 not in (a, b) and differ(a, b)), None)
 
 
+def _broadcast_size(a: Size, b: Size) -> Size:
+    if 1 in (a, b):
+        return b if a == 1 else a
+    # An inferred size may be 1, so it does not speak for the other one.
+    return ANY_SIZE if a != b and is_inferred(simpler(a, b)) else simpler(a, b)
+
+
 def _broadcast_pair(left: Shape, right: Shape) -> Shape:
     if not left or not right:
         return left or right
     a, b = left[-1], right[-1]
     if not isinstance(a, Run) and not isinstance(b, Run):
-        return (*_broadcast_pair(left[:-1], right[:-1]), b if a == 1 else a if b == 1 else simpler(a, b))
+        return (*_broadcast_pair(left[:-1], right[:-1]), _broadcast_size(a, b))
     if a == b != ANY_RUN:
         return (*_broadcast_pair(left[:-1], right[:-1]), a)
     open_ended, other = (left, right) if isinstance(a, Run) else (right, left)

@@ -8,7 +8,18 @@ from typing import Final
 
 from typednn._rules.checks import require_axes, require_channels_first, require_shape
 from typednn._rules.shapes import per_axis, windowed, with_ends
-from typednn._rules.sizes import ANY_SIZE, Formula, Quotient, Size, Unknown, as_size, differ, divide, product_of
+from typednn._rules.sizes import (
+    ANY_SIZE,
+    Formula,
+    Quotient,
+    Size,
+    Unknown,
+    as_size,
+    differ,
+    divide,
+    is_inferred,
+    product_of,
+)
 from typednn._rules.values import (
     ANY_RUN,
     ANY_SHAPE,
@@ -126,11 +137,12 @@ def reshaped(input: TensorValue, shape: Shape) -> Shape:
     total, given = product_of(old), product_of(size for size in new if size != -1)
     if not _can_fill(old, [size for size in new if size != -1]) if -1 in new else differ(total, given):
         raise misshapen(input, f"whose {total} elements do not make {show(shape)}", "use sizes with that product")
-    if -1 not in new and new.count(ANY_SIZE) == 1:
+    unknown = [size for size in new if size == ANY_SIZE or (is_inferred(size) and not is_inferred(total))]
+    if -1 not in new and len(unknown) == 1:
         # The one unknown size is whatever the others leave over.
-        others = product_of(size for size in new if size != ANY_SIZE)
+        others = product_of(size for size in new if size not in unknown)
         if (left_over := divide(total, others)) * others == total:
-            shape = tuple(left_over if size == ANY_SIZE else size for size in shape)
+            shape = tuple(left_over if size in unknown else size for size in shape)
     return rejoined(input.shape, tuple(divide(total, given) if size == -1 else size for size in shape))
 
 

@@ -78,6 +78,9 @@ class Symbol:
     name: str
     key: str
     origin: object = field(default=None, compare=False, repr=False)
+    # A size from an annotation differs from every other. One that was only inferred may equal any, but for `unlike`.
+    inferred: bool = field(default=False, compare=False, repr=False)
+    unlike: str = field(default="", compare=False, repr=False)
 
     def __str__(self) -> str:
         return self.name
@@ -129,8 +132,14 @@ class Formula(_Arithmetic):
 Size: TypeAlias = int | Formula | Unknown
 
 
-def symbol(name: str, key: str | None = None, origin: object = None) -> Formula:
-    return Formula((((Symbol(name, key or name, origin),), 1),))
+def symbol(
+    name: str, key: str | None = None, origin: object = None, inferred: bool = False, unlike: str = ""
+) -> Formula:
+    return Formula((((Symbol(name, key or name, origin, inferred, unlike),), 1),))
+
+
+def is_inferred(size: Size) -> bool:
+    return isinstance(size, Formula) and any(isinstance(f, Symbol) and f.inferred for f in size.factors())
 
 
 def lone_symbol(size: Size) -> Symbol | None:
@@ -291,7 +300,22 @@ def differ(left: Size, right: Size) -> bool:
     gap = left - right
     if not isinstance(gap, Formula):
         return isinstance(gap, int) and gap != 0
+    if is_inferred(gap):
+        return _are_unlike(left, right) or _never_closes(gap, left)
     return not any(evaluate(gap, values) == 0 for values in _divisible_values(gap))
+
+
+def _are_unlike(left: Size, right: Size) -> bool:
+    first, second = lone_symbol(left), lone_symbol(right)
+    return first is not None and second is not None and (first.unlike == second.key or second.unlike == first.key)
+
+
+def _never_closes(gap: Formula, size: int | Formula) -> bool:
+    """Whether a gap is zero only when the size is: `n` is not `2 * n`, but `t` may be `t + n`."""
+    if len({coefficient > 0 for _, coefficient in gap.terms}) > 1 or Quotient in map(type, gap.factors()):
+        return False
+    inferred = ({f for f in product if isinstance(f, Symbol) and f.inferred} for product, _ in gap.terms)
+    return any(not part or all(part <= set(product) for product in _terms(size) or [()]) for part in inferred)
 
 
 def _divisible_values(formula: Formula) -> Iterator[dict[Symbol, Size]]:
@@ -319,6 +343,8 @@ def simpler(left: Size, right: Size) -> Size:
         return right if isinstance(left, Unknown) else left
     if left == right:
         return left
+    if is_inferred(left) != is_inferred(right):
+        return right if is_inferred(left) else left
     return min(left, right, key=lambda size: len(list(size.factors())) if isinstance(size, Formula) else 0)
 
 

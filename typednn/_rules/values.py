@@ -33,6 +33,8 @@ class DeviceValue:
     origin: object = field(default=None, compare=False, repr=False)
 
     def differs_from(self, other: DeviceValue) -> bool:
+        if RUN_TIME.key in (self.key, other.key):
+            return CPU.key in (self.key, other.key)
         related = self.key == other.key or self.key in other.ancestors or other.key in self.ancestors
         return not related or differ(self.index, other.index)
 
@@ -43,6 +45,8 @@ class DeviceValue:
 CPU: Final = DeviceValue("cpu", "cpu")
 CUDA: Final = DeviceValue("cuda", "cuda")
 CHOSEN: Final = DeviceValue("the chosen device", "chosen")
+# A device named by a setting. It may be any device, and code that needs it to be the CPU has forgotten a move.
+RUN_TIME: Final = DeviceValue("a device set at run time", "run time")
 
 
 def parse_device(name: str) -> DeviceValue | None:

@@ -7,6 +7,6 @@ __all__ = ["plugin"]
 
 def plugin(version: str) -> type[_Plugin]:
     """mypy's entry point."""
-    from typednn.mypy._dispatcher import TypedNNPlugin
+    from typednn.mypy._versions import plugin_for
 
-    return TypedNNPlugin
+    return plugin_for(version)

@@ -5,11 +5,9 @@ mypy uses only the first hook offered for a name, so one is offered only where t
 
 from __future__ import annotations
 
-import hashlib
 import sys
 from collections.abc import Callable
-from functools import cache, partial
-from pathlib import Path
+from functools import partial
 from typing import Any, Final
 
 from mypy.nodes import MypyFile, TypeInfo
@@ -27,7 +25,6 @@ from mypy.plugin import (
 )
 from mypy.types import FunctionLike, Type
 
-from typednn import _rules
 from typednn.mypy import _names as names
 from typednn.mypy._features import (
     arithmetic,
@@ -53,6 +50,7 @@ from typednn.mypy._features import (
 )
 from typednn.mypy._features.annotations import Annotations
 from typednn.mypy._source import PROBE, forget_sources
+from typednn.mypy._versions import fingerprint
 
 _FUNCTIONS: Final = {**devices.FUNCTIONS, **moving.FUNCTIONS, **iteration.FUNCTIONS, "builtins.len": size_reads.length}
 _METHOD_HOOKS: Final = (
@@ -65,15 +63,6 @@ _METHOD_HOOKS: Final = (
     combinators.method_hook,
     outside_changes.method_hook,
 )
-
-
-@cache
-def _fingerprint() -> str:
-    digest = hashlib.sha256()
-    for package in (__file__, _rules.__file__):
-        for path in sorted(Path(package).parent.rglob("*.py")):
-            digest.update(path.read_bytes())
-    return digest.hexdigest()
 
 
 def _owner(fullname: str) -> tuple[TypeInfo | None, str]:
@@ -96,7 +85,7 @@ class TypedNNPlugin(Plugin):
     def report_config_data(self, ctx: ReportConfigContext) -> Any:
         # mypy notices changes to this package's `__init__` only, and stale types would outlive an upgrade.
         package = ctx.id.partition(".")[0]
-        return None if package in ("torch", "numpy", "sympy") or package in sys.stdlib_module_names else _fingerprint()
+        return None if package in ("torch", "numpy", "sympy") or package in sys.stdlib_module_names else fingerprint()
 
     def get_type_analyze_hook(self, fullname: str) -> Callable[[AnalyzeTypeContext], Type] | None:
         return self.annotations.hook(fullname)

@@ -11,14 +11,18 @@ from mypy.nodes import Expression, MemberExpr, NameExpr, RefExpr
 from mypy.types import Type
 
 from typednn._rules import values
-from typednn._rules.sizes import UNKNOWN
+from typednn._rules.sizes import ANY_SIZE, UNKNOWN
 from typednn._rules.values import ANY_RUN, CHOSEN, Many, TensorValue, named, named_device, shared_value
+from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy._names import ANY
-from typednn.mypy._source import unprobed
+from typednn.mypy._run_time import held_size
+from typednn.mypy._source import called_name, unprobed
 
 _TORCH_DTYPES: Final = {f"torch._C.{name}": dtype for name, dtype in values.DTYPES.items()}
 _LONGEST_QUOTE: Final = 40
+_LONGEST_LIST: Final = 64
+_LIST: Final = "builtins.list"
 
 
 def source_text(expr: Expression) -> str:
@@ -35,7 +39,8 @@ def _text(expr: Expression, depth: int = 0) -> str:
     if isinstance(expr, MemberExpr):
         return f"{_text(expr.expr, depth + 1)}.{expr.name}"
     if isinstance(expr, nodes.CallExpr):
-        inner = expr.args[0].name if len(expr.args) == 1 and isinstance(expr.args[0], NameExpr) else "..."
+        whole = expr.arg_kinds == [nodes.ARG_POS] and isinstance(expr.args[0], NameExpr)
+        inner = _text(expr.args[0], depth + 1) if whole else "..."
         return f"{_text(expr.callee, depth + 1)}({inner if expr.args else ''})"
     if isinstance(expr, nodes.IndexExpr):
         simple = isinstance(expr.index, NameExpr | nodes.IntExpr | nodes.StrExpr | nodes.UnaryExpr)
@@ -72,6 +77,8 @@ def value_of_expression(checker: TypeChecker, expr: Expression, typ: Type | None
             else:
                 items.append(inner(item))
         return values.Listed(items) if isinstance(expr, nodes.ListExpr) else tuple(items)
+    if (built := _built_list(checker, expr)) is not None:
+        return built
     if isinstance(expr, nodes.SliceExpr):
         return slice(inner(expr.begin_index), inner(expr.end_index), inner(expr.stride))
     if isinstance(expr, nodes.EllipsisExpr):
@@ -89,4 +96,43 @@ def value_of_expression(checker: TypeChecker, expr: Expression, typ: Type | None
         return reduce(shared_value, branches)
     typ = typ or checker.lookup_type_or_none(expr) or ANY
     value = UNKNOWN if typ is ANY else read.value_of(typ)
+    if value == ANY_SIZE:
+        return held_size(checker, expr)
     return named(value, source_text(expr)) if isinstance(value, (TensorValue, Many, tuple)) else value
+
+
+def _built_list(checker: TypeChecker, expr: Expression) -> object:
+    """The items of a comprehension, `a + b` or `[x] * 3`. mypy types these as the callee asks: as plain tensors."""
+    if isinstance(expr, nodes.CallExpr) and called_name(expr) in ("list", "tuple") and len(expr.args) == 1:
+        return _comprehended(checker, expr.args[0]) if isinstance(expr.args[0], nodes.GeneratorExpr) else None
+    if isinstance(expr, nodes.ListComprehension):
+        return _comprehended(checker, expr.generator)
+    if not isinstance(expr, nodes.OpExpr) or names.class_name(checker.lookup_type_or_none(expr) or ANY) != _LIST:
+        return None
+    left, right = value_of_expression(checker, expr.left), value_of_expression(checker, expr.right)
+    sides = [left, right] if expr.op == "+" else [left]
+    items = [item for side in sides for item in (side if isinstance(side, tuple) else [getattr(side, "item", side)])]
+    if not items or not all(isinstance(item, TensorValue) for item in items):
+        return None
+    if expr.op == "+" and isinstance(left, tuple) and isinstance(right, tuple):
+        return values.Listed(items)
+    if expr.op == "+":
+        # Of such a list only the devices are certain, and they are worth comparing.
+        return values.Listed([*items, ANY_RUN])
+    return _repeated(tuple(items), right if isinstance(left, tuple) else None)
+
+
+def _comprehended(checker: TypeChecker, loop: nodes.GeneratorExpr) -> object:
+    item = value_of_expression(checker, loop.left_expr)
+    if not isinstance(item, TensorValue):
+        return None
+    over = loop.sequences[0]
+    counted = len(loop.sequences) == 1 and not loop.condlists[0] and called_name(over) == "range"
+    bounds = over.args if counted and isinstance(over, nodes.CallExpr) else []
+    return _repeated((item,), value_of_expression(checker, bounds[0]) if len(bounds) == 1 else None)
+
+
+def _repeated(items: tuple[object, ...], times: object) -> object:
+    if type(times) is int and 0 < times * len(items) <= _LONGEST_LIST:
+        return values.Listed(items * times)
+    return Many(reduce(shared_value, items))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import Final
 
@@ -12,7 +13,7 @@ from mypy.server.subexpr import get_subexpressions
 from mypy.types import Type
 
 from typednn._rules.sizes import Formula
-from typednn._rules.values import CHOSEN, DeviceValue
+from typednn._rules.values import CHOSEN, RUN_TIME, DeviceValue
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy._read import Guarded
@@ -20,6 +21,7 @@ from typednn.mypy._source import Source, blocks, called_name, is_rank
 from typednn.mypy._unify import module_device
 
 _DEVICE_FLAGS: Final = ("is_cuda", "is_cpu", "is_meta", "is_mps", "device")
+_ABOUT_DEVICES: Final = re.compile("dev|cuda|gpu|cpu", re.IGNORECASE)
 _DTYPE_FLAGS: Final = ("dtype", "is_floating_point")
 _ASSERTING: Final = ("_assert", "_check")
 _EQUALITIES: Final = {"==", "!=", "in", "not in", "is", "is not"}
@@ -115,13 +117,15 @@ def _type_of(checker: TypeChecker, expr: Expression) -> Type:
 
 
 def _note(guarded: Guarded, checker: TypeChecker, expr: Expression, encloses: bool) -> None:
+    if isinstance(expr, NameExpr | MemberExpr) and _ABOUT_DEVICES.search(expr.name):
+        guarded.devices.add(RUN_TIME.key)
     if isinstance(expr, ComparisonExpr):
         # A guard such as `assert length <= limit` says nothing that could make two sizes equal.
         if encloses or _EQUALITIES & set(expr.operators):
             for operand in expr.operands:
                 _note_compared(guarded, checker, operand)
     elif called_name(expr) == "is_available":
-        guarded.devices.add(CHOSEN.key)
+        guarded.devices.update((CHOSEN.key, RUN_TIME.key))
     elif isinstance(expr, MemberExpr) and expr.name in _DEVICE_FLAGS + _DTYPE_FLAGS:
         owner = _type_of(checker, expr.expr)
         tensor = read.tensor_of(owner)

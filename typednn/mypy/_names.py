@@ -19,6 +19,8 @@ DEVICE_OF: Final = "typednn._types.static.DeviceOf"
 DEVICE_NAME: Final = "typednn._types.static.DeviceName"
 DTYPE_OF: Final = "typednn._types.static.DTypeOf"
 SIZES: Final = "typednn._types.static.Size"
+RUN_TIME_SIZE: Final = "typednn._types.static.RunTimeSize"
+RUN_TIME_DEVICE: Final = "typednn._types.static.RunTimeDevice"
 TORCH_TENSOR: Final = "torch._tensor.Tensor"
 TORCH_PARAMETER: Final = "torch.nn.parameter.Parameter"
 TORCH_MODULE: Final = "torch.nn.modules.module.Module"
@@ -43,6 +45,8 @@ OPERATIONS: Final = ("Add", "Sub", "Mul", "Div")
 # Users write the classes in `sizes`; the plugin answers with those in `static`.
 ARITHMETIC: Final = frozenset(f"typednn._types.{file}.{name}" for file in ("sizes", "static") for name in OPERATIONS)
 ON_DEVICE: Final = frozenset(f"typednn._types.on_device.{name}" for name in ("OnDevice", "OnCpu", "OnCuda"))
+# Hidden notes on a type are extra attributes whose names no code can spell.
+NOTE: Final = "note: "
 
 ANY: Final = AnyType(TypeOfAny.special_form)
 

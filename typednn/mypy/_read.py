@@ -52,6 +52,7 @@ DEVICE_CLASSES: Final = {
     "typednn._devices.Meta": "meta",
     "typednn._devices.Chosen": "chosen",
     "typednn._devices.Sim": "sim",
+    names.RUN_TIME_DEVICE: values.RUN_TIME.key,
 }
 DTYPE_CLASSES: Final = {
     "Floating": values.FLOATING,
@@ -65,6 +66,9 @@ DTYPE_CLASSES: Final = {
     "Boolean": values.BOOL,
 }
 _OPERATIONS: Final = {"Add": "add", "Sub": "sub", "Mul": "mul", "Div": "floordiv"}
+# The notes on a run-time size, which hold the fields of its symbol.
+KEY: Final = f"{names.NOTE}key"
+UNLIKE: Final = f"{names.NOTE}unlike"
 _SCALARS: Final = {
     "builtins.bool": Unknown("bool"),
     "builtins.int": ANY_SIZE,
@@ -82,6 +86,8 @@ class Guarded:
     dtypes: set[DTypeValue] = field(default_factory=set)
     ranks: bool = False
     precision: bool = False
+    # Whether a symbol may equal other sizes after all.
+    symbols: bool = False
 
     def size(self, size: Size) -> Size:
         tested = size in self.sizes or any(symbols_in(size) & symbols_in(other) for other in self.sizes)
@@ -138,7 +144,11 @@ def size_of(typ: Type) -> Size:
     if type(literal := literal_of(proper)) is int:
         size = literal
     elif isinstance(proper, TypeVarType) and not proper.id.is_meta_var():
-        size = symbol(proper.name, variable_key(proper), proper)
+        size = symbol(proper.name, variable_key(proper), proper, inferred=bool(_guarded and _guarded.symbols))
+    elif isinstance(proper, Instance) and proper.type.fullname == names.RUN_TIME_SIZE and proper.extra_attrs:
+        notes = proper.extra_attrs.attrs
+        name, key, unlike = (str(literal_of(get_proper_type(t))) for t in (proper.args[0], notes[KEY], notes[UNLIKE]))
+        size = symbol(name, key, proper, inferred=True, unlike=unlike)
     elif isinstance(proper, UnionType):
         sizes = set(map(size_of, proper.items))
         size = sizes.pop() if len(sizes) == 1 else ANY_SIZE
@@ -205,8 +215,8 @@ def _device_of(typ: ProperType) -> DeviceValue | None:
     key, *ancestors = _device_keys(typ.type)
     if typ.type.is_intersection:
         return None
-    if key == values.CHOSEN.key:
-        return values.CHOSEN
+    if key in (values.CHOSEN.key, values.RUN_TIME.key):
+        return values.CHOSEN if key == values.CHOSEN.key else values.RUN_TIME
     index = size_of(typ.args[0]) if len(typ.args) == 1 else ANY_SIZE
     builtin = typ.type.fullname in DEVICE_CLASSES
     return DeviceValue(key if builtin else typ.type.name, key, index, frozenset(ancestors), None if builtin else typ)

@@ -26,12 +26,14 @@ from mypy.types import (
 )
 
 from typednn._rules.op import ANY_KEYWORD
-from typednn._rules.sizes import limits_reached
+from typednn._rules.sizes import Unknown, limits_reached
 from typednn._rules.values import ANY_RUN, Mismatch
 from typednn.mypy import _read as read
 from typednn.mypy._expressions import source_text, value_of_expression
+from typednn.mypy._fixes import pasteable
 from typednn.mypy._guards import guarded_at
-from typednn.mypy._source import Source, source_of
+from typednn.mypy._run_time import held_device
+from typednn.mypy._source import Source, called_name, source_of
 from typednn.mypy._unify import Given
 from typednn.mypy._widening import merged
 
@@ -94,7 +96,9 @@ class Site:
         errors, here = self.checker.errors, (self.node.line, self.node.column)
         earlier = (e for e in errors.error_info_map.get(errors.file, ()) if (e.line, e.column) == here)
         same = next((error.message for error in earlier if error.code == CODES[mismatch.part]), None)
-        self.checker.fail(same or str(mismatch), self.node, code=CODES[mismatch.part])
+        self.checker.fail(
+            same or pasteable(str(mismatch), self.checker, self.node), self.node, code=CODES[mismatch.part]
+        )
 
     def retype(self, expr: Expression, new: Type) -> None:
         """Gives a variable that was changed in place its new type from here on."""
@@ -200,7 +204,15 @@ class Call(Site):
         return next((a for a in self.arguments if a.expr in passed and not a.kind.is_star()), None)
 
     def value(self, argument: Argument) -> object:
-        return value_of_expression(self.checker, argument.expr, argument.type)
+        value = value_of_expression(self.checker, argument.expr, argument.type)
+        if isinstance(value, Unknown) and self._may_be_device(argument) and self.is_active:
+            return held_device(self.checker, argument.expr, argument.type) or value
+        return value
+
+    def _may_be_device(self, argument: Argument) -> bool:
+        moves = isinstance(self.node, CallExpr) and called_name(self.node) in ("to", "to_device", "device")
+        first = moves and argument.kind == nodes.ARG_POS and argument == self.arguments[0]
+        return first or argument.name == "device" or argument == self.argument("device")
 
     def values(self, value_of: Callable[[Argument], object] | None = None) -> tuple[list[object], dict[str, object]]:
         """The positional and keyword arguments, in the form that `Op.bind` takes."""

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Final
+from typing import Any, Final, TypeVar
 
 from mypy import nodes
 from mypy.nodes import (
@@ -25,6 +25,8 @@ from mypy.server.subexpr import get_subexpressions
 
 from typednn.mypy._names import MODULE
 from typednn.mypy._transform import mentions_ours
+
+T = TypeVar("T")
 
 PROBE: Final = "builtins.str.__sizeof__"
 MOVES: Final = ("to", "cuda", "cpu")
@@ -190,6 +192,15 @@ class Source:
     # What `Flow` has worked out for this file's combinators, each with the number of layers that it went through.
     flow_results: dict[object, tuple[Any, int]] = field(default_factory=dict)
 
+    _derived: dict[Callable[[Source], Any], Any] = field(default_factory=dict)
+
+    def derived(self, survey: Callable[[Source], T]) -> T:
+        """Further facts, worked out when they are first asked for."""
+        if survey not in self._derived:
+            self._derived[survey] = survey(self)
+        facts: T = self._derived[survey]
+        return facts
+
     @cached_property
     def uses_typednn(self) -> bool:
         """Whether the file imports typednn, or a typed model, function or alias that is built on it."""
@@ -214,9 +225,17 @@ class Source:
         return {expr.base for expr in self.expressions if isinstance(expr, nodes.IndexExpr)}
 
     @cached_property
+    def _compared(self) -> list[Expression]:
+        return [side for expr in self.expressions if isinstance(expr, nodes.ComparisonExpr) for side in expr.operands]
+
+    @cached_property
+    def compared(self) -> set[str]:
+        """The names of the variables and attributes that are compared with something."""
+        return {side.name for side in self._compared if isinstance(side, NameExpr | MemberExpr)}
+
+    @cached_property
     def tests_rank(self) -> bool:
-        comparisons = (expr for expr in self.expressions if isinstance(expr, nodes.ComparisonExpr))
-        return any(is_rank(operand) for comparison in comparisons for operand in comparison.operands)
+        return any(map(is_rank, self._compared))
 
     @cached_property
     def moves(self) -> dict[CallExpr, Expression]:

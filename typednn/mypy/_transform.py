@@ -39,8 +39,7 @@ SEQUENTIAL: Final = "typednn._layers.sequential.Sequential"
 # The combinators whose second type argument is a tuple of parts, and those with a part in each of some.
 LISTING: Final = ("Sequential", "AddInto", "SplitInto")
 HOLDING: Final = {"Residual": (1,), "GeneralizedResidual": (1, 2), "Repeated": (1,)}
-# Hidden notes on a type are extra attributes whose names no code can spell.
-NOTE: Final = "note: "
+NOTE: Final = names.NOTE
 _CONVERTED: Final = f"{NOTE}converted to"
 _MOVED: Final = f"{NOTE}moved to"
 _INSIDE: Final[dict[type, Callable[[Any], Sequence[Type]]]] = {

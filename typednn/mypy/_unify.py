@@ -33,8 +33,8 @@ from mypy.types import (
 
 from typednn._rules.checks import how_to_move, require_dtype, require_shape
 from typednn._rules.shapes import align, meet, split_at_run, stretch_under_run
-from typednn._rules.sizes import Formula, Size, Unknown, differ, lone_symbol, symbols_in
-from typednn._rules.values import ANY_SHAPE, DeviceValue, Mismatch, TensorValue, fixed, show
+from typednn._rules.sizes import Formula, Size, Unknown, differ, is_inferred, lone_symbol, symbols_in
+from typednn._rules.values import ANY_SHAPE, DeviceValue, Mismatch, TensorValue, fixed, parse_device, show
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
@@ -186,7 +186,10 @@ class Unifier:
                 )
 
     def _bind(self, variable: object, solution: Type, pair: _Pair) -> None:
-        if self._is_open(variable) and not isinstance(get_proper_type(solution), AnyType):
+        if isinstance(get_proper_type(solution), AnyType) or not isinstance(variable, TypeVarLikeType):
+            return
+        # What is known only at run time may equal anything, so it gives way to what is known now.
+        if self._is_open(variable) or (_is_vague(self.solved.get(variable.id)) and not _is_vague(solution)):
             self.solved[variable.id] = solution
             self.solved_by[variable.id] = pair
 
@@ -294,6 +297,10 @@ class Unifier:
         raise Mismatch("device", f"{both}; {fix}")
 
 
+def _is_vague(solution: Type | None) -> bool:
+    return solution is not None and is_inferred(read.size_of(solution))
+
+
 def _part(given: Given, suffix: str) -> Given:
     return Given(given.type, given.source + suffix, given.title)
 
@@ -305,7 +312,7 @@ def _held_size(typ: ProperType) -> Size:
 
 
 def _spelling(device: DeviceValue) -> str:
-    return f'"{device}"' if device.origin is None and device.key != "chosen" else "device"
+    return f'"{device}"' if device.origin is None and parse_device(str(device)) else "device"
 
 
 def module_device(typ: Type) -> DeviceValue | None:

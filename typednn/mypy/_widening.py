@@ -33,7 +33,8 @@ def is_detail(typ: Type) -> bool:
         return all(map(is_detail, proper.items))
     if isinstance(proper, Instance):
         vague = proper.type.fullname in ("builtins.int", "builtins.object")
-        return vague or proper.type.fullname in names.ARITHMETIC or read.is_device(proper) or read.is_dtype(proper)
+        size = proper.type.fullname in names.ARITHMETIC or proper.type.fullname == names.RUN_TIME_SIZE
+        return vague or size or read.is_device(proper) or read.is_dtype(proper)
     return isinstance(proper, LiteralType | TypeVarType)
 
 
@@ -51,7 +52,7 @@ def loosen(typ: Type, *, parts: bool = False) -> Type:
         fullname = item.type.fullname
         if fullname in names.PLAIN:
             return instance(names.PLAIN[fullname])
-        if fullname in names.ARITHMETIC or fullname in names.ON_DEVICE:
+        if fullname in names.ARITHMETIC or fullname in names.ON_DEVICE or fullname == names.RUN_TIME_SIZE:
             return ANY
         ours = is_a(item, names.MODULE) or bool(device_positions(item.type))
         if item.type.has_type_var_tuple_type and ours:

@@ -7,16 +7,18 @@ from functools import reduce
 
 from mypy.types import Instance, LiteralType, NoneType, TupleType, Type, UnpackType
 
-from typednn._rules.sizes import Formula, Product, Quotient, Size, Symbol, lone_symbol
+from typednn._rules.sizes import Formula, Product, Quotient, Size, Symbol, is_inferred, lone_symbol
 from typednn._rules.values import ANY_SHAPE, DeviceValue, DTypeValue, Many, Run, Shape, TensorValue
 from typednn.mypy import _names as names
 from typednn.mypy._names import ANY, instance
-from typednn.mypy._read import DEVICE_CLASSES, DTYPE_CLASSES
+from typednn.mypy._read import DEVICE_CLASSES, DTYPE_CLASSES, KEY, UNLIKE
 
 _DEVICE_NAMES = {key: fullname for fullname, key in DEVICE_CLASSES.items()}
 _DTYPE_NAMES = {dtype: f"{names.DTYPES_MODULE}.{name}" for name, dtype in DTYPE_CLASSES.items()}
 # torch's own limit. mypy could not even print some numbers past it.
 _LARGEST_SIZE = 2**63 - 1
+# A longer formula over run-time sizes could hardly ever be told from another, and only costs time.
+_LONGEST_RUN_TIME_FORMULA = 6
 
 
 def literal(value: int | str) -> LiteralType:
@@ -48,6 +50,8 @@ def size_type(size: Size) -> Type:
         return literal(size) if isinstance(size, int) and abs(size) <= _LARGEST_SIZE else ANY
     if any(abs(coefficient) > _LARGEST_SIZE for _, coefficient in size.terms):
         return ANY
+    if is_inferred(size) and sum(1 for _ in size.factors()) > _LONGEST_RUN_TIME_FORMULA:
+        return ANY
     if (lone := lone_symbol(size)) is not None:
         return _origin(lone.origin)
     first, *others = sorted(size.terms, key=lambda term: term[1] < 0)
@@ -55,6 +59,11 @@ def size_type(size: Size) -> Type:
     for product, coefficient in others:
         total = _operation("Sub" if coefficient < 0 else "Add", total, _term(product, abs(coefficient)))
     return total
+
+
+def run_time_size(name: str, key: str, unlike: str) -> Type:
+    size = instance(names.RUN_TIME_SIZE, literal(name))
+    return size.copy_with_extra_attr(KEY, literal(key)).copy_with_extra_attr(UNLIKE, literal(unlike))
 
 
 def dim_type(size: Size) -> Type:

@@ -20,6 +20,7 @@ from typednn.mypy._features import layers
 from typednn.mypy._features.ops import typed_result
 from typednn.mypy._features.outside_changes import forget_sizes_of_owners
 from typednn.mypy._features.size_reads import shape_attribute
+from typednn.mypy._run_time import of_member
 from typednn.mypy._site import Site
 from typednn.mypy._transform import converted_to, mentions_ours, moved_to, normalize, on_device, rewrite, with_dtype
 
@@ -89,6 +90,7 @@ def _member(ctx: AttributeContext) -> Type:
     if ctx.is_lvalue and isinstance(ctx.context, MemberExpr) and names.class_name(ctx.default_attr_type) == names.DIM:
         forget_sizes_of_owners(Site(ctx.api, ctx.context), ctx.context)
     member, dtype = normalize(_unpinned(ctx.default_attr_type)), converted_to(ctx.type)
+    member = of_member(member, ctx.type, ctx.context)
     if (device := moved_to(ctx.type)) is not None:
         member = on_device(member, device)
     return member if dtype is None else with_dtype(member, read.dtype_of(dtype))

@@ -18,6 +18,7 @@ from typednn._rules.values import DeviceValue, named_device
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
+from typednn.mypy._expressions import source_text
 from typednn.mypy._features.combinators import check_parts
 from typednn.mypy._features.members import changed_in_place
 from typednn.mypy._names import ANY, is_a
@@ -57,7 +58,7 @@ def _moved(call: Call, typ: Type, device: DeviceValue | None) -> Type:
     for item in nested(typ, lambda item: not is_a(item, names.PINNED)):
         home = module_device(item) if is_a(item, names.MODULE) and not device_positions(item.type) else None
         if home is not None and isinstance(item, Instance) and (device is None or device.differs_from(home)):
-            if device is not None:
+            if device not in (None, values.RUN_TIME):
                 message = (
                     f'"{item.type.name}" is declared for {home} only and cannot move to {device}; '
                     "make it generic, as a Module[D]"
@@ -67,9 +68,11 @@ def _moved(call: Call, typ: Type, device: DeviceValue | None) -> Type:
     return normalize(on_device(typ, write.device_type(device), lazily=True))
 
 
-def _report_dropped(call: Call, method: str, source: str, written: str, moved: Expression | None) -> None:
+def _report_dropped(call: Call, method: str, source: str, moved: Expression | None) -> None:
     if call.node in call.source.dropped:
-        fix = "use the result" if source.endswith(")") else f"write {source} = {written}"
+        written = source_text(call.node) if isinstance(call.node, CallExpr) else "..."
+        fix = f"assign the result to {source}" if "..." in written else f"write {source} = {written}"
+        fix = "use the result" if source.endswith(")") or "..." in source else fix
         message = f'{method}() returns a copy and leaves "{source}" as it was; {fix}'
         call.checker.fail(message, call.node, code=DISCARDED_MOVE)
         if moved is not None and (typ := call.checker.lookup_type_or_none(moved)) is not None:
@@ -95,7 +98,7 @@ def _module_method(method: str, ctx: MethodContext) -> Type:
     if change.converts:
         result = with_dtype(result, change.dtype)
     if method in ("to_device", "to_dtype"):
-        _report_dropped(call, method, module.source, f"{module.source}.{method}(...)", receiver)
+        _report_dropped(call, method, module.source, receiver)
     elif receiver is not None and result != module.type:
         call.retype(_root(receiver), result)
         if change.moves:
@@ -134,8 +137,7 @@ def _tensor_method(method: str, ctx: MethodContext) -> Type:
     tensor = read.tensor_of(x.type)
     if tensor is None or not (call.is_active or is_a(ctx.type, names.TENSOR)):
         return call.default
-    written = f"{x.source}.{method}({'...' if call.arguments else ''})"
-    _report_dropped(call, method, x.source, written, call.receiver_expression(method))
+    _report_dropped(call, method, x.source, call.receiver_expression(method))
     return write.tensor_type(change.of_tensor(tensor))
 
 
@@ -149,7 +151,7 @@ def _to_device(ctx: FunctionContext) -> Type:
     value = call.argument("value")
     if value is None:
         return call.default
-    _report_dropped(call, "to_device", value.given.source, f"to_device({value.given.source}, ...)", value.expr)
+    _report_dropped(call, "to_device", value.given.source, value.expr)
     device = _target(call)
     return with_records_moved(_moved(call, value.type, device), write.device_type(device))
 

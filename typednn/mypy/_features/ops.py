@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Final
 
-from mypy.nodes import ARG_STAR, ARG_STAR2, ListExpr, MypyFile, OpExpr, TypeInfo, Var
+from mypy.nodes import ARG_STAR, ARG_STAR2, CallExpr, Expression, ListExpr, MemberExpr, MypyFile, OpExpr, TypeInfo, Var
 from mypy.plugin import FunctionContext, MethodContext
 from mypy.types import AnyType, CallableType, Instance, TupleType, Type, TypeVarType, get_proper_type
 
 from typednn._rules.checks import tensors_in
 from typednn._rules.sizes import UNKNOWN, Size
 from typednn._rules.table import all_ops, evaluate, is_in_place, rule_name
-from typednn._rules.values import Many, Named, TensorValue, shared_tensor
+from typednn._rules.values import ANY_SHAPE, Many, Named, TensorValue, shared_tensor
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
@@ -124,8 +125,19 @@ def _method(method: str, ctx: MethodContext) -> Type:
             call.retype(receiver, result)
         return ctx.type
     if receiver is not None and after != TensorValue() and after != read.tensor_of(x.type):
-        call.retype(receiver, result)
+        # mypy may look at an inner expression several times, and each time the change would be made again.
+        settled = after if call.node in call.source.dropped else replace(after, shape=ANY_SHAPE)
+        call.retype(_changed_in_place(receiver), write.tensor_type(settled))
     return result
+
+
+def _changed_in_place(receiver: Expression) -> Expression:
+    """The tensor that a chain such as `x.add_(1).relu_()` starts from, and returns."""
+    while (
+        isinstance(receiver, CallExpr) and isinstance(receiver.callee, MemberExpr) and is_in_place(receiver.callee.name)
+    ):
+        receiver = receiver.callee.expr
+    return receiver
 
 
 def typed_result(

@@ -36,6 +36,7 @@ from mypy.types import (
     get_proper_type,
 )
 
+from typednn._rules.sizes import Formula
 from typednn._rules.values import named_device
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
@@ -179,7 +180,7 @@ def solved(call: Call, module: Given | None = None) -> Type:
 
     def compute() -> Type:
         unifier = Unifier(who, plan.variables, module)
-        unifier.match([(formal, _given(call, argument)) for formal, argument in passed] + omitted)
+        unifier.match([(formal, _given(call, argument, formal)) for formal, argument in passed] + omitted)
         _solve_named_device(call, unifier)
         result, declared = unifier.substitute(call.default), get_proper_type(call.default)
         if _may_move(signature) and moving_parts(result):
@@ -212,8 +213,11 @@ def _solve_named_device(call: Call, unifier: Unifier) -> None:
         unifier.solved[open_devices[0].id] = write.device_type(device)
 
 
-def _given(call: Call, argument: Argument) -> Given:
+def _given(call: Call, argument: Argument, formal: Type) -> Given:
     given = argument.given
+    if any(names.class_name(item) == names.DIM for item in read.union_items(formal)):
+        size = call.value(argument)
+        return Given(write.dim_type(size), given.source) if isinstance(size, Formula) else given
     if isinstance(argument.expr, ConditionalExpr) and (device := named_device(call.value(argument))):
         return Given(write.device_type(device), given.source)
     return given

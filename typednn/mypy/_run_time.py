@@ -1,0 +1,226 @@
+"""Sizes and devices that are known only at run time, but are held in a name and so are the same at each use.
+
+Such a size may equal any other, and such a device may be any device, though code must not count on the CPU.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Final, NamedTuple
+
+from mypy import nodes
+from mypy.checker import TypeChecker
+from mypy.nodes import Context, Expression, FuncDef, MemberExpr, NameExpr, OpExpr, Statement, Var
+from mypy.server.subexpr import get_subexpressions
+from mypy.types import AnyType, Instance, Type, TypeVarType, get_proper_type
+
+from typednn._rules.sizes import ANY_SIZE, OPERATORS, Size, is_inferred, lone_symbol
+from typednn._rules.values import RUN_TIME, DeviceValue
+from typednn.mypy import _names as names
+from typednn.mypy import _read as read
+from typednn.mypy import _write as write
+from typednn.mypy._names import ANY, is_a
+from typednn.mypy._source import Scope, Source, blocks, bound_by, called_name, paired_values, source_of, unprobed
+from typednn.mypy._transform import nested, normalize, rewrite
+
+_OPERATORS: Final = {"+": "add", "-": "sub", "*": "mul", "//": "floordiv"}
+_DEEPEST: Final = 20
+
+
+class _Binding(NamedTuple):
+    """Where a variable or an attribute of `self` gets a value. `scope` is None if that may happen again and again."""
+
+    end: tuple[int, int]
+    value: Expression | None
+    scope: Scope | None
+
+
+def _bindings(source: Source) -> dict[Var, list[_Binding]]:
+    found: dict[Var, list[_Binding]] = defaultdict(list)
+    for variable, binding in _bindings_in(source.body, source.tree, looping=False):
+        found[variable].append(binding)
+    for expr in source.expressions:
+        if isinstance(expr, nodes.AssignmentExpr) and isinstance(expr.target.node, Var):
+            found[expr.target.node].append(_Binding((expr.line, 0), None, None))
+    return found
+
+
+def _bindings_in(body: list[Statement], scope: Scope, *, looping: bool) -> Iterator[tuple[Var, _Binding]]:
+    for statement in body:
+        inner = statement.func if isinstance(statement, nodes.Decorator) else statement
+        if isinstance(inner, FuncDef):
+            yield from ((argument.variable, _Binding((inner.line, 0), None, inner)) for argument in inner.arguments)
+            yield from _bindings_in(inner.body.body, inner, looping=False)
+        elif isinstance(inner, nodes.ClassDef):
+            yield from _bindings_in(inner.defs.body, inner, looping=False)
+        repeats = looping or isinstance(statement, nodes.ForStmt | nodes.WhileStmt)
+        values = dict(paired_values(statement)) if isinstance(statement, nodes.AssignmentStmt) else {}
+        end = (statement.line, 0) if blocks(statement) else (statement.end_line or 0, statement.end_column or 0)
+        for target in (
+            [statement.lvalue] if isinstance(statement, nodes.OperatorAssignmentStmt) else bound_by(statement)
+        ):
+            variable = target.node if isinstance(target, NameExpr) else _own_attribute(target, scope)
+            once = not repeats and (isinstance(target, NameExpr) or scope.name == "__init__")
+            if isinstance(variable, Var):
+                value = unprobed(values[target]) if target in values else None
+                yield variable, _Binding(end, value, scope if once else None)
+        for block in blocks(statement):
+            yield from _bindings_in(block.body, scope, looping=repeats)
+
+
+def _is_self(expr: Expression) -> bool:
+    return isinstance(expr, NameExpr) and isinstance(expr.node, Var) and expr.node.is_self
+
+
+def _own_attribute(target: Expression, scope: Scope) -> nodes.SymbolNode | None:
+    on_self = isinstance(target, MemberExpr) and _is_self(target.expr) and isinstance(scope, FuncDef) and scope.info
+    symbol = scope.info.get(target.name) if on_self else None
+    return symbol.node if symbol else None
+
+
+class _Held(NamedTuple):
+    """What a name holds: `key` is the same for two names only if they hold one value."""
+
+    key: str
+    value: Expression | None = None
+
+
+class _Reader:
+    def __init__(self, checker: TypeChecker) -> None:
+        self.checker = checker
+        self.source = source_of(checker.tree)
+        self.bindings = self.source.derived(_bindings)
+
+    def type_of(self, expr: Expression) -> Type:
+        # The daemon rechecks one function at a time, so what another one computes has no stored type.
+        node = self.variable(expr)
+        return self.checker.lookup_type_or_none(expr) or (node.type if node else None) or ANY
+
+    def variable(self, expr: Expression) -> Var | None:
+        node = expr.node if isinstance(expr, NameExpr) else None
+        if isinstance(expr, MemberExpr):
+            owner = get_proper_type(self.type_of(expr.expr))
+            owner = get_proper_type(owner.upper_bound) if isinstance(owner, TypeVarType) else owner
+            node = symbol.node if isinstance(owner, Instance) and (symbol := owner.type.get(expr.name)) else None
+        return node if isinstance(node, Var) and not node.is_property else None
+
+    def held(self, expr: Expression, depth: int = 0) -> _Held | None:
+        variable = self.variable(expr)
+        if variable is None or variable.name in self.source.global_names or depth > _DEEPEST:
+            return None
+        bindings = self.bindings.get(variable, [])
+        if any(binding.scope is None for binding in bindings):
+            return None
+        value = bindings[0].value if len(bindings) == 1 else None
+        if isinstance(expr, MemberExpr):
+            return self._field(expr, variable, depth) if not (_is_self(expr.expr) and bindings) else self._own(variable)
+        scope = bindings[0].scope if bindings else None
+        if scope is None or (len(bindings) > 1 and not _is_directly_in(expr, scope, self.checker)):
+            return None
+        version = sum(binding.end <= (expr.line, expr.column) for binding in bindings)
+        return self._alias(value, depth) or _Held(f"{scope.fullname}:{variable.name}#{version}", value)
+
+    def _alias(self, value: Expression | None, depth: int) -> _Held | None:
+        return self.held(value, depth + 1) if isinstance(value, NameExpr | MemberExpr) else None
+
+    def _own(self, attribute: Var) -> _Held | None:
+        first, *others = self.bindings[attribute]
+        if attribute.name in self.source.set_from_outside:
+            return None
+        # A default in the class's body says nothing of what the constructor was given.
+        value = first.value if not others and isinstance(first.scope, FuncDef) else None
+        return self._alias(value, _DEEPEST // 2) or _Held(
+            f"{attribute.info.fullname}.__init__:.{attribute.name}", value
+        )
+
+    def _field(self, expr: MemberExpr, field: Var, depth: int) -> _Held | None:
+        is_record = bool(field.info) and (field.info.is_named_tuple or "dataclass" in field.info.metadata)
+        changes = expr.name in self.source.set_from_outside or expr.name in self.source.accumulated_attributes
+        owner = self.held(expr.expr, depth + 1) if (is_record or field in self.bindings) and not changes else None
+        return owner and _Held(f"{owner.key}.{expr.name}")
+
+    def size(self, expr: Expression, depth: int = 0) -> Size:
+        typ = self.type_of(expr)
+        known = expr.value if isinstance(expr, nodes.IntExpr) else read.value_of(typ)
+        if known != ANY_SIZE or depth > _DEEPEST:
+            return known if isinstance(known, Size) and type(known) is not bool else ANY_SIZE
+        if isinstance(expr, OpExpr) and expr.op in _OPERATORS:
+            return OPERATORS[_OPERATORS[expr.op]](self.size(expr.left, depth + 1), self.size(expr.right, depth + 1))
+        if not isinstance(expr, NameExpr | MemberExpr) or (held := self.held(expr)) is None:
+            return ANY_SIZE
+        # A variable that was given a literal stays a run-time value: scripts overwrite their settings.
+        if isinstance(held.value, OpExpr) and is_inferred(computed := self.size(held.value, depth + 1)):
+            return computed
+        return read.size_of(write.run_time_size(expr.name, held.key, self._scaled(expr, held.value)))
+
+    def _scaled(self, expr: NameExpr | MemberExpr, value: Expression | None) -> str:
+        """The key of `W` in `hidden = int(width * ratio)`. That is meant to be another size, unless the code asks."""
+        if not isinstance(value, nodes.CallExpr) or called_name(value) not in ("int", "round") or not value.args:
+            return ""
+        product = value.args[0]
+        if not isinstance(product, OpExpr) or product.op != "*":
+            return self._scaled(expr, product)
+        factors = [product.left, product.right]
+        if self.source.compared & {e.name for e in (expr, *factors) if isinstance(e, NameExpr | MemberExpr)}:
+            return ""
+        sizes = (read.size_of(typ) for typ in map(self.type_of, factors) if names.class_name(typ) == names.DIM)
+        return next((symbol.key for symbol in map(lone_symbol, sizes) if symbol is not None), "")
+
+    def is_setting(self, expr: Expression) -> bool:
+        """Whether this is a variable or a field, rather than the device that some tensor or module is on."""
+        if not isinstance(expr, MemberExpr) or _is_self(expr.expr):
+            return self.variable(expr) is not None
+        owners = read.union_items(self.type_of(expr.expr))
+        placed = any(is_a(owner, base) for owner in owners for base in (names.TORCH_TENSOR, names.TORCH_MODULE))
+        return not placed and all(isinstance(owner, Instance) for owner in owners)
+
+
+def _is_directly_in(expr: Context, scope: Scope, checker: TypeChecker) -> bool:
+    """Whether the expression is not in an inner function, which may run at any later time."""
+    inside = checker.scope.current_function()
+    return inside is None or inside is scope or not inside.line <= expr.line <= (inside.end_line or inside.line)
+
+
+def held_size(checker: TypeChecker, expr: Expression) -> Size:
+    """The size of an `int` expression of which the type tells nothing."""
+    size = _Reader(checker).size(expr) if source_of(checker.tree).uses_typednn else ANY_SIZE
+    return size if is_inferred(size) else ANY_SIZE
+
+
+def held_device(checker: TypeChecker, expr: Expression, typ: Type) -> DeviceValue | None:
+    """The device of an argument that stands where a device may, and of which the type tells nothing."""
+    reader = _Reader(checker)
+    if not isinstance(expr, NameExpr | MemberExpr) or "cpu" in expr.name.lower() or not reader.is_setting(expr):
+        return None
+    for kind in read.union_items(typ):
+        named_so = isinstance(kind, AnyType) and "dev" in expr.name.lower()
+        if not (named_so or is_a(kind, "builtins.str") or is_a(kind, names.TORCH_DEVICE)):
+            return None
+    values = reader.source.assigned.get(expr.name, [])
+    parts = [part for value in values for part in get_subexpressions(value)]
+    if any(isinstance(part, MemberExpr) and part.name == "device" and not reader.is_setting(part) for part in parts):
+        return None
+    variable = reader.variable(expr)
+    fixed = variable is not None and variable.is_inferred and not variable.is_argument and bool(values)
+    return None if fixed and all(map(_names_cpu, values)) else RUN_TIME
+
+
+def _names_cpu(value: Expression) -> bool:
+    inner = value.args[0] if isinstance(value, nodes.CallExpr) and value.args else value
+    return isinstance(inner, nodes.StrExpr) and inner.value == "cpu"
+
+
+def of_member(member: Type, owner: Type, expr: Context) -> Type:
+    """A member's type without the run-time sizes that are another object's, or were of one call of a method."""
+    if not any(names.class_name(item) == names.RUN_TIME_SIZE for item in nested(member)):
+        return member
+    on_self, given = isinstance(expr, MemberExpr) and _is_self(expr.expr), nested(owner)
+
+    def change(item: Instance | TypeVarType) -> Type | None:
+        symbol = lone_symbol(read.size_of(item)) if names.class_name(item) == names.RUN_TIME_SIZE else None
+        if symbol is None:
+            return None
+        return item if item in given or (on_self and ".__init__:" in symbol.key) else ANY
+
+    return normalize(rewrite(member, change))
