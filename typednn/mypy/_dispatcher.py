@@ -27,6 +27,7 @@ from mypy.types import FunctionLike, Type
 
 from typednn.mypy import _names as names
 from typednn.mypy._features import (
+    alternatives,
     arithmetic,
     attributes,
     combinators,
@@ -49,7 +50,7 @@ from typednn.mypy._features import (
     variance,
 )
 from typednn.mypy._features.annotations import Annotations
-from typednn.mypy._source import PROBE, forget_sources
+from typednn.mypy._source import ADDING_LAYERS, PROBE, forget_sources
 from typednn.mypy._versions import fingerprint
 
 _FUNCTIONS: Final = {**devices.FUNCTIONS, **moving.FUNCTIONS, **iteration.FUNCTIONS, "builtins.len": size_reads.length}
@@ -110,7 +111,10 @@ class TypedNNPlugin(Plugin):
         return signatures.loosen_call if signatures.concerns(fullname) else None
 
     def get_function_hook(self, fullname: str) -> Callable[[FunctionContext], Type] | None:
-        return split.connect if fullname == split.CONNECT else split.guarded(fullname, self._function_hook(fullname))
+        if fullname == split.CONNECT:
+            return split.connect
+        hook = self._function_hook(fullname)
+        return split.guarded(fullname, hook and partial(alternatives.on_each_path, hook, ""))
 
     def _function_hook(self, fullname: str) -> Callable[[FunctionContext], Type] | None:
         if not names.library_loaded():
@@ -145,7 +149,11 @@ class TypedNNPlugin(Plugin):
         return signatures.loosen_call if signatures.concerns_member(info, method) else None
 
     def get_method_hook(self, fullname: str) -> Callable[[MethodContext], Type] | None:
-        return split.guarded(fullname, self._method_hook(fullname))
+        hook, method = self._method_hook(fullname), fullname.rpartition(".")[2]
+        fills = method in ADDING_LAYERS and not fullname.endswith(("Tensor.__setitem__", "Tensor.__iadd__"))
+        if hook and not fills and not fullname.startswith(("builtins.", "collections.")):
+            hook = partial(alternatives.on_each_path, hook, method)
+        return split.guarded(fullname, hook)
 
     def _method_hook(self, fullname: str) -> Callable[[MethodContext], Type] | None:
         if not names.library_loaded():

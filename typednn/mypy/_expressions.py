@@ -23,6 +23,8 @@ _TORCH_DTYPES: Final = {f"torch._C.{name}": dtype for name, dtype in values.DTYP
 _LONGEST_QUOTE: Final = 40
 _LONGEST_LIST: Final = 64
 _LIST: Final = "builtins.list"
+# The expression that is being tried with one of its alternatives, and the type of that.
+assumed: Final[dict[Expression, Type]] = {}
 
 
 def source_text(expr: Expression) -> str:
@@ -65,6 +67,8 @@ def value_of_expression(checker: TypeChecker, expr: Expression, typ: Type | None
     def inner(item: Expression | None) -> object:
         return None if item is None else value_of_expression(checker, item)
 
+    if expr in assumed:
+        return named(read.value_of(assumed[expr]), source_text(expr))
     if isinstance(expr, (nodes.ListExpr, nodes.TupleExpr)):
         items: list[object] = []
         for item in expr.items:

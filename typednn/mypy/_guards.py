@@ -28,10 +28,8 @@ _EQUALITIES: Final = {"==", "!=", "in", "not in", "is", "is not"}
 
 
 def guarded_at(checker: TypeChecker, source: Source, node: Context) -> Guarded:
-    function = checker.scope.top_level_function()
-    body = function.body.body if function is not None else source.body
     guarded = Guarded(precision=any("autocast" in called_name(expr) for expr in source.entered_at(node.line)))
-    for test, encloses in _tests(body, node):
+    for test, encloses in tests_before(checker, source, node):
         for expr in _with_flags(test, source):
             _note(guarded, checker, expr, encloses)
     for moved in _moved_unseen(checker, source, node):
@@ -40,20 +38,25 @@ def guarded_at(checker: TypeChecker, source: Source, node: Context) -> Guarded:
     return guarded
 
 
+def tests_before(checker: TypeChecker, source: Source, node: Context) -> Iterator[tuple[Expression, bool]]:
+    function = checker.scope.top_level_function()
+    return _tests(function.body.body if function is not None else source.body, node)
+
+
 def _moved_unseen(checker: TypeChecker, source: Source, node: Context) -> Iterator[NameExpr]:
     """Modules that may have moved without their type changing: `self`, and those that an inner function captures."""
     outer, inner = checker.scope.top_level_function(), checker.scope.current_function()
     if outer is None or inner is None:
         return
     for call, moved in source.moves.items():
-        if isinstance(moved, NameExpr) and isinstance(moved.node, nodes.Var) and _spans(outer, call):
+        if isinstance(moved, NameExpr) and isinstance(moved.node, nodes.Var) and spans(outer, call):
             itself = moved.node.is_self and call.line < node.line and call in source.dropped
             captured = inner is not outer and moved.node.line < inner.line
             if itself or (captured and call.line > (inner.end_line or inner.line)):
                 yield moved
 
 
-def _spans(outer: Context, node: Context) -> bool:
+def spans(outer: Context, node: Context) -> bool:
     return outer.line <= node.line <= (outer.end_line or outer.line)
 
 
@@ -62,7 +65,7 @@ def _tests(body: list[Statement], node: Context) -> Iterator[tuple[Expression, b
     for statement in body:
         if statement.line > node.line:
             return
-        inside = _spans(statement, node)
+        inside = spans(statement, node)
         if isinstance(statement, nodes.AssertStmt):
             yield statement.expr, False
         elif isinstance(statement, nodes.ExpressionStmt) and called_name(statement.expr) in _ASSERTING:
@@ -79,7 +82,7 @@ def _tests(body: list[Statement], node: Context) -> Iterator[tuple[Expression, b
             yield from _tests(function.body.body, node)
         elif blocks(statement):
             for block in blocks(statement):
-                if _spans(block, node) or not isinstance(statement, nodes.IfStmt) or not inside:
+                if spans(block, node) or not isinstance(statement, nodes.IfStmt) or not inside:
                     yield from _tests(block.body, node)
         elif inside:
             for expr in get_subexpressions(statement):

@@ -74,8 +74,9 @@ def _is_self(expr: Expression) -> bool:
 
 
 def _own_attribute(target: Expression, scope: Scope) -> nodes.SymbolNode | None:
-    on_self = isinstance(target, MemberExpr) and _is_self(target.expr) and isinstance(scope, FuncDef) and scope.info
-    symbol = scope.info.get(target.name) if on_self else None
+    if not isinstance(target, MemberExpr) or not _is_self(target.expr) or not isinstance(scope, FuncDef):
+        return None
+    symbol = scope.info.get(target.name) if scope.info else None
     return symbol.node if symbol else None
 
 
@@ -199,7 +200,8 @@ def held_device(checker: TypeChecker, expr: Expression, typ: Type) -> DeviceValu
             return None
     values = reader.source.assigned.get(expr.name, [])
     parts = [part for value in values for part in get_subexpressions(value)]
-    if any(isinstance(part, MemberExpr) and part.name == "device" and not reader.is_setting(part) for part in parts):
+    devices = [part for part in parts if isinstance(part, MemberExpr) and part.name == "device" and not part.fullname]
+    if not all(map(reader.is_setting, devices)):
         return None
     variable = reader.variable(expr)
     fixed = variable is not None and variable.is_inferred and not variable.is_argument and bool(values)

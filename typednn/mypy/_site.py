@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Final, NamedTuple, TypeVar
 
@@ -29,7 +30,7 @@ from typednn._rules.op import ANY_KEYWORD
 from typednn._rules.sizes import Unknown, limits_reached
 from typednn._rules.values import ANY_RUN, Mismatch
 from typednn.mypy import _read as read
-from typednn.mypy._expressions import source_text, value_of_expression
+from typednn.mypy._expressions import assumed, source_text, value_of_expression
 from typednn.mypy._fixes import pasteable
 from typednn.mypy._guards import guarded_at
 from typednn.mypy._run_time import held_device
@@ -45,6 +46,8 @@ CODES: Final = {
     "dtype": ErrorCode("dtype-mismatch", "Check that element types agree", "typednn"),
 }
 DISCARDED_MOVE: Final = ErrorCode("discarded-move", "Check that the result of a move is used", "typednn")
+# What has gone wrong with the alternative that is being tried.
+_mismatches: Final[list[Mismatch]] = []
 
 
 class Site:
@@ -70,11 +73,14 @@ class Site:
         limits_reached.clear()
         try:
             result = compute()
-            if limits_reached:
+            if limits_reached and not assumed:
                 self._note(f"typednn treats this as unknown: {limits_reached.pop()}")
             return result
         except Mismatch as first:
-            with read.hide_guarded(guarded_at(self.checker, self.source, self.node)):
+            guarded = guarded_at(self.checker, self.source, self.node)
+            # A branch may be taken just when two sizes are equal.
+            guarded.symbols = bool(assumed)
+            with read.hide_guarded(guarded):
                 try:
                     return compute()
                 except Mismatch as second:
@@ -92,6 +98,9 @@ class Site:
         watchers.extend(watching)
 
     def report(self, mismatch: Mismatch) -> None:
+        if assumed:
+            _mismatches.append(mismatch)
+            return
         # A loop is checked more than once, knowing less each time. mypy drops a repeat only if it is word for word.
         errors, here = self.checker.errors, (self.node.line, self.node.column)
         earlier = (e for e in errors.error_info_map.get(errors.file, ()) if (e.line, e.column) == here)
@@ -102,7 +111,7 @@ class Site:
 
     def retype(self, expr: Expression, new: Type) -> None:
         """Gives a variable that was changed in place its new type from here on."""
-        if literal_hash(expr) is None or not isinstance(expr, NameExpr | MemberExpr):
+        if assumed or literal_hash(expr) is None or not isinstance(expr, NameExpr | MemberExpr):
             return
         # In `model = model.to(device)` the assignment does it, and mypy has already read the old type.
         values = (value for value in self.source.assigned.get(expr.name, ()) if value.line <= self.node.line)
@@ -118,6 +127,8 @@ class Site:
 
     def declare(self, expr: Expression, variable: Var, declared: Type) -> None:
         """Changes a variable's declared type, of which mypy's binder keeps a copy."""
+        if assumed:
+            return
         variable.type = declared
         if (key := literal_hash(expr)) is not None:
             self.checker.binder.declarations[key] = declared
@@ -131,6 +142,21 @@ class Site:
         if variable.info:
             return variable.info.module_name == self.checker.tree.fullname
         return variable.fullname.rpartition(".")[0] in ("", self.checker.tree.fullname)
+
+
+@contextmanager
+def trying(site: Site, expr: Expression, typ: Type) -> Iterator[list[Mismatch]]:
+    """Gives an expression another type. Meanwhile no variable changes, and mismatches are only collected."""
+    checker, found = site.checker, list[Mismatch]()
+    assumed[expr] = typ
+    try:
+        with checker.local_type_map, checker.msg.filter_errors():
+            checker.store_type(expr, typ)
+            yield found
+    finally:
+        found += _mismatches
+        _mismatches.clear()
+        assumed.clear()
 
 
 class Argument(NamedTuple):
@@ -161,8 +187,8 @@ class Call(Site):
         operands = self._operands
         if len(operands) == 2 and len(found) == 1 and isinstance(found[0].expr, nodes.TempNode):
             # A reflected operator is passed only the type of the left operand.
-            return [found[0]._replace(expr=operands[0])]
-        return found
+            found = [found[0]._replace(expr=operands[0])]
+        return [a._replace(type=assumed[a.expr]) if a.expr in assumed else a for a in found] if assumed else found
 
     @property
     def _operands(self) -> list[Expression]:

@@ -217,6 +217,10 @@ class Source:
         return {expr for expr in self.expressions if isinstance(expr, CallExpr)}
 
     @cached_property
+    def callees(self) -> set[Expression]:
+        return {call.callee for call in self.calls}
+
+    @cached_property
     def called_names(self) -> set[str]:
         return set(map(called_name, self.calls))
 

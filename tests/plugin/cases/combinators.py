@@ -106,6 +106,6 @@ def branches(n: int) -> None:
     AddInto(Linear(3, 1), Linear(4, 2))
     # E: "AddInto" wants a tuple of 2 inputs but "(x, x, x)" is a tuple of 3; SplitInto makes a tuple and AddInto sums one [shape-mismatch]
     AddInto(Linear(2, 1), Linear(2, 1))((x, x, x))
-    # E: "AddInto" is on cpu but "(x, x.cuda())[1]" is on cuda; pass (x, x.cuda())[1].to(AddInto(...).device) [device-mismatch]
+    # E: "AddInto" is on cpu but "(x, x.cuda())[1]" is on cuda [device-mismatch]
     AddInto(Linear(2, 1), Linear(2, 1))((x, x.cuda()))
     reveal_type(Sequential(Pinned(Linear(2, 3)), ReLU()).to_device(Cuda())[0])  # T: Linear[Cpu, 2, 3, F32]

@@ -33,7 +33,7 @@ reveal_type(model(x=x.cuda()))  # T: Tensor[Cuda[Any], Floating, tuple[32, 10]]
 model(torch.randn(32, 28, device="cuda"))
 # E: "Mlp" wants shape (?, 784) but "torch.randn(...)" has shape (32, 1, 784); change one to match the other [shape-mismatch]
 model(torch.randn(32, 1, 784, device="cuda"))
-# E: "Mlp" wants floating point but "torch.zeros(...)" is int64; pass torch.zeros(...).float() [dtype-mismatch]
+# E: "Mlp" wants floating point but "torch.zeros(...)" is int64; add .float() to it [dtype-mismatch]
 model(torch.zeros(32, 784, dtype=torch.long, device="cuda"))
 model(x.cuda(), x)  # E: Too many arguments for "Mlp" [call-arg]
 # E: Argument 1 to "Mlp" has incompatible type "tuple[typednn._types.tensor.Tensor[Cpu, F32, tuple[Literal[32], Literal[784]]], typednn._types.tensor.Tensor[Cpu, F32, tuple[Literal[32], Literal[784]]]]"; expected "torch._tensor.Tensor" [arg-type]

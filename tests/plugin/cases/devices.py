@@ -23,7 +23,7 @@ def spellings(name: str, index: int, anywhere: Device, plain: torch.device) -> N
     reveal_type((choose_device(), choose_device(name), choose_device("cuda:1"), choose_device("sim")))
     # T: tuple[Net[Cpu], Net[Cuda[1]], Net[Cuda[0]], Net[Meta]]
     reveal_type((Net("cpu"), Net(SECOND), Net(torch.device("cuda", 0)), Net(Meta())))
-    # T: tuple[Net[Any], Net[Any], Net[Any], Net[Any]]
+    # T: tuple[Net[RunTimeDevice], Net[RunTimeDevice], Net[RunTimeDevice], Net[Any]]
     reveal_type((Net(name), Net(anywhere), Net(plain), Net("xpu")))
     reveal_type(Net(torch.zeros(1, device="mps").device))  # T: Net[Mps]
 
@@ -33,7 +33,7 @@ def two_gpus() -> None:
     # E: "Linear" is on cuda:0 but "torch.zeros(...)" is on cuda:1; pass device=layer.device to torch.zeros [device-mismatch]
     layer(torch.zeros(2, device="cuda:1"))
     layer(torch.zeros(2).cuda())
-    # E: "Linear" is on cuda:0 but "torch.zeros(...).cuda(...)" is on cuda:1; pass torch.zeros(...).cuda(...).to(layer.device) [device-mismatch]
+    # E: "Linear" is on cuda:0 but "torch.zeros(...).cuda(...)" is on cuda:1; add .to(layer.device) to it [device-mismatch]
     layer(torch.zeros(2).cuda(1))
 
 
@@ -45,7 +45,7 @@ def chosen() -> None:
     layer(torch.zeros(2))
     layer(torch.zeros(2, device=name))
     layer(torch.zeros(2).to(choose_device()))
-    # E: "Linear" is on the chosen device but "torch.zeros(...)" is on cpu; pass device=Linear(...).to(name).device to torch.zeros [device-mismatch]
+    # E: "Linear" is on the chosen device but "torch.zeros(...)" is on cpu [device-mismatch]
     Linear(2, 3).to(name)(torch.zeros(2))
     print(name.upper(), sorted([name, "b"]), {device: 1}, device.type)
     if device.type == "cuda":
@@ -83,9 +83,9 @@ def calls(plain: torch.Tensor, flag: bool) -> None:
     reveal_type(both(plain, gpu))  # T: Tensor[Cuda[0], Any, tuple[Any, ...]]
     on_cpu(gpu)  # E: "on_cpu" wants cpu but "gpu" is on cuda:0; pass gpu.to("cpu") [device-mismatch]
     on_cpu(cpu if flag else gpu)
-    # E: "Net(...)" is on cuda but "cpu" is on cpu; pass cpu.to(Net(...).device) [device-mismatch]
+    # E: "Net(...)" is on cuda but "cpu" is on cpu; pass cpu.to(Cuda()) [device-mismatch]
     run(Net(Cuda()), cpu, Cuda())
-    # E: "Net(...)" is on cuda but "'cpu'" is cpu; pass Net(...).device [device-mismatch]
+    # E: "Net(...)" is on cuda but "'cpu'" is cpu; pass Cuda() [device-mismatch]
     run(Net(Cuda()), gpu, "cpu")
     kept: Float[Cuda[L[0]], L[3]] = make(Cuda(0))
     # E: Incompatible types in assignment (expression has type "Tensor[Cuda[Literal[0]], Floating, tuple[Literal[3]]]", variable has type "Tensor[Cpu, Floating, tuple[Literal[3]]]") [assignment]

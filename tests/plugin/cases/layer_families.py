@@ -23,7 +23,7 @@ def recurrent(x: Float[Cpu, B, T, L[3]], unknown: Any, flag: bool) -> None:
     lstm(x, (h, torch.zeros(2, 5, 8)))
     # E: "LSTM" is on cpu but "h.cuda()" is on cuda; pass h.cuda().to(lstm.device) [device-mismatch]
     lstm(x, (h.cuda(), c))
-    # E: "LSTM" wants float32 but "torch.zeros(...)" is float64; pass torch.zeros(...).float() [dtype-mismatch]
+    # E: "LSTM" wants float32 but "torch.zeros(...)" is float64; add .float() to it [dtype-mismatch]
     lstm(torch.zeros(2, 5, 3), (torch.zeros(4, 2, 8, dtype=torch.float64), torch.zeros(4, 2, 8)))
     # E: "LSTM" wants shape (?, ?, 3) but "torch.zeros(...)" has shape (2, 5, 4); change input_size or the shape of torch.zeros(...) [shape-mismatch]
     lstm(torch.zeros(2, 5, 4))
@@ -55,10 +55,10 @@ def images(x: Float[Cpu, B, L[4], H, L[6]], plain: torch.Tensor, n: int) -> None
     reveal_type(tn.ConvTranspose2D(4, 2, 3, 2)(x, output_size=[14, 14]))  # T: Tensor[Cpu, F32, tuple[B, 2, 14, 14]]
     reveal_type(tn.Upsample(scale_factor=2.0)(x))  # T: Tensor[Cpu, Floating, tuple[B, 4, Mul[2, H], 12]]
     reveal_type(tn.Upsample(scale_factor=1.5)(x))  # T: Tensor[Cpu, Floating, tuple[B, 4, Any, Any]]
-    reveal_type(tn.Upsample(n)(x))  # T: Tensor[Cpu, Floating, tuple[B, 4, Any, Any]]
+    reveal_type(tn.Upsample(n)(x))  # T: Tensor[Cpu, Floating, tuple[B, 4, RunTimeSize['n'], RunTimeSize['n']]]
     reveal_type(tn.Upsample(scale_factor=2)(plain))  # T: Tensor[Any, Any, tuple[Any, Any, *tuple[int, ...]]]
     reveal_type(tn.Reshape(-1, 24)(x))  # T: Tensor[Cpu, Floating, tuple[Mul[B, H], 24]]
-    reveal_type(tn.Reshape((n, 24))(plain))  # T: Tensor[Any, Any, tuple[Any, 24]]
+    reveal_type(tn.Reshape((n, 24))(plain))  # T: Tensor[Any, Any, tuple[RunTimeSize['n'], 24]]
     reveal_type(tn.GlobalAvgPool()(x))  # T: Tensor[Cpu, Floating, tuple[B, 4]]
     # E: "Upsample" wants shape (?, ?, ?, ?) but "torch.zeros(...)" has shape (4, 5, 5); give it batch and channel axes, and as many more as the mode and sizes are for [shape-mismatch]
     tn.Upsample(scale_factor=2, mode="bilinear")(torch.zeros(4, 5, 5))

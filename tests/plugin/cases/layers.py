@@ -37,7 +37,7 @@ WIDTH: Final = 16
 
 def constructors(size: int, options: dict[str, int]) -> None:
     reveal_type(Linear(WIDTH, 4 * WIDTH, dtype=torch.float64))  # T: Linear[Cpu, 16, 64, F64]
-    reveal_type(Linear(out_features=2, in_features=size, device="cuda"))  # T: Linear[Cuda[Any], Any, 2, F32]
+    reveal_type(Linear(out_features=2, in_features=size, device="cuda"))  # T: Linear[Cuda[Any], RunTimeSize['size'], 2, F32]
     reveal_type(Conv2D(3, 8, (3, 5), padding="same"))  # T: Conv2D[Cpu, 3, 8, tuple[3, 5], 1, 'same', 1, F32, 1]
     reveal_type(MaxPool2D(2))  # T: MaxPool2D[2, None, 0, 1, False, False]
     reveal_type(Linear(2, 3).weight)  # T: Parameter[Cpu, F32, tuple[3, 2]]
@@ -72,12 +72,12 @@ def images(plain: torch.Tensor) -> None:
 
 
 def element_types() -> None:
-    # E: "Linear" wants float32 but "torch.zeros(...)" is float64; pass torch.zeros(...).float() [dtype-mismatch]
+    # E: "Linear" wants float32 but "torch.zeros(...)" is float64; add .float() to it [dtype-mismatch]
     Linear(2, 3)(torch.zeros(2, dtype=torch.float64))
     Linear(2, 3)(torch.zeros(2, dtype=torch.bfloat16))
-    # E: "Linear" wants float64 but "torch.zeros(...)" is float32; pass torch.zeros(...).double() [dtype-mismatch]
+    # E: "Linear" wants float64 but "torch.zeros(...)" is float32; add .double() to it [dtype-mismatch]
     Linear(2, 3).double()(torch.zeros(2))
-    # E: "GELU" wants floating point but "torch.arange(...)" is int64; pass torch.arange(...).float() [dtype-mismatch]
+    # E: "GELU" wants floating point but "torch.arange(...)" is int64; add .float() to it [dtype-mismatch]
     GELU()(torch.arange(3))
     LayerNorm(2, elementwise_affine=False)(torch.zeros(2, dtype=torch.float64))
     with torch.autocast("cpu"):
@@ -94,7 +94,7 @@ def attention() -> None:
     attend(words, context, words)
     # E: "MultiHeadAttention" wants shape (5, 9) or (8, 5, 9) but "torch.zeros(...)" has shape (9, 5); an attention mask is (targets, sources) [shape-mismatch]
     attend(words, context, context, attn_mask=torch.zeros(9, 5))
-    # E: "TransformerEncoderBlock" is on cuda but "torch.zeros(...)" is on cpu; pass device=TransformerEncoderBlock(...).device to torch.zeros [device-mismatch]
+    # E: "TransformerEncoderBlock" is on cuda but "torch.zeros(...)" is on cpu [device-mismatch]
     TransformerEncoderBlock(16, 4, 32, device="cuda")(words.cuda(), torch.zeros(5, 5))
     # E: "TransformerDecoder" wants shape (2, ?, 16) but "torch.zeros(...)" has shape (3, 9, 16); change one to match the other [shape-mismatch]
     TransformerDecoder(16, 4, 32, 2)(words, torch.zeros(3, 9, 16))

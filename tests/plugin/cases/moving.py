@@ -119,11 +119,11 @@ def tensors(plain: torch.Tensor, dtype: torch.dtype) -> None:
 
 def dropped() -> None:
     net, x = Net(Cpu()), torch.zeros(2)
-    x.to("cuda")  # E: to() returns a copy and leaves "x" as it was; write x = x.to(...) [discarded-move]
+    x.to("cuda")  # E: to() returns a copy and leaves "x" as it was; assign the result to x [discarded-move]
     x.cuda()  # E: cuda() returns a copy and leaves "x" as it was; write x = x.cuda() [discarded-move]
-    # E: to_device() returns a copy and leaves "net" as it was; write net = net.to_device(...) [discarded-move]
+    # E: to_device() returns a copy and leaves "net" as it was; assign the result to net [discarded-move]
     net.to_device(Cuda())
-    # E: to_device() returns a copy and leaves "x" as it was; write x = to_device(x, ...) [discarded-move]
+    # E: to_device() returns a copy and leaves "x" as it was; assign the result to x [discarded-move]
     to_device(x, "cuda")
     # The mistake is not reported again where they are used.
     net(torch.zeros(2, device="cuda"))

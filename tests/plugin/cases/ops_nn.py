@@ -94,7 +94,7 @@ def losses(
     changed.reduction = "none"
     reveal_type(changed(row, row))  # T: Tensor[D, F32, tuple[Any, ...]]
     nn.CrossEntropyLoss(weight=logits.new_ones(10)).double()(logits.double(), labels)
-    # E: "logits" is float32 but "nn.CrossEntropyLoss(...).to(...).weight" is float64; pass nn.CrossEntropyLoss(...).to(...).weight.float() [dtype-mismatch]
+    # E: "logits" is float32 but "nn.CrossEntropyLoss(...).to(...).weight" is float64; add .float() to it [dtype-mismatch]
     nn.CrossEntropyLoss(weight=torch.ones(10, dtype=torch.float64)).to(logits.device)(logits, labels)
 
 

@@ -62,7 +62,7 @@ def operators(x: Float[D, B, L[3]], heads: int) -> None:
     torch.heaviside(input=x, values=torch.zeros(3))
     reveal_type(x * torch.tensor(2.0) * heads**-0.5)  # T: Tensor[D, Floating, tuple[B, 3]]
     reveal_type(next(iter(x)))  # T: Tensor[D, Floating, tuple[3]]
-    reveal_type(x[:heads] == x[:heads])  # T: Tensor[D, Boolean, tuple[Any, 3]]
+    reveal_type(x[:heads] == x[:heads])  # T: Tensor[D, Boolean, tuple[RunTimeSize['heads'], 3]]
     x.unsqueeze_(0)
     reveal_type(x)  # T: Tensor[D, Floating, tuple[1, B, 3]]
 
@@ -70,10 +70,10 @@ def operators(x: Float[D, B, L[3]], heads: int) -> None:
 def rebinding(x: Float[D, B, W], layer: Linear[D, W, L[4]], anything: Tensor[D], n: int) -> Iterator[Float[D, B, L[4]]]:
     x = x.transpose(0, 1)
     x = x[:, :n]
-    reveal_type(x)  # T: Tensor[D, Floating, tuple[W, Any]]
+    reveal_type(x)  # T: Tensor[D, Floating, tuple[W, RunTimeSize['n']]]
     y = torch.empty(n, n)
     y = y.view(*anything.shape[:-1], n)
-    reveal_type(y)  # T: Tensor[Cpu, F32, tuple[*tuple[int, ...], Any]]
+    reveal_type(y)  # T: Tensor[Cpu, F32, tuple[RunTimeSize['n'], RunTimeSize['n']]] | Tensor[Cpu, F32, tuple[*tuple[int, ...], RunTimeSize['n']]]
     z = layer(anything)
     yield z
 

@@ -133,4 +133,4 @@ def in_place() -> None:
     x, y = torch.zeros(3), torch.zeros(3)
     x.add_(1).unsqueeze_(0)
     reveal_type(x)  # T: Tensor[Cpu, F32, tuple[1, 3]]
-    reveal_type(torch.cat([y.unsqueeze_(0)]))  # T: Tensor[Cpu, F32, tuple[Any, ...]]
+    reveal_type(torch.cat([y.unsqueeze_(0)]))  # T: Tensor[Cpu, F32, tuple[1, *tuple[int, ...]]]

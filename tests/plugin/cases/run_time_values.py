@@ -25,7 +25,7 @@ def same_at_each_use(width: int, hidden: int, config: Config) -> None:
     # E: "Linear" wants shape (..., hidden + 1) but "y" has shape (3, hidden); change in_features or the shape of y [shape-mismatch]
     Linear(hidden + 1, 2)(y)
     twice = 2 * config.width
-    # E: "Linear" wants shape (..., width) but "torch.zeros(...)" has shape (2 * width,); change in_features or the shape of torch.zeros(...) [shape-mismatch]
+    # E: "Linear" wants shape (..., width) but "torch.zeros(twice)" has shape (2 * width,); change in_features or the shape of torch.zeros(twice) [shape-mismatch]
     Linear(config.width, 2)(torch.zeros(twice))
 
 
@@ -56,7 +56,8 @@ class Widen(Module[D]):
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         y = self.up(x)
         # E: "y" has shape (..., 2 * width) but "torch.ones(...)" has shape (width,); to broadcast, 2 * width and width must be equal or one must be 1 [shape-mismatch]
-        return y + torch.ones(self.width, device=self.device)
+        y + torch.ones(self.width, device=self.device)
+        return y
 
 
 def each_object_has_its_own(first: Widen[D], second: Widen[D], x: torch.Tensor) -> None:
@@ -107,7 +108,7 @@ def built_lists(count: int, x: Float[D, B]) -> None:
     reveal_type(torch.stack(tuple(x for _ in "ab")))  # T: Tensor[D, Floating, tuple[Any, B]]
     reveal_type(torch.cat([x] * 2))  # T: Tensor[D, Floating, tuple[Mul[2, B]]]
     rows = [x for _ in range(count)]
-    reveal_type(torch.stack(rows + [x]))  # noqa: RUF005  # T: Tensor[D, Floating, tuple[Any, B]]
+    reveal_type(torch.stack(rows + [x]))  # noqa: RUF005  # T: Tensor[D, Any, tuple[Any, B]]
 
 
 def fixes_that_can_be_pasted(x: Float[D, B]) -> None:

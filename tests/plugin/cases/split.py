@@ -23,7 +23,7 @@ def local_devices(name: str) -> None:
     reveal_type(connect())  # T: Peer[Cpu]
     reveal_type(connect("127.0.0.1", 29500, device=choose_device()))  # T: Peer[Chosen]
     reveal_type(connect(device="cuda"))  # T: Peer[Cuda[Any]]
-    reveal_type(connect(device=name))  # T: Peer[Any]
+    reveal_type(connect(device=name))  # T: Peer[RunTimeDevice]
 
 
 def handles(peer: Peer[Cuda]) -> None:
@@ -43,7 +43,7 @@ def handles(peer: Peer[Cuda]) -> None:
         Linear(128, 10, device=Cuda())(front(x))
         # E: "Linear" wants shape (..., 64) but "front(x)" has shape (?, 128); change in_features or the shape of front(x) [shape-mismatch]
         Linear(64, 10, device=Cuda())(front(x))
-        # E: "Linear" is on cpu but "front(x)" is on cuda; pass front(x).to(Linear(...).device) [device-mismatch]
+        # E: "Linear" is on cpu but "front(x)" is on cuda [device-mismatch]
         Linear(128, 10)(front(x))
 
 
@@ -55,14 +55,14 @@ def library_layers(peer: Peer[Cpu]) -> None:
     reveal_type(front(peer.data("untyped")[:8][0]))  # T: Tensor[Cpu, F32, tuple[*tuple[int, ...], 128]]
     # E: "Linear" (layer 0) wants shape (..., 784) but "peer.data(...)[...][0]" has shape (?, 100); change in_features or the shape of peer.data(...)[...][0] [shape-mismatch]
     front(peer.data("small", Float[Remote, Any, L[100]])[:8][0])
-    # E: "front" is on the peer but "torch.zeros(...)" is on cpu; pass peer.send(torch.zeros(...)) [device-mismatch]
+    # E: "front" is on the peer but "torch.zeros(...)" is on cpu [device-mismatch]
     front(torch.zeros(8, 784))
     reveal_type(front(peer.send(torch.zeros(8, 784))))  # T: Tensor[Cpu, F32, tuple[8, 128]]
     head = peer.send(Linear(32, 10))
     reveal_type(head.loss(peer.send(torch.zeros(8, 32)), y))  # T: Tensor[Cpu, Floating, tuple[()]]
     # E: "Linear" wants shape (..., 32) but "peer.send(...)" has shape (?, 128); change in_features or the shape of peer.send(...) [shape-mismatch]
     head.loss(peer.send(front(x)), y)
-    # E: "head" is on the peer but "torch.zeros(...)" is on cpu; pass peer.send(torch.zeros(...)) [device-mismatch]
+    # E: "head" is on the peer but "torch.zeros(...)" is on cpu [device-mismatch]
     head.loss(torch.zeros(8, 32), y)
 
 

@@ -43,7 +43,7 @@ def copies(name: str) -> None:
     reveal_type(load_copy(net, "a", device=Cuda(1), strict=False))  # T: Net[Cuda[1]]
     reveal_type(load_copy(net, "a", "cuda:1"))  # T: Net[Cuda[1]]
     reveal_type(load_copy(net, "a", choose_device()))  # T: Net[Chosen]
-    reveal_type(load_copy(net, "a", name))  # T: Net[Any]
+    reveal_type(load_copy(net, "a", name))  # T: Net[RunTimeDevice]
     reveal_type(load_copy(Linear(2, 3, device=Meta()), "a", torch.device("cpu")))  # T: Linear[Cpu, 2, 3, F32]
     reveal_type(load_copy(torch.nn.Linear(2, 3), "a", Cpu()).in_features)  # T: int
     loaded = load_copy(net, "a", Cuda())

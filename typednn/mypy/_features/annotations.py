@@ -20,7 +20,7 @@ from typednn.mypy._features import defaults, stale_names, variance
 from typednn.mypy._features.ops import declare_untyped_functions
 from typednn.mypy._inserted_hooks import Steps, insert_probes
 from typednn.mypy._names import is_a
-from typednn.mypy._source import imports_typednn
+from typednn.mypy._source import forget_source, imports_typednn
 from typednn.mypy._transform import nested, normalize
 from typednn.mypy._write import shape_type
 
@@ -75,7 +75,11 @@ class Annotations:
 
     def visit_current_file(self) -> None:
         tree = getattr(self.analyzer, "cur_mod_node", None)
-        if tree is None or self.analyzer is None or tree.defs is self.visited:
+        if tree is None or self.analyzer is None:
+            return
+        # The daemon analyses a function again without parsing it, and makes new variables for it.
+        forget_source(tree)
+        if tree.defs is self.visited:
             return
         # The checker reads annotations too, for `TypeForm`. By then the analyzer has left the file.
         options = getattr(self.analyzer, "options", None)

@@ -26,7 +26,7 @@ from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._expressions import value_of_expression
-from typednn.mypy._features import members, outside_changes, stale_names
+from typednn.mypy._features import alternatives, members, outside_changes, stale_names
 from typednn.mypy._inserted_hooks import names_device
 from typednn.mypy._site import Site
 from typednn.mypy._source import is_probe, step_of
@@ -88,17 +88,19 @@ def _fitted(site: Site, expected: Type | None, value: Type) -> Type:
         return value
     if not (mentions_ours(expected) or mentions_ours(bound)):
         return _as_literals(value, expected)
+
+    def check(typ: Type) -> bool:
+        Unifier("").match([(expected, Given(typ, ""))])
+        return True
+
+    if isinstance(site.node, CallExpr) and (wrong := alternatives.unfitting(site, site.node.args[0], check)):
+        return wrong
     if isinstance(get_proper_type(value), AnyType):
         # What is unknown fits, and is not worth a `no-any-return`.
         return value if site.node in site.source.assignments else expected
     if is_subtype(value, expected) or not is_subtype(value, loosen(expected)):
         return value
-
-    def fits() -> bool:
-        Unifier("").match([(expected, Given(value, ""))])
-        return True
-
-    if not site.attempt(fits, quiet=True):
+    if not site.attempt(lambda: check(value), quiet=True):
         return value if is_subtype(merged(value), expected) else merged(value)
     options = read.union_items(expected)
     return UnionType.make_union([o for o in options if any(is_subtype(v, loosen(o)) for v in read.union_items(value))])

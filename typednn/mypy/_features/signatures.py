@@ -43,6 +43,7 @@ from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._features import defaults, overloads
 from typednn.mypy._site import Argument, Call, Site
+from typednn.mypy._source import Source
 from typednn.mypy._transform import is_ours, mentions_ours, moving_parts, nested, on_device, rewrite, variables_in
 from typednn.mypy._unify import Given, Unifier
 from typednn.mypy._widening import loosen
@@ -56,8 +57,9 @@ class _Plan(NamedTuple):
     variables: list[TypeVarLikeType]
 
 
-# From the signature hook of a call to its result hook.
-_plans: dict[Context, _Plan] = {}
+def _plans(source: Source) -> dict[Context, _Plan]:
+    """From the signature hook of a call to its result hook."""
+    return {}
 
 
 def concerns(fullname: str) -> bool:
@@ -130,11 +132,11 @@ def plain_formal(formal: Type, variables: list[TypeVarLikeType]) -> Type:
 
 
 def loosened(site: Site, signature: CallableType) -> CallableType:
-    _plans.pop(site.node, None)
+    site.source.derived(_plans).pop(site.node, None)
     if not mentions_ours(signature) and not _may_move(signature):
         return _accepting_devices(site, signature)
     signature = signature.with_unpacked_kwargs().with_normalized_var_args()
-    plan = _plans[site.node] = freshened(signature, _our_variables(signature))
+    plan = site.source.derived(_plans)[site.node] = freshened(signature, _our_variables(signature))
     formals = [plain_formal(formal, plan.variables) for formal in plan.signature.arg_types]
     return _accepting_devices(site, plan.signature.copy_modified(arg_types=formals))
 
@@ -154,6 +156,7 @@ def loosen_call(ctx: FunctionSigContext | MethodSigContext) -> CallableType:
     callee = site.checker.lookup_type_or_none(ctx.context.callee) if isinstance(ctx.context, CallExpr) else None
     # Overloads are told apart by the very details that loosening would remove.
     if isinstance(get_proper_type(callee), Overloaded) or getattr(definition, "is_overload", False):
+        site.source.derived(_plans).pop(site.node, None)
         if not overloads.takes_sizes(ctx.default_signature):
             return ctx.default_signature
         plan = freshened(ctx.default_signature, _our_variables(ctx.default_signature))
@@ -166,7 +169,7 @@ def solve_call(ctx: FunctionContext | MethodContext) -> Type:
 
 
 def solved(call: Call, module: Given | None = None) -> Type:
-    plan = _plans.pop(call.node, None)
+    plan = call.source.derived(_plans).get(call.node)
     if plan is None:
         return call.default
     signature = plan.signature

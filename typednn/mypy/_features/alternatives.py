@@ -1,0 +1,193 @@
+"""A value that differs between paths. Its type keeps only what they share, so each is also tried by itself.
+
+One operand at a time is replaced, so a clash is reported only if it holds whatever the other operands are.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import combinations
+from typing import Final, NamedTuple, TypeVar
+
+from mypy import nodes
+from mypy.nodes import Expression, FuncItem, NameExpr
+from mypy.plugin import FunctionContext, MethodContext
+from mypy.subtypes import is_subtype
+from mypy.types import CallableType, NoneType, Type, TypeVarType, get_proper_type
+
+from typednn._rules.values import ANY_SHAPE, CPU, RUN_TIME, DeviceValue, Mismatch
+from typednn.mypy import _names as names
+from typednn.mypy import _read as read
+from typednn.mypy import _write as write
+from typednn.mypy._choices import Path
+from typednn.mypy._names import ANY, is_a
+from typednn.mypy._origins import Choice, Origin, origins_in
+from typednn.mypy._site import Call, Site, trying
+from typednn.mypy._source import Source
+from typednn.mypy._transform import on_device, variables_in
+from typednn.mypy._unify import module_device
+
+C = TypeVar("C", FunctionContext, MethodContext)
+
+_MOST_ALTERNATIVES: Final = 6
+
+
+class Alternative(NamedTuple):
+    type: Type
+    # Where the value was given.
+    line: int
+    choices: frozenset[Choice]
+
+
+def _device(typ: Type) -> DeviceValue | None:
+    return tensor.device if (tensor := read.tensor_of(typ)) else module_device(typ) or read.device_of(typ)
+
+
+def _is_followed(typ: Type) -> bool:
+    return is_a(get_proper_type(typ), names.TENSOR) or _device(typ) is not None
+
+
+class _Paths:
+    """The alternatives of the expressions in one file."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.origins: dict[FuncItem | None, dict[Expression, list[Origin]]] = {}
+        self.results: dict[nodes.Context, list[Alternative]] = {}
+
+    def of(self, site: Site, expr: Expression, seen: frozenset[Expression] = frozenset()) -> list[Alternative]:
+        if isinstance(expr, nodes.ConditionalExpr):
+            origins = [Origin(branch).after(expr) for branch in (expr.if_expr, expr.else_expr)]
+        elif isinstance(expr, NameExpr) and expr not in seen:
+            origins = self._origins(site, expr)
+        else:
+            return self.results.get(expr, [])
+        found = [option for origin in origins for option in self._from(site, origin, seen | {expr})]
+        if not found or origins[0].is_item:
+            return _of_list(found) if len(origins) > 1 else []
+        whole = site.checker.lookup_type_or_none(expr) or ANY
+        # mypy knows more, such as that the value has been found not to be None.
+        return [option for option in found if option.type != whole and is_subtype(option.type, whole)]
+
+    def _origins(self, site: Site, name: NameExpr) -> list[Origin]:
+        function = site.checker.scope.current_function()
+        if function not in self.origins:
+            self.origins[function] = origins_in(function, function.body.body if function else self.source.body)
+        return [] if name.name in self.source.global_names else self.origins[function].get(name, [])
+
+    def _from(self, site: Site, origin: Origin, seen: frozenset[Expression]) -> list[Alternative]:
+        value = origin.value
+        if isinstance(value, nodes.Argument):
+            types = _declared(site, value)
+            choices = origin.choices | {value} if len(types) > 1 else origin.choices
+            return [Alternative(typ, value.line, choices) for typ in types if choices]
+        inner = [option._replace(choices=option.choices | origin.choices) for option in self.of(site, value, seen)]
+        typ = site.checker.lookup_type_or_none(value) if origin.choices or origin.is_item else None
+        return [Alternative(typ, value.line, origin.choices), *inner] if typ and _is_followed(typ) else inner
+
+
+def _declared(site: Site, parameter: nodes.Argument) -> list[Type]:
+    function = site.checker.scope.current_function()
+    if function is None or not isinstance(function.type, CallableType) or parameter.kind.is_star():
+        return []
+    formals = list(function.type.arg_types)
+    options = read.union_items(formals.pop(function.arguments.index(parameter)))
+    followed: list[Type] = [option for option in options if _is_followed(option)]
+    # `device: D | None` stands for the CPU when it is None, which is `D` unless something else says what that is.
+    others = [] if function.name == "__init__" else [variable for formal in formals for variable in variables_in(formal)]
+    if any(isinstance(option, TypeVarType) and read.is_device(option) and option in others for option in options):
+        followed += [option for option in options if isinstance(option, NoneType)]
+    return followed
+
+
+def _of_list(items: list[Alternative]) -> list[Alternative]:
+    """A list has all its items at once, so two on different devices stand for it too."""
+    tensors = [(item, tensor) for item in items if (tensor := read.tensor_of(item.type))]
+    found = [item._replace(type=names.instance("builtins.list", item.type)) for item, _ in tensors]
+    for (first, a), (second, b) in combinations(tensors, 2):
+        together = not any(isinstance(c, nodes.IfStmt | nodes.ConditionalExpr) for c in first.choices & second.choices)
+        if together and a.device and b.device and a.device.differs_from(b.device):
+            pair = write.tuple_type([write.tensor_type(replace(x, shape=ANY_SHAPE)) for x in (a, b)])
+            return [Alternative(pair, second.line, first.choices | second.choices), *found]
+    return found
+
+
+class _Outcome(NamedTuple):
+    alternative: Alternative
+    result: Type
+    mismatch: Mismatch | None
+
+
+def _outcomes(site: Site, expr: Expression, options: list[Alternative], run: Callable[[Type], Type]) -> list[_Outcome]:
+    """What comes of each alternative that the program is sure to be able to reach."""
+    found: dict[Type, _Outcome] = {}
+    for option in options:
+        if option.type in found or len(found) == _MOST_ALTERNATIVES:
+            continue
+        path, typ = Path(site, option.choices), option.type
+        if not path.is_certain():
+            continue
+        if path.picks_device():
+            # Whatever else is on the program's device is there by the same test.
+            typ = on_device(typ, ANY if _device(typ) in (None, CPU) else write.device_type(RUN_TIME))
+        with trying(site, expr, typ) as mismatches:
+            result = run(typ)
+        if not mismatches or not path.has_tested(mismatches[0].part):
+            found[option.type] = _Outcome(option, result, next(iter(mismatches), None))
+    return list(found.values())
+
+
+def _clash(outcomes: list[_Outcome]) -> _Outcome | None:
+    failed = [outcome for outcome in outcomes if outcome.mismatch is not None]
+    devices = {_device(o.alternative.type) for o in failed if o.mismatch and o.mismatch.part == "device"} - {None}
+    # Code that goes to one device or another, neither of them the one wanted, is choosing that device by hand.
+    return failed[0] if failed and not (len(devices) > 1 and len(failed) == len(outcomes)) else None
+
+
+def unfitting(site: Site, expr: Expression, check: Callable[[Type], object]) -> Type | None:
+    """The type of an alternative for which `check` raises `Mismatch`."""
+
+    def run(typ: Type) -> Type:
+        site.attempt(partial(check, typ))
+        return typ
+
+    clash = _clash(_outcomes(site, expr, site.source.derived(_Paths).of(site, expr), run))
+    return clash.alternative.type if clash else None
+
+
+def _operands(call: Call, receiver: Expression | None) -> Iterator[Expression]:
+    for expr in filter(None, [receiver, *(argument.expr for argument in call.arguments)]):
+        yield from expr.items if isinstance(expr, nodes.ListExpr | nodes.TupleExpr) else [expr]
+
+
+def on_each_path(hook: Callable[[C], Type], method: str, ctx: C) -> Type:
+    call = Call(ctx)
+    if not call.is_active:
+        return hook(ctx)
+    paths = call.source.derived(_Paths)
+    receiver = call.receiver_expression(method) if isinstance(ctx, MethodContext) else None
+    varying = [(expr, options) for expr in _operands(call, receiver) if (options := paths.of(call, expr))]
+    results = paths.results[call.node] = []
+    if not varying:
+        return hook(ctx)
+    with call.checker.msg.filter_errors(filter_errors=False) as errors:
+        result = hook(ctx)
+    for expr, options in varying if not errors.has_new_errors() else ():
+        outcomes = _outcomes(call, expr, options, partial(_rerun, hook, ctx, expr is receiver))
+        if (clash := _clash(outcomes)) and clash.mismatch:
+            line = clash.alternative.line
+            call.report(Mismatch(clash.mismatch.part, f"with the value from line {line}, {clash.mismatch}"))
+            break
+        fitting = (o for o in outcomes if not o.mismatch and o.result != result and _is_followed(o.result))
+        results += [o.alternative._replace(type=o.result) for o in fitting if is_subtype(o.result, result)]
+    return result
+
+
+def _rerun(hook: Callable[[C], Type], ctx: C, is_receiver: bool, typ: Type) -> Type:
+    if not is_receiver or not isinstance(ctx, MethodContext):
+        return hook(ctx)
+    # For a module, mypy has bound the signature to one item of the union, and comes back for the others.
+    suits = typ == ctx.type or (read.tensor_of(typ) and read.tensor_of(ctx.type))
+    return hook(ctx._replace(type=get_proper_type(typ))) if suits else ANY
