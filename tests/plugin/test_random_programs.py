@@ -26,10 +26,14 @@ def admits(revealed, device, dtype, shape):
 
 
 def fits(sizes, shape):
-    if ast.unparse(sizes) == "tuple[Any, ...]":
+    if ast.unparse(sizes).endswith(", ...]") and not ast.unparse(sizes).endswith(", ...]]"):
         return True
     patterns = [
-        rf"{size.value}," if isinstance(size, ast.Constant) else r"(\d+,)*" if isinstance(size, ast.Starred) else r"\d+,"
+        rf"{size.value},"
+        if isinstance(size, ast.Constant)
+        else r"(\d+,)*"
+        if isinstance(size, ast.Starred)
+        else r"\d+,"
         for size in getattr(sizes.slice, "elts", [sizes.slice])
     ]
     return re.fullmatch("".join(patterns), "".join(f"{size}," for size in shape)) is not None

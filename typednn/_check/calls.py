@@ -39,11 +39,7 @@ def call(m: Machine, callee: object, arguments: Sequence[object] = (), keywords:
             return _call_native(m, callee, arguments, keywords)
         case External():
             result = call_external(m, callee, arguments, keywords)
-            return (
-                _call_unknown(m, m.lasting(callee, Opaque()), arguments, keywords)
-                if result is MISSING
-                else result
-            )
+            return _call_unknown(m, m.lasting(callee, Opaque()), arguments, keywords) if result is MISSING else result
         case Class():
             return classes.instantiate(m, callee, arguments, keywords)
         case Instance() if (method := callee.cls.find("__call__")) is not MISSING and type(method) is not Instance:

@@ -88,7 +88,7 @@ def _forward(m: Machine, module: object, /, *arguments: object, **keywords: obje
         nonlocal asked
         asked += 1
         # It is asked again only to word a mismatch.
-        layer = built if asked == 1 else built.named(*_name_of(m, module))
+        layer = built if asked == 1 else built.named(*_name_of(m, module)).to(is_stock=True)
         return layer.call(positional, named, m.run.default_dtype, training)
 
     inputs = [tensors.if_surely_tensor(m, value, evidence=True) for value in arguments]

@@ -14,7 +14,7 @@ T = TypeVar("T", bound=torch.nn.Module, covariant=True, default=Any)
 
 # As in torch, None holds a place.
 Item: TypeAlias = Part | None
-NamedItems: TypeAlias = Mapping[str, Item] | Iterable[tuple[str, Item]] | torch.nn.ModuleDict
+NamedItems: TypeAlias = Mapping[str, Any] | Iterable[tuple[str, Item]] | torch.nn.ModuleDict
 
 
 def _stored(owner: object, key: object, item: Item) -> Any:

@@ -67,6 +67,22 @@ def one_device(tensors: Iterable[TensorValue]) -> DeviceValue | None:
     return anchor.device if anchor else None
 
 
+def how_to_move_layer(layer: str, x: str) -> str:
+    """Work belongs on the accelerator, so it is the layer that moves when only its input is there."""
+    is_code = re.fullmatch(r"[\w.]+ [\w.]+", f"{layer} {x}") and ".." not in layer + x and x != "it"
+    return f"call {layer}.to({x}.device), or build it there" if is_code else "move the layer there"
+
+
+def layer_device(layer: TensorValue, inputs: Iterable[TensorValue], weights: str = "") -> DeviceValue | None:
+    """As `one_device`, for a layer and its inputs. A stock layer has no `device`, so its `weights` are asked."""
+    given = list(inputs)
+    for x in given if layer.device == CPU else ():
+        if x.device is not None and x.device.differs_from(CPU):
+            problem = f"{layer.label} is on cpu but {x.label} is on {x.device}"
+            raise Mismatch("device", f"{problem}; {how_to_move_layer(layer.source, x.source)}")
+    return one_device([layer.named(f"next({layer.source}.{weights}())", layer.label) if weights else layer, *given])
+
+
 def elementwise_device(tensors: Iterable[TensorValue]) -> DeviceValue | None:
     """As `one_device`, but a scalar on the CPU may join tensors on any device."""
     given = list(tensors)

@@ -10,7 +10,7 @@ from itertools import combinations
 from typing import Final
 
 from mypy import nodes
-from mypy.nodes import CallExpr, Expression, MemberExpr, NameExpr
+from mypy.nodes import Expression, MemberExpr, NameExpr
 from mypy.server.subexpr import get_subexpressions
 
 from typednn.mypy._guards import spans, tests_before

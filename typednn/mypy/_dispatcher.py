@@ -37,6 +37,7 @@ from typednn.mypy._features import (
     generics,
     iteration,
     layers,
+    libraries,
     modules,
     moving,
     ops,
@@ -47,6 +48,7 @@ from typednn.mypy._features import (
     size_reads,
     split,
     stock,
+    stock_containers,
     variance,
 )
 from typednn.mypy._features.annotations import Annotations
@@ -61,6 +63,8 @@ _METHOD_HOOKS: Final = (
     iteration.method_hook,
     ops.method_hook,
     stock.method_hook,
+    stock_containers.method_hook,
+    libraries.method_hook,
     combinators.method_hook,
     outside_changes.method_hook,
 )
@@ -119,11 +123,13 @@ class TypedNNPlugin(Plugin):
     def _function_hook(self, fullname: str) -> Callable[[FunctionContext], Type] | None:
         if not names.library_loaded():
             return None
-        if hook := _FUNCTIONS.get(fullname) or ops.function_hook(fullname) or stock.function_hook(fullname):
+        if hook := _FUNCTIONS.get(fullname) or ops.function_hook(fullname) or stock_containers.function_hook(fullname):
             return hook
         if fullname in records.FUNCTIONS:
             return records.replaced
         node = names.find(fullname)
+        if hook := libraries.function_hook(fullname) or (isinstance(node, TypeInfo) and stock.function_hook(node)):
+            return hook
         if isinstance(node, TypeInfo) and (layer := names.library_layer(node, "__init__")):
             return partial(combinators.construct if combinators.is_combinator(layer) else layers.construct, layer)
         if not signatures.concerns(fullname):

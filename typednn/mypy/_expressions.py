@@ -69,6 +69,7 @@ def value_of_expression(checker: TypeChecker, expr: Expression, typ: Type | None
 
     if expr in assumed:
         return named(read.value_of(assumed[expr]), source_text(expr))
+    expr = unprobed(expr)
     if isinstance(expr, (nodes.ListExpr, nodes.TupleExpr)):
         items: list[object] = []
         for item in expr.items:

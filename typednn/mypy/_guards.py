@@ -13,11 +13,11 @@ from mypy.server.subexpr import get_subexpressions
 from mypy.types import Type
 
 from typednn._rules.sizes import Formula
-from typednn._rules.values import CHOSEN, RUN_TIME, DeviceValue
+from typednn._rules.values import CASTS, CHOSEN, DTYPES, RUN_TIME, DeviceValue
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy._read import Guarded
-from typednn.mypy._source import Source, blocks, called_name, is_rank
+from typednn.mypy._source import Source, blocks, bound_names, called_name, is_rank, statement_lists
 from typednn.mypy._unify import module_device
 
 _DEVICE_FLAGS: Final = ("is_cuda", "is_cpu", "is_meta", "is_mps", "device")
@@ -32,6 +32,13 @@ def guarded_at(checker: TypeChecker, source: Source, node: Context) -> Guarded:
     for test, encloses in tests_before(checker, source, node):
         for expr in _with_flags(test, source):
             _note(guarded, checker, expr, encloses)
+    for name in _set_by_later_rounds(checker, source, node):
+        if (tensor := read.tensor_of(_type_of(checker, name))) is not None:
+            guarded.ranks = True
+            guarded.devices.update([tensor.device.key] if tensor.device else ())
+            guarded.dtypes.update([tensor.dtype] if tensor.dtype else ())
+    if _may_be_converted(checker, source, node):
+        guarded.dtypes.update(dtype for dtype in CASTS if dtype.kind == "float")
     for moved in _moved_unseen(checker, source, node):
         if (device := module_device(_type_of(checker, moved))) is not None:
             guarded.devices.add(device.key)
@@ -41,6 +48,43 @@ def guarded_at(checker: TypeChecker, source: Source, node: Context) -> Guarded:
 def tests_before(checker: TypeChecker, source: Source, node: Context) -> Iterator[tuple[Expression, bool]]:
     function = checker.scope.top_level_function()
     return _tests(function.body.body if function is not None else source.body, node)
+
+
+def _set_by_later_rounds(checker: TypeChecker, source: Source, node: Context) -> Iterator[NameExpr]:
+    """Under a test of a loop's count, a variable that the loop assigns may never have its first value."""
+    tested = {expr.name for test, _ in tests_before(checker, source, node) for expr in _names_in(test)}
+    for loop in source.loops:
+        if spans(loop.body, node) and tested & {expr.name for expr in _names_in(loop.index)}:
+            later = (s for body, _ in statement_lists(loop.body.body, source.tree) for s in body if s.line > node.line)
+            bound = {name for statement in later for name in bound_names(statement)}
+            yield from (expr for expr in _names_in(node) if expr.name in bound)
+
+
+def _names_in(node: Context) -> list[NameExpr]:
+    return (
+        [expr for expr in get_subexpressions(node) if isinstance(expr, NameExpr)]
+        if isinstance(node, nodes.Node)
+        else []
+    )
+
+
+def _may_be_converted(checker: TypeChecker, source: Source, node: Context) -> bool:
+    """Whether the class converts itself, as by `self.double()`, which its members' types do not show."""
+    owner = checker.scope.enclosing_class() if checker.scope.top_level_function() else None
+    for call in source.dropped if owner is not None else ():
+        if (
+            isinstance(call, nodes.CallExpr)
+            and isinstance(call.callee, MemberExpr)
+            and owner
+            and spans(owner.defn, call)
+        ):
+            parts = get_subexpressions(call)
+            names_dtype = "dtype" in call.arg_names or any(
+                getattr(part, "name", "") in (*DTYPES, "dtype") for part in parts
+            )
+            if names_dtype and getattr(call.callee.expr, "name", "") == "self":
+                return True
+    return False
 
 
 def _moved_unseen(checker: TypeChecker, source: Source, node: Context) -> Iterator[NameExpr]:

@@ -8,7 +8,7 @@ a call as a statement of its own, for work that is done between two statements.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Final
 
 from mypy import nodes
@@ -36,6 +36,7 @@ from typednn.mypy._source import (
     STEP_MARK,
     Scope,
     blocks,
+    bound_names,
     called_name,
     forget_source,
     imports_typednn,
@@ -104,7 +105,7 @@ def _step(place: Statement, action: str, names: Collection[str]) -> Statement:
     return step
 
 
-def insert_probes(tree: MypyFile, *, redefinition_allowed: bool) -> None:
+def insert_probes(tree: MypyFile, *, redefinition_allowed: bool, everywhere: bool) -> None:
     """Wraps the values that the plugin must see. Doing it again changes nothing."""
     uses_typednn = imports_typednn(tree)
     bound: defaultdict[Scope, set[str | None]] = defaultdict(set)
@@ -116,6 +117,9 @@ def insert_probes(tree: MypyFile, *, redefinition_allowed: bool) -> None:
         for statement in body:
             if isinstance(statement, nodes.ForStmt):
                 bound[scope].update(item.name for item in targets(statement.index) if isinstance(item, NameExpr))
+                statement.expr = (
+                    _probed(statement.expr) if uses_typednn and _is_mixed(statement.expr) else statement.expr
+                )
             elif isinstance(statement, nodes.GlobalDecl):
                 bound[scope].update(statement.names)
             elif isinstance(statement, ReturnStmt) and statement.expr is not None:
@@ -131,6 +135,9 @@ def insert_probes(tree: MypyFile, *, redefinition_allowed: bool) -> None:
                     rebinds = rebinds and (not redefinition_allowed or isinstance(value, _COMPUTED))
                     bound[scope].add(name)
                     device = uses_typednn and name and statement.unanalyzed_type is None and names_device(value)
+                    rebinds = rebinds or (
+                        uses_typednn and (_is_mixed(value) or (everywhere and isinstance(value, _COMPUTED)))
+                    )
                     if not device and not _needs_probe(target, statement.unanalyzed_type, value, rebinds):
                         continue
                     if value is statement.rvalue:
@@ -139,7 +146,23 @@ def insert_probes(tree: MypyFile, *, redefinition_allowed: bool) -> None:
                         row.items[position] = _probed(value)
                 if (row := _parallel_values(statement)) is not None:
                     statement.rvalue = _probed(row)
+    for operation in _with_varying_operand(tree) if uses_typednn else ():
+        operation.right = _probed(operation.right)
     forget_source(tree)
+
+
+def _with_varying_operand(tree: MypyFile) -> Iterator[nodes.OpExpr]:
+    """The arithmetic whose right side may be a union. mypy would go by that side's methods, and call no hook."""
+    varying: set[str] = set()
+    for body, _ in statement_lists(tree.defs, tree):
+        for statement in body:
+            inner = [each for block in blocks(statement) for each in block.body]
+            is_choice = isinstance(unprobed(getattr(statement, "rvalue", statement)), nodes.ConditionalExpr)
+            varying.update(name for each in inner + [statement] * is_choice for name in bound_names(each))
+    for expr in get_subexpressions(tree) if varying else ():
+        if isinstance(expr, nodes.OpExpr) and expr.op in ("+", "-", "*", "/", "@", "&", "|"):
+            if isinstance(expr.right, NameExpr) and expr.right.name in varying and not expr.right.name[0].isupper():
+                yield expr
 
 
 def _parallel_values(statement: AssignmentStmt) -> Expression | None:
@@ -156,6 +179,12 @@ def _parallel_values(statement: AssignmentStmt) -> Expression | None:
             values.set_line(value)
             return values
     return None
+
+
+def _is_mixed(expr: Expression) -> bool:
+    """Whether it is a list of several computed items, of which mypy may take the best known for the type of all."""
+    items = expr.items if isinstance(expr, nodes.ListExpr) else []
+    return len(items) > 1 and all(isinstance(item, (*_COMPUTED, NameExpr, MemberExpr)) for item in items)
 
 
 def _returns_value(scope: Scope) -> bool:

@@ -170,7 +170,10 @@ def _apply_method(call: CallExpr, known: _Known) -> None:
     if _retypes(call):
         known[variable] = [Origin(call)]
     elif methods == ["append"] and len(call.args) == 1:
-        known[variable] = [*(o for o in before if o.is_item and o.value is not call.args[0]), Origin(call.args[0], is_item=True)]
+        known[variable] = [
+            *(o for o in before if o.is_item and o.value is not call.args[0]),
+            Origin(call.args[0], is_item=True),
+        ]
     elif methods and any(origin.is_item for origin in before):
         del known[variable]
 

@@ -109,7 +109,7 @@ class Site:
             same or pasteable(str(mismatch), self.checker, self.node), self.node, code=CODES[mismatch.part]
         )
 
-    def retype(self, expr: Expression, new: Type) -> None:
+    def retype(self, expr: Expression, new: Type, *, widening: bool = True) -> None:
         """Gives a variable that was changed in place its new type from here on."""
         if assumed or literal_hash(expr) is None or not isinstance(expr, NameExpr | MemberExpr):
             return
@@ -118,12 +118,30 @@ class Site:
         if any(self.node in get_subexpressions(v) for v in values if self.node.line <= (v.end_line or v.line)):
             return
         variable = expr.node
-        if isinstance(variable, Var) and variable.type is not None and self.owns(variable):
+        if widening and isinstance(variable, Var) and variable.type is not None and self.owns(variable):
             if variable.is_self or isinstance(variable.type, PartialType):
                 return
             # After a branch mypy falls back on the declared type, so that must admit both.
-            self.declare(expr, variable, make_simplified_union([variable.type, new]))
+            self.declare(
+                expr, variable, new if self.is_for_good(variable) else make_simplified_union([variable.type, new])
+            )
         self.checker.binder.put(expr, new)
+
+    def is_for_good(self, variable: Var) -> bool:
+        """Whether a global changes here for all the file's functions: on every path, and before any is called."""
+        body = self.source.body
+        if not any(
+            s.line == self.node.line and isinstance(s, nodes.ExpressionStmt | nodes.AssignmentStmt) for s in body
+        ):
+            return False
+        between = (s for s in body if variable.line < s.line < self.node.line)
+        run = (s for s in between if not isinstance(s, nodes.FuncDef | nodes.Decorator | nodes.ClassDef))
+        used = (expr.node for statement in run for expr in get_subexpressions(statement) if isinstance(expr, NameExpr))
+        return not any(
+            isinstance(node, nodes.FuncDef | nodes.Decorator)
+            and node.fullname.startswith(f"{self.checker.tree.fullname}.")
+            for node in used
+        )
 
     def declare(self, expr: Expression, variable: Var, declared: Type) -> None:
         """Changes a variable's declared type, of which mypy's binder keeps a copy."""

@@ -31,6 +31,7 @@ from mypy.types import (
 
 from typednn._rules.values import ANY_RUN, DeviceValue, DTypeValue
 from typednn.mypy import _names as names
+from typednn.mypy import _notes as notes
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._names import ANY, instance, is_a
@@ -101,7 +102,10 @@ class _Rewriter(TypeTranslator):
         self.change = change
 
     def visit_instance(self, t: Instance) -> Type:
-        return self.change(t) or super().visit_instance(t)
+        changed = self.change(t) or super().visit_instance(t)
+        if t.extra_attrs and changed is not t and type(changed) is Instance and changed.extra_attrs is t.extra_attrs:
+            return notes.mapped(changed, lambda note: note.accept(self))
+        return changed
 
     def visit_type_var(self, t: TypeVarType) -> Type:
         return self.change(t) or t
@@ -180,6 +184,7 @@ def with_dtype(typ: Type, dtype: DTypeValue | None) -> Type:
             return item.copy_modified(args=[*item.args[:position], new, *item.args[position + 1 :]])
         if is_a(item, names.MODULE) and not item.type.fullname.startswith(names.LAYERS_PACKAGE):
             noted = item.copy_modified(args=[with_dtype(argument, dtype) for argument in item.args])
+            noted = notes.replaced(noted, {name: note for name, note in notes.of(noted).items() if name != notes.FRESH})
             return noted.copy_with_extra_attr(_CONVERTED, new)
         known = read.dtype_of(item) if read.is_dtype(item) else None
         return new if known is not None and known.kind == "float" else None
@@ -214,15 +219,9 @@ def _note(typ: Type, name: str) -> Type | None:
     return proper.extra_attrs.attrs.get(name) if isinstance(proper, Instance) and proper.extra_attrs else None
 
 
-def with_weights_anywhere(loss: Type) -> Type:
-    """A stock loss with the device of its class weights forgotten. Any other type is left as it is."""
-    proper = get_proper_type(loss)
-    if not isinstance(proper, Instance) or proper.extra_attrs is None:
-        return loss
-    for name, note in proper.extra_attrs.attrs.items():
-        if name.startswith(NOTE) and read.tensor_of(note) is not None:
-            proper = proper.copy_with_extra_attr(name, on_device(note, ANY))
-    return proper
+def without_place(typ: Type) -> Type:
+    """A stock module, and all that it holds, with no device or element type claimed."""
+    return with_dtype(on_device(typ, ANY), None)
 
 
 def moving_parts(typ: Type) -> list[tuple[Instance, DeviceValue]]:

@@ -31,10 +31,10 @@ from mypy.types import (
     get_proper_type,
 )
 
-from typednn._rules.checks import how_to_move, require_dtype, require_shape
+from typednn._rules.checks import how_to_move, how_to_move_layer, require_dtype, require_shape
 from typednn._rules.shapes import align, meet, split_at_run, stretch_under_run
 from typednn._rules.sizes import Formula, Size, Unknown, differ, is_inferred, lone_symbol, symbols_in
-from typednn._rules.values import ANY_SHAPE, DeviceValue, Mismatch, TensorValue, fixed, parse_device, show
+from typednn._rules.values import ANY_SHAPE, CPU, DeviceValue, Mismatch, TensorValue, fixed, parse_device, show
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
@@ -294,6 +294,8 @@ class Unifier:
         fix = how_to_move(pair.given.source, target) if has_home else f"pass {target}"
         if pair.owner:
             fix = f"pass {pair.given.source}.to_device({target})"
+        elif want == CPU and has_home and self.module is not None and target == f"{self.module.source}.device":
+            fix = how_to_move_layer(self.module.source, pair.given.source)
         raise Mismatch("device", f"{both}; {fix}")
 
 

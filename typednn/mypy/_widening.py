@@ -20,6 +20,7 @@ from mypy.types import (
 
 from typednn._rules.values import shared_tensor
 from typednn.mypy import _names as names
+from typednn.mypy import _notes as notes
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._names import ANY, instance, is_a
@@ -129,7 +130,15 @@ def _shared(left: ProperType, right: ProperType) -> Type | None:
             return instance(plain)
     if left.type != right.type or len(left.args) != len(right.args):
         return None
-    return left.copy_modified(args=[_shared_argument(a, b) for a, b in zip(left.args, right.args, strict=True)])
+    both = left.copy_modified(args=[_shared_argument(a, b) for a, b in zip(left.args, right.args, strict=True)])
+    theirs = notes.of(right)
+    kept = {name: _shared_note(note, theirs[name]) for name, note in notes.of(left).items() if name in theirs}
+    return notes.replaced(both, kept) if notes.of(left) else both
+
+
+def _shared_note(left: Type, right: Type) -> Type:
+    both = get_proper_type(shared(left, right))
+    return left if left == right else both if is_a(both, names.TENSOR) else ANY
 
 
 def _shared_argument(left: Type, right: Type) -> Type:

@@ -123,8 +123,7 @@ def result_type(result: object) -> Type:
         return tensor_type(result)
     if isinstance(result, Many):
         return instance("builtins.tuple", result_type(result.item))
-    assert isinstance(result, Iterable)
-    return tuple_type(list(map(result_type, result)))
+    return tuple_type(list(map(result_type, result))) if isinstance(result, Iterable) else ANY
 
 
 def unknown_like(declared: Type) -> Type:

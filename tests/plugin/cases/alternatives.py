@@ -15,7 +15,7 @@ W = TypeVar("W")
 
 def default(x: Float[D, B], shift: Float[D, B] | None = None, plain: torch.Tensor | None = None) -> None:
     shift = torch.zeros(x.shape[0]) if shift is None else shift
-    # E: 1
+    # E: with the value from line 17, "x" is on D but "shift" is on cpu; pass shift.to(x.device) [device-mismatch]
     x + shift
     if plain is None:
         plain = torch.zeros(x.shape[0])
@@ -66,7 +66,7 @@ def opposite_tests(x: Float[D, B], flat: bool) -> None:
         window = torch.rand(x.shape[0], device=x.device)
     if flat:
         window = torch.ones(x.shape[0])
-    # E: 1
+    # E: with the value from line 68, "x" is on D but "window" is on cpu; pass window.to(x.device) [device-mismatch]
     x * window
 
 
@@ -91,7 +91,6 @@ def the_programs_device(wanted: bool, x: Float[D, B], use_cuda: bool) -> None:
     model = Linear(4, 2)
     if torch.cuda.is_available():
         model.cuda()
-    # E: 1
     model(torch.zeros(4))
 
 

@@ -53,7 +53,8 @@ def new_head(x: Float[Cpu, L[2], L[4]]) -> None:
     same.fc.weight = nn.Parameter(torch.zeros(10, 4))
     reveal_type(net(x))  # T: Tensor[Cpu, Floating, tuple[2, Any]]
     reveal_type(same(x))  # T: Tensor[Cpu, Floating, tuple[2, 10]]
-    net(x.cuda())  # E: "Net" is on cpu but "x.cuda()" is on cuda; pass x.cuda().to(net.device) [device-mismatch]
+    # E: "Net" is on cpu but "x.cuda()" is on cuda; move the layer there [device-mismatch]
+    net(x.cuda())
 
 
 def new_settings(x: Float[Cpu, L[1], L[1], L[9], L[9]], net: Net[Cpu, L[10]], wide: bool) -> None:

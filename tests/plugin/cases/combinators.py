@@ -47,9 +47,10 @@ def sequences(n: int) -> None:
     # T: tuple[Linear[Cpu, 2, 3, F32], ReLU, Sequential[Cpu, tuple[Linear[Cpu, 2, 3, F32]]]]
     reveal_type((model[0], model[-1][0], model[:1]))
     reveal_type(Sequential(ReLU()))  # T: Sequential[Any, tuple[ReLU]]
-    reveal_type(Sequential(Linear(2, 4), Block(4, Cpu()), torch.nn.Tanh())(x))  # T: Tensor
+    # T: Tensor[Cpu, Floating, tuple[5, 4]]
+    reveal_type(Sequential(Linear(2, 4), Block(4, Cpu()), torch.nn.Tanh())(x))
     reveal_type(Sequential(*[Block(2, Cpu()) for _ in range(n)])(x))  # T: Tensor[Cpu, Floating, tuple[5, 2]]
-    # E: "Sequential" is on cpu but "x.cuda()" is on cuda; pass x.cuda().to(model.device) [device-mismatch]
+    # E: "Sequential" is on cpu but "x.cuda()" is on cuda; move the layer there [device-mismatch]
     model(x.cuda())
     # E: "Linear" (layer 0) wants shape (..., 2) but "torch.zeros(...)" has shape (5, 3); change in_features or the shape of torch.zeros(...) [shape-mismatch]
     model(torch.zeros(5, 3))
@@ -106,6 +107,6 @@ def branches(n: int) -> None:
     AddInto(Linear(3, 1), Linear(4, 2))
     # E: "AddInto" wants a tuple of 2 inputs but "(x, x, x)" is a tuple of 3; SplitInto makes a tuple and AddInto sums one [shape-mismatch]
     AddInto(Linear(2, 1), Linear(2, 1))((x, x, x))
-    # E: "AddInto" is on cpu but "(x, x.cuda())[1]" is on cuda [device-mismatch]
+    # E: "AddInto" is on cpu but "(x, x.cuda())[1]" is on cuda; move the layer there [device-mismatch]
     AddInto(Linear(2, 1), Linear(2, 1))((x, x.cuda()))
     reveal_type(Sequential(Pinned(Linear(2, 3)), ReLU()).to_device(Cuda())[0])  # T: Linear[Cpu, 2, 3, F32]

@@ -69,7 +69,7 @@ def either(flag: bool) -> None:
     x = torch.zeros(2, 3) if flag else torch.zeros(2, 5)
     layer = Linear(3, 1) if flag else Linear(5, 1)
     reveal_type(layer(x))  # T: Tensor[Cpu, F32, tuple[2, 1]]
-    # E: "Linear" is on cpu but "x.cuda()" is on cuda; pass x.cuda().to(layer.device) [device-mismatch]
+    # E: "Linear" is on cpu but "x.cuda()" is on cuda; move the layer there [device-mismatch]
     layer(x.cuda())
 
 

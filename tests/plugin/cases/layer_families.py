@@ -21,7 +21,7 @@ def recurrent(x: Float[Cpu, B, T, L[3]], unknown: Any, flag: bool) -> None:
     lstm(x, None)
     # E: "LSTM" wants shape (4, B, 8) but "torch.zeros(...)" has shape (2, 5, 8); a state is (directions * num_layers, batch, width), even with batch_first [shape-mismatch]
     lstm(x, (h, torch.zeros(2, 5, 8)))
-    # E: "LSTM" is on cpu but "h.cuda()" is on cuda; pass h.cuda().to(lstm.device) [device-mismatch]
+    # E: "LSTM" is on cpu but "h.cuda()" is on cuda; move the layer there [device-mismatch]
     lstm(x, (h.cuda(), c))
     # E: "LSTM" wants float32 but "torch.zeros(...)" is float64; add .float() to it [dtype-mismatch]
     lstm(torch.zeros(2, 5, 3), (torch.zeros(4, 2, 8, dtype=torch.float64), torch.zeros(4, 2, 8)))

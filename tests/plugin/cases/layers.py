@@ -37,7 +37,8 @@ WIDTH: Final = 16
 
 def constructors(size: int, options: dict[str, int]) -> None:
     reveal_type(Linear(WIDTH, 4 * WIDTH, dtype=torch.float64))  # T: Linear[Cpu, 16, 64, F64]
-    reveal_type(Linear(out_features=2, in_features=size, device="cuda"))  # T: Linear[Cuda[Any], RunTimeSize['size'], 2, F32]
+    # T: Linear[Cuda[Any], RunTimeSize['size'], 2, F32]
+    reveal_type(Linear(out_features=2, in_features=size, device="cuda"))
     reveal_type(Conv2D(3, 8, (3, 5), padding="same"))  # T: Conv2D[Cpu, 3, 8, tuple[3, 5], 1, 'same', 1, F32, 1]
     reveal_type(MaxPool2D(2))  # T: MaxPool2D[2, None, 0, 1, False, False]
     reveal_type(Linear(2, 3).weight)  # T: Parameter[Cpu, F32, tuple[3, 2]]

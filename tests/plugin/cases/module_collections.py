@@ -82,7 +82,8 @@ class Net(Module[D]):
         reveal_type(self.blocks)  # T: ModuleList[D, Linear[D, 4, 4, F32]]
         reveal_type(self.mixed)  # T: ModuleList[D, Any]
         reveal_type(self.grown)  # T: ModuleList[D, Any]
-        reveal_type(self.parts.table)  # T: Any
+        # T: Embedding[D, 9, 4, F32]
+        reveal_type(self.parts.table)
         for block in self.blocks:
             x = block(x)
         # E: "Linear" is on D but "torch.zeros(...)" is on cpu; pass device=self.blocks[0].device to torch.zeros [device-mismatch]

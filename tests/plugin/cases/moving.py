@@ -142,7 +142,9 @@ def in_place(flag: bool, argument: Net[Cpu]) -> None:
         net.cuda()
         argument.cuda()
     reveal_type((net, argument))  # T: tuple[Net[Cpu] | Net[Cuda[Any]], Net[Cpu] | Net[Cuda[Any]]]
+    # E: with the value from line 142, "Net" is on cuda but "torch.zeros(...)" is on cpu; pass device=net.device to torch.zeros [device-mismatch]
     net(torch.zeros(2))
+    # E: with the value from line 133, "Net" is on cpu but "torch.zeros(...).cuda()" is on cuda; move the layer there [device-mismatch]
     argument(torch.zeros(2).cuda())
 
 

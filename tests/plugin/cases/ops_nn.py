@@ -79,7 +79,7 @@ def losses(
     each = nn.CrossEntropyLoss(reduction="none", label_smoothing=0.1)
     reveal_type(each(logits, labels))  # T: Tensor[D, F32, tuple[B]]
     weighted = nn.CrossEntropyLoss(weight=torch.ones(10))
-    # E: "logits" is on D but "weighted.weight" is on cpu; make the weight on that device, or call weighted.to(logits.device) [device-mismatch]
+    # E: "CrossEntropyLoss" is on cpu but "logits" is on D; call weighted.to(logits.device), or build it there [device-mismatch]
     weighted(logits, labels)
     weighted.to(logits.device)
     reveal_type(weighted(logits, labels))  # T: Tensor[D, F32, tuple[()]]
@@ -89,7 +89,8 @@ def losses(
     nn.MSELoss()(input=column, target=row)
     either = nn.L1Loss()
     either = nn.L1Loss(reduction="none")
-    reveal_type(either(row, row))  # T: Tensor[D, F32, tuple[B]]
+    # T: Tensor[D, F32, tuple[Any, ...]]
+    reveal_type(either(row, row))
     changed = nn.MSELoss()
     changed.reduction = "none"
     reveal_type(changed(row, row))  # T: Tensor[D, F32, tuple[Any, ...]]
@@ -112,9 +113,9 @@ class Classifier(Module[D], Generic[D]):
         self.plain = nn.NLLLoss()
 
     def forward(self, x: Tensor[D, F32, tuple[B, L[4]]], y: Tensor[D, I64, tuple[B]]) -> Tensor[D, F32, tuple[()]]:
-        # E: the loss, for class indices, wants int64 but "x" is float32; pass x.long() [dtype-mismatch]
+        # E: "NLLLoss", for class indices, wants int64 but "x" is float32; pass x.long() [dtype-mismatch]
         self.plain(self.head(x), x)
-        # E: the loss wants shape (4,) but "self.criterion.weight" has shape (10,); give one weight per class, on axis 1 of x [shape-mismatch]
+        # E: "CrossEntropyLoss" wants shape (4,) but "self.criterion.weight" has shape (10,); give one weight per class, on axis 1 of x [shape-mismatch]
         self.criterion(x, y)
         return self.criterion(self.head(x), y)
 

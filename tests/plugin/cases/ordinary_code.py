@@ -73,7 +73,8 @@ def rebinding(x: Float[D, B, W], layer: Linear[D, W, L[4]], anything: Tensor[D],
     reveal_type(x)  # T: Tensor[D, Floating, tuple[W, RunTimeSize['n']]]
     y = torch.empty(n, n)
     y = y.view(*anything.shape[:-1], n)
-    reveal_type(y)  # T: Tensor[Cpu, F32, tuple[RunTimeSize['n'], RunTimeSize['n']]] | Tensor[Cpu, F32, tuple[*tuple[int, ...], RunTimeSize['n']]]
+    # T: Tensor[Cpu, F32, tuple[RunTimeSize['n'], RunTimeSize['n']]] | Tensor[Cpu, F32, tuple[*tuple[int, ...], RunTimeSize['n']]]
+    reveal_type(y)
     z = layer(anything)
     yield z
 

@@ -43,7 +43,7 @@ def handles(peer: Peer[Cuda]) -> None:
         Linear(128, 10, device=Cuda())(front(x))
         # E: "Linear" wants shape (..., 64) but "front(x)" has shape (?, 128); change in_features or the shape of front(x) [shape-mismatch]
         Linear(64, 10, device=Cuda())(front(x))
-        # E: "Linear" is on cpu but "front(x)" is on cuda [device-mismatch]
+        # E: "Linear" is on cpu but "front(x)" is on cuda; move the layer there [device-mismatch]
         Linear(128, 10)(front(x))
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Final
 
-from typednn._rules.checks import one_device, require_dtype, tensors_in
+from typednn._rules.checks import layer_device, require_dtype, tensors_in
 from typednn._rules.layers.layout import Layout, wanting
 from typednn._rules.op import Rule, bind, run_rule
 from typednn._rules.sizes import UNKNOWN, as_size
@@ -45,6 +45,7 @@ class Built:
     dtype: DTypeValue | None = None
     source: str = field(default="", compare=False)
     title: str = field(default="", compare=False)
+    is_stock: bool = field(default=False, compare=False)
 
     def named(self, source: str, title: str = "") -> Built:
         return replace(self, source=source, title=title)
@@ -176,7 +177,8 @@ class Built:
         if not any(weight and weight.shape != () for weight in self._weights.values()):
             return None
         first, *others = inputs.values()
-        return one_device([self._itself, *tensors_in([first[:1] if isinstance(first, tuple) else first, *others])])
+        given = tensors_in([first[:1] if isinstance(first, tuple) else first, *others])
+        return layer_device(self._itself, given, ("parameters" if self.layer.parameters else "buffers") * self.is_stock)
 
     def _require_operands(self, inputs: Mapping[str, object]) -> None:
         for name in self.layer.operands.split():

@@ -30,7 +30,7 @@ class Layer:
     forward: str = "input"
     # The axes of the first input, as `Layout` reads them, or a rule that gives that text.
     takes: str | Rule = ""
-    # These give a shape for each name, or None for a weight that the settings leave out. One that they may is not listed.
+    # Each name's shape, or None for a weight that the settings leave out. One that they might is not listed.
     parameters: Rule | None = None
     buffers: Rule | None = None
     # The inputs that must have the element type of the weights.

@@ -25,7 +25,7 @@ from typednn.mypy._choices import Path
 from typednn.mypy._names import ANY, is_a
 from typednn.mypy._origins import Choice, Origin, origins_in
 from typednn.mypy._site import Call, Site, trying
-from typednn.mypy._source import Source
+from typednn.mypy._source import Source, unprobed
 from typednn.mypy._transform import on_device, variables_in
 from typednn.mypy._unify import module_device
 
@@ -58,6 +58,7 @@ class _Paths:
         self.results: dict[nodes.Context, list[Alternative]] = {}
 
     def of(self, site: Site, expr: Expression, seen: frozenset[Expression] = frozenset()) -> list[Alternative]:
+        expr = unprobed(expr)
         if isinstance(expr, nodes.ConditionalExpr):
             origins = [Origin(branch).after(expr) for branch in (expr.if_expr, expr.else_expr)]
         elif isinstance(expr, NameExpr) and expr not in seen:
@@ -96,7 +97,9 @@ def _declared(site: Site, parameter: nodes.Argument) -> list[Type]:
     options = read.union_items(formals.pop(function.arguments.index(parameter)))
     followed: list[Type] = [option for option in options if _is_followed(option)]
     # `device: D | None` stands for the CPU when it is None, which is `D` unless something else says what that is.
-    others = [] if function.name == "__init__" else [variable for formal in formals for variable in variables_in(formal)]
+    others = (
+        [] if function.name == "__init__" else [variable for formal in formals for variable in variables_in(formal)]
+    )
     if any(isinstance(option, TypeVarType) and read.is_device(option) and option in others for option in options):
         followed += [option for option in options if isinstance(option, NoneType)]
     return followed

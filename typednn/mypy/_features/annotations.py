@@ -18,6 +18,7 @@ from mypy.types import Type, TypeAliasType, TypeVarType, UnboundType, get_proper
 from typednn.mypy import _names as names
 from typednn.mypy._features import defaults, stale_names, variance
 from typednn.mypy._features.ops import declare_untyped_functions
+from typednn.mypy._features.unchecked import CODE
 from typednn.mypy._inserted_hooks import Steps, insert_probes
 from typednn.mypy._names import is_a
 from typednn.mypy._source import forget_source, imports_typednn
@@ -95,7 +96,8 @@ class Annotations:
                 steps = Steps()
                 stale_names.plan_steps(tree, steps)
                 steps.insert(tree)
-                insert_probes(tree, redefinition_allowed=options.allow_redefinition)
+                everywhere = CODE.code in options.enable_error_code
+                insert_probes(tree, redefinition_allowed=options.allow_redefinition, everywhere=everywhere)
 
 
 def _is_complete(typ: Type) -> bool:

@@ -6,23 +6,27 @@ from collections.abc import Callable
 from functools import partial
 from typing import Final
 
+from mypy.expandtype import expand_type_by_instance
 from mypy.nodes import MemberExpr, TypeInfo
 from mypy.plugin import AttributeContext
-from mypy.types import Instance, NoneType, TupleType, Type, TypeVarType, UnionType
+from mypy.types import Instance, NoneType, TupleType, Type, TypeVarType, UnionType, get_proper_type
 
 from typednn._rules.layers import TYPED
-from typednn._rules.values import TensorValue
+from typednn._rules.values import FLOATING, TensorValue
 from typednn.mypy import _names as names
+from typednn.mypy import _notes as notes
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._expressions import source_text
-from typednn.mypy._features import layers
+from typednn.mypy._features import layers, placement, stock_containers
+from typednn.mypy._features.flow import WRAPPERS
 from typednn.mypy._features.ops import typed_result
 from typednn.mypy._features.outside_changes import forget_sizes_of_owners
 from typednn.mypy._features.size_reads import shape_attribute
 from typednn.mypy._run_time import of_member
 from typednn.mypy._site import Site
 from typednn.mypy._transform import converted_to, mentions_ours, moved_to, normalize, on_device, rewrite, with_dtype
+from typednn.mypy._uses import Uses
 
 _VIEWS: Final = ("T", "mT", "H", "mH", "real", "imag")
 _SETTINGS: Final = {name for layer in TYPED.values() for name in layer.type_arguments} - {"device", "dtype"}
@@ -31,14 +35,19 @@ _SETTINGS: Final = {name for layer in TYPED.values() for name in layer.type_argu
 def hook(info: TypeInfo, name: str) -> Callable[[AttributeContext], Type] | None:
     if info.fullname in (names.TORCH_TENSOR, "torch._C.TensorBase"):
         return partial(_of_tensor, name) if name in ("device", "dtype", "shape", "data", "grad", *_VIEWS) else None
+    symbol = info.names.get(name)
+    if info.has_base(names.TORCH_MODULE) and (symbol is None or (name == "module" and info.fullname in WRAPPERS)):
+        return partial(stock_containers.member, name)
     if name in ("weight", "bias") and info.fullname.startswith(names.LAYERS_PACKAGE):
         return partial(_weights, name)
     if name in _SETTINGS and info.fullname.startswith(("torch.nn.", names.LAYERS_PACKAGE)):
         return partial(_setting, name)
     if info.module_name == "torch.return_types":
         return partial(_field, name)
-    symbol = info.names.get(name)
-    return _member if symbol is not None and (info.has_base(names.MODULE) or mentions_ours(symbol.type)) else None
+    if symbol is None:
+        return None
+    is_followed = info.has_base(names.MODULE) or mentions_ours(symbol.type) or (symbol.type and notes.of(symbol.type))
+    return partial(_noted_member, info) if is_followed else None
 
 
 def _of_tensor(name: str, ctx: AttributeContext) -> Type:
@@ -84,6 +93,35 @@ def _setting(name: str, ctx: AttributeContext) -> Type:
     return _member(ctx)
 
 
+def _noted_member(info: TypeInfo, ctx: AttributeContext) -> Type:
+    """mypy does not put the owner's type arguments into notes, and knows nothing of what other files do to a member."""
+    member, owner, node = _member(ctx), get_proper_type(ctx.type), ctx.context
+    if ctx.is_lvalue or not isinstance(node, MemberExpr):
+        return member
+    owner = get_proper_type(owner.upper_bound) if isinstance(owner, TypeVarType) else owner
+    dtype = converted_to(owner)
+
+    def change(item: Instance | TypeVarType) -> Type | None:
+        if not isinstance(item, Instance) or not notes.of(item):
+            return None
+        source = Site(ctx.api, node).source
+        is_foreign = info.module_name != source.tree.fullname
+        if not names.is_a(owner, info.fullname) or (
+            is_foreign and (node.name in source.assigned or node.name in source.derived(Uses).lost)
+        ):
+            return notes.without(item)
+        base = read.as_base(owner, info.fullname)
+
+        def settled(note: Type) -> Type:
+            note = of_member(normalize(expand_type_by_instance(rewrite(note, change), base)), owner, node)
+            # The owner may have been converted, and nothing in its type would say so.
+            return with_dtype(note, read.dtype_of(dtype) if dtype else FLOATING) if read.tensor_of(note) else note
+
+        return notes.mapped(notes.replaced(item, notes.of(notes.without(item, notes.BEHIND, notes.FRESH))), settled)
+
+    return rewrite(member, change)
+
+
 def _member(ctx: AttributeContext) -> Type:
     if not mentions_ours(ctx.default_attr_type):
         return ctx.default_attr_type
@@ -93,7 +131,20 @@ def _member(ctx: AttributeContext) -> Type:
     member = of_member(member, ctx.type, ctx.context)
     if (device := moved_to(ctx.type)) is not None:
         member = on_device(member, device)
-    return member if dtype is None else with_dtype(member, read.dtype_of(dtype))
+    if dtype is None:
+        return member
+    # `half()` passes over a plain attribute and `to_dtype` does not.
+    is_converted = any(
+        names.is_a(item, base)
+        for item in read.union_items(member)
+        for base in (names.TORCH_MODULE, names.TORCH_PARAMETER, names.BUFFER)
+    )
+    return with_dtype(member, read.dtype_of(dtype) if is_converted or _is_buffer(ctx) else FLOATING)
+
+
+def _is_buffer(ctx: AttributeContext) -> bool:
+    owner, name = get_proper_type(ctx.type), getattr(ctx.context, "name", "")
+    return isinstance(owner, Instance) and placement.is_registered_in(owner.type, name)
 
 
 def _unpinned(typ: Type) -> Type:

@@ -8,24 +8,26 @@ from typing import Final
 
 from mypy.nodes import ARG_STAR, TypeInfo
 from mypy.plugin import FunctionContext, MethodContext
-from mypy.types import CallableType, Instance, Type, UnionType, get_proper_type
+from mypy.types import CallableType, Instance, Type, TypeVarType, UnionType, get_proper_type
 
 from typednn._rules.values import ANY_SHAPE, DeviceValue, Mismatch, TensorValue
 from typednn.mypy import _names as names
+from typednn.mypy import _notes as notes
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._features import module_collections
 from typednn.mypy._features.flow import COLLECTIONS, Flow, Part, is_combinator, is_too_large, listed
 from typednn.mypy._features.layers import as_constructed
 from typednn.mypy._features.members import changed_in_place
+from typednn.mypy._features.outside_changes import forget_sizes_of_owners
 from typednn.mypy._names import ANY, instance, is_a
 from typednn.mypy._site import Call
 from typednn.mypy._source import ADDING_LAYERS
-from typednn.mypy._transform import LISTING, as_layer, moving_parts, nested
+from typednn.mypy._transform import LISTING, as_layer, moving_parts, nested, rewrite, without_place
 from typednn.mypy._unify import Given, Unifier
 from typednn.mypy._widening import merged, shared
 
-__all__ = ["call", "check_parts", "construct", "is_combinator", "method_hook"]
+__all__ = ["any_of", "call", "check_parts", "construct", "is_combinator", "method_hook"]
 
 _CHANGING: Final = (
     "append",
@@ -67,7 +69,13 @@ def construct(layer: TypeInfo, ctx: FunctionContext) -> Type:
         device = write.device_type(_one_device(layer, parts))
         if is_too_large(parts):
             return instance(layer.fullname, device)
-        return check_parts(site, Instance(layer, [device, *parts]))
+        whole, made = Instance(layer, [device, *parts]), get_proper_type(site.default)
+        # A subclass with a `forward` of its own may use its parts in any way.
+        return (
+            whole
+            if isinstance(made, Instance) and not names.library_layer(made.type, "forward")
+            else check_parts(site, whole)
+        )
 
     made = get_proper_type(site.attempt(checked))
     return as_constructed(site.default, made if isinstance(made, Instance) else unknown)
@@ -75,9 +83,14 @@ def construct(layer: TypeInfo, ctx: FunctionContext) -> Type:
 
 def check_parts(site: Call, model: Type) -> Type:
     """Runs the model on the least that its first layer demands, which is enough to show widths that do not meet."""
-    flow, whole = Flow(site), Part(model, "model")
+
+    def unplaced(item: Instance | TypeVarType) -> Type | None:
+        """A stock part may be built on the CPU, to be moved with the whole."""
+        return without_place(item) if notes.PLACE in notes.of(item) else None
+
+    flow, whole = Flow(site), Part(rewrite(model, unplaced), "model")
     outer = nested(model, lambda item: item is get_proper_type(model) or not is_a(item, names.MODULE))
-    if any(is_a(item, names.MODULE) for item in outer[1:]):
+    if notes.PARTS in notes.of(model) or any(is_a(item, names.TORCH_MODULE) for item in outer[1:]):
         shape = flow.wanted_shape(whole)
         flow.run(
             whole,
@@ -153,6 +166,7 @@ def _change(layer: TypeInfo, method: str, ctx: MethodContext) -> Type:
     forgotten = changed.copy_modified(args=[changed.args[0], ANY])
     if (receiver := site.receiver_expression(method)) is not None:
         changed_in_place(site, receiver, forgotten)
+        forget_sizes_of_owners(site, receiver, parts=True)
     return forgotten if get_proper_type(site.default) == changed else site.default
 
 
@@ -162,7 +176,7 @@ def _look_inside(layer: TypeInfo, method: str, ctx: MethodContext) -> Type:
     if not is_a(whole, layer.fullname) or (parts := listed(read.as_base(whole, layer.fullname).args[1])) is None:
         return site.default
     first, rest = parts
-    any_part = _any_of([*first, *([rest] if rest else [])])
+    any_part = any_of([*first, *([rest] if rest else [])])
     if method == "__iter__":
         return instance("typing.Iterator", any_part)
     index = site.value(site.arguments[0]) if site.arguments else None
@@ -189,7 +203,7 @@ def _unpinned(part: Type) -> Type:
     return proper.args[0] if is_a(proper, names.PINNED) else part
 
 
-def _any_of(parts: list[Type]) -> Type:
+def any_of(parts: list[Type]) -> Type:
     """What all the parts share. Of layers of several classes, any attribute may be the right one."""
     one = get_proper_type(merged(UnionType(list(map(_unpinned, parts))))) if parts else ANY
     return ANY if isinstance(one, UnionType) else one

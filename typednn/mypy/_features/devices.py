@@ -6,15 +6,17 @@ from collections.abc import Callable
 from typing import Final
 
 from mypy.plugin import FunctionContext
-from mypy.types import Type
+from mypy.types import NoneType, Type
 
-from typednn._rules.moves import gpu
+from typednn._rules.moves import Change, change_of, gpu
+from typednn._rules.sizes import UNKNOWN, Unknown
 from typednn._rules.table import evaluate
 from typednn._rules.values import CHOSEN, CPU, FLOAT32, FLOATING, DeviceValue, DTypeValue, named_device
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
-from typednn.mypy._site import Call, Site
+from typednn.mypy._names import is_a
+from typednn.mypy._site import Argument, Call, Site
 from typednn.mypy._source import called_name
 
 _SETTING_DEVICE: Final = {"set_default_device", "set_default_tensor_type"}
@@ -34,6 +36,20 @@ def default_device(site: Site) -> DeviceValue | None:
 
 def default_dtype(site: Site) -> DTypeValue:
     return FLOATING if site.source.called_names & _SETTING_DTYPE else FLOAT32
+
+
+def change_made(call: Call, method: str) -> Change:
+    def target(argument: Argument) -> object:
+        """Of an unknown value, the type may still tell whether it names a device or an element type."""
+        kinds = [kind for kind in read.union_items(argument.type) if not isinstance(kind, NoneType)]
+        dtypes = [is_a(kind, names.TORCH_DTYPE) for kind in kinds]
+        if (value := call.value(argument)) != UNKNOWN or not any(
+            names.class_name(k) or read.is_device(k) for k in kinds
+        ):
+            return value
+        return Unknown("dtype") if all(dtypes) else UNKNOWN if any(dtypes) else Unknown("device")
+
+    return change_of(method, *call.values(target))
 
 
 def _first_value(call: Call) -> object:

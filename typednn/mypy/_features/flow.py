@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Final, NamedTuple, TypeVar
 
@@ -19,7 +19,7 @@ from mypy.types import (
     get_proper_type,
 )
 
-from typednn._rules.checks import one_device, tensors_in
+from typednn._rules.checks import layer_device, tensors_in
 from typednn._rules.combinators import repeated, require_kind, summed
 from typednn._rules.shapes import meet
 from typednn._rules.sizes import limits_reached
@@ -31,13 +31,14 @@ from typednn._rules.values import (
     named,
 )
 from typednn.mypy import _names as names
+from typednn.mypy import _notes as notes
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._features import layers, signatures, stock
 from typednn.mypy._features.forward import forward_of
 from typednn.mypy._names import ANY, is_a
 from typednn.mypy._site import Site
-from typednn.mypy._transform import HOLDING, LISTING, as_layer, device_positions, nested
+from typednn.mypy._transform import HOLDING, LISTING, as_layer, device_positions, nested, on_device
 from typednn.mypy._unify import Given, Unifier, module_device
 from typednn.mypy._widening import merged, shared
 
@@ -48,6 +49,13 @@ MAX_DEPTH: Final = 100
 MAX_LAYERS: Final = 10_000
 # The combinators that only hold layers, and cannot be called.
 COLLECTIONS: Final = ("ModuleList", "ModuleDict")
+
+
+STOCK_SEQUENTIAL: Final = "torch.nn.modules.container.Sequential"
+WRAPPERS: Final = (
+    "torch.nn.parallel.distributed.DistributedDataParallel",
+    "torch.nn.parallel.data_parallel.DataParallel",
+)
 
 
 def is_combinator(layer: TypeInfo) -> bool:
@@ -106,8 +114,9 @@ def _is_not_module(typ: Type) -> bool:
 
 
 class Flow:
-    def __init__(self, site: Site) -> None:
-        self.site = site
+    def __init__(self, site: Site, others: Sequence[Given] = ()) -> None:
+        """`others` are further arguments, which a wrapper passes on to its model."""
+        self.site, self.others = site, others
         self.layers_run = 0
         # Whether a `forward` of the user's was read, which may change while the daemon runs.
         self.saw_own_code = False
@@ -127,8 +136,7 @@ class Flow:
             return ANY
         part, layer = part._replace(type=module), names.library_layer(module.type, "forward")
         if layer is None:
-            tensor = read.tensor_of(x.type) if stock.keeps_type(module.type) else None
-            return write.tensor_type(tensor) if tensor else self._own_forward(part, x)
+            return self._stock(module, part, x)
         if layer.name in COLLECTIONS:
             return ANY
         if not is_combinator(layer):
@@ -139,6 +147,18 @@ class Flow:
                 require_kind(part.title, x.label, value, "a tensor")
             return layers.apply(part.given, [named(value, x.source, x.title)], {}) or ANY
         return self._remembered((module, x.type), lambda: self._combinator(layer, module, part, x))
+
+    def _stock(self, module: Instance, part: Part, x: Given) -> Type:
+        parts = listed(notes.of(module).get(notes.PARTS, ANY))
+        if module.type.fullname == STOCK_SEQUENTIAL:
+            return self._sequence(part, *parts, x) if parts else ANY
+        if module.type.fullname in WRAPPERS:
+            # A wrapper may move its inputs to the model, and gather the outputs elsewhere.
+            self.others = [other._replace(type=on_device(other.type, ANY)) for other in self.others]
+            return self.run(part._replace(type=parts[0][0]), x._replace(type=on_device(x.type, ANY))) if parts else ANY
+        if stock.description(module.type):
+            return layers.apply(part.given, [named(read.value_of(x.type), x.source, x.title)], {}) or ANY
+        return self._own_forward(part, x)
 
     def _remembered(self, key: object, compute: Callable[[], T]) -> T:
         """Each constructor runs its parts, so without this the work would grow with the square of the nesting."""
@@ -176,6 +196,12 @@ class Flow:
         if not is_a(module, names.TORCH_MODULE):
             return ANY_SHAPE
         layer = names.library_layer(module.type, "forward")
+        if stock.description(module.type):
+            return layers.wanted_shape(part.given)
+        if module.type.fullname == STOCK_SEQUENTIAL:
+            first = (listed(notes.of(module).get(notes.PARTS, ANY)) or ([], None))[0]
+            leading = [item for item in first if not layers.keeps_shape(item)][:1]
+            return self.wanted_shape(part.child(leading[0], "")) if leading else ANY_SHAPE
         if layer is None:
             forward = self._forward_of(module)
             if not isinstance(forward, CallableType) or not forward.arg_types:
@@ -215,13 +241,13 @@ class Flow:
         if isinstance(first, Instance) and names.library_layer(first.type, "forward") is None:
             return
         itself = TensorValue(module_device(part.type), source=part.source, title=part.title)
-        one_device([itself, *tensors_in([named(read.value_of(x.type), x.source, x.title)])])
+        layer_device(itself, tensors_in([named(read.value_of(x.type), x.source, x.title)]))
 
     def _own_forward(self, part: Part, x: Given) -> Type:
         forward = self._forward_of(part.type)
         if not isinstance(forward, CallableType) or forward.is_ellipsis_args:
             return ANY
-        if forward.min_args > 1 or not forward.max_possible_positional_args():
+        if forward.min_args > 1 + len(self.others) or not forward.max_possible_positional_args():
             raise Mismatch(
                 "shape",
                 f"{part.title} takes {forward.min_args} arguments but a combinator passes one; "
@@ -236,7 +262,7 @@ class Flow:
                 require_kind(
                     part.title, x.label, read.value_of(x.type), "a tensor" if read.tensor_of(plain) else "a tuple"
                 )
-            unifier.match([(formal, x)])
+            unifier.match(list(zip(plan.signature.arg_types, [x, *self.others], strict=False)))
         return unifier.substitute(plan.signature.ret_type)
 
     def _sequence(self, part: Part, first: list[Type], rest: Type | None, x: Given) -> Type:

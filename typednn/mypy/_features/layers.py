@@ -59,6 +59,8 @@ def construct(layer: TypeInfo, ctx: FunctionContext) -> Type:
 
 def _built(module: Given) -> Built:
     """The layer that a module is, as far as its type arguments tell."""
+    if (found := stock.built(module)) is not None:
+        return found
     typ = get_proper_type(module.type)
     assert isinstance(typ, Instance)
     layer = names.library_layer(typ.type)
@@ -93,7 +95,11 @@ def apply(module: Given, positional: Sequence[object], keywords: Mapping[str, ob
         named_tuple = packed.type.tuple_type
         output = named_tuple.copy_modified(fallback=packed) if named_tuple and isinstance(first, tuple) else names.ANY
         return write.tuple_type([output, write.result_type(result[1])])
-    return None if result == UNKNOWN else write.result_type(result)
+    return write.result_type(result) if _is_of_tensors(result) else None
+
+
+def _is_of_tensors(result: object) -> bool:
+    return isinstance(result, TensorValue) or (type(result) is tuple and any(map(_is_of_tensors, result)))
 
 
 def attribute(module: Type, name: str, declared: Type) -> Type:
@@ -114,7 +120,7 @@ def call(site: Call, module: Given, *, quiet: bool) -> Type:
 def keeps_shape(module: Type) -> bool:
     """Whether this is a layer that takes any shape and gives it back."""
     proper = get_proper_type(module)
-    if isinstance(proper, Instance) and stock.keeps_type(proper.type):
-        return True
+    if (found := stock.built(Given(module, ""))) is not None:
+        return found.keeps_shape
     layer = names.library_layer(proper.type, "forward") if isinstance(proper, Instance) else None
     return layer is not None and layer.name in TYPED and _built(Given(module, "")).keeps_shape

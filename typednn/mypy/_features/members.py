@@ -27,13 +27,25 @@ from mypy.nodes import (
     Var,
 )
 from mypy.subtypes import is_proper_subtype, is_subtype
-from mypy.types import AnyType, Instance, PartialType, Type, TypeVarLikeType, TypeVarType, UnionType, get_proper_type
+from mypy.types import (
+    AnyType,
+    Instance,
+    PartialType,
+    Type,
+    TypeVarLikeType,
+    TypeVarType,
+    UninhabitedType,
+    UnionType,
+    get_proper_type,
+)
 from mypy.typevars import fill_typevars
 
 from typednn._rules.values import ANY_SHAPE, CPU, Mismatch, TensorValue
 from typednn.mypy import _names as names
+from typednn.mypy import _notes as notes
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
+from typednn.mypy._features import placement
 from typednn.mypy._inserted_hooks import is_registered
 from typednn.mypy._names import ANY, is_a
 from typednn.mypy._site import Site
@@ -45,7 +57,6 @@ from typednn.mypy._transform import (
     on_device,
     rewrite,
     variables_in,
-    with_weights_anywhere,
 )
 from typednn.mypy._unify import Unifier, module_device
 from typednn.mypy._widening import loosen, shared
@@ -85,6 +96,9 @@ def as_member(site: Site, target: MemberExpr, info: TypeInfo, value: Type) -> Ty
     home = module_device(fill_typevars(info))
     if home is None:
         return _within_class(_moved_parts(value, ANY), info)
+
+    if placement.takes_no_device(info):
+        value = placement.adopted(site, info, value, write.device_type(home))
 
     def check() -> Type:
         for part, _ in moving_parts(value):
@@ -149,10 +163,28 @@ def _without_sizes(typ: Type) -> Type:
     return rewrite(typ, change)
 
 
+def _adopted(site: Site, info: TypeInfo, value: Type) -> Type:
+    """The value with what it has on the CPU put where `info` will have it, and with notes that outlast the method."""
+    home = module_device(fill_typevars(info))
+    if not site.is_active or not (mentions_ours(value) or is_a(get_proper_type(value), names.TORCH_MODULE)):
+        return value
+    if info.has_base(names.TORCH_MODULE):
+        value = placement.adopted(site, info, value, write.device_type(home))
+
+    def change(item: Instance | TypeVarType) -> Type | None:
+        if not isinstance(item, Instance) or not notes.of(item):
+            return None
+        kept = notes.mapped(item, lambda note: _within_class(rewrite(note, change), info))
+        return kept if home is not None or mentions_ours(item) else on_device(kept, ANY)
+
+    return rewrite(value, change)
+
+
 def define(site: Site, target: MemberExpr, variable: Var, value: Type) -> Type:
     """The type of an attribute at its first assignment."""
+    value = _adopted(site, variable.info, value)
     if not mentions_ours(value):
-        return with_weights_anywhere(value)
+        return value
     member = as_member(site, target, variable.info, value)
     name, source = target.name, site.source
     # Other methods may be checked before the one that reassigns it, so what may change is forgotten now.
@@ -174,6 +206,9 @@ def rebind(site: Site, target: NameExpr, variable: Var, value: Type) -> Type:
     """The type to give a new value of a variable that mypy widens by itself, to a union of all it has held."""
     declared, kind = variable.type, names.class_name(value)
     if declared is None or isinstance(declared, PartialType) or not mentions_ours(value):
+        return value
+    if kind == names.class_name(declared) and is_a(get_proper_type(value), names.MODULE) and site.is_for_good(variable):
+        site.declare(target, variable, UninhabitedType())  # mypy widens that to just the new value.
         return value
     if kind in ("builtins.list", "builtins.dict"):
         # From a union of containers mypy can infer nothing, so a plain one stays plain.
@@ -232,11 +267,11 @@ def changed_in_place(site: Site, expr: Expression, wider: Type) -> None:
     if variable is not None and isinstance(expr, NameExpr | MemberExpr) and (key := literal_hash(expr)) is not None:
         _widen(site, expr, variable, wider)
         # Otherwise the end of a branch would leave a union of containers, which mypy calls no hook for.
-        _overwrite(site, key, (names.class_name(wider),), lambda before: shared(before, wider))
+        overwrite(site, key, (names.class_name(wider),), lambda before: shared(before, wider))
         site.checker.binder.put(expr, wider)
 
 
-def _overwrite(site: Site, key: Key, classes: tuple[str, ...], change: Callable[[Type], Type]) -> None:
+def overwrite(site: Site, key: Key, classes: tuple[str, ...], change: Callable[[Type], Type]) -> None:
     """Changes what the enclosing branches and loops remember of a variable, where it is of one of the classes."""
     for frame in site.checker.binder.frames:
         if key in frame.types and names.class_name(frame.types[key].type) in classes:
@@ -258,7 +293,7 @@ def started_from_zero(site: Site, total: Expression, result: Type) -> None:
     starts = site.source.assigned[total.name]
     if not any(isinstance(start, IntExpr | FloatExpr) and start.value == 0 for start in starts):
         return
-    _overwrite(site, key, ("builtins.int", "builtins.float"), lambda _: result)
+    overwrite(site, key, ("builtins.int", "builtins.float"), lambda _: result)
 
 
 def receiver_of(node: Context) -> Expression | None:

@@ -9,10 +9,21 @@ from mypy import nodes
 from mypy.nodes import CallExpr, Expression, MemberExpr, TypeInfo
 from mypy.plugin import MethodContext
 from mypy.subtypes import is_subtype
-from mypy.types import AnyType, Instance, NoneType, TupleType, Type, TypeOfAny, TypeVarType, get_proper_type
+from mypy.types import (
+    AnyType,
+    Instance,
+    NoneType,
+    TupleType,
+    Type,
+    TypedDictType,
+    TypeOfAny,
+    TypeVarType,
+    get_proper_type,
+)
 
 from typednn._rules.values import DeviceValue, Mismatch
 from typednn.mypy import _names as names
+from typednn.mypy import _notes as notes
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._features import members
@@ -22,6 +33,7 @@ from typednn.mypy._site import Call
 from typednn.mypy._source import ADDING_SEVERAL, called_name
 from typednn.mypy._transform import as_layer, moving_parts, nested, normalize
 from typednn.mypy._unify import Given, Unifier
+from typednn.mypy._uses import Uses
 from typednn.mypy._widening import loosen, shared
 
 # The item type of a collection that is still empty. It is told from other Anys by identity, so wherever
@@ -32,10 +44,37 @@ _NOTHING_YET: Final = AnyType(TypeOfAny.special_form)
 def construct(layer: TypeInfo, site: Call) -> Type:
     items: list[Type] = []
     for argument in site.arguments:
-        items += [ANY] if argument.kind.is_star() else _contents(site, argument.expr, layer.name == "ModuleDict")
+        items += [ANY] if argument.kind.is_star() else contents(site, argument.expr, layer.name == "ModuleDict")
     device = site.attempt(lambda: _one_device(layer, items))
-    item = ANY if _is_filled_elsewhere(site) else _common(items) if items else _NOTHING_YET
-    return as_constructed(site.default, Instance(layer, [write.device_type(device), item]))
+    item = ANY if _is_filled_elsewhere(site) else common(items) if items else _NOTHING_YET
+    made = Instance(layer, [write.device_type(device), item])
+    if layer.name == "ModuleDict" and len(site.arguments) == 1 and site.source.derived(Uses).can_hold_notes(site.node):
+        by_key = keyed(site, site.arguments[0].expr) or {}
+        made = notes.replaced(made, {notes.KEY + name: member for name, member in by_key.items()})
+    return as_constructed(site.default, made)
+
+
+def keyed(site: Call, expr: Expression) -> dict[str, Type] | None:
+    """The layers of a dict whose keys are written out, in order."""
+    whole = get_proper_type(site.checker.lookup_type_or_none(expr) or ANY)
+    if isinstance(whole, TypedDictType):
+        return {key: item for key, item in whole.items.items() if key in whole.required_keys}
+    pairs: list[tuple[object, Expression]]
+    if isinstance(expr, CallExpr) and called_name(expr) in ("dict", "OrderedDict"):
+        if expr.arg_kinds == [nodes.ARG_POS]:
+            return keyed(site, expr.args[0])
+        pairs = list(zip(expr.arg_names, expr.args, strict=True))
+    elif isinstance(expr, nodes.DictExpr):
+        pairs = [(getattr(key, "value", None), value) for key, value in expr.items]
+    elif isinstance(expr, nodes.ListExpr):
+        rows = [
+            row.items if isinstance(row, nodes.TupleExpr) and len(row.items) == 2 else [row, row] for row in expr.items
+        ]
+        pairs = [(getattr(key, "value", None), value) for key, value in rows]
+    else:
+        return None
+    found = {key: as_layer(site.checker.lookup_type_or_none(value) or ANY) for key, value in pairs if type(key) is str}
+    return found if len(found) == len(pairs) else None
 
 
 def add(layer: TypeInfo, method: str, ctx: MethodContext) -> Type:
@@ -46,7 +85,7 @@ def add(layer: TypeInfo, method: str, ctx: MethodContext) -> Type:
     if argument.kind.is_star():
         items: list[Type] = [ANY]
     elif method in ADDING_SEVERAL:
-        items = _contents(site, argument.expr, layer.name == "ModuleDict")
+        items = contents(site, argument.expr, layer.name == "ModuleDict")
     else:
         items = [as_layer(argument.type)]
     receiver = members.receiver_of(ctx.context)
@@ -63,9 +102,7 @@ def add(layer: TypeInfo, method: str, ctx: MethodContext) -> Type:
         return site.default
     declared = get_proper_type(variable.type) if variable is not None else None
     empty = isinstance(declared, Instance) and declared.type == layer and declared.args[1] is _NOTHING_YET
-    filled = Instance(
-        layer, [write.device_type(device) if empty else home, _common(items if empty else [held, *items])]
-    )
+    filled = Instance(layer, [write.device_type(device) if empty else home, common(items if empty else [held, *items])])
     if receiver is not None and variable is not None and site.owns(variable):
         if empty:
             members.replace_type(site, receiver, variable, filled)
@@ -85,7 +122,7 @@ def _require_declared(site: Call, layer: TypeInfo, held: Type, items: list[Type]
             )
 
 
-def _contents(site: Call, expr: Expression, named: bool) -> list[Type]:
+def contents(site: Call, expr: Expression, named: bool) -> list[Type]:
     """The types of the layers in a collection. mypy has widened those of a display, so its items are read singly."""
 
     def type_of(item: Expression) -> Type:
@@ -106,7 +143,7 @@ def _contents(site: Call, expr: Expression, named: bool) -> list[Type]:
         return [as_layer(type_of(item))]
 
     def inner(item: Expression) -> list[Type]:
-        return _contents(site, item, named)
+        return contents(site, item, named)
 
     expr = expr.generator if isinstance(expr, nodes.ListComprehension) else expr
     if isinstance(expr, nodes.ListExpr | nodes.TupleExpr):
@@ -156,7 +193,7 @@ def _value_of_pair(typ: Type) -> Type:
     return as_layer(pair.items[1]) if isinstance(pair, TupleType) and len(pair.items) == 2 else ANY
 
 
-def _common(items: list[Type]) -> Type:
+def common(items: list[Type]) -> Type:
     """What all the layers share. Of layers of several classes, any attribute may be the right one."""
     options = [option for item in items for option in read.union_items(item)]
     if not all(_is_telling(option) for option in options):

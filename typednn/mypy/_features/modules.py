@@ -6,17 +6,23 @@ from typing import Final
 
 from mypy.nodes import ARG_POS, Argument, TypeAlias, TypeInfo, Var
 from mypy.plugin import ClassDefContext, MethodContext, MethodSigContext
-from mypy.plugins.common import add_method_to_class
+from mypy.plugins.common import add_attribute_to_class, add_method_to_class
 from mypy.server.trigger import make_trigger
 from mypy.types import CallableType, FunctionLike, Instance, Overloaded, Type, get_proper_type
+from mypy.typevars import fill_typevars
 
+from typednn._rules.values import FLOAT64, TensorValue
 from typednn.mypy import _names as names
-from typednn.mypy._features import combinators, construction, layers, signatures
+from typednn.mypy import _read as read
+from typednn.mypy import _write as write
+from typednn.mypy._features import combinators, layers, placement, signatures
+from typednn.mypy._features.flow import Flow, Part
 from typednn.mypy._features.forward import forward_of
 from typednn.mypy._inserted_hooks import declare_registered
 from typednn.mypy._site import Call, Site
 from typednn.mypy._source import imports_typednn
 from typednn.mypy._transform import mentions_ours
+from typednn.mypy._unify import Given
 
 _BASES: Final = (names.MODULE, names.TORCH_MODULE)
 
@@ -37,10 +43,23 @@ def define(ctx: ClassDefContext) -> None:
         return
     # The daemon knows that a caller depends on `__call__`, but not that this stands for `forward`.
     ctx.api.add_plugin_dependency(make_trigger(f"{info.fullname}.forward"), make_trigger(f"{info.fullname}.__call__"))
-    construction.record_members(ctx.cls)
+    placement.record(ctx.cls)
+    if (
+        typed
+        and "device" not in info.names
+        and any("device" in b.names for b in info.mro[1:] if not b.has_base(names.MODULE))
+    ):
+        # Such as a `LightningModule`. A `Device` does for its `torch.device`, but mypy would compare the two.
+        add_attribute_to_class(ctx.api, ctx.cls, "device", read.as_base(_own_type(info), names.MODULE).args[0])
     if typed and declare_registered(ctx.cls) and "__getattr__" not in info.names:
         name = Argument(Var("name"), ctx.api.named_type("builtins.str"), None, ARG_POS)
         add_method_to_class(ctx.api, ctx.cls, "__getattr__", [name], names.ANY)
+
+
+def _own_type(info: TypeInfo) -> Instance:
+    own = fill_typevars(info)
+    assert isinstance(own, Instance)
+    return own
 
 
 def runs_forward(info: TypeInfo, method: str) -> bool:
@@ -71,6 +90,16 @@ def call(method: str, ctx: MethodContext) -> Type:
     receiver = get_proper_type(module.type)
     layer = names.library_layer(receiver.type, "forward") if isinstance(receiver, Instance) else None
     if layer is None:
+        site.attempt(lambda: _check_use(site, module), quiet=uncertain)
         return signatures.solved(site, module)
     run = combinators.call if combinators.is_combinator(layer) else layers.call
     return run(site, module, quiet=uncertain)
+
+
+def _check_use(site: Call, module: Given) -> None:
+    """What the signature of `forward` cannot say: that every member has moved, and that `Float` is not float64."""
+    placement.require_whole(module)
+    given, first = site.positional(), placement.first_layer(module.type)
+    if given and first and (tensor := read.tensor_of(given[0].type)) and tensor.dtype == FLOAT64:
+        x = given[0]._replace(type=write.tensor_type(TensorValue(dtype=FLOAT64)))
+        Flow(site).run(Part(first[1], module.source, first[0]), x)

@@ -6,23 +6,24 @@ from collections.abc import Callable
 from functools import partial
 from typing import Final
 
-from mypy.nodes import CallExpr, Expression, IndexExpr, MemberExpr, NameExpr, TypeInfo, Var
+from mypy.nodes import CallExpr, Expression, IndexExpr, NameExpr, TypeInfo, Var
 from mypy.plugin import FunctionContext, MethodContext
 from mypy.server.subexpr import get_subexpressions
-from mypy.types import CallableType, Instance, NoneType, Overloaded, Type, TypeType, get_proper_type
+from mypy.types import CallableType, Instance, Overloaded, Type, TypeType, get_proper_type
 
 from typednn._rules import values
-from typednn._rules.moves import MODULE_MOVES, Change, change_of
-from typednn._rules.sizes import UNKNOWN, Unknown
-from typednn._rules.values import DeviceValue, named_device
+from typednn._rules.moves import MODULE_MOVES, Change
+from typednn._rules.values import FLOATING, DeviceValue, named_device
 from typednn.mypy import _names as names
+from typednn.mypy import _notes as notes
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._expressions import source_text
 from typednn.mypy._features.combinators import check_parts
+from typednn.mypy._features.devices import change_made
 from typednn.mypy._features.members import changed_in_place
 from typednn.mypy._names import ANY, is_a
-from typednn.mypy._site import DISCARDED_MOVE, Argument, Call
+from typednn.mypy._site import DISCARDED_MOVE, Call
 from typednn.mypy._source import MOVES, targets
 from typednn.mypy._transform import (
     as_layer,
@@ -35,23 +36,16 @@ from typednn.mypy._transform import (
     with_records_moved,
 )
 from typednn.mypy._unify import Unifier, module_device
+from typednn.mypy._uses import root
 
+_LAZY: Final = (
+    "typing.Generator",
+    "typing.Iterator",
+    "builtins.map",
+    "builtins.zip",
+    "torch.utils.data.dataloader.DataLoader",
+)
 _MODULE_METHODS: Final = (*MODULE_MOVES, "to_device", "to_dtype")
-_RETURNING_SELF: Final = (*MODULE_MOVES, "eval", "train", "requires_grad_", "apply")
-
-
-def _change_made(call: Call, method: str) -> Change:
-    def target(argument: Argument) -> object:
-        """Of an unknown value, the type may still tell whether it names a device or an element type."""
-        kinds = [kind for kind in read.union_items(argument.type) if not isinstance(kind, NoneType)]
-        dtypes = [is_a(kind, names.TORCH_DTYPE) for kind in kinds]
-        if (value := call.value(argument)) != UNKNOWN or not any(
-            names.class_name(k) or read.is_device(k) for k in kinds
-        ):
-            return value
-        return Unknown("dtype") if all(dtypes) else UNKNOWN if any(dtypes) else Unknown("device")
-
-    return change_of(method, *call.values(target))
 
 
 def _moved(call: Call, typ: Type, device: DeviceValue | None) -> Type:
@@ -65,7 +59,7 @@ def _moved(call: Call, typ: Type, device: DeviceValue | None) -> Type:
                 )
                 call.report(values.Mismatch("device", message))
             return ANY
-    return normalize(on_device(typ, write.device_type(device), lazily=True))
+    return normalize(on_device(notes.without(typ, notes.STRAY, notes.BEHIND), write.device_type(device), lazily=True))
 
 
 def _report_dropped(call: Call, method: str, source: str, moved: Expression | None) -> None:
@@ -80,16 +74,9 @@ def _report_dropped(call: Call, method: str, source: str, moved: Expression | No
             call.retype(moved, normalize(on_device(typ, ANY, lazily=True)))
 
 
-def _root(expr: Expression) -> Expression:
-    """The module that a chain such as `model.eval().half()` starts from, and returns."""
-    while isinstance(expr, CallExpr) and isinstance(expr.callee, MemberExpr) and expr.callee.name in _RETURNING_SELF:
-        expr = expr.callee.expr
-    return expr
-
-
 def _module_method(method: str, ctx: MethodContext) -> Type:
     call = Call(ctx)
-    module, change = call.receiver(method)[0], _change_made(call, method)
+    module, change = call.receiver(method)[0], change_made(call, method)
     receiver = call.receiver_expression(method)
     result = module.type
 
@@ -100,13 +87,12 @@ def _module_method(method: str, ctx: MethodContext) -> Type:
     if method in ("to_device", "to_dtype"):
         _report_dropped(call, method, module.source, receiver)
     elif receiver is not None and result != module.type:
-        call.retype(_root(receiver), result)
-        if change.moves:
-            _forget_device_of_holders(call, _root(receiver))
+        call.retype(root(receiver), result)
+        _forget_in_holders(call, root(receiver), change)
     return result
 
 
-def _forget_device_of_holders(call: Call, moved: Expression) -> None:
+def _forget_in_holders(call: Call, moved: Expression, change: Change) -> None:
     """After `nets[0].to(d)` or `for net in (a, b): net.to(d)`, what the module was taken from may be anywhere."""
     origins = [moved.base] if isinstance(moved, IndexExpr) else []
     for loop in call.source.loops:
@@ -119,7 +105,8 @@ def _forget_device_of_holders(call: Call, moved: Expression) -> None:
         typ = call.checker.lookup_type_or_none(holder)
         is_self = isinstance(holder, NameExpr) and isinstance(holder.node, Var) and holder.node.is_self
         if typ is not None and not is_self and any(is_a(part, names.MODULE) for part, _ in moving_parts(typ)):
-            changed_in_place(call, holder, on_device(typ, ANY))
+            typ = on_device(typ, ANY) if change.moves else typ
+            changed_in_place(call, holder, with_dtype(typ, FLOATING) if change.converts else typ)
 
 
 def _loaded(ctx: MethodContext) -> Type:
@@ -133,7 +120,7 @@ def _loaded(ctx: MethodContext) -> Type:
 
 def _tensor_method(method: str, ctx: MethodContext) -> Type:
     call = Call(ctx)
-    x, change = call.receiver(method)[0], _change_made(call, method)
+    x, change = call.receiver(method)[0], change_made(call, method)
     tensor = read.tensor_of(x.type)
     if tensor is None or not (call.is_active or is_a(ctx.type, names.TENSOR)):
         return call.default
@@ -153,6 +140,8 @@ def _to_device(ctx: FunctionContext) -> Type:
         return call.default
     _report_dropped(call, "to_device", value.given.source, value.expr)
     device = _target(call)
+    if any(names.class_name(item) in _LAZY for item in nested(value.type)):
+        device = None  # Their items are not made yet, and so do not move.
     return with_records_moved(_moved(call, value.type, device), write.device_type(device))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial, reduce
@@ -14,15 +15,16 @@ from mypy.types import AnyType, CallableType, Instance, TupleType, Type, TypeVar
 from typednn._rules.checks import tensors_in
 from typednn._rules.sizes import UNKNOWN, Size
 from typednn._rules.table import all_ops, evaluate, is_in_place, rule_name
-from typednn._rules.values import ANY_SHAPE, Many, Named, TensorValue, shared_tensor
+from typednn._rules.values import ANY_SHAPE, CPU, FLOAT64, Many, Named, TensorValue, shared_tensor
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._features.devices import default_device, default_dtype
 from typednn.mypy._features.members import started_from_zero
 from typednn.mypy._names import ANY, is_a
-from typednn.mypy._site import Call, Site
-from typednn.mypy._transform import rewrite
+from typednn.mypy._site import Argument, Call, Site
+from typednn.mypy._source import called_name
+from typednn.mypy._transform import nested, rewrite
 
 # The public names of the modules where mypy finds some of torch's functions.
 _MODULES: Final = {
@@ -33,6 +35,10 @@ _MODULES: Final = {
 _PUBLIC_NAMES: Final = {"log_sigmoid": "logsigmoid"}
 _UNTYPED_MODULES: Final = ("torch.linalg", "torch.fft", "torch.special", "torch.nn.functional")
 _OWNERS: Final = (names.TORCH_TENSOR, "torch._C.TensorBase", "typednn._types.static.AnnotatedTensor")
+_TAKING_ARRAYS: Final = ("torch.from_numpy", "torch.tensor", "torch.as_tensor", "torch.asarray")
+_MAKING_ARRAYS: Final = re.compile(
+    r"zeros|ones|empty|eye|linspace|rand|randn|random|normal|uniform|float64|astype|array"
+)
 _WRAPPERS: Final = {names.PLAIN[typed]: typed for typed in (names.PARAMETER, names.BUFFER)}
 
 
@@ -83,15 +89,36 @@ def _legacy_constructor(ctx: FunctionContext) -> Type:
         return call.default
     if all(isinstance(value, Size) and value != UNKNOWN for value in positional):
         return typed_result(call, "torch.empty", call.values, call.default)
-    listed = isinstance(call.arguments[0].expr, ListExpr)
+    first = call.arguments[0]
+    listed = isinstance(first.expr, ListExpr) or _array(call, first.expr, first.type) is not None
     return write.tensor_type(TensorValue(default_device(call), default_dtype(call))) if listed else call.default
+
+
+def _array(call: Call, expr: Expression, typ: Type) -> TensorValue | None:
+    """A NumPy array, or a list of NumPy's scalars, as the tensor that it makes."""
+    if isinstance(expr, ListExpr) and expr.items:
+        items = {_array(call, item, call.checker.lookup_type_or_none(item) or ANY) for item in expr.items}
+        return items.pop() if len(items) == 1 else None
+    proper = get_proper_type(typ)
+    if not is_a(proper, "numpy.ndarray") and not is_a(proper, "numpy.generic"):
+        return None
+    # NumPy's stubs give float64 for much that may be float32, so only a type that the line itself fixes is believed.
+    is_made_here = isinstance(expr, CallExpr) and _MAKING_ARRAYS.fullmatch(called_name(expr))
+    is_declared = isinstance(node := getattr(expr, "node", None), Var) and not node.is_inferred
+    is_double = "numpy.float64" in map(names.class_name, nested(proper)) and len(read.union_items(proper)) == 1
+    return TensorValue(CPU, FLOAT64 if is_double and (is_made_here or is_declared) else None)
 
 
 def _function(name: str, ctx: FunctionContext) -> Type:
     call = Call(ctx)
     if not call.is_active and not any(names.class_name(t) in names.PLAIN for ts in ctx.arg_types for t in ts):
         return call.default
-    result = typed_result(call, name, call.values, call.default)
+
+    def value_of(argument: Argument) -> object:
+        array = _array(call, argument.expr, argument.type) if name in _TAKING_ARRAYS else None
+        return call.value(argument) if array is None else array
+
+    result = typed_result(call, name, partial(call.values, value_of), call.default)
     for argument in call.arguments:
         if argument.name == "out" and (out := read.tensor_of(argument.type)) is not None:
             call.retype(argument.expr, write.tensor_type(TensorValue(out.device, out.dtype)))

@@ -76,23 +76,23 @@ def _add_member(site: Site, expr: Expression, owner: Instance, name: str) -> Non
     site.checker.binder.put(expr, extended)
 
 
-def forget_sizes_of_owners(site: Site, member: Expression) -> None:
+def forget_sizes_of_owners(site: Site, member: Expression, *, parts: bool = False) -> None:
     """After `net.head.fc = Linear(...)` or `conv.stride = 2`, the sizes in the owners' types may no longer hold."""
     if not isinstance(member, (MemberExpr, IndexExpr)) or members.is_on_self(member):
         return
     owner = member.expr if isinstance(member, MemberExpr) else member.base
     typ = get_proper_type(site.checker.lookup_type_or_none(owner) or ANY)
     # The outermost goes first, as mypy then forgets what it knew of its members.
-    forget_sizes_of_owners(site, owner)
-    if isinstance(typ, Instance) and (forgotten := _without_sizes(typ)) != typ:
+    forget_sizes_of_owners(site, owner, parts=parts)
+    if isinstance(typ, Instance) and (forgotten := _without_sizes(typ, parts)) != typ:
         # A member of another class keeps its declaration, which would fill in the sizes again.
         foreign = isinstance(owner, MemberExpr) and not members.is_on_self(owner)
         members.changed_in_place(site, owner, ANY if foreign else forgotten)
 
 
-def _without_sizes(owner: Instance) -> Type:
+def _without_sizes(owner: Instance, parts: bool) -> Type:
     if is_a(owner, names.MODULE):
-        return on_device(loosen(owner), write.device_type(module_device(owner)))
+        return on_device(loosen(owner, parts=parts), write.device_type(module_device(owner)))
     if owner.type.fullname.startswith(("builtins.", "collections.")):
         return owner
     return owner.copy_modified(args=[ANY if is_detail(a) and not read.is_device(a) else a for a in owner.args])

@@ -6,7 +6,9 @@ where it does not, mypy is shown the real one and writes its own message.
 
 from __future__ import annotations
 
-from mypy.nodes import ARG_POS, AssignmentStmt, CallExpr, Expression, MemberExpr, NameExpr
+from functools import reduce
+
+from mypy.nodes import ARG_POS, AssignmentStmt, CallExpr, Expression, ListExpr, MemberExpr, NameExpr, OpExpr
 from mypy.plugin import MethodContext, MethodSigContext
 from mypy.subtypes import is_subtype
 from mypy.types import (
@@ -26,13 +28,13 @@ from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._expressions import value_of_expression
-from typednn.mypy._features import alternatives, members, outside_changes, stale_names
+from typednn.mypy._features import alternatives, members, outside_changes, stale_names, unchecked
 from typednn.mypy._inserted_hooks import names_device
 from typednn.mypy._site import Site
-from typednn.mypy._source import is_probe, step_of
+from typednn.mypy._source import Source, is_probe, step_of
 from typednn.mypy._transform import mentions_ours
 from typednn.mypy._unify import Given, Unifier
-from typednn.mypy._widening import loosen, merged
+from typednn.mypy._widening import loosen, merged, shared
 
 
 def check_value(ctx: MethodSigContext) -> CallableType:
@@ -53,15 +55,24 @@ def check_value(ctx: MethodSigContext) -> CallableType:
         value = expected
     else:
         site.checker.msg.add_errors(errors.filtered_errors())
+    unchecked.report(site, expr)
+    if isinstance(expr, ListExpr) and names.class_name(value) == "builtins.list" and expected is None:
+        value = _list_of_shared(site, expr, value)
     # mypy goes on to check the argument of the probe, which must not happen twice.
     expressions.type_overrides[expr] = value
     if statement is not None and isinstance(target, NameExpr | MemberExpr):
         result = _assigned(site, statement, target, expr, expected, value)
+    elif probe in site.source.derived(_operands):
+        result = merged(value) if read.tensor_of(value) else value
     else:
         result = value if probe in site.source.rows else _fitted(site, expected, value)
     return ctx.default_signature.copy_modified(
         arg_types=[names.ANY], arg_kinds=[ARG_POS], arg_names=[None], ret_type=result
     )
+
+
+def _operands(source: Source) -> set[Expression]:
+    return {expr.right for expr in source.expressions if isinstance(expr, OpExpr)}
 
 
 def finish(ctx: MethodContext) -> Type:
@@ -71,6 +82,13 @@ def finish(ctx: MethodContext) -> Type:
         action, *variables = step
         stale_names.forget(Site(ctx.api, ctx.context), variables, only_inside=action == stale_names.CAPTURE)
     return ctx.default_return_type
+
+
+def _list_of_shared(site: Site, display: ListExpr, value: Type) -> Type:
+    items = [site.checker.lookup_type_or_none(item) or names.ANY for item in display.items]
+    if not mentions_ours(value) or not all(map(read.tensor_of, items)):
+        return value
+    return names.instance("builtins.list", reduce(shared, items))
 
 
 def _fits_loosely(site: Site, expr: Expression, expected: Type) -> bool:

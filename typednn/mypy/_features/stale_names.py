@@ -55,6 +55,11 @@ def _plan_scope(scope: Scope, statements: list[Statement], steps: Steps) -> None
                 steps.before(statement, FORGET, outer)
                 steps.before(statement, CAPTURE, (_names_read(statement) - local) & rebound_after(statement))
         elif isinstance(statement, nodes.AssignmentStmt):
+            # No hook sees the list that a starred target gets, and of a union of lists mypy calls none either.
+            parts = [part for row in statement.lvalues for part in getattr(row, "items", ())]
+            starred = {getattr(part.expr, "name", "") for part in parts if isinstance(part, nodes.StarExpr)}
+            others = (bound_names(other) for other in statements if other is not statement and starred)
+            steps.after(statement, FORGET, starred & set().union(*others))
             if isinstance(function := unprobed(statement.rvalue), nodes.LambdaExpr):
                 captured = _names_read(function) - set(function.arg_names)
                 steps.before(statement, FORGET, captured & rebound_after(statement))

@@ -1,0 +1,79 @@
+"""einops and `torch.distributions`, typed by their rules. A distribution keeps its arguments as notes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Final
+
+from mypy.nodes import TypeInfo
+from mypy.plugin import FunctionContext, MethodContext
+from mypy.types import Instance, Type, get_proper_type
+
+from typednn._rules import libraries
+from typednn._rules.libraries import LibraryValue
+from typednn._rules.op import ANY_KEYWORD
+from typednn._rules.values import Run, TensorValue
+from typednn.mypy import _notes as notes
+from typednn.mypy import _write as write
+from typednn.mypy._features import stock
+from typednn.mypy._features.devices import default_device
+from typednn.mypy._site import Call
+from typednn.mypy._widening import forgotten
+
+_DISTRIBUTIONS: Final = "torch.distributions."
+_METHODS: Final = ("sample", "rsample", "log_prob", "entropy")
+
+
+def function_hook(fullname: str) -> Callable[[FunctionContext], Type] | None:
+    is_known = fullname.startswith(("einops.einops.", _DISTRIBUTIONS)) and libraries.knows(fullname)
+    return partial(_call, fullname) if is_known else None
+
+
+def method_hook(info: TypeInfo, method: str) -> Callable[[MethodContext], Type] | None:
+    return partial(_method, method) if method in _METHODS and info.fullname.startswith(_DISTRIBUTIONS) else None
+
+
+def _values(call: Call) -> tuple[list[object], dict[str, object]]:
+    return call.values(lambda argument: _distribution(argument.type) or call.value(argument))
+
+
+def _call(fullname: str, ctx: FunctionContext) -> Type:
+    call = Call(ctx)
+    result = (
+        call.attempt(lambda: libraries.call(fullname, *_values(call), default_device(call))) if call.is_active else None
+    )
+    if isinstance(result, TensorValue):
+        return write.tensor_type(result)
+    if not isinstance(result, LibraryValue):
+        return forgotten(call.default)
+    positional, keywords = _values(call)
+    if ANY_KEYWORD in keywords or any(isinstance(value, Run | LibraryValue) for value in positional):
+        return call.default
+    found = {notes.SETTING + name: stock.as_note(value) for name, value in keywords.items()}
+    return stock.noted(call, {**found, notes.PARTS: stock.as_note(tuple(positional))})
+
+
+def _distribution(typ: Type) -> LibraryValue | None:
+    proper, found = get_proper_type(typ), notes.of(typ)
+    if (
+        not isinstance(proper, Instance)
+        or not proper.type.fullname.startswith(_DISTRIBUTIONS)
+        or notes.PARTS not in found
+    ):
+        return None
+    positional = stock.from_note(found.pop(notes.PARTS))
+    keywords = {name.removeprefix(notes.SETTING): stock.from_note(note) for name, note in found.items()}
+    made = libraries.call(proper.type.fullname, positional, keywords) if isinstance(positional, tuple) else None
+    return made if isinstance(made, LibraryValue) else None
+
+
+def _method(method: str, ctx: MethodContext) -> Type:
+    call = Call(ctx)
+
+    def compute() -> object:
+        distribution = _distribution(ctx.type)
+        return distribution and distribution.call(method, *call.values())
+
+    result = call.attempt(compute) if call.is_active else None
+    return write.tensor_type(result) if isinstance(result, TensorValue) else call.default

@@ -1,0 +1,221 @@
+"""Members that are built without a device, as torch's habit is, and what that says of their owner.
+
+A class that takes no device is built on the CPU as a whole. In one that does, such a member stays behind.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, Final
+
+from mypy import nodes
+from mypy.expandtype import expand_type_by_instance
+from mypy.nodes import CallExpr, ClassDef, Expression, FuncDef, MemberExpr, NameExpr, TypeInfo, Var
+from mypy.server.subexpr import get_subexpressions
+from mypy.types import AnyType, CallableType, Instance, Type, TypeVarType, get_proper_type
+
+from typednn._rules.layers import STOCK
+from typednn._rules.values import CPU, Mismatch
+from typednn.mypy import _names as names
+from typednn.mypy import _notes as notes
+from typednn.mypy import _read as read
+from typednn.mypy import _write as write
+from typednn.mypy._features.devices import default_device
+from typednn.mypy._names import ANY, is_a
+from typednn.mypy._site import Call, Site
+from typednn.mypy._source import MOVES, called_name, statement_lists, unprobed
+from typednn.mypy._transform import moving_parts, nested, normalize, on_device, rewrite
+from typednn.mypy._unify import Given, module_device
+from typednn.mypy._uses import Uses
+
+_KEY: Final = "typednn"
+_RESHAPING: Final = ("view", "reshape", "flatten", "permute", "transpose", "unsqueeze", "squeeze", "contiguous")
+
+
+def record(cls: ClassDef) -> None:
+    """Notes what callers need to know of the class's methods. mypy's cache keeps no function bodies."""
+    methods = {s.name: s for s in cls.defs.body if isinstance(s, FuncDef) and s.arg_names}
+    facts: dict[str, Any] = {}
+    if init := methods.get("__init__"):
+        parts = get_subexpressions(init.body)
+        places = any(_is_move(part) or _mentions_device(part) for part in parts)
+        facts["places"] = (
+            places or "device" in init.arg_names or any(isinstance(s, nodes.WithStmt) for s in init.body.body)
+        )
+        facts["moves_itself"] = any(
+            _is_move(part) and _is_self(getattr(part.callee, "expr", None))
+            for part in parts
+            if isinstance(part, CallExpr)
+        )
+        if not any(isinstance(s, nodes.ReturnStmt) for body, _ in statement_lists(init.body.body, init) for s in body):
+            targets = [target for s in init.body.body if isinstance(s, nodes.AssignmentStmt) for target in s.lvalues]
+            facts["members"] = [t.name for t in targets if isinstance(t, MemberExpr) and _is_self(t.expr)]
+    calls = [
+        part for method in methods.values() for part in get_subexpressions(method.body) if isinstance(part, CallExpr)
+    ]
+    facts["fetches"] = any(called_name(call) == "cpu" for call in calls)
+    named = [call.args[0] for call in calls if called_name(call) == "register_buffer" and call.args]
+    facts["buffers"] = [name.value for name in named if isinstance(name, nodes.StrExpr)] + cls.info.metadata.get(
+        _KEY, {}
+    ).get("buffers", [])
+    if (forward := methods.get("forward")) and len(forward.arg_names) > 1:
+        facts["first"] = _first_layer(forward)
+    cls.info.metadata[_KEY] = facts
+
+
+def _is_self(expr: object) -> bool:
+    return isinstance(expr, NameExpr) and expr.name == "self"
+
+
+def _is_move(expr: Expression) -> bool:
+    return isinstance(expr, CallExpr) and called_name(expr) in (*MOVES, "to_device", "to_empty")
+
+
+def _mentions_device(expr: Expression) -> bool:
+    if isinstance(expr, CallExpr):
+        return "device" in expr.arg_names or nodes.ARG_STAR2 in expr.arg_kinds
+    return isinstance(expr, NameExpr | MemberExpr) and "device" in expr.name.lower()
+
+
+def _first_layer(forward: FuncDef) -> str:
+    """The member that `forward` always hands its input to, with its element type unchanged."""
+    for statement in forward.body.body:
+        if not isinstance(statement, nodes.AssignmentStmt | nodes.ReturnStmt | nodes.ExpressionStmt):
+            break
+        for call in (part for part in get_subexpressions(statement) if isinstance(part, CallExpr) and part.args):
+            given = call.args[0]
+            while (
+                isinstance(given, CallExpr) and isinstance(given.callee, MemberExpr) and given.callee.name in _RESHAPING
+            ):
+                given = given.callee.expr
+            if isinstance(call.callee, MemberExpr) and _is_self(call.callee.expr):
+                if isinstance(given, NameExpr) and given.name == forward.arg_names[1]:
+                    return call.callee.name
+        if any(getattr(target, "name", None) == forward.arg_names[1] for target in getattr(statement, "lvalues", ())):
+            break
+    return ""
+
+
+def _fact(info: TypeInfo, name: str) -> list[Any]:
+    """What the class and its bases have recorded."""
+    return [base.metadata[_KEY][name] for base in info.mro if name in base.metadata.get(_KEY, {})]
+
+
+def is_registered_in(info: TypeInfo, name: str) -> bool:
+    return any(name in buffers for buffers in _fact(info, "buffers"))
+
+
+def members(module: Instance) -> Iterator[tuple[str, Type]]:
+    """The attributes that the class's own constructor always sets."""
+    for name in module.type.metadata.get(_KEY, {}).get("members", ()):
+        node = symbol.node if (symbol := module.type.names.get(name)) else None
+        if isinstance(node, Var) and node.type and is_a(get_proper_type(node.type), names.TORCH_MODULE):
+            yield name, normalize(expand_type_by_instance(node.type, module))
+
+
+def takes_no_device(info: TypeInfo) -> bool:
+    """Whether the class's constructor says nothing of where it builds, directly or through an argument."""
+    method = info.get_method("__init__")
+    signature = get_proper_type(method.type) if method and not method.fullname.startswith("typednn.") else None
+    if not isinstance(signature, CallableType) or any(_fact(info, "places")):
+        return False
+    parts = [part for formal in signature.arg_types[1:] for part in nested(formal)]
+    held = (names.TORCH_MODULE, names.TORCH_TENSOR, names.TORCH_DEVICE)
+    return not any(isinstance(t, AnyType) or read.is_device(t) or any(is_a(t, base) for base in held) for t in parts)
+
+
+def _has_weights_on_cpu(typ: Type, depth: int = 0) -> bool:
+    found = notes.of(typ)
+    if notes.BEHIND in found:
+        return read.literal_of(get_proper_type(found[notes.BEHIND])) is True
+    if (place := read.tensor_of(found.get(notes.PLACE, ANY))) is not None:
+        return place.device == CPU
+    inner = [part for note in found.values() for part in nested(note) if is_a(part, names.TORCH_MODULE)]
+    if any(device == CPU for part in [typ, *inner] for _, device in moving_parts(part)):
+        return True
+    proper = get_proper_type(typ)
+    if isinstance(proper, Instance) and module_device(proper) is None and takes_no_device(proper.type):
+        inner += [member for _, member in members(proper)]
+    return depth < 6 and any(_has_weights_on_cpu(part, depth + 1) for part in inner)
+
+
+def _is_placed_unseen(value: Instance, expr: Expression | None) -> bool:
+    """Whether it is a model from a function that was told nothing of the device, such as `from_pretrained`."""
+    if not isinstance(expr, CallExpr) or is_a(value, names.MODULE) or value.type.name in STOCK:
+        return False
+    is_class = isinstance(getattr(expr.callee, "node", None), TypeInfo)
+    is_read = is_class and (value.type.module_name.startswith("torch.") or _KEY in value.type.metadata)
+    return not is_read and not any(_is_move(part) or _mentions_device(part) for part in get_subexpressions(expr))
+
+
+def adopted(site: Site, info: TypeInfo, value: Type, home: Type) -> Type:
+    """The type of a value as a member of `info`, which is on `home`, once what it has on the CPU is accounted for."""
+    method = site.checker.scope.top_level_function()
+    on_cpu, goes_along = _has_weights_on_cpu(value), takes_no_device(info) and method and method.name == "__init__"
+
+    def change(item: Instance | TypeVarType) -> Type | None:
+        place = read.tensor_of(notes.of(item).get(notes.PLACE, ANY))
+        if is_a(item, names.PINNED):
+            return item
+        if goes_along and read.is_device(item) and read.device_of(item) == CPU:
+            return home
+        return on_device(item, ANY) if place is not None and place.device == CPU and not goes_along else None
+
+    result = get_proper_type(rewrite(value, change))
+    expr = unprobed(site.node) if isinstance(site.node, Expression) else None
+    if is_a(result, names.TORCH_MODULE) and (on_cpu or _is_placed_unseen(result, expr)):
+        return notes.replaced(result, {**notes.of(result), notes.BEHIND: write.literal(on_cpu)})
+    return result
+
+
+def constructed(call: Call, made: Instance) -> Type:
+    """The type of a new module of the user's, given what its members say of where it is."""
+    uses, device = call.source.derived(Uses), module_device(made)
+    is_followed = uses.can_hold_notes(call.node) and not uses.may_move_unseen(call.node)
+    behind = {name: _has_weights_on_cpu(t) for name, t in members(made) if notes.BEHIND in notes.of(t)}
+    found: dict[str, Type] = {notes.FRESH: write.literal(True)} if is_followed and _fact(made.type, "first") else {}
+    if takes_no_device(made.type):
+        # Inside a constructor that takes a device, it stays behind like a stock layer.
+        owner = call.checker.scope.enclosing_class() if call.checker.scope.top_level_function() else None
+        if any(behind.values()) and owner is not None and owner.has_base(names.MODULE) and not takes_no_device(owner):
+            found[notes.BEHIND] = write.literal(True)
+        elif any(behind.values()) and is_followed and device is None:
+            made = _instance(on_device(made, write.device_type(default_device(call))))
+    elif (
+        behind and device not in (None, CPU) and not any(_fact(made.type, "moves_itself") + _fact(made.type, "fetches"))
+    ):
+        stray = next((name for name, is_certain in behind.items() if is_certain), None)
+        if isinstance(device and device.origin, TypeVarType):
+            found[notes.BEHIND] = write.literal(stray is not None)
+        elif default_device(call) == CPU:
+            made = _instance(on_device(made, ANY))
+            if stray and is_followed:
+                found[notes.STRAY] = write.tuple_type([write.literal(stray), write.device_type(device)])
+    return notes.replaced(made, found)
+
+
+def _instance(typ: Type) -> Instance:
+    proper = get_proper_type(typ)
+    assert isinstance(proper, Instance)
+    return proper
+
+
+def require_whole(module: Given) -> None:
+    """Raises `Mismatch` for a module that has not been moved since a member stayed behind."""
+    if (note := notes.of(module.type).get(notes.STRAY)) is not None:
+        name, device = nested(note)[1:3]
+        raise Mismatch(
+            "device",
+            f'"{module.source}" was built for {read.device_of(device)} but its "{read.literal_of(name)}" is on cpu; '
+            f"give that member device=device, or call {module.source}.to(device) first",
+        )
+
+
+def first_layer(module: Type) -> tuple[str, Type] | None:
+    """The member that a module's input goes to first, if its element type is known."""
+    proper = get_proper_type(module)
+    owner = proper.type.get_containing_type_info("forward") if isinstance(proper, Instance) else None
+    if owner is None or not isinstance(proper, Instance) or notes.FRESH not in notes.of(proper):
+        return None
+    name = owner.metadata.get(_KEY, {}).get("first")
+    return next((member for member in members(proper) if member[0] == name), None)

@@ -1,0 +1,139 @@
+"""Stock `Sequential`, `ModuleList` and `ModuleDict`, the wrappers around a model, and calling any stock module."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Final
+
+from mypy.nodes import ARG_POS, ARG_STAR, TypeInfo
+from mypy.plugin import AttributeContext, FunctionContext, MethodContext
+from mypy.types import AnyType, Instance, Type, get_proper_type
+
+from typednn.mypy import _names as names
+from typednn.mypy import _notes as notes
+from typednn.mypy import _write as write
+from typednn.mypy._features import layers, stock
+from typednn.mypy._features.combinators import any_of, check_parts
+from typednn.mypy._features.flow import STOCK_SEQUENTIAL, WRAPPERS, Flow, Part, listed
+from typednn.mypy._features.module_collections import common, contents, keyed
+from typednn.mypy._names import ANY, is_a
+from typednn.mypy._site import Call, Site
+from typednn.mypy._transform import on_device
+
+COMPILE: Final = "torch.compile"
+_LIST: Final = "torch.nn.modules.container.ModuleList"
+_DICT: Final = "torch.nn.modules.container.ModuleDict"
+
+
+def function_hook(fullname: str) -> Callable[[FunctionContext], Type] | None:
+    if fullname in WRAPPERS:
+        return _wrapper
+    return {STOCK_SEQUENTIAL: _sequence, _LIST: _list, _DICT: _dict, COMPILE: _compiled}.get(fullname)
+
+
+def method_hook(info: TypeInfo, method: str) -> Callable[[MethodContext], Type] | None:
+    if method in ("__call__", "forward") and (
+        stock.description(info) or info.fullname in (STOCK_SEQUENTIAL, *WRAPPERS)
+    ):
+        return partial(_call, method)
+    is_dict = info.name == "ModuleDict" and info.has_base(_DICT)
+    if method in ("__getitem__", "__iter__") and (info.fullname in (STOCK_SEQUENTIAL, _LIST) or is_dict):
+        return partial(_look_inside, method)
+    return None
+
+
+def _sequence(ctx: FunctionContext) -> Type:
+    call = Call(ctx)
+    if not call.is_active or call.is_partial:
+        return call.default
+    if all(argument.kind == ARG_POS for argument in call.arguments):
+        parts = [argument.type for argument in call.arguments]
+        if len(parts) == 1 and not is_a(get_proper_type(parts[0]), names.TORCH_MODULE):
+            parts = list((keyed(call, call.arguments[0].expr) or {"": ANY}).values())
+        found: Type = write.tuple_type(parts)
+    else:
+        starred = all(argument.kind == ARG_STAR for argument in call.arguments)
+        items = [item for argument in call.arguments for item in contents(call, argument.expr, named=False)]
+        found = names.instance("builtins.tuple", common(items) if starred and items else ANY)
+    made = stock.noted(call, {notes.PARTS: found})
+    return call.attempt(lambda: check_parts(call, made)) or call.default
+
+
+def _list(ctx: FunctionContext) -> Type:
+    call = Call(ctx)
+    items = [item for argument in call.arguments for item in contents(call, argument.expr, named=False)]
+    if not items or call.arguments[0].kind.is_star():
+        return call.default
+    return stock.noted(call, {notes.PARTS: names.instance("builtins.tuple", common(items))})
+
+
+def _dict(ctx: FunctionContext) -> Type:
+    call = Call(ctx)
+    members = keyed(call, call.arguments[0].expr) if len(call.arguments) == 1 else None
+    return stock.noted(call, {notes.KEY + name: member for name, member in (members or {}).items()})
+
+
+def _wrapper(ctx: FunctionContext) -> Type:
+    call = Call(ctx)
+    module = call.argument("module")
+    if module is None or module.type == ANY:
+        return call.default
+    # With one GPU, `DataParallel` moves the model there.
+    inner = on_device(module.type, ANY) if names.class_name(call.default).endswith(".DataParallel") else module.type
+    return stock.noted(call, {notes.PARTS: write.tuple_type([inner]), f"{notes.KEY}module": inner})
+
+
+def _compiled(ctx: FunctionContext) -> Type:
+    """The result passes every attribute on to the model, so it is used as the model is."""
+    call = Call(ctx)
+    model = call.argument("model")
+    is_model = model is not None and is_a(get_proper_type(model.type), names.TORCH_MODULE)
+    return model.type if model and is_model and _may_sharpen(call) else call.default
+
+
+def _may_sharpen(site: Site) -> bool:
+    """A cast or an ignore that makes up for torch's own type would be reported as needless."""
+    return (
+        site.is_active
+        and "cast" not in site.source.called_names
+        and site.node.line not in site.checker.tree.ignored_lines
+    )
+
+
+def _call(method: str, ctx: MethodContext) -> Type:
+    call = Call(ctx)
+    if not call.is_active:
+        return call.default
+    module, uncertain = call.receiver(method)
+    if isinstance(ctx.type, Instance) and stock.description(ctx.type.type):
+        return layers.call(call, module, quiet=uncertain)
+    given = call.positional()
+    if not given or len(given) < len(call.arguments):
+        return call.default
+    flow = Flow(call, others=given[1:])
+    return call.attempt(lambda: flow.run(Part(module.type, module.source), given[0]), quiet=uncertain) or ANY
+
+
+def _look_inside(method: str, ctx: MethodContext) -> Type:
+    call, found = Call(ctx), notes.of(ctx.type)
+    index = call.value(call.arguments[0]) if call.arguments else None
+    if isinstance(index, str) and (is_a(ctx.type, names.MODULE) or _may_sharpen(call)):
+        return found.get(notes.KEY + index, call.default)
+    parts = listed(found[notes.PARTS]) if notes.PARTS in found and _may_sharpen(call) else None
+    if parts is None or isinstance(index, slice):
+        return notes.without(call.default)
+    first, rest = parts
+    is_placed = type(index) is int and -len(first) <= index < len(first)
+    item = first[index] if is_placed and isinstance(index, int) else any_of([*first, *([rest] if rest else [])])
+    if isinstance(get_proper_type(item), AnyType):
+        return call.default
+    return names.instance("typing.Iterator", item) if method == "__iter__" else item
+
+
+def member(name: str, ctx: AttributeContext) -> Type:
+    """A member of a `ModuleDict` by its key, or the model inside a wrapper."""
+    note = notes.of(ctx.type).get(notes.KEY + name)
+    if note is None or ctx.is_lvalue:
+        return ctx.default_attr_type
+    return note if is_a(ctx.type, names.MODULE) or _may_sharpen(Site(ctx.api, ctx.context)) else ctx.default_attr_type
