@@ -6,38 +6,58 @@ from typednn._devices import Chosen, Cpu, Cuda, Device, Meta, Mps, choose_device
 from typednn._dtypes import BF16, F16, F32, F64, I32, I64, U8, Boolean
 from typednn._errors import DeviceError, DTypeError, ShapeError, TypedNNError, WeightsError
 from typednn._layers.activations import (
+    ELU,
     GELU,
+    GLU,
     Dropout,
     Identity,
     LeakyReLU,
     LogSoftmax,
+    Mish,
     PReLU,
     ReLU,
     Sigmoid,
     SiLU,
     Softmax,
+    Softplus,
     Tanh,
 )
 from typednn._layers.attention import MultiHeadAttention
 from typednn._layers.bias import Bias1D, Bias2D
 from typednn._layers.branching import AddInto, GeneralizedResidual, Residual, SplitInto
+from typednn._layers.cells import GRUCell, LSTMCell
 from typednn._layers.containers import ModuleDict, ModuleList
-from typednn._layers.convolution import Conv1D, Conv2D, ConvTranspose2D
+from typednn._layers.convolution import Conv1D, Conv2D, Conv3D, ConvTranspose1D, ConvTranspose2D, ConvTranspose3D
 from typednn._layers.elementwise import Abs, Cos, Exp, Ln, Sin, Sqrt, Square
-from typednn._layers.embedding import Embedding
+from typednn._layers.embedding import Embedding, EmbeddingBag
+from typednn._layers.instance_norm import InstanceNorm1D, InstanceNorm2D, InstanceNorm3D
 from typednn._layers.linear import Linear
-from typednn._layers.normalisation import BatchNorm, BatchNorm1D, BatchNorm2D, GroupNorm, LayerNorm, RMSNorm
+from typednn._layers.normalisation import (
+    BatchNorm,
+    BatchNorm1D,
+    BatchNorm2D,
+    BatchNorm3D,
+    GroupNorm,
+    LayerNorm,
+    RMSNorm,
+)
 from typednn._layers.pooling import (
+    AdaptiveAvgPool1D,
     AdaptiveAvgPool2D,
+    AdaptiveAvgPool3D,
+    AvgPool1D,
     AvgPool2D,
+    AvgPool3D,
     GlobalAvgPool,
     GlobalMaxPool,
     GlobalMinPool,
+    MaxPool1D,
     MaxPool2D,
+    MaxPool3D,
     MinPool2D,
 )
-from typednn._layers.recurrent import GRU, LSTM
-from typednn._layers.reshaping import Flatten, Reshape, Upsample
+from typednn._layers.recurrent import GRU, LSTM, RNN
+from typednn._layers.reshaping import Flatten, PixelShuffle, PixelUnshuffle, Reshape, Unflatten, Upsample
 from typednn._layers.sequential import Repeated, Sequential
 from typednn._layers.stock import to_torch
 from typednn._layers.transformer import Transformer, TransformerDecoder, TransformerEncoder
@@ -57,24 +77,32 @@ from typednn._weights.transfer import WeightsReport
 
 __all__ = [
     "BF16",
+    "ELU",
     "F16",
     "F32",
     "F64",
     "GELU",
+    "GLU",
     "GRU",
     "I32",
     "I64",
     "LSTM",
+    "RNN",
     "U8",
     "Abs",
+    "AdaptiveAvgPool1D",
     "AdaptiveAvgPool2D",
+    "AdaptiveAvgPool3D",
     "Add",
     "AddInto",
+    "AvgPool1D",
     "AvgPool2D",
+    "AvgPool3D",
     "BFloat16",
     "BatchNorm",
     "BatchNorm1D",
     "BatchNorm2D",
+    "BatchNorm3D",
     "Bias1D",
     "Bias2D",
     "Bool",
@@ -83,7 +111,10 @@ __all__ = [
     "Chosen",
     "Conv1D",
     "Conv2D",
+    "Conv3D",
+    "ConvTranspose1D",
     "ConvTranspose2D",
+    "ConvTranspose3D",
     "Cos",
     "Cpu",
     "Cuda",
@@ -95,10 +126,12 @@ __all__ = [
     "Double",
     "Dropout",
     "Embedding",
+    "EmbeddingBag",
     "Exp",
     "Flatten",
     "Float",
     "Float32",
+    "GRUCell",
     "GeneralizedResidual",
     "GlobalAvgPool",
     "GlobalMaxPool",
@@ -106,16 +139,23 @@ __all__ = [
     "GroupNorm",
     "Half",
     "Identity",
+    "InstanceNorm1D",
+    "InstanceNorm2D",
+    "InstanceNorm3D",
     "Int",
+    "LSTMCell",
     "LayerNorm",
     "LeakyReLU",
     "Linear",
     "Ln",
     "LogSoftmax",
     "Long",
+    "MaxPool1D",
     "MaxPool2D",
+    "MaxPool3D",
     "Meta",
     "MinPool2D",
+    "Mish",
     "Module",
     "ModuleDict",
     "ModuleList",
@@ -127,6 +167,8 @@ __all__ = [
     "OnDevice",
     "PReLU",
     "Pinned",
+    "PixelShuffle",
+    "PixelUnshuffle",
     "RMSNorm",
     "ReLU",
     "Repeated",
@@ -138,6 +180,7 @@ __all__ = [
     "Sigmoid",
     "Sin",
     "Softmax",
+    "Softplus",
     "SplitInto",
     "Sqrt",
     "Square",
@@ -151,6 +194,7 @@ __all__ = [
     "TransformerEncoder",
     "TransformerEncoderBlock",
     "TypedNNError",
+    "Unflatten",
     "Upsample",
     "WeightsError",
     "WeightsReport",

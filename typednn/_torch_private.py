@@ -180,3 +180,7 @@ def generator_address(generator: torch.Generator) -> int:
 def schema_of(op: OpOverload) -> torch.FunctionSchema:
     schema: torch.FunctionSchema = op._schema
     return schema
+
+
+# The same object as `torch.jit.is_scripting`, which TorchScript knows by identity and torch does not export to mypy.
+is_scripting = torch._jit_internal.is_scripting

@@ -38,7 +38,8 @@ CLASSES = {
 UNDESCRIBED = re.compile(
     "more than 1 (value|spatial)|[Pp]adding (size|value)|output padding|too (large|small)|smaller than kernel"
     "|invalid (output_size|max index)|requested an output size|divisible|Need attn_mask|doesn't support"
-    "|(LinearCross|Adaptive).*(target|index)|MultiMarginLoss.*(1-D|weight size)|CTCLoss.*size|var is of|Integral inputs|a bool tensor|"
+    "|(LinearCross|Adaptive).*(target|index)|MultiMarginLoss.*(1-D|weight size)|CTCLoss.*size|var is of"
+    "|Integral inputs|a bool tensor|"
     "Feature dropout|LPPool1d: mul|LazyInstanceNorm"
     "|InstanceNorm.*(dtype|type)|elements in indices|attn_mask dtype|batch1"
 )

@@ -85,7 +85,8 @@ class Path:
         def of_kept(facts: dict[Opaque, Any]) -> dict[Opaque, Any]:
             return {unknown: fact for unknown, fact in facts.items() if unknown.is_lasting or unknown in kept}
 
-        return Path({}, frozenset(), {}, *map(of_kept, (self.answers, self.values, self.classes, self.constraints)))
+        known = of_kept(self.answers), of_kept(self.values), of_kept(self.classes), of_kept(self.constraints)
+        return Path({}, frozenset(), {}, *known)
 
     def learn(self, other: Path) -> None:
         """Takes over what another path has assumed."""

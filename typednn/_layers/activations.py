@@ -52,6 +52,46 @@ class LeakyReLU(torch.nn.LeakyReLU, Module[Any]):
     """
 
 
+class ELU(torch.nn.ELU, Module[Any]):
+    """Negative elements become `alpha * (exp(input) - 1)`, as `torch.nn.ELU`.
+
+    Shapes: any shape to the same.
+
+    >>> ELU()(torch.tensor([-1.0, 2.0]))
+    tensor([-0.6321,  2.0000])
+    """
+
+
+class Softplus(torch.nn.Softplus, Module[Any]):
+    """`log(1 + exp(beta * input)) / beta`, as `torch.nn.Softplus`.
+
+    Shapes: any shape to the same.
+
+    >>> Softplus()(torch.zeros(1))
+    tensor([0.6931])
+    """
+
+
+class Mish(torch.nn.Mish, Module[Any]):
+    """`input * tanh(softplus(input))`, as `torch.nn.Mish`.
+
+    Shapes: any shape to the same.
+
+    >>> Mish()(torch.ones(1))
+    tensor([0.8651])
+    """
+
+
+class GLU(torch.nn.GLU, Module[Any], Generic[Axis]):
+    """One half of an axis times the sigmoid of the other, as `torch.nn.GLU`.
+
+    Shapes: any shape to the same with the axis `dim` halved.
+
+    >>> GLU()(torch.zeros(4, 6)).shape
+    torch.Size([4, 3])
+    """
+
+
 class PReLU(WeightedTwin, torch.nn.PReLU, Module[D], Generic[D, C, E]):
     """Multiplies negative elements by a learnt slope, one in all or one per channel, as `torch.nn.PReLU`.
 

@@ -12,6 +12,7 @@ from typednn._layers.linear import Linear
 from typednn._layers.lora import watch_for_wrappers
 from typednn._layers.variables import D, E, Heads, To, Untyped, Width
 from typednn._module import Module
+from typednn._torch_private import is_scripting
 from typednn._types.sizes import Dim
 from typednn._types.tensor import Parameter
 
@@ -153,7 +154,7 @@ def _attend(
     is_causal: bool | None,
     dropout: float,
 ) -> torch.Tensor:
-    if not torch.jit.is_scripting():
+    if not is_scripting():
         _require_sequences(query, key, value, weight.shape[1])
     q, k, v = [
         torch.unflatten(part, -1, (heads, -1)).transpose(-3, -2) for part in _project(query, key, value, weight, bias)

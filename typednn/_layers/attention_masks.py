@@ -6,7 +6,7 @@ TorchScript compiles this too, so it keeps to the Python that TorchScript knows.
 import torch
 
 from typednn._errors import DTypeError, ShapeError
-from typednn._torch_private import are_ops_watched
+from typednn._torch_private import are_ops_watched, is_scripting
 
 
 def score_offsets(
@@ -21,7 +21,7 @@ def score_offsets(
     `query` and `key` are already split into heads. The result is None when neither mask is given,
     since the attention kernels are faster at causal masking alone.
     """
-    if not torch.jit.is_scripting():
+    if not is_scripting():
         _require_masks(query, key, attn_mask, key_padding_mask)
     offsets: torch.Tensor | None = None
     if attn_mask is not None:
@@ -47,7 +47,7 @@ def may_sink_a_row(offsets: torch.Tensor) -> bool:
     The attention kernels keep each row's log-sum for the backward pass. Beside so large a number the sum is lost
     in rounding, and the row's gradients come out as many times too large as it has sources.
     """
-    if not torch.jit.is_scripting():
+    if not is_scripting():
         if _is_unreadable(offsets):
             return True
     return offsets.numel() > 0 and bool((offsets.amax(-1).nan_to_num(0.0, 0.0, 0.0).abs() > 1e3).any())

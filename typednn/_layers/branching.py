@@ -12,7 +12,7 @@ from typednn._layers.pooling import GlobalAvgPool, GlobalMaxPool, GlobalMinPool,
 from typednn._layers.sequential import Numbered, Part, as_layer
 from typednn._layers.variables import D, F, Parts, R, To, Untyped, Value, Values
 from typednn._module import Module
-from typednn._torch_private import is_jit_tracing, tree_map_only
+from typednn._torch_private import is_jit_tracing, is_scripting, tree_map_only
 
 # These return a new tensor and leave their input as it was, unless they are set to work in place.
 _ONLY_READING = (
@@ -125,8 +125,8 @@ class Residual(Module[D], Generic[D, F]):
         self.add_module("f", as_layer(self, "f", f))
 
     def forward(self, input: Value) -> Value:
-        if torch.jit.is_scripting():
-            return self.f(input.clone()) + input
+        if is_scripting():
+            return self.f(input.clone()) + input  # type: ignore[operator]
         return _add(_run_branch(self.f, input), input, "Residual", "the output of f and the input")
 
 
@@ -156,8 +156,8 @@ class GeneralizedResidual(Module[D], Generic[D, F, R]):
         self.add_module("r", as_layer(self, "r", r))
 
     def forward(self, input: Value) -> Value:
-        if torch.jit.is_scripting():
-            return self.f(input.clone()) + self.r(input.clone())
+        if is_scripting():
+            return self.f(input.clone()) + self.r(input.clone())  # type: ignore[operator]
         main, skip = _run_branch(self.f, input), _run_branch(self.r, input)
         return _add(main, skip, "GeneralizedResidual", "the outputs of f and r")
 
@@ -192,7 +192,7 @@ class SplitInto(Numbered[D, Any], Generic[D, Parts]):
         return SplitInto(*list(self)[index]) if isinstance(index, slice) else self._layer_at(index)
 
     def forward(self, input: Value) -> Values:
-        if torch.jit.is_scripting():
+        if is_scripting():
             return [layer(input.clone()) for layer in self.children()]
         return tuple([_run_branch(layer, input) for layer in self])
 
@@ -228,7 +228,7 @@ class AddInto(Numbered[D, Any], Generic[D, Parts]):
         return AddInto(*list(self)[index]) if isinstance(index, slice) else self._layer_at(index)
 
     def forward(self, input: Values) -> Value:
-        if torch.jit.is_scripting():
+        if is_scripting():
             terms = [layer(input[index].clone()) for index, layer in enumerate(self.children())]
             return torch.stack(terms).sum(0)
         _require_one_each(input, len(self))

@@ -191,3 +191,99 @@ class ConvTranspose2D(
             self, device: Untyped
         ) -> "ConvTranspose2D[Any, In, Out, Kernel, Stride, Padding, Dilation, E, Groups, OutputPadding]": ...
         def to_device(self, device: Any) -> Any: ...
+
+
+class Conv3D(
+    _Convolution[D], torch.nn.Conv3d, Module[D], Generic[D, In, Out, Kernel, Stride, Padding, Dilation, E, Groups]
+):
+    """A convolution over volumes, as `torch.nn.Conv3d`.
+
+    Shapes: those of `Conv2D`, with a depth before the height.
+
+    >>> Conv3D(1, 8, 3)(torch.zeros(4, 1, 5, 9, 9)).shape
+    torch.Size([4, 8, 3, 7, 7])
+    """
+
+    _axes = 3
+
+    if TYPE_CHECKING:
+        in_channels: Dim[In]
+        out_channels: Dim[Out]
+        weight: Parameter[D, E, tuple[Out, Any, Any, Any, Any]]
+        bias: Parameter[D, E, tuple[Out]] | Any
+
+        @overload
+        def to_device(self, device: To) -> "Conv3D[To, In, Out, Kernel, Stride, Padding, Dilation, E, Groups]": ...
+        @overload
+        def to_device(
+            self, device: Untyped
+        ) -> "Conv3D[Any, In, Out, Kernel, Stride, Padding, Dilation, E, Groups]": ...
+        def to_device(self, device: Any) -> Any: ...
+
+
+class ConvTranspose1D(
+    _Transposed[D],
+    torch.nn.ConvTranspose1d,
+    Module[D],
+    Generic[D, In, Out, Kernel, Stride, Padding, Dilation, E, Groups, OutputPadding],
+):
+    """A transposed convolution, which lengthens sequences, as `torch.nn.ConvTranspose1d`.
+
+    Shapes: those of `ConvTranspose2D`, with a length for the height and width.
+
+    >>> ConvTranspose1D(8, 1, 2, stride=2)(torch.zeros(4, 8, 14)).shape
+    torch.Size([4, 1, 28])
+    """
+
+    _axes = 1
+
+    if TYPE_CHECKING:
+        in_channels: Dim[In]
+        out_channels: Dim[Out]
+        weight: Parameter[D, E, tuple[In, Any, Any]]
+        bias: Parameter[D, E, tuple[Out]] | Any
+
+        def forward(self, input: torch.Tensor, output_size: Sequence[int] | None = None) -> torch.Tensor: ...
+        @overload
+        def to_device(
+            self, device: To
+        ) -> "ConvTranspose1D[To, In, Out, Kernel, Stride, Padding, Dilation, E, Groups, OutputPadding]": ...
+        @overload
+        def to_device(
+            self, device: Untyped
+        ) -> "ConvTranspose1D[Any, In, Out, Kernel, Stride, Padding, Dilation, E, Groups, OutputPadding]": ...
+        def to_device(self, device: Any) -> Any: ...
+
+
+class ConvTranspose3D(
+    _Transposed[D],
+    torch.nn.ConvTranspose3d,
+    Module[D],
+    Generic[D, In, Out, Kernel, Stride, Padding, Dilation, E, Groups, OutputPadding],
+):
+    """A transposed convolution, which enlarges volumes, as `torch.nn.ConvTranspose3d`.
+
+    Shapes: those of `ConvTranspose2D`, with a depth before the height.
+
+    >>> ConvTranspose3D(8, 1, 2, stride=2)(torch.zeros(4, 8, 2, 3, 3)).shape
+    torch.Size([4, 1, 4, 6, 6])
+    """
+
+    _axes = 3
+
+    if TYPE_CHECKING:
+        in_channels: Dim[In]
+        out_channels: Dim[Out]
+        weight: Parameter[D, E, tuple[In, Any, Any, Any, Any]]
+        bias: Parameter[D, E, tuple[Out]] | Any
+
+        def forward(self, input: torch.Tensor, output_size: Sequence[int] | None = None) -> torch.Tensor: ...
+        @overload
+        def to_device(
+            self, device: To
+        ) -> "ConvTranspose3D[To, In, Out, Kernel, Stride, Padding, Dilation, E, Groups, OutputPadding]": ...
+        @overload
+        def to_device(
+            self, device: Untyped
+        ) -> "ConvTranspose3D[Any, In, Out, Kernel, Stride, Padding, Dilation, E, Groups, OutputPadding]": ...
+        def to_device(self, device: Any) -> Any: ...

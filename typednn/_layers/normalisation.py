@@ -10,7 +10,7 @@ from typednn._layers.variables import C, D, E, Groups, To, Untyped, W
 from typednn._layers.weighted_twin import WeightedTwin
 from typednn._module import Module
 from typednn._rules.layers import TYPED, Built
-from typednn._torch_private import BatchNormBase
+from typednn._torch_private import BatchNormBase, is_scripting
 from typednn._types.sizes import Dim
 from typednn._types.tensor import Parameter, Tensor
 
@@ -190,7 +190,7 @@ class BatchNorm(WeightedTwin, BatchNormBase, Module[D], Generic[D, C, E]):
         self.device = target
 
     def _check_input_dim(self, input: torch.Tensor) -> None:
-        if not torch.jit.is_scripting():
+        if not is_scripting():
             _require_rank(input, self._ranks)
 
 
@@ -231,4 +231,24 @@ class BatchNorm2D(BatchNorm[D, C, E], torch.nn.BatchNorm2d):
         def to_device(self, device: To) -> "BatchNorm2D[To, C, E]": ...
         @overload
         def to_device(self, device: Untyped) -> "BatchNorm2D[Any, C, E]": ...
+        def to_device(self, device: Any) -> Any: ...
+
+
+class BatchNorm3D(BatchNorm[D, C, E], torch.nn.BatchNorm3d):
+    """Batch normalisation of volumes, as `torch.nn.BatchNorm3d`.
+
+    Shapes: `(batch, C, depth, height, width)` to the same.
+
+    >>> BatchNorm3D(3)(torch.zeros(2, 3, 4, 4, 4)).shape
+    torch.Size([2, 3, 4, 4, 4])
+    """
+
+    _ranks = _ranks_of("BatchNorm3D")
+
+    if TYPE_CHECKING:
+
+        @overload
+        def to_device(self, device: To) -> "BatchNorm3D[To, C, E]": ...
+        @overload
+        def to_device(self, device: Untyped) -> "BatchNorm3D[Any, C, E]": ...
         def to_device(self, device: Any) -> Any: ...

@@ -79,7 +79,7 @@ class MinPool2D(
     def forward(self, input: torch.Tensor):  # type: ignore[no-untyped-def]
         window = self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode
         if self.return_indices:
-            values, indices = torch.nn.functional.max_pool2d_with_indices(_in_reverse_order(input), *window)
+            values, indices = torch.nn.functional.max_pool2d_with_indices(_in_reverse_order(input), *window)  # type: ignore[arg-type]
             return _in_reverse_order(values), indices
         else:
             return _in_reverse_order(torch.max_pool2d(_in_reverse_order(input), *window))
@@ -109,7 +109,20 @@ class AvgPool2D(torch.nn.AvgPool2d, Module[Any], Generic[Kernel, Stride, Padding
         super().__init__(kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
 
 
-class AdaptiveAvgPool2D(torch.nn.AdaptiveAvgPool2d, Module[Any], Generic[OutputSize]):
+class _Adaptive(torch.nn.Module):
+    _axes: ClassVar[int]
+
+    def __init__(self, output_size: int | Sequence[int | None] | None) -> None:
+        sides: Any = output_size
+        if isinstance(sides, Sequence) and len(sides) != self._axes:
+            several = "a pair" if self._axes == 2 else self._axes
+            raise refusal(self, f"output_size must be one size or {several} of them, got {output_size!r}")
+        for side in per_axis(sides):
+            require_sizes(self, output_size=0 if side is None else side)
+        super().__init__((None,) * self._axes if sides is None else sides)
+
+
+class AdaptiveAvgPool2D(_Adaptive, torch.nn.AdaptiveAvgPool2d, Module[Any], Generic[OutputSize]):
     """Averages an image of any size down to `output_size`, as `torch.nn.AdaptiveAvgPool2d`.
 
     Shapes: `(batch, channels, height, width)` to `(batch, channels, *output_size)`, with or without
@@ -119,13 +132,112 @@ class AdaptiveAvgPool2D(torch.nn.AdaptiveAvgPool2d, Module[Any], Generic[OutputS
     torch.Size([4, 8, 2, 7])
     """
 
-    def __init__(self, output_size: int | tuple[int | None, int | None] | Sequence[int] | None) -> None:
-        sides: Any = output_size
-        if isinstance(sides, Sequence) and len(sides) != 2:
-            raise refusal(self, f"output_size must be one size or a pair of them, got {output_size!r}")
-        for side in per_axis(sides):
-            require_sizes(self, output_size=0 if side is None else side)
-        super().__init__((None, None) if sides is None else sides)
+    _axes = 2
+
+
+class MaxPool1D(
+    _Extreme, torch.nn.MaxPool1d, Module[Any], Generic[Kernel, Stride, Padding, Dilation, ReturnIndices, CeilMode]
+):
+    """The largest value in each window of a sequence, as `torch.nn.MaxPool1d`.
+
+    Shapes: those of `MaxPool2D`, with a length for the height and width.
+
+    >>> MaxPool1D(2)(torch.zeros(4, 8, 6)).shape
+    torch.Size([4, 8, 3])
+    """
+
+    _axes = 1
+
+    if TYPE_CHECKING:
+
+        def forward(self, input: torch.Tensor) -> torch.Tensor: ...
+
+
+class AvgPool1D(torch.nn.AvgPool1d, Module[Any], Generic[Kernel, Stride, Padding, CeilMode]):
+    """The mean of each window of a sequence, as `torch.nn.AvgPool1d`.
+
+    Shapes: those of `MaxPool1D`.
+
+    >>> AvgPool1D(2)(torch.zeros(4, 8, 6)).shape
+    torch.Size([4, 8, 3])
+    """
+
+    def __init__(
+        self,
+        kernel_size: int | tuple[int],
+        stride: int | tuple[int] | None = None,
+        padding: int | tuple[int] = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+    ) -> None:
+        _require_window(self, 1, kernel_size, stride, padding)
+        super().__init__(kernel_size, stride or kernel_size, padding, ceil_mode, count_include_pad)
+
+
+class AdaptiveAvgPool1D(_Adaptive, torch.nn.AdaptiveAvgPool1d, Module[Any], Generic[OutputSize]):
+    """Averages a sequence of any size down to `output_size`, as `torch.nn.AdaptiveAvgPool1d`.
+
+    Shapes: those of `AdaptiveAvgPool2D`, with a length for the height and width.
+
+    >>> AdaptiveAvgPool1D(3)(torch.zeros(4, 8, 6)).shape
+    torch.Size([4, 8, 3])
+    """
+
+    _axes = 1
+
+
+class MaxPool3D(
+    _Extreme, torch.nn.MaxPool3d, Module[Any], Generic[Kernel, Stride, Padding, Dilation, ReturnIndices, CeilMode]
+):
+    """The largest value in each window of a volume, as `torch.nn.MaxPool3d`.
+
+    Shapes: those of `MaxPool2D`, with a depth before the height.
+
+    >>> MaxPool3D(2)(torch.zeros(4, 8, 6, 6, 6)).shape
+    torch.Size([4, 8, 3, 3, 3])
+    """
+
+    _axes = 3
+
+    if TYPE_CHECKING:
+
+        def forward(self, input: torch.Tensor) -> torch.Tensor: ...
+
+
+class AvgPool3D(torch.nn.AvgPool3d, Module[Any], Generic[Kernel, Stride, Padding, CeilMode]):
+    """The mean of each window of a volume, as `torch.nn.AvgPool3d`.
+
+    Shapes: those of `MaxPool3D`.
+
+    >>> AvgPool3D(2)(torch.zeros(4, 8, 6, 6, 6)).shape
+    torch.Size([4, 8, 3, 3, 3])
+    """
+
+    def __init__(
+        self,
+        kernel_size: int | tuple[int, int, int],
+        stride: int | tuple[int, int, int] | None = None,
+        padding: int | tuple[int, int, int] = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        divisor_override: int | None = None,
+    ) -> None:
+        _require_window(self, 3, kernel_size, stride, padding)
+        if divisor_override == 0:
+            raise refusal(self, "divisor_override must not be 0")
+        super().__init__(kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
+
+
+class AdaptiveAvgPool3D(_Adaptive, torch.nn.AdaptiveAvgPool3d, Module[Any], Generic[OutputSize]):
+    """Averages a volume of any size down to `output_size`, as `torch.nn.AdaptiveAvgPool3d`.
+
+    Shapes: those of `AdaptiveAvgPool2D`, with a depth before the height.
+
+    >>> AdaptiveAvgPool3D(3)(torch.zeros(4, 8, 6, 6, 6)).shape
+    torch.Size([4, 8, 3, 3, 3])
+    """
+
+    _axes = 3
 
 
 class GlobalAvgPool(WithoutSettings):

@@ -159,3 +159,69 @@ class GRU(WeightedTwin, torch.nn.GRU, Module[D], Generic[D, In, Hidden, E, Layer
         settings = (input_size, hidden_size, num_layers, bias, batch_first, dropout, bidirectional)
         super().__init__(*settings, device=target, dtype=dtype)
         self.device = target
+
+
+class RNN(WeightedTwin, torch.nn.RNN, Module[D], Generic[D, In, Hidden, E, Layers, Bidirectional, BatchFirst]):
+    """A plain recurrent layer over a sequence, as `torch.nn.RNN`.
+
+    Shapes: those of `GRU`.
+
+    >>> RNN(3, 8)(torch.zeros(5, 4, 3))[0].shape
+    torch.Size([5, 4, 8])
+    """
+
+    if TYPE_CHECKING:
+        input_size: Dim[In]
+        hidden_size: Dim[Hidden]
+        num_layers: Dim[Layers]
+
+        # The names of the weights, such as `weight_ih_l0`, depend on the arguments.
+        def __getattr__(self, name: str) -> Any: ...
+        def forward(
+            self, input: torch.Tensor | PackedSequence, hx: torch.Tensor | None = None
+        ) -> tuple[Any, torch.Tensor]: ...
+        @overload
+        def to_device(self, device: To) -> "RNN[To, In, Hidden, E, Layers, Bidirectional, BatchFirst]": ...
+        @overload
+        def to_device(self, device: Untyped) -> "RNN[Any, In, Hidden, E, Layers, Bidirectional, BatchFirst]": ...
+        def to_device(self, device: Any) -> Any: ...
+    else:
+        __jit_unused_properties__ = _UNSCRIPTED
+        forward = _renamed(torch.nn.RNN.forward)
+        __overloads__ = {"forward": ["_scripted"]}
+
+        @torch.jit.export
+        def _scripted(self, input: torch.Tensor, hx: torch.Tensor | None = None):
+            """`forward` with the types that TorchScript needs."""
+            axis, is_single = 0 if self.batch_first else 1, input.dim() == 2
+            batch = input.unsqueeze(axis) if is_single else input
+            if hx is None:
+                h = batch.new_zeros(self.get_expected_hidden_size(batch, None))
+            else:
+                h = hx.unsqueeze(1) if is_single else hx
+            self.check_forward_args(batch, h, None)
+            settings = self.bias, self.num_layers, self.dropout, self.training, self.bidirectional, self.batch_first
+            if self.mode == "RNN_TANH":
+                output, h = torch.rnn_tanh(batch, h, self._flat_weights, *settings)
+            else:
+                output, h = torch.rnn_relu(batch, h, self._flat_weights, *settings)
+            return (output.squeeze(axis), h.squeeze(1)) if is_single else (output, h)
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        nonlinearity: str = "tanh",
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        device: D | str | torch.device | None = None,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        require_sizes(self, 1, input_size=input_size, hidden_size=hidden_size, num_layers=num_layers)
+        target = target_device(device)
+        settings = (input_size, hidden_size, num_layers, nonlinearity, bias, batch_first, dropout, bidirectional)
+        super().__init__(*settings, device=target, dtype=dtype)
+        self.device = target

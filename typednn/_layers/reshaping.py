@@ -6,7 +6,7 @@ from typing import Any, Generic
 import torch
 
 from typednn._layers.arguments import per_axis, refusal, require_sizes
-from typednn._layers.variables import End, Mode, ScaleFactor, Shape, Size, Start
+from typednn._layers.variables import Axis, End, Mode, ScaleFactor, Shape, Size, Start
 from typednn._module import Module
 
 
@@ -24,6 +24,44 @@ class Flatten(torch.nn.Flatten, Module[Any], Generic[Start, End]):
         if start_dim > end_dim and (start_dim < 0) == (end_dim < 0):
             raise refusal(self, f"start_dim={start_dim} comes after end_dim={end_dim}")
         super().__init__(start_dim, end_dim)
+
+
+class Unflatten(torch.nn.Unflatten, Module[Any], Generic[Axis, Shape]):
+    """Splits the axis `dim` into several, as `torch.nn.Unflatten`.
+
+    Shapes: any shape to the same with `unflattened_size` for that axis. One size may be -1.
+
+    >>> Unflatten(1, (3, -1))(torch.zeros(8, 12)).shape
+    torch.Size([8, 3, 4])
+    """
+
+
+class PixelShuffle(torch.nn.PixelShuffle, Module[Any], Generic[ScaleFactor]):
+    """Trades channels for a larger image, as `torch.nn.PixelShuffle`.
+
+    Shapes: `(..., C * r * r, height, width)` to `(..., C, height * r, width * r)`.
+
+    >>> PixelShuffle(2)(torch.zeros(8, 3, 3)).shape
+    torch.Size([2, 6, 6])
+    """
+
+    def __init__(self, upscale_factor: int) -> None:
+        require_sizes(self, 1, upscale_factor=upscale_factor)
+        super().__init__(upscale_factor)
+
+
+class PixelUnshuffle(torch.nn.PixelUnshuffle, Module[Any], Generic[ScaleFactor]):
+    """Trades the size of an image for more channels, as `torch.nn.PixelUnshuffle`.
+
+    Shapes: `(..., C, height * r, width * r)` to `(..., C * r * r, height, width)`.
+
+    >>> PixelUnshuffle(2)(torch.zeros(2, 6, 6)).shape
+    torch.Size([8, 3, 3])
+    """
+
+    def __init__(self, downscale_factor: int) -> None:
+        require_sizes(self, 1, downscale_factor=downscale_factor)
+        super().__init__(downscale_factor)
 
 
 class Reshape(Module[Any], Generic[Shape]):

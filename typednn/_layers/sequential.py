@@ -9,6 +9,7 @@ import torch
 from typednn._layers.arguments import require_sizes
 from typednn._layers.variables import D, N, Parts, T, To, Untyped, Value
 from typednn._module import Module
+from typednn._torch_private import is_scripting
 
 Part: TypeAlias = torch.nn.Module | tuple[Any, ...]
 
@@ -135,7 +136,7 @@ class Repeated(Numbered[D, T], Generic[D, T, N]):
         return Repeated(iter(layers).__next__, len(layers))
 
     def forward(self: "Repeated[D, Any, N]", input: Value) -> Value:
-        if torch.jit.is_scripting():
+        if is_scripting():
             for child in self.children():
                 input = child(input)
         else:

@@ -39,7 +39,9 @@ class QuantizationSetting:
     """A layer's `qconfig`. torch's quantization sets it on every module, and then passes over ours in silence."""
 
     def __get__(self, layer: object, kind: type) -> Any:
-        if layer is None or "qconfig" not in vars(layer):
+        if layer is None:
+            return self
+        if "qconfig" not in vars(layer):
             raise AttributeError("qconfig")
         return vars(layer)["qconfig"]
 

@@ -13,6 +13,7 @@ from typednn._layers.sequential import Repeated
 from typednn._layers.transformer_blocks import Activation, TransformerDecoderBlock, TransformerEncoderBlock
 from typednn._layers.variables import D, DecoderLayers, E, Heads, Hidden, Layers, To, Untyped, Width
 from typednn._module import Module
+from typednn._torch_private import is_scripting
 
 
 class _Stack(Module[D], Generic[D, Width, Heads, Hidden, Layers, E]):
@@ -104,7 +105,7 @@ class TransformerEncoder(_Stack[D, Width, Heads, Hidden, Layers, E]):
     ) -> torch.Tensor:
         """Encodes `src`. The masks mean what they do in `MultiHeadAttention`."""
         masks = mask, src_key_padding_mask, is_causal
-        if torch.jit.is_scripting():
+        if is_scripting():
             for child in self.layers.children():
                 src = child(src, *masks)
         else:
@@ -150,7 +151,7 @@ class TransformerDecoder(_Stack[D, Width, Heads, Hidden, Layers, E]):
     ) -> torch.Tensor:
         """Decodes `tgt` against `memory`. The masks mean what they do in `MultiHeadAttention`."""
         masks = tgt_mask, memory_mask, tgt_key_padding_mask, memory_key_padding_mask, tgt_is_causal, memory_is_causal
-        if torch.jit.is_scripting():
+        if is_scripting():
             for child in self.layers.children():
                 tgt = child(tgt, memory, *masks)
         else:

@@ -13,6 +13,7 @@ from typednn._layers.linear import Linear
 from typednn._layers.normalisation import LayerNorm
 from typednn._layers.variables import D, E, Heads, Hidden, To, Untyped, Width
 from typednn._module import Module
+from typednn._torch_private import is_scripting
 
 TensorFunction: TypeAlias = Callable[[torch.Tensor], torch.Tensor]
 # Any, so that a function annotated with typed tensors fits as well.
@@ -125,7 +126,7 @@ class TransformerEncoderBlock(_Block[D, Width, Heads, Hidden, E]):
         is_causal: bool | None = False,
     ) -> torch.Tensor:
         """Encodes `src`. The masks mean what they do in `MultiHeadAttention`."""
-        if not torch.jit.is_scripting():
+        if not is_scripting():
             # With masks the fused kernel differs: it ignores `is_causal`, and gives NaN for a row that sees nothing.
             if src_mask is None and src_key_padding_mask is None and not is_causal and not self.training:
                 encoded = encode_fused(self, src)

@@ -157,7 +157,9 @@ def _with_varying_operand(tree: MypyFile) -> Iterator[nodes.OpExpr]:
     for body, _ in statement_lists(tree.defs, tree):
         for statement in body:
             inner = [each for block in blocks(statement) for each in block.body]
-            is_choice = isinstance(unprobed(getattr(statement, "rvalue", statement)), nodes.ConditionalExpr)
+            is_choice = (
+                isinstance(statement, AssignmentStmt) and type(unprobed(statement.rvalue)) is nodes.ConditionalExpr
+            )
             varying.update(name for each in inner + [statement] * is_choice for name in bound_names(each))
     for expr in get_subexpressions(tree) if varying else ():
         if isinstance(expr, nodes.OpExpr) and expr.op in ("+", "-", "*", "/", "@", "&", "|"):

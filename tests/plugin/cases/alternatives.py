@@ -107,7 +107,7 @@ def tested(x: Float[D, B], y: Float[Cpu, L[4]] | Float[Cpu, L[1], L[4]]) -> Floa
 def loops(net: Linear[Chosen, L[4], L[4]], device: Chosen, steps: int) -> None:
     state = torch.zeros(3, 4).to(device)
     for _ in range(steps):
-        # E: with the value from line 113, "Linear" is on the chosen device but "state" is on cpu; pass state.to(net.device) [device-mismatch]
+        # E: with the value from line 112, "Linear" is on the chosen device but "state" is on cpu; pass state.to(net.device) [device-mismatch]
         net(state)
         state = torch.zeros(3, 4)
     last = torch.zeros(3, 4)
@@ -122,10 +122,10 @@ def lists(x: Float[D, B], flag: bool) -> None:
     parts = []
     parts.append(torch.ones(x.shape[0]))
     parts.append(x)
-    # E: with the value from line 125, "parts[1]" is on D but "parts[0]" is on cpu; pass parts[0].to(parts[1].device) [device-mismatch]
+    # E: with the value from line 124, "parts[1]" is on D but "parts[0]" is on cpu; pass parts[0].to(parts[1].device) [device-mismatch]
     torch.stack(parts)
     for part in parts:
-        # E: with the value from line 124, "x" is on D but "part" is on cpu; pass part.to(x.device) [device-mismatch]
+        # E: with the value from line 123, "x" is on D but "part" is on cpu; pass part.to(x.device) [device-mismatch]
         x + part
     parts = [part.to(x.device) for part in parts]
     torch.stack(parts)
@@ -138,7 +138,7 @@ def lists(x: Float[D, B], flag: bool) -> None:
 
 
 def optional_device(x: Float[D, B], device: D | None = None) -> None:
-    # E: with the value from line 141, "x" is on D but "torch.ones(...)" is on cpu; pass device=x.device to torch.ones [device-mismatch]
+    # E: with the value from line 140, "x" is on D but "torch.ones(...)" is on cpu; pass device=x.device to torch.ones [device-mismatch]
     x - torch.ones(1, device=device)
     device = x.device if device is None else device
     x - torch.ones(1, device=device)
@@ -159,7 +159,7 @@ def plain_branch(x: Float[Cpu, B, L[4]], other: torch.Tensor, flag: bool) -> Flo
 
 def widths(flag: bool) -> None:
     x = torch.zeros(4) if flag else torch.zeros(5)
-    # E: with the value from line 162, "Linear" wants shape (..., 4) but "x" has shape (5,); change in_features or the shape of x [shape-mismatch]
+    # E: with the value from line 161, "Linear" wants shape (..., 4) but "x" has shape (5,); change in_features or the shape of x [shape-mismatch]
     Linear(4, 2)(x)
 
 

@@ -22,10 +22,10 @@ class Pretrained(torch.nn.Module):
         # A head that the user has put in is called on features of unknown shape.
         for name in ("fc", "head", "classifier"):
             if name in self._modules:
-                self._modules[name](self._weight.new_empty(unknown()))
+                getattr(self, name)(self._weight.new_empty(unknown()))
         return unknown()
 
-    def children(self) -> Any:
+    def children(self, *others: object, **settings: object) -> Any:
         return part_of(self)
 
     named_children = modules = named_modules = children

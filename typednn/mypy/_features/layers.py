@@ -52,7 +52,13 @@ def construct(layer: TypeInfo, ctx: FunctionContext) -> Type:
     def type_argument(name: str) -> Type:
         if name == "dtype":
             return write.dtype_type(built.dtype)
-        return write.device_type(built.device) if name == "device" else write.setting_type(built.settings[name])
+        if name == "device":
+            # Without weights, a norm that was given no device works on any.
+            is_free = (
+                call.argument("device") is None and built.settings.get("affine") is False and not built.has_weights
+            )
+            return write.device_type(None if is_free else built.device)
+        return write.setting_type(built.settings[name])
 
     return as_constructed(call.default, Instance(layer, [type_argument(name) for name in description.type_arguments]))
 

@@ -130,7 +130,7 @@ def _has_weights_on_cpu(typ: Type, depth: int = 0) -> bool:
         return read.literal_of(get_proper_type(found[notes.BEHIND])) is True
     if (place := read.tensor_of(found.get(notes.PLACE, ANY))) is not None:
         return place.device == CPU
-    inner = [part for note in found.values() for part in nested(note) if is_a(part, names.TORCH_MODULE)]
+    inner: list[Type] = [part for note in found.values() for part in nested(note) if is_a(part, names.TORCH_MODULE)]
     if any(device == CPU for part in [typ, *inner] for _, device in moving_parts(part)):
         return True
     proper = get_proper_type(typ)
