@@ -152,7 +152,7 @@ TWINNED = [
     weightless(tn.AvgPool1D, nn.AvgPool1d, IMAGES[:3], 3, 2, 1),
     weightless(tn.AvgPool3D, nn.AvgPool3d, (*IMAGES, 4), 2),
     weightless(tn.AdaptiveAvgPool1D, nn.AdaptiveAvgPool1d, IMAGES[:3], 4),
-    weightless(tn.AdaptiveAvgPool3D, nn.AdaptiveAvgPool3d, (*IMAGES, 4), (3, None, 2)),
+    weightless(tn.AdaptiveAvgPool3D, nn.AdaptiveAvgPool3d, (*IMAGES, 4), (3, 1, 2)),
     weightless(tn.PixelShuffle, nn.PixelShuffle, IMAGES, 2),
     weightless(tn.PixelUnshuffle, nn.PixelUnshuffle, (2, 3, 4, 6), 2),
     weightless(tn.Unflatten, nn.Unflatten, IMAGES, 2, (3, -1)),

@@ -4,6 +4,7 @@ import copy
 import doctest
 import inspect
 import pickle
+import re
 
 import pytest
 import torch
@@ -38,6 +39,8 @@ ARGUMENTS_BEHIND = {
     "Groups": {"num_groups"},
     "Kernel": {"kernel_size"},
     "Axis": {"dim"},
+    "Shape": {"unflattened_size"},
+    "ScaleFactor": {"upscale_factor", "downscale_factor"},
     "Start": {"start_dim"},
     "End": {"end_dim"},
 }
@@ -169,7 +172,7 @@ def test_refuses_an_absent_device(case):
 @cases()
 def test_can_be_traced(case):
     layer = scrambled(case.make()).eval()
-    if isinstance(layer, torch.nn.RNNBase | torch.nn.ConvTranspose2d):
+    if isinstance(layer, torch.nn.RNNBase | torch.nn.RNNCellBase) or re.match("ConvTransp|InstanceNorm", case.name):
         # Like their twins, these can be traced only as part of a model.
         layer = typednn.Sequential(layer)
     traced = torch.fx.symbolic_trace(layer)

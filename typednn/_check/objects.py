@@ -26,7 +26,7 @@ CONSTANTS: Final = frozenset({type(None), bool, int, float, complex, str, bytes,
 now: Final = itertools.count().__next__
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Opaque:
     """A value that is not known. It has identity, so that two tests of it go the same way."""
 
@@ -64,7 +64,7 @@ class Opaque:
         return self.derived[key]
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Gap:
     """Among items, an unknown number of repeats of `group`."""
 
@@ -97,7 +97,7 @@ class Record(tuple[object, ...]):
         return record
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Seq:
     """A list, a set or an iterator."""
 
@@ -128,7 +128,7 @@ class Place(NamedTuple):
     node: ast.expr | ast.stmt | ast.arg
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Cause:
     """Where a tensor was put on its device. What is computed from it has the same cause."""
 
@@ -141,7 +141,7 @@ class Cause:
     names: tuple[tuple[object, object], ...] = ()
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Tensor:
     value: TensorValue
     made: Place | None
@@ -158,7 +158,7 @@ class Tensor:
     born: int = field(default_factory=now)
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Scope:
     names: dict[object, object]
     parent: Scope | None
@@ -173,7 +173,7 @@ class Scope:
         return self.parent.top if self.parent else self
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Function:
     node: FunctionNode
     scope: Scope
@@ -187,7 +187,7 @@ class Function:
         return f"{self.owner.name}.{name}" if self.owner else name
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Native:
     """A function that the checker carries out itself. It gets the machine, and then the program's arguments."""
 
@@ -197,20 +197,20 @@ class Native:
     class_name: str = ""
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Bound:
     function: object
     receiver: object
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Descriptor:
     kind: Literal["staticmethod", "classmethod", "property", "cached_property", "contextmanager"]
     function: object
     setter: object = None
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Class:
     name: str
     attributes: dict[object, object]
@@ -236,7 +236,7 @@ class Class:
         return self is other or other in self.ancestors
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Instance:
     cls: Class
     attributes: Map
@@ -245,7 +245,7 @@ class Instance:
     secret: Opaque = field(default_factory=Opaque)
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Super:
     after: Class
     receiver: object
@@ -258,21 +258,21 @@ class External:
     name: str
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Imported:
     """A module of the project."""
 
     source: Source
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Deferred:
     """An imported name, which is looked up only if it is used."""
 
     get: Callable[[], object]
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Managed:
     """The call of a `@contextmanager` function, which runs when it is entered."""
 

@@ -63,7 +63,7 @@ def if_surely_tensor(m: Machine, value: object, evidence: bool = False) -> objec
         return value
     path = m.run.path
     if (classes := _classes(m, value)) and not any(
-        "Tensor" in str(name) or "Parameter" in str(name) for name in classes
+        type(name) is str and re.search("Tensor|Parameter|Variable", name) for name in classes
     ):
         return value
     if value not in path.values and (evidence or value.on_gpu == "surely" or "torch.Tensor" in classes):

@@ -51,7 +51,7 @@ def register() -> None:
     replace(private.ACCELERATOR_CALL.format("isAllocatorInitialized"), lambda: False)
     replace(private.ACCELERATOR_CALL.format("emptyHostCache"), lambda: None)
     wrap("torch.UntypedStorage.__new__", _new_storage)
-    wrap("torch.UntypedStorage.new", lambda new, storage: torch.UntypedStorage(device=storage.device))
+    wrap("torch.UntypedStorage.new", lambda new, storage: torch.UntypedStorage(device=storage.device))  # type: ignore[no-untyped-call]
     wrap("torch.UntypedStorage.resize_", _resize_storage)
 
 

@@ -9,12 +9,13 @@ from collections.abc import Iterator
 from typing import Final
 
 from mypy import nodes
+from mypy.literals import literal_hash
 from mypy.nodes import Context, FuncDef, MypyFile, NameExpr, Node, Statement, Var
 from mypy.server.subexpr import get_subexpressions
 from mypy.typeops import make_simplified_union
 from mypy.types import PartialType
 
-from typednn.mypy._features.members import is_unannotated
+from typednn.mypy._features.members import is_unannotated, overwrite
 from typednn.mypy._inserted_hooks import Steps
 from typednn.mypy._site import Site
 from typednn.mypy._source import Scope, bound_names, statement_lists, unprobed
@@ -110,4 +111,6 @@ def forget(site: Site, names: list[str], *, only_inside: bool) -> None:
         if not mentions_ours(declared) and not mentions_ours(current):
             continue
         site.declare(expr, variable, make_simplified_union([forgotten(declared)]))
+        if not only_inside and (key := literal_hash(expr)) is not None:
+            overwrite(site, key, ("builtins.list",), forgotten)
         site.checker.binder.put(expr, current if only_inside else forgotten(current))
