@@ -1,9 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# One example is wrong on purpose: it is the mistake that the demo shows.
-SOURCE := typednn $(filter-out examples/train_mistake.py,$(wildcard examples/*.py benchmarks/*.py))
+# Two examples are wrong on purpose: they are the mistake that the demo shows.
+SOURCE := typednn $(filter-out examples/train_mistake.py examples/train_stock.py,$(wildcard examples/*.py benchmarks/*.py))
 
-.PHONY: test bench lint types test-cuda demo federated split
+.PHONY: test bench lint types test-cuda test-versions demo federated split
 
 test: lint types
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
@@ -23,6 +23,17 @@ types: .venv/dev
 
 test-cuda: .venv/dev
 	TYPEDNN_TEST_CUDA=1 $(BIN)/python -m pytest
+
+# The oldest and the newest of what is supported, each in an environment of its own. Needs uv, and several GB.
+test-versions:
+	$(call test_with,oldest,3.11,torch==2.11.* mypy==2.4.1)
+	$(call test_with,newest,3.13,torch mypy)
+
+define test_with
+uv venv --quiet --allow-existing --python $(2) build/$(1)
+uv pip install --quiet --python build/$(1) --upgrade $(foreach name,$(3),'$(name)') --editable '.[test]' --config-settings editable_mode=compat
+build/$(1)/bin/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+endef
 
 demo: .venv/demo
 	$(BIN)/python -m examples.demo

@@ -1,4 +1,4 @@
-"""mypy rejects a batch left on the CPU; the fixed program then learns MNIST on the best device."""
+"""One batch left on the CPU: `check` finds it, `run` reproduces it, mypy rejects it, and the fixed program learns."""
 
 import subprocess
 import sys
@@ -12,17 +12,25 @@ from examples.train_fixed import train
 from typednn import Chosen
 
 ROOT = Path(__file__).resolve().parents[1]
+STOCK = "examples/train_stock.py"
 MISTAKE = "examples/train_mistake.py"
 FIXED = "examples/train_fixed.py"
 WANTED_ACCURACY = 0.95
 
 
-def run_mypy(path: str) -> subprocess.CompletedProcess[str]:
-    """Type-checks one file, and shows what mypy says."""
-    print(f"$ mypy {path}", flush=True)
-    result = subprocess.run([sys.executable, "-m", "mypy", path], cwd=ROOT, capture_output=True, text=True)
-    print(result.stdout + result.stderr, flush=True)
+def show(*command: str, last_lines: int = 0) -> subprocess.CompletedProcess[str]:
+    """Runs a Python program, and shows what it says."""
+    print(f"$ {' '.join(command)}", flush=True)
+    result = subprocess.run(
+        [sys.executable, "-m", *command], cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    )
+    print(*result.stdout.splitlines()[-last_lines:], sep="\n", end="\n\n", flush=True)
     return result
+
+
+def require(result: subprocess.CompletedProcess[str], status: int, words: str) -> None:
+    if result.returncode != status or result.stdout.count(words) != 1:
+        sys.exit(f'The demo failed: that command should end with status {status} and say "{words}" once.')
 
 
 def show_the_fix() -> None:
@@ -41,17 +49,20 @@ def accuracy(model: ConvNet[Chosen], digits: Digits) -> float:
 
 
 def main() -> None:
-    print("1. The model is moved to the best device, but the batch is left on the CPU.")
-    errors = [line for line in run_mypy(MISTAKE).stdout.splitlines() if ": error: " in line]
-    if len(errors) != 1 or not (errors[0].startswith(str(Path(MISTAKE))) and "[device-mismatch]" in errors[0]):
-        sys.exit(f"The demo failed: mypy should report one error in {MISTAKE}, a device-mismatch.")
+    print("1. A plain torch script moves its model to the GPU, but not its images. Reading it finds that.")
+    require(show("typednn", "check", STOCK), 1, "[device-mismatch]")
 
-    print("2. With the batch moved too, it passes.")
+    print("2. Running it on a simulated GPU gives the error that a real one would, and its cause.")
+    require(show("typednn", "run", STOCK, last_lines=4), 1, "Expected all tensors to be on the same device")
+
+    print("3. With a typed model, mypy rejects the same mistake.")
+    require(show("mypy", MISTAKE), 1, "[device-mismatch]")
+
+    print("4. With the images moved too, it passes.")
     show_the_fix()
-    if run_mypy(FIXED).returncode != 0:
-        sys.exit(f"The demo failed: mypy should accept {FIXED}.")
+    require(show("mypy", FIXED), 0, "Success")
 
-    print("3. The fixed program trains on MNIST.", flush=True)
+    print("5. The fixed program trains on MNIST.", flush=True)
     torch.manual_seed(0)
     train_digits, test_digits = load_digits()
     reached = accuracy(train(train_digits), test_digits)
