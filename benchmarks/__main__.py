@@ -12,7 +12,20 @@ from pathlib import Path
 import torch
 
 import typednn as tn
-from benchmarks import calls, catching, checking, checkpoints, copies, growth, models, report, split
+from benchmarks import (
+    calls,
+    catching,
+    check_agreement,
+    check_speed,
+    checking,
+    checkpoints,
+    copies,
+    growth,
+    models,
+    report,
+    simulation,
+    split,
+)
 from benchmarks.harness import Bench, Row
 from typednn.testing import Sim
 
@@ -34,6 +47,10 @@ GROUPS: dict[str, Callable[[Bench], Iterable[Row]]] = {
     "checkpoints": checkpoints.memory,
     "split": split.step,
     "bugs": catching.bugs,
+    "check-agreement": check_agreement.agreement,
+    "check-growth": check_speed.growth,
+    "editor": check_speed.editor,
+    "simulation": simulation.resnet_step,
 }
 
 

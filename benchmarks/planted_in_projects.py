@@ -33,7 +33,7 @@ from typednn._cli.discovery import files_at
 from typednn._cli.settings import Settings
 from typednn.testing._run import run
 
-_SMALL_GPT: Final = "--n_layer=1 --n_head=2 --n_embd=16 --block_size=8 --batch_size=2 --compile=False --dtype=float32"
+SMALL_GPT: Final = "--n_layer=1 --n_head=2 --n_embd=16 --block_size=8 --batch_size=2 --compile=False --dtype=float32"
 # Each script that can run without a download, the other files that it uses, and its arguments.
 SCRIPTS: Final = [
     ("examples/mnist/main.py", "", "--epochs 1"),
@@ -46,7 +46,7 @@ SCRIPTS: Final = [
     ("examples/super_resolution/main.py", "model.py", "--upscale_factor 4 --nEpochs 1 --threads 0 --accel"),
     ("examples/word_language_model/main.py", "model.py", "--epochs 1 --accel"),
     ("examples/word_language_model/main.py", "model.py", "--epochs 1 --accel --model Transformer"),
-    ("nanoGPT/train.py", "model.py", f"{_SMALL_GPT} --max_iters=1 --eval_iters=1 --gradient_accumulation_steps=1"),
+    ("nanoGPT/train.py", "model.py", f"{SMALL_GPT} --max_iters=1 --eval_iters=1 --gradient_accumulation_steps=1"),
 ]
 
 
@@ -78,7 +78,7 @@ RULES: Final[dict[str, Rule]] = {
 }
 
 
-def _write_data(top: Path) -> None:
+def write_data(top: Path) -> None:
     def written(name: str) -> Path:
         (top / name).parent.mkdir(parents=True, exist_ok=True)
         return top / name
@@ -162,7 +162,7 @@ def main() -> None:
         for project in ("examples", "nanoGPT"):
             shutil.copytree(options.folder / project, top / project, ignore=shutil.ignore_patterns(".git"))
         _as_they_stand(top)
-        _write_data(top)
+        write_data(top)
         try:
             _planted(top, runs)
         finally:

@@ -1,6 +1,8 @@
 """Devices: strings that torch accepts anywhere, with a class each so that a type can name them."""
 
 import operator
+from contextlib import suppress
+from importlib import import_module
 from types import SimpleNamespace
 from typing import Any, Generic, Self
 
@@ -8,7 +10,7 @@ import torch
 from typing_extensions import TypeVar
 
 from typednn._errors import DeviceError
-from typednn._torch_private import constant_when_compiled, outside_backend_name
+from typednn._torch_private import constant_when_compiled, current_map_location, outside_backend_name
 
 Index = TypeVar("Index", covariant=True, default=Any)
 Kind = TypeVar("Kind", bound="Device")
@@ -52,6 +54,12 @@ class Device(str):
         if cls is not Device:
             return _new(cls, name)
         device: Any = as_device(name)
+        # Unpickling comes here. A device saved among hyperparameters goes where the tensors do, if it is absent.
+        if isinstance(mapped := current_map_location(), str | torch.device):
+            try:
+                require_present(device)
+            except DeviceError:
+                device = as_device(mapped)
         return device  # type: ignore[no-any-return]
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -150,6 +158,12 @@ class Chosen(Device, metaclass=_AnyDevice):
 
     __module__ = "typednn"
 
+
+with suppress(ImportError):
+    # Loggers write hyperparameters as YAML, and a tag for our class would keep a safe loader from reading them.
+    _yaml = import_module("yaml")
+    for _dumper in (_yaml.representer.SafeRepresenter, _yaml.representer.Representer, _yaml.Dumper, _yaml.SafeDumper):
+        _dumper.add_multi_representer(Device, lambda dumper, device: dumper.represent_str(str(device)))
 
 _ONE_OF_A_KIND: dict[str, type[Cpu | Mps | Meta | Sim]] = {"cpu": Cpu, "mps": Mps, "meta": Meta, "sim": Sim}
 _CLASSES: dict[str, type[Device]] = {**_ONE_OF_A_KIND, "cuda": Cuda}

@@ -184,3 +184,8 @@ def schema_of(op: OpOverload) -> torch.FunctionSchema:
 
 # The same object as `torch.jit.is_scripting`, which TorchScript knows by identity and torch does not export to mypy.
 is_scripting = torch._jit_internal.is_scripting
+
+
+def current_map_location() -> object:
+    """The `map_location` of the `torch.load` that is under way in this thread, if any."""
+    return getattr(getattr(torch.serialization, "_serialization_tls", None), "map_location", None)

@@ -34,13 +34,16 @@ print(json.dumps({title: list(map(failing_line, pair)) for title, pair in json.l
 """
 
 
+def lines_that_fail(programs):
+    """From a process of its own, since the simulation lasts."""
+    command = [sys.executable, "-c", RUNNER]
+    done = subprocess.run(command, input=json.dumps(programs), stdout=subprocess.PIPE, text=True, check=True)
+    return json.loads(done.stdout.splitlines()[-1])
+
+
 @pytest.fixture(scope="module")
 def failing_lines():
-    """From a process of its own, since the simulation lasts."""
-    done = subprocess.run(
-        [sys.executable, "-c", RUNNER], input=json.dumps(PROGRAMS), stdout=subprocess.PIPE, text=True, check=True
-    )
-    return json.loads(done.stdout)
+    return lines_that_fail(PROGRAMS)
 
 
 @pytest.mark.parametrize("title", PROGRAMS)

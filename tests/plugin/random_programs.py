@@ -46,7 +46,7 @@ GRAMMAR = {
         *["{x}, {x} = {value}, {value}", "a, b = b, a", "{x} = {x} = {value}", "{x} += {value}", "{x}.unsqueeze_(0)"],
         *["{x}.mul_(2).t_()", "print(({x} := {value}).shape)", "[{x} := {value} for _ in range(2)]"],
         *["items.append({value})", "items[0] = {value}", "items += [{value}]", "items = [{value}, {value}]"],
-        *["table['k'] = {value}", "table.update(k={value})", "{x}, *items = [{value}, {value}]", "n = n + 1"],
+        *["table['k'] = {value}", "table.update(k={value})", "{x}, *_ = [{value}, {value}]", "n = n + 1"],
         *["net.{move}", "chain.{move}", "net = Linear({size}, {size})", "for part in (net, chain):\n    part.{move}"],
         *["chain.append(Linear({size}, {size}))", "chain[0].append(Linear({size}, {size}))", "p = not p"],
         *["if {test}:\n{block}", "if {test}:\n{block}\nelse:\n{block}"] * 2,

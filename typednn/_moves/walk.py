@@ -105,7 +105,7 @@ class Walk(ABC):
         try:
             reducer = copyreg.dispatch_table.get(kind)
             recipe = reducer(value) if reducer else value.__reduce_ex__(4)
-        except (TypeError, RuntimeError, NotImplementedError):
+        except (TypeError, RuntimeError, AssertionError):
             return value  # A handle of some kind, which can only be shared.
         if isinstance(recipe, str):
             return value

@@ -45,6 +45,8 @@ NO_HOST_SCALARS: Final = _names(
     "gcd lcm nextafter igamma igammac gammainc gammaincc logaddexp logaddexp2 clamp_min clamp_max isin normal",
     "mse_loss l1_loss huber_loss smooth_l1_loss binary_cross_entropy",
 )
+# These take only tensors on the CPU.
+HOST_ONLY: Final = _names("pin_memory histogram histogramdd")
 # Public functions under the name of the op that they are.
 SYNONYMS: Final = {
     **dict.fromkeys(("__matmul__", "__rmatmul__"), "matmul"),

@@ -9,7 +9,17 @@ from typednn._rules import cuda
 from typednn._rules.checks import one_device, tensors_in
 from typednn._rules.libraries.objects import Generator
 from typednn._rules.pointwise import convert
-from typednn._rules.values import CPU, FLOAT32, FLOATING, NARROW, DTypeValue, Mismatch, TensorValue, autocast_dtype
+from typednn._rules.values import (
+    CPU,
+    FLOAT32,
+    FLOAT64,
+    FLOATING,
+    NARROW,
+    DTypeValue,
+    Mismatch,
+    TensorValue,
+    autocast_dtype,
+)
 
 
 def as_on_gpu(name: str, arguments: Mapping[str, object], result: object) -> object:
@@ -17,6 +27,13 @@ def as_on_gpu(name: str, arguments: Mapping[str, object], result: object) -> obj
     short = cuda.SYNONYMS.get(short := name.rpartition(".")[2], short)
     if short.rstrip("_") in cuda.NO_HOST_SCALARS:
         one_device(tensors_in(arguments.values()))
+    for x in tensors_in(arguments.values()) if short in cuda.HOST_ONLY else ():
+        if x.device is not None and x.device.key in ("cuda", "sim"):
+            raise Mismatch(
+                "device", f"{short} wants a tensor on cpu but {x.label} is on {x.device}; call it before the move", x
+            )
+    if isinstance(result, TensorValue) and result.dtype == FLOAT64 and result.device and result.device.key == "mps":
+        raise Mismatch("dtype", "mps has no float64; use float32 there")
     first = result[0] if isinstance(result, tuple) and result else result
     is_gpu = isinstance(first, TensorValue) and first.device is not None and first.device.key in ("cuda", "sim")
     generator = arguments.get("generator")

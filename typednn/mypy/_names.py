@@ -27,6 +27,7 @@ TORCH_MODULE: Final = "torch.nn.modules.module.Module"
 TORCH_DEVICE: Final = "torch._C.device"
 TORCH_DTYPE: Final = "torch._C.dtype"
 TORCH_SIZE: Final = "torch._C.Size"
+GENERATOR: Final = "torch._C.Generator"
 LAYERS_PACKAGE: Final = "typednn._layers."
 DTYPES_MODULE: Final = "typednn._dtypes"
 

@@ -27,6 +27,7 @@ from mypy.types import (
 )
 
 from typednn._rules import values
+from typednn._rules.libraries.objects import Generator
 from typednn._rules.sizes import ANY_SIZE, OPERATORS, UNKNOWN, Size, Unknown, symbol, symbols_in
 from typednn._rules.values import (
     ANY_RUN,
@@ -41,6 +42,7 @@ from typednn._rules.values import (
     shared_value,
 )
 from typednn.mypy import _names as names
+from typednn.mypy import _notes as notes
 from typednn.mypy._names import is_a
 
 T = TypeVar("T")
@@ -312,6 +314,8 @@ def value_of(typ: Type) -> object:
         return UNKNOWN
     if proper.type.fullname == names.DTYPE_OF:
         return dtype_of(proper) or UNKNOWN
+    if proper.type.fullname == names.GENERATOR and (place := tensor_of(notes.of(proper).get(notes.PLACE, names.ANY))):
+        return Generator(place.device)
     if proper.type.has_base("typing.Sequence") and not proper.type.has_base("builtins.str"):
         item = get_proper_type(as_base(proper, "typing.Sequence").args[0])
         if is_a(item, "builtins.int") and not is_a(item, "builtins.bool"):

@@ -216,3 +216,15 @@ def libraries(x: Float[D, B, L[6]], rows: np.ndarray) -> None:
     x + torch.tensor(rows)
     # E: "torch.ones(...)" is float32 but "torch.from_numpy(...)" is float64; add .float() to it [dtype-mismatch]
     torch.ones(2, 2) @ torch.from_numpy(np.zeros((2, 2)))
+
+
+def only_on_the_cpu(x: Float[Cuda, L[3]]) -> None:
+    generator = torch.Generator().manual_seed(0)
+    torch.randn(3, generator=generator)
+    # E: multinomial draws on a GPU but its generator is on cpu; make it with torch.Generator(device=...), or draw on the CPU and move [device-mismatch]
+    torch.multinomial(x, 1, generator=generator)
+    torch.multinomial(x, 1, generator=torch.Generator("cuda"))
+    # E: pin_memory wants a tensor on cpu but "x" is on cuda; call it before the move [device-mismatch]
+    x.pin_memory()
+    # E: mps has no float64; use float32 there [dtype-mismatch]
+    x.to("mps").double()

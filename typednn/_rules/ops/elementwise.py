@@ -250,7 +250,7 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
     ),
     **functions_and_methods("isclose", _binary(_close, settings="rtol=0, atol=0, equal_nan=False")),
     **with_in_place("lerp", elementwise("input, end, weight", "input end weight", _interpolated, "input end")),
-    **with_in_place("addcmul", elementwise(_ADDED, _TERMS, _promote)),
+    **with_in_place("addcmul", elementwise(_ADDED, _TERMS, _promote, "input tensor1")),
     **with_in_place("addcdiv", elementwise(_ADDED, _TERMS, _quotient_added, _TERMS)),
     "torch.where": (
         elementwise("condition, input, other", "condition input other", _chosen),

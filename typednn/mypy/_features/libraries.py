@@ -12,8 +12,10 @@ from mypy.types import Instance, Type, get_proper_type
 
 from typednn._rules import libraries
 from typednn._rules.libraries import LibraryValue
+from typednn._rules.libraries.objects import Generator
 from typednn._rules.op import ANY_KEYWORD
 from typednn._rules.values import Run, TensorValue
+from typednn.mypy import _names as names
 from typednn.mypy import _notes as notes
 from typednn.mypy import _write as write
 from typednn.mypy._features import stock
@@ -26,12 +28,24 @@ _METHODS: Final = ("sample", "rsample", "log_prob", "entropy")
 
 
 def function_hook(fullname: str) -> Callable[[FunctionContext], Type] | None:
+    if fullname == names.GENERATOR:
+        return _generator
     is_known = fullname.startswith(("einops.einops.", _DISTRIBUTIONS)) and libraries.knows(fullname)
     return partial(_call, fullname) if is_known else None
 
 
 def method_hook(info: TypeInfo, method: str) -> Callable[[MethodContext], Type] | None:
+    if info.fullname == names.GENERATOR and method == "manual_seed":
+        return lambda ctx: ctx.type
     return partial(_method, method) if method in _METHODS and info.fullname.startswith(_DISTRIBUTIONS) else None
+
+
+def _generator(ctx: FunctionContext) -> Type:
+    call, made = Call(ctx), get_proper_type(ctx.default_return_type)
+    found = libraries.call("torch.Generator", *call.values()) if call.is_active else None
+    if not isinstance(found, Generator) or not isinstance(made, Instance):
+        return made
+    return notes.replaced(made, {notes.PLACE: write.tensor_type(TensorValue(found.device))})
 
 
 def _values(call: Call) -> tuple[list[object], dict[str, object]]:

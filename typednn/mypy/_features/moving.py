@@ -13,6 +13,7 @@ from mypy.types import CallableType, Instance, Overloaded, Type, TypeType, get_p
 
 from typednn._rules import values
 from typednn._rules.moves import MODULE_MOVES, Change
+from typednn._rules.on_gpu import as_on_gpu
 from typednn._rules.values import FLOATING, DeviceValue, named_device
 from typednn.mypy import _names as names
 from typednn.mypy import _notes as notes
@@ -125,7 +126,9 @@ def _tensor_method(method: str, ctx: MethodContext) -> Type:
     if tensor is None or not (call.is_active or is_a(ctx.type, names.TENSOR)):
         return call.default
     _report_dropped(call, method, x.source, call.receiver_expression(method))
-    return write.tensor_type(change.of_tensor(tensor))
+    moved = change.of_tensor(tensor)
+    call.attempt(lambda: as_on_gpu(method, {}, moved))
+    return write.tensor_type(moved)
 
 
 def _target(call: Call) -> DeviceValue | None:
