@@ -7,6 +7,7 @@ from typing import Literal as L
 
 import jaxtyping
 import torch
+import torch.nn.functional as F
 from beartype import beartype
 from torch import nn
 
@@ -24,6 +25,29 @@ class Skip(nn.Module):
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
         output: torch.Tensor = self.f(input) + input
+        return output
+
+
+class OwnMlp(tn.Module[D]):
+    """The model of the README."""
+
+    def __init__(self, device: D) -> None:
+        super().__init__(device)
+        self.hidden = tn.Linear(784, 128, device=device)
+        self.out = tn.Linear(128, 10, device=device)
+
+    def forward(self, x: tn.Float[D, B, L[784]]) -> tn.Float[D, B, L[10]]:
+        return self.out(F.relu(self.hidden(x)))
+
+
+class StockMlp(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.hidden = nn.Linear(784, 128)
+        self.out = nn.Linear(128, 10)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        output: torch.Tensor = self.out(F.relu(self.hidden(x)))
         return output
 
 
@@ -58,6 +82,10 @@ def mlp(bench: Bench) -> Iterator[Row]:
     rounds = bench.time_in_turn(partial(step, ours), partial(step, twin), 2)
     yield row("Small MLP, with backward", "nn.Sequential", "s", rounds, 0.95)
 
+    for batch, target in ((1, 0.75), (32, None)):
+        rounds = _inference(bench, OwnMlp(tn.Cpu()), StockMlp(), (batch, 784), 2)
+        yield row(f"The README's model, batch {batch}", "torch.nn twin", "s", rounds, target)
+
 
 def layers(bench: Bench) -> Iterator[Row]:
     cases: dict[str, tuple[nn.Module, nn.Module, tuple[int, ...]]] = {
@@ -70,7 +98,8 @@ def layers(bench: Bench) -> Iterator[Row]:
         "Residual(ReLU)": (tn.Residual(tn.ReLU()), Skip(nn.ReLU()), (1, 32)),
     }
     for name, (ours, twin, shape) in cases.items():
-        yield row(f"One call of {name}", "torch.nn twin", "s", _inference(bench, ours, twin, shape, 0.5))
+        target = 1.00 if isinstance(ours, tn.Residual) else None
+        yield row(f"One call of {name}", "torch.nn twin", "s", _inference(bench, ours, twin, shape, 0.5), target)
 
 
 @tn.checked

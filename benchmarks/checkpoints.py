@@ -1,5 +1,6 @@
 """Peak extra memory while a checkpoint is loaded or saved. Linux only, and always on the CPU."""
 
+import mmap
 import multiprocessing
 import re
 import sys
@@ -8,7 +9,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 
 import typednn as tn
 from benchmarks.harness import Bench, Row, row
@@ -22,15 +23,42 @@ def stack(layers: int, width: int, device: str = "cpu", dtype: torch.dtype = tor
     return model
 
 
-BASELINE = "load_state_dict(load_file(path))"
-CASES: dict[str, Callable[[torch.nn.Module, Path], object]] = {
-    "load": tn.load,
-    "load into float16": tn.load,
-    "load with a transposing convert": lambda model, path: tn.load(model, path, convert=lambda _, tensor: tensor.T),
-    "load_copy from meta, beyond the copy": lambda model, path: tn.load_copy(model, path, tn.Cpu()),
-    "save": lambda model, path: tn.save(model, path.with_name("again.safetensors")),
-    BASELINE: lambda model, path: model.load_state_dict(load_file(path)),
+def _load_and_convert(model: torch.nn.Module, path: Path) -> None:
+    model.load_state_dict({name: tensor.T for name, tensor in load_file(path).items()})
+
+
+def _again(path: Path) -> Path:
+    return path.with_name("again.safetensors")
+
+
+Step = Callable[[torch.nn.Module, Path], object]
+_LOAD: tuple[str, Step] = "load_state_dict(load_file(path))", lambda model, path: model.load_state_dict(load_file(path))
+# Each case has typednn's call, and the name and call of what a user would write without it.
+CASES: dict[str, tuple[Step, str, Step]] = {
+    "load": (tn.load, *_LOAD),
+    "load into float16": (tn.load, *_LOAD),
+    "load with a transposing convert": (
+        lambda model, path: tn.load(model, path, convert=lambda _, tensor: tensor.T),
+        "load_state_dict of transposed views",
+        _load_and_convert,
+    ),
+    "load_copy from meta, the new weights included": (
+        lambda model, path: _read_all(tn.load_copy(model, path, tn.Cpu())),
+        "load_state_dict(load_file(path), assign=True)",
+        lambda model, path: (model.load_state_dict(load_file(path), assign=True), _read_all(model)),
+    ),
+    "save": (
+        lambda model, path: tn.save(model, _again(path)),
+        "save_file(model.state_dict(), path)",
+        lambda model, path: save_file(model.state_dict(), _again(path)),
+    ),
 }
+
+
+def _read_all(model: torch.nn.Module) -> None:
+    """Mapped weights take no memory until they are used."""
+    for weight in model.parameters():
+        weight.detach().sum()
 
 
 def resident_bytes(field: str) -> int:
@@ -38,17 +66,18 @@ def resident_bytes(field: str) -> int:
     return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024
 
 
-def extra_bytes(case: str, path: Path, layers: int, width: int) -> int:
+def extra_bytes(case: str, is_ours: bool, path: Path, layers: int, width: int) -> int:
     torch.set_num_threads(1)
+    step = CASES[case][0] if is_ours else CASES[case][2]
     device, dtype = "meta" if "meta" in case else "cpu", torch.float16 if "float16" in case else torch.float32
     # A small run first, so that the code it pages in is not counted.
     tn.save(stack(1, 8), small := path.with_name("small.safetensors"))
-    CASES[case](stack(1, 8, device, dtype), small)
+    step(stack(1, 8, device, dtype), small)
     model = stack(layers, width, device, dtype)
     before = resident_bytes("VmRSS")
-    CASES[case](model, path)
-    copy = layers * width * width * 4 if device == "meta" else 0
-    return resident_bytes("VmHWM") - before - copy
+    step(model, path)
+    # A page at least, so that there is a ratio.
+    return max(resident_bytes("VmHWM") - before, mmap.PAGESIZE)
 
 
 def memory(bench: Bench) -> Iterator[Row]:
@@ -63,7 +92,6 @@ def memory(bench: Bench) -> Iterator[Row]:
         context = multiprocessing.get_context("forkserver")
         context.set_forkserver_preload([__name__])
         with context.Pool(1, maxtasksperchild=1) as pool:
-            extra = {case: pool.apply(extra_bytes, (case, path, layers, width)) for case in CASES}
-    baseline = extra.pop(BASELINE)
-    for case, figure in extra.items():
-        yield row(f"Extra memory of {case}", BASELINE, "B", [(figure, baseline)])
+            for case, (_, baseline, _) in CASES.items():
+                ours, theirs = (pool.apply(extra_bytes, (case, side, path, layers, width)) for side in (True, False))
+                yield row(f"Extra memory of {case}", baseline, "B", [(ours, theirs)])

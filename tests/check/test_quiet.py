@@ -10,6 +10,16 @@ from typednn._check.sources import Project
 CORRECT = {
     "a scalar on the CPU": "torch.ones(3, device=device) * torch.tensor(2.0)",
     "indices on the CPU": "torch.ones(3, device=device)[torch.tensor([0, 1])]",
+    "a count held on the GPU": """
+count = torch.ones(2, device=device).long().sum()
+torch.multinomial(torch.ones(4), count)
+torch.ones(4).topk(count)
+""",
+    "a layer whose weight was replaced": """
+layer = nn.Linear(4, 2, bias=False)
+layer.weight = nn.Parameter(torch.ones(3, 4))
+F.linear(torch.ones(4, device=device), layer.to(device).weight, layer.bias)
+""",
     "one flag tested twice": """
 gpu = "GPU" in os.environ
 net, x = nn.Linear(4, 2), torch.ones(4)

@@ -125,7 +125,7 @@ def _next(m: Machine, iterator: object, default: object = MISSING) -> object:
     if not iterator.items:
         return m.fail("StopIteration") if default is MISSING else default
     if type(first := iterator.items[0]) is Gap:
-        return copied(m, first.group[0], {}, modules=False)
+        return copied(m, first.group[0], {}, modules=False) if first.group else Opaque()
     m.write(vars(iterator), "items", iterator.items[1:])
     return first
 

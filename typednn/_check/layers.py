@@ -51,6 +51,8 @@ def _build(layer: Layer, m: Machine, module: object, /, *arguments: object, **ke
 def _setting(m: Machine, module: Instance, name: str) -> object:
     built = module.attributes.get(BUILT)
     value = from_rule(m, built.attribute(name) if type(built) is Built else UNKNOWN)
+    if type(value) is Tensor:
+        return Opaque()  # The weights that exist are in the module's tables, and only those follow its moves.
     if type(value) is not Opaque:
         return value
     unknown = module.secret.derive(value.kind, name)

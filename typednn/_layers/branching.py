@@ -15,7 +15,7 @@ from typednn._module import Module
 from typednn._torch_private import is_jit_tracing, is_scripting, tree_map_only
 
 # These return a new tensor and leave their input as it was, unless they are set to work in place.
-_ONLY_READING = (
+_ONLY_READING = {
     torch.nn.Linear.forward,
     torch.nn.Conv1d.forward,
     torch.nn.Conv2d.forward,
@@ -40,7 +40,7 @@ _ONLY_READING = (
     torch.nn.Upsample.forward,
     *(layer.forward for layer in (Bias1D, Bias2D, MinPool2D, GlobalAvgPool, GlobalMaxPool, GlobalMinPool)),
     *(layer.forward for layer in (Sin, Cos, Ln, Exp, Square, Sqrt, Abs)),
-)
+}
 
 
 def _run_branch(branch: Any, input: Any) -> Any:
@@ -127,7 +127,7 @@ class Residual(Module[D], Generic[D, F]):
     def forward(self, input: Value) -> Value:
         if is_scripting():
             return self.f(input.clone()) + input  # type: ignore[operator]
-        return _add(_run_branch(self.f, input), input, "Residual", "the output of f and the input")
+        return _add(_run_branch(self._modules["f"], input), input, "Residual", "the output of f and the input")
 
 
 class GeneralizedResidual(Module[D], Generic[D, F, R]):

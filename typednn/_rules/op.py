@@ -49,8 +49,12 @@ def input_device(input: TensorValue) -> DeviceValue | None:
     return input.device
 
 
+# A tensor given for one of these is read as a number, on whichever device it is.
+_COUNTS = frozenset(("num_samples", "num_classes", "minlength", "k", "n", "dim", "size", "start", "length", "steps"))
+
+
 def common_device(**arguments: object) -> DeviceValue | None:
-    return one_device(tensors_in(arguments.values()))
+    return one_device(tensors_in(value for name, value in arguments.items() if name not in _COUNTS))
 
 
 def scalars_allowed(**arguments: object) -> DeviceValue | None:

@@ -56,11 +56,12 @@ ATTRIBUTES: Final = (
 # In-place methods after which the tensor has another shape.
 _RESHAPING: Final = re.compile(r"\w*resize\w*|set_|as_strided_")
 # Ops that only read the size or element type of their other tensors, or copy them in from wherever they are.
-# Indices, the `batch_sizes` of packed input, and a scale that is read as a number may be on the CPU too.
+# Indices, the `batch_sizes` of packed input, and a scale that is read as a number may be on the CPU too, and so may
+# a placeholder for weights that are not used.
 _ANY_DEVICES: Final = re.compile(
     r"module_load|resize_as_?|is_same_size|is_set_to|result_type|sum_to_size|segment_reduce|backward|register_hook"
     r"|(as_strided|diagonal|select|slice)_scatter|index_put_?|lstm|gru|rnn_(relu|tanh)|quantize_per_tensor"
-    r"|copy_|ctc_loss"
+    r"|copy_|ctc_loss|multi_head_attention_forward"
 )
 # Ops whose results may each be on a different device, or on one that the arguments do not tell.
 _NO_DEVICE: Final = re.compile(
