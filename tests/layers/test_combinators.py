@@ -5,6 +5,7 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
+from tests.marks import needs_torchscript
 from typednn import (
     GRU,
     AddInto,
@@ -59,6 +60,7 @@ def test_a_branch_that_only_reads_gets_the_input_without_a_copy():
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
+@needs_torchscript
 def test_a_branch_may_be_torchscript():
     x = torch.tensor([-1.0, 2.0])
     branch = torch.jit.script(nn.ReLU(inplace=True))

@@ -10,6 +10,7 @@ from torch.nn.modules import module as hooks
 from torch.nn.utils import parametrize, prune
 
 import typednn as tn
+from tests.marks import needs_torchscript
 
 X = torch.ones(2, 3)
 
@@ -71,6 +72,7 @@ def test_the_profiler_sees_layers():
     assert "nn.Module: Linear_0" in names
 
 
+@needs_torchscript
 def test_jit_trace_keeps_scopes_and_is_quiet():
     model = tn.Residual(tn.Linear(3, 3))
     with warnings.catch_warnings():

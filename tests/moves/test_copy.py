@@ -11,6 +11,7 @@ from torch import nn
 from torch.nn.utils import parametrizations, parametrize, prune
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from tests.marks import needs_torchscript
 from typednn import Cpu, DTypeError, Linear, Meta, Module, to_device
 
 
@@ -232,7 +233,7 @@ def pruned():
         pytest.param(lambda: parametrizations.weight_norm(nn.Linear(4, 4)), id="parametrization"),
         pytest.param(pruned, id="pruning"),
         pytest.param(lambda: torch.fx.symbolic_trace(nn.Sequential(nn.Linear(4, 4))), id="fx"),
-        pytest.param(lambda: torch.jit.script(nn.Linear(4, 4)), id="script"),
+        pytest.param(lambda: torch.jit.script(nn.Linear(4, 4)), id="script", marks=needs_torchscript),
     ],
 )
 def test_stock_modules_run_on_their_own_weights(make, device):

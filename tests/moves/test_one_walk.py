@@ -12,6 +12,7 @@ import torch
 from torch import nn
 from torch.utils.data import TensorDataset
 
+from tests.marks import needs_torchscript
 from typednn import Cpu, Linear, Module, Pinned, Sequential, to_device
 
 
@@ -180,6 +181,7 @@ def test_a_copy_warns_exactly_when_it_would_train_its_source(wiring):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+@needs_torchscript
 def test_a_scripted_part_goes_on_training():
     model = nn.Sequential(torch.jit.script(nn.Linear(2, 2)), nn.Linear(2, 2))
     copy, optimizer = to_device((model, torch.optim.SGD(model.parameters(), 0.1)), "cpu")

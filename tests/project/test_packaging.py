@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 import sys
@@ -37,3 +38,41 @@ def test_the_plugin_loads_from_the_wheel_without_torch(wheel, tmp_path):
     _, imported_torch, location = output.splitlines()
     assert imported_torch == "False"
     assert Path(location).is_relative_to(tmp_path)
+
+
+# The lowest first. A part imports only from its own line and those above it.
+LEVELS = (
+    "_rules",
+    "mypy _check",
+    "_devices _dtypes _errors _torch_private",
+    "testing",
+    "_moves",
+    "_types",
+    "_module _calls _diagnosis",
+    "_layers",
+    "split nvflare _weights _summary _checked _build",
+    "_api _released_paths __init__ _cli _pytest_plugin __main__",
+)
+
+
+def test_imports_point_down_and_the_checkers_stand_alone():
+    level = {part: number for number, line in enumerate(LEVELS) for part in line.split()}
+    alone = {
+        "_rules": {"torch", "mypy"},
+        "_check": {"torch", "mypy", "typednn.mypy"},
+        "mypy": {"torch", "typednn._check"},
+    }
+    wrong = []
+    for path in (ROOT / "typednn").rglob("*.py"):
+        part = path.relative_to(ROOT / "typednn").parts[0].removesuffix(".py")
+        # The models are read by the interpreter, and never imported.
+        lines = (
+            []
+            if path.parent.name == "models"
+            else re.findall(r"^(?:from|import) (\w+)\.?(\w*)", path.read_text(), re.M)
+        )
+        for top, inner in lines:
+            points_up = top == "typednn" and inner and level[inner] > level[part]
+            if points_up or {top, f"{top}.{inner}"} & alone.get(part, set()):
+                wrong.append(f"{path.name} imports {top}.{inner}")
+    assert wrong == []

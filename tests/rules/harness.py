@@ -37,8 +37,11 @@ FLOATS = [dtype for dtype in DTYPES if dtype.is_floating_point]
 # A type variable for each element type, so that equal types stay equal.
 VARIABLES = {dtype: values.DTypeValue(f"E{dtype}", None, dtype.name) for dtype in values.CASTS}
 NARROW = {torch.float16, torch.bfloat16, torch.float32}
-# What one back end lacks, another may have; and no type tells of values.
-NOT_A_MATTER_OF_TYPE = re.compile(r"not implemented for|[Uu]nsupported dtype|ZeroDivision|singular|positive-definite")
+# What one back end or release lacks, another may have; and no type tells of values.
+NOT_A_MATTER_OF_TYPE = re.compile(
+    r"not implemented for|[Uu]nsupported dtype|ZeroDivision|singular|positive-definite"
+    r"|is now removed|hardtanh on an unsigned type|logcumsumexp\(\): input dtype"
+)
 # These take positions to cut at. Like the bounds of a slice, symbolic ones are assumed to be in range.
 CUTS = ("tensor_split", "hsplit", "vsplit", "dsplit")
 

@@ -8,9 +8,10 @@ from torch.testing import assert_close
 
 import typednn as tn
 from tests.layers.cases import CASES
+from tests.marks import needs_torchscript
 
 pytestmark = [
-    pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this torch has no TorchScript"),
+    needs_torchscript,
     pytest.mark.filterwarnings("ignore:.*torch.jit", "ignore:LSTM with projections"),
 ]
 

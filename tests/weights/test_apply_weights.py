@@ -7,6 +7,7 @@ import torch
 from torch import nn
 from torch.nn.utils import prune
 
+from tests.marks import needs_torchscript
 from tests.weights.weights_models import Net, Stateful, Tied, Views, assert_same, holding, refused, snapshot
 from typednn import WeightsError, WeightsReport, apply_weights, extract_weights
 
@@ -212,6 +213,7 @@ def test_wrappers_on_either_side(make, wrap, inside):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@needs_torchscript
 def test_scripted_modules():
     source, model = nn.Sequential(nn.Linear(2, 2)), torch.jit.script(nn.Sequential(nn.Linear(2, 2)))
     apply_weights(model, extract_weights(source), strict=True)

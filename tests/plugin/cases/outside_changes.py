@@ -103,7 +103,7 @@ def overridden(net: Net[Cuda]) -> None:
 
 
 def asserted(x: Float[D, B, W], y: Float[D, T, W]) -> Float[D, B, W]:
-    torch._assert(x.shape == y.shape, "shapes differ")  # type: ignore[no-untyped-call]
+    torch._assert(x.shape == y.shape, "shapes differ")  # type: ignore[no-untyped-call, unused-ignore]
     return x + y
 
 

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Final
 
 from typednn._rules.checks import layer_device, require_dtype, tensors_in
-from typednn._rules.layers.layout import Layout, wanting
+from typednn._rules.layers.layout import Layout, Wanting
 from typednn._rules.op import Rule, bind, run_rule
 from typednn._rules.sizes import UNKNOWN, as_size
 from typednn._rules.values import (
@@ -188,7 +188,7 @@ class Built:
                 if self.layer.mixes_precision and wanted == FLOAT32 and x.dtype in NARROW:
                     continue
                 fix = f"pass {x.source}.{CASTS.get(wanted, 'float')}()"
-                with wanting(f"{name} of type {wanted}", f"{x.dtype}; {fix}"):
+                with Wanting(f"{name} of type {wanted}", f"{x.dtype}; {fix}"):
                     require_dtype(self._itself.label, x, wanted)
 
 

@@ -7,7 +7,7 @@ from typing import Any, Final
 
 from typednn._rules.checks import require_index
 from typednn._rules.layers.description import PLACED, Layer, by_rules, lazy, through
-from typednn._rules.layers.layout import wanting
+from typednn._rules.layers.layout import Wanting
 from typednn._rules.op import input_dtype, input_shape
 from typednn._rules.resizing import reshaped
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Formula, as_size
@@ -22,7 +22,7 @@ def _placed_with_table(_weight: object) -> dict[str, object]:
 def _table(options: str, function: str, forward: str = "input") -> Layer:
     def gives(known: Mapping[str, Any]) -> object:
         ids = known["input"]
-        with wanting("ids of type int64 or int32", f"{ids.dtype}; pass {ids.source}.long()"):
+        with Wanting("ids of type int64 or int32", f"{ids.dtype}; pass {ids.source}.long()"):
             require_index(known["layer"].label, ids)
         return through(function)(known)
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Final, NamedTuple
 
 from typednn._rules.checks import require_shape
@@ -23,12 +22,18 @@ class Unwanted(Mismatch):
         vars(self).update(vars(mismatch))
 
 
-@contextmanager
-def wanting(wants: str, got: str) -> Iterator[None]:
-    try:
-        yield
-    except Mismatch as mismatch:
-        raise Unwanted(mismatch, wants, got) from None
+class Wanting(NamedTuple):
+    """Rewords a mismatch. A generator would tie the error into a cycle on Python 3.13, and keep the input alive."""
+
+    wants: str
+    got: str
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if isinstance(error, Mismatch):
+            raise Unwanted(error, self.wants, self.got) from None
 
 
 class Layout(NamedTuple):
@@ -77,7 +82,7 @@ class Layout(NamedTuple):
         cause = "layer before it" if x.title else f"shape of {x.source}"
         fix = f"change {self.setting} or the {cause}" if self.setting else f"give it the axes ({self.text})"
         words = re.sub(r"\w+", lambda word: ", ".join(map(str, self._sizes(word[0], word[0]))), self.text)
-        with wanting(f"{name} of shape ({words})", show(x.shape)):
+        with Wanting(f"{name} of shape ({words})", show(x.shape)):
             return require_shape(who, x, *shapes, fix=fix)
 
     def _shape(self, words: list[str]) -> Shape:

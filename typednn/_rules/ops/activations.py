@@ -13,19 +13,13 @@ from typednn._rules.pointwise import made_floating
 from typednn._rules.rearranging import needing
 from typednn._rules.shapes import along
 from typednn._rules.sizes import ANY_SIZE, as_size, divide
-from typednn._rules.values import ANY_RUN, BOOL, FLOATING, UINT8, DTypeValue, Mismatch, Shape, TensorValue, has_rank
+from typednn._rules.values import ANY_RUN, BOOL, FLOATING, DTypeValue, Mismatch, Shape, TensorValue, has_rank
 
 
 def numbers_kept(input: TensorValue) -> DTypeValue | None:
     if input.dtype == BOOL:
         require_dtype("this function", input, FLOATING)
     return input.dtype
-
-
-def clipped(input: TensorValue, min_val: object) -> DTypeValue | None:
-    if input.dtype == UINT8 and isinstance(min_val, int | float) and min_val < 0:
-        require_dtype("a negative limit", input, FLOATING)
-    return numbers_kept(input)
 
 
 def numbers_made_floating(input: TensorValue, default_dtype: DTypeValue) -> DTypeValue | None:
@@ -112,7 +106,7 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
     **functions_and_methods("hardshrink", _ON_FLOATS),
     **entries("F", "hardshrink", _ON_FLOATS),
     **entries("F", "relu relu_ relu6", Op(_SETTINGS, input_shape, numbers_kept)),
-    **entries("F", "hardtanh hardtanh_", Op("input, min_val=-1, max_val=1, inplace=False", input_shape, clipped)),
+    **entries("F", "hardtanh hardtanh_", Op("input, min_val=-1, max_val=1, inplace=False", input_shape, numbers_kept)),
     **functional_and_torch("threshold threshold_", Op(_SETTINGS, input_shape, numbers_kept)),
     **entries("F", "sigmoid tanh", Op("input", input_shape, made_floating)),
     **entries("F", "softsign tanhshrink", Op("input", input_shape, numbers_made_floating)),
