@@ -2,7 +2,9 @@
 
     python -m benchmarks.real_bugs reported ../shared/data/real_bugs.txt
     python -m benchmarks.real_bugs released ../shared/data/released_bugs.tsv WHEELS
+    python -m benchmarks.real_bugs typed ../shared/data/real_bugs_typed.txt
 
+`typed` gives the ported programs to mypy instead.
 WHEELS is a folder to download the wheels into. They are unpacked and read, never installed.
 """
 
@@ -68,12 +70,27 @@ def _unpacked(package: str, version: str, wheels: Path) -> Path:
     return folder
 
 
+def _score_mypy(file: Path) -> None:
+    from benchmarks.programs import check
+
+    cases = list(reported_programs(file))
+    errors = check({f"case{at}_{side}": case[side] for at, case in enumerate(cases) for side in (1, 2)})
+    before, after = ([errors[f"case{at}_{side}"] for at in range(len(cases))] for side in (1, 2))
+    for (title, _, _), found, remaining in zip(cases, before, after, strict=True):
+        print(f"found   {title}: {found[0]}" if found else f"MISSED  {title}", *remaining, sep="\n  after the fix, ")
+    print(
+        f"Found {sum(map(bool, before))} of {len(cases)}; {sum(map(bool, after))} of the fixed versions have an error."
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("kind", choices=("reported", "released"))
+    parser.add_argument("kind", choices=("reported", "released", "typed"))
     parser.add_argument("file", type=Path)
     parser.add_argument("wheels", type=Path, nargs="?", default=Path("build/wheels"))
     options = parser.parse_args()
+    if options.kind == "typed":
+        return _score_mypy(options.file)
     outcomes = list(reported(options.file) if options.kind == "reported" else released(options.file, options.wheels))
     for name, found, after_fix in outcomes:
         print(f"found   {name}: {found[0].message}" if found else f"MISSED  {name}")

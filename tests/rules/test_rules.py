@@ -34,6 +34,8 @@ CASES = [
 
 @pytest.mark.parametrize(("name", "draw", "stricter"), CASES)
 def test_rule_agrees_with_torch(name, draw, stricter):
+    if name.endswith("addmv") and torch.__version__ < "2.13":
+        pytest.skip("older releases convert the first argument to the element type of the others")
     check_op(name, draw, stricter, ROUNDS)
 
 

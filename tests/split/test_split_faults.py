@@ -70,6 +70,8 @@ def test_an_owner_process_that_ends(tmp_path, sent):
 
 
 def test_the_trained_half_can_be_fetched_after_ctrl_c():
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job ignores it.
+
     def interrupting(output, labels):
         os.kill(os.getpid(), signal.SIGINT)  # while the training party waits for this answer
         return output.sum()

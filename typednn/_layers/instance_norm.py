@@ -27,7 +27,7 @@ class _PerSample(WeightedTwin, Generic[D]):
         require_sizes(self, num_features=num_features)
         target: Any = target_device(device)
         # Older versions of torch have no `bias` argument.
-        options = {} if bias else {"bias": False}
+        options = {} if bias or not affine else {"bias": False}
         super().__init__(num_features, eps, momentum, affine, track_running_stats, target, dtype, **options)
         self.device = target
 

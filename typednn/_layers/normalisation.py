@@ -121,7 +121,7 @@ class GroupNorm(WeightedTwin, torch.nn.GroupNorm, Module[D], Generic[D, Groups, 
         require_valid(self, num_groups=num_groups, num_channels=num_channels)
         target = target_device(device)
         # Older versions of torch have no `bias` argument.
-        options = {} if bias else {"bias": False}
+        options = {} if bias or not affine else {"bias": False}
         super().__init__(num_groups, num_channels, eps, affine, target, dtype, **options)
         self.device = target
 
@@ -185,7 +185,7 @@ class BatchNorm(WeightedTwin, BatchNormBase, Module[D], Generic[D, C, E]):
         require_sizes(self, num_features=num_features)
         target = target_device(device)
         # Older versions of torch have no `bias` argument.
-        options = {} if bias else {"bias": False}
+        options = {} if bias or not affine else {"bias": False}
         super().__init__(num_features, eps, momentum, affine, track_running_stats, target, dtype, **options)
         self.device = target
 

@@ -29,7 +29,7 @@ _HOLDING: Final = re.compile(
 )
 _ONLY_LOOKING: Final = re.compile(
     r"print|len|str|repr|isinstance|enumerate|zip|reversed|reveal_type|assert_type|save|summary|deepcopy|to_device|checkpoint"
-    r"|kl_divergence"
+    r"|kl_divergence|data_parallel"
 )
 
 
@@ -74,6 +74,12 @@ def _held(expr: Expression) -> Iterator[Expression]:
         yield from _held(item)
 
 
+def _entries(expr: Expression) -> Iterator[tuple[str, Context]]:
+    """The keys and values of `dict(key=value)`."""
+    if isinstance(expr, CallExpr) and called_name(expr) in ("dict", "OrderedDict"):
+        yield from ((key, root(value)) for key, value in zip(expr.arg_names, expr.args, strict=True) if key)
+
+
 class Uses:
     def __init__(self, source: Source) -> None:
         # The variables and attribute names whose objects may be replaced or altered, and may move, unseen.
@@ -82,6 +88,7 @@ class Uses:
         self._target: dict[Context, Expression] = {}
         self._inline: set[Context] = set()
         self._harmless: set[Context] = set(source.callees)
+        self._keyed = {part: key for expr in source.expressions for key, part in _entries(expr)}
         self._read_statements(source)
         for expr in source.expressions:
             self._read_expression(expr)
@@ -129,8 +136,10 @@ class Uses:
         is_tie = all(isinstance(side, MemberExpr) and side.name == "weight" for side in (target, value))
         if isinstance(target, MemberExpr) and not (isinstance(target.expr, NameExpr) and target.expr.name == "self"):
             self.lost.add(None if is_tie else target.name)
-        if not is_tie:
-            self.lost.update(map(_key, _owners(target)))
+        for key in map(_key, () if is_tie else _owners(target)):
+            self.lost.add(key)
+            if key in self._keyed.values():
+                break  # The other members of the dict that holds it are as they were.
 
     def _iterated(self, source: Source, index: Expression, iterable: Expression) -> None:
         sources = iterable.args if isinstance(iterable, CallExpr) else [iterable]
@@ -169,7 +178,9 @@ class Uses:
 
     def can_hold_notes(self, made: Context) -> bool:
         target = self._target.get(made)
-        return made in self._inline if target is None else _key(target) not in self.lost
+        if target is None:
+            return made in self._inline and self._keyed.get(made) not in self.lost
+        return _key(target) not in self.lost
 
     def may_move_unseen(self, made: Context) -> bool:
         return made in self._target and _key(self._target[made]) in self.moving

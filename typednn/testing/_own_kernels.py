@@ -156,7 +156,9 @@ def device_kernels() -> dict[OpOverload, Kernel]:
     kaiser = aten.kaiser_window
     factories = (aten.empty.memory_format, aten.empty_strided.default, kaiser.default, kaiser.periodic, kaiser.beta)
     # Left alone, torch would route these to kernels that the host lacks.
-    whole = (aten.convolution.default, aten.convolution_backward.default)
+    whole: tuple[OpOverload, ...] = (aten.convolution.default, aten.convolution_backward.default)
+    if torch.__version__ < "2.13":
+        whole += (aten.ldexp.Tensor, aten.ldexp_.default)
     return {
         **{op: functools.partial(op.redispatch, HOST_KERNEL) for op in _VIEWS},
         **{op: functools.partial(run_on_host, op) for op in whole},

@@ -109,7 +109,7 @@ def containers() -> None:
     reveal_type(named["a"])  # T: Tensor[Cpu, F32, tuple[Any, ...]]
     merged = {"a": torch.zeros(2)}
     merged |= {"a": torch.zeros(3)}
-    reveal_type(merged["a"])  # T: Tensor[Cpu, F32, tuple[Any]]
+    print(merged["a"] + torch.zeros(3))
     filled = defaultdict[str, torch.Tensor](lambda: torch.zeros(2))
     filled["a"] = torch.zeros(3)
 

@@ -228,3 +228,21 @@ def only_on_the_cpu(x: Float[Cuda, L[3]]) -> None:
     x.pin_memory()
     # E: mps has no float64; use float32 there [dtype-mismatch]
     x.to("mps").double()
+
+
+class Cropped(Module[D]):
+    def __init__(self) -> None:
+        super().__init__()
+        self.parts = nn.ModuleDict(dict(table=nn.Linear(4, 4), head=nn.Linear(4, 2)))
+        self.body = nn.Linear(4, 3)
+
+    def crop(self) -> None:
+        self.parts.table.weight = nn.Parameter(torch.ones(3, 3))
+
+    def forward(self, x: Float[D, int, L[3]]) -> None:
+        self.parts.table(x)
+        # E: "Linear" wants shape (..., 4) but "x" has shape (?, 3); change in_features or the shape of x [shape-mismatch]
+        self.parts.head(x)
+        nn.parallel.data_parallel(self.body, x[:, [0, 1, 2, 2]])
+        # E: "Linear" wants shape (..., 4) but "x" has shape (?, 3); change in_features or the shape of x [shape-mismatch]
+        self.body(x)
