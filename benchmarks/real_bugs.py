@@ -23,6 +23,8 @@ from benchmarks.stock_programs import findings_in, report_on
 from typednn._check.findings import Finding
 from typednn._check.sources import Project
 
+_ONLY_STRICT = re.compile(r"\[(no-untyped-def|no-untyped-call|no-any-return|type-arg)\]$")
+
 
 class Outcome(NamedTuple):
     """The findings that point at a bug, and those that remain once it is fixed."""
@@ -75,7 +77,15 @@ def _score_mypy(file: Path) -> None:
 
     cases = list(reported_programs(file))
     errors = check({f"case{at}_{side}": case[side] for at, case in enumerate(cases) for side in (1, 2)})
-    before, after = ([errors[f"case{at}_{side}"] for at in range(len(cases))] for side in (1, 2))
+    before, after = (
+        [[error for error in errors[f"case{at}_{side}"] if not _ONLY_STRICT.search(error)] for at in range(len(cases))]
+        for side in (1, 2)
+    )
+    # An error that the fixed twin has too does not point at the bug.
+    before = [
+        [error for error in found if not any(other.endswith(error.partition(": ")[2]) for other in remaining)]
+        for found, remaining in zip(before, after, strict=True)
+    ]
     for (title, _, _), found, remaining in zip(cases, before, after, strict=True):
         print(f"found   {title}: {found[0]}" if found else f"MISSED  {title}", *remaining, sep="\n  after the fix, ")
     print(
