@@ -182,3 +182,9 @@ moved = moved.cuda()
 
 def a_global_is_no_alternative(net: Linear[Cuda, L[4], L[2]]) -> None:
     net(moved)
+
+
+def tensor_or_number(scale: Float[D, L[1]] | float, device: D | None = None) -> Float[D, L[1]]:
+    if not isinstance(scale, torch.Tensor):
+        scale = torch.tensor([scale], device=device)
+    return torch.ones(1, device=scale.device) * scale

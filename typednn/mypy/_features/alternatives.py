@@ -156,7 +156,13 @@ def unfitting(site: Site, expr: Expression, check: Callable[[Type], object]) -> 
         site.attempt(partial(check, typ))
         return typ
 
-    clash = _clash(_outcomes(site, expr, site.source.derived(_Paths).of(site, expr), run))
+    # A branch on top of `device=None` may be the one in which nothing else says what `D` is.
+    options = [
+        option
+        for option in site.source.derived(_Paths).of(site, expr)
+        if len(option.choices) < 2 or not any(isinstance(choice, nodes.Argument) for choice in option.choices)
+    ]
+    clash = _clash(_outcomes(site, expr, options, run))
     return clash.alternative.type if clash else None
 
 
