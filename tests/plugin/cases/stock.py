@@ -246,3 +246,13 @@ class Cropped(Module[D]):
         nn.parallel.data_parallel(self.body, x[:, [0, 1, 2, 2]])
         # E: "Linear" wants shape (..., 4) but "x" has shape (?, 3); change in_features or the shape of x [shape-mismatch]
         self.body(x)
+
+
+class Loose(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.proj = nn.Conv2d(3, 8, 4)
+
+    def forward(self, x) -> tuple[torch.Tensor, list[int]]:  # type: ignore[no-untyped-def]
+        x = self.proj(x)
+        return x, x.shape[-2:]

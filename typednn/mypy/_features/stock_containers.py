@@ -6,12 +6,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Final
 
-from mypy.nodes import ARG_POS, ARG_STAR, TypeInfo
+from mypy.nodes import ARG_POS, ARG_STAR, FuncDef, TypeInfo
 from mypy.plugin import AttributeContext, FunctionContext, MethodContext
 from mypy.types import AnyType, Instance, Type, get_proper_type
 
+from typednn._rules.values import TensorValue
 from typednn.mypy import _names as names
 from typednn.mypy import _notes as notes
+from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._features import layers, stock
 from typednn.mypy._features.combinators import any_of, check_parts
@@ -101,9 +103,20 @@ def _may_sharpen(site: Site) -> bool:
     )
 
 
+def _is_untyped_use(call: Call) -> bool:
+    """Whether a function that leaves parameters unannotated passes on a value of which nothing is known.
+
+    Such code counts on getting `Any` back, and a tensor would bring out its other loose annotations.
+    """
+    function = call.checker.scope.current_function()
+    parameters = function.arguments if isinstance(function, FuncDef) else []
+    is_loose = any(p.type_annotation is None and not p.variable.is_self for p in parameters)
+    return is_loose and all(read.tensor_of(argument.type) in (None, TensorValue()) for argument in call.arguments)
+
+
 def _call(method: str, ctx: MethodContext) -> Type:
     call = Call(ctx)
-    if not call.is_active:
+    if not call.is_active or _is_untyped_use(call):
         return call.default
     module, uncertain = call.receiver(method)
     if isinstance(ctx.type, Instance) and stock.description(ctx.type.type):
