@@ -90,6 +90,17 @@ class Rows(Dataset):
     def __getitem__(self, at):
         return torch.ones(3) - self.mean
 """,
+    "stages picked by class": """
+import torchvision
+stages = [m for m in torchvision.models.resnet18().to(device).children() if isinstance(m, (nn.Conv2d, nn.Sequential))]
+nn.Linear(512, 2).to(device)(nn.Sequential(*stages)(torch.ones(1, 3, 8, 8, device=device)).flatten(1))
+""",
+    "a model split over two devices": """
+import torchvision
+stages = list(torchvision.models.resnet18().children())
+front, back = nn.Sequential(*stages[:5]).to(device), nn.Sequential(*stages[5:-1]).cpu()
+back(front(torch.ones(1, 3, 8, 8, device=device)).cpu())
+""",
     "a collective on gloo": """
 import torch.distributed as dist
 dist.init_process_group("gloo")
@@ -99,6 +110,18 @@ dist.all_reduce(torch.ones(2))
 # These need a package or several processes, and so are not run.
 WRONG = {
     "a pretrained model": "import torchvision\ntorchvision.models.resnet18()(torch.ones(1, 3, 8, 8).cuda())",
+    "a backbone without its head": """
+import torchvision
+body = nn.Sequential(*list(torchvision.models.resnet18().children())[:-1]).to(device)
+body(torch.ones(1, 3, 8, 8))
+""",
+    "a batch that is only pinned": "nn.Linear(4, 2).to(device)(torch.ones(4).pin_memory())",
+    "one band of an image": """
+from PIL import Image
+from torchvision.transforms import ToTensor
+brightness, _, _ = Image.open("photo.png").convert("YCbCr").split()
+nn.Conv2d(1, 8, 1).to(device)(ToTensor()(brightness))
+""",
     "a new head": """
 import timm
 net = timm.create_model("resnet18").to(device)

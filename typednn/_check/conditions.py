@@ -22,6 +22,7 @@ from typednn._check.objects import (
     samples,
 )
 from typednn._check.paths import Constraint
+from typednn._rules.libraries import LibraryValue
 from typednn._rules.sizes import Formula
 from typednn._rules.values import FLOATING, DeviceValue, DTypeValue
 
@@ -97,8 +98,8 @@ def as_condition(m: Machine, value: object) -> bool | Opaque:
             return True
         case External():
             return unknown_for(m, value)
-    if type(value).__module__.startswith("typednn._rules.libraries"):
-        return Opaque()
+        case LibraryValue():
+            return value.has_method("__call__") or Opaque()
     return bool(value)
 
 

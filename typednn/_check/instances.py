@@ -96,7 +96,8 @@ def _is_one(value: object, cls: object) -> bool | None:
         made_by = value.cls if isinstance(value, Instance | Record) else None
         if made_by and made_by.inherits(cls):
             return True
-        return None if made_by and made_by.is_open and not cls.place else False
+        is_vague = made_by and (made_by.is_open or "_may_be_any_layer" in made_by.attributes)
+        return None if is_vague and not cls.place else False
     if real is object:
         return True
     if isinstance(value, LibraryValue):

@@ -128,6 +128,8 @@ def evaluate(
     if mismatches:
         raise mismatches[0]
     result = as_on_gpu(name, {"": tuple(positional), **keywords}, _without_rule(name, positional, keywords))
+    if name == "Tensor.pin_memory" and positional and isinstance(pinned := positional[0], TensorValue):
+        return TensorValue(CPU, pinned.dtype, pinned.shape), True
     return result, is_in_place(name)
 
 

@@ -4,8 +4,9 @@ from typing import Any
 
 import torch
 
-from typednn._check.models.primitives import part_of, same_device, unknown
+from typednn._check.models.primitives import many, part_of, same_device, unknown
 
+_HEADS = ("fc", "head", "classifier")
 _FIX = "move the model with .to(device) before it is called"
 
 
@@ -20,15 +21,31 @@ class Pretrained(torch.nn.Module):
     def forward(self, x: Any = None, *others: object, **settings: object) -> Any:
         same_device(self._weight, x, _FIX)
         # A head that the user has put in is called on features of unknown shape.
-        for name in ("fc", "head", "classifier"):
+        for name in _HEADS:
             if name in self._modules:
                 getattr(self, name)(self._weight.new_empty(unknown()))
         return unknown()
 
-    def children(self, *others: object, **settings: object) -> Any:
+    def children(self) -> Any:
+        if any(name in self._modules for name in _HEADS):
+            return part_of(self)
+        # The last ones are spelt out, so that cutting off the head keeps the first.
+        return iter([_FirstStage(self._weight), *many(unknown()), unknown(), unknown()])
+
+    def modules(self, *others: object, **settings: object) -> Any:
         return part_of(self)
 
-    named_children = modules = named_modules = children
+    named_children = named_modules = modules
 
     def state_dict(self, *others: object, **settings: object) -> Any:
         return unknown()
+
+
+class _FirstStage(Pretrained):
+    """Its first child, which moves with it."""
+
+    _may_be_any_layer = True
+
+    def __init__(self, weight: Any) -> None:
+        torch.nn.Module.__init__(self)
+        self._weight = weight

@@ -13,6 +13,8 @@ from typednn._rules.shapes import with_ends
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Size, as_size
 from typednn._rules.values import CPU, FLOAT32, UINT8, DTypeValue, Shape, TensorValue, has_rank
 
+_CHANNELS: Final = {"L": 1, "RGB": 3, "YCbCr": 3, "HSV": 3, "RGBA": 4}
+
 
 @dataclass(frozen=True)
 class _Image(LibraryValue):
@@ -21,10 +23,17 @@ class _Image(LibraryValue):
     shape: Shape = (ANY_SIZE,) * 3
 
     def methods(self) -> Mapping[str, Function]:
-        return {"convert": function("self, mode", lambda mode: self._converted(mode))}
+        return {
+            "convert": function("self, mode", lambda mode: self._converted(mode)),
+            "copy": lambda *_: self,
+            "split": lambda *_: self._bands(),
+        }
+
+    def _bands(self) -> object:
+        return (_Image((1, *self.shape[1:])),) * self.shape[0] if isinstance(self.shape[0], int) else UNKNOWN
 
     def _converted(self, mode: object) -> _Image:
-        channels = len(mode) if isinstance(mode, str) and mode in ("L", "RGB", "RGBA") else ANY_SIZE
+        channels = _CHANNELS.get(mode, ANY_SIZE) if isinstance(mode, str) else ANY_SIZE
         return _Image((channels, *self.shape[1:]))
 
 
@@ -133,6 +142,13 @@ def _data_set(parameters: str, channels: Size, side: Size = ANY_SIZE) -> Functio
     return function(f"{parameters}, transform=None, target_transform=None, *rest, loader=None, **options", rule)
 
 
+def _fake_data(image_size: object, transform: object, target_transform: object) -> _DataSet | None:
+    shape = (3, 224, 224) if image_size is None else image_size
+    if not isinstance(shape, tuple) or len(shape) != 3:
+        return None
+    return _DataSet(_Image(tuple(map(as_size, shape))), transform, target_transform)
+
+
 def _each(names: str, signature: str, rule: Callable[..., object]) -> dict[str, Function]:
     return dict.fromkeys(names.split(), function(signature, rule))
 
@@ -144,6 +160,9 @@ FUNCTIONS: Final[dict[str, Function]] = {
     **dict.fromkeys(("CIFAR10", "CIFAR100"), _data_set("root, train=True", 3, 32)),
     "USPS": _data_set("root, train=True", 1, 16),
     "SVHN": _data_set("root, split=None", 3, 32),
+    "FakeData": function(
+        "size=1000, image_size=None, num_classes=10, transform=None, target_transform=None, random_offset=0", _fake_data
+    ),
     "ImageFolder": _data_set("root", 3),
     **_each("open fromarray", _ANY, lambda: _Image()),
     **_each("Compose", "transforms", _composed),

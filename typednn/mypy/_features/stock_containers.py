@@ -10,7 +10,6 @@ from mypy.nodes import ARG_POS, ARG_STAR, FuncDef, TypeInfo
 from mypy.plugin import AttributeContext, FunctionContext, MethodContext
 from mypy.types import AnyType, Instance, Type, get_proper_type
 
-from typednn._rules.values import TensorValue
 from typednn.mypy import _names as names
 from typednn.mypy import _notes as notes
 from typednn.mypy import _read as read
@@ -104,14 +103,14 @@ def _may_sharpen(site: Site) -> bool:
 
 
 def _is_untyped_use(call: Call) -> bool:
-    """Whether a function that leaves parameters unannotated passes on a value of which nothing is known.
+    """Whether a function that leaves parameters unannotated passes on a value whose device is not known.
 
     Such code counts on getting `Any` back, and a tensor would bring out its other loose annotations.
     """
     function = call.checker.scope.current_function()
     parameters = function.arguments if isinstance(function, FuncDef) else []
     is_loose = any(p.type_annotation is None and not p.variable.is_self for p in parameters)
-    return is_loose and all(read.tensor_of(argument.type) in (None, TensorValue()) for argument in call.arguments)
+    return is_loose and not any((x := read.tensor_of(argument.type)) and x.device for argument in call.arguments)
 
 
 def _call(method: str, ctx: MethodContext) -> Type:
