@@ -256,3 +256,9 @@ class Loose(nn.Module):
     def forward(self, x) -> tuple[torch.Tensor, list[int]]:  # type: ignore[no-untyped-def]
         x = self.proj(x)
         return x, x.shape[-2:]
+
+    def classify(self, x: torch.Tensor, labels: int | None) -> torch.LongTensor:
+        # E: "Conv2d" wants shape (..., 3, ?, ?) but "torch.relu(...)" has shape (..., 8, ?, ?); change in_channels or the shape of torch.relu(...) [shape-mismatch]
+        self.proj(torch.relu(self.proj(x)))
+        logits: torch.LongTensor = self.proj(x).view(-1, labels)
+        return logits

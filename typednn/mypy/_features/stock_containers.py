@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Final
 
-from mypy.nodes import ARG_POS, ARG_STAR, FuncDef, TypeInfo
+from mypy.nodes import ARG_POS, ARG_STAR, CallExpr, Context, Decorator, FuncDef, MemberExpr, TypeInfo, Var
 from mypy.plugin import AttributeContext, FunctionContext, MethodContext
 from mypy.types import AnyType, Instance, Type, get_proper_type
 
@@ -20,7 +20,8 @@ from typednn.mypy._features.flow import STOCK_SEQUENTIAL, WRAPPERS, Flow, Part, 
 from typednn.mypy._features.module_collections import common, contents, keyed
 from typednn.mypy._names import ANY, is_a
 from typednn.mypy._site import Call, Site
-from typednn.mypy._transform import on_device
+from typednn.mypy._source import Source, statement_lists
+from typednn.mypy._transform import mentions_ours, nested, on_device
 
 COMPILE: Final = "torch.compile"
 _LIST: Final = "torch.nn.modules.container.ModuleList"
@@ -102,20 +103,41 @@ def _may_sharpen(site: Site) -> bool:
     )
 
 
-def _is_untyped_use(call: Call) -> bool:
-    """Whether a function that leaves parameters unannotated passes on a value whose device is not known.
+def _is_plain_code(call: Call) -> bool:
+    """Whether the call is in a function that has nothing of typednn in its signature or its class."""
+    scope = call.checker.scope
+    function, owner = scope.top_level_function(), scope.enclosing_class()
+    return function is not None and not mentions_ours(function.type) and not (owner and owner.has_base(names.MODULE))
 
-    Such code counts on getting `Any` back, and a tensor would bring out its other loose annotations.
-    """
-    function = call.checker.scope.current_function()
-    parameters = function.arguments if isinstance(function, FuncDef) else []
-    is_loose = any(p.type_annotation is None and not p.variable.is_self for p in parameters)
-    return is_loose and not any((x := read.tensor_of(argument.type)) and x.device for argument in call.arguments)
+
+def _passed_to_torch(source: Source) -> set[Context]:
+    """The expressions that go straight into one of torch's functions, or into a member that is no method."""
+    found: set[Context] = set()
+    for expr in source.expressions:
+        if isinstance(expr, CallExpr) and isinstance(callee := expr.callee, MemberExpr):
+            owner = getattr(callee.expr, "node", None)
+            is_member = isinstance(owner, Var) and owner.is_self and callee.name not in source.derived(_function_names)
+            if is_member or callee.fullname.startswith("torch."):
+                found.update(expr.args)
+    return found
+
+
+def _function_names(source: Source) -> set[str]:
+    bodies = (body for body, _ in statement_lists(source.body, source.tree))
+    return {each.name for body in bodies for each in body if isinstance(each, FuncDef | Decorator)}
 
 
 def _call(method: str, ctx: MethodContext) -> Type:
+    """Plain code counts on getting torch's `Any` back: a tensor would bring out every loose annotation near it."""
+    call, result = Call(ctx), _result(method, ctx)
+    if not call.is_active or not _is_plain_code(call) or call.node in call.source.derived(_passed_to_torch):
+        return result
+    return result if any((x := read.tensor_of(part)) and x.device for part in nested(result)) else call.default
+
+
+def _result(method: str, ctx: MethodContext) -> Type:
     call = Call(ctx)
-    if not call.is_active or _is_untyped_use(call):
+    if not call.is_active:
         return call.default
     module, uncertain = call.receiver(method)
     if isinstance(ctx.type, Instance) and stock.description(ctx.type.type):
