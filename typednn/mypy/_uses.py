@@ -89,6 +89,8 @@ class Uses:
         self._inline: set[Context] = set()
         self._harmless: set[Context] = set(source.callees)
         self._keyed = {part: key for expr in source.expressions for key, part in _entries(expr)}
+        self._called = set(map(_key, source.callees))
+        self._taken_apart = {_key(expr.base) for expr in source.expressions if isinstance(expr, IndexExpr)}
         self._read_statements(source)
         for expr in source.expressions:
             self._read_expression(expr)
@@ -146,6 +148,7 @@ class Uses:
         if isinstance(iterable, CallExpr) and isinstance(iterable.callee, MemberExpr):
             sources = [iterable.callee.expr]
         self._harmless.update([iterable, *targets(index)])
+        self._taken_apart.update(map(_key, sources))
         if {_key(root(moved)) for moved in source.moves.values()} & set(map(_key, targets(index))):
             self.moving.update(_key(part) for each in sources for part in (each, *_owners(each)))
 
@@ -181,6 +184,10 @@ class Uses:
         if target is None:
             return made in self._inline and self._keyed.get(made) not in self.lost
         return _key(target) not in self.lost
+
+    def is_only_a_list(self, made: Context) -> bool:
+        """Whether the file takes a `Sequential` apart and never calls it, so that its layers need not fit each other."""
+        return made in self._target and _key(self._target[made]) in self._taken_apart - self._called
 
     def may_move_unseen(self, made: Context) -> bool:
         return made in self._target and _key(self._target[made]) in self.moving

@@ -262,3 +262,9 @@ class Loose(nn.Module):
         self.proj(torch.relu(self.proj(x)))
         logits: torch.LongTensor = self.proj(x).view(-1, labels)
         return logits
+
+
+def sequential_as_a_list(x: Float[Cpu, int, L[4]]) -> None:
+    heads = nn.Sequential(nn.Linear(4, 2), nn.Linear(4, 3))
+    for head in heads:
+        head(x)

@@ -22,6 +22,7 @@ from typednn.mypy._names import ANY, is_a
 from typednn.mypy._site import Call, Site
 from typednn.mypy._source import Source, statement_lists
 from typednn.mypy._transform import mentions_ours, nested, on_device
+from typednn.mypy._uses import Uses
 
 COMPILE: Final = "torch.compile"
 _LIST: Final = "torch.nn.modules.container.ModuleList"
@@ -59,6 +60,8 @@ def _sequence(ctx: FunctionContext) -> Type:
         items = [item for argument in call.arguments for item in contents(call, argument.expr, named=False)]
         found = names.instance("builtins.tuple", common(items) if starred and items else ANY)
     made = stock.noted(call, {notes.PARTS: found})
+    if call.source.derived(Uses).is_only_a_list(call.node):
+        return made
     return call.attempt(lambda: check_parts(call, made)) or call.default
 
 
