@@ -27,6 +27,11 @@ def _load_and_convert(model: torch.nn.Module, path: Path) -> None:
     model.load_state_dict({name: tensor.T for name, tensor in load_file(path).items()})
 
 
+def _assign_and_read(model: torch.nn.Module, path: Path) -> None:
+    model.load_state_dict(load_file(path), assign=True)
+    _read_all(model)
+
+
 def _again(path: Path) -> Path:
     return path.with_name("again.safetensors")
 
@@ -45,7 +50,7 @@ CASES: dict[str, tuple[Step, str, Step]] = {
     "load_copy from meta, the new weights included": (
         lambda model, path: _read_all(tn.load_copy(model, path, tn.Cpu())),
         "load_state_dict(load_file(path), assign=True)",
-        lambda model, path: (model.load_state_dict(load_file(path), assign=True), _read_all(model)),
+        _assign_and_read,
     ),
     "save": (
         lambda model, path: tn.save(model, _again(path)),

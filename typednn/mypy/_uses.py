@@ -186,7 +186,7 @@ class Uses:
         return _key(target) not in self.lost
 
     def is_only_a_list(self, made: Context) -> bool:
-        """Whether the file takes a `Sequential` apart and never calls it, so that its layers need not fit each other."""
+        """Whether the file takes a `Sequential` apart and never calls it, so that its layers need not fit."""
         return made in self._target and _key(self._target[made]) in self._taken_apart - self._called
 
     def may_move_unseen(self, made: Context) -> bool:
