@@ -17,7 +17,7 @@ from typednn._rules.values import CASTS, CHOSEN, DTYPES, RUN_TIME, DeviceValue
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy._read import Guarded
-from typednn.mypy._source import Source, blocks, bound_names, called_name, is_rank, statement_lists
+from typednn.mypy._source import Source, blocks, bound_names, called_name, is_rank, method_owner, statement_lists
 from typednn.mypy._unify import module_device
 
 _DEVICE_FLAGS: Final = ("is_cuda", "is_cpu", "is_meta", "is_mps", "device")
@@ -70,7 +70,7 @@ def _names_in(node: Context) -> list[NameExpr]:
 
 def _may_be_converted(checker: TypeChecker, source: Source, node: Context) -> bool:
     """Whether the class converts itself, as by `self.double()`, which its members' types do not show."""
-    owner = checker.scope.enclosing_class() if checker.scope.top_level_function() else None
+    owner = method_owner(checker)
     for call in source.dropped if owner is not None else ():
         if (
             isinstance(call, nodes.CallExpr)

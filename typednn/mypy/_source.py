@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, Final, TypeVar
 
 from mypy import nodes
+from mypy.checker import TypeChecker
 from mypy.nodes import (
     AssignmentStmt,
     CallExpr,
@@ -20,6 +21,7 @@ from mypy.nodes import (
     NameExpr,
     Statement,
     StrExpr,
+    TypeInfo,
 )
 from mypy.server.subexpr import get_subexpressions
 
@@ -85,6 +87,11 @@ def step_of(expr: Context) -> list[str]:
 
 def unprobed(expr: Expression) -> Expression:
     return expr.args[0] if isinstance(expr, CallExpr) and is_probe(expr) else expr
+
+
+def method_owner(checker: TypeChecker) -> TypeInfo | None:
+    """The class of the method being checked. mypy's own way to ask fails outside a function."""
+    return checker.scope.enclosing_class() if checker.scope.top_level_function() else None
 
 
 def called_name(expr: Expression | None) -> str:

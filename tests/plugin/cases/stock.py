@@ -268,3 +268,7 @@ def sequential_as_a_list(x: Float[Cpu, int, L[4]]) -> None:
     heads = nn.Sequential(nn.Linear(4, 2), nn.Linear(4, 3))
     for head in heads:
         head(x)
+
+
+# Outside any function, where mypy cannot be asked for the enclosing class.
+reveal_type(nn.Linear(4, 2)(torch.ones(3, 4)))  # T: Tensor[Cpu, F32, tuple[3, 2]]

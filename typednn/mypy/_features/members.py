@@ -49,7 +49,7 @@ from typednn.mypy._features import placement
 from typednn.mypy._inserted_hooks import is_registered
 from typednn.mypy._names import ANY, is_a
 from typednn.mypy._site import Site
-from typednn.mypy._source import Scope, called_name, unprobed
+from typednn.mypy._source import Scope, called_name, method_owner, unprobed
 from typednn.mypy._transform import (
     is_ours,
     mentions_ours,
@@ -141,7 +141,7 @@ def _moves_itself_later(site: Site) -> bool:
 
 def held(site: Site, target: Expression, value: Type) -> Type:
     """`as_member`, if the target is an attribute of `self` in a module that has a device."""
-    info = site.checker.scope.enclosing_class() if is_on_self(target) else None
+    info = method_owner(site.checker) if is_on_self(target) else None
     if isinstance(target, MemberExpr) and info is not None and module_device(fill_typevars(info)):
         checked = as_member(site, target, info, value)
         return checked if moving_parts(checked) != moving_parts(_within_class(value, info)) else value
@@ -233,7 +233,7 @@ def reassign(site: Site, target: NameExpr | MemberExpr, variable: Var, declared:
     if not mentions_ours(declared) or not is_subtype(value, loosen(declared, parts=True)):
         return value
     if isinstance(target, MemberExpr) and is_on_self(target):
-        value = as_member(site, target, site.checker.scope.enclosing_class() or variable.info, value)
+        value = as_member(site, target, method_owner(site.checker) or variable.info, value)
     both = shared(declared, value)
     _widen(site, target, variable, both)
     if is_on_self(target) and both != declared:
@@ -248,13 +248,13 @@ def _widen(site: Site, expr: Expression, variable: Var, wider: Type) -> None:
         return
     if not variable.info:
         site.declare(expr, variable, shared(variable.type, wider))
-    elif is_on_self(expr) and site.checker.scope.enclosing_class() is variable.info:
+    elif is_on_self(expr) and method_owner(site.checker) is variable.info:
         variable.type = shared(variable.type, _within_class(wider, variable.info))
 
 
 def _redeclare(site: Site, variable: Var, wider: Type) -> None:
     """Gives a subclass its own, wider, declaration of a member that it inherits and replaces."""
-    info = site.checker.scope.enclosing_class()
+    info = method_owner(site.checker)
     if info is not None and variable.name not in info.names and info.has_base(variable.info.fullname):
         own = Var(variable.name, _within_class(wider, info))
         own.info, own.is_inferred, own._fullname = info, True, f"{info.fullname}.{variable.name}"

@@ -23,7 +23,7 @@ from typednn.mypy import _write as write
 from typednn.mypy._features.devices import default_device
 from typednn.mypy._names import ANY, is_a
 from typednn.mypy._site import Call, Site
-from typednn.mypy._source import MOVES, called_name, statement_lists, unprobed
+from typednn.mypy._source import MOVES, called_name, method_owner, statement_lists, unprobed
 from typednn.mypy._transform import moving_parts, nested, normalize, on_device, rewrite
 from typednn.mypy._unify import Given, module_device
 from typednn.mypy._uses import Uses
@@ -176,7 +176,7 @@ def constructed(call: Call, made: Instance) -> Type:
     found: dict[str, Type] = {notes.FRESH: write.literal(True)} if is_followed and _fact(made.type, "first") else {}
     if takes_no_device(made.type):
         # Inside a constructor that takes a device, it stays behind like a stock layer.
-        owner = call.checker.scope.enclosing_class() if call.checker.scope.top_level_function() else None
+        owner = method_owner(call.checker)
         if any(behind.values()) and owner is not None and owner.has_base(names.MODULE) and not takes_no_device(owner):
             found[notes.BEHIND] = write.literal(True)
         elif any(behind.values()) and is_followed and device is None:

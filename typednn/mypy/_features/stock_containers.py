@@ -20,7 +20,7 @@ from typednn.mypy._features.flow import STOCK_SEQUENTIAL, WRAPPERS, Flow, Part, 
 from typednn.mypy._features.module_collections import common, contents, keyed
 from typednn.mypy._names import ANY, is_a
 from typednn.mypy._site import Call, Site
-from typednn.mypy._source import Source, statement_lists
+from typednn.mypy._source import Source, method_owner, statement_lists
 from typednn.mypy._transform import mentions_ours, nested, on_device
 from typednn.mypy._uses import Uses
 
@@ -108,8 +108,7 @@ def _may_sharpen(site: Site) -> bool:
 
 def _is_plain_code(call: Call) -> bool:
     """Whether the call is in a function that has nothing of typednn in its signature or its class."""
-    scope = call.checker.scope
-    function, owner = scope.top_level_function(), scope.enclosing_class()
+    function, owner = call.checker.scope.top_level_function(), method_owner(call.checker)
     return function is not None and not mentions_ours(function.type) and not (owner and owner.has_base(names.MODULE))
 
 
