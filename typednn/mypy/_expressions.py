@@ -11,7 +11,7 @@ from mypy.nodes import Expression, MemberExpr, NameExpr, RefExpr
 from mypy.types import Type
 
 from typednn._rules import values
-from typednn._rules.sizes import ANY_SIZE, UNKNOWN
+from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Unknown
 from typednn._rules.values import ANY_RUN, CHOSEN, Many, TensorValue, named, named_device, shared_value
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
@@ -101,8 +101,8 @@ def value_of_expression(checker: TypeChecker, expr: Expression, typ: Type | None
         return reduce(shared_value, branches)
     typ = typ or checker.lookup_type_or_none(expr) or ANY
     value = UNKNOWN if typ is ANY else read.value_of(typ)
-    if value == ANY_SIZE:
-        return held_size(checker, expr)
+    if isinstance(value, Unknown) and value in (ANY_SIZE, UNKNOWN):
+        return held_size(checker, expr, value)
     return named(value, source_text(expr)) if isinstance(value, (TensorValue, Many, tuple)) else value
 
 

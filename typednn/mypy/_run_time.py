@@ -13,15 +13,36 @@ from mypy import nodes
 from mypy.checker import TypeChecker
 from mypy.nodes import Context, Expression, FuncDef, MemberExpr, NameExpr, OpExpr, Statement, Var
 from mypy.server.subexpr import get_subexpressions
-from mypy.types import AnyType, Instance, Type, TypeVarType, get_proper_type
+from mypy.types import AnyType, Instance, NoneType, Type, TypeVarType, get_proper_type
 
-from typednn._rules.sizes import ANY_SIZE, OPERATORS, Size, is_inferred, lone_symbol
+from typednn._rules.sizes import (
+    ANY_SIZE,
+    OPERATORS,
+    UNKNOWN,
+    Formula,
+    Size,
+    Unknown,
+    is_inferred,
+    lone_symbol,
+    symbols_in,
+)
 from typednn._rules.values import RUN_TIME, DeviceValue
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._names import ANY, is_a
-from typednn.mypy._source import Scope, Source, blocks, bound_by, called_name, paired_values, source_of, unprobed
+from typednn.mypy._options import whole_numbers
+from typednn.mypy._source import (
+    Scope,
+    Source,
+    blocks,
+    bound_by,
+    called_name,
+    method_owner,
+    paired_values,
+    source_of,
+    unprobed,
+)
 from typednn.mypy._transform import nested, normalize, rewrite
 
 _OPERATORS: Final = {"+": "add", "-": "sub", "*": "mul", "//": "floordiv"}
@@ -107,6 +128,8 @@ class _Reader:
         return node if isinstance(node, Var) and not node.is_property else None
 
     def held(self, expr: Expression, depth: int = 0) -> _Held | None:
+        if isinstance(expr, MemberExpr) and self._is_option(expr):
+            return (options := self.held(expr.expr, depth + 1)) and _Held(f"{options.key}.{expr.name}")
         variable = self.variable(expr)
         if variable is None or variable.name in self.source.global_names or depth > _DEEPEST:
             return None
@@ -142,18 +165,43 @@ class _Reader:
         return owner and _Held(f"{owner.key}.{expr.name}")
 
     def size(self, expr: Expression, depth: int = 0) -> Size:
-        typ = self.type_of(expr)
-        known = expr.value if isinstance(expr, nodes.IntExpr) else read.value_of(typ)
+        known = expr.value if isinstance(expr, nodes.IntExpr) else read.value_of(self.type_of(expr))
+        if known == UNKNOWN and self.is_untyped_int(expr):
+            known = ANY_SIZE
         if known != ANY_SIZE or depth > _DEEPEST:
             return known if isinstance(known, Size) and type(known) is not bool else ANY_SIZE
         if isinstance(expr, OpExpr) and expr.op in _OPERATORS:
             return OPERATORS[_OPERATORS[expr.op]](self.size(expr.left, depth + 1), self.size(expr.right, depth + 1))
         if not isinstance(expr, NameExpr | MemberExpr) or (held := self.held(expr)) is None:
             return ANY_SIZE
-        # A variable that was given a literal stays a run-time value: scripts overwrite their settings.
-        if isinstance(held.value, OpExpr) and is_inferred(computed := self.size(held.value, depth + 1)):
+        computed = self.size(held.value, depth + 1) if isinstance(held.value, OpExpr | nodes.IntExpr) else ANY_SIZE
+        if is_inferred(computed) or self._stays(expr, computed):
             return computed
         return read.size_of(write.run_time_size(expr.name, held.key, self._scaled(expr, held.value)))
+
+    def _stays(self, expr: NameExpr | MemberExpr, size: Size) -> bool:
+        """Whether the name is sure to hold that size. Scripts overwrite their settings, so a global is not."""
+        if isinstance(expr, NameExpr):
+            return expr.kind == nodes.LDEF and size != ANY_SIZE
+        owner = method_owner(self.checker)
+        own = owner.defn.type_vars if owner else []
+        return isinstance(size, Formula) and all(symbol.origin in own for symbol in symbols_in(size))
+
+    def is_untyped_int(self, expr: Expression, depth: int = 0) -> bool:
+        """Whether the way that a value of type `Any` was got shows it to be an `int`."""
+        if isinstance(expr, OpExpr) and expr.op in _OPERATORS:
+            sides = (expr.left, expr.right)
+            return all(is_a(self.type_of(side), "builtins.int") or self.is_untyped_int(side, depth) for side in sides)
+        if isinstance(expr, nodes.CallExpr):
+            return isinstance(expr.callee, MemberExpr) and expr.callee.name == "size" and len(expr.args) == 1
+        if isinstance(expr, MemberExpr) and self._is_option(expr):
+            return True
+        bindings = self.bindings.get(expr.node, ()) if isinstance(expr, NameExpr) and isinstance(expr.node, Var) else ()
+        value = bindings[0].value if len(bindings) == 1 and depth < _DEEPEST else None
+        return value is not None and self.is_untyped_int(value, depth + 1)
+
+    def _is_option(self, expr: MemberExpr) -> bool:
+        return expr.name in self.source.derived(whole_numbers) and is_a(self.type_of(expr.expr), "argparse.Namespace")
 
     def _scaled(self, expr: NameExpr | MemberExpr, value: Expression | None) -> str:
         """The key of `W` in `hidden = int(width * ratio)`. That is meant to be another size, unless the code asks."""
@@ -183,18 +231,27 @@ def _is_directly_in(expr: Context, scope: Scope, checker: TypeChecker) -> bool:
     return inside is None or inside is scope or not inside.line <= expr.line <= (inside.end_line or inside.line)
 
 
-def held_size(checker: TypeChecker, expr: Expression) -> Size:
-    """The size of an `int` expression of which the type tells nothing."""
-    size = _Reader(checker).size(expr) if source_of(checker.tree).uses_typednn else ANY_SIZE
-    return size if is_inferred(size) else ANY_SIZE
+def held_size(checker: TypeChecker, expr: Expression, typed_as: Unknown) -> Size:
+    """The size that an expression holds, if its type says only `int` or `Any`. Failing that, what the type says."""
+    if not source_of(checker.tree).uses_typednn:
+        return typed_as
+    reader = _Reader(checker)
+    if typed_as != ANY_SIZE and not reader.is_untyped_int(expr):
+        return typed_as
+    return reader.size(expr)
 
 
 def held_device(checker: TypeChecker, expr: Expression, typ: Type) -> DeviceValue | None:
     """The device of an argument that stands where a device may, and of which the type tells nothing."""
     reader = _Reader(checker)
+    if isinstance(get_proper_type(typ), NoneType):
+        return None
     if not isinstance(expr, NameExpr | MemberExpr) or "cpu" in expr.name.lower() or not reader.is_setting(expr):
         return None
-    for kind in read.union_items(typ):
+    variable = reader.variable(expr)
+    is_local = variable is not None and variable.is_inferred and not variable.is_argument
+    # `current_accelerator()` may be None, which is then the CPU.
+    for kind in (kind for kind in read.union_items(typ) if not (is_local and isinstance(kind, NoneType))):
         named_so = isinstance(kind, AnyType) and "dev" in expr.name.lower()
         if not (named_so or is_a(kind, "builtins.str") or is_a(kind, names.TORCH_DEVICE)):
             return None
@@ -203,9 +260,7 @@ def held_device(checker: TypeChecker, expr: Expression, typ: Type) -> DeviceValu
     devices = [part for part in parts if isinstance(part, MemberExpr) and part.name == "device" and not part.fullname]
     if not all(map(reader.is_setting, devices)):
         return None
-    variable = reader.variable(expr)
-    fixed = variable is not None and variable.is_inferred and not variable.is_argument and bool(values)
-    return None if fixed and all(map(_names_cpu, values)) else RUN_TIME
+    return None if is_local and values and all(map(_names_cpu, values)) else RUN_TIME
 
 
 def _names_cpu(value: Expression) -> bool:

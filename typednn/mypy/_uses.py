@@ -7,7 +7,7 @@ could come to stand for another one, or be changed unseen. Such an object gets n
 from __future__ import annotations
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Final
 
@@ -91,11 +91,14 @@ class Uses:
         self._keyed = {part: key for expr in source.expressions for key, part in _entries(expr)}
         self._called = set(map(_key, source.callees))
         self._taken_apart = {_key(expr.base) for expr in source.expressions if isinstance(expr, IndexExpr)}
+        # For each attribute name, the calls of `append` on it.
+        self._appends: dict[object, list[CallExpr]] = defaultdict(list)
         self._read_statements(source)
         for expr in source.expressions:
-            self._read_expression(expr)
+            self._read_expression(source, expr)
         self.lost |= {_key(expr) for expr in source.expressions if expr not in self._harmless}
-        self.lost -= {None}
+        self._lost_anyway = self.lost - {None}
+        self.lost = self._lost_anyway | self._appends.keys()
 
     def _read_statements(self, source: Source) -> None:
         given: Counter[tuple[object, object]] = Counter()
@@ -152,7 +155,7 @@ class Uses:
         if {_key(root(moved)) for moved in source.moves.values()} & set(map(_key, targets(index))):
             self.moving.update(_key(part) for each in sources for part in (each, *_owners(each)))
 
-    def _read_expression(self, expr: Expression) -> None:
+    def _read_expression(self, source: Source, expr: Expression) -> None:
         if isinstance(expr, MemberExpr | IndexExpr):
             self._harmless.add(next(_owners(expr)))
         elif isinstance(expr, nodes.ComparisonExpr):
@@ -166,7 +169,11 @@ class Uses:
         if isinstance(expr.callee, MemberExpr):
             receiver = expr.callee.expr
             self._inline.add(root(receiver))
-            if _ALTERING.fullmatch(name):
+            if name == "append" and isinstance(receiver, MemberExpr) and getattr(receiver.expr, "name", "") == "self":
+                self._appends[receiver.name].append(expr)
+                if set(map(called_name, source.assigned.get(receiver.name, ()))) == {"ModuleList"}:
+                    self._inline.update(expr.args)
+            elif _ALTERING.fullmatch(name):
                 self.lost.update(map(_key, _owners(expr.callee)))
             elif name in MODULE_MOVES and not isinstance(receiver, NameExpr):
                 self.moving.update(map(_key, _owners(expr.callee)))
@@ -184,6 +191,12 @@ class Uses:
         if target is None:
             return made in self._inline and self._keyed.get(made) not in self.lost
         return _key(target) not in self.lost
+
+    def is_only_filler(self, append: Context, name: str, owner: Context) -> bool:
+        """Whether nothing but this call, which is in the class `owner`, changes the list `self.<name>`."""
+        last = owner.end_line or owner.line
+        own = [call for call in self._appends.get(name, ()) if owner.line <= call.line <= last]
+        return own == [append] and name not in self._lost_anyway | self.moving
 
     def is_only_a_list(self, made: Context) -> bool:
         """Whether the file takes a `Sequential` apart and never calls it, so that its layers need not fit."""

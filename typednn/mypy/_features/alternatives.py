@@ -22,6 +22,7 @@ from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._choices import Path
+from typednn.mypy._features.members import variable_of
 from typednn.mypy._names import ANY, is_a
 from typednn.mypy._origins import Choice, Origin, origins_in
 from typednn.mypy._site import Call, Site, trying
@@ -63,6 +64,8 @@ class _Paths:
             origins = [Origin(branch).after(expr) for branch in (expr.if_expr, expr.else_expr)]
         elif isinstance(expr, NameExpr) and expr not in seen:
             origins = self._origins(site, expr)
+        elif isinstance(expr, nodes.MemberExpr):
+            return _optional_member(site, expr)
         else:
             return self.results.get(expr, [])
         found = [option for origin in origins for option in self._from(site, origin, seen | {expr})]
@@ -87,6 +90,15 @@ class _Paths:
         inner = [option._replace(choices=option.choices | origin.choices) for option in self.of(site, value, seen)]
         typ = site.checker.lookup_type_or_none(value) if origin.choices or origin.is_item else None
         return [Alternative(typ, value.line, origin.choices), *inner] if typ and _is_followed(typ) else inner
+
+
+def _optional_member(site: Site, member: nodes.MemberExpr) -> list[Alternative]:
+    """A member such as a bias, which is a tensor or None."""
+    options = read.union_items(site.checker.lookup_type_or_none(member) or ANY)
+    tensors = [option for option in options if is_a(option, names.TENSOR)]
+    is_optional = len(options) == 2 and len(tensors) == 1 and NoneType in map(type, options)
+    variable = variable_of(site, member) if is_optional else None
+    return [Alternative(tensors[0], variable.line, frozenset())] if variable and site.owns(variable) else []
 
 
 def _declared(site: Site, parameter: nodes.Argument) -> list[Type]:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Final
 
-from mypy.nodes import ARG_POS, ARG_STAR, CallExpr, Context, Decorator, FuncDef, MemberExpr, TypeInfo, Var
+from mypy.nodes import ARG_POS, ARG_STAR, CallExpr, ClassDef, Context, Decorator, FuncDef, MemberExpr, TypeInfo, Var
 from mypy.plugin import AttributeContext, FunctionContext, MethodContext
 from mypy.types import AnyType, Instance, Type, get_proper_type
 
@@ -14,14 +14,15 @@ from typednn.mypy import _names as names
 from typednn.mypy import _notes as notes
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
-from typednn.mypy._features import layers, stock
+from typednn.mypy._features import layers, members, stock
 from typednn.mypy._features.combinators import any_of, check_parts
 from typednn.mypy._features.flow import STOCK_SEQUENTIAL, WRAPPERS, Flow, Part, listed
 from typednn.mypy._features.module_collections import common, contents, keyed
+from typednn.mypy._guards import spans
 from typednn.mypy._names import ANY, is_a
 from typednn.mypy._site import Call, Site
 from typednn.mypy._source import Source, method_owner, statement_lists
-from typednn.mypy._transform import mentions_ours, nested, on_device
+from typednn.mypy._transform import as_layer, mentions_ours, nested, on_device
 from typednn.mypy._uses import Uses
 
 COMPILE: Final = "torch.compile"
@@ -43,7 +44,7 @@ def method_hook(info: TypeInfo, method: str) -> Callable[[MethodContext], Type] 
     is_dict = info.name == "ModuleDict" and info.has_base(_DICT)
     if method in ("__getitem__", "__iter__") and (info.fullname in (STOCK_SEQUENTIAL, _LIST) or is_dict):
         return partial(_look_inside, method)
-    return None
+    return _append if method == "append" and info.fullname == _LIST else None
 
 
 def _sequence(ctx: FunctionContext) -> Type:
@@ -71,6 +72,33 @@ def _list(ctx: FunctionContext) -> Type:
     if not items or call.arguments[0].kind.is_star():
         return call.default
     return stock.noted(call, {notes.PARTS: names.instance("builtins.tuple", common(items))})
+
+
+def _append(ctx: MethodContext) -> Type:
+    """A constructor's `self.blocks = ModuleList()`, filled by one `append`, holds what that is given."""
+    call = Call(ctx)
+    receiver, info = members.receiver_of(call.node), method_owner(call.checker)
+    if not call.is_active or info is None or not isinstance(receiver, MemberExpr) or len(call.arguments) != 1:
+        return call.default
+    variable, function = members.variable_of(call, receiver), call.checker.scope.current_function()
+    if variable is None or variable.info is not info or function is None or function.name != "__init__":
+        return call.default
+    starts = [value for value in call.source.assigned[receiver.name] if spans(info.defn, value)]
+    is_empty = len(starts) == 1 and isinstance(starts[0], CallExpr) and not starts[0].args
+    # A subclass may add layers of its own.
+    has_heir = any(info in other.mro[1:] for other in call.source.derived(_classes))
+    is_known = is_empty and not has_heir and info.has_base(names.MODULE)
+    if is_known and call.source.derived(Uses).is_only_filler(call.node, receiver.name, info.defn):
+        item = members.as_member(call, receiver, info, as_layer(call.arguments[0].type))
+        # mypy may go round a loop again, with wider types.
+        before = listed(notes.of(variable.type or ANY).get(notes.PARTS, ANY))
+        parts = names.instance("builtins.tuple", common([item, *filter(None, before[1:] if before else ())]))
+        members.replace_type(call, receiver, variable, notes.replaced(names.instance(_LIST), {notes.PARTS: parts}))
+    return call.default
+
+
+def _classes(source: Source) -> list[TypeInfo]:
+    return [scope.info for _, scope in statement_lists(source.body, source.tree) if isinstance(scope, ClassDef)]
 
 
 def _dict(ctx: FunctionContext) -> Type:
