@@ -30,7 +30,7 @@ _EQUALITIES: Final = {"==", "!=", "in", "not in", "is", "is not"}
 def guarded_at(checker: TypeChecker, source: Source, node: Context) -> Guarded:
     guarded = Guarded(precision=any("autocast" in called_name(expr) for expr in source.entered_at(node.line)))
     for test, encloses in tests_before(checker, source, node):
-        for expr in _with_flags(test, source):
+        for expr in () if _rules_out_one_size(checker, source, test, node) else _with_flags(test, source):
             _note(guarded, checker, expr, encloses)
     for name in _set_by_later_rounds(checker, source, node):
         if (tensor := read.tensor_of(_type_of(checker, name))) is not None:
@@ -43,6 +43,20 @@ def guarded_at(checker: TypeChecker, source: Source, node: Context) -> Guarded:
         if (device := module_device(_type_of(checker, moved))) is not None:
             guarded.devices.add(device.key)
     return guarded
+
+
+def _rules_out_one_size(checker: TypeChecker, source: Source, test: Expression, node: Context) -> bool:
+    """Past `if n == 1: return x`, `n` is as general as before."""
+    branch = source.derived(_early_returns).get(test)
+    if branch is None or spans(branch, node) or not isinstance(test, ComparisonExpr) or test.operators != ["=="]:
+        return False
+    size, number = test.operands
+    return isinstance(number, nodes.IntExpr) and isinstance(read.value_of(_type_of(checker, size)), Formula)
+
+
+def _early_returns(source: Source) -> dict[Expression, nodes.IfStmt]:
+    branches = (s for body, _ in statement_lists(source.body, source.tree) for s in body if isinstance(s, nodes.IfStmt))
+    return {s.expr[0]: s for s in branches if s.else_body is None and nodes.ReturnStmt in map(type, s.body[0].body)}
 
 
 def tests_before(checker: TypeChecker, source: Source, node: Context) -> Iterator[tuple[Expression, bool]]:

@@ -1,8 +1,8 @@
 """Sizes and devices that only the running program knows, and lists that it builds."""
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from dataclasses import dataclass
-from typing import Generic, TypeVar, reveal_type
+from typing import Any, Generic, TypeVar, reveal_type
 
 import torch
 
@@ -119,3 +119,40 @@ def fixes_that_can_be_pasted(x: Float[D, B]) -> None:
     x * steps[:1]
     # E: "Linear" is on the chosen device but "steps" is on cpu [device-mismatch]
     Linear(4, 2, device=choose_device())(steps)
+
+
+def options(parser: ArgumentParser, batch: Any) -> None:
+    parser.add_argument("-w", "--hidden-width", type=int, default=8)
+    parser.add_argument("--sides", type=int, nargs=2, default=8)
+    args = parser.parse_args()
+    # E: "Linear" wants shape (..., hidden_width + 1) but "torch.ones(...)" has shape (hidden_width,); change in_features or the shape of torch.ones(...) [shape-mismatch]
+    Linear(args.hidden_width + 1, 2)(torch.ones(args.hidden_width))
+    reveal_type(torch.ones(args.sides))  # T: Tensor[Cpu, F32, tuple[Any, ...]]
+    count = batch.size(0)
+    reveal_type(torch.ones(count))  # T: Tensor[Cpu, F32, tuple[RunTimeSize['count']]]
+
+
+def local_literals(x: Float[D, B, W], wide: bool) -> None:
+    shards = 1
+    reveal_type(x.new_ones(x.shape[1] // shards))  # T: Tensor[D, Floating, tuple[W]]
+    rows = 2
+    if wide:
+        rows = 3
+    torch.ones(rows) + torch.ones(3)
+
+
+def past_an_early_return(x: Float[D, B], times: Dim[W]) -> Float[D, B, W]:
+    if times == 1:
+        return x[:, None]
+    # E: Incompatible return value type (got "Tensor[D, Floating, tuple[W, B]]", expected "Tensor[D, Floating, tuple[B, W]]") [return-value]
+    return x.expand(times, -1)
+
+
+def accelerator_in_a_branch(wanted: bool) -> None:
+    if wanted:  # noqa: SIM108
+        place = torch.accelerator.current_accelerator()
+    else:
+        place = torch.device("cpu")
+    x = torch.ones(2, device=place)
+    # E: "x" is on a device set at run time but "torch.ones(...)" is on cpu; pass device=x.device to torch.ones [device-mismatch]
+    x + torch.ones(2)

@@ -1,7 +1,7 @@
 """Stock torch.nn: layers, containers and wrappers, and where their notes must not be believed."""
 
 from collections import OrderedDict
-from typing import Generic, TypeVar, reveal_type
+from typing import Any, Generic, TypeVar, reveal_type
 from typing import Literal as L
 
 import einops
@@ -272,3 +272,25 @@ def sequential_as_a_list(x: Float[Cpu, int, L[4]]) -> None:
 
 # Outside any function, where mypy cannot be asked for the enclosing class.
 reveal_type(nn.Linear(4, 2)(torch.ones(3, 4)))  # T: Tensor[Cpu, F32, tuple[3, 2]]
+
+
+class LooselyTyped(Module[D], Generic[D, W]):
+    """Neither an untyped argument nor `**options` is a device."""
+
+    def __init__(self, width: Dim[W], config: Any, **options: Any) -> None:
+        super().__init__()
+        self.scale = nn.Parameter(torch.ones(width))
+        self.shift = nn.Parameter(torch.ones(width + 1)) if config.shift else None
+        self.drop = nn.Dropout(**options)
+        self.filled = nn.ModuleList()
+        self.mixed = nn.ModuleList()
+        for _ in range(config.depth):
+            self.filled.append(nn.Linear(width, 4))
+            self.mixed.append(nn.Linear(width, 4))
+            self.mixed.append(nn.ReLU())
+
+    def forward(self, x: Float[D, B, W]) -> Float[D, B, W]:
+        reveal_type(self.filled[0](x))  # T: Tensor[D, Floating, tuple[B, 4]]
+        reveal_type(self.mixed[0](x))  # T: Any
+        # E: with the value from line 283, the normalisation wants shape (W,) but "self.shift" has shape (W + 1,); make it the same as normalized_shape [shape-mismatch]
+        return nn.functional.layer_norm(x, self.scale.shape, self.scale, self.shift)

@@ -12,7 +12,7 @@ from mypy import nodes
 from mypy.expandtype import expand_type_by_instance
 from mypy.nodes import CallExpr, ClassDef, Expression, FuncDef, MemberExpr, NameExpr, TypeInfo, Var
 from mypy.server.subexpr import get_subexpressions
-from mypy.types import AnyType, CallableType, Instance, Type, TypeVarType, get_proper_type
+from mypy.types import CallableType, Instance, Type, TypeVarType, get_proper_type
 
 from typednn._rules.layers import STOCK
 from typednn._rules.values import CPU, Mismatch
@@ -38,7 +38,10 @@ def record(cls: ClassDef) -> None:
     facts: dict[str, Any] = {}
     if init := methods.get("__init__"):
         parts = get_subexpressions(init.body)
-        places = any(_is_move(part) or _mentions_device(part) for part in parts)
+        # `Module`'s own constructor takes nothing but a device.
+        is_direct = any(base.type.fullname == names.MODULE for base in cls.info.bases)
+        passes_on = is_direct and any(called_name(part) == "__init__" and _passes_more(part) for part in parts)
+        places = passes_on or any(_is_move(part) or _mentions_device(part) for part in parts)
         facts["places"] = (
             places or "device" in init.arg_names or any(isinstance(s, nodes.WithStmt) for s in init.body.body)
         )
@@ -67,13 +70,17 @@ def _is_self(expr: object) -> bool:
     return isinstance(expr, NameExpr) and expr.name == "self"
 
 
+def _passes_more(call: Expression) -> bool:
+    return isinstance(call, CallExpr) and not all(map(_is_self, call.args))
+
+
 def _is_move(expr: Expression) -> bool:
     return isinstance(expr, CallExpr) and called_name(expr) in (*MOVES, "to_device", "to_empty")
 
 
 def _mentions_device(expr: Expression) -> bool:
     if isinstance(expr, CallExpr):
-        return "device" in expr.arg_names or nodes.ARG_STAR2 in expr.arg_kinds
+        return "device" in expr.arg_names
     return isinstance(expr, NameExpr | MemberExpr) and "device" in expr.name.lower()
 
 
@@ -121,7 +128,7 @@ def takes_no_device(info: TypeInfo) -> bool:
         return False
     parts = [part for formal in signature.arg_types[1:] for part in nested(formal)]
     held = (names.TORCH_MODULE, names.TORCH_TENSOR, names.TORCH_DEVICE)
-    return not any(isinstance(t, AnyType) or read.is_device(t) or any(is_a(t, base) for base in held) for t in parts)
+    return not any(read.is_device(t) or any(is_a(t, base) for base in held) for t in parts)
 
 
 def _has_weights_on_cpu(typ: Type, depth: int = 0) -> bool:
@@ -145,7 +152,9 @@ def _is_placed_unseen(value: Instance, expr: Expression | None) -> bool:
         return False
     is_class = isinstance(getattr(expr.callee, "node", None), TypeInfo)
     is_read = is_class and (value.type.module_name.startswith("torch.") or _KEY in value.type.metadata)
-    return not is_read and not any(_is_move(part) or _mentions_device(part) for part in get_subexpressions(expr))
+    if is_read or nodes.ARG_STAR2 in expr.arg_kinds:
+        return False
+    return not any(_is_move(part) or _mentions_device(part) for part in get_subexpressions(expr))
 
 
 def adopted(site: Site, info: TypeInfo, value: Type, home: Type) -> Type:
