@@ -101,6 +101,24 @@ stages = list(torchvision.models.resnet18().children())
 front, back = nn.Sequential(*stages[:5]).to(device), nn.Sequential(*stages[5:-1]).cpu()
 back(front(torch.ones(1, 3, 8, 8, device=device)).cpu())
 """,
+    "a data set whose images were moved": """
+from torchvision.datasets import MNIST
+digits = MNIST("data")
+digits.data = digits.data.to(device)
+nn.Linear(28, 2).to(device)(digits.data.float())
+""",
+    "a data set whose images were changed in place": """
+from torchvision.datasets import MNIST
+digits = MNIST("data")
+digits.data.unsqueeze_(1)
+digits.data.permute(0, 2, 3, 1)
+""",
+    "a transform that was set later": """
+from torchvision import datasets, transforms
+digits = datasets.MNIST("data", transform=transforms.ToTensor())
+digits.transform = transforms.Compose([transforms.Resize(32), transforms.ToTensor()])
+nn.Linear(32, 2)(digits[0][0])
+""",
     "a collective on gloo": """
 import torch.distributed as dist
 dist.init_process_group("gloo")
@@ -121,6 +139,12 @@ from PIL import Image
 from torchvision.transforms import ToTensor
 brightness, _, _ = Image.open("photo.png").convert("YCbCr").split()
 nn.Conv2d(1, 8, 1).to(device)(ToTensor()(brightness))
+""",
+    "all images of a data set": """
+from torchvision.datasets import MNIST
+train, test = MNIST("data"), MNIST("data", train=False)
+train.data = train.data.to(device)
+nn.Linear(28, 2).to(device)(test.data.float())
 """,
     "a new head": """
 import timm

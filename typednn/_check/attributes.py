@@ -24,6 +24,7 @@ from typednn._check.objects import (
     Super,
     Tensor,
 )
+from typednn._rules.libraries import LibraryValue
 from typednn._rules.moves import MODULE_MOVES
 from typednn._rules.values import DeviceValue, DTypeValue
 
@@ -181,6 +182,8 @@ def store(m: Machine, owner: object, name: object, value: object) -> None:
             m.write(imports.loaded(m, owner.source).names, name, value)
         case Tensor() if name == "data":
             tensors.replace_data(m, owner, value)
+        case LibraryValue():
+            tensors.alter(m, owner, name, value)
         case Opaque() if value is not MISSING:
             forget_placement(m, (owner,) if type(value) is Instance else ())
             for kind in ("any", "device"):

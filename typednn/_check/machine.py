@@ -110,6 +110,8 @@ class Machine(ABC):
         self.built: set[ast.AST] = set()
         self.reached: set[ast.AST] = set()
         self._lasting: dict[object, Opaque] = {}
+        # By identity, since equal values are different objects. Each is kept so that its `id` is not used again.
+        self._members: dict[int, tuple[object, Store]] = {}
 
     @abstractmethod
     def evaluate(self, node: ast.expr) -> object: ...
@@ -149,6 +151,13 @@ class Machine(ABC):
         """The unknown that stands for the same thing on every path: this one, if it is the first."""
         unknown.is_lasting = True
         return self._lasting.setdefault(key, unknown)
+
+    def members(self, library_value: object) -> Store:
+        """What the program has set on an object that the rules describe, or taken from it and may change in place."""
+        return self._members.get(id(library_value), (None, {}))[1]
+
+    def set_member(self, library_value: object, name: object, value: object) -> None:
+        self.write(self._members.setdefault(id(library_value), (library_value, {}))[1], name, value)
 
     def step(self, count: int = 1) -> None:
         self.run.steps += count

@@ -40,6 +40,7 @@ MAYBE_AUTOCAST: Final = FLOATING
 _DEVICE_WORDS: Final = re.compile(r"device|gpu|cuda|rank", re.IGNORECASE)
 # Strings, lists, dicts and images have these too.
 _AMBIGUOUS: Final = frozenset({"split", "values", "sort", "index", "count", "resize", "add", "copy", "type", "apply"})
+_ALTERED: Final = "<altered>"
 
 # From the values of positional and keyword arguments, the result.
 Rule = Callable[[list[object], Keywords], object]
@@ -252,6 +253,8 @@ def call_method(m: Machine, receiver: object, name: str, arguments: Sequence[obj
     if isinstance(receiver, LibraryValue):
         if type(receiver) is ArrayValue and name.startswith("__") and any(type(x) is Tensor for x in arguments):
             return Opaque()
+        if _ALTERED in m.members(receiver):
+            return Opaque("int") if name == "__len__" else Opaque()
         return call_library(m, partial(receiver.call, name), arguments, keywords)
     if (
         name == "size"
@@ -275,9 +278,19 @@ def _method(receiver: object, name: str, m: Machine, /, *arguments: object, **ke
     return result
 
 
+def alter(m: Machine, owner: LibraryValue, name: object, value: object) -> None:
+    """After `dataset.transform = ...`, the rules describe the object no more."""
+    m.set_member(owner, name, value)
+    m.set_member(owner, _ALTERED, True)
+
+
 def attribute(m: Machine, owner: object, name: str) -> object:
+    if isinstance(owner, LibraryValue) and name in m.members(owner):
+        return m.members(owner)[name]
     if isinstance(owner, LibraryValue) and not owner.has_method(name):
-        value = from_rule(m, owner.attribute(name))
+        value = from_rule(m, UNKNOWN if _ALTERED in m.members(owner) else owner.attribute(name))
+        if type(value) is Tensor:
+            m.set_member(owner, name, value)
         return Opaque(harmless=True) if type(value) is Opaque and value.kind == "any" else value
     if type(owner) is Tensor and name in table.ATTRIBUTES:
         if name == "shape":

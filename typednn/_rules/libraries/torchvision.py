@@ -11,7 +11,7 @@ from typednn._rules.libraries.arrays import ArrayValue
 from typednn._rules.libraries.objects import Function, LibraryValue, function
 from typednn._rules.shapes import with_ends
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Size, as_size
-from typednn._rules.values import CPU, FLOAT32, UINT8, DTypeValue, Shape, TensorValue, has_rank
+from typednn._rules.values import CPU, FLOAT32, INT64, UINT8, DTypeValue, Shape, TensorValue, has_rank
 
 _CHANNELS: Final = {"L": 1, "RGB": 3, "YCbCr": 3, "HSV": 3, "RGBA": 4}
 
@@ -50,6 +50,13 @@ class _DataSet(LibraryValue):
     image: _Image
     transform: object
     target_transform: object
+    # MNIST and its kin hold all images and labels as tensors, where the others hold arrays and lists.
+    holds_tensors: bool = False
+
+    def attribute(self, name: str) -> object:
+        if self.holds_tensors and name == "data":
+            return TensorValue(CPU, UINT8, (ANY_SIZE, *self.image.shape[1:]))
+        return TensorValue(CPU, INT64, (ANY_SIZE,)) if self.holds_tensors and name == "targets" else UNKNOWN
 
     def methods(self) -> Mapping[str, Function]:
         return {"__getitem__": self._item, "__iter__": self._item, "__len__": lambda *_: ANY_SIZE}
@@ -135,9 +142,10 @@ def _composed(transforms: tuple[object, ...]) -> _Transform:
     return _Transform(lambda image: reduce(_through, transforms, image))
 
 
-def _data_set(parameters: str, channels: Size, side: Size = ANY_SIZE) -> Function:
+def _data_set(parameters: str, channels: Size, side: Size = ANY_SIZE, holds_tensors: bool = False) -> Function:
     def rule(transform: object, target_transform: object, loader: object = None) -> _DataSet | None:
-        return _DataSet(_Image((channels, side, side)), transform, target_transform) if loader is None else None
+        image = _Image((channels, side, side))
+        return _DataSet(image, transform, target_transform, holds_tensors) if loader is None else None
 
     return function(f"{parameters}, transform=None, target_transform=None, *rest, loader=None, **options", rule)
 
@@ -156,7 +164,7 @@ def _each(names: str, signature: str, rule: Callable[..., object]) -> dict[str, 
 _ANY: Final = "*settings, **options"
 
 FUNCTIONS: Final[dict[str, Function]] = {
-    **dict.fromkeys(("MNIST", "FashionMNIST", "KMNIST"), _data_set("root, train=True", 1, 28)),
+    **dict.fromkeys(("MNIST", "FashionMNIST", "KMNIST"), _data_set("root, train=True", 1, 28, holds_tensors=True)),
     **dict.fromkeys(("CIFAR10", "CIFAR100"), _data_set("root, train=True", 3, 32)),
     "USPS": _data_set("root, train=True", 1, 16),
     "SVHN": _data_set("root, split=None", 3, 32),
