@@ -41,8 +41,10 @@ def main() -> None:
         for project in ("examples", "nanoGPT"):
             shutil.copytree(Path(sys.argv[1], project), top / project, ignore=shutil.ignore_patterns(".git"))
         write_data(top)
-        # It shuffles only on an accelerator, which would give the two runs different batches.
-        (mnist := top / _SCRIPTS[0][0]).write_text(re.sub(r"(shuffle.: )True", r"\1False", mnist.read_text()))
+        # Only on an accelerator does it shuffle and keep its workers, and both change what torch draws at random.
+        (mnist := top / _SCRIPTS[0][0]).write_text(
+            re.sub(r"((?:shuffle|persistent_workers).: )True", r"\1False", mnist.read_text())
+        )
         for script, arguments, for_cpu, for_gpu in _SCRIPTS:
             on_cpu = losses(top / script, "", f"{arguments} {for_cpu}")
             simulated = losses(top / script, "-m typednn run", f"{arguments} {for_gpu}")

@@ -119,6 +119,21 @@ digits = datasets.MNIST("data", transform=transforms.ToTensor())
 digits.transform = transforms.Compose([transforms.Resize(32), transforms.ToTensor()])
 nn.Linear(32, 2)(digits[0][0])
 """,
+    "two tests of numbers that are tied": """
+class Tokens(nn.Module):
+    def forward(self, x):
+        batch, length, width = x.shape
+class Stage(nn.Module):
+    def __init__(self, depth: int):
+        super().__init__()
+        self.stem, self.blocks = nn.Sequential(nn.Conv2d(3, 3, 1), nn.BatchNorm2d(3)), nn.Sequential()
+        if depth <= 1:
+            self.blocks.append(nn.Flatten(2))
+        if depth - 1 < 1:
+            self.blocks.append(Tokens())
+    def forward(self, x):
+        return self.blocks(self.stem(x))
+""",
     "a collective on gloo": """
 import torch.distributed as dist
 dist.init_process_group("gloo")
@@ -145,6 +160,16 @@ from torchvision.datasets import MNIST
 train, test = MNIST("data"), MNIST("data", train=False)
 train.data = train.data.to(device)
 nn.Linear(28, 2).to(device)(test.data.float())
+""",
+    "a backbone whose width was kept": """
+import torchvision
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        whole = torchvision.models.resnet18()
+        self.width = whole.fc.in_features
+        self.body = nn.Sequential(*list(whole.children())[:-1])
+Net().to(device).body(torch.ones(1, 3, 8, 8))
 """,
     "a new head": """
 import timm

@@ -9,7 +9,7 @@ from typednn._check import containers, tensors
 from typednn._check.joining import any_of
 from typednn._check.machine import Machine
 from typednn._check.objects import MISSING, Deferred, Gap, Items, Opaque, Scope, Seq, Sizes, Tensor, has_gap
-from typednn._check.reporting import show, suspect
+from typednn._check.reporting import show, suspect, watched_here
 
 # In a module's names, the modules of which it has imported everything.
 STARRED = "*"
@@ -94,6 +94,7 @@ def _unpacked(m: Machine, value: object, parts: Sequence[ast.expr]) -> Sequence[
     if has_gap(items):
         return [_beside_gap(m, whole, at, len(parts)) for at in range(len(parts))]
     if len(items) == len(parts):
+        m.run.watched_passed |= watched_here(m) is not None
         return items
     unknown = m.fail("ValueError")
     if type(value) is Sizes:
@@ -104,7 +105,16 @@ def _unpacked(m: Machine, value: object, parts: Sequence[ast.expr]) -> Sequence[
             f"shape ({shape}) has {len(items)} sizes for {len(parts)} names; add or drop an axis",
             None,
         )
+    elif type(value) is tuple and _come_from_one_op(items):
+        message = f"there are {len(items)} tensors for {len(parts)} names; change the size of the parts or of the whole"
+        suspect(m, "shape-mismatch", message, None)
     return [unknown.derive("any", at) for at in range(len(parts))]
+
+
+def _come_from_one_op(items: Items) -> bool:
+    """Whether they are the parts of a tensor, as `split` gives, so that their number depends on its shape."""
+    places = {item.made if type(item) is Tensor else None for item in items}
+    return len(items) > 1 and len(places) == 1 and None not in places
 
 
 def _beside_gap(m: Machine, items: Items, at: int, count: int) -> object:

@@ -132,6 +132,8 @@ def _can_happen(m: Machine, entry: Entry, run: Run, suspect: Suspect) -> bool:
             elif causes:
                 later_gates.append(guess)
     deciding = causes + later_gates
+    if sum(map(_tests_a_number, deciding)) > 1:
+        return False  # One number may be worked out from the other, as `depth - i` is.
     if finding.code == "shape-mismatch":
         # Sizes that are not known here are often tied to the tests of them.
         return all(guess.about.free and not _compares_numbers(guess) for guess in causes) and len(causes) < 2
@@ -150,6 +152,10 @@ def _is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:
     )
 
 
-def _compares_numbers(guess: Guess) -> bool:
+def _tests_a_number(guess: Guess) -> bool:
     test = guess.about.test
-    return guess.about.kind != "bool" and test is not None and type(test[2]) in (int, float)
+    return test is not None and type(test[2]) in (int, float)
+
+
+def _compares_numbers(guess: Guess) -> bool:
+    return guess.about.kind != "bool" and _tests_a_number(guess)

@@ -210,6 +210,8 @@ def _apply(m: Machine, module: object, fn: object, recurse: object = True) -> ob
         return module
     module.attributes["<moving>"] = True
     try:
+        # First, since what an unknown member may hold is still moved for certain if it is also a child.
+        forget_placement(m, [value for value in module.attributes.values() if type(value) is Opaque and value.aliases])
         for child in children(module):
             if type(child) is not Instance:
                 forget_placement(m, (child,))
@@ -231,9 +233,7 @@ def _apply(m: Machine, module: object, fn: object, recurse: object = True) -> ob
 def _plain_members(m: Machine, module: Instance, fn: object) -> None:
     """torch leaves them behind, and typednn's `Module` takes them along."""
     for name, value in list(module.attributes.items()):
-        if type(value) is Opaque:
-            forget_placement(m, (value,) if value.aliases else ())
-        elif isinstance(value, Tensor | Seq | Map | tuple) and name not in _TABLES:
+        if isinstance(value, Tensor | Seq | Map | tuple) and name not in _TABLES:
             for held in reachable(m, (value,), into_objects=False):
                 if module.cls.find("moves_plain_members") is not True:
                     _advise(m, str(name), value, held)

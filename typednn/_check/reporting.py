@@ -78,6 +78,12 @@ def report(m: Machine, mismatch: Mismatch, labels: Labels, weights: Sequence[Ten
             m.write(vars(tensor), "value", replace(tensor.value, **_FORGOTTEN[mismatch.part]))
 
 
+def watched_here(m: Machine) -> Finding | None:
+    """The finding that is being confirmed, if this is its op."""
+    watched = m.run.watched
+    return watched if watched and span_of(m.place) == watched.span and m.trace == watched.trace else None
+
+
 def suspect(m: Machine, code: str, message: str, origin: Place | None) -> None:
     if code == "shape-mismatch" and m.run.has_vague_layers:
         return

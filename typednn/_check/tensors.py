@@ -12,10 +12,10 @@ from typing import Final
 
 from typednn._check.conditions import secret_of
 from typednn._check.limits import MAX_ROUNDS
-from typednn._check.machine import Machine, span_of
+from typednn._check.machine import Machine
 from typednn._check.objects import Cause, Gap, Items, Keywords, Native, Opaque, Seq, Sizes, Tensor
 from typednn._check.paths import Constraint
-from typednn._check.reporting import Labels, report
+from typednn._check.reporting import Labels, report, watched_here
 from typednn._check.translation import View, from_rule, sizes_of, to_rule
 from typednn._rules import libraries, table
 from typednn._rules.autocast import exact_dtypes
@@ -148,7 +148,7 @@ def apply(
                 report(m, named, labels, weights)
         return UNKNOWN, operands
     count(m, all(x.value.device or has_rank(x.value.shape) for x in operands) and result != TensorValue())
-    if (watched := m.run.watched) and span_of(m.place) == watched.span and m.trace == watched.trace:
+    if watched := watched_here(m):
         m.run.watched_passed |= _could_fail(watched.code, [*operands, *weights], [*arguments, *keywords.values()])
     return result, operands
 

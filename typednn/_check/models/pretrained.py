@@ -4,10 +4,9 @@ from typing import Any
 
 import torch
 
-from typednn._check.models.primitives import many, part_of, same_device, unknown
+from typednn._check.models.primitives import is_known, many, part_of, same_device, unknown
 
 _HEADS = ("fc", "head", "classifier")
-_FIX = "move the model with .to(device) before it is called"
 
 
 class Pretrained(torch.nn.Module):
@@ -19,7 +18,8 @@ class Pretrained(torch.nn.Module):
         return part_of(self)
 
     def forward(self, x: Any = None, *others: object, **settings: object) -> Any:
-        same_device(self._weight, x, _FIX)
+        behind = "the input" if is_known(self._weight.is_cuda) and self._weight.is_cuda else "the model"
+        same_device(self._weight, x, f"move {behind} with .to(device) before the call")
         # A head that the user has put in is called on features of unknown shape.
         for name in _HEADS:
             if name in self._modules:
