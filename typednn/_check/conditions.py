@@ -219,6 +219,8 @@ def contains(m: Machine, container: object, item: object) -> object:
             return m.call_method(container, "__contains__", item)
         case Map() if type(item) in CONSTANTS and not container.is_open:
             return item in container
+        case Map() if type(item) is tuple and all(type(part) in CONSTANTS for part in item) and item in container:
+            return True
         case range() if type(item) is int:
             return item in container
         case tuple() | Seq() | Map():
