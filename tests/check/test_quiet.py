@@ -134,6 +134,11 @@ class Stage(nn.Module):
     def forward(self, x):
         return self.blocks(self.stem(x))
 """,
+    "a tensor whose default is a placeholder": """
+class Scaled(nn.Module):
+    def forward(self, x, sides=None):
+        return x.relu() / torch.tensor(sides).flip([1]).reshape(1, 2)
+""",
     "a collective on gloo": """
 import torch.distributed as dist
 dist.init_process_group("gloo")

@@ -117,8 +117,8 @@ def data_device(data: object, device: object, default_device: object) -> object:
         return named_device(device)
     if isinstance(data, TensorValue):
         return data.device if default_device == CPU else None
-    # What is wholly unknown may be a tensor, which would keep its device.
-    return None if data == UNKNOWN else default_device
+    # What is wholly unknown may be a tensor, which would keep its device. `None` can only be a placeholder for one.
+    return None if data in (UNKNOWN, None) else default_device
 
 
 def stepped(start: object, end: object, step: object) -> Shape:
