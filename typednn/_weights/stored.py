@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Final
 
+import numpy as np
 import torch
 
 from typednn._weights.formats import unreadable
@@ -82,10 +83,11 @@ class StoredTensor:
     def __call__(self) -> torch.Tensor:
         if 0 in self.shape:
             return torch.empty(self.shape, dtype=self.dtype, device="cpu")
-        data = torch.empty(self.nbytes, dtype=torch.uint8, device="cpu")
+        # glibc often cannot reuse the aligned blocks that torch asks for, and several would pile up.
+        data = np.empty(self.nbytes, np.uint8)
         with self.source.opened() as file:
             file.seek(self.start)
-            if file.readinto(data.numpy()) != len(data):
+            if file.readinto(data) != len(data):
                 raise unreadable(self.source.path, "it was cut short while it was being read")
-        values = data.view(self.dtype)
+        values = torch.from_numpy(data).view(self.dtype)
         return values.view(self.shape) if self.strides is None else values.as_strided(self.shape, self.strides)
