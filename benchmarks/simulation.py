@@ -1,7 +1,6 @@
 """A ResNet-18 training step on the simulated GPU, beside the same step on the CPU of a process that simulates none."""
 
 import multiprocessing
-import resource
 import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -10,6 +9,7 @@ from functools import cache, partial
 import torch
 import torch.nn.functional as F
 
+from benchmarks.checkpoints import resident_bytes
 from benchmarks.harness import Bench, Row, T, Work, require_same, row, take_turns
 from benchmarks.twins import plain_module
 
@@ -51,7 +51,8 @@ def _seconds(device: str, batch: int, side: int) -> float:
 
 
 def _resident_bytes(device: str, batch: int, side: int) -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    """Not `ru_maxrss`, which a new process inherits from its parent."""
+    return resident_bytes("VmHWM")
 
 
 def _tensor_bytes(device: str, batch: int, side: int) -> float:
@@ -70,7 +71,8 @@ def resnet_step(bench: Bench) -> Iterator[Row]:
             title = f"ResNet-18 training step on simulated CUDA, {batch} images of {side}x{side}"
             rounds = take_turns(partial(ours, _seconds), partial(baseline, _seconds), bench.pick(9, 2))
             yield row(title, _AGAINST, "s", rounds, 1.3)
-            for name, measure in (("resident", _resident_bytes), ("tensor", _tensor_bytes)):
+            resident = {"resident": _resident_bytes} if sys.platform == "linux" else {}
+            for name, measure in (resident | {"tensor": _tensor_bytes}).items():
                 yield row(f"{title}: peak {name} memory", _AGAINST, "B", [(ours(measure), baseline(measure))], 1.2)
 
 
