@@ -14,7 +14,7 @@ import sys
 import time
 from pathlib import Path
 
-from benchmarks.check_speed import CHECK, COLD_MYPY, seconds
+from benchmarks.commands import CHECK, COLD_MYPY, seconds
 
 
 def measure(package: Path) -> tuple[int, int]:

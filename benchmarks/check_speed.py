@@ -10,35 +10,21 @@ import argparse
 import ast
 import asyncio
 import itertools
-import os
-import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Final
 
 from lsprotocol import types as lsp
 from pygls.lsp.client import LanguageClient
 
 from benchmarks import report
 from benchmarks.checking import python_seconds
+from benchmarks.commands import CHECK, COLD_MYPY, seconds
 from benchmarks.harness import Bench, Row, row, take_turns
 from benchmarks.twins import example_source, plain_source
-
-CHECK: Final = (sys.executable, "-m", "typednn", "check")
-COLD_MYPY: Final = (sys.executable, "-m", "mypy", "--config-file=", f"--cache-dir={os.devnull}", "--check-untyped-defs")
-
-
-def seconds(command: Sequence[object]) -> float:
-    """The time that a checker takes. It may report findings, but must not fail."""
-    start = time.perf_counter()
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
-    if done.returncode not in (0, 1) or "Traceback" in done.stderr:
-        raise RuntimeError(f"{command} failed:\n{done.stdout[-2000:]}{done.stderr}")
-    return time.perf_counter() - start
 
 
 def model_file(lines: int) -> str:
@@ -83,7 +69,7 @@ def _edited(source: str, serial: int) -> str:
     return f"{source}\ntorch.ones(2) + torch.ones({serial + 3})\nEDIT = {serial}\n"
 
 
-async def _answer_times(file: Path, source: str, edits: int) -> list[float]:
+async def _in_turns(file: Path, source: str, edits: int, baseline: Callable[[int], float]) -> list[tuple[float, float]]:
     client = LanguageClient("benchmark", "1")
     answers: asyncio.Queue[lsp.PublishDiagnosticsParams] = asyncio.Queue()
     client.feature(lsp.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)(lambda params: answers.put_nowait(params))
@@ -100,7 +86,7 @@ async def _answer_times(file: Path, source: str, edits: int) -> list[float]:
         start = time.perf_counter()
         client.text_document_did_change(lsp.DidChangeTextDocumentParams(document, [change]))
         answer = await asyncio.wait_for(answers.get(), 60)
-        times.append(time.perf_counter() - start)
+        times.append((time.perf_counter() - start, baseline(serial)))
         if not any(f"({serial + 3},)" in diagnostic.message for diagnostic in answer.diagnostics):
             raise RuntimeError(f"the server missed the mistake in edit {serial}: {answer}")
     await client.shutdown_async(None)
@@ -122,11 +108,12 @@ def editor(bench: Bench) -> Iterator[Row]:
 
         dmypy("start", "--timeout=600", "--", *bench.pick([], ["--no-site-packages", "--ignore-missing-imports"]))
         try:
-            theirs = [after_edit(serial) for serial in range(edits + 2)][2:]
+            for warming in (-1, 0):
+                after_edit(warming)
+            rounds = asyncio.run(_in_turns(file, source, edits, after_edit))
         finally:
             dmypy("kill")
-        ours = asyncio.run(_answer_times(file, source, edits))
-    yield row("lsp, after an edit to 500 lines", "dmypy", "s", list(zip(ours, theirs, strict=True)), 1.0)
+    yield row("lsp, after an edit to 500 lines", "dmypy", "s", rounds, 1.0)
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ import ast
 from functools import partial
 
 from typednn._check import tensors
+from typednn._check.answers import remembered
 from typednn._check.machine import Machine
 from typednn._check.nn_modules import table
 from typednn._check.objects import Cause, Class, Instance, Keywords, Native, Opaque, Tensor
@@ -13,6 +14,7 @@ from typednn._check.translation import BUILT, from_rule, text_of, to_rule
 from typednn._rules import libraries
 from typednn._rules.layers import Built, Layer
 from typednn._rules.sizes import UNKNOWN
+from typednn._rules.values import DeviceValue, DTypeValue
 
 
 def layer_class(m: Machine, name: str, layer: Layer) -> Class:
@@ -32,7 +34,7 @@ def _build(layer: Layer, m: Machine, module: object, /, *arguments: object, **ke
     def rule(values: list[object], named: Keywords) -> object:
         settings = {key: libraries.for_torch("", value) for key, value in named.items()}
         given = [libraries.for_torch("", value) for value in values]
-        return layer.build(given, settings, run.default_device, run.default_dtype)
+        return remembered(Layer.build, layer, given, settings, run.default_device, run.default_dtype)
 
     built, given = tensors.apply(m, rule, arguments, keywords)
     if type(module) is not Instance or type(built) is not Built:
@@ -42,8 +44,8 @@ def _build(layer: Layer, m: Machine, module: object, /, *arguments: object, **ke
     cause = given[0].cause if given else Cause(place)
     if any(frame.function and frame.function.name.endswith(".forward") for frame in run.frames):
         cause.advice = "build the layer in __init__, so that it moves with its module"
-    for held, weights in (("_parameters", built.parameters()), ("_buffers", built.buffers())):
-        for name, value in weights.items():
+    for held, weights in (("_parameters", Built.parameters), ("_buffers", Built.buffers)):
+        for name, value in remembered(weights, built).items():
             weight = Tensor(value, place, cause, is_parameter=held == "_parameters", has_axes=True)
             m.write(table(module, held), name, weight)
 
@@ -63,16 +65,20 @@ def _setting(m: Machine, module: Instance, name: str) -> object:
 def _current(built: Built, weights: dict[object, Tensor]) -> Built:
     """The description, brought up to date with what has been done to the weights."""
     if not weights:
-        return built.to(device=None, dtype=None) if built.has_weights else built
+        return remembered(_placed, built, None, None) if built.has_weights else built
     devices = {weight.value.device for weight in weights.values()}
     dtypes = {x.value.dtype for x in weights.values() if not x.value.dtype or x.value.dtype.kind == "float"}
     device, dtype = devices.pop() if len(devices) == 1 else None, dtypes.pop() if len(dtypes) == 1 else None
     if (device, dtype) != (built.device, built.dtype):
-        built = built.to(device=device, dtype=dtype)
+        built = remembered(_placed, built, device, dtype)
     for name, weight in weights.items():
         if weight.is_replaced:
             built = built.assigned(str(name), weight.value)
     return built
+
+
+def _placed(built: Built, device: DeviceValue | None, dtype: DTypeValue | None) -> Built:
+    return built.to(device=device, dtype=dtype)
 
 
 def _forward(m: Machine, module: object, /, *arguments: object, **keywords: object) -> object:
@@ -91,7 +97,7 @@ def _forward(m: Machine, module: object, /, *arguments: object, **keywords: obje
         asked += 1
         # It is asked again only to word a mismatch.
         layer = built if asked == 1 else built.named(*_name_of(m, module)).to(is_stock=True)
-        return layer.call(positional, named, m.run.default_dtype, training)
+        return remembered(Built.call, layer, positional, named, m.run.default_dtype, training)
 
     inputs = [tensors.if_surely_tensor(m, value, evidence=True) for value in arguments]
     result, operands = tensors.apply(m, rule, inputs, keywords, list(weights.values()))

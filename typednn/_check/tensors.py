@@ -6,10 +6,11 @@ import ast
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 from typing import Final
 
+from typednn._check.answers import remembered
 from typednn._check.conditions import secret_of
 from typednn._check.limits import MAX_ROUNDS
 from typednn._check.machine import Machine
@@ -200,9 +201,8 @@ def call_op(m: Machine, name: str, arguments: Sequence[object], keywords: Keywor
 
     def rule(positional: list[object], named: Keywords) -> object:
         nonlocal is_whole
-        positional = [libraries.for_torch(name, value) for value in positional]
-        named = {key: libraries.for_torch(name, value) for key, value in named.items()}
-        result, is_whole = table.evaluate(name, positional, named, run.default_device, run.default_dtype, _unpacked(m))
+        context = run.default_device, run.default_dtype, _unpacked(m)
+        result, is_whole = remembered(_evaluate, name, positional, named, *context)
         return result
 
     result, operands = apply(m, rule, arguments, keywords)
@@ -231,6 +231,20 @@ def call_op(m: Machine, name: str, arguments: Sequence[object], keywords: Keywor
     return value
 
 
+def _evaluate(
+    name: str,
+    positional: list[object],
+    named: Keywords,
+    default_device: DeviceValue | None,
+    default_dtype: DTypeValue,
+    unpacked: int | None,
+) -> tuple[object, bool]:
+    positional = [libraries.for_torch(name, value) for value in positional]
+    named = {key: libraries.for_torch(name, value) for key, value in named.items()}
+    return table.evaluate(name, positional, named, default_device, default_dtype, unpacked)
+
+
+@cache
 def _takes_tensor_first(name: str) -> bool:
     forms = table.all_ops().get(name)
     return bool(forms) and all(form.signature.startswith("input") for form in forms or ())

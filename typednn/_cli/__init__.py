@@ -108,5 +108,8 @@ def _serve() -> int:
         raise Refused("the language server needs pygls; run: pip install 'typednn[editor]'")
     from typednn._cli.server import server
 
+    # The protocol's classes stay for good, and collecting while a check runs finds little to free.
+    gc.freeze()
+    gc.set_threshold(50_000)
     server.start_io()
     return 0

@@ -1,0 +1,20 @@
+"""The checkers as commands. It imports no torch, since a child's peak memory counts its parent's."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from typing import Final
+
+CHECK: Final = (sys.executable, "-m", "typednn", "check")
+COLD_MYPY: Final = (sys.executable, "-m", "mypy", "--config-file=", f"--cache-dir={os.devnull}", "--check-untyped-defs")
+
+
+def seconds(command: Sequence[object]) -> float:
+    """The time that a checker takes. It may report findings, but must not fail."""
+    start = time.perf_counter()
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+    if done.returncode not in (0, 1) or "Traceback" in done.stderr:
+        raise RuntimeError(f"{command} failed:\n{done.stdout[-2000:]}{done.stderr}")
+    return time.perf_counter() - start
