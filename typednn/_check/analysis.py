@@ -108,7 +108,7 @@ def _do_work(at: int) -> tuple[Report, Ops]:
 
 
 def _added_by(m: Machine, work: Callable[[], None]) -> tuple[Report, Ops]:
-    m.report, m.ops = Report(unreadable=m.project.unreadable), {}
+    m.report, m.ops, m.shown = Report(unreadable=m.project.unreadable), {}, {}
     work()
     return m.report, m.ops
 

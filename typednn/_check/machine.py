@@ -16,7 +16,7 @@ from typednn._check.limits import LIBRARY, MAX_STEPS, SCRIPT
 from typednn._check.objects import MISSING, Class, Function, Items, Keywords, Opaque, Place, Scope
 from typednn._check.paths import Path
 from typednn._check.sources import Project, Source
-from typednn._rules.values import CPU, FLOAT32, DeviceValue, DTypeValue
+from typednn._rules.values import CPU, FLOAT32, DeviceValue, DTypeValue, TensorValue
 
 Store: TypeAlias = dict[Any, Any]
 Ops: TypeAlias = dict[tuple[pathlib.Path, int, int, int | None], bool]
@@ -105,6 +105,8 @@ class Machine(ABC):
         self.settled = Path()
         # Each op by its place, and whether it could ever be checked.
         self.ops: Ops = {}
+        # The lists in `report.values` by node, which is quicker to look up than a span.
+        self.shown: dict[ast.AST, list[TensorValue]] = {}
         self.models: set[Source] = set()
         self.slow_decorators: set[ast.AST] = set()
         self.built: set[ast.AST] = set()

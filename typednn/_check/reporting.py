@@ -137,8 +137,11 @@ def report_discarded(m: Machine, node: ast.expr, moved: Tensor) -> None:
 
 
 def show(m: Machine, node: ast.expr | ast.arg, value: object) -> None:
-    path = m.frame.scope.source.path
-    if type(value) is Tensor and path in m.project.shown:
-        seen = m.report.values.setdefault(Span.of(path, node), [])
-        if value.value not in seen and not m.run.watched:
-            seen.append(value.value)
+    if type(value) is not Tensor or m.run.watched:
+        return
+    if (seen := m.shown.get(node)) is None:
+        if (path := m.frame.scope.source.path) not in m.project.shown:
+            return
+        seen = m.shown[node] = m.report.values.setdefault(Span.of(path, node), [])
+    if value.value not in seen:
+        seen.append(value.value)

@@ -25,7 +25,7 @@ from typednn._cli.tensors import describe, landmarks
 from typednn._rules.values import TensorValue
 
 # Edits that pile up during a check are answered by one more check, not by one each.
-_PAUSE_SECONDS: Final = 0.01
+_PAUSE_SECONDS: Final = 0.003
 _MOST_ON_HOVER: Final = 6
 
 
