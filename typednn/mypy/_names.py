@@ -8,6 +8,9 @@ from mypy.lookup import lookup_fully_qualified
 from mypy.nodes import MypyFile, SymbolNode, TypeInfo
 from mypy.types import AnyType, Instance, Type, TypeOfAny, get_proper_type
 
+# Every project reads these, they are most of what it reads, and nothing in them is built on typednn.
+FOREIGN: Final = ("builtins.", "typing.", "torch.", "numpy.", "sympy.")
+
 TENSOR: Final = "typednn._types.tensor.Tensor"
 PARAMETER: Final = "typednn._types.tensor.Parameter"
 BUFFER: Final = "typednn._types.tensor.Buffer"

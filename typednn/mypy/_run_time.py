@@ -42,6 +42,7 @@ from typednn.mypy._source import (
     paired_values,
     source_of,
     unprobed,
+    uses_typednn,
 )
 from typednn.mypy._transform import nested, normalize, rewrite
 
@@ -233,7 +234,7 @@ def _is_directly_in(expr: Context, scope: Scope, checker: TypeChecker) -> bool:
 
 def held_size(checker: TypeChecker, expr: Expression, typed_as: Unknown) -> Size:
     """The size that an expression holds, if its type says only `int` or `Any`. Failing that, what the type says."""
-    if not source_of(checker.tree).uses_typednn:
+    if not uses_typednn(checker.tree):
         return typed_as
     reader = _Reader(checker)
     if typed_as != ANY_SIZE and not reader.is_untyped_int(expr):

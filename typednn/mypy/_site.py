@@ -34,7 +34,7 @@ from typednn.mypy._expressions import assumed, source_text, value_of_expression
 from typednn.mypy._fixes import pasteable
 from typednn.mypy._guards import guarded_at
 from typednn.mypy._run_time import held_device
-from typednn.mypy._source import Source, called_name, source_of
+from typednn.mypy._source import Source, called_name, source_of, uses_typednn
 from typednn.mypy._unify import Given
 from typednn.mypy._widening import merged
 
@@ -63,7 +63,7 @@ class Site:
     @property
     def is_active(self) -> bool:
         """Whether this file uses typednn, so that plain torch code in it is to be typed."""
-        return self.source.uses_typednn
+        return uses_typednn(self.checker.tree)
 
     def attempt(self, compute: Callable[[], T], *, quiet: bool = False) -> T | None:
         """The result of `compute`, or None after reporting its mismatch.

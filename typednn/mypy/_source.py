@@ -25,7 +25,7 @@ from mypy.nodes import (
 )
 from mypy.server.subexpr import get_subexpressions
 
-from typednn.mypy._names import MODULE
+from typednn.mypy._names import FOREIGN, MODULE
 from typednn.mypy._transform import mentions_ours
 
 T = TypeVar("T")
@@ -209,13 +209,6 @@ class Source:
         return facts
 
     @cached_property
-    def uses_typednn(self) -> bool:
-        """Whether the file imports typednn, or a typed model, function or alias that is built on it."""
-        if self.tree.fullname.startswith(("typednn.", "torch.")):
-            return False
-        return imports_typednn(self.tree) or any(_is_typed(symbol.node) for symbol in self.tree.names.values())
-
-    @cached_property
     def expressions(self) -> list[Expression]:
         return get_subexpressions(self.tree)
 
@@ -301,6 +294,15 @@ def source_of(tree: MypyFile) -> Source:
     if source is None or source.tree is not tree or source.body is not tree.defs:
         source = _sources[tree.fullname] = _survey(tree)
     return source
+
+
+def uses_typednn(tree: MypyFile) -> bool:
+    """Whether the file imports typednn, or a typed model, function or alias that is built on it."""
+    return not tree.fullname.startswith(("typednn.", *FOREIGN)) and source_of(tree).derived(_has_typed_name)
+
+
+def _has_typed_name(source: Source) -> bool:
+    return imports_typednn(source.tree) or any(_is_typed(symbol.node) for symbol in source.tree.names.values())
 
 
 def forget_source(tree: MypyFile) -> None:

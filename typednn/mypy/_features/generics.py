@@ -42,7 +42,8 @@ def hook(fullname: str, node: SymbolNode | None) -> Callable[[FunctionContext | 
 
 
 def _is_in_typed_file(fullname: str) -> bool:
-    return any((symbol.fullname or "").startswith("typednn") for symbol in names.file_of(fullname).names.values())
+    symbols = () if fullname.startswith(names.FOREIGN) else names.file_of(fullname).names.values()
+    return any((symbol.fullname or "").startswith("typednn") for symbol in symbols)
 
 
 def _outside_callables(formal: Type) -> list[ProperType]:

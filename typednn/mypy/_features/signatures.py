@@ -48,7 +48,6 @@ from typednn.mypy._transform import is_ours, mentions_ours, moving_parts, nested
 from typednn.mypy._unify import Given, Unifier
 from typednn.mypy._widening import loosen
 
-_FOREIGN: Final = ("builtins.", "typing.", "torch.", "numpy.", "sympy.")
 _NAMESPACE: Final = "typednn"
 
 
@@ -63,7 +62,7 @@ def _plans(source: Source) -> dict[Context, _Plan]:
 
 
 def concerns(fullname: str) -> bool:
-    if fullname.startswith(_FOREIGN):
+    if fullname.startswith(names.FOREIGN):
         return False
     # A local function or variable has no full name to look up.
     return "." not in fullname or _is_typed(names.find(fullname))
@@ -73,7 +72,7 @@ def concerns_member(info: TypeInfo, name: str) -> bool:
     symbol = info.get(name)
     node = symbol.node if symbol else None
     owner = node.info.fullname if isinstance(node, FuncBase | Decorator | Var) and node.info else ""
-    return not owner.startswith((*_FOREIGN, "typednn._")) and _is_typed(node)
+    return not owner.startswith((*names.FOREIGN, "typednn._")) and _is_typed(node)
 
 
 def _is_typed(node: SymbolNode | None) -> bool:
