@@ -4,12 +4,12 @@ import itertools
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
+from benchmarks.commands import seconds
 from benchmarks.harness import Bench, Row, row, take_turns
 from benchmarks.mutants import MODELS
 from benchmarks.twins import example_source, plain_source
@@ -29,11 +29,7 @@ print(now() - start, alone)
 
 def python_seconds(*arguments: str, folder: Path | None = None) -> float:
     """The time that a Python command takes, which must succeed."""
-    start = time.perf_counter()
-    done = subprocess.run([sys.executable, *arguments], cwd=folder, capture_output=True, text=True)
-    if done.returncode:
-        raise RuntimeError(f"python {' '.join(arguments)} failed:\n{done.stdout}{done.stderr}")
-    return time.perf_counter() - start
+    return seconds([sys.executable, *arguments], folder, may_report=False)
 
 
 class _Project:

@@ -5,16 +5,17 @@ import subprocess
 import sys
 import time
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Final
 
 CHECK: Final = (sys.executable, "-m", "typednn", "check")
 COLD_MYPY: Final = (sys.executable, "-m", "mypy", "--config-file=", f"--cache-dir={os.devnull}", "--check-untyped-defs")
 
 
-def seconds(command: Sequence[object]) -> float:
-    """The time that a checker takes. It may report findings, but must not fail."""
+def seconds(command: Sequence[object], folder: Path | None = None, *, may_report: bool = True) -> float:
+    """The time that a checker takes. It must not fail, and may report findings only if `may_report`."""
     start = time.perf_counter()
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
-    if done.returncode not in (0, 1) or "Traceback" in done.stderr:
+    done = subprocess.run(list(map(str, command)), cwd=folder, capture_output=True, text=True)
+    if done.returncode not in ((0, 1) if may_report else (0,)) or "Traceback" in done.stderr:
         raise RuntimeError(f"{command} failed:\n{done.stdout[-2000:]}{done.stderr}")
     return time.perf_counter() - start

@@ -90,7 +90,7 @@ class TypedNNPlugin(Plugin):
     def report_config_data(self, ctx: ReportConfigContext) -> Any:
         # mypy notices changes to this package's `__init__` only, and stale types would outlive an upgrade.
         package = ctx.id.partition(".")[0]
-        return None if package in ("torch", "numpy", "sympy") or package in sys.stdlib_module_names else fingerprint()
+        return None if f"{package}." in names.FOREIGN or package in sys.stdlib_module_names else fingerprint()
 
     def get_type_analyze_hook(self, fullname: str) -> Callable[[AnalyzeTypeContext], Type] | None:
         return self.annotations.hook(fullname)
