@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import sys
+import threading
 import time
 
 import pytest
@@ -60,13 +61,27 @@ def test_an_owner_process_on_sim_that_hangs_and_is_killed(tmp_path):
 
 @pytest.mark.parametrize("sent", [signal.SIGKILL, signal.SIGINT], ids=["killed", "interrupted"])
 def test_an_owner_process_that_ends(tmp_path, sent):
-    with process(split_parties.run_owner, tmp_path) as (owner, pipe), connect(LOOPBACK, pipe.recv()) as peer:
+    with (
+        process(split_parties.run_owner, tmp_path) as (owner, pipe),
+        connect(LOOPBACK, pipe.recv(), timeout=20) as peer,
+    ):
         front = peer.send(halves()[0], name="front")
         os.kill(owner.pid, sent)
         owner.join(30)
         with pytest.raises(PeerLostError, match="was lost: its process ended"):
             front.fetch()
     assert (tmp_path / "front.safetensors").exists() == (sent == signal.SIGINT)
+
+
+def test_an_owner_killed_in_the_middle_of_a_message_is_not_called_silent(tmp_path):
+    with process(split_parties.run_owner, tmp_path) as (owner, pipe), connect(LOOPBACK, pipe.recv()) as peer:
+        peer.choose_device()
+        link = peer._client.link
+        link.timeout = 4
+        os.kill(owner.pid, signal.SIGSTOP)
+        threading.Timer(0.3, owner.kill).start()
+        with pytest.raises(PeerLostError, match="was lost: its process ended"):
+            link.send_bytes(torch.empty(2**26, dtype=torch.uint8))  # more than the sockets hold
 
 
 def test_the_trained_half_can_be_fetched_after_ctrl_c():

@@ -22,6 +22,7 @@ _UNUSED_TAG: Final = 1
 # The memory of a message larger than this is given back.
 _KEPT_BYTES: Final = 32 * 2**20
 _GUARD_BYTES: Final = 64 * 2**30
+_HUNG_UP: Final = ("Connection closed by peer", os.strerror(errno.ECONNRESET))
 
 
 def _room(size: int) -> mmap.mmap:
@@ -124,10 +125,13 @@ class Link:
 
     def lost(self, reason: str | None = None) -> PeerLostError:
         """Closes the link after a failure of gloo, and returns the error to raise."""
+        first_error = self._shut()
         # The text of EFAULT: a message ran into the guard behind its inbox.
-        if os.strerror(errno.EFAULT) in self._shut():
+        if os.strerror(errno.EFAULT) in first_error:
             reason = f"{self.name} sent more than the limit of {self.limit:,} bytes, so the connection is closed"
-        reason = reason or f"the connection to {self.name} was lost: its process ended or the network failed"
+        # gloo lets the wait for a message that is under way time out, though it knows that the peer has gone.
+        elif reason is None or any(words in first_error for words in _HUNG_UP):
+            reason = f"the connection to {self.name} was lost: its process ended or the network failed"
         self.closed_because = self.closed_because or reason
         return PeerLostError(self.closed_because)
 
