@@ -110,7 +110,7 @@ class Client:
         keeps = requests[-1][0] in ("nothing", "close")
         released = [] if keeps else [self._released.popleft() for _ in range(len(self._released))]
         try:
-            self.link.send(self._number + 1, (requests, released, wants_answer), tensors)
+            self.link.send(self._number + 1, (requests, released, wants_answer), tensors, asks=wants_answer)
         except (PeerError, TypeError):
             # Nothing was sent, so the requests that were waiting still are.
             self._requests, self._tensors = requests[:-1], tensors[: len(tensors) - requests[-1][2]]

@@ -21,6 +21,8 @@ _MESSAGES: Final = 0
 _UNUSED_TAG: Final = 1
 # The memory of a message larger than this is given back.
 _KEPT_BYTES: Final = 32 * 2**20
+# A message this small takes none of the time that its answer is allowed.
+_INSTANT_BYTES: Final = 2**16
 _GUARD_BYTES: Final = 64 * 2**30
 _HUNG_UP: Final = ("Connection closed by peer", os.strerror(errno.ECONNRESET))
 
@@ -73,23 +75,28 @@ class Link:
         self._outgoing = _wire.Page(memoryview(_room(limit)))
         self._idle = [_Inbox(limit) for _ in range(inboxes)]
         self._expected: deque[tuple[_Inbox, Any]] = deque()
+        self._unconfirmed: list[Any] = []
 
-    def send(self, number: int, body: object, tensors: Sequence[torch.Tensor] = ()) -> None:
-        """Raises `PeerError`, with nothing sent, if the message cannot be written."""
+    def send(self, number: int, body: object, tensors: Sequence[torch.Tensor] = (), *, asks: bool = False) -> None:
+        """Raises `PeerError`, with nothing sent, if it cannot be written. `receive` follows a message that `asks`."""
         self.require_open()
         message = self._outgoing.pack(number, body, tensors)
-        self.send_bytes(message)
+        # The wait for an answer ends as soon as the peer has gone; the wait for a send may not.
+        self.send_bytes(message, confirm=not asks or message.nbytes > _INSTANT_BYTES)
         if message.nbytes > _KEPT_BYTES:
             self._outgoing = _wire.Page(memoryview(_room(self.limit)))
 
-    def send_bytes(self, message: torch.Tensor) -> None:
+    def send_bytes(self, message: torch.Tensor, *, confirm: bool = True) -> None:
         started = time.monotonic()
         try:
             sending = self.group.send([message], self._other, _MESSAGES)
             # After a goodbye the peer may be gone already. Any other loss shows in the next call.
             with suppress(RuntimeError):
                 self._expect()
-            self._wait(sending, self.timeout)
+            if confirm:
+                self._wait(sending, self.timeout)
+            else:
+                self._unconfirmed.append(sending)
         except RuntimeError as error:
             raise self._failed(started, self.timeout) from error
 
@@ -102,6 +109,8 @@ class Link:
                 self._expect()
             inbox, arrival = self._expected.popleft()
             self._wait(arrival, timeout)
+            while self._unconfirmed:
+                self._wait(self._unconfirmed.pop(), timeout)
         except RuntimeError as error:
             raise self._failed(started, timeout) from error
         is_large = _wire.HEADER.unpack_from(inbox.page.memory)[2] > _KEPT_BYTES
