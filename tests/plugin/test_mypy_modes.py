@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import pytest
 
@@ -94,13 +95,21 @@ def test_cold_and_warm_cache(project, flags):
     check_edited(check())
 
 
-def test_daemon(project):
+@contextmanager
+def daemon(project):
     def dmypy(*arguments):
         command = [sys.executable, "-m", "mypy.dmypy", *arguments]
         return subprocess.run(command, cwd=project, capture_output=True, text=True).stdout
 
     dmypy("start", "--timeout", "300", "--", "--config-file", CONFIG)
     try:
+        yield dmypy
+    finally:
+        dmypy("kill")
+
+
+def test_daemon(project):
+    with daemon(project) as dmypy:
         check_first(dmypy("check", "train.py"))
         rewrite(project / "train.py", TRAIN + "# edited\n")
         check_first(dmypy("check", "train.py"))
@@ -108,8 +117,22 @@ def test_daemon(project):
         check_edited(dmypy("check", "train.py"))
         rewrite(project / "model.py", MODEL)
         check_first(dmypy("check", "train.py"))
-    finally:
-        dmypy("kill")
+
+
+def test_the_daemon_types_a_file_that_it_read_before_typednn(project):
+    (project / "helper.py").write_text("import torch\ndef make() -> torch.Tensor: return torch.zeros(2)\n")
+    (project / "user.py").write_text(
+        "import torch\nfrom helper import make\ndef use() -> torch.Tensor:\n    return make() + torch.zeros(3)\n"
+    )
+    (project / "late.py").write_text("import user, typednn\n")
+    typed = "from typing import Literal\nimport torch, typednn as tn\n"
+    typed += "def make() -> tn.Float[tn.Cpu, Literal[2]]: return torch.zeros(2)\n"
+    with daemon(project) as dmypy:
+        assert findings(dmypy("check", "late.py")) == {}
+        rewrite(project / "helper.py", typed)
+        found = findings(dmypy("check", "late.py"))
+    (error,) = found.pop("user.py")[4]
+    assert "2 and 3 must be equal" in error and not found
 
 
 def test_rebinding_needs_no_flag(project):

@@ -222,6 +222,8 @@ def divide(numerator: Size, denominator: Size) -> Size:
         return numerator // denominator
     if denominator == 1:
         return numerator
+    if (exact := _divide_symbols(numerator, denominator)) is not None:
+        return exact
     whole, rest = _long_division(numerator, denominator)
     if rest == 0:
         return whole
@@ -237,6 +239,14 @@ def divide(numerator: Size, denominator: Size) -> Size:
             offset = _terms(rest).get((), 0) * inner.denominator
             return whole + divide(inner.numerator + offset, inner.denominator * denominator)
     return whole + Formula((((Quotient(rest, denominator),), 1),))
+
+
+def _divide_symbols(numerator: int | Formula, denominator: int | Formula) -> Size | None:
+    """The usual case, `W // H`, has nothing to simplify."""
+    top, bottom = lone_symbol(numerator), lone_symbol(denominator)
+    if top is None or bottom is None:
+        return None
+    return 1 if top == bottom else Formula((((Quotient(numerator, denominator),), 1),))
 
 
 def _long_division(numerator: int | Formula, denominator: int | Formula) -> tuple[Size, int | Formula]:

@@ -5,9 +5,9 @@ mypy uses only the first hook offered for a name, so one is offered only where t
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from functools import partial
+from sys import intern, stdlib_module_names
 from typing import Any, Final
 
 from mypy.nodes import MypyFile, TypeInfo
@@ -52,6 +52,7 @@ from typednn.mypy._features import (
     variance,
 )
 from typednn.mypy._features.annotations import Annotations
+from typednn.mypy._memory import remembered
 from typednn.mypy._source import ADDING_LAYERS, PROBE, forget_sources
 from typednn.mypy._versions import fingerprint
 
@@ -76,6 +77,87 @@ def _owner(fullname: str) -> tuple[TypeInfo | None, str]:
     return node if isinstance(node, TypeInfo) else None, member
 
 
+@remembered
+def _function_signature_hook(fullname: str) -> Callable[[FunctionSigContext], FunctionLike] | None:
+    if fullname == records.REPLACE:
+        return records.loosen_fields
+    if fullname in generics.FOLDING:
+        return generics.folding_signature
+    return signatures.loosen_call if signatures.concerns(fullname) else None
+
+
+@remembered
+def _function_hook(fullname: str) -> Callable[[FunctionContext], Type] | None:
+    if fullname == split.CONNECT:
+        return split.connect
+    hook = _function_result(fullname)
+    return split.guarded(fullname, hook and partial(alternatives.on_each_path, hook, ""))
+
+
+def _function_result(fullname: str) -> Callable[[FunctionContext], Type] | None:
+    if hook := _FUNCTIONS.get(fullname) or ops.function_hook(fullname) or stock_containers.function_hook(fullname):
+        return hook
+    if fullname in records.FUNCTIONS:
+        return records.replaced
+    node = names.find(fullname)
+    if hook := libraries.function_hook(fullname) or (isinstance(node, TypeInfo) and stock.function_hook(node)):
+        return hook
+    if isinstance(node, TypeInfo) and (layer := names.library_layer(node, "__init__")):
+        return partial(combinators.construct if combinators.is_combinator(layer) else layers.construct, layer)
+    if not signatures.concerns(fullname):
+        return generics.hook(fullname, node)
+    return construction.construct if isinstance(node, TypeInfo) else signatures.solve_call
+
+
+@remembered
+def _method_signature_hook(fullname: str) -> Callable[[MethodSigContext], FunctionLike] | None:
+    if fullname == PROBE:
+        return probes.check_value
+    if fullname in containers.ADDING:
+        return containers.loosen_addition
+    info, method = _owner(fullname)
+    if info is None:
+        return None
+    if split.defines(info):
+        return partial(split.signature, method)
+    if modules.runs_forward(info, method):
+        return partial(modules.forward_signature, method)
+    if records.is_replacing(info, method):
+        return records.loosen_fields
+    return signatures.loosen_call if signatures.concerns_member(info, method) else None
+
+
+@remembered
+def _method_hook(fullname: str) -> Callable[[MethodContext], Type] | None:
+    hook, method = _method_result(fullname), fullname.rpartition(".")[2]
+    fills = method in ADDING_LAYERS and not fullname.endswith(("Tensor.__setitem__", "Tensor.__iadd__"))
+    if hook and not fills and not fullname.startswith(("builtins.", "collections.")):
+        hook = partial(alternatives.on_each_path, hook, method)
+    return split.guarded(fullname, hook)
+
+
+def _method_result(fullname: str) -> Callable[[MethodContext], Type] | None:
+    if fullname == PROBE:
+        return probes.finish
+    if fullname in containers.ADDING:
+        return partial(containers.add, fullname.rpartition(".")[2])
+    info, method = _owner(fullname)
+    if info is None:
+        return None
+    if split.defines(info):
+        return partial(split.method, method)
+    if modules.runs_forward(info, method):
+        return partial(modules.call, method)
+    for hook_for in _METHOD_HOOKS:
+        if hook := hook_for(info, method):
+            return hook
+    if records.is_replacing(info, method):
+        return records.replaced
+    if signatures.concerns_member(info, method):
+        return signatures.solve_call
+    return generics.hook(fullname, symbol.node) if (symbol := info.get(method)) else None
+
+
 class TypedNNPlugin(Plugin):
     def __init__(self, options: Options) -> None:
         super().__init__(options)
@@ -90,7 +172,7 @@ class TypedNNPlugin(Plugin):
     def report_config_data(self, ctx: ReportConfigContext) -> Any:
         # mypy notices changes to this package's `__init__` only, and stale types would outlive an upgrade.
         package = ctx.id.partition(".")[0]
-        return None if f"{package}." in names.FOREIGN or package in sys.stdlib_module_names else fingerprint()
+        return None if f"{package}." in names.FOREIGN or package in stdlib_module_names else fingerprint()
 
     def get_type_analyze_hook(self, fullname: str) -> Callable[[AnalyzeTypeContext], Type] | None:
         return self.annotations.hook(fullname)
@@ -106,83 +188,16 @@ class TypedNNPlugin(Plugin):
         return modules.define if names.library_loaded() and modules.is_base(fullname) else None
 
     def get_function_signature_hook(self, fullname: str) -> Callable[[FunctionSigContext], FunctionLike] | None:
-        if not names.library_loaded():
-            return None
-        if fullname == records.REPLACE:
-            return records.loosen_fields
-        if fullname in generics.FOLDING:
-            return generics.folding_signature
-        return signatures.loosen_call if signatures.concerns(fullname) else None
+        return _function_signature_hook(intern(fullname)) if names.library_loaded() else None
 
     def get_function_hook(self, fullname: str) -> Callable[[FunctionContext], Type] | None:
-        if fullname == split.CONNECT:
-            return split.connect
-        hook = self._function_hook(fullname)
-        return split.guarded(fullname, hook and partial(alternatives.on_each_path, hook, ""))
-
-    def _function_hook(self, fullname: str) -> Callable[[FunctionContext], Type] | None:
-        if not names.library_loaded():
-            return None
-        if hook := _FUNCTIONS.get(fullname) or ops.function_hook(fullname) or stock_containers.function_hook(fullname):
-            return hook
-        if fullname in records.FUNCTIONS:
-            return records.replaced
-        node = names.find(fullname)
-        if hook := libraries.function_hook(fullname) or (isinstance(node, TypeInfo) and stock.function_hook(node)):
-            return hook
-        if isinstance(node, TypeInfo) and (layer := names.library_layer(node, "__init__")):
-            return partial(combinators.construct if combinators.is_combinator(layer) else layers.construct, layer)
-        if not signatures.concerns(fullname):
-            return generics.hook(fullname, node)
-        return construction.construct if isinstance(node, TypeInfo) else signatures.solve_call
+        return _function_hook(intern(fullname)) if names.library_loaded() else None
 
     def get_method_signature_hook(self, fullname: str) -> Callable[[MethodSigContext], FunctionLike] | None:
-        if not names.library_loaded():
-            return None
-        if fullname == PROBE:
-            return probes.check_value
-        if fullname in containers.ADDING:
-            return containers.loosen_addition
-        info, method = _owner(fullname)
-        if info is None:
-            return None
-        if split.defines(info):
-            return partial(split.signature, method)
-        if modules.runs_forward(info, method):
-            return partial(modules.forward_signature, method)
-        if records.is_replacing(info, method):
-            return records.loosen_fields
-        return signatures.loosen_call if signatures.concerns_member(info, method) else None
+        return _method_signature_hook(intern(fullname)) if names.library_loaded() else None
 
     def get_method_hook(self, fullname: str) -> Callable[[MethodContext], Type] | None:
-        hook, method = self._method_hook(fullname), fullname.rpartition(".")[2]
-        fills = method in ADDING_LAYERS and not fullname.endswith(("Tensor.__setitem__", "Tensor.__iadd__"))
-        if hook and not fills and not fullname.startswith(("builtins.", "collections.")):
-            hook = partial(alternatives.on_each_path, hook, method)
-        return split.guarded(fullname, hook)
-
-    def _method_hook(self, fullname: str) -> Callable[[MethodContext], Type] | None:
-        if not names.library_loaded():
-            return None
-        if fullname == PROBE:
-            return probes.finish
-        if fullname in containers.ADDING:
-            return partial(containers.add, fullname.rpartition(".")[2])
-        info, method = _owner(fullname)
-        if info is None:
-            return None
-        if split.defines(info):
-            return partial(split.method, method)
-        if modules.runs_forward(info, method):
-            return partial(modules.call, method)
-        for hook_for in _METHOD_HOOKS:
-            if hook := hook_for(info, method):
-                return hook
-        if records.is_replacing(info, method):
-            return records.replaced
-        if signatures.concerns_member(info, method):
-            return signatures.solve_call
-        return generics.hook(fullname, symbol.node) if (symbol := info.get(method)) else None
+        return _method_hook(intern(fullname)) if names.library_loaded() else None
 
     def get_attribute_hook(self, fullname: str) -> Callable[[AttributeContext], Type] | None:
         if not names.library_loaded():

@@ -64,11 +64,15 @@ def use_modules(modules: dict[str, MypyFile]) -> None:
 
 
 def library_loaded() -> bool:
-    return "typednn._types.tensor" in _modules
+    """Whether mypy has got as far as typednn. What it checks before, such as all of torch, cannot be built on it."""
+    return (module := _modules.get("typednn._types.tensor")) is not None and "Tensor" in module.names
 
 
 def find(fullname: str) -> SymbolNode | None:
-    symbol = lookup_fully_qualified(fullname, _modules)
+    parent, _, name = fullname.rpartition(".")
+    # Nearly every name is at the top of a module, and this is asked several times for each call.
+    module = _modules.get(parent)
+    symbol = module.names.get(name) if module is not None else lookup_fully_qualified(fullname, _modules)
     return symbol.node if symbol else None
 
 

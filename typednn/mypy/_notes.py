@@ -26,7 +26,9 @@ FRESH: Final = "fresh"
 
 def of(typ: Type) -> dict[str, Type]:
     proper = get_proper_type(typ)
-    attributes = proper.extra_attrs.attrs if type(proper) is Instance and proper.extra_attrs else {}
+    if type(proper) is not Instance or proper.extra_attrs is None:
+        return {}
+    attributes = proper.extra_attrs.attrs
     return {name.removeprefix(_PREFIX): note for name, note in attributes.items() if name.startswith(_PREFIX)}
 
 

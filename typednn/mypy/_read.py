@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import lru_cache, reduce
-from typing import Final, TypeVar, cast
+from functools import reduce
+from typing import Final, TypeVar
 
 from mypy.maptype import map_instance_to_supertype
 from mypy.nodes import TypeInfo
@@ -43,6 +43,7 @@ from typednn._rules.values import (
 )
 from typednn.mypy import _names as names
 from typednn.mypy import _notes as notes
+from typednn.mypy._memory import remembered, set_aside
 from typednn.mypy._names import is_a
 
 T = TypeVar("T")
@@ -104,7 +105,8 @@ def hide_guarded(guarded: Guarded) -> Iterator[None]:
     global _guarded
     before, _guarded = _guarded, guarded
     try:
-        yield
+        with set_aside():
+            yield
     finally:
         _guarded = before
 
@@ -139,6 +141,7 @@ def literal_of(typ: ProperType) -> object:
     return literal.value if isinstance(literal, LiteralType) and not literal.is_enum_literal() else None
 
 
+@remembered
 def size_of(typ: Type) -> Size:
     """The size that a type argument stands for, or that an `int` or `Dim` holds."""
     proper = get_proper_type(typ)
@@ -157,22 +160,8 @@ def size_of(typ: Type) -> Size:
     elif isinstance(proper, Instance) and proper.type.fullname == names.DIM:
         size = size_of(proper.args[0])
     elif isinstance(proper, Instance) and proper.type.fullname in names.ARITHMETIC:
-        size = _remembered(_computed, proper)
+        size = OPERATORS[_OPERATIONS[proper.type.name]](*map(size_of, proper.args))
     return _guarded.size(size) if _guarded else size
-
-
-def _remembered(read: Callable[[Instance], T], typ: Instance) -> T:
-    """Every use of a variable reads its type again. Equal types will not do as keys: their names may differ."""
-    return read(typ) if _guarded else cast(T, _read_once(read, id(typ), typ))
-
-
-@lru_cache(maxsize=4096)
-def _read_once(read: Callable[[Instance], object], identity: int, typ: Instance) -> object:
-    return read(typ)
-
-
-def _computed(operation: Instance) -> Size:
-    return OPERATORS[_OPERATIONS[operation.type.name]](*map(size_of, operation.args))
 
 
 def _typed_tensor(tensor: Instance) -> TensorValue:
@@ -193,6 +182,7 @@ def is_device(typ: Type) -> bool:
     return isinstance(proper, Instance) and proper.type.has_base(names.DEVICE)
 
 
+@remembered
 def device_of(typ: Type) -> DeviceValue | None:
     """The device that a type argument stands for, or that a `Device`, `torch.device` or string names."""
     device = _device_of(get_proper_type(typ))
@@ -260,6 +250,7 @@ def _items(typ: TupleType, read: Callable[[Type], T]) -> tuple[T | Run, ...]:
     return tuple(items)
 
 
+@remembered
 def shape_of(typ: Type) -> Shape:
     proper = get_proper_type(typ)
     if isinstance(proper, UnionType):
@@ -269,6 +260,7 @@ def shape_of(typ: Type) -> Shape:
     return _items(proper, size_of)
 
 
+@remembered
 def tensor_of(typ: Type) -> TensorValue | None:
     """What is known of a tensor, or None if the type is not certainly a tensor."""
     proper = get_proper_type(typ)
@@ -278,7 +270,7 @@ def tensor_of(typ: Type) -> TensorValue | None:
         tensors = [tensor for item in proper.items if (tensor := tensor_of(item))]
         return reduce(values.shared_tensor, tensors) if 0 < len(tensors) == len(proper.items) else None
     if is_a(proper, names.TENSOR):
-        return _remembered(_typed_tensor, proper) if proper.type.fullname in names.PLAIN else _typed_tensor(proper)
+        return _typed_tensor(proper)
     return TensorValue() if is_a(proper, names.TORCH_TENSOR) else None
 
 
@@ -293,6 +285,7 @@ def setting_of(typ: Type) -> object:
     return literal if isinstance(literal, bool | str) else size_of(proper)
 
 
+@remembered
 def value_of(typ: Type) -> object:
     """What is known of an argument from its type."""
     proper = get_proper_type(typ)

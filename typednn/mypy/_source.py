@@ -25,6 +25,7 @@ from mypy.nodes import (
 )
 from mypy.server.subexpr import get_subexpressions
 
+from typednn.mypy._memory import remembered
 from typednn.mypy._names import FOREIGN, MODULE
 from typednn.mypy._transform import mentions_ours
 
@@ -38,23 +39,21 @@ _RANKS: Final = ("dim", "ndim", "ndimension", "rank")
 PROBE_MARK: Final = "typednn probe"
 STEP_MARK: Final = "typednn step"
 
+_BLOCKS: Final[dict[type, Callable[[Any], Sequence[nodes.Block | None]]]] = {
+    nodes.IfStmt: lambda s: [*s.body, s.else_body],
+    **dict.fromkeys([nodes.ForStmt, nodes.WhileStmt], lambda s: [s.body, s.else_body]),
+    nodes.TryStmt: lambda s: [s.body, *s.handlers, s.else_body, s.finally_body],
+    nodes.WithStmt: lambda s: [s.body],
+    nodes.MatchStmt: lambda s: s.bodies,
+}
+
 Scope = MypyFile | nodes.ClassDef | FuncDef
 
 
 def blocks(statement: Statement) -> list[nodes.Block]:
     """The blocks directly inside a statement that run in its scope."""
-    found: list[nodes.Block | None] = []
-    if isinstance(statement, nodes.IfStmt):
-        found = [*statement.body, statement.else_body]
-    elif isinstance(statement, nodes.ForStmt | nodes.WhileStmt):
-        found = [statement.body, statement.else_body]
-    elif isinstance(statement, nodes.TryStmt):
-        found = [statement.body, *statement.handlers, statement.else_body, statement.finally_body]
-    elif isinstance(statement, nodes.WithStmt):
-        found = [statement.body]
-    elif isinstance(statement, nodes.MatchStmt):
-        found = [*statement.bodies]
-    return [block for block in found if block is not None]
+    inside = _BLOCKS.get(type(statement))
+    return [block for block in inside(statement) if block is not None] if inside else []
 
 
 def statement_lists(body: list[Statement], scope: Scope) -> Iterator[tuple[list[Statement], Scope]]:
@@ -296,6 +295,7 @@ def source_of(tree: MypyFile) -> Source:
     return source
 
 
+@remembered
 def uses_typednn(tree: MypyFile) -> bool:
     """Whether the file imports typednn, or a typed model, function or alias that is built on it."""
     return not tree.fullname.startswith(("typednn.", *FOREIGN)) and source_of(tree).derived(_has_typed_name)

@@ -34,6 +34,7 @@ from typednn.mypy import _names as names
 from typednn.mypy import _notes as notes
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
+from typednn.mypy._memory import remembered
 from typednn.mypy._names import ANY, instance, is_a
 
 SEQUENTIAL: Final = "typednn._layers.sequential.Sequential"
@@ -83,6 +84,7 @@ def is_ours(typ: ProperType) -> bool:
     return type(typ) is TypeVarType and read.is_device(typ)
 
 
+@remembered
 def mentions_ours(typ: Type | None) -> bool:
     if typ is None:
         return False
@@ -257,6 +259,7 @@ def normalize(typ: Type) -> Type:
     return typ if type(typ) in _ATOMS else rewrite(typ, _normalized)
 
 
+@remembered
 def _normalized(typ: Instance | TypeVarType) -> Type | None:
     if isinstance(typ, TypeVarType) or not typ.args:
         return typ

@@ -23,6 +23,7 @@ from typednn.mypy import _names as names
 from typednn.mypy import _notes as notes
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
+from typednn.mypy._memory import remembered
 from typednn.mypy._names import ANY, instance, is_a
 from typednn.mypy._transform import device_positions, is_ours, rewrite
 
@@ -100,6 +101,7 @@ def shared(left: Type, right: Type) -> Type:
     return make_simplified_union(items)
 
 
+@remembered
 def merged(typ: Type) -> Type:
     """A union with its typed alternatives of one kind folded into one."""
     return shared(typ, typ) if isinstance(get_proper_type(typ), UnionType) else typ

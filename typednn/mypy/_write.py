@@ -10,6 +10,7 @@ from mypy.types import Instance, LiteralType, NoneType, TupleType, Type, UnpackT
 from typednn._rules.sizes import Formula, Product, Quotient, Size, Symbol, is_inferred, lone_symbol
 from typednn._rules.values import ANY_SHAPE, DeviceValue, DTypeValue, Many, Run, Shape, TensorValue
 from typednn.mypy import _names as names
+from typednn.mypy._memory import remembered
 from typednn.mypy._names import ANY, instance
 from typednn.mypy._read import DEVICE_CLASSES, DTYPE_CLASSES, KEY, UNLIKE
 
@@ -45,6 +46,7 @@ def _term(product: Product, coefficient: int) -> Type:
     return reduce(lambda a, b: _operation("Mul", a, b), [*scale, *map(_factor, product)])
 
 
+@remembered
 def size_type(size: Size) -> Type:
     if not isinstance(size, Formula):
         return literal(size) if isinstance(size, int) and abs(size) <= _LARGEST_SIZE else ANY

@@ -15,6 +15,7 @@ from mypy.semanal_shared import has_placeholder
 from mypy.typeanal import TypeAnalyser
 from mypy.types import Type, TypeAliasType, TypeVarType, UnboundType, get_proper_type
 
+from typednn.mypy import _memory as memory
 from typednn.mypy import _names as names
 from typednn.mypy._features import defaults, stale_names, variance
 from typednn.mypy._features.ops import declare_untyped_functions
@@ -80,6 +81,7 @@ class Annotations:
             return
         # The daemon analyses a function again without parsing it, and makes new variables for it.
         forget_source(tree)
+        memory.forget()
         if tree.defs is self.visited:
             return
         # The checker reads annotations too, for `TypeForm`. By then the analyzer has left the file.

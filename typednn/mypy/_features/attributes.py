@@ -25,7 +25,16 @@ from typednn.mypy._features.outside_changes import forget_sizes_of_owners
 from typednn.mypy._features.size_reads import shape_attribute
 from typednn.mypy._run_time import of_member
 from typednn.mypy._site import Site
-from typednn.mypy._transform import converted_to, mentions_ours, moved_to, normalize, on_device, rewrite, with_dtype
+from typednn.mypy._transform import (
+    converted_to,
+    mentions_ours,
+    moved_to,
+    nested,
+    normalize,
+    on_device,
+    rewrite,
+    with_dtype,
+)
 from typednn.mypy._uses import Uses
 
 _VIEWS: Final = ("T", "mT", "H", "mH", "real", "imag")
@@ -96,7 +105,7 @@ def _setting(name: str, ctx: AttributeContext) -> Type:
 def _noted_member(info: TypeInfo, ctx: AttributeContext) -> Type:
     """mypy does not put the owner's type arguments into notes, and knows nothing of what other files do to a member."""
     member, owner, node = _member(ctx), get_proper_type(ctx.type), ctx.context
-    if ctx.is_lvalue or not isinstance(node, MemberExpr):
+    if ctx.is_lvalue or not isinstance(node, MemberExpr) or not any(map(notes.of, nested(member))):
         return member
     owner = get_proper_type(owner.upper_bound) if isinstance(owner, TypeVarType) else owner
     dtype = converted_to(owner)

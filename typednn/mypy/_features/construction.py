@@ -11,8 +11,10 @@ from mypy.typevars import fill_typevars
 
 from typednn._rules.layers import TYPED
 from typednn.mypy import _names as names
+from typednn.mypy import _read as read
 from typednn.mypy._features import layers, placement, signatures
 from typednn.mypy._site import Call
+from typednn.mypy._transform import nested
 from typednn.mypy._unify import Given
 
 # A class may hold itself with ever different sizes.
@@ -50,7 +52,8 @@ def construct(ctx: FunctionContext) -> Type:
         return True
 
     made = get_proper_type(result)
-    if isinstance(made, Instance) and not call.attempt(lambda: check(made), quiet=True):
+    has_numbers = any(read.literal_of(item) is not None for item in nested(made))
+    if isinstance(made, Instance) and has_numbers and not call.attempt(lambda: check(made), quiet=True):
         # What is wrong with any sizes has been reported inside the class.
         if call.attempt(lambda: check(fill_typevars(made.type)), quiet=True):
             call.attempt(lambda: check(made), quiet=call.has_union_callee)

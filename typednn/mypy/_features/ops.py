@@ -184,6 +184,8 @@ def typed_result(
 
 def _each_tensor(declared: Type, tensor: object) -> Type:
     assert isinstance(tensor, TensorValue)
+    if names.class_name(declared) == names.TORCH_TENSOR:
+        return write.tensor_type(tensor)
 
     def change(item: Instance | TypeVarType) -> Type | None:
         return write.tensor_type(tensor) if names.class_name(item) == names.TORCH_TENSOR else None

@@ -5,7 +5,7 @@ A class that takes no device is built on the CPU as a whole. In one that does, s
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any, Final
 
 from mypy import nodes
@@ -21,6 +21,7 @@ from typednn.mypy import _notes as notes
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._features.devices import default_device
+from typednn.mypy._memory import remembered
 from typednn.mypy._names import ANY, is_a
 from typednn.mypy._site import Call, Site
 from typednn.mypy._source import MOVES, called_name, method_owner, statement_lists, unprobed
@@ -112,14 +113,21 @@ def is_registered_in(info: TypeInfo, name: str) -> bool:
     return any(name in buffers for buffers in _fact(info, "buffers"))
 
 
-def members(module: Instance) -> Iterator[tuple[str, Type]]:
-    """The attributes that the class's own constructor always sets."""
-    for name in module.type.metadata.get(_KEY, {}).get("members", ()):
-        node = symbol.node if (symbol := module.type.names.get(name)) else None
+def _declared_members(info: TypeInfo) -> Iterator[tuple[str, Type]]:
+    for name in info.metadata.get(_KEY, {}).get("members", ()):
+        node = symbol.node if (symbol := info.names.get(name)) else None
         if isinstance(node, Var) and node.type and is_a(get_proper_type(node.type), names.TORCH_MODULE):
-            yield name, normalize(expand_type_by_instance(node.type, module))
+            yield name, node.type
 
 
+def members(module: Instance, only: Container[str] | None = None) -> Iterator[tuple[str, Type]]:
+    """The modules that the class's own constructor always sets."""
+    for name, declared in _declared_members(module.type):
+        if only is None or name in only:
+            yield name, normalize(expand_type_by_instance(declared, module))
+
+
+@remembered
 def takes_no_device(info: TypeInfo) -> bool:
     """Whether the class's constructor says nothing of where it builds, directly or through an argument."""
     method = info.get_method("__init__")
@@ -181,7 +189,7 @@ def constructed(call: Call, made: Instance) -> Type:
     """The type of a new module of the user's, given what its members say of where it is."""
     uses, device = call.source.derived(Uses), module_device(made)
     is_followed = uses.can_hold_notes(call.node) and not uses.may_move_unseen(call.node)
-    behind = {name: _has_weights_on_cpu(t) for name, t in members(made) if notes.BEHIND in notes.of(t)}
+    behind = {name: _has_weights_on_cpu(t) for name, t in _declared_members(made.type) if notes.BEHIND in notes.of(t)}
     found: dict[str, Type] = {notes.FRESH: write.literal(True)} if is_followed and _fact(made.type, "first") else {}
     if takes_no_device(made.type):
         # Inside a constructor that takes a device, it stays behind like a stock layer.
@@ -226,5 +234,4 @@ def first_layer(module: Type) -> tuple[str, Type] | None:
     owner = proper.type.get_containing_type_info("forward") if isinstance(proper, Instance) else None
     if owner is None or not isinstance(proper, Instance) or notes.FRESH not in notes.of(proper):
         return None
-    name = owner.metadata.get(_KEY, {}).get("first")
-    return next((member for member in members(proper) if member[0] == name), None)
+    return next(members(proper, only=[owner.metadata.get(_KEY, {}).get("first", "")]), None)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from functools import reduce
 
-from mypy.nodes import ARG_POS, AssignmentStmt, CallExpr, Expression, ListExpr, MemberExpr, NameExpr, OpExpr
+from mypy.nodes import ARG_POS, AssignmentStmt, CallExpr, Expression, ListExpr, MemberExpr, NameExpr, OpExpr, Var
 from mypy.plugin import MethodContext, MethodSigContext
 from mypy.subtypes import is_subtype
 from mypy.types import (
@@ -30,7 +30,7 @@ from typednn.mypy import _write as write
 from typednn.mypy._expressions import value_of_expression
 from typednn.mypy._features import alternatives, members, outside_changes, stale_names, unchecked
 from typednn.mypy._inserted_hooks import names_device
-from typednn.mypy._site import Site
+from typednn.mypy._site import CODES, Site
 from typednn.mypy._source import Source, is_probe, step_of
 from typednn.mypy._transform import mentions_ours
 from typednn.mypy._unify import Given, Unifier
@@ -46,7 +46,10 @@ def check_value(ctx: MethodSigContext) -> CallableType:
     expected = expressions.type_context[-1]
     statement, target = site.source.assignments.get(probe, (None, None))
     if isinstance(target, MemberExpr) and target.def_var is not None and target.def_var.type == expected:
-        # mypy looks at a definition again, expecting the type that we gave it.
+        # mypy looks at a definition again, expecting the type that we gave it, to compare it with the bases'.
+        if expected is not None and target.is_inferred_def and not _overrides(target.def_var):
+            expressions.type_overrides[expr] = expected
+            return _giving(ctx, expected)
         expected = None if target.is_inferred_def and mentions_ours(expected) else expected
     returns_nothing = statement is None and isinstance(get_proper_type(expected), AnyType | NoneType)
     with site.checker.msg.filter_errors(save_filtered_errors=True) as errors:
@@ -55,6 +58,9 @@ def check_value(ctx: MethodSigContext) -> CallableType:
         value = expected
     else:
         site.checker.msg.add_errors(errors.filtered_errors())
+    failed = any(error.code in CODES.values() for error in errors.filtered_errors())
+    if failed and statement is None and expected is not None and isinstance(get_proper_type(value), AnyType):
+        value = expected  # One mistake gets one error, and no `no-any-return` beside it.
     unchecked.report(site, expr)
     if isinstance(expr, ListExpr) and names.class_name(value) == "builtins.list" and expected is None:
         value = _list_of_shared(site, expr, value)
@@ -66,6 +72,14 @@ def check_value(ctx: MethodSigContext) -> CallableType:
         result = merged(value) if read.tensor_of(value) else value
     else:
         result = value if probe in site.source.rows else _fitted(site, expected, value)
+    return _giving(ctx, result)
+
+
+def _overrides(member: Var) -> bool:
+    return any(member.name in base.names for base in member.info.mro[1:])
+
+
+def _giving(ctx: MethodSigContext, result: Type) -> CallableType:
     return ctx.default_signature.copy_modified(
         arg_types=[names.ANY], arg_kinds=[ARG_POS], arg_names=[None], ret_type=result
     )
