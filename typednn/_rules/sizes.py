@@ -6,7 +6,8 @@ import itertools
 import math
 import operator
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Final, Literal, NoReturn, TypeAlias
@@ -16,6 +17,8 @@ MAX_FORMULA_LENGTH: Final = 64
 _HIGHEST_POWER: Final = 8
 # Why something was given up as unknown, for whoever is checking to tell the user.
 limits_reached: Final[list[str]] = []
+# What the sizes of annotations must be, in terms of inferred ones, for the program to have got this far.
+known_sizes: Final[ContextVar[Mapping[Symbol, Size] | None]] = ContextVar("known_sizes", default=None)
 
 
 class Undecidable(Exception):
@@ -311,7 +314,10 @@ def differ(left: Size, right: Size) -> bool:
     if not isinstance(gap, Formula):
         return isinstance(gap, int) and gap != 0
     if is_inferred(gap):
-        return _are_unlike(left, right) or _never_closes(gap, left)
+        if _are_unlike(left, right) or _surely_differ(left, right):
+            return True
+        known = known_sizes.get()
+        return known is not None and _surely_differ(evaluate(left, known), evaluate(right, known))
     return not any(evaluate(gap, values) == 0 for values in _divisible_values(gap))
 
 
@@ -320,12 +326,47 @@ def _are_unlike(left: Size, right: Size) -> bool:
     return first is not None and second is not None and (first.unlike == second.key or second.unlike == first.key)
 
 
-def _never_closes(gap: Formula, size: int | Formula) -> bool:
-    """Whether a gap is zero only when the size is: `n` is not `2 * n`, but `t` may be `t + n`."""
-    if len({coefficient > 0 for _, coefficient in gap.terms}) > 1 or Quotient in map(type, gap.factors()):
-        return False
-    inferred = ({f for f in product if isinstance(f, Symbol) and f.inferred} for product, _ in gap.terms)
-    return any(not part or all(part <= set(product) for product in _terms(size) or [()]) for part in inferred)
+def _surely_differ(left: Size, right: Size) -> bool:
+    """Whether no values make them equal, but for those that make both zero: `t` may be `t + n`, and is not `2 * t`."""
+    gap = left - right
+    if not isinstance(gap, Formula) or isinstance(left, Unknown):
+        return isinstance(gap, int) and gap != 0
+    products = list(_terms(left)) or [()]
+    positive = {factor for factor in products[0] if all(factor in product for product in products)}
+    if _sign(gap, positive):
+        return True
+    for quotient in {factor for product, _ in gap.terms for factor in product if isinstance(factor, Quotient)}:
+        divisor = _terms(quotient.denominator)
+        also_positive = positive.union(*divisor) if len(divisor) == 1 else positive
+        if {_sign(bound, also_positive) for bound in _bounds(gap, quotient)} in ({1}, {-1}):
+            return True
+    return False
+
+
+def _sign(size: Size, positive: Collection[Symbol | Quotient]) -> int:
+    """1 or -1 if the size is certainly above or below zero, and otherwise 0. An inferred size may be zero."""
+    if isinstance(size, Unknown) or not all(map(_is_natural, _divisions(size))):
+        return 0
+    signs = {1 if coefficient > 0 else -1 for coefficient in _terms(size).values()}
+    certain = (all(f in positive or (isinstance(f, Symbol) and not f.inferred) for f in p) for p in _terms(size))
+    return signs.pop() if len(signs) == 1 and any(certain) else 0
+
+
+def _divisions(size: int | Formula) -> list[Quotient]:
+    return [factor for factor in size.factors() if isinstance(factor, Quotient)] if isinstance(size, Formula) else []
+
+
+def _is_natural(quotient: Quotient) -> bool:
+    return all(scale > 0 for side in (quotient.numerator, quotient.denominator) for scale in _terms(side).values())
+
+
+def _bounds(gap: Formula, quotient: Quotient) -> Iterator[Size]:
+    """A positive multiple of the gap, as it is if the division leaves nothing over, and if it leaves the most."""
+    top, bottom = quotient.numerator, quotient.denominator
+    if _is_natural(quotient) and all(product.count(quotient) <= 1 for product, _ in gap.terms):
+        rest = _collect({product: scale for product, scale in gap.terms if quotient not in product})
+        times = _collect({tuple(f for f in p if f != quotient): scale for p, scale in gap.terms if quotient in p})
+        yield from (times * (top - left_over) + rest * bottom for left_over in (0, bottom - 1))
 
 
 def _divisible_values(formula: Formula) -> Iterator[dict[Symbol, Size]]:

@@ -27,9 +27,10 @@ from mypy.types import (
 )
 
 from typednn._rules.op import ANY_KEYWORD
-from typednn._rules.sizes import Unknown, limits_reached
+from typednn._rules.sizes import Unknown, known_sizes, limits_reached
 from typednn._rules.values import ANY_RUN, Mismatch
 from typednn.mypy import _read as read
+from typednn.mypy._equalities import known_at
 from typednn.mypy._expressions import assumed, source_text, value_of_expression
 from typednn.mypy._fixes import pasteable
 from typednn.mypy._guards import guarded_at
@@ -72,7 +73,7 @@ class Site:
         """
         limits_reached.clear()
         try:
-            result = compute()
+            result = self._knowing_sizes(compute)
             if limits_reached and not assumed:
                 self._note(f"typednn treats this as unknown: {limits_reached.pop()}")
             return result
@@ -82,12 +83,26 @@ class Site:
             guarded.symbols = bool(assumed)
             with read.hide_guarded(guarded):
                 try:
-                    return compute()
+                    return self._knowing_sizes(compute)
                 except Mismatch as second:
                     mismatch = first if first.part == second.part else second
         if not quiet:
             self.report(mismatch)
         return None
+
+    def _knowing_sizes(self, compute: Callable[[], T]) -> T:
+        if not (equalities := known_at(self.checker, self.node)):
+            return compute()
+        before = known_sizes.set({equality.symbol: equality.size for equality in equalities})
+        try:
+            return compute()
+        except Mismatch as mismatch:
+            problem, separator, fix = str(mismatch).partition("; ")
+            part = mismatch.part
+        finally:
+            known_sizes.reset(before)
+        compute()  # Raises if the equalities play no part.
+        raise Mismatch(part, f"{problem}, and {' and '.join(map(str, equalities))}{separator}{fix}")
 
     def _note(self, message: str) -> None:
         # While mypy tries operators and overloads it takes any message for a failure, so this one goes past it.

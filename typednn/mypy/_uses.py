@@ -16,6 +16,7 @@ from mypy.nodes import CallExpr, Context, Expression, IndexExpr, MemberExpr, Nam
 
 from typednn._rules.moves import MODULE_MOVES
 from typednn.mypy import _names as names
+from typednn.mypy._initialisers import initialised
 from typednn.mypy._source import ADDING_LAYERS, Source, called_name, is_probe, statement_lists, targets, unprobed
 from typednn.mypy._transform import mentions_ours
 
@@ -93,6 +94,8 @@ class Uses:
         self._taken_apart = {_key(expr.base) for expr in source.expressions if isinstance(expr, IndexExpr)}
         # For each attribute name, the calls of `append` on it.
         self._appends: dict[object, list[CallExpr]] = defaultdict(list)
+        self._initialised_by = {root(layer): call for call, layer in source.derived(initialised).items()}
+        self._harmless.update(layer for layer, call in self._initialised_by.items() if call in source.dropped)
         self._read_statements(source)
         for expr in source.expressions:
             self._read_expression(source, expr)
@@ -186,8 +189,14 @@ class Uses:
             self._harmless.update(map(root, expr.args))
             self._inline.update(map(root, expr.args))
 
+    def _outermost(self, made: Context) -> Context:
+        """The call that stands for a new layer, which an initialiser may pass on."""
+        while isinstance(made, CallExpr) and made in self._initialised_by:
+            made = self._initialised_by[made]
+        return made
+
     def can_hold_notes(self, made: Context) -> bool:
-        target = self._target.get(made)
+        target = self._target.get(made := self._outermost(made))
         if target is None:
             return made in self._inline and self._keyed.get(made) not in self.lost
         return _key(target) not in self.lost
@@ -203,7 +212,12 @@ class Uses:
         return made in self._target and _key(self._target[made]) in self._taken_apart - self._called
 
     def may_move_unseen(self, made: Context) -> bool:
-        return made in self._target and _key(self._target[made]) in self.moving
+        target = self._target.get(self._outermost(made))
+        return target is not None and _key(target) in self.moving
+
+    def is_passed_on(self, made: Context) -> bool:
+        """Whether the object goes straight into a container, and no variable takes its type."""
+        return made in self._inline and made not in self._target
 
 
 def _takes_typed(callee: Expression) -> bool:

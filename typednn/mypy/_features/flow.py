@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Final, NamedTuple, TypeVar
 
-from mypy.nodes import TypeInfo
+from mypy.nodes import ARG_POS, TypeInfo
 from mypy.types import (
     CallableType,
     Instance,
@@ -30,14 +30,16 @@ from typednn._rules.values import (
     TensorValue,
     named,
 )
+from typednn.mypy import _equalities as equalities
 from typednn.mypy import _names as names
 from typednn.mypy import _notes as notes
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
+from typednn.mypy._expressions import assumed
 from typednn.mypy._features import layers, signatures, stock
 from typednn.mypy._features.forward import forward_of
 from typednn.mypy._names import ANY, is_a
-from typednn.mypy._site import Site
+from typednn.mypy._site import Call, Site
 from typednn.mypy._transform import HOLDING, LISTING, as_layer, device_positions, nested, on_device
 from typednn.mypy._unify import Given, Unifier, module_device
 from typednn.mypy._widening import merged, shared
@@ -305,6 +307,21 @@ class Flow:
             given = Given(typ, f"{x.source}[{position}]", x.title and f"item {position} of {x.title}")
             terms.append(child.output(self.run(child, given)))
         return _sum(part, "AddInto", terms)
+
+
+def note_wanted_sizes(call: Call, module: Given) -> None:
+    """Records which run-time sizes the input of a module must have for the call to work."""
+    first = call.arguments[0] if call.arguments and not assumed else None
+    x = read.tensor_of(first.type) if first is not None and first.kind == ARG_POS else None
+    if x is not None and x.shape != ANY_SHAPE and _has_run_time_size(module.type):
+        equalities.note(call.checker, call.node, Flow(call).wanted_shape(Part(module.type, "")), x.shape)
+
+
+def _has_run_time_size(typ: Type) -> bool:
+    return any(
+        names.class_name(part) == names.RUN_TIME_SIZE or any(map(_has_run_time_size, notes.of(part).values()))
+        for part in nested(typ)
+    )
 
 
 def _is_leaf_module(typ: Type) -> bool:

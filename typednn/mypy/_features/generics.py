@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Final
 
 from mypy.expandtype import expand_type
-from mypy.nodes import Decorator, FuncBase, SymbolNode
+from mypy.nodes import CallExpr, Decorator, FuncBase, SymbolNode
 from mypy.plugin import FunctionContext, FunctionSigContext, MethodContext
 from mypy.types import CallableType, FunctionLike, ProperType, Type, TypeVarLikeType, TypeVarType, get_proper_type
 
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
-from typednn.mypy._site import Site
+from typednn.mypy._initialisers import initialised, is_initialiser
+from typednn.mypy._site import Call, Site
 from typednn.mypy._transform import nested, variables_in
+from typednn.mypy._uses import Uses, root
 from typednn.mypy._widening import forgotten
 
 FOLDING: Final = ("functools.reduce", "_functools.reduce")
@@ -26,7 +29,29 @@ _KEEPING: Final = ("typednn.", "typing_extensions.", "torch.nn.", "torch.jit.", 
 _TRANSFORMING: Final = "torch._functorch."
 
 
-def hook(fullname: str, node: SymbolNode | None) -> Callable[[FunctionContext | MethodContext], Type] | None:
+Hook = Callable[[FunctionContext | MethodContext], Type]
+
+
+def hook(fullname: str, node: SymbolNode | None) -> Hook | None:
+    otherwise = _generic_hook(fullname, node)
+    return partial(_handed_back, otherwise) if is_initialiser(node) else otherwise
+
+
+def _handed_back(otherwise: Hook | None, ctx: FunctionContext | MethodContext) -> Type:
+    call = Call(ctx)
+    layer = call.source.derived(initialised).get(call.node) if isinstance(call.node, CallExpr) else None
+    if layer is not None and call.is_active and call.arguments and isinstance(root(layer), CallExpr):
+        made = get_proper_type(call.arguments[0].type)
+        # A variable may count on the helper's own, vaguer, result.
+        is_as_declared = names.class_name(made) == names.class_name(call.default)
+        if names.is_a(made, names.TORCH_MODULE) and (
+            is_as_declared or call.source.derived(Uses).is_passed_on(call.node)
+        ):
+            return made
+    return otherwise(ctx) if otherwise else call.default
+
+
+def _generic_hook(fullname: str, node: SymbolNode | None) -> Hook | None:
     if fullname.startswith((*_COMPUTING, _TRANSFORMING)):
         return _forget
     if not isinstance(node, FuncBase | Decorator) or node.fullname.startswith(_KEEPING):

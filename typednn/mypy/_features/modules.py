@@ -16,7 +16,7 @@ from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._features import combinators, layers, placement, signatures
-from typednn.mypy._features.flow import Flow, Part
+from typednn.mypy._features.flow import Flow, Part, note_wanted_sizes
 from typednn.mypy._features.forward import forward_of
 from typednn.mypy._inserted_hooks import declare_registered
 from typednn.mypy._site import Call, Site
@@ -87,6 +87,8 @@ def forward_signature(method: str, ctx: MethodSigContext) -> FunctionLike:
 def call(method: str, ctx: MethodContext) -> Type:
     site = Call(ctx)
     module, uncertain = site.receiver(method)
+    if not uncertain:
+        note_wanted_sizes(site, module)
     receiver = get_proper_type(module.type)
     layer = names.library_layer(receiver.type, "forward") if isinstance(receiver, Instance) else None
     if layer is None:

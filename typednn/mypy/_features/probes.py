@@ -8,7 +8,18 @@ from __future__ import annotations
 
 from functools import reduce
 
-from mypy.nodes import ARG_POS, AssignmentStmt, CallExpr, Expression, ListExpr, MemberExpr, NameExpr, OpExpr, Var
+from mypy.nodes import (
+    ARG_POS,
+    AssignmentStmt,
+    CallExpr,
+    Expression,
+    ListExpr,
+    MemberExpr,
+    NameExpr,
+    OpExpr,
+    ReturnStmt,
+    Var,
+)
 from mypy.plugin import MethodContext, MethodSigContext
 from mypy.subtypes import is_subtype
 from mypy.types import (
@@ -27,11 +38,12 @@ from typednn._rules.values import named_device
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
+from typednn.mypy._equalities import known_at
 from typednn.mypy._expressions import value_of_expression
 from typednn.mypy._features import alternatives, members, outside_changes, stale_names, unchecked
 from typednn.mypy._inserted_hooks import names_device
 from typednn.mypy._site import CODES, Site
-from typednn.mypy._source import Source, is_probe, step_of
+from typednn.mypy._source import Source, is_probe, statement_lists, step_of
 from typednn.mypy._transform import mentions_ours
 from typednn.mypy._unify import Given, Unifier
 from typednn.mypy._widening import loosen, merged, shared
@@ -70,6 +82,9 @@ def check_value(ctx: MethodSigContext) -> CallableType:
         result = _assigned(site, statement, target, expr, expected, value)
     elif probe in site.source.derived(_operands):
         result = merged(value) if read.tensor_of(value) else value
+    elif expected is None and known_at(site.checker, probe) and probe in site.source.derived(_returned):
+        # After an error mypy tries again with no context, and would settle for that.
+        result = _fitted(site, site.checker.return_types[-1], value)
     else:
         result = value if probe in site.source.rows else _fitted(site, expected, value)
     return _giving(ctx, result)
@@ -87,6 +102,10 @@ def _giving(ctx: MethodSigContext, result: Type) -> CallableType:
 
 def _operands(source: Source) -> set[Expression]:
     return {expr.right for expr in source.expressions if isinstance(expr, OpExpr)}
+
+
+def _returned(source: Source) -> set[Expression | None]:
+    return {s.expr for body, _ in statement_lists(source.body, source.tree) for s in body if isinstance(s, ReturnStmt)}
 
 
 def finish(ctx: MethodContext) -> Type:
@@ -122,7 +141,7 @@ def _fitted(site: Site, expected: Type | None, value: Type) -> Type:
         return _as_literals(value, expected)
 
     def check(typ: Type) -> bool:
-        Unifier("").match([(expected, Given(typ, ""))])
+        Unifier("the annotation").match([(expected, Given(typ, "", "the value"))])
         return True
 
     if isinstance(site.node, CallExpr) and (wrong := alternatives.unfitting(site, site.node.args[0], check)):
@@ -130,6 +149,10 @@ def _fitted(site: Site, expected: Type | None, value: Type) -> Type:
     if isinstance(get_proper_type(value), AnyType):
         # What is unknown fits, and is not worth a `no-any-return`.
         return value if site.node in site.source.assignments else expected
+    # mypy takes a run-time size for any size, and could not say what it must be.
+    is_ours_to_judge = known_at(site.checker, site.node) and is_subtype(value, loosen(expected))
+    if is_ours_to_judge and not site.attempt(lambda: check(value)):
+        return expected
     if is_subtype(value, expected) or not is_subtype(value, loosen(expected)):
         return value
     if not site.attempt(lambda: check(value), quiet=True):

@@ -16,7 +16,7 @@ from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._features import layers, members, stock
 from typednn.mypy._features.combinators import any_of, check_parts
-from typednn.mypy._features.flow import STOCK_SEQUENTIAL, WRAPPERS, Flow, Part, listed
+from typednn.mypy._features.flow import STOCK_SEQUENTIAL, WRAPPERS, Flow, Part, listed, note_wanted_sizes
 from typednn.mypy._features.module_collections import common, contents, keyed
 from typednn.mypy._guards import spans
 from typednn.mypy._names import ANY, is_a
@@ -170,6 +170,8 @@ def _result(method: str, ctx: MethodContext) -> Type:
     if not call.is_active:
         return call.default
     module, uncertain = call.receiver(method)
+    if not uncertain:
+        note_wanted_sizes(call, module)
     if isinstance(ctx.type, Instance) and stock.description(ctx.type.type):
         return layers.call(call, module, quiet=uncertain)
     given = call.positional()
