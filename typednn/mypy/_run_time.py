@@ -32,6 +32,7 @@ from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._names import ANY, is_a
 from typednn.mypy._options import whole_numbers
+from typednn.mypy._rounds import Loop, stays_in_its_round
 from typednn.mypy._source import (
     Scope,
     Source,
@@ -56,6 +57,8 @@ class _Binding(NamedTuple):
     end: tuple[int, int]
     value: Expression | None
     scope: Scope | None
+    # If it happens once in each round of a loop: that loop, and the function or file that holds it.
+    each_round: tuple[Loop, Scope] | None = None
 
 
 def _bindings(source: Source) -> dict[Var, list[_Binding]]:
@@ -68,7 +71,14 @@ def _bindings(source: Source) -> dict[Var, list[_Binding]]:
     return found
 
 
-def _bindings_in(body: list[Statement], scope: Scope, *, looping: bool) -> Iterator[tuple[Var, _Binding]]:
+def _verdicts(source: Source) -> dict[_Binding, bool]:
+    """Whether each name that a loop assigns stays in its round."""
+    return {}
+
+
+def _bindings_in(
+    body: list[Statement], scope: Scope, *, looping: bool, loop: Loop | None = None
+) -> Iterator[tuple[Var, _Binding]]:
     for statement in body:
         inner = statement.func if isinstance(statement, nodes.Decorator) else statement
         if isinstance(inner, FuncDef):
@@ -86,9 +96,10 @@ def _bindings_in(body: list[Statement], scope: Scope, *, looping: bool) -> Itera
             once = not repeats and (isinstance(target, NameExpr) or scope.name == "__init__")
             if isinstance(variable, Var):
                 value = unprobed(values[target]) if target in values else None
-                yield variable, _Binding(end, value, scope if once else None)
+                yield variable, _Binding(end, value, scope if once else None, (loop, scope) if loop and value else None)
         for block in blocks(statement):
-            yield from _bindings_in(block.body, scope, looping=repeats)
+            own = statement if isinstance(statement, Loop) and block is statement.body else None
+            yield from _bindings_in(block.body, scope, looping=repeats, loop=own)
 
 
 def _is_self(expr: Expression) -> bool:
@@ -136,7 +147,7 @@ class _Reader:
             return None
         bindings = self.bindings.get(variable, [])
         if any(binding.scope is None for binding in bindings):
-            return None
+            return self._in_round(expr, bindings[0]) if isinstance(expr, NameExpr) and len(bindings) == 1 else None
         value = bindings[0].value if len(bindings) == 1 else None
         if isinstance(expr, MemberExpr):
             return self._field(expr, variable, depth) if not (_is_self(expr.expr) and bindings) else self._own(variable)
@@ -145,6 +156,18 @@ class _Reader:
             return None
         version = sum(binding.end <= (expr.line, expr.column) for binding in bindings)
         return self._alias(value, depth) or _Held(f"{scope.fullname}:{variable.name}#{version}", value)
+
+    def _in_round(self, name: NameExpr, binding: _Binding) -> _Held | None:
+        if binding.each_round is None:
+            return None
+        loop, scope = binding.each_round
+        follows = binding.end <= (name.line, name.column) and name.line <= (loop.end_line or loop.line)
+        if not follows or not _is_directly_in(name, scope, self.checker):
+            return None
+        verdicts = self.source.derived(_verdicts)
+        if binding not in verdicts:
+            verdicts[binding] = stays_in_its_round(name.name, loop, scope)
+        return _Held(f"{scope.fullname}:{name.name}#each round", binding.value) if verdicts[binding] else None
 
     def _alias(self, value: Expression | None, depth: int) -> _Held | None:
         return self.held(value, depth + 1) if isinstance(value, NameExpr | MemberExpr) else None

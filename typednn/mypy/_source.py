@@ -143,7 +143,7 @@ def paired_values(statement: AssignmentStmt) -> list[tuple[Expression, Expressio
     return [] if others else [(target, statement.rvalue)]
 
 
-def _added_to(statement: Statement) -> list[Expression]:
+def added_to(statement: Statement) -> list[Expression]:
     if isinstance(statement, nodes.OperatorAssignmentStmt):
         return [statement.lvalue]
     if isinstance(statement, AssignmentStmt):
@@ -274,7 +274,7 @@ class Source:
         """For each attribute name, the functions that add to a collection of that name."""
         fillers = defaultdict(set)
         for statements, scope in statement_lists(self.body, self.tree):
-            for target in (target for statement in statements for target in _added_to(statement)):
+            for target in (target for statement in statements for target in added_to(statement)):
                 if isinstance(target, MemberExpr):
                     fillers[target.name].add(scope)
         return fillers

@@ -47,6 +47,42 @@ def changing(width: int, config: Config) -> None:
         x = Linear(size, 2 * size)(x)
 
 
+def in_each_round(batches: list[Any]) -> None:
+    losses = []
+    for batch in batches:
+        count = batch.size(0)
+        labels = torch.ones(count)
+        scores = torch.cat([labels, torch.zeros(count)])
+        # E: "scores" has shape (2 * count,) but "labels" has shape (count,); to broadcast, 2 * count and count must be equal or one must be 1 [shape-mismatch]
+        loss = (scores * labels).sum()
+        losses.append(loss.item())
+
+
+def kept_for_later_rounds(counts: list[str]) -> None:
+    previous, earlier, first, last = None, [], None, None
+    for text in counts:
+        doubling = int(text)
+        if previous is not None:
+            torch.cat([previous, previous]) + torch.zeros(doubling)
+        previous = torch.zeros(doubling)
+    for text in counts:
+        growing = int(text)
+        earlier.append(torch.zeros(growing))
+        earlier[0] + torch.zeros(growing + 1)
+    for text in counts:
+        sometimes = int(text)
+        if first is None:
+            first = torch.zeros(2 * sometimes)
+        first + torch.zeros(sometimes)
+    for _ in range(2):
+        for text in counts:
+            nested = int(text)
+            made = torch.zeros(2 * nested)
+            if last is not None:
+                last + torch.zeros(nested)
+        last = made
+
+
 class Widen(Module[D]):
     def __init__(self, width: int, device: D) -> None:
         super().__init__(device)
