@@ -56,6 +56,7 @@ from typednn.mypy._memory import remembered
 from typednn.mypy._source import ADDING_LAYERS, PROBE, forget_sources
 from typednn.mypy._versions import fingerprint
 
+_UNTOUCHED: Final = stdlib_module_names | {prefix.rstrip(".") for prefix in names.FOREIGN}
 _FUNCTIONS: Final = {**devices.FUNCTIONS, **moving.FUNCTIONS, **iteration.FUNCTIONS, "builtins.len": size_reads.length}
 _METHOD_HOOKS: Final = (
     moving.method_hook,
@@ -171,8 +172,7 @@ class TypedNNPlugin(Plugin):
 
     def report_config_data(self, ctx: ReportConfigContext) -> Any:
         # mypy notices changes to this package's `__init__` only, and stale types would outlive an upgrade.
-        package = ctx.id.partition(".")[0]
-        return None if f"{package}." in names.FOREIGN or package in stdlib_module_names else fingerprint()
+        return None if ctx.id.partition(".")[0] in _UNTOUCHED else fingerprint()
 
     def get_type_analyze_hook(self, fullname: str) -> Callable[[AnalyzeTypeContext], Type] | None:
         return self.annotations.hook(fullname)

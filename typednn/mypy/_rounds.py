@@ -7,7 +7,16 @@ from mypy.nodes import AssignmentStmt, CallExpr, Expression, FuncDef, MemberExpr
 from mypy.server.subexpr import get_subexpressions
 
 from typednn.mypy._memory import remembered
-from typednn.mypy._source import Scope, added_to, bound_by, bound_names, called_name, statement_lists
+from typednn.mypy._source import (
+    STORING_ONE,
+    STORING_SEVERAL,
+    Scope,
+    added_to,
+    bound_by,
+    bound_names,
+    called_name,
+    statement_lists,
+)
 
 Loop = nodes.ForStmt | nodes.WhileStmt
 
@@ -31,7 +40,7 @@ def _flows(scope: Scope) -> list[tuple[set[str], set[str]]]:
         (_names(statement.expr if isinstance(statement, nodes.ForStmt) else statement), set().union(*map(_names, into)))
         for statements, _ in statement_lists(body, scope)
         for statement in statements
-        if (into := [*bound_by(statement), *added_to(statement)])
+        if (into := [*bound_by(statement), *added_to(statement, STORING_ONE + STORING_SEVERAL)])
     ]
 
 

@@ -35,6 +35,9 @@ PROBE: Final = "builtins.str.__sizeof__"
 MOVES: Final = ("to", "cuda", "cpu")
 ADDING_SEVERAL: Final = ("extend", "__iadd__", "update")
 ADDING_LAYERS: Final = ("append", "insert", "add_module", "__setitem__", *ADDING_SEVERAL)
+# The methods that put items in Python's own containers.
+STORING_ONE: Final = ("append", "appendleft", "insert", "add", "__setitem__", "setdefault")
+STORING_SEVERAL: Final = ("extend", "extendleft", "__iadd__", "__ior__", "update")
 _RANKS: Final = ("dim", "ndim", "ndimension", "rank")
 PROBE_MARK: Final = "typednn probe"
 STEP_MARK: Final = "typednn step"
@@ -143,13 +146,13 @@ def paired_values(statement: AssignmentStmt) -> list[tuple[Expression, Expressio
     return [] if others else [(target, statement.rvalue)]
 
 
-def added_to(statement: Statement) -> list[Expression]:
+def added_to(statement: Statement, methods: Sequence[str] = ADDING_LAYERS) -> list[Expression]:
     if isinstance(statement, nodes.OperatorAssignmentStmt):
         return [statement.lvalue]
     if isinstance(statement, AssignmentStmt):
         return [target.base for target in statement.lvalues if isinstance(target, nodes.IndexExpr)]
     inside = get_subexpressions(statement) if isinstance(statement, nodes.ExpressionStmt) else []
-    return [expr.expr for expr in inside if isinstance(expr, MemberExpr) and expr.name in ADDING_LAYERS]
+    return [expr.expr for expr in inside if isinstance(expr, MemberExpr) and expr.name in methods]
 
 
 def imports_typednn(tree: MypyFile) -> bool:

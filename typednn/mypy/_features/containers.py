@@ -12,11 +12,10 @@ from typednn.mypy import _read as read
 from typednn.mypy._features import members, signatures
 from typednn.mypy._names import is_a
 from typednn.mypy._site import Call, Site
+from typednn.mypy._source import STORING_ONE, STORING_SEVERAL
 from typednn.mypy._transform import mentions_ours
 from typednn.mypy._widening import loosen, shared
 
-_ONE: Final = ("append", "appendleft", "insert", "add", "__setitem__", "setdefault")
-_SEVERAL: Final = ("extend", "extendleft", "__iadd__", "__ior__", "update")
 _CLASSES: Final = (
     "builtins.list",
     "builtins.dict",
@@ -25,7 +24,7 @@ _CLASSES: Final = (
     "collections.OrderedDict",
     "collections.defaultdict",
 )
-ADDING: Final = frozenset(f"{owner}.{method}" for owner in _CLASSES for method in _ONE + _SEVERAL)
+ADDING: Final = frozenset(f"{owner}.{method}" for owner in _CLASSES for method in STORING_ONE + STORING_SEVERAL)
 
 
 def _is_unannotated(site: Site, ctx: MethodSigContext | MethodContext) -> bool:
@@ -68,7 +67,7 @@ def _added(method: str, call: Call) -> list[Type | None]:
     last = call.arguments[-1].type
     if method == "update":
         return [argument.type if argument.name else _items(argument.type) for argument in call.arguments]
-    return [_items(last) if method in _SEVERAL else last]
+    return [_items(last) if method in STORING_SEVERAL else last]
 
 
 def _items(typ: Type) -> Type | None:
