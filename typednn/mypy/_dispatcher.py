@@ -35,6 +35,7 @@ from typednn.mypy._features import (
     containers,
     devices,
     generics,
+    handed_over,
     iteration,
     layers,
     libraries,
@@ -92,7 +93,8 @@ def _function_hook(fullname: str) -> Callable[[FunctionContext], Type] | None:
     if fullname == split.CONNECT:
         return split.connect
     hook = _function_result(fullname)
-    return split.guarded(fullname, hook and partial(alternatives.on_each_path, hook, ""))
+    hook = handed_over.watched(names.find(fullname), hook and partial(alternatives.on_each_path, hook, ""))
+    return split.guarded(fullname, hook)
 
 
 def _function_result(fullname: str) -> Callable[[FunctionContext], Type] | None:
@@ -134,7 +136,8 @@ def _method_hook(fullname: str) -> Callable[[MethodContext], Type] | None:
     fills = method in ADDING_LAYERS and not fullname.endswith(("Tensor.__setitem__", "Tensor.__iadd__"))
     if hook and not fills and not fullname.startswith(("builtins.", "collections.")):
         hook = partial(alternatives.on_each_path, hook, method)
-    return split.guarded(fullname, hook)
+    info = _owner(fullname)[0]
+    return split.guarded(fullname, handed_over.watched(info and info.get_method(method), hook))
 
 
 def _method_result(fullname: str) -> Callable[[MethodContext], Type] | None:
