@@ -3,7 +3,7 @@
 import itertools
 import random
 
-from typednn._rules.sizes import OPERATORS, Formula, differ, evaluate, is_inferred, lone_symbol, symbol
+from typednn._rules.sizes import OPERATORS, Formula, differ, evaluate, is_inferred, limits_reached, lone_symbol, symbol
 
 SYMBOLS = [symbol(name, inferred=True) for name in "abc"]
 
@@ -33,3 +33,10 @@ def test_a_division_is_off_by_less_than_its_divisor():
     whole = heads * (width // heads)
     assert differ(width + 1, whole) and differ(width, whole + heads)
     assert not differ(width, whole) and not differ(width, whole + 1)
+
+
+def test_a_proof_that_grows_too_long_is_not_reported_as_a_limit():
+    top, bottom, scale = (sum(symbol(f"{name}{at}", inferred=True) for at in range(4)) for name in "abc")
+    left, right = SYMBOLS[0] * (top // bottom), scale * scale
+    limits_reached.clear()
+    assert not differ(left, right) and not limits_reached

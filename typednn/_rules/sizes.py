@@ -314,10 +314,11 @@ def differ(left: Size, right: Size) -> bool:
     if not isinstance(gap, Formula):
         return isinstance(gap, int) and gap != 0
     if is_inferred(gap):
-        if _are_unlike(left, right) or _surely_differ(left, right):
-            return True
-        known = known_sizes.get()
-        return known is not None and _surely_differ(evaluate(left, known), evaluate(right, known))
+        known, reached = known_sizes.get(), len(limits_reached)
+        pairs = [(left, right), *([(evaluate(left, known), evaluate(right, known))] if known else [])]
+        found = _are_unlike(left, right) or any(_surely_differ(*pair) for pair in pairs)
+        del limits_reached[reached:]  # A proof that grew too long has cost no type its size.
+        return found
     return not any(evaluate(gap, values) == 0 for values in _divisible_values(gap))
 
 
