@@ -39,6 +39,7 @@ from typednn.mypy._source import (
     blocks,
     bound_by,
     called_name,
+    is_self,
     method_owner,
     paired_values,
     source_of,
@@ -102,12 +103,8 @@ def _bindings_in(
             yield from _bindings_in(block.body, scope, looping=repeats, loop=own)
 
 
-def _is_self(expr: Expression) -> bool:
-    return isinstance(expr, NameExpr) and isinstance(expr.node, Var) and expr.node.is_self
-
-
 def _own_attribute(target: Expression, scope: Scope) -> nodes.SymbolNode | None:
-    if not isinstance(target, MemberExpr) or not _is_self(target.expr) or not isinstance(scope, FuncDef):
+    if not isinstance(target, MemberExpr) or not is_self(target.expr) or not isinstance(scope, FuncDef):
         return None
     symbol = scope.info.get(target.name) if scope.info else None
     return symbol.node if symbol else None
@@ -150,7 +147,7 @@ class _Reader:
             return self._in_round(expr, bindings[0]) if isinstance(expr, NameExpr) and len(bindings) == 1 else None
         value = bindings[0].value if len(bindings) == 1 else None
         if isinstance(expr, MemberExpr):
-            return self._field(expr, variable, depth) if not (_is_self(expr.expr) and bindings) else self._own(variable)
+            return self._field(expr, variable, depth) if not (is_self(expr.expr) and bindings) else self._own(variable)
         scope = bindings[0].scope if bindings else None
         if scope is None or (len(bindings) > 1 and not _is_directly_in(expr, scope, self.checker)):
             return None
@@ -242,7 +239,7 @@ class _Reader:
 
     def is_setting(self, expr: Expression) -> bool:
         """Whether this is a variable or a field, rather than the device that some tensor or module is on."""
-        if not isinstance(expr, MemberExpr) or _is_self(expr.expr):
+        if not isinstance(expr, MemberExpr) or is_self(expr.expr):
             return self.variable(expr) is not None
         owners = read.union_items(self.type_of(expr.expr))
         placed = any(is_a(owner, base) for owner in owners for base in (names.TORCH_TENSOR, names.TORCH_MODULE))
@@ -296,7 +293,7 @@ def of_member(member: Type, owner: Type, expr: Context) -> Type:
     """A member's type without the run-time sizes that are another object's, or were of one call of a method."""
     if not any(names.class_name(item) == names.RUN_TIME_SIZE for item in nested(member)):
         return member
-    on_self, given = isinstance(expr, MemberExpr) and _is_self(expr.expr), nested(owner)
+    on_self, given = isinstance(expr, MemberExpr) and is_self(expr.expr), nested(owner)
 
     def change(item: Instance | TypeVarType) -> Type | None:
         symbol = lone_symbol(read.size_of(item)) if names.class_name(item) == names.RUN_TIME_SIZE else None

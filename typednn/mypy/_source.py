@@ -96,6 +96,10 @@ def method_owner(checker: TypeChecker) -> TypeInfo | None:
     return checker.scope.enclosing_class() if checker.scope.top_level_function() else None
 
 
+def is_self(expr: Expression | None) -> bool:
+    return isinstance(expr, NameExpr) and isinstance(expr.node, nodes.Var) and expr.node.is_self
+
+
 def called_name(expr: Expression | None) -> str:
     """The last name in the callee, if this is a call."""
     callee = expr.callee if isinstance(expr, CallExpr) else None

@@ -52,26 +52,30 @@ def _owners(expr: Expression) -> Iterator[Expression]:
         yield expr
 
 
-def _held(expr: Expression) -> Iterator[Expression]:
-    """The expression, and the items of the displays and comprehensions that it is."""
-    yield root(expr)
-    inner: list[Expression] = []
+def items_of(expr: Expression) -> list[Expression]:
+    """The items of a display or a comprehension."""
     match expr:
         case nodes.ListExpr() | nodes.TupleExpr():
-            inner = expr.items
+            return expr.items
         case nodes.DictExpr():
-            inner = [value for _, value in expr.items]
+            return [value for _, value in expr.items]
         case nodes.StarExpr():
-            inner = [expr.expr]
+            return [expr.expr]
         case nodes.ListComprehension():
-            inner = [expr.generator.left_expr]
+            return [expr.generator.left_expr]
         case nodes.GeneratorExpr():
-            inner = [expr.left_expr]
+            return [expr.left_expr]
         case nodes.DictionaryComprehension():
-            inner = [expr.value]
+            return [expr.value]
         case nodes.OpExpr(op="+"):
-            inner = [expr.left, expr.right]
-    for item in inner:
+            return [expr.left, expr.right]
+    return []
+
+
+def _held(expr: Expression) -> Iterator[Expression]:
+    """The expression, and its items at any depth."""
+    yield root(expr)
+    for item in items_of(expr):
         yield from _held(item)
 
 

@@ -49,7 +49,7 @@ from typednn.mypy._features import placement
 from typednn.mypy._inserted_hooks import is_registered
 from typednn.mypy._names import ANY, is_a
 from typednn.mypy._site import Site
-from typednn.mypy._source import Scope, called_name, method_owner, unprobed
+from typednn.mypy._source import Scope, called_name, is_self, method_owner, unprobed
 from typednn.mypy._transform import (
     is_ours,
     mentions_ours,
@@ -78,8 +78,7 @@ def is_unannotated(variable: Var) -> bool:
 
 
 def is_on_self(expr: Expression) -> bool:
-    owner = expr.expr if isinstance(expr, MemberExpr) else None
-    return isinstance(owner, NameExpr) and isinstance(owner.node, Var) and owner.node.is_self
+    return isinstance(expr, MemberExpr) and is_self(expr.expr)
 
 
 def _within_class(typ: Type, info: TypeInfo) -> Type:

@@ -6,30 +6,29 @@ from collections.abc import Callable
 from functools import partial
 from typing import Final
 
-from mypy.nodes import CallExpr, Expression, IndexExpr, NameExpr, TypeInfo, Var
+from mypy.nodes import CallExpr, Expression, TypeInfo
 from mypy.plugin import FunctionContext, MethodContext
-from mypy.server.subexpr import get_subexpressions
 from mypy.types import CallableType, Instance, Overloaded, Type, TypeType, get_proper_type
 
 from typednn._rules import values
-from typednn._rules.moves import MODULE_MOVES, Change
+from typednn._rules.moves import MODULE_MOVES
 from typednn._rules.on_gpu import as_on_gpu
-from typednn._rules.values import FLOATING, DeviceValue, named_device
+from typednn._rules.values import DeviceValue, named_device
 from typednn.mypy import _names as names
 from typednn.mypy import _notes as notes
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._expressions import source_text
+from typednn.mypy._features.aliases import forget_others
 from typednn.mypy._features.combinators import check_parts
 from typednn.mypy._features.devices import change_made
 from typednn.mypy._features.members import changed_in_place
 from typednn.mypy._names import ANY, is_a
 from typednn.mypy._site import DISCARDED_MOVE, Call
-from typednn.mypy._source import MOVES, targets
+from typednn.mypy._source import MOVES
 from typednn.mypy._transform import (
     as_layer,
     device_positions,
-    moving_parts,
     nested,
     normalize,
     on_device,
@@ -87,27 +86,11 @@ def _module_method(method: str, ctx: MethodContext) -> Type:
         result = with_dtype(result, change.dtype)
     if method in ("to_device", "to_dtype"):
         _report_dropped(call, method, module.source, receiver)
-    elif receiver is not None and result != module.type:
-        call.retype(root(receiver), result)
-        _forget_in_holders(call, root(receiver), change)
+    elif receiver is not None:
+        if result != module.type:
+            call.retype(root(receiver), result)
+        forget_others(call, receiver, change)
     return result
-
-
-def _forget_in_holders(call: Call, moved: Expression, change: Change) -> None:
-    """After `nets[0].to(d)` or `for net in (a, b): net.to(d)`, what the module was taken from may be anywhere."""
-    origins = [moved.base] if isinstance(moved, IndexExpr) else []
-    for loop in call.source.loops:
-        named = isinstance(moved, NameExpr) and any(
-            isinstance(target, NameExpr) and target.node is moved.node for target in targets(loop.index)
-        )
-        if named and loop.line <= call.node.line <= (loop.end_line or loop.line):
-            origins.append(loop.expr)
-    for holder in (expr for origin in origins for expr in get_subexpressions(origin)):
-        typ = call.checker.lookup_type_or_none(holder)
-        is_self = isinstance(holder, NameExpr) and isinstance(holder.node, Var) and holder.node.is_self
-        if typ is not None and not is_self and any(is_a(part, names.MODULE) for part, _ in moving_parts(typ)):
-            typ = on_device(typ, ANY) if change.moves else typ
-            changed_in_place(call, holder, with_dtype(typ, FLOATING) if change.converts else typ)
 
 
 def _loaded(ctx: MethodContext) -> Type:

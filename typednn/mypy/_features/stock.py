@@ -18,6 +18,7 @@ from typednn.mypy import _names as names
 from typednn.mypy import _notes as notes
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
+from typednn.mypy._features.aliases import forget_others
 from typednn.mypy._features.devices import change_made, default_device, default_dtype
 from typednn.mypy._features.members import overwrite
 from typednn.mypy._site import Call
@@ -95,14 +96,17 @@ def built(module: Given) -> Built | None:
 
 def _moved(method: str, ctx: MethodContext) -> Type:
     call = Call(ctx)
+    if not call.is_active and not notes.of(ctx.type):
+        return call.default
+    change, result, receiver = change_made(call, method), ctx.type, call.receiver_expression(method)
+    if receiver is not None:
+        forget_others(call, receiver, change)
     if not notes.of(ctx.type):
         return call.default
-    change, result = change_made(call, method), ctx.type
     if change.moves:
         result = on_device(result, write.device_type(change.device))
     if change.converts:
         result = with_dtype(result, change.dtype)
-    receiver = call.receiver_expression(method)
     if receiver is not None and isinstance(name := root(receiver), NameExpr) and isinstance(name.node, Var):
         if name.node.type is not None and notes.of(name.node.type) and call.owns(name.node):
             # After a branch mypy falls back on the declared type, which must then claim neither place.
