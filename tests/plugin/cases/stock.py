@@ -151,6 +151,15 @@ class Ported(Module[D]):
         return self.head(x)
 
 
+class Unannotated(Module[D]):
+    def __init__(self, width):  # type: ignore[no-untyped-def]
+        super().__init__()
+        self.scale = nn.Parameter(torch.ones(width))
+
+    def forward(self, x: Float[D, B]) -> Float[D, B]:
+        return x * self.scale
+
+
 def habit() -> None:
     # T: Ported[Cpu]
     net = reveal_type(Ported())

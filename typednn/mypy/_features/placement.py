@@ -131,9 +131,11 @@ def members(module: Instance, only: Container[str] | None = None) -> Iterator[tu
 def takes_no_device(info: TypeInfo) -> bool:
     """Whether the class's constructor says nothing of where it builds, directly or through an argument."""
     method = info.get_method("__init__")
-    signature = get_proper_type(method.type) if method and not method.fullname.startswith("typednn.") else None
-    if not isinstance(signature, CallableType) or any(_fact(info, "places")):
+    if method is None or method.fullname.startswith("typednn.") or any(_fact(info, "places")):
         return False
+    signature = get_proper_type(method.type)
+    if not isinstance(signature, CallableType):
+        return isinstance(method, FuncDef) and not method.fullname.startswith(names.FOREIGN)  # It has no annotations.
     parts = [part for formal in signature.arg_types[1:] for part in nested(formal)]
     held = (names.TORCH_MODULE, names.TORCH_TENSOR, names.TORCH_DEVICE)
     return not any(read.is_device(t) or any(is_a(t, base) for base in held) for t in parts)
