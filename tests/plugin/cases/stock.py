@@ -301,5 +301,5 @@ class LooselyTyped(Module[D], Generic[D, W]):
     def forward(self, x: Float[D, B, W]) -> Float[D, B, W]:
         reveal_type(self.filled[0](x))  # T: Tensor[D, Floating, tuple[B, 4]]
         reveal_type(self.mixed[0](x))  # T: Any
-        # E: with the value from line 283, the normalisation wants shape (W,) but "self.shift" has shape (W + 1,); make it the same as normalized_shape [shape-mismatch]
+        # E: with the value from line 292, the normalisation wants shape (W,) but "self.shift" has shape (W + 1,); make it the same as normalized_shape [shape-mismatch]
         return nn.functional.layer_norm(x, self.scale.shape, self.scale, self.shift)

@@ -12,10 +12,10 @@ from mypy import nodes
 from mypy.expandtype import expand_type_by_instance
 from mypy.nodes import CallExpr, ClassDef, Expression, FuncDef, MemberExpr, NameExpr, TypeInfo, Var
 from mypy.server.subexpr import get_subexpressions
-from mypy.types import CallableType, Instance, Type, TypeVarType, get_proper_type
+from mypy.types import CallableType, Instance, ProperType, Type, TypeType, TypeVarType, get_proper_type
 
 from typednn._rules.layers import STOCK
-from typednn._rules.values import CPU, Mismatch
+from typednn._rules.values import CPU, DTYPES, Mismatch
 from typednn.mypy import _names as names
 from typednn.mypy import _notes as notes
 from typednn.mypy import _read as read
@@ -24,7 +24,7 @@ from typednn.mypy._features.devices import default_device
 from typednn.mypy._memory import remembered
 from typednn.mypy._names import ANY, is_a
 from typednn.mypy._site import Call, Site
-from typednn.mypy._source import MOVES, called_name, method_owner, statement_lists, unprobed
+from typednn.mypy._source import MOVES, Source, called_name, method_owner, statement_lists, unprobed
 from typednn.mypy._transform import moving_parts, nested, normalize, on_device, rewrite
 from typednn.mypy._unify import Given, module_device
 from typednn.mypy._uses import Uses
@@ -76,7 +76,13 @@ def _passes_more(call: Expression) -> bool:
 
 
 def _is_move(expr: Expression) -> bool:
-    return isinstance(expr, CallExpr) and called_name(expr) in (*MOVES, "to_device", "to_empty")
+    if not isinstance(expr, CallExpr) or called_name(expr) not in (*MOVES, "to_device", "to_empty"):
+        return False
+    given = zip(expr.arg_names, expr.args, strict=True)
+    only_converts = all(
+        "dtype" in (name or "") or getattr(arg, "name", "") in (*DTYPES, "dtype") for name, arg in given
+    )
+    return called_name(expr) != "to" or not only_converts
 
 
 def _mentions_device(expr: Expression) -> bool:
@@ -136,9 +142,27 @@ def takes_no_device(info: TypeInfo) -> bool:
     signature = get_proper_type(method.type)
     if not isinstance(signature, CallableType):
         return isinstance(method, FuncDef) and not method.fullname.startswith(names.FOREIGN)  # It has no annotations.
-    parts = [part for formal in signature.arg_types[1:] for part in nested(formal)]
-    held = (names.TORCH_MODULE, names.TORCH_TENSOR, names.TORCH_DEVICE)
-    return not any(read.is_device(t) or any(is_a(t, base) for base in held) for t in parts)
+    return not any(read.is_device(part) or is_a(part, names.TORCH_DEVICE) for part in _given(info))
+
+
+def _given(info: TypeInfo) -> list[ProperType]:
+    """What the constructor is given, at any depth. What a `norm_layer` or other factory will build is left out."""
+    method = info.get_method("__init__")
+    signature = get_proper_type(method.type) if method else None
+    formals = signature.arg_types[1:] if isinstance(signature, CallableType) else []
+
+    def is_given(part: ProperType) -> bool:
+        return not isinstance(part, CallableType | TypeType) or any(map(read.is_device, nested(part)))
+
+    return [part for formal in formals for part in nested(formal, is_given)]
+
+
+def _building_methods(source: Source) -> set[str]:
+    """`__init__`, and the methods that nothing else in the file calls."""
+    scopes = {scope for _, scope in statement_lists(source.body, source.tree) if isinstance(scope, FuncDef)}
+    inside = {part for scope in scopes if scope.name == "__init__" for part in get_subexpressions(scope.body)}
+    elsewhere = {called_name(call) for call in source.calls if call not in inside}
+    return {"__init__"} | {called_name(call) for call in source.calls if call in inside} - elsewhere
 
 
 def _has_weights_on_cpu(typ: Type, depth: int = 0) -> bool:
@@ -170,7 +194,8 @@ def _is_placed_unseen(value: Instance, expr: Expression | None) -> bool:
 def adopted(site: Site, info: TypeInfo, value: Type, home: Type) -> Type:
     """The type of a value as a member of `info`, which is on `home`, once what it has on the CPU is accounted for."""
     method = site.checker.scope.top_level_function()
-    on_cpu, goes_along = _has_weights_on_cpu(value), takes_no_device(info) and method and method.name == "__init__"
+    is_building = method and (method.name == "__init__" or method.name in site.source.derived(_building_methods))
+    on_cpu, goes_along = _has_weights_on_cpu(value), takes_no_device(info) and is_building
 
     def change(item: Instance | TypeVarType) -> Type | None:
         place = read.tensor_of(notes.of(item).get(notes.PLACE, ANY))
@@ -198,7 +223,7 @@ def constructed(call: Call, made: Instance) -> Type:
         owner = method_owner(call.checker)
         if any(behind.values()) and owner is not None and owner.has_base(names.MODULE) and not takes_no_device(owner):
             found[notes.BEHIND] = write.literal(True)
-        elif any(behind.values()) and is_followed and device is None:
+        elif any(behind.values()) and is_followed and device is None and not _is_given_weights(made.type):
             made = _instance(on_device(made, write.device_type(default_device(call))))
     elif (
         behind and device not in (None, CPU) and not any(_fact(made.type, "moves_itself") + _fact(made.type, "fetches"))
@@ -211,6 +236,11 @@ def constructed(call: Call, made: Instance) -> Type:
             if stray and is_followed:
                 found[notes.STRAY] = write.tuple_type([write.literal(stray), write.device_type(device)])
     return notes.replaced(made, found)
+
+
+def _is_given_weights(info: TypeInfo) -> bool:
+    """Whether the constructor takes a plain module or tensor, which may be anywhere."""
+    return any(is_a(part, base) for part in _given(info) for base in (names.TORCH_MODULE, names.TORCH_TENSOR))
 
 
 def _instance(typ: Type) -> Instance:

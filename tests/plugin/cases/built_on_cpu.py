@@ -1,0 +1,68 @@
+"""Constructors that take no device, written as real projects write them."""
+
+from collections.abc import Callable
+from typing import TypeVar, reveal_type
+
+import torch
+from torch import nn
+
+from typednn import Device, Module
+
+D = TypeVar("D", bound=Device)
+
+
+class TakesFactories(Module[D]):
+    def __init__(self, norm: Callable[..., nn.Module], act: type[nn.Module]) -> None:
+        super().__init__()
+        self.norm, self.act = norm(4), act()
+        self.scale = nn.Parameter(torch.ones(4))
+        self.head = nn.Linear(4, 2)
+
+
+class Converts(Module[D]):
+    def __init__(self, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.register_buffer("steps", torch.arange(4).to(dtype=torch.float32).to(torch.float64).to(dtype))
+        self.head = nn.Linear(4, 2)
+
+
+class TakesBackbone(Module[D]):
+    def __init__(self, backbone: nn.Module) -> None:
+        super().__init__()
+        self.backbone = backbone
+        self.scale = nn.Parameter(torch.ones(4))
+        self.head = nn.Linear(4, 2)
+
+
+class BuildsInSteps(Module[D]):
+    def __init__(self) -> None:
+        super().__init__()
+        self.define_table()
+        self.refresh()
+
+    def define_table(self) -> None:
+        self.table = nn.Parameter(torch.zeros(4))
+
+    def refresh(self) -> None:
+        # E: "self.cache" is on cpu but "BuildsInSteps" is on D; pass device=device, or wrap it in Pinned(...) to keep it there [device-mismatch]
+        self.cache = torch.zeros(4)
+
+    def forward(self) -> None:
+        self.refresh()
+
+
+class TakesTypedPart(Module[D]):
+    def __init__(self, part: Module[D]) -> None:
+        super().__init__()
+        self.part = part
+        # E: "self.scale" is on cpu but "TakesTypedPart" is on D; pass device=device, or wrap it in Pinned(...) to keep it there [device-mismatch]
+        self.scale = nn.Parameter(torch.ones(4))
+
+
+def where_they_are(backbone: nn.Module) -> None:
+    factories = TakesFactories(nn.LayerNorm, nn.ReLU)
+    converts = Converts(torch.half)
+    wrapper = TakesBackbone(backbone)
+    reveal_type(factories)  # T: TakesFactories[Cpu]
+    reveal_type(converts)  # T: Converts[Cpu]
+    reveal_type(wrapper)  # T: TakesBackbone[Any]
