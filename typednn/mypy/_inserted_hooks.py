@@ -222,8 +222,9 @@ def declare_registered(definition: nodes.ClassDef) -> bool:
 
     Returns whether the class also adds members whose names are not literal.
     """
-    adds_unnamed = False
-    for body, scope in statement_lists(definition.defs.body, definition):
+    adds_unnamed, bodies = False, list(statement_lists(definition.defs.body, definition))
+    assignments = [(s, _attribute_assigned(s)) for body, _ in bodies for s in body if isinstance(s, AssignmentStmt)]
+    for body, scope in bodies:
         this = scope.arg_names[0] if isinstance(scope, FuncDef) and scope.arg_names else None
         for position, statement in enumerate(body):
             call = statement.expr if isinstance(statement, nodes.ExpressionStmt) else None
@@ -237,8 +238,24 @@ def declare_registered(definition: nodes.ClassDef) -> bool:
             elif called_name(call) in REGISTERING:
                 assignment = _as_assignment(call, owner)
                 adds_unnamed |= assignment is None
-                body[position] = assignment or statement
+                name = _attribute_assigned(assignment)
+                later = [other for other, assigned in assignments if assigned == name and other.line > statement.line]
+                # An annotation that follows is the declaration, and mypy would call it a second one.
+                if assignment is not None and not any(other.unanalyzed_type for other in later):
+                    body[position] = assignment
+                    for other in later:
+                        other.rvalue = _unless_none(other.rvalue)
     return adds_unnamed
+
+
+def _attribute_assigned(statement: Statement | None) -> str | None:
+    target = statement.lvalues[0] if isinstance(statement, AssignmentStmt) else None
+    return target.name if isinstance(target, MemberExpr) and getattr(target.expr, "name", "") == "self" else None
+
+
+def _unless_none(value: Expression) -> Expression:
+    """torch lets a registered member be None, which must not clash with what is assigned to it elsewhere."""
+    return nodes.TempNode(ANY, context=value) if isinstance(value, NameExpr) and value.name == "None" else value
 
 
 def is_registered(target: MemberExpr) -> bool:
@@ -252,9 +269,8 @@ def _as_assignment(call: CallExpr, owner: NameExpr) -> Statement | None:
     if not isinstance(name, StrExpr) or len(call.args) < 2 or call.arg_names[1] == "persistent":
         return None
     target = MemberExpr(owner, name.value)
-    # None only reserves the name, and must not clash with what is assigned to it elsewhere.
-    reserves = isinstance(call.args[1], NameExpr) and call.args[1].name == "None"
-    assignment = AssignmentStmt([target], nodes.TempNode(ANY, context=call) if reserves else _probed(call.args[1]))
+    value = _unless_none(call.args[1])
+    assignment = AssignmentStmt([target], _probed(value) if value is call.args[1] else value)
     for node in (target, assignment):
         node.set_line(call)
     return assignment

@@ -66,6 +66,12 @@ class Site:
         """Whether this file uses typednn, so that plain torch code in it is to be typed."""
         return uses_typednn(self.checker.tree)
 
+    @property
+    def is_ignored(self) -> bool:
+        """Whether it has a `type: ignore`, which mypy would report as needless if the error went away."""
+        lines = range(self.node.line, (self.node.end_line or self.node.line) + 1)
+        return any(line in self.checker.tree.ignored_lines for line in lines)
+
     def attempt(self, compute: Callable[[], T], *, quiet: bool = False) -> T | None:
         """The result of `compute`, or None after reporting its mismatch.
 

@@ -71,6 +71,16 @@ def loosen(typ: Type, *, parts: bool = False) -> Type:
     return make_simplified_union([instance("builtins.str"), instance(names.TORCH_DEVICE), *others])
 
 
+def without_legacy_classes(typ: Type) -> Type:
+    """`torch.LongTensor` and its kin as plain tensors. Annotations name them, but to mypy no op returns one."""
+
+    def change(item: Instance | TypeVarType) -> Type | None:
+        is_legacy = is_a(item, names.TORCH_TENSOR) and item.type.module_name == "torch._C"
+        return instance(names.TORCH_TENSOR) if is_legacy else None
+
+    return rewrite(typ, change)
+
+
 def forgotten(typ: Type) -> Type:
     """The type with nothing known of the tensors, modules and sizes in it. Unlike `loosen`, it admits the type."""
 

@@ -1,6 +1,7 @@
 """Constructors that take no device, written as real projects write them."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar, reveal_type
 
 import torch
@@ -66,3 +67,38 @@ def where_they_are(backbone: nn.Module) -> None:
     reveal_type(factories)  # T: TakesFactories[Cpu]
     reveal_type(converts)  # T: Converts[Cpu]
     reveal_type(wrapper)  # T: TakesBackbone[Any]
+
+
+class Chooses(Module[D]):
+    def __init__(self, converts: bool) -> None:
+        super().__init__()
+        kind = Converts if converts else AlsoConverts
+        self.block = kind(torch.half)
+        make = partial(Converts, dtype=torch.half)
+        self.blocks = [make()]
+
+
+class AlsoConverts(Module[D]):
+    def __init__(self, dtype: torch.dtype) -> None:
+        super().__init__()
+
+
+class Registers(Module[D]):
+    def __init__(self, biased: bool) -> None:
+        super().__init__()
+        if biased:
+            self.register_buffer("bias", torch.zeros(4))
+        else:
+            self.bias = None
+        self.register_buffer("used", torch.zeros(4))
+        self.used: torch.Tensor
+
+    def forward(self, ids: torch.LongTensor, mask: torch.BoolTensor | None = None) -> torch.FloatTensor:
+        reveal_type(self.bias)  # T: Tensor[D, F32, tuple[4]]
+        return self.bias * self.used
+
+
+def old_annotations(net: Registers[D], ids: torch.Tensor) -> None:
+    net(ids, ids > 0)
+    # E: Argument 1 to "Registers" has incompatible type "str"; expected "Tensor" [arg-type]
+    net("text")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Final
 
 from mypy.plugin import FunctionContext
-from mypy.types import Instance, TupleType, Type, get_proper_type
+from mypy.types import Instance, TupleType, Type, UninhabitedType, get_proper_type
 from mypy.typevars import fill_typevars
 
 from typednn._rules.layers import TYPED
@@ -41,9 +41,19 @@ def _parts(combinator: Instance) -> Iterator[tuple[str, Type]]:
             yield "i", argument
 
 
+def _unsolved_as_unknown(made: Type) -> Type:
+    """A class that is called through a variable gets no signature hook, and mypy would ask for an annotation."""
+    proper = get_proper_type(made)
+    if not names.is_a(proper, names.MODULE):
+        return made
+    return proper.copy_modified(
+        args=[names.ANY if isinstance(get_proper_type(arg), UninhabitedType) else arg for arg in proper.args]
+    )
+
+
 def construct(ctx: FunctionContext) -> Type:
     call = Call(ctx)
-    result = signatures.solved(call)
+    result = _unsolved_as_unknown(signatures.solved(call))
 
     def check(module: Type) -> bool:
         if names.is_a(proper := get_proper_type(module), names.MODULE):

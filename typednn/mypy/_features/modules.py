@@ -23,6 +23,7 @@ from typednn.mypy._site import Call, Site
 from typednn.mypy._source import imports_typednn
 from typednn.mypy._transform import mentions_ours
 from typednn.mypy._unify import Given
+from typednn.mypy._widening import without_legacy_classes
 
 _BASES: Final = (names.MODULE, names.TORCH_MODULE)
 
@@ -81,7 +82,11 @@ def forward_signature(method: str, ctx: MethodSigContext) -> FunctionLike:
     if not isinstance(forward, CallableType) or not isinstance(ctx.type, Instance):
         return ctx.default_signature
     forward = forward.with_name(ctx.type.type.name)
-    return forward if names.library_layer(ctx.type.type, "forward") else signatures.loosened(site, forward)
+    if names.library_layer(ctx.type.type, "forward"):
+        return forward
+    if not site.is_ignored:
+        forward = forward.copy_modified(arg_types=list(map(without_legacy_classes, forward.arg_types)))
+    return signatures.loosened(site, forward)
 
 
 def call(method: str, ctx: MethodContext) -> Type:

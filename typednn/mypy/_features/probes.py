@@ -46,7 +46,7 @@ from typednn.mypy._site import CODES, Site
 from typednn.mypy._source import Source, is_probe, statement_lists, step_of
 from typednn.mypy._transform import mentions_ours
 from typednn.mypy._unify import Given, Unifier
-from typednn.mypy._widening import loosen, merged, shared
+from typednn.mypy._widening import loosen, merged, shared, without_legacy_classes
 
 
 def check_value(ctx: MethodSigContext) -> CallableType:
@@ -138,6 +138,9 @@ def _fitted(site: Site, expected: Type | None, value: Type) -> Type:
     if expected is None:
         return value
     if not (mentions_ours(expected) or mentions_ours(bound)):
+        is_legacy = mentions_ours(value) and not is_subtype(value, expected) and not site.is_ignored
+        if is_legacy and is_subtype(value, without_legacy_classes(expected)):
+            return expected
         return _as_literals(value, expected)
 
     def check(typ: Type) -> bool:

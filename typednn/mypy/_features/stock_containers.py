@@ -127,11 +127,7 @@ def _compiled(ctx: FunctionContext) -> Type:
 
 def _may_sharpen(site: Site) -> bool:
     """A cast or an ignore that makes up for torch's own type would be reported as needless."""
-    return (
-        site.is_active
-        and "cast" not in site.source.called_names
-        and site.node.line not in site.checker.tree.ignored_lines
-    )
+    return site.is_active and "cast" not in site.source.called_names and not site.is_ignored
 
 
 def _is_plain_code(call: Call) -> bool:
