@@ -190,6 +190,7 @@ class TypedNNPlugin(Plugin):
     def get_base_class_hook(self, fullname: str) -> Callable[[ClassDefContext], None] | None:
         return modules.define if names.library_loaded() and modules.is_base(fullname) else None
 
+    # These answers are kept by the identity of the name, which is why it is interned.
     def get_function_signature_hook(self, fullname: str) -> Callable[[FunctionSigContext], FunctionLike] | None:
         return _function_signature_hook(intern(fullname)) if names.library_loaded() else None
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from mypy import nodes
-from mypy.nodes import AssignmentStmt, CallExpr, Expression, FuncDef, MemberExpr, MypyFile, NameExpr, Statement
+from mypy.nodes import AssignmentStmt, CallExpr, Expression, MemberExpr, MypyFile, NameExpr, Statement
 from mypy.server.subexpr import get_subexpressions
 
 from typednn.mypy._memory import remembered
@@ -33,9 +33,7 @@ def _names(node: Expression | Statement) -> set[str]:
 @remembered
 def _flows(scope: Scope) -> list[tuple[set[str], set[str]]]:
     """For each statement, the names that it reads and those that it may put them in."""
-    body = (
-        scope.defs if isinstance(scope, MypyFile) else (scope.body if isinstance(scope, FuncDef) else scope.defs).body
-    )
+    body: list[Statement] = scope.defs if isinstance(scope, MypyFile) else [scope]
     return [
         (_names(statement.expr if isinstance(statement, nodes.ForStmt) else statement), set().union(*map(_names, into)))
         for statements, _ in statement_lists(body, scope)
