@@ -15,3 +15,12 @@ def found():
 @pytest.mark.parametrize("case", CASES, ids=lambda path: path.stem)
 def test_case(case, found):
     assert dict(found[case.name]) == dict(expectations(case))
+
+
+def test_showing_what_is_unchecked_changes_no_other_verdict(tmp_path):
+    for case in CASES:
+        (tmp_path / case.name).write_text(f'{case.read_text()}# mypy: enable-error-code="unchecked-tensor"\n')
+    found = findings(run_mypy(*tmp_path.glob("*.py")))
+    for case in CASES:
+        others = {line: [m for m in said if "[unchecked-tensor]" not in m] for line, said in found[case.name].items()}
+        assert {line: said for line, said in others.items() if said} == dict(expectations(case)), case.name

@@ -105,11 +105,12 @@ def _step(place: Statement, action: str, names: Collection[str]) -> Statement:
     return step
 
 
-def insert_probes(tree: MypyFile, *, redefinition_allowed: bool, everywhere: bool) -> None:
+def insert_probes(tree: MypyFile, *, redefinition_allowed: bool) -> None:
     """Wraps the values that the plugin must see. Doing it again changes nothing."""
     uses_typednn = imports_typednn(tree)
     bound: defaultdict[Scope, set[str | None]] = defaultdict(set)
-    for body, scope in statement_lists(tree.defs, tree):
+    # A probe hides a TypeVar or an alias from mypy, so what the other side of a version test binds must not count.
+    for body, scope in statement_lists(tree.defs, tree, reachable_only=True):
         if isinstance(scope, nodes.ClassDef):
             continue
         if isinstance(scope, FuncDef):
@@ -135,9 +136,7 @@ def insert_probes(tree: MypyFile, *, redefinition_allowed: bool, everywhere: boo
                     rebinds = rebinds and (not redefinition_allowed or isinstance(value, _COMPUTED))
                     bound[scope].add(name)
                     device = uses_typednn and name and statement.unanalyzed_type is None and names_device(value)
-                    rebinds = rebinds or (
-                        uses_typednn and (_is_mixed(value) or (everywhere and isinstance(value, _COMPUTED)))
-                    )
+                    rebinds = rebinds or (uses_typednn and _is_mixed(value))
                     if not device and not _needs_probe(target, statement.unanalyzed_type, value, rebinds):
                         continue
                     if value is statement.rvalue:

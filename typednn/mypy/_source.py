@@ -59,20 +59,23 @@ def blocks(statement: Statement) -> list[nodes.Block]:
     return [block for block in inside(statement) if block is not None] if inside else []
 
 
-def statement_lists(body: list[Statement], scope: Scope) -> Iterator[tuple[list[Statement], Scope]]:
+def statement_lists(
+    body: list[Statement], scope: Scope, *, reachable_only: bool = False
+) -> Iterator[tuple[list[Statement], Scope]]:
     """Every list of statements at any depth, with the function, class or file it runs in."""
     yield body, scope
     for statement in body:
         for item in statement.items if isinstance(statement, nodes.OverloadedFuncDef) else [statement]:
             inner = item.func if isinstance(item, nodes.Decorator) else item
             if isinstance(inner, FuncDef):
-                yield from statement_lists(inner.body.body, inner)
+                yield from statement_lists(inner.body.body, inner, reachable_only=reachable_only)
             elif isinstance(inner, nodes.ClassDef):
-                yield from statement_lists(inner.defs.body, inner)
+                yield from statement_lists(inner.defs.body, inner, reachable_only=reachable_only)
         if isinstance(statement, nodes.OverloadedFuncDef) and statement.impl is not None:
-            yield from statement_lists([statement.impl], scope)
+            yield from statement_lists([statement.impl], scope, reachable_only=reachable_only)
         for block in blocks(statement):
-            yield from statement_lists(block.body, scope)
+            if not (reachable_only and block.is_unreachable):
+                yield from statement_lists(block.body, scope, reachable_only=reachable_only)
 
 
 def is_probe(expr: Expression | None) -> bool:

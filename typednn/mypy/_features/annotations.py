@@ -17,9 +17,8 @@ from mypy.types import Type, TypeAliasType, TypeVarType, UnboundType, get_proper
 
 from typednn.mypy import _memory as memory
 from typednn.mypy import _names as names
-from typednn.mypy._features import defaults, stale_names, variance
+from typednn.mypy._features import defaults, stale_names, unchecked, variance
 from typednn.mypy._features.ops import declare_untyped_functions
-from typednn.mypy._features.unchecked import CODE
 from typednn.mypy._inserted_hooks import Steps, insert_probes
 from typednn.mypy._names import is_a
 from typednn.mypy._source import forget_source, imports_typednn
@@ -91,15 +90,16 @@ class Annotations:
         self.visited = tree.defs
         self.in_typed_file = imports_typednn(tree) and not tree.fullname.startswith("typednn.")
         self.defaults = defaults.by_annotation(tree) if self.in_typed_file else {}
-        unchecked = options.ignore_errors or tree.path in self.analyzer.errors.ignored_files
-        if names.library_loaded() and not tree.is_stub and (not unchecked or imports_typednn(tree)):
+        ignored = options.ignore_errors or tree.path in self.analyzer.errors.ignored_files
+        if names.library_loaded() and not tree.is_stub and (not ignored or imports_typednn(tree)):
             if not tree.fullname.startswith("typednn.") and not tree.fullname.startswith("torch."):
                 declare_untyped_functions(self.analyzer.modules)
                 steps = Steps()
                 stale_names.plan_steps(tree, steps)
+                if unchecked.CODE.code in options.enable_error_code:
+                    unchecked.plan_steps(tree, steps)
                 steps.insert(tree)
-                everywhere = CODE.code in options.enable_error_code
-                insert_probes(tree, redefinition_allowed=options.allow_redefinition, everywhere=everywhere)
+                insert_probes(tree, redefinition_allowed=options.allow_redefinition)
 
 
 def _is_complete(typ: Type) -> bool:

@@ -113,7 +113,11 @@ def finish(ctx: MethodContext) -> Type:
         Site(ctx.api, ctx.context).checker.expr_checker.type_overrides.pop(ctx.context.args[0], None)
     elif step := step_of(ctx.context):
         action, *variables = step
-        stale_names.forget(Site(ctx.api, ctx.context), variables, only_inside=action == stale_names.CAPTURE)
+        site = Site(ctx.api, ctx.context)
+        if action == unchecked.REPORT:
+            unchecked.report_assignment(site)
+        else:
+            stale_names.forget(site, variables, only_inside=action == stale_names.CAPTURE)
     return ctx.default_return_type
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Final
 
 from mypy.errorcodes import ErrorCode
-from mypy.nodes import CallExpr, Expression, MemberExpr
+from mypy.nodes import AssignmentStmt, CallExpr, ClassDef, Expression, MemberExpr, MypyFile
 from mypy.server.subexpr import get_subexpressions
 from mypy.types import AnyType, Type, get_proper_type
 
@@ -14,10 +14,32 @@ from typednn._rules.values import ANY_SHAPE, TensorValue
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy._expressions import source_text
+from typednn.mypy._inserted_hooks import Steps
 from typednn.mypy._site import Site
-from typednn.mypy._source import called_name, is_probe
+from typednn.mypy._source import Source, called_name, imports_typednn, is_probe, statement_lists
 
 CODE: Final = ErrorCode("unchecked-tensor", "Show where a device or shape becomes unknown", "typednn", False)
+REPORT: Final = "report"
+
+
+def _assignments(tree: MypyFile) -> list[AssignmentStmt]:
+    bodies = (body for body, scope in statement_lists(tree.defs, tree) if not isinstance(scope, ClassDef))
+    return [statement for body in bodies for statement in body if isinstance(statement, AssignmentStmt)]
+
+
+def plan_steps(tree: MypyFile, steps: Steps) -> None:
+    """Asks to see each assignment once it is checked. A probe would hide a TypeVar or an alias from mypy."""
+    for statement in _assignments(tree) if imports_typednn(tree) else ():
+        if any(isinstance(expr, CallExpr) for expr in get_subexpressions(statement.rvalue)):
+            steps.after(statement, REPORT, ["value"])
+
+
+def _values_by_place(source: Source) -> dict[tuple[int, int], Expression]:
+    return {(statement.line, statement.column): statement.rvalue for statement in _assignments(source.tree)}
+
+
+def report_assignment(site: Site) -> None:
+    report(site, site.source.derived(_values_by_place)[site.node.line, site.node.column])
 
 
 def report(site: Site, value: Expression) -> None:
