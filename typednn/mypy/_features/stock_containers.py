@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Final
 
-from mypy.nodes import ARG_POS, ARG_STAR, CallExpr, ClassDef, Context, Decorator, FuncDef, MemberExpr, TypeInfo, Var
+from mypy.nodes import ARG_POS, ARG_STAR, CallExpr, ClassDef, Context, Decorator, FuncDef, MemberExpr, TypeInfo
 from mypy.plugin import AttributeContext, FunctionContext, MethodContext
 from mypy.types import AnyType, Instance, Type, get_proper_type
 
@@ -21,7 +21,7 @@ from typednn.mypy._features.module_collections import common, contents, keyed
 from typednn.mypy._guards import spans
 from typednn.mypy._names import ANY, is_a
 from typednn.mypy._site import Call, Site
-from typednn.mypy._source import Source, method_owner, statement_lists
+from typednn.mypy._source import Source, is_self, method_owner, statement_lists
 from typednn.mypy._transform import as_layer, mentions_ours, nested, on_device
 from typednn.mypy._uses import Uses
 
@@ -141,8 +141,7 @@ def _passed_to_torch(source: Source) -> set[Context]:
     found: set[Context] = set()
     for expr in source.expressions:
         if isinstance(expr, CallExpr) and isinstance(callee := expr.callee, MemberExpr):
-            owner = getattr(callee.expr, "node", None)
-            is_member = isinstance(owner, Var) and owner.is_self and callee.name not in source.derived(_function_names)
+            is_member = is_self(callee.expr) and callee.name not in source.derived(_function_names)
             if is_member or callee.fullname.startswith("torch."):
                 found.update(expr.args)
     return found

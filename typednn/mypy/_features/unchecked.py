@@ -39,7 +39,9 @@ def _values_by_place(source: Source) -> dict[tuple[int, int], Expression]:
 
 
 def report_assignment(site: Site) -> None:
-    report(site, site.source.derived(_values_by_place)[site.node.line, site.node.column])
+    value = site.source.derived(_values_by_place)[site.node.line, site.node.column]
+    if not is_probe(value):  # A probe has made its own report.
+        report(site, value)
 
 
 def report(site: Site, value: Expression) -> None:
