@@ -9,16 +9,12 @@ results are kept in the file named by --runs.
 
 import argparse
 import ast
-import hashlib
-import json
-import multiprocessing
-import os
 import re
 import shutil
 import struct
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
 from typing import Final
@@ -27,11 +23,11 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.mutations import Defined, Edit, Rule, drop_device, mutate
+from benchmarks.script_runs import fails, kept_runs
 from typednn._check.sources import Project
 from typednn._cli.checking import check
 from typednn._cli.discovery import files_at
 from typednn._cli.settings import Settings
-from typednn.testing._run import run
 
 SMALL_GPT: Final = "--n_layer=1 --n_head=2 --n_embd=16 --block_size=8 --batch_size=2 --compile=False --dtype=float32"
 # Each script that can run without a download, the other files that it uses, and its arguments.
@@ -100,28 +96,6 @@ def write_data(top: Path) -> None:
     (top / "examples/vae/results").mkdir(exist_ok=True)
 
 
-def _run_quietly(script: Path, arguments: Sequence[str]) -> None:
-    os.chdir(script.parent)
-    for stream in (1, 2):
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
-    run(str(script), arguments, module=False)
-
-
-def _fails(script: Path, arguments: Sequence[str], file: Path, source: str, runs: dict[str, bool]) -> bool:
-    """Whether the script fails within a minute when `file` holds `source`."""
-    key = hashlib.sha256(repr((arguments, source)).encode()).hexdigest()
-    if key not in runs:
-        original = file.read_text()
-        file.write_text(source)
-        process = multiprocessing.get_context("fork").Process(target=_run_quietly, args=(script, arguments))
-        process.start()
-        process.join(60)
-        runs[key] = bool(process.exitcode)
-        process.kill()
-        file.write_text(original)
-    return runs[key]
-
-
 def _as_they_stand(top: Path) -> None:
     report = check(Project(), files_at([top], Settings(top)), (), Settings(top))
     for finding in report.findings:
@@ -134,11 +108,11 @@ def _planted(top: Path, runs: dict[str, bool]) -> None:
     found: Counter[str] = Counter()
     for name, others, words in SCRIPTS:
         script, arguments = top / name, words.split()
-        if _fails(script, arguments, script, script.read_text(), runs):
+        if fails(script, arguments, script, script.read_text(), runs):
             raise RuntimeError(f"{name} fails with no mistake planted")
         for file in (script, *(script.parent / other for other in others.split())):
             for mutant in mutate(str(file.relative_to(top)), file.read_text(), RULES):
-                if _fails(script, arguments, file, mutant.source, runs):
+                if fails(script, arguments, file, mutant.source, runs):
                     report = check(Project(overlays={file: mutant.source}), [script], arguments, Settings(top))
                     failing[mutant.kind] += 1
                     found[mutant.kind] += bool(report.findings)
@@ -154,20 +128,15 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--runs", type=Path, default=Path("build/planted_runs.json"))
     options = parser.parse_args()
-    runs = json.loads(options.runs.read_text()) if options.runs.exists() else {}
     # Imported once here, and not again by each run.
     import_module("torchvision")
-    with tempfile.TemporaryDirectory() as name:
+    with tempfile.TemporaryDirectory() as name, kept_runs(options.runs) as runs:
         top = Path(name)
         for project in ("examples", "nanoGPT"):
             shutil.copytree(options.folder / project, top / project, ignore=shutil.ignore_patterns(".git"))
         _as_they_stand(top)
         write_data(top)
-        try:
-            _planted(top, runs)
-        finally:
-            options.runs.parent.mkdir(parents=True, exist_ok=True)
-            options.runs.write_text(json.dumps(runs))
+        _planted(top, runs)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
 
@@ -23,12 +23,12 @@ def write_uncached(path: Path, source: str) -> None:
     path.write_text(f"{source}\n# {path}\n")
 
 
-def check(programs: Mapping[str, str], cache: Path = CACHE) -> dict[str, list[str]]:
+def check(programs: Mapping[str, str], cache: Path = CACHE, flags: Sequence[str] = ()) -> dict[str, list[str]]:
     """The errors of each program, as "line: message", from one run of mypy. The names must be identifiers."""
     with tempfile.TemporaryDirectory() as folder:
         for name, source in programs.items():
             write_uncached(Path(folder, f"{name}.py"), source)
-        options = ["--config-file", "mypy.ini", "--cache-dir", str(cache), "--show-traceback"]
+        options = ["--config-file", "mypy.ini", "--cache-dir", str(cache), "--show-traceback", *flags]
         done = subprocess.run(
             [sys.executable, "-m", "mypy", *options, folder], cwd=ROOT, capture_output=True, text=True
         )
