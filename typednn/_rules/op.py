@@ -218,7 +218,9 @@ def run_rule(rule: Rule | None, arguments: Mapping[str, object]) -> object:
 def _conform(value: object, annotation: Any) -> object:
     if annotation is object or type(value) is annotation:
         return value
-    origin, options = typing.get_origin(annotation), typing.get_args(annotation)
+    origin, options = (
+        (None, ()) if type(annotation) is type else (typing.get_origin(annotation), typing.get_args(annotation))
+    )
     if origin in (types.UnionType, typing.Union):
         for option in options:
             # A wholly unknown value passes for a tensor only where nothing else is allowed.

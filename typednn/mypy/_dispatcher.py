@@ -54,6 +54,7 @@ from typednn.mypy._features import (
 )
 from typednn.mypy._features.annotations import Annotations
 from typednn.mypy._memory import remembered
+from typednn.mypy._repeats import C, once
 from typednn.mypy._source import ADDING_LAYERS, PROBE, forget_sources
 from typednn.mypy._versions import fingerprint
 
@@ -79,6 +80,10 @@ def _owner(fullname: str) -> tuple[TypeInfo | None, str]:
     return node if isinstance(node, TypeInfo) else None, member
 
 
+def _on_each_path(hook: Callable[[C], Type], method: str) -> Callable[[C], Type]:
+    return partial(once, partial(alternatives.on_each_path, hook, method))
+
+
 @remembered
 def _function_signature_hook(fullname: str) -> Callable[[FunctionSigContext], FunctionLike] | None:
     if fullname == records.REPLACE:
@@ -93,7 +98,7 @@ def _function_hook(fullname: str) -> Callable[[FunctionContext], Type] | None:
     if fullname == split.CONNECT:
         return split.connect
     hook = _function_result(fullname)
-    hook = handed_over.watched(names.find(fullname), hook and partial(alternatives.on_each_path, hook, ""))
+    hook = handed_over.watched(names.find(fullname), hook and _on_each_path(hook, ""))
     return split.guarded(fullname, hook)
 
 
@@ -135,7 +140,7 @@ def _method_hook(fullname: str) -> Callable[[MethodContext], Type] | None:
     hook, method = _method_result(fullname), fullname.rpartition(".")[2]
     fills = method in ADDING_LAYERS and not fullname.endswith(("Tensor.__setitem__", "Tensor.__iadd__"))
     if hook and not fills and not fullname.startswith(("builtins.", "collections.")):
-        hook = partial(alternatives.on_each_path, hook, method)
+        hook = _on_each_path(hook, method)
     info = _owner(fullname)[0]
     return split.guarded(fullname, handed_over.watched(info and info.get_method(method), hook))
 

@@ -59,9 +59,15 @@ def _early_returns(source: Source) -> dict[Expression, nodes.IfStmt]:
     return {s.expr[0]: s for s in branches if s.else_body is None and nodes.ReturnStmt in map(type, s.body[0].body)}
 
 
-def tests_before(checker: TypeChecker, source: Source, node: Context) -> Iterator[tuple[Expression, bool]]:
-    function = checker.scope.top_level_function()
-    return _tests(function.body.body if function is not None else source.body, node)
+def _tests_by_line(source: Source) -> dict[tuple[nodes.FuncItem | None, int], list[tuple[Expression, bool]]]:
+    return {}
+
+
+def tests_before(checker: TypeChecker, source: Source, node: Context) -> list[tuple[Expression, bool]]:
+    function, found = checker.scope.top_level_function(), source.derived(_tests_by_line)
+    if (key := (function, node.line)) not in found:
+        found[key] = list(_tests(function.body.body if function is not None else source.body, node))
+    return found[key]
 
 
 def _set_by_later_rounds(checker: TypeChecker, source: Source, node: Context) -> Iterator[NameExpr]:

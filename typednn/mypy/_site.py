@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
 from typing import Final, NamedTuple, TypeVar
 
 from mypy import nodes
@@ -34,6 +33,7 @@ from typednn.mypy._equalities import known_at
 from typednn.mypy._expressions import assumed, source_text, value_of_expression
 from typednn.mypy._fixes import pasteable
 from typednn.mypy._guards import guarded_at
+from typednn.mypy._memory import remembered
 from typednn.mypy._run_time import held_device
 from typednn.mypy._source import Source, called_name, source_of, uses_typednn
 from typednn.mypy._unify import Given
@@ -56,10 +56,13 @@ class Site:
         assert isinstance(api, TypeChecker)
         self.checker = api
         self.node = node
+        self._source: Source | None = None
 
     @property
     def source(self) -> Source:
-        return source_of(self.checker.tree)
+        if self._source is None:
+            self._source = source_of(self.checker.tree)
+        return self._source
 
     @property
     def is_active(self) -> bool:
@@ -209,6 +212,13 @@ class Argument(NamedTuple):
         return Given(self.type, source_text(self.expr))
 
 
+@remembered
+def _written(ctx: FunctionContext | MethodContext) -> list[Argument]:
+    columns = zip(ctx.args, ctx.arg_types, ctx.arg_kinds, ctx.arg_names, strict=True)
+    # A starred argument is listed under each parameter that it fills.
+    return list({row[0]: Argument(*row) for group in columns for row in zip(*group, strict=True)}.values())
+
+
 class Call(Site):
     """A call, an operator or an index, with its arguments as they were written."""
 
@@ -217,14 +227,10 @@ class Call(Site):
         self.ctx = ctx
         self.default = ctx.default_return_type
 
-    @cached_property
+    @property
     def arguments(self) -> list[Argument]:
-        ctx = self.ctx
-        columns = zip(ctx.args, ctx.arg_types, ctx.arg_kinds, ctx.arg_names, strict=True)
-        # A starred argument is listed under each parameter that it fills.
-        found = list({row[0]: Argument(*row) for group in columns for row in zip(*group, strict=True)}.values())
-        operands = self._operands
-        if len(operands) == 2 and len(found) == 1 and isinstance(found[0].expr, nodes.TempNode):
+        found = _written(self.ctx)
+        if len(found) == 1 and isinstance(found[0].expr, nodes.TempNode) and len(operands := self._operands) == 2:
             # A reflected operator is passed only the type of the left operand.
             found = [found[0]._replace(expr=operands[0])]
         return [a._replace(type=assumed[a.expr]) if a.expr in assumed else a for a in found] if assumed else found

@@ -49,6 +49,7 @@ _BLOCKS: Final[dict[type, Callable[[Any], Sequence[nodes.Block | None]]]] = {
     nodes.WithStmt: lambda s: [s.body],
     nodes.MatchStmt: lambda s: s.bodies,
 }
+_COMPOUND: Final = {*_BLOCKS, FuncDef, nodes.Decorator, nodes.OverloadedFuncDef, nodes.ClassDef}
 
 Scope = MypyFile | nodes.ClassDef | FuncDef
 
@@ -64,7 +65,7 @@ def statement_lists(
 ) -> Iterator[tuple[list[Statement], Scope]]:
     """Every list of statements at any depth, with the function, class or file it runs in."""
     yield body, scope
-    for statement in body:
+    for statement in [statement for statement in body if type(statement) in _COMPOUND]:
         for item in statement.items if isinstance(statement, nodes.OverloadedFuncDef) else [statement]:
             inner = item.func if isinstance(item, nodes.Decorator) else item
             if isinstance(inner, FuncDef):

@@ -256,6 +256,8 @@ def as_layer(part: Type) -> Type:
 
 def normalize(typ: Type) -> Type:
     """Evaluates size arithmetic and `OnDevice`, reads `int` as an unknown size, and tuples of layers as layers."""
+    if type(typ) is Instance and not typ.extra_attrs and (normal := _normalized(typ)) is not None:
+        return normal
     return typ if type(typ) in _ATOMS else rewrite(typ, _normalized)
 
 
@@ -278,15 +280,20 @@ def _normalized(typ: Instance | TypeVarType) -> Type | None:
             shape = instance("builtins.tuple") if len(shape.items) == 1 and _is_any_run(shape.items[0]) else shape
         elif is_a(shape, "builtins.tuple"):
             shape = instance("builtins.tuple")
-        return typ.copy_modified(args=[ANY if names.class_name(args[0]) == names.DEVICE else args[0], args[1], shape])
+        return _with_args(typ, ANY if names.class_name(args[0]) == names.DEVICE else args[0], args[1], shape)
     if fullname.startswith(names.LAYERS_PACKAGE):
         parts = [_size(argument) for argument in args]
         if name in LISTING and isinstance(listed := get_proper_type(parts[1]), TupleType):
             parts[1] = listed.copy_modified(items=[as_layer(item) for item in listed.items])
         for position in HOLDING.get(name, ()):
             parts[position] = as_layer(parts[position])
-        return typ.copy_modified(args=parts)
+        return _with_args(typ, *parts)
     return None
+
+
+def _with_args(typ: Instance, *args: Type) -> Instance:
+    """Keeps the object if nothing changes, as answers about types are remembered by identity."""
+    return typ if args == typ.args and not typ.extra_attrs else typ.copy_modified(args=args)
 
 
 def _size(typ: Type) -> Type:

@@ -14,6 +14,7 @@ from typing import Final, NamedTuple, TypeVar
 from mypy import nodes
 from mypy.nodes import Expression, FuncItem, NameExpr
 from mypy.plugin import FunctionContext, MethodContext
+from mypy.server.subexpr import get_subexpressions
 from mypy.subtypes import is_subtype
 from mypy.types import CallableType, NoneType, Type, TypeVarType, get_proper_type
 
@@ -57,6 +58,8 @@ class _Paths:
         self.source = source
         self.origins: dict[FuncItem | None, dict[Expression, list[Origin]]] = {}
         self.results: dict[nodes.Context, list[Alternative]] = {}
+        # mypy goes round a loop several times, mostly with the same types.
+        self.tried: dict[object, list[_Outcome]] = {}
 
     def of(self, site: Site, expr: Expression, seen: frozenset[Expression] = frozenset()) -> list[Alternative]:
         expr = unprobed(expr)
@@ -109,10 +112,8 @@ def _declared(site: Site, parameter: nodes.Argument) -> list[Type]:
     options = read.union_items(formals.pop(function.arguments.index(parameter)))
     followed: list[Type] = [option for option in options if _is_followed(option)]
     # `device: D | None` stands for the CPU when it is None, which is `D` unless something else says what that is.
-    others = (
-        [] if function.name == "__init__" else [variable for formal in formals for variable in variables_in(formal)]
-    )
-    if any(isinstance(option, TypeVarType) and read.is_device(option) and option in others for option in options):
+    devices = [option for option in options if isinstance(option, TypeVarType) and read.is_device(option)]
+    if function.name != "__init__" and any(device in variables_in(formal) for device in devices for formal in formals):
         followed += [option for option in options if isinstance(option, NoneType)]
     return followed
 
@@ -189,14 +190,19 @@ def on_each_path(hook: Callable[[C], Type], method: str, ctx: C) -> Type:
         return hook(ctx)
     paths = call.source.derived(_Paths)
     receiver = call.receiver_expression(method) if isinstance(ctx, MethodContext) else None
-    varying = [(expr, options) for expr in _operands(call, receiver) if (options := paths.of(call, expr))]
+    operands = list(_operands(call, receiver))
+    varying = [(expr, options) for expr in operands if (options := paths.of(call, expr))]
     results = paths.results[call.node] = []
     if not varying:
         return hook(ctx)
     with call.checker.msg.filter_errors(filter_errors=False) as errors:
         result = hook(ctx)
+    types = tuple(call.checker.lookup_type_or_none(part) for each in operands for part in get_subexpressions(each))
+    question = call.checker.binder, call.node, hook, getattr(ctx, "type", None), types
     for expr, options in varying if not errors.has_new_errors() else ():
-        outcomes = _outcomes(call, expr, options, partial(_rerun, hook, ctx, expr is receiver))
+        key = question, expr, tuple(options)
+        if (outcomes := paths.tried.get(key)) is None:
+            outcomes = paths.tried[key] = _outcomes(call, expr, options, partial(_rerun, hook, ctx, expr is receiver))
         if (clash := _clash(outcomes)) and clash.mismatch:
             line = clash.alternative.line
             call.report(Mismatch(clash.mismatch.part, f"with the value from line {line}, {clash.mismatch}"))

@@ -53,7 +53,8 @@ def hook(info: TypeInfo, name: str) -> Callable[[AttributeContext], Type] | None
         return partial(_setting, name)
     if info.module_name == "torch.return_types":
         return partial(_field, name)
-    if symbol is None:
+    # mypy reads the members of our protocols to compare tensors, and they need no evaluating.
+    if symbol is None or (info.is_protocol and info.module_name.startswith("typednn.")):
         return None
     is_followed = info.has_base(names.MODULE) or mentions_ours(symbol.type) or (symbol.type and notes.of(symbol.type))
     return partial(_noted_member, info) if is_followed else None

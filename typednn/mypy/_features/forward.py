@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 from mypy.server.trigger import make_trigger
-from mypy.types import Instance, ProperType, Type, get_proper_type
+from mypy.types import CallableType, Instance, ProperType, Type, get_proper_type
 
 from typednn.mypy._site import Site
+from typednn.mypy._source import Source
+
+
+def _found(source: Source) -> dict[object, ProperType]:
+    return {}
 
 
 def forward_of(site: Site, module: Type) -> ProperType:
@@ -14,5 +19,10 @@ def forward_of(site: Site, module: Type) -> ProperType:
         # The daemon must recheck this code when `forward` changes, though the code never names it.
         trigger = make_trigger(f"{proper.type.fullname}.forward")
         checker.tree.plugin_deps.setdefault(trigger, set()).add(checker.tscope.current_target())
-    with checker.msg.filter_errors():
-        return get_proper_type(checker.expr_checker.analyze_external_member_access("forward", module, site.node))
+    # Each function has a binder of its own. Between two, the daemon may have changed the class.
+    found, key = site.source.derived(_found), (checker.binder, proper)
+    if not isinstance(forward := found.get(key), CallableType):
+        with checker.msg.filter_errors():
+            member = checker.expr_checker.analyze_external_member_access("forward", module, site.node)
+        forward = found[key] = get_proper_type(member)
+    return forward

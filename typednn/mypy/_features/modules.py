@@ -19,6 +19,7 @@ from typednn.mypy._features import combinators, layers, placement, signatures
 from typednn.mypy._features.flow import Flow, Part, note_wanted_sizes
 from typednn.mypy._features.forward import forward_of
 from typednn.mypy._inserted_hooks import declare_registered
+from typednn.mypy._memory import remembered
 from typednn.mypy._site import Call, Site
 from typednn.mypy._source import imports_typednn
 from typednn.mypy._transform import mentions_ours
@@ -81,12 +82,14 @@ def forward_signature(method: str, ctx: MethodSigContext) -> FunctionLike:
         return ctx.default_signature if method == "forward" else forward
     if not isinstance(forward, CallableType) or not isinstance(ctx.type, Instance):
         return ctx.default_signature
-    forward = forward.with_name(ctx.type.type.name)
     if names.library_layer(ctx.type.type, "forward"):
-        return forward
-    if not site.is_ignored:
-        forward = forward.copy_modified(arg_types=list(map(without_legacy_classes, forward.arg_types)))
-    return signatures.loosened(site, forward)
+        return forward.with_name(ctx.type.type.name)
+    return signatures.loosened(site, forward if site.is_ignored else _with_plain_tensors(forward), ctx.type.type.name)
+
+
+@remembered
+def _with_plain_tensors(forward: CallableType) -> CallableType:
+    return forward.copy_modified(arg_types=list(map(without_legacy_classes, forward.arg_types)))
 
 
 def call(method: str, ctx: MethodContext) -> Type:

@@ -214,10 +214,14 @@ def adopted(site: Site, info: TypeInfo, value: Type, home: Type) -> Type:
 
 def constructed(call: Call, made: Instance) -> Type:
     """The type of a new module of the user's, given what its members say of where it is."""
+    behind = {name: _has_weights_on_cpu(t) for name, t in _declared_members(made.type) if notes.BEHIND in notes.of(t)}
+    # A member is converted with its owner, so it does not stay as it was built.
+    is_fresh = any(_fact(made.type, "first")) and not _is_made_a_member(call)
+    if not behind and not is_fresh:
+        return notes.without(made)
     uses, device = call.source.derived(Uses), module_device(made)
     is_followed = uses.can_hold_notes(call.node) and not uses.may_move_unseen(call.node)
-    behind = {name: _has_weights_on_cpu(t) for name, t in _declared_members(made.type) if notes.BEHIND in notes.of(t)}
-    found: dict[str, Type] = {notes.FRESH: write.literal(True)} if is_followed and _fact(made.type, "first") else {}
+    found: dict[str, Type] = {notes.FRESH: write.literal(True)} if is_followed and is_fresh else {}
     if takes_no_device(made.type):
         # Inside a constructor that takes a device, it stays behind like a stock layer.
         owner = method_owner(call.checker)
@@ -236,6 +240,15 @@ def constructed(call: Call, made: Instance) -> Type:
             if stray and is_followed:
                 found[notes.STRAY] = write.tuple_type([write.literal(stray), write.device_type(device)])
     return notes.replaced(made, found)
+
+
+def _is_made_a_member(call: Call) -> bool:
+    function = call.checker.scope.current_function()
+    return any(call.node is value for name in _own_members(function) for value in call.source.assigned[name])
+
+
+def _own_members(function: nodes.FuncItem | None) -> list[str]:
+    return function.info.metadata.get(_KEY, {}).get("members", []) if function and function.info else []
 
 
 def _is_given_weights(info: TypeInfo) -> bool:

@@ -42,6 +42,7 @@ from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
 from typednn.mypy._features import defaults, overloads
+from typednn.mypy._memory import remembered
 from typednn.mypy._site import Argument, Call, Site
 from typednn.mypy._source import Source
 from typednn.mypy._transform import is_ours, mentions_ours, moving_parts, nested, on_device, rewrite, variables_in
@@ -130,13 +131,21 @@ def plain_formal(formal: Type, variables: list[TypeVarLikeType]) -> Type:
     return Unifier("", variables).substitute(loose)
 
 
-def loosened(site: Site, signature: CallableType) -> CallableType:
-    site.source.derived(_plans).pop(site.node, None)
-    if not mentions_ours(signature) and not _may_move(signature):
-        return _accepting_devices(site, signature)
+@remembered
+def _planned(signature: CallableType) -> tuple[_Plan, list[Type]]:
+    """The plan for a call, and the parameters that mypy is to check it against."""
     signature = signature.with_unpacked_kwargs().with_normalized_var_args()
-    plan = site.source.derived(_plans)[site.node] = freshened(signature, _our_variables(signature))
-    formals = [plain_formal(formal, plan.variables) for formal in plan.signature.arg_types]
+    plan = freshened(signature, _our_variables(signature))
+    return plan, [plain_formal(formal, plan.variables) for formal in plan.signature.arg_types]
+
+
+def loosened(site: Site, signature: CallableType, name: str | None) -> CallableType:
+    plans = site.source.derived(_plans)
+    if not mentions_ours(signature) and not _may_move(signature):
+        plans.pop(site.node, None)
+        return _accepting_devices(site, signature.copy_modified(name=name))
+    plan, formals = _planned(signature)
+    plan = plans[site.node] = plan._replace(signature=plan.signature.copy_modified(name=name))
     return _accepting_devices(site, plan.signature.copy_modified(arg_types=formals))
 
 
@@ -160,7 +169,7 @@ def loosen_call(ctx: FunctionSigContext | MethodSigContext) -> CallableType:
             return ctx.default_signature
         plan = freshened(ctx.default_signature, _our_variables(ctx.default_signature))
         return overloads.for_sizes(ctx, plan.signature, Unifier("", plan.variables))
-    return loosened(site, ctx.default_signature)
+    return loosened(site, ctx.default_signature, ctx.default_signature.name)
 
 
 def solve_call(ctx: FunctionContext | MethodContext) -> Type:
