@@ -38,6 +38,11 @@ def _tests(choice: Choice) -> list[Expression]:
     return [choice.expr] if isinstance(choice, nodes.WhileStmt) else []
 
 
+def _clauses(test: Expression) -> list[Expression]:
+    is_joined = isinstance(test, nodes.OpExpr) and test.op in ("and", "or")
+    return _clauses(test.left) + _clauses(test.right) if is_joined and isinstance(test, nodes.OpExpr) else [test]
+
+
 def _is_flag(value: Expression) -> bool:
     logical = isinstance(value, nodes.OpExpr) and value.op in ("and", "or")
     return logical or isinstance(value, _FLAGS) or called_name(value) in _TELLING_CALLS
@@ -68,7 +73,7 @@ class Path:
     """The choices that lead to a value, and the tests that guard its use."""
 
     def __init__(self, site: Site, choices: Collection[Choice]) -> None:
-        self.source, self.choices = site.source, choices
+        self.source, self.node, self.choices = site.source, site.node, choices
         behind = [choice for choice in choices if isinstance(choice, _LOOPS) or not spans(choice, site.node)]
         own = {test for choice in behind for test in _tests(choice)}
         self.guards = [test for test, _ in tests_before(site.checker, site.source, site.node) if test not in own]
@@ -90,8 +95,16 @@ class Path:
         changing = {choice.variable.name} if isinstance(choice, nodes.Argument) else set()
         if isinstance(choice, _LOOPS):
             changing = {name for statement in inside([choice]) for name in _changed_by(statement)}
+        if isinstance(choice, nodes.ForStmt) and not spans(choice, self.node) and self._may_be_empty(choice, tests):
+            return True
         same = subjects & _subjects(_tests(choice), self.source)
         return bool(same) or any(expr.name in changing for expr in _reads(tests, self.source))
+
+    def _may_be_empty(self, loop: nodes.ForStmt, tests: list[Expression]) -> bool:
+        """Whether a test is about nothing but what the loop goes over, and so may ask if that had any items."""
+        over = _subjects([loop.expr], self.source)
+        asked = (_subjects([clause], self.source) for test in tests for clause in _clauses(test))
+        return any(subjects and subjects <= over for subjects in asked)
 
     def has_tested(self, part: str) -> bool:
         """Whether the code has looked at a device, element type or shape on the way."""

@@ -29,13 +29,14 @@ assumed: Final[dict[Expression, Type]] = {}
 
 def source_text(expr: Expression) -> str:
     """The expression as the user wrote it, with the details of a long one left out."""
-    text = _text(unprobed(expr))
+    text = _text(expr)
     return text if len(text) <= _LONGEST_QUOTE else "..." + text[-_LONGEST_QUOTE:].partition(".")[2]
 
 
 def _text(expr: Expression, depth: int = 0) -> str:
     if depth > _LONGEST_QUOTE:
         return "..."
+    expr = unprobed(expr)
     if isinstance(expr, NameExpr):
         return expr.name.rstrip("'")
     if isinstance(expr, MemberExpr):

@@ -14,6 +14,7 @@ from mypy.server.subexpr import get_subexpressions
 
 from typednn._rules.moves import MODULE_MOVES
 from typednn._rules.table import is_in_place
+from typednn.mypy._guards import spans
 from typednn.mypy._source import blocks, bound_by, paired_values, unprobed
 
 _LEAVING: Final = (nodes.ReturnStmt, nodes.RaiseStmt, nodes.ContinueStmt, nodes.BreakStmt)
@@ -31,6 +32,8 @@ class Origin(NamedTuple):
     choices: frozenset[Choice] = frozenset()
     # Whether the variable is a list, and the value one of its items.
     is_item: bool = False
+    # Which item of the value the variable got, if that was unpacked.
+    position: int | None = None
 
     def after(self, choice: Choice) -> Origin:
         return self._replace(choices=self.choices | {choice})
@@ -95,6 +98,9 @@ class _Walk:
             for target, value in paired_values(statement):
                 if isinstance(target, NameExpr):
                     known[target.node] = _origins(unprobed(value))
+                elif isinstance(target, nodes.TupleExpr) and nodes.StarExpr not in map(type, target.items):
+                    named = ((at, item) for at, item in enumerate(target.items) if isinstance(item, NameExpr))
+                    known.update({name.node: [Origin(unprobed(value), position=at)] for at, name in named})
         elif isinstance(statement, nodes.ExpressionStmt) and isinstance(statement.expr, CallExpr):
             _apply_method(statement.expr, known)
         return None if isinstance(statement, _LEAVING) else known
@@ -123,8 +129,8 @@ class _Walk:
             return after
         # Nobody means a loop to be empty, so what a variable held before it is gone.
         for variable in changed:
-            old = {origin.value for origin in known.get(variable, ()) if not origin.is_item}
-            after[variable] = [origin for origin in end.get(variable, ()) if origin.value not in old]
+            kept = (origin for origin in end.get(variable, ()) if origin.is_item or spans(loop, origin.value))
+            after[variable] = [origin if origin.is_item else origin.after(loop) for origin in kept]
         return after
 
     def _round(self, loop: nodes.ForStmt | nodes.WhileStmt, known: _Known) -> _Known | None:

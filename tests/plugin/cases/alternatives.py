@@ -188,3 +188,51 @@ def tensor_or_number(scale: Float[D, L[1]] | float, device: D | None = None) -> 
     if not isinstance(scale, torch.Tensor):
         scale = torch.tensor([scale], device=device)
     return torch.ones(1, device=scale.device) * scale
+
+
+def unpacked_in_one_branch(x: Float[Cuda, B, W], greedy: bool) -> None:
+    if greedy:
+        best, picked = x.cpu().max(dim=1)
+    else:
+        best, picked = x.mean(dim=1), x.argmin(dim=1)
+    # E: with the value from line 195, "x.sum(...)" is on cuda but "picked" is on cpu; pass picked.to(x.device) [device-mismatch]
+    x.sum(1) + picked
+    if not greedy:
+        x.sum(1) + best
+
+
+def checked_again(x: Float[Cuda, B, W], rounds: int) -> None:
+    """mypy checks an unpacked call twice, and a loop's body more often. A mistake stays one error."""
+    for _ in range(rounds):
+        # E: "x" has shape (B, W), which has no axis 2; use one from -2 to 1 [shape-mismatch]
+        _values, _indices = x.max(dim=2)
+
+
+def left_by_a_loop(x: Float[Cuda, B], rounds: int) -> None:
+    done = torch.zeros_like(x)
+    for _ in range(rounds):
+        for _ in range(rounds):
+            done = x.cpu()
+        # E: with the value from line 215, "x" is on cuda but "done" is on cpu; pass done.to(x.device) [device-mismatch]
+        x * done
+
+
+def moved_by_a_loop(x: Float[Cuda, B], rounds: int) -> None:
+    state = torch.zeros(1)
+    for _ in range(rounds):
+        state = state.to(x.device)
+    x * state
+
+
+def left_by_a_loop_and_tested(x: Float[Cuda, B], rounds: int) -> None:
+    last = x
+    for _ in range(rounds):
+        last = x.cpu()
+    if rounds == 0:
+        x * last
+
+
+def quoted_as_written(x: Float[Cuda, B], flag: bool) -> None:
+    scale = x * 2 if flag else x
+    # E: "(0.5 * scale)" is on cuda but "x.cpu()" is on cpu; pass x.cpu().to((0.5 * scale).device) [device-mismatch]
+    0.5 * scale * x.cpu()

@@ -108,3 +108,22 @@ def picks(x: Float32[Cuda, B, L[10]], labels: Long[Cuda, B], table: Double[Cpu, 
     x @ table.cuda()  # E: "x" is float32 but "table.cuda()" is float64; pass table.cuda().float() [dtype-mismatch]
     # E: in 'bc,cd->bd', 'c' is 10 in "x" but B in "x"; change the letters or the sizes [shape-mismatch]
     torch.einsum("bc,cd->bd", x, x)
+
+
+def unpacked_parts(x: Float32[D, B, Mul[L[2], W]], any_width: Float32[D, B, W], plain: torch.Tensor) -> None:
+    first, last = torch.cat([x, x[:, :1]], dim=1).chunk(2, dim=1)
+    reveal_type(first)  # T: Tensor[D, F32, tuple[B, Add[W, 1]]]
+    reveal_type(last)  # T: Tensor[D, F32, tuple[B, W]]
+    half, _ = any_width.chunk(2, dim=1)
+    reveal_type(half)  # T: Tensor[D, F32, tuple[B, Any]]
+    # E: "x" has shape (B, 2 * W), and its 3 chunks go to 2 names; ask for 2 [shape-mismatch]
+    _a, _b = x.chunk(3, dim=1)
+    # A short axis gives fewer chunks than were asked for.
+    _c, _d = plain.chunk(3)
+    # E: "plain" has shape (...), and its 2 chunks go to 3 names; ask for 3 [shape-mismatch]
+    _e, _f, _g = plain.chunk(2)
+    pairs = any_width.unflatten(1, (-1, 2))
+    _real, _imaginary = pairs.unbind(-1)
+    # E: "pairs" has shape (B, W // 2, 2), and the W // 2 parts of axis -2 go to 2 names; unbind another axis [shape-mismatch]
+    _even, _odd = pairs.unbind(-2)
+    _left, _top, _right, _bottom = any_width.unbind(1)

@@ -303,3 +303,22 @@ class LooselyTyped(Module[D], Generic[D, W]):
         reveal_type(self.mixed[0](x))  # T: Any
         # E: with the value from line 292, the normalisation wants shape (W,) but "self.shift" has shape (W + 1,); make it the same as normalized_shape [shape-mismatch]
         return nn.functional.layer_norm(x, self.scale.shape, self.scale, self.shift)
+
+
+def untyped_arrays(x: Float[Cuda, B], ended: Any, cut_off: Any, flag: bool) -> None:
+    done = np.logical_or(ended, cut_off)
+    # E: "x" is on cuda but "torch.Tensor(done)" is on cpu; pass torch.Tensor(done).to(x.device) [device-mismatch]
+    x * torch.Tensor(done)
+    # Each of these may be a tensor on the GPU.
+    x * torch.Tensor(ended)
+    if flag:
+        done = cut_off
+    x * torch.Tensor(done)
+
+
+def indexed_by_arrays(x: Float[Cuda, B, L[4]], count: int, unknown: np.ndarray) -> None:
+    order = np.arange(count)
+    reveal_type(x[order])  # T: Tensor[Cuda[Any], Floating, tuple[*tuple[int, ...], 4]]
+    reveal_type(x[:, order])  # T: Tensor[Cuda[Any], Floating, tuple[B, *tuple[int, ...]]]
+    # A mask may take both axes.
+    reveal_type(x[unknown])  # T: Tensor[Cuda[Any], Floating, tuple[Any, ...]]

@@ -15,7 +15,18 @@ from typednn._rules.ops.reshapes import at_least
 from typednn._rules.ops.subscripts import sliced_length
 from typednn._rules.rearranging import exceeds, inserted, rank_only, rearranges, replaced, size_along
 from typednn._rules.shapes import meet
-from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Formula, Size, as_size, differ, divide, product_of
+from typednn._rules.sizes import (
+    ANY_SIZE,
+    UNKNOWN,
+    Formula,
+    Size,
+    as_size,
+    differ,
+    divide,
+    is_inferred,
+    lone_symbol,
+    product_of,
+)
 from typednn._rules.values import (
     ANY_RUN,
     ANY_SHAPE,
@@ -144,19 +155,32 @@ def _require_some(input: TensorValue, count: Size) -> None:
         raise misshapen(input, f"which cannot be cut into {count} parts", "ask for at least one")
 
 
-def _chunk(input: TensorValue, chunks: object, dim: object) -> Each | Many:
+def _is_general(size: Size) -> bool:
+    """Whether the code must work for many values of this size, as it comes from annotations alone."""
+    return isinstance(size, Formula) and not is_inferred(size)
+
+
+def _chunk(input: TensorValue, chunks: object, dim: object, unpacked: int | None = None) -> Each | Many:
     length, count = size_along(input, dim), as_size(chunks)
     _require_some(input, count)
     if isinstance(length, int) and isinstance(count, int):
         return _equal_parts(input, dim, divide(length + count - 1, count))
     if isinstance(length, Formula) and (size := divide(length, count)) * count == length:
         return _equal_parts(input, dim, size)
-    # Where the length does not divide, torch may give fewer parts than were asked for.
+    # Where the length does not divide, torch may give fewer parts than were asked for, but only of a short axis.
+    if unpacked and isinstance(count, int):
+        if count < unpacked or (count > unpacked and _is_general(length)):
+            raise misshapen(input, f"and its {count} chunks go to {unpacked} names", f"ask for {unpacked}")
+        if count == unpacked and isinstance(length - (size := divide(length + count - 1, count)) * count, int):
+            return _equal_parts(input, dim, size, unpacked)
     return Many(replaced(input, dim, ANY_SIZE))
 
 
-def _unbind(input: TensorValue, dim: object) -> Each | Many:
+def _unbind(input: TensorValue, dim: object, unpacked: int | None = None) -> Each | Many:
     count, shape = size_along(input, dim), replaced(input, dim)
+    # A lone symbol may be a loose name for a fixed number, such as the four sides of a box.
+    if unpacked and _is_general(count) and lone_symbol(count) is None and differ(count, unpacked):
+        raise misshapen(input, f"and the {count} parts of axis {dim} go to {unpacked} names", "unbind another axis")
     return Each((shape,) * count) if isinstance(count, int) and count <= _MOST_PARTS else Many(shape)
 
 

@@ -16,7 +16,16 @@ from mypy.nodes import Expression, FuncItem, NameExpr
 from mypy.plugin import FunctionContext, MethodContext
 from mypy.server.subexpr import get_subexpressions
 from mypy.subtypes import is_subtype
-from mypy.types import CallableType, NoneType, Type, TypeVarType, get_proper_type
+from mypy.types import (
+    CallableType,
+    NoneType,
+    ProperType,
+    TupleType,
+    Type,
+    TypeVarType,
+    find_unpack_in_list,
+    get_proper_type,
+)
 
 from typednn._rules.values import ANY_SHAPE, CPU, RUN_TIME, DeviceValue, Mismatch
 from typednn.mypy import _names as names
@@ -66,7 +75,7 @@ class _Paths:
         if isinstance(expr, nodes.ConditionalExpr):
             origins = [Origin(branch).after(expr) for branch in (expr.if_expr, expr.else_expr)]
         elif isinstance(expr, NameExpr) and expr not in seen:
-            origins = self._origins(site, expr)
+            origins = self.origins_of(site, expr)
         elif isinstance(expr, nodes.MemberExpr):
             return _optional_member(site, expr)
         else:
@@ -78,7 +87,7 @@ class _Paths:
         # mypy knows more, such as that the value has been found not to be None.
         return [option for option in found if option.type != whole and is_subtype(option.type, whole)]
 
-    def _origins(self, site: Site, name: NameExpr) -> list[Origin]:
+    def origins_of(self, site: Site, name: NameExpr) -> list[Origin]:
         function = site.checker.scope.current_function()
         if function not in self.origins:
             self.origins[function] = origins_in(function, function.body.body if function else self.source.body)
@@ -90,9 +99,17 @@ class _Paths:
             types = _declared(site, value)
             choices = origin.choices | {value} if len(types) > 1 else origin.choices
             return [Alternative(typ, value.line, choices) for typ in types if choices]
-        inner = [option._replace(choices=option.choices | origin.choices) for option in self.of(site, value, seen)]
+        options = self.of(site, value, seen) if origin.position is None else []
+        inner = [option._replace(choices=option.choices | origin.choices) for option in options]
         typ = site.checker.lookup_type_or_none(value) if origin.choices or origin.is_item else None
+        if typ is not None and origin.position is not None:
+            typ = _item(get_proper_type(typ), origin.position)
         return [Alternative(typ, value.line, origin.choices), *inner] if typ and _is_followed(typ) else inner
+
+
+def _item(row: ProperType, position: int) -> Type | None:
+    is_fixed = isinstance(row, TupleType) and find_unpack_in_list(row.items) is None
+    return row.items[position] if is_fixed and isinstance(row, TupleType) and position < len(row.items) else None
 
 
 def _optional_member(site: Site, member: nodes.MemberExpr) -> list[Alternative]:
@@ -160,6 +177,14 @@ def _clash(outcomes: list[_Outcome]) -> _Outcome | None:
     devices = {_device(o.alternative.type) for o in failed if o.mismatch and o.mismatch.part == "device"} - {None}
     # Code that goes to one device or another, neither of them the one wanted, is choosing that device by hand.
     return failed[0] if failed and not (len(devices) > 1 and len(failed) == len(outcomes)) else None
+
+
+def certain_value(site: Site, expr: Expression) -> Expression:
+    """What a variable was last assigned, if that is the same on every path. Otherwise the expression itself."""
+    match site.source.derived(_Paths).origins_of(site, expr) if isinstance(expr, NameExpr) else []:
+        case [Origin(value=Expression() as value, choices=choices, is_item=False, position=None)] if not choices:
+            return value
+    return expr
 
 
 def unfitting(site: Site, expr: Expression, check: Callable[[Type], object]) -> Type | None:

@@ -8,17 +8,30 @@ from dataclasses import replace
 from functools import partial, reduce
 from typing import Final
 
-from mypy.nodes import ARG_STAR, ARG_STAR2, CallExpr, Expression, ListExpr, MemberExpr, MypyFile, OpExpr, TypeInfo, Var
+from mypy.nodes import (
+    ARG_STAR,
+    ARG_STAR2,
+    CallExpr,
+    Expression,
+    ListExpr,
+    MemberExpr,
+    MypyFile,
+    OpExpr,
+    TupleExpr,
+    TypeInfo,
+    Var,
+)
 from mypy.plugin import FunctionContext, MethodContext
 from mypy.types import AnyType, CallableType, Instance, TupleType, Type, TypeVarType, get_proper_type
 
 from typednn._rules.checks import tensors_in
 from typednn._rules.sizes import UNKNOWN, Size
 from typednn._rules.table import all_ops, evaluate, is_in_place, rule_name
-from typednn._rules.values import ANY_SHAPE, CPU, FLOAT64, Many, Named, TensorValue, shared_tensor
+from typednn._rules.values import ANY_SHAPE, CPU, FLOAT64, INT64, Many, Named, TensorValue, shared_tensor
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
+from typednn.mypy._features.alternatives import certain_value
 from typednn.mypy._features.devices import default_device, default_dtype
 from typednn.mypy._features.members import started_from_zero
 from typednn.mypy._names import ANY, is_a
@@ -100,6 +113,10 @@ def _array(call: Call, expr: Expression, typ: Type) -> TensorValue | None:
         items = {_array(call, item, call.checker.lookup_type_or_none(item) or ANY) for item in expr.items}
         return items.pop() if len(items) == 1 else None
     proper = get_proper_type(typ)
+    if isinstance(proper, AnyType) and isinstance(value := certain_value(call, expr), CallExpr):
+        # The stubs of NumPy's elementwise functions often give Any, but these work only on the CPU.
+        is_ufunc = is_a(get_proper_type(call.checker.lookup_type_or_none(value.callee) or ANY), "numpy.ufunc")
+        return TensorValue(CPU) if is_ufunc else None
     if not is_a(proper, "numpy.ndarray") and not is_a(proper, "numpy.generic"):
         return None
     # NumPy's stubs give float64 for much that may be float32, so only a type that the line itself fixes is believed.
@@ -107,6 +124,15 @@ def _array(call: Call, expr: Expression, typ: Type) -> TensorValue | None:
     is_declared = isinstance(node := getattr(expr, "node", None), Var) and not node.is_inferred
     is_double = "numpy.float64" in map(names.class_name, nested(proper)) and len(read.union_items(proper)) == 1
     return TensorValue(CPU, FLOAT64 if is_double and (is_made_here or is_declared) else None)
+
+
+def _with_arrays(call: Call, index: Expression, value: object) -> object:
+    """An index in which NumPy's arrays of positions are tensors. The stubs' word on their rank is not taken."""
+    if isinstance(index, TupleExpr) and isinstance(value, tuple) and len(value) == len(index.items):
+        return tuple(map(partial(_with_arrays, call), index.items, value))
+    typ = get_proper_type(call.checker.lookup_type_or_none(index) or ANY) if value == UNKNOWN else ANY
+    of_positions = is_a(typ, "numpy.ndarray") and any(is_a(part, "numpy.signedinteger") for part in nested(typ))
+    return TensorValue(CPU, INT64) if of_positions else value
 
 
 def _function(name: str, ctx: FunctionContext) -> Type:
@@ -132,8 +158,13 @@ def _method(method: str, ctx: MethodContext) -> Type:
     x = call.receiver(method)[0]
     name = f"Tensor.{method}"
 
+    def value_of(argument: Argument) -> object:
+        value = call.value(argument)
+        is_index = method in ("__getitem__", "__setitem__") and argument == call.arguments[0]
+        return _with_arrays(call, argument.expr, value) if is_index else value
+
     def arguments() -> tuple[list[object], dict[str, object]]:
-        positional, keywords = call.values()
+        positional, keywords = call.values(value_of)
         return [(read.tensor_of(x.type) or TensorValue()).named(x.source), *positional], keywords
 
     # Two tensors also match the overload `(object) -> bool`, and mypy gives Any when overloads disagree.
