@@ -27,7 +27,9 @@ def _names(node: Expression | Statement) -> set[str]:
     parts = get_subexpressions(node)
     numbers = (part for part in parts if isinstance(part, CallExpr) and called_name(part) == "item")
     dropped = {inner for number in numbers for inner in get_subexpressions(number)}
-    return {part.name for part in parts if isinstance(part, NameExpr | MemberExpr) and part not in dropped}
+    kept = (part for part in parts if isinstance(part, NameExpr | MemberExpr) and part not in dropped)
+    # In `loss = self.loss(x)` the two have nothing to do with each other.
+    return {f".{part.name}" if isinstance(part, MemberExpr) else part.name for part in kept}
 
 
 @remembered

@@ -30,6 +30,7 @@ from typednn._rules.values import RUN_TIME, DeviceValue
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
 from typednn.mypy import _write as write
+from typednn.mypy._fields import is_settled
 from typednn.mypy._names import ANY, is_a
 from typednn.mypy._options import whole_numbers
 from typednn.mypy._rounds import Loop, stays_in_its_round
@@ -181,9 +182,17 @@ class _Reader:
 
     def _field(self, expr: MemberExpr, field: Var, depth: int) -> _Held | None:
         is_record = bool(field.info) and (field.info.is_named_tuple or "dataclass" in field.info.metadata)
-        changes = expr.name in self.source.set_from_outside or expr.name in self.source.accumulated_attributes
-        owner = self.held(expr.expr, depth + 1) if (is_record or field in self.bindings) and not changes else None
-        return owner and _Held(f"{owner.key}.{expr.name}")
+        if not (is_record or field in self.bindings) or expr.name in self.source.accumulated_attributes:
+            return None
+        owner = self.held(expr.expr, depth + 1)
+        if owner is None or expr.name not in self.source.set_from_outside:
+            return owner and _Held(f"{owner.key}.{expr.name}")
+        # An alias reads the field where it was made. What another function sees is another size.
+        function = self.checker.scope.current_function()
+        is_here = depth == 0 and (function is None or function.line <= expr.line <= (function.end_line or expr.line))
+        if not is_here or not is_settled(self.source, expr, function):
+            return None
+        return _Held(f"{(function or self.source.tree).fullname}:{owner.key.replace(':', ' ')}.{expr.name}")
 
     def size(self, expr: Expression, depth: int = 0) -> Size:
         known = expr.value if isinstance(expr, nodes.IntExpr) else read.value_of(self.type_of(expr))

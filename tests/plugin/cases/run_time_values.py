@@ -51,8 +51,8 @@ def in_each_round(batches: list[Any]) -> None:
     losses = []
     for batch in batches:
         count = batch.size(0)
-        labels = torch.ones(count)
-        scores = torch.cat([labels, torch.zeros(count)])
+        labels, zeros = torch.ones(count), torch.zeros(count)
+        scores = torch.cat([labels, zeros])
         # E: "scores" has shape (2 * count,) but "labels" has shape (count,); to broadcast, 2 * count and count must be equal or one must be 1 [shape-mismatch]
         loss = (scores * labels).sum()
         losses.append(loss.item())
@@ -192,3 +192,56 @@ def accelerator_in_a_branch(wanted: bool) -> None:
     x = torch.ones(2, device=place)
     # E: "x" is on a device set at run time but "torch.ones(...)" is on cpu; pass device=x.device to torch.ones [device-mismatch]
     x + torch.ones(2)
+
+
+@dataclass
+class Growing:
+    length: int = 8
+    total: int = 0
+
+
+def grow(config: Growing) -> None:
+    config.length = 2 * config.length
+
+
+def grow_later(config: Growing) -> None:
+    grow(config)
+
+
+def field_that_changes_elsewhere(config: Growing) -> None:
+    # E: "torch.ones(...)" has shape (length + 1,), whose length + 1 elements do not make (1, length); use sizes with that product [shape-mismatch]
+    torch.ones(config.length + 1).view(1, config.length)
+
+
+def field_that_changes_here(config: Growing) -> None:
+    before = torch.ones(2 * config.length)
+    config.length = 2 * config.length
+    before + torch.ones(config.length)
+
+
+def field_that_a_callee_changes(config: Growing) -> None:
+    before = torch.ones(2 * config.length)
+    grow_later(config)
+    before + torch.ones(config.length)
+
+
+class Cached(Module[D]):
+    def __init__(self, config: Growing) -> None:
+        super().__init__()
+        self.config = config
+        self.first = torch.ones(2 * config.length)
+
+    def keep(self) -> None:
+        self.last = self.first.new_ones(2 * self.config.length)
+
+    def after_growing(self) -> None:
+        self.first + self.first.new_ones(self.config.length)
+        self.last + self.last.new_ones(self.config.length)
+
+
+growing = Growing(total=1)
+early = torch.ones(2 * growing.total)
+growing.total = 2
+early + torch.ones(growing.total)
+# E: "torch.ones(...)" has shape (total + 1,), whose total + 1 elements do not make (1, total); use sizes with that product [shape-mismatch]
+torch.ones(growing.total + 1).view(1, growing.total)
