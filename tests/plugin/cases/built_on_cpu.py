@@ -2,14 +2,16 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Literal as L
 from typing import TypeVar, reveal_type
 
 import torch
 from torch import nn
 
-from typednn import Device, Module
+from typednn import Device, Float, Module
 
 D = TypeVar("D", bound=Device)
+B = TypeVar("B")
 
 
 class TakesFactories(Module[D]):
@@ -102,3 +104,18 @@ def old_annotations(net: Registers[D], ids: torch.Tensor) -> None:
     net(ids, ids > 0)
     # E: Argument 1 to "Registers" has incompatible type "str"; expected "Tensor" [arg-type]
     net("text")
+
+
+class KeepsTables(Module[D]):
+    def __init__(self, device: D) -> None:
+        super().__init__(device)
+        self.whole_table = torch.zeros(4)
+        self.sliced_table = torch.zeros(9, 4)
+        # E: "self.indexed_table" is on cpu but "KeepsTables" is on D; pass device=device, or wrap it in Pinned(...) to keep it there [device-mismatch]
+        self.indexed_table = torch.zeros(9, 4)
+        # E: "self.cast_table" is on cpu but "KeepsTables" is on D; pass device=device, or wrap it in Pinned(...) to keep it there [device-mismatch]
+        self.cast_table = torch.zeros(4)
+
+    def forward(self, x: Float[D, B, L[4]]) -> Float[D, B, L[4]]:
+        x = x + self.whole_table.to(x.device) + self.sliced_table[: len(x)].to(x.device)
+        return x + self.indexed_table[x.argmax(1)].to(x.device) + self.cast_table.to(x.dtype)

@@ -119,7 +119,7 @@ def as_member(site: Site, target: MemberExpr, info: TypeInfo, value: Type) -> Ty
 
 
 def _is_meant_for_cpu(site: Site, target: MemberExpr, value: Type) -> bool:
-    """Whether a plain attribute gets a scalar, which mixes with any device, or a tensor that `.cpu()` has fetched."""
+    """Whether a plain attribute is a scalar, which mixes with any device, or is fetched or moved on purpose."""
     expr, tensor = unprobed(site.node) if isinstance(site.node, Expression) else None, read.tensor_of(value)
     if names.class_name(value) != names.TENSOR or tensor is None or tensor.device != CPU or is_registered(target):
         return False
@@ -127,7 +127,7 @@ def _is_meant_for_cpu(site: Site, target: MemberExpr, value: Type) -> bool:
         expr = expr.args[0]
     while isinstance(expr, CallExpr) and isinstance(expr.callee, MemberExpr) and expr.callee.name != "cpu":
         expr = expr.callee.expr
-    return tensor.shape == () or called_name(expr) == "cpu"
+    return tensor.shape == () or called_name(expr) == "cpu" or placement.is_moved_at_each_use(site.source, target.name)
 
 
 def _moves_itself_later(site: Site) -> bool:

@@ -85,6 +85,23 @@ def _is_move(expr: Expression) -> bool:
     return called_name(expr) != "to" or not only_converts
 
 
+def is_moved_at_each_use(source: Source, name: str) -> bool:
+    """Whether the file reads an attribute only to move it, or a slice of it: `self.table[:n].to(x.device)`."""
+    moved = {_sliced(owner) for call, owner in source.moves.items() if _is_move(call) and call not in source.dropped}
+    assigned = {target for _, target in source.assignments.values()}
+    reads = {e for e in source.expressions if isinstance(e, MemberExpr) and e.name == name} - assigned
+    return bool(reads) and reads <= moved
+
+
+def _sliced(expr: Expression) -> Expression:
+    """The tensor that this is a slice of. Any other index may be a tensor on another device."""
+    if not isinstance(expr, nodes.IndexExpr):
+        return expr
+    items = expr.index.items if isinstance(expr.index, nodes.TupleExpr) else [expr.index]
+    plain = (nodes.SliceExpr, nodes.IntExpr, nodes.EllipsisExpr)
+    return expr.base if all(isinstance(i, plain) or getattr(i, "name", "") == "None" for i in items) else expr
+
+
 def _mentions_device(expr: Expression) -> bool:
     if isinstance(expr, CallExpr):
         return "device" in expr.arg_names
