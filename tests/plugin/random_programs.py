@@ -1,4 +1,4 @@
-"""Random functions that run without error on every path, and call `reveal_type` as they go."""
+"""Random functions that run without error for all their arguments, and call `reveal_type` as they go."""
 
 import itertools
 import sys

@@ -54,7 +54,7 @@ ATTRIBUTES: Final = (
     "imag",
 )
 # In-place methods after which the tensor has another shape.
-_RESHAPING: Final = re.compile(r"\w*resize\w*|set_|as_strided_")
+RESHAPING: Final = re.compile(r"\w*resize\w*|(set|as_strided|t|transpose|swapaxes|swapdims|(un)?squeeze)_")
 # Ops that only read the size or element type of their other tensors, or copy them in from wherever they are.
 # Indices, the `batch_sizes` of packed input, and a scale that is read as a number may be on the CPU too, and so may
 # a placeholder for weights that are not used.
@@ -154,6 +154,6 @@ def _without_rule(name: str, positional: Sequence[object], keywords: Mapping[str
     first = arguments[0] if isinstance(arguments[0], TensorValue) else TensorValue()
     device = first.device if _ANY_DEVICES.fullmatch(short) else elementwise_device(possible_tensors(arguments))
     if is_in_place(name) and positional and positional[0] is first:
-        return TensorValue(first.device, first.dtype) if _RESHAPING.fullmatch(short) else first
+        return TensorValue(first.device, first.dtype) if RESHAPING.fullmatch(short) else first
     # A tensor on the CPU after the first argument may be only indices or lengths.
     return TensorValue(None if device == CPU and positional and positional[0] is not first else device)

@@ -13,6 +13,7 @@ from typing import Final
 
 from mypy import nodes
 from mypy.nodes import (
+    AssignmentExpr,
     AssignmentStmt,
     CallExpr,
     ConditionalExpr,
@@ -41,6 +42,7 @@ from typednn.mypy._source import (
     forget_source,
     imports_typednn,
     is_probe,
+    own_expressions,
     paired_values,
     statement_lists,
     step_of,
@@ -133,7 +135,10 @@ def insert_probes(tree: MypyFile, *, redefinition_allowed: bool) -> None:
                 for position, (target, value) in enumerate(paired_values(statement)):
                     name = target.name if isinstance(target, NameExpr) else None
                     rebinds = name is not None and name in bound[scope]
-                    rebinds = rebinds and (not redefinition_allowed or isinstance(value, _COMPUTED))
+                    is_filled = (
+                        uses_typednn and isinstance(value, nodes.ListExpr | nodes.DictExpr) and bool(value.items)
+                    )
+                    rebinds = rebinds and (not redefinition_allowed or is_filled or isinstance(value, _COMPUTED))
                     bound[scope].add(name)
                     device = uses_typednn and name and statement.unanalyzed_type is None and names_device(value)
                     rebinds = rebinds or (uses_typednn and _is_mixed(value))
@@ -145,9 +150,23 @@ def insert_probes(tree: MypyFile, *, redefinition_allowed: bool) -> None:
                         row.items[position] = _probed(value)
                 if (row := _parallel_values(statement)) is not None:
                     statement.rvalue = _probed(row)
+    for walrus in _rereading_walruses(tree):
+        walrus.value = _probed(walrus.value)
     for operation in _with_varying_operand(tree) if uses_typednn else ():
         operation.right = _probed(operation.right)
     forget_source(tree)
+
+
+def _rereading_walruses(tree: MypyFile) -> Iterator[AssignmentExpr]:
+    """Those like `x := x[None]`. mypy may check a statement twice, and would then read the new `x` for the old."""
+    if AssignmentExpr not in map(type, get_subexpressions(tree)):
+        return
+    for parts in (own_expressions(s) for body, _ in statement_lists(tree.defs, tree) for s in body):
+        for walrus in (part for part in parts if isinstance(part, AssignmentExpr)):
+            end = walrus.end_line or walrus.line, walrus.end_column or 0
+            reads = (part for part in parts if isinstance(part, NameExpr) and part is not walrus.target)
+            if any(read.name == walrus.target.name and (read.line, read.column) < end for read in reads):
+                yield walrus
 
 
 def _with_varying_operand(tree: MypyFile) -> Iterator[nodes.OpExpr]:
@@ -185,7 +204,9 @@ def _parallel_values(statement: AssignmentStmt) -> Expression | None:
 def _is_mixed(expr: Expression) -> bool:
     """Whether it is a list of several computed items, of which mypy may take the best known for the type of all."""
     items = expr.items if isinstance(expr, nodes.ListExpr) else []
-    return len(items) > 1 and all(isinstance(item, (*_COMPUTED, NameExpr, MemberExpr)) for item in items)
+    return len(items) > 1 and all(
+        isinstance(item, (*_COMPUTED, NameExpr, MemberExpr, ConditionalExpr)) for item in items
+    )
 
 
 def _returns_value(scope: Scope) -> bool:

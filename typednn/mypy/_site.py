@@ -149,7 +149,14 @@ class Site:
             self.declare(
                 expr, variable, new if self.is_for_good(variable) else make_simplified_union([variable.type, new])
             )
-        self.checker.binder.put(expr, new)
+        self.put(expr, new)
+
+    def put(self, expr: NameExpr | MemberExpr | nodes.IndexExpr, new: Type) -> None:
+        """Sets a type from here on, as an assignment would: the handlers of an enclosing `try` may see it too."""
+        binder = self.checker.binder
+        binder.put(expr, new)
+        for frame in binder.try_frames:
+            binder.allow_jump(frame)
 
     def is_for_good(self, variable: Var) -> bool:
         """Whether a global changes here for all the file's functions: on every path, and before any is called."""

@@ -25,6 +25,7 @@ from mypy.nodes import (
 )
 from mypy.server.subexpr import get_subexpressions
 
+from typednn._rules.table import is_in_place
 from typednn.mypy._memory import remembered
 from typednn.mypy._names import FOREIGN, MODULE
 from typednn.mypy._transform import mentions_ours
@@ -108,6 +109,21 @@ def called_name(expr: Expression | None) -> str:
     """The last name in the callee, if this is a call."""
     callee = expr.callee if isinstance(expr, CallExpr) else None
     return callee.name if isinstance(callee, NameExpr | MemberExpr) else ""
+
+
+def chain_start(expr: Expression) -> Expression:
+    """The tensor that a chain such as `x.add_(1).relu_()` starts from, and returns."""
+    while isinstance(expr, CallExpr) and isinstance(expr.callee, MemberExpr) and is_in_place(expr.callee.name):
+        expr = expr.callee.expr
+    return expr
+
+
+def own_expressions(statement: Statement) -> list[Expression]:
+    """The expressions in a statement, but for those in its blocks and definitions."""
+    if type(statement) in _COMPOUND and type(statement) not in _BLOCKS:
+        return []
+    inner = {expr for block in blocks(statement) for expr in get_subexpressions(block)}
+    return [expr for expr in get_subexpressions(statement) if expr not in inner]
 
 
 def is_rank(expr: Expression) -> bool:

@@ -134,3 +134,52 @@ def in_place() -> None:
     x.add_(1).unsqueeze_(0)
     reveal_type(x)  # T: Tensor[Cpu, F32, tuple[1, 3]]
     reveal_type(torch.cat([y.unsqueeze_(0)]))  # T: Tensor[Cpu, F32, tuple[1, *tuple[int, ...]]]
+
+
+def walrus_that_reads_its_target() -> None:
+    x = torch.ones(2, 3)
+    print((x := x.sum(0)).shape)  # mypy checks this argument once for each overload of `print`.
+    x[0]
+    print((y := torch.ones(2, 3).sum(0)).shape, y.shape)
+    reveal_type(y)  # T: Tensor[Cpu, F32, tuple[3]]
+
+
+def reshaped_in_place(flag: bool) -> None:
+    either = torch.ones(2, 3) if flag else torch.ones(4, 5)
+    either.mul_(2).t_()
+    reveal_type(either)  # T: Tensor[Cpu, F32, tuple[2, 3]] | Tensor[Cpu, F32, tuple[4, 5]] | Tensor[Cpu, F32, tuple[Any, Any]]
+    first = second = torch.ones(3)
+    third = second
+    first.unsqueeze_(0)
+    reveal_type(first)  # T: Tensor[Cpu, F32, tuple[1, 3]]
+    second[0, 0], third[0, 0]
+
+
+def changed_inline_after_capture() -> None:
+    reshaped, rebound = torch.ones(3), torch.ones(3)
+
+    def later() -> None:
+        reshaped[0, 0], rebound[0, 0]
+
+    reshaped.unsqueeze_(0)
+    print(rebound := torch.ones(1, 3))
+    later()
+
+
+def changed_in_place_before_an_error(path: str) -> None:
+    x = torch.ones(3)
+    try:
+        x.unsqueeze_(0)
+        print(int(path))
+    except ValueError:
+        reveal_type(x)  # T: Tensor[Cpu, F32, tuple[3]] | Tensor[Cpu, F32, tuple[1, 3]]
+
+
+def rebound_and_then_filled(flag: bool, plain: torch.Tensor) -> None:
+    items, table = [torch.ones(2, 3)], {"a": torch.ones(2)}
+    if flag:
+        items = [torch.ones(4)]
+        table = {"a": plain}
+    items[0] = torch.ones(5)
+    table["a"] = torch.ones(5)
+    reveal_type(items[0].cpu())  # T: Tensor[Cpu, F32, tuple[Any, ...]]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Final
 
 from mypy.binder import CurrentType
 from mypy.erasetype import erase_type
@@ -49,7 +50,7 @@ from typednn.mypy._features import placement
 from typednn.mypy._inserted_hooks import is_registered
 from typednn.mypy._names import ANY, is_a
 from typednn.mypy._site import Site
-from typednn.mypy._source import Scope, called_name, is_self, method_owner, unprobed
+from typednn.mypy._source import Scope, Source, called_name, is_self, method_owner, unprobed
 from typednn.mypy._transform import (
     is_ours,
     mentions_ours,
@@ -60,6 +61,8 @@ from typednn.mypy._transform import (
 )
 from typednn.mypy._unify import Unifier, module_device
 from typednn.mypy._widening import loosen, shared
+
+_CONTAINERS: Final = ("builtins.list", "builtins.dict")
 
 
 def variable_of(site: Site, expr: Expression) -> Var | None:
@@ -204,12 +207,22 @@ def _is_of_other_class(scope: Scope, info: TypeInfo) -> bool:
 def rebind(site: Site, target: NameExpr, variable: Var, value: Type) -> Type:
     """The type to give a new value of a variable that mypy widens by itself, to a union of all it has held."""
     declared, kind = variable.type, names.class_name(value)
-    if declared is None or isinstance(declared, PartialType) or not mentions_ours(value):
+    if declared is None or isinstance(declared, PartialType):
+        return value
+    is_same_container = kind in _CONTAINERS and kind == names.class_name(declared)
+    if is_same_container and mentions_ours(declared) and target.name in site.source.derived(_assigned_by_index):
+        # On a union of containers `items[0] = x` calls no hook, so one type must do for all that the variable holds.
+        both = shared(declared, value)
+        _widen(site, target, variable, both)
+        if (key := literal_hash(target)) is not None:
+            overwrite(site, key, (kind,), lambda _: both)
+        return both
+    if not mentions_ours(value):
         return value
     if kind == names.class_name(declared) and is_a(get_proper_type(value), names.MODULE) and site.is_for_good(variable):
         site.declare(target, variable, UninhabitedType())  # mypy widens that to just the new value.
         return value
-    if kind in ("builtins.list", "builtins.dict"):
+    if kind in _CONTAINERS:
         # From a union of containers mypy can infer nothing, so a plain one stays plain.
         plain = names.class_name(declared) == kind and not mentions_ours(declared) and is_subtype(value, declared)
         return declared if plain else value
@@ -223,6 +236,11 @@ def rebind(site: Site, target: NameExpr, variable: Var, value: Type) -> Type:
         if not is_proper_subtype(value, folded):
             site.declare(target, variable, UnionType.make_union([folded, *(i for i in items if i not in alike)]))
     return value
+
+
+def _assigned_by_index(source: Source) -> set[str]:
+    bases = (target.base for _, target in source.assignments.values() if isinstance(target, IndexExpr))
+    return {base.name for base in bases if isinstance(base, NameExpr)}
 
 
 def reassign(site: Site, target: NameExpr | MemberExpr, variable: Var, declared: Type, value: Type) -> Type:
@@ -267,7 +285,7 @@ def changed_in_place(site: Site, expr: Expression, wider: Type) -> None:
         _widen(site, expr, variable, wider)
         # Otherwise the end of a branch would leave a union of containers, which mypy calls no hook for.
         overwrite(site, key, (names.class_name(wider),), lambda before: shared(before, wider))
-        site.checker.binder.put(expr, wider)
+        site.put(expr, wider)
 
 
 def overwrite(site: Site, key: Key, classes: tuple[str, ...], change: Callable[[Type], Type]) -> None:
@@ -281,7 +299,7 @@ def replace_type(site: Site, expr: Expression, variable: Var, new: Type) -> None
     """Gives a variable or attribute that held an empty collection the type of its first contents."""
     if literal_hash(expr) is not None and isinstance(expr, NameExpr | MemberExpr):
         site.declare(expr, variable, _within_class(new, variable.info) if variable.info else new)
-        site.checker.binder.put(expr, new)
+        site.put(expr, new)
 
 
 def started_from_zero(site: Site, total: Expression, result: Type) -> None:

@@ -14,7 +14,6 @@ from mypy.nodes import (
     CallExpr,
     Expression,
     ListExpr,
-    MemberExpr,
     MypyFile,
     OpExpr,
     TupleExpr,
@@ -26,7 +25,7 @@ from mypy.types import AnyType, CallableType, Instance, TupleType, Type, TypeVar
 
 from typednn._rules.checks import tensors_in
 from typednn._rules.sizes import UNKNOWN, Size
-from typednn._rules.table import all_ops, evaluate, is_in_place, rule_name
+from typednn._rules.table import RESHAPING, all_ops, evaluate, is_in_place, rule_name
 from typednn._rules.values import ANY_SHAPE, CPU, FLOAT64, INT64, Many, Named, TensorValue, shared_tensor
 from typednn.mypy import _names as names
 from typednn.mypy import _read as read
@@ -36,7 +35,7 @@ from typednn.mypy._features.devices import default_device, default_dtype
 from typednn.mypy._features.members import started_from_zero
 from typednn.mypy._names import ANY, is_a
 from typednn.mypy._site import Argument, Call, Site
-from typednn.mypy._source import called_name
+from typednn.mypy._source import called_name, chain_start
 from typednn.mypy._transform import nested, rewrite
 
 # The public names of the modules where mypy finds some of torch's functions.
@@ -182,20 +181,16 @@ def _method(method: str, ctx: MethodContext) -> Type:
             # After a mismatch nothing is known of the receiver, so that the mistake is reported once.
             call.retype(receiver, result)
         return ctx.type
-    if receiver is not None and after != TensorValue() and after != read.tensor_of(x.type):
+    if receiver is None:
+        return result
+    changed = chain_start(receiver)
+    # What the alternatives share may stay the same while each of them changes.
+    varies = RESHAPING.fullmatch(method) and len(read.union_items(call.checker.lookup_type_or_none(changed) or ANY)) > 1
+    if varies or after not in (TensorValue(), read.tensor_of(x.type)):
         # mypy may look at an inner expression several times, and each time the change would be made again.
         settled = after if call.node in call.source.dropped else replace(after, shape=ANY_SHAPE)
-        call.retype(_changed_in_place(receiver), write.tensor_type(settled))
+        call.retype(changed, write.tensor_type(settled))
     return result
-
-
-def _changed_in_place(receiver: Expression) -> Expression:
-    """The tensor that a chain such as `x.add_(1).relu_()` starts from, and returns."""
-    while (
-        isinstance(receiver, CallExpr) and isinstance(receiver.callee, MemberExpr) and is_in_place(receiver.callee.name)
-    ):
-        receiver = receiver.callee.expr
-    return receiver
 
 
 def typed_result(

@@ -73,7 +73,7 @@ def _add_member(site: Site, expr: Expression, owner: Instance, name: str) -> Non
     extended = owner.copy_with_extra_attr(name, ANY)
     if variable is not None and not variable.info and site.owns(variable) and variable.type == owner:
         site.declare(expr, variable, extended)
-    site.checker.binder.put(expr, extended)
+    site.put(expr, extended)
 
 
 def forget_sizes_of_owners(site: Site, member: Expression, *, parts: bool = False) -> None:

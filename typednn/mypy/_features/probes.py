@@ -10,6 +10,7 @@ from functools import reduce
 
 from mypy.nodes import (
     ARG_POS,
+    AssignmentExpr,
     AssignmentStmt,
     CallExpr,
     Expression,
@@ -46,7 +47,7 @@ from typednn.mypy._site import CODES, Site
 from typednn.mypy._source import Source, is_probe, statement_lists, step_of
 from typednn.mypy._transform import mentions_ours
 from typednn.mypy._unify import Given, Unifier
-from typednn.mypy._widening import loosen, merged, shared, without_legacy_classes
+from typednn.mypy._widening import forgotten, loosen, merged, shared, without_legacy_classes
 
 
 def check_value(ctx: MethodSigContext) -> CallableType:
@@ -80,6 +81,8 @@ def check_value(ctx: MethodSigContext) -> CallableType:
     expressions.type_overrides[expr] = value
     if statement is not None and isinstance(target, NameExpr | MemberExpr):
         result = _assigned(site, statement, target, expr, expected, value)
+    elif probe in site.source.derived(_walrus_values):
+        result = forgotten(value)
     elif probe in site.source.derived(_operands):
         result = merged(value) if read.tensor_of(value) else value
     elif expected is None and known_at(site.checker, probe) and probe in site.source.derived(_returned):
@@ -102,6 +105,10 @@ def _giving(ctx: MethodSigContext, result: Type) -> CallableType:
 
 def _operands(source: Source) -> set[Expression]:
     return {expr.right for expr in source.expressions if isinstance(expr, OpExpr)}
+
+
+def _walrus_values(source: Source) -> set[Expression]:
+    return {expr.value for expr in source.expressions if type(expr) is AssignmentExpr}
 
 
 def _returned(source: Source) -> set[Expression | None]:

@@ -1,24 +1,34 @@
 """Variables that are rebound out of mypy's sight: after a closure captured them, through `nonlocal` or `global`,
-or by `:=` in a comprehension. Their devices and sizes are forgotten, at steps inserted for the purpose.
+by `:=` in a comprehension, or by a reshaping in place under another name. Their devices and sizes are forgotten,
+at steps inserted for the purpose.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Final
 
 from mypy import nodes
 from mypy.literals import literal_hash
-from mypy.nodes import Context, FuncDef, MypyFile, NameExpr, Node, Statement, Var
+from mypy.nodes import CallExpr, Context, Expression, FuncDef, MemberExpr, MypyFile, NameExpr, Node, Statement, Var
 from mypy.server.subexpr import get_subexpressions
 from mypy.typeops import make_simplified_union
 from mypy.types import PartialType
 
+from typednn._rules.table import RESHAPING
 from typednn.mypy._features.members import is_unannotated, overwrite
 from typednn.mypy._inserted_hooks import Steps
 from typednn.mypy._site import Site
-from typednn.mypy._source import Scope, bound_names, statement_lists, unprobed
+from typednn.mypy._source import (
+    Scope,
+    bound_names,
+    chain_start,
+    own_expressions,
+    paired_values,
+    statement_lists,
+    unprobed,
+)
 from typednn.mypy._transform import mentions_ours
 from typednn.mypy._widening import forgotten
 
@@ -34,17 +44,48 @@ def plan_steps(tree: MypyFile, steps: Steps) -> None:
     for body, scope in statement_lists(tree.defs, tree):
         by_scope[scope] += body
     # Few files have these, and looking for them in each statement would be slow.
-    has_walrus = any(isinstance(expr, nodes.AssignmentExpr) for expr in get_subexpressions(tree))
+    changes_inline = any(type(expr) is nodes.AssignmentExpr or _reshaped(expr) for expr in get_subexpressions(tree))
     for scope, statements in by_scope.items():
-        if not isinstance(scope, nodes.ClassDef):
-            _plan_scope(scope, statements, steps)
-        for statement in statements if has_walrus else ():
+        inline: defaultdict[Statement, set[str]] = defaultdict(set)
+        for statement in statements if changes_inline else ():
             steps.before(statement, FORGET, _assigned_in_comprehensions(statement))
+            parts = own_expressions(statement)
+            reshaped = {name for part in parts if (name := _reshaped(part))}
+            aliases = _with_aliases(reshaped, statements)
+            if not isinstance(statement, nodes.ReturnStmt | nodes.RaiseStmt):
+                steps.after(statement, FORGET, aliases - reshaped)
+            inline[statement] = aliases | {part.target.name for part in parts if isinstance(part, nodes.AssignmentExpr)}
+        if not isinstance(scope, nodes.ClassDef):
+            _plan_scope(scope, statements, inline, steps)
 
 
-def _plan_scope(scope: Scope, statements: list[Statement], steps: Steps) -> None:
+def _reshaped(expr: Expression) -> str | None:
+    """The variable whose shape this changes, if it is a call such as `x.mul_(2).t_()`."""
+    callee = expr.callee if type(expr) is CallExpr else None
+    if not isinstance(callee, MemberExpr) or not callee.name.endswith("_") or not RESHAPING.fullmatch(callee.name):
+        return None
+    tensor = chain_start(callee.expr)
+    return tensor.name if isinstance(tensor, NameExpr) else None
+
+
+def _with_aliases(names: set[str], statements: list[Statement]) -> set[str]:
+    """The names, and those that `a = b` or `a = b = value` may have made stand for the same objects."""
+    rows = [s for s in statements if isinstance(s, nodes.AssignmentStmt)] if names else []
+    groups = [group for s in rows for group in ([*s.lvalues, s.rvalue], *paired_values(s))]
+    linked = [{expr.name for expr in map(unprobed, group) if isinstance(expr, NameExpr)} - {"None"} for group in groups]
+    while more := {name for group in linked if group & names for name in group} - names:
+        names = names | more
+    return names
+
+
+def _plan_scope(scope: Scope, statements: list[Statement], inline: Mapping[Statement, set[str]], steps: Steps) -> None:
+    """`inline` has the names that each statement changes other than as its targets."""
+
+    def rebound(statement: Statement) -> set[str]:
+        return bound_names(statement) | inline[statement]
+
     def rebound_after(place: Context) -> set[str]:
-        return {name for statement in statements if statement.line > place.line for name in bound_names(statement)}
+        return {name for statement in statements if statement.line > place.line for name in rebound(statement)}
 
     shared: set[str] = set()
     for statement in statements:
@@ -53,8 +94,11 @@ def _plan_scope(scope: Scope, statements: list[Statement], steps: Steps) -> None
             shared |= outer
             # mypy checks the functions of a module after all its top level, and so knows what a global may hold.
             if isinstance(scope, FuncDef):
-                steps.before(statement, FORGET, outer)
-                steps.before(statement, CAPTURE, (_names_read(statement) - local) & rebound_after(statement))
+                captured = _names_read(statement) - local
+                # mypy keeps what it knows of a captured variable unless it sees an assignment to it further down.
+                unseen = {name for later, names in inline.items() if later.line > statement.line for name in names}
+                steps.before(statement, FORGET, outer | (captured & unseen))
+                steps.before(statement, CAPTURE, captured & rebound_after(statement))
         elif isinstance(statement, nodes.AssignmentStmt):
             # No hook sees the list that a starred target gets, and of a union of lists mypy calls none either.
             parts = [part for row in statement.lvalues for part in getattr(row, "items", ())]
@@ -65,7 +109,7 @@ def _plan_scope(scope: Scope, statements: list[Statement], steps: Steps) -> None
                 captured = _names_read(function) - set(function.arg_names)
                 steps.before(statement, FORGET, captured & rebound_after(statement))
     for statement in statements if shared else ():
-        steps.after(statement, FORGET, shared & bound_names(statement))
+        steps.after(statement, FORGET, shared & rebound(statement))
 
 
 def _names_bound_inside(definition: Statement, scope: Scope) -> tuple[set[str | None], set[str]]:
@@ -113,4 +157,4 @@ def forget(site: Site, names: list[str], *, only_inside: bool) -> None:
         site.declare(expr, variable, make_simplified_union([forgotten(declared)]))
         if not only_inside and (key := literal_hash(expr)) is not None:
             overwrite(site, key, ("builtins.list",), forgotten)
-        site.checker.binder.put(expr, current if only_inside else forgotten(current))
+        site.put(expr, current if only_inside else forgotten(current))
