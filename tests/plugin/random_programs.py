@@ -1,4 +1,4 @@
-"""Random functions that run without error for all their arguments, and call `reveal_type` as they go."""
+"""Random functions that run without error, reach every line, and call `reveal_type` as they go."""
 
 import itertools
 import sys
@@ -6,6 +6,7 @@ from collections import defaultdict
 from random import Random
 from string import Formatter
 from textwrap import indent
+from types import CodeType
 
 import torch
 
@@ -24,6 +25,8 @@ def program(p: bool, q: bool, n: int) -> None:
     table = {"k": torch.ones(3)}
     net = Linear(3, 2)
     chain = Sequential(Sequential(Linear(3, 3)))
+    stock = torch.nn.Sequential(torch.nn.Linear(3, 2))
+    pair = torch.ones(3), torch.ones(2, 3)
 """
 ARGUMENTS = list(itertools.product([False, True], [False, True], [1, 2]))
 VARIABLES = ["a", "b", "c"]
@@ -36,10 +39,17 @@ GRAMMAR = {
         *["{x}.clone()"] * 3,
         *["torch.ones({size}, {size})", "torch.ones({size}, device={x}.device)", "{value}.{move}", "{value}.{move}"],
         *["{x}.T.clone()", "{x}[None] * 1", "{x}[1:] * 1", "{x}.sum(0)", "{x}.flatten() * 1", "({value} + {value})"],
-        *["({value} @ {value})", "torch.cat([{value}, {value}])", "({value} if {test} else {value})", "net({value})"],
+        *[
+            "({value} @ {value})",
+            "torch.cat([{value}, {value}])",
+            "(\n{value}\nif {test} else\n{value}\n)",
+            "net({value})",
+        ],
         *["chain({value})", "items[-1].clone()", "table['k'].clone()", "torch.cat(items)", "Linear({size}, 2)({x})"],
         *["torch.stack([{value} for _ in range({size})])", "torch.cat([{x}] * 2)", "to_device({x} * 1, Sim())"],
         *["functools.reduce(lambda h, _: h[None], range(2), {x} * 1)", "(lambda t: t[None] * 1)({x})"],
+        *["stock({value})", "pair[0].clone()", "pair[-1].clone()", "{x}.max(0)[0]", "{x}.chunk(2)[0] * 1"],
+        *["[t * 1 for t in items][-1]", "next(t * 1 for t in table.values())", "sum(items[1:], items[0]) * 1"],
     ],
     "statement": [
         *["{x} = {value}"] * 8,
@@ -49,8 +59,21 @@ GRAMMAR = {
         *["table['k'] = {value}", "table.update(k={value})", "{x}, *_ = [{value}, {value}]", "n = n + 1"],
         *["net.{move}", "chain.{move}", "net = Linear({size}, {size})", "for part in (net, chain):\n    part.{move}"],
         *["chain.append(Linear({size}, {size}))", "chain[0].append(Linear({size}, {size}))", "p = not p"],
+        *["stock.{move}", "stock[0] = torch.nn.Linear({size}, 3)", "stock.append(torch.nn.Linear({size}, {size}))"],
+        *["pair = {value}, {value}", "pair = pair[::-1]", "a, b = pair[1] * 1, pair[0] * 1", "items = [{value}]"],
+        *["items.insert(0, {value})", "items.extend([{value}])", "items[:1] = [{value}]", "items[0] += {value}"],
+        *["items = [t.{move} for t in items]", "table = dict(k={value})", "table |= dict(k={value})"],
+        *["a, b = (t.{move} * 1 for t in (a, b))", "a, c = {x}.clone().unbind(0)", "{x}.squeeze_()"],
+        "for _ in range(n + 1):\n{block}\n    if {test}:\n        continue\n{block}\nelse:\n{block}",
+        "while True:\n{block}\n    break",
+        "try:\n{block}\nfinally:\n{block}",
+        "match n:\n    case 1:\n        {x} = {value}\n    case _:\n        {x} = {value}",
         *["if {test}:\n{block}", "if {test}:\n{block}\nelse:\n{block}"] * 2,
-        *["for _ in range(2):\n{block}", "for {x} in [{value}, {value}]:\n{block}", "with torch.no_grad():\n{block}"],
+        *[
+            "for _ in range(n + 1):\n{block}",
+            "for {x} in [{value}, {value}]:\n{block}",
+            "with torch.no_grad():\n{block}",
+        ],
         "for _ in range(n):\n{block}\n    if {test}:\n        break\n{block}",
         "try:\n{block}\n    if {test}:\n        raise KeyError\n{block}\nexcept KeyError:\n{block}",
         "def {name}() -> None:\n    reveal_type({x})\n{statement}\n{name}()",
@@ -89,6 +112,29 @@ def observe(source):
     return seen
 
 
+def _lines(code):
+    inner = (line for constant in code.co_consts if isinstance(constant, CodeType) for line in _lines(constant))
+    return {*inner, *(line for _, _, line in code.co_lines() if line)}
+
+
+def _reaches_every_line(source):
+    """A mistake on a line that never runs raises nothing, and is rightly reported."""
+    unreached, before = _lines(compile(source, "<string>", "exec")), sys.gettrace()
+
+    def trace(frame, event, argument):
+        if frame.f_code.co_filename != "<string>":
+            return None
+        unreached.discard(frame.f_lineno)
+        return trace
+
+    sys.settrace(trace)
+    try:
+        observe(source)
+    finally:
+        sys.settrace(before)
+    return not unreached
+
+
 def program(seed, statements=8):
     random, source = Random(seed), HEADER
     while statements:
@@ -98,6 +144,6 @@ def program(seed, statements=8):
         except Exception:
             continue
         # torch skips some of its checks for an empty tensor.
-        if all(0 < size < 100 for shape in shapes for size in shape):
+        if all(0 < size < 100 for shape in shapes for size in shape) and _reaches_every_line(longer):
             source, statements = longer, statements - 1
     return source + "".join(f"    reveal_type({name})\n" for name in VARIABLES)

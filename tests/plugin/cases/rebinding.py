@@ -147,7 +147,9 @@ def walrus_that_reads_its_target() -> None:
 def reshaped_in_place(flag: bool) -> None:
     either = torch.ones(2, 3) if flag else torch.ones(4, 5)
     either.mul_(2).t_()
-    reveal_type(either)  # T: Tensor[Cpu, F32, tuple[2, 3]] | Tensor[Cpu, F32, tuple[4, 5]] | Tensor[Cpu, F32, tuple[Any, Any]]
+    reveal_type(
+        either
+    )  # T: Tensor[Cpu, F32, tuple[2, 3]] | Tensor[Cpu, F32, tuple[4, 5]] | Tensor[Cpu, F32, tuple[Any, Any]]
     first = second = torch.ones(3)
     third = second
     first.unsqueeze_(0)
@@ -183,3 +185,17 @@ def rebound_and_then_filled(flag: bool, plain: torch.Tensor) -> None:
     items[0] = torch.ones(5)
     table["a"] = torch.ones(5)
     reveal_type(items[0].cpu())  # T: Tensor[Cpu, F32, tuple[Any, ...]]
+
+
+def slice_replaced() -> None:
+    items = [torch.ones(2, 3)]
+    items[:1] = [torch.ones(4, 3)]
+    reveal_type(torch.cat(items))  # T: Tensor[Cpu, F32, tuple[Any, 3]]
+    reveal_type(items)  # T: list[Tensor[Cpu, F32, tuple[Any, 3]]]
+
+
+def rebound_and_then_added_to(flag: bool) -> None:
+    items = [torch.ones(2, 3)]
+    if flag:
+        items = [item.double() for item in items]
+    items[0] += 1

@@ -67,7 +67,8 @@ def _added(method: str, call: Call) -> list[Type | None]:
     last = call.arguments[-1].type
     if method == "update":
         return [argument.type if argument.name else _items(argument.type) for argument in call.arguments]
-    return [_items(last) if method in STORING_SEVERAL else last]
+    fills_slice = method == "__setitem__" and is_a(get_proper_type(call.arguments[0].type), "builtins.slice")
+    return [_items(last) if method in STORING_SEVERAL or fills_slice else last]
 
 
 def _items(typ: Type) -> Type | None:

@@ -50,7 +50,7 @@ from typednn.mypy._features import placement
 from typednn.mypy._inserted_hooks import is_registered
 from typednn.mypy._names import ANY, is_a
 from typednn.mypy._site import Site
-from typednn.mypy._source import Scope, Source, called_name, is_self, method_owner, unprobed
+from typednn.mypy._source import Scope, Source, bound_by, called_name, is_self, method_owner, statement_lists, unprobed
 from typednn.mypy._transform import (
     is_ours,
     mentions_ours,
@@ -239,7 +239,8 @@ def rebind(site: Site, target: NameExpr, variable: Var, value: Type) -> Type:
 
 
 def _assigned_by_index(source: Source) -> set[str]:
-    bases = (target.base for _, target in source.assignments.values() if isinstance(target, IndexExpr))
+    assigned = [target for body, _ in statement_lists(source.body, source.tree) for s in body for target in bound_by(s)]
+    bases = (target.base for target in [*assigned, *source.accumulated] if isinstance(target, IndexExpr))
     return {base.name for base in bases if isinstance(base, NameExpr)}
 
 
