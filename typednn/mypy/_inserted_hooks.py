@@ -44,6 +44,7 @@ from typednn.mypy._source import (
     is_probe,
     own_expressions,
     paired_values,
+    source_of,
     statement_lists,
     step_of,
     targets,
@@ -135,9 +136,7 @@ def insert_probes(tree: MypyFile, *, redefinition_allowed: bool) -> None:
                 for position, (target, value) in enumerate(paired_values(statement)):
                     name = target.name if isinstance(target, NameExpr) else None
                     rebinds = name is not None and name in bound[scope]
-                    is_filled = (
-                        uses_typednn and isinstance(value, nodes.ListExpr | nodes.DictExpr) and bool(value.items)
-                    )
+                    is_filled = rebinds and uses_typednn and _is_assigned_by_index(name, value, tree)
                     rebinds = rebinds and (not redefinition_allowed or is_filled or isinstance(value, _COMPUTED))
                     bound[scope].add(name)
                     device = uses_typednn and name and statement.unanalyzed_type is None and names_device(value)
@@ -199,6 +198,11 @@ def _parallel_values(statement: AssignmentStmt) -> Expression | None:
             values.set_line(value)
             return values
     return None
+
+
+def _is_assigned_by_index(name: str | None, value: Expression, tree: MypyFile) -> bool:
+    is_display = isinstance(value, nodes.ListExpr | nodes.DictExpr) and bool(value.items)
+    return is_display and name in source_of(tree).assigned_by_index
 
 
 def _is_mixed(expr: Expression) -> bool:

@@ -255,6 +255,13 @@ class Source:
         return {expr.base for expr in self.expressions if isinstance(expr, nodes.IndexExpr)}
 
     @cached_property
+    def assigned_by_index(self) -> set[str]:
+        """The variables in `items[0] = x` and `items[0] += x`."""
+        bound = (target for body, _ in statement_lists(self.body, self.tree) for s in body for target in bound_by(s))
+        bases = (target.base for target in [*bound, *self.accumulated] if isinstance(target, nodes.IndexExpr))
+        return {base.name for base in bases if isinstance(base, NameExpr)}
+
+    @cached_property
     def _compared(self) -> list[Expression]:
         return [side for expr in self.expressions if isinstance(expr, nodes.ComparisonExpr) for side in expr.operands]
 

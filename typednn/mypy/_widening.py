@@ -13,6 +13,7 @@ from mypy.types import (
     TypeVarLikeType,
     TypeVarTupleType,
     TypeVarType,
+    UninhabitedType,
     UnionType,
     UnpackType,
     get_proper_type,
@@ -88,6 +89,14 @@ def forgotten(typ: Type) -> Type:
         return item if read.is_device(item) else loosen(item) if is_ours(item) or _has_device(item) else None
 
     return rewrite(typ, change)
+
+
+def unsolved_as_unknown(made: Type) -> Type:
+    """A class that is called through a variable gets no signature hook, and mypy would ask for an annotation."""
+    proper = get_proper_type(made)
+    if not is_a(proper, names.MODULE) or UninhabitedType not in map(type, proper.args):
+        return made
+    return proper.copy_modified(args=[ANY if type(arg) is UninhabitedType else arg for arg in proper.args])
 
 
 def _has_device(typ: ProperType) -> bool:

@@ -2,6 +2,7 @@
 
 import copy
 import random
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Final, Generic, NamedTuple, TypeVar, overload, reveal_type
 from typing import Literal as L
@@ -125,3 +126,17 @@ def shape(x: Float[Cpu, L[3], L[4]]) -> tuple[L[3], L[4]]:
 def wrong_shape(x: Float[Cpu, L[3], L[4]]) -> tuple[L[4], L[4]]:
     # E: Incompatible return value type (got "Size", expected "tuple[Literal[4], Literal[4]]") [return-value]
     return x.shape
+
+
+class Backbone(Module[D]):
+    def __init__(self) -> None:
+        super().__init__()
+
+
+def built_by(factory: Callable[..., T]) -> T:
+    return factory()
+
+
+def through_a_builder() -> None:
+    model = built_by(Backbone)
+    reveal_type(model)  # T: Backbone[Any]

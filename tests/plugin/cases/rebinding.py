@@ -147,9 +147,8 @@ def walrus_that_reads_its_target() -> None:
 def reshaped_in_place(flag: bool) -> None:
     either = torch.ones(2, 3) if flag else torch.ones(4, 5)
     either.mul_(2).t_()
-    reveal_type(
-        either
-    )  # T: Tensor[Cpu, F32, tuple[2, 3]] | Tensor[Cpu, F32, tuple[4, 5]] | Tensor[Cpu, F32, tuple[Any, Any]]
+    # T: Tensor[Cpu, F32, tuple[2, 3]] | Tensor[Cpu, F32, tuple[4, 5]] | Tensor[Cpu, F32, tuple[Any, Any]]
+    reveal_type(either)
     first = second = torch.ones(3)
     third = second
     first.unsqueeze_(0)
@@ -199,3 +198,10 @@ def rebound_and_then_added_to(flag: bool) -> None:
     if flag:
         items = [item.double() for item in items]
     items[0] += 1
+
+
+def name_used_again_for_another_list(maybe: torch.Tensor | None) -> None:
+    items = [maybe]
+    print(items)
+    items = [torch.ones(2)]
+    torch.stack(items)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Final
 
 from mypy.plugin import FunctionContext
-from mypy.types import Instance, TupleType, Type, UninhabitedType, get_proper_type
+from mypy.types import Instance, TupleType, Type, get_proper_type
 from mypy.typevars import fill_typevars
 
 from typednn._rules.layers import TYPED
@@ -16,6 +16,7 @@ from typednn.mypy._features import layers, placement, signatures
 from typednn.mypy._site import Call
 from typednn.mypy._transform import nested
 from typednn.mypy._unify import Given
+from typednn.mypy._widening import unsolved_as_unknown
 
 # A class may hold itself with ever different sizes.
 _DEEPEST: Final = 6
@@ -41,19 +42,9 @@ def _parts(combinator: Instance) -> Iterator[tuple[str, Type]]:
             yield "i", argument
 
 
-def _unsolved_as_unknown(made: Type) -> Type:
-    """A class that is called through a variable gets no signature hook, and mypy would ask for an annotation."""
-    proper = get_proper_type(made)
-    if not names.is_a(proper, names.MODULE):
-        return made
-    return proper.copy_modified(
-        args=[names.ANY if isinstance(get_proper_type(arg), UninhabitedType) else arg for arg in proper.args]
-    )
-
-
 def construct(ctx: FunctionContext) -> Type:
     call = Call(ctx)
-    result = _unsolved_as_unknown(signatures.solved(call))
+    result = unsolved_as_unknown(signatures.solved(call))
 
     def check(module: Type) -> bool:
         if names.is_a(proper := get_proper_type(module), names.MODULE):

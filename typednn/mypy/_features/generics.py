@@ -18,7 +18,7 @@ from typednn.mypy._initialisers import initialised, is_initialiser
 from typednn.mypy._site import Call, Site
 from typednn.mypy._transform import nested, variables_in
 from typednn.mypy._uses import Uses, root
-from typednn.mypy._widening import forgotten
+from typednn.mypy._widening import forgotten, unsolved_as_unknown
 
 FOLDING: Final = ("functools.reduce", "_functools.reduce")
 # The standard library only passes values on, except for these, which compute.
@@ -63,7 +63,7 @@ def _generic_hook(fullname: str, node: SymbolNode | None) -> Hook | None:
         return None
     # Of the user's own functions, one such as `first(items: list[T]) -> T` is taken to pick rather than to compute.
     parts = read.union_items if _is_in_typed_file(node.fullname) else _outside_callables
-    return _forget if any(_returns_its_argument(item, parts, bool(node.info)) for item in signature.items) else None
+    return _forget if any(_returns_its_argument(item, parts, bool(node.info)) for item in signature.items) else _built
 
 
 def _is_in_typed_file(fullname: str) -> bool:
@@ -87,7 +87,12 @@ def _may_be_data(variable: ProperType) -> bool:
 
 
 def _forget(ctx: FunctionContext | MethodContext) -> Type:
-    return forgotten(ctx.default_return_type)
+    return forgotten(_built(ctx))
+
+
+def _built(ctx: FunctionContext | MethodContext) -> Type:
+    """The result of a function such as `build(factory: Callable[..., M]) -> M`, which may be given a module's class."""
+    return unsolved_as_unknown(ctx.default_return_type)
 
 
 def folding_signature(ctx: FunctionSigContext) -> CallableType:

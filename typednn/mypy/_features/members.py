@@ -50,7 +50,7 @@ from typednn.mypy._features import placement
 from typednn.mypy._inserted_hooks import is_registered
 from typednn.mypy._names import ANY, is_a
 from typednn.mypy._site import Site
-from typednn.mypy._source import Scope, Source, bound_by, called_name, is_self, method_owner, statement_lists, unprobed
+from typednn.mypy._source import Scope, called_name, is_self, method_owner, unprobed
 from typednn.mypy._transform import (
     is_ours,
     mentions_ours,
@@ -210,7 +210,7 @@ def rebind(site: Site, target: NameExpr, variable: Var, value: Type) -> Type:
     if declared is None or isinstance(declared, PartialType):
         return value
     is_same_container = kind in _CONTAINERS and kind == names.class_name(declared)
-    if is_same_container and mentions_ours(declared) and target.name in site.source.derived(_assigned_by_index):
+    if is_same_container and mentions_ours(declared) and target.name in site.source.assigned_by_index:
         # On a union of containers `items[0] = x` calls no hook, so one type must do for all that the variable holds.
         both = shared(declared, value)
         _widen(site, target, variable, both)
@@ -236,12 +236,6 @@ def rebind(site: Site, target: NameExpr, variable: Var, value: Type) -> Type:
         if not is_proper_subtype(value, folded):
             site.declare(target, variable, UnionType.make_union([folded, *(i for i in items if i not in alike)]))
     return value
-
-
-def _assigned_by_index(source: Source) -> set[str]:
-    assigned = [target for body, _ in statement_lists(source.body, source.tree) for s in body for target in bound_by(s)]
-    bases = (target.base for target in [*assigned, *source.accumulated] if isinstance(target, IndexExpr))
-    return {base.name for base in bases if isinstance(base, NameExpr)}
 
 
 def reassign(site: Site, target: NameExpr | MemberExpr, variable: Var, declared: Type, value: Type) -> Type:
