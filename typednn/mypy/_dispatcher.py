@@ -25,7 +25,6 @@ from mypy.plugin import (
 )
 from mypy.types import FunctionLike, Type
 
-from typednn.mypy import _names as names
 from typednn.mypy._features import (
     alternatives,
     arithmetic,
@@ -53,10 +52,11 @@ from typednn.mypy._features import (
     variance,
 )
 from typednn.mypy._features.annotations import Annotations
-from typednn.mypy._memory import remembered
+from typednn.mypy._flow.source import ADDING_LAYERS, PROBE, forget_sources
+from typednn.mypy._internals import fingerprint
 from typednn.mypy._repeats import C, once
-from typednn.mypy._source import ADDING_LAYERS, PROBE, forget_sources
-from typednn.mypy._versions import fingerprint
+from typednn.mypy._types import names
+from typednn.mypy._types.memory import remembered
 
 _UNTOUCHED: Final = stdlib_module_names | {prefix.rstrip(".") for prefix in names.FOREIGN}
 _FUNCTIONS: Final = {**devices.FUNCTIONS, **moving.FUNCTIONS, **iteration.FUNCTIONS, "builtins.len": size_reads.length}

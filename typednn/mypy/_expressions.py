@@ -13,11 +13,10 @@ from mypy.types import Type
 from typednn._rules import values
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Unknown
 from typednn._rules.values import ANY_RUN, CHOSEN, Many, TensorValue, named, named_device, shared_value
-from typednn.mypy import _names as names
-from typednn.mypy import _read as read
-from typednn.mypy._names import ANY
-from typednn.mypy._run_time import held_size
-from typednn.mypy._source import called_name, unprobed
+from typednn.mypy._flow.sizes import held_size
+from typednn.mypy._flow.source import called_name, unprobed
+from typednn.mypy._types import names, read
+from typednn.mypy._types.names import ANY
 
 _TORCH_DTYPES: Final = {f"torch._C.{name}": dtype for name, dtype in values.DTYPES.items()}
 _LONGEST_QUOTE: Final = 40

@@ -9,8 +9,8 @@ from mypy.nodes import Context
 from mypy.plugin import FunctionContext, MethodContext
 from mypy.types import Type
 
+from typednn.mypy._flow.source import Source
 from typednn.mypy._site import Site
-from typednn.mypy._source import Source
 
 C = TypeVar("C", FunctionContext, MethodContext)
 

@@ -28,16 +28,16 @@ from mypy.types import (
 from typednn._rules.op import ANY_KEYWORD
 from typednn._rules.sizes import Unknown, known_sizes, limits_reached
 from typednn._rules.values import ANY_RUN, Mismatch
-from typednn.mypy import _read as read
-from typednn.mypy._equalities import known_at
 from typednn.mypy._expressions import assumed, source_text, value_of_expression
-from typednn.mypy._fixes import pasteable
-from typednn.mypy._guards import guarded_at
-from typednn.mypy._memory import remembered
-from typednn.mypy._run_time import held_device
-from typednn.mypy._source import Source, called_name, source_of, uses_typednn
-from typednn.mypy._unify import Given
-from typednn.mypy._widening import merged
+from typednn.mypy._flow.equalities import known_at
+from typednn.mypy._flow.guards import guarded_at
+from typednn.mypy._flow.sizes import held_device
+from typednn.mypy._flow.source import Source, called_name, source_of, uses_typednn
+from typednn.mypy._types import read
+from typednn.mypy._types.fixes import pasteable
+from typednn.mypy._types.memory import remembered
+from typednn.mypy._types.unify import Given
+from typednn.mypy._types.widening import merged
 
 T = TypeVar("T")
 

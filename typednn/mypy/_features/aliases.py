@@ -14,12 +14,12 @@ from mypy.types import PartialType, Type
 
 from typednn._rules.moves import Change
 from typednn._rules.values import FLOATING
-from typednn.mypy import _names as names
 from typednn.mypy._features.members import changed_in_place
+from typednn.mypy._flow.sharing import items_of, root
+from typednn.mypy._flow.source import blocks, called_name, is_self, paired_values, targets, unprobed
 from typednn.mypy._site import Call
-from typednn.mypy._source import blocks, called_name, is_self, paired_values, targets, unprobed
-from typednn.mypy._transform import moving_parts, nested, on_device, with_dtype
-from typednn.mypy._uses import items_of, root
+from typednn.mypy._types import names
+from typednn.mypy._types.transform import moving_parts, nested, on_device, with_dtype
 
 _WEIGHTS: Final = (names.TORCH_MODULE, names.TORCH_PARAMETER)
 _COPYING: Final = ("deepcopy", "to_device", "to_dtype", "load_copy")

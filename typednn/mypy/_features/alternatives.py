@@ -28,17 +28,15 @@ from mypy.types import (
 )
 
 from typednn._rules.values import ANY_SHAPE, CPU, RUN_TIME, DeviceValue, Mismatch
-from typednn.mypy import _names as names
-from typednn.mypy import _read as read
-from typednn.mypy import _write as write
-from typednn.mypy._choices import Path
 from typednn.mypy._features.members import variable_of
-from typednn.mypy._names import ANY, is_a
-from typednn.mypy._origins import Choice, Origin, origins_in
+from typednn.mypy._flow.choices import Path
+from typednn.mypy._flow.origins import Choice, Origin, origins_in
+from typednn.mypy._flow.source import Source, unprobed
 from typednn.mypy._site import Call, Site, trying
-from typednn.mypy._source import Source, unprobed
-from typednn.mypy._transform import on_device, variables_in
-from typednn.mypy._unify import module_device
+from typednn.mypy._types import names, read, write
+from typednn.mypy._types.names import ANY, is_a
+from typednn.mypy._types.transform import on_device, variables_in
+from typednn.mypy._types.unify import module_device
 
 C = TypeVar("C", FunctionContext, MethodContext)
 

@@ -15,15 +15,14 @@ from mypy.semanal_shared import has_placeholder
 from mypy.typeanal import TypeAnalyser
 from mypy.types import Type, TypeAliasType, TypeVarType, UnboundType, get_proper_type
 
-from typednn.mypy import _memory as memory
-from typednn.mypy import _names as names
 from typednn.mypy._features import defaults, stale_names, unchecked, variance
 from typednn.mypy._features.ops import declare_untyped_functions
-from typednn.mypy._inserted_hooks import Steps, insert_probes
-from typednn.mypy._names import is_a
-from typednn.mypy._source import forget_source, imports_typednn
-from typednn.mypy._transform import nested, normalize
-from typednn.mypy._write import shape_type
+from typednn.mypy._flow.inserted_hooks import Steps, insert_probes
+from typednn.mypy._flow.source import forget_source, imports_typednn
+from typednn.mypy._types import memory, names
+from typednn.mypy._types.names import is_a
+from typednn.mypy._types.transform import nested, normalize
+from typednn.mypy._types.write import shape_type
 
 _EVALUATED: Final = (
     "typednn._types.tensor.",

@@ -11,11 +11,9 @@ from mypy.plugin import MethodContext
 from mypy.types import Type, get_proper_type
 
 from typednn._rules.sizes import OPERATORS, Formula
-from typednn.mypy import _names as names
-from typednn.mypy import _read as read
-from typednn.mypy import _write as write
 from typednn.mypy._site import Call
-from typednn.mypy._transform import mentions_ours
+from typednn.mypy._types import names, read, write
+from typednn.mypy._types.transform import mentions_ours
 
 _METHODS: Final = {f"__{side}{name}__": name for name in OPERATORS for side in ("", "r")}
 

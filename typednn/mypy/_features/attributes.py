@@ -13,19 +13,17 @@ from mypy.types import Instance, NoneType, TupleType, Type, TypeVarType, UnionTy
 
 from typednn._rules.layers import TYPED
 from typednn._rules.values import FLOATING, TensorValue
-from typednn.mypy import _names as names
-from typednn.mypy import _notes as notes
-from typednn.mypy import _read as read
-from typednn.mypy import _write as write
 from typednn.mypy._expressions import source_text
 from typednn.mypy._features import layers, placement, stock_containers
 from typednn.mypy._features.flow import WRAPPERS
 from typednn.mypy._features.ops import typed_result
 from typednn.mypy._features.outside_changes import forget_sizes_of_owners
 from typednn.mypy._features.size_reads import shape_attribute
-from typednn.mypy._run_time import of_member
+from typednn.mypy._flow.sharing import Uses
+from typednn.mypy._flow.sizes import of_member
 from typednn.mypy._site import Site
-from typednn.mypy._transform import (
+from typednn.mypy._types import names, notes, read, write
+from typednn.mypy._types.transform import (
     converted_to,
     mentions_ours,
     moved_to,
@@ -35,7 +33,6 @@ from typednn.mypy._transform import (
     rewrite,
     with_dtype,
 )
-from typednn.mypy._uses import Uses
 
 _VIEWS: Final = ("T", "mT", "H", "mH", "real", "imag")
 _SETTINGS: Final = {name for layer in TYPED.values() for name in layer.type_arguments} - {"device", "dtype"}

@@ -11,21 +11,18 @@ from mypy.plugin import FunctionContext, MethodContext
 from mypy.types import CallableType, Instance, Type, TypeVarType, UnionType, get_proper_type
 
 from typednn._rules.values import ANY_SHAPE, DeviceValue, Mismatch, TensorValue
-from typednn.mypy import _names as names
-from typednn.mypy import _notes as notes
-from typednn.mypy import _read as read
-from typednn.mypy import _write as write
 from typednn.mypy._features import module_collections
 from typednn.mypy._features.flow import COLLECTIONS, Flow, Part, is_combinator, is_too_large, listed
 from typednn.mypy._features.layers import as_constructed
 from typednn.mypy._features.members import changed_in_place
 from typednn.mypy._features.outside_changes import forget_sizes_of_owners
-from typednn.mypy._names import ANY, instance, is_a
+from typednn.mypy._flow.source import ADDING_LAYERS
 from typednn.mypy._site import Call
-from typednn.mypy._source import ADDING_LAYERS
-from typednn.mypy._transform import LISTING, as_layer, moving_parts, nested, rewrite, without_place
-from typednn.mypy._unify import Given, Unifier
-from typednn.mypy._widening import merged, shared
+from typednn.mypy._types import names, notes, read, write
+from typednn.mypy._types.names import ANY, instance, is_a
+from typednn.mypy._types.transform import LISTING, as_layer, moving_parts, nested, rewrite, without_place
+from typednn.mypy._types.unify import Given, Unifier
+from typednn.mypy._types.widening import merged, shared
 
 __all__ = ["any_of", "call", "check_parts", "construct", "is_combinator", "method_hook"]
 

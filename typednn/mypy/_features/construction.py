@@ -10,13 +10,12 @@ from mypy.types import Instance, TupleType, Type, get_proper_type
 from mypy.typevars import fill_typevars
 
 from typednn._rules.layers import TYPED
-from typednn.mypy import _names as names
-from typednn.mypy import _read as read
 from typednn.mypy._features import layers, placement, signatures
 from typednn.mypy._site import Call
-from typednn.mypy._transform import nested
-from typednn.mypy._unify import Given
-from typednn.mypy._widening import unsolved_as_unknown
+from typednn.mypy._types import names, read
+from typednn.mypy._types.transform import nested
+from typednn.mypy._types.unify import Given
+from typednn.mypy._types.widening import unsolved_as_unknown
 
 # A class may hold itself with ever different sizes.
 _DEEPEST: Final = 6

@@ -8,13 +8,13 @@ from mypy.plugin import MethodContext, MethodSigContext
 from mypy.subtypes import is_subtype
 from mypy.types import CallableType, Instance, TupleType, Type, UnionType, get_proper_type
 
-from typednn.mypy import _read as read
 from typednn.mypy._features import members, signatures
-from typednn.mypy._names import is_a
+from typednn.mypy._flow.source import STORING_ONE, STORING_SEVERAL
 from typednn.mypy._site import Call, Site
-from typednn.mypy._source import STORING_ONE, STORING_SEVERAL
-from typednn.mypy._transform import mentions_ours
-from typednn.mypy._widening import loosen, shared
+from typednn.mypy._types import read
+from typednn.mypy._types.names import is_a
+from typednn.mypy._types.transform import mentions_ours
+from typednn.mypy._types.widening import loosen, shared
 
 _CLASSES: Final = (
     "builtins.list",

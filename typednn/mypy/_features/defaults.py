@@ -11,13 +11,12 @@ from mypy.nodes import AssignmentStmt, CallExpr, ClassDef, Expression, FuncDef, 
 from mypy.semanal import SemanticAnalyzer
 from mypy.types import CallableType, ProperType, Type, get_proper_type
 
-from typednn.mypy import _names as names
-from typednn.mypy import _write as write
-from typednn.mypy._names import is_a
+from typednn.mypy._flow.source import called_name, statement_lists
 from typednn.mypy._site import Call
-from typednn.mypy._source import called_name, statement_lists
-from typednn.mypy._transform import NOTE
-from typednn.mypy._unify import Given
+from typednn.mypy._types import names, write
+from typednn.mypy._types.names import is_a
+from typednn.mypy._types.transform import NOTE
+from typednn.mypy._types.unify import Given
 
 _DEFAULT: Final = f"{NOTE}default"
 

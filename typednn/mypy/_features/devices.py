@@ -12,12 +12,10 @@ from typednn._rules.moves import Change, change_of, gpu
 from typednn._rules.sizes import UNKNOWN, Unknown
 from typednn._rules.table import evaluate
 from typednn._rules.values import CHOSEN, CPU, FLOAT32, FLOATING, DeviceValue, DTypeValue, named_device
-from typednn.mypy import _names as names
-from typednn.mypy import _read as read
-from typednn.mypy import _write as write
-from typednn.mypy._names import is_a
+from typednn.mypy._flow.source import called_name
 from typednn.mypy._site import Argument, Call, Site
-from typednn.mypy._source import called_name
+from typednn.mypy._types import names, read, write
+from typednn.mypy._types.names import is_a
 
 _SETTING_DEVICE: Final = {"set_default_device", "set_default_tensor_type"}
 _SETTING_DTYPE: Final = {"set_default_dtype", "set_default_tensor_type"}

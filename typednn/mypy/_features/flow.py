@@ -30,19 +30,16 @@ from typednn._rules.values import (
     TensorValue,
     named,
 )
-from typednn.mypy import _equalities as equalities
-from typednn.mypy import _names as names
-from typednn.mypy import _notes as notes
-from typednn.mypy import _read as read
-from typednn.mypy import _write as write
 from typednn.mypy._expressions import assumed
 from typednn.mypy._features import layers, signatures, stock
 from typednn.mypy._features.forward import forward_of
-from typednn.mypy._names import ANY, is_a
+from typednn.mypy._flow import equalities
 from typednn.mypy._site import Call, Site
-from typednn.mypy._transform import HOLDING, LISTING, as_layer, device_positions, nested, on_device
-from typednn.mypy._unify import Given, Unifier, module_device
-from typednn.mypy._widening import merged, shared
+from typednn.mypy._types import names, notes, read, write
+from typednn.mypy._types.names import ANY, is_a
+from typednn.mypy._types.transform import HOLDING, LISTING, as_layer, device_positions, nested, on_device
+from typednn.mypy._types.unify import Given, Unifier, module_device
+from typednn.mypy._types.widening import merged, shared
 
 T = TypeVar("T")
 

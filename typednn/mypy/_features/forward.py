@@ -5,8 +5,8 @@ from __future__ import annotations
 from mypy.server.trigger import make_trigger
 from mypy.types import CallableType, Instance, ProperType, Type, get_proper_type
 
+from typednn.mypy._flow.source import Source
 from typednn.mypy._site import Site
-from typednn.mypy._source import Source
 
 
 def _found(source: Source) -> dict[object, ProperType]:

@@ -12,13 +12,12 @@ from mypy.nodes import CallExpr, Decorator, FuncBase, SymbolNode
 from mypy.plugin import FunctionContext, FunctionSigContext, MethodContext
 from mypy.types import CallableType, FunctionLike, ProperType, Type, TypeVarLikeType, TypeVarType, get_proper_type
 
-from typednn.mypy import _names as names
-from typednn.mypy import _read as read
-from typednn.mypy._initialisers import initialised, is_initialiser
+from typednn.mypy._flow.initialisers import initialised, is_initialiser
+from typednn.mypy._flow.sharing import Uses, root
 from typednn.mypy._site import Call, Site
-from typednn.mypy._transform import nested, variables_in
-from typednn.mypy._uses import Uses, root
-from typednn.mypy._widening import forgotten, unsolved_as_unknown
+from typednn.mypy._types import names, read
+from typednn.mypy._types.transform import nested, variables_in
+from typednn.mypy._types.widening import forgotten, unsolved_as_unknown
 
 FOLDING: Final = ("functools.reduce", "_functools.reduce")
 # The standard library only passes values on, except for these, which compute.

@@ -12,14 +12,13 @@ from mypy.server.subexpr import get_subexpressions
 from mypy.types import CallableType, Type
 
 from typednn._rules.values import CPU
-from typednn.mypy import _names as names
-from typednn.mypy import _read as read
 from typednn.mypy._features.members import changed_in_place
+from typednn.mypy._flow.sharing import root
+from typednn.mypy._flow.source import MOVES, called_name
 from typednn.mypy._site import Call
-from typednn.mypy._source import MOVES, called_name
-from typednn.mypy._transform import on_device
-from typednn.mypy._unify import module_device
-from typednn.mypy._uses import root
+from typednn.mypy._types import names, read
+from typednn.mypy._types.transform import on_device
+from typednn.mypy._types.unify import module_device
 
 C = TypeVar("C", FunctionContext, MethodContext)
 

@@ -25,13 +25,11 @@ from mypy.types import (
 from typednn._rules import values
 from typednn._rules.batches import collated, row
 from typednn._rules.values import TensorValue
-from typednn.mypy import _names as names
-from typednn.mypy import _read as read
-from typednn.mypy import _write as write
-from typednn.mypy._names import ANY, instance, is_a
+from typednn.mypy._flow.source import called_name
 from typednn.mypy._site import Call
-from typednn.mypy._source import called_name
-from typednn.mypy._transform import mentions_ours
+from typednn.mypy._types import names, read, write
+from typednn.mypy._types.names import ANY, instance, is_a
+from typednn.mypy._types.transform import mentions_ours
 
 LOADER: Final = "torch.utils.data.dataloader.DataLoader"
 _TENSOR_DATASET: Final = "torch.utils.data.dataset.TensorDataset"

@@ -14,13 +14,11 @@ from mypy.typevars import fill_typevars
 from typednn._rules.layers import TYPED, Built
 from typednn._rules.sizes import UNKNOWN
 from typednn._rules.values import FLOATING, Shape, TensorValue
-from typednn.mypy import _names as names
-from typednn.mypy import _read as read
-from typednn.mypy import _write as write
 from typednn.mypy._features import stock
 from typednn.mypy._features.devices import default_device, default_dtype
 from typednn.mypy._site import Call
-from typednn.mypy._unify import Given
+from typednn.mypy._types import names, read, write
+from typednn.mypy._types.unify import Given
 
 # The type of a norm does not record these, and one with a device is taken to have weights there.
 _WEIGHTED: Final[dict[str, object]] = {"affine": True, "elementwise_affine": True}

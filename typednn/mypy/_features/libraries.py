@@ -15,13 +15,11 @@ from typednn._rules.libraries import LibraryValue
 from typednn._rules.libraries.objects import Generator
 from typednn._rules.op import ANY_KEYWORD
 from typednn._rules.values import Run, TensorValue
-from typednn.mypy import _names as names
-from typednn.mypy import _notes as notes
-from typednn.mypy import _write as write
 from typednn.mypy._features import stock
 from typednn.mypy._features.devices import default_device
 from typednn.mypy._site import Call
-from typednn.mypy._widening import forgotten
+from typednn.mypy._types import names, notes, write
+from typednn.mypy._types.widening import forgotten
 
 _DISTRIBUTIONS: Final = "torch.distributions."
 _METHODS: Final = ("sample", "rsample", "log_prob", "entropy")

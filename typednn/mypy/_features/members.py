@@ -42,16 +42,13 @@ from mypy.types import (
 from mypy.typevars import fill_typevars
 
 from typednn._rules.values import ANY_SHAPE, CPU, Mismatch, TensorValue
-from typednn.mypy import _names as names
-from typednn.mypy import _notes as notes
-from typednn.mypy import _read as read
-from typednn.mypy import _write as write
 from typednn.mypy._features import placement
-from typednn.mypy._inserted_hooks import is_registered
-from typednn.mypy._names import ANY, is_a
+from typednn.mypy._flow.inserted_hooks import is_registered
+from typednn.mypy._flow.source import Scope, called_name, is_self, method_owner, unprobed
 from typednn.mypy._site import Site
-from typednn.mypy._source import Scope, called_name, is_self, method_owner, unprobed
-from typednn.mypy._transform import (
+from typednn.mypy._types import names, notes, read, write
+from typednn.mypy._types.names import ANY, is_a
+from typednn.mypy._types.transform import (
     is_ours,
     mentions_ours,
     moving_parts,
@@ -59,8 +56,8 @@ from typednn.mypy._transform import (
     rewrite,
     variables_in,
 )
-from typednn.mypy._unify import Unifier, module_device
-from typednn.mypy._widening import loosen, shared
+from typednn.mypy._types.unify import Unifier, module_device
+from typednn.mypy._types.widening import loosen, shared
 
 _CONTAINERS: Final = ("builtins.list", "builtins.dict")
 

@@ -22,19 +22,16 @@ from mypy.types import (
 )
 
 from typednn._rules.values import DeviceValue, Mismatch
-from typednn.mypy import _names as names
-from typednn.mypy import _notes as notes
-from typednn.mypy import _read as read
-from typednn.mypy import _write as write
 from typednn.mypy._features import members
 from typednn.mypy._features.layers import as_constructed
-from typednn.mypy._names import ANY, is_a
+from typednn.mypy._flow.sharing import Uses
+from typednn.mypy._flow.source import ADDING_SEVERAL, called_name
 from typednn.mypy._site import Call
-from typednn.mypy._source import ADDING_SEVERAL, called_name
-from typednn.mypy._transform import as_layer, moving_parts, nested, normalize
-from typednn.mypy._unify import Given, Unifier
-from typednn.mypy._uses import Uses
-from typednn.mypy._widening import loosen, shared
+from typednn.mypy._types import names, notes, read, write
+from typednn.mypy._types.names import ANY, is_a
+from typednn.mypy._types.transform import as_layer, moving_parts, nested, normalize
+from typednn.mypy._types.unify import Given, Unifier
+from typednn.mypy._types.widening import loosen, shared
 
 # The item type of a collection that is still empty. It is told from other Anys by identity, so wherever
 # it is lost the items are simply unknown.

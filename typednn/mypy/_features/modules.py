@@ -12,19 +12,17 @@ from mypy.types import CallableType, FunctionLike, Instance, Overloaded, Type, g
 from mypy.typevars import fill_typevars
 
 from typednn._rules.values import FLOAT64, TensorValue
-from typednn.mypy import _names as names
-from typednn.mypy import _read as read
-from typednn.mypy import _write as write
 from typednn.mypy._features import combinators, layers, placement, signatures
 from typednn.mypy._features.flow import Flow, Part, note_wanted_sizes
 from typednn.mypy._features.forward import forward_of
-from typednn.mypy._inserted_hooks import declare_registered
-from typednn.mypy._memory import remembered
+from typednn.mypy._flow.inserted_hooks import declare_registered
+from typednn.mypy._flow.source import imports_typednn
 from typednn.mypy._site import Call, Site
-from typednn.mypy._source import imports_typednn
-from typednn.mypy._transform import mentions_ours
-from typednn.mypy._unify import Given
-from typednn.mypy._widening import without_legacy_classes
+from typednn.mypy._types import names, read, write
+from typednn.mypy._types.memory import remembered
+from typednn.mypy._types.transform import mentions_ours
+from typednn.mypy._types.unify import Given
+from typednn.mypy._types.widening import without_legacy_classes
 
 _BASES: Final = (names.MODULE, names.TORCH_MODULE)
 

@@ -14,19 +14,17 @@ from typednn._rules import values
 from typednn._rules.moves import MODULE_MOVES
 from typednn._rules.on_gpu import as_on_gpu
 from typednn._rules.values import DeviceValue, named_device
-from typednn.mypy import _names as names
-from typednn.mypy import _notes as notes
-from typednn.mypy import _read as read
-from typednn.mypy import _write as write
 from typednn.mypy._expressions import source_text
 from typednn.mypy._features.aliases import forget_others
 from typednn.mypy._features.combinators import check_parts
 from typednn.mypy._features.devices import change_made
 from typednn.mypy._features.members import changed_in_place
-from typednn.mypy._names import ANY, is_a
+from typednn.mypy._flow.sharing import root
+from typednn.mypy._flow.source import MOVES
 from typednn.mypy._site import DISCARDED_MOVE, Call
-from typednn.mypy._source import MOVES
-from typednn.mypy._transform import (
+from typednn.mypy._types import names, notes, read, write
+from typednn.mypy._types.names import ANY, is_a
+from typednn.mypy._types.transform import (
     as_layer,
     device_positions,
     nested,
@@ -35,8 +33,7 @@ from typednn.mypy._transform import (
     with_dtype,
     with_records_moved,
 )
-from typednn.mypy._unify import Unifier, module_device
-from typednn.mypy._uses import root
+from typednn.mypy._types.unify import Unifier, module_device
 
 _LAZY: Final = (
     "typing.Generator",

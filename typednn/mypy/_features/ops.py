@@ -27,16 +27,14 @@ from typednn._rules.checks import tensors_in
 from typednn._rules.sizes import UNKNOWN, Size
 from typednn._rules.table import RESHAPING, all_ops, evaluate, is_in_place, rule_name
 from typednn._rules.values import ANY_SHAPE, CPU, FLOAT64, INT64, Many, Named, TensorValue, shared_tensor
-from typednn.mypy import _names as names
-from typednn.mypy import _read as read
-from typednn.mypy import _write as write
 from typednn.mypy._features.alternatives import certain_value
 from typednn.mypy._features.devices import default_device, default_dtype
 from typednn.mypy._features.members import started_from_zero
-from typednn.mypy._names import ANY, is_a
+from typednn.mypy._flow.source import called_name, chain_start
 from typednn.mypy._site import Argument, Call, Site
-from typednn.mypy._source import called_name, chain_start
-from typednn.mypy._transform import nested, rewrite
+from typednn.mypy._types import names, read, write
+from typednn.mypy._types.names import ANY, is_a
+from typednn.mypy._types.transform import nested, rewrite
 
 # The public names of the modules where mypy finds some of torch's functions.
 _MODULES: Final = {

@@ -10,16 +10,14 @@ from mypy.plugin import MethodContext
 from mypy.server.subexpr import get_subexpressions
 from mypy.types import Instance, Type, get_proper_type
 
-from typednn.mypy import _names as names
-from typednn.mypy import _read as read
-from typednn.mypy import _write as write
 from typednn.mypy._features import members
-from typednn.mypy._inserted_hooks import REGISTERING
-from typednn.mypy._names import ANY, is_a
+from typednn.mypy._flow.inserted_hooks import REGISTERING
 from typednn.mypy._site import Call, Site
-from typednn.mypy._transform import mentions_ours, on_device
-from typednn.mypy._unify import module_device
-from typednn.mypy._widening import is_detail, loosen, shared
+from typednn.mypy._types import names, read, write
+from typednn.mypy._types.names import ANY, is_a
+from typednn.mypy._types.transform import mentions_ours, on_device
+from typednn.mypy._types.unify import module_device
+from typednn.mypy._types.widening import is_detail, loosen, shared
 
 
 def assigned(site: Site, target: MemberExpr, expr: Expression, declared: Type | None, value: Type) -> Type:

@@ -6,12 +6,11 @@ from mypy.plugin import FunctionSigContext, MethodSigContext
 from mypy.types import CallableType, Type, UninhabitedType
 
 from typednn._rules.values import Mismatch
-from typednn.mypy import _names as names
-from typednn.mypy import _read as read
 from typednn.mypy._site import Site
-from typednn.mypy._transform import variables_in
-from typednn.mypy._unify import Given, Unifier
-from typednn.mypy._widening import forgotten
+from typednn.mypy._types import names, read
+from typednn.mypy._types.transform import variables_in
+from typednn.mypy._types.unify import Given, Unifier
+from typednn.mypy._types.widening import forgotten
 
 
 def _is_dim(formal: Type) -> bool:

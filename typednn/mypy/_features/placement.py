@@ -16,18 +16,15 @@ from mypy.types import CallableType, Instance, ProperType, Type, TypeType, TypeV
 
 from typednn._rules.layers import STOCK
 from typednn._rules.values import CPU, DTYPES, Mismatch
-from typednn.mypy import _names as names
-from typednn.mypy import _notes as notes
-from typednn.mypy import _read as read
-from typednn.mypy import _write as write
 from typednn.mypy._features.devices import default_device
-from typednn.mypy._memory import remembered
-from typednn.mypy._names import ANY, is_a
+from typednn.mypy._flow.sharing import Uses
+from typednn.mypy._flow.source import MOVES, Source, called_name, method_owner, statement_lists, unprobed
 from typednn.mypy._site import Call, Site
-from typednn.mypy._source import MOVES, Source, called_name, method_owner, statement_lists, unprobed
-from typednn.mypy._transform import moving_parts, nested, normalize, on_device, rewrite
-from typednn.mypy._unify import Given, module_device
-from typednn.mypy._uses import Uses
+from typednn.mypy._types import names, notes, read, write
+from typednn.mypy._types.memory import remembered
+from typednn.mypy._types.names import ANY, is_a
+from typednn.mypy._types.transform import moving_parts, nested, normalize, on_device, rewrite
+from typednn.mypy._types.unify import Given, module_device
 
 _KEY: Final = "typednn"
 _RESHAPING: Final = ("view", "reshape", "flatten", "permute", "transpose", "unsqueeze", "squeeze", "contiguous")

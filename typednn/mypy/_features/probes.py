@@ -36,18 +36,16 @@ from mypy.types import (
 )
 
 from typednn._rules.values import named_device
-from typednn.mypy import _names as names
-from typednn.mypy import _read as read
-from typednn.mypy import _write as write
-from typednn.mypy._equalities import known_at
 from typednn.mypy._expressions import value_of_expression
 from typednn.mypy._features import alternatives, members, outside_changes, stale_names, unchecked
-from typednn.mypy._inserted_hooks import names_device
+from typednn.mypy._flow.equalities import known_at
+from typednn.mypy._flow.inserted_hooks import names_device
+from typednn.mypy._flow.source import Source, is_probe, statement_lists, step_of
 from typednn.mypy._site import CODES, Site
-from typednn.mypy._source import Source, is_probe, statement_lists, step_of
-from typednn.mypy._transform import mentions_ours
-from typednn.mypy._unify import Given, Unifier
-from typednn.mypy._widening import forgotten, loosen, merged, shared, without_legacy_classes
+from typednn.mypy._types import names, read, write
+from typednn.mypy._types.transform import mentions_ours
+from typednn.mypy._types.unify import Given, Unifier
+from typednn.mypy._types.widening import forgotten, loosen, merged, shared, without_legacy_classes
 
 
 def check_value(ctx: MethodSigContext) -> CallableType:

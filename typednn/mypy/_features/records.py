@@ -12,13 +12,13 @@ from mypy.plugins.dataclasses import replace_function_sig_callback
 from mypy.types import CallableType, Instance, TupleType, Type, get_proper_type
 from mypy.typevars import fill_typevars
 
-from typednn.mypy import _read as read
 from typednn.mypy._features.signatures import freshened
-from typednn.mypy._names import ANY
 from typednn.mypy._site import Call
-from typednn.mypy._transform import mentions_ours, variables_in
-from typednn.mypy._unify import Unifier
-from typednn.mypy._widening import loosen
+from typednn.mypy._types import read
+from typednn.mypy._types.names import ANY
+from typednn.mypy._types.transform import mentions_ours, variables_in
+from typednn.mypy._types.unify import Unifier
+from typednn.mypy._types.widening import loosen
 
 REPLACE: Final = "dataclasses.replace"
 FUNCTIONS: Final = (REPLACE, "copy.replace")

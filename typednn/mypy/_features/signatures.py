@@ -38,16 +38,14 @@ from mypy.types import (
 
 from typednn._rules.sizes import Formula
 from typednn._rules.values import named_device
-from typednn.mypy import _names as names
-from typednn.mypy import _read as read
-from typednn.mypy import _write as write
 from typednn.mypy._features import defaults, overloads
-from typednn.mypy._memory import remembered
+from typednn.mypy._flow.source import Source
 from typednn.mypy._site import Argument, Call, Site
-from typednn.mypy._source import Source
-from typednn.mypy._transform import is_ours, mentions_ours, moving_parts, nested, on_device, rewrite, variables_in
-from typednn.mypy._unify import Given, Unifier
-from typednn.mypy._widening import loosen
+from typednn.mypy._types import names, read, write
+from typednn.mypy._types.memory import remembered
+from typednn.mypy._types.transform import is_ours, mentions_ours, moving_parts, nested, on_device, rewrite, variables_in
+from typednn.mypy._types.unify import Given, Unifier
+from typednn.mypy._types.widening import loosen
 
 _NAMESPACE: Final = "typednn"
 

@@ -13,12 +13,10 @@ from mypy.types import Type
 from typednn._rules.sizes import Formula, Size
 from typednn._rules.table import evaluate
 from typednn._rules.values import Shape, TensorValue, fixed, has_rank
-from typednn.mypy import _names as names
-from typednn.mypy import _read as read
-from typednn.mypy import _write as write
 from typednn.mypy._expressions import source_text
-from typednn.mypy._guards import guarded_at
+from typednn.mypy._flow.guards import guarded_at
 from typednn.mypy._site import Call, Site
+from typednn.mypy._types import names, read, write
 
 
 def size_tuple(shape: Shape) -> Type:

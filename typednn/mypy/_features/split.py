@@ -12,15 +12,13 @@ from mypy.typeops import make_simplified_union
 from mypy.types import AnyType, FunctionLike, Instance, TupleType, Type, UnionType, get_proper_type
 
 from typednn._rules.values import CPU, Mismatch, named_device
-from typednn.mypy import _names as names
-from typednn.mypy import _read as read
-from typednn.mypy import _write as write
 from typednn.mypy._features.flow import Flow, Part
-from typednn.mypy._names import ANY, instance, is_a
+from typednn.mypy._flow.source import MOVES
 from typednn.mypy._site import DISCARDED_MOVE, Call
-from typednn.mypy._source import MOVES
-from typednn.mypy._transform import nested, normalize, on_device
-from typednn.mypy._unify import Given
+from typednn.mypy._types import names, read, write
+from typednn.mypy._types.names import ANY, instance, is_a
+from typednn.mypy._types.transform import nested, normalize, on_device
+from typednn.mypy._types.unify import Given
 
 Context = TypeVar("Context", FunctionContext, MethodContext)
 

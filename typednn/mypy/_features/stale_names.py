@@ -18,9 +18,8 @@ from mypy.types import PartialType
 
 from typednn._rules.table import RESHAPING
 from typednn.mypy._features.members import is_unannotated, overwrite
-from typednn.mypy._inserted_hooks import Steps
-from typednn.mypy._site import Site
-from typednn.mypy._source import (
+from typednn.mypy._flow.inserted_hooks import Steps
+from typednn.mypy._flow.source import (
     Scope,
     bound_names,
     chain_start,
@@ -29,8 +28,9 @@ from typednn.mypy._source import (
     statement_lists,
     unprobed,
 )
-from typednn.mypy._transform import mentions_ours
-from typednn.mypy._widening import forgotten
+from typednn.mypy._site import Site
+from typednn.mypy._types.transform import mentions_ours
+from typednn.mypy._types.widening import forgotten
 
 # From here on nothing is known of the variable.
 FORGET: Final = "forget"

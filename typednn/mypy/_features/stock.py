@@ -14,17 +14,14 @@ from typednn._rules.layers import STOCK, Built, Layer
 from typednn._rules.moves import MODULE_MOVES
 from typednn._rules.sizes import UNKNOWN
 from typednn._rules.values import Run, TensorValue
-from typednn.mypy import _names as names
-from typednn.mypy import _notes as notes
-from typednn.mypy import _read as read
-from typednn.mypy import _write as write
 from typednn.mypy._features.aliases import forget_others
 from typednn.mypy._features.devices import change_made, default_device, default_dtype
 from typednn.mypy._features.members import overwrite
+from typednn.mypy._flow.sharing import Uses, root
 from typednn.mypy._site import Call
-from typednn.mypy._transform import on_device, with_dtype, without_place
-from typednn.mypy._unify import Given
-from typednn.mypy._uses import Uses, root
+from typednn.mypy._types import names, notes, read, write
+from typednn.mypy._types.transform import on_device, with_dtype, without_place
+from typednn.mypy._types.unify import Given
 
 
 def description(info: TypeInfo) -> Layer | None:

@@ -10,20 +10,17 @@ from mypy.nodes import ARG_POS, ARG_STAR, CallExpr, ClassDef, Context, Decorator
 from mypy.plugin import AttributeContext, FunctionContext, MethodContext
 from mypy.types import AnyType, Instance, Type, get_proper_type
 
-from typednn.mypy import _names as names
-from typednn.mypy import _notes as notes
-from typednn.mypy import _read as read
-from typednn.mypy import _write as write
 from typednn.mypy._features import layers, members, stock
 from typednn.mypy._features.combinators import any_of, check_parts
 from typednn.mypy._features.flow import STOCK_SEQUENTIAL, WRAPPERS, Flow, Part, listed, note_wanted_sizes
 from typednn.mypy._features.module_collections import common, contents, keyed
-from typednn.mypy._guards import spans
-from typednn.mypy._names import ANY, is_a
+from typednn.mypy._flow.guards import spans
+from typednn.mypy._flow.sharing import Uses
+from typednn.mypy._flow.source import Source, is_self, method_owner, statement_lists
 from typednn.mypy._site import Call, Site
-from typednn.mypy._source import Source, is_self, method_owner, statement_lists
-from typednn.mypy._transform import as_layer, mentions_ours, nested, on_device
-from typednn.mypy._uses import Uses
+from typednn.mypy._types import names, notes, read, write
+from typednn.mypy._types.names import ANY, is_a
+from typednn.mypy._types.transform import as_layer, mentions_ours, nested, on_device
 
 COMPILE: Final = "torch.compile"
 _LIST: Final = "torch.nn.modules.container.ModuleList"

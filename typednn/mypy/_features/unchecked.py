@@ -11,12 +11,11 @@ from mypy.types import AnyType, Type, get_proper_type
 
 from typednn._rules.table import all_ops
 from typednn._rules.values import ANY_SHAPE, TensorValue
-from typednn.mypy import _names as names
-from typednn.mypy import _read as read
 from typednn.mypy._expressions import source_text
-from typednn.mypy._inserted_hooks import Steps
+from typednn.mypy._flow.inserted_hooks import Steps
+from typednn.mypy._flow.source import Source, called_name, imports_typednn, is_probe, statement_lists
 from typednn.mypy._site import Site
-from typednn.mypy._source import Source, called_name, imports_typednn, is_probe, statement_lists
+from typednn.mypy._types import names, read
 
 CODE: Final = ErrorCode("unchecked-tensor", "Show where a device or shape becomes unknown", "typednn", False)
 REPORT: Final = "report"

@@ -12,7 +12,7 @@ from mypy.nodes import COVARIANT, INVARIANT, AssignmentStmt, ClassDef, FuncDef
 from mypy.plugin import ClassDefContext
 from mypy.types import CallableType, Type, TypeVarType, UnboundType, UnionType
 
-from typednn.mypy import _names as names
+from typednn.mypy._types import names
 
 # The full names of the type variables that were made covariant in some class.
 changed: set[str] = set()

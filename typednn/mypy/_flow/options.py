@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from mypy.nodes import CallExpr, IntExpr, NameExpr, StrExpr
 
-from typednn.mypy._source import Source, called_name
+from typednn.mypy._flow.source import Source, called_name
 
 
 def whole_numbers(source: Source) -> set[str]:

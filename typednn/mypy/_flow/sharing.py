@@ -15,10 +15,10 @@ from mypy import nodes
 from mypy.nodes import CallExpr, Context, Expression, IndexExpr, MemberExpr, NameExpr, RefExpr
 
 from typednn._rules.moves import MODULE_MOVES
-from typednn.mypy import _names as names
-from typednn.mypy._initialisers import initialised
-from typednn.mypy._source import ADDING_LAYERS, Source, called_name, is_probe, statement_lists, targets, unprobed
-from typednn.mypy._transform import mentions_ours
+from typednn.mypy._flow.initialisers import initialised
+from typednn.mypy._flow.source import ADDING_LAYERS, Source, called_name, is_probe, statement_lists, targets, unprobed
+from typednn.mypy._types import names
+from typednn.mypy._types.transform import mentions_ours
 
 RETURNING_SELF: Final = (*MODULE_MOVES, "eval", "train", "requires_grad_", "apply")
 _ALTERING: Final = re.compile(

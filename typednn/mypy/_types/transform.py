@@ -30,12 +30,9 @@ from mypy.types import (
 )
 
 from typednn._rules.values import ANY_RUN, DeviceValue, DTypeValue
-from typednn.mypy import _names as names
-from typednn.mypy import _notes as notes
-from typednn.mypy import _read as read
-from typednn.mypy import _write as write
-from typednn.mypy._memory import remembered
-from typednn.mypy._names import ANY, instance, is_a
+from typednn.mypy._types import names, notes, read, write
+from typednn.mypy._types.memory import remembered
+from typednn.mypy._types.names import ANY, instance, is_a
 
 SEQUENTIAL: Final = "typednn._layers.sequential.Sequential"
 # The combinators whose second type argument is a tuple of parts, and those with a part in each of some.

@@ -41,10 +41,9 @@ from typednn._rules.values import (
     parse_device,
     shared_value,
 )
-from typednn.mypy import _names as names
-from typednn.mypy import _notes as notes
-from typednn.mypy._memory import remembered, set_aside
-from typednn.mypy._names import is_a
+from typednn.mypy._types import names, notes
+from typednn.mypy._types.memory import remembered, set_aside
+from typednn.mypy._types.names import is_a
 
 T = TypeVar("T")
 

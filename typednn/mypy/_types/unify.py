@@ -35,12 +35,10 @@ from typednn._rules.checks import how_to_move, how_to_move_layer, require_dtype,
 from typednn._rules.shapes import align, meet, split_at_run, stretch_under_run
 from typednn._rules.sizes import Formula, Size, Unknown, differ, is_inferred, lone_symbol, symbols_in
 from typednn._rules.values import ANY_SHAPE, CPU, DeviceValue, Mismatch, TensorValue, fixed, parse_device, show
-from typednn.mypy import _names as names
-from typednn.mypy import _read as read
-from typednn.mypy import _write as write
-from typednn.mypy._names import ANY, instance, is_a
-from typednn.mypy._transform import normalize
-from typednn.mypy._widening import is_detail, loosen, merged
+from typednn.mypy._types import names, read, write
+from typednn.mypy._types.names import ANY, instance, is_a
+from typednn.mypy._types.transform import normalize
+from typednn.mypy._types.widening import is_detail, loosen, merged
 
 
 class Given(NamedTuple):

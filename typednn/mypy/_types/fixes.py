@@ -11,10 +11,10 @@ from mypy.nodes import Context, Expression, MemberExpr, NameExpr
 from mypy.server.subexpr import get_subexpressions
 
 from typednn._rules.values import DeviceValue, parse_device
-from typednn.mypy import _read as read
 from typednn.mypy._expressions import source_text
-from typednn.mypy._names import ANY
-from typednn.mypy._unify import module_device
+from typednn.mypy._types import read
+from typednn.mypy._types.names import ANY
+from typednn.mypy._types.unify import module_device
 
 _LEFT_OUT: Final = "..."
 _TARGET: Final = re.compile(r"(?:pass device=|.*?\.to(?:_device)?\((?!\.)|pass )(?P<device>.+\.device)(?:\)| to \S+)?")

@@ -20,13 +20,10 @@ from mypy.types import (
 )
 
 from typednn._rules.values import shared_tensor
-from typednn.mypy import _names as names
-from typednn.mypy import _notes as notes
-from typednn.mypy import _read as read
-from typednn.mypy import _write as write
-from typednn.mypy._memory import remembered
-from typednn.mypy._names import ANY, instance, is_a
-from typednn.mypy._transform import device_positions, is_ours, rewrite
+from typednn.mypy._types import names, notes, read, write
+from typednn.mypy._types.memory import remembered
+from typednn.mypy._types.names import ANY, instance, is_a
+from typednn.mypy._types.transform import device_positions, is_ours, rewrite
 
 
 def is_detail(typ: Type) -> bool:

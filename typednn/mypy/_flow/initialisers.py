@@ -8,7 +8,7 @@ from mypy import nodes
 from mypy.nodes import CallExpr, Expression, FuncDef, MemberExpr, NameExpr, SymbolNode
 from mypy.server.subexpr import get_subexpressions
 
-from typednn.mypy._source import Source, bound_by, called_name, statement_lists, unprobed
+from typednn.mypy._flow.source import Source, bound_by, called_name, statement_lists, unprobed
 
 _WEIGHTS: Final = ("weight", "bias", "parameters", "named_parameters")
 

@@ -14,8 +14,8 @@ from mypy.server.subexpr import get_subexpressions
 
 from typednn._rules.moves import MODULE_MOVES
 from typednn._rules.table import is_in_place
-from typednn.mypy._guards import spans
-from typednn.mypy._source import blocks, bound_by, paired_values, unprobed
+from typednn.mypy._flow.guards import spans
+from typednn.mypy._flow.source import blocks, bound_by, paired_values, unprobed
 
 _LEAVING: Final = (nodes.ReturnStmt, nodes.RaiseStmt, nodes.ContinueStmt, nodes.BreakStmt)
 _DEFINITIONS: Final = (nodes.FuncDef, nodes.Decorator, nodes.OverloadedFuncDef, nodes.ClassDef)

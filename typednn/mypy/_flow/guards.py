@@ -14,11 +14,10 @@ from mypy.types import Type
 
 from typednn._rules.sizes import Formula
 from typednn._rules.values import CASTS, CHOSEN, DTYPES, RUN_TIME, DeviceValue
-from typednn.mypy import _names as names
-from typednn.mypy import _read as read
-from typednn.mypy._read import Guarded
-from typednn.mypy._source import Source, blocks, bound_names, called_name, is_rank, method_owner, statement_lists
-from typednn.mypy._unify import module_device
+from typednn.mypy._flow.source import Source, blocks, bound_names, called_name, is_rank, method_owner, statement_lists
+from typednn.mypy._types import names, read
+from typednn.mypy._types.read import Guarded
+from typednn.mypy._types.unify import module_device
 
 _DEVICE_FLAGS: Final = ("is_cuda", "is_cpu", "is_meta", "is_mps", "device")
 _ABOUT_DEVICES: Final = re.compile("dev|cuda|gpu|cpu", re.IGNORECASE)

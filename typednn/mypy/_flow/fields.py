@@ -5,8 +5,8 @@ from __future__ import annotations
 from mypy.nodes import Context, FuncDef, FuncItem, MemberExpr, NameExpr
 from mypy.server.subexpr import get_subexpressions
 
-from typednn.mypy._rounds import Loop
-from typednn.mypy._source import Source, statement_lists
+from typednn.mypy._flow.rounds import Loop
+from typednn.mypy._flow.source import Source, statement_lists
 
 
 def _holds(outer: Context, line: int) -> bool:

@@ -30,8 +30,7 @@ from mypy.server.subexpr import get_subexpressions
 from mypy.types import CallableType, Type, UnboundType
 
 from typednn._rules.values import parse_device
-from typednn.mypy._names import ANY
-from typednn.mypy._source import (
+from typednn.mypy._flow.source import (
     PROBE,
     PROBE_MARK,
     STEP_MARK,
@@ -50,6 +49,7 @@ from typednn.mypy._source import (
     targets,
     unprobed,
 )
+from typednn.mypy._types.names import ANY
 
 _COMPUTED: Final = (CallExpr, nodes.OpExpr, nodes.IndexExpr, nodes.ListComprehension, nodes.DictionaryComprehension)
 REGISTERING: Final = ("register_buffer", "register_parameter", "register_module", "add_module")

@@ -13,11 +13,11 @@ from mypy import nodes
 from mypy.nodes import Expression, MemberExpr, NameExpr
 from mypy.server.subexpr import get_subexpressions
 
-from typednn.mypy._guards import spans, tests_before
-from typednn.mypy._inserted_hooks import names_device
-from typednn.mypy._origins import Choice, chain, inside
+from typednn.mypy._flow.guards import spans, tests_before
+from typednn.mypy._flow.inserted_hooks import names_device
+from typednn.mypy._flow.origins import Choice, chain, inside
+from typednn.mypy._flow.source import Source, bound_names, called_name
 from typednn.mypy._site import Site
-from typednn.mypy._source import Source, bound_names, called_name
 
 # A test that reads one of these may be there to rule out a mismatch of that kind.
 _FACTS: Final = {

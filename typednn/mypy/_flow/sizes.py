@@ -27,14 +27,10 @@ from typednn._rules.sizes import (
     symbols_in,
 )
 from typednn._rules.values import RUN_TIME, DeviceValue
-from typednn.mypy import _names as names
-from typednn.mypy import _read as read
-from typednn.mypy import _write as write
-from typednn.mypy._fields import is_settled
-from typednn.mypy._names import ANY, is_a
-from typednn.mypy._options import whole_numbers
-from typednn.mypy._rounds import Loop, stays_in_its_round
-from typednn.mypy._source import (
+from typednn.mypy._flow.fields import is_settled
+from typednn.mypy._flow.options import whole_numbers
+from typednn.mypy._flow.rounds import Loop, stays_in_its_round
+from typednn.mypy._flow.source import (
     Scope,
     Source,
     blocks,
@@ -47,7 +43,9 @@ from typednn.mypy._source import (
     unprobed,
     uses_typednn,
 )
-from typednn.mypy._transform import nested, normalize, rewrite
+from typednn.mypy._types import names, read, write
+from typednn.mypy._types.names import ANY, is_a
+from typednn.mypy._types.transform import nested, normalize, rewrite
 
 _OPERATORS: Final = {"+": "add", "-": "sub", "*": "mul", "//": "floordiv"}
 _DEEPEST: Final = 20

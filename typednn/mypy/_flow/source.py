@@ -26,9 +26,9 @@ from mypy.nodes import (
 from mypy.server.subexpr import get_subexpressions
 
 from typednn._rules.table import is_in_place
-from typednn.mypy._memory import remembered
-from typednn.mypy._names import FOREIGN, MODULE
-from typednn.mypy._transform import mentions_ours
+from typednn.mypy._types.memory import remembered
+from typednn.mypy._types.names import FOREIGN, MODULE
+from typednn.mypy._types.transform import mentions_ours
 
 T = TypeVar("T")
 

@@ -9,10 +9,10 @@ from mypy.types import Instance, LiteralType, NoneType, TupleType, Type, UnpackT
 
 from typednn._rules.sizes import Formula, Product, Quotient, Size, Symbol, is_inferred, lone_symbol
 from typednn._rules.values import ANY_SHAPE, DeviceValue, DTypeValue, Many, Run, Shape, TensorValue
-from typednn.mypy import _names as names
-from typednn.mypy._memory import remembered
-from typednn.mypy._names import ANY, instance
-from typednn.mypy._read import DEVICE_CLASSES, DTYPE_CLASSES, KEY, UNLIKE
+from typednn.mypy._types import names
+from typednn.mypy._types.memory import remembered
+from typednn.mypy._types.names import ANY, instance
+from typednn.mypy._types.read import DEVICE_CLASSES, DTYPE_CLASSES, KEY, UNLIKE
 
 _DEVICE_NAMES = {key: fullname for fullname, key in DEVICE_CLASSES.items()}
 _DTYPE_NAMES = {dtype: f"{names.DTYPES_MODULE}.{name}" for name, dtype in DTYPE_CLASSES.items()}

@@ -6,8 +6,7 @@ from mypy import nodes
 from mypy.nodes import AssignmentStmt, CallExpr, Expression, MemberExpr, MypyFile, NameExpr, Statement
 from mypy.server.subexpr import get_subexpressions
 
-from typednn.mypy._memory import remembered
-from typednn.mypy._source import (
+from typednn.mypy._flow.source import (
     STORING_ONE,
     STORING_SEVERAL,
     Scope,
@@ -17,6 +16,7 @@ from typednn.mypy._source import (
     called_name,
     statement_lists,
 )
+from typednn.mypy._types.memory import remembered
 
 Loop = nodes.ForStmt | nodes.WhileStmt
 

@@ -16,7 +16,7 @@ from mypy.nodes import Context, Expression, FuncItem, Statement
 from typednn._rules.shapes import align
 from typednn._rules.sizes import Size, Symbol, is_inferred, lone_symbol, symbols_in
 from typednn._rules.values import Shape, fixed
-from typednn.mypy._source import Source, source_of
+from typednn.mypy._flow.source import Source, source_of
 
 
 class Equality(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Final
 
 from mypy.types import ExtraAttrs, Instance, Type, get_proper_type
 
-from typednn.mypy._names import NOTE
+from typednn.mypy._types.names import NOTE
 
 _PREFIX: Final = f"{NOTE}stock "
 # A tensor type that gives the device and element type of the weights.
