@@ -24,7 +24,7 @@ from PIL import Image
 
 from benchmarks.mutations import Defined, Edit, Rule, drop_device, mutate
 from benchmarks.script_runs import fails, kept_runs
-from typednn._check.sources import Project
+from typednn._check.project.sources import Project
 from typednn._cli.checking import check
 from typednn._cli.discovery import files_at
 from typednn._cli.settings import Settings

@@ -20,8 +20,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.stock_programs import findings_in, report_on
-from typednn._check.findings import Finding
-from typednn._check.sources import Project
+from typednn._check.project.sources import Project
+from typednn._check.report.findings import Finding
 
 _ONLY_STRICT = re.compile(r"\[(no-untyped-def|no-untyped-call|no-any-return|type-arg)\]$")
 

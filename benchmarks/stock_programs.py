@@ -10,8 +10,8 @@ from typing import Final
 
 import torch
 
-from typednn._check.findings import Finding, Report
-from typednn._check.sources import Project
+from typednn._check.project.sources import Project
+from typednn._check.report.findings import Finding, Report
 from typednn._cli.checking import check
 from typednn._cli.settings import Settings
 from typednn.testing import Sim

@@ -5,7 +5,7 @@ import pytest
 from benchmarks.check_agreement import compare, generated, stock_examples
 from benchmarks.stock_programs import PROGRAM, findings_in, report_on
 from tests.check.test_mistakes import OPENING
-from typednn._check.sources import Project
+from typednn._check.project.sources import Project
 
 CORRECT = {
     "a scalar on the CPU": "torch.ones(3, device=device) * torch.tensor(2.0)",

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.command.programs import CLEAN, FIXED_MODEL, MODEL, SCRIPT, WRONG, notebook
-from typednn._check.sources import MAX_CODE_BYTES
+from typednn._check.project.sources import MAX_CODE_BYTES
 
 ROOT = Path(__file__).parents[2]
 

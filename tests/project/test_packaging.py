@@ -67,9 +67,7 @@ def test_imports_point_down_and_the_checkers_stand_alone():
         part = path.relative_to(ROOT / "typednn").parts[0].removesuffix(".py")
         # The models are read by the interpreter, and never imported.
         lines = (
-            []
-            if path.parent.name == "models"
-            else re.findall(r"^(?:from|import) (\w+)\.?(\w*)", path.read_text(), re.M)
+            [] if "stand_ins" in path.parts else re.findall(r"^(?:from|import) (\w+)\.?(\w*)", path.read_text(), re.M)
         )
         for top, inner in lines:
             points_up = top == "typednn" and inner and level[inner] > level[part]

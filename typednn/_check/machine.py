@@ -11,11 +11,11 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
 
-from typednn._check.findings import Call, Finding, Notice, Report, Span
-from typednn._check.limits import LIBRARY, MAX_STEPS, SCRIPT
-from typednn._check.objects import MISSING, Class, Function, Items, Keywords, Opaque, Place, Scope
-from typednn._check.paths import Path
-from typednn._check.sources import Project, Source
+from typednn._check.project.sources import Project, Source
+from typednn._check.report.findings import Call, Finding, Notice, Report, Span
+from typednn._check.search.limits import LIBRARY, MAX_STEPS, SCRIPT
+from typednn._check.search.paths import Path
+from typednn._check.values.objects import MISSING, Class, Function, Items, Keywords, Opaque, Place, Scope
 from typednn._rules.values import CPU, FLOAT32, DeviceValue, DTypeValue, TensorValue
 
 Store: TypeAlias = dict[Any, Any]

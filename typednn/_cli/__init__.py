@@ -71,7 +71,7 @@ class _Version(argparse.Action):
 
 
 def _check(names: Sequence[str], arguments: Sequence[str], format: str, show: bool) -> int:
-    from typednn._check.sources import Project
+    from typednn._check.project.sources import Project
     from typednn._cli import checking, discovery, formats, settings, tensors
 
     if show and format != "text":

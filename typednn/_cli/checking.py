@@ -8,9 +8,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Final
 
-from typednn._check.analysis import analyse
-from typednn._check.findings import CODES, Finding, Report
-from typednn._check.sources import Project
+from typednn._check.project.sources import Project
+from typednn._check.report.findings import CODES, Finding, Report
+from typednn._check.search.analysis import analyse
 from typednn._cli.discovery import is_excluded
 from typednn._cli.settings import Settings
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from typednn._check.findings import Finding, Report, Span
-from typednn._check.sources import Project, Source
+from typednn._check.project.sources import Project, Source
+from typednn._check.report.findings import Finding, Report, Span
 
 
 class Fix(NamedTuple):

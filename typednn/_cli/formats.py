@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Final
 from urllib.parse import quote
 
-from typednn._check.findings import CODES, Finding, Notice, Report, Span
-from typednn._check.sources import Project
+from typednn._check.project.sources import Project
+from typednn._check.report.findings import CODES, Finding, Notice, Report, Span
 from typednn._cli.settings import version
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from keyword import iskeyword
 from typing import Final
 
-from typednn._check.sources import parse
+from typednn._check.project.sources import parse
 
 _MOST_BROKEN_LINES: Final = 8
 # Python may notice a missing bracket or body only some lines further down.

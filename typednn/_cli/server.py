@@ -13,8 +13,8 @@ from lsprotocol import types as lsp
 from pygls.lsp.server import LanguageServer
 from pygls.uris import to_fs_path
 
-from typednn._check.findings import Finding, Notice, Report, Span
-from typednn._check.sources import Project
+from typednn._check.project.sources import Project
+from typednn._check.report.findings import Finding, Notice, Report, Span
 from typednn._cli import settings
 from typednn._cli.checking import check
 from typednn._cli.discovery import is_excluded

@@ -35,7 +35,7 @@ def nearest(path: Path) -> Settings:
 def _read(file: Path) -> Settings | None:
     import tomllib
 
-    from typednn._check.findings import CODES
+    from typednn._check.report.findings import CODES
 
     tools = tomllib.loads(file.read_text("utf-8-sig")).get("tool")
     if not isinstance(tools, dict) or "typednn" not in tools:

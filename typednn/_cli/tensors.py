@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Final
 
-from typednn._check.findings import Report, Span
-from typednn._check.sources import Source
+from typednn._check.project.sources import Source
+from typednn._check.report.findings import Report, Span
 from typednn._cli.formats import printable, shown_path
 from typednn._rules.values import ANY_SHAPE, TensorValue, show
 

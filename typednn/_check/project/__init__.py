@@ -1,0 +1,1 @@
+"""A project's files: finding, reading and importing them."""

@@ -1,0 +1,111 @@
+"""Imports. A module of the project is run when a name of it is first used, and then serves every path."""
+
+from __future__ import annotations
+
+import ast
+from functools import partial
+
+from typednn._check.machine import Frame, Machine, OutOfSteps, Raised, Run
+from typednn._check.project.sources import Source
+from typednn._check.python.assignment import STARRED, from_starred, held, scope_for
+from typednn._check.search.limits import MAX_STEPS
+from typednn._check.values.joining import open_up, reachable
+from typednn._check.values.objects import MISSING, Deferred, Imported, Map, Opaque, Scope, Seq, unknown_items
+
+# These are known by their rules and models, even where their source lies in the project.
+_LIBRARIES = frozenset({"torch", "numpy", "typednn", "einops", "tqdm"})
+
+
+def _module(m: Machine, name: str, importer: Source, level: int = 0) -> object:
+    is_library = importer in m.models or (not level and name.partition(".")[0] in _LIBRARIES)
+    source = None if is_library else m.project.find(name, importer, level, m.script)
+    # A folder with no code of its own, such as `data` or `wandb`, does not hide an installed package.
+    if source and (level or source.text or source.path.suffix or any(source.path.glob("*.py"))):
+        return Imported(source)
+    return Opaque() if level else m.external(name)
+
+
+def import_modules(m: Machine, node: ast.Import) -> None:
+    for alias in node.names:
+        name = alias.name if alias.asname else alias.name.partition(".")[0]
+        bound = alias.asname or name
+        m.write(scope_for(m, bound).names, bound, Deferred(partial(_module, m, name, m.frame.scope.source)))
+
+
+def import_names(m: Machine, node: ast.ImportFrom) -> None:
+    scope = m.frame.scope
+    module = Deferred(partial(_module, m, node.module or "", scope.source, node.level))
+    for alias in node.names:
+        if alias.name == STARRED:
+            earlier = scope.names.get(STARRED, ())
+            assert isinstance(earlier, tuple)
+            m.write(scope.names, STARRED, (*earlier, module))
+        else:
+            name = alias.asname or alias.name
+            m.write(scope_for(m, name).names, name, Deferred(partial(_imported_name, m, module, alias.name)))
+
+
+def _imported_name(m: Machine, module: Deferred, name: str) -> object:
+    return m.attribute(module.get(), name)
+
+
+def member(m: Machine, source: Source, name: str) -> object:
+    scope = loaded(m, source)
+    value = held(scope, name)
+    if value is MISSING and (submodule := m.project.submodule(source, name)):
+        return Imported(submodule)
+    if value is MISSING:
+        value = from_starred(m, scope, name)
+    if value is MISSING and (declared := _for_type_checkers(m, source)):
+        value = held(declared, name)
+        value = from_starred(m, declared, name) if value is MISSING else value
+    return m.lasting((scope, name), Opaque()) if value is MISSING else value
+
+
+def _for_type_checkers(m: Machine, source: Source) -> Scope | None:
+    """The imports under `if TYPE_CHECKING`, which say what a package that loads its members lazily holds."""
+    key = ("TYPE_CHECKING", source)
+    if key not in m.externals:
+        scope = m.externals[key] = Scope({}, None, source)
+        for block in source.tree.body:
+            if type(block) is ast.If and "TYPE_CHECKING" in ast.unparse(block.test):
+                with m.running(Run(), Frame(scope, block, True)):
+                    m.execute([node for node in ast.walk(block) if type(node) is ast.ImportFrom])
+    found = m.externals[key]
+    return found if type(found) is Scope else None
+
+
+def new_scope(source: Source, name: str) -> Scope:
+    return Scope({"__name__": name, "__file__": Opaque("str")}, None, source)
+
+
+def loaded(m: Machine, source: Source) -> Scope:
+    if source not in m.modules:
+        scope = m.modules[source] = new_scope(source, source.path.stem)
+        if source.tree.body:
+            _run(m, scope)
+    return m.modules[source]
+
+
+def _run(m: Machine, scope: Scope) -> None:
+    source, run = scope.source, Run()
+    with m.running(run, Frame(scope, source.tree.body[0], source not in m.models)):
+        try:
+            for node in source.tree.body:
+                try:
+                    m.execute((node,))
+                except Raised:
+                    continue
+        except OutOfSteps:
+            m.note_limit(f"importing this takes more than {MAX_STEPS:,} steps; the rest of it is unknown")
+        # Modules that were not needed yet may add to a registry.
+        for value in scope.names.values() if source not in m.models else ():
+            if type(value) is Map and not value:
+                open_up(m, value)
+            elif type(value) is Seq and not value.items:
+                value.items = unknown_items()
+    assumed = run.path.about(reachable(m, scope.names.values()))
+    m.settled.learn(assumed)
+    if m.run.frames:
+        m.run.path.learn(assumed)
+    m.report.findings += [suspect.finding for suspect in run.suspects if not suspect.guesses]

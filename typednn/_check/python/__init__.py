@@ -1,0 +1,1 @@
+"""Python itself: statements, expressions, calls, classes and built-ins."""

@@ -1,0 +1,126 @@
+"""Names and the scopes that hold them, and binding a value to a target."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+
+from typednn._check.machine import Machine
+from typednn._check.python import containers
+from typednn._check.report.mismatches import show, suspect, watched_here
+from typednn._check.tensors import ops
+from typednn._check.values.joining import any_of
+from typednn._check.values.objects import MISSING, Deferred, Gap, Items, Opaque, Scope, Seq, Sizes, Tensor, has_gap
+
+# In a module's names, the modules of which it has imported everything.
+STARRED = "*"
+
+
+def held(scope: Scope, name: str) -> object:
+    """The value of a name in this very scope, or `MISSING`."""
+    value = scope.names.get(name, MISSING)
+    if type(value) is Deferred:
+        # A name that is asked for while it is being looked up is part of an import cycle.
+        scope.names[name] = MISSING
+        try:
+            found = value.get()
+        finally:
+            scope.names[name] = value
+        value = scope.names[name] = Opaque() if found is MISSING else found
+    return value
+
+
+def look_up(m: Machine, scope: Scope, name: str) -> object:
+    while True:
+        value = scope.names.get(name, MISSING)
+        if value is not MISSING:
+            return held(scope, name) if type(value) is Deferred else value
+        if scope.parent is None:
+            break
+        scope = scope.parent
+    value = m.external(f"builtins.{name}")
+    if value is MISSING:
+        value = from_starred(m, scope, name)
+    return m.lasting((scope, name), Opaque()) if value is MISSING else value
+
+
+def from_starred(m: Machine, scope: Scope, name: str) -> object:
+    modules = scope.names.pop(STARRED, ())
+    assert isinstance(modules, tuple)
+    try:
+        found = (m.attribute(module.get(), name) for module in reversed(modules))
+        return next((value for value in found if value is not MISSING and type(value) is not Opaque), MISSING)
+    finally:
+        if modules:
+            scope.names[STARRED] = modules
+
+
+def scope_for(m: Machine, name: str) -> Scope:
+    scope = m.frame.scope
+    return scope.outer.get(name, scope) if scope.outer else scope
+
+
+def assign(m: Machine, target: ast.expr, value: object) -> None:
+    """Binds the value, or deletes the target if that is `MISSING`."""
+    if m.project.shown and type(value) is Tensor:
+        show(m, target, value)
+    match target:
+        case ast.Name(name):
+            m.write(scope_for(m, name).names, name, value)
+        case ast.Attribute(owner, name):
+            found = m.evaluate(owner)
+            m.frame.node = target
+            m.set_attribute(found, name, value)
+        case ast.Subscript(owner, index):
+            found, key = m.evaluate(owner), m.evaluate(index)
+            m.frame.node = m.frame.statement if isinstance(m.frame.statement, ast.Assign) else target
+            containers.set_item(m, found, key, value)
+        case ast.Tuple(parts) | ast.List(parts):
+            values = [MISSING] * len(parts) if value is MISSING else _unpacked(m, value, parts)
+            for part, item in zip(parts, values, strict=True):
+                assign(m, part.value if type(part) is ast.Starred else part, item)
+
+
+def _unpacked(m: Machine, value: object, parts: Sequence[ast.expr]) -> Sequence[object]:
+    star = next((at for at, part in enumerate(parts) if type(part) is ast.Starred), None)
+    if type(value := ops.if_surely_tensor(m, value)) is Opaque and star is None:
+        return [containers.part_of(value, at) for at in range(len(parts))]
+    items = m.items(value)
+    whole = value if isinstance(value, tuple) else items
+    if star is not None:
+        after = len(parts) - star - 1
+        middle = Seq(containers.sliced(items, slice(star, -after or None)))
+        ends = [containers.get_item(m, whole, at) for at in (*range(star), *range(-after, 0))]
+        return [*ends[:star], middle, *ends[star:]]
+    if has_gap(items):
+        return [_beside_gap(m, whole, at, len(parts)) for at in range(len(parts))]
+    if len(items) == len(parts):
+        m.run.watched_passed |= watched_here(m) is not None
+        return items
+    unknown = m.fail("ValueError")
+    if type(value) is Sizes:
+        shape = ", ".join(str(size) if type(size) is int else "?" for size in items)
+        suspect(
+            m,
+            "shape-mismatch",
+            f"shape ({shape}) has {len(items)} sizes for {len(parts)} names; add or drop an axis",
+            None,
+        )
+    elif type(value) is tuple and _come_from_one_op(items):
+        message = f"there are {len(items)} tensors for {len(parts)} names; change the size of the parts or of the whole"
+        suspect(m, "shape-mismatch", message, None)
+    return [unknown.derive("any", at) for at in range(len(parts))]
+
+
+def _come_from_one_op(items: Items) -> bool:
+    """Whether they are the parts of a tensor, as `split` gives, so that their number depends on its shape."""
+    places = {item.made if type(item) is Tensor else None for item in items}
+    return len(items) > 1 and len(places) == 1 and None not in places
+
+
+def _beside_gap(m: Machine, items: Items, at: int, count: int) -> object:
+    for index in (at, at - count):
+        if containers.position(items, index) is not None:
+            return items[index]
+    item = any_of(m, (item for item in items if type(item) is Gap))
+    return containers.get_item(m, items, at) if type(item) is Opaque else item

@@ -1,0 +1,295 @@
+"""Python's built-in functions and classes."""
+
+from __future__ import annotations
+
+import builtins
+import itertools
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any, Final
+
+from typednn._check.machine import Machine, Raised
+from typednn._check.python import containers, methods, operators
+from typednn._check.python.conditions import as_condition, negated, secret_of, truth
+from typednn._check.python.constants import compute, formatted, unknown_from
+from typednn._check.python.instances import is_instance, is_subclass, python_class
+from typednn._check.python.loops import counter, loop
+from typednn._check.tensors import ops
+from typednn._check.tensors.translation import sizes_of
+from typednn._check.values.joining import any_of, copied, length_of
+from typednn._check.values.objects import (
+    MISSING,
+    Bound,
+    Class,
+    Descriptor,
+    External,
+    Function,
+    Gap,
+    Imported,
+    Instance,
+    Kind,
+    Map,
+    Native,
+    Opaque,
+    Record,
+    Seq,
+    Super,
+    Tensor,
+    has_gap,
+    kind_of,
+    samples,
+    unknown_items,
+)
+
+
+def _len(m: Machine, value: object) -> object:
+    match value := ops.if_surely_tensor(m, value):
+        case Tensor():
+            return containers.get_item(m, sizes_of(m, value), 0)
+        case Seq(items) | (tuple() as items):
+            return length_of(items)
+        case Map():
+            return Opaque("int") if value.is_open else len(value)
+        case str() | range() if not value[2**62 :]:
+            return len(value)
+        case Instance() if value.cls.find("__len__") is not MISSING:
+            return m.call_method(value, "__len__")
+        case Opaque():
+            return value.derive("int", "len")
+    length = ops.call_method(m, value, "__len__", (), {}) if ops.has_rules(value) else None
+    return length if kind_of(length) == "int" else Opaque("int")
+
+
+def _range(m: Machine, *bounds: object) -> object:
+    numbers = [bound for bound in bounds if isinstance(bound, int)]
+    if 0 < len(numbers) == len(bounds) <= 3 and numbers[2:] != [0]:
+        return range(*numbers)
+    start = bounds[0] if len(bounds) > 1 else 0
+    if type(start) is int and len(bounds) < 3:
+        return Seq((start, Gap((counter(m, start + 1),))))
+    return Seq(unknown_items("int"))
+
+
+def _enumerate(m: Machine, iterable: object, start: object = 0) -> Seq:
+    items = m.items(iterable)
+    if items and type(first := items[0]) is Gap and type(start) is int:
+        # The first round is often set apart by its count.
+        items = (*(copied(m, item, {}, modules=False) for item in first.group), *items)
+    pairs: list[object] = []
+    for at, item in enumerate(items):
+        count = start + at if type(start) is int else None
+        if type(item) is Gap:
+            pairs.append(Gap(tuple((counter(m, count), each) for each in item.group), item.length))
+        else:
+            pairs.append((counter(m, count) if count is None or has_gap(items[:at]) else count, item))
+    return Seq(tuple(pairs), "iterator")
+
+
+def _zip(m: Machine, *iterables: object, strict: object = False) -> Seq:
+    if has_gap(iterables):
+        # As in `zip(*batch)`: any number of rows, which tell the columns if they are all of one length.
+        row = any_of(m, iterables)
+        fields = m.items(row) if isinstance(row, tuple | Seq) else unknown_items()
+        return Seq(unknown_items() if has_gap(fields) else tuple((Gap((field,)),) for field in fields), "iterator")
+    columns = [m.items(iterable) for iterable in iterables]
+    rows: list[Any] = []
+    for at in range(min((len(column) for column in columns if not has_gap(column)), default=0)):
+        rows.append(tuple(containers.get_item(m, column, at) for column in columns))
+    if columns and all(map(has_gap, columns)):
+        rows += itertools.takewhile(lambda row: not has_gap(row), zip(*columns, strict=False))
+        rows.append(Gap((tuple(any_of(m, column[len(rows) :]) for column in columns),)))
+    return Seq(tuple(rows), "iterator")
+
+
+def _map(m: Machine, function: object, *iterables: object) -> Seq:
+    result = Seq((), "iterator")
+    loop(m, _zip(m, *iterables).items, lambda row: containers.extend(m, result, (m.call(function, m.items(row)),)))
+    return result
+
+
+def _filter(m: Machine, function: object, iterable: object) -> Seq:
+    result = Seq((), "iterator")
+
+    def keep(item: object) -> None:
+        if truth(m, item if function is None else m.call(function, (item,))):
+            containers.extend(m, result, (item,))
+
+    loop(m, m.items(iterable), keep)
+    return result
+
+
+def _next(m: Machine, iterator: object, default: object = MISSING) -> object:
+    if type(iterator) is Instance and iterator.cls.find("__next__") is not MISSING:
+        return m.call_method(iterator, "__next__")
+    if type(iterator) is not Seq:
+        return any_of(m, m.items(iterator))
+    if not iterator.items:
+        return m.fail("StopIteration") if default is MISSING else default
+    if type(first := iterator.items[0]) is Gap:
+        return copied(m, first.group[0], {}, modules=False) if first.group else Opaque()
+    m.write(vars(iterator), "items", iterator.items[1:])
+    return first
+
+
+def _sum(m: Machine, iterable: object, start: object = 0) -> object:
+    items = m.items(iterable)
+    total = reduce(partial(operators.binary, m, "add"), samples(items), start)
+    return Opaque(kind_of(total)) if has_gap(items) and type(total) is not Tensor else total
+
+
+def _extreme(pick: Callable[..., object], m: Machine, *given: object, **settings: object) -> object:
+    items = m.items(given[0]) if len(given) == 1 else given
+    if has_gap(items) or settings or not all(type(item) in (int, float, str, Opaque) for item in items):
+        item = any_of(m, items)
+        return Opaque(kind_of(item)) if type(item) in (int, float, str) else item
+    return compute(m, pick, items, kind_of(any_of(m, items))) if len(items) > 1 else any_of(m, items)
+
+
+def _any(m: Machine, iterable: object) -> object:
+    flags = [as_condition(m, item) for item in samples(m.items(iterable))]
+    unknown = [flag for flag in flags if type(flag) is Opaque]
+    return any(flag is True for flag in flags) or (bool(unknown) and unknown_from("bool", "any", *unknown))
+
+
+def _all(m: Machine, iterable: object) -> object:
+    return negated(_any(m, tuple(negated(as_condition(m, item)) for item in samples(m.items(iterable)))))
+
+
+def _sorted(m: Machine, iterable: object, key: object = None, reverse: object = False) -> object:
+    items = m.items(iterable)
+    if key is None and type(ordered := compute(m, sorted, (items,), keywords={"reverse": reverse})) is Seq:
+        return ordered
+    return Seq((Gap((any_of(m, items),)),) if len(items) > 1 else items)
+
+
+def _number(kind: Kind, m: Machine, value: object = 0, *_: object) -> object:
+    if type(value) is Tensor:
+        ops.call_method(m, value, "item", (), {})
+        return secret_of(value).derive(kind, kind)
+    return value if kind_of(value) == kind else compute(m, getattr(builtins, kind), (value,), kind)
+
+
+def _abs(m: Machine, value: object) -> object:
+    return operators.unary(m, "abs", value)
+
+
+def _round(m: Machine, number: object, ndigits: object = None) -> object:
+    return compute(m, round, (number,), "int") if ndigits is None else Opaque(kind_of(number))
+
+
+def _dict(m: Machine, other: object = (), /, **keywords: object) -> Map:
+    entries = Map()
+    methods.update(m, entries, other, **keywords)
+    return entries
+
+
+def _getattr(m: Machine, owner: object, name: object, default: object = MISSING) -> object:
+    if type(name) is not str:
+        return Opaque(aliases=(owner,))
+    value = _attribute(m, owner, name)
+    if type(owner) is Opaque and default is not MISSING and type(value) is Opaque and not owner.free:
+        return Opaque()
+    return value if value is not MISSING else m.fail("AttributeError") if default is MISSING else default
+
+
+def _attribute(m: Machine, owner: object, name: str) -> object:
+    try:
+        return m.attribute(owner, name)
+    except Raised:
+        return MISSING
+
+
+def _hasattr(m: Machine, owner: object, name: object) -> object:
+    value = _attribute(m, owner, name) if type(name) is str else Opaque()
+    if type(owner) is Instance and name in owner.attributes:
+        return True
+    if type(owner) is External:
+        return type(value) is not External or owner.name.startswith("torch") or unknown_from("bool", Opaque())
+    return value.derive("bool", "exists") if type(value) is Opaque else value is not MISSING
+
+
+def _type(m: Machine, value: object) -> object:
+    if isinstance(value, Instance | Record) and value.cls:
+        return value.cls
+    if type(value) is Tensor:
+        return m.external("torch.nn.Parameter" if value.is_parameter else "torch.Tensor")
+    cls = python_class(value)
+    found = m.external(f"builtins.{cls.__name__}") if cls else MISSING
+    return unknown_from("any", "type", value) if found is MISSING else found
+
+
+def _super(m: Machine, cls: object = None, receiver: object = None) -> object:
+    frame = m.frame
+    after = cls or (frame.function and frame.function.owner)
+    return Super(after, receiver or frame.receiver) if type(after) is Class else Opaque(harmless=True)
+
+
+def _callable(m: Machine, value: object) -> object:
+    if type(value) is Instance:
+        return value.cls.find("__call__") is not MISSING
+    if type(value) is Opaque or (ops.has_rules(value) and type(value) is not Tensor):
+        return unknown_from("bool", "callable", value)
+    return isinstance(value, Function | Native | Bound | Class | External | Descriptor)
+
+
+def _vars(m: Machine, value: object = None) -> object:
+    return value.attributes if type(value) is Instance else Opaque(aliases=(value,) if type(value) is Imported else ())
+
+
+def _exit(m: Machine, *_: object) -> None:
+    raise Raised(m.external("builtins.SystemExit"))
+
+
+_FUNCTIONS: Final[dict[str, Callable[..., object]]] = {
+    "abs": _abs,
+    "all": _all,
+    "any": _any,
+    "callable": _callable,
+    "delattr": lambda m, owner, name: m.set_attribute(owner, name, MISSING),
+    "divmod": lambda m, a, b: (operators.binary(m, "floordiv", a, b), operators.binary(m, "mod", a, b)),
+    "enumerate": _enumerate,
+    "exit": _exit,
+    "filter": _filter,
+    "getattr": _getattr,
+    "hasattr": _hasattr,
+    "isinstance": is_instance,
+    "issubclass": is_subclass,
+    "iter": lambda m, iterable: Seq(m.items(iterable), "iterator"),
+    "len": _len,
+    "map": _map,
+    "max": partial(_extreme, max),
+    "min": partial(_extreme, min),
+    "next": _next,
+    "pow": lambda m, base, exp: operators.binary(m, "pow", base, exp),
+    "quit": _exit,
+    "reversed": lambda m, items: Seq(m.items(items)[::-1], "iterator"),
+    "round": _round,
+    "setattr": lambda m, owner, name, value: m.set_attribute(owner, name, value),
+    "sorted": _sorted,
+    "sum": _sum,
+    "super": _super,
+    "vars": _vars,
+    "classmethod": lambda m, function: Descriptor("classmethod", function),
+    "staticmethod": lambda m, function: Descriptor("staticmethod", function),
+    "property": lambda m, fget, fset=None, *_, **__: Descriptor("property", fget, fset),
+}
+_CLASSES: Final[dict[str, Callable[..., object]]] = {
+    "bool": lambda m, value=False: as_condition(m, value),
+    "dict": _dict,
+    "float": partial(_number, "float"),
+    "frozenset": lambda m, iterable=(): containers.set_of(m.items(iterable)),
+    "int": partial(_number, "int"),
+    "list": lambda m, iterable=(): Seq(m.items(iterable)),
+    "range": _range,
+    "set": lambda m, iterable=(): containers.set_of(m.items(iterable)),
+    "slice": lambda m, first, *others: slice(first, *others[:2]),
+    "str": lambda m, value="": formatted(m, value),
+    "tuple": lambda m, iterable=(): tuple(m.items(iterable)),
+    "type": _type,
+}
+BUILTINS: Final[dict[str, object]] = {
+    **{name: Native(run) for name, run in _FUNCTIONS.items()},
+    **{name: Native(run, class_name=f"builtins.{name}") for name, run in _CLASSES.items()},
+    "zip": Native(_zip, takes_gaps=True),
+    "Ellipsis": ...,
+}

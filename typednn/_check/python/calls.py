@@ -1,0 +1,83 @@
+"""Calling any value."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from typednn._check.libraries.registry import call_external
+from typednn._check.machine import Machine, Raised
+from typednn._check.python import classes
+from typednn._check.python.conditions import truth
+from typednn._check.python.functions import call_function
+from typednn._check.tensors import ops
+from typednn._check.values.joining import forget
+from typednn._check.values.objects import (
+    MISSING,
+    Bound,
+    Class,
+    Descriptor,
+    External,
+    Function,
+    Instance,
+    Keywords,
+    Managed,
+    Native,
+    Opaque,
+    Tensor,
+    has_gap,
+)
+
+
+def call(m: Machine, callee: object, arguments: Sequence[object] = (), keywords: Keywords | None = None) -> object:
+    keywords = keywords or {}
+    m.step()
+    while type(callee) is Bound:
+        arguments, callee = (callee.receiver, *arguments), callee.function
+    match callee:
+        case Function():
+            return call_function(m, callee, arguments, keywords)
+        case Native():
+            return _call_native(m, callee, arguments, keywords)
+        case External():
+            result = call_external(m, callee, arguments, keywords)
+            return _call_unknown(m, m.lasting(callee, Opaque()), arguments, keywords) if result is MISSING else result
+        case Class():
+            return classes.instantiate(m, callee, arguments, keywords)
+        case Instance() if (method := callee.cls.find("__call__")) is not MISSING and type(method) is not Instance:
+            return call(m, method, (callee, *arguments), keywords)
+        case Descriptor("contextmanager"):
+            return Managed(callee.function, tuple(arguments), keywords)
+        case Descriptor("staticmethod"):
+            return call(m, callee.function, arguments, keywords)
+    if ops.has_rules(callee):
+        return ops.call_method(m, callee, "__call__", arguments, keywords)
+    return _call_unknown(m, callee if type(callee) is Opaque else Opaque(), arguments, keywords)
+
+
+def _call_native(m: Machine, native: Native, arguments: Sequence[object], keywords: Keywords) -> object:
+    if has_gap(arguments) and not native.takes_gaps:
+        return Opaque()
+    try:
+        return native.run(m, *arguments, **keywords)
+    except TypeError as error:
+        # If the function was never entered, the program has passed arguments that it does not take.
+        if error.__traceback__ and error.__traceback__.tb_next is None:
+            return Opaque()
+        raise
+
+
+def _call_unknown(m: Machine, callee: Opaque, arguments: Sequence[object], keywords: Keywords) -> object:
+    given = [*arguments, *keywords.values()]
+    if m.run.attempts and m.run.attempts[-1][1] is m.frame and (attempt := m.run.attempts[-1][0]).handlers:
+        if truth(m, Opaque("bool"), attempt, likely=False):
+            raise Raised(Opaque())
+    on_gpu = any(type(value) is Tensor and ops.is_on_gpu(value) for value in given)
+    if on_gpu and m.frame.is_users:
+        ops.count(m, False)
+    # A layer that a module was given goes along with it, and changes nothing that it is called with.
+    if not callee.harmless and not (callee.free and on_gpu):
+        forget(m, given)
+    result = callee.derive("any", "call", *given, *keywords)
+    if callee.free and on_gpu:
+        result.on_gpu = "if a tensor"
+    return result

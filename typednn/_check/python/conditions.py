@@ -1,0 +1,233 @@
+"""Comparisons and tests, and the guess that is made where one cannot be decided."""
+
+from __future__ import annotations
+
+import ast
+from typing import Any, Final
+
+from typednn._check.machine import Machine
+from typednn._check.search.paths import Constraint
+from typednn._check.values.objects import (
+    CONSTANTS,
+    MISSING,
+    External,
+    Gap,
+    Instance,
+    Kind,
+    Map,
+    Opaque,
+    Seq,
+    Tensor,
+    has_gap,
+    kind_of,
+    samples,
+)
+from typednn._rules.libraries import LibraryValue
+from typednn._rules.sizes import Formula
+from typednn._rules.values import FLOATING, DeviceValue, DTypeValue
+
+_MIRRORED: Final = {"==": "==", "<": ">", ">": "<"}
+
+
+def test(m: Machine, node: ast.expr, likely: bool = True, forced: bool = False) -> bool:
+    """Which way a condition goes on this path. If `forced`, the unlikely answer only leads to an error."""
+    if type(node) is ast.UnaryOp and type(node.op) is ast.Not:
+        return not test(m, node.operand, not likely, forced)
+    if type(node) is ast.BoolOp:
+        decisive = type(node.op) is ast.Or
+        for part in node.values:
+            if test(m, part, likely, forced and (likely != decisive or part is node.values[-1])) == decisive:
+                return decisive
+        return not decisive
+    return truth(m, m.evaluate(node), node, likely, forced)
+
+
+def truth(m: Machine, value: object, node: ast.AST | None = None, likely: bool = True, forced: bool = False) -> bool:
+    value = as_condition(m, value)
+    if type(value) is not Opaque:
+        return bool(value)
+    path = m.run.path
+    if value in path.answers:
+        return path.answers[value]
+    operator, subject, other = value.test or ("true", value, None)
+    if operator == "not":
+        return not truth(m, subject, node, not likely, forced)
+    constrains = operator != "isinstance"
+    possible = [
+        answer
+        for answer in (True, False)
+        if not constrains or path.allows(subject, Constraint(operator, other, answer))
+    ]
+    if len(possible) == 1:
+        answer = possible[0]
+    else:
+        frames = m.run.frames
+        site = (node or m.frame.node, frames[-2].node if len(frames) > 1 else None)
+        answer = path.guess(site, value, likely, forced, site not in path.guesses and _is_in_part(m))
+    path.answers[value] = answer
+    if constrains:
+        path.assume(subject, Constraint(operator, other, answer))
+    elif answer:
+        path.classes[subject] = other
+        path.assume(subject, Constraint("==", None, False))
+    return answer
+
+
+def _is_in_part(m: Machine) -> bool:
+    modules = {
+        frame.receiver for frame in m.run.frames if type(frame.receiver) is Instance and frame.receiver.cls.is_module
+    }
+    return len(modules) > 1
+
+
+def as_condition(m: Machine, value: object) -> bool | Opaque:
+    value = m.resolved(value)
+    match value:
+        case bool() | Opaque():
+            return value
+        case Tensor():
+            return secret_of(value)
+        case tuple() | Seq() | Map():
+            items = value.items if isinstance(value, Seq) else value
+            gaps = [item for item in items if type(item) is Gap]
+            return len(gaps) < len(items) or (bool(gaps) and gaps[0].length)
+        case Instance():
+            for name in ("__bool__", "__len__"):
+                if value.cls.find(name) is not MISSING:
+                    return as_condition(m, m.call_method(value, name))
+            return True
+        case External():
+            return unknown_for(m, value)
+        case LibraryValue():
+            return value.has_method("__call__") or Opaque()
+    return bool(value)
+
+
+def secret_of(tensor: Tensor) -> Opaque:
+    tensor.secret = tensor.secret or Opaque()
+    return tensor.secret
+
+
+def unknown_for(m: Machine, external: External) -> Opaque:
+    """What stands for a library's object where its value matters."""
+    return m.lasting(external, Opaque())
+
+
+def negated(value: object) -> object:
+    if type(value) is not Opaque:
+        return not value
+    result = value.derive("bool" if value.kind == "bool" else "any", "not")
+    result.test = ("not", value, None)
+    return result
+
+
+def undecided(operator: str, left: object, right: Any, kind: Kind = "bool") -> Opaque:
+    """The result of comparing two values of which at least one is unknown."""
+    if type(left) is not Opaque:
+        left, right, operator = right, left, _MIRRORED.get(operator, operator)
+    if type(left) is not Opaque:
+        return Opaque(kind)
+    if type(right) is Opaque and id(right) < id(left) and operator in _MIRRORED:
+        left, right, operator = right, left, _MIRRORED[operator]
+    constant = type(right) in CONSTANTS or operator == "in"
+    named = str(right) if isinstance(right, DeviceValue | DTypeValue) else right
+    parts = right if operator == "in" and isinstance(right, tuple) else (named,)
+    result = left.derive(kind, operator, *parts)
+    if constant:
+        result.test = (operator, left, right)
+    return result
+
+
+def _comparable(m: Machine, value: object) -> Any:
+    return unknown_for(m, value) if type(value) is External else m.resolved(value)
+
+
+def _result_kind(left: object, right: object) -> Kind:
+    """Comparing gives a flag, unless a side may be a tensor."""
+    named = any(side is None or kind_of(side) in ("str", "device", "dtype") for side in (left, right))
+    return "bool" if named or "any" not in (kind_of(left), kind_of(right)) else "any"
+
+
+def equal(m: Machine, left: Any, right: Any, depth: int = 0) -> object:
+    if left is right and type(left) is not Opaque:
+        return True
+    if type(left) is External and type(right) is External:
+        return left == right or Opaque("bool")
+    left, right = _comparable(m, left), _comparable(m, right)
+    if type(left) is Opaque or type(right) is Opaque:
+        if left is right and kind_of(left) != "any":
+            return True
+        return undecided("==", left, right, _result_kind(left, right))
+    if type(left) is Seq and type(right) is Seq and left.kind == right.kind == "list":
+        left, right = left.items, right.items
+    if isinstance(left, tuple) and isinstance(right, tuple) and depth < 3:
+        if has_gap(left) or has_gap(right):
+            return Opaque("bool")
+        m.step(len(left) // 8)
+        parts = [equal(m, a, b, depth + 1) for a, b in zip(left, right, strict=False)]
+        return len(left) == len(right) and all_of(parts)
+    if type(left) is Instance and left.cls.find("__eq__") is not MISSING:
+        return m.call_method(left, "__eq__", right)
+    if isinstance(left, DeviceValue) and isinstance(right, DeviceValue):
+        return not left.differs_from(right)
+    vague = any(isinstance(side, tuple | Seq | Map | Tensor | Formula) or side is FLOATING for side in (left, right))
+    if vague and not any(side is None or type(side) is str for side in (left, right)):
+        return Opaque("bool")
+    return bool(left == right)
+
+
+def all_of(parts: list[object]) -> object:
+    unknown = [part for part in parts if part is not True]
+    return False if any(part is False for part in unknown) else _one_flag(unknown, True)
+
+
+def _one_flag(unknown: list[object], if_none: bool) -> object:
+    if len(unknown) > 1 and type(unknown[0]) is Opaque:
+        return unknown[0].derive("bool", if_none, *unknown[1:])
+    return unknown[0] if unknown else if_none
+
+
+def identical(m: Machine, left: object, right: object) -> object:
+    if left is right:
+        return True
+    if left is None or right is None:
+        other = right if left is None else left
+        return type(other) is Opaque and other.kind in ("any", "device", "dtype") and undecided("==", other, None)
+    if type(left) is Opaque or type(right) is Opaque:
+        return undecided("==" if bool in (type(left), type(right)) else "is", left, right)
+    return isinstance(left, DTypeValue | External | str | int) and type(left) is type(right) and equal(m, left, right)
+
+
+def less(m: Machine, left: Any, right: Any) -> object:
+    left, right = _comparable(m, left), _comparable(m, right)
+    if type(left) in CONSTANTS and type(right) in CONSTANTS:
+        try:
+            return left < right
+        except TypeError:
+            return Opaque("bool")
+    return undecided("<", left, right, _result_kind(left, right))
+
+
+def contains(m: Machine, container: object, item: object) -> object:
+    container, item = _comparable(m, container), m.resolved(item)
+    match container:
+        case str() if type(item) is str:
+            return item in container
+        case Opaque():
+            return (type(item) is str and item in container.prefix) or container.derive("bool", "contains", item)
+        case Instance() if container.cls.find("__contains__") is not MISSING:
+            return m.call_method(container, "__contains__", item)
+        case Map() if type(item) in CONSTANTS and not container.is_open:
+            return item in container
+        case Map() if type(item) is tuple and all(type(part) in CONSTANTS for part in item) and item in container:
+            return True
+        case range() if type(item) is int:
+            return item in container
+        case tuple() | Seq() | Map():
+            items = container.items if isinstance(container, Seq) else tuple(container)
+            if type(item) is Opaque and all(type(option) in CONSTANTS for option in items):
+                return bool(items) and undecided("in", item, tuple(items))
+            m.step(len(items) // 8)
+            parts = [option is item or equal(m, item, option) for option in samples(items)]
+            return any(part is True for part in parts) or _one_flag([p for p in parts if p is not False], False)
+    return item.derive("bool", "within", container) if type(item) is Opaque else Opaque("bool")

@@ -1,0 +1,113 @@
+"""Computing with plain data, by really doing it, but never where the result or the work could be huge."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Final
+
+from typednn._check.machine import Machine
+from typednn._check.search.limits import MAX_INTEGER_BITS, MAX_ITEMS, MAX_NESTING, MAX_TEXT
+from typednn._check.values.objects import CONSTANTS, Kind, Map, Opaque, Seq, kind_of, unknown_items
+from typednn._rules.values import DeviceValue, DTypeValue
+
+# The methods of strings whose work is bounded by their arguments' length, by the kind of their result.
+TEXT_METHODS: Final[dict[str, Kind]] = {
+    **dict.fromkeys(("startswith", "endswith", "isdigit", "isnumeric", "isalpha", "islower", "isupper"), "bool"),
+    **dict.fromkeys(("lower", "upper", "strip", "lstrip", "rstrip", "replace", "capitalize", "title"), "str"),
+    **dict.fromkeys(("removeprefix", "removesuffix", "casefold"), "str"),
+    **dict.fromkeys(("find", "rfind", "index", "count"), "int"),
+    **dict.fromkeys(("split", "rsplit", "partition", "rpartition", "splitlines"), "any"),
+}
+
+
+class NotPlain(Exception):
+    pass
+
+
+def plain(value: object, room: Iterator[int] | None = None, depth: int = 0) -> Any:
+    """The Python object that a value is."""
+    room = room or iter(range(MAX_ITEMS))
+    if next(room, None) is not None and depth <= MAX_NESTING:
+        match value:
+            case _ if type(value) in CONSTANTS:
+                return value
+            case tuple():
+                return tuple(plain(item, room, depth + 1) for item in value)
+            case Seq(items):
+                return [plain(item, room, depth + 1) for item in items]
+            case Map():
+                return {plain(key, room, depth + 1): plain(item, room, depth + 1) for key, item in value.items()}
+    raise NotPlain
+
+
+def modelled(data: object) -> object:
+    """The value for a Python object."""
+    match data:
+        case int() if data.bit_length() > MAX_INTEGER_BITS:
+            return Opaque("int")
+        case str() | bytes() if len(data) > MAX_TEXT:
+            return Opaque(kind_of(data))
+        case list() | tuple():
+            items = tuple(map(modelled, data)) if len(data) <= MAX_ITEMS else unknown_items()
+            return Seq(items) if isinstance(data, list) else items
+        case dict():
+            return Map((key, modelled(item)) for key, item in data.items())
+    return data if type(data) in CONSTANTS else Opaque()
+
+
+def compute(
+    m: Machine,
+    function: Callable[..., object],
+    arguments: Sequence[object],
+    kind: Kind = "any",
+    keywords: Mapping[str, object] | None = None,
+) -> object:
+    """Calls a pure function if its arguments are plain. Otherwise the result is an unknown of that kind."""
+    try:
+        named = {name: plain(value) for name, value in (keywords or {}).items()}
+        return modelled(function(*map(plain, arguments), **named))
+    except NotPlain:
+        return unknown_from(kind, function.__name__, *arguments)
+    except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+        return m.fail(type(error).__name__)
+
+
+def unknown_from(kind: Kind, *parts: object) -> Opaque:
+    """The unknown result of a computation, which is the same whenever its parts are."""
+    source = next((part for part in parts if type(part) is Opaque), None)
+    if source is None:
+        return Opaque(kind)
+    return source.derive(kind, *(... if part is source else part for part in parts))
+
+
+def formatted(m: Machine, value: object) -> object:
+    """`str(value)`."""
+    if type(value) in CONSTANTS and type(value) is not bytes:
+        return modelled(str(modelled(value))) if type(modelled(value)) is not Opaque else Opaque("str")
+    if isinstance(value, DeviceValue):
+        return str(value)
+    if isinstance(value, DTypeValue) and value.name.isidentifier():
+        return f"torch.{value}"
+    return value if kind_of(value) == "str" else unknown_from("str", "str", value)
+
+
+def fill_in(m: Machine, template: str, hole: str, values: Sequence[object]) -> object:
+    """A template with each plain `hole` replaced by a value. One with other fields is unknown."""
+    pieces = re.split(hole, template)
+    if len(pieces) != len(values) + 1 or any("{" in piece or "%" in piece for piece in pieces):
+        return Opaque("str")
+    text: object = pieces[0]
+    for value, piece in zip(values, pieces[1:], strict=True):
+        text = joined_text(joined_text(text, formatted(m, value)), piece)
+    return text
+
+
+def joined_text(left: object, right: object) -> object:
+    if type(left) is str and type(right) is str:
+        return modelled(left + right)
+    if left == "" or right == "":
+        return right if left == "" else left
+    text = unknown_from("str", "add", left, right)
+    text.prefix = left if type(left) is str else left.prefix if type(left) is Opaque else ""
+    return text

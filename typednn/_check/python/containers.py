@@ -1,0 +1,249 @@
+"""Reading, writing and going through tuples, lists, sets and dicts, whose length may be unknown."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+from typednn._check.machine import Machine
+from typednn._check.python.conditions import unknown_for
+from typednn._check.python.constants import NotPlain, compute, plain
+from typednn._check.python.loops import counter
+from typednn._check.search.limits import MAX_ROUNDS
+from typednn._check.tensors import ops
+from typednn._check.values.joining import any_of, bounded, join, open_up
+from typednn._check.values.objects import (
+    CONSTANTS,
+    MISSING,
+    Class,
+    External,
+    Gap,
+    Instance,
+    Items,
+    Map,
+    Opaque,
+    Seq,
+    Sizes,
+    has_gap,
+    kind_of,
+    samples,
+    unknown_items,
+)
+
+
+def part_of(whole: Opaque, *how: object) -> Opaque:
+    """An item of something unknown."""
+    part = whole.derive("str" if whole.kind == "str" else "any", "item", *how)
+    if whole.on_gpu:
+        part.on_gpu = "if a tensor"
+    part.on_cpu = whole.on_cpu
+    return part
+
+
+def items_of(m: Machine, value: object, /) -> Items:
+    value = ops.if_surely_tensor(m, m.resolved(value))
+    match value:
+        case tuple():
+            return value
+        case Seq(items, kind):
+            if kind == "iterator":
+                m.write(vars(value), "items", tuple(item for item in items if type(item) is Gap))
+            return items
+        case Map():
+            return tuple(value)
+        case range() | str():
+            return (value[0], Gap((counter(m, value[1]),))) if value[MAX_ROUNDS:] else tuple(value)
+        case Opaque():
+            return (Gap((part_of(value),), value),)
+        case Instance() if value.cls.find("__iter__") is not MISSING:
+            iterator = m.call_method(value, "__iter__")
+            if type(iterator) is Instance and iterator.cls.find("__next__") is not MISSING:
+                return (Gap((m.call_method(iterator, "__next__"),)),)
+            return unknown_items() if type(iterator) is Instance else items_of(m, iterator)
+        case Instance() if value.cls.find("__getitem__") is not MISSING:
+            return (Gap((m.call_method(value, "__getitem__", Opaque("int")),)),)
+    return ops.rows(m, value) if ops.has_rules(value) else unknown_items()
+
+
+def as_key(key: object) -> object:
+    if isinstance(key, tuple):
+        try:
+            hash(plain(key))
+        except (NotPlain, TypeError):
+            return Opaque()
+    return Opaque() if type(key) is slice else key
+
+
+def set_of(items: Iterable[object]) -> Seq:
+    return Seq(tuple(dict.fromkeys(map(as_key, items))), "set")
+
+
+def entries_of(m: Machine, value: object) -> Map:
+    """What `dict(value)` holds."""
+    if type(value) is Map:
+        return value
+    if type(value) is Instance and value.cls.find("items") is not MISSING:
+        value = m.call_method(value, "items")
+    entries = Map()
+    for pair in m.items(value) if isinstance(value, tuple | Seq) else unknown_items():
+        pairs = [m.items(each) for each in samples((pair,))]
+        if any(len(each) != 2 or has_gap(each) for each in pairs):
+            open_up(m, entries)
+        elif type(pair) is Gap:
+            entries[Gap(tuple(key for key, _ in pairs))] = Gap(tuple(item for _, item in pairs))
+        else:
+            entries[as_key(pairs[0][0])] = pairs[0][1]
+    return entries
+
+
+def update(m: Machine, entries: Map, other: object) -> None:
+    added = entries_of(m, other)
+    m.step(len(added) // 8)
+    if added.is_open:
+        _blur(m, entries)
+    for key, value in list(added.items()):
+        m.write(entries, key, value)
+
+
+def _blur(m: Machine, entries: Map) -> None:
+    """Any entry may have been replaced."""
+    for key, value in list(entries.items()):
+        if type(key) not in (Gap, Opaque):
+            m.write(entries, key, Opaque(aliases=(value,)))
+
+
+def extend(m: Machine, seq: Seq, items: Items) -> None:
+    m.write(vars(seq), "items", bounded(m, seq.items + items))
+
+
+def position(items: Items, index: int) -> int | None:
+    """Where the item at this index is, unless a gap hides that."""
+    passed = items[: index + 1] if index >= 0 else items[index:]
+    return None if has_gap(passed) else index
+
+
+def sliced(items: Items, cut: slice) -> Items:
+    start, stop, step = bounds = (cut.start, cut.stop, cut.step)
+    if all(bound is None or isinstance(bound, int) for bound in bounds) and step != 0:
+        if not has_gap(items) or bounds == (None, None, -1):
+            return items[cut]
+        # A bound is certain if no gap lies between it and the end from which it is counted.
+        sure = [bound in (None, 0) or position(items, bound - (bound > 0)) is not None for bound in (start, stop)]
+        if all(sure) and step is None:
+            return items[cut]
+        if step is None and (length := _span(start, stop)) is not None:
+            indices = range(start or 0, (start or 0) + length)
+            places = [position(items, index) for index in indices]
+            return tuple(Opaque(_kind_among(items)) if at is None else items[at] for at in places)
+    return (Gap(_vague(items)),)
+
+
+def _span(start: int | None, stop: int | None) -> int | None:
+    """The length of a slice whose bounds are counted from one end, if the sequence is long enough."""
+    if stop is not None and stop >= 0 and (start or 0) >= 0:
+        return min(max(stop - (start or 0), 0), MAX_ROUNDS) if stop < MAX_ROUNDS else None
+    if start is not None and -MAX_ROUNDS < start < 0 and (stop is None or stop < 0):
+        return max((stop or 0) - start, 0)
+    return None
+
+
+def _kind_among(items: Items) -> Any:
+    kinds = set(map(kind_of, samples(items)))
+    return kinds.pop() if len(kinds) == 1 else "any"
+
+
+def _vague(items: Items) -> Items:
+    return (Opaque(_kind_among(items), aliases=samples(items)),)
+
+
+def get_item(m: Machine, owner: object, index: object) -> object:
+    owner = ops.if_surely_tensor(m, owner, evidence=isinstance(index, tuple) and slice in map(type, index))
+    match owner:
+        case tuple() | Seq():
+            return _from_sequence(m, owner, index)
+        case Map():
+            return from_map(m, owner, index)
+        case Instance():
+            return value if (value := m.call_method(owner, "__getitem__", index)) is not MISSING else Opaque()
+        case Opaque():
+            return part_of(owner, *((index.start, index.stop, index.step) if type(index) is slice else (index,)))
+        case str():
+            if type(index) is slice:
+                return compute(m, lambda *bounds: owner[slice(*bounds)], (index.start, index.stop, index.step), "str")
+            return compute(m, operator.getitem, (owner, index), "str")
+        case range():
+            return _from_sequence(m, m.items(owner), index)
+        case Class() if type(member := owner.attributes.get(as_key(index))) is Instance:
+            return member
+        case External() if not owner.name.startswith(("typing", "typednn")):
+            return part_of(unknown_for(m, owner), index)
+        case Class() | External():
+            return owner
+    return ops.call_method(m, owner, "__getitem__", (index,), {}) if ops.has_rules(owner) else Opaque()
+
+
+def _from_sequence(m: Machine, owner: Items | Seq, index: object) -> object:
+    items = owner.items if isinstance(owner, Seq) else owner
+    if type(index) is slice:
+        part = sliced(items, index)
+        return Seq(part) if type(owner) is Seq else Sizes(part) if type(owner) is Sizes else part
+    if isinstance(index, int) and position(items, index) is not None:
+        return items[index] if -len(items) <= index < len(items) else m.fail("IndexError")
+    gap = next((item for item in items if type(item) is Gap), None)
+    if type(owner) is Sizes:
+        return gap.length.derive("int", "size", index) if gap else Opaque("int")
+    if gap and isinstance(index, int) and len(gap.group) == 1 and (len(items) == 1 or items[index and -1] is gap):
+        item = gap.group[0]
+        return item.derive(item.kind, "at", index) if type(item) is Opaque and not item.on_gpu else item
+    return any_of(m, items)
+
+
+def from_map(m: Machine, entries: Map, key: object, default: object = MISSING) -> object:
+    key = as_key(key)
+    if key in entries:
+        return entries[key]
+    if type(key) in (Opaque, External) or entries.is_open:
+        made = m.call(entries.factory) if entries.factory is not None else default
+        hidden = [item for known, item in entries.items() if type(key) is Opaque or type(known) not in CONSTANTS]
+        value = any_of(m, hidden if made is MISSING else [*hidden, made])
+        if entries.factory is not None:
+            m.write(entries, key, value)
+        return key.derive(kind_of(value), "in", entries) if type(key) is Opaque and _is_blank(value) else value
+    if default is MISSING and entries.factory is not None:
+        m.write(entries, key, m.call(entries.factory))
+        return entries[key]
+    return m.fail("KeyError") if default is MISSING else default
+
+
+def _is_blank(value: Any) -> bool:
+    return type(value) is Opaque and not value.aliases and not value.on_gpu
+
+
+def set_item(m: Machine, owner: object, index: object, value: object) -> None:
+    """Writes an item, or deletes it if the value is `MISSING`."""
+    owner = ops.if_surely_tensor(m, owner)
+    match owner:
+        case Map():
+            if type(key := as_key(index)) is Opaque and key not in owner and value is not MISSING:
+                _blur(m, owner)
+            m.write(owner, key, value)
+        case Seq(items):
+            m.write(vars(owner), "items", _with_item(m, items, index, value))
+        case Instance():
+            m.call_method(owner, *(("__delitem__", index) if value is MISSING else ("__setitem__", index, value)))
+        case Opaque() if value is not MISSING:
+            m.write(m.run.path.values, part_of(owner, index), value)
+        case _ if ops.has_rules(owner) and value is not MISSING:
+            ops.call_method(m, owner, "__setitem__", (index, value), {})
+
+
+def _with_item(m: Machine, items: Items, index: object, value: object) -> Items:
+    changed = list(items)
+    if isinstance(index, int) and position(items, index) is not None and -len(items) <= index < len(items):
+        at = index % len(items)
+        changed[at : at + 1] = [] if value is MISSING else [value]
+        return tuple(changed)
+    if type(index) is slice or value is MISSING:
+        return (Gap(_vague(items)),) if value is MISSING else unknown_items()
+    return tuple(Gap((any_of(m, (item, value)),)) if type(item) is Gap else join(m, item, value) for item in items)

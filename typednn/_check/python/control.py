@@ -1,0 +1,132 @@
+"""`try`, `with` and `match`."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+
+from typednn._check.machine import Machine, Raised
+from typednn._check.python import containers
+from typednn._check.python.assignment import assign
+from typednn._check.python.conditions import equal, identical, test, truth
+from typednn._check.python.functions import run_generator
+from typednn._check.python.instances import is_instance, is_subclass
+from typednn._check.tensors import ops
+from typednn._check.values.joining import length_of
+from typednn._check.values.objects import MISSING, Instance, Managed, Map, Opaque, Seq, Tensor, kind_of
+
+
+def attempt(m: Machine, node: ast.Try | ast.TryStar) -> str | None:
+    try:
+        ended = _handled(m, node)
+    except Raised:
+        if ended := m.execute(node.finalbody):
+            return ended
+        raise
+    return m.execute(node.finalbody) or ended
+
+
+def _handled(m: Machine, node: ast.Try | ast.TryStar) -> str | None:
+    m.run.attempts.append((node, m.frame))
+    try:
+        try:
+            ended = m.execute(node.body)
+        finally:
+            m.run.attempts.pop()
+    except Raised as raised:
+        for handler in node.handlers:
+            if handler.type is None or is_subclass(m, raised.value, m.evaluate(handler.type)) is not False:
+                if handler.name:
+                    m.write(m.frame.scope.names, handler.name, Opaque(harmless=True))
+                return m.execute(handler.body)
+        raise
+    return ended or m.execute(node.orelse)
+
+
+def within(m: Machine, items: Sequence[ast.withitem], body: Sequence[ast.stmt]) -> str | None:
+    if not items:
+        return m.execute(body)
+    frame, manager = m.frame, m.evaluate(items[0].context_expr)
+    outcomes: list[str | None] = []
+
+    def inside(value: object) -> None:
+        if target := items[0].optional_vars:
+            assign(m, target, Opaque() if value is MISSING else value)
+        outcomes.append(within(m, items[1:], body))
+
+    if type(manager) is Managed:
+        depth = len(m.run.frames)
+
+        def on_yield(value: object) -> None:
+            """Runs the body in the middle of the generator, with the generator's frames set aside."""
+            suspended, m.run.frames[depth:], m.frame = m.run.frames[depth:], [], frame
+            try:
+                if not outcomes:
+                    inside(value)
+            finally:
+                m.run.frames += suspended
+                m.frame = suspended[-1]
+
+        run_generator(m, manager, on_yield)
+        if not outcomes:
+            inside(Opaque())
+    elif type(manager) is Instance:
+        entered = m.call_method(manager, "__enter__")
+        try:
+            inside(entered)
+        except Raised as raised:
+            if m.call_method(manager, "__exit__", raised.value, Opaque(), Opaque()) is True:
+                return None
+            raise
+        m.call_method(manager, "__exit__", None, None, None)
+    else:
+        before = m.run.default_device, m.run.autocast
+        if kind_of(manager) == "device":
+            m.run.default_device = ops.device_named(m, manager)
+        elif type(manager) is Opaque and not manager.harmless:
+            m.run.autocast = ops.MAYBE_AUTOCAST
+        try:
+            inside(manager if type(manager) is Opaque else Opaque())
+        finally:
+            m.run.default_device, m.run.autocast = before
+    return outcomes[0]
+
+
+def match(m: Machine, node: ast.Match) -> str | None:
+    subject = m.evaluate(node.subject)
+    for case in node.cases:
+        if _matches(m, case.pattern, subject) and (case.guard is None or test(m, case.guard)):
+            return m.execute(case.body)
+    return None
+
+
+def _matches(m: Machine, pattern: ast.pattern, subject: object) -> bool:
+    parts: list[tuple[ast.pattern, object]] = []
+    fits: object = True
+    match pattern:
+        case ast.MatchValue(value):
+            fits = Opaque() if type(subject) is Tensor else equal(m, subject, m.evaluate(value))
+        case ast.MatchSingleton(constant):
+            fits = identical(m, subject, constant)
+        case ast.MatchOr(options):
+            return any(_matches(m, option, subject) for option in options)
+        case ast.MatchAs(inner, name):
+            parts = [(inner, subject)] if inner else []
+            m.write(m.frame.scope.names, name, subject)
+        case ast.MatchStar(name):
+            m.write(m.frame.scope.names, name, Opaque())
+        case ast.MatchSequence(patterns):
+            if not isinstance(subject, tuple | Seq | Opaque):
+                return False
+            if any(type(part) is ast.MatchStar for part in patterns):
+                fits, parts = Opaque(), [(part, Opaque()) for part in patterns]
+            else:
+                fits = equal(m, length_of(m.items(subject)), len(patterns))
+                parts = [(part, containers.get_item(m, subject, at)) for at, part in enumerate(patterns) if fits]
+        case ast.MatchMapping(_, patterns):
+            fits, parts = isinstance(subject, Map | Opaque) and Opaque(), [(part, Opaque()) for part in patterns]
+        case ast.MatchClass(cls, patterns, names, named):
+            fits = is_instance(m, subject, m.evaluate(cls))
+            parts = [(part, Opaque()) for part in patterns]
+            parts += [(part, m.attribute(subject, name)) for name, part in zip(names, named, strict=True) if fits]
+    return truth(m, fits, pattern) and all(_matches(m, part, value) for part, value in parts)

@@ -1,0 +1,189 @@
+"""The value of each kind of expression."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, Final
+
+from typednn._check.machine import Machine
+from typednn._check.python import containers, operators
+from typednn._check.python.assignment import assign, look_up, scope_for
+from typednn._check.python.conditions import test, truth
+from typednn._check.python.constants import formatted
+from typednn._check.python.functions import define
+from typednn._check.python.loops import comprehend
+from typednn._check.report.mismatches import show
+from typednn._check.values.joining import bounded
+from typednn._check.values.objects import MISSING, Items, Keywords, Map, Opaque, Scope, Seq, Tensor
+from typednn._rules.op import ANY_KEYWORD
+
+
+def evaluate(m: Machine, node: ast.expr) -> object:
+    value = _HANDLERS[type(node)](m, node)
+    if type(value) is Opaque:
+        value = m.run.path.values.get(value, value)
+    if type(value) is Tensor and m.frame.is_users:
+        value.seen = node
+        if m.project.shown:
+            show(m, node, value)
+    return value
+
+
+def _attribute(m: Machine, node: ast.Attribute) -> object:
+    owner = evaluate(m, node.value)
+    m.frame.node = node
+    value = m.attribute(owner, node.attr)
+    return m.fail("AttributeError") if value is MISSING else value
+
+
+def _subscript(m: Machine, node: ast.Subscript) -> object:
+    owner, index = evaluate(m, node.value), evaluate(m, node.slice)
+    m.frame.node = node
+    return containers.get_item(m, owner, index)
+
+
+def _slice(m: Machine, node: ast.Slice) -> object:
+    return slice(*(part and evaluate(m, part) for part in (node.lower, node.upper, node.step)))
+
+
+def _listed(m: Machine, nodes: Sequence[ast.expr]) -> Items:
+    items: list[object] = []
+    for node in nodes:
+        if type(node) is ast.Starred:
+            items += m.items(evaluate(m, node.value))
+        else:
+            items.append(evaluate(m, node))
+    return bounded(m, tuple(items))
+
+
+def _call(m: Machine, node: ast.Call) -> object:
+    callee = evaluate(m, node.func)
+    arguments = _listed(m, node.args)
+    keywords: Keywords = {}
+    for keyword in node.keywords:
+        value = evaluate(m, keyword.value)
+        if keyword.arg:
+            keywords[keyword.arg] = value
+        else:
+            for key, item in containers.entries_of(m, value).items():
+                keywords[key if type(key) is str else ANY_KEYWORD] = item if type(key) is str else Opaque()
+    m.frame.node = node
+    return m.call(callee, arguments, keywords)
+
+
+def _dict(m: Machine, node: ast.Dict) -> object:
+    entries = Map()
+    for key, value in zip(node.keys, node.values, strict=True):
+        if key is None:
+            containers.update(m, entries, evaluate(m, value))
+        else:
+            entries[containers.as_key(evaluate(m, key))] = evaluate(m, value)
+    return entries
+
+
+def _binary(m: Machine, node: ast.BinOp) -> object:
+    left, right = evaluate(m, node.left), evaluate(m, node.right)
+    m.frame.node = node
+    return operators.binary(m, operators.NAMES[type(node.op)], left, right)
+
+
+def _unary(m: Machine, node: ast.UnaryOp) -> object:
+    operand = evaluate(m, node.operand)
+    m.frame.node = node
+    return operators.unary(m, operators.NAMES[type(node.op)], operand)
+
+
+def _boolean(m: Machine, node: ast.BoolOp) -> object:
+    for part in node.values[:-1]:
+        value = evaluate(m, part)
+        if truth(m, value, part) == (type(node.op) is ast.Or):
+            return value
+    return evaluate(m, node.values[-1])
+
+
+def _compare(m: Machine, node: ast.Compare) -> object:
+    left, result = evaluate(m, node.left), None
+    for operator, side in zip(node.ops, node.comparators, strict=True):
+        if result is not None and not truth(m, result, side):
+            return False
+        right = evaluate(m, side)
+        m.frame.node = node
+        result, left = operators.compare(m, operators.NAMES[type(operator)], left, right), right
+    return result
+
+
+def _comprehension(m: Machine, node: ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp) -> object:
+    result = (
+        Map() if isinstance(node, ast.DictComp) else Seq((), "iterator" if type(node) is ast.GeneratorExp else "list")
+    )
+
+    def emit() -> None:
+        if isinstance(result, Map) and isinstance(node, ast.DictComp):
+            m.write(result, containers.as_key(evaluate(m, node.key)), evaluate(m, node.value))
+        elif isinstance(result, Seq) and not isinstance(node, ast.DictComp):
+            containers.extend(m, result, (evaluate(m, node.elt),))
+
+    frame = m.frame
+    outside = frame.scope
+    frame.scope = Scope({}, outside, outside.source)
+    try:
+        comprehend(m, node.generators, partial(assign, m), emit)
+    finally:
+        frame.scope = outside
+    return containers.set_of(m.items(result)) if type(node) is ast.SetComp else result
+
+
+def _named(m: Machine, node: ast.NamedExpr) -> object:
+    value = evaluate(m, node.value)
+    m.write(scope_for(m, node.target.id).names, node.target.id, value)
+    return value
+
+
+def _text(m: Machine, node: ast.JoinedStr) -> object:
+    text: object = ""
+    for part in node.values:
+        text = operators.binary(m, "add", text, evaluate(m, part))
+    return text
+
+
+def _formatted(m: Machine, node: ast.FormattedValue) -> object:
+    value = evaluate(m, node.value)
+    return Opaque("str") if node.format_spec or node.conversion != -1 else formatted(m, value)
+
+
+def _yield(m: Machine, node: ast.Yield | ast.YieldFrom) -> object:
+    value = node.value and evaluate(m, node.value)
+    if on_yield := m.frame.on_yield:
+        for item in m.items(value) if type(node) is ast.YieldFrom else (value,):
+            on_yield(item)
+    return Opaque()
+
+
+_HANDLERS: Final[dict[type, Callable[[Machine, Any], object]]] = {
+    **dict.fromkeys(ast.expr.__subclasses__(), lambda m, node: Opaque()),
+    ast.Constant: lambda m, node: node.value,
+    ast.Name: lambda m, node: look_up(m, m.frame.scope, node.id),
+    ast.Attribute: _attribute,
+    ast.Subscript: _subscript,
+    ast.Slice: _slice,
+    ast.Call: _call,
+    ast.Tuple: lambda m, node: _listed(m, node.elts),
+    ast.List: lambda m, node: Seq(_listed(m, node.elts)),
+    ast.Set: lambda m, node: containers.set_of(_listed(m, node.elts)),
+    ast.Dict: _dict,
+    ast.BinOp: _binary,
+    ast.UnaryOp: _unary,
+    ast.BoolOp: _boolean,
+    ast.Compare: _compare,
+    ast.IfExp: lambda m, node: evaluate(m, node.body if test(m, node.test) else node.orelse),
+    ast.Lambda: define,
+    **dict.fromkeys((ast.ListComp, ast.SetComp, ast.GeneratorExp, ast.DictComp), _comprehension),
+    ast.NamedExpr: _named,
+    ast.JoinedStr: _text,
+    ast.FormattedValue: _formatted,
+    ast.Yield: _yield,
+    ast.YieldFrom: _yield,
+    ast.Await: lambda m, node: evaluate(m, node.value),
+}

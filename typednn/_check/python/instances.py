@@ -1,0 +1,136 @@
+"""`isinstance` and `issubclass`. Each gives True, False, or an unknown."""
+
+from __future__ import annotations
+
+import builtins
+import collections.abc
+import numbers
+import re
+from typing import Any, Final
+
+from typednn._check.machine import Machine
+from typednn._check.python.conditions import negated, undecided
+from typednn._check.values.objects import (
+    CONSTANTS,
+    Bound,
+    Class,
+    External,
+    Function,
+    Instance,
+    Map,
+    Native,
+    Opaque,
+    Record,
+    Seq,
+    Sizes,
+    Tensor,
+    kind_of,
+    samples,
+)
+from typednn._rules.libraries import LibraryValue
+
+_HOMES: Final = {
+    "builtins": builtins,
+    "numbers": numbers,
+    **dict.fromkeys(("collections", "collections.abc", "typing"), collections.abc),
+}
+_ALIASES: Final = {"List": list, "Tuple": tuple, "Dict": dict, "Set": set}
+_OF_KIND: Final = {"int": int, "float": float, "bool": bool, "str": str}
+_TORCH_KINDS: Final = {"torch.device": "device", "torch.dtype": "dtype"}
+_TENSOR_CLASSES: Final = ("torch.Tensor", "torch.autograd.Variable", "typednn.Tensor")
+_PARAMETER_CLASSES: Final = ("torch.nn.Parameter", "torch.nn.parameter.Parameter")
+
+
+def _name(cls: object) -> str:
+    return cls.name if type(cls) is External else cls.class_name if type(cls) is Native else ""
+
+
+def _real_class(cls: object) -> Any:
+    home, _, name = _name(cls).rpartition(".")
+    found = _ALIASES.get(name) or getattr(_HOMES[home], name, None) if home in _HOMES else None
+    return found if isinstance(found, type) else None
+
+
+def python_class(value: object) -> type | None:
+    """The class of a value that is one of Python's own."""
+    if type(value) in CONSTANTS or type(value) in (range, slice):
+        return type(value)
+    if type(value) is Seq:
+        return {"list": list, "set": set, "iterator": collections.abc.Iterator}[value.kind]
+    return tuple if isinstance(value, tuple) else dict if type(value) is Map else _OF_KIND.get(kind_of(value))
+
+
+def _options(classes: object, depth: int = 0) -> list[object]:
+    if isinstance(classes, tuple) and depth < 3:
+        return [cls for part in samples(classes[:16]) for cls in _options(part, depth + 1)]
+    return [type(None) if classes is None else classes]
+
+
+def is_instance(m: Machine, value: object, classes: object) -> object:
+    value, options = m.resolved(value), _options(classes)
+    if type(value) is Opaque and value.kind == "any":
+        return _unknown_is_instance(m, value, options)
+    answers = [_is_one(value, cls) for cls in options]
+    if True in answers or None not in answers:
+        return True in answers
+    secret = value if type(value) is Opaque else value.secret if type(value) is Instance else Opaque()
+    return secret.derive("bool", "isinstance", *(_name(cls) or cls for cls in options))
+
+
+def _unknown_is_instance(m: Machine, value: Opaque, options: list[object]) -> object:
+    names = [_name(cls) or cls for cls in options]
+    if value.on_gpu == "surely":
+        return any(name in _TENSOR_CLASSES for name in names) and negated(undecided("==", value, None))
+    if (known := m.run.path.classes.get(value)) is not None:
+        assert isinstance(known, list)
+        if len(known) == 1 or not any(name in known for name in names):
+            return any(name in known for name in names)
+    result = value.derive("bool", "isinstance", *names)
+    result.test = ("isinstance", value, names)
+    return result
+
+
+def _is_one(value: object, cls: object) -> bool | None:
+    name, real, own = _name(cls), cls if cls is type(None) else _real_class(cls), python_class(value)
+    if type(cls) is Class:
+        made_by = value.cls if isinstance(value, Instance | Record) else None
+        if made_by and made_by.inherits(cls):
+            return True
+        is_vague = made_by and (made_by.is_open or "_may_be_any_layer" in made_by.attributes)
+        return None if is_vague and not cls.place else False
+    if real is object:
+        return True
+    if isinstance(value, LibraryValue):
+        return value.is_a(name)
+    if type(value) is Tensor:
+        if name in _PARAMETER_CLASSES:
+            return value.is_parameter
+        if name in _TENSOR_CLASSES or (real and real.__name__ in ("Iterable", "Sized")):
+            return True
+        return None if not name or re.fullmatch(r"torch(\.cuda)?\.\w+Tensor", name) else False
+    if name in _TORCH_KINDS or name == "torch.Size":
+        return kind_of(value) == _TORCH_KINDS[name] if name in _TORCH_KINDS else type(value) is Sizes
+    if own is not None:
+        return issubclass(own, real) if real else None if type(cls) is Opaque or name.endswith("OrderedDict") else False
+    if real is type:
+        return type(value) is Class or (None if type(value) is External else False)
+    if real is collections.abc.Callable and isinstance(value, Function | Bound | Class | Native):
+        return True
+    if type(value) is Instance:
+        # An abstract class, or one of a library that is modelled without its hierarchy, may be an ancestor.
+        sure = name in _TENSOR_CLASSES + _PARAMETER_CLASSES or (real and real.__module__ == "builtins")
+        return False if sure and not (value.cls.is_open and not value.cls.is_module) else None
+    return False if (real or name.startswith("torch.")) and type(value) is not External else None
+
+
+def is_subclass(m: Machine, cls: object, classes: object) -> object:
+    cls = cls.cls if type(cls) is Instance else cls
+    answers: list[bool | None] = []
+    for option in _options(classes):
+        if type(cls) is Class and type(option) is Class:
+            answers.append(cls.inherits(option))
+        elif _real_class(cls) and (_real_class(option) or type(option) is Class):
+            answers.append(type(option) is not Class and issubclass(_real_class(cls), _real_class(option)))
+        else:
+            answers.append(None)
+    return True in answers or (None in answers and Opaque("bool"))

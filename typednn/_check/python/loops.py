@@ -1,0 +1,110 @@
+"""Loops. The first rounds are followed one by one, and a last one stands for all the others."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from typednn._check.machine import Machine
+from typednn._check.python.conditions import test
+from typednn._check.search.limits import COUNTING_LOOP_STEPS, MAX_ROUNDS
+from typednn._check.search.paths import Constraint
+from typednn._check.values.joining import any_of, blur_counters, copied, widen
+from typednn._check.values.objects import Gap, Items, Opaque, now
+
+
+def counter(m: Machine, least: object) -> Opaque:
+    """An unknown integer that is no smaller than `least`."""
+    value = Opaque("int", is_count=True)
+    if type(least) is int:
+        m.run.path.assume(value, Constraint("<", least, False))
+    return value
+
+
+def loop(m: Machine, items: Items, body: Callable[[object], str | None], only_counts: bool = False) -> str | None:
+    """Runs the body for the items. Gives "break" or "return" if that ended it.
+
+    A loop that `only_counts` its rounds, as over epochs, learns nothing from going through them all.
+    """
+    run = m.run
+    start, built, previous = run.steps, run.modules_built, None
+    for at, item in enumerate(items):
+        cheap = only_counts and run.modules_built == built
+        cut = 0 < at < len(items) - 1 and run.steps - start > (COUNTING_LOOP_STEPS if cheap else run.loop_steps)
+        if cut:
+            run.has_vague_layers |= run.modules_built > built
+            rising = type(item) is int and type(items[-1]) is int and item < items[-1]
+            item = Gap((counter(m, item) if rising else any_of(m, items[at:]),))
+        mark = len(run.journal)
+        m.step()
+        ended = _repeat(m, item.group, body, previous) if type(item) is Gap else body(item)
+        if ended in ("break", "return"):
+            return ended
+        if cut:
+            break
+        previous = mark
+    return None
+
+
+def _repeat(m: Machine, group: Items, body: Callable[[object], str | None], previous: int | None) -> str | None:
+    """Any number of rounds. `previous` is where the journal stood before the last round, if there was one."""
+    if previous is None:
+        # Widening against the state before the loop would lose what only the first round sets up.
+        previous = len(m.run.journal)
+        for item in group:
+            if (ended := body(copied(m, item, {}, modules=False))) in ("break", "return"):
+                return ended
+    blur_counters(m, previous)
+    mark, moment, ended = len(m.run.journal), now(), None
+    for item in group:
+        if (ended := body(item)) in ("break", "return"):
+            break
+    widen(m, mark, moment)
+    return ended
+
+
+def while_loop(m: Machine, node: ast.While) -> str | None:
+    run = m.run
+    start, previous = run.steps, None
+
+    def one_round(_: object) -> str | None:
+        return m.execute(node.body) if test(m, node.test, forced=True) else "break"
+
+    for count in range(MAX_ROUNDS):
+        mark, guesses = len(run.journal), len(run.path.answers)
+        if not test(m, node.test, forced=True):
+            return m.execute(node.orelse)
+        if ended := _leaving(m.execute(node.body)):
+            return None if ended == "break" else ended
+        previous = mark
+        if len(run.path.answers) > guesses or (count and run.steps - start > run.loop_steps // 10):
+            break
+    return "return" if _repeat(m, (None,), one_round, previous) == "return" else None
+
+
+def _leaving(ended: str | None) -> str | None:
+    return None if ended == "continue" else ended
+
+
+def comprehend(
+    m: Machine,
+    clauses: Sequence[ast.comprehension],
+    assign: Callable[[ast.expr, object], None],
+    emit: Callable[[], None],
+) -> None:
+    if not clauses:
+        return emit()
+    loop(m, m.items(m.evaluate(clauses[0].iter)), partial(_clause_round, m, clauses, assign, emit))
+
+
+def _clause_round(
+    m: Machine,
+    clauses: Sequence[ast.comprehension],
+    assign: Callable[[ast.expr, object], None],
+    emit: Callable[[], None],
+    item: object,
+) -> None:
+    assign(clauses[0].target, item)
+    if all(test(m, condition) for condition in clauses[0].ifs):
+        comprehend(m, clauses[1:], assign, emit)

@@ -1,0 +1,178 @@
+"""The methods of strings, tuples, lists, sets and dicts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any, Final
+
+from typednn._check.machine import Machine
+from typednn._check.python import containers
+from typednn._check.python.conditions import contains, equal, truth
+from typednn._check.python.constants import TEXT_METHODS, compute, fill_in, joined_text
+from typednn._check.python.operators import binary
+from typednn._check.values.joining import any_of
+from typednn._check.values.objects import (
+    CONSTANTS,
+    MISSING,
+    Bound,
+    Gap,
+    Items,
+    Map,
+    Native,
+    Opaque,
+    Record,
+    Seq,
+    Sizes,
+    has_gap,
+    samples,
+)
+
+
+def _put(m: Machine, seq: Seq, items: Items) -> None:
+    m.write(vars(seq), "items", items)
+
+
+def _add(m: Machine, seq: Seq, other: object) -> None:
+    _put(m, seq, containers.set_of(seq.items + m.items(other)).items)
+
+
+def _insert(m: Machine, seq: Seq, index: object, item: object) -> None:
+    if type(index) is int and (index == 0 or containers.position(seq.items, index) is not None):
+        _put(m, seq, (*seq.items[:index], item, *seq.items[index:]))
+    else:
+        _put(m, seq, (Gap((any_of(m, (*seq.items, item)),)),))
+
+
+def _pop(m: Machine, seq: Seq, index: object = -1) -> object:
+    item = containers.get_item(m, seq, index)
+    containers.set_item(m, seq, index, MISSING)
+    return item
+
+
+def _index(m: Machine, owner: object, item: object) -> object:
+    for at, other in enumerate(m.items(owner)):
+        same = Opaque() if type(other) is Gap else equal(m, other, item)
+        if same is not False:
+            return at if same is True else Opaque("int")
+    return m.fail("ValueError")
+
+
+def _shuffled(m: Machine, seq: Seq, **_: object) -> None:
+    _put(m, seq, tuple(item if type(item) is Gap else any_of(m, seq.items) for item in seq.items[:1]) * len(seq.items))
+
+
+def _get(m: Machine, entries: Map, key: object, default: object = None) -> object:
+    if type(key) in CONSTANTS and key not in entries and not entries.is_open:
+        return default
+    return containers.from_map(m, entries, key, default)
+
+
+def _pop_key(m: Machine, entries: Map, key: object, default: object = MISSING) -> object:
+    value = containers.from_map(m, entries, key, default)
+    m.write(entries, containers.as_key(key), MISSING)
+    return value
+
+
+def _set_default(m: Machine, entries: Map, key: object, default: object = None) -> object:
+    if not truth(m, contains(m, entries, key), likely=False):
+        m.write(entries, containers.as_key(key), default)
+    return containers.from_map(m, entries, key)
+
+
+def pairs(entries: Map) -> Items:
+    return tuple(
+        Gap(tuple(zip(key.group, samples((value,)), strict=False)), key.length) if type(key) is Gap else (key, value)
+        for key, value in entries.items()
+    )
+
+
+def update(m: Machine, entries: Map, other: object = (), /, **keywords: object) -> None:
+    containers.update(m, entries, other)
+    containers.update(m, entries, keyword_map(keywords))
+
+
+def keyword_map(keywords: dict[str, object]) -> Map:
+    return Map(
+        (Gap((Opaque("str"),)), Gap((Opaque(),))) if key == "**" else (key, item) for key, item in keywords.items()
+    )
+
+
+def _clear(m: Machine, entries: Map) -> None:
+    for key in list(entries):
+        m.write(entries, key, MISSING)
+
+
+def _join(m: Machine, text: object, parts: object) -> object:
+    items = m.items(parts)
+    if has_gap(items):
+        return Opaque("str")
+    return reduce(lambda left, right: joined_text(joined_text(left, text), right), items) if items else ""
+
+
+def product(m: Machine, factors: object, start: object = 1) -> object:
+    items = m.items(factors)
+    return Opaque("int") if has_gap(items) else reduce(partial(binary, m, "mul"), items, start)
+
+
+def _replace(m: Machine, record: Record, /, **changes: object) -> object:
+    items = [changes.get(name, item) for name, item in zip(record.fields, record, strict=False)]
+    return Record(items, record.fields, record.cls)
+
+
+_SEQ: Final[dict[str, Callable[..., object]]] = {
+    "append": lambda m, seq, item: containers.extend(m, seq, (item,)),
+    "extend": lambda m, seq, other: containers.extend(m, seq, m.items(other)),
+    "add": lambda m, seq, item: _add(m, seq, (item,)),
+    "update": _add,
+    "insert": _insert,
+    "pop": _pop,
+    "index": _index,
+    "remove": lambda m, seq, item: containers.set_item(m, seq, _index(m, seq, item), MISSING),
+    "discard": lambda m, seq, item: _put(m, seq, (Gap(samples(seq.items)),) * bool(seq.items)),
+    "clear": lambda m, seq: _put(m, seq, ()),
+    "reverse": lambda m, seq: _put(m, seq, seq.items[::-1]),
+    "sort": _shuffled,
+    "copy": lambda m, seq: Seq(seq.items, seq.kind),
+    "__next__": lambda m, seq: _pop(m, seq, 0),
+}
+_MAP: Final[dict[str, Callable[..., object]]] = {
+    "get": _get,
+    "pop": _pop_key,
+    "setdefault": _set_default,
+    "keys": lambda m, entries: Seq(tuple(entries), "set"),
+    "values": lambda m, entries: Seq(tuple(entries.values())),
+    "items": lambda m, entries: Seq(pairs(entries)),
+    "update": update,
+    "clear": _clear,
+    "copy": lambda m, entries: Map(entries.items(), entries.factory),
+}
+_TUPLE: Final[dict[str, Callable[..., object]]] = {"index": _index}
+_METHODS: Final[dict[type, dict[str, Callable[..., object]]]] = {
+    Seq: _SEQ,
+    Map: _MAP,
+    tuple: _TUPLE,
+    Sizes: {**_TUPLE, "numel": product},
+    Record: {**_TUPLE, "_replace": _replace, "_asdict": lambda m, r: Map(zip(r.fields, r, strict=False))},
+    str: {"join": _join, "format": lambda m, text, *values, **_: fill_in(m, text, "{}", values)},
+}
+
+
+def _text_method(name: str, m: Machine, text: Any, *arguments: object) -> object:
+    if name == "startswith" and type(text) is Opaque and type(start := arguments[0] if arguments else None) is str:
+        if text.prefix and len(start) <= len(text.prefix):
+            return text.prefix.startswith(start)
+    return compute(m, getattr(str, name), (text, *arguments), TEXT_METHODS[name])
+
+
+def method_of(value: object, name: str) -> object:
+    """The bound method, an unknown if the value has one that is not followed, or `MISSING`."""
+    is_text = type(value) is str or type(value) is Opaque
+    if is_text and name in TEXT_METHODS:
+        return Bound(Native(partial(_text_method, name)), value)
+    if method := _METHODS.get(type(value), {}).get(name):
+        return Bound(Native(method), value)
+    real = str if is_text else dict if type(value) is Map else type(value)
+    if type(value) is Seq:
+        real = set if value.kind == "set" else list
+    return Opaque(harmless=True) if hasattr(real, name) else MISSING

@@ -1,0 +1,161 @@
+"""Arithmetic and comparison, on every kind of value."""
+
+from __future__ import annotations
+
+import ast
+import operator
+from typing import Any, Final
+
+from typednn._check.machine import Machine
+from typednn._check.python import conditions
+from typednn._check.python.constants import compute, fill_in, joined_text, unknown_from
+from typednn._check.python.containers import extend, set_of, update
+from typednn._check.search.limits import MAX_INTEGER_BITS, MAX_ITEMS, MAX_TEXT
+from typednn._check.tensors import ops
+from typednn._check.tensors.translation import from_rule
+from typednn._check.values.joining import bounded
+from typednn._check.values.objects import (
+    CONSTANTS,
+    MISSING,
+    Class,
+    External,
+    Gap,
+    Instance,
+    Items,
+    Kind,
+    Map,
+    Native,
+    Opaque,
+    Seq,
+    Sizes,
+    kind_of,
+    samples,
+    unknown_items,
+)
+from typednn._rules.sizes import OPERATORS, Formula
+
+NAMES: Final[dict[type, str]] = {
+    **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv"},
+    **{ast.Mod: "mod", ast.Pow: "pow", ast.MatMult: "matmul", ast.LShift: "lshift", ast.RShift: "rshift"},
+    **{ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor"},
+    **{ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert", ast.Not: "not"},
+    **{ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"},
+    **{ast.Is: "is", ast.IsNot: "is not", ast.In: "in", ast.NotIn: "not in"},
+}
+_MIRRORED: Final = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
+_NUMBERS: Final = ("int", "float", "bool")
+
+
+def binary(m: Machine, name: str, left: Any, right: Any) -> object:
+    if type(left) in CONSTANTS and type(right) in CONSTANTS:
+        return _of_constants(m, name, left, right)
+    if (result := _dispatched(m, left, f"__{name}__", right, f"__r{name}__")) is not MISSING:
+        return result
+    if isinstance(left, tuple | Seq | Map) or isinstance(right, tuple | Seq | Map):
+        return _of_containers(m, name, left, right)
+    if name == "or" and all(side is None or isinstance(side, Class | Native | External) for side in (left, right)):
+        return (left, right)
+    kinds = (kind_of(left), kind_of(right))
+    if "str" in kinds:
+        if name == "mod" and type(left) is str:
+            return fill_in(m, left, "%[sd]", (right,))
+        return joined_text(left, right) if name == "add" else Opaque("str")
+    if name in OPERATORS and all(type(side) in (int, Formula) for side in (left, right)):
+        return from_rule(m, OPERATORS[name](left, right))
+    kind: Kind = "any"
+    if kinds[0] in _NUMBERS and kinds[1] in _NUMBERS:
+        kind = "float" if name == "truediv" or "float" in kinds else "int"
+    result = unknown_from(kind, name, left, right)
+    for side, other in ((left, right), (right, left)):
+        if type(side) is Opaque and side.on_gpu and kind_of(other) in _NUMBERS:
+            result.on_gpu = "if a tensor"
+    return result
+
+
+def _dispatched(m: Machine, left: object, method: str, right: object, mirrored: str) -> object:
+    """What a tensor, an array or an object of the user's makes of an operator."""
+    for receiver, name, other in ((left, method, right), (right, mirrored, left)):
+        if type(receiver) is Instance:
+            if receiver.cls.find(name) is not MISSING:
+                return m.call_method(receiver, name, other)
+        elif ops.has_rules(receiver := ops.if_surely_tensor(m, receiver)):
+            return ops.call_method(m, receiver, name, (other,), {})
+    return MISSING
+
+
+def _of_constants(m: Machine, name: str, left: Any, right: Any) -> object:
+    texts = [side for side in (left, right) if isinstance(side, str | bytes)]
+    if name == "mod" and texts:
+        return fill_in(m, left, "%[sd]", (right,)) if type(left) is str else Opaque()
+    if name == "mul" and texts and any(type(side) is int and side > MAX_TEXT for side in (left, right)):
+        return Opaque("str")
+    if name in ("pow", "lshift") and type(left) is int and type(right) is int and right > MAX_INTEGER_BITS:
+        return Opaque("int")
+    return compute(m, getattr(operator, f"__{name}__"), (left, right))
+
+
+def _of_containers(m: Machine, name: str, left: object, right: object) -> object:
+    if name == "mod" and type(left) is str and isinstance(right, tuple):
+        return fill_in(m, left, "%[sd]", right)
+    model, other = (left, right) if isinstance(left, tuple | Seq | Map) else (right, left)
+    items: Items
+    if type(model) is Map:
+        merged = Map()
+        for side in (left, right):
+            update(m, merged, side)
+        return merged
+    if type(model) is Seq and model.kind == "set":
+        return set_of(m.items(left) + m.items(right) if name == "or" else unknown_items())
+    if name == "add" and (isinstance(other, tuple | Seq) or kind_of(other) == "any"):
+        items = bounded(m, m.items(left) + m.items(right))
+    elif name == "mul" and (kind_of(other) in ("int", "bool") or type(other) is Opaque):
+        items = m.items(model)
+        few = isinstance(other, int) and len(items) * other <= MAX_ITEMS and abs(other) <= MAX_ITEMS
+        items = items * other if few and isinstance(other, int) else (Gap(samples(items)),) * bool(items)
+    else:
+        return Opaque()
+    return Seq(items) if type(model) is Seq else Sizes(items) if type(left) is Sizes else items
+
+
+def in_place(m: Machine, name: str, left: object, right: object) -> object:
+    left = ops.if_surely_tensor(m, left)
+    if ops.has_rules(left):
+        return ops.call_method(m, left, f"__i{name}__", (right,), {})
+    if type(left) is Instance and left.cls.find(f"__i{name}__") is not MISSING:
+        return m.call_method(left, f"__i{name}__", right)
+    if type(left) is Seq and left.kind == "list" and name == "add":
+        extend(m, left, m.items(right))
+    elif type(left) is Map:
+        update(m, left, right)
+    else:
+        return binary(m, name, left, right)
+    return left
+
+
+def unary(m: Machine, name: str, operand: object) -> object:
+    if name == "not":
+        return conditions.negated(conditions.as_condition(m, operand))
+    if ops.has_rules(operand := ops.if_surely_tensor(m, operand)):
+        return ops.call_method(m, operand, f"__{name}__", (), {})
+    if type(operand) is Formula and name == "neg":
+        return -operand
+    return compute(m, getattr(operator, name), (operand,), kind_of(operand))
+
+
+def compare(m: Machine, name: str, left: object, right: object) -> object:
+    plain = type(left) in CONSTANTS and type(right) in CONSTANTS
+    if name in _MIRRORED and not plain and not any(side is None or type(side) is str for side in (left, right)):
+        if (result := _dispatched(m, left, f"__{name}__", right, f"__{_MIRRORED[name]}__")) is not MISSING:
+            return result
+    match name:
+        case "eq" | "ne":
+            result = conditions.equal(m, left, right)
+        case "is" | "is not":
+            result = conditions.identical(m, left, right)
+        case "in" | "not in":
+            result = conditions.as_condition(m, conditions.contains(m, right, left))
+        case "lt" | "ge":
+            result = conditions.less(m, left, right)
+        case _:
+            result = conditions.less(m, right, left)
+    return conditions.negated(result) if name in ("ne", "is not", "not in", "ge", "le") else result

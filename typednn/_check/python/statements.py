@@ -1,0 +1,159 @@
+"""What each kind of statement does."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any, Final
+
+from typednn._check.machine import Machine, Raised
+from typednn._check.project import imports
+from typednn._check.python import classes, containers, control, operators
+from typednn._check.python.assignment import assign, scope_for
+from typednn._check.python.conditions import test
+from typednn._check.python.functions import decorated, define
+from typednn._check.python.loops import loop, while_loop
+from typednn._check.report.mismatches import report_discarded
+from typednn._check.values.objects import MISSING, Opaque, Tensor
+
+
+def execute(m: Machine, body: Sequence[ast.stmt]) -> str | None:
+    frame = m.frame
+    for node in body:
+        m.step()
+        frame.node = frame.statement = node
+        if ended := _HANDLERS[type(node)](m, node):
+            return ended
+    return None
+
+
+def _expression(m: Machine, node: ast.Expr) -> None:
+    if type(value := m.evaluate(node.value)) is Tensor:
+        report_discarded(m, node.value, value)
+
+
+def _assign(m: Machine, node: ast.Assign) -> None:
+    value = m.evaluate(node.value)
+    for target in node.targets:
+        assign(m, target, value)
+
+
+def _annotated(m: Machine, node: ast.AnnAssign) -> None:
+    if node.value:
+        assign(m, node.target, m.evaluate(node.value))
+
+
+def _augmented(m: Machine, node: ast.AugAssign) -> None:
+    old, other = m.evaluate(node.target), m.evaluate(node.value)
+    m.frame.node = node
+    new = operators.in_place(m, operators.NAMES[type(node.op)], old, other)
+    if new is not old:
+        assign(m, node.target, new)
+
+
+def _delete(m: Machine, node: ast.Delete) -> None:
+    for target in node.targets:
+        assign(m, target, MISSING)
+
+
+def _fails(body: Sequence[ast.stmt]) -> bool:
+    match body:
+        case [*_, ast.Raise() | ast.Assert(ast.Constant(False))]:
+            return True
+        case [*_, ast.Expr(ast.Call(ast.Name("exit" | "quit") | ast.Attribute(attr="exit")))]:
+            return True
+    return False
+
+
+def _if(m: Machine, node: ast.If) -> str | None:
+    if _fails(node.body) or _fails(node.orelse):
+        taken = test(m, node.test, likely=not _fails(node.body), forced=True)
+    else:
+        # The rest of the block is likelier to be the point than an early way out of it.
+        taken = test(
+            m, node.test, bool(node.orelse) or type(node.body[-1]) not in (ast.Return, ast.Break, ast.Continue)
+        )
+    return execute(m, node.body if taken else node.orelse)
+
+
+def _assert(m: Machine, node: ast.Assert) -> None:
+    if not test(m, node.test, forced=True):
+        raise Raised(m.external("builtins.AssertionError"))
+
+
+@lru_cache(maxsize=256)
+def _picks_by_count(node: ast.For) -> bool:
+    """Whether the body uses the loop's variable to pick something, as in `self.layers[i](x)`."""
+    indices = [
+        part.slice for part in ast.walk(node) if type(part) is ast.Subscript and type(part.slice) is not ast.Slice
+    ]
+    names = {part.id for index in indices for part in ast.walk(index) if type(part) is ast.Name}
+    return type(node.target) is ast.Name and node.target.id in names
+
+
+def _for(m: Machine, node: ast.For) -> str | None:
+    def one_round(item: object) -> str | None:
+        assign(m, node.target, item)
+        return execute(m, node.body)
+
+    iterable = m.evaluate(node.iter)
+    items = containers.items_of(m, iterable)
+    only_counts = len(items) > 2 and all(type(item) is int for item in items) and not _picks_by_count(node)
+    ended = loop(m, items, one_round, only_counts)
+    return execute(m, node.orelse) if ended is None else None if ended == "break" else ended
+
+
+def _return(m: Machine, node: ast.Return) -> str:
+    m.frame.result = node.value and m.evaluate(node.value)
+    return "return"
+
+
+def _raise(m: Machine, node: ast.Raise) -> None:
+    # Building the message would be work for nothing.
+    raised = node.exc.func if type(node.exc) is ast.Call else node.exc
+    raise Raised(m.evaluate(raised) if raised else Opaque())
+
+
+def _function(m: Machine, node: ast.FunctionDef) -> None:
+    m.write(scope_for(m, node.name).names, node.name, decorated(m, node.decorator_list, define(m, node)))
+
+
+def _class(m: Machine, node: ast.ClassDef) -> None:
+    m.write(scope_for(m, node.name).names, node.name, decorated(m, node.decorator_list, classes.define(m, node)))
+
+
+def _declare(m: Machine, node: ast.Global | ast.Nonlocal) -> None:
+    scope = m.frame.scope
+    scope.outer = scope.outer or {}
+    for name in node.names:
+        owner = scope.parent or scope
+        while owner.parent and (type(node) is ast.Global or name not in owner.names):
+            owner = owner.parent
+        scope.outer[name] = owner
+
+
+_HANDLERS: Final[dict[type, Callable[[Machine, Any], str | None]]] = {
+    **dict.fromkeys(ast.stmt.__subclasses__(), lambda m, node: None),
+    ast.Expr: _expression,
+    ast.Assign: _assign,
+    ast.AnnAssign: _annotated,
+    ast.AugAssign: _augmented,
+    ast.Delete: _delete,
+    ast.If: _if,
+    ast.Assert: _assert,
+    **dict.fromkeys((ast.For, ast.AsyncFor), _for),
+    ast.While: while_loop,
+    ast.Break: lambda m, node: "break",
+    ast.Continue: lambda m, node: "continue",
+    ast.Return: _return,
+    ast.Raise: _raise,
+    **dict.fromkeys((ast.Try, ast.TryStar), control.attempt),
+    **dict.fromkeys((ast.With, ast.AsyncWith), lambda m, node: control.within(m, node.items, node.body)),
+    ast.Match: control.match,
+    **dict.fromkeys((ast.FunctionDef, ast.AsyncFunctionDef), _function),
+    ast.ClassDef: _class,
+    **dict.fromkeys((ast.Global, ast.Nonlocal), _declare),
+    ast.Import: imports.import_modules,
+    ast.ImportFrom: imports.import_names,
+}

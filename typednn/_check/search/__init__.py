@@ -1,0 +1,1 @@
+"""Where to start, and which paths to follow."""

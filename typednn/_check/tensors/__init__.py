@@ -1,0 +1,1 @@
+"""Tensors and modules, and the questions that they put to the rules."""

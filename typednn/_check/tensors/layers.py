@@ -1,0 +1,116 @@
+"""The classes of torch's and typednn's layers, which the rules describe."""
+
+from __future__ import annotations
+
+import ast
+from functools import partial
+
+from typednn._check.machine import Machine
+from typednn._check.tensors import ops
+from typednn._check.tensors.answers import remembered
+from typednn._check.tensors.modules import table
+from typednn._check.tensors.translation import BUILT, from_rule, text_of, to_rule
+from typednn._check.values.objects import Cause, Class, Instance, Keywords, Native, Opaque, Tensor
+from typednn._rules import libraries
+from typednn._rules.layers import Built, Layer
+from typednn._rules.sizes import UNKNOWN
+from typednn._rules.values import DeviceValue, DTypeValue
+
+
+def layer_class(m: Machine, name: str, layer: Layer) -> Class:
+    base = m.library_class("typednn.Module" if name.startswith("typednn") else "torch.nn.Module")
+    methods: dict[object, object] = {
+        "__init__": Native(partial(_build, layer), takes_gaps=True),
+        "forward": Native(_forward, takes_gaps=True),
+        "__getattr__": Native(_setting),
+    }
+    return Class(name.rpartition(".")[2], methods, (base, *base.ancestors), is_module=True)
+
+
+def _build(layer: Layer, m: Machine, module: object, /, *arguments: object, **keywords: object) -> None:
+    run = m.run
+    _, keywords = ops.with_devices(m, "", (), keywords)
+
+    def rule(values: list[object], named: Keywords) -> object:
+        settings = {key: libraries.for_torch("", value) for key, value in named.items()}
+        given = [libraries.for_torch("", value) for value in values]
+        return remembered(Layer.build, layer, given, settings, run.default_device, run.default_dtype)
+
+    built, given = ops.apply(m, rule, arguments, keywords)
+    if type(module) is not Instance or type(built) is not Built:
+        return
+    m.write(module.attributes, BUILT, built)
+    place = m.place
+    cause = given[0].cause if given else Cause(place)
+    if any(frame.function and frame.function.name.endswith(".forward") for frame in run.frames):
+        cause.advice = "build the layer in __init__, so that it moves with its module"
+    for held, weights in (("_parameters", Built.parameters), ("_buffers", Built.buffers)):
+        for name, value in remembered(weights, built).items():
+            weight = Tensor(value, place, cause, is_parameter=held == "_parameters", has_axes=True)
+            m.write(table(module, held), name, weight)
+
+
+def _setting(m: Machine, module: Instance, name: str) -> object:
+    built = module.attributes.get(BUILT)
+    value = from_rule(m, built.attribute(name) if type(built) is Built else UNKNOWN)
+    if type(value) is Tensor:
+        return Opaque()  # The weights that exist are in the module's tables, and only those follow its moves.
+    if type(value) is not Opaque:
+        return value
+    unknown = module.secret.derive(value.kind, name)
+    unknown.harmless = True
+    return unknown
+
+
+def _current(built: Built, weights: dict[object, Tensor]) -> Built:
+    """The description, brought up to date with what has been done to the weights."""
+    if not weights:
+        return remembered(_placed, built, None, None) if built.has_weights else built
+    devices = {weight.value.device for weight in weights.values()}
+    dtypes = {x.value.dtype for x in weights.values() if not x.value.dtype or x.value.dtype.kind == "float"}
+    device, dtype = devices.pop() if len(devices) == 1 else None, dtypes.pop() if len(dtypes) == 1 else None
+    if (device, dtype) != (built.device, built.dtype):
+        built = remembered(_placed, built, device, dtype)
+    for name, weight in weights.items():
+        if weight.is_replaced:
+            built = built.assigned(str(name), weight.value)
+    return built
+
+
+def _placed(built: Built, device: DeviceValue | None, dtype: DTypeValue | None) -> Built:
+    return built.to(device=device, dtype=dtype)
+
+
+def _forward(m: Machine, module: object, /, *arguments: object, **keywords: object) -> object:
+    if type(module) is not Instance or type(described := module.attributes.get(BUILT)) is not Built:
+        return Opaque()
+    held = table(module, "_parameters") | table(module, "_buffers")
+    weights = {name: weight for name, weight in held.items() if type(weight) is Tensor}
+    built = _current(described, weights)
+    if built is not described:
+        m.write(module.attributes, BUILT, built)
+    training = to_rule(m, module.attributes.get("training"), lambda x: x.value)
+    asked = 0
+
+    def rule(positional: list[object], named: Keywords) -> object:
+        nonlocal asked
+        asked += 1
+        # It is asked again only to word a mismatch.
+        layer = built if asked == 1 else built.named(*_name_of(m, module)).to(is_stock=True)
+        return remembered(Built.call, layer, positional, named, m.run.default_dtype, training)
+
+    inputs = [ops.if_surely_tensor(m, value, evidence=True) for value in arguments]
+    result, operands = ops.apply(m, rule, inputs, keywords, list(weights.values()))
+    value = ops.wrapped(m, result, [*operands, *weights.values()])
+    if type(value) is Tensor:
+        value.has_axes |= bool(weights) and any(x.has_axes for x in operands)
+    return value
+
+
+def _name_of(m: Machine, module: Instance) -> tuple[str, str]:
+    """The expression for a layer, and what to call it if it is only a part of that."""
+    node = m.place.node
+    source = text_of(node.func) if type(node) is ast.Call else "layer"
+    if m.frame.is_users or module.made is None:
+        return source, ""
+    return source, f'the {module.cls.name} of line {module.made.node.lineno} in "{source}"'

@@ -1,0 +1,335 @@
+"""`torch.nn.Module`: what it registers, and what a move takes along and leaves behind."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Final
+
+from typednn._check.machine import Machine
+from typednn._check.python.loops import loop
+from typednn._check.tensors import ops
+from typednn._check.tensors.translation import BUILT, from_rule, to_rule
+from typednn._check.values.joining import forget_placement, reachable
+from typednn._check.values.objects import (
+    MISSING,
+    Class,
+    Descriptor,
+    External,
+    Function,
+    Gap,
+    Instance,
+    Items,
+    Map,
+    Native,
+    Opaque,
+    Seq,
+    Tensor,
+    now,
+    samples,
+)
+from typednn._rules.checks import require_shape, tensors_in
+from typednn._rules.layers import Built
+from typednn._rules.moves import MODULE_MOVES, Change, change_of
+from typednn._rules.values import CPU, TensorValue
+
+_TABLES: Final = ("_parameters", "_buffers", "_modules")
+_BEFORE, _AFTER = "<hooks before>", "<hooks after>"
+_CAUSAL_MASK: Final = "generate_square_subsequent_mask"
+_UNFOLLOWED: Final = (
+    "zero_grad extra_repr register_backward_hook register_full_backward_hook _load_from_state_dict "
+    "register_load_state_dict_pre_hook register_load_state_dict_post_hook _register_load_state_dict_pre_hook "
+    "_register_state_dict_hook get_parameter get_buffer compile"
+)
+
+
+def table(module: Instance, name: str) -> Map:
+    found = module.attributes.get(name)
+    return found if type(found) is Map else Map()
+
+
+def is_module(value: object) -> bool:
+    return type(value) is Instance and value.cls.is_module
+
+
+def children(module: Instance) -> Items:
+    return samples(table(module, "_modules").values())
+
+
+def has_unknown_names(module: Instance) -> bool:
+    return any(table(module, name).is_open for name in _TABLES)
+
+
+def member(m: Machine, module: Instance, name: str) -> object:
+    for held in _TABLES:
+        if name in (entries := table(module, held)):
+            return entries[name]
+    return MISSING
+
+
+def set_member(m: Machine, module: Instance, name: object, value: object) -> None:
+    holder = next((held for held in _TABLES if name in table(module, held)), None)
+    wanted = (
+        "_parameters" if type(value) is Tensor and value.is_parameter else "_modules" if is_module(value) else holder
+    )
+    if type(built := module.attributes.get(BUILT)) is Built and type(name) is str:
+        m.write(module.attributes, BUILT, built.assigned(name, to_rule(m, value, lambda x: x.value)))
+    if holder and holder != wanted:
+        m.write(table(module, holder), name, MISSING)
+    if wanted and name in module.attributes:
+        m.write(module.attributes, name, MISSING)
+    m.write(table(module, wanted) if wanted else module.attributes, name, value)
+
+
+def _register(held: str, m: Machine, module: object, name: object, *given: object, **keywords: object) -> None:
+    value = next(iter([*given, *(value for key, value in keywords.items() if key != "persistent")]), None)
+    if type(module) is Instance and type(name) in (str, Opaque):
+        if held != "_modules" and type(value) is Opaque:
+            value = from_rule(m, TensorValue())
+        if name in module.attributes:
+            m.write(module.attributes, name, MISSING)
+        m.write(table(module, held), name, value)
+
+
+def _named(m: Machine, module: object, prefix: object, seen: set[int]) -> Iterator[object]:
+    """Each module from this one down as a pair with its name, and gaps of such pairs."""
+    if id(module) in seen or module is None:
+        return
+    seen.add(id(module))
+    m.step()
+    yield (prefix, module)
+    for name, child in table(module, "_modules").items() if type(module) is Instance else ():
+        if type(child) is Gap:
+            yield Gap(samples(pair for each in child.group for pair in _named(m, each, Opaque("str"), seen)))
+        else:
+            yield from _named(m, child, _dotted(prefix, name), seen)
+
+
+def _dotted(prefix: object, name: object) -> object:
+    return f"{prefix}.{name}".lstrip(".") if type(prefix) is str and type(name) is str else Opaque("str")
+
+
+def _mapped(items: Items, change: Callable[[object], Items]) -> Items:
+    parts = [(Gap(_mapped(item.group, change)),) if type(item) is Gap else change(item) for item in items]
+    return tuple(item for part in parts for item in part if type(item) is not Gap or item.group)
+
+
+def _members(held: tuple[str, ...], m: Machine, module: object, recurse: object = True, **_: object) -> Items:
+    def own(pair: object) -> Items:
+        assert isinstance(pair, tuple)
+        prefix, owner = pair
+        if type(owner) is not Instance:
+            return (Gap(((Opaque("str"), Opaque(harmless=True)),)),)
+        entries = [entry for name in held for entry in table(owner, name).items() if entry[1] is not None]
+        pairs = [
+            Gap(tuple((Opaque("str"), x) for x in value.group))
+            if type(value) is Gap
+            else (_dotted(prefix, name), value)
+            for name, value in entries
+        ]
+        return (*pairs, *(own((prefix, None)) if owner.cls.is_open else ()))
+
+    return _mapped(tuple(_named(m, module, "", set())) if recurse is not False else (("", module),), own)
+
+
+def _listing(pairs: Callable[..., Items], with_names: bool) -> Native:
+    def run(m: Machine, module: object, *_: object, **keywords: object) -> Seq:
+        found = pairs(m, module, **keywords)
+        return Seq(found if with_names else _mapped(found, lambda pair: m.items(pair)[1:]), "iterator")
+
+    return Native(run)
+
+
+_LISTINGS: Final[dict[str, Callable[..., Items]]] = {
+    "modules": lambda m, module, **_: tuple(_named(m, module, "", set())),
+    "children": lambda m, module, **_: _members(("_modules",), m, module, recurse=False),
+    "parameters": partial(_members, ("_parameters",)),
+    "buffers": partial(_members, ("_buffers",)),
+}
+
+
+def _state_dict(m: Machine, module: object, *_: object, **__: object) -> object:
+    def detached(pair: object) -> Items:
+        name, x = m.items(pair)
+        return ((name, replace(x, is_parameter=False, born=now()) if type(x) is Tensor else x),)
+
+    pairs = _mapped(_members(("_parameters", "_buffers"), m, module), detached)
+    return m.call(m.external("builtins.dict"), (pairs,))
+
+
+def _load_state_dict(
+    m: Machine, module: object, state_dict: object, strict: object = True, assign: object = False
+) -> object:
+    def rule(values: list[object], _: object) -> object:
+        own, saved = tensors_in(values)
+        return require_shape(
+            f'"{name}"', saved.named("it", "the saved one"), own.shape, fix="build the model as it was saved"
+        )
+
+    if assign is not False:
+        forget_placement(m, (module,))
+    elif type(state_dict) is Map and not _adapts_state(m, module):
+        for name, own in map(m.items, samples(_members(("_parameters", "_buffers"), m, module))):
+            if type(own) is Tensor and type(saved := state_dict.get(name)) is Tensor and own.value.shape != ():
+                ops.apply(m, rule, (own, saved), {})
+    return Opaque(harmless=True)
+
+
+def _adapts_state(m: Machine, module: object) -> bool:
+    """Whether the user's code may change weights as they are loaded."""
+    classes = [part.cls for part in reachable(m, (module,)) if type(part) is Instance]
+    sources = [cls.place.source.text for cls in classes if cls.place]
+    return any(cls.is_open for cls in classes) or any(
+        re.search("from_state_dict|state_dict_pre_hook", text) for text in sources
+    )
+
+
+def _move(method: str, m: Machine, module: object, /, *arguments: object, **keywords: object) -> object:
+    (_, *arguments_), keywords = ops.with_devices(m, f"Module.{method}", (module, *arguments), keywords)
+    positional = [to_rule(m, value, lambda x: x.value) for value in arguments_]
+    change = change_of(method, positional, {key: to_rule(m, x, lambda x: x.value) for key, x in keywords.items()})
+    m.run.has_moved |= change.moves
+    m.call_method(module, "_apply", Native(partial(_changed, change)))
+    return module
+
+
+def _changed(change: Change, m: Machine, x: object) -> object:
+    if type(x) is not Tensor:
+        return Opaque()
+    value = change.of_weight(x.value)
+    moved = from_rule(m, value, x.cause if value.device == x.value.device else None)
+    assert type(moved) is Tensor
+    moved.made, moved.has_axes = x.made, x.has_axes
+    return moved
+
+
+def _apply(m: Machine, module: object, fn: object, recurse: object = True) -> object:
+    if type(module) is not Instance or module.attributes.get("<moving>"):
+        return module
+    module.attributes["<moving>"] = True
+    try:
+        # First, since what an unknown member may hold is still moved for certain if it is also a child.
+        forget_placement(m, [value for value in module.attributes.values() if type(value) is Opaque and value.aliases])
+        for child in children(module):
+            if type(child) is not Instance:
+                forget_placement(m, (child,))
+            elif not child.attributes.get("<pinned>"):
+                m.call_method(child, "_apply", fn)
+    finally:
+        del module.attributes["<moving>"]
+    for weight in samples(table(module, "_parameters").values()):
+        if type(weight) is Tensor:
+            ops.replace_data(m, weight, m.call(fn, (weight,)))
+    buffers = table(module, "_buffers")
+    for name, buffer in list(buffers.items()):
+        if buffer is not None:
+            m.write(buffers, name, _mapped((buffer,), lambda x: (m.call(fn, (x,)),))[0])
+    _plain_members(m, module, fn)
+    return module
+
+
+def _plain_members(m: Machine, module: Instance, fn: object) -> None:
+    """torch leaves them behind, and typednn's `Module` takes them along."""
+    for name, value in list(module.attributes.items()):
+        if isinstance(value, Tensor | Seq | Map | tuple) and name not in _TABLES:
+            for held in reachable(m, (value,), into_objects=False):
+                if module.cls.find("moves_plain_members") is not True:
+                    _advise(m, str(name), value, held)
+                elif is_module(held):
+                    m.call_method(held, "_apply", fn)
+                elif type(held) is Tensor:
+                    ops.replace_data(m, held, m.call(fn, (held,)))
+
+
+def _advise(m: Machine, name: str, container: object, held: object) -> None:
+    kind, plain = ("Dict", "dict") if type(container) is Map else ("List", "list")
+    if is_module(held):
+        for weight in reachable(m, (held,)):
+            if type(weight) is Tensor and weight.value.device == CPU:
+                weight.cause.advice = (
+                    f'a plain {plain} does not move with its module, so make "{name}" an nn.Module{kind}'
+                )
+    elif type(held) is Tensor and held.value.device == CPU:
+        if held.is_parameter:
+            held.cause.advice = f'a plain {plain} does not move with its module, so make "{name}" an nn.Parameter{kind}'
+        elif held is container:
+            held.cause.advice = (
+                f'a plain attribute does not move with its module, so use register_buffer("{name}", ...)'
+            )
+        else:
+            held.cause.advice = f'"{name}" does not move with its module, so keep its tensors with register_buffer'
+
+
+def _call(m: Machine, module: object, /, *arguments: object, **keywords: object) -> object:
+    if type(module) is not Instance:
+        return Opaque()
+    for hook in table(module, _BEFORE).values():
+        if (changed := m.call(hook, (module, arguments))) is not None:
+            arguments = changed if isinstance(changed, tuple) else (changed,)
+    forward = m.attribute(module, "forward")
+    result = m.call(Opaque(harmless=True) if forward is MISSING else forward, arguments, keywords)
+    for hook in table(module, _AFTER).values():
+        if (changed := m.call(hook, (module, arguments, result))) is not None:
+            result = changed
+    return result
+
+
+def _add_hook(when: str, m: Machine, module: object, hook: object, **settings: object) -> object:
+    if type(module) is not Instance:
+        return Opaque(harmless=True)
+    if when not in module.attributes:
+        m.write(module.attributes, when, Map())
+    hooks, key = table(module, when), now()
+    m.write(hooks, key, Opaque(harmless=True) if settings else hook)
+    return Instance(Class("RemovableHandle", {}), Map([("remove", Native(lambda m: m.write(hooks, key, MISSING)))]))
+
+
+def _train(m: Machine, module: object, mode: object = True) -> object:
+    for each in samples(_mapped(tuple(_named(m, module, "", set())), lambda pair: m.items(pair)[1:])):
+        if type(each) is Instance:
+            m.write(each.attributes, "training", mode)
+    return module
+
+
+def _apply_to_all(m: Machine, module: object, fn: object) -> object:
+    def visit(each: object) -> None:
+        m.call(fn, (each,))
+
+    # Initialising weights is nearly all that this is used for, and is slow to follow.
+    if type(function := getattr(fn, "function", fn)) is not Function or "init" not in function.name.lower():
+        loop(m, _mapped(tuple(_named(m, module, "", set())), lambda pair: m.items(pair)[1:]), visit)
+    return module
+
+
+def _submodule(m: Machine, module: object, target: object) -> object:
+    found = (pair for pair in _named(m, module, "", set()) if isinstance(pair, tuple) and pair[0] == target)
+    return next(found, (None, Opaque(aliases=(module,))))[1]
+
+
+def module_class() -> Class:
+    methods: dict[object, object] = {
+        **dict.fromkeys(_UNFOLLOWED.split(), Native(lambda m, *_, **__: Opaque(harmless=True), takes_gaps=True)),
+        **dict.fromkeys(("requires_grad_", "share_memory"), Native(lambda m, module, *_, **__: module)),
+        **{method: Native(partial(_move, method), takes_gaps=True) for method in MODULE_MOVES},
+        **{name: _listing(pairs, with_names=False) for name, pairs in _LISTINGS.items()},
+        **{f"named_{name}": _listing(pairs, with_names=True) for name, pairs in _LISTINGS.items()},
+        **dict.fromkeys(("add_module", "register_module"), Native(partial(_register, "_modules"))),
+        "register_buffer": Native(partial(_register, "_buffers")),
+        "register_parameter": Native(partial(_register, "_parameters")),
+        "register_forward_pre_hook": Native(partial(_add_hook, _BEFORE)),
+        "register_forward_hook": Native(partial(_add_hook, _AFTER)),
+        "__init__": Native(lambda m, *_, **__: None, takes_gaps=True),
+        "__call__": Native(_call, takes_gaps=True),
+        "_apply": Native(_apply),
+        "apply": Native(_apply_to_all),
+        "state_dict": Native(_state_dict),
+        "get_submodule": Native(_submodule),
+        "train": Native(_train),
+        "eval": Native(lambda m, module: (m.call_method(module, "train", False), module)[1]),
+        "load_state_dict": Native(_load_state_dict),
+        _CAUSAL_MASK: Descriptor("staticmethod", External(f"torch.nn.Transformer.{_CAUSAL_MASK}")),
+        "convert_sync_batchnorm": Descriptor("staticmethod", Native(lambda m, module, *_, **__: module)),
+    }
+    return Class("Module", methods, is_module=True)

@@ -1,0 +1,365 @@
+"""Everything that is done to a tensor, or to an object of a library, is asked of the rules here."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from itertools import islice
+from typing import Final
+
+from typednn._check.machine import Machine
+from typednn._check.python.conditions import secret_of
+from typednn._check.report.mismatches import Labels, report, watched_here
+from typednn._check.search.limits import MAX_ROUNDS
+from typednn._check.search.paths import Constraint
+from typednn._check.tensors.answers import remembered
+from typednn._check.tensors.translation import View, from_rule, sizes_of, to_rule
+from typednn._check.values.objects import Cause, Gap, Items, Keywords, Native, Opaque, Seq, Sizes, Tensor
+from typednn._rules import libraries, table
+from typednn._rules.autocast import exact_dtypes
+from typednn._rules.batches import row
+from typednn._rules.libraries import ArrayValue, LibraryValue
+from typednn._rules.moves import gpu
+from typednn._rules.sizes import UNKNOWN
+from typednn._rules.values import (
+    ANY_SHAPE,
+    CPU,
+    CUDA,
+    FLOATING,
+    DeviceValue,
+    DTypeValue,
+    Mismatch,
+    TensorValue,
+    has_rank,
+    named_device,
+)
+
+MAYBE_AUTOCAST: Final = FLOATING
+_DEVICE_WORDS: Final = re.compile(r"device|gpu|cuda|rank", re.IGNORECASE)
+# Strings, lists, dicts and images have these too.
+_AMBIGUOUS: Final = frozenset({"split", "values", "sort", "index", "count", "resize", "add", "copy", "type", "apply"})
+_ALTERED: Final = "<altered>"
+
+# From the values of positional and keyword arguments, the result.
+Rule = Callable[[list[object], Keywords], object]
+
+
+def has_rules(value: object) -> bool:
+    return type(value) is Tensor or isinstance(value, LibraryValue)
+
+
+def is_on_gpu(tensor: Tensor) -> bool:
+    return tensor.value.device not in (None, CPU)
+
+
+def is_tensor_attribute(name: str) -> bool:
+    return name not in _AMBIGUOUS and f"Tensor.{name}" in table.all_ops()
+
+
+def if_surely_tensor(m: Machine, value: object, evidence: bool = False) -> object:
+    """The tensor that an unknown whose device is known turns out to be."""
+    if type(value) is not Opaque or not (value.on_gpu or value.on_cpu):
+        return value
+    path = m.run.path
+    if (classes := _classes(m, value)) and not any(
+        type(name) is str and re.search("Tensor|Parameter|Variable", name) for name in classes
+    ):
+        return value
+    if value not in path.values and (evidence or value.on_gpu == "surely" or "torch.Tensor" in classes):
+        device = CUDA if value.on_gpu else CPU
+        path.values[value] = Tensor(TensorValue(device), value.made, Cause(value.made), has_axes=value.on_cpu)
+    return path.values.get(value, value)
+
+
+def _classes(m: Machine, value: Opaque) -> Sequence[object]:
+    known = m.run.path.classes.get(value)
+    return known if isinstance(known, list) else ()
+
+
+def device_named(m: Machine, name: object) -> DeviceValue | None:
+    """A device that is named only at run time may be a GPU, and from here on this path takes it for one."""
+    name, path = m.resolved(name), m.run.path
+    if type(name) is not Opaque:
+        return gpu(name) if type(name) is int and name >= 0 else named_device(name)
+    if name.prefix.startswith("cuda") or name.kind == "int":
+        return CUDA
+    tested = any(known in path.answers and not known.test for known in name.derived.values())
+    if name.free and not tested and path.allows(name, is_cuda := Constraint("==", "cuda", True)):
+        path.assume(name, is_cuda)
+        if name.kind == "device":
+            path.values[name] = CUDA
+        return CUDA
+    return None
+
+
+def with_devices(m: Machine, name: str, arguments: Sequence[object], keywords: Keywords) -> tuple[Items, Keywords]:
+    """The arguments, with those that name a device as that device."""
+
+    def device(value: object) -> object:
+        return device_named(m, value) or value if type(value) in (Opaque, int) else value
+
+    if keywords.get("device") is not None:
+        keywords = {**keywords, "device": device(keywords["device"])}
+    if name == "torch.device" and len(arguments) == 1:
+        return (device(arguments[0]),), keywords
+    if name.endswith(".to") and len(arguments) > 1 and type(first := arguments[1]) in (Opaque, int):
+        node = m.place.node
+        worded = type(node) is ast.Call and node.args and _DEVICE_WORDS.search(ast.unparse(node.args[0]))
+        if type(first) is not Opaque or first.kind in ("str", "int", "device") or worded:
+            return (arguments[0], device(first), *arguments[2:]), keywords
+    return tuple(arguments), keywords
+
+
+def count(m: Machine, checked: bool) -> None:
+    source, node = m.place
+    key = (source.path, node.lineno, node.col_offset, node.end_col_offset)
+    m.ops[key] = checked or m.ops.get(key, False)
+
+
+def apply(
+    m: Machine, rule: Rule, arguments: Sequence[object], keywords: Keywords, weights: Sequence[Tensor] = ()
+) -> tuple[object, list[Tensor]]:
+    """What the rule gives, or `UNKNOWN` after reporting its mismatch; and the tensors among the arguments."""
+    operands: list[Tensor] = []
+
+    def noted(tensor: Tensor) -> TensorValue:
+        operands.append(tensor)
+        return tensor.value
+
+    def ask(view: View) -> object:
+        with exact_dtypes(m.run.autocast):
+            named = {name: to_rule(m, value, view) for name, value in keywords.items()}
+            return rule([to_rule(m, value, view) for value in arguments], named)
+
+    m.step(4)
+    try:
+        result = ask(noted)
+    except Mismatch as mismatch:
+        count(m, True)
+        # A list that looks empty may have been filled by a hook or a callback.
+        is_empty = any(type(value) is Seq and not value.items for value in arguments)
+        if not is_empty and (mismatch.part != "device" or _fails_for_scalars(ask)):
+            labels = Labels(m)
+            try:
+                ask(labels)
+            except Mismatch as named:
+                report(m, named, labels, weights)
+        return UNKNOWN, operands
+    count(m, all(x.value.device or has_rank(x.value.shape) for x in operands) and result != TensorValue())
+    if watched := watched_here(m):
+        m.run.watched_passed |= _could_fail(watched.code, [*operands, *weights], [*arguments, *keywords.values()])
+    return result, operands
+
+
+def _fails_for_scalars(ask: Callable[[View], object]) -> bool:
+    """Whether a device mismatch remains if each tensor on the CPU that may be a scalar is one."""
+    try:
+        ask(lambda x: replace(x.value, shape=()) if _may_be_cpu_scalar(x) else x.value)
+    except Mismatch:
+        return True
+    return False
+
+
+def _may_be_cpu_scalar(x: Tensor) -> bool:
+    return x.value.device == CPU and x.value.shape == ANY_SHAPE and not x.has_axes
+
+
+def _could_fail(code: str, tensors: Sequence[Tensor], given: Sequence[object]) -> bool:
+    """Whether an op passed because its operands are right, rather than unknown."""
+    if code == "shape-mismatch":
+        return True
+    known = all(x.value.device if code == "device-mismatch" else x.value.dtype for x in tensors)
+    return known and not any(type(value) is Opaque and value.kind == "any" for value in given)
+
+
+def wrapped(m: Machine, result: object, operands: Sequence[Tensor], factory: str = "") -> object:
+    """A rule's result as a value, whose tensors have the cause of the operand that decided their device."""
+    first = result[0] if isinstance(result, tuple) and result else getattr(result, "item", result)
+    if type(first) is not TensorValue:
+        return from_rule(m, result)
+    same = [x for x in operands if x.value.device == first.device]
+    if same:
+        cause = next((x for x in same if x.value.shape != ()), same[0]).cause
+    else:
+        cause = Cause(m.place, factory, names=tuple(islice(m.frame.scope.names.items(), 64)) if factory else ())
+    return from_rule(m, result, cause)
+
+
+def call_op(m: Machine, name: str, arguments: Sequence[object], keywords: Keywords) -> object:
+    """`name` is one of the rules' names, such as "F.relu" or "Tensor.view"."""
+    run, has_rule = m.run, name in table.all_ops()
+    is_factory = name.startswith("torch.") and not any(type(value) is Tensor for value in arguments)
+    if (has_rule and not is_factory) or name.startswith("F."):
+        arguments = [if_surely_tensor(m, x, evidence=at == 0) for at, x in enumerate(arguments)]
+    else:
+        arguments = [if_surely_tensor(m, x, _takes_tensor_first(name) and at == 0) for at, x in enumerate(arguments)]
+    arguments, keywords = with_devices(m, name, arguments, keywords)
+    is_whole = True
+
+    def rule(positional: list[object], named: Keywords) -> object:
+        nonlocal is_whole
+        context = run.default_device, run.default_dtype, _unpacked(m)
+        result, is_whole = remembered(_evaluate, name, positional, named, *context)
+        return result
+
+    result, operands = apply(m, rule, arguments, keywords)
+    first = arguments[0] if arguments else None
+    if name == "Tensor.numpy" and type(first) is Tensor:
+        return libraries.array_of(first.value)
+    if table.is_in_place(name) and type(first) is Tensor:
+        if type(result) is TensorValue and result.shape != first.value.shape:
+            m.write(vars(first), "value", replace(first.value, shape=result.shape))
+        return first
+    if not is_whole:
+        # It may be a tensor, several or none.
+        device = result.device if type(result) is TensorValue else None
+        return Opaque(harmless=True, on_gpu="if a tensor" if device not in (None, CPU) else "", made=m.place)
+    if name == "Tensor.to" and type(first) is Tensor and first.is_parameter and result == first.value:
+        return first
+    takes_device = is_factory and any("device" in form.signature for form in table.all_ops().get(name, ()))
+    value = wrapped(m, result, operands, name if takes_device and keywords.get("device") is None else "")
+    if type(value) is Tensor and not value.has_axes and value.value.shape == ANY_SHAPE:
+        sized = any(type(x) is Sizes for x in arguments) or (
+            is_factory and not operands and "tensor" not in name.lower()
+        )
+        value.has_axes = sized or (
+            any(x.has_axes for x in operands) and not re.search("getitem|squeeze|sum|mean|max|min", name)
+        )
+    return value
+
+
+def _evaluate(
+    name: str,
+    positional: list[object],
+    named: Keywords,
+    default_device: DeviceValue | None,
+    default_dtype: DTypeValue,
+    unpacked: int | None,
+) -> tuple[object, bool]:
+    positional = [libraries.for_torch(name, value) for value in positional]
+    named = {key: libraries.for_torch(name, value) for key, value in named.items()}
+    return table.evaluate(name, positional, named, default_device, default_dtype, unpacked)
+
+
+@cache
+def _takes_tensor_first(name: str) -> bool:
+    forms = table.all_ops().get(name)
+    return bool(forms) and all(form.signature.startswith("input") for form in forms or ())
+
+
+def _unpacked(m: Machine) -> int | None:
+    match m.frame.statement:
+        case ast.Assign([ast.Tuple(parts)], value) if value is m.frame.node:
+            return None if ast.Starred in map(type, parts) else len(parts)
+    return None
+
+
+def call_library(m: Machine, rule: Rule, arguments: Sequence[object], keywords: Keywords) -> object:
+    arguments, keywords = with_devices(m, "", [if_surely_tensor(m, value) for value in arguments], keywords)
+    result, operands = apply(m, rule, arguments, keywords)
+    return Opaque(harmless=True) if result == UNKNOWN else wrapped(m, result, operands)
+
+
+def call_method(m: Machine, receiver: object, name: str, arguments: Sequence[object], keywords: Keywords) -> object:
+    if isinstance(receiver, LibraryValue):
+        if type(receiver) is ArrayValue and name.startswith("__") and any(type(x) is Tensor for x in arguments):
+            return Opaque()
+        if _ALTERED in m.members(receiver):
+            return Opaque("int") if name == "__len__" else Opaque()
+        return call_library(m, partial(receiver.call, name), arguments, keywords)
+    if (
+        name == "size"
+        and type(receiver) is Tensor
+        and not keywords
+        and type(dim := [*arguments, None][0]) is not Opaque
+    ):
+        return _size(m, receiver, dim)
+    return call_op(m, f"Tensor.{name}", (receiver, *arguments), keywords)
+
+
+def _size(m: Machine, tensor: Tensor, dim: object) -> object:
+    sizes = sizes_of(m, tensor)
+    return sizes if dim is None else m.call(m.external("operator.getitem"), (sizes, dim))
+
+
+def _method(receiver: object, name: str, m: Machine, /, *arguments: object, **keywords: object) -> object:
+    result = call_method(m, receiver, name, arguments, keywords)
+    if type(result) is Opaque and type(receiver) is Tensor and not arguments and result.kind != "any":
+        return secret_of(receiver).derive(result.kind, "ndim" if name == "dim" else name)
+    return result
+
+
+def alter(m: Machine, owner: LibraryValue, name: object, value: object) -> None:
+    """After `dataset.transform = ...`, the rules describe the object no more."""
+    m.set_member(owner, name, value)
+    m.set_member(owner, _ALTERED, True)
+
+
+def attribute(m: Machine, owner: object, name: str) -> object:
+    if isinstance(owner, LibraryValue) and name in m.members(owner):
+        return m.members(owner)[name]
+    if isinstance(owner, LibraryValue) and not owner.has_method(name):
+        value = from_rule(m, UNKNOWN if _ALTERED in m.members(owner) else owner.attribute(name))
+        if type(value) is Tensor:
+            m.set_member(owner, name, value)
+        return Opaque(harmless=True) if type(value) is Opaque and value.kind == "any" else value
+    if type(owner) is Tensor and name in table.ATTRIBUTES:
+        if name == "shape":
+            return sizes_of(m, owner)
+        result, is_whole = table.evaluate(f"Tensor.{name}", [owner.value], {})
+        value = from_rule(m, result if is_whole and name != "grad" else UNKNOWN, owner.cause)
+        if type(value) is Tensor:
+            value.has_axes = owner.has_axes
+        if type(value) is not Opaque:
+            return value
+        unknown = secret_of(owner).derive(value.kind, name, *[is_on_gpu(owner)] * (name == "grad"))
+        if name == "grad" and is_on_gpu(owner):
+            unknown.on_gpu, unknown.made = "surely", m.place
+        return unknown
+    if type(owner) is Tensor and f"Tensor.{name}" not in table.all_ops():
+        node = m.frame.node
+        if not (type(node) is ast.Attribute and _is_called(m, node)):
+            return secret_of(owner).derive("any", name)
+    return Native(partial(_method, owner, name), takes_gaps=True)
+
+
+def _is_called(m: Machine, node: ast.Attribute) -> bool:
+    """Whether a bracket follows. Only so can a method without a rule be told from an attribute."""
+    line = m.frame.scope.source.lines[(node.end_lineno or node.lineno) - 1].encode()
+    return line[node.end_col_offset :].startswith(b"(")
+
+
+def describe(m: Machine, owner: DeviceValue | DTypeValue, name: str) -> object:
+    if isinstance(owner, DeviceValue):
+        index = None if owner == CPU else from_rule(m, owner.index)
+        return owner.key if name == "type" else index if name == "index" else Opaque(harmless=True)
+    return owner.kind == "float" if name == "is_floating_point" and owner.kind else Opaque(harmless=True)
+
+
+def rows(m: Machine, value: object) -> Items:
+    if type(value) is not Tensor:
+        return (Gap((call_method(m, value, "__iter__", (), {}),)),)
+    length = value.value.shape[0] if value.value.shape else None
+    if type(length) is int and length <= MAX_ROUNDS // 16:
+        return tuple(from_rule(m, row(value.value), value.cause) for _ in range(length))
+    return (Gap((from_rule(m, row(value.value), value.cause),)),)
+
+
+def replace_data(m: Machine, tensor: Tensor, data: object) -> None:
+    value = data.value if type(data) is Tensor else TensorValue()
+    tensor.is_replaced |= value.shape != tensor.value.shape
+    m.write(vars(tensor), "value", value)
+    if type(data) is Tensor:
+        tensor.cause = data.cause
+
+
+def move_unknown(owner: Opaque, name: str, m: Machine, /, *arguments: object, **keywords: object) -> object:
+    """Whatever was moved, if it turns out to be a tensor it is on that device."""
+    moved = call_op(m, f"Tensor.{name}", (from_rule(m, TensorValue()), *arguments), keywords)
+    result = Opaque(harmless=owner.harmless, made=m.place)
+    if type(moved) is Tensor:
+        result.on_gpu, result.on_cpu = "if a tensor" if is_on_gpu(moved) else "", moved.value.device == CPU
+    return result

@@ -1,0 +1,116 @@
+"""Between the interpreter's values and those of the rules."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from typing import TypeAlias
+
+from typednn._check.machine import Machine
+from typednn._check.python.conditions import secret_of
+from typednn._check.search.limits import MAX_NESTING
+from typednn._check.search.paths import Constraint
+from typednn._check.values.joining import any_of
+from typednn._check.values.objects import (
+    CONSTANTS,
+    Cause,
+    External,
+    Gap,
+    Instance,
+    Opaque,
+    Record,
+    Seq,
+    Sizes,
+    Tensor,
+    has_gap,
+)
+from typednn._rules.libraries import LibraryValue
+from typednn._rules.sizes import UNKNOWN, Formula, Unknown
+from typednn._rules.values import ANY_RUN, DeviceValue, DTypeValue, Listed, Many, Named, Run, TensorValue
+
+# Gives the value under which the rules see a tensor.
+View: TypeAlias = Callable[[Tensor], TensorValue]
+# Where a stock layer keeps its description, among its attributes.
+BUILT = "<built>"
+
+
+def to_rule(m: Machine, value: object, view: View, depth: int = 0) -> object:
+    if type(value) in CONSTANTS:
+        return value
+    match value:
+        case Tensor():
+            return view(value)
+        case Opaque():
+            known = m.resolved(value)
+            return Unknown(value.kind) if known is value else to_rule(m, known, view, depth)
+        case Gap():
+            return ANY_RUN
+        case DeviceValue() | DTypeValue() | Formula() | LibraryValue():
+            return value
+        case slice() if depth < MAX_NESTING:
+            return slice(*(to_rule(m, bound, view, depth + 1) for bound in (value.start, value.stop, value.step)))
+        case tuple() | Seq() | range() if depth < MAX_NESTING:
+            items = value.items if type(value) is Seq else m.items(value)
+            m.step(len(items) // 8)
+            if has_gap(items) and type(value) is not Sizes and not _are_sizes(items):
+                return Many(to_rule(m, any_of(m, items), view, depth + 1))
+            converted = [to_rule(m, item, view, depth + 1) for item in items]
+            return tuple(converted) if isinstance(value, tuple) else Listed(converted)
+        case Instance():
+            return value.attributes.get(BUILT, UNKNOWN)
+        case External(name) if name.startswith("torch.") and name.endswith("Tensor"):
+            return name
+    return UNKNOWN
+
+
+def _are_sizes(items: tuple[object, ...]) -> bool:
+    """Whether they are sizes around a gap, as in `(*x.shape[:-1], 3)`, rather than items that are all alike."""
+    return len(items) > 1 and all(type(item) in (int, Opaque, Formula, Gap, slice, type(None)) for item in items)
+
+
+def from_rule(m: Machine, result: object, cause: Cause | None = None) -> object:
+    match result:
+        case TensorValue():
+            place = m.place
+            return Tensor(result, place, cause or Cause(place), has_axes=any(type(s) is not Run for s in result.shape))
+        case Unknown(kind):
+            return Opaque(kind)
+        case Run():
+            return Gap((Opaque("int"),))
+        case Many(item):
+            return Seq((Gap((from_rule(m, item, cause),)),))
+        case tuple():
+            items = tuple(from_rule(m, item, cause) for item in result)
+            return (
+                Record(items, result.fields)
+                if type(result) is Named
+                else Seq(items)
+                if type(result) is Listed
+                else items
+            )
+    return result
+
+
+def sizes_of(m: Machine, tensor: Tensor) -> Sizes:
+    """Its shape, in which an unknown size is the same each time that it is read."""
+    secret = secret_of(tensor)
+    sizes: list[object] = []
+    for at, size in enumerate(tensor.value.shape):
+        if type(size) is Run:
+            sizes.append(Gap((secret.derive("int", "sizes"),), secret))
+        elif type(size) is Unknown:
+            unknown = secret.derive("int", "size", at)
+            m.run.path.constraints.setdefault(unknown, (Constraint("<", 1, False),))
+            sizes.append(unknown)
+        else:
+            sizes.append(size)
+    return Sizes(sizes)
+
+
+def text_of(node: ast.AST) -> str:
+    """An expression as a message names it."""
+    text = ast.unparse(node)
+    if len(text) > 60 and type(node) is ast.Call:
+        text = f"{ast.unparse(node.func)}(...)"
+    text = text if len(text) <= 60 else f"...{text[-57:]}"
+    return text if isinstance(node, ast.Name | ast.Attribute | ast.Call | ast.Subscript) else f"({text})"

@@ -1,0 +1,1 @@
+"""The values of an interpreted program."""

@@ -1,0 +1,228 @@
+"""Giving up detail: what is true of two values, of the rounds of a loop, and of what unreadable code was handed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import reduce
+
+from typednn._check.machine import Machine, Store
+from typednn._check.search.limits import MAX_ITEMS, MAX_NESTING
+from typednn._check.search.paths import Constraint
+from typednn._check.values.objects import (
+    CONSTANTS,
+    MISSING,
+    Bound,
+    Function,
+    Gap,
+    Instance,
+    Items,
+    Map,
+    Opaque,
+    Record,
+    Seq,
+    Sizes,
+    Tensor,
+    has_gap,
+    kind_of,
+    now,
+    samples,
+    unknown_items,
+)
+from typednn._rules.libraries import LibraryValue
+from typednn._rules.sizes import UNKNOWN
+from typednn._rules.values import DeviceValue, DTypeValue, TensorValue, shared_tensor
+
+
+def join(m: Machine, old: object, new: object, depth: int = 0) -> object:
+    """A value that stands for either."""
+    if old is new:
+        return new
+    m.step()
+    if type(old) is type(new) and depth < MAX_NESTING:
+        match old, new:
+            case TensorValue(), TensorValue():
+                return shared_tensor(new, old)
+            case Tensor(), Tensor():
+                value = shared_tensor(new.value, old.value)
+                return replace(new, value=value, has_axes=old.has_axes and new.has_axes, secret=None)
+            case tuple(), tuple():
+                return like(new, _joined_items(m, old, new, depth))
+            case Seq(), Seq():
+                return Seq(_joined_items(m, old.items, new.items, depth), new.kind)
+            case Map(), Map() if old.keys() == new.keys():
+                return Map((key, join(m, old[key], new[key], depth + 1)) for key in new)
+            case Gap(), Gap():
+                return Gap(_joined_items(m, old.group, new.group, depth))
+            case LibraryValue(), _ if (shared := old.shared(new)) != UNKNOWN:
+                return shared
+        if (type(old) in CONSTANTS or isinstance(old, DeviceValue | DTypeValue)) and old == new:
+            return new
+    kinds = {kind_of(old), kind_of(new)}
+    joined = Opaque(kind_of(new) if len(kinds) == 1 else "float" if kinds == {"int", "float"} else "any")
+    for value in (old, new):
+        joined.aliases += (value,) if type(value) is Instance else value.aliases[:64] if type(value) is Opaque else ()
+    if type(old) is Opaque and type(new) is Opaque and old.on_gpu == new.on_gpu:
+        joined.on_gpu, joined.made = new.on_gpu, new.made
+    return joined
+
+
+def _joined_items(m: Machine, old: Items, new: Items, depth: int) -> Items:
+    if [type(item) is Gap for item in old] == [type(item) is Gap for item in new]:
+        return tuple(join(m, a, b, depth + 1) for a, b in zip(old, new, strict=True))
+    return (Gap((any_of(m, old + new, depth + 1),)),)
+
+
+def any_of(m: Machine, items: Iterable[object], depth: int = 0) -> object:
+    found = samples(items)
+    return reduce(lambda old, new: join(m, old, new, depth), found) if found else Opaque()
+
+
+def like(model: Items, items: Iterable[object]) -> Items:
+    """A tuple of the same class as `model`."""
+    if isinstance(model, Record):
+        return Record(items, model.fields, model.cls)
+    return Sizes(items) if isinstance(model, Sizes) else tuple(items)
+
+
+def bounded(m: Machine, items: Items) -> Items:
+    return items if len(items) <= MAX_ITEMS else (Gap((any_of(m, items),)),)
+
+
+def _changes(m: Machine, since: int) -> Iterator[tuple[Store, object, object]]:
+    """Each slot that was written since the journal had that length, with what it held then."""
+    first = {(id(entry[0]), entry[1]): entry for entry in reversed(m.run.journal[since:])}
+    return reversed(first.values())
+
+
+def blur_counters(m: Machine, since: int) -> None:
+    """Makes the numbers that a round has changed unknown, so that the next stands for any later one."""
+    for store, key, old in _changes(m, since):
+        new = store.get(key)
+        if isinstance(old, int | float) and isinstance(new, int | float) and old != new and type(new) is not bool:
+            counter = Opaque(kind_of(new), is_count=True)
+            m.run.path.assume(counter, Constraint("<" if new > old else ">", new, False))
+            m.write(store, key, counter)
+
+
+def widen(m: Machine, since: int, moment: int) -> None:
+    """Makes what was changed since then, in objects older than `moment`, true of any number of repeats."""
+    grown: dict[Map, list[object]] = {}
+    for store, key, old in _changes(m, since):
+        new = store.get(key, MISSING)
+        born = store.born if type(store) is Map else store.get("born")
+        if new is old or new is MISSING or (type(born) is int and born > moment):
+            continue
+        if old is MISSING:
+            if type(store) is Map and type(key) in (Opaque, Gap):
+                grown.setdefault(store, []).append(key)
+        elif key == "items" and type(born) is int and type(old) is tuple:
+            m.write(store, key, _regrown(m, old, new))
+        elif not (type(old) is type(new) and type(new) in (Instance, Function, Bound)):
+            m.write(store, key, join(m, old, new))
+    for store, keys in grown.items():
+        order = [key for key in store if key in keys]
+        values = Gap(samples(store[key] for key in order))
+        for key in order:
+            m.write(store, key, MISSING)
+        m.write(store, Gap(samples(order)), values)
+
+
+def _regrown(m: Machine, old: Items, new: Items) -> Items:
+    if len(new) > len(old) and all(a is b for a, b in zip(old, new, strict=False)):
+        return (*old, Gap(samples(new[len(old) :])))
+    return _joined_items(m, old, new, 0)
+
+
+def reachable(m: Machine, values: Iterable[object], into_objects: bool = True) -> Iterator[object]:
+    """The objects that the values hold, at any depth."""
+    seen: set[int] = set()
+    pending = list(values)
+    while pending:
+        value = pending.pop()
+        if type(value) in CONSTANTS or id(value) in seen:
+            continue
+        seen.add(id(value))
+        match value:
+            case tuple():
+                pending += value
+            case Gap(inner) | Seq(inner) | Opaque(aliases=inner):
+                pending += inner
+            case Map():
+                pending += value.values()
+            case Instance() if into_objects:
+                pending += value.attributes.values()
+            case Bound() if into_objects:
+                pending.append(value.receiver)
+        yield value
+    m.step(len(seen) // 16)
+
+
+def forget_placement(m: Machine, values: Iterable[object]) -> None:
+    """The modules among the values may have been moved or cast."""
+    for value in reachable(m, values):
+        if type(value) is Instance and value.cls.is_module:
+            for table in (value.attributes.get("_parameters"), value.attributes.get("_buffers")):
+                for tensor in samples(table.values()) if type(table) is Map else ():
+                    if type(tensor) is Tensor and (tensor.value.device or tensor.value.dtype):
+                        m.write(vars(tensor), "value", TensorValue(shape=tensor.value.shape))
+
+
+def forget(m: Machine, values: Iterable[object]) -> None:
+    """The values were handed to code that cannot be read, and may have been changed in any way."""
+    given = [value for value in samples(values) if type(value) not in CONSTANTS and type(value) is not Tensor]
+    forget_placement(m, given)
+    for value in given:
+        if type(value) is Seq:
+            m.write(vars(value), "items", unknown_items())
+        elif type(value) is Map:
+            _forget_entries(m, value)
+        elif type(value) is Instance and not value.cls.is_module:
+            _forget_entries(m, value.attributes)
+
+
+def _forget_entries(m: Machine, entries: Map) -> None:
+    for key, value in list(entries.items()):
+        if type(value) not in (Instance, Gap):
+            m.write(entries, key, Opaque())
+    if not entries.is_open:
+        open_up(m, entries)
+
+
+def open_up(m: Machine, entries: Map) -> None:
+    m.write(entries, Gap((Opaque(),)), Gap((Opaque(),)))
+
+
+def copied(m: Machine, value: object, memo: dict[int, object], modules: bool = True) -> object:
+    """A deep copy. Without `modules`, those and their parameters are shared."""
+    if id(value) in memo:
+        return memo[id(value)]
+    copy = value
+    match value:
+        case Tensor() if modules or not value.is_parameter:
+            copy = replace(value, born=now())
+        case tuple():
+            copy = like(value, [copied(m, item, memo, modules) for item in value])
+        case Gap():
+            copy = Gap(tuple(copied(m, item, memo, modules) for item in value.group))
+        case Bound():
+            copy = Bound(value.function, copied(m, value.receiver, memo, modules))
+        case Seq():
+            copy = memo[id(value)] = Seq((), value.kind)
+            copy.items = tuple(copied(m, item, memo, modules) for item in value.items)
+        case Map():
+            copy = memo[id(value)] = Map(factory=value.factory)
+            copy.update({key: copied(m, item, memo, modules) for key, item in value.items()})
+            m.step()
+        case Instance() if modules or not value.cls.is_module:
+            copy = memo[id(value)] = Instance(value.cls, Map(), value.made)
+            copy.attributes.update({key: copied(m, item, memo, modules) for key, item in value.attributes.items()})
+    memo[id(value)] = copy
+    return copy
+
+
+def length_of(items: Items) -> object:
+    if not has_gap(items):
+        return len(items)
+    gap = next(item for item in items if type(item) is Gap)
+    return gap.length.derive("int", len(items))

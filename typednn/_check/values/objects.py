@@ -1,0 +1,302 @@
+"""The values of an interpreted program.
+
+Constants, tuples, slices and ranges stand for themselves, and so do the rules' devices and element types. Objects
+that can change are changed only through `Machine.write`, so that a loop can be summed up and a run undone.
+"""
+
+from __future__ import annotations
+
+import ast
+import itertools
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Final, Literal, NamedTuple, TypeAlias
+
+from typednn._check.project.sources import Source
+from typednn._rules.values import TensorValue
+
+Kind: TypeAlias = Literal["any", "int", "float", "bool", "str", "device", "dtype"]
+Items: TypeAlias = tuple[object, ...]
+Keywords: TypeAlias = dict[str, object]
+FunctionNode: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+
+MISSING: Final = object()
+CONSTANTS: Final = frozenset({type(None), bool, int, float, complex, str, bytes, type(...)})
+# Tells whether an object was made before or after some moment.
+now: Final = itertools.count().__next__
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Opaque:
+    """A value that is not known. It has identity, so that two tests of it go the same way."""
+
+    kind: Kind = "any"
+    # An input of the program, which may be anything whatever the other inputs are.
+    free: bool = False
+    # Calling it changes none of the arguments.
+    harmless: bool = False
+    # An argument that a library is tried with: on the GPU if it turns out to be a tensor, or surely a tensor there.
+    on_gpu: Literal["", "if a tensor", "surely"] = ""
+    # A batch from a data loader, of which only this is known.
+    on_cpu: bool = False
+    made: Place | None = None
+    # The objects of which it may be one.
+    aliases: Items = ()
+    # For the result of a test, the operator and what it was applied to.
+    test: tuple[str, Opaque, object] | None = None
+    # What a string is known to start with.
+    prefix: str = ""
+    # Whether every path can come by it, as by the value of an environment variable.
+    is_lasting: bool = False
+    # Whether it is, or comes from, the count of a loop's rounds.
+    is_count: bool = False
+    derived: dict[object, Opaque] = field(default_factory=dict)
+
+    def derive(self, kind: Kind, *how: object) -> Opaque:
+        """The unknown that is computed from this one in some way: the same one each time."""
+        key = tuple(part if type(part) in CONSTANTS or type(part) is Opaque else id(part) for part in how)
+        if key not in self.derived:
+            free = self.free and all(type(part) in CONSTANTS for part in how)
+            self.derived[key] = Opaque(
+                kind, free, self.harmless, made=self.made, aliases=self.aliases, is_lasting=self.is_lasting
+            )
+            self.derived[key].is_count = self.is_count or any(type(part) is Opaque and part.is_count for part in how)
+        return self.derived[key]
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Gap:
+    """Among items, an unknown number of repeats of `group`."""
+
+    group: Items
+    length: Opaque = field(default_factory=Opaque)
+
+
+def has_gap(items: Iterable[object]) -> bool:
+    return Gap in map(type, items)
+
+
+def samples(items: Iterable[object]) -> Items:
+    """The items, with each gap replaced by what it repeats."""
+    return tuple(part for item in items for part in (samples(item.group) if type(item) is Gap else (item,)))
+
+
+class Sizes(tuple[object, ...]):
+    """A `torch.Size`."""
+
+
+class Record(tuple[object, ...]):
+    """A named tuple."""
+
+    fields: tuple[str, ...]
+    cls: Class | None
+
+    def __new__(cls, items: Iterable[object], fields: tuple[str, ...], made_by: Class | None = None) -> Record:
+        record = super().__new__(cls, items)
+        record.fields, record.cls = fields, made_by
+        return record
+
+
+@dataclass(eq=False, repr=False)
+class Seq:
+    """A list, a set or an iterator."""
+
+    items: Items
+    kind: Literal["list", "set", "iterator"] = "list"
+    born: int = field(default_factory=now)
+
+
+class Map(dict[object, object]):
+    """A dict. A key may be unknown, or a gap whose value is a gap too."""
+
+    __slots__ = ("born", "factory")
+    __hash__ = object.__hash__  # type: ignore[assignment]
+    __eq__ = object.__eq__
+
+    def __init__(self, entries: Iterable[tuple[object, object]] = (), factory: object = None) -> None:
+        super().__init__(entries)
+        self.born = now()
+        self.factory = factory
+
+    @property
+    def is_open(self) -> bool:
+        return any(type(key) in (Gap, Opaque) for key in self)
+
+
+class Place(NamedTuple):
+    source: Source
+    node: ast.expr | ast.stmt | ast.arg
+
+
+@dataclass(eq=False, repr=False)
+class Cause:
+    """Where a tensor was put on its device. What is computed from it has the same cause."""
+
+    place: Place | None
+    # The factory that made it, if that was given no device.
+    factory: str = ""
+    # What to do about it, when that is known better than at the op that fails.
+    advice: str = ""
+    # The local names at that place.
+    names: tuple[tuple[object, object], ...] = ()
+
+
+@dataclass(eq=False, repr=False)
+class Tensor:
+    value: TensorValue
+    made: Place | None
+    cause: Cause
+    is_parameter: bool = False
+    # Whether it surely has an axis, even if its shape is unknown.
+    has_axes: bool = False
+    # Whether it was given data of another shape.
+    is_replaced: bool = False
+    # The expression that last gave it, which names it in a message.
+    seen: ast.expr | None = None
+    # Stands for all that is unknown about it.
+    secret: Opaque | None = None
+    born: int = field(default_factory=now)
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Scope:
+    names: dict[object, object]
+    parent: Scope | None
+    source: Source
+    # The scopes that hold the names declared `global` or `nonlocal`.
+    outer: dict[str, Scope] | None = None
+    # For the body of a class, that class.
+    defines: Class | None = None
+
+    @property
+    def top(self) -> Scope:
+        return self.parent.top if self.parent else self
+
+
+@dataclass(eq=False, repr=False)
+class Function:
+    node: FunctionNode
+    scope: Scope
+    defaults: Keywords
+    owner: Class | None = None
+    attributes: dict[object, object] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        name = "<lambda>" if isinstance(self.node, ast.Lambda) else self.node.name
+        return f"{self.owner.name}.{name}" if self.owner else name
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Native:
+    """A function that the checker carries out itself. It gets the machine, and then the program's arguments."""
+
+    run: Callable[..., object]
+    takes_gaps: bool = False
+    # For `int`, `list` and the like, the name of the class that it is.
+    class_name: str = ""
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Bound:
+    function: object
+    receiver: object
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Descriptor:
+    kind: Literal["staticmethod", "classmethod", "property", "cached_property", "contextmanager"]
+    function: object
+    setter: object = None
+
+
+@dataclass(eq=False, repr=False)
+class Class:
+    name: str
+    attributes: dict[object, object]
+    # Its ancestors that can be read, nearest first.
+    ancestors: tuple[Class, ...] = ()
+    # Whether it has a base that cannot be read.
+    is_open: bool = False
+    is_module: bool = False
+    place: Place | None = None
+    # The annotated names of its body.
+    annotated: tuple[str, ...] = ()
+    # For a dataclass or named tuple, the default of each field.
+    fields: Keywords | None = None
+
+    def find(self, name: str, after: Class | None = None) -> object:
+        order = (self, *self.ancestors)
+        for cls in order[order.index(after) + 1 :] if after in order else order:
+            if name in cls.attributes:
+                return cls.attributes[name]
+        return MISSING
+
+    def inherits(self, other: object) -> bool:
+        return self is other or other in self.ancestors
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Instance:
+    cls: Class
+    attributes: Map
+    made: Place | None = None
+    # Stands for the attributes that it may have been given unseen.
+    secret: Opaque = field(default_factory=Opaque)
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Super:
+    after: Class
+    receiver: object
+
+
+@dataclass(frozen=True, slots=True)
+class External:
+    """Something of a library, by its dotted name."""
+
+    name: str
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Imported:
+    """A module of the project."""
+
+    source: Source
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Deferred:
+    """An imported name, which is looked up only if it is used."""
+
+    get: Callable[[], object]
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Managed:
+    """The call of a `@contextmanager` function, which runs when it is entered."""
+
+    function: object
+    arguments: Items
+    keywords: Keywords
+
+
+def kind_of(value: object) -> Kind:
+    if type(value) is Opaque:
+        return value.kind
+    return _KINDS.get(type(value).__name__, "any")
+
+
+_KINDS: Final[dict[str, Kind]] = {
+    "int": "int",
+    "Formula": "int",
+    "float": "float",
+    "bool": "bool",
+    "str": "str",
+    "DeviceValue": "device",
+    "DTypeValue": "dtype",
+}
+
+
+def unknown_items(kind: Kind = "any") -> Items:
+    return (Gap((Opaque(kind),)),)
