@@ -9,11 +9,13 @@ import json
 import pickle
 import sys
 from pathlib import Path
+from threading import Thread
 from typing import Literal
 
 import torch
 
 import typednn as tn
+from typednn import split
 
 PUBLIC_MODULES = ("typednn", "typednn.testing", "typednn.split", "typednn.nvflare")
 PROTOCOLS = ("__call__", "__getitem__", "__iter__", "__len__", "__enter__", "__exit__")
@@ -59,30 +61,40 @@ def ran(layer, *inputs):
 def layers():
     """Every public layer, with an input, its output and its `state_dict` keys."""
     rows, images, steps = torch.rand(2, 4), torch.rand(2, 4, 4, 4), torch.rand(2, 4, 4)
+    volumes = torch.rand(2, 4, 4, 4, 4)
     plain = "ReLU GELU SiLU LeakyReLU Sigmoid Tanh Sin Cos Ln Exp Square Sqrt Abs Identity Dropout PReLU Flatten"
     on_images = {
         "GlobalAvgPool GlobalMaxPool GlobalMinPool": (),
-        "AdaptiveAvgPool2D AvgPool2D MaxPool2D MinPool2D Upsample Reshape": (2,),
-        "Bias2D BatchNorm BatchNorm2D": (4,),
+        "AdaptiveAvgPool2D AvgPool2D MaxPool2D MinPool2D Upsample Reshape PixelShuffle PixelUnshuffle": (2,),
+        "Bias2D BatchNorm BatchNorm2D InstanceNorm2D": (4,),
         "Conv2D ConvTranspose2D": (4, 2, 3),
         "GroupNorm": (2, 4),
     }
     on_steps = {
-        plain: (),
+        f"{plain} ELU GLU Mish Softplus": (),
+        "AdaptiveAvgPool1D AvgPool1D MaxPool1D": (2,),
+        "Unflatten": (1, (2, 2)),
         "Softmax LogSoftmax": (-1,),
-        "Bias1D BatchNorm1D LayerNorm RMSNorm": (4,),
-        "Linear LSTM GRU": (4, 2),
-        "Conv1D TransformerEncoderBlock": (4, 2, 3),
+        "Bias1D BatchNorm1D InstanceNorm1D LayerNorm RMSNorm": (4,),
+        "Linear RNN LSTM GRU": (4, 2),
+        "Conv1D ConvTranspose1D TransformerEncoderBlock": (4, 2, 3),
         "TransformerEncoder": (4, 2, 3, 1),
     }
+    on_volumes = {
+        "AdaptiveAvgPool3D AvgPool3D MaxPool3D": (2,),
+        "BatchNorm3D InstanceNorm3D": (4,),
+        "Conv3D ConvTranspose3D": (4, 2, 3),
+    }
+    on_rows = {"GRUCell LSTMCell": (4, 2)}
     made = {
         name: ran(getattr(tn, name)(*((-1,) if name == "Reshape" else arguments)), x)
-        for table, x in ((on_images, images), (on_steps, steps))
+        for table, x in ((on_images, images), (on_steps, steps), (on_volumes, volumes), (on_rows, rows))
         for names, arguments in table.items()
         for name in names.split()
     }
     others = [
         ran(tn.Embedding(3, 2), torch.tensor([0, 2])),
+        ran(tn.EmbeddingBag(3, 2), torch.tensor([[0, 2]])),
         ran(tn.MultiHeadAttention(4, 2), steps, steps, steps),
         ran(tn.TransformerDecoderBlock(4, 2, 3), steps, steps),
         ran(tn.TransformerDecoder(4, 2, 3, 1), steps, steps),
@@ -127,6 +139,26 @@ class OwnDevice(tn.Device):
         return super().__new__(cls, "cpu")
 
 
+def record_split_checkpoint(folder):
+    """What an owner saves after one step, and the weights that a second step gives."""
+    owner = split.Owner(split.LAYERS, {}, checkpoints=folder)
+    port = owner.listen()
+    Thread(target=owner.serve).start()
+    with split.connect("127.0.0.1", port) as peer:
+        front = peer.send(checkpointed_model(), name="front")
+        optimizer = front.optimizer(torch.optim.Adam, lr=0.1)
+        split_step(peer, front, optimizer)
+        front.save()
+        split_step(peer, front, optimizer)
+        torch.save(front.state_dict(), folder / "after_one_more_step.pt")
+
+
+def split_step(peer, front, optimizer):
+    optimizer.zero_grad()
+    front(peer.send(torch.arange(15.0).view(5, 3).sin())).pow(3).sum().backward()
+    optimizer.step()
+
+
 def record(folder):
     folder.mkdir(exist_ok=True)
     torch.manual_seed(0)
@@ -140,6 +172,7 @@ def record(folder):
     model(torch.randn(5, 3))
     tn.save(model, folder / "checkpoint.safetensors")
     torch.save(model.state_dict(), folder / "checkpoint.pt")
+    record_split_checkpoint(folder / "split")
 
 
 if __name__ == "__main__":
