@@ -45,7 +45,7 @@ LEVELS = (
     "_rules",
     "mypy _check",
     "_devices _dtypes _errors _torch_private",
-    "testing",
+    "testing dims",
     "_moves",
     "_types",
     "_module _calls _diagnosis",

@@ -80,6 +80,8 @@ def _wrong_device(weight: torch.Tensor | None, tensors: Mapping[str, torch.Tenso
                 fix = "the layer's weights hold no data, so call to_empty and load them, or pass meta input"
             elif tensor.is_meta:
                 fix = "a tensor on meta holds no data"
+            elif weight.device.type == "cpu":
+                fix = f'give the layer device="{tensor.device}", or move the model with .to("{tensor.device}")'
             else:
                 fix = f'pass {name.removesuffix(".data")}.to("{weight.device}")'
             return unwanted(DeviceError, f"{name} on {weight.device}", f"{tensor.device}; {fix}")

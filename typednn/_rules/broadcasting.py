@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import reduce
 from typing import Final, TypeAlias
 
+from typednn._rules.fixes import Append
 from typednn._rules.sizes import ANY_SIZE, Formula, Size, Unknown, differ, is_inferred, simpler
 from typednn._rules.values import (
     ANY_RUN,
@@ -44,8 +45,8 @@ def broadcast(*tensors: TensorValue) -> Shape:
             if clash := _clash(left.shape, right.shape):
                 raise Mismatch(
                     "shape",
-                    f"{left.label} has shape {show(left.shape)} but {right.label} has shape {show(right.shape)}; "
-                    f"to broadcast, {clash[0]} and {clash[1]} must be equal or one must be 1",
+                    f"{left.label} has shape {show(left.shape)} but {right.label} has shape {show(right.shape)}",
+                    fix=f"to broadcast, {clash[0]} and {clash[1]} must be equal or one must be 1",
                 )
     shape: Shape = ()
     for x in tensors:
@@ -59,8 +60,9 @@ def require_broadcasts_to(x: TensorValue, target: TensorValue) -> None:
     if too_many or any(a != 1 and differ(a, b) for a, b in _facing(x.shape, target.shape)):
         raise Mismatch(
             "shape",
-            f"{x.label} has shape {show(x.shape)} but must broadcast to {target.label}, which has shape "
-            f"{show(target.shape)}; give it {'no more axes than that' if too_many else 'the same last sizes, or 1'}",
+            f"{x.label} has shape {show(x.shape)} but must broadcast to {target.label}, "
+            f"which has shape {show(target.shape)}",
+            fix=f"give it {('no more axes than that' if too_many else 'the same last sizes, or 1')}",
         )
 
 
@@ -165,7 +167,7 @@ def same_dtype(*tensors: TensorValue) -> DTypeValue | None:
         for left, a in known[:position]:
             if a.kind and b.kind and not a.accepts(b) and not autocast_mixes(a, b):
                 x, wanted = (left, b) if is_higher_kind(b, a) else (right, a)
-                fix = "convert one of them" if x.title else f"pass {x.source}.{CASTS.get(wanted, 'float')}()"
-                raise Mismatch("dtype", f"{left.label} is {a} but {right.label} is {b}; {fix}")
+                fix = "convert one of them" if x.title else Append(x.source, f".{CASTS.get(wanted, 'float')}()")
+                raise Mismatch("dtype", f"{left.label} is {a} but {right.label} is {b}", fix=fix)
     exact = [dtype for _, dtype in known if dtype != FLOATING] or [dtype for _, dtype in known]
     return reduce(shared_dtype, exact[1:], exact[0] if exact else None)

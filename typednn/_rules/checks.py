@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Iterable, Iterator
 
+from typednn._rules.fixes import Append, Fix, move_beside, move_layer
 from typednn._rules.shapes import meet, with_ends
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Size
 from typednn._rules.values import (
@@ -43,11 +43,6 @@ def possible_tensors(values: Collection[object]) -> list[TensorValue]:
     return [*tensors_in(values), *[TensorValue()] * hidden]
 
 
-def how_to_move(source: str, target: str) -> str:
-    made = re.fullmatch(r"(torch\.(?:zeros|ones|full|empty|eye|arange|linspace|rand\w*|tensor))\([^()]*\)", source)
-    return f"pass device={target} to {made[1]}" if made else f"pass {source}.to({target})"
-
-
 def one_device(tensors: Iterable[TensorValue]) -> DeviceValue | None:
     """The device that all are on. The first whose device is known sets it, and the others are to be moved."""
     anchor: TensorValue | None = None
@@ -61,16 +56,10 @@ def one_device(tensors: Iterable[TensorValue]) -> DeviceValue | None:
             stays, moves = (x, anchor) if anchor.device == CPU and not anchor.title else (anchor, x)
             raise Mismatch(
                 "device",
-                f"{stays.label} is on {stays.device} but {moves.label} is on {moves.device}; "
-                + how_to_move(moves.source, f"{stays.source.lstrip('~-+')}.device"),
+                f"{stays.label} is on {stays.device} but {moves.label} is on {moves.device}",
+                fix=move_beside(moves.source, stays.source),
             )
     return anchor.device if anchor else None
-
-
-def how_to_move_layer(layer: str, x: str) -> str:
-    """Work belongs on the accelerator, so it is the layer that moves when only its input is there."""
-    is_code = re.fullmatch(r"[\w.]+ [\w.]+", f"{layer} {x}") and ".." not in layer + x and x != "it"
-    return f"call {layer}.to({x}.device), or build it there" if is_code else "move the layer there"
 
 
 def layer_device(layer: TensorValue, inputs: Iterable[TensorValue], weights: str = "") -> DeviceValue | None:
@@ -79,7 +68,7 @@ def layer_device(layer: TensorValue, inputs: Iterable[TensorValue], weights: str
     for x in given if layer.device == CPU else ():
         if x.device is not None and x.device.differs_from(CPU):
             problem = f"{layer.label} is on cpu but {x.label} is on {x.device}"
-            raise Mismatch("device", f"{problem}; {how_to_move_layer(layer.source, x.source)}")
+            raise Mismatch("device", problem, fix=move_layer(layer.source, x.source))
     return one_device([layer.named(f"next({layer.source}.{weights}())", layer.label) if weights else layer, *given])
 
 
@@ -99,18 +88,18 @@ def require_dtype(who: str, x: TensorValue, want: DTypeValue | None) -> None:
     """Raises unless `x` has elements that `want` accepts. `who` is the layer or function that wants them."""
     if want is not None and x.dtype is not None and not want.accepts(x.dtype):
         method = "float" if want == FLOATING else CASTS.get(want)
-        fix = f"pass {x.source}.{method}()" if method and not x.title else f"convert it to {want}"
-        raise Mismatch("dtype", f"{who} wants {want} but {x.label} is {x.dtype}; {fix}")
+        fix = Append(x.source, f".{method}()") if method and not x.title else f"convert it to {want}"
+        raise Mismatch("dtype", f"{who} wants {want} but {x.label} is {x.dtype}", fix=fix)
 
 
-def require_shape(who: str, x: TensorValue, *wanted: Shape, fix: str = "") -> Shape:
+def require_shape(who: str, x: TensorValue, *wanted: Shape, fix: Fix = "") -> Shape:
     """All that is known of the shape of `x`, given that it is one of the `wanted`."""
     possible = [shape for want in wanted if (shape := meet(want, x.shape)) is not None]
     if not possible:
         raise Mismatch(
             "shape",
-            f"{who} wants shape {' or '.join(map(show, wanted))} but {x.label} has shape {show(x.shape)}; "
-            + (fix or "change one to match the other"),
+            f"{who} wants shape {' or '.join(map(show, wanted))} but {x.label} has shape {show(x.shape)}",
+            fix=fix or "change one to match the other",
         )
     return possible[0] if len(possible) == 1 else x.shape
 
@@ -120,7 +109,8 @@ def require_divides(who: str, name: str, divisor: Size, **sizes: Size) -> None:
         if isinstance(size, int) and isinstance(divisor, int) and (divisor < 1 or size % divisor):
             raise Mismatch(
                 "shape",
-                f"{who} has {name}={divisor}, which does not divide {size_name}={size}; change one of them",
+                f"{who} has {name}={divisor}, which does not divide {size_name}={size}",
+                fix="change one of them",
             )
 
 
@@ -130,8 +120,8 @@ def require_axes(who: str, x: TensorValue, leading: int = 0, trailing: int = 0) 
     if shape is None:
         raise Mismatch(
             "shape",
-            f"{who} wants {leading + trailing} or more axes but {x.label} has shape {show(x.shape)}; "
-            "add the missing ones with unsqueeze",
+            f"{who} wants {leading + trailing} or more axes but {x.label} has shape {show(x.shape)}",
+            fix="add the missing ones with unsqueeze",
         )
     return shape
 

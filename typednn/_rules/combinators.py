@@ -48,7 +48,9 @@ def require_kind(who: str, label: str, x: object, wanted: int | str) -> None:
     else:
         return
     want = f"a tuple of {wanted} inputs" if isinstance(wanted, int) else wanted
-    raise Mismatch("shape", f"{who} wants {want} but {label} is {got}; SplitInto makes a tuple and AddInto sums one")
+    raise Mismatch(
+        "shape", f"{who} wants {want} but {label} is {got}", fix="SplitInto makes a tuple and AddInto sums one"
+    )
 
 
 def summed(who: str, combinator: str, terms: Sequence[TensorValue]) -> TensorValue:
@@ -60,7 +62,7 @@ def summed(who: str, combinator: str, terms: Sequence[TensorValue]) -> TensorVal
             problem = (
                 f"adds {other.label}, of shape {show(other.shape)}, to {first.label}, of shape {show(first.shape)}"
             )
-            raise Mismatch("shape", f"{who} {problem}; {_TO_ADD[combinator]}")
+            raise Mismatch("shape", f"{who} {problem}", fix=_TO_ADD[combinator])
         shape = both[0]
     dtypes: list[DTypeValue | None] = [term.dtype for term in terms if term.dtype is not None]
     return TensorValue(one_device(terms), reduce(shared_dtype, dtypes) if dtypes else None, shape)

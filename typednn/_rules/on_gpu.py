@@ -30,16 +30,19 @@ def as_on_gpu(name: str, arguments: Mapping[str, object], result: object) -> obj
     for x in tensors_in(arguments.values()) if short in cuda.HOST_ONLY else ():
         if x.device is not None and x.device.key in ("cuda", "sim"):
             raise Mismatch(
-                "device", f"{short} wants a tensor on cpu but {x.label} is on {x.device}; call it before the move", x
+                "device",
+                f"{short} wants a tensor on cpu but {x.label} is on {x.device}",
+                x,
+                fix="call it before the move",
             )
     if isinstance(result, TensorValue) and result.dtype == FLOAT64 and result.device and result.device.key == "mps":
-        raise Mismatch("dtype", "mps has no float64; use float32 there")
+        raise Mismatch("dtype", "mps has no float64", fix="use float32 there")
     first = result[0] if isinstance(result, tuple) and result else result
     is_gpu = isinstance(first, TensorValue) and first.device is not None and first.device.key in ("cuda", "sim")
     generator = arguments.get("generator")
     if isinstance(generator, Generator) and generator.device == CPU and is_gpu:
         problem = f"{short} draws on a GPU but its generator is on cpu"
-        raise Mismatch("device", f"{problem}; make it with torch.Generator(device=...), or draw on the CPU and move")
+        raise Mismatch("device", problem, fix="make it with torch.Generator(device=...), or draw on the CPU and move")
     if is_gpu and cuda.NO_INTEGERS.fullmatch(short):
         x, *others = tensors_in([*arguments.values(), first])
         if (
@@ -48,7 +51,7 @@ def as_on_gpu(name: str, arguments: Mapping[str, object], result: object) -> obj
             and (short != "inner" or all(y.shape for y in (x, *others[:1])))
         ):
             problem = f"on a GPU {short} wants floating point but {x.label} is {x.dtype}"
-            raise Mismatch("dtype", f"{problem}; {convert(x, 'float')}", x)
+            raise Mismatch("dtype", problem, x, fix=convert(x, "float"))
     cast = autocast_dtype.get()
     if not isinstance(cast, DTypeValue) or not isinstance(result, TensorValue):
         return result
@@ -57,7 +60,9 @@ def as_on_gpu(name: str, arguments: Mapping[str, object], result: object) -> obj
     is_certain = is_gpu and cast != FLOATING
     if short in cuda.AUTOCAST_REFUSES and is_certain:
         raise Mismatch(
-            "dtype", f"autocast refuses {short}; drop the sigmoid and use BCEWithLogitsLoss or {short}_with_logits"
+            "dtype",
+            f"autocast refuses {short}",
+            fix=f"drop the sigmoid and use BCEWithLogitsLoss or {short}_with_logits",
         )
     if short in cuda.AUTOCAST_TO_16_BITS:
         wanted = cast

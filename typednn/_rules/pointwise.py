@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from typednn._rules.broadcasting import broadcast, is_higher_kind, number_dtype, require_broadcasts_to
 from typednn._rules.checks import elementwise_device, one_device, tensors_in
+from typednn._rules.fixes import Append, Fix
 from typednn._rules.op import Op, Rule, entries, functions_and_methods, run_rule
 from typednn._rules.values import BOOL, CASTS, CPU, DeviceValue, DTypeValue, Mismatch, Shape, TensorValue
 
@@ -26,7 +27,7 @@ def made_floating(input: TensorValue, default_dtype: DTypeValue) -> DTypeValue |
 
 def require_floats(who: str, x: TensorValue) -> None:
     if x.dtype is not None and x.dtype.kind in ("int", "bool"):
-        raise Mismatch("dtype", f"{who} wants floating point but {x.label} is {x.dtype}; {convert(x, 'float')}", x)
+        raise Mismatch("dtype", f"{who} wants floating point but {x.label} is {x.dtype}", x, fix=convert(x, "float"))
 
 
 def on_floats(who: str, result: DTypeValue | None = None) -> Rule:
@@ -41,11 +42,11 @@ def on_floats(who: str, result: DTypeValue | None = None) -> Rule:
 
 def require_numbers(who: str, x: TensorValue) -> None:
     if x.dtype == BOOL:
-        raise Mismatch("dtype", f"{who} wants numbers but {x.label} is bool; {convert(x, 'long')}")
+        raise Mismatch("dtype", f"{who} wants numbers but {x.label} is bool", fix=convert(x, "long"))
 
 
-def convert(x: TensorValue, method: str) -> str:
-    return f"convert it with .{method}()" if x.title else f"use {x.source}.{method}()"
+def convert(x: TensorValue, method: str) -> Fix:
+    return f"convert it with .{method}()" if x.title else Append(x.source, f".{method}()", "use")
 
 
 def as_tensors(operands: Sequence[object]) -> list[TensorValue]:
@@ -92,8 +93,8 @@ def in_place(op: Op) -> Op:
         if isinstance(result, DTypeValue) and is_higher_kind(result, input.dtype):
             raise Mismatch(
                 "dtype",
-                f"{input.label} is {input.dtype}, so it cannot hold a result that is {result}; "
-                f"do not work in place, or {convert(input, CASTS.get(result, 'float'))} first",
+                f"{input.label} is {input.dtype}, so it cannot hold a result that is {result}",
+                fix=f"do not work in place, or {convert(input, CASTS.get(result, 'float'))} first",
             )
         return input.dtype
 

@@ -58,7 +58,8 @@ def transposed(
         raise Mismatch(
             "shape",
             f"a padding of {show(per_axis(padding, len(sizes)))} leaves nothing of {input.label}, "
-            f"which has shape {show(input.shape)}; use less padding or a larger input",
+            f"which has shape {show(input.shape)}",
+            fix="use less padding or a larger input",
         )
     return results
 
@@ -129,7 +130,7 @@ def _scaled(size: Size, factor: object) -> Size:
 def reshaped(input: TensorValue, shape: Shape) -> Shape:
     """`shape` with its -1 worked out. Raises `Mismatch` if the elements of `input` cannot fill it."""
     if shape.count(-1) > 1 or any(isinstance(size, int) and size < -1 for size in shape):
-        raise Mismatch("shape", f"{input.label} cannot take shape {show(shape)}; use -1 for one size at most")
+        raise Mismatch("shape", f"{input.label} cannot take shape {show(shape)}", fix="use -1 for one size at most")
     runs = [[size for size in sizes if isinstance(size, Run)] for sizes in (input.shape, shape)]
     if runs[0] != runs[1] or ANY_RUN in shape:
         return rejoined(input.shape, tuple(ANY_SIZE if size == -1 else size for size in shape))

@@ -173,7 +173,7 @@ def windowed(
     if any(isinstance(count, int) and count < 1 for count in counts):
         raise Mismatch(
             "shape",
-            f"a kernel of {show(kernels)} does not fit in {input.label}, which has shape {show(input.shape)}; "
-            "use a smaller kernel, more padding or a larger input",
+            f"a kernel of {show(kernels)} does not fit in {input.label}, which has shape {show(input.shape)}",
+            fix="use a smaller kernel, more padding or a larger input",
         )
     return counts

@@ -8,18 +8,24 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Final, Literal, TypeAlias, cast
 
+from typednn._rules.fixes import Fix
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Size, Undecidable, Unknown, differ
 
 
 class Mismatch(Exception):
-    """The program is wrong. The message is one line, with both sides and the fix.
+    """The program is wrong. The message is one line: the `problem`, with both sides, and then the `fix`.
 
     `operands` are the tensors that clash, and the first is the one that the fix would change.
     """
 
-    def __init__(self, part: Literal["device", "shape", "dtype"], message: str, *operands: TensorValue) -> None:
-        super().__init__(message)
-        self.part, self.operands = part, operands
+    def __init__(
+        self, part: Literal["device", "shape", "dtype"], problem: str, *operands: TensorValue, fix: Fix = ""
+    ) -> None:
+        super().__init__()
+        self.part, self.problem, self.operands, self.fix = part, problem, operands, fix
+
+    def __str__(self) -> str:
+        return f"{self.problem}; {self.fix}" if self.fix else self.problem
 
 
 @dataclass(frozen=True)
@@ -179,7 +185,7 @@ class TensorValue:
 
 
 def misshapen(x: TensorValue, problem: str, fix: str) -> Mismatch:
-    return Mismatch("shape", f"{x.label} has shape {show(x.shape)}, {problem}; {fix}", x)
+    return Mismatch("shape", f"{x.label} has shape {show(x.shape)}, {problem}", x, fix=fix)
 
 
 @dataclass(frozen=True)

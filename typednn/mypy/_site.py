@@ -106,12 +106,11 @@ class Site:
         try:
             return compute()
         except Mismatch as mismatch:
-            problem, separator, fix = str(mismatch).partition("; ")
-            part = mismatch.part
+            part, problem, fix = mismatch.part, mismatch.problem, mismatch.fix
         finally:
             known_sizes.reset(before)
         compute()  # Raises if the equalities play no part.
-        raise Mismatch(part, f"{problem}, and {' and '.join(map(str, equalities))}{separator}{fix}")
+        raise Mismatch(part, f"{problem}, and {' and '.join(map(str, equalities))}", fix=fix)
 
     def _note(self, message: str) -> None:
         # While mypy tries operators and overloads it takes any message for a failure, so this one goes past it.
@@ -129,9 +128,7 @@ class Site:
         errors, here = self.checker.errors, (self.node.line, self.node.column)
         earlier = (e for e in errors.error_info_map.get(errors.file, ()) if (e.line, e.column) == here)
         same = next((error.message for error in earlier if error.code == CODES[mismatch.part]), None)
-        self.checker.fail(
-            same or pasteable(str(mismatch), self.checker, self.node), self.node, code=CODES[mismatch.part]
-        )
+        self.checker.fail(same or pasteable(mismatch, self.checker, self.node), self.node, code=CODES[mismatch.part])
 
     def retype(self, expr: Expression, new: Type, *, widening: bool = True) -> None:
         """Gives a variable that was changed in place its new type from here on."""

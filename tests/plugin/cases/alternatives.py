@@ -234,5 +234,5 @@ def left_by_a_loop_and_tested(x: Float[Cuda, B], rounds: int) -> None:
 
 def quoted_as_written(x: Float[Cuda, B], flag: bool) -> None:
     scale = x * 2 if flag else x
-    # E: "(0.5 * scale)" is on cuda but "x.cpu()" is on cpu; pass x.cpu().to((0.5 * scale).device) [device-mismatch]
+    # E: "(0.5 * scale)" is on cuda but "x.cpu()" is on cpu; pass x.cpu().to(scale.device) [device-mismatch]
     0.5 * scale * x.cpu()

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any, Final, NamedTuple, TypeAlias
 
 from typednn._rules.checks import require_divides, require_shape
+from typednn._rules.fixes import Append
 from typednn._rules.layers.built import Built
 from typednn._rules.layers.description import PLACED, Layer
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Size, as_size
@@ -50,7 +51,7 @@ class _Call(NamedTuple):
             if isinstance(x := self.known[name], TensorValue):
                 if x.dtype is not None and x.dtype.kind == "int":
                     problem = f"{who} wants a bool or floating mask but {x.label} is {x.dtype}"
-                    raise Mismatch("dtype", f"{problem}; pass {x.source}.bool()", x)
+                    raise Mismatch("dtype", problem, x, fix=Append(x.source, ".bool()"))
                 require_shape(who, x, *shapes, fix=fix)
 
     def result(self, shape: Shape) -> TensorValue:

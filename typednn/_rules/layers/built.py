@@ -143,7 +143,7 @@ class Built:
                 }
             )
         except Mismatch as mismatch:
-            mismatch.args = (_SUBJECT.sub(lambda _: self._itself.label, str(mismatch)),)
+            mismatch.problem = _SUBJECT.sub(lambda _: self._itself.label, mismatch.problem)
             raise
         multiplies = self.has_weights and self.layer.operands and not self.layer.mixes_precision
         return _perhaps_narrowed(result) if multiplies and isinstance(autocast_dtype.get(), DTypeValue) else result

@@ -18,7 +18,7 @@ class Unwanted(Mismatch):
     """A mismatch that can also be told without source code, as what is wanted and what came."""
 
     def __init__(self, mismatch: Mismatch, wants: str, got: str) -> None:
-        self.args, self.wants, self.got = mismatch.args, wants, got
+        self.wants, self.got = wants, got
         vars(self).update(vars(mismatch))
 
 

@@ -55,7 +55,7 @@ def _batch_normalised(known: Mapping[str, Any]) -> object:
     if from_batch and isinstance(x, TensorValue) and {*x.shape[:1], *x.shape[2:]} == {1}:
         fix = "use a larger batch" + ", or call eval()" * (known["track_running_stats"] is not False)
         problem = f"more than one value per channel to take statistics from but {x.label} has shape {show(x.shape)}"
-        raise Mismatch("shape", f"{known['layer'].label} wants {problem}; {fix}")
+        raise Mismatch("shape", f"{known['layer'].label} wants {problem}", fix=fix)
     return through("F.batch_norm")({"running_mean": None, "running_var": None, **known})
 
 

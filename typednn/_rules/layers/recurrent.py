@@ -15,7 +15,9 @@ from typednn._rules.values import ANY_SHAPE, Mismatch, Shape, TensorValue, has_r
 def _projects_down(layer: TensorValue, hidden_size: Size, proj_size: Size = 0) -> None:
     if isinstance(proj_size, int) and isinstance(hidden_size, int) and proj_size >= hidden_size > 0:
         raise Mismatch(
-            "shape", f"{layer.label} has proj_size={proj_size}, which is not below hidden_size={hidden_size}; lower it"
+            "shape",
+            f"{layer.label} has proj_size={proj_size}, which is not below hidden_size={hidden_size}",
+            fix="lower it",
         )
 
 
@@ -25,7 +27,7 @@ def _states(layer: TensorValue, hx: object, shapes: list[Shape], fix: str) -> ob
     wanted = f"a state {'(h, c) of shapes' if shapes[1:] else 'of shape'} {' and '.join(map(show, shapes))}"
     with Wanting(wanted, " and ".join(show(x.shape) if isinstance(x, TensorValue) else "?" for x in given)):
         if isinstance(hx, TensorValue) and shapes[1:] and has_rank(hx.shape) and hx.rank <= len(shapes[0]):
-            raise Mismatch("shape", f"{layer.label} wants {wanted} but {hx.label} is one tensor; pass a pair")
+            raise Mismatch("shape", f"{layer.label} wants {wanted} but {hx.label} is one tensor", fix="pass a pair")
         for at, state in enumerate(given if len(given) == len(shapes) else ()):
             if isinstance(state, TensorValue):
                 shapes[at] = require_shape(layer.label, state, shapes[at], fix=fix)

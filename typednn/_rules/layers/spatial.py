@@ -69,7 +69,9 @@ def _padding_fits(layer: TensorValue, kernel_size: object, padding: object = 0) 
     for side, pad in zip(per_axis(kernel_size, axes), per_axis(padding, axes), strict=True):
         if isinstance(side, int) and isinstance(pad, int) and pad > side // 2:
             raise Mismatch(
-                "shape", f"{layer.label} has padding={pad}, more than half of kernel_size={side}; change one of them"
+                "shape",
+                f"{layer.label} has padding={pad}, more than half of kernel_size={side}",
+                fix="change one of them",
             )
 
 

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Final
 
 from typednn._rules.checks import tensors_in
+from typednn._rules.fixes import Append
 from typednn._rules.libraries.arrays import ArrayValue, array_of, holds_array, to_array
 from typednn._rules.libraries.objects import Function, Generator, LibraryValue
 from typednn._rules.sizes import UNKNOWN
@@ -40,8 +41,8 @@ def _require_host(full_name: str, positional: Sequence[object]) -> None:
     reduces = (match := _READS_ON_HOST.fullmatch(full_name)) and match["reduces"]
     for x in tensors_in(value for value in positional[:2] if not (reduces and isinstance(value, TensorValue))):
         if x.device is not None and x.device != CPU:
-            fix = "call .cpu() on it first" if x.title else f"use {x.source}.cpu()"
-            raise Mismatch("device", f"{full_name} wants data on cpu but {x.label} is on {x.device}; {fix}", x)
+            fix = "call .cpu() on it first" if x.title else Append(x.source, ".cpu()", "use")
+            raise Mismatch("device", f"{full_name} wants data on cpu but {x.label} is on {x.device}", x, fix=fix)
 
 
 def _find(full_name: str) -> Function | None:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Final
 
-from typednn._rules.checks import how_to_move, tensors_in
+from typednn._rules.checks import tensors_in
+from typednn._rules.fixes import Move
 from typednn._rules.libraries.objects import Function
 from typednn._rules.sizes import UNKNOWN
 from typednn._rules.values import CPU, Mismatch
@@ -19,7 +20,7 @@ def _collective(name: str, group_position: int) -> Function:
             for x in tensors_in([*positional, *keywords.values()]):
                 if x.device == CPU:
                     problem = f"{name} with the nccl back end wants tensors on a GPU but {x.label} is on cpu"
-                    raise Mismatch("device", f"{problem}; {how_to_move(x.source, 'device')}", x)
+                    raise Mismatch("device", problem, x, fix=Move(x.source, "device"))
         return UNKNOWN
 
     return call

@@ -94,7 +94,7 @@ def _met_device(self: Distribution, x: TensorValue) -> DeviceValue | None:
         device = elementwise_device([self.batch, x])
     except Mismatch:
         problem = f"the distribution is on {self.batch.device} but {x.label} is on {x.device}"
-        raise Mismatch("device", f"{problem}; make both on one device") from None
+        raise Mismatch("device", problem, fix="make both on one device") from None
     # Where a scalar on the CPU meets a tensor elsewhere, some distributions answer on the one and some on the other.
     return device if self.batch.device == x.device else None
 

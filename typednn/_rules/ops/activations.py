@@ -34,7 +34,7 @@ def gated(input: TensorValue, dim: object) -> Shape:
     at = dim % len(shape)
     size = as_size(shape[at])
     if isinstance(size, int) and size % 2:
-        raise Mismatch("shape", f"glu halves axis {dim} but {input.label} has {size} there; make that size even")
+        raise Mismatch("shape", f"glu halves axis {dim} but {input.label} has {size} there", fix="make that size even")
     return (*shape[:at], divide(size, 2), *shape[at + 1 :])
 
 

@@ -6,6 +6,7 @@ from typing import Final
 
 from typednn._rules.broadcasting import written_from
 from typednn._rules.checks import require_shape
+from typednn._rules.fixes import Append
 from typednn._rules.moves import change_of, gpu
 from typednn._rules.op import (
     Direct,
@@ -74,7 +75,8 @@ def _samples(input: TensorValue, num_samples: object, replacement: object) -> Sh
     if isinstance(count, int) and isinstance(shape[-1], int) and count > shape[-1] and replacement is False:
         raise Mismatch(
             "shape",
-            f"{input.label} has {shape[-1]} categories, too few for {count} samples; pass replacement=True",
+            f"{input.label} has {shape[-1]} categories, too few for {count} samples",
+            fix="pass replacement=True",
         )
     return (ANY_RUN, count) if isinstance(shape[-1], Run) else (*shape[:-1], count)
 
@@ -89,8 +91,8 @@ def _normal_device(mean: object, std: object) -> DeviceValue | None:
 
 def _on_cpu(input: TensorValue, force: object) -> None:
     if force is False and input.device is not None and input.device.differs_from(CPU):
-        fix = "call .cpu() first" if input.title else f"use {input.source}.cpu().numpy()"
-        raise Mismatch("device", f"numpy wants a tensor on cpu but {input.label} is on {input.device}; {fix}")
+        fix = "call .cpu() first" if input.title else Append(input.source, ".cpu().numpy()", "use")
+        raise Mismatch("device", f"numpy wants a tensor on cpu but {input.label} is on {input.device}", fix=fix)
 
 
 OPS: Final[dict[str, tuple[Op, ...]]] = {

@@ -39,7 +39,7 @@ def _terms(equation: str) -> tuple[list[str], str]:
     invented = any(label not in inputs for label in output.replace(".", "")) or len(set(output)) < len(output)
     if invented or not all(map(_TERM.fullmatch, [*terms, output])):
         fix = "use letters, and in the result only those of the operands, once each"
-        raise Mismatch("shape", f"einsum cannot read {equation!r}; {fix}")
+        raise Mismatch("shape", f"einsum cannot read {equation!r}", fix=fix)
     return terms, output
 
 
@@ -50,7 +50,9 @@ def _operands(operands: tuple[object, ...], count: int) -> list[TensorValue]:
     elif given == (UNKNOWN,) or any(isinstance(x, Run) for x in given):
         given = (UNKNOWN,) * count
     if len(given) != count:
-        raise Mismatch("shape", f"the equation is for {count} operands but has {len(given)}; give one for each term")
+        raise Mismatch(
+            "shape", f"the equation is for {count} operands but has {len(given)}", fix="give one for each term"
+        )
     return [x if isinstance(x, TensorValue) else TensorValue() for x in given]
 
 
@@ -79,7 +81,7 @@ def _einsum(equation: str, operands: tuple[object, ...]) -> Shape:
             for owner, other in rivals:
                 if differ(other, size):
                     problem = f"{label!r} is {other} in {owner.label} but {size} in {x.label}"
-                    raise Mismatch("shape", f"in {equation!r}, {problem}; change the letters or the sizes")
+                    raise Mismatch("shape", f"in {equation!r}, {problem}", fix="change the letters or the sizes")
             seen.setdefault(label, []).append((x, size))
     shapes = {label: broadcast(*(TensorValue(shape=(size,)) for _, size in pairs)) for label, pairs in seen.items()}
     shapes["."] = broadcast(*batches)

@@ -77,7 +77,7 @@ def _signed(operands: list[object], default: DTypeValue) -> DTypeValue | None:
     for x in tensors_in(operands):
         if x.dtype == BOOL:
             raise Mismatch(
-                "dtype", f"{x.label} is bool, which has no sign; invert a mask with ~, or {convert(x, 'float')}"
+                "dtype", f"{x.label} is bool, which has no sign", fix=f"invert a mask with ~, or {convert(x, 'float')}"
             )
     return _promote(operands, default)
 
@@ -86,7 +86,7 @@ def _bitwise(operands: list[object], default: DTypeValue) -> DTypeValue | None:
     for x in tensors_in(operands):
         if x.dtype is not None and x.dtype.kind == "float":
             raise Mismatch(
-                "dtype", f"a bitwise op wants bool or integers but {x.label} is {x.dtype}; {convert(x, 'bool')}"
+                "dtype", f"a bitwise op wants bool or integers but {x.label} is {x.dtype}", fix=convert(x, "bool")
             )
     return _promote(operands, default)
 
@@ -126,7 +126,7 @@ def _divided(
 
 def require_mask(mask: object, *allowed: DTypeValue) -> None:
     if isinstance(mask, TensorValue) and mask.dtype is not None and mask.dtype.kind and mask.dtype not in allowed:
-        raise Mismatch("dtype", f"a mask must be bool but {mask.label} is {mask.dtype}; {convert(mask, 'bool')}")
+        raise Mismatch("dtype", f"a mask must be bool but {mask.label} is {mask.dtype}", fix=convert(mask, "bool"))
 
 
 def _chosen(operands: list[object], default: DTypeValue) -> DTypeValue | None:
@@ -144,7 +144,7 @@ def _filled(operands: list[object], default: DTypeValue) -> DTypeValue | None:
         and 65504 < abs(value) < math.inf
     ):
         fix = f"use torch.finfo({x.source}.dtype).{'min' if value < 0 else 'max'}"
-        raise Mismatch("dtype", f"{x.label} is float16, which cannot hold {value:g}; {fix}", x)
+        raise Mismatch("dtype", f"{x.label} is float16, which cannot hold {value:g}", x, fix=fix)
     return _promote(operands[:1], default)
 
 
@@ -152,8 +152,8 @@ def require_scalar(value: object) -> None:
     if isinstance(value, TensorValue) and any(not isinstance(size, Run) for size in value.shape):
         raise Mismatch(
             "shape",
-            f"a fill value has no axes but {value.label} has shape {show(value.shape)}; "
-            "pass one number, or use torch.where or copy_",
+            f"a fill value has no axes but {value.label} has shape {show(value.shape)}",
+            fix="pass one number, or use torch.where or copy_",
         )
 
 

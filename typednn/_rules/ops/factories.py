@@ -40,7 +40,7 @@ def sizes_given(size: object) -> Shape:
 def sized(size: object) -> Shape:
     shape = sizes_given(size)
     if any(isinstance(item, int) and item < 0 for item in shape):
-        raise Mismatch("shape", f"a tensor cannot have shape {show(shape)}; use sizes that are not negative")
+        raise Mismatch("shape", f"a tensor cannot have shape {show(shape)}", fix="use sizes that are not negative")
     return shape
 
 
@@ -127,7 +127,9 @@ def stepped(start: object, end: object, step: object) -> Shape:
     count = divide(end - start + step - (1 if step > 0 else -1), step)
     span = end - start
     if isinstance(span, int) and span * step < 0:
-        raise Mismatch("shape", f"steps of {step} from {start} never reach {end}; swap the ends or the step's sign")
+        raise Mismatch(
+            "shape", f"steps of {step} from {start} never reach {end}", fix="swap the ends or the step's sign"
+        )
     return (count,)
 
 

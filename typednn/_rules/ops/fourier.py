@@ -51,7 +51,7 @@ def _transformed(input: TensorValue, lengths: object, dims: object, last: _LastS
 def _not_narrow(input: TensorValue) -> None:
     if input.device == CPU and input.dtype in (FLOAT16, BFLOAT16):
         problem = f"on the CPU a Fourier transform wants float32 or float64 but {input.label} is {input.dtype}"
-        raise Mismatch("dtype", f"{problem}; {convert(input, 'float')}", input)
+        raise Mismatch("dtype", problem, input, fix=convert(input, "float"))
 
 
 def _with_pair(input: TensorValue) -> Shape:
@@ -67,7 +67,9 @@ def _of_parts(**parts: object) -> None:
     for x in tensors_in(parts.values()):
         require_floats("a complex number", x)
         if x.dtype == BFLOAT16:
-            raise Mismatch("dtype", f"no complex type has parts of bfloat16, as {x.label} is; {convert(x, 'float')}", x)
+            raise Mismatch(
+                "dtype", f"no complex type has parts of bfloat16, as {x.label} is", x, fix=convert(x, "float")
+            )
     same_dtype(*tensors_in(parts.values()))
 
 

@@ -50,7 +50,7 @@ def _members(tensors: object) -> tuple[list[TensorValue], bool]:
     """What is known of the tensors of a sequence, and whether there is exactly one for each."""
     items = tensors if isinstance(tensors, tuple) else (tensors.item,) if isinstance(tensors, Many) else (UNKNOWN,)
     if not items:
-        raise Mismatch("shape", "there is nothing to join; pass at least one tensor")
+        raise Mismatch("shape", "there is nothing to join", fix="pass at least one tensor")
     counted = isinstance(tensors, tuple) and has_rank(items)
     return [item if isinstance(item, TensorValue) else TensorValue() for item in items], counted
 

@@ -8,6 +8,7 @@ from typing import Final
 
 from typednn._rules.broadcasting import broadcast, number_dtype, promoted, require_broadcasts_to, same_dtype
 from typednn._rules.checks import require_axes, require_dtype, require_index, require_shape, tensors_in
+from typednn._rules.fixes import Append
 from typednn._rules.op import Op, Rule, common_device, input_device, renamed, run_rule, scalars_allowed
 from typednn._rules.ops.nn_parts import floats_alike, floats_kept, require_optional
 from typednn._rules.shapes import meet
@@ -49,8 +50,8 @@ def _refuse_column(left: TensorValue, right: TensorValue) -> None:
         if row.shape and column.shape[-1:] == (1,) and row.shape[-1] != 1 and len(column.shape) == len(row.shape) + 1:
             if ANY_RUN not in (*column.shape, *row.shape) and meet(column.shape[:-1], row.shape) is not None:
                 both = f"{left.label} has shape {show(left.shape)} but {right.label} has shape {show(right.shape)}"
-                fix = f"pass {column.source}.squeeze(-1)"
-                raise Mismatch("shape", f"{both}, so the loss would compare every pair; {fix}", column, row)
+                fix = Append(column.source, ".squeeze(-1)")
+                raise Mismatch("shape", f"{both}, so the loss would compare every pair", column, row, fix=fix)
 
 
 def compared(input: TensorValue, target: TensorValue, weight: object = None) -> Shape:
@@ -98,7 +99,7 @@ def indexed(input: TensorValue, target: TensorValue, weight: object = None) -> S
         return ()
     who = f"the loss takes axis 1 of {input.label}, which has shape {show(input.shape)}, for the classes, so it"
     last = len(batch) > 1 and meet(input.shape[:-1], target.shape) is not None
-    fix = f"pass {input.source}.movedim(-1, 1)" if last else "give one class index per sample"
+    fix = Append(input.source, ".movedim(-1, 1)") if last else "give one class index per sample"
     return require_shape(who, target, batch, fix=fix)
 
 

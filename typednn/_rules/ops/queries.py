@@ -74,7 +74,7 @@ def _numbers(input: TensorValue) -> object:
 def _item(input: TensorValue) -> object:
     if any(not isinstance(size, Run) and differ(size, 1) for size in input.shape):
         problem = f"item wants one element but {input.label} has shape {show(input.shape)}"
-        raise Mismatch("shape", f"{problem}; reduce it first, or use tolist")
+        raise Mismatch("shape", problem, fix="reduce it first, or use tolist")
     return _numbers(TensorValue(dtype=input.dtype, shape=()))
 
 

@@ -76,8 +76,8 @@ def _require_enough(input: TensorValue, k: object, dim: object, least: int) -> N
         if k < least or (isinstance(size, int) and k > size):
             raise Mismatch(
                 "shape",
-                f"k is {k} but {input.label} has shape {show(input.shape)}; use a k from {least} to {size}, "
-                f"the size of axis {dim}",
+                f"k is {k} but {input.label} has shape {show(input.shape)}",
+                fix=f"use a k from {least} to {size}, the size of axis {dim}",
             )
 
 

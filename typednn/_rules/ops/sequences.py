@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Final
 
 from typednn._rules.checks import require_axes, require_shape, tensors_in
+from typednn._rules.fixes import Append
 from typednn._rules.op import Op
 from typednn._rules.sizes import ANY_SIZE, Size, Undecidable, as_size
 from typednn._rules.values import CPU, INT64, Each, Many, Mismatch, Shape, TensorValue
@@ -55,7 +56,8 @@ def packed_device(lengths: object) -> Each:
     if isinstance(lengths, TensorValue) and lengths.device and lengths.device.differs_from(CPU):
         raise Mismatch(
             "device",
-            f"packing wants lengths on cpu but {lengths.label} is on {lengths.device}; pass {lengths.source}.cpu()",
+            f"packing wants lengths on cpu but {lengths.label} is on {lengths.device}",
+            fix=Append(lengths.source, ".cpu()"),
         )
     # `PackedSequence.to` is declared to keep the type, so nothing that it changes may be recorded.
     return Each((None, CPU, None, None), _PACKED)

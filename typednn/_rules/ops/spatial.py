@@ -118,21 +118,25 @@ def padded(input: TensorValue, pad: object) -> Shape:
     if not isinstance(pad, tuple) or not has_rank(pad):
         return (ANY_SIZE,) * input.rank
     if len(pad) % 2:
-        raise Mismatch("shape", f"pad was given {len(pad)} amounts; give two for each axis, starting from the last")
+        raise Mismatch(
+            "shape", f"pad was given {len(pad)} amounts", fix="give two for each axis, starting from the last"
+        )
     count = len(pad) // 2
     given = require_axes(f"padding by {len(pad)} amounts", input, 0, count)
     kept = len(given) - count
     amounts = [as_size(pad[at]) + as_size(pad[at + 1]) for at in reversed(range(0, len(pad), 2))]
     sizes = [size + amount for size, amount in zip(fixed(given[kept:]), amounts, strict=True)]
     if any(isinstance(size, int) and size < 0 for size in sizes):
-        raise Mismatch("shape", f"pad cuts off more than {input.label} has, which is {show(input.shape)}; cut less")
+        raise Mismatch(
+            "shape", f"pad cuts off more than {input.label} has, which is {show(input.shape)}", fix="cut less"
+        )
     return (*given[:kept], *sizes)
 
 
 def interpolated(input: TensorValue, size: object, scale_factor: object, mode: object = None) -> Shape:
     both = not any(given is None or isinstance(given, Unknown) for given in (size, scale_factor))
     if both or (size is None and scale_factor is None):
-        raise Mismatch("shape", "interpolation takes either size or scale_factor; pass exactly one of them")
+        raise Mismatch("shape", "interpolation takes either size or scale_factor", fix="pass exactly one of them")
     return upsampled("interpolation", input, size, scale_factor, mode if isinstance(mode, str) else None)
 
 
@@ -140,8 +144,8 @@ def _exactly(who: str, x: TensorValue, size: Size, divisor: Size) -> Size:
     if isinstance(size, int) and isinstance(divisor, int) and (divisor < 1 or size % divisor):
         raise Mismatch(
             "shape",
-            f"{who} divides a size of {size} by {divisor}, as {x.label} has shape {show(x.shape)}; "
-            f"make that size a multiple of {divisor}",
+            f"{who} divides a size of {size} by {divisor}, as {x.label} has shape {show(x.shape)}",
+            fix=f"make that size a multiple of {divisor}",
         )
     return divide(size, divisor)
 
@@ -173,8 +177,8 @@ def folded(
     if differ(places, blocks):
         raise Mismatch(
             "shape",
-            f"an output of {show(sides)} is folded from {places} blocks but {input.label} has {blocks}; "
-            "use the settings that unfolded it",
+            f"an output of {show(sides)} is folded from {places} blocks but {input.label} has {blocks}",
+            fix="use the settings that unfolded it",
         )
     return (*given[:-2], _exactly("fold", input, values, product_of(per_axis(kernel_size, 2))), *sides)
 

@@ -227,8 +227,8 @@ def on_each_path(hook: Callable[[C], Type], method: str, ctx: C) -> Type:
         if (outcomes := paths.tried.get(key)) is None:
             outcomes = paths.tried[key] = _outcomes(call, expr, options, partial(_rerun, hook, ctx, expr is receiver))
         if (clash := _clash(outcomes)) and clash.mismatch:
-            line = clash.alternative.line
-            call.report(Mismatch(clash.mismatch.part, f"with the value from line {line}, {clash.mismatch}"))
+            problem = f"with the value from line {clash.alternative.line}, {clash.mismatch.problem}"
+            call.report(Mismatch(clash.mismatch.part, problem, fix=clash.mismatch.fix))
             break
         fitting = (o for o in outcomes if not o.mismatch and o.result != result and _is_followed(o.result))
         results += [o.alternative._replace(type=o.result) for o in fitting if is_subtype(o.result, result)]

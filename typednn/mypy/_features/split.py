@@ -86,9 +86,8 @@ def _run(call: Call, name: str) -> Type:
     for x in inputs or ():
         if (tensor := read.tensor_of(x.type)) is not None:
             where = "local" if tensor.device is None else f"on {tensor.device}"
-            raise Mismatch(
-                "device", f"{handle.label} is on the peer but {x.label} is {where}; pass peer.send({x.source})"
-            )
+            fix = "" if "..." in x.source else f"pass peer.send({x.source})"
+            raise Mismatch("device", f"{handle.label} is on the peer but {x.label} is {where}", fix=fix)
     if inputs is None or len(inputs) != 1 or not is_a(remote := get_proper_type(inputs[0].type), _TENSOR):
         return ANY
     # The owner puts an input where the module is, so only shapes and element types can differ.

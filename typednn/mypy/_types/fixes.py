@@ -2,39 +2,35 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Final
 
 from mypy.checker import TypeChecker
 from mypy.nodes import Context, Expression, MemberExpr, NameExpr
 from mypy.server.subexpr import get_subexpressions
 
-from typednn._rules.values import DeviceValue, parse_device
+from typednn._rules.fixes import Append, Move, Replace
+from typednn._rules.values import DeviceValue, Mismatch, parse_device
 from typednn.mypy._expressions import source_text
 from typednn.mypy._types import read
 from typednn.mypy._types.names import ANY
 from typednn.mypy._types.unify import module_device
 
 _LEFT_OUT: Final = "..."
-_TARGET: Final = re.compile(r"(?:pass device=|.*?\.to(?:_device)?\((?!\.)|pass )(?P<device>.+\.device)(?:\)| to \S+)?")
-_CONVERSION: Final = re.compile(r'pass .+(\.\w+\((?:\w[\w.\[\]]*|"[\w:]+")?\))')
 
 
-def pasteable(message: str, checker: TypeChecker, node: Context) -> str:
-    problem, _, fix = message.rpartition("; ")
-    if _LEFT_OUT not in fix or not fix.startswith("pass "):
-        return message
-    if (target := _TARGET.fullmatch(fix)) and _LEFT_OUT in target["device"]:
-        spellings = _spellings(target["device"].removesuffix(".device"), checker, node)
-        spelling = next((text for text in spellings if _LEFT_OUT not in text), None)
-        if spelling is None:
-            return problem
-        fix = fix[: target.start("device")] + spelling + fix[target.end("device") :]
-    if any(_LEFT_OUT in quote and quote in fix for quote in re.findall(r'"([^"]*)"', problem)):
-        conversion = _CONVERSION.fullmatch(fix)
-        return f"{problem}; add {conversion[1]} to it" if conversion else problem
-    return f"{problem}; {fix}"
+def pasteable(mismatch: Mismatch, checker: TypeChecker, node: Context) -> str:
+    fix = mismatch.fix
+    # A call is not worth making twice just to ask where its result is.
+    if isinstance(fix, Move | Replace) and ("(" in fix.beside or _LEFT_OUT in fix.beside):
+        spellings = (text for text in _spellings(fix.beside, checker, node) if _LEFT_OUT not in text)
+        fix = replace(fix, device=next(spellings, fix.device))
+        if _LEFT_OUT in fix.device:
+            return mismatch.problem
+    if isinstance(fix, Append | Move) and _LEFT_OUT in str(fix):
+        fix = f"add {fix.calls} to it"
+    return f"{mismatch.problem}; {fix}" if fix else mismatch.problem
 
 
 def _spellings(quote: str, checker: TypeChecker, node: Context) -> Iterator[str]:

@@ -31,7 +31,8 @@ from mypy.types import (
     get_proper_type,
 )
 
-from typednn._rules.checks import how_to_move, how_to_move_layer, require_dtype, require_shape
+from typednn._rules.checks import require_dtype, require_shape
+from typednn._rules.fixes import Fix, Move, Replace, move_layer
 from typednn._rules.shapes import align, meet, split_at_run, stretch_under_run
 from typednn._rules.sizes import Formula, Size, Unknown, differ, is_inferred, lone_symbol, symbols_in
 from typednn._rules.values import ANY_SHAPE, CPU, DeviceValue, Mismatch, TensorValue, fixed, parse_device, show
@@ -250,8 +251,8 @@ class Unifier:
                 verb = "has" if pair.owner else "is"
                 raise Mismatch(
                     "shape",
-                    f"{self.who} wants size {wanted_size} but {pair.given.label} {verb} {size}; "
-                    + (self._why(pair) or "change one to match the other"),
+                    f"{self.who} wants size {wanted_size} but {pair.given.label} {verb} {size}",
+                    fix=self._why(pair) or "change one to match the other",
                 )
 
     def _check_tensor(self, want: TensorValue, got: TensorValue, pair: _Pair) -> None:
@@ -281,20 +282,22 @@ class Unifier:
         setter = self.solved_by.get(declared.id) if isinstance(declared, TypeVarType) else None
         has_home = pair.owner is not None or read.tensor_of(pair.got) is not None
         is_on = f"{pair.given.label} is {'on ' if has_home else ''}{got}"
+        beside = ""
         if setter is not None and not (setter.owner or read.tensor_of(setter.got)):
             both, target = f"{setter.given.label} is {want} but {is_on}", setter.given.source
         elif setter is not None:
-            both, target = f"{setter.given.label} is on {want} but {is_on}", f"{setter.given.source}.device"
+            both, beside = f"{setter.given.label} is on {want} but {is_on}", setter.given.source
         elif self.module is not None and module_device(self.module.type) == want:
-            both, target = f"{self.who} is on {want} but {is_on}", f"{self.module.source}.device"
+            both, beside = f"{self.who} is on {want} but {is_on}", self.module.source
         else:
             both, target = f"{self.who} wants {want} but {is_on}", _spelling(want)
-        fix = how_to_move(pair.given.source, target) if has_home else f"pass {target}"
-        if pair.owner:
-            fix = f"pass {pair.given.source}.to_device({target})"
-        elif want == CPU and has_home and self.module is not None and target == f"{self.module.source}.device":
-            fix = how_to_move_layer(self.module.source, pair.given.source)
-        raise Mismatch("device", f"{both}; {fix}")
+        target = f"{beside}.device" if beside else target
+        fix: Fix = Move(pair.given.source, target, beside, "to_device" if pair.owner else "to")
+        if not has_home:
+            fix = Replace(pair.given.source, target, beside)
+        elif want == CPU and not pair.owner and self.module is not None and beside == self.module.source:
+            fix = move_layer(self.module.source, pair.given.source)
+        raise Mismatch("device", both, fix=fix)
 
 
 def _is_vague(solution: Type | None) -> bool:
