@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import pathlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,13 +12,12 @@ from typing import Any, NamedTuple, TypeAlias
 
 from typednn._check.project.sources import Project, Source
 from typednn._check.report.findings import Call, Finding, Notice, Report, Span
-from typednn._check.search.limits import LIBRARY, MAX_STEPS, SCRIPT
+from typednn._check.search.limits import MAX_STEPS, SCRIPT
 from typednn._check.search.paths import Path
 from typednn._check.values.objects import MISSING, Class, Function, Items, Keywords, Opaque, Place, Scope
 from typednn._rules.values import CPU, FLOAT32, DeviceValue, DTypeValue, TensorValue
 
 Store: TypeAlias = dict[Any, Any]
-Ops: TypeAlias = dict[tuple[pathlib.Path, int, int, int | None], bool]
 
 
 class Raised(Exception):
@@ -98,19 +96,18 @@ class Machine(ABC):
         self.run = Run()
         self.frame: Frame
         self.script: Source | None = None
-        self.library_budget = LIBRARY
         self.modules: dict[Source, Scope] = {}
         self.externals: dict[object, object] = {}
         # What importing has assumed, which holds on every path, and found.
         self.settled = Path()
-        # Each op by its place, and whether it could ever be checked.
-        self.ops: Ops = {}
+        # The bits of each op, which `report.findings` names.
+        self.ops: dict[Place, int] = {}
         # The lists in `report.values` by node, which is quicker to look up than a span.
         self.shown: dict[ast.AST, list[TensorValue]] = {}
         self.models: set[Source] = set()
         self.slow_decorators: set[ast.AST] = set()
-        self.built: set[ast.AST] = set()
-        self.reached: set[ast.AST] = set()
+        # The functions that any path has entered.
+        self.reached: dict[ast.AST, Source] = {}
         self._lasting: dict[object, Opaque] = {}
         # By identity, since equal values are different objects. Each is kept so that its `id` is not used again.
         self._members: dict[int, tuple[object, Store]] = {}

@@ -9,6 +9,7 @@ from typednn._check.machine import Machine, Raised
 from typednn._check.python import classes
 from typednn._check.python.conditions import truth
 from typednn._check.python.functions import call_function
+from typednn._check.report.counting import count_unknown
 from typednn._check.tensors import ops
 from typednn._check.values.joining import forget
 from typednn._check.values.objects import (
@@ -73,7 +74,7 @@ def _call_unknown(m: Machine, callee: Opaque, arguments: Sequence[object], keywo
             raise Raised(Opaque())
     on_gpu = any(type(value) is Tensor and ops.is_on_gpu(value) for value in given)
     if on_gpu and m.frame.is_users:
-        ops.count(m, False)
+        count_unknown(m)
     # A layer that a module was given goes along with it, and changes nothing that it is called with.
     if not callee.harmless and not (callee.free and on_gpu):
         forget(m, given)

@@ -142,8 +142,6 @@ def instantiate(m: Machine, cls: Class, arguments: Sequence[object], keywords: K
     if cls.find("_member_names_") is not MISSING:
         return Opaque()
     instance = Instance(cls, Map(), m.place)
-    if cls.place:
-        m.built.add(cls.place.node)
     if cls.is_module:
         m.run.modules_built += 1
         instance.attributes.update(_parameters=Map(), _buffers=Map(), _modules=Map(), training=True)

@@ -142,6 +142,7 @@ def call_function(
     if yielded:
         frame.on_yield = on_yield or (lambda item: containers.extend(m, yielded, (item,)))
     m.run.called.add(node)
+    m.reached[node] = source
     m.enter(frame)
     try:
         for parameter in node.args.args + node.args.kwonlyargs if m.project.shown else ():

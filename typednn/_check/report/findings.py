@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Final, NamedTuple
+from typing import Final, Literal, NamedTuple, TypeAlias
 
 from typednn._rules.values import TensorValue
 
@@ -15,6 +16,20 @@ CODES: Final = {
     "dtype-mismatch": "An element type is not the one wanted",
     "discarded-move": "The copy that a move returns is dropped",
 }
+
+# Where an operation is in its file: the line and column at which it starts, and those at which it ends.
+Position: TypeAlias = tuple[int, int, int, int]
+
+# What is known of an operation, as bits. It looks like one in the source; it proved to be something else;
+WRITTEN, NO_OP = 1, 2
+# a path reached it; something was known of every operand; the device, the element type or the shape of each was;
+REACHED, CHECKED, DEVICES, DTYPES, SHAPES = 4, 8, 16, 32, 64
+# a script reached it; a script reached it with a tensor on a GPU.
+BY_SCRIPT, BY_SCRIPT_ON_GPU = 128, 256
+
+
+def position_of(node: ast.expr | ast.stmt | ast.arg) -> Position:
+    return node.lineno, node.col_offset, node.end_lineno or node.lineno, node.end_col_offset or 0
 
 
 class Span(NamedTuple):
@@ -28,7 +43,7 @@ class Span(NamedTuple):
 
     @classmethod
     def of(cls, path: Path, node: ast.expr | ast.stmt | ast.arg) -> Span:
-        return cls(path, node.lineno, node.col_offset, node.end_lineno or node.lineno, node.end_col_offset or 0)
+        return cls(path, *position_of(node))
 
 
 class Call(NamedTuple):
@@ -36,6 +51,13 @@ class Call(NamedTuple):
 
     span: Span
     function: str
+
+
+class Note(NamedTuple):
+    """Another place that bears on a finding, such as the call that gave the wrong number."""
+
+    span: Span
+    text: str
 
 
 @dataclass(frozen=True)
@@ -47,6 +69,14 @@ class Finding:
     message: str
     origin: Span | None = None
     trace: tuple[Call, ...] = ()
+    notes: tuple[Note, ...] = ()
+
+    @property
+    def marks(self) -> set[tuple[str, Span]]:
+        """Findings that share a mark are one mistake, as is a tensor on the wrong device that reaches many ops."""
+        if self.code == "device-mismatch" and self.origin:
+            return {(self.code, self.span), ("origin", self.origin)}
+        return {(self.code, self.span)}
 
 
 class Notice(NamedTuple):
@@ -57,16 +87,107 @@ class Notice(NamedTuple):
     message: str
 
 
+class Why(NamedTuple):
+    """Where and why a part of a value became unknown, and what the user could do about it."""
+
+    part: Literal["device", "dtype", "shape", "value"]
+    place: Span | None
+    reason: str
+    advice: str
+
+
 @dataclass
 class Report:
-    """The result of a check. Ops are counted by their place in the source, however often they are reached."""
+    """The result of a check, or of one task of it, as plain data. `merged` puts tasks together and fills the counts.
+
+    Ops are counted by their place in the source, however often they are reached.
+    """
 
     findings: list[Finding] = field(default_factory=list)
     files: int = 0
+    # The ops that were reached, in any file, with something or with nothing known of an operand.
     ops_checked: int = 0
     ops_unknown: int = 0
+    # The ops of the checked files, reached or not, and those at which a part was known for every operand.
+    ops_total: int = 0
+    devices_checked: int = 0
+    dtypes_checked: int = 0
+    shapes_checked: int = 0
     unreadable: list[Notice] = field(default_factory=list)
+    # Where one of the limits cut a path short.
     limits: list[Notice] = field(default_factory=list)
     internal_errors: list[Notice] = field(default_factory=list)
-    # The tensors seen at names, parameters and expressions. Filled only for the files in `Project.shown`.
+    # Where a script raises or exits on every path. What follows was still checked.
+    stopped: list[Notice] = field(default_factory=list)
+    # The `forward`s and training steps that no path entered.
+    unreached: list[Notice] = field(default_factory=list)
+    # The arguments after `--` that the script's parser refuses.
+    refused: list[Notice] = field(default_factory=list)
+    # Mismatches that are no findings, since they need guesses that may not hold together.
+    held_back: list[Notice] = field(default_factory=list)
+    # Scripts that have more ways through them than were followed to their end.
+    untried: list[Notice] = field(default_factory=list)
+    # The tensors seen at names, parameters and expressions, and the reasons for what is unknown there. Filled only
+    # for the files in `Project.shown`.
     values: dict[Span, list[TensorValue]] = field(default_factory=dict)
+    unknowns: dict[Span, list[Why]] = field(default_factory=dict)
+    # The bits of each op, the files whose ops count, and the first lines of the steps that were entered.
+    ops: dict[Path, dict[Position, int]] = field(default_factory=dict)
+    counted: set[Path] = field(default_factory=set)
+    entered: set[tuple[Path, int]] = field(default_factory=set)
+
+
+_NOTICES: Final = (
+    *("unreadable", "limits", "internal_errors", "stopped"),
+    *("unreached", "refused", "held_back", "untried"),
+)
+
+
+def merged(reports: Iterable[Report]) -> Report:
+    """One report of all. Of findings that are one mistake, that of the earliest report is kept."""
+    whole, marks = Report(), set[tuple[str, Span]]()
+    for report in reports:
+        for finding in report.findings:
+            if marks.isdisjoint(finding.marks):
+                marks |= finding.marks
+                whole.findings.append(finding)
+        for name in _NOTICES:
+            getattr(whole, name).extend(getattr(report, name))
+        # What a script has shown says more than what a library's trial has.
+        for span, tensors in report.values.items():
+            whole.values.setdefault(span, tensors)
+        for span, reasons in report.unknowns.items():
+            if whole.values.get(span) is report.values.get(span):
+                whole.unknowns.setdefault(span, reasons)
+        for path, ops in report.ops.items():
+            known = whole.ops.setdefault(path, {})
+            for position, bits in ops.items():
+                known[position] = known.get(position, 0) | bits
+        whole.counted |= report.counted
+        whole.entered |= report.entered
+    for name in _NOTICES:
+        setattr(whole, name, list(dict.fromkeys(getattr(whole, name))))
+    whole.unreached = [notice for notice in whole.unreached if notice[:2] not in whole.entered]
+    found = {finding.span[:2] for finding in whole.findings}
+    whole.held_back = [notice for notice in whole.held_back if notice[:2] not in found]
+    _count(whole)
+    return whole
+
+
+def _count(report: Report) -> None:
+    for path, ops in report.ops.items():
+        for bits in ops.values():
+            if bits & REACHED:
+                report.ops_checked += bool(bits & CHECKED)
+                report.ops_unknown += not bits & CHECKED
+            if path in report.counted and (bits & REACHED or (bits & WRITTEN and not bits & NO_OP)):
+                report.ops_total += 1
+                report.devices_checked += bool(bits & DEVICES)
+                report.dtypes_checked += bool(bits & DTYPES)
+                report.shapes_checked += bool(bits & SHAPES)
+
+
+def reached_in(path: Path, reports: Iterable[Report]) -> frozenset[tuple[Position, bool]]:
+    """The ops of a file that scripts have reached, and whether with a tensor on a GPU."""
+    ops = [(position, bits) for report in reports for position, bits in report.ops.get(path, {}).items()]
+    return frozenset((position, bool(bits & BY_SCRIPT_ON_GPU)) for position, bits in ops if bits & BY_SCRIPT)

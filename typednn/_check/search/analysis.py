@@ -1,33 +1,28 @@
-"""Checks files: first the scripts among them from the top, and then what those left untried, as a library."""
+"""The tasks of a check: each script from its top, and then each file as a library.
+
+A task has a machine of its own, so its report depends only on the files that it read.
+"""
 
 from __future__ import annotations
 
 import ast
-import os
-import re
 import sys
-import threading
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Final
 
 from typednn._check.libraries import registry
-from typednn._check.machine import Frame, Machine, Ops, Run
+from typednn._check.machine import Frame, Machine, Run
 from typednn._check.project import imports
 from typednn._check.project.sources import Project, Source
 from typednn._check.python import attributes, calls, containers, expressions, statements
-from typednn._check.report.findings import Notice, Report
+from typednn._check.report.coverage import STEPS, Written
+from typednn._check.report.findings import WRITTEN, Notice, Position, Report, merged, position_of, reached_in
 from typednn._check.search import entries
-from typednn._check.search.exploration import Entry, explore, is_known
-from typednn._check.search.limits import LARGE_LIBRARY, MANY_FILES, SCRIPT
+from typednn._check.search.exploration import Entry, explore
+from typednn._check.search.limits import LIBRARY, SCRIPT
 from typednn._check.values.objects import Place, Scope
-
-_MOST_WORKERS: Final = 4
-_FILES_PER_WORKER: Final = 20
-# What a forked worker is to do. The machine cannot be pickled, so it is inherited.
-_work: Final[list[Callable[[int], tuple[Report, Ops]]]] = []
 
 
 class Interpreter(Machine):
@@ -41,22 +36,69 @@ class Interpreter(Machine):
 
 
 def analyse(project: Project, files: Sequence[Path], arguments: Sequence[str]) -> Report:
+    sources = [source for path in files if (source := project.load(path))]
+    scripts = [check_script(project, source, arguments) for source in sources if is_script(source)]
+    return merged([*scripts, *(check_library(project, source, reached_in(source.path, scripts)) for source in sources)])
+
+
+def is_script(source: Source) -> bool:
+    """Whether the file may be run. One that is only imported is checked from its top as a library."""
+    if not source.tree.body:
+        return False
+    return _has_main(source) or bool(source.cells) or not _in_package(source) or any(map(_is_work, source.tree.body))
+
+
+def check_script(project: Project, source: Source, arguments: Sequence[str]) -> Report:
+    m = _machine(project, arguments)
+    m.script = source
+    place = Place(source, source.tree.body[0])
+    # A package's module may have a loop at the top only to fill a registry.
+    is_part = any(type(node) is ast.ImportFrom and node.level for node in source.tree.body)
+    budget = LIBRARY if is_part and not _has_main(source) else SCRIPT
+    _guarded(m, place, partial(explore, m, Entry(place, partial(_run_script, m, source), budget)))
+    return _report(m)
+
+
+def check_library(project: Project, source: Source, reached: Collection[tuple[Position, bool]]) -> Report:
+    """Tries the file's modules and functions, and counts its ops. `reached` is what `reached_in` gives for it."""
+    m = _machine(project, ())
+    m.report.counted.add(source.path)
+    if not source.tree.body:
+        return m.report
+    top = Place(source, source.tree.body[0])
+    _guarded(m, top, partial(_check_library, m, source, reached))
+    return _report(m)
+
+
+def _check_library(m: Machine, source: Source, reached: Collection[tuple[Position, bool]]) -> None:
+    written = Written(source)
+    m.report.ops[source.path] = dict.fromkeys(written.ops, WRITTEN)
+    for owner, step in written.steps:
+        m.report.unreached.append(Notice(source.path, step.lineno, f"{owner}.{step.name} was never entered"))
+    # A package is there to be called in other ways than its scripts show. A file that works as soon as it is
+    # imported is no library, so what it has done on the CPU is not tried again on a GPU.
+    is_whole = not _has_main(source) and any(_runs(node, reached) for node in source.tree.body)
+    settled = set() if _in_package(source) else {position for position, on_gpu in reached if on_gpu or is_whole}
+    left = [position for position in written.ops if position not in settled]
+    with m.running(Run(), Frame(Scope({}, None, source), source.tree.body[0], True)):
+        for entry in entries.entries(m, source, left if settled else None):
+            _guarded(m, entry.place, partial(explore, m, entry))
+    m.report.findings = [x for x in m.report.findings if x.span.path != source.path or x.span[1:] not in settled]
+
+
+def _machine(project: Project, arguments: Sequence[str]) -> Machine:
     sys.setrecursionlimit(max(sys.getrecursionlimit(), 6_000))
-    m = Interpreter(project, arguments)
-    if len(files) > MANY_FILES:
-        m.library_budget = LARGE_LIBRARY
-    sources = [source for path in files if (source := project.load(path)) and source.tree.body]
-    for source in filter(_is_script, sources):
-        m.script = source
-        place = Place(source, source.tree.body[0])
-        # A package's module may have a loop at the top only to fill a registry.
-        is_part = any(type(node) is ast.ImportFrom and node.level for node in source.tree.body)
-        budget = m.library_budget if is_part and "__main__" not in source.text else SCRIPT
-        _guarded(m, place, partial(explore, m, Entry(place, partial(_run_script, m, source), budget)))
-    m.script = None
-    _probe_all(m, sources)
-    m.report.ops_checked = sum(m.ops.values())
-    m.report.ops_unknown = len(m.ops) - m.report.ops_checked
+    return Interpreter(project, arguments)
+
+
+def _report(m: Machine) -> Report:
+    for node, source in m.reached.items():
+        if type(node) is ast.FunctionDef and node.name in STEPS and source not in m.models:
+            m.report.entered.add((source.path, node.lineno))
+    for (source, node), bits in m.ops.items():
+        if source not in m.models:
+            ops, position = m.report.ops.setdefault(source.path, {}), position_of(node)
+            ops[position] = ops.get(position, 0) | bits
     return m.report
 
 
@@ -64,63 +106,34 @@ def _in_package(source: Source) -> bool:
     return source.path.with_name("__init__.py").is_file()
 
 
-def _is_script(source: Source) -> bool:
+def _has_main(source: Source) -> bool:
     guarded = any(type(node) is ast.If and "__main__" in ast.unparse(node.test) for node in source.tree.body)
-    works = any(_is_work(source, node) for node in source.tree.body)
-    return guarded or works or bool(source.cells) or source.path.stem == "__main__" or not _in_package(source)
+    return guarded or source.path.stem == "__main__"
 
 
-def _is_work(source: Source, node: ast.stmt) -> bool:
-    """Whether a statement does more than a module that is only imported would."""
+def _is_work(node: ast.stmt) -> bool:
+    """Whether a statement does more than define: it loops, moves something or trains."""
     if isinstance(node, ast.Assign | ast.Expr) and type(node.value) is ast.Call:
-        return re.search(r"\.(to|cuda|backward)\(", source.lines[node.lineno - 1]) is not None
+        return any(map(_moves_or_trains, ast.walk(node.value)))
     return isinstance(node, ast.For | ast.While | ast.With)
+
+
+def _runs(node: ast.stmt, reached: Collection[tuple[Position, bool]]) -> bool:
+    """Whether a statement at the top of a file calls a function for its effect, or works on tensors."""
+    if type(node) is ast.Expr and type(node.value) is ast.Call and type(node.value.func) is ast.Name:
+        return True
+    if isinstance(node, ast.ClassDef | ast.FunctionDef):
+        return False
+    return any(node.lineno <= position[0] <= (node.end_lineno or 0) for position, _ in reached)
+
+
+def _moves_or_trains(node: ast.AST) -> bool:
+    return type(node) is ast.Attribute and node.attr in ("to", "cuda", "backward")
 
 
 def _run_script(m: Machine, source: Source) -> None:
     m.frame.scope = imports.new_scope(source, "__main__")
     m.execute(source.tree.body)
-
-
-def _probe_all(m: Machine, sources: Sequence[Source]) -> None:
-    """Each file is tried by itself, so many are shared out among copies of this process."""
-    probe = partial(_probe, m, m.built | m.reached, set(m.reached))
-    workers = min(os.cpu_count() or 1, _MOST_WORKERS, len(sources) // _FILES_PER_WORKER)
-    if workers < 2 or not hasattr(os, "fork") or threading.active_count() > 1:
-        for source in sources:
-            probe(source)
-        return
-    # Imported here, so that the check of one script does not wait for them.
-    import multiprocessing
-    from concurrent.futures import ProcessPoolExecutor
-
-    _work[:] = [lambda at: _added_by(m, partial(probe, sources[at]))]
-    with ProcessPoolExecutor(workers, multiprocessing.get_context("fork")) as pool:
-        for added, ops in pool.map(_do_work, range(len(sources)), chunksize=4):
-            for finding in added.findings:
-                m.report.findings += [] if is_known(m, finding) else [finding]
-            m.report.limits += [notice for notice in added.limits if notice not in m.report.limits]
-            m.report.internal_errors += added.internal_errors
-            m.report.values = added.values | m.report.values
-            m.project.unreadable += [notice for notice in added.unreadable if notice not in m.project.unreadable]
-            m.ops |= {place: checked or m.ops.get(place, False) for place, checked in ops.items()}
-
-
-def _do_work(at: int) -> tuple[Report, Ops]:
-    return _work[0](at)
-
-
-def _added_by(m: Machine, work: Callable[[], None]) -> tuple[Report, Ops]:
-    m.report, m.ops, m.shown = Report(unreadable=m.project.unreadable), {}, {}
-    work()
-    return m.report, m.ops
-
-
-def _probe(m: Machine, used: set[ast.AST], reached_by_scripts: set[ast.AST], source: Source) -> None:
-    m.reached = set(reached_by_scripts)
-    with m.running(Run(), Frame(Scope({}, None, source), source.tree.body[0], True)):
-        for entry in entries.entries(m, source, set() if _in_package(source) else used):
-            _guarded(m, entry.place, partial(explore, m, entry))
 
 
 def _guarded(m: Machine, place: Place, work: Callable[[], None]) -> None:

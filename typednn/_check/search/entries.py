@@ -12,6 +12,7 @@ from typednn._check.machine import Machine
 from typednn._check.project import imports
 from typednn._check.project.sources import Source
 from typednn._check.python.assignment import held
+from typednn._check.report.findings import Position
 from typednn._check.search.exploration import Entry
 from typednn._check.search.limits import LIBRARY
 from typednn._check.tensors.hints import described
@@ -40,10 +41,12 @@ _SCALARS: Final = {"int": "int", "float": "float", "bool": "bool", "str": "str"}
 _READS_DEVICE: Final = re.compile(r"\b(\w+)(?:\.\w+|\[\w+\])*\.(?:device|is_cuda)\b")
 
 
-def entries(m: Machine, source: Source, skipped: set[ast.AST]) -> Iterator[Entry]:
-    """`skipped` are the definitions that a script has shown the use of."""
+def entries(m: Machine, source: Source, left: Sequence[Position] | None) -> Iterator[Entry]:
+    """`left` are the ops that scripts have not shown the use of, if they have shown that of any."""
     for node in source.tree.body:
-        if node in skipped or not isinstance(node, ast.ClassDef | ast.FunctionDef):
+        if not isinstance(node, ast.ClassDef | ast.FunctionDef):
+            continue
+        if left is not None and not any(node.lineno <= line <= (node.end_lineno or 0) for line, *_ in left):
             continue
         if type(node) is ast.FunctionDef and _means_gpu(source, node):
             yield from _with_options(m, Place(source, node), partial(_try_function, m, source, node), [node])
@@ -81,8 +84,7 @@ def _with_options(m: Machine, place: Place, start: partial[None], nodes: Sequenc
     defaults = [default for node in nodes for default in node.args.defaults + node.args.kw_defaults]
     counts = {sum(_is_option(default, kinds) for default in defaults): kinds for kinds in (_ALL, _FLAGS, ())}
     for _, kinds in sorted(counts.items()):
-        if kinds is not _FLAGS or m.library_budget is LIBRARY or len(counts) < 3:
-            yield Entry(place, partial(start, options=kinds), m.library_budget)
+        yield Entry(place, partial(start, options=kinds), LIBRARY)
 
 
 def _is_option(default: ast.expr | None, kinds: _Kinds) -> bool:

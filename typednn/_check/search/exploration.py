@@ -40,7 +40,6 @@ def follow(m: Machine, entry: Entry, path: Path, watched: Finding | None = None)
                 else:
                     store[key] = old
             run.journal.clear()
-    m.reached |= run.called
     return run
 
 
@@ -98,12 +97,7 @@ def _head_start(m: Machine, first: Run) -> int:
 
 
 def is_known(m: Machine, finding: Finding) -> bool:
-    """A tensor left on the wrong device is one mistake, however many ops it reaches."""
-    return any(
-        other.code == finding.code
-        and (other.span == finding.span or (other.origin and other.origin == finding.origin and "device" in other.code))
-        for other in m.report.findings
-    )
+    return any(not finding.marks.isdisjoint(other.marks) for other in m.report.findings)
 
 
 def _can_happen(m: Machine, entry: Entry, run: Run, suspect: Suspect) -> bool:

@@ -25,9 +25,6 @@ class Budget(NamedTuple):
 
 SCRIPT: Final = Budget(paths=30_000, confirming=600_000, loop=20_000)
 LIBRARY: Final = Budget(paths=6_000, confirming=100_000, loop=6_000)
-# For each module when more than so many files are checked at once.
-LARGE_LIBRARY: Final = Budget(paths=2_000, confirming=20_000, loop=500)
-MANY_FILES: Final = 150
 
 # Larger values are unknown.
 MAX_ITEMS: Final = 2_048

@@ -12,6 +12,7 @@ from typing import Final
 
 from typednn._check.machine import Machine
 from typednn._check.python.conditions import secret_of
+from typednn._check.report.counting import count
 from typednn._check.report.mismatches import Labels, report, watched_here
 from typednn._check.search.limits import MAX_ROUNDS
 from typednn._check.search.paths import Constraint
@@ -33,7 +34,6 @@ from typednn._rules.values import (
     DTypeValue,
     Mismatch,
     TensorValue,
-    has_rank,
     named_device,
 )
 
@@ -113,12 +113,6 @@ def with_devices(m: Machine, name: str, arguments: Sequence[object], keywords: K
     return tuple(arguments), keywords
 
 
-def count(m: Machine, checked: bool) -> None:
-    source, node = m.place
-    key = (source.path, node.lineno, node.col_offset, node.end_col_offset)
-    m.ops[key] = checked or m.ops.get(key, False)
-
-
 def apply(
     m: Machine, rule: Rule, arguments: Sequence[object], keywords: Keywords, weights: Sequence[Tensor] = ()
 ) -> tuple[object, list[Tensor]]:
@@ -138,7 +132,7 @@ def apply(
     try:
         result = ask(noted)
     except Mismatch as mismatch:
-        count(m, True)
+        count(m, [*operands, *weights], None)
         # A list that looks empty may have been filled by a hook or a callback.
         is_empty = any(type(value) is Seq and not value.items for value in arguments)
         if not is_empty and (mismatch.part != "device" or _fails_for_scalars(ask)):
@@ -148,7 +142,7 @@ def apply(
             except Mismatch as named:
                 report(m, named, labels, weights)
         return UNKNOWN, operands
-    count(m, all(x.value.device or has_rank(x.value.shape) for x in operands) and result != TensorValue())
+    count(m, [*operands, *weights], result, arguments)
     if watched := watched_here(m):
         m.run.watched_passed |= _could_fail(watched.code, [*operands, *weights], [*arguments, *keywords.values()])
     return result, operands

@@ -1,0 +1,136 @@
+"""The tensor operations that a file holds, whether or not a path reaches them, and its steps of training.
+
+Code that was never run can only be read, so this is an estimate: calls of torch's functions, of tensor methods and of
+a module's layers, and arithmetic on what those give. A place that a path reaches is counted as what it proves to be.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from functools import cache
+from typing import Final
+
+from typednn._check.project.sources import Source
+from typednn._check.report.findings import Position, position_of
+from typednn._rules import table
+from typednn._rules.layers import find_layer
+
+# The methods that torch and the training frameworks call.
+STEPS: Final = frozenset({"forward", "training_step", "validation_step", "test_step", "predict_step", "compute_loss"})
+_OTHER_OWNERS: Final = (str, list, dict, set, float)
+_LEAVES: Final = (ast.Constant, ast.expr_context, ast.operator, ast.Import, ast.ImportFrom)
+
+
+@cache
+def _tensor_methods() -> frozenset[str]:
+    names = {name.removeprefix("Tensor.") for name in table.all_ops() if name.startswith("Tensor.")}
+    return frozenset(name for name in names if not any(hasattr(owner, name) for owner in _OTHER_OWNERS)) - {"size"}
+
+
+class Written:
+    """`ops` and `steps` are what the file holds; a step comes with the name of its class."""
+
+    def __init__(self, source: Source) -> None:
+        self.ops: list[Position] = []
+        self.steps: list[tuple[str, ast.FunctionDef]] = []
+        self._imported: dict[str, str] = {}
+        # Of the class being read, the attributes that hold layers; of the function, the names that hold tensors.
+        self._layers: set[str] = set()
+        self._tensors: set[str] = set()
+        if "torch" in source.text or "import *" in source.text or "forward" in source.text:
+            self._read(source.tree)
+
+    def _read(self, node: ast.AST) -> bool:
+        """Whether the node looks like a tensor."""
+        match node:
+            case ast.Name(name):
+                return name in self._tensors
+            case ast.Call():
+                return self._call(node)
+            case ast.BinOp(left, operator, right):
+                return self._op(node, self._read(left) | self._read(right) or type(operator) is ast.MatMult)
+            case ast.AugAssign(target, _, value):
+                return self._op(node, self._read(target) | self._read(value))
+            case ast.Subscript(value, index, ast.Load()):
+                self._read(index)
+                return self._op(node, self._read(value))
+            case ast.Assign([ast.Name(name)], value):
+                if self._read(value):
+                    self._tensors.add(name)
+                else:
+                    self._tensors.discard(name)
+            case ast.FunctionDef():
+                self._function(node)
+            case ast.ClassDef():
+                self._class(node)
+            case ast.Import(aliases):
+                self._imported |= {alias.asname: alias.name for alias in aliases if alias.asname}
+                tops = [alias.name.partition(".")[0] for alias in aliases if not alias.asname]
+                self._imported |= {top: top for top in tops}
+            case ast.ImportFrom(module, aliases):
+                self._imported |= {alias.asname or alias.name: f"{module}.{alias.name}" for alias in aliases}
+            case _:
+                for part in ast.iter_child_nodes(node):
+                    if not isinstance(part, _LEAVES) or isinstance(part, ast.stmt):
+                        self._read(part)
+        return False
+
+    def _op(self, node: ast.expr | ast.stmt, is_op: bool) -> bool:
+        if is_op:
+            self.ops.append(position_of(node))
+        return is_op
+
+    def _call(self, node: ast.Call) -> bool:
+        for part in (*node.args, *(keyword.value for keyword in node.keywords)):
+            self._read(part)
+        if name := self._dotted(node.func):
+            return self._op(node, table.rule_name(name) in table.all_ops())
+        match node.func:
+            case ast.Attribute(ast.Name("self"), member):
+                return self._op(node, member in self._layers)
+            case ast.Attribute(owner, method):
+                self._read(owner)
+                return self._op(node, method in _tensor_methods())
+        self._read(node.func)
+        return False
+
+    def _dotted(self, node: ast.expr) -> str:
+        """The full name of something imported."""
+        if type(node) is ast.Attribute and (owner := self._dotted(node.value)):
+            return f"{owner}.{node.attr}"
+        return self._imported.get(node.id, "") if type(node) is ast.Name else ""
+
+    def _function(self, node: ast.FunctionDef) -> None:
+        outer, self._tensors = self._tensors, set(self._tensors)
+        for at, parameter in enumerate(node.args.args):
+            is_hinted = parameter.annotation and self._dotted(parameter.annotation) == "torch.Tensor"
+            if is_hinted or (node.name == "forward" and at == 1):
+                self._tensors.add(parameter.arg)
+        for statement in node.body:
+            self._read(statement)
+        self._tensors = outer
+
+    def _class(self, node: ast.ClassDef) -> None:
+        methods = [part for part in node.body if type(part) is ast.FunctionDef]
+        outer, self._layers = self._layers, {name for method in methods for name in self._layers_set(method.body)}
+        for part in node.body:
+            before = len(self.ops)
+            self._read(part)
+            if type(part) is ast.FunctionDef and part.name in STEPS and (len(self.ops) > before or _calls(part)):
+                self.steps.append((node.name, part))
+        self._layers = outer
+
+    def _layers_set(self, body: list[ast.stmt]) -> Iterator[str]:
+        for node in body:
+            match node:
+                case ast.Assign([ast.Attribute(ast.Name("self"), name)], ast.Call(built)):
+                    if (dotted := self._dotted(built)) == "torch.nn.Sequential" or (dotted and find_layer(dotted)):
+                        yield name
+                case ast.If(_, first, second) | ast.For(_, _, first, second):
+                    yield from self._layers_set(first + second)
+
+
+def _calls(method: ast.FunctionDef) -> bool:
+    """Whether it does more than stand for what subclasses write."""
+    return any(type(part) is ast.Call for node in method.body if type(node) is not ast.Raise for part in ast.walk(node))
