@@ -52,9 +52,10 @@ from typednn.mypy._features import (
     variance,
 )
 from typednn.mypy._features.annotations import Annotations
-from typednn.mypy._flow.source import ADDING_LAYERS, PROBE, forget_sources
+from typednn.mypy._flow.source import ADDING_LAYERS, PROBE
 from typednn.mypy._internals import fingerprint
 from typednn.mypy._repeats import C, once
+from typednn.mypy._state import RUNNING, Build
 from typednn.mypy._types import names
 from typednn.mypy._types.memory import remembered
 
@@ -174,9 +175,7 @@ class TypedNNPlugin(Plugin):
 
     def set_modules(self, modules: dict[str, MypyFile]) -> None:
         super().set_modules(modules)
-        names.use_modules(modules)
-        forget_sources()
-        variance.changed.clear()
+        RUNNING.set(Build(modules))
 
     def report_config_data(self, ctx: ReportConfigContext) -> Any:
         # mypy notices changes to this package's `__init__` only, and stale types would outlive an upgrade.

@@ -15,6 +15,7 @@ from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Unknown
 from typednn._rules.values import ANY_RUN, CHOSEN, Many, TensorValue, named, named_device, shared_value
 from typednn.mypy._flow.sizes import held_size
 from typednn.mypy._flow.source import called_name, unprobed
+from typednn.mypy._state import build
 from typednn.mypy._types import names, read
 from typednn.mypy._types.names import ANY
 
@@ -22,8 +23,6 @@ _TORCH_DTYPES: Final = {f"torch._C.{name}": dtype for name, dtype in values.DTYP
 _LONGEST_QUOTE: Final = 40
 _LONGEST_LIST: Final = 64
 _LIST: Final = "builtins.list"
-# The expression that is being tried with one of its alternatives, and the type of that.
-assumed: Final[dict[Expression, Type]] = {}
 
 
 def source_text(expr: Expression) -> str:
@@ -67,7 +66,7 @@ def value_of_expression(checker: TypeChecker, expr: Expression, typ: Type | None
     def inner(item: Expression | None) -> object:
         return None if item is None else value_of_expression(checker, item)
 
-    if expr in assumed:
+    if expr in (assumed := build().assumed):
         return named(read.value_of(assumed[expr]), source_text(expr))
     expr = unprobed(expr)
     if isinstance(expr, (nodes.ListExpr, nodes.TupleExpr)):

@@ -28,11 +28,12 @@ from mypy.types import (
 from typednn._rules.op import ANY_KEYWORD
 from typednn._rules.sizes import Unknown, known_sizes, limits_reached
 from typednn._rules.values import ANY_RUN, Mismatch
-from typednn.mypy._expressions import assumed, source_text, value_of_expression
+from typednn.mypy._expressions import source_text, value_of_expression
 from typednn.mypy._flow.equalities import known_at
 from typednn.mypy._flow.guards import guarded_at
 from typednn.mypy._flow.sizes import held_device
 from typednn.mypy._flow.source import Source, called_name, source_of, uses_typednn
+from typednn.mypy._state import build
 from typednn.mypy._types import read
 from typednn.mypy._types.fixes import pasteable
 from typednn.mypy._types.memory import remembered
@@ -47,8 +48,6 @@ CODES: Final = {
     "dtype": ErrorCode("dtype-mismatch", "Check that element types agree", "typednn"),
 }
 DISCARDED_MOVE: Final = ErrorCode("discarded-move", "Check that the result of a move is used", "typednn")
-# What has gone wrong with the alternative that is being tried.
-_mismatches: Final[list[Mismatch]] = []
 
 
 class Site:
@@ -83,13 +82,13 @@ class Site:
         limits_reached.clear()
         try:
             result = self._knowing_sizes(compute)
-            if limits_reached and not assumed:
+            if limits_reached and not build().assumed:
                 self._note(f"typednn treats this as unknown: {limits_reached.pop()}")
             return result
         except Mismatch as first:
             guarded = guarded_at(self.checker, self.source, self.node)
             # A branch may be taken just when two sizes are equal.
-            guarded.symbols = bool(assumed)
+            guarded.symbols = bool(build().assumed)
             with read.hide_guarded(guarded):
                 try:
                     return self._knowing_sizes(compute)
@@ -121,8 +120,8 @@ class Site:
         watchers.extend(watching)
 
     def report(self, mismatch: Mismatch) -> None:
-        if assumed:
-            _mismatches.append(mismatch)
+        if build().assumed:
+            build().mismatches.append(mismatch)
             return
         # A loop is checked more than once, knowing less each time. mypy drops a repeat only if it is word for word.
         errors, here = self.checker.errors, (self.node.line, self.node.column)
@@ -132,7 +131,7 @@ class Site:
 
     def retype(self, expr: Expression, new: Type, *, widening: bool = True) -> None:
         """Gives a variable that was changed in place its new type from here on."""
-        if assumed or literal_hash(expr) is None or not isinstance(expr, NameExpr | MemberExpr):
+        if build().assumed or literal_hash(expr) is None or not isinstance(expr, NameExpr | MemberExpr):
             return
         # In `model = model.to(device)` the assignment does it, and mypy has already read the old type.
         values = (value for value in self.source.assigned.get(expr.name, ()) if value.line <= self.node.line)
@@ -173,7 +172,7 @@ class Site:
 
     def declare(self, expr: Expression, variable: Var, declared: Type) -> None:
         """Changes a variable's declared type, of which mypy's binder keeps a copy."""
-        if assumed:
+        if build().assumed:
             return
         variable.type = declared
         if (key := literal_hash(expr)) is not None:
@@ -194,15 +193,13 @@ class Site:
 def trying(site: Site, expr: Expression, typ: Type) -> Iterator[list[Mismatch]]:
     """Gives an expression another type. Meanwhile no variable changes, and mismatches are only collected."""
     checker, found = site.checker, list[Mismatch]()
-    assumed[expr] = typ
+    build().assumed, build().mismatches = {expr: typ}, found
     try:
         with checker.local_type_map, checker.msg.filter_errors():
             checker.store_type(expr, typ)
             yield found
     finally:
-        found += _mismatches
-        _mismatches.clear()
-        assumed.clear()
+        build().assumed = {}
 
 
 class Argument(NamedTuple):
@@ -233,7 +230,7 @@ class Call(Site):
 
     @property
     def arguments(self) -> list[Argument]:
-        found = _written(self.ctx)
+        found, assumed = _written(self.ctx), build().assumed
         if len(found) == 1 and isinstance(found[0].expr, nodes.TempNode) and len(operands := self._operands) == 2:
             # A reflected operator is passed only the type of the left operand.
             found = [found[0]._replace(expr=operands[0])]

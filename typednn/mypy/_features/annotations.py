@@ -19,7 +19,8 @@ from typednn.mypy._features import defaults, stale_names, unchecked, variance
 from typednn.mypy._features.ops import declare_untyped_functions
 from typednn.mypy._flow.inserted_hooks import Steps, insert_probes
 from typednn.mypy._flow.source import forget_source, imports_typednn
-from typednn.mypy._types import memory, names
+from typednn.mypy._state import build
+from typednn.mypy._types import names
 from typednn.mypy._types.names import is_a
 from typednn.mypy._types.transform import nested, normalize
 from typednn.mypy._types.write import shape_type
@@ -46,7 +47,7 @@ class Annotations:
             self.deferring = False
             return None
         self.visit_current_file()
-        wanted = fullname.startswith(_EVALUATED) or fullname in variance.changed
+        wanted = fullname.startswith(_EVALUATED) or fullname in build().covariant
         # The very first annotation is taken only to get hold of the analyzer.
         return self.evaluate if wanted or self.analyzer is None else None
 
@@ -57,7 +58,7 @@ class Annotations:
             self.visit_current_file()
         self.deferring = True
         typ = ctx.api.visit_unbound_type_nonoptional(ctx.type, False)
-        if isinstance(typ, TypeVarType) and typ.fullname in variance.changed:
+        if isinstance(typ, TypeVarType) and typ.fullname in build().covariant:
             return variance.as_declared(typ)
         if not ctx.type.args or not names.library_loaded() or not _is_complete(typ) or self.in_library():
             return typ
@@ -79,7 +80,7 @@ class Annotations:
             return
         # The daemon analyses a function again without parsing it, and makes new variables for it.
         forget_source(tree)
-        memory.forget()
+        build().answers.clear()
         if tree.defs is self.visited:
             return
         # The checker reads annotations too, for `TypeForm`. By then the analyzer has left the file.

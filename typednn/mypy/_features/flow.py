@@ -30,11 +30,11 @@ from typednn._rules.values import (
     TensorValue,
     named,
 )
-from typednn.mypy._expressions import assumed
 from typednn.mypy._features import layers, signatures, stock
 from typednn.mypy._features.forward import forward_of
 from typednn.mypy._flow import equalities
 from typednn.mypy._site import Call, Site
+from typednn.mypy._state import build
 from typednn.mypy._types import names, notes, read, write
 from typednn.mypy._types.names import ANY, is_a
 from typednn.mypy._types.transform import HOLDING, LISTING, as_layer, device_positions, nested, on_device
@@ -162,7 +162,7 @@ class Flow:
     def _remembered(self, key: object, compute: Callable[[], T]) -> T:
         """Each constructor runs its parts, so without this the work would grow with the square of the nesting."""
         results, before = self.site.source.flow_results, self.layers_run
-        if read.hiding_guarded():
+        if build().guarded:
             return compute()
         if key in results:
             result: T = results[key][0]
@@ -308,7 +308,7 @@ class Flow:
 
 def note_wanted_sizes(call: Call, module: Given) -> None:
     """Records which run-time sizes the input of a module must have for the call to work."""
-    first = call.arguments[0] if call.arguments and not assumed else None
+    first = call.arguments[0] if call.arguments and not build().assumed else None
     x = read.tensor_of(first.type) if first is not None and first.kind == ARG_POS else None
     if x is not None and x.shape != ANY_SHAPE and _has_run_time_size(module.type):
         equalities.note(call.checker, call.node, Flow(call).wanted_shape(Part(module.type, "")), x.shape)

@@ -41,6 +41,7 @@ from typednn._rules.values import named_device
 from typednn.mypy._features import defaults, overloads
 from typednn.mypy._flow.source import Source
 from typednn.mypy._site import Argument, Call, Site
+from typednn.mypy._state import build
 from typednn.mypy._types import names, read, write
 from typednn.mypy._types.memory import remembered
 from typednn.mypy._types.transform import is_ours, mentions_ours, moving_parts, nested, on_device, rewrite, variables_in
@@ -194,7 +195,7 @@ def solved(call: Call, module: Given | None = None) -> Type:
         result, declared = unifier.substitute(call.default), get_proper_type(call.default)
         if _may_move(signature) and moving_parts(result):
             result = on_device(result, names.ANY)
-        if read.hiding_guarded():
+        if build().guarded:
             # mypy has already put the module's own device into the result.
             result = rewrite(result, _unless_guarded)
         unsolved = isinstance(declared, TypeVarType) and declared in plan.variables and result == names.ANY

@@ -12,10 +12,8 @@ from mypy.nodes import COVARIANT, INVARIANT, AssignmentStmt, ClassDef, FuncDef
 from mypy.plugin import ClassDefContext
 from mypy.types import CallableType, Type, TypeVarType, UnboundType, UnionType
 
+from typednn.mypy._state import build
 from typednn.mypy._types import names
-
-# The full names of the type variables that were made covariant in some class.
-changed: set[str] = set()
 
 
 def make_covariant(ctx: ClassDefContext) -> None:
@@ -30,12 +28,12 @@ def make_covariant(ctx: ClassDefContext) -> None:
     for variable in definition.type_vars:
         if isinstance(variable, TypeVarType) and (is_module or variable.name in ours):
             if variable.variance != COVARIANT:
-                changed.add(variable.fullname)
+                build().covariant.add(variable.fullname)
             variable.variance = COVARIANT
 
 
 def as_declared(variable: TypeVarType) -> TypeVarType:
-    """One of the `changed` variables as annotations see it: mypy refuses a covariant one as a parameter's type."""
+    """A variable that was made covariant, as annotations see it: mypy refuses a covariant one as a parameter's type."""
     declared = variable.copy_modified()
     declared.variance = INVARIANT
     return declared

@@ -26,6 +26,7 @@ from mypy.nodes import (
 from mypy.server.subexpr import get_subexpressions
 
 from typednn._rules.table import is_in_place
+from typednn.mypy._state import build
 from typednn.mypy._types.memory import remembered
 from typednn.mypy._types.names import FOREIGN, MODULE
 from typednn.mypy._types.transform import mentions_ours
@@ -319,13 +320,10 @@ class Source:
         return [expr for statement in around for expr in statement.expr]
 
 
-_sources: dict[str, Source] = {}
-
-
 def source_of(tree: MypyFile) -> Source:
-    source = _sources.get(tree.fullname)
+    source = build().sources.get(tree.fullname)
     if source is None or source.tree is not tree or source.body is not tree.defs:
-        source = _sources[tree.fullname] = _survey(tree)
+        source = build().sources[tree.fullname] = _survey(tree)
     return source
 
 
@@ -340,11 +338,7 @@ def _has_typed_name(source: Source) -> bool:
 
 
 def forget_source(tree: MypyFile) -> None:
-    _sources.pop(tree.fullname, None)
-
-
-def forget_sources() -> None:
-    _sources.clear()
+    build().sources.pop(tree.fullname, None)
 
 
 def _survey(tree: MypyFile) -> Source:

@@ -8,6 +8,8 @@ from mypy.lookup import lookup_fully_qualified
 from mypy.nodes import MypyFile, SymbolNode, TypeInfo
 from mypy.types import AnyType, Instance, Type, TypeOfAny, get_proper_type
 
+from typednn.mypy._state import build
+
 # Every project reads these, they are most of what it reads, and nothing in them is built on typednn.
 FOREIGN: Final = ("builtins.", "typing.", "torch.", "numpy.", "sympy.")
 
@@ -54,31 +56,24 @@ NOTE: Final = "note: "
 
 ANY: Final = AnyType(TypeOfAny.special_form)
 
-_modules: dict[str, MypyFile] = {}
-
-
-def use_modules(modules: dict[str, MypyFile]) -> None:
-    """Makes this build's modules the ones to look in."""
-    global _modules
-    _modules = modules
-
 
 def library_loaded() -> bool:
     """Whether mypy has got as far as typednn. What it checks before, such as all of torch, cannot be built on it."""
-    return (module := _modules.get("typednn._types.tensor")) is not None and "Tensor" in module.names
+    return (module := build().modules.get("typednn._types.tensor")) is not None and "Tensor" in module.names
 
 
 def find(fullname: str) -> SymbolNode | None:
     parent, _, name = fullname.rpartition(".")
     # Nearly every name is at the top of a module, and this is asked several times for each call.
-    module = _modules.get(parent)
-    symbol = module.names.get(name) if module is not None else lookup_fully_qualified(fullname, _modules)
+    modules = build().modules
+    module = modules.get(parent)
+    symbol = module.names.get(name) if module is not None else lookup_fully_qualified(fullname, modules)
     return symbol.node if symbol else None
 
 
 def file_of(fullname: str) -> MypyFile:
     """The module that defines a name."""
-    return _modules[fullname] if fullname in _modules else file_of(fullname.rpartition(".")[0] or "builtins")
+    return build().modules.get(fullname) or file_of(fullname.rpartition(".")[0] or "builtins")
 
 
 def instance(fullname: str, *args: Type) -> Instance:

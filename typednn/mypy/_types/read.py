@@ -41,8 +41,9 @@ from typednn._rules.values import (
     parse_device,
     shared_value,
 )
+from typednn.mypy._state import build
 from typednn.mypy._types import names, notes
-from typednn.mypy._types.memory import remembered, set_aside
+from typednn.mypy._types.memory import remembered
 from typednn.mypy._types.names import is_a
 
 T = TypeVar("T")
@@ -96,22 +97,15 @@ class Guarded:
         return ANY_SIZE if tested else size
 
 
-_guarded: Guarded | None = None
-
-
 @contextmanager
 def hide_guarded(guarded: Guarded) -> Iterator[None]:
-    global _guarded
-    before, _guarded = _guarded, guarded
+    state = build()
+    before = state.guarded, state.answers
+    state.guarded, state.answers = guarded, {}  # Meanwhile the same questions have other answers.
     try:
-        with set_aside():
-            yield
+        yield
     finally:
-        _guarded = before
-
-
-def hiding_guarded() -> bool:
-    return _guarded is not None
+        state.guarded, state.answers = before
 
 
 def variable_key(variable: TypeVarLikeType) -> str:
@@ -144,11 +138,12 @@ def literal_of(typ: ProperType) -> object:
 def size_of(typ: Type) -> Size:
     """The size that a type argument stands for, or that an `int` or `Dim` holds."""
     proper = get_proper_type(typ)
+    guarded = build().guarded
     size: Size = ANY_SIZE
     if type(literal := literal_of(proper)) is int:
         size = literal
     elif isinstance(proper, TypeVarType) and not proper.id.is_meta_var():
-        size = symbol(proper.name, variable_key(proper), proper, inferred=bool(_guarded and _guarded.symbols))
+        size = symbol(proper.name, variable_key(proper), proper, inferred=bool(guarded and guarded.symbols))
     elif isinstance(proper, Instance) and proper.type.fullname == names.RUN_TIME_SIZE and proper.extra_attrs:
         notes = proper.extra_attrs.attrs
         name, key, unlike = (str(literal_of(get_proper_type(t))) for t in (proper.args[0], notes[KEY], notes[UNLIKE]))
@@ -160,7 +155,7 @@ def size_of(typ: Type) -> Size:
         size = size_of(proper.args[0])
     elif isinstance(proper, Instance) and proper.type.fullname in names.ARITHMETIC:
         size = OPERATORS[_OPERATIONS[proper.type.name]](*map(size_of, proper.args))
-    return _guarded.size(size) if _guarded else size
+    return guarded.size(size) if guarded else size
 
 
 def _typed_tensor(tensor: Instance) -> TensorValue:
@@ -184,8 +179,8 @@ def is_device(typ: Type) -> bool:
 @remembered
 def device_of(typ: Type) -> DeviceValue | None:
     """The device that a type argument stands for, or that a `Device`, `torch.device` or string names."""
-    device = _device_of(get_proper_type(typ))
-    return None if device is None or (_guarded and device.key in _guarded.devices) else device
+    device, guarded = _device_of(get_proper_type(typ)), build().guarded
+    return None if device is None or (guarded and device.key in guarded.devices) else device
 
 
 def _device_of(typ: ProperType) -> DeviceValue | None:
@@ -220,7 +215,7 @@ def is_dtype(typ: Type) -> bool:
 def dtype_of(typ: Type) -> DTypeValue | None:
     """The element type that a type argument stands for, or that a `torch.dtype` holds."""
     proper = get_proper_type(typ)
-    dtype = None
+    dtype, guarded = None, build().guarded
     if isinstance(proper, UnionType):
         dtype = _shared(proper, dtype_of, values.shared_dtype)
     elif isinstance(proper, TypeVarType) and not proper.id.is_meta_var():
@@ -229,9 +224,9 @@ def dtype_of(typ: Type) -> DTypeValue | None:
         dtype = dtype_of(proper.args[0])
     elif isinstance(proper, Instance) and is_dtype(proper):
         dtype = DTYPE_CLASSES[proper.type.name]
-    if _guarded and dtype in _guarded.dtypes:
+    if guarded and dtype in guarded.dtypes:
         return None
-    return values.FLOATING if _guarded and _guarded.precision and dtype in values.NARROW else dtype
+    return values.FLOATING if guarded and guarded.precision and dtype in values.NARROW else dtype
 
 
 def _items(typ: TupleType, read: Callable[[Type], T]) -> tuple[T | Run, ...]:
@@ -254,7 +249,7 @@ def shape_of(typ: Type) -> Shape:
     proper = get_proper_type(typ)
     if isinstance(proper, UnionType):
         return _shared(proper, shape_of, values.shared_shape)
-    if not isinstance(proper, TupleType) or (_guarded and _guarded.ranks):
+    if not isinstance(proper, TupleType) or ((guarded := build().guarded) and guarded.ranks):
         return ANY_SHAPE
     return _items(proper, size_of)
 
