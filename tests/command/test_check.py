@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.command.programs import CLEAN, FIXED_MODEL, MODEL, SCRIPT, WRONG, notebook
-from typednn._check.project.sources import MAX_CODE_BYTES
+from typednn._check.project.disk import MAX_CODE_BYTES
 
 ROOT = Path(__file__).parents[2]
 
@@ -169,17 +169,31 @@ def test_an_unreadable_file_is_named_and_the_rest_is_checked(project, typednn, n
     assert typednn("check", name).status == 2
 
 
-def test_a_notebook_is_one_script_without_its_magics(project, typednn):
-    cells = [
-        "%matplotlib inline\n!pip install torch \\\n  numpy\nimport torch",
-        "%%bash\nfor f in *; do echo $f; done",
-        "pip install tqdm",
-        "files = !ls\ntorch.ones?\nif files:\n    !echo yes\n%time a = torch.ones(2)",
-        "%%time\nb = torch.ones(3)\na + b",
-    ]
-    project({"a.ipynb": notebook(*cells)})
-    result = typednn("check")
-    assert "a.ipynb:13:1: error" in result.out and "(cell 6, line 3)" in result.out and "unreadable" not in result.out
+def test_modules_that_import_everything_from_each_other(project, found):
+    files = {f"m{i}.py": "".join(f"from m{j} import *\n" for j in range(14) if j != i) for i in range(14)}
+    files["m0.py"] += "import torch\nWIDTH = 3\n"
+    project({**files, "a.py": "from m1 import *\nprint(NOWHERE)\ntorch.ones(2) + torch.ones(WIDTH)\n"})
+    assert found("a.py") == ["a.py:3"]
+
+
+def test_a_module_beside_the_script_hides_a_standard_one_unless_torch_has_imported_that(project, found):
+    project({"statistics.py": "pi = 3\n", "math.py": "def floor(x): return 3\n"})
+    project({"a.py": "import torch, statistics\ntorch.ones(2) + torch.ones(statistics.pi)\n"})
+    project({"b.py": "import torch, math\ntorch.ones(2) + torch.ones(math.floor(2.5))\n"})
+    assert found() == ["a.py:2"]
+
+
+def test_a_namespace_package_in_two_folders(project, found):
+    settings = "[tool.typednn]\nsearch-path = ['a', 'b']\n"
+    project({"pyproject.toml": settings, "a/ns/x.py": "", "b/ns/model.py": MODEL})
+    project({"train.py": SCRIPT.replace("from model", "from ns.model")})
+    assert found("train.py") == ["b/ns/model.py:13"]
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="this Python reads the file")
+def test_newer_syntax_is_named_as_the_likely_cause(project, typednn):
+    project({"a.py": "def first[T](items: list[T]) -> T: ...\n"})
+    assert "needs a newer Python than 3.11" in typednn("check").out
 
 
 def test_show_prints_each_tensor_beside_its_line(project, typednn):

@@ -23,7 +23,7 @@ def certain_fixes(
 ) -> Iterator[Fix]:
     """A fix is certain if the finding goes, and not because something became unknown."""
     for source, fix in _proposals(finding, project):
-        after = check_again({**project.overlays, source.path: _applied(fix, source)})
+        after = check_again({**project.disk.overlays, source.path: _applied(fix, source)})
         remains = any(other.span[:2] == finding.span[:2] for other in after.findings)
         if not (remains or after.unreadable or after.ops_checked < report.ops_checked):
             yield fix

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from keyword import iskeyword
 from typing import Final
 
-from typednn._check.project.sources import parse
+from typednn._check.project.sources import syntax_tree
 
 _MOST_BROKEN_LINES: Final = 8
 # Python may notice a missing bracket or body only some lines further down.
@@ -35,7 +35,7 @@ def mended(text: str) -> str:
 
 def _broken_line(lines: list[str]) -> int | None:
     try:
-        parse("\n".join(lines))
+        syntax_tree("\n".join(lines))
     except SyntaxError as error:
         return error.lineno or 1
     except (ValueError, RecursionError, MemoryError):

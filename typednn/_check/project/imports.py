@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from functools import partial
+from pathlib import Path
 
 from typednn._check.machine import Frame, Machine, OutOfSteps, Raised, Run
 from typednn._check.project.sources import Source
@@ -20,9 +21,13 @@ def _module(m: Machine, name: str, importer: Source, level: int = 0) -> object:
     is_library = importer in m.models or (not level and name.partition(".")[0] in _LIBRARIES)
     source = None if is_library else m.project.find(name, importer, level, m.script)
     # A folder with no code of its own, such as `data` or `wandb`, does not hide an installed package.
-    if source and (level or source.text or source.path.suffix or any(source.path.glob("*.py"))):
+    if source and (level or source.folder != source.path or _holds_code(m, source.path)):
         return Imported(source)
     return Opaque() if level else m.external(name)
+
+
+def _holds_code(m: Machine, folder: Path) -> bool:
+    return any(name.endswith(".py") for name in m.project.names_in(folder))
 
 
 def import_modules(m: Machine, node: ast.Import) -> None:

@@ -3,34 +3,48 @@
 from __future__ import annotations
 
 import ast
+import re
 import sys
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from importlib.util import decode_source
-from os.path import isdir, isfile, lexists
 from pathlib import Path
-from typing import Final
+from typing import Final, NamedTuple
 
-from typednn._check.project.notebooks import code_cells, without_magics
+from typednn._check.project.disk import MAX_CODE_BYTES, Disk, Reads, Topic, digest, too_large
 from typednn._check.report.findings import Notice
 
-MAX_CODE_BYTES: Final = 2_000_000
-# Most of a notebook is its output.
-MAX_NOTEBOOK_BYTES: Final = 100_000_000
 _PROJECT_MARKS: Final = ("pyproject.toml", "setup.py", ".git")
+# Syntax trees take about 90 times the memory of their text.
+_MOST_TEXT_KEPT: Final = 2_500_000
+# Python or torch has imported these before a script's own imports, or would fail on a file that hid one.
+_ALWAYS_STANDARD: Final = (
+    "abc argparse array ast asyncio base64 bisect calendar codecs collections concurrent contextlib copy csv ctypes "
+    "dataclasses datetime dis email enum fnmatch functools glob gzip hashlib heapq http importlib inspect io itertools "
+    "json keyword locale logging math multiprocessing numbers operator os pathlib pickle platform pprint queue random "
+    "re select shutil signal site socket stat string struct subprocess sys tarfile tempfile textwrap threading time "
+    "timeit token tokenize traceback types typing unittest urllib uuid warnings weakref zipfile"
+)
+_NEWER_SYNTAX: Final = re.compile(r"""\b(def|class) +\w+\[|^\s*type +\w+.*=|\b[ft]["']|^\s*except [\w.]+, [A-Z]""")
 
 
-@dataclass(frozen=True, eq=False)
 class Source:
-    """A parsed file. A package without `__init__.py` has its folder as `path`, and no text."""
+    """A parsed file. A package without `__init__.py` has its folder as `path`, and no text.
 
-    path: Path
-    text: str
-    tree: ast.Module
-    # For a notebook, the first line and the number of each code cell.
-    cells: tuple[tuple[int, int], ...] = ()
+    For a notebook, `cells` has the first line and the number of each code cell.
+    """
+
+    def __init__(
+        self, path: Path, text: str, tree: ast.Module, cells: tuple[tuple[int, int], ...] = (), is_folder: bool = False
+    ) -> None:
+        self.path = path
+        self.text = text
+        self.tree = tree
+        self.cells = cells
+        # Where its submodules are, if it is a package.
+        self.folder = path if is_folder else path.parent if path.name == "__init__.py" else None
 
     @cached_property
     def lines(self) -> list[str]:
@@ -40,37 +54,83 @@ class Source:
         """The text of a line up to a column that `ast` gave."""
         return self.lines[line - 1].encode()[:column].decode()
 
-    @cached_property
-    def folder(self) -> Path | None:
-        """Where its submodules are, if it is a package."""
-        return self.path.parent if self.path.name == "__init__.py" else self.path if isdir(self.path) else None
+
+class _Parsed(NamedTuple):
+    digest: str
+    source: Source | None
+    faults: list[Notice]
 
 
 class Project:
-    """The files of one check, each read at most once. All paths are absolute.
+    """The files of one check. All paths are absolute.
 
     Imports are also looked for in `roots`. `overlays` holds text that is not saved yet, and `shown` names the files
-    whose values the report should hold.
+    whose values the report should hold. Every look at the disk goes through here, and is recorded in `reads`.
     """
 
     def __init__(
         self, roots: Iterable[Path] = (), overlays: Mapping[Path, str] | None = None, shown: Collection[Path] = ()
     ) -> None:
         self.roots = tuple(roots)
-        self.overlays = overlays or {}
+        self.disk = Disk(overlays)
         self.shown = shown
         self.sources: dict[Path, Source | None] = {}
         self.unreadable: list[Notice] = []
+        self.reads: Reads = {}
+        self._parsed: dict[Path, _Parsed] = {}
         self._imports: dict[tuple[str, Path, Path | None], Source | None] = {}
+        # All the folders of a package without `__init__.py`, by the first of them.
+        self._portions: dict[Path, list[Path]] = {}
+
+    def afresh(self, roots: Iterable[Path] | None = None, disk: Disk | None = None) -> Project:
+        """A project that has read nothing yet, and need not parse again what this one has parsed."""
+        other = Project(self.roots if roots is None else roots, shown=self.shown)
+        other.disk, other._parsed = disk or self.disk, self._parsed
+        kept = 0
+        for path, (_, source, _) in reversed(list(self._parsed.items())):
+            kept += len(source.text) if source else 0
+            if kept > _MOST_TEXT_KEPT:
+                del self._parsed[path]
+        return other
+
+    def is_file(self, path: Path) -> bool:
+        return self._ask("kind", path) == "file"
+
+    def is_dir(self, path: Path) -> bool:
+        return self._ask("kind", path) == "folder"
+
+    def names_in(self, folder: Path) -> list[str]:
+        """In order, without the hidden ones."""
+        names = self.disk.names(str(folder))
+        self.reads.setdefault(f"names {folder}", digest("/".join(names)))
+        return names
+
+    def read_text(self, path: Path) -> str | None:
+        """The text of a file such as a configuration, or None if it is missing, too large or not UTF-8."""
+        content, answer = self.disk.content(str(path))
+        self.reads.setdefault(f"content {path}", answer)
+        if isinstance(content, bytes):
+            with suppress(UnicodeDecodeError):
+                return content.decode("utf-8-sig")
+        return content if isinstance(content, str) else None
+
+    def top(self, source: Source) -> Path:
+        """The top of the project that holds a file, or else the file's own folder."""
+        return self._top_above(source.path.parent) or source.path.parent
 
     def load(self, path: Path) -> Source | None:
         """The parsed file, or None, with the reason added to `unreadable`."""
         if path not in self.sources:
-            try:
-                self.sources[path] = self._read(path)
-            except (OSError, SyntaxError, ValueError, LookupError, RecursionError, MemoryError) as error:
-                self.sources[path] = None
-                self.unreadable.append(Notice(path, getattr(error, "lineno", None) or 1, _reason(error)))
+            if self.is_dir(path):
+                self.sources[path] = Source(path, "", ast.Module([], []), is_folder=True)
+            else:
+                parsed = self._parsed.pop(path, None)
+                if not parsed or parsed.digest != self.disk.answer(f"content {path}"):
+                    parsed = _parsed(path, *self.disk.content(str(path)))
+                self._parsed[path] = parsed
+                self.reads.setdefault(f"content {path}", parsed.digest)
+                self.sources[path] = parsed.source
+                self.unreadable += parsed.faults
         return self.sources[path]
 
     def find(self, name: str, importer: Source, level: int = 0, script: Source | None = None) -> Source | None:
@@ -80,7 +140,7 @@ class Project:
             return None
         if level:
             folder = importer.path.parents[level - 1]
-            module = self._module(folder.parent, folder.name)
+            module = self._module([folder.parent], folder.name)
         else:
             key = (parts.pop(0), importer.path.parent, script.path.parent if script else None)
             if key not in self._imports:
@@ -91,97 +151,117 @@ class Project:
         return module
 
     def submodule(self, package: Source, name: str) -> Source | None:
-        return self._module(package.folder, name) if package.folder else None
+        return self._module(self._portions.get(package.path, [package.folder]), name) if package.folder else None
+
+    def _ask(self, topic: Topic, path: Path) -> str:
+        question = f"{topic} {path}"
+        answer = self.reads[question] = self.disk.answer(question)
+        return answer
 
     def _top_level(self, name: str, importer: Path, script: Path | None) -> Source | None:
-        if name in sys.stdlib_module_names:
-            return None
         # Python puts a script's folder first. One that is also a package is more often imported than run.
-        first, last = ((), (script,)) if script and isfile(script / "__init__.py") else ((script,), ())
-        folders = [folder for folder in (*first, *_folders_above(importer), *self.roots, *last) if folder]
-        found = next(filter(None, (self._file(folder, name) for folder in folders)), None)
-        found = found or next((folder / name for folder in folders if isdir(folder / name)), None)
-        return self.load(found) if found else None
+        is_package = script is not None and self.is_file(script / "__init__.py")
+        if name in sys.stdlib_module_names:
+            if name in _ALWAYS_STANDARD.split() or name in sys.builtin_module_names or not script or is_package:
+                return None
+            return self.load(file) if (file := self._file(script, name)) else None
+        first, last = (None, script) if is_package else (script, None)
+        folders = [folder for folder in (first, *self._folders_above(importer), *self.roots, last) if folder]
+        return self._module(list(dict.fromkeys(folders)), name)
 
-    def _module(self, folder: Path, name: str) -> Source | None:
-        found = self._file(folder, name) or (folder / name if isdir(folder / name) else None)
-        return self.load(found) if found else None
+    def _module(self, folders: list[Path], name: str) -> Source | None:
+        for folder in folders:
+            if file := self._file(folder, name):
+                return self.load(file)
+        portions = [folder / name for folder in folders if self.is_dir(folder / name)]
+        if len(portions) > 1:
+            self._portions[portions[0]] = portions
+        return self.load(portions[0]) if portions else None
 
     def _file(self, folder: Path, name: str) -> Path | None:
-        paths = (folder / name / "__init__.py", folder / f"{name}.py")
-        return next((path for path in paths if path in self.sources or path in self.overlays or isfile(path)), None)
+        if self.is_dir(folder / name) and self.is_file(package := folder / name / "__init__.py"):
+            return package
+        return module if self.is_file(module := folder / f"{name}.py") else None
 
-    def _read(self, path: Path) -> Source:
-        if path in self.overlays:
-            text = self.overlays[path]
-        elif isdir(path):
-            text = ""
-        elif path.suffix == ".ipynb":
-            return self._notebook(path)
-        else:
-            text = decode_source(_content(path, MAX_CODE_BYTES))
-        return Source(path, text, parse(text))
+    def _top_above(self, folder: Path) -> Path | None:
+        tops = (folder, *folder.parents)
+        return next((top for top in tops if any(self._ask("kind", top / mark) for mark in _PROJECT_MARKS)), None)
 
-    def _notebook(self, path: Path) -> Source:
-        texts, cells, line = [], [], 1
-        for number, cell in code_cells(_content(path, MAX_NOTEBOOK_BYTES)):
-            cells.append((line, number))
-            for text in (cell, without_magics(cell)):
-                try:
-                    parse(text)
+    def _folders_above(self, folder: Path) -> Iterator[Path]:
+        """The folders that may be on `sys.path` for a file in this one, the likeliest first."""
+        top = self._top_above(folder)
+        for above in (folder, *folder.parents):
+            if not self.is_file(above / "__init__.py"):
+                yield above
+                if top is None or top.is_relative_to(above):
                     break
-                except SyntaxError as error:
-                    notice = Notice(path, line + (error.lineno or 1) - 1, _reason(error))
-            else:
-                # Jupyter runs none of such a cell, and goes on with the next.
-                self.unreadable.append(notice)
-                text = "\n" * cell.count("\n")
-            texts.append(text)
-            line += text.count("\n")
-        return Source(path, "".join(texts), parse("".join(texts)), tuple(cells))
+        if top:
+            yield from (top, top / "src")
 
 
-@lru_cache(maxsize=256)
-def parse(text: str) -> ast.Module:
-    """The tree of `text`. It is shared between checks, so it must not be changed."""
+def syntax_tree(text: str) -> ast.Module:
     if len(text) > MAX_CODE_BYTES:
-        raise ValueError(_too_large(MAX_CODE_BYTES))
+        raise ValueError(too_large(MAX_CODE_BYTES))
     with warnings.catch_warnings(action="ignore"):
         return ast.parse(text)
 
 
-def project_folder(folder: Path) -> Path | None:
-    """The nearest folder, from this one up, that is the top of a project."""
-    return next((top for top in (folder, *folder.parents) if any(lexists(top / m) for m in _PROJECT_MARKS)), None)
+@lru_cache(maxsize=256)
+def parse(text: str) -> ast.Module:
+    """The tree of a stand-in. It is shared between checks, so it must not be changed."""
+    return syntax_tree(text)
 
 
-def _folders_above(folder: Path) -> Iterator[Path]:
-    """The folders that may be on `sys.path` for a file in this one, the likeliest first."""
-    top = project_folder(folder)
-    for above in (folder, *folder.parents):
-        if not isfile(above / "__init__.py"):
-            yield above
-            if top is None or top.is_relative_to(above):
-                break
-    if top:
-        yield from (top, top / "src")
+def _parsed(path: Path, content: str | bytes | OSError, content_digest: str) -> _Parsed:
+    faults: list[Notice] = []
+    try:
+        if isinstance(content, OSError):
+            raise content
+        if path.suffix == ".ipynb":
+            source = _notebook(path, content if isinstance(content, str) else content.decode("utf-8-sig"), faults)
+        else:
+            source = _module(path, content if isinstance(content, str) else decode_source(content))
+    except (OSError, SyntaxError, ValueError, LookupError, RecursionError, MemoryError) as error:
+        return _Parsed(content_digest, None, [Notice(path, getattr(error, "lineno", None) or 1, _reason(error))])
+    return _Parsed(content_digest, source, faults)
 
 
-def _content(path: Path, limit: int) -> bytes:
-    if path.stat().st_size > limit:
-        raise ValueError(_too_large(limit))
-    if not path.is_file():
-        raise ValueError("not a regular file")
-    return path.read_bytes()
+def _module(path: Path, text: str) -> Source:
+    try:
+        return Source(path, text, syntax_tree(text))
+    except SyntaxError as error:
+        # A notebook that was exported, or is kept as a script, still has its shell commands.
+        if not (error.text or "").lstrip().startswith(("!", "%")):
+            raise
+    from typednn._check.project.notebooks import without_magics
+
+    text = without_magics(text, syntax_tree)
+    return Source(path, text, syntax_tree(text))
 
 
-def _too_large(limit: int) -> str:
-    return f"larger than the limit of {limit // 1_000_000} MB"
+def _notebook(path: Path, notebook: str, faults: list[Notice]) -> Source:
+    from typednn._check.project.notebooks import as_python, code_cells
+
+    texts, cells, line = [], [], 1
+    for cell in code_cells(notebook):
+        cells.append((line, cell.number))
+        length = cell.text.count("\n")
+        try:
+            texts.append(as_python(cell.text, syntax_tree))
+        except SyntaxError as error:
+            # Jupyter runs none of such a cell, and goes on with the next.
+            faults.append(Notice(path, line + min(error.lineno or 1, length) - 1, _reason(error)))
+            texts.append("\n" * length)
+        line += length
+    return Source(path, "".join(texts), syntax_tree("".join(texts)), tuple(cells))
 
 
 def _reason(error: Exception) -> str:
     if isinstance(error, RecursionError | MemoryError):
         return "nested too deeply for Python's parser"
-    if isinstance(error, SyntaxError):
-        return f"syntax error: {error.msg}"
-    return getattr(error, "strerror", None) or str(error)
+    if not isinstance(error, SyntaxError):
+        return getattr(error, "strerror", None) or str(error)
+    if sys.version_info < (3, 14) and (_NEWER_SYNTAX.search(error.text or "") or error.msg.startswith("f-string")):
+        version = f"{sys.version_info.major}.{sys.version_info.minor}"
+        return f"syntax error: {error.msg}; if the file needs a newer Python than {version}, run typednn with that one"
+    return f"syntax error: {error.msg}"

@@ -45,14 +45,27 @@ def look_up(m: Machine, scope: Scope, name: str) -> object:
 
 
 def from_starred(m: Machine, scope: Scope, name: str) -> object:
-    modules = scope.names.pop(STARRED, ())
+    modules = scope.names.get(STARRED, ())
     assert isinstance(modules, tuple)
+    if not modules:
+        return MISSING
+    # Modules may import everything from each other, so one search for a name asks each of them once.
+    asked = m.externals.setdefault((STARRED, name), set())
+    assert isinstance(asked, set)
+    if scope.source in asked:
+        return MISSING
+    is_outermost = not asked
+    asked.add(scope.source)
     try:
-        found = (m.attribute(module.get(), name) for module in reversed(modules))
-        return next((value for value in found if value is not MISSING and type(value) is not Opaque), MISSING)
+        for module in reversed(modules):
+            value = m.attribute(module.get(), name)
+            if value is not MISSING and type(value) is not Opaque:
+                asked.discard(scope.source)
+                return value
+        return MISSING
     finally:
-        if modules:
-            scope.names[STARRED] = modules
+        if is_outermost:
+            asked.clear()
 
 
 def scope_for(m: Machine, name: str) -> Scope:
