@@ -27,6 +27,8 @@ class Disk:
 
     def __init__(self, overlays: Mapping[Path, str] | None = None) -> None:
         self.overlays = overlays or {}
+        # Set by the editor, from another thread, when the moment has passed.
+        self.is_stale = False
         self._unsaved = {str(path): text for path, text in self.overlays.items()}
         self._answers: Reads = {}
 

@@ -55,6 +55,10 @@ class Source:
         return self.lines[line - 1].encode()[:column].decode()
 
 
+class Stale(BaseException):
+    """The files have changed since the check began. Nothing that guards against faults may catch this."""
+
+
 class _Parsed(NamedTuple):
     digest: str
     source: Source | None
@@ -92,6 +96,10 @@ class Project:
             if kept > _MOST_TEXT_KEPT:
                 del self._parsed[path]
         return other
+
+    def stop_if_stale(self) -> None:
+        if self.disk.is_stale:
+            raise Stale
 
     def is_file(self, path: Path) -> bool:
         return self._ask("kind", path) == "file"
