@@ -7,7 +7,7 @@ import re
 import sys
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cached_property, lru_cache
 from importlib.util import decode_source
 from pathlib import Path
@@ -18,7 +18,7 @@ from typednn._check.report.findings import Notice
 
 _PROJECT_MARKS: Final = ("pyproject.toml", "setup.py", ".git")
 # Syntax trees take about 90 times the memory of their text.
-_MOST_TEXT_KEPT: Final = 2_500_000
+_MOST_TEXT_KEPT: Final = 2_000_000
 # Python or torch has imported these before a script's own imports, or would fail on a file that hid one.
 _ALWAYS_STANDARD: Final = (
     "abc argparse array ast asyncio base64 bisect calendar codecs collections concurrent contextlib copy csv ctypes "
@@ -82,7 +82,10 @@ class Project:
         self.unreadable: list[Notice] = []
         self.reads: Reads = {}
         self._parsed: dict[Path, _Parsed] = {}
-        self._imports: dict[tuple[str, Path, Path | None], Source | None] = {}
+        # For what the tasks of a check may share, such as imported modules. It goes when the project does.
+        self.shared: dict[object, object] = {}
+        self._contents: dict[Path, Reads] = {}
+        self._imports: dict[tuple[str, Path, Path | None], tuple[Source | None, Reads]] = {}
         # All the folders of a package without `__init__.py`, by the first of them.
         self._portions: dict[Path, list[Path]] = {}
 
@@ -96,6 +99,25 @@ class Project:
             if kept > _MOST_TEXT_KEPT:
                 del self._parsed[path]
         return other
+
+    @property
+    def is_full(self) -> bool:
+        """Whether it holds so many syntax trees that the next task should start `afresh`."""
+        return sum(len(source.text) for source in self.sources.values() if source) > 2 * _MOST_TEXT_KEPT
+
+    @contextmanager
+    def recording(self) -> Iterator[Reads]:
+        """Gives what is read meanwhile. A recording round this one gets it too."""
+        outer, self.reads = self.reads, {}
+        try:
+            yield self.reads
+        finally:
+            outer.update(self.reads)
+            self.reads = outer
+
+    def replay(self, reads: Reads) -> None:
+        """For work that is used again in place of being done again."""
+        self.reads.update(reads)
 
     def stop_if_stale(self) -> None:
         if self.disk.is_stale:
@@ -129,16 +151,18 @@ class Project:
     def load(self, path: Path) -> Source | None:
         """The parsed file, or None, with the reason added to `unreadable`."""
         if path not in self.sources:
-            if self.is_dir(path):
+            if self.disk.answer(f"kind {path}") == "folder":
                 self.sources[path] = Source(path, "", ast.Module([], []), is_folder=True)
+                self._contents[path] = {f"kind {path}": "folder"}
             else:
                 parsed = self._parsed.pop(path, None)
                 if not parsed or parsed.digest != self.disk.answer(f"content {path}"):
                     parsed = _parsed(path, *self.disk.content(str(path)))
                 self._parsed[path] = parsed
-                self.reads.setdefault(f"content {path}", parsed.digest)
                 self.sources[path] = parsed.source
+                self._contents[path] = {f"content {path}": parsed.digest}
                 self.unreadable += parsed.faults
+        self.replay(self._contents[path])
         return self.sources[path]
 
     def find(self, name: str, importer: Source, level: int = 0, script: Source | None = None) -> Source | None:
@@ -152,8 +176,10 @@ class Project:
         else:
             key = (parts.pop(0), importer.path.parent, script.path.parent if script else None)
             if key not in self._imports:
-                self._imports[key] = self._top_level(*key)
-            module = self._imports[key]
+                with self.recording() as reads:
+                    self._imports[key] = self._top_level(*key), reads
+            module, reads = self._imports[key]
+            self.replay(reads)
         for part in parts:
             module = module and self.submodule(module, part)
         return module
