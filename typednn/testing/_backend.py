@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import re
 import warnings
 from collections.abc import Iterator
 from types import ModuleType
@@ -69,6 +70,8 @@ def _unwatched(kernel: Kernel) -> Kernel:
             with private.without_torch_function():
                 return kernel(*args, **kwargs)
         except RuntimeError as error:
+            if size := re.search(r"DefaultCPUAllocator: .*? allocate (\d+) bytes", str(error)):
+                raise _memory.host_ran_out(int(size[1]), args, kwargs) from None
             # Nor do they show in a traceback, whose last frame should be the program's.
             raise error.with_traceback(None)  # noqa: B904
 

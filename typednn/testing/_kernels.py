@@ -9,12 +9,13 @@ import torch
 
 from typednn import _torch_private as private
 from typednn._torch_private import OpOverload
-from typednn.testing import _sparse
+from typednn.testing import _host, _sparse
 from typednn.testing._limits import limit_of
 from typednn.testing._memory import HOST, HOST_KERNEL, point_at, view_on, view_on_host
 from typednn.testing._mixing import check_mix
 from typednn.testing._names import is_simulated
 from typednn.testing._random import HostGenerator, check_generator, default_stream
+from typednn.testing._waits import reason_to_wait, wait
 
 Kernel = Callable[..., Any]
 
@@ -101,6 +102,7 @@ class HostKernel:
         self.draws = torch.Tag.nondeterministic_seeded in op.tags
         self.widens = (self.name in _IN_FLOAT32 or op.namespace == "torchvision") and not self.writes
         self.check_limit = limit_of(op)
+        self.reason_to_wait = reason_to_wait(self.name)
         # A number that torch wrapped in a tensor arrives unwrapped, and may need the op's scalar form.
         self.number_positions = [
             position
@@ -123,6 +125,8 @@ class HostKernel:
             check_generator(crossing.generator, crossing.device)
         if self.check_limit is not None:
             self.check_limit(*args, **kwargs)
+        if self.reason_to_wait is not None and (reason := self.reason_to_wait(args, kwargs)):
+            wait(reason)
 
         if self.draws or torch.is_autocast_enabled("cpu"):
             with as_on_device():
@@ -138,7 +142,10 @@ class HostKernel:
     def _compute(self, args: list[Any], kwargs: dict[str, Any]) -> Any:
         has_number = any(isinstance(args[position], int | float | complex) for position in self.number_positions)
         form = self.op.overloadpacket if has_number else self.op
-        return in_float32(form, *args, **kwargs) if self.widens else form(*args, **kwargs)
+        if self.widens:
+            form = functools.partial(in_float32, form)
+        instead = _host.host.instead
+        return form(*args, **kwargs) if instead is None else instead(self.op, form, args, kwargs)
 
 
 _kernel_of = functools.cache(HostKernel)

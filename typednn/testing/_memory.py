@@ -5,13 +5,14 @@ in-place updates need no bookkeeping.
 """
 
 import functools
-from collections import defaultdict
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 
 from typednn import _torch_private as private
+from typednn.testing import _host
+from typednn.testing._allocator import Block, allocators
+from typednn.testing._names import is_simulated
 
 aten = torch.ops.aten
 
@@ -20,30 +21,24 @@ HOST_KERNEL = private.dispatch_key("CPU")
 _SET_STORAGE = aten.set_.source_Storage_storage_offset
 
 
-@dataclass
-class Usage:
-    """Bytes of storage on one device."""
-
-    current: int = 0
-    peak: int = 0
-
-
-usage: defaultdict[torch.device, Usage] = defaultdict(Usage)
-
-
 class _Allocation:
     """Keeps the host's memory alive, and counted, for as long as the storage that it hangs on."""
 
+    block: Block | None = None
+
     def __init__(self, host: torch.UntypedStorage, device: torch.device) -> None:
-        self.host, self.device, self.size, self.usage = host, device, host.nbytes(), usage[device]
-        self.usage.current += self.size
-        self.usage.peak = max(self.usage.peak, self.usage.current)
+        self.host, self.device, self.size, self.allocator = host, device, host.nbytes(), allocators[device]
+        if self.size:
+            self.block = self.allocator.allocate(self.size)
 
     def __del__(self) -> None:
-        self.usage.current -= self.size
+        if self.block is not None:
+            self.allocator.release(self.block)
 
     def clone(self) -> torch.UntypedStorage:
-        return storage_on(self.device, self.host.clone())  # type: ignore[no-untyped-call]
+        with private.without_torch_function():
+            copy = _host.call(aten.clone.default, torch.empty(0, dtype=torch.uint8, device=HOST).set_(self.host))
+            return storage_on(self.device, copy.untyped_storage())
 
 
 def storage_on(device: torch.device, host: torch.UntypedStorage) -> torch.UntypedStorage:
@@ -53,6 +48,16 @@ def storage_on(device: torch.device, host: torch.UntypedStorage) -> torch.Untype
     # torch's own `clone`, which `deepcopy` calls, needs an allocator that only C++ can supply.
     vars(storage).update(allocation=allocation, clone=allocation.clone)
     return storage
+
+
+def host_ran_out(size: int, args: Any, kwargs: dict[str, Any]) -> torch.OutOfMemoryError:
+    """The error for a kernel that the host has no memory for. Programs catch a GPU's, to try a smaller batch."""
+    tensors = [leaf for leaf in private.tree_leaves(args) if isinstance(leaf, torch.Tensor)]
+    devices = [device for device in (kwargs.get("device"), *(t.device for t in tensors)) if device is not None]
+    index = next((device.index or 0 for device in devices if is_simulated(device)), 0)
+    error = allocators[torch.device("sim", index)].out_of_memory(size)
+    error.add_note("It is this machine's memory that ran out. `typednn run --dry` needs none for large tensors.")
+    return error
 
 
 def storage_on_host(storage: torch.UntypedStorage) -> torch.UntypedStorage:

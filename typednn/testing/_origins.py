@@ -72,6 +72,14 @@ def _notes(tensor: torch.Tensor) -> dict[str, Origin]:
         return {}
 
 
+def calling_frame() -> FrameType | None:
+    """The innermost frame that is neither torch's nor ours."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and _owner(frame.f_code.co_filename) == "machinery":
+        frame = frame.f_back
+    return frame
+
+
 def _users_line() -> Line | None:
     """The innermost line of the user's own code, or failing that of a library other than torch."""
     in_library = None

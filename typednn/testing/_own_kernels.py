@@ -1,5 +1,6 @@
 """The ops that the common kernel does not reach or cannot serve."""
 
+import contextlib
 import functools
 from typing import Any
 
@@ -8,7 +9,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from typednn import _torch_private as private
 from typednn._torch_private import OpOverload
-from typednn.testing import _sparse
+from typednn.testing import _host, _sparse, _waits
 from typednn.testing._advice import with_advice
 from typednn.testing._kernels import Kernel, as_on_device, in_float32, run_on_host
 from typednn.testing._memory import HOST, HOST_KERNEL, aten, point_at, view_on, view_on_host
@@ -54,22 +55,24 @@ def _factory(op: OpOverload, *args: Any, device: torch.device, pin_memory: bool 
         raise RuntimeError(f"invalid device ordinal: there is no {device}, only sim:0")
     if pin_memory:
         raise RuntimeError("Only dense CPU tensors can be pinned")
-    return view_on(torch.device("sim", index), op(*args, device=HOST, **options))
+    return view_on(torch.device("sim", index), _host.call(op, *args, device=HOST, **options))
 
 
 def _copy(source: torch.Tensor, target: torch.Tensor, non_blocking: bool = False) -> torch.Tensor:
     into, out_of = (view_on_host(t) if is_simulated(t.device) else t for t in (target, source))
-    into.copy_(out_of)
+    _waits.note_copy(source, target, non_blocking)
+    _host.call(aten.copy_.default, into, out_of)
     return target
 
 
 def _to_copy(tensor: torch.Tensor, non_blocking: bool = False, **options: Any) -> Any:
     # A copy that does not block would ask C++ for pinned memory.
-    return aten._to_copy.default.redispatch(HOST_KERNEL, tensor, **options)
+    with _waits.not_blocking() if non_blocking else contextlib.nullcontext():
+        return aten._to_copy.default.redispatch(HOST_KERNEL, tensor, **options)
 
 
 def _resize(tensor: torch.Tensor, size: list[int], memory_format: Any = None) -> torch.Tensor:
-    point_at(tensor, view_on_host(tensor).resize_(size, memory_format=memory_format))
+    point_at(tensor, _host.call(aten.resize_.default, view_on_host(tensor), size, memory_format=memory_format))
     return tensor
 
 

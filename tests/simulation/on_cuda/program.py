@@ -261,9 +261,9 @@ def test_memory_is_counted():
     torch.cuda.reset_peak_memory_stats(1)
     before = torch.cuda.memory_allocated(1)
     x = torch.ones(1000, device=1)
-    assert torch.accelerator.memory_allocated(1) == before + 4000
+    assert torch.accelerator.memory_allocated(1) == before + 4096
     del x
-    assert (torch.cuda.memory_allocated(1), torch.cuda.max_memory_allocated(1)) == (before, before + 4000)
+    assert (torch.cuda.memory_allocated(1), torch.cuda.max_memory_allocated(1)) == (before, before + 4096)
     assert "Allocated memory" in torch.cuda.memory_summary()
     assert torch.cuda.mem_get_info()[1] == torch.cuda.get_device_properties(0).total_memory
     assert torch.cuda.is_bf16_supported() and "Simulated" in torch.cuda.get_device_name()

@@ -3,25 +3,22 @@
 import contextlib
 import functools
 import uuid
-from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
 from typednn import _torch_private as private
-from typednn.testing import _memory
-from typednn.testing._cuda import gpus, streams
-from typednn.testing._names import behind_gpu
+from typednn.testing import _waits
+from typednn.testing._cuda import gpus, memory, streams
 from typednn.testing._patching import replace, take_over
 from typednn.testing._random import default_stream, make_generator
 
 _IGNORED = (
-    "synchronize empty_cache ipc_collect reset_accumulated_memory_stats set_per_process_memory_fraction "
-    "set_sync_debug_mode nvtx.range_push nvtx.range_pop nvtx.range_start nvtx.range_end nvtx.mark "
+    "synchronize ipc_collect nvtx.range_push nvtx.range_pop nvtx.range_start nvtx.range_end nvtx.mark "
     "profiler.start profiler.stop"
 )
-_ALWAYS_ZERO = "utilization memory_usage temperature power_draw clock_rate get_sync_debug_mode"
+_ALWAYS_ZERO = "utilization memory_usage temperature power_draw clock_rate"
 
 
 @dataclass(frozen=True)
@@ -29,11 +26,11 @@ class _Properties:
     """Those of an A100: it has bfloat16 and TF32, and libraries do not reach for newer kernels on it."""
 
     uuid: uuid.UUID
+    total_memory: int
     name: str = "Simulated GPU (typednn)"
     gcnArchName: str = name
     major: int = 8
     minor: int = 0
-    total_memory: int = 80 << 30
     multi_processor_count: int = 108
     max_threads_per_multi_processor: int = 2048
     max_threads_per_block: int = 1024
@@ -54,32 +51,8 @@ def _ignore(*args: Any, **options: Any) -> None:
     pass
 
 
-def _usage(device: Any) -> _memory.Usage:
-    return _memory.usage[behind_gpu(gpus.index_of(device))]
-
-
-def _nested_memory_stats(device: Any = None) -> dict[str, Any]:
-    now = _usage(device)
-    figures = {"current": now.current, "peak": now.peak, "allocated": now.peak, "freed": now.peak - now.current}
-    return {f"{kind}_bytes": {"all": figures} for kind in ("allocated", "reserved", "active", "requested")}
-
-
-def _memory_stats(device: Any = None) -> dict[str, int]:
-    """What is not counted here reads as 0."""
-    nested = _nested_memory_stats(device)
-    return defaultdict(int, {f"{kind}.all.{key}": n for kind in nested for key, n in nested[kind]["all"].items()})
-
-
-def _memory_summary(device: Any = None, abbreviated: bool = False) -> str:
-    return f"Allocated memory of the simulated GPU: {_usage(device).current} B, at most {_usage(device).peak} B"
-
-
-def _reset_peak(device: Any = None) -> None:
-    _usage(device).peak = _usage(device).current
-
-
-def _free_and_total(device: Any = None) -> tuple[int, int]:
-    return _Properties.total_memory - _usage(device).current, _Properties.total_memory
+def _properties(device: Any = None) -> _Properties:
+    return _Properties(uuid.UUID(int=gpus.index_of(device)), memory.allocator_of(device).total)
 
 
 def _set_device(device: Any) -> None:
@@ -96,7 +69,7 @@ def _cuda_names() -> dict[str, object]:
         "device_count": gpus.count,
         "current_device": gpus.current,
         "set_device": _set_device,
-        "get_device_properties": lambda device=None: _Properties(uuid.UUID(int=gpus.index_of(device))),
+        "get_device_properties": _properties,
         "get_arch_list": lambda: ["sm_80"],
         "can_device_access_peer": lambda device, peer_device: False,
         "is_current_stream_capturing": lambda: False,
@@ -113,15 +86,8 @@ def _cuda_names() -> dict[str, object]:
         "initial_seed": default_stream.initial_seed,
         "get_rng_state": lambda device="cuda": default_stream.get_state(),
         "set_rng_state": lambda new_state, device="cuda": default_stream.set_state(new_state),
-        "memory_stats": _memory_stats,
-        "memory_stats_as_nested_dict": _nested_memory_stats,
-        "memory_summary": _memory_summary,
-        "memory_snapshot": lambda *args, **options: [],
-        "reset_peak_memory_stats": _reset_peak,
-        "device_memory_used": lambda device=None: _usage(device).current,
-        "mem_get_info": _free_and_total,
-        "get_per_process_memory_fraction": lambda device=None: 1.0,
-        "get_allocator_backend": lambda: "native",
+        "set_sync_debug_mode": _waits.set_debug_mode,
+        "get_sync_debug_mode": lambda: _waits.waits.debug_mode,
         "list_gpu_processes": lambda device=None: "no processes are running",
         "profiler.profile": contextlib.nullcontext,
     }
@@ -129,7 +95,7 @@ def _cuda_names() -> dict[str, object]:
 
 def _accelerator_calls() -> dict[str, object]:
     return {
-        **dict.fromkeys(("synchronizeDevice", "emptyCache", "resetAccumulatedStats"), _ignore),
+        "synchronizeDevice": _ignore,
         **dict.fromkeys(("exchangeDevice", "maybeExchangeDevice"), gpus.exchange),
         "getAccelerator": lambda: torch.device("cuda"),
         "getDeviceIndex": gpus.current,
@@ -138,14 +104,11 @@ def _accelerator_calls() -> dict[str, object]:
         "setStream": streams.set_stream,
         "getDefaultGenerator": lambda index: default_stream,
         "getDeviceCapability": lambda index: {"supported_dtypes": {torch.float32, torch.float16, torch.bfloat16}},
-        "isAllocatorInitialized": lambda: True,
-        "getDeviceStats": _nested_memory_stats,
-        "resetPeakStats": _reset_peak,
-        "getMemoryInfo": _free_and_total,
     }
 
 
 def install() -> None:
+    memory.install()
     for name, value in _cuda_names().items():
         replace(f"torch.cuda.{name}", value)
     for name, value in _accelerator_calls().items():
