@@ -22,6 +22,7 @@ from typednn._check.python.assignment import held
 from typednn._check.python.attributes import store
 from typednn._check.python.builtin_functions import BUILTINS
 from typednn._check.python.constants import compute
+from typednn._check.python.escapes import hand_over
 from typednn._check.tensors import ops
 from typednn._check.tensors.layers import layer_class
 from typednn._check.tensors.modules import module_class
@@ -188,6 +189,7 @@ def call_external(m: Machine, callee: External, arguments: Sequence[object], key
         return ops.call_op(m, rule_name, arguments, keywords)
     if name.partition(".")[0] not in _HARMLESS or _HARMFUL.match(name):
         return MISSING
+    hand_over(m, (*arguments, *keywords.values()))
     source = m.lasting(callee, Opaque(free=bool(_INPUTS.match(name)), harmless=True))
     result = source.derive("any", "call", *arguments, *keywords.values())
     result.free = source.free

@@ -9,11 +9,11 @@ from functools import partial, reduce
 from typing import Any, Final
 
 from typednn._check.machine import Machine, Raised
-from typednn._check.python import containers, methods, operators
+from typednn._check.python import containers, generators, methods, operators
 from typednn._check.python.conditions import as_condition, negated, secret_of, truth
 from typednn._check.python.constants import compute, formatted, unknown_from
 from typednn._check.python.instances import is_instance, is_subclass, python_class
-from typednn._check.python.loops import counter, loop
+from typednn._check.python.loops import counter, loop_over
 from typednn._check.tensors import ops
 from typednn._check.tensors.translation import sizes_of
 from typednn._check.values.joining import any_of, copied, length_of
@@ -71,6 +71,8 @@ def _range(m: Machine, *bounds: object) -> object:
 
 
 def _enumerate(m: Machine, iterable: object, start: object = 0) -> Seq:
+    if generators.is_pending(iterable := generators.iterator_of(m, iterable)):
+        return generators.lazily(partial(_counted, m, iterable, start))
     items = m.items(iterable)
     if items and type(first := items[0]) is Gap and type(start) is int:
         # The first round is often set apart by its count.
@@ -85,12 +87,31 @@ def _enumerate(m: Machine, iterable: object, start: object = 0) -> Seq:
     return Seq(tuple(pairs), "iterator")
 
 
+def _counted(m: Machine, iterable: object, start: object, on_yield: generators.OnYield) -> None:
+    # In the journal, so that a loop which stands for many rounds makes the count unknown.
+    state = Map([("count", start)])
+
+    def one_round(item: object) -> None:
+        count = state["count"]
+        m.write(state, "count", operators.binary(m, "add", count, 1))
+        on_yield((count, item))
+
+    loop_over(m, iterable, one_round)
+
+
 def _zip(m: Machine, *iterables: object, strict: object = False) -> Seq:
     if has_gap(iterables):
         # As in `zip(*batch)`: any number of rows, which tell the columns if they are all of one length.
         row = any_of(m, iterables)
         fields = m.items(row) if isinstance(row, tuple | Seq) else unknown_items()
         return Seq(unknown_items() if has_gap(fields) else tuple((Gap((field,)),) for field in fields), "iterator")
+    iterables = tuple(generators.iterator_of(m, iterable) for iterable in iterables)
+    if len(iterables) > 1 and len(set(map(id, iterables))) < len(iterables):
+        if any(type(x) is Seq and x.kind == "iterator" for x in iterables):
+            # As in `zip(*[iter(items)] * 2)`, the columns share the items out.
+            return Seq((Gap((tuple(Opaque() for _ in iterables),)),), "iterator")
+    for iterable in iterables:
+        generators.prepare(m, iterable)
     columns = [m.items(iterable) for iterable in iterables]
     rows: list[Any] = []
     for at in range(min((len(column) for column in columns if not has_gap(column)), default=0)):
@@ -102,27 +123,36 @@ def _zip(m: Machine, *iterables: object, strict: object = False) -> Seq:
 
 
 def _map(m: Machine, function: object, *iterables: object) -> Seq:
-    result = Seq((), "iterator")
-    loop(m, _zip(m, *iterables).items, lambda row: containers.extend(m, result, (m.call(function, m.items(row)),)))
-    return result
+    def produce(on_yield: generators.OnYield) -> None:
+        if len(iterables) == 1:
+            loop_over(m, iterables[0], lambda item: on_yield(m.call(function, (item,))))
+        else:
+            loop_over(m, _zip(m, *iterables), lambda row: on_yield(m.call(function, m.items(row))))
+
+    return generators.lazily(produce, function.node if type(function) is Function else m.frame.node)
 
 
 def _filter(m: Machine, function: object, iterable: object) -> Seq:
-    result = Seq((), "iterator")
-
-    def keep(item: object) -> None:
+    def keep(on_yield: generators.OnYield, item: object) -> None:
         if truth(m, item if function is None else m.call(function, (item,))):
-            containers.extend(m, result, (item,))
+            on_yield(item)
 
-    loop(m, m.items(iterable), keep)
-    return result
+    return generators.lazily(lambda on_yield: loop_over(m, iterable, partial(keep, on_yield)))
 
 
-def _next(m: Machine, iterator: object, default: object = MISSING) -> object:
+def _iter(m: Machine, iterable: object) -> object:
+    if type(iterable) is Instance and iterable.cls.find("__next__") is not MISSING:
+        return iterable if (iterator := m.call_method(iterable, "__iter__")) is MISSING else iterator
+    iterable = generators.iterator_of(m, iterable)
+    return iterable if type(iterable) is Seq and iterable.kind == "iterator" else Seq(m.items(iterable), "iterator")
+
+
+def next_item(m: Machine, iterator: object, default: object = MISSING) -> object:
     if type(iterator) is Instance and iterator.cls.find("__next__") is not MISSING:
         return m.call_method(iterator, "__next__")
     if type(iterator) is not Seq:
         return any_of(m, m.items(iterator))
+    generators.prepare(m, iterator)
     if not iterator.items:
         return m.fail("StopIteration") if default is MISSING else default
     if type(first := iterator.items[0]) is Gap:
@@ -254,12 +284,12 @@ _FUNCTIONS: Final[dict[str, Callable[..., object]]] = {
     "hasattr": _hasattr,
     "isinstance": is_instance,
     "issubclass": is_subclass,
-    "iter": lambda m, iterable: Seq(m.items(iterable), "iterator"),
+    "iter": _iter,
     "len": _len,
     "map": _map,
     "max": partial(_extreme, max),
     "min": partial(_extreme, min),
-    "next": _next,
+    "next": next_item,
     "pow": lambda m, base, exp: operators.binary(m, "pow", base, exp),
     "quit": _exit,
     "reversed": lambda m, items: Seq(m.items(items)[::-1], "iterator"),

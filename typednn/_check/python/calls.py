@@ -8,6 +8,7 @@ from typednn._check.libraries.registry import call_external
 from typednn._check.machine import Machine, Raised
 from typednn._check.python import classes
 from typednn._check.python.conditions import truth
+from typednn._check.python.escapes import hand_over
 from typednn._check.python.functions import call_function
 from typednn._check.report.counting import count_unknown
 from typednn._check.tensors import ops
@@ -69,6 +70,7 @@ def _call_native(m: Machine, native: Native, arguments: Sequence[object], keywor
 
 def _call_unknown(m: Machine, callee: Opaque, arguments: Sequence[object], keywords: Keywords) -> object:
     given = [*arguments, *keywords.values()]
+    hand_over(m, given)
     if m.run.attempts and m.run.attempts[-1][1] is m.frame and (attempt := m.run.attempts[-1][0]).handlers:
         if truth(m, Opaque("bool"), attempt, likely=False):
             raise Raised(Opaque())

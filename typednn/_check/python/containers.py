@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from typednn._check.machine import Machine
+from typednn._check.python import generators
 from typednn._check.python.conditions import unknown_for
 from typednn._check.python.constants import NotPlain, compute, plain
 from typednn._check.python.loops import counter
@@ -46,9 +47,14 @@ def items_of(m: Machine, value: object, /) -> Items:
     match value:
         case tuple():
             return value
-        case Seq(items, kind):
-            if kind == "iterator":
-                m.write(vars(value), "items", tuple(item for item in items if type(item) is Gap))
+        case Seq(items, "iterator"):
+            if generators.is_pending(value):
+                generators.finish(m, value)
+            generators.prepare(m, value)
+            items = value.items
+            m.write(vars(value), "items", tuple(item for item in items if type(item) is Gap))
+            return items
+        case Seq(items):
             return items
         case Map():
             return tuple(value)
@@ -56,13 +62,8 @@ def items_of(m: Machine, value: object, /) -> Items:
             return (value[0], Gap((counter(m, value[1]),))) if value[MAX_ROUNDS:] else tuple(value)
         case Opaque():
             return (Gap((part_of(value),), value),)
-        case Instance() if value.cls.find("__iter__") is not MISSING:
-            iterator = m.call_method(value, "__iter__")
-            if type(iterator) is Instance and iterator.cls.find("__next__") is not MISSING:
-                return (Gap((m.call_method(iterator, "__next__"),)),)
-            return unknown_items() if type(iterator) is Instance else items_of(m, iterator)
-        case Instance() if value.cls.find("__getitem__") is not MISSING:
-            return (Gap((m.call_method(value, "__getitem__", Opaque("int")),)),)
+        case Instance():
+            return items_of(m, generators.iterator_of(m, value))
     return ops.rows(m, value) if ops.has_rules(value) else unknown_items()
 
 

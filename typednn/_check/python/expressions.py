@@ -7,13 +7,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Final
 
-from typednn._check.machine import Machine
-from typednn._check.python import containers, operators
+from typednn._check.machine import Frame, Machine
+from typednn._check.python import containers, generators, operators
 from typednn._check.python.assignment import assign, look_up, scope_for
 from typednn._check.python.conditions import test, truth
 from typednn._check.python.constants import formatted
 from typednn._check.python.functions import define
-from typednn._check.python.loops import comprehend
+from typednn._check.python.loops import comprehend, loop_over
 from typednn._check.report.mismatches import show
 from typednn._check.values.joining import bounded
 from typednn._check.values.objects import MISSING, Items, Keywords, Map, Opaque, Scope, Seq, Tensor
@@ -114,10 +114,8 @@ def _compare(m: Machine, node: ast.Compare) -> object:
     return result
 
 
-def _comprehension(m: Machine, node: ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp) -> object:
-    result = (
-        Map() if isinstance(node, ast.DictComp) else Seq((), "iterator" if type(node) is ast.GeneratorExp else "list")
-    )
+def _comprehension(m: Machine, node: ast.ListComp | ast.SetComp | ast.DictComp) -> object:
+    result = Map() if isinstance(node, ast.DictComp) else Seq(())
 
     def emit() -> None:
         if isinstance(result, Map) and isinstance(node, ast.DictComp):
@@ -125,14 +123,28 @@ def _comprehension(m: Machine, node: ast.ListComp | ast.SetComp | ast.GeneratorE
         elif isinstance(result, Seq) and not isinstance(node, ast.DictComp):
             containers.extend(m, result, (evaluate(m, node.elt),))
 
-    frame = m.frame
+    iterable, frame = evaluate(m, node.generators[0].iter), m.frame
     outside = frame.scope
     frame.scope = Scope({}, outside, outside.source)
     try:
-        comprehend(m, node.generators, partial(assign, m), emit)
+        comprehend(m, node.generators, partial(assign, m), emit, iterable)
     finally:
         frame.scope = outside
     return containers.set_of(m.items(result)) if type(node) is ast.SetComp else result
+
+
+def _generator(m: Machine, node: ast.GeneratorExp) -> object:
+    iterable, outside = evaluate(m, node.generators[0].iter), m.frame
+    frame = Frame(Scope({}, outside.scope, outside.scope.source), node, outside.is_users, statement=outside.statement)
+
+    def produce(on_yield: generators.OnYield) -> None:
+        m.enter(frame)
+        try:
+            comprehend(m, node.generators, partial(assign, m), lambda: on_yield(evaluate(m, node.elt)), iterable)
+        finally:
+            m.leave()
+
+    return generators.lazily(produce, node)
 
 
 def _named(m: Machine, node: ast.NamedExpr) -> object:
@@ -153,12 +165,22 @@ def _formatted(m: Machine, node: ast.FormattedValue) -> object:
     return Opaque("str") if node.format_spec or node.conversion != -1 else formatted(m, value)
 
 
-def _yield(m: Machine, node: ast.Yield | ast.YieldFrom) -> object:
+def _yield(m: Machine, node: ast.Yield) -> object:
     value = node.value and evaluate(m, node.value)
     if on_yield := m.frame.on_yield:
-        for item in m.items(value) if type(node) is ast.YieldFrom else (value,):
-            on_yield(item)
+        on_yield(value)
     return Opaque()
+
+
+def _yield_from(m: Machine, node: ast.YieldFrom) -> object:
+    if on_yield := m.frame.on_yield:
+        loop_over(m, evaluate(m, node.value), on_yield)
+    return Opaque()
+
+
+def _await(m: Machine, node: ast.Await) -> object:
+    value = evaluate(m, node.value)
+    return generators.finish(m, value) if type(value) is Seq and generators.is_pending(value) else Opaque()
 
 
 _HANDLERS: Final[dict[type, Callable[[Machine, Any], object]]] = {
@@ -179,11 +201,12 @@ _HANDLERS: Final[dict[type, Callable[[Machine, Any], object]]] = {
     ast.Compare: _compare,
     ast.IfExp: lambda m, node: evaluate(m, node.body if test(m, node.test) else node.orelse),
     ast.Lambda: define,
-    **dict.fromkeys((ast.ListComp, ast.SetComp, ast.GeneratorExp, ast.DictComp), _comprehension),
+    **dict.fromkeys((ast.ListComp, ast.SetComp, ast.DictComp), _comprehension),
+    ast.GeneratorExp: _generator,
     ast.NamedExpr: _named,
     ast.JoinedStr: _text,
     ast.FormattedValue: _formatted,
     ast.Yield: _yield,
-    ast.YieldFrom: _yield,
-    ast.Await: lambda m, node: evaluate(m, node.value),
+    ast.YieldFrom: _yield_from,
+    ast.Await: _await,
 }

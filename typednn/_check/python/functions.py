@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from typednn._check.machine import Frame, Machine, Raised
 from typednn._check.project.sources import Source
-from typednn._check.python import containers
+from typednn._check.python.generators import lazily
 from typednn._check.python.methods import keyword_map
 from typednn._check.report.mismatches import show
 from typednn._check.search.limits import DECORATOR_STEPS, MAX_CALL_DEPTH, MAX_RECURSION
@@ -24,7 +24,6 @@ from typednn._check.values.objects import (
     Managed,
     Opaque,
     Scope,
-    Seq,
     Tensor,
 )
 from typednn._rules.op import ANY_KEYWORD
@@ -127,8 +126,10 @@ def call_function(
     keywords: Keywords,
     on_yield: Callable[[object], None] | None = None,
 ) -> object:
-    """A generator is run to its end at once, unless there is something to do `on_yield`."""
+    """The body of a generator or coroutine runs only once there is something to do `on_yield`."""
     node, source = function.node, function.scope.source
+    if on_yield is None and (is_generator(node) or type(node) is ast.AsyncFunctionDef):
+        return lazily(partial(call_function, m, function, arguments, keywords), node)
     if _too_deep(m, node, [*arguments, *keywords.values()]):
         forget(m, [*arguments, *keywords.values()])
         return Opaque()
@@ -138,9 +139,7 @@ def call_function(
             check_argument(m, function.scope, parameter, names[parameter.arg])
     frame = Frame(Scope(names, function.scope, source), m.frame.node, source not in m.models, function)
     frame.receiver = arguments[0] if arguments else None
-    yielded = Seq((), "iterator") if is_generator(node) else None
-    if yielded:
-        frame.on_yield = on_yield or (lambda item: containers.extend(m, yielded, (item,)))
+    frame.on_yield = on_yield
     m.run.called.add(node)
     m.reached[node] = source
     m.enter(frame)
@@ -151,7 +150,7 @@ def call_function(
             frame.node = node
             return m.evaluate(node.body)
         m.execute(node.body)
-        return yielded or frame.result
+        return frame.result
     finally:
         m.leave()
 

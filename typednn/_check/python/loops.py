@@ -7,11 +7,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from typednn._check.machine import Machine
+from typednn._check.python import generators
 from typednn._check.python.conditions import test
 from typednn._check.search.limits import COUNTING_LOOP_STEPS, MAX_ROUNDS
 from typednn._check.search.paths import Constraint
 from typednn._check.values.joining import any_of, blur_counters, copied, widen
-from typednn._check.values.objects import Gap, Items, Opaque, now
+from typednn._check.values.objects import Gap, Items, Opaque, Seq, now
 
 
 def counter(m: Machine, least: object) -> Opaque:
@@ -45,6 +46,13 @@ def loop(m: Machine, items: Items, body: Callable[[object], str | None], only_co
             break
         previous = mark
     return None
+
+
+def loop_over(m: Machine, iterable: object, body: Callable[[object], str | None]) -> str | None:
+    iterable = generators.iterator_of(m, iterable)
+    if type(iterable) is Seq and generators.is_pending(iterable):
+        return generators.feed(m, iterable, body)
+    return loop(m, m.items(iterable), body)
 
 
 def _repeat(m: Machine, group: Items, body: Callable[[object], str | None], previous: int | None) -> str | None:
@@ -92,10 +100,10 @@ def comprehend(
     clauses: Sequence[ast.comprehension],
     assign: Callable[[ast.expr, object], None],
     emit: Callable[[], None],
+    iterable: object,
 ) -> None:
-    if not clauses:
-        return emit()
-    loop(m, m.items(m.evaluate(clauses[0].iter)), partial(_clause_round, m, clauses, assign, emit))
+    """`iterable` is that of the first clause."""
+    loop_over(m, iterable, partial(_clause_round, m, clauses, assign, emit))
 
 
 def _clause_round(
@@ -107,4 +115,7 @@ def _clause_round(
 ) -> None:
     assign(clauses[0].target, item)
     if all(test(m, condition) for condition in clauses[0].ifs):
-        comprehend(m, clauses[1:], assign, emit)
+        if len(clauses) == 1:
+            emit()
+        else:
+            comprehend(m, clauses[1:], assign, emit, m.evaluate(clauses[1].iter))

@@ -134,7 +134,7 @@ _SEQ: Final[dict[str, Callable[..., object]]] = {
     "reverse": lambda m, seq: _put(m, seq, seq.items[::-1]),
     "sort": _shuffled,
     "copy": lambda m, seq: Seq(seq.items, seq.kind),
-    "__next__": lambda m, seq: _pop(m, seq, 0),
+    **dict.fromkeys(("__next__", "send"), lambda m, seq, *_: m.call(m.external("builtins.next"), (seq,))),
 }
 _MAP: Final[dict[str, Callable[..., object]]] = {
     "get": _get,

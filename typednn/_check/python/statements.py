@@ -9,11 +9,11 @@ from typing import Any, Final
 
 from typednn._check.machine import Machine, Raised
 from typednn._check.project import imports
-from typednn._check.python import classes, containers, control, operators
+from typednn._check.python import classes, containers, control, generators, operators
 from typednn._check.python.assignment import assign, scope_for
 from typednn._check.python.conditions import test
 from typednn._check.python.functions import decorated, define
-from typednn._check.python.loops import loop, while_loop
+from typednn._check.python.loops import loop, loop_over, while_loop
 from typednn._check.report.mismatches import report_discarded
 from typednn._check.values.objects import MISSING, Opaque, Tensor
 
@@ -97,10 +97,13 @@ def _for(m: Machine, node: ast.For) -> str | None:
         assign(m, node.target, item)
         return execute(m, node.body)
 
-    iterable = m.evaluate(node.iter)
-    items = containers.items_of(m, iterable)
-    only_counts = len(items) > 2 and all(type(item) is int for item in items) and not _picks_by_count(node)
-    ended = loop(m, items, one_round, only_counts)
+    iterable = generators.iterator_of(m, m.evaluate(node.iter))
+    if generators.is_pending(iterable):
+        ended = loop_over(m, iterable, one_round)
+    else:
+        items = containers.items_of(m, iterable)
+        only_counts = len(items) > 2 and all(type(item) is int for item in items) and not _picks_by_count(node)
+        ended = loop(m, items, one_round, only_counts)
     return execute(m, node.orelse) if ended is None else None if ended == "break" else ended
 
 

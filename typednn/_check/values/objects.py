@@ -104,6 +104,8 @@ class Seq:
     items: Items
     kind: Literal["list", "set", "iterator"] = "list"
     born: int = field(default_factory=now)
+    # The state of a lazy iterator, which `python/generators.py` explains.
+    pending: object = None
 
 
 class Map(dict[object, object]):

@@ -1,0 +1,159 @@
+"""Functions that are handed to code which is not followed, such as a thread or a hook, and may be called at any time.
+
+Their bodies are read and not run, since neither their arguments nor the moment is known. What they may write to is
+forgotten.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Final, NamedTuple
+
+from typednn._check.machine import Machine
+from typednn._check.python import generators
+from typednn._check.values.joining import forget, forget_placement
+from typednn._check.values.objects import (
+    MISSING,
+    Bound,
+    Function,
+    FunctionNode,
+    Instance,
+    Map,
+    Opaque,
+    Scope,
+    Seq,
+    Tensor,
+    samples,
+)
+from typednn._rules.moves import MODULE_MOVES
+from typednn._rules.table import RESHAPING
+from typednn._rules.values import TensorValue
+
+_CHANGING_METHODS: Final = frozenset(
+    {"append", "extend", "insert", "pop", "popitem", "remove", "clear", "reverse", "sort", "add", "discard"}
+    | {"update", "setdefault", "__setitem__", "__delitem__"}
+)
+_CALLS_FOLLOWED: Final = 3
+
+
+class _Effects(NamedTuple):
+    outer_names: frozenset[str]
+    targets: tuple[ast.Attribute | ast.Subscript, ...]
+    calls: tuple[ast.Call, ...]
+
+
+@lru_cache(maxsize=1024)
+def _effects(node: FunctionNode) -> _Effects:
+    parts = list(ast.walk(node))
+    return _Effects(
+        frozenset(name for part in parts if isinstance(part, ast.Global | ast.Nonlocal) for name in part.names),
+        tuple(p for p in parts if isinstance(p, ast.Attribute | ast.Subscript) and type(p.ctx) is not ast.Load),
+        tuple(part for part in parts if type(part) is ast.Call),
+    )
+
+
+def hand_over(m: Machine, values: Iterable[object]) -> None:
+    """The values are the arguments of a call that is not followed."""
+    given = samples(values)
+    for value in given:
+        if type(value) is Seq and generators.is_pending(value):
+            generators.prepare(m, value)
+        elif type(value) in (Function, Bound, Instance):
+            _Reader(m, given).read(value, _CALLS_FOLLOWED)
+
+
+class _Reader:
+    def __init__(self, m: Machine, arguments: tuple[object, ...]) -> None:
+        self._m, self._arguments = m, arguments
+        self._done: set[Function] = set()
+
+    def read(self, callee: object, depth: int) -> None:
+        receiver: object = MISSING
+        if type(callee) is Instance and not callee.cls.is_module:
+            # A `functools.partial` holds its function.
+            callee = callee.attributes.get("func") or Bound(callee.cls.find("__call__"), callee)
+        if type(callee) is Bound:
+            receiver, callee = callee.receiver, callee.function
+            if isinstance(receiver, Seq | Map):
+                forget(self._m, (receiver,))
+        if type(callee) is not Function or callee in self._done or not depth:
+            return
+        self._done.add(callee)
+        self._m.step()
+        spec, effects = callee.node.args, _effects(callee.node)
+        parameters = [parameter.arg for parameter in spec.posonlyargs + spec.args + spec.kwonlyargs]
+        names: dict[object, object] = {name: callee.defaults.get(name, self._arguments) for name in parameters}
+        if receiver is not MISSING and parameters:
+            names[parameters[0]] = receiver
+        scope = Scope(names, callee.scope, callee.scope.source)
+        for name in effects.outer_names:
+            if holder := _holder(callee.scope, name):
+                self._forget_slot(holder.names, name)
+        for target in effects.targets:
+            for owner in self._values(scope, target.value):
+                self._written(owner, target)
+        for call in effects.calls:
+            self._called(scope, call, depth)
+
+    def _values(self, scope: Scope, node: ast.expr) -> tuple[object, ...]:
+        """The objects that an expression may be, as far as looking tells. A parameter may be any other argument."""
+        found: list[object] = []
+        match node:
+            case ast.Name(name) if holder := _holder(scope, name):
+                found = [holder.names[name]]
+            case ast.Attribute(value, name):
+                owners = self._values(scope, value)
+                found = [_member(owner, name) for owner in owners if type(owner) is Instance]
+            case ast.Subscript(value):
+                for owner in self._values(scope, value):
+                    found += owner.values() if type(owner) is Map else owner.items if type(owner) is Seq else ()
+        for _ in range(2):
+            found = [item for each in samples(found) for item in (each if type(each) is tuple else (each,))]
+        return samples(found)
+
+    def _forget_slot(self, store: dict[object, object], key: object) -> None:
+        self._m.write(store, key, Opaque(aliases=(store[key],) if key in store else ()))
+
+    def _written(self, owner: object, target: ast.Attribute | ast.Subscript) -> None:
+        match owner, target:
+            case Instance(), ast.Attribute(_, name) if owner.cls.is_module and name not in owner.attributes:
+                self._m.set_attribute(owner, name, Opaque())
+            case Instance(), ast.Attribute(_, name):
+                self._forget_slot(owner.attributes, name)
+            case Tensor(), ast.Attribute(_, "data"):
+                self._m.write(vars(owner), "value", TensorValue())
+            case Map(), ast.Subscript(_, ast.Constant(key)):
+                self._forget_slot(owner, key)
+            case Map() | Seq(), _:
+                forget(self._m, (owner,))
+
+    def _called(self, scope: Scope, call: ast.Call, depth: int) -> None:
+        for callee in self._values(scope, call.func):
+            self.read(callee, depth - 1)
+        match call:
+            case ast.Call(ast.Name("setattr"), [owner, *_]):
+                forget(self._m, self._values(scope, owner))
+            case ast.Call(ast.Attribute(owner, method)):
+                for receiver in self._values(scope, owner):
+                    if isinstance(receiver, Seq | Map) and method in _CHANGING_METHODS:
+                        forget(self._m, (receiver,))
+                    elif type(receiver) is Instance and method in MODULE_MOVES:
+                        forget_placement(self._m, (receiver,))
+                    elif type(receiver) is Tensor and RESHAPING.fullmatch(method):
+                        self._m.write(vars(receiver), "value", TensorValue(receiver.value.device, receiver.value.dtype))
+
+
+def _holder(scope: Scope | None, name: str) -> Scope | None:
+    while scope and name not in scope.names:
+        scope = scope.parent
+    return scope
+
+
+def _member(owner: Instance, name: str) -> object:
+    """An attribute, without running any of the program's code."""
+    for table in (owner.attributes, *map(owner.attributes.get, ("_modules", "_parameters", "_buffers"))):
+        if type(table) is Map and name in table:
+            return table[name]
+    return Bound(owner.cls.find(name), owner)
