@@ -4,6 +4,7 @@ Sim and a GPU cannot share a process: torch has one accelerator, and Sim takes t
 """
 
 import os
+import secrets
 import sys
 from types import SimpleNamespace
 
@@ -14,6 +15,7 @@ from typednn import Cpu, Cuda
 
 os.environ["FLWR_TELEMETRY_ENABLED"] = "0"  # Flower reads it on import
 os.environ["FLWR_DISABLE_UPDATE_CHECK"] = "1"
+os.environ["TYPEDNN_SPLIT_KEY"] = secrets.token_urlsafe()  # so that no key is made in the home folder
 
 ON_GPU = os.environ.get("TYPEDNN_TEST_CUDA") == "1"
 if ON_GPU:
