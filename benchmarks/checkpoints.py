@@ -1,4 +1,4 @@
-"""Peak extra memory while a checkpoint is loaded or saved. Linux only, and always on the CPU."""
+"""The time and peak extra memory of loading and saving a checkpoint, always on the CPU. Memory is for Linux only."""
 
 import mmap
 import multiprocessing
@@ -6,6 +6,7 @@ import re
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -100,3 +101,15 @@ def memory(bench: Bench) -> Iterator[Row]:
             for case, (_, baseline, _) in CASES.items():
                 ours, theirs = (pool.apply(extra_bytes, (case, side, path, layers, width)) for side in (True, False))
                 yield row(f"Extra memory of {case}", baseline, "B", [(ours, theirs)])
+
+
+def times(bench: Bench) -> Iterator[Row]:
+    """The file is in the page cache, where the checksum's share of the time is largest."""
+    model = stack(*bench.pick((16, 2048), (2, 256)))
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.safetensors")
+        tn.save(model, path)
+        for case in ("load", "save"):
+            ours, baseline, theirs = CASES[case]
+            measured = bench.time_in_turn(partial(ours, model, path), partial(theirs, model, path))
+            yield row(f"Time of {case}", baseline, "s", measured)

@@ -19,7 +19,7 @@ try:
 except ModuleNotFoundError as error:
     if (error.name or "").partition(".")[0] != "nvflare":
         raise
-    raise ModuleNotFoundError("typednn.nvflare needs NVFlare; install typednn[nvflare]", name="nvflare") from error
+    raise ModuleNotFoundError("typednn.nvflare needs NVFlare; pip install nvflare", name="nvflare") from error
 
 __all__ = ["HEPTModelReaderWriter"]
 
@@ -55,11 +55,14 @@ class HEPTModelReaderWriter(_Original):
             # NVFlare takes an empty update for a round without changes.
             if not model_params:
                 return []
-            report = apply_weights(model, model_params)
+            # It also passes over the names that the model lacks, unless there are no others.
+            known = match_names(model_params, ModelState(model).names)
+            unknown = [name for name in model_params if name not in known]
+            apply_weights(model, {name: model_params[name] for name in known} or model_params)
         except Exception as error:
             raise WeightsError(self._failure("apply_model", error)) from error
-        if report.unexpected:
-            self.logger.warning("Ignored weights that are not in the model: %s", quoted(report.unexpected))
+        if unknown:
+            self.logger.warning("Ignored weights that are not in the model: %s", quoted(unknown))
         return _used_values(ModelState(model), model_params)
 
     def _failure(self, method: str, error: Exception) -> str:

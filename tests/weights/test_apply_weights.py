@@ -38,14 +38,22 @@ def test_extracted_arrays_are_the_callers_own(device):
 def test_an_optimizer_keeps_training_and_the_data_is_untouched(device):
     model = nn.Linear(2, 1, device=device)
     optimizer = torch.optim.SGD(model.parameters(), lr=1)
-    weights = {"bias": np.array([5], np.float32), "other": [1]}
-    assert apply_weights(model, weights) == WeightsReport(["bias"], ["weight"], ["other"])
+    weights = {"bias": np.array([5], np.float32)}
+    assert apply_weights(model, weights) == WeightsReport(["bias"], ["weight"], [])
     model.bias.sum().backward()
     optimizer.step()
     assert model.bias.tolist() == [4]
     assert weights["bias"].tolist() == [5]
-    with refused(model, '"weight" is missing', '"other" is not in the model'):
+    with refused(model, '"weight" is missing'):
         apply_weights(model, weights, strict=True)
+
+
+@pytest.mark.parametrize("options", [{}, {"strict": True}, {"add": True}])
+def test_a_name_that_the_model_lacks_is_refused(options):
+    model, weights = Net(), extract_weights(Net())
+    weights |= {"fc.bais": weights.pop("fc.bias"), "zzz": [1]}
+    with refused(model, 'did you mean "fc.bias"?', '"zzz" is not in the model; leave it out'):
+        apply_weights(model, weights, **options)
 
 
 @pytest.mark.parametrize("count", [6.9999999, [7.0000001], np.float32(7), np.array([6.6]), torch.tensor(7.2)])
@@ -102,6 +110,8 @@ def test_unusual_values(value):
         ("fc.bias", {"a": 1}, "must hold numbers"),
         ("fc.bias", None, "must hold numbers"),
         ("fc.bias", [1j, 2], "is complex"),
+        ("fc.bias", np.array([127, 3], np.int8), "holds int8 but the model's is float16"),
+        ("norm.running_var", torch.tensor([255, 3], dtype=torch.uint8), "holds uint8"),
         ("fc.bias", [math.nan, 2], "holds NaN"),
         ("fc.bias", [-math.inf, 2], "holds an infinity"),
         ("fc.bias", [1e5, 2], "holds 100000, which overflows float16"),
@@ -245,7 +255,15 @@ def test_computed_weights_follow(alter):
 
 def test_extra_state():
     model, source = Stateful({"step": 1}), Stateful({"step": 2})
-    assert apply_weights(model, extract_weights(source), strict=True).applied == ["weight", "bias"]
+    with refused(source, '"_extra_state"', "return a tensor"):
+        extract_weights(source)
+    with refused(model, '"_extra_state" is missing'):
+        apply_weights(model, snapshot(source), strict=True)
+    with refused(model, "got 2 values"):
+        apply_weights(model, snapshot(source).values())
+    assert apply_weights(model, snapshot(source)).missing == ["_extra_state"]
+    apply_weights(model, snapshot(source), strict=True, add=True)
+    apply_weights(Stateful(None), extract_weights(Stateful(None)), strict=True)
     apply_weights(model, source.state_dict())
     assert model.state == {"step": 2}
     with refused(model, "bad state"):
@@ -253,6 +271,8 @@ def test_extra_state():
     model = Stateful(torch.tensor([1, 2]))
     apply_weights(model, {"_extra_state": [2.9, 4.1]})
     assert model.state.tolist() == [3, 4]
+    apply_weights(model, extract_weights(Stateful(torch.tensor([5, 6])), flat=True), strict=True)
+    assert model.state.tolist() == [5, 6]
 
 
 def test_entries_that_a_hook_computes_go_back_through_the_model():

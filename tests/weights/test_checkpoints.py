@@ -325,3 +325,42 @@ def test_a_load_needs_memory_for_one_tensor_and_says_so(tmp_path, writer):
             os._exit(0)
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7
     shutil.rmtree(tmp_path)
+
+
+@pytest.mark.parametrize("writer", ["safetensors", "torch", "npz"])
+@pytest.mark.parametrize("dtype", [torch.int8, torch.uint8, torch.int32, torch.int64], ids=str)
+@pytest.mark.parametrize("hooked", [False, True])
+def test_integer_codes_are_not_floating_weights(path, writer, dtype, hooked):
+    model = nn.Linear(2, 2, bias=False)
+    if hooked:
+        model.register_load_state_dict_post_hook(lambda *_: None)
+    WRITERS[writer]({"weight": torch.full((2, 2), 127, dtype=dtype)}, path)
+    with refused(model, '"weight" holds', "the model's is float32", "convert"):
+        load(model, path, strict=False)
+    load(model, path, convert=lambda name, codes: codes / 127)
+    assert (model.weight == 1).all()
+
+
+def test_a_hook_may_dequantize(path):
+    def dequantize(module, state, *_):
+        assert state["weight"].dtype == torch.int8
+        state["weight"] = state["weight"] * state.pop("scale")
+
+    torch.save({"weight": torch.full((1, 1), 100, dtype=torch.int8), "scale": torch.tensor(0.5)}, path)
+    model = nn.Linear(1, 1, bias=False)
+    model.register_load_state_dict_pre_hook(dequantize)
+    load(model, path)
+    assert model.weight.item() == 50
+
+
+def test_masks_counts_and_positions_are_no_codes(path):
+    stored = {"mask": torch.eye(2, dtype=torch.uint8), "count": torch.tensor(7), "positions": torch.arange(3)}
+    torch.save(stored, path)
+    load(model := holding(**{name: torch.zeros(value.shape) for name, value in stored.items()}), path)
+    assert_same(model, {name: value.float() for name, value in stored.items()})
+
+
+def test_floating_weights_are_not_rounded_into_codes(path):
+    save(holding(codes=torch.tensor([0.02, -0.3])), path)
+    with refused(model := holding(codes=torch.ones(2, dtype=torch.int8)), "holds fractions"):
+        load(model, path)

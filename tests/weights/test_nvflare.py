@@ -68,7 +68,7 @@ def test_nvflare_is_imported_only_on_request():
     )
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert result.stdout == "imported\n"
-    assert "typednn[nvflare]" in result.stderr.splitlines()[-1]
+    assert "pip install nvflare" in result.stderr.splitlines()[-1]
 
 
 PAYLOADS = {

@@ -9,6 +9,7 @@ from torch import nn
 from tests.weights.weights_models import Net, Stateful, assert_same, holding
 from typednn import WeightsError, load, save
 from typednn._weights.replacing import replacing
+from typednn._weights.saving import save_with_notes
 
 
 def test_save_keeps_links_and_permissions(tmp_path, path):
@@ -85,3 +86,11 @@ def test_whatever_is_saved_loads(path):
     assert saved == 20
     with pytest.raises(WeightsError, match="__metadata__"):
         save(holding(__metadata__=torch.ones(1)), path)
+
+
+def test_notes_go_into_the_metadata(path):
+    save_with_notes(source := Net(), path, {"typednn.split": "a note"})
+    with safetensors.safe_open(path, "pt") as file:
+        assert file.metadata()["typednn.split"] == "a note"
+    load(model := Net(), path)
+    assert_same(model, source)

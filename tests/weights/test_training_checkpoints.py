@@ -210,3 +210,33 @@ def test_sets_named_after_children_fill_their_parent(path):
     torch.save({name: child.state_dict() for name, child in source.items()} | {"rng": torch.get_rng_state()}, path)
     load(model, path)
     assert_same(model, source)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        lambda a, b: {"student": a | {"head.weight": torch.ones(2)}, "teacher": b},
+        lambda a, b: {"student": prefixed("module", a), "teacher": {k: v for k, v in b.items() if "tracked" not in k}},
+        lambda a, b: {"model": {"student": a | {"head.weight": torch.ones(2)}, "teacher": b}},
+        lambda a, b: {"model": {"student": a}, "teacher": b},
+        lambda a, b: {"model": nn.Linear(1, 1).state_dict(), "student": a | {"head": torch.ones(2)}, "teacher": b},
+    ],
+)
+@pytest.mark.parametrize("strict", [True, False])
+def test_sets_that_each_hold_all_the_weights_are_listed(path, content, strict):
+    torch.save(content(snapshot(Net()), snapshot(Net())), path)
+    with refused(model := Net(), "several sets", 'student"', 'teacher"', "key="):
+        load(model, path, strict)
+
+
+def test_sets_that_hold_the_same_part_of_the_model_are_listed(path):
+    part = prefixed("fc", nn.Linear(3, 2).state_dict())
+    torch.save({"student": part | {"head.weight": torch.ones(2)}, "teacher": dict(part)}, path)
+    with refused(model := Net(), '"student", "teacher"'):
+        load(model, path, strict=False)
+
+
+def test_shapes_choose_no_set_when_convert_may_change_them(path):
+    torch.save({"turned": {"weight": torch.ones(3, 2)}, "plain": {"weight": torch.ones(2, 3)}}, path)
+    with refused(model := nn.Linear(3, 2, bias=False), '"turned", "plain"'):
+        load(model, path, convert=lambda name, tensor: tensor.reshape(2, 3))

@@ -21,8 +21,11 @@ def extract_weights(model: torch.nn.Module, flat: bool = False) -> dict[str, NDA
     """
     state = ModelState(model)
     state.require_data("extract the weights")
-    if packed := [name for name, value in state.objects.items() if value is not None and not is_extra_state(name)]:
-        raise WeightsError(f"cannot extract the weights: no array can hold {quoted(packed)}")
+    if objects := [name for name, value in state.objects.items() if value is not None]:
+        advice = "send model.state_dict(), which apply_weights takes"
+        if all(map(is_extra_state, objects)):
+            advice = f"have get_extra_state return a tensor, or {advice}"
+        raise WeightsError(f"cannot extract the weights: no array can hold {quoted(objects)}; {advice}")
     arrays = {name: np.array(as_numpy(on_cpu(tensor)), order="C") for name, tensor in state.tensors.items()}
     return {name: array.reshape(-1) for name, array in arrays.items()} if flat else arrays
 
@@ -36,18 +39,18 @@ def apply_weights(
 ) -> WeightsReport:
     """Writes arrays, tensors or lists, shaped or flat, into the model where it lives. All or nothing.
 
-    `weights` maps names to values, or lists the values in `state_dict` order. With `strict`, missing and
-    unexpected names are errors. With `add`, the values are differences to add to the model's own.
+    `weights` maps names to values, or lists the values in `state_dict` order. A name that the model lacks is an
+    error, and with `strict` so is one that is missing. With `add`, the values are differences.
     """
     state = ModelState(model)
     state.require_data("apply the weights")
-    entries = [Entry.holding(str(name), value) for name, value in _named(weights, state)]
+    entries = [Entry.holding(str(name), value) for name, value in _named(weights, state, add)]
     report = Transfer(state, entries, source=None, add=add).run(strict)
     state.run_hooks_after_load()
     return report
 
 
-def _named(weights: Any, state: ModelState) -> Iterable[tuple[object, object]]:
+def _named(weights: Any, state: ModelState, add: bool) -> Iterable[tuple[object, object]]:
     if callable(getattr(weights, "items", None)) and not isinstance(weights, torch.nn.Module):
         return list(weights.items())
     is_one_array = isinstance(weights, torch.Tensor | np.ndarray) and weights.dtype != object
@@ -59,10 +62,13 @@ def _named(weights: Any, state: ModelState) -> Iterable[tuple[object, object]]:
     values = list(weights)
     if values and all(isinstance(item, tuple) and len(item) == 2 and isinstance(item[0], str) for item in values):
         return values
-    for names in (list(state.tensors), state.names):
+    # Values without names cannot be a subset, so none may be left out that holds anything.
+    with_state = [name for name in state.names if name in state.tensors or state.objects[name] is not None]
+    for names in (list(state.tensors) if add else with_state, state.names):
         if len(values) == len(names):
             return zip(names, values, strict=True)
     raise WeightsError(
         f"cannot apply the weights to {type(state.model).__name__}: got {len(values)} values but its state_dict has "
-        f"{len(state.tensors)} tensors, buffers included; for a partial update pass a mapping from names to values"
+        f"{len(with_state)} tensors, buffers and extra state included; "
+        "for a partial update pass a mapping from names to values"
     )

@@ -19,7 +19,7 @@ from typednn._weights.formats import is_out_of_memory
 from typednn._weights.names import key_in, plain_name
 from typednn._weights.state import ModelState, is_extra_state, overwrite
 from typednn._weights.transfer import Transfer, WeightsReport
-from typednn._weights.values import Unfit, as_tensor, check_shape
+from typednn._weights.values import Unfit, as_tensor, check_shape, is_integer, refuse_codes
 
 # What these add to loading, a counter that old files lack, the direct way does too.
 _PLAIN_LOADERS: Final = [
@@ -64,7 +64,7 @@ class HookedTransfer(Transfer):
         }
         values = self._values_inside(strangers)
         self.refuse_problems()
-        with self._undone_on_error(), self._noting_what_is_not_fed() as unfed:
+        with self._undone_on_error(), self._noting_what_is_not_fed() as unfed, self._noting_codes():
             result = self._load_state_dict(values)
             report = self.report() if result is None else self._report_after(result, strangers, unfed)
             self.check_names(report, strict)
@@ -91,13 +91,15 @@ class HookedTransfer(Transfer):
         return {key: as_tensor(value) if isinstance(value, np.ndarray) else value for key, value in values.items()}
 
     def _has_the_shape(self, name: str) -> bool:
-        """Whether the entry is a tensor that fits as it is. A hook may resize any other, or the model's."""
+        """Whether the entry is a tensor that fits as it is. A hook may resize or dequantize any other."""
         if name not in self.state.tensors or is_extra_state(name):
             return False
         try:
             for entry in self.given[name]:
                 shape = as_tensor(entry.read()).shape if entry.shape is None else entry.shape
-                check_shape(shape, self.state.tensors[name])
+                check_shape(shape, target := self.state.tensors[name])
+                if entry.dtype is not None and is_integer(entry.dtype) and target.is_floating_point():
+                    return False
         except Unfit:
             return False
         return True
@@ -146,6 +148,25 @@ class HookedTransfer(Transfer):
                 if (owner := modules.get(state.keys[name].rpartition(".")[0])) is not None:
                     handles.enter_context(owner.register_load_state_dict_pre_hook(partial(note, name)))
             yield unfed
+
+    @contextmanager
+    def _noting_codes(self) -> Iterator[None]:
+        """Looks at each module's entries once its hooks have had them, since torch would cast integers unasked."""
+
+        def note(module: torch.nn.Module, given: dict[str, object], prefix: str, *rest: object) -> None:
+            for name, target in (*module.named_parameters(recurse=False), *module.named_buffers(recurse=False)):
+                try:
+                    if isinstance(value := given.get(prefix + name), torch.Tensor) and not value.is_quantized:
+                        refuse_codes(value, target, update=False)
+                except Unfit as reason:
+                    self.problems.append(f'"{prefix}{name}" {reason}')
+
+        with ExitStack() as handles:
+            modules: Iterator[Any] = self.state.model.modules()
+            for module in modules:
+                if not isinstance(module, torch.jit.ScriptModule):
+                    handles.enter_context(module.register_load_state_dict_pre_hook(note))
+            yield
 
     @contextmanager
     def _undone_on_error(self) -> Iterator[None]:

@@ -19,6 +19,8 @@ from typednn._weights.blank_copy import BlankCopy
 from typednn._weights.entries import Entry, WeightSet
 from typednn._weights.formats import is_out_of_memory
 from typednn._weights.hooks import HookedTransfer, hooked_modules
+from typednn._weights.hugging_face import as_from_pretrained
+from typednn._weights.names import match_names
 from typednn._weights.sets import chosen_set
 from typednn._weights.shards import read_checkpoint
 from typednn._weights.state import ModelState
@@ -98,10 +100,16 @@ def _load(
     if not isinstance(key, str | None):
         raise TypeError(f'key must be a string such as "ema", but got {key!r}')
     count = sum(tensor.numel() for tensor in state.tensors.values() if not is_lazy(tensor))
+
+    def translated(weights: WeightSet) -> WeightSet:
+        return as_from_pretrained(state, path, _renamed(rename, weights))
+
     try:
         with Files() as files:
-            sets = read_checkpoint(path, files, _SPARE_BYTES + _BYTES_PER_WEIGHT * count)
-            weights = chosen_set(path, sets, key or None, state, partial(_renamed, rename))
+            sets = read_checkpoint(
+                path, files, _SPARE_BYTES + _BYTES_PER_WEIGHT * count, partial(_is_needed, state, rename)
+            )
+            weights = chosen_set(path, sets, key or None, state, translated, by_shape=convert is None)
             weights = replace(weights, entries=[_prepared(entry, convert) for entry in weights.entries])
             if hooked := hooked_modules(state.model):
                 return HookedTransfer(state, weights, str(path), hooked).run(strict)
@@ -112,6 +120,13 @@ def _load(
         advice = "free some memory, or use a smaller element type; loading needs room for the largest tensor"
         notes = getattr(error, "__notes__", [])
         raise MemoryError(" ".join([f"cannot load {path}: out of memory; {advice}.", *notes])) from error
+
+
+def _is_needed(state: ModelState, rename: Rename | None, stored: str) -> bool:
+    """Whether the model has this name for a weight that has no other."""
+    given = stored if rename is None else _new_name(stored, rename)
+    name = None if given is None else match_names([given], state.names).get(given)
+    return name is not None and not any(name in group and len(group) > 1 for group in state.groups)
 
 
 def _prepared(entry: Entry, convert: Convert | None) -> Entry:
@@ -125,14 +140,16 @@ def _renamed(rename: Rename | None, weights: WeightSet) -> WeightSet:
     """The stored versions go by the old names of the modules, so they are left behind."""
     if rename is None:
         return weights
-    return WeightSet([e._replace(name=name) for e in weights.entries if (name := _new_name(e, rename)) is not None])
+    return WeightSet(
+        [e._replace(name=name) for e in weights.entries if (name := _new_name(e.name, rename)) is not None]
+    )
 
 
-def _new_name(entry: Entry, rename: Rename) -> str | None:
-    name: object = rename(entry.name)
+def _new_name(stored: str, rename: Rename) -> str | None:
+    name: object = rename(stored)
     if name is None or isinstance(name, str):
         return name
-    raise TypeError(f'rename must return a name or None, but returned {name!r} for "{entry.name}"')
+    raise TypeError(f'rename must return a name or None, but returned {name!r} for "{stored}"')
 
 
 def _converted(entry: Entry, convert: Convert) -> object:

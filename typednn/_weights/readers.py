@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from typednn._weights import torch_files, torch_storages
+from typednn._weights.checksums import require_intact
 from typednn._weights.entries import Entry, WeightSet
 from typednn._weights.formats import Format, blaming, unreadable
 from typednn._weights.metadata import read_metadata
@@ -56,6 +57,7 @@ def _too_large(size: int) -> str:
 def _safetensors(source: Source) -> WeightSet:
     tensors, metadata = read_header(source)
     tied, objects, versions = read_metadata(source.path, metadata)
+    require_intact(source)
     # Another tool may have dropped or added tensors and kept the metadata.
     tensors |= {name: tensors[first] for name, first in tied.items() if first in tensors and name not in tensors}
     entries = [Entry.of(name, tensor) for name, tensor in tensors.items()]

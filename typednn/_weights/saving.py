@@ -2,12 +2,13 @@
 
 import os
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 
 import torch
 
 from typednn._errors import WeightsError
 from typednn._moves.memory import span_of, view_of
+from typednn._weights.checksums import PLACEHOLDER, add_checksum
 from typednn._weights.metadata import require_storable, write_metadata
 from typednn._weights.replacing import replacing
 from typednn._weights.safetensors_files import METADATA_NAME
@@ -16,6 +17,11 @@ from typednn._weights.state import ModelState, on_cpu
 
 def save(model: torch.nn.Module, path: str | os.PathLike[str]) -> None:
     """Writes the model's `state_dict` as safetensors. If that fails or is cut short, an older file stays whole."""
+    save_with_notes(model, path, {})
+
+
+def save_with_notes(model: torch.nn.Module, path: str | os.PathLike[str], notes: Mapping[str, str]) -> None:
+    """`save`, with further entries in the file's metadata, which `load` passes over."""
     from safetensors import SafetensorError
     from safetensors.torch import save_file
 
@@ -29,7 +35,8 @@ def save(model: torch.nn.Module, path: str | os.PathLike[str]) -> None:
         tensors, tied = _stored_once(state)
         metadata = write_metadata(tied, state.objects, state.versions)
         with replacing(path) as temporary:
-            save_file(tensors, temporary, metadata)
+            save_file(tensors, temporary, {**notes, **metadata, **PLACEHOLDER})
+            add_checksum(temporary)
     except (SafetensorError, ValueError) as error:
         if code := re.search(r"os error (\d+)", str(error)):
             raise OSError(int(code[1]), os.strerror(int(code[1])), os.fspath(path)) from error

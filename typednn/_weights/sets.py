@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Final, TypeAlias
+from typing import Final, NamedTuple, TypeAlias
 
-from torch.nn.parameter import is_lazy
+import torch
 
-from typednn._weights.entries import WeightSet
+from typednn._weights.entries import Entry, WeightSet
 from typednn._weights.formats import unreadable
 from typednn._weights.names import match_names
-from typednn._weights.state import ModelState, quoted
+from typednn._weights.state import ModelState, is_batch_counter, is_extra_state, quoted
+from typednn._weights.values import Unfit, check_shape
 
 # By the keys that lead to each, joined by dots. The top of the file is "".
 Sets: TypeAlias = Mapping[str, WeightSet]
@@ -17,27 +18,50 @@ Sets: TypeAlias = Mapping[str, WeightSet]
 _USUAL_KEYS: Final = ("state_dict", "model_state_dict", "model")
 
 
+class _Fit(NamedTuple):
+    """Whether a set has all the model's weights, how many it has a name for, and how many in the right shape."""
+
+    is_complete: bool
+    names: int
+    shapes: int
+
+
 def chosen_set(
-    path: Path, sets: Sets, key: str | None, state: ModelState, renamed: Callable[[WeightSet], WeightSet]
+    path: Path,
+    sets: Sets,
+    key: str | None,
+    state: ModelState,
+    renamed: Callable[[WeightSet], WeightSet],
+    by_shape: bool,
 ) -> WeightSet:
-    """The usual set under `key` if it has any of the model's names, or else the one set that fits the model best."""
+    """The conventional set under `key` if it has any of the model's names, or else the only one that fits best.
+
+    `by_shape` says whether the stored shapes are those that the model will get.
+    """
     near = sets if key is None else _under_key(path, sets, key)
-    usual = renamed(usual_set(near))
-    if len(near) == 1 or _fit(usual, state)[0]:
+    stored = usual_set(near)
+    usual = renamed(stored)
+    conventional = [weights for name, weights in near.items() if set(name.split(".")) <= {"", *_USUAL_KEYS}]
+    if len(near) == 1 or (any(weights is stored for weights in conventional) and _fit(usual, state, by_shape).names):
         return usual
     readings = {name: renamed(weights) for name, weights in near.items()}
+    fits = {name: _fit(weights, state, by_shape) for name, weights in readings.items()}
+    best = [name for name, fit in fits.items() if fit.is_complete]
+    if len(best) < 2:
+        if _fit(usual, state, by_shape).names:
+            return usual
+        best = [name for name, fit in fits.items() if fit == max(fits.values())]
     whole = renamed(_joined(near))
-    fits = {name: _fit(weights, state) for name, weights in readings.items()}
-    best = [name for name, fit in fits.items() if fit == max(fits.values())]
-    if _fit(whole, state) > fits[best[0]]:
+    # With `rename`, the keys as prefixes may say which of several is meant.
+    if (fit := _fit(whole, state, by_shape)) > fits[best[0]] or (fit.is_complete and len(best) > 1):
         return whole
-    if not fits[best[0]][0]:
+    if not fits[best[0]].names:
         best = [name for name in best if name]
     if len(best) == 1:
         return readings[best[0]]
     keys = [_join(key or "", name) for name in best if name]
     example = _join(best[0], near[best[0]].entries[0].name)
-    fitting = "that fit equally well" if fits[best[0]][0] else "and none has the model's names"
+    fitting = "that fit the model" if fits[best[0]].names else "and none has the model's names"
     raise unreadable(
         path,
         f'it holds several sets of weights {fitting}: {quoted(keys)}; choose one as in key="{keys[0]}", '
@@ -101,10 +125,25 @@ def _join(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
 
 
-def _fit(weights: WeightSet, state: ModelState) -> tuple[int, int, int]:
-    """How many of the model's names the set has, how many in the right shape, and how few others."""
+def _fit(weights: WeightSet, state: ModelState, by_shape: bool) -> _Fit:
+    """What else a set holds says nothing: a student with a further head is no less meant than its teacher."""
     matches = match_names((entry.name for entry in weights.entries), state.names)
-    shapes = {name: tuple(tensor.shape) for name, tensor in state.tensors.items() if not is_lazy(tensor)}
-    shaped = sum(entry.shape == shapes.get(matches[entry.name]) for entry in weights.entries if entry.name in matches)
-    others = sum(entry.name not in matches and not entry.optional for entry in weights.entries)
-    return len(set(matches.values())), shaped, -others if matches else 0
+    shaped = {
+        matches[entry.name]
+        for entry in weights.entries
+        if entry.name in matches and (not by_shape or _has_shape(entry, state.tensors.get(matches[entry.name])))
+    }
+    needed = [group for group in state.groups if not (is_batch_counter(group[0]) or is_extra_state(group[0]))]
+    held = [group for group in needed if shaped.intersection(group)]
+    names = set(matches.values())
+    named = [group for group in needed if names.intersection(group)]
+    return _Fit(bool(held) and len(held) == len(needed), len(named) or min(len(names), 1), len(held))
+
+
+def _has_shape(entry: Entry, target: torch.Tensor | None) -> bool:
+    try:
+        if entry.shape is not None and target is not None:
+            check_shape(entry.shape, target)
+    except Unfit:
+        return False
+    return True

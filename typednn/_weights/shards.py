@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 from typing import Final
@@ -21,12 +22,18 @@ _USUAL_NAMES: Final = (
     "pytorch_model.bin",
     "pytorch_model.bin.index.json",
 )
+# A variant, such as "fp16", goes before the last suffix.
+_VARIANT: Final = re.compile(r"(?:pytorch_)?model\.(?:(\w+)\.(?:safetensors|bin)|\w+\.index\.(\w+)\.json)")
+_INDEX: Final = re.compile(r".*\.index(\.[^.]+)?\.json")
 _WEIGHTS_SUFFIXES: Final = (".safetensors", ".pt", ".pth", ".npz")
 _LONGEST_INDEX: Final = 100_000_000
 
 
-def read_checkpoint(path: Path, files: Files, allowance: int) -> Sets:
-    """The weights of a file, an index or a folder, readable until `files` closes."""
+def read_checkpoint(path: Path, files: Files, allowance: int, is_needed: Callable[[str], bool]) -> Sets:
+    """The weights of a file, an index or a folder, readable until `files` closes.
+
+    An index may list a name that is not needed and that no shard holds, as some do the second name of a tied weight.
+    """
     if path.is_dir():
         path = _checkpoint_in(path)
     kind = format_of(path)
@@ -38,9 +45,10 @@ def read_checkpoint(path: Path, files: Files, allowance: int) -> Sets:
     entries = {entry.name: entry._replace(optional=True) for shard in shards.values() for entry in shard.entries}
     held = {(e.name, name): e for name, shard in shards.items() for e in shard.entries}
     for name, shard in places.items():
-        if (name, shard) not in held:
+        if (name, shard) in held:
+            entries[name] = held[name, shard]
+        elif name in entries or is_needed(name):
             raise unreadable(path, f'it lists "{name}" in {shard}, which does not hold it')
-        entries[name] = held[name, shard]
     versions = {name: notes for shard in shards.values() for name, notes in (shard.versions or {}).items()}
     return {"": WeightSet(list(entries.values()), versions)}
 
@@ -79,9 +87,12 @@ def _checkpoint_in(folder: Path) -> Path:
             return folder / name
     # What an interrupted save leaves behind is hidden.
     paths = sorted(path for path in folder.iterdir() if path.is_file() and not path.name.startswith("."))
-    indexes = [path for path in paths if path.name.endswith(".index.json")]
+    indexes = [path for path in paths if _INDEX.fullmatch(path.name)]
     shards = {shard for index in indexes for shard in _weight_map(index).values()}
     found = indexes + [path for path in paths if path.name not in shards and _is_weights(path)]
+    variants = {path: match[1] or match[2] for path in found if (match := _VARIANT.fullmatch(path.name))}
+    if len(set(variants.values())) == 1:
+        found = [min(variants)]  # safetensors comes first.
     if len(found) > 1:
         raise unreadable(folder, f"it holds several checkpoints; name one of {quoted([path.name for path in found])}")
     if not found:

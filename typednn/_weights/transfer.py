@@ -84,7 +84,9 @@ class Transfer:
         for group in self.state.groups:
             written = [tensors[name] for name in group if name in self.given]
             applied |= {name for name in group if name not in applied and memory.is_covered(tensors[name], written)}
-        wanted = tensors if self.is_update else self.state.names
+        wanted = self.state.names
+        if self.is_update:  # Nothing can be added to an object, and None is no state to carry.
+            wanted = [name for name in wanted if name in tensors or not (self.add or self.state.objects[name] is None)]
         return WeightsReport(
             applied=[name for name in self.state.names if name in applied],
             missing=[name for name in wanted if name not in applied],
@@ -94,13 +96,15 @@ class Transfer:
     def check_names(self, report: WeightsReport, strict: bool) -> None:
         if not report.applied and (report.missing or report.unexpected):
             self.problems.append(_no_match(report))
-        elif strict:
+            return
+        if strict:
+            missing = [name for name in report.missing if self.is_update or not is_batch_counter(name)]
+            self.problems += [f'"{name}" is missing' for name in missing]
+        if strict or self.is_update:
             near = suggestions(report.unexpected, report.missing)
-            for name in report.missing:
-                if self.is_update or not is_batch_counter(name):
-                    self.problems.append(f'"{name}" is missing')
+            advice = "; leave it out" if self.is_update else ""
             for name in report.unexpected:
-                hint = f'; did you mean "{near[name]}"?' if name in near else ""
+                hint = f'; did you mean "{near[name]}"?' if name in near else advice
                 self.problems.append(f'"{name}" is not in the model{hint}')
 
     def as_it_is(self, name: str) -> object:

@@ -17,6 +17,8 @@ from typednn._weights.state import on_cpu
 # Two noisy copies of a tied weight may differ by this share of its largest value, plus the floor.
 _NOISE: Final = 1e-3
 _NOISE_FLOOR: Final = 1e-5
+# How far noise may have moved a quantized code from a whole number.
+_WHOLE_WITHIN: Final = 1e-3
 
 
 class Unfit(Exception):
@@ -105,8 +107,40 @@ def fitted(value: torch.Tensor, target: torch.Tensor, *, update: bool, add: bool
     if value.dtype == target.dtype and not update:
         return value
     if target.dtype.is_floating_point or target.dtype.is_complex:
+        refuse_codes(value, target, update)
         return _as_floats(value, target, update, add)
+    _refuse_rounding_to_codes(value, target, update)
     return _as_integers(value, target, add)
+
+
+def is_integer(dtype: torch.dtype) -> bool:
+    return not (dtype.is_floating_point or dtype.is_complex or dtype == torch.bool)
+
+
+def refuse_codes(value: torch.Tensor, target: torch.Tensor, update: bool) -> None:
+    """A quantized model's integers mean nothing without their scales. Counts, positions and masks are no such codes."""
+    if not is_integer(value.dtype) or not target.is_floating_point() or value.numel() == 0:
+        return
+    if isinstance(target, torch.nn.Parameter):
+        # Python's own whole numbers, as in [0, 1], come as 64 bits.
+        are_codes = not update or value.element_size() < 8
+    else:
+        are_codes = value.element_size() <= 2 and value.numel() > 1 and not np.isin(value.cpu().numpy(), (0, 1)).all()
+    if are_codes:
+        fix = "pass floats" if update else "give load a convert function that returns floats"
+        raise Unfit(
+            f"holds {dtype_name(value.dtype)} but the model's is {dtype_name(target.dtype)}; "
+            f"quantized codes need their scales, so {fix}"
+        )
+
+
+def _refuse_rounding_to_codes(value: torch.Tensor, target: torch.Tensor, update: bool) -> None:
+    """The reverse: floating weights for a quantized model would all round to nearly nothing."""
+    holds_codes = isinstance(target, torch.nn.Parameter) or (not update and target.element_size() == 1)
+    if holds_codes and is_integer(target.dtype) and value.is_floating_point():
+        values = _computable(value)
+        if ((values - values.round()).abs() > _WHOLE_WITHIN).any():
+            raise Unfit(f"holds fractions but the model's is {dtype_name(target.dtype)}; quantize it as the model does")
 
 
 def _as_floats(value: torch.Tensor, target: torch.Tensor, update: bool, add: bool) -> torch.Tensor:
