@@ -1,6 +1,7 @@
 """`to_device` beside the ways to copy a model in plain torch."""
 
 import copy
+import importlib
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -46,3 +47,26 @@ def to_device(bench: Bench) -> Iterator[Row]:
     if layouts[0] != layouts[1]:
         raise AssertionError("the two copies on meta differ")
     yield row("to_device(Meta()), large model", 'deepcopy(m).to("meta")', "s", bench.time_in_turn(move, deepcopy), 0.10)
+
+
+def optimizer_steps(bench: Bench) -> Iterator[Row]:
+    """The smallest step there is, since the checks for a stale optimizer add a fixed time."""
+    tables = vars(importlib.import_module("torch.optim.optimizer"))
+    model, other = _linears(1, 8)
+    copies = [model.to_device(tn.Cpu()) for _ in range(2)]
+
+    def steps(trained: nn.Module, optimizer: torch.optim.Optimizer, checked: bool) -> None:
+        hooks = {name: tables[name] for name in ("_global_optimizer_pre_hooks", "_global_optimizer_post_hooks")}
+        if not checked:
+            tables.update({name: {} for name in hooks})
+        for _ in range(100):
+            optimizer.zero_grad()
+            for weight in trained.parameters():
+                weight.grad = torch.ones_like(weight)
+            optimizer.step()
+        tables.update(hooks)
+
+    for name, trained in (("a model that was never copied", other), (f"a model with {len(copies)} snapshots", model)):
+        run = partial(steps, trained, torch.optim.SGD(trained.parameters()))
+        times = bench.time_in_turn(partial(run, True), partial(run, False))
+        yield row(f"100 SGD steps of one small layer, {name}", "without the checks", "s", times)

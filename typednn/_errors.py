@@ -1,10 +1,5 @@
 """The errors raised at run time."""
 
-import warnings
-from inspect import currentframe
-from itertools import takewhile
-from traceback import walk_stack
-
 
 class TypedNNError(RuntimeError):
     """Base class of every error that typednn raises about devices, shapes, element types or weights."""
@@ -24,9 +19,3 @@ class DTypeError(TypedNNError):
 
 class WeightsError(TypedNNError):
     """Weights do not fit a model, or a checkpoint cannot be read or written."""
-
-
-def warn_at_caller(message: str) -> None:
-    """Warns at the innermost line that is neither ours nor torch's."""
-    packages = (frame.f_globals.get("__name__", "").partition(".")[0] for frame, _ in walk_stack(currentframe()))
-    warnings.warn(message, stacklevel=1 + len(list(takewhile(("torch", "typednn").__contains__, packages))))

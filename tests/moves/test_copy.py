@@ -1,4 +1,5 @@
 import functools
+import math
 import threading
 import types
 from collections import Counter, defaultdict, deque
@@ -333,3 +334,31 @@ def test_to_dtype_converts_floating_tensors_only(device):
     assert source.conv.weight.dtype == torch.float32
     with pytest.raises(DTypeError, match="floating type"):
         source.to_dtype(torch.int32)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value"),
+    [(torch.half, 1e6), (torch.half, -65520), (torch.float32, 1e300), (torch.float8_e4m3fn, 1000)],
+    ids=str,
+)
+def test_to_dtype_refuses_to_overflow_a_weight(device, dtype, value):
+    source = Net().double().to(device)
+    with torch.no_grad():
+        source.conv.bias[:2] = torch.tensor([math.nan, value], dtype=torch.float64, device=device)
+    holder = Module()
+    holder.held = [source]
+    for model in (source, holder):
+        with pytest.raises(DTypeError, match=r'"conv\.bias" holds .* overflows'):
+            model.to_dtype(dtype)
+
+
+def test_to_dtype_refuses_to_overflow_a_buffer_but_keeps_masks():
+    source = Net()
+    source.register_buffer("mask", torch.tensor([-1e30, -math.inf, math.inf, 65510]))
+    source.register_buffer("sparse", torch.eye(2).to_sparse())
+    source.lazy = nn.LazyLinear(2)
+    assert source.to_dtype(torch.half).mask.tolist() == [-math.inf, -math.inf, math.inf, 65504]
+    source.norm.running_var[0] = 1e5
+    with pytest.raises(DTypeError, match=r'"norm\.running_var" holds 100000.*bfloat16'):
+        source.to_dtype(torch.half)
+    assert source.to_dtype(torch.bfloat16).norm.running_var.isfinite().all()

@@ -2,8 +2,8 @@
 
 import collections
 import functools
-import warnings
 import weakref
+from contextlib import nullcontext
 from dataclasses import dataclass
 from types import SimpleNamespace
 
@@ -13,7 +13,7 @@ from torch import nn
 from torch.utils.data import TensorDataset
 
 from tests.marks import needs_torchscript
-from typednn import Cpu, Linear, Module, Pinned, Sequential, to_device
+from typednn import Cpu, Linear, Module, Pinned, Sequential, TypedNNError, to_device, to_torch
 
 
 @dataclass(frozen=True, slots=True)
@@ -168,16 +168,48 @@ WIRINGS = {
 
 
 @pytest.mark.parametrize("wiring", WIRINGS)
-def test_a_copy_warns_exactly_when_it_would_train_its_source(wiring):
+def test_a_copy_is_refused_exactly_when_it_would_train_its_source(wiring):
     source = Module()
     source.layers = nn.ModuleList(Linear(2, 2) for _ in range(8))
     source.run = WIRINGS[wiring](source.layers)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+    is_refused = wiring in ("composed", "cached", "ordered", "local", "global")
+    with pytest.raises(TypedNNError, match=r"Module\.run .* the source's weights") if is_refused else nullcontext():
         copy = source.to_device("cpu")
-    copy.run(torch.ones(2)).sum().backward()
-    trains_source = any(weight.grad is not None for weight in source.parameters())
-    assert [("Module.run" in str(w.message), w.filename) for w in caught] == [(True, __file__)] * trains_source
+        copy.run(torch.ones(2)).sum().backward()
+    assert all(weight.grad is None for weight in source.parameters())
+
+
+def test_a_part_that_knows_its_owner_can_be_copied():
+    owner = Sequential(Linear(2, 2))
+    owner[0].owner, owner[0].count = weakref.ref(owner), owner.__len__
+    part = owner[0].to_device("cpu").to_device("cpu")
+    assert part.owner() is owner and part.count() == 1
+
+
+def test_an_attribute_named_like_a_global_is_no_way_back():
+    source = Sequential(Linear(2, 2))
+    source.read = eval("lambda holder: holder.model", {"model": source})
+    assert source.to_device("cpu").read(SimpleNamespace(model=1)) == 1
+
+
+def test_a_hook_may_have_the_source_in_reach_but_not_use_its_weights():
+    source = Sequential(Linear(2, 2), Linear(2, 2))
+    script = {"model": source, "log": []}
+    source[0].register_forward_hook(eval("lambda *_: log.append(model[1].weight.shape)", script))
+    source.to_device("cpu").to_device("cpu")(torch.ones(2))
+    assert script["log"] == [(2, 2)]
+    source[0].register_forward_hook(eval("lambda layer, inputs, output: model[1](output)", script))
+    copy = source.to_device("cpu")
+    with pytest.raises(TypedNNError, match=r"a hook in Linear\._forward_hooks uses the source's weights"):
+        copy(torch.ones(2))
+    source(torch.ones(2))
+
+
+def test_to_torch_points_closures_at_the_copy():
+    source = Sequential(Linear(2, 2))
+    source.run = lambda x: source[0](x)
+    to_torch(source).run(torch.ones(2)).sum().backward()
+    assert source[0].weight.grad is None
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")

@@ -42,7 +42,7 @@ def test_to_torch_keeps_ties_and_a_users_own_forward():
 
 def test_dynamic_quantization():
     model, x = make_model().eval(), make_batch()
-    with pytest.warns(UserWarning, match=r"typednn\.to_torch\(model\)"):
+    with pytest.raises(tn.TypedNNError, match=r"typednn\.to_torch\(model\)"):
         quantization.quantize_dynamic(model)
     quantized = quantization.quantize_dynamic(tn.to_torch(model))
     assert type(quantized) is Net

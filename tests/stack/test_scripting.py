@@ -64,3 +64,9 @@ class Mixed(tn.Module):
 def test_layers_script_as_parts_of_a_users_model():
     model, x = Mixed(), torch.randn(4, 2, 3)
     assert_close(torch.jit.script(model)(x), model(x))
+
+
+def test_a_scripted_skip_connection_does_not_broadcast():
+    for layer in (tn.Residual(tn.Linear(3, 1)), tn.GeneralizedResidual(tn.Linear(3, 1), tn.ReLU())):
+        with pytest.raises(torch.jit.Error, match=r"one shape, got \[2, 1\] and \[2, 3\]"):
+            torch.jit.script(layer)(torch.ones(2, 3))

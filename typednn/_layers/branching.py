@@ -80,6 +80,13 @@ def _add(first: Any, second: Any, layer: str, terms: str) -> Any:
     return total
 
 
+def _add_scripted(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
+    """As much of `_add` as TorchScript can compile."""
+    if first.shape != second.shape:
+        raise ShapeError(f"a skip connection wants its terms to have one shape, got {first.shape} and {second.shape}")
+    return first + second
+
+
 def _require_alike(first: Any, second: Any, wants: str, cause: Exception | None) -> None:
     if not (isinstance(first, torch.Tensor) and isinstance(second, torch.Tensor)):
         raise DTypeError(f"{wants} to be tensors, got {describe(first)} and {describe(second)}") from cause
@@ -126,7 +133,7 @@ class Residual(Module[D], Generic[D, F]):
 
     def forward(self, input: Value) -> Value:
         if is_scripting():
-            return self.f(input.clone()) + input  # type: ignore[operator]
+            return _add_scripted(self.f(input.clone()), input)  # type: ignore[operator]
         return _add(_run_branch(self._modules["f"], input), input, "Residual", "the output of f and the input")
 
 
@@ -157,7 +164,7 @@ class GeneralizedResidual(Module[D], Generic[D, F, R]):
 
     def forward(self, input: Value) -> Value:
         if is_scripting():
-            return self.f(input.clone()) + self.r(input.clone())  # type: ignore[operator]
+            return _add_scripted(self.f(input.clone()), self.r(input.clone()))  # type: ignore[operator]
         main, skip = _run_branch(self.f, input), _run_branch(self.r, input)
         return _add(main, skip, "GeneralizedResidual", "the outputs of f and r")
 

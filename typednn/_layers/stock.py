@@ -1,11 +1,12 @@
 """`to_torch`: for the tools that know torch's layers only by their exact classes."""
 
-import copy
-import warnings
 from typing import Any
 
 import torch
 
+from typednn._errors import TypedNNError
+from typednn._moves.copy_special import refuse_distributed
+from typednn._moves.copying import copy_module
 from typednn._moves.placement import LAST_DEVICE
 
 
@@ -19,7 +20,9 @@ def to_torch(model: torch.nn.Module) -> torch.nn.Module:
     """
     if not isinstance(model, torch.nn.Module):
         raise TypeError(f"to_torch takes a torch.nn.Module, but got {type(model).__name__}")
-    stock = copy.deepcopy(model)
+    for layer in model.modules():
+        refuse_distributed(layer)
+    stock: torch.nn.Module = copy_module(model)
     for layer in stock.modules():
         if (twin := _twin_of(type(layer))) is not None:
             layer.__class__ = twin
@@ -45,12 +48,13 @@ class QuantizationSetting:
             raise AttributeError("qconfig")
         return vars(layer)["qconfig"]
 
-    def __set__(self, layer: object, setting: object) -> None:
-        warnings.warn(
-            "torch quantizes only its own exact classes, so typednn's layers stay in floating point; "
-            "quantize typednn.to_torch(model) instead",
-            stacklevel=3,
-        )
+    def __set__(self, layer: torch.nn.Module, setting: object) -> None:
+        # A class without a twin, such as a user's subclass, is passed over as any subclass of torch's would be.
+        if _twin_of(type(layer)) is not None:
+            raise TypedNNError(
+                f"torch quantizes only its own exact classes, so typednn's {type(layer).__name__} would stay in "
+                "floating point; quantize typednn.to_torch(model) instead"
+            )
         vars(layer)["qconfig"] = setting
 
     def __delete__(self, layer: object) -> None:

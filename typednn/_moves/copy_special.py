@@ -62,7 +62,7 @@ def copy_scripted(module: torch.nn.Module, convert: Callable[[torch.Tensor], tor
         parameter.detach_().requires_grad_(trains).grad = None
     apply: Any = result._apply
     apply(convert)
-    old, new = ([whole, *whole.parameters(), *whole.buffers()] for whole in (module, result))
+    old, new = ([*whole.modules(), *whole.parameters(), *whole.buffers()] for whole in (module, result))
     return list(zip(old, new, strict=True))
 
 

@@ -8,6 +8,7 @@ from torch.nn.parameter import Parameter, is_lazy
 
 from typednn._devices import Device
 from typednn._moves.memory import extent, overlapping_groups, storage_of
+from typednn._moves.overflow import overflowing_value
 from typednn._moves.placement import no_data_error
 from typednn._torch_private import make_subclass, storage_address
 
@@ -45,9 +46,7 @@ class TensorCopier:
 
     def for_plain(self, tensor: torch.Tensor) -> "TensorCopier":
         """`half()` leaves a plain attribute alone, so a copy converts one only if its values fit the new type."""
-        if self.dtype is None or not tensor.is_floating_point() or tensor.is_meta or tensor.layout != torch.strided:
-            return self
-        overflows = not is_lazy(tensor) and (tensor.isfinite() & (tensor.abs() > torch.finfo(self.dtype).max)).any()
+        overflows = self.dtype is not None and overflowing_value(tensor, self.dtype) is not None
         return TensorCopier(self.device, None) if overflows else self
 
     def leaves(self, tensors: list[tuple[torch.Tensor, bool]]) -> list[tuple[torch.Tensor, torch.Tensor]]:

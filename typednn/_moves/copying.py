@@ -1,7 +1,7 @@
 """Copies of modules and optimizers, whose tensors go straight to their target."""
 
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextvars import ContextVar
 from functools import partial
 from typing import Any, TypeVar
@@ -13,11 +13,13 @@ from torch.optim import Optimizer
 from typednn._devices import Device
 from typednn._moves import copy_special as special
 from typednn._moves.copy_tensors import TensorCopier
+from typednn._moves.lineage import Holder
+from typednn._moves.overflow import refuse_overflow
 from typednn._moves.placement import LAST_DEVICE, PINNED, Place, device_of, followed, is_pinned, own_tensors
-from typednn._moves.rebind import warn_of_ways_back
 from typednn._moves.references import IMMUTABLE, has_own_move
-from typednn._moves.stale_optimizer import watch_copy
+from typednn._moves.steps import watch_copy, watch_move
 from typednn._moves.walk import Walk
+from typednn._moves.ways_back import close_ways_back
 from typednn._torch_private import gradient_hooks
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -42,7 +44,7 @@ def copy_module(module: torch.nn.Module, device: Device | None = None, dtype: to
     with copier.completing():
         result = copier.module_tree(module, Place(moves=True, owners=()))
     if copier is not outer:
-        warn_of_ways_back(copier.wiring, copier.copies)
+        close_ways_back(copier.wiring, copier.copies)
     return result
 
 
@@ -67,6 +69,8 @@ class Copier(Walk):
             place = Place(place.moves and not is_pinned(value), place.owners)
         if isinstance(value, torch.Tensor):
             self.leaves([(value, place.moves)], place, self.tensors.for_plain(value))
+            if value.requires_grad and value.is_leaf:
+                self.watch("a weight", [value])
         elif self._delegates(value, place):
             self.delegate(value)
         elif isinstance(value, torch.nn.Module):
@@ -79,7 +83,10 @@ class Copier(Walk):
         """Copies a module with its registered members, which come first so that their pins are known."""
         if id(root) in self.copies:
             return self.copies[id(root)]
+        if self.tensors.dtype is not None:
+            refuse_overflow(root, self.tensors.dtype)
         outermost = place.owners[-1] if place.owners else root
+        holders: list[Holder] = []
         tensors: dict[int, tuple[torch.Tensor, bool]] = {}
         ordinary: set[type] = set()
         waiting = [(root, place.moves)]
@@ -93,9 +100,11 @@ class Copier(Walk):
                 if isinstance(module, torch.jit.ScriptModule):
                     for pair in special.copy_scripted(module, partial(self.tensors.convert, moves=moves)):
                         self.note(*pair)
+                    holders += module.modules()
                     continue
                 ordinary.add(type(module))
             result = self.note(module, special.empty_module(module))
+            holders.append(module)
             self._to_fill.append(partial(self._fill_module, result, module, Place(moves, (module, outermost))))
             for tensor, pinned in own_tensors(module):
                 if id(tensor) not in self.copies and (pinned or not moves or id(tensor) not in tensors):
@@ -106,11 +115,11 @@ class Copier(Walk):
                     if not (child_moves and has_own_move(child) and self._delegates(child, place)):
                         waiting.append((child, child_moves))
         self.leaves(list(tensors.values()), Place(place.moves, (root, outermost)), self.tensors)
-        self.watch(root, [tensor for tensor, _ in tensors.values()])
+        self.watch(type(root).__name__, holders)
         return self.copies[id(root)]
 
-    def watch(self, source: torch.nn.Module, tensors: Iterable[torch.Tensor]) -> None:
-        watch_copy(source, self.copies[id(source)], tensors)
+    def watch(self, name: str, holders: list[Holder]) -> None:
+        watch_copy(name, holders, self.copies)
 
     def leaves(self, tensors: list[tuple[torch.Tensor, bool]], place: Place, copier: TensorCopier) -> None:
         self._sources.append(tensors)
@@ -167,6 +176,9 @@ class Copier(Walk):
                 attributes[name] = self._member_table(value, place) if value else {}
             elif name == "_non_persistent_buffers_set" and kind is set:
                 attributes[name] = value.copy()
+            elif kind is partial and getattr(value.func, "__module__", None) == "typednn._moves.in_place":
+                # What keeps a stock module's pins. After `copy.copy` it names another module than its own.
+                attributes[name] = partial(value.func, result, *value.args[1:])
             elif name != LAST_DEVICE:
                 others[name] = value
         if others:
@@ -186,12 +198,16 @@ class Copier(Walk):
         return result
 
     def _fill_optimizer(self, result: Optimizer, source: Optimizer) -> None:
-        """Binds the copy to the copied parameters. Its state goes wherever each parameter went."""
+        """Binds the copy to the copied parameters. Its state and gradients go wherever each parameter went."""
+        watch_move(source, result)
         if id(source.state) not in self.copies:  # A wrapper shares the state of the optimizer inside it.
             state = self.note(source.state, defaultdict(dict))
             for group in source.param_groups:
                 for parameter in group["params"]:
                     twin = self.copies.setdefault(id(parameter), parameter)
+                    if parameter.grad is not None and twin.grad is None and twin.is_leaf:
+                        # They may be half accumulated, or waiting for the step.
+                        twin.grad = parameter.grad.detach().to(twin.device, twin.dtype, copy=True)
                     for name, value in source.state.get(parameter, {}).items():
                         moves = twin.device != parameter.device and not special.is_host_counter(name, value, group)
                         # A 16-bit counter would stop counting.

@@ -20,15 +20,18 @@ from typednn._moves.placement import (
     is_pinned,
     is_stored_device,
     names_device,
+    no_data_error,
     own_tensors,
 )
-from typednn._moves.references import IMMUTABLE, Leads, contents, has_own_move, reachable
+from typednn._moves.references import IMMUTABLE, Leads, contents, has_own_move, reachable, referents
 
 Convert: TypeAlias = Callable[[torch.Tensor], torch.Tensor]
 Apply: TypeAlias = Callable[[Convert, bool], object]
 
 _PROBE = torch.float32
-_NOT_MEMBERS = frozenset({*vars(torch.nn.Module()), LAST_DEVICE})
+# The device that a module was leaving when its move failed.
+_LEAVING = "_typednn_leaving"
+_NOT_MEMBERS = frozenset({*vars(torch.nn.Module()), LAST_DEVICE, _LEAVING})
 # torch calls `_apply` in the same way on the module asked to move and on its members, so the asking is noted.
 _asked: ContextVar[torch.nn.Module | None] = ContextVar("asked", default=None)
 # The modules whose move is under way, outermost first.
@@ -64,18 +67,27 @@ def apply_to_members(module: torch.nn.Module, convert: Convert, recurse: bool, a
     }
     holds_tensor = any(issubclass(type(value), torch.Tensor) for value in reachable(plain.values(), contents, {}))
     before = _registered(module) if holds_tensor else {}
-    _apply_around_pins(module, convert, recurse, apply)
-
-    tensor = first_tensor(module) if recurse else None
-    target = as_device(_probe(convert, source).device if tensor is None else tensor.device)
+    # The first tensor may be on the target already, and the rest of the module not.
+    homes = [source, vars(module).get(_LEAVING), *(_devices_of_weights(module) if plain else ())]
+    homes = list(dict.fromkeys(filter(None, homes)))
+    try:
+        _apply_around_pins(module, convert, recurse, apply)
+        tensor = first_tensor(module) if recurse else None
+        target = as_device(_probe(convert, source).device if tensor is None else tensor.device)
+        if plain and (not names_device(source, target) or _sends_everything_to(convert, target)):
+            follower = _Follower(module, homes, target, convert)
+            after = _registered(module) if before else {}
+            for name in before.keys() & after.keys():
+                follower.note(before[name], after[name])
+            follower.follow(plain)
+    except BaseException:
+        if plain:
+            vars(module).setdefault(_LEAVING, source)
+        raise
     if not names_device(vars(module).get(LAST_DEVICE), target):
         vars(module)[LAST_DEVICE] = target
-    if plain and not names_device(source, target):
-        follower = _Follower(module, source, target, _probe(convert, source).dtype)
-        after = _registered(module) if before else {}
-        for name in before.keys() & after.keys():
-            follower.note(before[name], after[name])
-        follower.follow(plain)
+    if _LEAVING in vars(module) and _sends_everything_to(convert, target):
+        del vars(module)[_LEAVING]
 
 
 class _Follower(Copier):
@@ -84,15 +96,22 @@ class _Follower(Copier):
     Others may hold those things too. So containers are rebuilt, and a layer that would lose values is copied.
     """
 
-    def __init__(self, owner: torch.nn.Module, source: Device, target: Device, dtype: torch.dtype) -> None:
+    def __init__(self, owner: torch.nn.Module, homes: list[Device], target: Device, convert: Convert) -> None:
+        dtype = _probe(convert, homes[0]).dtype
         super().__init__(target, None if dtype is _PROBE else dtype)
-        self.owner, self.source, self.target = owner, source, target
+        self.owner, self.target = owner, target
+        # The devices that are being left.
+        self._homes = [home for home in homes if not names_device(home, target)]
+        self._allocates = _allocates(convert)
         self._loses_values = target.type == "meta" or dtype is not _PROBE
         self._owners = (*_under_way.get(), owner)
         self._holds_owner = Leads(self._is_owner)
         self._changes = Leads(self._is_replaced, self._own_contents)
 
     def follow(self, plain: dict[str, Any]) -> None:
+        self._homes = self._homes or self._devices_astray(plain)
+        if not self._homes:
+            return
         token = _under_way.set(self._owners)
         try:
             layers = list(filter(self._is_plain_layer, reachable(plain.values(), self._own_contents, {})))
@@ -111,12 +130,30 @@ class _Follower(Copier):
         return not self._changes(value)
 
     def stored_device(self, value: str | torch.device, place: Place) -> object:
-        return followed(value, self.source, self.target) if place.shares else super().stored_device(value, place)
+        if not place.shares:
+            return super().stored_device(value, place)
+        return followed(value, next((home for home in self._homes if names_device(value, home)), None), self.target)
 
     def movable(self, value: Any, place: Place) -> Any:
         if place.shares and isinstance(value, torch.Tensor):
-            return self.note(value, self._loose_tensor(value))
+            moved = self.note(value, self._loose_tensor(value))
+            if value.requires_grad and value.is_leaf:
+                self.watch(f"a weight in a plain attribute of {type(self.owner).__name__}", [value])
+            return moved
         return super().movable(value, place)
+
+    def _devices_astray(self, plain: dict[str, Any]) -> list[Device]:
+        """Where plain attributes have tensors, other than on the target. Those on meta have no data to bring."""
+
+        def parts(value: Any) -> list[Any]:
+            if self._is_plain_layer(value):
+                return [*value.parameters(), *value.buffers()]
+            is_movable = has_own_move(value) and not issubclass(type(value), torch.nn.Module)
+            return referents(value) if is_movable else self._own_contents(value)
+
+        tensors = [value for value in reachable(plain.values(), parts, {}) if issubclass(type(value), torch.Tensor)]
+        devices = {t.device for t in tensors if not is_pinned(t) and (self._allocates or not t.is_meta)}
+        return [as_device(device) for device in devices if not names_device(device, self.target)]
 
     @cached_property
     def _members(self) -> set[int]:
@@ -145,10 +182,14 @@ class _Follower(Copier):
             return self._loses_values and self._is_plain_layer(value)
         items = value.items() if issubclass(kind, dict) else enumerate(value) if kind in (list, tuple) else ()
         stored = [value] if issubclass(kind, Device) else (item for key, item in items if is_stored_device(key, item))
-        return has_own_move(value) or any(names_device(device, self.source) for device in stored)
+        return has_own_move(value) or any(names_device(device, home) for device in stored for home in self._homes)
 
     def _tensor(self, tensor: torch.Tensor) -> torch.Tensor:
-        return torch.empty_like(tensor, device=self.target) if tensor.is_meta else tensor.to(self.target)
+        if not tensor.is_meta or self.target.type == "meta":
+            return tensor.to(self.target)
+        if not self._allocates:
+            raise no_data_error(self.target)
+        return torch.empty_like(tensor, device=self.target)
 
     def _loose_tensor(self, tensor: torch.Tensor) -> torch.Tensor:
         if not tensor.is_leaf:
@@ -157,6 +198,31 @@ class _Follower(Copier):
         if isinstance(tensor, torch.nn.Parameter):
             return torch.nn.Parameter(moved, tensor.requires_grad)
         return moved.requires_grad_(tensor.requires_grad)
+
+
+def _devices_of_weights(module: torch.nn.Module) -> list[Device]:
+    def children(inner: torch.nn.Module) -> list[torch.nn.Module]:
+        return [child for child in inner.children() if not is_pinned(child)]
+
+    tensors = (pair for inner in reachable([module], children, {}) for pair in own_tensors(inner))
+    return list(map(as_device, {tensor.device for tensor, pinned in tensors if not pinned}))
+
+
+def _sends_everything_to(convert: Convert, target: Device) -> bool:
+    """Whether `convert` names a device, as `to(device)` does and `half()` does not."""
+    try:
+        moved = convert(torch.empty(0, dtype=_PROBE, device="meta" if target.type == "cpu" else "cpu"))
+    except RuntimeError as error:
+        return isinstance(error, NotImplementedError)  # It tried to take the tensor off meta.
+    return names_device(moved.device, target)
+
+
+def _allocates(convert: Convert) -> bool:
+    """Whether `convert` gives memory to a tensor on meta, as `to_empty` does."""
+    try:
+        return not convert(torch.empty(1, dtype=_PROBE, device="meta")).is_meta
+    except RuntimeError:
+        return False
 
 
 def _registered(module: torch.nn.Module) -> dict[str, torch.Tensor]:

@@ -136,7 +136,7 @@ def is_stored_device(name: object, value: object) -> bool:
 def no_data_error(target: Device) -> DeviceError:
     return DeviceError(
         f"a tensor on meta has no data to move to {target}; build the model on {target}, "
-        f'or call to_empty(device="{target}") on it and then load its weights'
+        "or write model = load_copy(model, path, device), which unlike to_empty leaves no tensor without values"
     )
 
 

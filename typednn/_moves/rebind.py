@@ -8,23 +8,18 @@ import copy
 import weakref
 from contextlib import suppress
 from functools import partial
-from itertools import islice
-from types import BuiltinMethodType, CellType, FrameType, FunctionType, MethodType, TracebackType
+from types import BuiltinMethodType, CellType, FunctionType, MethodType
 from typing import Any
 
 import torch
 
-from typednn._errors import warn_at_caller
-from typednn._moves.references import is_service, reachable, referents
+from typednn._moves.references import is_service
 
 CALLABLES = (FunctionType, MethodType, BuiltinMethodType, partial, weakref.ref, *weakref.ProxyTypes)
 
 # How many references away from a callable to look. Without a limit, a hook that holds a trainer or a
 # test fixture would have the whole program searched.
 _REACH = 6
-
-# How many objects to look at for a way from a copy back to its source.
-_SEARCHED = 100_000
 
 
 class Rebinder:
@@ -58,7 +53,7 @@ class Rebinder:
             owner = target.__self__ if kind is weakref.WeakMethod and target else target
             return kind(self(target)) if id(owner) in self._copies else value
         if kind in weakref.ProxyTypes:
-            target = _behind(value)
+            target = behind(value)
             return weakref.proxy(self._copies[id(target)]) if id(target) in self._copies else value
         if isinstance(value, partial):
             parts = self._changed((value.func, value.args, value.keywords), reach)
@@ -112,42 +107,7 @@ class Rebinder:
         return cell
 
 
-def _behind(proxy: Any) -> object:
+def behind(proxy: Any) -> object:
     with suppress(ReferenceError, AttributeError):
         return proxy.__repr__.__self__
     return None
-
-
-def warn_of_ways_back(wiring: list[tuple[torch.nn.Module, str]], copies: dict[int, Any]) -> None:
-    """Warns once if hooks or attributes of a copy still lead to a layer or weight of its source."""
-    seen: dict[int, Any] = {id(module): module for module, _ in wiring}
-    members = [
-        f"{type(module).__name__}.{name}"
-        for module, name in wiring
-        if any(
-            issubclass(type(found), torch.nn.Module | torch.nn.Parameter) and copies.get(id(found), found) is not found
-            for found in islice(reachable([vars(module).get(name)], _wired_to, seen), _SEARCHED)
-        )
-    ]
-    if members:
-        warn_at_caller(
-            f"in the copy, {', '.join(list(dict.fromkeys(members))[:5])} still reaches the source's weights, "
-            "and would use and train those; make it a method or a module, or set it again on the copy"
-        )
-
-
-def _wired_to(value: Any) -> list[Any]:
-    kind = type(value)
-    if kind is FunctionType:
-        named = [value.__globals__[name] for name in value.__code__.co_names if name in value.__globals__]
-        # Other functions of its module are not followed, or the whole program would be searched.
-        named = [item for item in named if type(item) is not FunctionType]
-        return [value.__closure__, value.__defaults__, value.__kwdefaults__, vars(value), *named]
-    if issubclass(kind, weakref.ref):
-        return [value()]
-    if kind in weakref.ProxyTypes:
-        return [_behind(value)]
-    if issubclass(kind, torch.nn.Module):
-        return [*value.children(), *value.parameters(recurse=False)]
-    is_working = kind in (FrameType, TracebackType) or issubclass(kind, torch.Tensor | torch.optim.Optimizer)
-    return [] if is_working or is_service(value) else referents(value)

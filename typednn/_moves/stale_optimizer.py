@@ -1,182 +1,137 @@
-"""Warns when an optimizer is stepped on a model whose copy is the one being trained.
+"""Tells when an optimizer is stepped on weights whose copy is the one being trained.
 
-The sign is that the optimizer's parameters get no new gradient while those of their copy do.
+A step is *idle* for a copy if none of the optimizer's weights that went into that copy has a new gradient. An idle step
+at which the copy has new gradients, on weights that no optimizer of its own steps, is a *sighting*. After
+
+    optimizer = SGD(model.parameters()); model = model.to_device(d)
+
+the first step is a sighting, and that settles it. Where one has an innocent reading, it takes several in a row.
 """
 
 import gc
-import weakref
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from functools import cache
-from typing import Any, TypeAlias
 
 import torch
-from torch.compiler import is_compiling
+from torch.nn.parameter import is_lazy
 from torch.optim import Optimizer
-from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 
-from typednn._errors import warn_at_caller
-from typednn._moves.memory import storage_of
+from typednn._errors import TypedNNError
+from typednn._moves.lineage import Copy, Stamp, Twin, stamp, weights_of
 from typednn._torch_private import write_count
 
-# Tensors are known by a weak reference to their storage: torch refuses to swap a tensor that has a weak
-# reference itself, and an id alone may be reused.
-_Identity: TypeAlias = tuple[int, weakref.ref[torch.UntypedStorage]]
-_Stamp: TypeAlias = tuple[object, int] | None
+# Clearing a gradient in place is one write, so a second shows a backward pass.
+_WRITES_OF_A_PASS = 2
 
 
-@dataclass
-class _Watch:
-    """What one optimizer's steps have shown about the source of one copy."""
+class Watch:
+    """What one optimizer's steps have shown about one copy. `pairs` has each of its weights with a twin there."""
 
-    parameters: list[torch.Tensor]
-    gradients: list[_Stamp]
-    has_stepped: bool = False
-    source_trained: bool = False
-    copy_gradients: list[_Stamp] | None = None
+    def __init__(self, pairs: list[tuple[torch.Tensor, Twin]]) -> None:
+        self._pairs = pairs
+        self._gradients = [twin.origin.gradient for _, twin in pairs]
+        # The weight that last had a new gradient. It nearly always has the next, which spares a look at the rest.
+        self._witness = 0
+        self._has_stepped = self._source_trained = False
+        self._sightings = 0
+        self._writes_before_step: list[int] = []
+        self._copy_gradients: list[Stamp | None] = []
+        self._copy_writes: list[int] = []
 
-
-@dataclass
-class _Copy:
-    module: weakref.ref[torch.nn.Module]
-    source: weakref.ref[torch.nn.Module]
-    # The parameters that it descends from, each with its gradient at the time of the copy.
-    origins: dict[_Identity, _Stamp]
-    watches: weakref.WeakKeyDictionary[Optimizer, _Watch] = field(default_factory=weakref.WeakKeyDictionary)
-
-
-_copies: dict[int, _Copy] = {}
-# The optimizers that no live copy concerns, by id, so that their steps cost one lookup however many there are.
-_unconcerned: dict[int, weakref.ref[Optimizer]] = {}
-_warned: weakref.WeakSet[Optimizer] = weakref.WeakSet()
-
-
-def watch_copy(source: torch.nn.Module, copy: torch.nn.Module, tensors: Iterable[torch.Tensor]) -> None:
-    """Remembers, for as long as `copy` lives, that it was made from `source` and these tensors."""
-    origins = {
-        identity: _stamp(tensor.grad)
-        for tensor in tensors
-        if isinstance(tensor, torch.nn.Parameter) and (identity := _identity(tensor))
-    }
-    if earlier := _copies.get(id(source)):
-        origins |= {identity: stamp for identity, stamp in earlier.origins.items() if identity[1]() is not None}
-    if origins:
-        _listen_to_steps()
-        _unconcerned.clear()
-        key, forget = id(copy), _copies.pop
-        _copies[key] = _Copy(weakref.ref(copy, lambda _: forget(key, None)), weakref.ref(source), origins)
-
-
-@cache
-def _listen_to_steps() -> None:
-    register_optimizer_step_pre_hook(_before_step)
-    register_optimizer_step_post_hook(_after_step)
-
-
-def _before_step(optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    if not is_compiling() and _copies and id(optimizer) not in _unconcerned and not _has_closure(args, kwargs):
-        _check(optimizer)
-
-
-def _after_step(optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    # A closure makes the gradients during the step.
-    if not is_compiling() and _copies and id(optimizer) not in _unconcerned and _has_closure(args, kwargs):
-        _check(optimizer)
-
-
-def _has_closure(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-    return any(map(callable, (*args[1:], *kwargs.values())))
-
-
-def _check(optimizer: Optimizer) -> None:
-    if optimizer in _warned:
-        return
-    copies = list(_copies.values())
-    for copy in copies:
-        module = copy.module()
-        if module is not None and _is_stale(optimizer, copy, module):
-            _warned.add(optimizer)
-            warn_at_caller(
-                f"this {type(optimizer).__name__} was built before {type(module).__name__} was copied by "
-                "to_device or to_dtype, so it does not train the copy; build it after the copy, or move "
-                "both: model, optimizer = to_device((model, optimizer), device)"
-            )
-            return
-    if not any(watch.parameters for copy in copies if (watch := copy.watches.get(optimizer))):
-        key, forget = id(optimizer), _unconcerned.pop
-        _unconcerned[key] = weakref.ref(optimizer, lambda _: forget(key, None))
-
-
-def _is_stale(optimizer: Optimizer, copy: _Copy, module: torch.nn.Module) -> bool:
-    watch = copy.watches.get(optimizer)
-    if watch is None:
-        watch = copy.watches[optimizer] = _start_watch(optimizer, copy)
-    if not watch.parameters or not _source_is_idle(watch, copy):
-        watch.copy_gradients = None
-        return False
-
-    before, watch.copy_gradients = watch.copy_gradients, [_stamp(p.grad) for p in module.parameters()]
-    if not _has_gradient(module.parameters()):
-        return False
-    # Beside a source that has trained, the copy's gradients may be left from long ago: see them change.
-    if watch.source_trained and before in (None, watch.copy_gradients):
-        return False
-    if not _start_watch(optimizer, copy).parameters or (copy.source() is not None and _has_optimizer(module)):
-        watch.parameters = []
-        return False
-    return True
-
-
-def _start_watch(optimizer: Optimizer, copy: _Copy) -> _Watch:
-    watch = _Watch([], [])
-    for parameter in _parameters(optimizer):
-        if parameter.requires_grad and (identity := _identity(parameter)) and identity in copy.origins:
-            watch.parameters.append(parameter)
-            watch.gradients.append(copy.origins[identity])
-    return watch
-
-
-def _source_is_idle(watch: _Watch, copy: _Copy) -> bool:
-    """Whether this step has no new gradient to apply."""
-    if watch.source_trained:
-        return all(parameter.grad is None for parameter in watch.parameters)
-    before, watch.gradients = watch.gradients, [_stamp(parameter.grad) for parameter in watch.parameters]
-    had_stepped, watch.has_stepped = watch.has_stepped, True
-    is_replaced = any(new and (not old or new[0] != old[0]) for old, new in zip(before, watch.gradients, strict=True))
-    if not is_replaced and not _has_gradient(watch.parameters):
+    def begins_idle(self) -> bool:
+        if self._has_new_gradient():
+            return False
+        self._writes_before_step = [_writes(weight) for weight, _ in self._pairs]
         return True
-    if before != watch.gradients:
-        watch.source_trained = True
+
+    def _has_new_gradient(self) -> bool:
+        """Reads no values, so it never waits for a GPU."""
+        count = len(self._pairs)
+        for offset in range(count):
+            index = (self._witness + offset) % count
+            old, new = self._gradients[index], stamp(self._pairs[index][0].grad)
+            if new is None:
+                self._gradients[index] = None
+            elif old is None or new.identity != old.identity or self._shows_a_pass(new.writes - old.writes):
+                if offset or not self._source_trained:
+                    self._gradients = [stamp(weight.grad) for weight, _ in self._pairs]
+                self._gradients[index], self._witness = new, index
+                self._source_trained, self._sightings = True, 0
+                return True
         return False
-    # A copy taken between backward and step leaves gradients that are still to be applied, once.
-    return had_stepped or copy.source() is None
+
+    def _shows_a_pass(self, writes: int) -> bool:
+        return self._source_trained and writes >= _WRITES_OF_A_PASS
+
+    def check(self, optimizer: Optimizer, copy: Copy) -> None:
+        """After a step that began idle. A closure or a hook may have made gradients in it, and cleared them too."""
+        was_written = self._writes_before_step != [_writes(weight) for weight, _ in self._pairs]
+        if self._has_new_gradient() or (was_written and all(weight.grad is None for weight, _ in self._pairs)):
+            return
+        is_orphan = all(twin.origin.source() is None for _, twin in self._pairs)
+        twins = [weight for _, twin in self._pairs if (weight := twin.weight()) is not None]
+        is_first, self._has_stepped = not self._has_stepped, True
+        before, self._gradients = self._gradients, [stamp(weight.grad) for weight, _ in self._pairs]
+        twins = [weight for weight in twins if (is_orphan or id(weight) not in copy.claimed) and _has_gradient(weight)]
+        if not twins:
+            self._sightings = 0
+            return
+        # A copy taken between backward and step leaves gradients that are still to be applied, once.
+        is_pending = is_first and not is_orphan
+        if (before != self._gradients or is_pending) and any(_has_gradient(weight) for weight, _ in self._pairs):
+            self._source_trained |= before != self._gradients
+            self._sightings = 0
+            return
+        gradients, writes = [stamp(weight.grad) for weight in twins], list(map(_writes, twins))
+        is_new = gradients != self._copy_gradients or not self._sightings
+        is_updated = self._sightings > 0 and writes != self._copy_writes
+        self._copy_gradients, self._copy_writes = gradients, writes
+        self._sightings += is_new
+        if not is_orphan and self._is_innocent(optimizer, copy, twins, is_updated):
+            return
+        held = set(map(id, weights_of(optimizer)))  # It may have been given the copy's weights since.
+        if any(id(weight) in held for weight, _ in self._pairs) and not held.issuperset(map(id, twins)):
+            raise TypedNNError(
+                f"this {type(optimizer).__name__} was built before {copy.name} was copied, so the gradients go to the "
+                "copy, which it does not train. "
+                "Build it after to_device, to_dtype, to_torch or load_copy, "
+                "or move both: model, optimizer = to_device((model, optimizer), device)"
+            )
+
+    def _is_innocent(self, optimizer: Optimizer, copy: Copy, twins: list[torch.Tensor], is_updated: bool) -> bool:
+        """Whether the copy may be a second model beside a source that is still in use."""
+        trains_other_weights = _trains_others(optimizer, {id(weight) for weight, _ in self._pairs})
+        if self._source_trained and (is_updated or trains_other_weights):
+            return True  # An averaged copy, or a part of the model that sits out some steps.
+        # The gradients may be left from an evaluation, or from an inner loop that updates the copy by hand.
+        if self._sightings < 2 and (self._source_trained or trains_other_weights or self._was_written(twins)):
+            return True
+        if not _are_in_optimizers(twins):
+            return False
+        if is_updated:  # By steps that were not seen, as compiled ones are not.
+            copy.claimed.update(map(id, twins))
+        # The copy's own optimizer may be next in line. One that lets two turns pass is not in use.
+        return is_updated or self._sightings < 3
+
+    def _was_written(self, twins: list[torch.Tensor]) -> bool:
+        """Whether the copy changed since it was made, other than by getting its first values."""
+        had_values = not any(weight.is_meta or is_lazy(weight) for weight, _ in self._pairs)
+        return had_values and any(map(_writes, twins))
 
 
-def _has_gradient(parameters: Iterable[torch.Tensor]) -> bool:
-    """Whether any gradient is more than what `zero_grad(set_to_none=False)` leaves."""
-    gradients = (parameter.grad for parameter in parameters)
-    return any(g is not None and (g.layout != torch.strided or g.is_meta or g.any()) for g in gradients)
+def _trains_others(optimizer: Optimizer, watched: set[int]) -> bool:
+    return any(id(weight) not in watched and weight.grad is not None for weight in weights_of(optimizer))
 
 
-def _has_optimizer(module: torch.nn.Module) -> bool:
-    """Whether some optimizer trains the module. Slow, so it is asked only once, just before warning."""
-    ours = {id(parameter) for parameter in module.parameters()}
-    optimizers = (value for value in gc.get_objects() if issubclass(type(value), Optimizer))
-    return any(id(parameter) in ours for optimizer in optimizers for parameter in _parameters(optimizer))
+def _has_gradient(weight: torch.Tensor) -> bool:
+    """Whether it is more than what `zero_grad(set_to_none=False)` leaves."""
+    gradient = weight.grad
+    return gradient is not None and (gradient.layout != torch.strided or gradient.is_meta or bool(gradient.any()))
 
 
-def _parameters(optimizer: Optimizer) -> list[torch.Tensor]:
-    return [parameter for group in getattr(optimizer, "param_groups", ()) for parameter in group["params"]]
+def _writes(weight: torch.Tensor) -> int:
+    return 0 if is_lazy(weight) or weight.is_inference() else write_count(weight)
 
 
-def _identity(tensor: torch.Tensor) -> _Identity | None:
-    storage = storage_of(tensor)
-    return None if storage is None else (id(tensor), weakref.ref(storage))
-
-
-def _stamp(gradient: torch.Tensor | None) -> _Stamp:
-    """A value that differs once the gradient has been replaced or written to."""
-    if gradient is None:
-        return None
-    identity = _identity(gradient)
-    return (object(), 0) if identity is None or gradient.is_inference() else (identity, write_count(gradient))
+def _are_in_optimizers(weights: list[torch.Tensor]) -> bool:
+    """Slow, since an optimizer that has never stepped can only be searched for."""
+    optimizers = [value for value in gc.get_objects() if issubclass(type(value), Optimizer)]
+    return {id(weight) for optimizer in optimizers for weight in weights_of(optimizer)}.issuperset(map(id, weights))

@@ -12,8 +12,8 @@ from typednn._devices import Device
 from typednn._errors import DeviceError
 from typednn._moves.copying import Copier, delegating
 from typednn._moves.placement import Place, is_pinned, placed
-from typednn._moves.rebind import warn_of_ways_back
 from typednn._moves.references import Leads, contents, has_own_move, reachable, referents
+from typednn._moves.ways_back import close_ways_back
 
 D = TypeVar("D", bound=Device, contravariant=True, default=Any)
 
@@ -52,7 +52,7 @@ def to_device(value: object, device: str | torch.device | int) -> Any:
             result = mover.instance(value, _OUTSIDE_MODULES)
         else:
             result = mover.delegate(value) if has_own_move(value) else mover.moved(value)
-    warn_of_ways_back(mover.wiring, mover.copies)
+    close_ways_back(mover.wiring, mover.copies)
     return result
 
 

@@ -1,6 +1,5 @@
 """A copy of a model and its inputs whose tensors have a device, type and shape, but no values."""
 
-from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -9,6 +8,7 @@ from torch.nn.parameter import is_lazy
 
 from typednn._moves.copy_tensors import TensorCopier
 from typednn._moves.copying import Copier
+from typednn._moves.lineage import Holder
 from typednn._moves.placement import Place
 from typednn._torch_private import BatchNormBase, fake_tensor
 
@@ -35,7 +35,7 @@ class StandIns(Copier):
         self._fakes.home = home
         return self._of(inputs)
 
-    def watch(self, source: torch.nn.Module, tensors: Iterable[torch.Tensor]) -> None:
+    def watch(self, name: str, holders: list[Holder]) -> None:
         """A stand-in is never trained."""
 
     def _of(self, value: Any) -> Any:

@@ -11,6 +11,7 @@ from typednn._moves.copy_tensors import TensorCopier
 from typednn._moves.copying import Copier
 from typednn._moves.memory import is_covered, overlapping_groups, span_of
 from typednn._moves.placement import Place
+from typednn._moves.ways_back import close_ways_back
 from typednn._torch_private import write_count
 from typednn._weights.state import ModelState, computed_weights, is_batch_counter, require_module
 from typednn._weights.transfer import WeightsReport
@@ -43,6 +44,7 @@ class BlankCopy:
         copier.tensors = allocator = _Allocator(device)
         with copier.completing():
             self.model: Any = copier.module_tree(model, Place(moves=True, owners=()))
+        close_ways_back(copier.wiring, copier.copies)
         computed = {id(getattr(module, name)) for module, name, _ in computed_weights(self.model)}
         self._blanks = {id(tensor): tensor for tensor in allocator.blanks if id(tensor) not in computed}
         self._held = self._held_tensors()
