@@ -207,6 +207,7 @@ def test_the_summary_says_how_much_was_checked(project, typednn):
     project({"a.py": "print(1)\n", "b.py": CLEAN})
     assert (
         typednn("check", "a.py").out
-        == "No findings in 1 file. No tensor operation was reached, so nothing was checked.\n"
+        == "No findings in 1 file. No tensor operation was found, so nothing was checked.\n"
     )
-    assert typednn("check").out == "No findings in 2 files. Checked 3 of the 3 tensor operations reached.\n"
+    checked = "Checked devices for 3 of 3 tensor operations, element types for 3 and shapes for 3."
+    assert typednn("check").out == f"No findings in 2 files. {checked}\n"

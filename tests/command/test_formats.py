@@ -48,7 +48,8 @@ def test_github(output):
 def test_sarif(output):
     [result] = json.loads(output("sarif"))["runs"][0]["results"]
     region = {"startLine": 13, "startColumn": 16, "endLine": 13, "endColumn": 26}
-    assert result["locations"] == [{"physicalLocation": {"artifactLocation": {"uri": "model.py"}, "region": region}}]
+    file = {"uri": "model.py", "uriBaseId": "%SRCROOT%"}
+    assert result["locations"] == [{"physicalLocation": {"artifactLocation": file, "region": region}}]
     assert result["ruleId"] == "device-mismatch" and len(result["relatedLocations"]) == 2
 
 

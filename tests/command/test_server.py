@@ -10,7 +10,7 @@ import pytest_lsp
 from lsprotocol import types as lsp
 
 from tests.command.programs import FIXED_MODEL, MODEL, SCRIPT, WRONG
-from typednn._cli.half_typed import mended
+from typednn._cli.editor.half_typed import mended
 
 ROOT = Path(__file__).parents[2]
 EVERYWHERE = lsp.Range(lsp.Position(0, 0), lsp.Position(1000, 0))

@@ -1,13 +1,9 @@
 """The `typednn` command. Each subcommand imports what it needs, so that `check` never waits for torch."""
 
 import argparse
-import gc
-import io
-import os
 import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
-from pathlib import Path
 
 from typednn._cli.settings import Refused
 
@@ -25,7 +21,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parser.error(f"unrecognized arguments: {' '.join(others)}{hint}")
     try:
         if options.command == "check":
-            return _check([*options.paths, *others] or ["."], passed_on, options.format, options.show)
+            from typednn._cli import check_command
+
+            options.paths += others
+            return check_command.run(options, passed_on)
         return _run(options.program, options.module) if options.command == "run" else _serve()
     except Refused as error:
         parser.exit(2, f"typednn: error: {error}\n")
@@ -38,7 +37,7 @@ def _parser() -> argparse.ArgumentParser:
 
     check = commands.add_parser(
         "check",
-        usage="typednn check [--format FORMAT] [--show] [PATH ...] [-- ARGS]",
+        usage="typednn check [OPTIONS] [PATH ...] [-- ARGS]",
         help="find mistakes by reading the source; nothing is run",
         description="Finds mistakes by reading the source; nothing is run. ARGS are the arguments of a script.",
         epilog="Exit status 0: no findings, 1: findings, 2: could not check.",
@@ -46,6 +45,15 @@ def _parser() -> argparse.ArgumentParser:
     check.add_argument("paths", nargs="*", metavar="PATH", help="a file, folder or notebook (default: .)")
     check.add_argument("--format", choices=("text", "json", "github", "sarif"), default="text", help="default: text")
     check.add_argument("--show", action="store_true", help="print the source with its tensors beside each line")
+    check.add_argument("--why", metavar="PATH:LINE", help="say why what is unknown on that line is unknown")
+    check.add_argument(
+        "--fail-under", type=float, metavar="PERCENT", help="status 2 if devices were checked for fewer operations"
+    )
+    check.add_argument("--fix", action="store_true", help="apply the fixes that a second check confirms")
+    check.add_argument("--baseline", metavar="FILE", help="report only the findings that this file lacks")
+    check.add_argument("--update-baseline", action="store_true", help="write the present findings to that file")
+    check.add_argument("--staged", action="store_true", help="judge what is staged in git, as the pre-commit hook does")
+    check.add_argument("--no-cache", action="store_true", help="neither read nor write .typednn_cache")
 
     run = commands.add_parser(
         "run",
@@ -70,30 +78,6 @@ class _Version(argparse.Action):
         parser.exit()
 
 
-def _check(names: Sequence[str], arguments: Sequence[str], format: str, show: bool) -> int:
-    from typednn._check.project.sources import Project
-    from typednn._cli import checking, discovery, formats, settings, tensors
-
-    if show and format != "text":
-        raise Refused(f"--show prints text, so it cannot be used with --format {format}")
-    paths = [Path(os.path.abspath(name)) for name in names]
-    chosen = settings.nearest(Path(os.path.commonpath(paths)))
-    files = discovery.files_at(paths, chosen)
-    project = Project([*chosen.search_path, *filter(os.path.isdir, paths)], shown=set(files if show else ()))
-    # Syntax trees are millions of objects that all stay, and Python would look through them again and again.
-    gc.set_threshold(200_000, 20, 1_000)
-    report = checking.check(project, files, arguments, chosen)
-
-    listing = [tensors.listing(source, report) for file in files if show and (source := project.load(file))]
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    try:
-        print(*listing, formats.FORMATS[format](report, project), sep="\n\n", flush=True)
-    except BrokenPipeError:  # The reader, such as `head`, has seen enough. Python would try again on its way out.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    return 1 if report.findings else 2 if report.unreadable or report.internal_errors else 0
-
-
 def _run(program: Sequence[str], module: bool) -> int:
     if not program:
         raise Refused("run needs a script, or -m and a module")
@@ -105,11 +89,8 @@ def _run(program: Sequence[str], module: bool) -> int:
 
 def _serve() -> int:
     if not find_spec("pygls"):
-        raise Refused("the language server needs pygls; run: pip install 'typednn[editor]'")
-    from typednn._cli.server import server
+        raise Refused("the language server needs pygls; run: pip install 'pygls>=2'")
+    from typednn._cli.editor.server import serve
 
-    # The protocol's classes stay for good, and collecting while a check runs finds little to free.
-    gc.freeze()
-    gc.set_threshold(50_000)
-    server.start_io()
+    serve()
     return 0

@@ -1,91 +1,128 @@
-"""Which files a check of some paths covers."""
+"""Which files a check of some paths covers, and which code it passes over."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Final
+from typing import Final, TypeAlias
 
+from typednn._check.report.findings import Notice
+from typednn._cli import git
 from typednn._cli.settings import Refused, Settings
 
-_SUFFIXES: Final = (".py", ".ipynb")
-_SKIPPED_NAMES: Final = ("__pycache__", "node_modules", "site-packages")
+SUFFIXES: Final = (".py", ".ipynb")
+EXCLUDED: Final = "the setting `exclude` leaves it out"
+_NOT_OWN_CODE: Final = (".git", ".ipynb_checkpoints", ".typednn_cache", "__pycache__", "node_modules", "site-packages")
 _ENVIRONMENT_MARKS: Final = ("pyvenv.cfg", "conda-meta")
+# A folder that is passed over may hold a million images, so the look for code in it is short.
+_NAMES_SEARCHED: Final = 300
+
+_IsIgnored: TypeAlias = Callable[[Path], bool]
 
 
-class Patterns:
-    """Lines in the syntax of `.gitignore`, about what lies under `folder`."""
+def files_at(paths: Sequence[Path], settings: Settings, skipped: list[Notice] | None = None) -> list[Path]:
+    """The files named, and the code in the folders named. What is named is checked even if a pattern leaves it out.
 
-    def __init__(self, folder: Path, lines: Iterable[str]) -> None:
-        from pathspec import GitIgnoreSpec
-
-        self.folder = folder
-        self._spec = GitIgnoreSpec([])
-        for line in lines:
-            with suppress(ValueError):  # git passes over a line that is no pattern.
-                self._spec += GitIgnoreSpec.from_lines([line])
-
-    def verdict(self, path: Path) -> bool | None:
-        """True to leave the path out, False to keep it, and None if no line is about it."""
-        if not path.is_relative_to(self.folder) or path == self.folder:
-            return None
-        return self._spec.check_file(path.relative_to(self.folder).as_posix() + "/" * os.path.isdir(path)).include
-
-
-def files_at(paths: Sequence[Path], settings: Settings) -> list[Path]:
-    """The files named, and the code in the folders named. What is named is checked even if a pattern leaves it out."""
+    `skipped` gets the code that is passed over.
+    """
     files: list[Path] = []
+    passed_over: list[Notice] = []
     for path in paths:
         if not os.path.exists(path):
             raise Refused(f"no such file or folder: {str(path)!r}")
         if path.is_dir():
-            own = [] if is_excluded(path, settings) else _excluding(settings)
-            inherited = _inherited(path)
-            files += _walk(path, own, [] if _left_out(path, inherited) else inherited)
+            for found in _walk(path, path, settings, _ignoring(path)):
+                if isinstance(found, Path):
+                    files.append(found)
+                else:
+                    passed_over.append(found)
         else:
             files.append(path)
     if not files:
-        raise Refused(f"no Python file or notebook to check in {', '.join(repr(str(path)) for path in paths)}")
+        cause = "".join(f"; {str(notice.path)!r} is {notice.message}" for notice in passed_over[:1])
+        raise Refused(f"no Python file or notebook to check in {', '.join(repr(str(path)) for path in paths)}{cause}")
+    if skipped is not None:
+        skipped += [notice for notice in dict.fromkeys(passed_over) if notice.path not in paths]
     return list(dict.fromkeys(files))
 
 
-def is_excluded(path: Path, settings: Settings) -> bool:
-    return _left_out(path, _excluding(settings))
-
-
-def _excluding(settings: Settings) -> list[Patterns]:
-    return [Patterns(settings.folder, settings.exclude)] if settings.exclude else []
-
-
-def _walk(folder: Path, own: list[Patterns], gits: list[Patterns]) -> Iterator[Path]:
+def _walk(folder: Path, named: Path, settings: Settings, is_ignored: _IsIgnored) -> Iterator[Path | Notice]:
     try:
-        gits = gits + _ignored_in(folder)
-        paths = sorted(folder.iterdir())
+        with os.scandir(folder) as found:
+            entries = sorted((entry.name, _is_folder(entry)) for entry in found)
     except OSError as error:
         raise Refused(f"cannot read {error.filename!r}: {error.strerror}; add it to exclude") from error
-    for path in paths:
-        wanted = _may_hold_own_code(path) if os.path.isdir(path) else path.suffix in _SUFFIXES
-        if wanted and not path.name.startswith(".") and not _left_out(path, gits + own):
-            yield from _walk(path, own, gits) if os.path.isdir(path) else [path]
+    if folder != named and any(name == ".git" for name, _ in entries):
+        is_ignored = _ignoring(folder)
+    for name, is_folder in entries:
+        if not (is_folder or name.endswith(SUFFIXES)) or (is_folder and not _may_hold_own_code(folder / name)):
+            continue
+        path = folder / name
+        if name.startswith("."):
+            reason = "it is hidden"
+        elif settings.excludes(path, named):
+            reason = EXCLUDED
+        elif is_ignored(path):
+            reason = "git ignores it"
+        elif is_folder and path.is_symlink():
+            reason = "it is a link to a folder"
+        else:
+            yield from _walk(path, named, settings, is_ignored) if is_folder else [path]
+            continue
+        if not is_folder or _holds_code(path):
+            yield Notice(path, 1, f"not checked, since {reason}")
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    return os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
 
 
 def _may_hold_own_code(folder: Path) -> bool:
-    is_environment = any(os.path.exists(folder / mark) for mark in _ENVIRONMENT_MARKS)
-    return not (is_environment or folder.name in _SKIPPED_NAMES or folder.is_symlink())
+    is_environment = any(os.path.exists(os.path.join(folder, mark)) for mark in _ENVIRONMENT_MARKS)
+    return not (is_environment or folder.name in _NOT_OWN_CODE)
 
 
-def _inherited(folder: Path) -> list[Patterns]:
-    """What git ignores by the files above a folder, up to the top of its repository."""
-    chain = [folder, *folder.parents]
-    top = next((place for place, above in enumerate(chain) if os.path.exists(above / ".git")), 0)
-    return [patterns for above in chain[top:0:-1] for patterns in _ignored_in(above)]
+def _holds_code(top: Path) -> bool:
+    folders, searched = [top], 0
+    for folder in folders:
+        try:
+            with os.scandir(folder) as entries:
+                for entry in entries:
+                    if entry.name.endswith(SUFFIXES):
+                        return True
+                    if (searched := searched + 1) > _NAMES_SEARCHED:
+                        return False
+                    if entry.is_dir(follow_symlinks=False) and _may_hold_own_code(folder / entry.name):
+                        folders.append(folder / entry.name)
+        except OSError:
+            continue
+    return False
 
 
-def _ignored_in(folder: Path) -> list[Patterns]:
-    files = filter(os.path.isfile, (folder / ".git/info/exclude", folder / ".gitignore"))
-    return [Patterns(folder, file.read_text("utf-8-sig", "surrogateescape").splitlines()) for file in files]
+def _ignoring(folder: Path) -> _IsIgnored:
+    """The test of what git ignores under a folder. If it ignores that folder, the user has overruled it."""
+    top = git.top_of(folder)
+    if top and (ignored := git.ignored(top)) is not None:
+        return ignored.__contains__ if ignored.isdisjoint((folder, *folder.parents)) else lambda path: False
+    by_patterns = _ByPatterns(top or folder)
+    return _ByPatterns(folder) if by_patterns(folder) else by_patterns
 
 
-def _left_out(path: Path, patterns: Sequence[Patterns]) -> bool:
-    """The last patterns that speak of the path decide."""
-    return next((verdict for each in reversed(patterns) if (verdict := each.verdict(path)) is not None), False)
+class _ByPatterns:
+    """Reads the `.gitignore` files from `top` down, where there is no git to ask, as in an unpacked archive."""
+
+    def __init__(self, top: Path) -> None:
+        self._verdicts: dict[Path, list[Callable[[Path], bool | None]]] = {top.parent: []}
+
+    def __call__(self, path: Path) -> bool:
+        verdicts = (verdict(path) for verdict in reversed(self._in(path.parent)))
+        return next((verdict for verdict in verdicts if verdict is not None), False)
+
+    def _in(self, folder: Path) -> list[Callable[[Path], bool | None]]:
+        if folder not in self._verdicts:
+            self._verdicts[folder] = list(self._in(folder.parent))
+            for file in filter(os.path.isfile, (folder / ".git/info/exclude", folder / ".gitignore")):
+                from typednn._cli.patterns import Patterns
+
+                lines = file.read_text("utf-8-sig", "surrogateescape").splitlines()
+                self._verdicts[folder].append(Patterns(folder, lines).verdict)
+        return self._verdicts[folder]

@@ -1,11 +1,13 @@
 """Turns the advice in a finding into an edit, and keeps the edits that a second check confirms."""
 
 import ast
+import io
+import json
 import re
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Iterator
 from typing import NamedTuple
 
+from typednn._check.project.notebooks import places_in_file
 from typednn._check.project.sources import Project, Source
 from typednn._check.report.findings import Finding, Report, Span
 
@@ -18,18 +20,22 @@ class Fix(NamedTuple):
     text: str
 
 
-def certain_fixes(
-    finding: Finding, project: Project, report: Report, check_again: Callable[[dict[Path, str]], Report]
-) -> Iterator[Fix]:
-    """A fix is certain if the finding goes, and not because something became unknown."""
-    for source, fix in _proposals(finding, project):
-        after = check_again({**project.disk.overlays, source.path: _applied(fix, source)})
-        remains = any(other.span[:2] == finding.span[:2] for other in after.findings)
-        if not (remains or after.unreadable or after.ops_checked < report.ops_checked):
-            yield fix
+def is_confirmed(finding: Finding, fix: Fix, before: Report, after: Report) -> bool:
+    """Whether the finding has gone, and neither because something became unknown nor by moving somewhere else."""
+    known = {(other.span[:2], other.code) for other in before.findings}
+    for other in after.findings:
+        is_new = (other.span[:2], other.code) not in known
+        if is_new and any(at and at[:2] in (finding.span[:2], fix.span[:2]) for at in (other.span, other.origin)):
+            return False
+        if (other.span[:2], other.code) == (finding.span[:2], finding.code):
+            return False
+    has_faults = len(after.unreadable + after.internal_errors) > len(before.unreadable + before.internal_errors)
+    return (
+        not has_faults and after.ops_checked >= before.ops_checked and after.devices_checked >= before.devices_checked
+    )
 
 
-def _proposals(finding: Finding, project: Project) -> Iterator[tuple[Source, Fix]]:
+def proposals(finding: Finding, project: Project) -> Iterator[tuple[Source, Fix]]:
     """The edits at the cause come first."""
     for span, propose in ((finding.origin, _at_origin), (finding.span, _at_mistake)):
         if span and (source := project.load(span.path)):
@@ -74,9 +80,27 @@ def _holds(outer: Span, inner: Span) -> bool:
     return outer[1:3] <= inner[1:3] and inner[3:] <= outer[3:]
 
 
-def _applied(fix: Fix, source: Source) -> str:
+def applied(fix: Fix, text: str, source: Source) -> str | None:
+    """A file's text with the fix and no other change, or None if that cannot be."""
+    return _edited_notebook(text, source, fix) if source.cells else _edited_lines(text, 1, source, fix)
+
+
+def _edited_lines(text: str, first: int, source: Source, fix: Fix) -> str | None:
+    """`text` holds the source's lines from number `first` on, with their own line ends."""
     _, line, column, end_line, end_column = fix.span
-    rest = source.lines[end_line - 1][len(source.before(end_line, end_column)) :]
-    return "\n".join(
-        [*source.lines[: line - 1], source.before(line, column) + fix.text + rest, *source.lines[end_line:]]
-    )
+    lines = io.StringIO(text, newline="").readlines()
+    touched = lines[line - first : end_line - first + 1]
+    # A line with a magic is not in the file as it is in the source.
+    if [part.rstrip("\r\n") for part in touched] != source.lines[line - 1 : end_line]:
+        return None
+    line_end = touched[0].removeprefix(source.lines[line - 1]) or "\n"
+    rest = touched[-1][len(source.before(end_line, end_column)) :]
+    lines[line - first : end_line - first + 1] = [source.before(line, column), fix.text.replace("\n", line_end), rest]
+    return "".join(lines)
+
+
+def _edited_notebook(text: str, source: Source, fix: Fix) -> str | None:
+    places = list(places_in_file(text))
+    start, end = place = places[fix.span.line - 1]
+    edited = _edited_lines(json.loads(text[start:end]), places.index(place) + 1, source, fix)
+    return edited and text[:start] + json.dumps(edited, ensure_ascii=text[start:end].isascii()) + text[end:]

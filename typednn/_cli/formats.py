@@ -1,15 +1,37 @@
-"""A report as text, as JSON, as GitHub's annotations and as SARIF. Lines and columns count from 1, in characters."""
+"""A report as text and as JSON. Lines and columns count from 1, in characters."""
+
+from __future__ import annotations
 
 import json
-import os
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Final
-from urllib.parse import quote
+from typing import Final, Literal, NamedTuple
 
 from typednn._check.project.sources import Project
-from typednn._check.report.findings import CODES, Finding, Notice, Report, Span
-from typednn._cli.settings import version
+from typednn._check.report.findings import Finding, Notice, Report, Span
+from typednn._cli.checking import Result
+from typednn._cli.discovery import EXCLUDED
+from typednn._cli.silencing import BARE_COMMENT
+
+# Of each kind that is no error. More would bury the findings.
+_MOST_LISTED: Final = 10
+
+
+class Remark(NamedTuple):
+    """Something that went unchecked, or was left out of the report."""
+
+    kind: str
+    level: Literal["error", "warning", "note"]
+    notice: Notice
+
+
+def rendered(format: str, result: Result, project: Project) -> str:
+    if format in ("text", "json"):
+        return (as_text if format == "text" else as_json)(result, project)
+    from typednn._cli import ci_formats
+
+    return (ci_formats.as_github if format == "github" else ci_formats.as_sarif)(result, project)
 
 
 def printable(text: str) -> str:
@@ -17,172 +39,140 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
-def shown_path(path: Path) -> str:
-    return (path.relative_to(here) if path.is_relative_to(here := Path.cwd()) else path).as_posix()
+def shown_path(path: Path, base: Path | None = None) -> str:
+    base = base or Path.cwd()
+    return (path.relative_to(base) if path.is_relative_to(base) else path).as_posix()
 
 
-def notes(finding: Finding) -> Iterator[tuple[Span, str]]:
-    """Where the value was made, and then the calls that led to the finding, the innermost first."""
-    if finding.origin and finding.origin[:2] != finding.span[:2]:
-        yield finding.origin, "the value was made here"
-    for call in reversed(finding.trace):
-        yield call.span, f'"{call.function}" was called here'
+def shown_place(project: Project, span: Span, base: Path | None = None) -> str:
+    return f"{shown_path(span.path, base)}:{span.line}:{column(project, span.path, span.line, span.column)}"
 
 
-def notices(report: Report) -> Iterator[tuple[str, Notice]]:
-    """What went unchecked, each with its kind."""
-    yield from (("unreadable", notice) for notice in report.unreadable)
-    yield from (("internal-error", notice) for notice in report.internal_errors)
-    yield from (("limit", notice) for notice in report.limits)
-
-
-def _level(kind: str) -> str:
-    return "warning" if kind == "limit" else "error"
-
-
-def _summary(report: Report) -> str:
-    def count(number: int, noun: str) -> str:
-        return f"{number:,} {noun}{'s' * (number != 1)}"
-
-    found = count(len(report.findings), "finding") if report.findings else "No findings"
-    ops = report.ops_checked + report.ops_unknown
-    covered = f"Checked {report.ops_checked:,} of the {count(ops, 'tensor operation')} reached"
-    parts = [
-        f"{found} in {count(report.files, 'file')}",
-        covered + f"; {report.ops_unknown:,} had unknown inputs" * bool(report.ops_unknown)
-        if ops
-        else "No tensor operation was reached, so nothing was checked",
-    ]
-    if unreadable := {notice.path for notice in report.unreadable}:
-        parts.append(f"Could not read {count(len(unreadable), 'file')}")
-    if stopped := len(report.limits) + len(report.internal_errors):
-        parts.append(f"Stopped early in {count(stopped, 'place')}")
-    return ". ".join(parts) + "."
-
-
-def _column(project: Project, path: Path, line: int, offset: int) -> int:
+def column(project: Project, path: Path, line: int, offset: int) -> int:
     source = project.load(path)
     return len(source.before(line, offset)) + 1 if source else 1
 
 
-def _start(project: Project, span: Span) -> int:
-    return _column(project, span.path, span.line, span.column)
-
-
-def _end(project: Project, span: Span) -> int:
-    return _column(project, span.path, span.end_line, span.end_column)
-
-
-def _cell(project: Project, path: Path, line: int) -> str:
+def cell(project: Project, path: Path, line: int) -> str:
     """Where a line of a notebook is for its reader."""
-    source = project.load(path)
-    earlier = [cell for cell in source.cells if cell[0] <= line] if source else []
+    source = project.load(path) if path.suffix == ".ipynb" else None
+    earlier = [start for start in source.cells if start[0] <= line] if source else []
     return f" (cell {earlier[-1][1]}, line {line - earlier[-1][0] + 1})" if earlier else ""
 
 
-def _note_lines(finding: Finding, project: Project) -> Iterator[str]:
+def notes(finding: Finding) -> Iterator[tuple[Span, str]]:
+    """Where the value was made and what else bears on it, and then the calls that led there, the innermost first."""
+    if finding.origin and finding.origin[:2] != finding.span[:2]:
+        yield finding.origin, "the value was made here"
+    yield from finding.notes
+    for call in reversed(finding.trace):
+        yield call.span, f'"{call.function}" was called here'
+
+
+def unchecked(report: Report) -> list[Remark]:
+    return [
+        *(Remark("stopped", "error", notice) for notice in report.refused),
+        *(Remark("unreadable", "error", notice) for notice in report.unreadable),
+        *(Remark("internal-error", "error", notice) for notice in report.internal_errors),
+        *(Remark("limit", "warning", notice) for notice in report.limits + report.untried),
+        *(Remark("stopped", "warning", notice) for notice in report.stopped),
+        *(Remark("unreached", "warning", notice) for notice in report.unreached),
+    ]
+
+
+def left_out(result: Result) -> list[Remark]:
+    return [
+        *(Remark("skipped", "note", notice) for notice in result.skipped),
+        *(Remark("silenced", "note", notice) for notice in result.silenced),
+        *(Remark("held-back", "note", notice) for notice in result.held_back),
+    ]
+
+
+def listed(result: Result) -> tuple[list[Remark], list[str]]:
+    """The remarks that get a line, and a line for each kind that has more. What the user asked for is only counted."""
+    unasked = [Remark("skipped", "note", x) for x in result.skipped if not x.message.endswith(EXCLUDED)]
+    unasked += [Remark("silenced", "note", x) for x in result.silenced if x.message.endswith(BARE_COMMENT)]
+    counts, remarks = Counter[str](), []
+    for remark in unchecked(result) + unasked:
+        counts[remark.kind] += remark.level != "error"
+        if remark.level == "error" or counts[remark.kind] <= _MOST_LISTED:
+            remarks.append(remark)
+    rest = {kind: count - _MOST_LISTED for kind, count in counts.items() if count > _MOST_LISTED}
+    return remarks, [f"... and {count:,} more [{kind}], which --format json lists" for kind, count in rest.items()]
+
+
+def summary(result: Result) -> str:
+    def count(number: int, noun: str) -> str:
+        return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+    found = count(len(result.findings), "finding") if result.findings else "No findings"
+    parts = [f"{found} in {count(result.files, 'file')}"]
+    if result.in_baseline:
+        parts[0] += f", beside {result.in_baseline:,} in the baseline"
+    if result.ops_total:
+        parts.append(
+            f"Checked devices for {result.devices_checked:,} of {count(result.ops_total, 'tensor operation')}, "
+            f"element types for {result.dtypes_checked:,} and shapes for {result.shapes_checked:,}"
+        )
+    elif reached := result.ops_checked + result.ops_unknown:
+        parts.append(f"Reached {count(reached, 'tensor operation')}, all in imported files")
+    else:
+        parts.append("No tensor operation was found, so nothing was checked")
+    stops = result.limits + result.untried + result.internal_errors + result.stopped + result.refused
+    for number, verb, noun in (
+        (len(result.unreached), "Never entered", "forward or training step"),
+        (len(stops), "Stopped in", "place"),
+        (len({notice.path for notice in result.unreadable}), "Could not read", "file"),
+        (len(result.skipped), "Skipped", "path"),
+        (len(result.silenced), "Silenced", "finding"),
+        (len(result.held_back), "Held back", "doubtful finding"),
+    ):
+        if number:
+            parts.append(f"{verb} {count(number, noun)}")
+    return ". ".join(parts) + "."
+
+
+def note_lines(finding: Finding, project: Project, base: Path | None = None) -> Iterator[str]:
     here = [(finding.span, "this is in a notebook")] if finding.span.path.suffix == ".ipynb" else []
     for span, note in (*here, *notes(finding)):
-        place = f"{shown_path(span.path)}:{span.line}:{_start(project, span)}"
-        yield f"{place}: note: {note}{_cell(project, span.path, span.line)}"
+        yield f"{shown_place(project, span, base)}: note: {note}{cell(project, span.path, span.line)}"
 
 
-def as_text(report: Report, project: Project) -> str:
+def as_text(result: Result, project: Project) -> str:
     lines = []
-    for finding in report.findings:
-        place = f"{shown_path(finding.span.path)}:{finding.span.line}:{_start(project, finding.span)}"
-        lines += [f"{place}: error: {finding.message}  [{finding.code}]", *_note_lines(finding, project)]
-    for kind, (path, line, message) in notices(report):
-        lines.append(f"{shown_path(path)}:{line}:1: {_level(kind)}: {message}{_cell(project, path, line)}  [{kind}]")
-    return "\n".join(map(printable, [*lines, _summary(report)]))
+    for finding in result.findings:
+        lines.append(f"{shown_place(project, finding.span)}: error: {finding.message}  [{finding.code}]")
+        lines += note_lines(finding, project)
+    remarks, more = listed(result)
+    for kind, level, (path, line, message) in remarks:
+        if kind == "skipped":
+            lines.append(f"{shown_path(path)}: {level}: {message}  [{kind}]")
+        else:
+            lines.append(f"{shown_path(path)}:{line}:1: {level}: {message}{cell(project, path, line)}  [{kind}]")
+    return "\n".join(map(printable, [*lines, *more, summary(result)]))
 
 
-def as_json(report: Report, project: Project) -> str:
+def as_json(result: Result, project: Project) -> str:
     def place(at: Span | Notice) -> dict[str, object]:
         return {"path": shown_path(at.path), "line": at.line}
+
+    def entries(remarks: list[Remark]) -> list[dict[str, object]]:
+        return [{**place(notice), "kind": kind, "message": notice.message} for kind, _, notice in remarks]
 
     findings = [
         {
             **place(finding.span),
-            "column": _start(project, finding.span),
+            "column": column(project, *finding.span[:3]),
             "code": finding.code,
             "message": finding.message,
             "origin": finding.origin and place(finding.origin),
             "trace": [{**place(call.span), "function": call.function} for call in finding.trace],
+            **({"notes": [{**place(at), "message": text} for at, text in finding.notes]} if finding.notes else {}),
         }
-        for finding in report.findings
+        for finding in result.findings
     ]
-    unchecked = [{**place(notice), "kind": kind, "message": notice.message} for kind, notice in notices(report)]
-    summary = {"files": report.files, "ops_checked": report.ops_checked, "ops_unknown": report.ops_unknown}
-    return json.dumps({"findings": findings, "unchecked": unchecked, "summary": summary}, indent=2)
-
-
-def as_github(report: Report, project: Project) -> str:
-    def escaped(text: str, special: str) -> str:
-        return printable("".join(f"%{ord(c):02X}" if c in special else c for c in text))
-
-    def command(level: str, message: str, **properties: object) -> str:
-        listed = ",".join(name + "=" + escaped(str(value), "%\r\n:,") for name, value in properties.items())
-        return f"::{level} {listed}::" + escaped(message, "%\r\n")
-
-    lines = []
-    for finding in report.findings:
-        span = finding.span
-        message = "\n".join([finding.message, *_note_lines(finding, project)])
-        place = {"file": shown_path(span.path), "line": span.line, "col": _start(project, span)}
-        lines.append(command("error", message, **place, endLine=span.end_line, title=finding.code))
-    for kind, notice in notices(report):
-        lines.append(command(_level(kind), notice.message, file=shown_path(notice.path), line=notice.line, title=kind))
-    return "\n".join([*lines, _summary(report)])
-
-
-def as_sarif(report: Report, project: Project) -> str:
-    def message(text: str) -> dict[str, str]:
-        # SARIF reads `{0}` as a placeholder and `[text](target)` as a link.
-        special = {"{": "{{", "}": "}}"} | ({"[": "\\[", "]": "\\]"} if "](" in text else {})
-        return {"text": "".join(special.get(c, c) for c in text)}
-
-    def location(at: Span | Notice) -> dict[str, object]:
-        name = shown_path(at.path)
-        region = {"startLine": at.line}
-        if isinstance(at, Span):
-            region |= {"startColumn": _start(project, at), "endLine": at.end_line, "endColumn": _end(project, at)}
-        uri = at.path.as_uri() if os.path.isabs(name) else quote(os.fsencode(name))
-        return {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}}
-
-    results = [
-        {
-            "ruleId": finding.code,
-            "level": "error",
-            "message": message(finding.message + _cell(project, finding.span.path, finding.span.line)),
-            "locations": [location(finding.span)],
-            "relatedLocations": [
-                {"id": number, **location(span), "message": message(note)}
-                for number, (span, note) in enumerate(notes(finding), 1)
-            ],
-        }
-        for finding in report.findings
-    ]
-    invocation = {
-        "executionSuccessful": not (report.unreadable or report.internal_errors),
-        "toolExecutionNotifications": [
-            *(
-                {"level": _level(kind), "message": message(notice.message), "locations": [location(notice)]}
-                for kind, notice in notices(report)
-            ),
-            {"level": "note", "message": message(_summary(report))},
-        ],
-    }
-    rules = [{"id": code, "shortDescription": {"text": cause}} for code, cause in CODES.items()]
-    tool = {"driver": {"name": "typednn", "version": version(), "rules": rules}}
-    run = {"tool": tool, "columnKind": "unicodeCodePoints", "invocations": [invocation], "results": results}
-    schema = "https://json.schemastore.org/sarif-2.1.0.json"
-    return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=2)
-
-
-FORMATS: Final[dict[str, Callable[[Report, Project], str]]] = {
-    "text": as_text,
-    "json": as_json,
-    "github": as_github,
-    "sarif": as_sarif,
-}
+    names = ("files", "ops_total", "devices_checked", "dtypes_checked", "shapes_checked", "ops_checked", "ops_unknown")
+    counts = {name: getattr(result, name) for name in (*names, "in_baseline")}
+    counts |= {"skipped": len(result.skipped), "silenced": len(result.silenced), "held_back": len(result.held_back)}
+    lists = {"findings": findings, "unchecked": entries(unchecked(result)), "left_out": entries(left_out(result))}
+    return json.dumps({**lists, "summary": counts}, indent=2)

@@ -3,11 +3,13 @@
 import ast
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Final
 
-from typednn._check.project.sources import Source
-from typednn._check.report.findings import Report, Span
-from typednn._cli.formats import printable, shown_path
+from typednn._check.project.sources import Project, Source
+from typednn._check.report.findings import Report, Span, Why
+from typednn._cli.formats import printable, shown_path, shown_place
+from typednn._cli.settings import Refused
 from typednn._rules.values import ANY_SHAPE, TensorValue, show
 
 _MOST_SHOWN: Final = 2
@@ -55,3 +57,45 @@ def listing(source: Source, report: Report) -> str:
         text = f"{line:{margin}}  # {printable('; '.join(remarks[number]))}" if number in remarks else line
         rows.append(f"{number:>{len(str(len(lines)))}}  {text}".rstrip())
     return "\n".join(rows)
+
+
+_PARTS: Final = {"device": "its device", "dtype": "its element type", "shape": "its shape", "value": "it"}
+
+
+def reason(why: Why) -> str:
+    """Without the place."""
+    return f"{_PARTS[why.part]} is unknown: {why.reason}" + (f"; {why.advice}" if why.advice else "")
+
+
+def explanation(project: Project, report: Report, path: Path, line: int) -> str:
+    """For each unknown on a line, where knowledge was lost and why. Each cause is given once, where it first shows."""
+    source, title = project.load(path), f"{shown_path(path)}:{line}"
+    if source is None:
+        return printable(f"{title}: the file could not be read")
+    length = source.text.removesuffix("\n").count("\n") + 1
+    if not 1 <= line <= length:
+        raise Refused(f"--why asks for line {line} of {shown_path(path)}, which has {length} lines")
+    spans = {span for span in (*report.values, *report.unknowns) if span[:2] == (path, line)}
+    rows, given = [f"{title}: {source.lines[line - 1].strip()}"], set[Why]()
+    for span in sorted(spans, key=lambda span: (span.end_line, span.end_column, -span.column)):
+        causes = [why for why in dict.fromkeys(report.unknowns.get(span, ())) if why not in given]
+        given.update(causes)
+        if causes:
+            seen = report.values.get(span)
+            rows.append(f"  {_code_at(source, span)}: {describe(seen) if seen else 'unknown'}")
+            for why in causes:
+                rows.append(
+                    f"    {shown_place(project, why.place)}: {reason(why)}" if why.place else f"    {reason(why)}"
+                )
+    if not spans:
+        rows.append("  No tensor and no unknown was seen on this line: it holds none, or no path reached it.")
+    elif not given:
+        rows += [f"  {_code_at(source, span)}: {describe(report.values.get(span, ()))}" for span in sorted(spans)]
+    return "\n".join(map(printable, rows))
+
+
+def _code_at(source: Source, span: Span) -> str:
+    start = len(source.before(span.line, span.column))
+    if span.end_line > span.line:
+        return f"{source.lines[span.line - 1][start:]} ..."
+    return source.before(span.line, span.end_column)[start:]

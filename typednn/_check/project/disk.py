@@ -26,11 +26,33 @@ class Disk:
     """The files at one moment: each question is answered once. `overlays` holds text that is not saved."""
 
     def __init__(self, overlays: Mapping[Path, str] | None = None) -> None:
-        self.overlays = overlays or {}
-        # Set by the editor, from another thread, when the moment has passed.
-        self.is_stale = False
-        self._unsaved = {str(path): text for path, text in self.overlays.items()}
         self._answers: Reads = {}
+        # Shared with the disks made by `with_text`.
+        self._is_stale = [False]
+        self.lay_over(overlays or {})
+
+    def lay_over(self, overlays: Mapping[Path, str]) -> None:
+        """Before any question is asked."""
+        self.overlays = overlays
+        self._unsaved = {str(path): text for path, text in overlays.items()}
+
+    def with_text(self, path: Path, text: str) -> Disk:
+        other = Disk({**self.overlays, path: text})
+        other._is_stale = self._is_stale
+        return other
+
+    @property
+    def is_stale(self) -> bool:
+        return self._is_stale[0]
+
+    def make_stale(self) -> None:
+        """Says, from another thread, that the moment has passed."""
+        self._is_stale[0] = True
+
+    def was_asked_about(self, path: Path) -> bool:
+        return any(
+            question in self._answers for question in (f"kind {path}", f"content {path}", f"names {path.parent}")
+        )
 
     def answer(self, question: str) -> str:
         if (answer := self._answers.get(question)) is None:
@@ -56,7 +78,9 @@ class Disk:
             content = error
         except ValueError as error:  # A path with a null character.
             content = OSError(str(error))
-        return content, digest(content if isinstance(content, bytes) else str(content))
+        answer = digest(content if isinstance(content, bytes) else str(content))
+        self._answers.setdefault(f"content {path}", answer)
+        return content, answer
 
     def names(self, folder: str) -> list[str]:
         """Hidden names are left out, as the cache's own folder is one."""

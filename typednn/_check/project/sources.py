@@ -146,7 +146,7 @@ class Project:
 
     def top(self, source: Source) -> Path:
         """The top of the project that holds a file, or else the file's own folder."""
-        return self._top_above(source.path.parent) or source.path.parent
+        return self.top_above(source.path.parent) or source.path.parent
 
     def load(self, path: Path) -> Source | None:
         """The parsed file, or None, with the reason added to `unreadable`."""
@@ -217,13 +217,13 @@ class Project:
             return package
         return module if self.is_file(module := folder / f"{name}.py") else None
 
-    def _top_above(self, folder: Path) -> Path | None:
+    def top_above(self, folder: Path) -> Path | None:
         tops = (folder, *folder.parents)
         return next((top for top in tops if any(self._ask("kind", top / mark) for mark in _PROJECT_MARKS)), None)
 
     def _folders_above(self, folder: Path) -> Iterator[Path]:
         """The folders that may be on `sys.path` for a file in this one, the likeliest first."""
-        top = self._top_above(folder)
+        top = self.top_above(folder)
         for above in (folder, *folder.parents):
             if not self.is_file(above / "__init__.py"):
                 yield above

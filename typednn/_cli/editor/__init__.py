@@ -1,0 +1,1 @@
+"""`typednn lsp`: the check as a language server."""

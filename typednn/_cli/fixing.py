@@ -1,0 +1,72 @@
+"""`--fix`: applies the fixes that a second check confirms, and changes nothing else in a file."""
+
+from __future__ import annotations
+
+import io
+import re
+import sys
+import tokenize
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from typednn._check.project.sources import Project, Source
+from typednn._cli.baseline import Identity, identity
+from typednn._cli.checking import Result
+from typednn._cli.fixes import Fix, applied, is_confirmed, proposals
+from typednn._cli.formats import printable, shown_path
+from typednn._cli.saving import replace_file
+from typednn._cli.settings import Refused
+
+if TYPE_CHECKING:
+    from typednn._cli.check_command import Checker
+
+
+def fix_files(result: Result, project: Project, checker: Checker) -> tuple[Result, Project]:
+    """Gives the check of the files as they are afterwards. Nothing is written until all fixes are known."""
+    originals: dict[Path, bytes] = {}
+    contents: dict[Path, bytes] = {}
+    made: list[Fix] = []
+    tried: set[tuple[Identity, int]] = set()
+    while untried := [x for x in result.findings if (identity(x, project), x.span.line) not in tried]:
+        finding = untried[0]
+        tried.add((identity(finding, project), finding.span.line))
+        for source, fix in proposals(finding, project):
+            path = source.path
+            if path not in checker.files:
+                continue
+            content = _edited(contents.get(path) or originals.setdefault(path, path.read_bytes()), source, fix)
+            if content is None:
+                continue
+            after, project_after = checker({file: _text(data) for file, data in (contents | {path: content}).items()})
+            if is_confirmed(finding, fix, result, after):
+                result, project, contents[path] = after, project_after, content
+                made.append(fix)
+                break
+    for path in contents:
+        if path.read_bytes() != originals[path]:
+            raise Refused(f"{str(path)!r} changed during the check, so nothing was fixed")
+    for path, content in contents.items():
+        replace_file(path, content)
+        for fix in made:
+            if fix.span.path == path:
+                print(printable(f"{shown_path(path)}:{fix.span.line}: fixed: {fix.title}"), file=sys.stderr)
+    return result, project
+
+
+def _encoding(content: bytes) -> str:
+    return tokenize.detect_encoding(io.BytesIO(content).readline)[0]
+
+
+def _text(content: bytes) -> str:
+    return re.sub(r"\r\n?", "\n", content.decode(_encoding(content)))
+
+
+def _edited(content: bytes, source: Source, fix: Fix) -> bytes | None:
+    """None if the fix cannot be made without other changes."""
+    encoding = _encoding(content)
+    text = content.decode(encoding)
+    edited = applied(fix, text, source)
+    try:
+        return edited.encode(encoding) if edited and text.encode(encoding) == content else None
+    except UnicodeEncodeError:
+        return None

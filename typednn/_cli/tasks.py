@@ -1,0 +1,61 @@
+"""The units of a check's work. A task's result depends only on the task and on what it reads."""
+
+from __future__ import annotations
+
+import gc
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from typednn._check.project.cache import Done
+from typednn._check.project.sources import Project
+from typednn._check.report.findings import Report
+
+
+class Task(NamedTuple):
+    """To follow a file as a script, if it is one; or with `reached`, which `reached_in` gives, as a library.
+
+    `is_run` says that the settings name the file as a script.
+    """
+
+    path: Path
+    roots: tuple[Path, ...]
+    arguments: tuple[str, ...] = ()
+    is_run: bool = False
+    reached: frozenset[Any] | None = None
+
+    @property
+    def slot(self) -> str:
+        return repr((self.path, self.roots, self.arguments, self.reached is None))
+
+    @property
+    def key(self) -> str:
+        return repr((self.is_run, sorted(map(repr, self.reached or ()))))
+
+
+class Performer:
+    """Carries out tasks in this process. Neighbours share what they import, while there is room."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+
+    def __call__(self, task: Task) -> Done:
+        # Imported here, since a check that finds everything in the cache needs no interpreter.
+        from typednn._check.search import analysis
+
+        if self._project.is_full:
+            self._project = self._project.afresh()
+            gc.collect()
+        if self._project.roots != task.roots:
+            self._project = self._project.afresh(task.roots)
+        project = self._project
+        project.stop_if_stale()
+        with project.recording() as reads:
+            source, report = project.load(task.path), Report()
+            if source and task.reached is not None:
+                report = replace(analysis.check_library(project, source, task.reached), files=1)
+            elif source and ((task.is_run and source.tree.body) or analysis.is_script(source)):
+                report = analysis.check_script(project, source, task.arguments)
+        done = Done(report, reads)
+        report.unreadable += [notice for notice in project.unreadable if done.has_read(notice.path)]
+        return done._replace(shown=frozenset(filter(done.has_read, project.shown)))

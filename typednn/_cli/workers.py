@@ -1,0 +1,92 @@
+"""Shares tasks out among processes, which end with this one however it ends."""
+
+from __future__ import annotations
+
+import gc
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from importlib import import_module
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+from typing import Any
+
+from typednn._check.project.cache import Done
+from typednn._check.project.sources import Project
+from typednn._cli.settings import Refused
+from typednn._cli.tasks import Performer, Task
+
+
+class Workers:
+    def __init__(self) -> None:
+        self._processes: dict[Connection, BaseProcess] = {}
+
+    def start(self, count: int, overlays: Mapping[Path, str]) -> None:
+        can_fork = sys.platform == "linux" and threading.active_count() == 1
+        context: Any = multiprocessing.get_context("fork" if can_fork else "spawn")
+        if can_fork:
+            import_module("typednn._check.search.analysis")  # Once, and not by each copy.
+        # Ctrl-C reaches the workers too. They start deaf to it, and are ended from here.
+        on_interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
+        try:
+            for _ in range(count):
+                ours, theirs = context.Pipe()
+                process = context.Process(target=_serve, args=(theirs, overlays, gc.get_threshold()), daemon=True)
+                process.start()
+                theirs.close()
+                self._processes[ours] = process
+        finally:
+            signal.signal(signal.SIGINT, on_interrupt)
+
+    def perform(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Done]]:
+        """Gives each task as it is finished."""
+        waiting, idle = list(reversed(tasks)), list(self._processes)
+        busy: dict[Connection, Task] = {}
+        while waiting or busy:
+            while waiting and idle:
+                worker = idle.pop()
+                busy[worker] = waiting.pop()
+                with suppress(OSError):  # It is dead, which the wait for its answer will show.
+                    worker.send(busy[worker])
+            ready = wait(busy)
+            for worker in [worker for worker in busy if worker in ready]:
+                task = busy.pop(worker)
+                yield task, self._answer(worker, task)
+                idle.append(worker)
+
+    def _answer(self, worker: Connection, task: Task) -> Done:
+        try:
+            done: Done = worker.recv()
+        except (EOFError, OSError):
+            self._processes[worker].join()
+            status = self._processes[worker].exitcode or 0
+            how = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
+            hint = ", perhaps for lack of memory" if status == -9 else ""
+            raise Refused(f"the process that was checking {str(task.path)!r} {how}{hint}") from None
+        return done
+
+    def close(self) -> None:
+        for worker, process in self._processes.items():
+            process.kill()
+            process.join()
+            worker.close()
+
+
+def _serve(parent: Connection, overlays: Mapping[Path, str], thresholds: tuple[int, int, int]) -> None:
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    gc.set_threshold(*thresholds)
+    perform = Performer(Project(overlays=overlays))
+    with suppress(EOFError, ConnectionError):
+        while True:
+            parent.send(perform(parent.recv()))
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
