@@ -54,6 +54,8 @@ tree_leaves = _needed("utils._pytree.tree_leaves")
 tree_map_only = _needed("utils._pytree.tree_map_only")
 make_subclass = _needed("Tensor._make_subclass")
 backward_keeps_graph = _needed("_C._autograd._get_current_graph_task_keep_graph")
+backward_reaches = _needed("_C._will_engine_execute_node")
+_backward_pass_number = _needed("_C._current_graph_task_id")
 outside_backend_name: Callable[[], str] = _optional("_C._get_privateuse1_backend_name", lambda: "privateuseone")
 is_any_autocast_enabled: Callable[[], bool] = _optional("_C._is_any_autocast_enabled", torch.is_autocast_enabled)
 is_jit_tracing: Callable[[], object] = _optional("_C._get_tracing_state", torch.jit.is_tracing)  # type: ignore[attr-defined]
@@ -131,6 +133,27 @@ def gradient_hooks(tensor: Any) -> tuple[dict[int, Any] | None, dict[int, Any] |
     return tensor._backward_hooks, tensor._post_accumulate_grad_hooks
 
 
+def is_in_backward() -> bool:
+    return bool(_backward_pass_number() != -1)
+
+
+def before_clipping(look: Callable[[list[torch.Tensor]], None]) -> None:
+    """Shows `look` the parameters of each call of torch's clipping functions, however they were imported."""
+
+    def looking_first(clip: Callable[..., Any]) -> Callable[..., Any]:
+        def clip_afterwards(parameters: Any, *args: Any, **kwargs: Any) -> Any:
+            listed = [parameters] if isinstance(parameters, torch.Tensor) else list(parameters)
+            look(listed)
+            return clip(listed, *args, **kwargs)
+
+        return clip_afterwards
+
+    # Each is a wrapper that turns gradients off, and holds the function itself in its one cell.
+    for name in ("clip_grads_with_norm_", "clip_grad_value_"):
+        for cell in getattr(torch.nn.utils, name).__closure__ or ():
+            cell.cell_contents = looking_first(cell.cell_contents)
+
+
 def gloo_options(gloo: Any, device: object, timeout: timedelta, threads: int) -> Any:
     options = gloo._Options()
     options._devices, options._timeout, options._threads = [device], timeout, threads
@@ -153,7 +176,12 @@ without_torch_function = _needed("_C.DisableTorchFunction")
 with_torch_function = _needed("_C._EnableTorchFunction")
 without_dispatch_keys = _needed("_C._ExcludeDispatchKeyGuard")
 function_modes = _needed("overrides._get_current_function_mode_stack")
+are_subclasses_asked = _needed("_C._is_torch_function_enabled")
+no_torch_function = _needed("_C._disabled_torch_function_impl")
 parse_to = _needed("_C._nn._parse_to")
+swap_storage_bytes = _optional("UntypedStorage._swap_data_ptr_")  # from torch 2.12
+work_from_future = _needed("_C._distributed_c10d._create_work_from_future")
+set_default_backend = _needed("_C._distributed_c10d.ProcessGroup._set_default_backend")
 # The rest are paths of what it replaces.
 RUN_BACKWARD = "torch.autograd._engine_run_backward"
 APPLY_DEFAULT_DEVICE = "torch.utils._device.DeviceContext.__torch_function__"
@@ -166,11 +194,23 @@ CUDA_DIAGNOSTICS = "torch.cuda._sleep", "torch.cuda.memory._record_memory_histor
 GET_ACCELERATOR = "torch._C._get_accelerator"
 TENSOR_MAKERS = "torch.Tensor._make_wrapper_subclass", "torch._subclasses.fake_tensor.FakeTensor.__new__"
 ACCELERATOR_CALL = "torch._C._accelerator_{}"
+FAKE_DEVICE = "torch._subclasses.fake_tensor.FakeTensor.device"
+DTENSOR_DISPATCH = "torch.distributed.tensor._dispatch", "OpDispatcher"
+BUILT_IN_DDP_HOOK = "torch.nn.parallel.DistributedDataParallel._register_builtin_comm_hook"
+IS_CUDA_STARTED = "torch.cuda._initialized"
+RUN_HIGHER_ORDER_OP = "torch._ops.HigherOrderOperator.dispatch"
+HAS_NCCL = "torch.distributed.distributed_c10d._NCCL_AVAILABLE"
+REGISTER_GROUP_BACKEND = "torch.distributed.ProcessGroup._register_backend"
 
 
 def dispatch_key(name: str) -> Any:
     """A set of one key, for `redispatch` and `without_dispatch_keys`."""
     return torch._C.DispatchKeySet(torch._C._dispatch_key_parse(name))
+
+
+def include_dispatch_key(name: str) -> None:
+    """Sends this thread's ops through the key from now on."""
+    torch._C._dispatch_tls_set_dispatch_key_included(torch._C._dispatch_key_parse(name), True)
 
 
 def generator_address(generator: torch.Generator) -> int:

@@ -14,7 +14,7 @@ from typednn import _torch_private as private
 from typednn._errors import DeviceError
 from typednn.testing import _autocast, _backward, _memory, _own_kernels, _random, _sparse
 from typednn.testing._kernels import Kernel, find_op, run_on_host
-from typednn.testing._limits import cannot_simulate, refuse_layout
+from typednn.testing._limits import refuse_layout
 from typednn.testing._names import is_simulated
 from typednn.testing._patching import once_imported, replace, take_over, wrap
 
@@ -137,7 +137,8 @@ def _new_storage(new: Any, cls: type, *args: Any, **options: Any) -> Any:
 
 def _resize_storage(resize: Any, storage: torch.UntypedStorage, size: int) -> Any:
     if "allocation" in vars(storage):
-        raise cannot_simulate("resizing a device's storage in place")
+        _memory.resize_storage(storage, size)
+        return storage
     return resize(storage, size)
 
 

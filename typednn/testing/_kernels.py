@@ -10,15 +10,17 @@ import torch
 from typednn import _torch_private as private
 from typednn._torch_private import OpOverload
 from typednn.testing import _host, _sparse
+from typednn.testing._gpu_only import SUBSTITUTES
 from typednn.testing._limits import limit_of
 from typednn.testing._memory import HOST, HOST_KERNEL, point_at, view_on, view_on_host
 from typednn.testing._mixing import check_mix
 from typednn.testing._names import is_simulated
-from typednn.testing._random import HostGenerator, check_generator, default_stream
+from typednn.testing._random import HostGenerator, check_generator, draw, drawing_on
 from typednn.testing._waits import reason_to_wait, wait
 
 Kernel = Callable[..., Any]
 
+_CPU_AUTOCAST = private.dispatch_key("AutocastCPU")
 NARROW_FLOATS = (torch.float16, torch.bfloat16)
 # A GPU adds these up in float32 too, and most CPUs are many times slower in 16 bits or have no such kernel.
 _IN_FLOAT32 = {
@@ -100,7 +102,10 @@ class HostKernel:
         self.writes = schema.is_mutable
         self.is_foreach = self.name.startswith("_foreach_")
         self.draws = torch.Tag.nondeterministic_seeded in op.tags
+        self.takes_generator = any(each.name == "generator" and each.kwarg_only for each in schema.arguments)
+        self.form: Kernel = SUBSTITUTES.get(op.name()) or op
         self.widens = (self.name in _IN_FLOAT32 or op.namespace == "torchvision") and not self.writes
+        self.widens &= self.form is op
         self.check_limit = limit_of(op)
         self.reason_to_wait = reason_to_wait(self.name)
         # A number that torch wrapped in a tensor arrives unwrapped, and may need the op's scalar form.
@@ -129,8 +134,8 @@ class HostKernel:
             wait(reason)
 
         if self.draws or torch.is_autocast_enabled("cpu"):
-            with as_on_device():
-                result = self._compute(host_args, host_kwargs)
+            with private.without_dispatch_keys(_CPU_AUTOCAST):
+                result = self._compute_or_draw(crossing, host_args, host_kwargs)
         else:
             result = self._compute(host_args, host_kwargs)
         if self.writes:
@@ -139,9 +144,20 @@ class HostKernel:
                 torch.autograd.graph.increment_version(args[0])
         return crossing.lift(result)
 
+    def _compute_or_draw(self, crossing: _Crossing, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        if not self.draws:
+            return self._compute(args, kwargs)
+        assert crossing.device is not None
+        if self.takes_generator:
+            return draw(lambda it: self._compute(args, kwargs | {"generator": it}), crossing.device, crossing.generator)
+        if crossing.generator is not None:
+            return draw(lambda it: self._compute(args, kwargs), crossing.device, crossing.generator)
+        with drawing_on(crossing.device):
+            return self._compute(args, kwargs)
+
     def _compute(self, args: list[Any], kwargs: dict[str, Any]) -> Any:
         has_number = any(isinstance(args[position], int | float | complex) for position in self.number_positions)
-        form = self.op.overloadpacket if has_number else self.op
+        form: Kernel = self.op.overloadpacket if has_number else self.form
         if self.widens:
             form = functools.partial(in_float32, form)
         instead = _host.host.instead
@@ -156,9 +172,9 @@ def run_on_host(op: OpOverload, *args: Any, **kwargs: Any) -> Any:
 
 
 @contextlib.contextmanager
-def as_on_device() -> Any:
+def as_on_device(device: torch.device) -> Any:
     """Keeps the CPU's autocast and the CPU's random numbers out of what the host computes for a device."""
-    with private.without_dispatch_keys(private.dispatch_key("AutocastCPU")), default_stream.drawing():
+    with private.without_dispatch_keys(_CPU_AUTOCAST), drawing_on(device):
         yield
 
 

@@ -11,6 +11,7 @@ from typednn._errors import DeviceError
 from typednn._rules.cuda import FLOATING_PRODUCTS
 from typednn._torch_private import OpOverload, has_kernel
 from typednn.testing._declarations import declaration
+from typednn.testing._gpu_only import SUBSTITUTES
 from typednn.testing._mixing import convolution_words
 
 _POOLS = ("avg_pool2d", "avg_pool3d", "max_pool2d_with_indices", "max_pool3d_with_indices")
@@ -44,7 +45,7 @@ def refuse_layout(layout: str, /, *args: Any, **kwargs: Any) -> NoReturn:
 def limit_of(op: OpOverload) -> Callable[..., None] | None:
     """A check to call with the op's arguments, if it needs one."""
     name = op.overloadpacket.__name__.rstrip("_")
-    if not has_kernel(op.name(), "CPU") and not has_kernel(op.name(), "SparseCPU"):
+    if op.name() not in SUBSTITUTES and not has_kernel(op.name(), "CPU") and not has_kernel(op.name(), "SparseCPU"):
         return functools.partial(_refuse_gpu_only, op)
     if op.namespace != "aten":
         return None
@@ -76,14 +77,14 @@ def _refuse_integers(kernel: str, first: torch.Tensor, *args: Any, **kwargs: Any
     factors = [first, *(value for value in args if isinstance(value, torch.Tensor))]
     if all(factor.numel() and not (factor.is_floating_point() or factor.is_complex()) for factor in factors):
         raise NotImplementedError(
-            f"\"{kernel}\" not implemented for '{_type_word(first)}'\n"
+            f"\"{kernel}\" not implemented for '{type_word(first)}'\n"
             "Only the CPU has this for integers: call .float() first"
         )
 
 
 def _refuse_16_bits(kernel: str, first: torch.Tensor, second: torch.Tensor, **kwargs: Any) -> None:
     if torch.result_type(first, second) in (torch.float16, torch.bfloat16):
-        raise NotImplementedError(f"\"{kernel}\" not implemented for '{_type_word(first)}'")
+        raise NotImplementedError(f"\"{kernel}\" not implemented for '{type_word(first)}'")
 
 
 def _refuse_if_deterministic(kernel: str, *args: Any, **kwargs: Any) -> None:
@@ -107,8 +108,8 @@ def _check_norm(given: torch.Tensor, *args: Any) -> None:
     """The CPU takes 16-bit input beside float32 weights."""
     for weight in args:
         if isinstance(weight, torch.Tensor) and weight.dtype != given.dtype:
-            raise RuntimeError(f"expected scalar type {_type_word(given)} but found {_type_word(weight)}")
+            raise RuntimeError(f"expected scalar type {type_word(given)} but found {type_word(weight)}")
 
 
-def _type_word(tensor: torch.Tensor) -> str:
+def type_word(tensor: torch.Tensor) -> str:
     return tensor.type().rpartition(".")[2].removesuffix("Tensor")

@@ -60,6 +60,27 @@ def host_ran_out(size: int, args: Any, kwargs: dict[str, Any]) -> torch.OutOfMem
     return error
 
 
+def resize_storage(storage: torch.UntypedStorage, size: int) -> None:
+    """In place, so that every view follows. This is how FSDP frees a gathered weight, and brings it back."""
+    device, old = vars(storage)["allocation"].device, storage_on_host(storage)
+    if size == old.nbytes():
+        return
+    if size == 0:
+        host = private.storage_at_address(0, HOST, 0)  # It cannot grow, so reading a freed tensor is an error.
+    else:
+        host = storage_on_host(torch.empty(size, dtype=torch.uint8, device=device).untyped_storage())
+        if kept := min(size, old.nbytes()):
+            host[:kept].copy_(old[:kept])
+    resized = storage_on(device, host)
+    if private.swap_storage_bytes is None:
+        # Kernels find the bytes through the allocation, so only Python has to be told the size.
+        vars(storage).update(nbytes=host.nbytes, size=host.nbytes)
+    else:
+        private.swap_storage_bytes(storage, private.storage_at_address(0, device, 0))
+        private.swap_storage_bytes(storage, resized)
+    vars(storage).update(vars(resized))
+
+
 def storage_on_host(storage: torch.UntypedStorage) -> torch.UntypedStorage:
     allocation = vars(storage).get("allocation")
     if allocation is not None:

@@ -93,7 +93,7 @@ def _refuse_pinning(tensor: torch.Tensor, device: object = None) -> None:
 def _on_host_copies(op: OpOverload, *args: Any, **kwargs: Any) -> Any:
     """Runs a whole op on the CPU, above autograd, so its results and its gradients are exactly the CPU's."""
     device = next(tensor.device for tensor in _tensors(args) if is_simulated(tensor.device))
-    with as_on_device():
+    with as_on_device(device):
         result = in_float32(op, *private.tree_map_only(torch.Tensor, torch.Tensor.cpu, args), **kwargs)
     return private.tree_map_only(torch.Tensor, lambda tensor: tensor.to(device), result)
 
@@ -171,6 +171,7 @@ def device_kernels() -> dict[OpOverload, Kernel]:
         aten._nested_tensor_from_mask_left_aligned.default: lambda tensor, mask: False,
         aten._copy_from.default: _copy,
         aten._to_copy.default: _to_copy,
+        aten._lazy_clone.default: torch.clone,
         aten.resize_.default: _resize,
         aten.set_.default: _empty_in_place,
         aten.histc.default: _histogram,

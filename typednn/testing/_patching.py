@@ -1,15 +1,13 @@
 """Replacing names in torch and in other packages, by their dotted paths."""
 
 import functools
-import importlib.abc
-import importlib.util
 import inspect
 import pkgutil
 import sys
 from collections.abc import Callable
-from importlib.machinery import ModuleSpec
-from types import ModuleType
 from typing import Any
+
+from typednn.testing._startup.typednn_imports import once_imported as once_imported
 
 
 def replace(path: str, value: object) -> None:
@@ -59,33 +57,3 @@ def wrap(path: str, wrapper: Callable[..., Any]) -> None:
         return wrapper(original, *args, **kwargs)
 
     replace(path, wrapped)
-
-
-def once_imported(name: str, change: Callable[[], object]) -> None:
-    """Changes a module that is slow to import, or may be absent, without importing it."""
-    if name in sys.modules:
-        change()
-    else:
-        sys.meta_path.insert(0, _AfterImport(name, change))
-
-
-class _AfterImport(importlib.abc.MetaPathFinder):
-    def __init__(self, name: str, change: Callable[[], object]) -> None:
-        self.name, self.change, self.is_searching = name, change, False
-
-    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        if name != self.name or self.is_searching:
-            return None
-        self.is_searching = True
-        try:
-            spec: Any = importlib.util.find_spec(name)
-        finally:
-            self.is_searching = False
-        if spec is not None:
-            spec.loader.exec_module = functools.partial(self._run_and_change, spec.loader.exec_module)
-        found: ModuleSpec | None = spec
-        return found
-
-    def _run_and_change(self, run: Callable[[ModuleType], None], module: ModuleType) -> None:
-        run(module)
-        self.change()

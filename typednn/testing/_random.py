@@ -1,19 +1,22 @@
 """Random numbers on the simulated devices.
 
-They come from the CPU's default generator, so that a seeded program computes what it does on the CPU. Seeding the
-device alone gives it a stream of its own, which leaves the CPU's as it was.
+Sim's come from the CPU's default generator, so that a seeded program computes what it does on the CPU. Seeding Sim
+alone gives it a stream of its own. Each GPU always has its own, as on CUDA.
 """
 
 import contextlib
 import copy
-from collections.abc import Iterator
+import functools
+import hashlib
+import struct
+from collections.abc import Callable, Iterator
 from typing import Any
 from weakref import WeakValueDictionary
 
 import torch
 
 from typednn._torch_private import generator_address
-from typednn.testing._names import as_shown
+from typednn.testing._names import as_shown, is_gpu
 
 HostGenerator = torch.Generator
 
@@ -40,10 +43,79 @@ class DeviceGenerator(HostGenerator):
         return copy.copy(self)
 
 
+class GpuGenerator(DeviceGenerator):
+    """Its state is CUDA's, a seed and an offset. Each op draws from the CPU's engine, seeded afresh with both."""
+
+    __module__ = "torch._C"
+
+    _seed, _offset = 67280421310721, 0  # torch's defaults
+
+    def manual_seed(self, seed: int) -> HostGenerator:
+        super().manual_seed(seed)
+        self._seed, self._offset = super().initial_seed(), 0
+        return self
+
+    def seed(self) -> int:
+        return self.manual_seed(super().seed()).initial_seed()
+
+    def initial_seed(self) -> int:
+        return self._seed
+
+    def get_offset(self) -> int:
+        return self._offset
+
+    def set_offset(self, offset: int) -> HostGenerator:
+        if offset % 4:
+            raise RuntimeError("offset must be a multiple of 4")
+        self._offset = offset
+        return self
+
+    def _packed(self) -> bytes:
+        return struct.pack("<QQ", self._seed, self._offset)
+
+    def get_state(self) -> torch.Tensor:
+        return torch.tensor(list(self._packed()), dtype=torch.uint8, device="cpu")
+
+    def set_state(self, state: torch.Tensor) -> HostGenerator:
+        if not state.is_cpu or state.dtype != torch.uint8:
+            raise TypeError("RNG state must be a torch.ByteTensor")
+        if state.numel() not in (8, 16):
+            raise RuntimeError("RNG state is wrong size")
+        self._seed, offset = struct.unpack("<QQ", bytes(state.flatten().tolist()).ljust(16, b"\0"))
+        return self.set_offset(offset)
+
+    def graphsafe_get_state(self) -> HostGenerator:
+        return self.clone_state()
+
+    def graphsafe_set_state(self, state: HostGenerator) -> HostGenerator:
+        return self.set_state(state.get_state())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return torch.Generator, (self.device,), (self._seed, self._offset, self.get_state())
+
+    def __setstate__(self, state: tuple[int, int | None, torch.Tensor]) -> None:
+        self.manual_seed(state[0]).set_offset(state[1] or 0)
+
+    @contextlib.contextmanager
+    def drawing(self) -> Iterator[HostGenerator]:
+        """The engine for one op."""
+        seed = int.from_bytes(hashlib.blake2s(self._packed(), digest_size=4).digest())
+        yield super().manual_seed(seed)
+        self._offset += 4
+
+
+@functools.cache
+def gpu_generator(index: int) -> GpuGenerator:
+    """A GPU's default generator."""
+    return GpuGenerator(torch.device("cuda", index))
+
+
 def make_generator(device: torch.types.Device = None, *, kind: str) -> DeviceGenerator | None:
     """`torch.Generator`, if the device is of this kind."""
     place = torch.device("cpu" if device is None else device)
-    return DeviceGenerator(place) if place.type == kind else None
+    if place.type != kind:
+        return None
+    return GpuGenerator(place) if kind == "cuda" else DeviceGenerator(place)
 
 
 def check_generator(generator: HostGenerator, device: torch.device) -> None:
@@ -100,3 +172,34 @@ class _DefaultStream(HostGenerator):
 
 
 default_stream = _DefaultStream()
+
+
+@contextlib.contextmanager
+def drawing_on(device: torch.device) -> Iterator[None]:
+    """While this lasts, the host's default generator gives the device's numbers."""
+    if not is_gpu(device):
+        with default_stream.drawing():
+            yield
+        return
+    host_state = torch.get_rng_state()
+    try:
+        with gpu_generator(as_shown(device).index).drawing() as engine:
+            torch.set_rng_state(HostGenerator.get_state(engine))
+            yield
+    finally:
+        torch.set_rng_state(host_state)
+
+
+def draw(
+    compute: Callable[[HostGenerator | None], Any], device: torch.device, generator: HostGenerator | None = None
+) -> Any:
+    """Runs an op that takes a generator. On a GPU the CPU's is left alone, as another thread may be using it."""
+    if generator is not None:
+        generator = _by_address.get(generator_address(generator), generator)
+    elif is_gpu(device):
+        generator = gpu_generator(as_shown(device).index)
+    if isinstance(generator, GpuGenerator):
+        with generator.drawing() as engine:
+            return compute(engine)
+    with default_stream.drawing():
+        return compute(generator)

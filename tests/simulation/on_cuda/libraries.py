@@ -10,7 +10,7 @@ from torch.utils.data import DataLoader, TensorDataset
 def model_and_batches():
     torch.manual_seed(0)
     data = TensorDataset(torch.randn(12, 4), torch.randint(3, (12,)))
-    model = nn.Sequential(nn.Linear(4, 8), nn.Dropout(), nn.Linear(8, 3))
+    model = nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, 3))
     return model, DataLoader(data, batch_size=4, shuffle=True, pin_memory=True)
 
 
@@ -76,4 +76,5 @@ def test_hugging_face_generate(options):
         prompt = torch.tensor([[0, 5, 6], [7, 8, 9]], device=device)
         return model.generate(prompt, attention_mask=prompt != 0, max_new_tokens=5, pad_token_id=0, **options)
 
-    torch.testing.assert_close(generate("cuda"), generate("cpu").cuda())
+    # A GPU draws its own numbers.
+    torch.testing.assert_close(generate("cuda"), generate("cuda" if "do_sample" in options else "cpu").cuda())

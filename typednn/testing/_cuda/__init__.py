@@ -1,7 +1,6 @@
 """Has the back end behind Sim pass for CUDA, in a process that asks for it."""
 
 import functools
-import multiprocessing.spawn
 import threading
 import warnings
 from collections.abc import Callable
@@ -12,7 +11,17 @@ import torch
 from typednn import _torch_private as private
 from typednn._errors import DeviceError
 from typednn.testing import _backend
-from typednn.testing._cuda import disguise, legacy, parallel, refusals, stand_ins, storages, torchscript
+from typednn.testing._cuda import (
+    children,
+    disguise,
+    handlers,
+    legacy,
+    parallel,
+    refusals,
+    stand_ins,
+    storages,
+    torchscript,
+)
 from typednn.testing._origins import note_loaded, note_origin
 from typednn.testing._patching import wrap
 
@@ -30,12 +39,15 @@ def _change_torch() -> None:
         raise DeviceError("cannot hide a GPU that is in use: call simulate_cuda() before anything runs on it")
     if torch.cuda.is_available():
         warnings.warn("the simulated CUDA device is hiding this machine's real GPU from this process", stacklevel=4)
-    for part in (disguise, stand_ins, storages, legacy, parallel, refusals, torchscript):
+    for part in (children, disguise, handlers, stand_ins, storages, legacy, parallel, refusals, torchscript):
         part.install()
     _backend.add_kernel("lift_fresh", _note_new_tensor, "CPU")
     wrap(private.NEXT_BATCH, _note_batch)
     wrap("threading.Thread.start", _start_disguised)
-    wrap(f"{multiprocessing.spawn.__name__}.get_preparation_data", _prepare_child)
+    if torch.distributed.is_available():
+        from typednn.testing._cuda import collectives
+
+        collectives.install()
 
 
 def _note_new_tensor(tensor: torch.Tensor) -> torch.Tensor:
@@ -60,15 +72,3 @@ def _start_disguised(start: Callable[[threading.Thread], None], thread: Any) -> 
 
     thread.run = run_disguised
     start(thread)
-
-
-class _SwitchOn:
-    """Unpickling one switches the simulation on."""
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return switch_on, ()
-
-
-def _prepare_child(prepare: Callable[[str], dict[str, object]], name: str) -> dict[str, object]:
-    """A spawned worker imports the program afresh, and must find the GPU that its parent did."""
-    return {**prepare(name), "simulate_cuda": _SwitchOn()}

@@ -19,7 +19,7 @@ from typednn.testing._memory import HOST, mark_pinned
 from typednn.testing._names import as_shown, in_cuda_words, is_gpu
 from typednn.testing._origins import note_origin
 from typednn.testing._patching import wrap
-from typednn.testing._random import DeviceGenerator, check_generator, default_stream
+from typednn.testing._random import DeviceGenerator, check_generator
 
 Call = Callable[..., Any]
 
@@ -30,6 +30,8 @@ _ABOUT_DEVICES = re.compile("device|cuda|cpu", re.IGNORECASE)
 
 class _Disguise(TorchFunctionMode):
     def __torch_function__(self, func: Call, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if types and any(map(_has_own_handler, types)) and private.are_subclasses_asked():
+            return NotImplemented  # The subclass goes first then, with the disguise on, and its own calls come back.
         try:
             if (special := _SPECIAL.get(func)) is not None:
                 result = special(func, *args, **kwargs or {})
@@ -42,13 +44,15 @@ class _Disguise(TorchFunctionMode):
         return result
 
 
+def _has_own_handler(cls: Any) -> bool:
+    return cls is not Tensor and cls.__torch_function__ is not private.no_torch_function
+
+
 def _with_options(func: Call, /, *args: Any, **options: Any) -> Any:
     if options.get("device") is not None:
         options["device"] = gpus.behind(options["device"])
     if options.get("pin_memory") and torch.device(options.get("device") or HOST).type == "cpu":
         return mark_pinned(func(*args, **options | {"pin_memory": False}))
-    if options.get("generator") is default_stream:
-        options["generator"] = None
     result = func(*args, **options)
     if isinstance(options.get("generator"), DeviceGenerator) and isinstance(result, Tensor) and result.is_cpu:
         check_generator(options["generator"], HOST)
@@ -145,9 +149,13 @@ def put_on() -> None:
         _Disguise().__enter__()  # type: ignore[no-untyped-call]
 
 
+def worn() -> contextlib.AbstractContextManager[object]:
+    return contextlib.nullcontext() if is_worn() else _Disguise()
+
+
 def as_program(run: Call, /, *args: Any, **options: Any) -> Any:
     """Runs the program's code from a place where the disguise is off: a new thread, a hook, a backward pass."""
-    with private.with_torch_function(), contextlib.nullcontext() if is_worn() else _Disguise():
+    with private.with_torch_function(), worn():
         return run(*args, **options)
 
 

@@ -1,5 +1,6 @@
 """How many GPUs the program has, which is the current one, and what stands behind each."""
 
+import itertools
 import operator
 import os
 import threading
@@ -7,10 +8,15 @@ from typing import Any
 
 import torch
 
+from typednn import _torch_private as private
 from typednn.testing import _own_kernels
 from typednn.testing._names import behind_gpu
+from typednn.testing._patching import replace
 
-_MOST = 16
+_AT_START = "TYPEDNN_VISIBLE_AT_START"
+_VISIBLE = "CUDA_VISIBLE_DEVICES"
+_UNSAID = "default"
+MOST = 16
 
 
 class _Current(threading.local):
@@ -26,9 +32,26 @@ class _Process:
 _current, _process = _Current(), _Process()
 
 
+def settle_machine() -> None:
+    """Notes the GPUs that the first process sees, which are all that its children have."""
+    os.environ.setdefault(_AT_START, os.environ.get(_VISIBLE, _UNSAID))
+
+
+def visible() -> list[str]:
+    """The machine's names for the GPUs of this process."""
+    at_first = os.environ.get(_AT_START, _UNSAID)
+    listed = os.environ.get(_VISIBLE, at_first)
+    names = [name.strip() for name in listed.split(",")]
+    names = list(itertools.takewhile(lambda name: name and not name.startswith("-"), names))
+    # A list that is empty from the start is meant for a real GPU. One that the program empties is meant for these.
+    if listed == _UNSAID or (not names and listed == at_first):
+        # Libraries go distributed by themselves when they see several, so there are more only under a launcher.
+        names = [str(index) for index in range(int(os.environ.get("LOCAL_WORLD_SIZE", "1")))]
+    return names[:MOST]
+
+
 def count() -> int:
-    """One, or as many as `CUDA_VISIBLE_DEVICES` lists. Libraries go distributed by themselves when they see more."""
-    return _process.count or min(len(os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")), _MOST)
+    return _process.count or len(visible())
 
 
 def is_started() -> bool:
@@ -37,8 +60,11 @@ def is_started() -> bool:
 
 def start() -> None:
     if _process.started_in is None:
+        if not count():
+            raise RuntimeError("No CUDA GPUs are available")
         _process.count = _own_kernels.indices.highest = count()
         _process.started_in = os.getpid()
+        replace(private.IS_CUDA_STARTED, True)
     elif not is_started():
         raise RuntimeError(
             "Cannot re-initialize CUDA in forked subprocess. "

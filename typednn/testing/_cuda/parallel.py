@@ -1,17 +1,12 @@
-"""Work on several GPUs: the copies that `nn.DataParallel` is made of, and collectives over gloo."""
+"""Several GPUs in one process: the copies that `nn.DataParallel` is made of."""
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from typednn import _torch_private as private
-from typednn.testing._backend import add_kernel
-from typednn.testing._kernels import find_op, run_on_host
-from typednn.testing._limits import cannot_simulate
-from typednn.testing._patching import replace, wrap
+from typednn.testing._patching import replace
 
 
 def _broadcast(tensor: Tensor, devices: Sequence[Any]) -> tuple[Tensor, ...]:
@@ -34,30 +29,8 @@ def _gather(tensors: Sequence[Tensor], dim: int = 0, destination: Any = None) ->
     return torch.cat([tensor.to(device) for tensor in tensors], dim)
 
 
-def _start_group(start: Callable[..., Any], backend: str | None = None, *args: Any, **options: Any) -> Any:
-    if "nccl" in str(backend).lower():
-        raise cannot_simulate("NCCL", "backend='gloo' can")
-    _serve_collectives()
-    return start(backend or "gloo", *args, **options | {"device_id": None})
-
-
-@functools.cache
-def _serve_collectives() -> None:
-    for name in private.ops_with_kernel("PrivateUse1"):
-        if name.startswith("c10d::"):
-            # torch has a kernel of its own below this one, which looks for a process group on the device.
-            add_kernel(name, functools.partial(_collective, find_op(name)), "AutogradPrivateUse1")
-
-
-def _collective(op: private.OpOverload, *args: Any) -> Any:
-    with torch.no_grad():
-        return run_on_host(op, *args)
-
-
 def install() -> None:
     calls = {"broadcast": _broadcast, "broadcast_coalesced": _broadcast_all, "scatter": _scatter, "gather": _gather}
     for name, call in calls.items():
         replace(f"torch.nn.parallel.comm.{name}", call)
     replace("torch.cuda.nccl.is_available", lambda tensors: False)
-    if torch.distributed.is_available():
-        wrap("torch.distributed.init_process_group", _start_group)

@@ -2,7 +2,9 @@
 
 import contextlib
 import functools
+import secrets
 import uuid
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +14,7 @@ from typednn import _torch_private as private
 from typednn.testing import _waits
 from typednn.testing._cuda import gpus, memory, streams
 from typednn.testing._patching import replace, take_over
-from typednn.testing._random import default_stream, make_generator
+from typednn.testing._random import GpuGenerator, gpu_generator, make_generator
 
 _IGNORED = (
     "synchronize ipc_collect nvtx.range_push nvtx.range_pop nvtx.range_start nvtx.range_end nvtx.mark "
@@ -59,11 +61,34 @@ def _set_device(device: Any) -> None:
     gpus.exchange(device)
 
 
+def _generator(device: Any = None) -> GpuGenerator:
+    return gpu_generator(gpus.index_of(device))
+
+
+class _DefaultGenerators(Sequence[GpuGenerator]):
+    """The program may still change how many GPUs it has."""
+
+    def __len__(self) -> int:
+        return gpus.count()
+
+    def __getitem__(self, index: Any) -> Any:
+        return tuple(map(gpu_generator, range(len(self))))[index]
+
+
+def _seed(indices: Iterable[int], seed: int) -> None:
+    for index in indices:
+        gpu_generator(index).manual_seed(int(seed))
+
+
+def _set_rng_state(new_state: torch.Tensor, device: Any = "cuda") -> None:
+    _generator(device).set_state(new_state)
+
+
 def _cuda_names() -> dict[str, object]:
     return {
         **dict.fromkeys(_IGNORED.split(), _ignore),
         **dict.fromkeys(_ALWAYS_ZERO.split(), lambda device=None: 0),
-        "is_available": lambda: True,
+        "is_available": lambda: gpus.count() > 0,
         "init": gpus.start,
         "is_initialized": gpus.is_started,
         "device_count": gpus.count,
@@ -78,14 +103,14 @@ def _cuda_names() -> dict[str, object]:
         "current_stream": streams.current_stream,
         "default_stream": streams.default_stream,
         "set_stream": streams.set_stream,
-        "default_generators": (default_stream,) * gpus.count(),
-        "manual_seed": default_stream.manual_seed,
-        "manual_seed_all": default_stream.manual_seed,
-        "seed": default_stream.seed,
-        "seed_all": default_stream.seed,
-        "initial_seed": default_stream.initial_seed,
-        "get_rng_state": lambda device="cuda": default_stream.get_state(),
-        "set_rng_state": lambda new_state, device="cuda": default_stream.set_state(new_state),
+        "default_generators": _DefaultGenerators(),
+        "manual_seed": lambda seed: _seed([gpus.current()], seed),
+        "manual_seed_all": lambda seed: _seed(range(gpus.MOST), seed),
+        "seed": lambda: _seed([gpus.current()], secrets.randbits(53)),
+        "seed_all": lambda: _seed(range(gpus.MOST), secrets.randbits(53)),
+        "initial_seed": lambda: _generator().initial_seed(),
+        "get_rng_state": lambda device="cuda": _generator(device).get_state(),
+        "set_rng_state": _set_rng_state,
         "set_sync_debug_mode": _waits.set_debug_mode,
         "get_sync_debug_mode": lambda: _waits.waits.debug_mode,
         "list_gpu_processes": lambda device=None: "no processes are running",
@@ -102,13 +127,14 @@ def _accelerator_calls() -> dict[str, object]:
         "setDeviceIndex": _set_device,
         "getStream": streams.current_stream,
         "setStream": streams.set_stream,
-        "getDefaultGenerator": lambda index: default_stream,
+        "getDefaultGenerator": _generator,
         "getDeviceCapability": lambda index: {"supported_dtypes": {torch.float32, torch.float16, torch.bfloat16}},
     }
 
 
 def install() -> None:
     memory.install()
+    _seed(range(gpus.MOST), torch.initial_seed())
     for name, value in _cuda_names().items():
         replace(f"torch.cuda.{name}", value)
     for name, value in _accelerator_calls().items():

@@ -1,0 +1,59 @@
+"""Child processes and launchers. Starting torch is slow, so each launch carries many checks."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.simulation.test_cuda import PYTEST, ROOT, python
+
+ON_RANKS = [Path(__file__).parent / "on_ranks" / name for name in ("collectives.py", "training.py")]
+
+
+def test_two_ranks_under_torchrun():
+    torchrun = ["-m", "typednn", "run", "-m", "torch.distributed.run", "--nproc-per-node=2", "--standalone"]
+    done = python(*torchrun, "--local-addr=127.0.0.1", *PYTEST, "-x", *ON_RANKS)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.stdout.count(" passed") == 2
+
+
+CHILDREN = """
+import json, os, subprocess, sys, warnings
+import joblib
+
+ASK = "import torch; print(torch.cuda.device_count(), torch.cuda.is_available() and torch.ones(1).cuda().device)"
+
+def ask(code, **options):
+    return subprocess.check_output([sys.executable, "-c", code], text=True, **options).strip()
+
+def count():
+    import torch
+    return torch.cuda.device_count()
+
+with warnings.catch_warnings(record=True) as caught:
+    subprocess.run([sys.executable, "-I", "-c", ""])
+print(json.dumps({
+    "idle": ask("import sys, sitecustomize as s; print(s.OWNER, {'torch', 'typednn'} & {*sys.modules})"),
+    "own environment": ask("import typednn.testing;" + ASK, env={"OMP_NUM_THREADS": "1", "PYTHONPATH": sys.argv[1]}),
+    "hidden": ask(ASK, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""}, cwd=os.sep),
+    "joblib": joblib.Parallel(2)([joblib.delayed(count)()]),
+    "isolated": [str(warning.message) for warning in caught],
+}))
+"""
+
+
+def test_children_inherit_the_gpus(tmp_path):
+    pytest.importorskip("joblib")
+    (tmp_path / "sitecustomize.py").write_text("OWNER = 'user'")
+    (tmp_path / "parent.py").write_text(CHILDREN)
+    variables = {"PYTHONPATH": f"{tmp_path}{os.pathsep}{ROOT}", "CUDA_VISIBLE_DEVICES": "0,1"}
+    done = python("-m", "typednn", "run", "parent.py", ROOT, cwd=tmp_path, **variables)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout) == {
+        "idle": "user set()",
+        "own environment": "2 cuda:0",
+        "hidden": "0 False",
+        "joblib": [2],
+        "isolated": ["a Python started with -I does not inherit the simulated GPU"],
+    }
