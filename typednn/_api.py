@@ -1,5 +1,7 @@
 """The public names. Whatever is not listed here, or in a public submodule, is private."""
 
+from typing import TYPE_CHECKING, Any, Final, TypeAlias
+
 from typednn._build import build
 from typednn._checked import checked
 from typednn._devices import Chosen, Cpu, Cuda, Device, Meta, Mps, choose_device
@@ -74,6 +76,18 @@ from typednn._weights.arrays import apply_weights, extract_weights
 from typednn._weights.loading import load, load_copy
 from typednn._weights.saving import save
 from typednn._weights.transfer import WeightsReport
+
+MYPY: Final = False
+if TYPE_CHECKING:
+    if not MYPY:
+        # Other checkers cannot follow a move, and would keep a `Net[Cpu]` on the CPU. To them these are unknown.
+        _unknown: Any = ...
+        Chosen: TypeAlias = _unknown.Chosen
+        Cpu: TypeAlias = _unknown.Cpu
+        Meta: TypeAlias = _unknown.Meta
+        Mps: TypeAlias = _unknown.Mps
+        Cuda: TypeAlias = _unknown.Cuda
+        Cuda = _unknown.Cuda  # Pyrefly subscripts no alias of Any.
 
 __all__ = [
     "BF16",

@@ -1,7 +1,7 @@
 """The base class of every layer and model."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, Self
+from typing import TYPE_CHECKING, Any, Final, Generic, Self, overload
 
 import torch
 from torch.compiler import is_dynamo_compiling
@@ -23,7 +23,7 @@ from typednn._torch_private import (
     never_compile_alone,
 )
 
-MYPY = False
+MYPY: Final = False
 _NOT_A_FUNCTION: Any = None
 
 _TorchModule = torch.nn.Module
@@ -101,6 +101,25 @@ class Module(torch.nn.Module, Generic[D]):
         else:
             # Without the plugin, registered buffers would otherwise be `Tensor | Module`.
             def __getattr__(self, name: str) -> Any: ...
+
+            # A move keeps the class, unless that would claim one device variable where there is now another.
+            @overload
+            def to(self, device: D, *args: Any, **kwargs: Any) -> Self: ...
+            @overload
+            def to(self, device: Device, *args: Any, **kwargs: Any) -> Any: ...
+            @overload
+            def to(self, *args: Any, **kwargs: Any) -> Self: ...
+            def to(self, *args: Any, **kwargs: Any) -> Any: ...
+            @overload
+            def to_device(self, device: D) -> Self: ...
+            @overload
+            def to_device(self, device: Device) -> Any: ...
+            @overload
+            def to_device(self, device: str | torch.device | int) -> Self: ...
+            def to_device(self, device: Any) -> Any: ...
+            def to_dtype(self, dtype: torch.dtype) -> Self: ...
+            def cuda(self, device: str | torch.device | int | None = None) -> Self: ...
+            def cpu(self) -> Self: ...
 
     else:
 

@@ -2,31 +2,60 @@
 
 import operator
 import typing
+from collections.abc import Iterator
 from functools import reduce
 from types import GenericAlias, UnionType
-from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, Final, Generic, Literal, Self, TypeAlias, get_args, get_origin
 
 import torch
-from typing_extensions import TypeVar
+from typing_extensions import TypeAliasType, TypeVar
 
 from typednn._devices import Cpu, Cuda, Device
 from typednn._moves.pinned import Pinned
 from typednn._types import hints
 from typednn._types.hint_parts import TensorParts, default_of, is_device_hint, is_type_alias
 
+MYPY: Final = False
+
 T = TypeVar("T", covariant=True, default=Any)
 D = TypeVar("D", bound=Device, covariant=True, default=Any)
 
 if TYPE_CHECKING:
-    # Only the plugin can evaluate these, so without it they are unknown types.
-    class OnDevice(Any, Generic[T, D]):  # type: ignore[misc]
-        """The type `T` on the device `D`."""
+    if MYPY:
+        # Only the plugin can evaluate these, so without it they are unknown types.
+        class OnDevice(Any, Generic[T, D]):  # type: ignore[misc]
+            """The type `T` on the device `D`."""
 
-    class OnCpu(Any, Generic[T]):  # type: ignore[misc]
-        """The type `T` on the CPU."""
+            # It stays unevaluated while `T` is a type variable, and these keep what is known of it until then.
+            @property
+            def device(self) -> D: ...
+            def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+            def to_device(self, device: str | torch.device | int) -> Any: ...
+            def to(self, *args: Any, **kwargs: Any) -> Any: ...
+            def cuda(self, device: str | torch.device | int | None = None) -> Any: ...
+            def cpu(self) -> Any: ...
+            def eval(self) -> Self: ...
+            def train(self, mode: bool = True) -> Self: ...
+            def requires_grad_(self, requires_grad: bool = True) -> Self: ...
+            def parameters(self, recurse: bool = True) -> Iterator[torch.nn.Parameter]: ...
+            def buffers(self, recurse: bool = True) -> Iterator[torch.Tensor]: ...
 
-    class OnCuda(Any, Generic[T]):  # type: ignore[misc]
-        """The type `T` on a GPU."""
+        class OnCpu(Any, Generic[T]):  # type: ignore[misc]
+            """The type `T` on the CPU."""
+
+        class OnCuda(Any, Generic[T]):  # type: ignore[misc]
+            """The type `T` on a GPU."""
+
+    else:
+        # As for `Tensor`, the annotated aliases are for pyright and the others for Pyrefly.
+        class _Moved(Any, Generic[T, D]): ...
+
+        OnDevice: TypeAlias = _Moved[T, D] | Any
+        OnCpu: TypeAlias = _Moved[T, Any] | Any
+        OnCuda: TypeAlias = _Moved[T, Any] | Any
+        OnDevice = TypeAliasType("OnDevice", Any, type_params=(T, D))
+        OnCpu = TypeAliasType("OnCpu", Any, type_params=(T,))
+        OnCuda = TypeAliasType("OnCuda", Any, type_params=(T,))
 
 else:
 

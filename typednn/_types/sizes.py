@@ -1,12 +1,12 @@
 """`Dim` and size arithmetic, as each kind of checker and the run time see them."""
 
-from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Final, Generic, Protocol, TypeAlias
 
-from typing_extensions import TypeVar
+from typing_extensions import TypeAliasType, TypeVar
 
 __all__ = ["Add", "Dim", "Div", "Mul", "Sub"]
 
-MYPY = False
+MYPY: Final = False
 
 W = TypeVar("W", covariant=True, default=Any)
 A = TypeVar("A", covariant=True, default=Any)
@@ -26,10 +26,11 @@ if TYPE_CHECKING:
             def __eq__(self, other: object) -> bool: ...
 
     else:
-
+        # As for `Tensor`, the first alias is for pyright and the second for Pyrefly.
         class _Dim(int, Generic[W]): ...
 
         Dim: TypeAlias = _Dim[W] | int
+        Dim = TypeAliasType("Dim", int, type_params=(W,))
 
     # Nothing but the plugin can do the arithmetic, so without it these are unknown sizes.
     class Add(Any, Generic[A, B]):  # type: ignore[misc]

@@ -1,15 +1,15 @@
 """`Tensor`, as each kind of checker and the run time see it."""
 
-from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Final, Generic, Protocol, TypeAlias
 
 import torch
-from typing_extensions import TypeVar
+from typing_extensions import TypeAliasType, TypeVar
 
 from typednn._devices import Device
 
 __all__ = ["Parameter", "Tensor"]
 
-MYPY = False
+MYPY: Final = False
 
 D = TypeVar("D", bound=Device, covariant=True, default=Any)
 E = TypeVar("E", covariant=True, default=Any)
@@ -33,13 +33,16 @@ if TYPE_CHECKING:
             """A typed `torch.nn.Buffer`."""
 
     else:
-        # For other checkers any tensor fits. pyright reads both branches, and takes the last declaration.
+        # For other checkers any tensor fits. pyright reads both branches, and takes the last annotated name.
         class _Tensor(torch.Tensor, Generic[D, E, S]): ...
 
         class _Parameter(torch.nn.Parameter, Generic[D, E, S]): ...
 
         Tensor: TypeAlias = _Tensor[D, E, S] | torch.Tensor
         Parameter: TypeAlias = _Parameter[D, E, S] | torch.nn.Parameter
+        # Pyrefly and ty skip the first branch, as `MYPY` is final, and take the last assignment.
+        Tensor = TypeAliasType("Tensor", torch.Tensor, type_params=(D, E, S))
+        Parameter = TypeAliasType("Parameter", torch.nn.Parameter, type_params=(D, E, S))
 
 
 else:
