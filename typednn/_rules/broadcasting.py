@@ -6,6 +6,7 @@ from functools import reduce
 from typing import Final, TypeAlias
 
 from typednn._rules.fixes import Append
+from typednn._rules.shapes import split_at_run
 from typednn._rules.sizes import ANY_SIZE, Formula, Size, Unknown, differ, is_inferred, simpler
 from typednn._rules.values import (
     ANY_RUN,
@@ -43,10 +44,11 @@ def broadcast(*tensors: TensorValue) -> Shape:
     for position, right in enumerate(tensors):
         for left in tensors[:position]:
             if clash := _clash(left.shape, right.shape):
+                fix = f"to broadcast, {clash[0]} and {clash[1]} must be equal or one must be 1"
                 raise Mismatch(
                     "shape",
                     f"{left.label} has shape {show(left.shape)} but {right.label} has shape {show(right.shape)}",
-                    fix=f"to broadcast, {clash[0]} and {clash[1]} must be equal or one must be 1",
+                    fix=fix if has_rank(clash) else "line their leading axes up, with keepdim=True or unsqueeze(-1)",
                 )
     shape: Shape = ()
     for x in tensors:
@@ -56,8 +58,9 @@ def broadcast(*tensors: TensorValue) -> Shape:
 
 def require_broadcasts_to(x: TensorValue, target: TensorValue) -> None:
     """Raises unless `x` can be stretched to the shape of `target`, which itself cannot grow."""
+    is_shifted = not has_rank(x.shape) and not has_rank(_clash(x.shape, target.shape) or ())
     too_many = has_rank(target.shape) and sum(not isinstance(size, Run) for size in x.shape) > len(target.shape)
-    if too_many or any(a != 1 and differ(a, b) for a, b in _facing(x.shape, target.shape)):
+    if too_many or is_shifted or any(a != 1 and differ(a, b) for a, b in _facing(x.shape, target.shape)):
         raise Mismatch(
             "shape",
             f"{x.label} has shape {show(x.shape)} but must broadcast to {target.label}, "
@@ -84,7 +87,12 @@ def _facing(left: Shape, right: Shape) -> list[tuple[Size, Size]]:
     return pairs
 
 
-def _clash(left: Shape, right: Shape) -> tuple[Size, Size] | None:
+def _clash(left: Shape, right: Shape) -> tuple[Size | Run, Size | Run] | None:
+    (_, left_run, left_tail), (_, right_run, right_tail) = split_at_run(left), split_at_run(right)
+    # `(*Batch, W)` against `(*Batch,)`, as after a reduction without `keepdim`: each axis meets the next one.
+    if left_run == right_run not in (None, ANY_RUN) and len(left_tail) != len(right_tail):
+        at = -1 - min(len(left_tail), len(right_tail))
+        return left[at], right[at]
     return next(((a, b) for a, b in _facing(left, right) if 1 not in (a, b) and differ(a, b)), None)
 
 

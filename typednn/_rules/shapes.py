@@ -83,8 +83,10 @@ def meet(want: Shape, got: Shape) -> Shape | None:
     if any(differ(a, b) for a, b in pairs):
         return None
     sizes = [simpler(b, a) for a, b in pairs]
-    head, run, _ = split_at_run(want)
-    got_run = split_at_run(got)[1]
+    head, run, tail = split_at_run(want)
+    got_head, got_run, got_tail = split_at_run(got)
+    if run == got_run not in (None, ANY_RUN) and (len(head), len(tail)) != (len(got_head), len(got_tail)):
+        return None
     middle = stretch_under_run(want, got)
     if run is None or middle is None:
         # A named run is any number of axes, so it does not promise one particular rank.

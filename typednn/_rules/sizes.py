@@ -15,6 +15,7 @@ from typing import Final, Literal, NoReturn, TypeAlias
 # A formula longer than this, counted in symbols and divisions, becomes unknown.
 MAX_FORMULA_LENGTH: Final = 64
 _HIGHEST_POWER: Final = 8
+_NAMED: Final = "named "
 # Why something was given up as unknown, for whoever is checking to tell the user.
 limits_reached: Final[list[str]] = []
 # What the sizes of annotations must be, in terms of inferred ones, for the program to have got this far.
@@ -81,7 +82,8 @@ class Symbol:
     name: str
     key: str
     origin: object = field(default=None, compare=False, repr=False)
-    # A size from an annotation differs from every other. One that was only inferred may equal any, but for `unlike`.
+    # A size from an annotation differs from every other. One that was only inferred may equal any, but for those
+    # whose keys `unlike` lists.
     inferred: bool = field(default=False, compare=False, repr=False)
     unlike: str = field(default="", compare=False, repr=False)
 
@@ -139,6 +141,15 @@ def symbol(
     name: str, key: str | None = None, origin: object = None, inferred: bool = False, unlike: str = ""
 ) -> Formula:
     return Formula((((Symbol(name, key or name, origin, inferred, unlike),), 1),))
+
+
+def named_size(name: str, origin: object = None, inferred: bool = False) -> Formula:
+    """The size `L["heads"]`. It differs from every other symbol, and some number is its value."""
+    return symbol(name, _NAMED + name, origin, inferred)
+
+
+def names_in(size: Size) -> set[Symbol]:
+    return {item for item in symbols_in(size) if item.key.startswith(_NAMED)}
 
 
 def is_inferred(size: Size) -> bool:
@@ -313,6 +324,8 @@ def differ(left: Size, right: Size) -> bool:
     gap = left - right
     if not isinstance(gap, Formula):
         return isinstance(gap, int) and gap != 0
+    if _is_a_name_against_numbers(left, right, gap):
+        return False
     if is_inferred(gap):
         known, reached = known_sizes.get(), len(limits_reached)
         pairs = [(left, right), *([(evaluate(left, known), evaluate(right, known))] if known else [])]
@@ -322,9 +335,24 @@ def differ(left: Size, right: Size) -> bool:
     return not any(evaluate(gap, values) == 0 for values in _divisible_values(gap))
 
 
+def _is_a_name_against_numbers(left: Size, right: Size, gap: Formula) -> bool:
+    """Whether one side has numbers where the other has names, as `heads * 64` has against `heads * head_dim`."""
+    only_left, only_right = names_in(left) - names_in(right), names_in(right) - names_in(left)
+    if bool(only_left) == bool(only_right):
+        return False
+    names = only_left | only_right
+    signs: dict[Product, set[bool]] = {}
+    for product, coefficient in gap.terms:
+        rest = tuple(factor for factor in product if not names & symbols_in(Formula((((factor,), 1),))))
+        signs.setdefault(rest, set()).add(coefficient > 0)
+    return all(len(found) == 2 for found in signs.values())
+
+
 def _are_unlike(left: Size, right: Size) -> bool:
     first, second = lone_symbol(left), lone_symbol(right)
-    return first is not None and second is not None and (first.unlike == second.key or second.unlike == first.key)
+    if first is None or second is None:
+        return False
+    return second.key in first.unlike.split() or first.key in second.unlike.split()
 
 
 def _surely_differ(left: Size, right: Size) -> bool:

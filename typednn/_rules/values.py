@@ -37,8 +37,13 @@ class DeviceValue:
     index: Size = ANY_SIZE
     ancestors: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
     origin: object = field(default=None, compare=False, repr=False)
+    # A GPU that was named without an index, by a program that chooses none. Nothing says that it is a later one.
+    is_current: bool = field(default=False, compare=False, repr=False)
 
     def differs_from(self, other: DeviceValue) -> bool:
+        for current, numbered in ((self, other), (other, self)):
+            if current.is_current and isinstance(numbered.index, int) and numbered.index > 0:
+                return True
         if RUN_TIME.key in (self.key, other.key):
             return CPU.key in (self.key, other.key)
         related = self.key == other.key or self.key in other.ancestors or other.key in self.ancestors
@@ -223,7 +228,7 @@ def shared_device(left: DeviceValue | None, right: DeviceValue | None) -> Device
     """What is true of both."""
     if left is None or right is None or left.key != right.key:
         return None
-    return left if left == right else CUDA if left.key == CUDA.key else None
+    return left if left == right and left.is_current == right.is_current else CUDA if left.key == CUDA.key else None
 
 
 def shared_dtype(left: DTypeValue | None, right: DTypeValue | None) -> DTypeValue | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Final
 
 from mypy.plugin import FunctionContext
@@ -11,13 +12,14 @@ from mypy.types import NoneType, Type
 from typednn._rules.moves import Change, change_of, gpu
 from typednn._rules.sizes import UNKNOWN, Unknown
 from typednn._rules.table import evaluate
-from typednn._rules.values import CHOSEN, CPU, FLOAT32, FLOATING, DeviceValue, DTypeValue, named_device
+from typednn._rules.values import CHOSEN, CPU, CUDA, FLOAT32, FLOATING, DeviceValue, DTypeValue, named_device
 from typednn.mypy._flow.source import called_name
 from typednn.mypy._site import Argument, Call, Site
 from typednn.mypy._types import names, read, write
 from typednn.mypy._types.names import is_a
 
 _SETTING_DEVICE: Final = {"set_default_device", "set_default_tensor_type"}
+_CHOOSING_GPU: Final = {"set_device", "set_device_index", "device", "device_index", "device_of", "stream"}
 _SETTING_DTYPE: Final = {"set_default_dtype", "set_default_tensor_type"}
 
 
@@ -47,7 +49,16 @@ def change_made(call: Call, method: str) -> Change:
             return value
         return Unknown("dtype") if all(dtypes) else UNKNOWN if any(dtypes) else Unknown("device")
 
-    return change_of(method, *call.values(target))
+    positional, keywords = call.values(target)
+    change = change_of(method, positional, keywords)
+    is_bare = "cuda" in (*positional, *keywords.values()) or (method == "cuda" and not call.arguments)
+    return change._replace(device=_current_gpu(call)) if is_bare else change
+
+
+def _current_gpu(site: Site) -> DeviceValue:
+    """What `Cuda()` and `.cuda()` mean. Where the file chooses a GPU, that may be any."""
+    managers = map(called_name, site.source.entered_at(site.node.line))
+    return replace(CUDA, is_current=not _CHOOSING_GPU & {*site.source.called_names - {"device"}, *managers})
 
 
 def _first_value(call: Call) -> object:
@@ -56,7 +67,8 @@ def _first_value(call: Call) -> object:
 
 
 def _cuda(ctx: FunctionContext) -> Type:
-    return write.device_type(gpu(_first_value(Call(ctx))))
+    call = Call(ctx)
+    return write.device_type(gpu(_first_value(call)) if call.arguments else _current_gpu(call))
 
 
 def _choose_device(ctx: FunctionContext) -> Type:

@@ -22,6 +22,7 @@ from typednn.mypy._types.unify import Given
 
 # The type of a norm does not record these, and one with a device is taken to have weights there.
 _WEIGHTED: Final[dict[str, object]] = {"affine": True, "elementwise_affine": True}
+_WORDS: Final = ("padding", "mode")
 _PACKED: Final = "torch.nn.utils.rnn.PackedSequence"
 
 
@@ -72,7 +73,9 @@ def _built(module: Given) -> Built:
     description = TYPED[layer.name]
     arguments = dict(zip(description.type_arguments, map_instance_to_supertype(typ, layer).args, strict=True))
     device, dtype = arguments.pop("device", names.ANY), arguments.pop("dtype", names.ANY)
-    settings = _WEIGHTED | {name: read.setting_of(argument) for name, argument in arguments.items()}
+    settings = _WEIGHTED | {
+        name: read.setting_of(argument, words=name in _WORDS) for name, argument in arguments.items()
+    }
     title = module.title or f'"{typ.type.name}"'
     return Built(description, settings, read.device_of(device), read.dtype_of(dtype), module.source, title)
 

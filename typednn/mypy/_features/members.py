@@ -85,7 +85,17 @@ def _within_class(typ: Type, info: TypeInfo) -> Type:
     """Forgets the type variables of the method: they mean nothing once it has returned."""
     own = {variable.id for variable in info.defn.type_vars}
     foreign: list[TypeVarLikeType] = [variable for variable in variables_in(typ) if variable.id not in own]
-    return Unifier("", foreign).substitute(typ) if foreign else typ
+    if not foreign:
+        return typ
+    unifier = Unifier("", foreign)
+    # A size that only the constructor names is still one size, and not one of the others that the constructor has.
+    init = info.get_method("__init__")
+    named = variables_in(init.type) if init and init.type else []
+    others = " ".join(map(read.variable_key, [*info.defn.type_vars, *named]))
+    for variable in foreign:
+        if isinstance(variable, TypeVarType) and variable in named and not read.is_device(variable):
+            unifier.solved[variable.id] = write.run_time_size(variable.name, read.variable_key(variable), others)
+    return unifier.substitute(typ)
 
 
 def as_member(site: Site, target: MemberExpr, info: TypeInfo, value: Type) -> Type:
@@ -98,6 +108,14 @@ def as_member(site: Site, target: MemberExpr, info: TypeInfo, value: Type) -> Ty
 
     if placement.takes_no_device(info):
         value = placement.adopted(site, info, value, write.device_type(home))
+
+    def left_behind(item: Instance | TypeVarType) -> Type | None:
+        """What is pinned to its owner's device is no longer there once the owner has moved."""
+        if is_a(item, names.PINNED) and home.origin in variables_in(item):
+            return names.instance(names.PINNED, on_device(item.args[0], ANY))
+        return None
+
+    value = rewrite(value, left_behind)
 
     def check() -> Type:
         for part, _ in moving_parts(value):

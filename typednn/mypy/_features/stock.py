@@ -12,7 +12,7 @@ from mypy.types import AnyType, Instance, LiteralType, TupleType, Type, get_prop
 
 from typednn._rules.layers import STOCK, Built, Layer
 from typednn._rules.moves import MODULE_MOVES
-from typednn._rules.sizes import UNKNOWN
+from typednn._rules.sizes import UNKNOWN, Formula
 from typednn._rules.values import Run, TensorValue
 from typednn.mypy._features.aliases import forget_others
 from typednn.mypy._features.devices import change_made, default_device, default_dtype
@@ -40,6 +40,8 @@ def method_hook(info: TypeInfo, method: str) -> Callable[[MethodContext], Type] 
 def as_note(value: object) -> Type:
     if isinstance(value, TensorValue):
         return write.tensor_type(value)
+    if isinstance(value, Formula):
+        return write.dim_type(value)  # By itself, a named size would be read back as a string.
     if isinstance(value, tuple) and not any(isinstance(item, Run) for item in value):
         return write.tuple_type(list(map(as_note, value)))
     return LiteralType(value, names.instance("builtins.float")) if type(value) is float else write.setting_type(value)
@@ -51,7 +53,7 @@ def from_note(note: Type) -> object:
         return tuple(map(from_note, proper.items))
     if isinstance(value := read.literal_of(proper), float):
         return value
-    return UNKNOWN if isinstance(proper, AnyType) else read.tensor_of(proper) or read.setting_of(proper)
+    return UNKNOWN if isinstance(proper, AnyType) else read.tensor_of(proper) or read.setting_of(proper, words=True)
 
 
 def noted(call: Call, found: dict[str, Type]) -> Type:

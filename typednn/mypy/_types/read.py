@@ -28,7 +28,7 @@ from mypy.types import (
 
 from typednn._rules import values
 from typednn._rules.libraries.objects import Generator
-from typednn._rules.sizes import ANY_SIZE, OPERATORS, UNKNOWN, Size, Unknown, symbol, symbols_in
+from typednn._rules.sizes import ANY_SIZE, OPERATORS, UNKNOWN, Size, Unknown, named_size, symbol, symbols_in
 from typednn._rules.values import (
     ANY_RUN,
     ANY_SHAPE,
@@ -72,6 +72,7 @@ _OPERATIONS: Final = {"Add": "add", "Sub": "sub", "Mul": "mul", "Div": "floordiv
 # The notes on a run-time size, which hold the fields of its symbol.
 KEY: Final = f"{names.NOTE}key"
 UNLIKE: Final = f"{names.NOTE}unlike"
+CURRENT: Final = f"{names.NOTE}current"
 _SCALARS: Final = {
     "builtins.bool": Unknown("bool"),
     "builtins.int": ANY_SIZE,
@@ -134,6 +135,13 @@ def literal_of(typ: ProperType) -> object:
     return literal.value if isinstance(literal, LiteralType) and not literal.is_enum_literal() else None
 
 
+def size_name(typ: ProperType) -> str:
+    """The name in `Literal["heads"]`, or of a `NewType` of `int`."""
+    if isinstance(typ, Instance):
+        return typ.type.name if typ.type.is_newtype and typ.type.has_base("builtins.int") else ""
+    return name if isinstance(name := literal_of(typ), str) else ""
+
+
 @remembered
 def size_of(typ: Type) -> Size:
     """The size that a type argument stands for, or that an `int` or `Dim` holds."""
@@ -144,6 +152,8 @@ def size_of(typ: Type) -> Size:
         size = literal
     elif isinstance(proper, TypeVarType) and not proper.id.is_meta_var():
         size = symbol(proper.name, variable_key(proper), proper, inferred=bool(guarded and guarded.symbols))
+    elif name := size_name(proper):
+        size = named_size(name, proper, inferred=bool(guarded and guarded.symbols))
     elif isinstance(proper, Instance) and proper.type.fullname == names.RUN_TIME_SIZE and proper.extra_attrs:
         notes = proper.extra_attrs.attrs
         name, key, unlike = (str(literal_of(get_proper_type(t))) for t in (proper.args[0], notes[KEY], notes[UNLIKE]))
@@ -205,7 +215,8 @@ def _device_of(typ: ProperType) -> DeviceValue | None:
         return values.CHOSEN if key == values.CHOSEN.key else values.RUN_TIME
     index = size_of(typ.args[0]) if len(typ.args) == 1 else ANY_SIZE
     builtin = typ.type.fullname in DEVICE_CLASSES
-    return DeviceValue(key if builtin else typ.type.name, key, index, frozenset(ancestors), None if builtin else typ)
+    name, is_current = key if builtin else typ.type.name, bool(typ.extra_attrs and CURRENT in typ.extra_attrs.attrs)
+    return DeviceValue(name, key, index, frozenset(ancestors), None if builtin else typ, is_current)
 
 
 def is_dtype(typ: Type) -> bool:
@@ -268,15 +279,15 @@ def tensor_of(typ: Type) -> TensorValue | None:
     return TensorValue() if is_a(proper, names.TORCH_TENSOR) else None
 
 
-def setting_of(typ: Type) -> object:
-    """The constructor argument that a layer's type argument stands for."""
+def setting_of(typ: Type, *, words: bool = False) -> object:
+    """The constructor argument that a layer's type argument stands for. A string is a named size, but for `words`."""
     proper = get_proper_type(typ)
     if isinstance(proper, TupleType):
         return _items(proper, setting_of)
     if isinstance(proper, NoneType):
         return None
     literal = literal_of(proper)
-    return literal if isinstance(literal, bool | str) else size_of(proper)
+    return literal if isinstance(literal, bool) or (words and isinstance(literal, str)) else size_of(proper)
 
 
 @remembered

@@ -28,6 +28,7 @@ from mypy.types import (
     UnpackType,
     get_proper_type,
 )
+from mypy.typevars import fill_typevars
 
 from typednn._rules.values import ANY_RUN, DeviceValue, DTypeValue
 from typednn.mypy._types import names, notes, read, write
@@ -134,6 +135,15 @@ def device_positions(info: TypeInfo) -> list[int]:
     return [position for position, variable in enumerate(info.defn.type_vars) if read.is_device(variable)]
 
 
+def _is_of_pinned(info: TypeInfo, position: int) -> bool:
+    """Whether a device parameter is that of pinned members. Every other member of a module is on its own device."""
+    variable, own = info.defn.type_vars[position], fill_typevars(info)
+    if is_a(own, names.MODULE) and isinstance(home := read.as_base(own, names.MODULE).args[0], TypeVarType):
+        return variable != home
+    members = (part for symbol in info.names.values() if symbol.type for part in nested(symbol.type))
+    return any(is_a(part, names.PINNED) and variable in variables_in(part) for part in members)
+
+
 def on_device(typ: Type, device: Type, *, lazily: bool = False) -> Type:
     """The type with every device in it replaced. `lazily` leaves a type variable wrapped, to be done later."""
 
@@ -148,12 +158,15 @@ def on_device(typ: Type, device: Type, *, lazily: bool = False) -> Type:
             return on_device(item.args[0], device, lazily=True)
         if item.type.fullname == names.TORCH_TENSOR and read.device_of(device):
             return instance(names.TENSOR, device)
+        if item.type.fullname == names.TO_DEVICE:
+            return item  # Its parameter is where it may go, and not where it is.
+        positions = device_positions(item.type)
         if item.type.has_type_var_tuple_type and is_a(item, names.MODULE):
-            positions = [p for p in device_positions(item.type) if p < (item.type.type_var_tuple_prefix or 0)]
-        else:
-            positions = device_positions(item.type)
+            positions = [p for p in positions if p < (item.type.type_var_tuple_prefix or 0)]
+        # A pinned member may itself have been moved, so where a device is forgotten its own is too.
+        staying = [] if device is ANY else [p for p in positions if _is_of_pinned(item.type, p)]
         parts = [device if p in positions else on_device(arg, device) for p, arg in enumerate(item.args)]
-        return item.copy_modified(args=parts)
+        return item.copy_modified(args=[item.args[p] if p in staying else part for p, part in enumerate(parts)])
 
     whole = get_proper_type(typ)
     if lazily and isinstance(whole, TupleType):

@@ -34,7 +34,7 @@ from mypy.types import (
 from typednn._rules.checks import require_dtype, require_shape
 from typednn._rules.fixes import Fix, Move, Replace, move_layer
 from typednn._rules.shapes import align, meet, split_at_run, stretch_under_run
-from typednn._rules.sizes import Formula, Size, Unknown, differ, is_inferred, lone_symbol, symbols_in
+from typednn._rules.sizes import Formula, Size, Symbol, Unknown, differ, is_inferred, lone_symbol, names_in, symbols_in
 from typednn._rules.values import ANY_SHAPE, CPU, DeviceValue, Mismatch, TensorValue, fixed, parse_device, show
 from typednn.mypy._types import names, read, write
 from typednn.mypy._types.names import ANY, instance, is_a
@@ -80,6 +80,8 @@ class Unifier:
         }
         self.solved: dict[TypeVarId, Type] = {}
         self.solved_by: dict[TypeVarId, _Pair] = {}
+        # Any number fits a named size, but only one at a time.
+        self.numbers: dict[Symbol, tuple[int, Given]] = {}
 
     def match(self, wanted: Sequence[tuple[Type, Given]]) -> None:
         pairs = [pair for want, given in wanted for pair in self._pairs(want, given.type, given)]
@@ -199,6 +201,13 @@ class Unifier:
     def _bind_size(self, want: Size, got: Size, pair: _Pair) -> None:
         if (lone := lone_symbol(want)) is not None:
             self._bind(lone.origin, write.size_type(got), pair)
+        if lone is not None and names_in(want) and isinstance(got, int):
+            number, first = self.numbers.setdefault(lone, (got, pair.given))
+            if number != got:
+                problem = (
+                    f"{self.who} wants one size {lone} but {first.label} has {number} and {pair.given.label} has {got}"
+                )
+                raise Mismatch("shape", problem, fix="change one to match the other")
 
     def _solve(self, pair: _Pair) -> None:
         want, got = pair.want, pair.got

@@ -19,7 +19,7 @@ from mypy.types import (
     get_proper_type,
 )
 
-from typednn._rules.values import shared_tensor
+from typednn._rules.values import shared_device, shared_tensor
 from typednn.mypy._types import names, notes, read, write
 from typednn.mypy._types.memory import remembered
 from typednn.mypy._types.names import ANY, instance, is_a
@@ -34,7 +34,7 @@ def is_detail(typ: Type) -> bool:
     if isinstance(proper, Instance):
         vague = proper.type.fullname in ("builtins.int", "builtins.object")
         size = proper.type.fullname in names.ARITHMETIC or proper.type.fullname == names.RUN_TIME_SIZE
-        return vague or size or read.is_device(proper) or read.is_dtype(proper)
+        return vague or size or bool(read.size_name(proper)) or read.is_device(proper) or read.is_dtype(proper)
     return isinstance(proper, LiteralType | TypeVarType)
 
 
@@ -162,6 +162,8 @@ def _shared_note(left: Type, right: Type) -> Type:
 def _shared_argument(left: Type, right: Type) -> Type:
     if left == right:
         return left
+    if read.is_device(left) and read.is_device(right):
+        return write.device_type(shared_device(read.device_of(left), read.device_of(right)))
     if is_detail(left) or is_detail(right) or ANY in (get_proper_type(left), get_proper_type(right)):
         return ANY
     both = get_proper_type(shared(left, right))

@@ -12,7 +12,7 @@ from typednn._rules.values import ANY_SHAPE, DeviceValue, DTypeValue, Many, Run,
 from typednn.mypy._types import names
 from typednn.mypy._types.memory import remembered
 from typednn.mypy._types.names import ANY, instance
-from typednn.mypy._types.read import DEVICE_CLASSES, DTYPE_CLASSES, KEY, UNLIKE
+from typednn.mypy._types.read import CURRENT, DEVICE_CLASSES, DTYPE_CLASSES, KEY, UNLIKE
 
 _DEVICE_NAMES = {key: fullname for fullname, key in DEVICE_CLASSES.items()}
 _DTYPE_NAMES = {dtype: f"{names.DTYPES_MODULE}.{name}" for name, dtype in DTYPE_CLASSES.items()}
@@ -78,7 +78,8 @@ def device_type(device: DeviceValue | None) -> Type:
         return ANY
     if device.origin is not None:
         return _origin(device.origin)
-    return instance(_DEVICE_NAMES[device.key], *([size_type(device.index)] if device.key == "cuda" else []))
+    typ = instance(_DEVICE_NAMES[device.key], *([size_type(device.index)] if device.key == "cuda" else []))
+    return typ.copy_with_extra_attr(CURRENT, ANY) if device.is_current else typ
 
 
 def dtype_type(dtype: DTypeValue | None) -> Type:
