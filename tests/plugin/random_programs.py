@@ -15,7 +15,7 @@ import functools
 from typing import reveal_type
 
 import torch
-from typednn import Linear, Sequential, to_device
+from typednn import Linear, ModuleList, Sequential, to_device
 from typednn.testing import Sim
 
 
@@ -27,6 +27,10 @@ def program(p: bool, q: bool, n: int) -> None:
     chain = Sequential(Sequential(Linear(3, 3)))
     stock = torch.nn.Sequential(torch.nn.Linear(3, 2))
     pair = torch.ones(3), torch.ones(2, 3)
+    same = ModuleList(Linear(3, 3) for _ in range(2))
+    widening = ModuleList([Linear(3, 4), Linear(4, 2)])
+    single = ModuleList([Linear(3, 2)])
+    several = ModuleList(Linear(3, 3) for _ in range(n))
 """
 ARGUMENTS = list(itertools.product([False, True], [False, True], [1, 2]))
 VARIABLES = ["a", "b", "c"]
@@ -34,6 +38,12 @@ GRAMMAR = {
     "x": VARIABLES,
     "test": ["p", "q", "not p", "p and q", "n > 1", "{x}.dim() == 2", "{x}.shape[0] == 2", "{x}.device.type == 'cpu'"],
     "size": ["1", "2", "3", "n", "n + 1", "2 * n", "{x}.shape[0]", "{x}.size(-1)", "len({x})"],
+    "rounds": [
+        *["range(1)", "range(2)", "range(3)", "range(1, 6, 2)", "range(n)", "range(n + 4)", "range(len(same))"],
+        *["same", "several", "enumerate(widening)", "zip(same, range(3))", "reversed(range(2))", "(1, 2)", "pair"],
+    ],
+    "layers": ["same", "widening", "single", "several", "chain"],
+    "resized": ["torch.cat([{x}, {x}])", "{x}[1:] * 1", "{x}[::2] * 1", "{x}.T.clone()", "{x}[None] * 1"],
     "move": ["to(Sim())", "cpu()", "double()", "float()", "to({x}.device)"],
     "value": [
         *["{x}.clone()"] * 3,
@@ -65,6 +75,14 @@ GRAMMAR = {
         *["items = [t.{move} for t in items]", "table = dict(k={value})", "table |= dict(k={value})"],
         *["a, b = (t.{move} * 1 for t in (a, b))", "a, c = {x}.clone().unbind(0)", "{x}.squeeze_()"],
         "for _ in range(n + 1):\n{block}\n    if {test}:\n        continue\n{block}\nelse:\n{block}",
+        *["for _ in {rounds}:\n{block}", "for _ in {rounds}:\n    {x} = {resized}\n{block}"] * 2,
+        "for _ in {rounds}:\n    a = b * 1\n    b = c * 1\n    c = {resized}",
+        "for _ in {rounds}:\n    {x} = items[-1] * 1\n    items.append(torch.cat([items[-1]] * 2))",
+        "for _ in {rounds}:\n    items.append({x} * 1)\n    {x} = {resized}",
+        "for i, _ in enumerate({rounds}):\n    if i == 0:\n        {x} = {value}\n    else:\n        {x} = {value}",
+        *["for layer in {layers}:\n    a = layer(a)", "for layer in {layers}:\n    {x} = layer({value})\n{block}"],
+        *["for kept in items:\n    a = torch.cat([a, kept], -1)", "same.append(Linear(3, 3))", "same.{move}"],
+        *["assert {x}.ndim == 2", "if {x}.dim() != 1:\n{block}", "a, b = {x}.flatten()[:2] * 1"],
         "while True:\n{block}\n    break",
         "try:\n{block}\nfinally:\n{block}",
         "match n:\n    case 1:\n        {x} = {value}\n    case _:\n        {x} = {value}",

@@ -7,6 +7,6 @@ __all__ = ["plugin"]
 
 def plugin(version: str) -> type[_Plugin]:
     """mypy's entry point."""
-    from typednn.mypy._internals import plugin_for
+    from typednn.mypy._versions import plugin_for
 
     return plugin_for(version)

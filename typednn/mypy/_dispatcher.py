@@ -52,12 +52,13 @@ from typednn.mypy._features import (
     variance,
 )
 from typednn.mypy._features.annotations import Annotations
-from typednn.mypy._flow.source import ADDING_LAYERS, PROBE
-from typednn.mypy._internals import fingerprint
-from typednn.mypy._repeats import C, once
+from typednn.mypy._flow.syntax import ADDING_LAYERS, PROBE
+from typednn.mypy._repeats import once
+from typednn.mypy._site import C
 from typednn.mypy._state import RUNNING, Build
 from typednn.mypy._types import names
 from typednn.mypy._types.memory import remembered
+from typednn.mypy._versions import fingerprint
 
 _UNTOUCHED: Final = stdlib_module_names | {prefix.rstrip(".") for prefix in names.FOREIGN}
 _FUNCTIONS: Final = {**devices.FUNCTIONS, **moving.FUNCTIONS, **iteration.FUNCTIONS, "builtins.len": size_reads.length}

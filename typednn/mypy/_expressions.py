@@ -14,7 +14,7 @@ from typednn._rules import values
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Unknown
 from typednn._rules.values import ANY_RUN, CHOSEN, Many, TensorValue, named, named_device, shared_value
 from typednn.mypy._flow.sizes import held_size
-from typednn.mypy._flow.source import called_name, unprobed
+from typednn.mypy._flow.syntax import called_name, unprobed
 from typednn.mypy._state import build
 from typednn.mypy._types import names, read
 from typednn.mypy._types.names import ANY

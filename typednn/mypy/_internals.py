@@ -1,50 +1,151 @@
-"""The releases that the plugin depends on: mypy's, which it must be able to work with, and torch's and its own."""
+"""All that the plugin does to mypy's checker which mypy does not offer to plugins. It is verified at load."""
 
 from __future__ import annotations
 
-import hashlib
-import importlib.util
-import re
-from functools import cache
-from pathlib import Path
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from typing import Final
 
-from mypy.errors import CompileError
-from mypy.plugin import Plugin
+from mypy import nodes
+from mypy.binder import ConditionalTypeBinder, CurrentType, Frame
+from mypy.checker import TypeChecker
+from mypy.checkexpr import ExpressionChecker
+from mypy.errorcodes import ErrorCode
+from mypy.errors import Errors
+from mypy.literals import literal_hash
+from mypy.nodes import Context, Expression
+from mypy.semanal import SemanticAnalyzer
+from mypy.server.trigger import make_trigger
+from mypy.typeanal import TypeAnalyser
+from mypy.types import Type
 
-OLDEST_MYPY: Final = "2.4.1"
-_PACKAGE: Final = Path(__file__).parent.parent
+from typednn.mypy._flow.syntax import CHILDREN, Loop
 
-
-def plugin_for(version: str) -> type[Plugin]:
-    if _numbers(version) < _numbers(OLDEST_MYPY):
-        return _refusing(f"needs mypy {OLDEST_MYPY} or later, but this is {version}; upgrade mypy")
-    try:
-        from typednn.mypy._dispatcher import TypedNNPlugin
-    except ImportError as error:
-        if not (error.name or "").startswith("mypy."):
-            raise
-        return _refusing(f"cannot work with mypy {version}, where {error.name} has changed; upgrade typednn")
-    return TypedNNPlugin
-
-
-def _numbers(version: str) -> list[int]:
-    return [int(number) for number in re.findall(r"\d+", version)[:3]]
-
-
-def _refusing(reason: str) -> type[Plugin]:
-    class Refusing(Plugin):
-        # An error raised any earlier would come with a line of mypy's about a broken plugin.
-        def set_modules(self, modules: object) -> None:
-            raise CompileError([f"error: the typednn plugin {reason}"])
-
-    return Refusing
+_USED: Final[dict[type, str]] = {
+    TypeChecker: "accept analyze_index_variables binder current_node_deferred errors expr_checker local_type_map "
+    "lookup_type_or_none return_types scope store_type tree tscope",
+    ExpressionChecker: "accept analyze_external_member_access in_lambda_expr type_context type_overrides",
+    ConditionalTypeBinder: "allow_jump declarations frame_context frames get is_unreachable put try_frames version",
+    Frame: "types",
+    Errors: "_watchers error_info_map file ignored_files is_error_code_enabled",
+    SemanticAnalyzer: "cur_mod_id cur_mod_node errors modules options",
+    TypeAnalyser: "api visit_unbound_type_nonoptional",
+}
 
 
-@cache
-def fingerprint() -> str:
-    """Changes whenever the types that the plugin infers may: with its code, the rules, and the release of torch."""
-    paths = [path for part in ("mypy", "_rules") for path in sorted((_PACKAGE / part).rglob("*.py"))]
-    if (torch := importlib.util.find_spec("torch")) is not None and torch.origin is not None:
-        paths.append(Path(torch.origin).with_name("version.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
+def missing() -> list[str]:
+    """What this mypy lacks. A compiled class lists its attributes; an interpreted one sets them as it is built."""
+    lacking = []
+    for owner, wanted in [*CHILDREN.items(), *((owner, text.split()) for owner, text in _USED.items())]:
+        codes = (getattr(vars(base).get("__init__"), "__code__", None) for base in owner.__mro__)
+        known = {*dir(owner), *getattr(owner, "__annotations__", ()), *(n for c in codes if c for n in c.co_names)}
+        lacking += [f"{owner.__name__}.{name}" for name in wanted if name not in known]
+    return lacking
+
+
+def narrowed(checker: TypeChecker, expr: Expression) -> Type | None:
+    """The type that assignments and tests have given it here."""
+    return None if literal_hash(expr) is None else checker.binder.get(expr)
+
+
+def put(checker: TypeChecker, expr: Expression, typ: Type) -> None:
+    """Sets a type from here on, as an assignment would: the handlers of an enclosing `try` may see it too."""
+    checker.binder.put(expr, typ)
+    for frame in checker.binder.try_frames:
+        checker.binder.allow_jump(frame)
+
+
+def redeclare(checker: TypeChecker, expr: Expression, variable: nodes.Var, declared: Type) -> None:
+    """Changes a variable's declared type, of which the binder keeps a copy."""
+    variable.type = declared
+    if (key := literal_hash(expr)) is not None:
+        checker.binder.declarations[key] = declared
+
+
+def overwrite(checker: TypeChecker, expr: Expression, change: Callable[[Type], Type | None]) -> None:
+    """Changes what the enclosing branches and loops remember of a variable, where `change` gives a type."""
+    key = literal_hash(expr)
+    for frame in checker.binder.frames:
+        if key in frame.types and key is not None and (new := change(frame.types[key].type)) is not None:
+            frame.types[key] = CurrentType(new, from_assignment=True)
+
+
+def function_run(checker: TypeChecker) -> object:
+    """Stands for one check of one function."""
+    return checker.binder
+
+
+def moment(checker: TypeChecker) -> object:
+    """Stays equal until a variable is assigned or narrowed. None where types depend on more, as in a lambda."""
+    is_open = checker.expr_checker.in_lambda_expr or checker.current_node_deferred
+    return None if is_open else (checker.binder, checker.binder.version)
+
+
+def is_unreachable(checker: TypeChecker) -> bool:
+    return checker.binder.is_unreachable()
+
+
+def check_round(checker: TypeChecker, loop: Loop, item: Type | None, *, may_skip: bool) -> None:
+    """Goes through a loop's body once more, in the frames that mypy makes for a loop."""
+    binder = checker.binder
+    with binder.frame_context(can_skip=False), binder.frame_context(can_skip=may_skip, break_frame=2, continue_frame=1):
+        if isinstance(loop, nodes.ForStmt) and item is not None:
+            checker.analyze_index_variables(loop.index, item, loop.index_type is None, loop)
+        checker.accept(loop.body if isinstance(loop, nodes.ForStmt) else nodes.IfStmt([loop.expr], [loop.body], None))
+
+
+def infer(checker: TypeChecker, expr: Expression, expected: Type | None = None, *, may_be_none: bool = False) -> Type:
+    return checker.expr_checker.accept(expr, expected, allow_none_return=may_be_none)
+
+
+def expected_type(checker: TypeChecker) -> Type | None:
+    return checker.expr_checker.type_context[-1]
+
+
+def overrides(checker: TypeChecker) -> dict[Expression, Type]:
+    """The expressions that mypy takes to have these types, without checking them."""
+    return checker.expr_checker.type_overrides
+
+
+def member_type(checker: TypeChecker, owner: Type, name: str, place: Context) -> Type:
+    with checker.msg.filter_errors():
+        return checker.expr_checker.analyze_external_member_access(name, owner, place)
+
+
+@contextmanager
+def supposing(checker: TypeChecker, expr: Expression, typ: Type) -> Iterator[None]:
+    """Gives an expression another type for a time, in which no type is stored and no error reported."""
+    with checker.local_type_map, checker.msg.filter_errors():
+        checker.store_type(expr, typ)
+        yield
+
+
+@contextmanager
+def reporting_only(checker: TypeChecker, codes: Collection[ErrorCode]) -> Iterator[None]:
+    with checker.msg.filter_errors(
+        filter_errors=lambda _, error: error.code not in codes, filter_deprecated=True, filter_revealed_type=True
+    ):
+        yield
+
+
+def is_enabled(checker: TypeChecker, code: ErrorCode) -> bool:
+    return checker.errors.is_error_code_enabled(code)
+
+
+def reported_at(checker: TypeChecker, node: Context, code: ErrorCode) -> str | None:
+    """The message of an earlier error of this kind in the same place."""
+    earlier = checker.errors.error_info_map.get(checker.errors.file, ())
+    return next((e.message for e in earlier if (e.line, e.column, e.code) == (node.line, node.column, code)), None)
+
+
+def note(checker: TypeChecker, message: str, node: Context) -> None:
+    """While mypy tries operators and overloads it takes any message for a failure, so this one goes past it."""
+    watchers, checker.errors._watchers = checker.errors._watchers, []
+    checker.note(message, node)
+    checker.errors._watchers = watchers
+
+
+def depend_on(checker: TypeChecker, fullname: str) -> None:
+    """Has the daemon check this code again when a definition changes, though the code never names it."""
+    if checker.options.fine_grained_incremental:
+        checker.tree.plugin_deps.setdefault(make_trigger(fullname), set()).add(checker.tscope.current_target())

@@ -12,12 +12,12 @@ from mypy.errorcodes import ErrorCode
 from mypy.literals import literal_hash
 from mypy.nodes import CallExpr, Context, Expression, MemberExpr, NameExpr, Var
 from mypy.plugin import CheckerPluginInterface, FunctionContext, MethodContext
-from mypy.server.subexpr import get_subexpressions
 from mypy.typeops import make_simplified_union
 from mypy.types import (
     CallableType,
     NoneType,
     PartialType,
+    ProperType,
     TupleType,
     Type,
     UnionType,
@@ -28,19 +28,23 @@ from mypy.types import (
 from typednn._rules.op import ANY_KEYWORD
 from typednn._rules.sizes import Unknown, known_sizes, limits_reached
 from typednn._rules.values import ANY_RUN, Mismatch
+from typednn.mypy import _internals as internals
 from typednn.mypy._expressions import source_text, value_of_expression
 from typednn.mypy._flow.equalities import known_at
 from typednn.mypy._flow.guards import guarded_at
-from typednn.mypy._flow.sizes import held_device
-from typednn.mypy._flow.source import Source, called_name, source_of, uses_typednn
+from typednn.mypy._flow.index import Index, index_of
+from typednn.mypy._flow.lookup import type_of, uses_typednn
+from typednn.mypy._flow.settings import held_device
+from typednn.mypy._flow.syntax import called_name
 from typednn.mypy._state import build
-from typednn.mypy._types import read
+from typednn.mypy._types import names, read
 from typednn.mypy._types.fixes import pasteable
 from typednn.mypy._types.memory import remembered
 from typednn.mypy._types.unify import Given
 from typednn.mypy._types.widening import merged
 
 T = TypeVar("T")
+C = TypeVar("C", FunctionContext, MethodContext)
 
 CODES: Final = {
     "device": ErrorCode("device-mismatch", "Check that tensors and layers are on the same device", "typednn"),
@@ -55,24 +59,24 @@ class Site:
         assert isinstance(api, TypeChecker)
         self.checker = api
         self.node = node
-        self._source: Source | None = None
 
     @property
-    def source(self) -> Source:
-        if self._source is None:
-            self._source = source_of(self.checker.tree)
-        return self._source
+    def index(self) -> Index:
+        return index_of(self.checker.tree)
 
     @property
     def is_active(self) -> bool:
         """Whether this file uses typednn, so that plain torch code in it is to be typed."""
         return uses_typednn(self.checker.tree)
 
-    @property
-    def is_ignored(self) -> bool:
-        """Whether it has a `type: ignore`, which mypy would report as needless if the error went away."""
-        lines = range(self.node.line, (self.node.end_line or self.node.line) + 1)
-        return any(line in self.checker.tree.ignored_lines for line in lines)
+    def type_of(self, expr: Expression) -> ProperType:
+        return type_of(self.checker, expr)
+
+    def current_type(self, expr: Expression) -> Type | None:
+        """The type that a variable or attribute has here, wherever the expression that names it is."""
+        variable = expr.node if isinstance(expr, NameExpr) else getattr(expr, "def_var", None)
+        declared = variable.type if isinstance(variable, Var) else self.checker.lookup_type_or_none(expr)
+        return None if isinstance(declared, PartialType) else internals.narrowed(self.checker, expr) or declared
 
     def attempt(self, compute: Callable[[], T], *, quiet: bool = False) -> T | None:
         """The result of `compute`, or None after reporting its mismatch.
@@ -83,10 +87,10 @@ class Site:
         try:
             result = self._knowing_sizes(compute)
             if limits_reached and not build().assumed:
-                self._note(f"typednn treats this as unknown: {limits_reached.pop()}")
+                internals.note(self.checker, f"typednn treats this as unknown: {limits_reached.pop()}", self.node)
             return result
         except Mismatch as first:
-            guarded = guarded_at(self.checker, self.source, self.node)
+            guarded = guarded_at(self.checker, self.node)
             # A branch may be taken just when two sizes are equal.
             guarded.symbols = bool(build().assumed)
             with read.hide_guarded(guarded):
@@ -111,22 +115,12 @@ class Site:
         compute()  # Raises if the equalities play no part.
         raise Mismatch(part, f"{problem}, and {' and '.join(map(str, equalities))}", fix=fix)
 
-    def _note(self, message: str) -> None:
-        # While mypy tries operators and overloads it takes any message for a failure, so this one goes past it.
-        watchers = self.checker.errors._watchers
-        watching = watchers[:]
-        watchers.clear()
-        self.checker.note(message, self.node)
-        watchers.extend(watching)
-
     def report(self, mismatch: Mismatch) -> None:
         if build().assumed:
             build().mismatches.append(mismatch)
             return
         # A loop is checked more than once, knowing less each time. mypy drops a repeat only if it is word for word.
-        errors, here = self.checker.errors, (self.node.line, self.node.column)
-        earlier = (e for e in errors.error_info_map.get(errors.file, ()) if (e.line, e.column) == here)
-        same = next((error.message for error in earlier if error.code == CODES[mismatch.part]), None)
+        same = internals.reported_at(self.checker, self.node, CODES[mismatch.part])
         self.checker.fail(same or pasteable(mismatch, self.checker, self.node), self.node, code=CODES[mismatch.part])
 
     def retype(self, expr: Expression, new: Type, *, widening: bool = True) -> None:
@@ -134,49 +128,38 @@ class Site:
         if build().assumed or literal_hash(expr) is None or not isinstance(expr, NameExpr | MemberExpr):
             return
         # In `model = model.to(device)` the assignment does it, and mypy has already read the old type.
-        values = (value for value in self.source.assigned.get(expr.name, ()) if value.line <= self.node.line)
-        if any(self.node in get_subexpressions(v) for v in values if self.node.line <= (v.end_line or v.line)):
+        if any(b.value and self.index.contains(b.value, self.node) for b in self.index.symbol(expr).bindings):
             return
         variable = expr.node
         if widening and isinstance(variable, Var) and variable.type is not None and self.owns(variable):
             if variable.is_self or isinstance(variable.type, PartialType):
                 return
             # After a branch mypy falls back on the declared type, so that must admit both.
-            self.declare(
-                expr, variable, new if self.is_for_good(variable) else make_simplified_union([variable.type, new])
-            )
+            self.declare(expr, variable, new if self.is_for_good(expr) else make_simplified_union([variable.type, new]))
         self.put(expr, new)
 
-    def put(self, expr: NameExpr | MemberExpr | nodes.IndexExpr, new: Type) -> None:
-        """Sets a type from here on, as an assignment would: the handlers of an enclosing `try` may see it too."""
-        binder = self.checker.binder
-        binder.put(expr, new)
-        for frame in binder.try_frames:
-            binder.allow_jump(frame)
+    def put(self, expr: Expression, new: Type) -> None:
+        internals.put(self.checker, expr, new)
 
-    def is_for_good(self, variable: Var) -> bool:
-        """Whether a global changes here for all the file's functions: on every path, and before any is called."""
-        body = self.source.body
-        if not any(
-            s.line == self.node.line and isinstance(s, nodes.ExpressionStmt | nodes.AssignmentStmt) for s in body
-        ):
-            return False
-        between = (s for s in body if variable.line < s.line < self.node.line)
-        run = (s for s in between if not isinstance(s, nodes.FuncDef | nodes.Decorator | nodes.ClassDef))
-        used = (expr.node for statement in run for expr in get_subexpressions(statement) if isinstance(expr, NameExpr))
-        return not any(
-            isinstance(node, nodes.FuncDef | nodes.Decorator)
-            and node.fullname.startswith(f"{self.checker.tree.fullname}.")
-            for node in used
-        )
+    def overwrite(self, expr: Expression, classes: tuple[str, ...], change: Callable[[Type], Type]) -> None:
+        """Changes what the enclosing branches and loops remember of a variable, where it is of one of the classes."""
+        internals.overwrite(self.checker, expr, lambda typ: change(typ) if names.class_name(typ) in classes else None)
 
     def declare(self, expr: Expression, variable: Var, declared: Type) -> None:
-        """Changes a variable's declared type, of which mypy's binder keeps a copy."""
-        if build().assumed:
-            return
-        variable.type = declared
-        if (key := literal_hash(expr)) is not None:
-            self.checker.binder.declarations[key] = declared
+        if not build().assumed:
+            internals.redeclare(self.checker, expr, variable, declared)
+
+    def is_for_good(self, name: Expression) -> bool:
+        """Whether a global changes here for all the file's functions: on every path, and before any is called."""
+        index = self.index
+        statement, bindings = index.statement(self.node), index.symbol(name).bindings
+        is_simple = isinstance(statement, nodes.ExpressionStmt | nodes.AssignmentStmt)
+        if not is_simple or index.parent.get(statement) is not index.tree or not bindings:
+            return False
+        functions = (function.name for function in index.of_kind(nodes.FuncDef) if index.scope(function) is index.tree)
+        uses = (use for name in functions for use in index.named.get(name, ()) if isinstance(use, NameExpr))
+        between = (use for use in uses if index.precedes(bindings[0].target, use) and index.precedes(use, statement))
+        return all(map(index.function, between))
 
     def can_redefine(self, name: NameExpr) -> bool:
         """Whether the variable is of the scope being checked, where mypy lets an assignment widen it."""
@@ -192,11 +175,10 @@ class Site:
 @contextmanager
 def trying(site: Site, expr: Expression, typ: Type) -> Iterator[list[Mismatch]]:
     """Gives an expression another type. Meanwhile no variable changes, and mismatches are only collected."""
-    checker, found = site.checker, list[Mismatch]()
+    found = list[Mismatch]()
     build().assumed, build().mismatches = {expr: typ}, found
     try:
-        with checker.local_type_map, checker.msg.filter_errors():
-            checker.store_type(expr, typ)
+        with internals.supposing(site.checker, expr, typ):
             yield found
     finally:
         build().assumed = {}
@@ -266,7 +248,7 @@ class Call(Site):
         callee = get_proper_type(self.checker.lookup_type_or_none(self.node.callee))
         calling = isinstance(callee, CallableType) and callee.name == "__call__ of partial"
         # To make a partial, mypy checks a call of its own making.
-        return calling or self.node not in self.source.calls
+        return calling or self.node not in self.index.parent
 
     def argument(self, name: str) -> Argument | None:
         """What was passed for a parameter of the signature that mypy checked."""

@@ -11,14 +11,14 @@ if TYPE_CHECKING:
     from mypy.types import Type
 
     from typednn._rules.values import Mismatch
-    from typednn.mypy._flow.source import Source
+    from typednn.mypy._flow.index import Index
     from typednn.mypy._types.read import Guarded
 
 
 @dataclass
 class Build:
     modules: dict[str, MypyFile]
-    sources: dict[str, Source] = field(default_factory=dict)
+    index: Index | None = None
     # Each answer is kept with its question, so that no other object gets the same id.
     answers: dict[tuple[object, int], tuple[Any, object]] = field(default_factory=dict)
     # The full names of the type variables that were made covariant in some class.

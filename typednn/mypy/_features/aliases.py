@@ -9,14 +9,22 @@ from typing import Final
 
 from mypy import nodes
 from mypy.literals import Key, literal_hash
-from mypy.nodes import CallExpr, Expression, IndexExpr, MemberExpr, NameExpr, Statement, Var
-from mypy.types import PartialType, Type
+from mypy.nodes import CallExpr, Expression, IndexExpr, MemberExpr, NameExpr
 
 from typednn._rules.moves import Change
 from typednn._rules.values import FLOATING
 from typednn.mypy._features.members import changed_in_place
-from typednn.mypy._flow.sharing import items_of, root
-from typednn.mypy._flow.source import blocks, called_name, is_self, paired_values, targets, unprobed
+from typednn.mypy._flow.index import Index, query
+from typednn.mypy._flow.syntax import (
+    called_name,
+    closure,
+    is_self,
+    items_of,
+    paired_values,
+    root,
+    targets,
+    unprobed,
+)
 from typednn.mypy._site import Call
 from typednn.mypy._types import names
 from typednn.mypy._types.transform import moving_parts, nested, on_device, with_dtype
@@ -52,15 +60,13 @@ def _references(value: Expression, relation: _Relation = _Relation.SAME) -> Iter
             yield from _references(part, _Relation.HOLDER)
 
 
-def _bindings(body: list[Statement]) -> Iterator[tuple[Expression, Expression, bool]]:
-    """Each target, what it is taken from, and whether it is only one item of that."""
-    for statement in body:
-        if isinstance(statement, nodes.AssignmentStmt):
-            yield from ((target, value, False) for target, value in paired_values(statement))
-        elif isinstance(statement, nodes.ForStmt):
-            yield from ((target, statement.expr, True) for target in targets(statement.index))
-        for block in blocks(statement):
-            yield from _bindings(block.body)
+@query
+def _sources(index: Index, function: nodes.FuncItem | None) -> list[tuple[Expression, Expression, bool]]:
+    """Each target in the function, what it is taken from, and whether it is only one item of that."""
+    parts = index.inside(function or index.tree)
+    found = [(t, v, False) for s in parts if isinstance(s, nodes.AssignmentStmt) for t, v in paired_values(s).items()]
+    found += [(target, s.expr, True) for s in parts if isinstance(s, nodes.ForStmt) for target in targets(s.index)]
+    return [source for source in found if index.function(source[0]) is function]
 
 
 class _Links:
@@ -70,8 +76,7 @@ class _Links:
         self.names: dict[Key | None, Expression] = {}
         self.parts: dict[Key | None, set[Key | None]] = defaultdict(set)
         self.holders: dict[Key | None, set[Key | None]] = defaultdict(set)
-        function = call.checker.scope.current_function()
-        for target, value, is_item in _bindings(function.body.body if function else call.source.body):
+        for target, value, is_item in _sources(call.index, call.index.function(call.node)):
             for other, relation in _references(value) if _has_weights(call, target) else ():
                 # Two models that were built from one config have nothing else in common.
                 if _has_weights(call, other):
@@ -90,23 +95,12 @@ class _Links:
 
     def moving_with(self, moved: list[Expression]) -> list[Expression]:
         self.names |= {literal_hash(expr): expr for expr in moved}
-        found = set(map(literal_hash, moved))
-        for edges in (self.parts, self.holders):
-            while more := {other for key in found for other in edges[key]} - found:
-                found |= more
+        found = closure(closure(map(literal_hash, moved), self.parts.__getitem__), self.holders.__getitem__)
         return [expr for key, expr in self.names.items() if key in found and key is not None]
 
 
-def _current_type(call: Call, expr: Expression) -> Type | None:
-    if literal_hash(expr) is None:
-        return None
-    variable = expr.node if isinstance(expr, NameExpr) else getattr(expr, "def_var", None)
-    declared = variable.type if isinstance(variable, Var) and not isinstance(variable.type, PartialType) else None
-    return call.checker.binder.get(expr) or declared or call.checker.lookup_type_or_none(expr)
-
-
 def _has_weights(call: Call, expr: Expression) -> bool:
-    typ = _current_type(call, expr) if isinstance(expr, NameExpr | MemberExpr) else None
+    typ = call.current_type(expr) if isinstance(expr, NameExpr | MemberExpr) else None
     return typ is not None and any(names.is_a(part, base) for part in nested(typ) for base in _WEIGHTS)
 
 
@@ -116,7 +110,7 @@ def forget_others(call: Call, receiver: Expression, change: Change) -> None:
     is_named = isinstance(moved, NameExpr | MemberExpr)
     start = [moved] if is_named else [expr for expr, _ in _references(moved)]
     for other in _Links(call).moving_with(start):
-        typ = _current_type(call, other)
+        typ = call.current_type(other)
         if typ is None or (is_named and literal_hash(other) == literal_hash(moved)):
             continue
         homes = [home for part, home in moving_parts(typ) if any(names.is_a(part, base) for base in _WEIGHTS)]

@@ -9,12 +9,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import combinations
-from typing import Final, NamedTuple, TypeVar
+from typing import Final, NamedTuple
 
 from mypy import nodes
-from mypy.nodes import Expression, FuncItem, NameExpr
-from mypy.plugin import FunctionContext, MethodContext
-from mypy.server.subexpr import get_subexpressions
+from mypy.nodes import Expression, NameExpr
+from mypy.plugin import MethodContext
 from mypy.subtypes import is_subtype
 from mypy.types import (
     CallableType,
@@ -28,17 +27,17 @@ from mypy.types import (
 )
 
 from typednn._rules.values import ANY_SHAPE, CPU, RUN_TIME, DeviceValue, Mismatch
-from typednn.mypy._features.members import variable_of
+from typednn.mypy import _internals as internals
+from typednn.mypy._features.loops import rounds
 from typednn.mypy._flow.choices import Path
-from typednn.mypy._flow.origins import Choice, Origin, origins_in
-from typednn.mypy._flow.source import Source, unprobed
-from typednn.mypy._site import Call, Site, trying
+from typednn.mypy._flow.lookup import variable_of
+from typednn.mypy._flow.origins import Choice, Origin, carried, origins_of
+from typednn.mypy._flow.syntax import Loop, unprobed
+from typednn.mypy._site import C, Call, Site, trying
 from typednn.mypy._types import names, read, write
 from typednn.mypy._types.names import ANY, is_a
 from typednn.mypy._types.transform import on_device, variables_in
 from typednn.mypy._types.unify import module_device
-
-C = TypeVar("C", FunctionContext, MethodContext)
 
 _MOST_ALTERNATIVES: Final = 6
 
@@ -58,51 +57,65 @@ def _is_followed(typ: Type) -> bool:
     return is_a(get_proper_type(typ), names.TENSOR) or _device(typ) is not None
 
 
-class _Paths:
-    """The alternatives of the expressions in one file."""
+def _alternatives(site: Site, expr: Expression, seen: frozenset[Expression] = frozenset()) -> list[Alternative]:
+    expr = unprobed(expr)
+    if isinstance(expr, nodes.ConditionalExpr):
+        origins = [Origin(branch).after(expr) for branch in (expr.if_expr, expr.else_expr)]
+    elif isinstance(expr, NameExpr) and expr not in seen:
+        origins = origins_of(site.index, expr)
+    elif isinstance(expr, nodes.MemberExpr):
+        return _optional_member(site, expr)
+    else:
+        results: list[Alternative] = site.index.cache[Alternative].get(expr, [])
+        return results
+    found = [option for origin in origins for option in _from(site, origin, seen | {expr})]
+    if not found or origins[0].is_item:
+        return _of_list(found) if len(origins) > 1 else []
+    whole = site.checker.lookup_type_or_none(expr) or ANY
+    # mypy knows more, such as that the value has been found not to be None.
+    return [option for option in found if option.type != whole and is_subtype(option.type, whole)]
 
-    def __init__(self, source: Source) -> None:
-        self.source = source
-        self.origins: dict[FuncItem | None, dict[Expression, list[Origin]]] = {}
-        self.results: dict[nodes.Context, list[Alternative]] = {}
-        # mypy goes round a loop several times, mostly with the same types.
-        self.tried: dict[object, list[_Outcome]] = {}
 
-    def of(self, site: Site, expr: Expression, seen: frozenset[Expression] = frozenset()) -> list[Alternative]:
-        expr = unprobed(expr)
-        if isinstance(expr, nodes.ConditionalExpr):
-            origins = [Origin(branch).after(expr) for branch in (expr.if_expr, expr.else_expr)]
-        elif isinstance(expr, NameExpr) and expr not in seen:
-            origins = self.origins_of(site, expr)
-        elif isinstance(expr, nodes.MemberExpr):
-            return _optional_member(site, expr)
-        else:
-            return self.results.get(expr, [])
-        found = [option for origin in origins for option in self._from(site, origin, seen | {expr})]
-        if not found or origins[0].is_item:
-            return _of_list(found) if len(origins) > 1 else []
-        whole = site.checker.lookup_type_or_none(expr) or ANY
-        # mypy knows more, such as that the value has been found not to be None.
-        return [option for option in found if option.type != whole and is_subtype(option.type, whole)]
+def _from(site: Site, origin: Origin, seen: frozenset[Expression]) -> list[Alternative]:
+    value = origin.value
+    if isinstance(value, nodes.Argument):
+        types = _declared(site, value)
+        choices = origin.choices | {value} if len(types) > 1 else origin.choices
+        return [Alternative(typ, value.line, choices) for typ in types if choices]
+    options = _alternatives(site, value, seen) if origin.position is None else []
+    typ = site.checker.lookup_type_or_none(value) if origin.choices or origin.is_item else None
+    if typ is not None and origin.position is not None:
+        typ = _item(get_proper_type(typ), origin.position)
+    found = [Alternative(typ, value.line, origin.choices)] if typ and _is_followed(typ) else []
+    for option in options:
+        # Of what came into a round and then out of it, the sizes would be those of just so many rounds.
+        is_repeated = any(isinstance(choice, Loop) for choice in option.choices & origin.choices)
+        typ = _unsized(option.type) if is_repeated else option.type
+        found.append(Alternative(typ, option.line, option.choices | origin.choices))
+    return found
 
-    def origins_of(self, site: Site, name: NameExpr) -> list[Origin]:
-        function = site.checker.scope.current_function()
-        if function not in self.origins:
-            self.origins[function] = origins_in(function, function.body.body if function else self.source.body)
-        return [] if name.name in self.source.global_names else self.origins[function].get(name, [])
 
-    def _from(self, site: Site, origin: Origin, seen: frozenset[Expression]) -> list[Alternative]:
-        value = origin.value
-        if isinstance(value, nodes.Argument):
-            types = _declared(site, value)
-            choices = origin.choices | {value} if len(types) > 1 else origin.choices
-            return [Alternative(typ, value.line, choices) for typ in types if choices]
-        options = self.of(site, value, seen) if origin.position is None else []
-        inner = [option._replace(choices=option.choices | origin.choices) for option in options]
-        typ = site.checker.lookup_type_or_none(value) if origin.choices or origin.is_item else None
-        if typ is not None and origin.position is not None:
-            typ = _item(get_proper_type(typ), origin.position)
-        return [Alternative(typ, value.line, origin.choices), *inner] if typ and _is_followed(typ) else inner
+def _unsized(typ: Type) -> Type:
+    tensor = read.tensor_of(typ)
+    return write.tensor_type(replace(tensor, shape=ANY_SHAPE)) if tensor else typ
+
+
+def _as_met(site: Site, expr: Expression, option: Alternative) -> Type | None:
+    """The type with which a line may meet an alternative that a loop around that line brings, if it can."""
+    for loop in option.choices:
+        if isinstance(loop, Loop) and site.index.contains(loop, site.node):
+            if (items := rounds(site, loop)) is not None and len(items) < 2:
+                return None
+            # Whatever else the loop changes may have its sizes from another round.
+            others = (use for variable in carried(site.index, loop) for use in variable.reads)
+            own = site.index.symbol(expr).reads
+            if any(use not in own and _has_axes(site.type_of(use)) for use in others):
+                return _unsized(option.type)
+    return option.type
+
+
+def _has_axes(typ: Type) -> bool:
+    return (tensor := read.tensor_of(typ)) is not None and tensor.shape != ()
 
 
 def _item(row: ProperType, position: int) -> Type | None:
@@ -115,7 +128,7 @@ def _optional_member(site: Site, member: nodes.MemberExpr) -> list[Alternative]:
     options = read.union_items(site.checker.lookup_type_or_none(member) or ANY)
     tensors = [option for option in options if is_a(option, names.TENSOR)]
     is_optional = len(options) == 2 and len(tensors) == 1 and NoneType in map(type, options)
-    variable = variable_of(site, member) if is_optional else None
+    variable = variable_of(site.checker, member) if is_optional else None
     return [Alternative(tensors[0], variable.line, frozenset())] if variable and site.owns(variable) else []
 
 
@@ -140,7 +153,7 @@ def _of_list(items: list[Alternative]) -> list[Alternative]:
     for (first, a), (second, b) in combinations(tensors, 2):
         together = not any(isinstance(c, nodes.IfStmt | nodes.ConditionalExpr) for c in first.choices & second.choices)
         if together and a.device and b.device and a.device.differs_from(b.device):
-            pair = write.tuple_type([write.tensor_type(replace(x, shape=ANY_SHAPE)) for x in (a, b)])
+            pair = write.tuple_type([_unsized(first.type), _unsized(second.type)])
             return [Alternative(pair, second.line, first.choices | second.choices), *found]
     return found
 
@@ -157,8 +170,8 @@ def _outcomes(site: Site, expr: Expression, options: list[Alternative], run: Cal
     for option in options:
         if option.type in found or len(found) == _MOST_ALTERNATIVES:
             continue
-        path, typ = Path(site, option.choices), option.type
-        if not path.is_certain():
+        path, typ = Path(site.index, site.node, option.choices), _as_met(site, expr, option)
+        if typ is None or not path.is_certain():
             continue
         if path.picks_device():
             # Whatever else is on the program's device is there by the same test.
@@ -179,7 +192,7 @@ def _clash(outcomes: list[_Outcome]) -> _Outcome | None:
 
 def certain_value(site: Site, expr: Expression) -> Expression:
     """What a variable was last assigned, if that is the same on every path. Otherwise the expression itself."""
-    match site.source.derived(_Paths).origins_of(site, expr) if isinstance(expr, NameExpr) else []:
+    match origins_of(site.index, expr) if isinstance(expr, NameExpr) else []:
         case [Origin(value=Expression() as value, choices=choices, is_item=False, position=None)] if not choices:
             return value
     return expr
@@ -195,7 +208,7 @@ def unfitting(site: Site, expr: Expression, check: Callable[[Type], object]) -> 
     # A branch on top of `device=None` may be the one in which nothing else says what `D` is.
     options = [
         option
-        for option in site.source.derived(_Paths).of(site, expr)
+        for option in _alternatives(site, expr)
         if len(option.choices) < 2 or not any(isinstance(choice, nodes.Argument) for choice in option.choices)
     ]
     clash = _clash(_outcomes(site, expr, options, run))
@@ -211,21 +224,24 @@ def on_each_path(hook: Callable[[C], Type], method: str, ctx: C) -> Type:
     call = Call(ctx)
     if not call.is_active:
         return hook(ctx)
-    paths = call.source.derived(_Paths)
     receiver = call.receiver_expression(method) if isinstance(ctx, MethodContext) else None
     operands = list(_operands(call, receiver))
-    varying = [(expr, options) for expr in operands if (options := paths.of(call, expr))]
-    results = paths.results[call.node] = []
+    varying = [(expr, options) for expr in operands if (options := _alternatives(call, expr))]
+    results: list[Alternative] = []
+    call.index.cache[Alternative][call.node] = results
     if not varying:
         return hook(ctx)
     with call.checker.msg.filter_errors(filter_errors=False) as errors:
         result = hook(ctx)
-    types = tuple(call.checker.lookup_type_or_none(part) for each in operands for part in get_subexpressions(each))
-    question = call.checker.binder, call.node, hook, getattr(ctx, "type", None), types
+    # mypy goes round a loop several times, mostly with the same types.
+    tried: dict[object, list[_Outcome]] = call.index.cache[_Outcome]
+    parts = (part for each in operands for part in call.index.inside(each) if isinstance(part, Expression))
+    types = tuple(map(call.checker.lookup_type_or_none, parts))
+    question = internals.function_run(call.checker), call.node, hook, getattr(ctx, "type", None), types
     for expr, options in varying if not errors.has_new_errors() else ():
         key = question, expr, tuple(options)
-        if (outcomes := paths.tried.get(key)) is None:
-            outcomes = paths.tried[key] = _outcomes(call, expr, options, partial(_rerun, hook, ctx, expr is receiver))
+        if (outcomes := tried.get(key)) is None:
+            outcomes = tried[key] = _outcomes(call, expr, options, partial(_rerun, hook, ctx, expr is receiver))
         if (clash := _clash(outcomes)) and clash.mismatch:
             problem = f"with the value from line {clash.alternative.line}, {clash.mismatch.problem}"
             call.report(Mismatch(clash.mismatch.part, problem, fix=clash.mismatch.fix))

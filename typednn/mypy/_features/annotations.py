@@ -15,10 +15,10 @@ from mypy.semanal_shared import has_placeholder
 from mypy.typeanal import TypeAnalyser
 from mypy.types import Type, TypeAliasType, TypeVarType, UnboundType, get_proper_type
 
-from typednn.mypy._features import defaults, stale_names, unchecked, variance
+from typednn.mypy._features import defaults, handed_over, probes, variance
 from typednn.mypy._features.ops import declare_untyped_functions
-from typednn.mypy._flow.inserted_hooks import Steps, insert_probes
-from typednn.mypy._flow.source import forget_source, imports_typednn
+from typednn.mypy._flow.index import Index
+from typednn.mypy._flow.syntax import imports_typednn
 from typednn.mypy._state import build
 from typednn.mypy._types import names
 from typednn.mypy._types.names import is_a
@@ -79,7 +79,7 @@ class Annotations:
         if tree is None or self.analyzer is None:
             return
         # The daemon analyses a function again without parsing it, and makes new variables for it.
-        forget_source(tree)
+        build().index = None
         build().answers.clear()
         if tree.defs is self.visited:
             return
@@ -89,17 +89,19 @@ class Annotations:
             return
         self.visited = tree.defs
         self.in_typed_file = imports_typednn(tree) and not tree.fullname.startswith("typednn.")
-        self.defaults = defaults.by_annotation(tree) if self.in_typed_file else {}
-        ignored = options.ignore_errors or tree.path in self.analyzer.errors.ignored_files
-        if names.library_loaded() and not tree.is_stub and (not ignored or imports_typednn(tree)):
-            if not tree.fullname.startswith("typednn.") and not tree.fullname.startswith("torch."):
-                declare_untyped_functions(self.analyzer.modules)
-                steps = Steps()
-                stale_names.plan_steps(tree, steps)
-                if unchecked.CODE.code in options.enable_error_code:
-                    unchecked.plan_steps(tree, steps)
-                steps.insert(tree)
-                insert_probes(tree, redefinition_allowed=options.allow_redefinition)
+        self.defaults = {}
+        is_outside = tree.is_stub or options.ignore_errors or tree.path in self.analyzer.errors.ignored_files
+        if tree.fullname.startswith(("typednn.", *names.FOREIGN)) or (is_outside and not self.in_typed_file):
+            return
+        index = Index(tree)
+        self.defaults = defaults.by_annotation(index) if self.in_typed_file else {}
+        if tree.is_stub:
+            return
+        handed_over.record(index)
+        if names.library_loaded():
+            declare_untyped_functions(self.analyzer.modules)
+        if names.library_loaded() and not options.mypyc:  # It would compile what is inserted.
+            probes.prepare(index, options)
 
 
 def _is_complete(typ: Type) -> bool:

@@ -19,7 +19,7 @@ from typednn.mypy._features.flow import WRAPPERS
 from typednn.mypy._features.ops import typed_result
 from typednn.mypy._features.outside_changes import forget_sizes_of_owners
 from typednn.mypy._features.size_reads import shape_attribute
-from typednn.mypy._flow.sharing import Uses
+from typednn.mypy._flow.sharing import Fate, fate
 from typednn.mypy._flow.sizes import of_member
 from typednn.mypy._site import Site
 from typednn.mypy._types import names, notes, read, write
@@ -111,10 +111,10 @@ def _noted_member(info: TypeInfo, ctx: AttributeContext) -> Type:
     def change(item: Instance | TypeVarType) -> Type | None:
         if not isinstance(item, Instance) or not notes.of(item):
             return None
-        source = Site(ctx.api, node).source
-        is_foreign = info.module_name != source.tree.fullname
+        index = Site(ctx.api, node).index
+        is_foreign, symbol = info.module_name != index.tree.fullname, index.symbol(node)
         if not names.is_a(owner, info.fullname) or (
-            is_foreign and (node.name in source.assigned or node.name in source.derived(Uses).lost)
+            is_foreign and (symbol.bindings or Fate.LOST in fate(index, symbol))
         ):
             return notes.without(item)
         base = read.as_base(owner, info.fullname)

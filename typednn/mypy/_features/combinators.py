@@ -16,7 +16,7 @@ from typednn.mypy._features.flow import COLLECTIONS, Flow, Part, is_combinator, 
 from typednn.mypy._features.layers import as_constructed
 from typednn.mypy._features.members import changed_in_place
 from typednn.mypy._features.outside_changes import forget_sizes_of_owners
-from typednn.mypy._flow.source import ADDING_LAYERS
+from typednn.mypy._flow.syntax import ADDING_LAYERS
 from typednn.mypy._site import Call
 from typednn.mypy._types import names, notes, read, write
 from typednn.mypy._types.names import ANY, instance, is_a

@@ -9,7 +9,8 @@ from mypy.subtypes import is_subtype
 from mypy.types import CallableType, Instance, TupleType, Type, UnionType, get_proper_type
 
 from typednn.mypy._features import members, signatures
-from typednn.mypy._flow.source import STORING_ONE, STORING_SEVERAL
+from typednn.mypy._flow.lookup import variable_of
+from typednn.mypy._flow.syntax import STORING_ONE, STORING_SEVERAL, receiver_of
 from typednn.mypy._site import Call, Site
 from typednn.mypy._types import read
 from typednn.mypy._types.names import is_a
@@ -28,8 +29,7 @@ ADDING: Final = frozenset(f"{owner}.{method}" for owner in _CLASSES for method i
 
 
 def _is_unannotated(site: Site, ctx: MethodSigContext | MethodContext) -> bool:
-    receiver = members.receiver_of(ctx.context)
-    variable = members.variable_of(site, receiver) if receiver is not None else None
+    variable = variable_of(site.checker, receiver_of(ctx.context))
     return variable is None or members.is_unannotated(variable)
 
 
@@ -46,7 +46,7 @@ def add(method: str, ctx: MethodContext) -> Type:
     call, container = Call(ctx), ctx.type
     if not isinstance(container, Instance) or not call.arguments or not mentions_ours(container):
         return call.default
-    receiver = members.receiver_of(ctx.context)
+    receiver = receiver_of(ctx.context)
     if not _is_unannotated(call, ctx):
         return signatures.solved(call)
     if receiver is None:

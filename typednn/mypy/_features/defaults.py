@@ -7,11 +7,12 @@ from __future__ import annotations
 
 from typing import Final
 
-from mypy.nodes import AssignmentStmt, CallExpr, ClassDef, Expression, FuncDef, IntExpr, MypyFile, NameExpr, Var
+from mypy.nodes import AssignmentStmt, CallExpr, ClassDef, Expression, FuncDef, IntExpr, NameExpr, Var
 from mypy.semanal import SemanticAnalyzer
 from mypy.types import CallableType, ProperType, Type, get_proper_type
 
-from typednn.mypy._flow.source import called_name, statement_lists
+from typednn.mypy._flow.index import Index
+from typednn.mypy._flow.syntax import called_name
 from typednn.mypy._site import Call
 from typednn.mypy._types import names, write
 from typednn.mypy._types.names import is_a
@@ -21,17 +22,15 @@ from typednn.mypy._types.unify import Given
 _DEFAULT: Final = f"{NOTE}default"
 
 
-def by_annotation(tree: MypyFile) -> dict[int, Expression]:
+def by_annotation(index: Index) -> dict[int, Expression]:
     """The defaults of parameters and of dataclass fields, by the identity of their annotations."""
-    found = {}
-    for body, scope in statement_lists(tree.defs, tree):
-        if isinstance(scope, FuncDef) and body is scope.body.body and isinstance(scope.unanalyzed_type, CallableType):
-            for annotation, parameter in zip(scope.unanalyzed_type.arg_types, scope.arguments, strict=False):
-                if parameter.initializer is not None:
-                    found[id(annotation)] = parameter.initializer
-        for field in body if isinstance(scope, ClassDef) else ():
-            if isinstance(field, AssignmentStmt) and field.unanalyzed_type is not None:
-                found[id(field.unanalyzed_type)] = _field_default(field.rvalue)
+    found: dict[int, Expression] = {}
+    for function in index.of_kind(FuncDef):
+        annotations = getattr(function.unanalyzed_type, "arg_types", ())
+        found |= {id(a): p.initializer for a, p in zip(annotations, function.arguments, strict=False) if p.initializer}
+    for field in index.of_kind(AssignmentStmt):
+        if field.unanalyzed_type is not None and isinstance(index.scope(field), ClassDef):
+            found[id(field.unanalyzed_type)] = _field_default(field.rvalue)
     return found
 
 

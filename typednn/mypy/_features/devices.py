@@ -13,7 +13,7 @@ from typednn._rules.moves import Change, change_of, gpu
 from typednn._rules.sizes import UNKNOWN, Unknown
 from typednn._rules.table import evaluate
 from typednn._rules.values import CHOSEN, CPU, CUDA, FLOAT32, FLOATING, DeviceValue, DTypeValue, named_device
-from typednn.mypy._flow.source import called_name
+from typednn.mypy._flow.syntax import called_name
 from typednn.mypy._site import Argument, Call, Site
 from typednn.mypy._types import names, read, write
 from typednn.mypy._types.names import is_a
@@ -24,9 +24,9 @@ _SETTING_DTYPE: Final = {"set_default_dtype", "set_default_tensor_type"}
 
 
 def default_device(site: Site) -> DeviceValue | None:
-    if site.source.called_names & _SETTING_DEVICE:
+    if site.index.calls(*_SETTING_DEVICE):
         return None
-    for manager in site.source.entered_at(site.node.line):
+    for manager in site.index.entered_at(site.node):
         typ = site.checker.lookup_type_or_none(manager) or names.ANY
         is_device = any(names.is_a(item, names.TORCH_DEVICE) for item in read.union_items(typ))
         if is_device or read.is_device(typ) or called_name(manager) == "init_empty_weights":
@@ -35,7 +35,7 @@ def default_device(site: Site) -> DeviceValue | None:
 
 
 def default_dtype(site: Site) -> DTypeValue:
-    return FLOATING if site.source.called_names & _SETTING_DTYPE else FLOAT32
+    return FLOATING if site.index.calls(*_SETTING_DTYPE) else FLOAT32
 
 
 def change_made(call: Call, method: str) -> Change:

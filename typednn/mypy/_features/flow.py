@@ -161,7 +161,7 @@ class Flow:
 
     def _remembered(self, key: object, compute: Callable[[], T]) -> T:
         """Each constructor runs its parts, so without this the work would grow with the square of the nesting."""
-        results, before = self.site.source.flow_results, self.layers_run
+        results, before = self.site.index.cache[Flow], self.layers_run
         if build().guarded:
             return compute()
         if key in results:

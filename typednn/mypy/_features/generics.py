@@ -12,8 +12,9 @@ from mypy.nodes import CallExpr, Decorator, FuncBase, SymbolNode
 from mypy.plugin import FunctionContext, FunctionSigContext, MethodContext
 from mypy.types import CallableType, FunctionLike, ProperType, Type, TypeVarLikeType, TypeVarType, get_proper_type
 
-from typednn.mypy._flow.initialisers import initialised, is_initialiser
-from typednn.mypy._flow.sharing import Uses, root
+from typednn.mypy import _internals as internals
+from typednn.mypy._flow.sharing import initialised_layer, outermost, returns_its_argument
+from typednn.mypy._flow.syntax import root
 from typednn.mypy._site import Call, Site
 from typednn.mypy._types import names, read
 from typednn.mypy._types.transform import nested, variables_in
@@ -33,18 +34,18 @@ Hook = Callable[[FunctionContext | MethodContext], Type]
 
 def hook(fullname: str, node: SymbolNode | None) -> Hook | None:
     otherwise = _generic_hook(fullname, node)
-    return partial(_handed_back, otherwise) if is_initialiser(node) else otherwise
+    return partial(_handed_back, otherwise) if returns_its_argument(node) else otherwise
 
 
 def _handed_back(otherwise: Hook | None, ctx: FunctionContext | MethodContext) -> Type:
     call = Call(ctx)
-    layer = call.source.derived(initialised).get(call.node) if isinstance(call.node, CallExpr) else None
+    layer = initialised_layer(call.index, call.node)
     if layer is not None and call.is_active and call.arguments and isinstance(root(layer), CallExpr):
         made = get_proper_type(call.arguments[0].type)
         # A variable may count on the helper's own, vaguer, result.
         is_as_declared = names.class_name(made) == names.class_name(call.default)
         if names.is_a(made, names.TORCH_MODULE) and (
-            is_as_declared or call.source.derived(Uses).is_passed_on(call.node)
+            is_as_declared or not call.index.target_of(outermost(call.index, call.node))
         ):
             return made
     return otherwise(ctx) if otherwise else call.default
@@ -102,7 +103,7 @@ def folding_signature(ctx: FunctionSigContext) -> CallableType:
         return signature
     checker = Site(ctx.api, ctx.context).checker
     with checker.msg.filter_errors(filter_revealed_type=True):
-        start = checker.expr_checker.accept(ctx.args[2][0])
+        start = internals.infer(checker, ctx.args[2][0])
     if forgotten(start) == start:
         return signature
     others = [variable for variable in signature.variables if variable.id != total.id]

@@ -1,71 +1,100 @@
-"""A module that is handed to a helper which may move it in place, as `train(model, device)` often does."""
+"""A module that is handed to a helper which may move it in place, as `train(model, device)` often does.
+
+mypy's cache keeps no function bodies, so what a file's functions do with their parameters is kept in a hidden global.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
+from typing import Final
 
-from mypy.nodes import CallExpr, Decorator, FuncBase, FuncDef, MemberExpr, NameExpr, SymbolNode, TypeInfo
-from mypy.plugin import FunctionContext, MethodContext
-from mypy.server.subexpr import get_subexpressions
-from mypy.types import CallableType, Type
+from mypy import nodes
+from mypy.nodes import FuncDef, MypyFile, Var
+from mypy.types import AnyType, CallableType, Type, TypeVarType
 
+from typednn._rules.moves import Change
 from typednn._rules.values import CPU
+from typednn.mypy import _internals as internals
+from typednn.mypy._features.aliases import forget_others
 from typednn.mypy._features.members import changed_in_place
-from typednn.mypy._flow.sharing import root
-from typednn.mypy._flow.source import MOVES, called_name
-from typednn.mypy._site import Call
-from typednn.mypy._types import names, read
+from typednn.mypy._flow import syntax
+from typednn.mypy._flow.index import Index, Symbol
+from typednn.mypy._flow.sharing import aliases
+from typednn.mypy._site import C, Call
+from typednn.mypy._types import names, read, write
+from typednn.mypy._types.memory import remembered
 from typednn.mypy._types.transform import on_device
 from typednn.mypy._types.unify import module_device
 
-C = TypeVar("C", FunctionContext, MethodContext)
+# The daemon leaves a name with "@" in place when it analyses a file again.
+_RECORD: Final = "@typednn"
+_LOOKING: Final = (nodes.MemberExpr, nodes.ComparisonExpr)
 
 
-def _function(node: object) -> FuncDef | None:
-    node = node.get_method("__init__") if isinstance(node, TypeInfo) else node
-    node = node.func if isinstance(node, Decorator) else node
-    return node if isinstance(node, FuncDef) and not node.fullname.startswith(("typednn.", *names.FOREIGN)) else None
+def record(index: Index) -> None:
+    """Notes the parameters that a function moves, and those that go nowhere. Namesakes share an entry."""
+    fates: dict[str, set[str]] = {}
+    for function in index.of_kind(FuncDef):
+        for parameter in function.arguments:
+            key = f"{function.name}:{parameter.variable.name}"
+            fates.setdefault(key, set()).add(_fate(index, index.symbol(parameter)))
+    entries = [f"moves:{key}" for key, found in fates.items() if "moves" in found]
+    entries += [f"keeps:{key}" for key, found in fates.items() if found == {"keeps"}]
+    variable = Var(_RECORD, write.literal(" ".join(entries)))
+    variable._fullname = f"{index.tree.fullname}.{_RECORD}"
+    index.tree.names[_RECORD] = nodes.SymbolTableNode(nodes.GDEF, variable, module_public=False, module_hidden=True)
 
 
-def _moved_in(function: FuncDef) -> set[str]:
-    """The names on which the body calls a move."""
-    calls = (part for part in get_subexpressions(function.body) if isinstance(part, CallExpr))
-    moved = (root(call) for call in calls if called_name(call) in MOVES and isinstance(call.callee, MemberExpr))
-    return {expr.name for expr in moved if isinstance(expr, NameExpr)} & set(function.arg_names)
+def _fate(index: Index, parameter: Symbol) -> str:
+    is_stored = any(isinstance(index.parent[use], nodes.AssignmentStmt) for use in parameter.reads)
+    for alias in aliases(index, parameter) if is_stored else [parameter]:
+        for call in (call for use in alias.reads for call in index.method_chain(use)):
+            if syntax.called_name(call) in (*syntax.MOVES, "to_empty") and syntax.root(call) in alias.reads:
+                return "moves"
+    passed_on = (use for use in parameter.reads if not isinstance(index.parent[use], _LOOKING))
+    return "keeps" if all(map(index.call_of, passed_on)) else "passes"
 
 
-def _takes_device(function: FuncDef) -> bool:
-    return any("device" in (name or "") for name in function.arg_names)
+@remembered
+def _recorded(tree: MypyFile) -> set[str]:
+    text = symbol.type if (symbol := tree.names.get(_RECORD)) else None
+    return set(str(read.literal_of(read.union_items(text)[0])).split()) if text else set()
 
 
-def _may_be_anywhere(function: FuncDef, parameter: str) -> bool:
-    """Whether the signature says nothing of the device that the parameter is on."""
+def _formals(function: FuncDef, parameter: str | None) -> list[Type]:
     signature = function.type
     if not isinstance(signature, CallableType) or parameter not in signature.arg_names:
-        return True
-    formals = read.union_items(signature.arg_types[signature.arg_names.index(parameter)])
-    return not any(map(module_device, formals))
+        return [names.ANY]
+    return list(read.union_items(signature.arg_types[signature.arg_names.index(parameter)]))
 
 
-def watched(node: SymbolNode | FuncBase | None, hook: Callable[[C], Type] | None) -> Callable[[C], Type] | None:
+def watched(node: object, hook: Callable[[C], Type] | None) -> Callable[[C], Type] | None:
     """Adds to a call's hook that it forgets where the modules are that the callee may move."""
-    function = _function(node)
-    if function is None or not (_takes_device(function) or _moved_in(function)):
+    node = node.get_method("__init__") if isinstance(node, nodes.TypeInfo) else node
+    function = node.func if isinstance(node, nodes.Decorator) else node
+    if not isinstance(function, FuncDef) or function.fullname.startswith(("typednn.", *names.FOREIGN)):
         return hook
-    return partial(_after_call, function, hook)
+    formals = [formal for name in function.arg_names[bool(function.info) :] for formal in _formals(function, name)]
+    # Another plugin may want the functions of an installed package, so there it takes a sign of torch.
+    is_vague = _RECORD in names.file_of(function.fullname).names or "device" in function.arg_names
+    takes_module = any(
+        names.is_a(formal, names.TORCH_MODULE) or (is_vague and type(formal) in (AnyType, TypeVarType))
+        for formal in formals
+    )
+    return partial(_after_call, function, hook) if takes_module else hook
 
 
 def _after_call(function: FuncDef, hook: Callable[[C], Type] | None, ctx: C) -> Type:
     result = hook(ctx) if hook else ctx.default_return_type
     for parameter, exprs, types in zip(ctx.callee_arg_names, ctx.args, ctx.arg_types, strict=False):
-        if parameter is None or len(exprs) != 1 or (device := module_device(types[0])) is None:
+        if len(exprs) != 1 or (device := module_device(types[0])) is None:
             continue
-        call = Call(ctx)
-        # mypy's cache keeps no bodies, so of another file's function only the signature may count.
-        is_own = names.file_of(function.fullname) is call.checker.tree
-        is_likely = device == CPU and _takes_device(function) and _may_be_anywhere(function, parameter)
-        if is_likely or (is_own and parameter in _moved_in(function)):
-            changed_in_place(call, root(exprs[0]), on_device(types[0], names.ANY))
+        call, tree, key = Call(ctx), names.file_of(function.fullname), f"{function.name}:{parameter}"
+        internals.depend_on(call.checker, f"{tree.fullname}.{_RECORD}")
+        is_open = f"keeps:{key}" not in _recorded(tree) and not any(map(module_device, _formals(function, parameter)))
+        # A helper of this file that only passes it on is taken to move it towards an accelerator, if at all.
+        if f"moves:{key}" in _recorded(tree) or (is_open and (device == CPU or tree is not call.checker.tree)):
+            changed_in_place(call, syntax.root(exprs[0]), on_device(types[0], names.ANY))
+            forget_others(call, exprs[0], Change(moves=True))
     return result

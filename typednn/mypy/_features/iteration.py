@@ -25,7 +25,8 @@ from mypy.types import (
 from typednn._rules import values
 from typednn._rules.batches import collated, row
 from typednn._rules.values import TensorValue
-from typednn.mypy._flow.source import called_name
+from typednn.mypy import _internals as internals
+from typednn.mypy._flow.syntax import called_name
 from typednn.mypy._site import Call
 from typednn.mypy._types import names, read, write
 from typednn.mypy._types.names import ANY, instance, is_a
@@ -123,7 +124,7 @@ def _dataset_item(call: Call, dataset: Type) -> Type | None:
         return proper.extra_attrs.attrs[_ITEM]
     if proper.type.get("__getitem__") is None:
         return None
-    getter = get_proper_type(call.checker.expr_checker.analyze_external_member_access("__getitem__", proper, call.node))
+    getter = get_proper_type(internals.member_type(call.checker, proper, "__getitem__", call.node))
     return getter.ret_type if isinstance(getter, CallableType) and not getter.variables else None
 
 

@@ -2,31 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Final
 
-from mypy.binder import CurrentType
+from mypy import nodes
 from mypy.erasetype import erase_type
-from mypy.literals import Key, literal_hash
-from mypy.nodes import (
-    LDEF,
-    MDEF,
-    CallExpr,
-    Context,
-    Expression,
-    ExpressionStmt,
-    FloatExpr,
-    FuncDef,
-    IndexExpr,
-    IntExpr,
-    MemberExpr,
-    NameExpr,
-    OperatorAssignmentStmt,
-    SymbolTableNode,
-    TypeInfo,
-    Var,
-)
+from mypy.literals import literal_hash
+from mypy.nodes import CallExpr, Expression, MemberExpr, NameExpr, TypeInfo, Var
 from mypy.subtypes import is_proper_subtype, is_subtype
 from mypy.types import (
     AnyType,
@@ -44,7 +26,8 @@ from mypy.typevars import fill_typevars
 from typednn._rules.values import ANY_SHAPE, CPU, Mismatch, TensorValue
 from typednn.mypy._features import placement
 from typednn.mypy._flow.inserted_hooks import is_registered
-from typednn.mypy._flow.source import Scope, called_name, is_self, method_owner, unprobed
+from typednn.mypy._flow.lookup import method_owner, variable_of
+from typednn.mypy._flow.syntax import MOVES, called_name, is_on_self, unprobed
 from typednn.mypy._site import Site
 from typednn.mypy._types import names, notes, read, write
 from typednn.mypy._types.names import ANY, is_a
@@ -62,23 +45,9 @@ from typednn.mypy._types.widening import loosen, shared
 _CONTAINERS: Final = ("builtins.list", "builtins.dict")
 
 
-def variable_of(site: Site, expr: Expression) -> Var | None:
-    node = expr.node if isinstance(expr, NameExpr | MemberExpr) else None
-    if node is None and isinstance(expr, MemberExpr):
-        owner = get_proper_type(site.checker.lookup_type_or_none(expr.expr))
-        owner = get_proper_type(owner.upper_bound) if isinstance(owner, TypeVarType) else owner
-        symbol = owner.type.get(expr.name) if isinstance(owner, Instance) else None
-        node = symbol.node if symbol else None
-    return node if isinstance(node, Var) else None
-
-
 def is_unannotated(variable: Var) -> bool:
     # mypy leaves `is_inferred` set on an attribute that is annotated where it is assigned.
     return variable.is_inferred and not variable.explicit_self_type
-
-
-def is_on_self(expr: Expression) -> bool:
-    return isinstance(expr, MemberExpr) and is_self(expr.expr)
 
 
 def _within_class(typ: Type, info: TypeInfo) -> Type:
@@ -131,7 +100,7 @@ def as_member(site: Site, target: MemberExpr, info: TypeInfo, value: Type) -> Ty
     checked = site.attempt(check, quiet=True)
     if checked is None and _is_meant_for_cpu(site, target, value):
         return _within_class(on_device(value, ANY), info)
-    if checked is None and target.name not in site.source.moved_attributes and not _moves_itself_later(site):
+    if checked is None and not _is_moved(site, target) and not _moves_itself_later(site):
         site.attempt(check)
     return _within_class(checked or _moved_parts(value, write.device_type(home)), info)
 
@@ -145,15 +114,21 @@ def _is_meant_for_cpu(site: Site, target: MemberExpr, value: Type) -> bool:
         expr = expr.args[0]
     while isinstance(expr, CallExpr) and isinstance(expr.callee, MemberExpr) and expr.callee.name != "cpu":
         expr = expr.callee.expr
-    return tensor.shape == () or called_name(expr) == "cpu" or placement.is_moved_at_each_use(site.source, target.name)
+    return tensor.shape == () or called_name(expr) == "cpu" or placement.is_moved_at_each_use(site.index, target)
 
 
 def _moves_itself_later(site: Site) -> bool:
     """Whether the method goes on to call `self.to(device)`, which brings its members along."""
-    function = site.checker.scope.top_level_function()
-    later = function.body.body if function is not None else []
-    calls = (s.expr for s in later if isinstance(s, ExpressionStmt) and s.line > site.node.line)
-    return any(isinstance(call, CallExpr) and called_name(call) == "to" and is_on_self(call.callee) for call in calls)
+    index = site.index
+    moves = (call for call in index.calls("to") if is_on_self(call.callee) and index.precedes(site.node, call))
+    return any(index.is_dropped(call) and index.function(call) is index.function(site.node) for call in moves)
+
+
+def _is_moved(site: Site, attribute: MemberExpr) -> bool:
+    """Whether the file has `self.net.to(device)` as a statement, or assigns that back."""
+    index, symbol = site.index, site.index.symbol(attribute)
+    moves = (call for call in map(index.method_call, symbol.reads) if called_name(call) in (*MOVES, "to_device"))
+    return any(call and (index.is_dropped(call) or call in symbol.values) for call in moves)
 
 
 def held(site: Site, target: Expression, value: Type) -> Type:
@@ -203,20 +178,17 @@ def define(site: Site, target: MemberExpr, variable: Var, value: Type) -> Type:
     if not mentions_ours(value):
         return value
     member = as_member(site, target, variable.info, value)
-    name, source = target.name, site.source
+    symbol = site.index.symbol(target)
     # Other methods may be checked before the one that reassigns it, so what may change is forgotten now.
-    reassigned = sum(not _is_of_other_class(scope, variable.info) for scope in source.assigners[name]) > 1
-    if reassigned or (name in source.accumulated_attributes and is_a(get_proper_type(member), names.DIM)):
+    assigned = (b for b in symbol.bindings if not isinstance(b.statement, nodes.OperatorAssignmentStmt | nodes.DelStmt))
+    # What is not probed cannot widen the attribute later, so it counts as done elsewhere.
+    is_reassigned = len({binding.value and site.index.function(binding.target) for binding in assigned}) > 1
+    if is_reassigned or (symbol.is_accumulated and is_a(get_proper_type(member), names.DIM)):
         member = _without_sizes(member)
-    may_move = name in source.moved_attributes or name in source.set_from_outside
+    may_move = _is_moved(site, target) or symbol.is_set_from_outside
     if may_move and not variable.info.has_base(names.MODULE):
         member = _moved_parts(member, ANY)
     return member
-
-
-def _is_of_other_class(scope: Scope, info: TypeInfo) -> bool:
-    """Whether this is a method of an unrelated class, whose attributes of the same name are its own."""
-    return isinstance(scope, FuncDef) and bool(scope.info) and not scope.info.has_base(info.fullname)
 
 
 def rebind(site: Site, target: NameExpr, variable: Var, value: Type) -> Type:
@@ -224,32 +196,32 @@ def rebind(site: Site, target: NameExpr, variable: Var, value: Type) -> Type:
     declared, kind = variable.type, names.class_name(value)
     if declared is None or isinstance(declared, PartialType):
         return value
+    parts = (site.index.parent[use] for use in site.index.symbol(target).reads)
     is_same_container = kind in _CONTAINERS and kind == names.class_name(declared)
-    if is_same_container and mentions_ours(declared) and target.name in site.source.assigned_by_index:
+    if is_same_container and mentions_ours(declared) and any(map(site.index.binder_of, parts)):
         # On a union of containers `items[0] = x` calls no hook, so one type must do for all that the variable holds.
         both = shared(declared, value)
         _widen(site, target, variable, both)
-        if (key := literal_hash(target)) is not None:
-            overwrite(site, key, (kind,), lambda _: both)
+        site.overwrite(target, (kind,), lambda _: both)
         return both
     if not mentions_ours(value):
         return value
-    if kind == names.class_name(declared) and is_a(get_proper_type(value), names.MODULE) and site.is_for_good(variable):
+    if kind == names.class_name(declared) and is_a(get_proper_type(value), names.MODULE) and site.is_for_good(target):
         site.declare(target, variable, UninhabitedType())  # mypy widens that to just the new value.
         return value
     if kind in _CONTAINERS:
         # From a union of containers mypy can infer nothing, so a plain one stays plain.
         plain = names.class_name(declared) == kind and not mentions_ours(declared) and is_subtype(value, declared)
         return declared if plain else value
-    items = read.union_items(declared)
-    alike = [item for item in items if names.class_name(item) == kind]
-    if is_ours(get_proper_type(value)) and kind and len(alike) > 1 and target.kind == LDEF:
+    options = read.union_items(declared)
+    alike = [item for item in options if names.class_name(item) == kind]
+    if is_ours(get_proper_type(value)) and kind and len(alike) > 1 and target.kind == nodes.LDEF:
         # mypy meets a variable's value with each item of that union, which blurs it and is slow. One item will do.
         common = read.tensor_of(UnionType([*alike, value])) if kind == names.TENSOR else None
         folded = write.tensor_type(replace(common, dtype=None)) if common else erase_type(value)
         # mypy must still see a need to widen, or it would check the value against the old union.
         if not is_proper_subtype(value, folded):
-            site.declare(target, variable, UnionType.make_union([folded, *(i for i in items if i not in alike)]))
+            site.declare(target, variable, UnionType.make_union([folded, *(i for i in options if i not in alike)]))
     return value
 
 
@@ -285,24 +257,17 @@ def _redeclare(site: Site, variable: Var, wider: Type) -> None:
     if info is not None and variable.name not in info.names and info.has_base(variable.info.fullname):
         own = Var(variable.name, _within_class(wider, info))
         own.info, own.is_inferred, own._fullname = info, True, f"{info.fullname}.{variable.name}"
-        info.names[variable.name] = SymbolTableNode(MDEF, own, implicit=True, plugin_generated=True)
+        info.names[variable.name] = nodes.SymbolTableNode(nodes.MDEF, own, implicit=True, plugin_generated=True)
 
 
 def changed_in_place(site: Site, expr: Expression, wider: Type) -> None:
     """Widens a variable or attribute whose value was changed by a method such as `append`."""
-    variable = variable_of(site, expr)
-    if variable is not None and isinstance(expr, NameExpr | MemberExpr) and (key := literal_hash(expr)) is not None:
+    variable = variable_of(site.checker, expr)
+    if variable is not None and literal_hash(expr) is not None:
         _widen(site, expr, variable, wider)
         # Otherwise the end of a branch would leave a union of containers, which mypy calls no hook for.
-        overwrite(site, key, (names.class_name(wider),), lambda before: shared(before, wider))
+        site.overwrite(expr, (names.class_name(wider),), lambda before: shared(before, wider))
         site.put(expr, wider)
-
-
-def overwrite(site: Site, key: Key, classes: tuple[str, ...], change: Callable[[Type], Type]) -> None:
-    """Changes what the enclosing branches and loops remember of a variable, where it is of one of the classes."""
-    for frame in site.checker.binder.frames:
-        if key in frame.types and names.class_name(frame.types[key].type) in classes:
-            frame.types[key] = CurrentType(change(frame.types[key].type), from_assignment=True)
 
 
 def replace_type(site: Site, expr: Expression, variable: Var, new: Type) -> None:
@@ -314,19 +279,6 @@ def replace_type(site: Site, expr: Expression, variable: Var, new: Type) -> None
 
 def started_from_zero(site: Site, total: Expression, result: Type) -> None:
     """After `total = 0` and `total += loss` in a loop, `total` is a tensor: nobody means the loop to be empty."""
-    key = literal_hash(total)
-    if total not in site.source.accumulated or not isinstance(total, NameExpr) or key is None:
-        return
-    starts = site.source.assigned[total.name]
-    if not any(isinstance(start, IntExpr | FloatExpr) and start.value == 0 for start in starts):
-        return
-    overwrite(site, key, ("builtins.int", "builtins.float"), lambda _: result)
-
-
-def receiver_of(node: Context) -> Expression | None:
-    """The container in `xs.append(x)`, `xs[i] = x` or `xs += ys`."""
-    if isinstance(node, CallExpr):
-        return node.callee.expr if isinstance(node.callee, MemberExpr) else None
-    if isinstance(node, OperatorAssignmentStmt):
-        return node.lvalue
-    return node.base if isinstance(node, IndexExpr) else None
+    starts = (start for start in site.index.symbol(total).values if isinstance(start, nodes.IntExpr | nodes.FloatExpr))
+    if isinstance(total, NameExpr) and site.index.binder_of(total) and any(start.value == 0 for start in starts):
+        site.overwrite(total, ("builtins.int", "builtins.float"), lambda _: result)

@@ -24,8 +24,9 @@ from mypy.types import (
 from typednn._rules.values import DeviceValue, Mismatch
 from typednn.mypy._features import members
 from typednn.mypy._features.layers import as_constructed
-from typednn.mypy._flow.sharing import Uses
-from typednn.mypy._flow.source import ADDING_SEVERAL, called_name
+from typednn.mypy._flow.lookup import variable_of
+from typednn.mypy._flow.sharing import Fate, fate_of_new, is_filled
+from typednn.mypy._flow.syntax import ADDING_SEVERAL, called_name, is_on_self, receiver_of
 from typednn.mypy._site import Call
 from typednn.mypy._types import names, notes, read, write
 from typednn.mypy._types.names import ANY, is_a
@@ -45,7 +46,7 @@ def construct(layer: TypeInfo, site: Call) -> Type:
     device = site.attempt(lambda: _one_device(layer, items))
     item = ANY if _is_filled_elsewhere(site) else common(items) if items else _NOTHING_YET
     made = Instance(layer, [write.device_type(device), item])
-    if layer.name == "ModuleDict" and len(site.arguments) == 1 and site.source.derived(Uses).can_hold_notes(site.node):
+    if layer.name == "ModuleDict" and len(site.arguments) == 1 and Fate.LOST not in fate_of_new(site.index, site.node):
         by_key = keyed(site, site.arguments[0].expr) or {}
         made = notes.replaced(made, {notes.KEY + name: member for name, member in by_key.items()})
     return as_constructed(site.default, made)
@@ -85,9 +86,9 @@ def add(layer: TypeInfo, method: str, ctx: MethodContext) -> Type:
         items = contents(site, argument.expr, layer.name == "ModuleDict")
     else:
         items = [as_layer(argument.type)]
-    receiver = members.receiver_of(ctx.context)
-    variable = members.variable_of(site, receiver) if receiver is not None else None
-    if isinstance(receiver, MemberExpr) and variable is not None and members.is_on_self(receiver):
+    receiver = receiver_of(ctx.context)
+    variable = variable_of(site.checker, receiver)
+    if isinstance(receiver, MemberExpr) and variable is not None and is_on_self(receiver):
         items = [members.as_member(site, receiver, variable.info, item) for item in items]
     home, held = read.as_base(whole, layer.fullname).args
     found = site.attempt(lambda: [_one_device(layer, items, read.device_of(home))])
@@ -227,13 +228,7 @@ def _is_filled_elsewhere(site: Call) -> bool:
 
     That function may be checked after those that read the collection, so its items must be unknown from the start.
     """
-    source, here = site.source, site.checker.scope.top_level_function()
-    fillers = (scope for name in source.names_given.get(site.node, ()) for scope in source.fillers.get(name, ()))
-    return any(scope is not here and _may_reach(scope, here) for scope in fillers)
-
-
-def _may_reach(scope: object, here: object) -> bool:
-    """False for the methods of an unrelated class, whose attributes of the same name are its own."""
-    if not (isinstance(scope, nodes.FuncDef) and isinstance(here, nodes.FuncDef) and scope.info and here.info):
-        return True
-    return scope.info.has_base(here.info.fullname) or here.info.has_base(scope.info.fullname)
+    index = site.index
+    target = index.target_of(site.node)
+    uses = index.symbol(target).references if isinstance(target, MemberExpr) else []
+    return any(is_filled(index, use) and index.function(use) is not index.function(site.node) for use in uses)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Final
 
-from mypy.nodes import ARG_POS, Argument, TypeAlias, TypeInfo, Var
+from mypy.nodes import ARG_POS, Argument, MypyFile, TypeAlias, TypeInfo, Var
 from mypy.plugin import ClassDefContext, MethodContext, MethodSigContext
 from mypy.plugins.common import add_attribute_to_class, add_method_to_class
 from mypy.server.trigger import make_trigger
@@ -15,8 +15,9 @@ from typednn._rules.values import FLOAT64, TensorValue
 from typednn.mypy._features import combinators, layers, placement, signatures
 from typednn.mypy._features.flow import Flow, Part, note_wanted_sizes
 from typednn.mypy._features.forward import forward_of
+from typednn.mypy._flow.index import Index
 from typednn.mypy._flow.inserted_hooks import declare_registered
-from typednn.mypy._flow.source import imports_typednn
+from typednn.mypy._flow.syntax import imports_typednn
 from typednn.mypy._site import Call, Site
 from typednn.mypy._types import names, read, write
 from typednn.mypy._types.memory import remembered
@@ -43,7 +44,8 @@ def define(ctx: ClassDefContext) -> None:
         return
     # The daemon knows that a caller depends on `__call__`, but not that this stands for `forward`.
     ctx.api.add_plugin_dependency(make_trigger(f"{info.fullname}.forward"), make_trigger(f"{info.fullname}.__call__"))
-    placement.record(ctx.cls)
+    index = Index(MypyFile([ctx.cls], []))
+    placement.record(index, ctx.cls)
     if (
         typed
         and "device" not in info.names
@@ -51,7 +53,7 @@ def define(ctx: ClassDefContext) -> None:
     ):
         # Such as a `LightningModule`. A `Device` does for its `torch.device`, but mypy would compare the two.
         add_attribute_to_class(ctx.api, ctx.cls, "device", read.as_base(_own_type(info), names.MODULE).args[0])
-    if typed and declare_registered(ctx.cls) and "__getattr__" not in info.names:
+    if typed and not ctx.api.options.mypyc and declare_registered(index) and "__getattr__" not in info.names:
         name = Argument(Var("name"), ctx.api.named_type("builtins.str"), None, ARG_POS)
         add_method_to_class(ctx.api, ctx.cls, "__getattr__", [name], names.ANY)
 
@@ -82,7 +84,7 @@ def forward_signature(method: str, ctx: MethodSigContext) -> FunctionLike:
         return ctx.default_signature
     if names.library_layer(ctx.type.type, "forward"):
         return forward.with_name(ctx.type.type.name)
-    return signatures.loosened(site, forward if site.is_ignored else _with_plain_tensors(forward), ctx.type.type.name)
+    return signatures.loosened(site, _with_plain_tensors(forward), ctx.type.type.name)
 
 
 @remembered

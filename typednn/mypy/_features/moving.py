@@ -19,8 +19,7 @@ from typednn.mypy._features.aliases import forget_others
 from typednn.mypy._features.combinators import check_parts
 from typednn.mypy._features.devices import change_made
 from typednn.mypy._features.members import changed_in_place
-from typednn.mypy._flow.sharing import root
-from typednn.mypy._flow.source import MOVES
+from typednn.mypy._flow.syntax import MOVES, root
 from typednn.mypy._site import DISCARDED_MOVE, Call
 from typednn.mypy._types import names, notes, read, write
 from typednn.mypy._types.names import ANY, is_a
@@ -60,7 +59,7 @@ def _moved(call: Call, typ: Type, device: DeviceValue | None) -> Type:
 
 
 def _report_dropped(call: Call, method: str, source: str, moved: Expression | None) -> None:
-    if call.node in call.source.dropped:
+    if call.index.is_dropped(call.node):
         written = source_text(call.node) if isinstance(call.node, CallExpr) else "..."
         fix = f"assign the result to {source}" if "..." in written else f"write {source} = {written}"
         fix = "use the result" if source.endswith(")") or "..." in source else fix

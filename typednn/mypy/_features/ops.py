@@ -30,7 +30,7 @@ from typednn._rules.values import ANY_SHAPE, CPU, FLOAT64, INT64, Many, Named, T
 from typednn.mypy._features.alternatives import certain_value
 from typednn.mypy._features.devices import default_device, default_dtype
 from typednn.mypy._features.members import started_from_zero
-from typednn.mypy._flow.source import called_name, chain_start
+from typednn.mypy._flow.syntax import called_name, chain_start
 from typednn.mypy._site import Argument, Call, Site
 from typednn.mypy._types import names, read, write
 from typednn.mypy._types.names import ANY, is_a
@@ -186,7 +186,7 @@ def _method(method: str, ctx: MethodContext) -> Type:
     varies = RESHAPING.fullmatch(method) and len(read.union_items(call.checker.lookup_type_or_none(changed) or ANY)) > 1
     if varies or after not in (TensorValue(), read.tensor_of(x.type)):
         # mypy may look at an inner expression several times, and each time the change would be made again.
-        settled = after if call.node in call.source.dropped else replace(after, shape=ANY_SHAPE)
+        settled = after if call.index.is_dropped(call.node) else replace(after, shape=ANY_SHAPE)
         call.retype(changed, write.tensor_type(settled))
     return result
 
@@ -197,7 +197,7 @@ def typed_result(
     """The type of an op's result, after reporting what is wrong with its arguments."""
 
     def compute() -> Type:
-        unpacked = call.source.unpacked.get(call.node)
+        unpacked = call.index.unpacked_into(call.node)
         result, whole = evaluate(name, *arguments(), default_device(call), default_dtype(call), unpacked)
         if next(tensors_in([result]), None) is None:
             return declared

@@ -12,6 +12,8 @@ from mypy.types import Instance, Type, get_proper_type
 
 from typednn.mypy._features import members
 from typednn.mypy._flow.inserted_hooks import REGISTERING
+from typednn.mypy._flow.lookup import variable_of
+from typednn.mypy._flow.syntax import is_on_self, receiver_of
 from typednn.mypy._site import Call, Site
 from typednn.mypy._types import names, read, write
 from typednn.mypy._types.names import ANY, is_a
@@ -23,7 +25,7 @@ from typednn.mypy._types.widening import is_detail, loosen, shared
 def assigned(site: Site, target: MemberExpr, expr: Expression, declared: Type | None, value: Type) -> Type:
     """Updates the owner's type for `owner.name = expr`, and returns the type to take the value for."""
     owner = get_proper_type(site.checker.lookup_type_or_none(target.expr) or ANY)
-    if members.is_on_self(target) or not is_a(owner, names.MODULE):
+    if is_on_self(target) or not is_a(owner, names.MODULE):
         return value
     if owner.type.get(target.name) is None:
         _add_member(site, target.expr, owner, target.name)
@@ -56,7 +58,7 @@ def _registered(ctx: MethodContext) -> Type:
     """`net.register_buffer("name", ...)` and its kin."""
     call = Call(ctx)
     name = call.arguments[0].expr if call.arguments else None
-    owner = members.receiver_of(call.node)
+    owner = receiver_of(call.node)
     if isinstance(name, StrExpr) and owner is not None and isinstance(ctx.type, Instance):
         _add_member(call, owner, ctx.type, name.value)
     return call.default
@@ -65,7 +67,7 @@ def _registered(ctx: MethodContext) -> Type:
 def _add_member(site: Site, expr: Expression, owner: Instance, name: str) -> None:
     if not isinstance(expr, (NameExpr, MemberExpr, IndexExpr)) or literal_hash(expr) is None or owner.type.get(name):
         return
-    variable = members.variable_of(site, expr)
+    variable = variable_of(site.checker, expr)
     if variable is not None and variable.is_self:
         return
     extended = owner.copy_with_extra_attr(name, ANY)
@@ -76,7 +78,7 @@ def _add_member(site: Site, expr: Expression, owner: Instance, name: str) -> Non
 
 def forget_sizes_of_owners(site: Site, member: Expression, *, parts: bool = False) -> None:
     """After `net.head.fc = Linear(...)` or `conv.stride = 2`, the sizes in the owners' types may no longer hold."""
-    if not isinstance(member, (MemberExpr, IndexExpr)) or members.is_on_self(member):
+    if not isinstance(member, (MemberExpr, IndexExpr)) or is_on_self(member):
         return
     owner = member.expr if isinstance(member, MemberExpr) else member.base
     typ = get_proper_type(site.checker.lookup_type_or_none(owner) or ANY)
@@ -84,7 +86,7 @@ def forget_sizes_of_owners(site: Site, member: Expression, *, parts: bool = Fals
     forget_sizes_of_owners(site, owner, parts=parts)
     if isinstance(typ, Instance) and (forgotten := _without_sizes(typ, parts)) != typ:
         # A member of another class keeps its declaration, which would fill in the sizes again.
-        foreign = isinstance(owner, MemberExpr) and not members.is_on_self(owner)
+        foreign = isinstance(owner, MemberExpr) and not is_on_self(owner)
         members.changed_in_place(site, owner, ANY if foreign else forgotten)
 
 

@@ -6,6 +6,7 @@ from mypy.plugin import FunctionSigContext, MethodSigContext
 from mypy.types import CallableType, Type, UninhabitedType
 
 from typednn._rules.values import Mismatch
+from typednn.mypy import _internals as internals
 from typednn.mypy._site import Site
 from typednn.mypy._types import names, read
 from typednn.mypy._types.transform import variables_in
@@ -22,7 +23,7 @@ def for_sizes(ctx: FunctionSigContext | MethodSigContext, signature: CallableTyp
     checker = Site(ctx.api, ctx.context).checker
     with checker.msg.filter_errors(filter_revealed_type=True):
         passed = [
-            (formal, Given(checker.expr_checker.accept(expr), ""))
+            (formal, Given(internals.infer(checker, expr), ""))
             for formal, exprs in zip(signature.arg_types, ctx.args, strict=True)
             for expr in exprs
         ]

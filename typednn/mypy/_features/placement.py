@@ -6,6 +6,7 @@ A class that takes no device is built on the CPU as a whole. In one that does, s
 from __future__ import annotations
 
 from collections.abc import Container, Iterator
+from itertools import takewhile
 from typing import Any, Final
 
 from mypy import nodes
@@ -17,8 +18,10 @@ from mypy.types import CallableType, Instance, ProperType, Type, TypeType, TypeV
 from typednn._rules.layers import STOCK
 from typednn._rules.values import CPU, DTYPES, Mismatch
 from typednn.mypy._features.devices import default_device
-from typednn.mypy._flow.sharing import Uses
-from typednn.mypy._flow.source import MOVES, Source, called_name, method_owner, statement_lists, unprobed
+from typednn.mypy._flow.index import Index
+from typednn.mypy._flow.lookup import method_owner
+from typednn.mypy._flow.sharing import Fate, fate_of_new
+from typednn.mypy._flow.syntax import MOVES, blocks, called_name, is_on_self, receiver_of, unprobed
 from typednn.mypy._site import Call, Site
 from typednn.mypy._types import names, notes, read, write
 from typednn.mypy._types.memory import remembered
@@ -30,46 +33,29 @@ _KEY: Final = "typednn"
 _RESHAPING: Final = ("view", "reshape", "flatten", "permute", "transpose", "unsqueeze", "squeeze", "contiguous")
 
 
-def record(cls: ClassDef) -> None:
+def record(index: Index, cls: ClassDef) -> None:
     """Notes what callers need to know of the class's methods. mypy's cache keeps no function bodies."""
     methods = {s.name: s for s in cls.defs.body if isinstance(s, FuncDef) and s.arg_names}
-    facts: dict[str, Any] = {}
+    facts: dict[str, Any] = {"fetches": bool(index.calls("cpu"))}
     if init := methods.get("__init__"):
-        parts = get_subexpressions(init.body)
+        parts, this = index.inside(init.body), index.symbol(init.arguments[0]).reads
+        calls = [part for part in parts if isinstance(part, CallExpr)]
         # `Module`'s own constructor takes nothing but a device.
         is_direct = any(base.type.fullname == names.MODULE for base in cls.info.bases)
-        passes_on = is_direct and any(called_name(part) == "__init__" and _passes_more(part) for part in parts)
-        places = passes_on or any(_is_move(part) or _mentions_device(part) for part in parts)
-        facts["places"] = (
-            places or "device" in init.arg_names or any(isinstance(s, nodes.WithStmt) for s in init.body.body)
-        )
-        facts["moves_itself"] = any(
-            _is_move(part) and _is_self(getattr(part.callee, "expr", None))
-            for part in parts
-            if isinstance(part, CallExpr)
-        )
-        if not any(isinstance(s, nodes.ReturnStmt) for body, _ in statement_lists(init.body.body, init) for s in body):
+        passes_on = is_direct and any(called_name(call) == "__init__" and set(call.args) - set(this) for call in calls)
+        places = passes_on or any(map(_is_move, calls)) or any(map(_mentions_device, parts))
+        facts["places"] = places or "device" in init.arg_names or nodes.WithStmt in map(type, init.body.body)
+        facts["moves_itself"] = any(_is_move(call) and receiver_of(call) in this for call in calls)
+        if nodes.ReturnStmt not in map(type, parts):
             targets = [target for s in init.body.body if isinstance(s, nodes.AssignmentStmt) for target in s.lvalues]
-            facts["members"] = [t.name for t in targets if isinstance(t, MemberExpr) and _is_self(t.expr)]
-    calls = [
-        part for method in methods.values() for part in get_subexpressions(method.body) if isinstance(part, CallExpr)
-    ]
-    facts["fetches"] = any(called_name(call) == "cpu" for call in calls)
-    named = [call.args[0] for call in calls if called_name(call) == "register_buffer" and call.args]
-    facts["buffers"] = [name.value for name in named if isinstance(name, nodes.StrExpr)] + cls.info.metadata.get(
-        _KEY, {}
-    ).get("buffers", [])
+            facts["members"] = [t.name for t in targets if isinstance(t, MemberExpr) and t.expr in this]
+    named = [call.args[0] for call in index.calls("register_buffer") if call.args]
+    # By mypy's second pass over the class, those calls have become assignments.
+    facts["buffers"] = cls.info.metadata.get(_KEY, {}).get("buffers", [])
+    facts["buffers"] += [name.value for name in named if isinstance(name, nodes.StrExpr)]
     if (forward := methods.get("forward")) and len(forward.arg_names) > 1:
-        facts["first"] = _first_layer(forward)
+        facts["first"] = _first_layer(index, forward)
     cls.info.metadata[_KEY] = facts
-
-
-def _is_self(expr: object) -> bool:
-    return isinstance(expr, NameExpr) and expr.name == "self"
-
-
-def _passes_more(call: Expression) -> bool:
-    return isinstance(call, CallExpr) and not all(map(_is_self, call.args))
 
 
 def _is_move(expr: Expression) -> bool:
@@ -82,45 +68,42 @@ def _is_move(expr: Expression) -> bool:
     return called_name(expr) != "to" or not only_converts
 
 
-def is_moved_at_each_use(source: Source, name: str) -> bool:
+def is_moved_at_each_use(index: Index, attribute: MemberExpr) -> bool:
     """Whether the file reads an attribute only to move it, or a slice of it: `self.table[:n].to(x.device)`."""
-    moved = {_sliced(owner) for call, owner in source.moves.items() if _is_move(call) and call not in source.dropped}
-    assigned = {target for _, target in source.assignments.values()}
-    reads = {e for e in source.expressions if isinstance(e, MemberExpr) and e.name == name} - assigned
-    return bool(reads) and reads <= moved
+    reads = index.symbol(attribute).reads
+    calls = (index.method_call(index.parent[use] if _is_slice(index.parent[use]) else use) for use in reads)
+    return bool(reads) and all(call and _is_move(call) and not index.is_dropped(call) for call in calls)
 
 
-def _sliced(expr: Expression) -> Expression:
-    """The tensor that this is a slice of. Any other index may be a tensor on another device."""
+def _is_slice(expr: nodes.Node) -> bool:
+    """Any other index may be a tensor on another device."""
     if not isinstance(expr, nodes.IndexExpr):
-        return expr
+        return False
     items = expr.index.items if isinstance(expr.index, nodes.TupleExpr) else [expr.index]
     plain = (nodes.SliceExpr, nodes.IntExpr, nodes.EllipsisExpr)
-    return expr.base if all(isinstance(i, plain) or getattr(i, "name", "") == "None" for i in items) else expr
+    return all(isinstance(item, plain) or getattr(item, "name", "") == "None" for item in items)
 
 
-def _mentions_device(expr: Expression) -> bool:
+def _mentions_device(expr: nodes.Node) -> bool:
     if isinstance(expr, CallExpr):
         return "device" in expr.arg_names
     return isinstance(expr, NameExpr | MemberExpr) and "device" in expr.name.lower()
 
 
-def _first_layer(forward: FuncDef) -> str:
+def _first_layer(index: Index, forward: FuncDef) -> str:
     """The member that `forward` always hands its input to, with its element type unchanged."""
-    for statement in forward.body.body:
-        if not isinstance(statement, nodes.AssignmentStmt | nodes.ReturnStmt | nodes.ExpressionStmt):
+    this, x = map(index.symbol, forward.arguments[:2])
+    for use in x.reads:
+        earlier = [s for s in forward.body.body if not index.precedes(use, s)]
+        if any(map(blocks, earlier)) or any(index.precedes(binding.target, use) for binding in x.bindings[1:]):
             break
-        for call in (part for part in get_subexpressions(statement) if isinstance(part, CallExpr) and part.args):
-            given = call.args[0]
-            while (
-                isinstance(given, CallExpr) and isinstance(given.callee, MemberExpr) and given.callee.name in _RESHAPING
-            ):
-                given = given.callee.expr
-            if isinstance(call.callee, MemberExpr) and _is_self(call.callee.expr):
-                if isinstance(given, NameExpr) and given.name == forward.arg_names[1]:
-                    return call.callee.name
-        if any(getattr(target, "name", None) == forward.arg_names[1] for target in getattr(statement, "lvalues", ())):
-            break
+        given = [use, *takewhile(lambda call: called_name(call) in _RESHAPING, index.method_chain(use))][-1]
+        if (
+            isinstance(call := index.parent[given], CallExpr)
+            and call.args[:1] == [given]
+            and receiver_of(call) in this.reads
+        ):
+            return called_name(call)
     return ""
 
 
@@ -171,12 +154,10 @@ def _given(info: TypeInfo) -> list[ProperType]:
     return [part for formal in formals for part in nested(formal, is_given)]
 
 
-def _building_methods(source: Source) -> set[str]:
-    """`__init__`, and the methods that nothing else in the file calls."""
-    scopes = {scope for _, scope in statement_lists(source.body, source.tree) if isinstance(scope, FuncDef)}
-    inside = {part for scope in scopes if scope.name == "__init__" for part in get_subexpressions(scope.body)}
-    elsewhere = {called_name(call) for call in source.calls if call not in inside}
-    return {"__init__"} | {called_name(call) for call in source.calls if call in inside} - elsewhere
+def _is_building(index: Index, method: nodes.FuncItem) -> bool:
+    """Whether it is `__init__`, or a method that nothing else in the file calls."""
+    callers = {index.function(use) for use in index.attribute(method.info or None, method.name).reads}
+    return method.name == "__init__" or {caller and caller.name for caller in callers} == {"__init__"}
 
 
 def _has_weights_on_cpu(typ: Type, depth: int = 0) -> bool:
@@ -208,7 +189,7 @@ def _is_placed_unseen(value: Instance, expr: Expression | None) -> bool:
 def adopted(site: Site, info: TypeInfo, value: Type, home: Type) -> Type:
     """The type of a value as a member of `info`, which is on `home`, once what it has on the CPU is accounted for."""
     method = site.checker.scope.top_level_function()
-    is_building = method and (method.name == "__init__" or method.name in site.source.derived(_building_methods))
+    is_building = method and _is_building(site.index, method)
     on_cpu, goes_along = _has_weights_on_cpu(value), takes_no_device(info) and is_building
 
     def change(item: Instance | TypeVarType) -> Type | None:
@@ -230,11 +211,10 @@ def constructed(call: Call, made: Instance) -> Type:
     """The type of a new module of the user's, given what its members say of where it is."""
     behind = {name: _has_weights_on_cpu(t) for name, t in _declared_members(made.type) if notes.BEHIND in notes.of(t)}
     # A member is converted with its owner, so it does not stay as it was built.
-    is_fresh = any(_fact(made.type, "first")) and not _is_made_a_member(call)
+    is_fresh = any(_fact(made.type, "first")) and not is_on_self(call.index.target_of(call.node))
     if not behind and not is_fresh:
         return notes.without(made)
-    uses, device = call.source.derived(Uses), module_device(made)
-    is_followed = uses.can_hold_notes(call.node) and not uses.may_move_unseen(call.node)
+    is_followed, device = fate_of_new(call.index, call.node) is Fate.KEPT, module_device(made)
     found: dict[str, Type] = {notes.FRESH: write.literal(True)} if is_followed and is_fresh else {}
     if takes_no_device(made.type):
         # Inside a constructor that takes a device, it stays behind like a stock layer.
@@ -254,15 +234,6 @@ def constructed(call: Call, made: Instance) -> Type:
             if stray and is_followed:
                 found[notes.STRAY] = write.tuple_type([write.literal(stray), write.device_type(device)])
     return notes.replaced(made, found)
-
-
-def _is_made_a_member(call: Call) -> bool:
-    function = call.checker.scope.current_function()
-    return any(call.node is value for name in _own_members(function) for value in call.source.assigned[name])
-
-
-def _own_members(function: nodes.FuncItem | None) -> list[str]:
-    return function.info.metadata.get(_KEY, {}).get("members", []) if function and function.info else []
 
 
 def _is_given_weights(info: TypeInfo) -> bool:

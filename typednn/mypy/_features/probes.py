@@ -6,21 +6,13 @@ where it does not, mypy is shown the real one and writes its own message.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import reduce
+from typing import Final
 
-from mypy.nodes import (
-    ARG_POS,
-    AssignmentExpr,
-    AssignmentStmt,
-    CallExpr,
-    Expression,
-    ListExpr,
-    MemberExpr,
-    NameExpr,
-    OpExpr,
-    ReturnStmt,
-    Var,
-)
+from mypy import nodes
+from mypy.nodes import ARG_POS, AssignmentStmt, CallExpr, Expression, ListExpr, MemberExpr, NameExpr, Var
+from mypy.options import Options
 from mypy.plugin import MethodContext, MethodSigContext
 from mypy.subtypes import is_subtype
 from mypy.types import (
@@ -31,21 +23,42 @@ from mypy.types import (
     TupleType,
     Type,
     TypeVarType,
+    UninhabitedType,
     UnionType,
     get_proper_type,
 )
 
 from typednn._rules.values import named_device
+from typednn.mypy import _internals as internals
 from typednn.mypy._expressions import value_of_expression
-from typednn.mypy._features import alternatives, members, outside_changes, stale_names, unchecked
+from typednn.mypy._features import alternatives, loops, members, narrowing, outside_changes, stale_names, unchecked
 from typednn.mypy._flow.equalities import known_at
-from typednn.mypy._flow.inserted_hooks import names_device
-from typednn.mypy._flow.source import Source, is_probe, statement_lists, step_of
+from typednn.mypy._flow.index import Index
+from typednn.mypy._flow.inserted_hooks import Step, insert_probes, insert_steps, step_at
+from typednn.mypy._flow.lookup import variable_of
+from typednn.mypy._flow.syntax import is_probe, names_device, step_of
 from typednn.mypy._site import CODES, Site
 from typednn.mypy._types import names, read, write
 from typednn.mypy._types.transform import mentions_ours
 from typednn.mypy._types.unify import Given, Unifier
 from typednn.mypy._types.widening import forgotten, loosen, merged, shared, without_legacy_classes
+
+_STEPS: Final[dict[str, Callable[[Site, Step], None]]] = {
+    stale_names.FORGET: stale_names.forget,
+    stale_names.CAPTURE: stale_names.forget,
+    loops.LOOP: loops.follow,
+    narrowing.NARROW: narrowing.narrow,
+    unchecked.REPORT: unchecked.report_statement,
+}
+
+
+def prepare(index: Index, options: Options) -> None:
+    """Inserts the steps and the probes in a file that mypy has begun to analyse."""
+    steps = [*stale_names.plan(index), *loops.plan(index), *narrowing.plan(index)]
+    if unchecked.CODE.code in options.enable_error_code:
+        steps += unchecked.plan(index)
+    insert_steps(index, steps)
+    insert_probes(index, redefinition_allowed=options.allow_redefinition)
 
 
 def check_value(ctx: MethodSigContext) -> CallableType:
@@ -53,18 +66,18 @@ def check_value(ctx: MethodSigContext) -> CallableType:
     if not isinstance(probe, CallExpr) or not is_probe(probe):
         return ctx.default_signature
     site, expr = Site(ctx.api, probe), probe.args[0]
-    expressions = site.checker.expr_checker
-    expected = expressions.type_context[-1]
-    statement, target = site.source.assignments.get(probe, (None, None))
+    expected, overrides = internals.expected_type(site.checker), internals.overrides(site.checker)
+    holder, target = site.index.parent.get(probe), site.index.target_of(probe)
+    statement = site.index.statement(target) if target else None
     if isinstance(target, MemberExpr) and target.def_var is not None and target.def_var.type == expected:
         # mypy looks at a definition again, expecting the type that we gave it, to compare it with the bases'.
         if expected is not None and target.is_inferred_def and not _overrides(target.def_var):
-            expressions.type_overrides[expr] = expected
+            overrides[expr] = expected
             return _giving(ctx, expected)
         expected = None if target.is_inferred_def and mentions_ours(expected) else expected
     returns_nothing = statement is None and isinstance(get_proper_type(expected), AnyType | NoneType)
     with site.checker.msg.filter_errors(save_filtered_errors=True) as errors:
-        value = expressions.accept(expr, expected, allow_none_return=returns_nothing)
+        value = internals.infer(site.checker, expr, expected, may_be_none=returns_nothing)
     if errors.has_new_errors() and expected is not None and _fits_loosely(site, expr, expected):
         value = expected
     else:
@@ -76,18 +89,19 @@ def check_value(ctx: MethodSigContext) -> CallableType:
     if isinstance(expr, ListExpr) and names.class_name(value) == "builtins.list" and expected is None:
         value = _list_of_shared(site, expr, value)
     # mypy goes on to check the argument of the probe, which must not happen twice.
-    expressions.type_overrides[expr] = value
-    if statement is not None and isinstance(target, NameExpr | MemberExpr):
+    overrides[expr] = value
+    if isinstance(statement, AssignmentStmt) and isinstance(target, NameExpr | MemberExpr):
         result = _assigned(site, statement, target, expr, expected, value)
-    elif probe in site.source.derived(_walrus_values):
+    elif isinstance(holder, nodes.AssignmentExpr):
         result = forgotten(value)
-    elif probe in site.source.derived(_operands):
+    elif isinstance(holder, nodes.OpExpr):
         result = merged(value) if read.tensor_of(value) else value
-    elif expected is None and known_at(site.checker, probe) and probe in site.source.derived(_returned):
+    elif expected is None and isinstance(holder, nodes.ReturnStmt) and known_at(site.checker, probe):
         # After an error mypy tries again with no context, and would settle for that.
         result = _fitted(site, site.checker.return_types[-1], value)
     else:
-        result = value if probe in site.source.rows else _fitted(site, expected, value)
+        is_row = isinstance(holder, AssignmentStmt) and isinstance(holder.lvalues[0], nodes.TupleExpr)
+        result = value if is_row else _fitted(site, expected, value)
     return _giving(ctx, result)
 
 
@@ -101,28 +115,14 @@ def _giving(ctx: MethodSigContext, result: Type) -> CallableType:
     )
 
 
-def _operands(source: Source) -> set[Expression]:
-    return {expr.right for expr in source.expressions if isinstance(expr, OpExpr)}
-
-
-def _walrus_values(source: Source) -> set[Expression]:
-    return {expr.value for expr in source.expressions if type(expr) is AssignmentExpr}
-
-
-def _returned(source: Source) -> set[Expression | None]:
-    return {s.expr for body, _ in statement_lists(source.body, source.tree) for s in body if isinstance(s, ReturnStmt)}
-
-
 def finish(ctx: MethodContext) -> Type:
-    if isinstance(ctx.context, CallExpr) and is_probe(ctx.context):
-        Site(ctx.api, ctx.context).checker.expr_checker.type_overrides.pop(ctx.context.args[0], None)
-    elif step := step_of(ctx.context):
-        action, *variables = step
-        site = Site(ctx.api, ctx.context)
-        if action == unchecked.REPORT:
-            unchecked.report_assignment(site)
-        else:
-            stale_names.forget(site, variables, only_inside=action == stale_names.CAPTURE)
+    site = Site(ctx.api, ctx.context)
+    if isinstance(site.node, CallExpr) and is_probe(site.node):
+        internals.overrides(site.checker).pop(site.node.args[0], None)
+    elif step_of(site.node) and internals.is_unreachable(site.checker):
+        return UninhabitedType()  # mypy then does not report the step as unreachable code.
+    elif step := step_at(site.index, site.node):
+        _STEPS[step.action](site, step)
     return ctx.default_return_type
 
 
@@ -138,7 +138,7 @@ def _fits_loosely(site: Site, expr: Expression, expected: Type) -> bool:
     if not mentions_ours(expected):
         return False
     with site.checker.msg.filter_errors() as errors:
-        value = site.checker.expr_checker.accept(expr)
+        value = internals.infer(site.checker, expr)
     return not errors.has_new_errors() and is_subtype(_fitted(site, expected, value), expected)
 
 
@@ -147,7 +147,7 @@ def _fitted(site: Site, expected: Type | None, value: Type) -> Type:
     if expected is None:
         return value
     if not (mentions_ours(expected) or mentions_ours(bound)):
-        is_legacy = mentions_ours(value) and not is_subtype(value, expected) and not site.is_ignored
+        is_legacy = mentions_ours(value) and not is_subtype(value, expected)
         if is_legacy and is_subtype(value, without_legacy_classes(expected)):
             return expected
         return _as_literals(value, expected)
@@ -160,7 +160,7 @@ def _fitted(site: Site, expected: Type | None, value: Type) -> Type:
         return wrong
     if isinstance(get_proper_type(value), AnyType):
         # What is unknown fits, and is not worth a `no-any-return`.
-        return value if site.node in site.source.assignments else expected
+        return value if site.index.target_of(site.node) else expected
     # mypy takes a run-time size for any size, and could not say what it must be.
     is_ours_to_judge = known_at(site.checker, site.node) and is_subtype(value, loosen(expected))
     if is_ours_to_judge and not site.attempt(lambda: check(value)):
@@ -195,7 +195,7 @@ def _assigned(
         return _device_variable(site, target, expr, value)
     if isinstance(target, MemberExpr) and target.is_inferred_def and target.def_var is not None:
         return members.define(site, target, target.def_var, value)
-    variable = members.variable_of(site, target)
+    variable = variable_of(site.checker, target)
     if isinstance(target, MemberExpr):
         value = outside_changes.assigned(site, target, expr, expected, value)
     if variable is not None and isinstance(target, MemberExpr) and isinstance(variable.type, PartialType):
@@ -210,8 +210,9 @@ def _assigned(
 def _device_variable(site: Site, target: NameExpr, expr: Expression, value: Type) -> Type:
     """Remembers the device in `device = "cuda" if ... else "cpu"`, which is otherwise just a `str`."""
     device = named_device(value_of_expression(site.checker, expr, value))
-    reassigned = len(site.source.assigned[target.name]) > 1 and not site.checker.options.allow_redefinition
-    if device is None or reassigned or target.name in site.source.global_names:
+    variable = site.index.symbol(target)
+    reassigned = len(variable.bindings) > 1 and not site.checker.options.allow_redefinition
+    if device is None or reassigned or variable.is_shared:
         return value
     for plain, typed in (("builtins.str", names.DEVICE_NAME), (names.TORCH_DEVICE, names.DEVICE_OF)):
         if is_subtype(value, names.instance(plain)):

@@ -12,7 +12,6 @@ from mypy.expandtype import expand_type
 from mypy.nodes import (
     CallExpr,
     ConditionalExpr,
-    Context,
     Decorator,
     FuncBase,
     SymbolNode,
@@ -39,7 +38,6 @@ from mypy.types import (
 from typednn._rules.sizes import Formula
 from typednn._rules.values import named_device
 from typednn.mypy._features import defaults, overloads
-from typednn.mypy._flow.source import Source
 from typednn.mypy._site import Argument, Call, Site
 from typednn.mypy._state import build
 from typednn.mypy._types import names, read, write
@@ -54,11 +52,6 @@ _NAMESPACE: Final = "typednn"
 class _Plan(NamedTuple):
     signature: CallableType
     variables: list[TypeVarLikeType]
-
-
-def _plans(source: Source) -> dict[Context, _Plan]:
-    """From the signature hook of a call to its result hook."""
-    return {}
 
 
 def concerns(fullname: str) -> bool:
@@ -139,7 +132,8 @@ def _planned(signature: CallableType) -> tuple[_Plan, list[Type]]:
 
 
 def loosened(site: Site, signature: CallableType, name: str | None) -> CallableType:
-    plans = site.source.derived(_plans)
+    # From the signature hook of a call to its result hook.
+    plans = site.index.cache[_Plan]
     if not mentions_ours(signature) and not _may_move(signature):
         plans.pop(site.node, None)
         return _accepting_devices(site, signature.copy_modified(name=name))
@@ -163,7 +157,7 @@ def loosen_call(ctx: FunctionSigContext | MethodSigContext) -> CallableType:
     callee = site.checker.lookup_type_or_none(ctx.context.callee) if isinstance(ctx.context, CallExpr) else None
     # Overloads are told apart by the very details that loosening would remove.
     if isinstance(get_proper_type(callee), Overloaded) or getattr(definition, "is_overload", False):
-        site.source.derived(_plans).pop(site.node, None)
+        site.index.cache[_Plan].pop(site.node, None)
         if not overloads.takes_sizes(ctx.default_signature):
             return ctx.default_signature
         plan = freshened(ctx.default_signature, _our_variables(ctx.default_signature))
@@ -176,7 +170,7 @@ def solve_call(ctx: FunctionContext | MethodContext) -> Type:
 
 
 def solved(call: Call, module: Given | None = None) -> Type:
-    plan = call.source.derived(_plans).get(call.node)
+    plan: _Plan | None = call.index.cache[_Plan].get(call.node)
     if plan is None:
         return call.default
     signature = plan.signature

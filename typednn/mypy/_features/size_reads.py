@@ -29,8 +29,10 @@ def size_tuple(shape: Shape) -> Type:
 def shape_attribute(site: Site, tensor: TensorValue) -> Type:
     """The type of `x.shape` or `x.size()`, which is the node of the site."""
     # A plain size goes through our hook when indexed; mypy would index a tuple by itself.
-    tested = site.source.tests_rank and guarded_at(site.checker, site.source, site.node).ranks
-    return names.instance(names.TORCH_SIZE) if site.node in site.source.indexed or tested else size_tuple(tensor.shape)
+    is_indexed = isinstance(holder := site.index.parent.get(site.node), IndexExpr) and holder.base is site.node
+    if is_indexed or not has_rank(tensor.shape) or guarded_at(site.checker, site.node).ranks:
+        return names.instance(names.TORCH_SIZE)
+    return size_tuple(tensor.shape)
 
 
 def _owner(call: Call, expr: Expression) -> TensorValue | None:

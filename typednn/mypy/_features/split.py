@@ -13,7 +13,7 @@ from mypy.types import AnyType, FunctionLike, Instance, TupleType, Type, UnionTy
 
 from typednn._rules.values import CPU, Mismatch, named_device
 from typednn.mypy._features.flow import Flow, Part
-from typednn.mypy._flow.source import MOVES
+from typednn.mypy._flow.syntax import MOVES
 from typednn.mypy._site import DISCARDED_MOVE, Call
 from typednn.mypy._types import names, read, write
 from typednn.mypy._types.names import ANY, instance, is_a
@@ -60,7 +60,7 @@ def method(name: str, ctx: MethodContext) -> Type:
     if is_a(ctx.type, _MODULE) and name in _RUNS:
         result = call.attempt(partial(_run, call, name), quiet=call.receiver(name)[1]) or ANY
         return result if name == "__call__" else call.default
-    if name == "to_device" and call.node in call.source.dropped:
+    if name == "to_device" and call.index.is_dropped(call.node):
         source = call.receiver(name)[0].source
         message = f'to_device() returns a copy and leaves "{source}" as it was; use the result, or call to()'
         call.checker.fail(message, call.node, code=DISCARDED_MOVE)

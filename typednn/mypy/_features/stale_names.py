@@ -6,28 +6,20 @@ at steps inserted for the purpose.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Final
 
 from mypy import nodes
-from mypy.literals import literal_hash
-from mypy.nodes import CallExpr, Context, Expression, FuncDef, MemberExpr, MypyFile, NameExpr, Node, Statement, Var
-from mypy.server.subexpr import get_subexpressions
+from mypy.nodes import Context, FuncDef, LambdaExpr, NameExpr, Var
 from mypy.typeops import make_simplified_union
 from mypy.types import PartialType
 
 from typednn._rules.table import RESHAPING
-from typednn.mypy._features.members import is_unannotated, overwrite
-from typednn.mypy._flow.inserted_hooks import Steps
-from typednn.mypy._flow.source import (
-    Scope,
-    bound_names,
-    chain_start,
-    own_expressions,
-    paired_values,
-    statement_lists,
-    unprobed,
-)
+from typednn.mypy._features.members import is_unannotated
+from typednn.mypy._flow import syntax
+from typednn.mypy._flow.index import Index, Symbol, query
+from typednn.mypy._flow.inserted_hooks import Step
+from typednn.mypy._flow.sharing import aliases
 from typednn.mypy._site import Site
 from typednn.mypy._types.transform import mentions_ours
 from typednn.mypy._types.widening import forgotten
@@ -36,125 +28,77 @@ from typednn.mypy._types.widening import forgotten
 FORGET: Final = "forget"
 # Nothing is known of it in the function that is defined next, which may be called after it is rebound.
 CAPTURE: Final = "capture"
-_COMPREHENSIONS: Final = (nodes.GeneratorExpr, nodes.DictionaryComprehension)
 
 
-def plan_steps(tree: MypyFile, steps: Steps) -> None:
-    by_scope: defaultdict[Scope, list[Statement]] = defaultdict(list)
-    for body, scope in statement_lists(tree.defs, tree):
-        by_scope[scope] += body
-    # Few files have these, and looking for them in each statement would be slow.
-    changes_inline = any(type(expr) is nodes.AssignmentExpr or _reshaped(expr) for expr in get_subexpressions(tree))
-    for scope, statements in by_scope.items():
-        inline: defaultdict[Statement, set[str]] = defaultdict(set)
-        for statement in statements if changes_inline else ():
-            steps.before(statement, FORGET, _assigned_in_comprehensions(statement))
-            parts = own_expressions(statement)
-            reshaped = {name for part in parts if (name := _reshaped(part))}
-            aliases = _with_aliases(reshaped, statements)
-            if not isinstance(statement, nodes.ReturnStmt | nodes.RaiseStmt):
-                steps.after(statement, FORGET, aliases - reshaped)
-            inline[statement] = aliases | {part.target.name for part in parts if isinstance(part, nodes.AssignmentExpr)}
-        if not isinstance(scope, nodes.ClassDef):
-            _plan_scope(scope, statements, inline, steps)
+@query
+def plan(index: Index) -> dict[Step, set[Symbol]]:
+    steps: dict[Step, set[Symbol]] = defaultdict(set)
+    for step, variable in _stale(index):
+        if step.where == "before" or not isinstance(step.statement, syntax.Leaving):
+            steps[step].add(variable)
+    return steps
 
 
-def _reshaped(expr: Expression) -> str | None:
-    """The variable whose shape this changes, if it is a call such as `x.mul_(2).t_()`."""
-    callee = expr.callee if type(expr) is CallExpr else None
-    if not isinstance(callee, MemberExpr) or not callee.name.endswith("_") or not RESHAPING.fullmatch(callee.name):
-        return None
-    tensor = chain_start(callee.expr)
-    return tensor.name if isinstance(tensor, NameExpr) else None
+def _after(index: Index, node: Context) -> Step:
+    """For a loop or a `with`, this is once it has bound its targets."""
+    statement = index.statement(node)
+    return Step(
+        FORGET, "within" if isinstance(statement, nodes.Node) and syntax.blocks(statement) else "after", statement
+    )
 
 
-def _with_aliases(names: set[str], statements: list[Statement]) -> set[str]:
-    """The names, and those that `a = b` or `a = b = value` may have made stand for the same objects."""
-    rows = [s for s in statements if isinstance(s, nodes.AssignmentStmt)] if names else []
-    groups = [group for s in rows for group in ([*s.lvalues, s.rvalue], *paired_values(s))]
-    linked = [{expr.name for expr in map(unprobed, group) if isinstance(expr, NameExpr)} - {"None"} for group in groups]
-    while more := {name for group in linked if group & names for name in group} - names:
-        names = names | more
-    return names
+def _stale(index: Index) -> Iterator[tuple[Step, Symbol]]:
+    # Where a variable changes other than as the target of a statement.
+    inline: dict[Symbol, list[Context]] = defaultdict(list)
+    for call in index.calls(*(name for name in index.named if name.endswith("_") and RESHAPING.fullmatch(name))):
+        reshaped = index.symbol(syntax.chain_start(call))
+        for variable in aliases(index, reshaped) if reshaped.scope else ():
+            inline[variable].append(call)
+            if variable is not reshaped:
+                yield _after(index, call), variable
+    for walrus in index.of_kind(nodes.AssignmentExpr):
+        inline[variable := index.symbol(walrus.target)].append(walrus)
+        if isinstance(index.scope(walrus), syntax.Comprehension):
+            yield Step(FORGET, "before", index.statement(walrus)), variable
+    for star in index.of_kind(nodes.StarExpr):
+        # No hook sees the list that a starred target gets, and of a union of lists mypy calls none either.
+        if index.binder_of(star.expr) and len((variable := index.symbol(star.expr)).bindings) > 1:
+            yield _after(index, star), variable
+    for function in [*index.of_kind(FuncDef), *filter(index.target_of, index.of_kind(LambdaExpr))]:
+        if isinstance(function, LambdaExpr) or index.function(function) or index.of_kind(nodes.GlobalDecl):
+            for variable in {index.symbol(name) for name in index.inside(function) if isinstance(name, NameExpr)}:
+                yield from ((step, variable) for step in _captured(index, function, variable, inline[variable]))
 
 
-def _plan_scope(scope: Scope, statements: list[Statement], inline: Mapping[Statement, set[str]], steps: Steps) -> None:
-    """`inline` has the names that each statement changes other than as its targets."""
-
-    def rebound(statement: Statement) -> set[str]:
-        return bound_names(statement) | inline[statement]
-
-    def rebound_after(place: Context) -> set[str]:
-        return {name for statement in statements if statement.line > place.line for name in rebound(statement)}
-
-    shared: set[str] = set()
-    for statement in statements:
-        if isinstance(statement, FuncDef | nodes.Decorator | nodes.ClassDef):
-            local, outer = _names_bound_inside(statement, scope)
-            shared |= outer
-            # mypy checks the functions of a module after all its top level, and so knows what a global may hold.
-            if isinstance(scope, FuncDef):
-                captured = _names_read(statement) - local
-                # mypy keeps what it knows of a captured variable unless it sees an assignment to it further down.
-                unseen = {name for later, names in inline.items() if later.line > statement.line for name in names}
-                steps.before(statement, FORGET, outer | (captured & unseen))
-                steps.before(statement, CAPTURE, captured & rebound_after(statement))
-        elif isinstance(statement, nodes.AssignmentStmt):
-            # No hook sees the list that a starred target gets, and of a union of lists mypy calls none either.
-            parts = [part for row in statement.lvalues for part in getattr(row, "items", ())]
-            starred = {getattr(part.expr, "name", "") for part in parts if isinstance(part, nodes.StarExpr)}
-            others = (bound_names(other) for other in statements if other is not statement and starred)
-            steps.after(statement, FORGET, starred & set().union(*others))
-            if isinstance(function := unprobed(statement.rvalue), nodes.LambdaExpr):
-                captured = _names_read(function) - set(function.arg_names)
-                steps.before(statement, FORGET, captured & rebound_after(statement))
-    for statement in statements if shared else ():
-        steps.after(statement, FORGET, shared & rebound(statement))
+def _captured(index: Index, function: nodes.FuncItem, variable: Symbol, inline: list[Context]) -> Iterator[Step]:
+    outside = (part for part in (function, *index.ancestors(function)) if index.scope(part) is variable.scope)
+    definition = next((part for part in outside if type(index.parent.get(part)) in (nodes.Block, nodes.MypyFile)), None)
+    if definition is None:
+        return
+    changes = [*(binding.target for binding in variable.bindings), *inline]
+    later = [change for change in changes if index.precedes(function, change)]
+    if variable.is_shared and any(index.contains(function, binding.target) for binding in variable.bindings):
+        yield Step(FORGET, "before", definition)
+        own = (change for change in changes if index.scope(change) is variable.scope)
+        yield from (_after(index, change) for change in own if not isinstance(change, nodes.Argument))
+    # mypy checks the functions of a module after all its top level, and so knows what a global may hold.
+    elif later and (isinstance(function, LambdaExpr) or isinstance(variable.scope, FuncDef)):
+        # It keeps what it knows of a captured variable unless it sees an assignment to it further down.
+        is_unseen = isinstance(function, LambdaExpr) or any(change in inline for change in later)
+        yield Step(FORGET if is_unseen else CAPTURE, "before", definition)
 
 
-def _names_bound_inside(definition: Statement, scope: Scope) -> tuple[set[str | None], set[str]]:
-    """The names that a function or class binds for itself, and those that it rebinds for the scope around it."""
-    declaration = nodes.NonlocalDecl if isinstance(scope, FuncDef) else nodes.GlobalDecl
-    bound: set[str | None] = set()
-    declared: set[str] = set()
-    for body, inner in statement_lists([definition], scope):
-        bound.update(inner.arg_names if isinstance(inner, FuncDef) and inner is not scope else ())
-        for statement in body:
-            bound.update(bound_names(statement))
-            declared.update(statement.names if isinstance(statement, declaration) else ())
-    return bound, declared & bound
-
-
-def _names_read(node: Node) -> set[str]:
-    return {expr.name for expr in get_subexpressions(node) if isinstance(expr, NameExpr)}
-
-
-def _assigned_in_comprehensions(statement: Statement) -> set[str]:
-    if not isinstance(statement, nodes.AssignmentStmt | nodes.ExpressionStmt | nodes.ReturnStmt):
-        return set()
-    loops = (expr for expr in get_subexpressions(statement) if isinstance(expr, _COMPREHENSIONS))
-    inside = (expr for loop in loops for expr in get_subexpressions(loop))
-    return {expr.target.name for expr in inside if isinstance(expr, nodes.AssignmentExpr)}
-
-
-def _variables(site: Site, names: list[str]) -> Iterator[tuple[Var, NameExpr]]:
-    function = site.checker.scope.current_function()
-    exprs = get_subexpressions(function) if function else site.source.expressions
-    found = {expr.node: expr for expr in exprs if isinstance(expr, NameExpr) and expr.name in names}
-    for variable, expr in found.items():
-        if isinstance(variable, Var) and site.owns(variable) and (is_unannotated(variable) or variable.is_argument):
-            yield variable, expr
-
-
-def forget(site: Site, names: list[str], *, only_inside: bool) -> None:
-    for variable, expr in _variables(site, names):
-        declared = variable.type
-        if declared is None or isinstance(declared, PartialType):
+def forget(site: Site, step: Step) -> None:
+    for symbol in plan(site.index).get(step, ()):
+        name = next((use for use in symbol.references if isinstance(use, NameExpr)), None)
+        variable = name.node if name else None
+        if name is None or not isinstance(variable, Var) or not (is_unannotated(variable) or variable.is_argument):
             continue
-        current = site.checker.binder.get(expr) or declared
-        if not mentions_ours(declared) and not mentions_ours(current):
+        declared, current = variable.type, site.current_type(name)
+        if declared is None or current is None or isinstance(declared, PartialType) or not site.owns(variable):
             continue
-        site.declare(expr, variable, make_simplified_union([forgotten(declared)]))
-        if not only_inside and (key := literal_hash(expr)) is not None:
-            overwrite(site, key, ("builtins.list",), forgotten)
-        site.put(expr, current if only_inside else forgotten(current))
+        if mentions_ours(declared) or mentions_ours(current):
+            site.declare(name, variable, make_simplified_union([forgotten(declared)]))
+            if step.action == FORGET:
+                site.overwrite(name, ("builtins.list",), forgotten)
+            site.put(name, forgotten(current) if step.action == FORGET else current)

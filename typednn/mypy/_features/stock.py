@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
-from mypy.literals import literal_hash
 from mypy.nodes import NameExpr, TypeInfo, Var
 from mypy.plugin import FunctionContext, MethodContext
 from mypy.types import AnyType, Instance, LiteralType, TupleType, Type, get_proper_type
@@ -16,8 +15,8 @@ from typednn._rules.sizes import UNKNOWN, Formula
 from typednn._rules.values import Run, TensorValue
 from typednn.mypy._features.aliases import forget_others
 from typednn.mypy._features.devices import change_made, default_device, default_dtype
-from typednn.mypy._features.members import overwrite
-from typednn.mypy._flow.sharing import Uses, root
+from typednn.mypy._flow.sharing import Fate, fate_of_new
+from typednn.mypy._flow.syntax import root
 from typednn.mypy._site import Call
 from typednn.mypy._types import names, notes, read, write
 from typednn.mypy._types.transform import on_device, with_dtype, without_place
@@ -58,11 +57,11 @@ def from_note(note: Type) -> object:
 
 def noted(call: Call, found: dict[str, Type]) -> Type:
     """The type of the object that the call makes, with these notes as far as they will stay true."""
-    made, uses = get_proper_type(call.default), call.source.derived(Uses) if call.is_active else None
-    if uses is None or not isinstance(made, Instance) or not uses.can_hold_notes(call.node):
+    made, fate = get_proper_type(call.default), fate_of_new(call.index, call.node) if call.is_active else Fate.LOST
+    if not isinstance(made, Instance) or Fate.LOST in fate:
         return made
     result = notes.replaced(made, found)
-    return without_place(result) if uses.may_move_unseen(call.node) else result
+    return without_place(result) if Fate.MOVED in fate else result
 
 
 def _construct(layer: Layer, ctx: FunctionContext) -> Type:
@@ -110,7 +109,6 @@ def _moved(method: str, ctx: MethodContext) -> Type:
         if name.node.type is not None and notes.of(name.node.type) and call.owns(name.node):
             # After a branch mypy falls back on the declared type, which must then claim neither place.
             call.declare(name, name.node, without_place(name.node.type))
-        if (key := literal_hash(name)) is not None:
-            overwrite(call, key, (names.class_name(result),), without_place)
+        call.overwrite(name, (names.class_name(result),), without_place)
         call.retype(name, result, widening=False)
     return result

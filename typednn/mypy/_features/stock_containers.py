@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Final
 
-from mypy.nodes import ARG_POS, ARG_STAR, CallExpr, ClassDef, Context, Decorator, FuncDef, MemberExpr, TypeInfo
+from mypy.nodes import ARG_POS, ARG_STAR, CallExpr, ClassDef, MemberExpr, TypeInfo
 from mypy.plugin import AttributeContext, FunctionContext, MethodContext
 from mypy.types import AnyType, Instance, Type, get_proper_type
 
@@ -14,9 +14,9 @@ from typednn.mypy._features import layers, members, stock
 from typednn.mypy._features.combinators import any_of, check_parts
 from typednn.mypy._features.flow import STOCK_SEQUENTIAL, WRAPPERS, Flow, Part, listed, note_wanted_sizes
 from typednn.mypy._features.module_collections import common, contents, keyed
-from typednn.mypy._flow.guards import spans
-from typednn.mypy._flow.sharing import Uses
-from typednn.mypy._flow.source import Source, is_self, method_owner, statement_lists
+from typednn.mypy._flow.lookup import method_owner, variable_of
+from typednn.mypy._flow.sharing import Fate, fate_at, is_only_a_list
+from typednn.mypy._flow.syntax import is_self, receiver_of
 from typednn.mypy._site import Call, Site
 from typednn.mypy._types import names, notes, read, write
 from typednn.mypy._types.names import ANY, is_a
@@ -58,7 +58,7 @@ def _sequence(ctx: FunctionContext) -> Type:
         items = [item for argument in call.arguments for item in contents(call, argument.expr, named=False)]
         found = names.instance("builtins.tuple", common(items) if starred and items else ANY)
     made = stock.noted(call, {notes.PARTS: found})
-    if call.source.derived(Uses).is_only_a_list(call.node):
+    if is_only_a_list(call.index, call.node):
         return made
     return call.attempt(lambda: check_parts(call, made)) or call.default
 
@@ -74,28 +74,24 @@ def _list(ctx: FunctionContext) -> Type:
 def _append(ctx: MethodContext) -> Type:
     """A constructor's `self.blocks = ModuleList()`, filled by one `append`, holds what that is given."""
     call = Call(ctx)
-    receiver, info = members.receiver_of(call.node), method_owner(call.checker)
+    receiver, info = receiver_of(call.node), method_owner(call.checker)
     if not call.is_active or info is None or not isinstance(receiver, MemberExpr) or len(call.arguments) != 1:
         return call.default
-    variable, function = members.variable_of(call, receiver), call.checker.scope.current_function()
+    variable, function = variable_of(call.checker, receiver), call.checker.scope.current_function()
     if variable is None or variable.info is not info or function is None or function.name != "__init__":
         return call.default
-    starts = [value for value in call.source.assigned[receiver.name] if spans(info.defn, value)]
-    is_empty = len(starts) == 1 and isinstance(starts[0], CallExpr) and not starts[0].args
+    index, symbol = call.index, call.index.symbol(receiver)
+    is_empty = isinstance(start := symbol.only_value, CallExpr) and not start.args
+    is_only_filler = all(fate_at(index, use) is Fate.KEPT for use in symbol.reads if use is not receiver)
     # A subclass may add layers of its own.
-    has_heir = any(info in other.mro[1:] for other in call.source.derived(_classes))
-    is_known = is_empty and not has_heir and info.has_base(names.MODULE)
-    if is_known and call.source.derived(Uses).is_only_filler(call.node, receiver.name, info.defn):
+    has_heir = any(info in other.info.mro[1:] for other in index.of_kind(ClassDef) if other.info)
+    if is_empty and is_only_filler and not has_heir and info.has_base(names.MODULE):
         item = members.as_member(call, receiver, info, as_layer(call.arguments[0].type))
         # mypy may go round a loop again, with wider types.
         before = listed(notes.of(variable.type or ANY).get(notes.PARTS, ANY))
         parts = names.instance("builtins.tuple", common([item, *filter(None, before[1:] if before else ())]))
         members.replace_type(call, receiver, variable, notes.replaced(names.instance(_LIST), {notes.PARTS: parts}))
     return call.default
-
-
-def _classes(source: Source) -> list[TypeInfo]:
-    return [scope.info for _, scope in statement_lists(source.body, source.tree) if isinstance(scope, ClassDef)]
 
 
 def _dict(ctx: FunctionContext) -> Type:
@@ -119,12 +115,7 @@ def _compiled(ctx: FunctionContext) -> Type:
     call = Call(ctx)
     model = call.argument("model")
     is_model = model is not None and is_a(get_proper_type(model.type), names.TORCH_MODULE)
-    return model.type if model and is_model and _may_sharpen(call) else call.default
-
-
-def _may_sharpen(site: Site) -> bool:
-    """A cast or an ignore that makes up for torch's own type would be reported as needless."""
-    return site.is_active and "cast" not in site.source.called_names and not site.is_ignored
+    return model.type if model and is_model and call.is_active else call.default
 
 
 def _is_plain_code(call: Call) -> bool:
@@ -133,26 +124,21 @@ def _is_plain_code(call: Call) -> bool:
     return function is not None and not mentions_ours(function.type) and not (owner and owner.has_base(names.MODULE))
 
 
-def _passed_to_torch(source: Source) -> set[Context]:
-    """The expressions that go straight into one of torch's functions, or into a member that is no method."""
-    found: set[Context] = set()
-    for expr in source.expressions:
-        if isinstance(expr, CallExpr) and isinstance(callee := expr.callee, MemberExpr):
-            is_member = is_self(callee.expr) and callee.name not in source.derived(_function_names)
-            if is_member or callee.fullname.startswith("torch."):
-                found.update(expr.args)
-    return found
-
-
-def _function_names(source: Source) -> set[str]:
-    bodies = (body for body, _ in statement_lists(source.body, source.tree))
-    return {each.name for body in bodies for each in body if isinstance(each, FuncDef | Decorator)}
+def _goes_to_torch(call: Call) -> bool:
+    """Whether the result goes straight into one of torch's functions, or into a member that is no method."""
+    taker = call.index.parent.get(call.node)
+    if not isinstance(taker, CallExpr) or not isinstance(callee := taker.callee, MemberExpr):
+        return False
+    owner = method_owner(call.checker)
+    return callee.fullname.startswith("torch.") or bool(
+        is_self(callee.expr) and owner and not owner.get_method(callee.name)
+    )
 
 
 def _call(method: str, ctx: MethodContext) -> Type:
     """Plain code counts on getting torch's `Any` back: a tensor would bring out every loose annotation near it."""
     call, result = Call(ctx), _result(method, ctx)
-    if not call.is_active or not _is_plain_code(call) or call.node in call.source.derived(_passed_to_torch):
+    if not call.is_active or not _is_plain_code(call) or _goes_to_torch(call):
         return result
     return result if any((x := read.tensor_of(part)) and x.device for part in nested(result)) else call.default
 
@@ -176,9 +162,9 @@ def _result(method: str, ctx: MethodContext) -> Type:
 def _look_inside(method: str, ctx: MethodContext) -> Type:
     call, found = Call(ctx), notes.of(ctx.type)
     index = call.value(call.arguments[0]) if call.arguments else None
-    if isinstance(index, str) and (is_a(ctx.type, names.MODULE) or _may_sharpen(call)):
+    if isinstance(index, str) and (is_a(ctx.type, names.MODULE) or call.is_active):
         return found.get(notes.KEY + index, call.default)
-    parts = listed(found[notes.PARTS]) if notes.PARTS in found and _may_sharpen(call) else None
+    parts = listed(found[notes.PARTS]) if notes.PARTS in found and call.is_active else None
     if parts is None or isinstance(index, slice):
         return notes.without(call.default)
     first, rest = parts
@@ -194,4 +180,4 @@ def member(name: str, ctx: AttributeContext) -> Type:
     note = notes.of(ctx.type).get(notes.KEY + name)
     if note is None or ctx.is_lvalue:
         return ctx.default_attr_type
-    return note if is_a(ctx.type, names.MODULE) or _may_sharpen(Site(ctx.api, ctx.context)) else ctx.default_attr_type
+    return note if is_a(ctx.type, names.MODULE) or Site(ctx.api, ctx.context).is_active else ctx.default_attr_type

@@ -1,19 +1,23 @@
-"""The opt-in code `unchecked-tensor`: the calls at which a known device or shape becomes unknown."""
+"""The opt-in code `unchecked-tensor`: the places at which a known device, shape or axis becomes unknown."""
 
 from __future__ import annotations
 
 from typing import Final
 
+from mypy import nodes
 from mypy.errorcodes import ErrorCode
-from mypy.nodes import AssignmentStmt, CallExpr, ClassDef, Expression, MemberExpr, MypyFile
-from mypy.server.subexpr import get_subexpressions
-from mypy.types import AnyType, Type, get_proper_type
+from mypy.nodes import AssignmentStmt, CallExpr, Expression
+from mypy.types import AnyType
 
+from typednn._rules.sizes import Unknown
 from typednn._rules.table import all_ops
-from typednn._rules.values import ANY_SHAPE, TensorValue
+from typednn._rules.values import ANY_RUN, ANY_SHAPE, TensorValue, show
+from typednn.mypy import _internals as internals
 from typednn.mypy._expressions import source_text
-from typednn.mypy._flow.inserted_hooks import Steps
-from typednn.mypy._flow.source import Source, called_name, imports_typednn, is_probe, statement_lists
+from typednn.mypy._features.loops import rounds
+from typednn.mypy._flow.index import Index
+from typednn.mypy._flow.inserted_hooks import Step
+from typednn.mypy._flow.syntax import called_name, children, imports_typednn, is_probe, receiver_of
 from typednn.mypy._site import Site
 from typednn.mypy._types import names, read
 
@@ -21,55 +25,69 @@ CODE: Final = ErrorCode("unchecked-tensor", "Show where a device or shape become
 REPORT: Final = "report"
 
 
-def _assignments(tree: MypyFile) -> list[AssignmentStmt]:
-    bodies = (body for body, scope in statement_lists(tree.defs, tree) if not isinstance(scope, ClassDef))
-    return [statement for body in bodies for statement in body if isinstance(statement, AssignmentStmt)]
+def plan(index: Index) -> list[Step]:
+    """Asks to see each statement once it is checked. A probe would hide a TypeVar or an alias from mypy."""
+    statements = [*index.of_kind(AssignmentStmt), *index.of_kind(nodes.ExpressionStmt)]
+    return [Step(REPORT, "after", s) for s in statements if imports_typednn(index.tree) and _may_compute(index, s)]
 
 
-def plan_steps(tree: MypyFile, steps: Steps) -> None:
-    """Asks to see each assignment once it is checked. A probe would hide a TypeVar or an alias from mypy."""
-    for statement in _assignments(tree) if imports_typednn(tree) else ():
-        if any(isinstance(expr, CallExpr) for expr in get_subexpressions(statement.rvalue)):
-            steps.after(statement, REPORT, ["value"])
+def _may_compute(index: Index, statement: nodes.Node) -> bool:
+    return any(isinstance(part, CallExpr | nodes.IndexExpr | nodes.OpExpr) for part in index.inside(statement))
 
 
-def _values_by_place(source: Source) -> dict[tuple[int, int], Expression]:
-    return {(statement.line, statement.column): statement.rvalue for statement in _assignments(source.tree)}
-
-
-def report_assignment(site: Site) -> None:
-    value = site.source.derived(_values_by_place)[site.node.line, site.node.column]
+def report_statement(site: Site, step: Step) -> None:
+    value = step.statement.rvalue if isinstance(step.statement, AssignmentStmt) else step.statement
     if not is_probe(value):  # A probe has made its own report.
         report(site, value)
 
 
-def report(site: Site, value: Expression) -> None:
-    def type_of(expr: Expression) -> Type:
-        return site.checker.lookup_type_or_none(expr) or names.ANY
-
-    for call in get_subexpressions(value) if site.checker.errors.is_error_code_enabled(CODE) else ():
-        if isinstance(call, CallExpr) and not is_probe(call) and (typ := site.checker.lookup_type_or_none(call)):
-            inputs = [*call.args, *([call.callee.expr] if isinstance(call.callee, MemberExpr) else [])]
-            given = [tensor for expr in inputs if (tensor := read.tensor_of(type_of(expr)))]
-            result = TensorValue() if isinstance(get_proper_type(typ), AnyType) else read.tensor_of(typ)
-            if given and result is not None and (lost := _lost(given, result)):
-                why = _reason(call, typ, type_of(call.callee))
-                site.checker.fail(f'the {lost} of "{source_text(call)}" is unknown: {why}', call, code=CODE)
+def report(site: Site, value: nodes.Context) -> None:
+    for part in site.index.inside(value) if internals.is_enabled(site.checker, CODE) else ():
+        if isinstance(part, CallExpr | nodes.IndexExpr | nodes.OpExpr) and site.checker.lookup_type_or_none(part):
+            if not site.index.is_dropped(part) and (loss := _loss(site, part)):
+                site.checker.fail(internals.reported_at(site.checker, part, CODE) or loss, part, code=CODE)
 
 
-def _lost(given: list[TensorValue], result: TensorValue) -> str:
-    device = result.device is None and all(x.device is not None for x in given)
-    shape = result.shape == ANY_SHAPE and all(x.shape != ANY_SHAPE for x in given)
-    return " and ".join(["device"] * device + ["shape"] * shape)
+def _loss(site: Site, expr: Expression) -> str:
+    parts = (part for part in (receiver_of(expr), *children(expr)) if isinstance(part, Expression))
+    inputs = {part: tensor for part in parts if (tensor := read.tensor_of(site.type_of(part)))}
+    typ, given = site.type_of(expr), list(inputs.values())
+    result = TensorValue() if isinstance(typ, AnyType) else read.tensor_of(typ)
+    if not given or result is None:
+        return ""
+    lost = ["device"] if result.device is None and all(x.device is not None for x in given) else []
+    if result.shape == ANY_SHAPE and all(x.shape != ANY_SHAPE for x in given):
+        lost.append("shape")
+    if lost:
+        return f'the {" and ".join(lost)} of "{source_text(expr)}" is unknown: {_reason(site, expr)}'
+    if _gaps(result) > max(map(_gaps, given)):
+        return _axis_lost(expr, result, _reason(site, expr))
+    # A loop with a known count has each round checked, whatever mypy makes of them all.
+    if not any(rounds(site, holder) for holder in site.index.around(expr)):
+        for part, x in inputs.items():
+            options = filter(None, map(read.tensor_of, read.union_items(site.type_of(part))))
+            if _gaps(x) > min(map(_gaps, options), default=_gaps(x)):
+                return _axis_lost(part, x, "it differs between paths or rounds; annotate it if you know better")
+    return ""
 
 
-def _reason(call: CallExpr, result: Type, callee: Type) -> str:
-    name = source_text(call.callee)
-    if isinstance(get_proper_type(callee), AnyType):
-        return f'"{name}" has no type'
-    if names.is_a(get_proper_type(callee), names.TORCH_MODULE):
-        return f'the layers or the forward of "{name}" do not say; annotate its forward, or the result'
-    if names.class_name(result) != names.TENSOR:
-        return f'"{name}" is not declared to return a typed tensor; annotate it, or the result'
-    has_rule = any(rule.endswith(f".{called_name(call)}") for rule in all_ops())
-    return "it depends on an argument that is not known" if has_rule else f'typednn has no rule for "{name}"'
+def _axis_lost(expr: Expression, x: TensorValue, reason: str) -> str:
+    return f'an axis of "{source_text(expr)}" is unknown, leaving {show(x.shape)}: {reason}'
+
+
+def _gaps(x: TensorValue) -> tuple[bool, int]:
+    return ANY_RUN in x.shape, sum(isinstance(size, Unknown) for size in x.shape)
+
+
+def _reason(site: Site, expr: Expression) -> str:
+    if isinstance(expr, CallExpr):
+        name, callee = source_text(expr.callee), site.type_of(expr.callee)
+        if isinstance(callee, AnyType):
+            return f'"{name}" has no type'
+        if names.is_a(callee, names.TORCH_MODULE):
+            return f'the layers or the forward of "{name}" do not say; annotate its forward, or the result'
+        if names.class_name(site.type_of(expr)) != names.TENSOR:
+            return f'"{name}" is not declared to return a typed tensor; annotate it, or the result'
+        if not any(rule.endswith(f".{called_name(expr)}") for rule in all_ops()):
+            return f'typednn has no rule for "{name}"'
+    return "it depends on an argument that is not known"

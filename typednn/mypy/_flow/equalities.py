@@ -5,74 +5,54 @@ This changes no type. It only lets a later line fail that could not work with an
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from mypy import nodes
 from mypy.checker import TypeChecker
-from mypy.nodes import Context, Expression, FuncItem, Statement
+from mypy.nodes import Context
 
 from typednn._rules.shapes import align
 from typednn._rules.sizes import Size, Symbol, is_inferred, lone_symbol, symbols_in
 from typednn._rules.values import Shape, fixed
-from typednn.mypy._flow.source import Source, source_of
+from typednn.mypy._flow.index import Index, index_of
+from typednn.mypy._flow.syntax import Comprehension, Loop
+
+_DECIDING = nodes.IfStmt | nodes.TryStmt | nodes.MatchStmt | nodes.ConditionalExpr | Loop | Comprehension
 
 
 class Equality(NamedTuple):
     symbol: Symbol
     size: Size
-    line: int
+    call: Context
 
     def __str__(self) -> str:
-        return f"line {self.line} needs {self.symbol} to be {self.size}"
+        return f"line {self.call.line} needs {self.symbol} to be {self.size}"
 
 
-def _shown(source: Source) -> dict[FuncItem | None, dict[Symbol, Equality]]:
-    return defaultdict(dict)
-
-
-def _always_run(body: list[Statement]) -> Iterator[Context]:
-    """The expressions that are evaluated on every way to the lines after them."""
-    for statement in body:
-        if isinstance(statement, nodes.WithStmt):
+def _always_runs(index: Index, call: Context) -> bool:
+    """Whether it is evaluated on every way to the lines after it."""
+    for holder in index.around(call):
+        if isinstance(holder, nodes.WithStmt):
             # Other context managers may swallow an error.
-            if all(getattr(getattr(e, "callee", e), "fullname", "").startswith("torch.") for e in statement.expr):
-                yield from _always_run(statement.body.body)
-        elif isinstance(statement, nodes.AssignmentStmt | nodes.OperatorAssignmentStmt):
-            yield from _parts(statement.rvalue)
-        elif isinstance(statement, nodes.ExpressionStmt | nodes.ReturnStmt) and statement.expr is not None:
-            yield from _parts(statement.expr)
-
-
-def _parts(expr: Expression) -> Iterator[Expression]:
-    pending = [expr]
-    while pending:
-        yield (part := pending.pop())
-        if isinstance(part, nodes.CallExpr):
-            pending += [part.callee, *part.args]
-        elif isinstance(part, nodes.MemberExpr | nodes.UnaryExpr):
-            pending.append(part.expr)
-        elif isinstance(part, nodes.IndexExpr):
-            pending.append(part.base)
-        elif isinstance(part, nodes.TupleExpr | nodes.ListExpr):
-            pending += part.items
-        elif isinstance(part, nodes.OpExpr):
-            pending += [part.left] if part.op in ("and", "or") else [part.left, part.right]
+            if not all(getattr(getattr(e, "callee", e), "fullname", "").startswith("torch.") for e in holder.expr):
+                return False
+        elif isinstance(holder, _DECIDING) or (isinstance(holder, nodes.OpExpr) and holder.op in ("and", "or")):
+            return False
+    return call in index.parent
 
 
 def note(checker: TypeChecker, call: Context, wanted: Shape, given: Shape) -> None:
     """Records what it takes for a tensor of the `given` shape to be of the `wanted` one, as the call demands."""
-    function, aligned = checker.scope.current_function(), align(wanted, given)
-    for want, got in zip(fixed(aligned[0]), fixed(aligned[1]), strict=True) if function and aligned else ():
+    index, aligned = index_of(checker.tree), align(wanted, given)
+    if aligned is None or (function := index.function(call)) is None or not _always_runs(index, call):
+        return
+    for want, got in zip(fixed(aligned[0]), fixed(aligned[1]), strict=True):
         symbol = lone_symbol(got)
         if symbol is not None and not symbol.inferred and is_inferred(want) and symbol not in symbols_in(want):
-            shown = source_of(checker.tree).derived(_shown)[function]
-            if symbol not in shown and function is not None and call in _always_run(function.body.body):
-                shown[symbol] = Equality(symbol, want, call.line)
+            index.cache[Equality].setdefault(function, {}).setdefault(symbol, Equality(symbol, want, call))
 
 
 def known_at(checker: TypeChecker, node: Context) -> list[Equality]:
-    shown = source_of(checker.tree).derived(_shown)
-    found = shown.get(checker.scope.current_function()) if shown else None
-    return [known for known in found.values() if known.line <= (node.end_line or node.line)] if found else []
+    index = index_of(checker.tree)
+    shown: dict[Symbol, Equality] = index.cache[Equality].get(checker.scope.current_function(), {})
+    return [known for known in shown.values() if not index.precedes(index.statement(node), known.call)]

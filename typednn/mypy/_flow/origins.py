@@ -5,26 +5,26 @@ mypy keeps only the union of the types. Where the syntax leaves a doubt, an orig
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
 from typing import Final, NamedTuple, TypeAlias
 
 from mypy import nodes
-from mypy.nodes import CallExpr, Expression, FuncItem, MemberExpr, NameExpr, Statement, SymbolNode
-from mypy.server.subexpr import get_subexpressions
+from mypy.nodes import CallExpr, Context, Expression, NameExpr, Node
 
 from typednn._rules.moves import MODULE_MOVES
 from typednn._rules.table import is_in_place
-from typednn.mypy._flow.guards import spans
-from typednn.mypy._flow.source import blocks, bound_by, paired_values, unprobed
+from typednn.mypy._flow import syntax
+from typednn.mypy._flow.index import Index, Symbol, query
+from typednn.mypy._flow.syntax import Loop, called_name, unprobed
 
-_LEAVING: Final = (nodes.ReturnStmt, nodes.RaiseStmt, nodes.ContinueStmt, nodes.BreakStmt)
-_DEFINITIONS: Final = (nodes.FuncDef, nodes.Decorator, nodes.OverloadedFuncDef, nodes.ClassDef)
-# Each loop is walked twice, so those nested deeper than this are walked as if they ran once.
-_DEEPEST_LOOP: Final = 4
 _MOST_ORIGINS: Final = 8
+# A loop is followed round once from each of those around it, so past this depth the work is cut off.
+_DEEPEST_LOOP: Final = 4
+_STORING: Final = (*syntax.STORING_ONE, *syntax.STORING_SEVERAL, "pop", "clear", "remove")
 
 # An `if` with its `elif`s, a conditional expression, a loop, or a parameter that is declared as a union.
 Choice: TypeAlias = nodes.IfStmt | nodes.ConditionalExpr | nodes.ForStmt | nodes.WhileStmt | nodes.Argument
+# The loops whose previous round is being looked at.
+_Rounds: TypeAlias = frozenset[Node]
 
 
 class Origin(NamedTuple):
@@ -39,171 +39,142 @@ class Origin(NamedTuple):
         return self._replace(choices=self.choices | {choice})
 
 
-_Known: TypeAlias = dict[SymbolNode | None, list[Origin]]
+@query
+def changes(index: Index, variable: Symbol) -> list[Node]:
+    """Where a variable is bound, and the calls and item assignments that change its value in place. In order."""
+    found: list[Node] = [b.target for b in variable.bindings if type(b.statement) is not nodes.OperatorAssignmentStmt]
+    for read in variable.reads:
+        calls = index.method_chain(read)
+        if calls and isinstance(index.parent[calls[-1]], nodes.ExpressionStmt) and any(map(_retypes, calls)):
+            found.append(calls[-1])
+        elif calls and called_name(calls[0]) in _STORING:
+            found.append(calls[0])
+        elif (part := index.access_path(read)[-1]) is not read and index.binder_of(part):
+            found.append(part)
+    return sorted(found, key=index.position)
 
 
-def chain(statement: nodes.IfStmt) -> list[nodes.IfStmt]:
-    """An `if` and its `elif`s."""
-    rest = statement.else_body.body if statement.else_body else []
-    return [statement, *(chain(rest[0]) if len(rest) == 1 and isinstance(rest[0], nodes.IfStmt) else [])]
+def _retypes(call: CallExpr) -> bool:
+    return called_name(call) in MODULE_MOVES or is_in_place(called_name(call))
 
 
-def inside(body: Iterable[Statement]) -> list[Statement]:
-    """The statements at any depth that run in the same scope."""
-    return [found for s in body for found in (s, *(inner for block in blocks(s) for inner in inside(block.body)))]
+@query
+def carried(index: Index, loop: Loop) -> list[Symbol]:
+    """The variables that a loop takes over from the code before it, and changes."""
+    names = (name for name in index.inside(loop.body) if isinstance(name, NameExpr))
+    own = {index.symbol(target) for target in syntax.bound_by(loop)}
+    return [
+        variable
+        for variable in dict.fromkeys(map(index.symbol, names))
+        if variable not in own and variable.bindings and index.precedes(variable.bindings[0].target, loop)
+        if any(index.contains(loop.body, change) for change in changes(index, variable))
+    ]
 
 
-def origins_in(function: FuncItem | None, body: list[Statement]) -> dict[Expression, list[Origin]]:
-    walk = _Walk()
-    walk.run(body, {argument.variable: [Origin(argument)] for argument in (function.arguments if function else ())})
-    return walk.found
+@query
+def origins_of(index: Index, name: NameExpr) -> list[Origin]:
+    variable = index.symbol(name)
+    is_own = variable.scope is (index.function(name) or index.tree) and not variable.is_shared
+    return _before(index, variable, index.statement(name), frozenset()) if is_own else []
 
 
-class _Walk:
-    def __init__(self) -> None:
-        self.found: dict[Expression, list[Origin]] = {}
-        self.depth = 0
+@query
+def _before(index: Index, variable: Symbol, statement: Context, rounds: _Rounds) -> list[Origin]:
+    block = index.parent[statement]
+    earlier = [c for c in changes(index, variable) if index.precedes(c, statement) and index.contains(block, c)]
+    if earlier:
+        return _after(index, variable, _statement_in(index, block, earlier[-1]), rounds)
+    holder = index.parent.get(block)
+    if holder is None or isinstance(holder, nodes.FuncItem):
+        return [Origin(b.target) for b in variable.bindings if isinstance(b.target, nodes.Argument)]
+    if variable in map(index.symbol, syntax.bound_by(holder)):
+        return _items_given(index, holder) if isinstance(holder, nodes.ForStmt) else []
+    entry = _before(index, variable, holder, rounds) if isinstance(holder, nodes.Statement) else []
+    if not any(index.contains(holder, change) for change in changes(index, variable)):
+        return entry
+    if isinstance(holder, Loop) and block is holder.body and holder not in rounds and len(rounds) < _DEEPEST_LOOP:
+        end = _at_end(index, variable, block, rounds | {holder})
+        return entry if end is None else _joined([entry, end], holder)
+    # Any line of a `try` may be the last to run.
+    return entry if isinstance(holder, nodes.IfStmt) or block is syntax.blocks(holder)[0] else []
 
-    def run(self, body: list[Statement], known: _Known) -> _Known | None:
-        """What is known after the statements, or None if their end is never reached."""
-        state: _Known | None = dict(known)
-        for statement in body:
-            if state is not None and not isinstance(statement, _DEFINITIONS):
-                state = self._statement(statement, state)
-        return state
 
-    def _read(self, node: nodes.Node | None, known: _Known) -> None:
-        for expr in get_subexpressions(node) if node else ():
-            if isinstance(expr, NameExpr):
-                self.found[expr] = known.get(expr.node, [])
-            elif isinstance(expr, nodes.AssignmentExpr):
-                known.pop(expr.target.node, None)
+def _statement_in(index: Index, block: Node, node: Node) -> Node:
+    return next(part for part in (node, *index.ancestors(node)) if index.parent[part] is block)
 
-    def _statement(self, statement: Statement, known: _Known) -> _Known | None:
-        if isinstance(statement, nodes.IfStmt):
-            return self._branches(statement, known)
-        if isinstance(statement, nodes.ForStmt | nodes.WhileStmt):
-            return self._loop(statement, known)
-        if isinstance(statement, nodes.WithStmt):
-            return self.run(statement.body.body, _without(known, map(_variable, bound_by(statement))))
-        if blocks(statement):
-            # Any line of a `try` may be the last to run.
-            rest = _without(known, _changed_in([statement]))
-            for block in blocks(statement):
-                self.run(block.body, known if block is blocks(statement)[0] else rest)
-            return rest
-        self._read(statement, known)
-        if isinstance(statement, nodes.AssignmentStmt):
-            known = _without(known, map(_variable, bound_by(statement)))
-            for target, value in paired_values(statement):
-                if isinstance(target, NameExpr):
-                    known[target.node] = _origins(unprobed(value))
-                elif isinstance(target, nodes.TupleExpr) and nodes.StarExpr not in map(type, target.items):
-                    named = ((at, item) for at, item in enumerate(target.items) if isinstance(item, NameExpr))
-                    known.update({name.node: [Origin(unprobed(value), position=at)] for at, name in named})
-        elif isinstance(statement, nodes.ExpressionStmt) and isinstance(statement.expr, CallExpr):
-            _apply_method(statement.expr, known)
-        return None if isinstance(statement, _LEAVING) else known
 
-    def _branches(self, statement: nodes.IfStmt, known: _Known) -> _Known | None:
-        links, ends = chain(statement), []
-        for link in links:
-            self._read(link.expr[0], known)
-            ends.append(self.run(link.body[0].body, known))
+def _at_end(index: Index, variable: Symbol, block: nodes.Block, rounds: _Rounds) -> list[Origin] | None:
+    """None if the end of the block is never reached."""
+    return None if _leaves(block) else _after(index, variable, syntax.written(block)[-1], rounds)
+
+
+def _leaves(block: nodes.Block | None) -> bool:
+    last = syntax.written(block)[-1] if block and block.body else None
+    if isinstance(last, nodes.IfStmt):
+        return _leaves(last.body[0]) and _leaves(last.else_body)
+    return _leaves(last.body) if isinstance(last, nodes.WithStmt) else isinstance(last, syntax.Leaving)
+
+
+@query
+def _after(index: Index, variable: Symbol, statement: Node, rounds: _Rounds) -> list[Origin]:
+    own = [change for change in changes(index, variable) if index.contains(statement, change)]
+    if not own:
+        return _before(index, variable, statement, rounds)
+    if isinstance(statement, nodes.WithStmt):
+        return _at_end(index, variable, statement.body, rounds) or []
+    if any(isinstance(index.parent[change], nodes.AssignmentExpr) for change in own):
+        return []
+    if isinstance(statement, nodes.IfStmt):
+        links = syntax.chain(statement)
+        arms = [link.body[0] for link in links] + ([links[-1].else_body] if links[-1].else_body else [])
+        ends = [_at_end(index, variable, arm, rounds) for arm in arms]
         # Tests for several cases with no `else` are taken to cover them all.
-        if links[-1].else_body or len(links) == 1 or None in ends:
-            ends.append(self.run(links[-1].else_body.body if links[-1].else_body else [], known))
-        reached = [end for end in ends if end is not None]
-        return _joined(reached, statement) if reached else None
-
-    def _loop(self, loop: nodes.ForStmt | nodes.WhileStmt, known: _Known) -> _Known:
-        self._read(loop.expr, known)
-        self.depth += 1
-        end = self._round(loop, known)
-        if end is not None and self.depth <= _DEEPEST_LOOP:
-            end = self._round(loop, _joined([known, end], loop))
-        self.depth -= 1
-        changed = _changed_in([loop])
-        after = _without(known, changed)
-        if end is None or loop.else_body or any(isinstance(s, nodes.BreakStmt) for s in inside([loop])):
-            return after
+        if len(arms) == len(links) and (len(links) == 1 or None in ends):
+            ends.append(_before(index, variable, statement, rounds))
+        return _joined([end for end in ends if end is not None], statement)
+    if isinstance(statement, Loop):
+        is_plain = not statement.else_body and nodes.BreakStmt not in map(type, index.inside(statement))
+        end = _at_end(index, variable, statement.body, rounds) if is_plain else None
         # Nobody means a loop to be empty, so what a variable held before it is gone.
-        for variable in changed:
-            kept = (origin for origin in end.get(variable, ()) if origin.is_item or spans(loop, origin.value))
-            after[variable] = [origin if origin.is_item else origin.after(loop) for origin in kept]
-        return after
+        kept = (origin for origin in end or () if origin.is_item or index.contains(statement, origin.value))
+        return [origin if origin.is_item else origin.after(statement) for origin in kept]
+    change = own[-1]
+    if isinstance(statement, nodes.AssignmentStmt) and isinstance(change, NameExpr):
+        return _assigned(index, statement, change)
+    if not isinstance(statement, nodes.ExpressionStmt) or not isinstance(change, CallExpr):
+        return []
+    if called_name(change) != "append" or len(change.args) != 1:
+        return [] if called_name(change) in _STORING else [Origin(change)]
+    items = [o for o in _before(index, variable, statement, rounds) if o.is_item and o.value is not change.args[0]]
+    return [*items, Origin(change.args[0], is_item=True)]
 
-    def _round(self, loop: nodes.ForStmt | nodes.WhileStmt, known: _Known) -> _Known | None:
-        known = _without(known, map(_variable, bound_by(loop)))
-        if isinstance(loop, nodes.ForStmt) and isinstance(loop.index, NameExpr):
-            items = self.found.get(loop.expr) or _items(loop.expr)
-            known[loop.index.node] = [item._replace(is_item=False).after(loop) for item in items if item.is_item]
-        return self.run(loop.body.body, known)
+
+def _assigned(index: Index, statement: nodes.AssignmentStmt, target: NameExpr) -> list[Origin]:
+    values, row = syntax.paired_values(statement), index.parent[target]
+    if target in values:
+        return _items(value) if isinstance(value := values[target], nodes.ListExpr) else [Origin(value)]
+    if isinstance(row, nodes.TupleExpr) and row in values and nodes.StarExpr not in map(type, row.items):
+        return [Origin(values[row], position=row.items.index(target))]
+    return []
 
 
 def _items(value: Expression) -> list[Origin]:
-    written = value.items if isinstance(value, nodes.ListExpr | nodes.TupleExpr) else []
-    return [Origin(item, is_item=True) for item in written if not isinstance(item, nodes.StarExpr)]
+    listed = value.items if isinstance(value, nodes.ListExpr | nodes.TupleExpr) else []
+    return [Origin(item, is_item=True) for item in listed if not isinstance(item, nodes.StarExpr)]
 
 
-def _origins(value: Expression) -> list[Origin]:
-    return _items(value) if isinstance(value, nodes.ListExpr) else [Origin(value)]
+def _items_given(index: Index, loop: nodes.ForStmt) -> list[Origin]:
+    over, busy = unprobed(loop.expr), index.cache[_items_given]
+    # The list may be filled from this very loop, in an earlier round of one around it.
+    if not isinstance(loop.index, NameExpr) or loop in busy:
+        return []
+    busy[loop] = True
+    items = origins_of(index, over) if isinstance(over, NameExpr) else _items(over)
+    del busy[loop]
+    return [item._replace(is_item=False).after(loop) for item in items if item.is_item]
 
 
-def _variable(expr: Expression) -> SymbolNode | None:
-    """The variable that a target such as `x`, `x[0]` or `x.data`, or a chain of calls, starts from."""
-    while isinstance(expr, MemberExpr | nodes.IndexExpr | CallExpr):
-        expr = expr.expr if isinstance(expr, MemberExpr) else expr.callee if isinstance(expr, CallExpr) else expr.base
-    return expr.node if isinstance(expr, NameExpr) else None
-
-
-def _methods(call: Expression) -> list[str]:
-    """The names in a chain such as `net.to(device).eval()`, or none if it does not start from a variable."""
-    found = []
-    while isinstance(call, CallExpr) and isinstance(call.callee, MemberExpr):
-        found.append(call.callee.name)
-        call = call.callee.expr
-    return found if isinstance(call, NameExpr) else []
-
-
-def _retypes(call: Expression) -> bool:
-    return any(method in MODULE_MOVES or is_in_place(method) for method in _methods(call))
-
-
-def _apply_method(call: CallExpr, known: _Known) -> None:
-    variable, methods = _variable(call), _methods(call)
-    before = known.get(variable, [])
-    if _retypes(call):
-        known[variable] = [Origin(call)]
-    elif methods == ["append"] and len(call.args) == 1:
-        known[variable] = [
-            *(o for o in before if o.is_item and o.value is not call.args[0]),
-            Origin(call.args[0], is_item=True),
-        ]
-    elif methods and any(origin.is_item for origin in before):
-        del known[variable]
-
-
-def _changed_in(body: Sequence[Statement]) -> set[SymbolNode | None]:
-    statements = inside(body)
-    calls = [s.expr for s in statements if isinstance(s, nodes.ExpressionStmt)]
-    changing = [call for call in calls if _retypes(call) or _methods(call) == ["append"]]
-    return set(map(_variable, [*changing, *(target for s in statements for target in bound_by(s))]))
-
-
-def _without(known: _Known, variables: Iterable[SymbolNode | None]) -> _Known:
-    dropped = set(variables)
-    return {variable: origins for variable, origins in known.items() if variable not in dropped}
-
-
-def _joined(ends: list[_Known], choice: Choice) -> _Known:
-    joined: _Known = {}
-    for variable in {variable for end in ends for variable in end}:
-        lists = [end.get(variable, []) for end in ends]
-        if all(origins is lists[0] for origins in lists):
-            joined[variable] = lists[0]
-        else:
-            every = dict.fromkeys(origin for origins in lists for origin in origins)
-            chosen = [o if all(o in origins for origins in lists) else o.after(choice) for o in every]
-            joined[variable] = list(dict.fromkeys(chosen))[:_MOST_ORIGINS]
-    return joined
+def _joined(ends: list[list[Origin]], choice: Choice) -> list[Origin]:
+    every = dict.fromkeys(origin for end in ends for origin in end)
+    chosen = (origin if all(origin in end for end in ends) else origin.after(choice) for origin in every)
+    return list(dict.fromkeys(chosen))[:_MOST_ORIGINS]

@@ -1,4 +1,4 @@
-"""Whether notes on a new object would stay true, going by everything that the file does with it.
+"""What else may happen to an object, going by everything that the file does with the name that holds it.
 
 mypy ignores notes when it compares types, so an object that is put in a list, reassigned or handed to other code
 could come to stand for another one, or be changed unseen. Such an object gets none.
@@ -7,226 +7,210 @@ could come to stand for another one, or be changed unseen. Such an object gets n
 from __future__ import annotations
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterator
-from typing import Final
+from enum import Flag, auto
+from typing import Final, TypeGuard
 
 from mypy import nodes
-from mypy.nodes import CallExpr, Context, Expression, IndexExpr, MemberExpr, NameExpr, RefExpr
+from mypy.nodes import CallExpr, Context, Expression, FuncDef, MemberExpr, NameExpr
 
 from typednn._rules.moves import MODULE_MOVES
-from typednn.mypy._flow.initialisers import initialised
-from typednn.mypy._flow.source import ADDING_LAYERS, Source, called_name, is_probe, statement_lists, targets, unprobed
+from typednn.mypy._flow import syntax
+from typednn.mypy._flow.index import Binding, Index, Symbol, query
+from typednn.mypy._flow.syntax import Reference, called_name, library_call, receiver_of, root, unprobed
 from typednn.mypy._types import names
 from typednn.mypy._types.transform import mentions_ours
 
-RETURNING_SELF: Final = (*MODULE_MOVES, "eval", "train", "requires_grad_", "apply")
 _ALTERING: Final = re.compile(
-    rf"{'|'.join(ADDING_LAYERS)}|pop|clear|set_submodule|register_(forward|module|param|buf)\w*"
+    rf"{'|'.join(syntax.ADDING_LAYERS)}|pop|remove|clear|set_submodule|register_(forward|module|param|buf)\w*"
 )
 _HOLDING: Final = re.compile(
     r"Sequential|ModuleList|ModuleDict|Residual|GeneralizedResidual|SplitInto|AddInto|Pinned|Independent"
     r"|compile|DistributedDataParallel|DataParallel|OrderedDict|dict"
 )
 _ONLY_LOOKING: Final = re.compile(
-    r"print|len|str|repr|isinstance|enumerate|zip|reversed|reveal_type|assert_type|save|summary|deepcopy|to_device|checkpoint"
-    r"|kl_divergence|data_parallel"
+    r"print|len|str|repr|isinstance|enumerate|zip|reversed|reveal_type|assert_type|save|summary|deepcopy|to_device"
+    r"|checkpoint|kl_divergence|data_parallel"
 )
+_WEIGHTS: Final = ("weight", "bias", "parameters", "named_parameters")
 
 
-def _key(expr: Expression) -> object:
-    """Attributes are known only by name here, as their owners have no types yet."""
-    return expr.node or expr.name if isinstance(expr, NameExpr) else expr.name if isinstance(expr, MemberExpr) else None
+class Fate(Flag):
+    KEPT = 0
+    # It may move under another name, or with something that holds it.
+    MOVED = auto()
+    # It may be replaced or altered.
+    LOST = auto()
 
 
-def root(expr: Expression) -> Expression:
-    """The module that a chain such as `model.eval().half()` starts from, and returns."""
-    while isinstance(expr, CallExpr) and isinstance(expr.callee, MemberExpr) and expr.callee.name in RETURNING_SELF:
-        expr = expr.callee.expr
-    return expr
+@query
+def fate(index: Index, symbol: Symbol) -> Fate:
+    # `model = model.to(device)` and `model = torch.compile(model)` leave the same model in the name.
+    fresh = [binding for binding in symbol.bindings if not _is_made_of(binding, symbol)]
+    found = Fate.LOST if len(fresh) > 1 or symbol.is_set_from_outside else Fate.KEPT
+    if any(isinstance(b.value, CallExpr) and isinstance(root(b.value), Reference) for b in fresh):
+        found |= Fate.MOVED  # Two names for one module.
+    for use in symbol.reads:
+        found |= fate_at(index, use)
+    return found
 
 
-def _owners(expr: Expression) -> Iterator[Expression]:
-    while isinstance(expr, MemberExpr | IndexExpr):
-        expr = expr.expr if isinstance(expr, MemberExpr) else expr.base
-        yield expr
+def _is_made_of(binding: Binding, symbol: Symbol) -> bool:
+    value = binding.value and root(binding.value)
+    if isinstance(value, CallExpr) and library_call(value) == "compile" and value.args:
+        value = value.args[0]
+    return value in symbol.reads
 
 
-def items_of(expr: Expression) -> list[Expression]:
-    """The items of a display or a comprehension."""
-    match expr:
-        case nodes.ListExpr() | nodes.TupleExpr():
-            return expr.items
-        case nodes.DictExpr():
-            return [value for _, value in expr.items]
-        case nodes.StarExpr():
-            return [expr.expr]
-        case nodes.ListComprehension():
-            return [expr.generator.left_expr]
-        case nodes.GeneratorExpr():
-            return [expr.left_expr]
-        case nodes.DictionaryComprehension():
-            return [expr.value]
-        case nodes.OpExpr(op="+"):
-            return [expr.left, expr.right]
-    return []
+def fate_at(index: Index, use: Reference) -> Fate:
+    """What one use of a name may do to the object."""
+    symbol, whole, path = index.symbol(use), outermost(index, use), index.access_path(use)
+    if whole is use and len(path) > 1:
+        return _fate_of_owner(index, symbol, path)
+    # The type follows a move only where it is made, and only for a variable.
+    is_followed = symbol.scope is (index.function(use) or index.tree)
+    found = Fate.MOVED if not is_followed and is_moved(index, use) else Fate.KEPT
+    if (target := index.target_of(whole)) is not None:
+        return found if target in symbol.references else found | (Fate.LOST if whole is use else Fate.MOVED)
+    holder = index.parent[_in_display(index, whole)]
+    if _moves_items(index, whole) or (_HOLDING.fullmatch(library_call(holder)) and library_call(holder) != "compile"):
+        return Fate.MOVED
+    looks = isinstance(index.parent[whole], nodes.ComparisonExpr | nodes.ExpressionStmt | MemberExpr)
+    if looks or isinstance(holder, nodes.ReturnStmt) or _is_iterated(index, whole) or _is_used_up(index, whole):
+        return found
+    return Fate.LOST
 
 
-def _held(expr: Expression) -> Iterator[Expression]:
-    """The expression, and its items at any depth."""
-    yield root(expr)
-    for item in items_of(expr):
-        yield from _held(item)
+def _fate_of_owner(index: Index, symbol: Symbol, path: list[Expression]) -> Fate:
+    """What `net.fc.weight = ...`, `net[0].cuda()` and the like do to `net`."""
+    end, call = path[-1], index.call_of(path[-1])
+    if (statement := index.binder_of(end)) is not None:
+        sides = (end, unprobed(getattr(statement, "rvalue", path[0])))
+        is_tie = all(isinstance(side, MemberExpr) and side.name == "weight" for side in sides)
+        # A change to one member of `dict(key=...)` leaves the others as they were.
+        calls = (part for value in symbol.values for part in index.inside(value) if isinstance(part, CallExpr))
+        keys = [key for call in calls if library_call(call) in ("dict", "OrderedDict") for key in call.arg_names]
+        return Fate.KEPT if is_tie or getattr(path[1], "name", "") in keys else Fate.LOST
+    if _ALTERING.fullmatch(called_name(call)):
+        return Fate.LOST
+    return Fate.MOVED if called_name(call) in MODULE_MOVES or _moves_items(index, call or end) else Fate.KEPT
 
 
-def _entries(expr: Expression) -> Iterator[tuple[str, Context]]:
-    """The keys and values of `dict(key=value)`."""
-    if isinstance(expr, CallExpr) and called_name(expr) in ("dict", "OrderedDict"):
-        yield from ((key, root(value)) for key, value in zip(expr.arg_names, expr.args, strict=True) if key)
+def is_moved(index: Index, use: Context) -> bool:
+    """Whether a move is called on it, as in `net.eval().cuda()`."""
+    whole = outermost(index, use)
+    return any(called_name(call) in MODULE_MOVES and index.contains(whole, call) for call in index.method_chain(use))
 
 
-class Uses:
-    def __init__(self, source: Source) -> None:
-        # The variables and attribute names whose objects may be replaced or altered, and may move, unseen.
-        self.lost: set[object] = set()
-        self.moving: set[object] = set()
-        self._target: dict[Context, Expression] = {}
-        self._inline: set[Context] = set()
-        self._harmless: set[Context] = set(source.callees)
-        self._keyed = {part: key for expr in source.expressions for key, part in _entries(expr)}
-        self._called = set(map(_key, source.callees))
-        self._taken_apart = {_key(expr.base) for expr in source.expressions if isinstance(expr, IndexExpr)}
-        # For each attribute name, the calls of `append` on it.
-        self._appends: dict[object, list[CallExpr]] = defaultdict(list)
-        self._initialised_by = {root(layer): call for call, layer in source.derived(initialised).items()}
-        self._harmless.update(layer for layer, call in self._initialised_by.items() if call in source.dropped)
-        self._read_statements(source)
-        for expr in source.expressions:
-            self._read_expression(source, expr)
-        self.lost |= {_key(expr) for expr in source.expressions if expr not in self._harmless}
-        self._lost_anyway = self.lost - {None}
-        self.lost = self._lost_anyway | self._appends.keys()
-
-    def _read_statements(self, source: Source) -> None:
-        given: Counter[tuple[object, object]] = Counter()
-        for statements, scope in statement_lists(source.body, source.tree):
-            for statement in statements:
-                if isinstance(statement, nodes.AssignmentStmt):
-                    value = unprobed(statement.rvalue)
-                    for target in (target for lvalue in statement.lvalues for target in targets(lvalue)):
-                        self._assigned(target, value, statement.lvalues == [target])
-                        again = _key(target) in {_key(part) for part in self._wrapped(value)}
-                        given[
-                            _key(target), isinstance(target, MemberExpr) and getattr(scope, "info", None)
-                        ] += not again
-                elif isinstance(statement, nodes.ReturnStmt) and statement.expr:
-                    self._harmless.update(_held(unprobed(statement.expr)))
-                elif isinstance(statement, nodes.DelStmt):
-                    self.lost.update(map(_key, _owners(statement.expr)))
-                elif isinstance(statement, nodes.ForStmt):
-                    self._iterated(source, statement.index, statement.expr)
-                moved = getattr(statement, "rvalue", None) or getattr(statement, "expr", None)
-                is_global = isinstance(moved, CallExpr) and getattr(root(unprobed(moved)), "kind", None) == nodes.GDEF
-                if is_global and scope is not source.tree and isinstance(moved, CallExpr):
-                    self.moving.add(_key(root(unprobed(moved))))
-        self.lost |= {key for (key, _), count in given.items() if count > 1}
-
-    def _wrapped(self, value: Expression) -> list[Expression]:
-        """What `model.to(device)` or `torch.compile(model)` is made of."""
-        inner = root(value)
-        is_wrapper = isinstance(inner, CallExpr) and called_name(inner) == "compile"
-        return [inner, *(inner.args[:1] if is_wrapper and isinstance(inner, CallExpr) else [])]
-
-    def _assigned(self, target: Expression, value: Expression, is_alone: bool) -> None:
-        self._harmless.add(target)
-        if is_alone and isinstance(target, NameExpr | MemberExpr):
-            self._target[root(value)] = target
-        if _key(root(value)) == _key(target):
-            self._harmless.add(root(value))
-        elif _key(root(value)) is not None and isinstance(value, CallExpr):
-            self.moving |= {_key(root(value)), _key(target)}  # Two names for one module.
-        is_tie = all(isinstance(side, MemberExpr) and side.name == "weight" for side in (target, value))
-        if isinstance(target, MemberExpr) and not (isinstance(target.expr, NameExpr) and target.expr.name == "self"):
-            self.lost.add(None if is_tie else target.name)
-        for key in map(_key, () if is_tie else _owners(target)):
-            self.lost.add(key)
-            if key in self._keyed.values():
-                break  # The other members of the dict that holds it are as they were.
-
-    def _iterated(self, source: Source, index: Expression, iterable: Expression) -> None:
-        sources = iterable.args if isinstance(iterable, CallExpr) else [iterable]
-        if isinstance(iterable, CallExpr) and isinstance(iterable.callee, MemberExpr):
-            sources = [iterable.callee.expr]
-        self._harmless.update([iterable, *targets(index)])
-        self._taken_apart.update(map(_key, sources))
-        if {_key(root(moved)) for moved in source.moves.values()} & set(map(_key, targets(index))):
-            self.moving.update(_key(part) for each in sources for part in (each, *_owners(each)))
-
-    def _read_expression(self, source: Source, expr: Expression) -> None:
-        if isinstance(expr, MemberExpr | IndexExpr):
-            self._harmless.add(next(_owners(expr)))
-        elif isinstance(expr, nodes.ComparisonExpr):
-            self._harmless.update(expr.operands)
-        elif isinstance(expr, nodes.GeneratorExpr | nodes.DictionaryComprehension):
-            self._harmless.update([*expr.sequences, *(part for index in expr.indices for part in targets(index))])
-        if not isinstance(expr, CallExpr) or is_probe(expr):
-            return
-        name = called_name(expr)
-        self._inline.add(root(expr.callee))
-        if isinstance(expr.callee, MemberExpr):
-            receiver = expr.callee.expr
-            self._inline.add(root(receiver))
-            if name == "append" and isinstance(receiver, MemberExpr) and getattr(receiver.expr, "name", "") == "self":
-                self._appends[receiver.name].append(expr)
-                if set(map(called_name, source.assigned.get(receiver.name, ()))) == {"ModuleList"}:
-                    self._inline.update(expr.args)
-            elif _ALTERING.fullmatch(name):
-                self.lost.update(map(_key, _owners(expr.callee)))
-            elif name in MODULE_MOVES and not isinstance(receiver, NameExpr):
-                self.moving.update(map(_key, _owners(expr.callee)))
-        held = [part for argument in expr.args for part in _held(argument)]
-        if _HOLDING.fullmatch(name):
-            self._inline.update(held)
-            self._harmless.update(held)
-            self.moving.update(map(_key, held if name != "compile" else ()))
-        elif _ONLY_LOOKING.fullmatch(name) or _takes_typed(expr.callee):
-            self._harmless.update(map(root, expr.args))
-            self._inline.update(map(root, expr.args))
-
-    def _outermost(self, made: Context) -> Context:
-        """The call that stands for a new layer, which an initialiser may pass on."""
-        while isinstance(made, CallExpr) and made in self._initialised_by:
-            made = self._initialised_by[made]
-        return made
-
-    def can_hold_notes(self, made: Context) -> bool:
-        target = self._target.get(made := self._outermost(made))
-        if target is None:
-            return made in self._inline and self._keyed.get(made) not in self.lost
-        return _key(target) not in self.lost
-
-    def is_only_filler(self, append: Context, name: str, owner: Context) -> bool:
-        """Whether nothing but this call, which is in the class `owner`, changes the list `self.<name>`."""
-        last = owner.end_line or owner.line
-        own = [call for call in self._appends.get(name, ()) if owner.line <= call.line <= last]
-        return own == [append] and name not in self._lost_anyway | self.moving
-
-    def is_only_a_list(self, made: Context) -> bool:
-        """Whether the file takes a `Sequential` apart and never calls it, so that its layers need not fit."""
-        return made in self._target and _key(self._target[made]) in self._taken_apart - self._called
-
-    def may_move_unseen(self, made: Context) -> bool:
-        target = self._target.get(self._outermost(made))
-        return target is not None and _key(target) in self.moving
-
-    def is_passed_on(self, made: Context) -> bool:
-        """Whether the object goes straight into a container, and no variable takes its type."""
-        return made in self._inline and made not in self._target
+def is_filled(index: Index, use: Context) -> bool:
+    """Whether it is the collection in `xs.append(x)`, `xs[i] = x` or `xs += ys`."""
+    holder = index.parent[use]
+    is_set = isinstance(holder, nodes.OperatorAssignmentStmt) or index.binder_of(holder)
+    return called_name(index.method_call(use)) in syntax.ADDING_LAYERS or bool(is_set and receiver_of(holder) is use)
 
 
-def _takes_typed(callee: Expression) -> bool:
-    """Whether it is a function that says on which device it wants its arguments."""
-    node = callee.node if isinstance(callee, RefExpr) else None
-    signature = node.type if isinstance(node, nodes.FuncDef | nodes.Decorator) else None
-    formals = getattr(signature, "arg_types", ())
-    return mentions_ours(signature) and names.TORCH_MODULE not in map(names.class_name, formals)
+def outermost(index: Index, module: Context) -> Context:
+    """The largest expression around a module that is still that module."""
+    call, holder = index.method_call(module), index.parent.get(module)
+    if call is not None and called_name(call) in syntax.RETURNING_SELF:
+        return outermost(index, call)
+    return outermost(index, holder) if holder and initialised_layer(index, holder) is module else module
+
+
+def _in_display(index: Index, item: Context) -> Context:
+    """The outermost display or comprehension that the item is put in."""
+    holder = index.parent.get(item)
+    return _in_display(index, holder) if holder and item in [*map(unprobed, syntax.items_of(holder))] else item
+
+
+def _is_iterated(index: Index, expr: Context) -> bool:
+    holder = index.parent.get(expr)
+    return isinstance(holder, nodes.ForStmt) or (isinstance(holder, syntax.Comprehension) and expr in holder.sequences)
+
+
+def _moves_items(index: Index, expr: Context) -> bool:
+    """Whether a loop over it, directly or through a call, moves what it gets."""
+    loop = index.statement(expr)
+    variables = map(index.symbol, syntax.bound_by(loop)) if isinstance(loop, nodes.ForStmt) else ()
+    return any(index.contains(loop, use) and is_moved(index, use) for variable in variables for use in variable.reads)
+
+
+def _is_used_up(index: Index, module: Context) -> bool:
+    """Whether it is called, or goes to a function that only looks at it or that makes a container of it."""
+    call = index.parent.get(module)
+    if isinstance(call, CallExpr) and (call.callee is module or _only_looks(call)):
+        return True
+    holder = index.parent.get(_in_display(index, module))
+    return bool(index.method_call(module) or _HOLDING.fullmatch(library_call(holder)))
+
+
+def _only_looks(call: CallExpr) -> bool:
+    """So does a function that says on which device it wants its arguments."""
+    node = getattr(call.callee, "node", None)
+    signature = node.type if isinstance(node, FuncDef | nodes.Decorator) else None
+    takes_any_module = names.TORCH_MODULE in map(names.class_name, getattr(signature, "arg_types", ()))
+    return bool(_ONLY_LOOKING.fullmatch(library_call(call))) or (mentions_ours(signature) and not takes_any_module)
+
+
+def fate_of_new(index: Index, made: Context) -> Fate:
+    """What may happen to the object that a call makes."""
+    whole = outermost(index, made)
+    if isinstance(target := index.target_of(whole), Reference):
+        return fate(index, index.symbol(target))
+    call = index.parent.get(whole)
+    if isinstance(call, CallExpr) and library_call(call) in ("dict", "OrderedDict"):
+        # A `ModuleDict` makes an attribute of it.
+        key = next((key for key, value in zip(call.arg_names, call.args, strict=True) if value is whole), None)
+        owner = index.owner(holder) if isinstance(holder := index.parent[call], CallExpr) else None
+        return fate(index, index.attribute(owner, key or "")) & Fate.LOST
+    if called_name(call) == "append" and syntax.is_on_self(owner := receiver_of(call)):
+        return Fate.KEPT if set(map(library_call, index.symbol(owner).values)) == {"ModuleList"} else Fate.LOST
+    return Fate.KEPT if _is_used_up(index, whole) else Fate.LOST
+
+
+def is_only_a_list(index: Index, made: Context) -> bool:
+    """Whether the file takes a `Sequential` apart and never calls it, so that its layers need not fit."""
+    uses = index.symbol(index.target_of(outermost(index, made))).reads
+    apart = (isinstance(index.parent[u], nodes.IndexExpr) or type(index.statement(u)) is nodes.ForStmt for u in uses)
+    return any(apart) and not any(map(index.call_of, uses))
+
+
+def returns_its_argument(node: object) -> TypeGuard[FuncDef]:
+    if not isinstance(node, FuncDef) or node.info or node.is_generator or node.is_coroutine or not node.body.body:
+        return False
+    last = node.body.body[-1]
+    returned = unprobed(last.expr) if isinstance(last, nodes.ReturnStmt) and last.expr else None
+    return isinstance(returned, NameExpr) and [returned.name] == node.arg_names[:1] and not node.arg_kinds[0].is_star()
+
+
+def initialised_layer(index: Index, call: Context) -> Expression | None:
+    """The layer in `layer_init(layer)`, if that is a helper of this file that only fills its weights."""
+    if not isinstance(call, CallExpr) or call.arg_kinds[:1] != [nodes.ARG_POS]:
+        return None
+    function = getattr(call.callee, "node", None)
+    is_helper = returns_its_argument(function) and function in index.parent and _only_fills(index, function)
+    return call.args[0] if is_helper else None
+
+
+@query
+def _only_fills(index: Index, function: FuncDef) -> bool:
+    layer, parts = index.symbol(function.arguments[0]), index.inside(function)
+    returns = {part for part in parts if isinstance(part, nodes.ReturnStmt)}
+    holders = {index.parent[use] for use in layer.reads}
+    if len(layer.bindings) > 1 or any(isinstance(part, MemberExpr) and index.binder_of(part) for part in parts):
+        return False
+    return returns <= holders and all(
+        getattr(holder, "name", "") in _WEIGHTS or library_call(holder) in ("isinstance", "hasattr")
+        for holder in holders - returns
+    )
+
+
+def aliases(index: Index, symbol: Symbol) -> set[Symbol]:
+    """The symbol, and those that `a = b` or `a = b = value` may have made stand for the same object."""
+
+    def linked(one: Symbol) -> list[Symbol]:
+        rows = {s for use in one.references if isinstance(s := index.statement(use), nodes.AssignmentStmt)}
+        groups = [g for s in rows for g in ([*s.lvalues, unprobed(s.rvalue)], *syntax.paired_values(s).items())]
+        found = [[index.symbol(expr) for expr in group if isinstance(expr, Reference)] for group in groups]
+        return [other for group in found if one in group for other in group if other.bindings]
+
+    return syntax.closure([symbol], linked)

@@ -89,6 +89,8 @@ class Guarded:
     devices: set[str] = field(default_factory=set)
     dtypes: set[DTypeValue] = field(default_factory=set)
     ranks: bool = False
+    # Whether a named run of axes, such as `*Batch`, may be of any one length.
+    runs: bool = False
     precision: bool = False
     # Whether a symbol may equal other sizes after all.
     symbols: bool = False
@@ -249,7 +251,8 @@ def _items(typ: TupleType, read: Callable[[Type], T]) -> tuple[T | Run, ...]:
         elif isinstance(packed, TupleType):
             items.extend(_items(packed, read))
         elif isinstance(packed, TypeVarTupleType) and not packed.id.is_meta_var():
-            items.append(Run(packed.name, variable_key(packed), packed))
+            guarded = build().guarded
+            items.append(ANY_RUN if guarded and guarded.runs else Run(packed.name, variable_key(packed), packed))
         else:
             items.append(ANY_RUN)
     return tuple(items)

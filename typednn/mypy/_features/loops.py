@@ -1,0 +1,150 @@
+"""What a loop leaves in its variables. mypy goes round a few times, whatever the count, and may stop too soon.
+
+So after a loop that has changed a typed variable, the body is gone through again: exactly as often as it runs, if
+that is known, and otherwise until what the rounds have in common stays the same.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Final
+
+from mypy import nodes
+from mypy.nodes import CallExpr, Expression, NameExpr
+from mypy.types import Instance, TupleType, Type, find_unpack_in_list, get_proper_type
+
+from typednn._rules.combinators import MAX_REPEATS
+from typednn.mypy import _internals as internals
+from typednn.mypy._flow.index import Index
+from typednn.mypy._flow.inserted_hooks import Step
+from typednn.mypy._flow.origins import carried
+from typednn.mypy._flow.sharing import Fate, fate
+from typednn.mypy._flow.sizes import Sizes
+from typednn.mypy._flow.syntax import Loop, library_call, unprobed
+from typednn.mypy._site import CODES, Site
+from typednn.mypy._types.transform import SEQUENTIAL, mentions_ours
+from typednn.mypy._types.widening import forgotten, merged
+
+LOOP: Final = "loop"
+_MOST_ROUNDS_TO_SETTLE: Final = 8
+_DEEPEST: Final = 8
+_LISTING: Final = ("enumerate", "reversed", "zip", "list", "tuple", "ModuleList")
+
+_State = dict[NameExpr, Type]
+
+
+def plan(index: Index) -> Iterator[Step]:
+    loops: list[Loop] = [*index.of_kind(nodes.ForStmt), *index.of_kind(nodes.WhileStmt)]
+    for loop in loops:
+        if not loop.else_body and carried(index, loop):
+            yield from (Step(LOOP, "before", loop), Step(LOOP, "after", loop))
+
+
+def _state(site: Site, loop: Loop) -> _State:
+    uses = (variable.references[0] for variable in carried(site.index, loop))
+    return {use: merged(typ) for use in uses if isinstance(use, NameExpr) and (typ := site.current_type(use))}
+
+
+def follow(site: Site, step: Step) -> None:
+    loop, entries = step.statement, site.index.cache[LOOP]
+    if not isinstance(loop, Loop) or not site.is_active:
+        return
+    if step.where == "before":
+        entries[loop] = {name: site.current_type(name) for name in _state(site, loop)}
+        return
+    entry, state = entries.pop(loop, {}), _state(site, loop)
+    if not any(mentions_ours(typ) and merged(typ) != state.get(name) for name, typ in entry.items()):
+        return
+    # Loops that are followed one inside another share the limit.
+    limit = entries.get(MAX_REPEATS, MAX_REPEATS)
+    items = rounds(site, loop, limit)
+    entries[MAX_REPEATS] = limit // max(len(items or ()), 2)
+    if items is None:
+        _settle(site, loop, state)
+    else:
+        _repeat(site, loop, entry, items)
+    entries[MAX_REPEATS] = limit
+
+
+def _repeat(site: Site, loop: Loop, state: _State, items: list[Type]) -> None:
+    for name, typ in state.items():
+        site.put(name, typ)
+    with internals.reporting_only(site.checker, CODES.values()):
+        for position, item in enumerate(items):
+            internals.check_round(site.checker, loop, item, may_skip=False)
+            before, state = state, _state(site, loop)
+            if state == before and all(other == item for other in items[position:]):
+                break
+
+
+def _settle(site: Site, loop: Loop, state: _State) -> None:
+    item = loop.inferred_item_type if isinstance(loop, nodes.ForStmt) else None
+    with internals.reporting_only(site.checker, ()):
+        for _ in range(_MOST_ROUNDS_TO_SETTLE):
+            internals.check_round(site.checker, loop, item, may_skip=True)
+            before, state = state, _state(site, loop)
+            if state == before:
+                return
+    for name, typ in state.items():
+        site.put(name, forgotten(typ))
+
+
+def rounds(site: Site, loop: object, limit: int = MAX_REPEATS) -> list[Type] | None:
+    """The item that a loop gets in each round, if their number is known."""
+    if not isinstance(loop, nodes.ForStmt) or loop.inferred_item_type is None:
+        return None
+    breaks = (part for part in site.index.inside(loop) if isinstance(part, nodes.BreakStmt))
+    if any(next(outer for outer in site.index.ancestors(part) if isinstance(outer, Loop)) is loop for part in breaks):
+        return None
+    over = unprobed(loop.expr)
+    if (count := _count(site, over)) is None or count > limit:
+        return None
+    if isinstance(over, nodes.ListExpr):
+        return list(map(site.type_of, over.items))
+    return _parts(site, over) or [loop.inferred_item_type] * count
+
+
+def _parts(site: Site, expr: Expression) -> list[Type] | None:
+    """The items of a tuple or a `Sequential`."""
+    typ = site.type_of(expr)
+    if isinstance(typ, Instance) and typ.type.fullname == SEQUENTIAL:
+        typ = get_proper_type(typ.args[1])
+    return typ.items if isinstance(typ, TupleType) and find_unpack_in_list(typ.items) is None else None
+
+
+def _count(site: Site, expr: Expression | None, depth: int = 0) -> int | None:
+    if expr is None or depth > _DEEPEST:
+        return None
+    if isinstance(expr, nodes.ListExpr | nodes.TupleExpr):
+        return None if nodes.StarExpr in map(type, expr.items) else len(expr.items)
+    if isinstance(expr, nodes.ListComprehension):
+        expr = expr.generator
+    if isinstance(expr, nodes.GeneratorExpr):
+        return _count(site, expr.sequences[0], depth + 1) if expr.condlists == [[]] else None
+    if (parts := _parts(site, expr)) is not None:
+        return len(parts)
+    if not isinstance(expr, CallExpr):
+        symbol, typ = site.index.symbol(expr), site.type_of(expr)
+        # An iterator, which has no length, may have been used up.
+        is_whole = isinstance(typ, Instance) and typ.type.get("__len__") and Fate.LOST not in fate(site.index, symbol)
+        return _count(site, symbol.only_value, depth + 1) if is_whole else None
+    given = [argument for argument, kind in zip(expr.args, expr.arg_kinds, strict=True) if kind != nodes.ARG_NAMED]
+    if library_call(expr) == "range":
+        counts = [_number(site, bound, depth) for bound in given]
+    elif library_call(expr) in _LISTING and nodes.ARG_STAR not in expr.arg_kinds:
+        counts = [_count(site, part, depth + 1) for part in (given if library_call(expr) == "zip" else given[:1])]
+    else:
+        return None
+    known = [count for count in counts if count is not None]
+    if not 0 < len(known) == len(counts):
+        return None
+    if library_call(expr) != "range":
+        return min(known)
+    return len(range(*known)[: MAX_REPEATS + 1]) if len(known) <= 3 and known[2:] != [0] else None
+
+
+def _number(site: Site, expr: Expression, depth: int) -> int | None:
+    if isinstance(expr, CallExpr) and library_call(expr) == "len" and expr.args:
+        if (count := _count(site, expr.args[0], depth + 1)) is not None:
+            return count if count <= MAX_REPEATS else None
+    return size if type(size := Sizes(site.checker).size(expr)) is int else None

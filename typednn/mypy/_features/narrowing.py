@@ -1,0 +1,51 @@
+"""A test of a tensor's rank gives it that many axes: past `assert x.ndim == 2`, `(..., 4)` is `(?, 4)`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Final
+
+from mypy import nodes
+from mypy.nodes import ComparisonExpr, IntExpr, NameExpr
+
+from typednn._rules.shapes import meet
+from typednn._rules.sizes import ANY_SIZE
+from typednn._rules.values import ANY_RUN
+from typednn.mypy._flow.guards import Test, clauses, passed, ranked
+from typednn.mypy._flow.index import Index, query
+from typednn.mypy._flow.inserted_hooks import Step
+from typednn.mypy._site import Site
+from typednn.mypy._types import names, read, write
+
+NARROW: Final = "narrow"
+# torch's own limit.
+_MOST_AXES: Final = 64
+
+
+@query
+def plan(index: Index) -> dict[Step, dict[NameExpr, int]]:
+    steps: dict[Step, dict[NameExpr, int]] = {}
+    for comparison in index.of_kind(ComparisonExpr):
+        (left, right, *_), sign = comparison.operands, comparison.operators
+        tensor = ranked(index, left)
+        if isinstance(tensor, NameExpr) and isinstance(right, IntExpr) and sign in (["=="], ["!="]):
+            for step, test in _tests_of(index.statement(comparison)):
+                if any((c.expr, c.outcome) == (comparison, sign == ["=="]) for c in clauses(test)):
+                    steps.setdefault(step, {})[tensor] = min(right.value, _MOST_AXES)
+    return steps
+
+
+def _tests_of(statement: nodes.Context) -> Iterator[tuple[Step, Test]]:
+    if isinstance(statement, nodes.IfStmt):
+        yield Step(NARROW, "within", statement), Test(statement.expr[0], True, statement)
+    if isinstance(statement, nodes.AssertStmt) or (isinstance(statement, nodes.IfStmt) and not statement.else_body):
+        yield from ((Step(NARROW, "after", statement), test) for test in passed(statement))
+
+
+def narrow(site: Site, step: Step) -> None:
+    for name, rank in plan(site.index).get(step, {}).items():
+        typ = site.current_type(name) or names.ANY
+        tensor = read.tensor_of(typ) if names.class_name(typ) == names.TENSOR else None
+        if tensor and ANY_RUN in tensor.shape and (shape := meet((ANY_SIZE,) * rank, tensor.shape)) is not None:
+            site.put(name, write.tensor_type(replace(tensor, shape=shape)))

@@ -1,0 +1,341 @@
+"""The index of a file: one walk over its syntax, of which every question about flow is then asked.
+
+The walk numbers the nodes in the order in which they run, and records each one's parent and scope. It looks through
+probes. A *symbol* is a variable or an attribute, with all the *references* that may mean it. Each of those is a
+*binding*, which gives it a value, or a *read*. In
+
+    def f(x, net: Net):          # a binding of x, and one of net
+        x = net.fc(x)            # a read of net, of Net's fc and of x, and then a binding of x
+        return [x for x in x]    # only the last x is the variable of f
+
+Variables are resolved by Python's rules, so that works before mypy has analysed the file. An attribute belongs to a
+class; where the owner's class cannot be told, the reference counts for every attribute of that name.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import wraps
+from typing import Any, Final, NamedTuple, TypeVar, TypeVarTuple
+
+from mypy import nodes
+from mypy.nodes import CallExpr, Context, Expression, FuncItem, MemberExpr, MypyFile, NameExpr, Node, TypeInfo
+from mypy.types import CallableType, Instance, Type, get_proper_type
+
+from typednn.mypy._flow import syntax
+from typednn.mypy._flow.syntax import Comprehension, Reference, is_on_self, is_self
+from typednn.mypy._state import build
+
+T = TypeVar("T")
+N = TypeVar("N", bound=Node)
+Arguments = TypeVarTuple("Arguments")
+
+_Owner = TypeInfo | MypyFile | None
+_DEEPEST_OWNER: Final = 4
+
+
+class Binding(NamedTuple):
+    target: Reference | nodes.Argument
+    # The assignment, loop, function or other node that binds it.
+    statement: Node
+    # What is assigned, if the target alone gets the whole of it.
+    value: Expression | None
+
+
+@dataclass(eq=False)
+class Symbol:
+    # The function, class, comprehension or file of a variable. An attribute has none.
+    scope: Node | None = None
+    bindings: list[Binding] = field(default_factory=list)
+    reads: list[Reference] = field(default_factory=list)
+    # Whether some function declares it `global` or `nonlocal`.
+    is_shared: bool = False
+
+    @property
+    def references(self) -> list[Reference]:
+        return [*(b.target for b in self.bindings if isinstance(b.target, Reference)), *self.reads]
+
+    @property
+    def values(self) -> list[Expression]:
+        return [binding.value for binding in self.bindings if binding.value is not None]
+
+    @property
+    def only_value(self) -> Expression | None:
+        return self.bindings[0].value if len(self.bindings) == 1 else None
+
+    @property
+    def is_accumulated(self) -> bool:
+        """Whether it is on the left of `+=` or its kin."""
+        return any(isinstance(binding.statement, nodes.OperatorAssignmentStmt) for binding in self.bindings)
+
+    @property
+    def is_set_from_outside(self) -> bool:
+        """Whether it is an attribute that is assigned other than through `self`."""
+        return any(isinstance(b.target, MemberExpr) and not is_on_self(b.target) for b in self.bindings)
+
+
+def query(ask: Callable[[Index, *Arguments], T]) -> Callable[[Index, *Arguments], T]:
+    """Keeps the answers to a question for as long as the index lasts."""
+
+    @wraps(ask)
+    def answer(index: Index, /, *arguments: *Arguments) -> T:
+        known: dict[object, T] = index.cache[ask]
+        if arguments not in known:
+            known[arguments] = ask(index, *arguments)
+        return known[arguments]
+
+    return answer
+
+
+class Index:
+    def __init__(self, tree: MypyFile) -> None:
+        self.tree = tree
+        # The statements that were walked. The daemon puts new ones in the same tree.
+        self.body = tree.defs
+        # mypy makes up some nodes as it checks. Those are not here, and nothing is known of them.
+        self.parent: dict[Context, Node] = {}
+        self.named: defaultdict[str, list[Reference | nodes.Argument]] = defaultdict(list)
+        # What the features keep about this file, each under a key of its own.
+        self.cache: defaultdict[object, dict[Any, Any]] = defaultdict(dict)
+        self._nodes: list[Node] = []
+        self._kinds: defaultdict[type, list[Any]] = defaultdict(list)
+        self._spans: dict[Context, range] = {}
+        self._scopes: dict[Context, Node] = {}
+        self._enter(tree, tree)
+
+    def _enter(self, node: Node, scope: Node) -> None:
+        start = len(self._nodes)
+        self._nodes.append(node)
+        self._kinds[type(node)].append(node)
+        self._scopes[node] = scope
+        if isinstance(node, (NameExpr, MemberExpr)):
+            self.named[node.name].append(node)
+        elif isinstance(node, nodes.Argument):
+            self.named[node.variable.name].append(node)
+            scope = self._scopes[scope]  # Its default is worked out where the function is defined.
+        inner = node if isinstance(node, FuncItem | nodes.ClassDef | Comprehension) else scope
+        outside = node.sequences[0] if isinstance(node, Comprehension) else None
+        for child in syntax.children(node):
+            value = child.args[0] if type(child) is CallExpr and syntax.is_probe(child) else child
+            self.parent[child] = self.parent[value] = node
+            self._enter(value, scope if child is outside else inner)
+            self._spans[child], self._scopes[child] = self._spans[value], self._scopes[value]
+        self._spans[node] = range(start, len(self._nodes))
+
+    def of_kind(self, kind: type[N]) -> list[N]:
+        return self._kinds.get(kind, [])
+
+    def position(self, node: Context) -> int:
+        return self._spans[node].start if node in self._spans else -1
+
+    def inside(self, node: Context) -> list[Node]:
+        """The node and all that it holds."""
+        span = self._spans.get(node, range(0))
+        return self._nodes[span.start : span.stop]
+
+    def contains(self, outer: Context, node: Context) -> bool:
+        return self.position(node) in self._spans.get(outer, ())
+
+    def precedes(self, first: Context, second: Context) -> bool:
+        """Whether the first ends before the second begins."""
+        return first in self._spans and self._spans[first].stop <= self.position(second)
+
+    def ancestors(self, node: Context) -> Iterator[Node]:
+        while (parent := self.parent.get(node)) is not None:
+            yield (node := parent)
+
+    def around(self, node: Context) -> Iterator[Node]:
+        """The ancestors inside the node's own function."""
+        for parent in self.ancestors(node):
+            if isinstance(parent, FuncItem):
+                return
+            yield parent
+
+    def scope(self, node: Context) -> Node | None:
+        """The function, class, comprehension or file whose names it sees first."""
+        return self._scopes.get(node)
+
+    def function(self, node: Context) -> FuncItem | None:
+        return next((parent for parent in self.ancestors(node) if isinstance(parent, FuncItem)), None)
+
+    def statement(self, node: Context) -> Context:
+        """The innermost statement that is or holds the node."""
+        return next((part for part in (node, *self.ancestors(node)) if isinstance(part, nodes.Statement)), node)
+
+    def original(self, node: Context) -> Context:
+        """The node as it was written. mypy checks copies of a function whose type variables list their values."""
+        if node in self.parent:
+            return node
+        return next((n for n in self._kinds.get(type(node), ()) if _place(n) == _place(node)), node)
+
+    def call_of(self, callee: Context) -> CallExpr | None:
+        call = self.parent.get(callee)
+        return call if isinstance(call, CallExpr) and call.callee is callee else None
+
+    def method_call(self, receiver: Context) -> CallExpr | None:
+        member = self.parent.get(receiver)
+        return self.call_of(member) if isinstance(member, MemberExpr) else None
+
+    def method_chain(self, receiver: Context) -> list[CallExpr]:
+        """The calls in `receiver.to(device).eval()`, from the inside out."""
+        call = self.method_call(receiver)
+        return [call, *self.method_chain(call)] if call else []
+
+    def access_path(self, owner: Expression) -> list[Expression]:
+        """The parts of `owner.layers[0].weight`, from the inside out."""
+        part = self.parent.get(owner)
+        if isinstance(part, MemberExpr) or (isinstance(part, nodes.IndexExpr) and part.base is owner):
+            return [owner, *self.access_path(part)]
+        return [owner]
+
+    def calls(self, *names: str) -> list[CallExpr]:
+        """The calls of any function or method with one of these names."""
+        return [call for name in names for callee in self.named.get(name, ()) if (call := self.call_of(callee))]
+
+    def is_dropped(self, call: Context) -> bool:
+        """Whether a call is a whole statement, and is not there to see if it raises."""
+        if not isinstance(statement := self.parent.get(call), nodes.ExpressionStmt):
+            return False
+        holder = self.parent.get(block := self.parent[statement])
+        if isinstance(holder, nodes.WithStmt):
+            return not any("raises" in syntax.called_name(expr).lower() for expr in holder.expr)
+        is_tried = isinstance(holder, nodes.TryStmt) and holder.handlers and block is holder.body
+        return not is_tried or len(syntax.written(block)) > 1
+
+    def entered_at(self, node: Context) -> list[Expression]:
+        """The context managers that are active at a node."""
+        holders = (self.parent.get(b) for b in self.ancestors(self.original(node)) if isinstance(b, nodes.Block))
+        return [expr for holder in holders if isinstance(holder, nodes.WithStmt) for expr in holder.expr]
+
+    def binder_of(self, target: Context) -> Node | None:
+        """The statement or expression that gives the target a value, if it is one."""
+        holder = self.parent.get(target)
+        while isinstance(holder, (nodes.TupleExpr, nodes.ListExpr, nodes.StarExpr)):
+            holder = self.parent[holder]
+        return holder if holder and (type(target) is nodes.Argument or target in syntax.bound_by(holder)) else None
+
+    def target_of(self, value: Context) -> Expression | None:
+        """What an assignment gives the whole value to."""
+        statement = self.parent.get(value)
+        statement = self.parent[statement] if isinstance(statement, nodes.TupleExpr) else statement
+        paired = syntax.paired_values(statement) if isinstance(statement, nodes.AssignmentStmt) else {}
+        return next((target for target, given in paired.items() if self._spans[given] == self._spans[value]), None)
+
+    def unpacked_into(self, value: Context) -> int | None:
+        """The number of targets in `a, b = value`, if it is fixed."""
+        row = self.target_of(value)
+        is_fixed = isinstance(row, nodes.TupleExpr | nodes.ListExpr) and nodes.StarExpr not in map(type, row.items)
+        return len(syntax.items_of(row)) if is_fixed else None
+
+    def symbol(self, reference: Context | None) -> Symbol:
+        """The variable or attribute. For anything else, one of which nothing is known."""
+        if isinstance(reference, MemberExpr) and reference in self.parent:
+            return self.attribute(self.owner(reference.expr), reference.name)
+        name = reference.variable.name if isinstance(reference, nodes.Argument) else getattr(reference, "name", "")
+        return self._variables(name).get(reference) or Symbol()
+
+    def symbols_in(self, node: Context) -> set[Symbol]:
+        return {self.symbol(part) for part in self.inside(node) if isinstance(part, Reference)}
+
+    @query
+    def attribute(self, owner: _Owner, name: str) -> Symbol:
+        symbol = Symbol()
+        for member in self.named.get(name, ()):
+            if isinstance(member, MemberExpr) and self._are_related(owner, self.owner(member.expr)):
+                self._add(symbol, member)
+        return symbol
+
+    def _add(self, symbol: Symbol, reference: Reference | nodes.Argument) -> None:
+        if (statement := self.binder_of(reference)) is not None:
+            values = syntax.paired_values(statement) if isinstance(statement, nodes.AssignmentStmt) else {}
+            value = values.get(reference) if isinstance(reference, Reference) else None
+            symbol.bindings.append(Binding(reference, statement, value))
+        elif isinstance(reference, Reference):
+            symbol.reads.append(reference)
+
+    @query
+    def _variables(self, name: str) -> dict[Context | None, Symbol]:
+        """The variable that each use of the name means."""
+        uses = [use for use in self.named.get(name, ()) if not isinstance(use, MemberExpr)]
+        declarations = [*self.of_kind(nodes.GlobalDecl), *self.of_kind(nodes.NonlocalDecl)]
+        declared = {self._scopes[d]: d for d in declarations if isinstance(d, _Declaration) and name in d.names}
+        binding = {self._bound_in(use) for use in uses if self.binder_of(use)} - declared.keys()
+        symbols: dict[Node, Symbol] = {}
+        found: dict[Context | None, Symbol] = {}
+        for use in uses:
+            scope, is_shared = self._scopes[use], False
+            # The names of a class's body are not seen from its methods.
+            while scope is not self.tree and (
+                scope not in binding or (isinstance(scope, nodes.ClassDef) and scope is not self._scopes[use])
+            ):
+                is_shared |= scope in declared
+                scope = self.tree if isinstance(declared.get(scope), nodes.GlobalDecl) else self._scopes[scope]
+            symbol = found[use] = symbols.setdefault(scope, Symbol(scope))
+            symbol.is_shared |= is_shared
+            self._add(symbol, use)
+        return found
+
+    def _bound_in(self, target: Node) -> Node:
+        scope = self._scopes[target]
+        while isinstance(scope, Comprehension) and isinstance(self.parent[target], nodes.AssignmentExpr):
+            scope = self._scopes[scope]
+        return scope
+
+    def _are_related(self, first: _Owner, second: _Owner) -> bool:
+        """Whether one object may be of both classes."""
+        if not isinstance(first, TypeInfo) or not isinstance(second, TypeInfo):
+            return first is None or second is None or first is second
+        heirs = [first, second, *(definition.info for definition in self.of_kind(nodes.ClassDef) if definition.info)]
+        return any(first in heir.mro and second in heir.mro for heir in heirs)
+
+    def owner(self, expr: Expression | None, depth: int = 0) -> _Owner:
+        """The class of an object, as far as annotations and constructors tell. Inferred types may come too late."""
+        if isinstance(expr, CallExpr):
+            return made if isinstance(made := getattr(expr.callee, "node", None), TypeInfo) else None
+        if not isinstance(expr, Reference) or depth > _DEEPEST_OWNER:
+            return None
+        if isinstance(expr.node, TypeInfo | MypyFile):
+            return expr.node
+        symbol = self.symbol(expr) if isinstance(expr, NameExpr) else Symbol()
+        if is_self(expr) and isinstance(symbol.scope, FuncItem):
+            return symbol.scope.info or None
+        if isinstance(expr, MemberExpr) and isinstance(owner := self.owner(expr.expr, depth + 1), TypeInfo):
+            member = found.node if (found := owner.get(expr.name)) else None
+            if isinstance(member, nodes.Var) and not member.is_inferred:
+                return _class_of(member.type)
+            for other in self.named[expr.name]:
+                if isinstance(other, MemberExpr) and is_on_self(other):
+                    if self._are_related(owner, self.owner(other.expr)):
+                        self._add(symbol, other)
+        classes = {_class_of(_annotation(b)) or self.owner(b.value, depth + 1) for b in symbol.bindings}
+        return classes.pop() if len(classes) == 1 else None
+
+
+_Declaration = nodes.GlobalDecl | nodes.NonlocalDecl
+
+
+def _place(node: Context) -> tuple[int | None, ...]:
+    return node.line, node.column, node.end_line, node.end_column
+
+
+def _annotation(binding: Binding) -> Type | None:
+    target, statement = binding.target, binding.statement
+    if isinstance(target, nodes.Argument) and isinstance(statement, FuncItem):
+        is_single = isinstance(statement.type, CallableType) and not target.kind.is_star()
+        return getattr(statement.type, "arg_types", [])[statement.arguments.index(target)] if is_single else None
+    return statement.type if isinstance(statement, nodes.AssignmentStmt) and statement.unanalyzed_type else None
+
+
+def _class_of(annotation: Type | None) -> TypeInfo | None:
+    proper = get_proper_type(annotation)
+    return proper.type if isinstance(proper, Instance) and not proper.type.is_protocol else None
+
+
+def index_of(tree: MypyFile) -> Index:
+    """mypy works on one file at a time, so only the latest index is kept."""
+    state = build()
+    if state.index is None or state.index.tree is not tree or state.index.body is not tree.defs:
+        state.index = Index(tree)
+    return state.index

@@ -1,0 +1,64 @@
+"""The releases that the plugin depends on: mypy's, which it must be able to work with, and torch's and its own."""
+
+from __future__ import annotations
+
+import hashlib
+import importlib.util
+import re
+import sys
+from functools import cache
+from pathlib import Path
+from typing import Final
+
+from mypy.errors import CompileError
+from mypy.plugin import Plugin
+
+OLDEST_MYPY: Final = "2.4.1"
+NEWEST_TESTED_MYPY: Final = "2.5"
+_PACKAGE: Final = Path(__file__).parent.parent
+
+
+def plugin_for(version: str) -> type[Plugin]:
+    if _numbers(version) < _numbers(OLDEST_MYPY):
+        return _refusing(f"needs mypy {OLDEST_MYPY} or later, but this is {version}; upgrade mypy")
+    try:
+        from typednn.mypy._dispatcher import TypedNNPlugin
+        from typednn.mypy._internals import missing
+
+        changed = missing()
+    except ImportError as error:
+        if not (error.name or "").startswith("mypy."):
+            raise
+        changed = [error.name or ""]
+    except AttributeError as error:
+        if not getattr(error.obj, "__name__", "").startswith("mypy."):
+            raise
+        changed = [f"{getattr(error.obj, '__name__', '')}.{error.name}"]
+    advice = f'upgrade typednn, or install "mypy=={NEWEST_TESTED_MYPY}.*"'
+    if changed:
+        return _refusing(f"cannot work with mypy {version}, where {changed[0]} has changed; {advice}")
+    if _numbers(version)[:2] > _numbers(NEWEST_TESTED_MYPY):
+        print(f"warning: the typednn plugin is untested with mypy {version}; if it fails, {advice}", file=sys.stderr)
+    return TypedNNPlugin
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", version)[:3]]
+
+
+def _refusing(reason: str) -> type[Plugin]:
+    class Refusing(Plugin):
+        # An error raised any earlier would come with a line of mypy's about a broken plugin.
+        def set_modules(self, modules: object) -> None:
+            raise CompileError([f"error: the typednn plugin {reason}"])
+
+    return Refusing
+
+
+@cache
+def fingerprint() -> str:
+    """Changes whenever the types that the plugin infers may: with its code, the rules, and the release of torch."""
+    paths = [path for part in ("mypy", "_rules") for path in sorted((_PACKAGE / part).rglob("*.py"))]
+    if (torch := importlib.util.find_spec("torch")) is not None and torch.origin is not None:
+        paths.append(Path(torch.origin).with_name("version.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
