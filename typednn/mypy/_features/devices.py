@@ -57,8 +57,10 @@ def change_made(call: Call, method: str) -> Change:
 
 def _current_gpu(site: Site) -> DeviceValue:
     """What `Cuda()` and `.cuda()` mean. Where the file chooses a GPU, that may be any."""
-    managers = map(called_name, site.source.entered_at(site.node.line))
-    return replace(CUDA, is_current=not _CHOOSING_GPU & {*site.source.called_names - {"device"}, *managers})
+    managers = map(called_name, site.index.entered_at(site.node))
+    return replace(
+        CUDA, is_current=not site.index.calls(*_CHOOSING_GPU - {"device"}) and _CHOOSING_GPU.isdisjoint(managers)
+    )
 
 
 def _first_value(call: Call) -> object:

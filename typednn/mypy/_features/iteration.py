@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Final
 
-from mypy.nodes import CallExpr, TypeInfo
+from mypy.nodes import CallExpr, Expression, TypeInfo
 from mypy.plugin import FunctionContext, MethodContext
 from mypy.subtypes import is_subtype
 from mypy.types import (
@@ -26,7 +27,8 @@ from typednn._rules import values
 from typednn._rules.batches import collated, row
 from typednn._rules.values import TensorValue
 from typednn.mypy import _internals as internals
-from typednn.mypy._flow.syntax import called_name
+from typednn.mypy._expressions import source_text
+from typednn.mypy._flow.syntax import called_name, library_call
 from typednn.mypy._site import Call
 from typednn.mypy._types import names, read, write
 from typednn.mypy._types.names import ANY, instance, is_a
@@ -71,8 +73,38 @@ def _iterator(ctx: MethodContext) -> Type:
     call = Call(ctx)
     # `len`, `next` and the other methods of torch's own iterator are lost, so only a loop is given ours.
     explicit = isinstance(call.node, CallExpr) and called_name(call.node) == "__iter__"
-    item = None if explicit else item_of(ctx.type)
+    item = None if explicit else item_of(ctx.type) or _unpacked_scalar(call, ctx.type)
+    tensor, count = read.tensor_of(ctx.type), call.index.unpacked_into(call.node)
+    if tensor and count is not None and isinstance(call.node, Expression) and call.type_of(call.node) == ctx.type:
+        call.attempt(partial(_check_count, call.node, ctx.type, count))
     return instance("typing.Iterator", item) if item is not None else call.default
+
+
+def _check_count(expr: Expression, typ: Type, count: int) -> None:
+    shape = (read.tensor_of(typ) or TensorValue()).shape
+    if shape and type(shape[0]) is int and shape[0] != count:
+        problem = f'"{source_text(expr)}" has shape {values.show(shape)}, so it unpacks into {shape[0]} and not {count}'
+        raise values.Mismatch("shape", f"{problem}; use unbind(dim) for another axis")
+
+
+def _unpacked_scalar(call: Call, typ: Type) -> Type | None:
+    """The type of `x` in `x, y = point`. Where a function may take it for a number, only Any would let it through."""
+    index, tensor = call.index, read.tensor_of(typ)
+    row_of_names = index.target_of(call.node)
+    if tensor is None or row_of_names is None or not values.has_rank(tensor.shape) or len(tensor.shape) != 1:
+        return None
+    # torch takes a float tensor for a float, but not always an integer one for a size.
+    lenient = ("print", "reveal_type", "assert_type", "float", "int")
+    is_float = tensor.dtype is not None and tensor.dtype.kind == "float"
+    for use in (use for variable in index.symbols_in(row_of_names) for use in variable.reads):
+        taker = next((holder for holder in index.around(use) if isinstance(holder, CallExpr)), None)
+        if (
+            taker
+            and not index.contains(taker.callee, use)
+            and not (library_call(taker) in lenient or (is_float and library_call(taker)))
+        ):
+            return None
+    return write.tensor_type(row(tensor))
 
 
 def _wrapping(ctx: FunctionContext) -> Type:

@@ -26,7 +26,7 @@ from typednn.mypy._features import members
 from typednn.mypy._features.layers import as_constructed
 from typednn.mypy._flow.lookup import variable_of
 from typednn.mypy._flow.sharing import Fate, fate_of_new, is_filled
-from typednn.mypy._flow.syntax import ADDING_SEVERAL, called_name, is_on_self, receiver_of
+from typednn.mypy._flow.syntax import ADDING_SEVERAL, called_name, entries, is_on_self, library_call, receiver_of
 from typednn.mypy._site import Call
 from typednn.mypy._types import names, notes, read, write
 from typednn.mypy._types.names import ANY, is_a
@@ -57,22 +57,9 @@ def keyed(site: Call, expr: Expression) -> dict[str, Type] | None:
     whole = get_proper_type(site.checker.lookup_type_or_none(expr) or ANY)
     if isinstance(whole, TypedDictType):
         return {key: item for key, item in whole.items.items() if key in whole.required_keys}
-    pairs: list[tuple[object, Expression]]
-    if isinstance(expr, CallExpr) and called_name(expr) in ("dict", "OrderedDict"):
-        if expr.arg_kinds == [nodes.ARG_POS]:
-            return keyed(site, expr.args[0])
-        pairs = list(zip(expr.arg_names, expr.args, strict=True))
-    elif isinstance(expr, nodes.DictExpr):
-        pairs = [(getattr(key, "value", None), value) for key, value in expr.items]
-    elif isinstance(expr, nodes.ListExpr):
-        rows = [
-            row.items if isinstance(row, nodes.TupleExpr) and len(row.items) == 2 else [row, row] for row in expr.items
-        ]
-        pairs = [(getattr(key, "value", None), value) for key, value in rows]
-    else:
-        return None
-    found = {key: as_layer(site.checker.lookup_type_or_none(value) or ANY) for key, value in pairs if type(key) is str}
-    return found if len(found) == len(pairs) else None
+    is_dict = not isinstance(expr, CallExpr) or library_call(expr) in ("dict", "OrderedDict")
+    layers = entries(expr) if is_dict else None
+    return None if layers is None else {key: as_layer(site.type_of(layer)) for key, layer in layers.items()}
 
 
 def add(layer: TypeInfo, method: str, ctx: MethodContext) -> Type:

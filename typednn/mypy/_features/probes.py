@@ -22,6 +22,7 @@ from mypy.types import (
     PartialType,
     TupleType,
     Type,
+    TypedDictType,
     TypeVarType,
     UninhabitedType,
     UnionType,
@@ -36,7 +37,7 @@ from typednn.mypy._flow.equalities import known_at
 from typednn.mypy._flow.index import Index
 from typednn.mypy._flow.inserted_hooks import Step, insert_probes, insert_steps, step_at
 from typednn.mypy._flow.lookup import variable_of
-from typednn.mypy._flow.syntax import is_probe, names_device, step_of
+from typednn.mypy._flow.syntax import entries, is_probe, names_device, step_of
 from typednn.mypy._site import CODES, Site
 from typednn.mypy._types import names, read, write
 from typednn.mypy._types.transform import mentions_ours
@@ -75,10 +76,13 @@ def check_value(ctx: MethodSigContext) -> CallableType:
             overrides[expr] = expected
             return _giving(ctx, expected)
         expected = None if target.is_inferred_def and mentions_ours(expected) else expected
+    is_row = isinstance(holder, AssignmentStmt) and isinstance(holder.lvalues[0], nodes.TupleExpr)
     returns_nothing = statement is None and isinstance(get_proper_type(expected), AnyType | NoneType)
     with site.checker.msg.filter_errors(save_filtered_errors=True) as errors:
         value = internals.infer(site.checker, expr, expected, may_be_none=returns_nothing)
-    if errors.has_new_errors() and expected is not None and _fits_loosely(site, expr, expected):
+    if errors.has_new_errors() and is_row:
+        value = internals.infer(site.checker, expr)  # What the targets held before is no demand on it.
+    elif errors.has_new_errors() and expected is not None and _fits_loosely(site, expr, expected):
         value = expected
     else:
         site.checker.msg.add_errors(errors.filtered_errors())
@@ -100,7 +104,6 @@ def check_value(ctx: MethodSigContext) -> CallableType:
         # After an error mypy tries again with no context, and would settle for that.
         result = _fitted(site, site.checker.return_types[-1], value)
     else:
-        is_row = isinstance(holder, AssignmentStmt) and isinstance(holder.lvalues[0], nodes.TupleExpr)
         result = value if is_row else _fitted(site, expected, value)
     return _giving(ctx, result)
 
@@ -137,8 +140,19 @@ def _fits_loosely(site: Site, expr: Expression, expected: Type) -> bool:
     """Whether a list or dict written out here fits, though mypy holds its items to the letter of the context."""
     if not mentions_ours(expected):
         return False
+    record, made = get_proper_type(expected), getattr(getattr(expr, "callee", None), "node", None)
+    is_display = isinstance(expr, nodes.DictExpr) or getattr(made, "typeddict_type", None)
+    fields = entries(expr) if is_display else None
     with site.checker.msg.filter_errors() as errors:
-        value = internals.infer(site.checker, expr)
+        if (
+            fields
+            and isinstance(record, TypedDictType)
+            and record.required_keys <= fields.keys() <= record.items.keys()
+        ):
+            given = [internals.infer(site.checker, fields[k]) if k in fields else t for k, t in record.items.items()]
+            value: Type = record.copy_modified(item_types=given)
+        else:
+            value = internals.infer(site.checker, expr)
     return not errors.has_new_errors() and is_subtype(_fitted(site, expected, value), expected)
 
 

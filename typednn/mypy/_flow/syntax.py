@@ -193,6 +193,24 @@ def items_of(expr: Context | None) -> list[Expression]:
     return []
 
 
+def entries(expr: Context | None) -> dict[str, Expression] | None:
+    """The values in `{"a": x}`, `[("a", x)]` or `dict(a=x)`, if every key is written out."""
+    pairs: list[tuple[object, Expression]]
+    if isinstance(expr, CallExpr):
+        if library_call(expr) in ("dict", "OrderedDict") and expr.arg_kinds == [nodes.ARG_POS]:
+            return entries(expr.args[0])
+        pairs = list(zip(expr.arg_names, expr.args, strict=True))
+    elif isinstance(expr, nodes.DictExpr):
+        pairs = [(getattr(key, "value", None), value) for key, value in expr.items]
+    elif isinstance(expr, nodes.ListExpr):
+        rows = [row.items if isinstance(row, nodes.TupleExpr) and row.items else [row] for row in expr.items]
+        pairs = [(getattr(row[0], "value", None), row[-1]) for row in rows]
+    else:
+        return None
+    found = {key: value for key, value in pairs if type(key) is str}
+    return found if len(found) == len(pairs) else None
+
+
 def targets(row: Expression) -> Iterator[Expression]:
     if isinstance(row, nodes.TupleExpr | nodes.ListExpr | nodes.StarExpr):
         for item in items_of(row):
