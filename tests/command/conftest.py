@@ -1,4 +1,6 @@
 import json
+import os
+import subprocess
 from types import SimpleNamespace
 
 import pytest
@@ -19,6 +21,21 @@ def project(tmp_path, monkeypatch):
         return tmp_path
 
     return write
+
+
+@pytest.fixture
+def git(project, tmp_path, monkeypatch):
+    """Makes the project a repository, and runs git there."""
+    for name in [name for name in os.environ if name.startswith("GIT_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+
+    def run(*words):
+        author = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
+        return subprocess.run(["git", *author, *words], cwd=tmp_path, check=True, capture_output=True, text=True).stdout
+
+    run("init")
+    return run
 
 
 @pytest.fixture

@@ -32,6 +32,12 @@ def test_the_exit_status(project, typednn, source, status):
         (["check", "empty"], "no Python file or notebook"),
         (["check", "a.py", "--epochs", "3"], "a script's own arguments go after --"),
         (["check", "--show", "--format=json"], "cannot be used with --format json"),
+        (["check", "--why", "a.py"], "--why takes PATH:LINE"),
+        (["check", "--why", "a.py:9"], "which has 2 lines"),
+        (["check", "--fail-under", "101"], "from 0 to 100"),
+        (["check", "--update-baseline"], "needs --baseline FILE"),
+        (["check", "--baseline", "missing.json"], "add --update-baseline"),
+        (["check", "--baseline", "a.py", "--update-baseline"], "is not a baseline"),
         (["run"], "run needs a script"),
         ([], "COMMAND"),
     ],
@@ -84,7 +90,19 @@ def test_ignore_comments(project, found, comment, silenced):
     assert found() == ([] if silenced else ["a.py:2"])
 
 
-def test_a_folder_skips_environments_and_what_git_ignores(project, found):
+def test_what_is_silenced_is_counted_and_a_comment_for_another_tool_is_named(project, typednn):
+    # Python runs this ending, and the tokenize module refuses it.
+    ending = "if x:\n    y = 1\n  \\\n\n"
+    project({"a.py": f"{WRONG.rstrip()}  # type: ignore\n{ending}", "b.py": f"{WRONG.rstrip()}  # typednn: ignore\n"})
+    note, summary = typednn("check").out.splitlines()
+    assert note.startswith("a.py:2:1: note: a shape-mismatch is silenced by a bare")
+    assert summary.endswith("Silenced 2 findings.")
+
+
+@pytest.mark.parametrize("has_git", [True, False])
+def test_a_folder_skips_environments_and_what_git_ignores(project, found, typednn, request, has_git):
+    if has_git:
+        request.getfixturevalue("git")
     skipped = ["env/lib/a.py", "conda/a.py", ".hidden/a.py", "runs/a.py", "src/old_a.py", "src/deep/b.py", "mine.py"]
     marks = {"env/pyvenv.cfg": "", "conda/conda-meta/history": "", ".git/info/exclude": "mine.py"}
     ignores = {".gitignore": "\ufeffruns/\r\n!\r\nold_*.py\r\n", "src/.gitignore": "b.py\n!old_kept.py\n"}
@@ -93,6 +111,62 @@ def test_a_folder_skips_environments_and_what_git_ignores(project, found):
     assert found() == ["b.py:2", "src/old_kept.py:2"]
     assert found("src") == ["src/old_kept.py:2"]
     assert found("runs", "mine.py") == ["mine.py:2", "runs/a.py:2"]
+    named = [line.partition(":")[0] for line in typednn("check").out.splitlines() if line.endswith("[skipped]")]
+    assert named == [
+        ".hidden",
+        "mine.py",
+        "runs",
+        "src/deep" if has_git else "src/deep/b.py",
+        "src/loop",
+        "src/old_a.py",
+    ]
+    for lines in ("*\n!*/\n!b.py\n", "*.py\nsrc/**\n!src/old_kept.py\n!b.py\n"):
+        project({".gitignore": lines})
+        assert found() == ["b.py:2", "src/old_kept.py:2"]
+
+
+def test_a_tracked_file_is_checked_though_a_pattern_matches_it(project, git, found):
+    project({"models/net.py": WRONG, "models/scratch.py": WRONG, "new/a.py": WRONG, "new/a.log": ""})
+    git("add", "models/net.py")
+    project({".gitignore": "models/\n*.log\n"})
+    assert found() == ["models/net.py:2", "new/a.py:2"]
+
+
+def test_git_is_kept_from_running_a_program_that_the_repository_names(project, git, found):
+    folder = project({"a.py": WRONG})
+    git("add", ".")
+    git("config", "core.fsmonitor", "touch ran")
+    assert found() == ["a.py:2"] and not (folder / "ran").exists()
+
+
+def test_each_project_of_a_monorepo_has_its_own_settings(project, found):
+    own = "[tool.typednn]\nexclude = ['legacy/']\nignore = ['shape-mismatch']\nsearch-path = ['lib']\n"
+    project({"a/pyproject.toml": own, "a/legacy/x.py": SCRIPT + "(", "a/wrong.py": WRONG, "b/legacy/x.py": WRONG})
+    project({"a/lib/model.py": FIXED_MODEL, "a/train.py": SCRIPT + "out + torch.ones(2)\n"})
+    assert found() == ["a/train.py:6", "b/legacy/x.py:2"]
+    assert found("a") == ["a/train.py:6"]
+
+
+def test_a_script_is_checked_for_each_of_its_runs(project, found):
+    lines = ["import argparse, torch", "parser = argparse.ArgumentParser()", "parser.add_argument('-n', type=int)"]
+    lines += ["n = parser.parse_args().n", "torch.ones(2) + torch.ones(n)", "torch.ones(3) + torch.ones(n)"]
+    runs = "".join(f"[[tool.typednn.runs]]\nscript = 'a.py'\nargs = ['-n', '{n}']\n" for n in (2, 3))
+    project({"pyproject.toml": runs, "a.py": "\n".join(lines)})
+    assert found() == ["a.py:5", "a.py:6"]
+    assert found("a.py", "--", "-n", "2") == ["a.py:6"]
+
+
+def test_an_imported_file_that_cannot_be_read_is_status_2_unless_it_is_excluded(project, typednn):
+    project({"a.py": "from b import f\nf()\n", "b.py": "def f(:\n"})
+    assert typednn("check", "a.py").status == 2
+    project({"pyproject.toml": "[tool.typednn]\nexclude = ['b.py']\n"})
+    assert typednn("check", "a.py").status == 0
+
+
+def test_fail_under(project, typednn):
+    project({"a.py": "import torch, elsewhere\ntorch.ones(2)\ntorch.relu(elsewhere.x)\n", "none.py": "print()\n"})
+    assert [typednn("check", "a.py", "--fail-under", least).status for least in ("50", "50.1")] == [0, 2]
+    assert typednn("check", "none.py", "--fail-under=1").status == 2
 
 
 def test_settings(project, found):
@@ -111,6 +185,9 @@ def test_settings(project, found):
         ("ignore = ['shape']", "no code 'shape'"),
         ("search-path = ['nowhere']", "not a folder"),
         ("exclude = [", "pyproject.toml"),
+        ("runs = [{script = 'b.py'}]", "b.py, which is not a file"),
+        ("runs = [{script = 'a.py', args = '-n 2'}]", "must be a list of strings"),
+        ("runs = {script = 'a.py'}", "with double brackets"),
     ],
 )
 def test_wrong_settings_are_refused(project, typednn, line, complaint):

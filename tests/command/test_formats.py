@@ -5,7 +5,7 @@ from urllib.parse import unquote
 import jsonschema
 import pytest
 
-from tests.command.programs import MODEL, SCRIPT, WRONG
+from tests.command.programs import MODEL, SCRIPT, WRONG, notebook
 
 SARIF_SCHEMA = Path(__file__).resolve().parents[3] / "shared" / "data" / "sarif-schema-2.1.0.json"
 ODD_NAME = "a,b:%0A \x1b[2J\n::warning::é#.py"
@@ -57,6 +57,26 @@ def test_sarif(output):
 def test_sarif_fits_its_schema(project, output):
     project({ODD_NAME: WRONG, "broken.py": "def f(:"})
     jsonschema.validate(json.loads(output("sarif", ".")), json.loads(SARIF_SCHEMA.read_text()))
+
+
+def test_sarif_has_what_github_asks_for(output):
+    run = json.loads(output("sarif"))["runs"][0]
+    for rule in run["tool"]["driver"]["rules"]:
+        assert all(0 < len(rule[key]["text"]) <= 1024 for key in ("shortDescription", "fullDescription", "help"))
+    [result] = run["results"]
+    assert all(f"]({related['id']})" in result["message"]["text"] for related in result["relatedLocations"])
+    steps = [step["location"]["physicalLocation"] for step in result["codeFlows"][0]["threadFlows"][0]["locations"]]
+    assert [step["artifactLocation"]["uri"] for step in steps] == ["train.py", "model.py"]
+
+
+def test_ci_formats_name_real_lines_from_the_top_of_the_repository(project, typednn, monkeypatch):
+    text = json.dumps(json.loads(notebook("x = 1", WRONG)), indent=1)
+    monkeypatch.chdir(project({"sub/a.ipynb": text}) / "sub")
+    [result] = json.loads(typednn("check", "--format=sarif").out)["runs"][0]["results"]
+    place = result["locations"][0]["physicalLocation"]
+    line = place["region"]["startLine"]
+    assert place["artifactLocation"]["uri"] == "sub/a.ipynb" and "ones(3)" in text.splitlines()[line - 1]
+    assert typednn("check", "--format=github").out.startswith(f"::error file=sub/a.ipynb,line={line},")
 
 
 def test_columns_count_characters(project, output):

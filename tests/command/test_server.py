@@ -1,6 +1,7 @@
 """The language server, in a process of its own, as pytest-lsp's client meets it."""
 
 import ast
+import asyncio
 import os
 import sys
 from pathlib import Path
@@ -40,6 +41,7 @@ class Editor:
         return {(hint.position.line, hint.position.character): hint.label for hint in hints}
 
     async def hover(self, name, line, character):
+        await self.hints(name)  # A hover does not wait for the check.
         params = lsp.HoverParams(self.document(name), lsp.Position(line, character))
         return (hover := await self.client.text_document_hover_async(params)) and hover.contents.value
 
@@ -52,15 +54,17 @@ class Editor:
         params = lsp.CodeActionParams(self.document(name), EVERYWHERE, lsp.CodeActionContext([]))
         results, lines = [], text.splitlines(keepends=True)
         for action in await self.client.text_document_code_action_async(params):
-            [edit] = action.edit.changes[self.document(name).uri]
-            start, end = (len("".join(lines[: at.line])) + at.character for at in (edit.range.start, edit.range.end))
-            results.append(text[:start] + edit.new_text + text[end:])
+            for edit in action.edit.changes.get(self.document(name).uri, ()):
+                ends = (edit.range.start, edit.range.end)
+                start, end = (len("".join(lines[: at.line])) + at.character for at in ends)
+                results.append(text[:start] + edit.new_text + text[end:])
         return results
 
 
 @pytest_lsp.fixture(config=SERVER)
-async def client(lsp_client: pytest_lsp.LanguageClient):
-    await lsp_client.initialize_session(lsp.InitializeParams(lsp.ClientCapabilities()))
+async def client(lsp_client: pytest_lsp.LanguageClient, tmp_path):
+    folders = [lsp.WorkspaceFolder(tmp_path.as_uri(), "project")]
+    await lsp_client.initialize_session(lsp.InitializeParams(lsp.ClientCapabilities(), workspace_folders=folders))
     yield
     await lsp_client.shutdown_session()
 
@@ -77,17 +81,56 @@ async def test_a_finding_arrives_unasked_with_its_origin_and_leaves_when_fixed(e
     [diagnostic] = await editor.diagnostics("model.py")
     assert (diagnostic.code, str(diagnostic.range)) == ("device-mismatch", "12:15-12:25")
     assert str(diagnostic.related_information[0].location.range) == "10:17-10:30"
+    editor.open("train.py", SCRIPT)
+    assert await editor.fixed("model.py", MODEL) == [FIXED_MODEL]
     editor.edit("model.py", FIXED_MODEL)
     assert await editor.diagnostics("model.py") == []
 
 
 @pytest.mark.asyncio
-async def test_hover_and_hints_show_what_an_open_script_passes_in(editor):
-    editor.open("model.py", FIXED_MODEL)
-    editor.open("train.py", SCRIPT)
-    assert await editor.hints("train.py") == {(4, 3): ": cuda float32 (8, 2)"}
-    assert await editor.hover("model.py", 11, 20) == "cuda float32 (8, 4)"
-    assert await editor.hover("model.py", 0, 0) is None
+async def test_hover_and_hints_show_what_scripts_pass_in_though_they_are_not_open(editor):
+    for name, text in {"nets/model.py": "", "tools/train.py": SCRIPT.replace("from model", "from nets.model")}.items():
+        (editor.folder / name).parent.mkdir()
+        (editor.folder / name).write_text(text)
+    editor.open("nets/model.py", FIXED_MODEL)
+    assert await editor.hover("nets/model.py", 11, 20) == "cuda float32 (8, 4)"
+    assert await editor.hover("nets/model.py", 0, 0) is None
+
+    text = text.replace("(8,", "(int(sys.argv[1]),")
+    (editor.folder / "tools/train.py").write_text(f"import sys; {text}")
+    (editor.folder / "pyproject.toml").write_text("[[tool.typednn.runs]]\nscript = 'tools/train.py'\nargs = ['5']\n")
+    editor.client.text_document_did_save(lsp.DidSaveTextDocumentParams(editor.document("nets/model.py")))
+    assert await editor.hover("nets/model.py", 11, 20) == "cuda float32 (5, 4)"
+    editor.open("tools/train.py", f"import sys; {text}")
+    assert await editor.hints("tools/train.py") == {(4, 3): ": cuda float32 (5, 2)"}
+
+
+@pytest.mark.asyncio
+async def test_each_address_is_answered_as_it_was_given(editor):
+    for name in ("file:///c%3A/project/a.py", "my project/a.py", "c#/a.py"):
+        editor.open(name, WRONG)
+        assert len(await editor.diagnostics(name)) == 1
+        assert await editor.hover(name, 1, 0) == "cpu float32 (2,)"
+
+
+@pytest.mark.asyncio
+async def test_a_notebook_is_served_cell_by_cell(editor):
+    texts = {"cell:1": "%cd data\nimport torch\nx = torch.ones(2)", "cell:2": "y = torch.ones(2).cuda()\ny + x"}
+    cells = [lsp.NotebookCell(lsp.NotebookCellKind.Code, uri) for uri in texts]
+    whole = lsp.NotebookDocument(editor.document("a.ipynb").uri, "jupyter-notebook", 0, cells)
+    items = [lsp.TextDocumentItem(uri, "python", 0, text) for uri, text in texts.items()]
+    editor.client.notebook_document_did_open(lsp.DidOpenNotebookDocumentParams(whole, items))
+    [diagnostic] = await editor.diagnostics("cell:2")
+    assert str(diagnostic.range) == "1:0-1:5" and diagnostic.related_information[0].location.uri == "cell:1"
+    assert await editor.fixed("cell:2", texts["cell:2"]) == [texts["cell:2"] + ".to(y.device)"]
+
+    end = lsp.Position(2, 17)
+    typed = [lsp.TextDocumentContentChangePartial(lsp.Range(end, end), ".cuda()")]
+    content = lsp.NotebookDocumentCellContentChanges(lsp.VersionedTextDocumentIdentifier(1, "cell:1"), typed)
+    change = lsp.NotebookDocumentChangeEvent(cells=lsp.NotebookDocumentCellChanges(text_content=[content]))
+    version = lsp.VersionedNotebookDocumentIdentifier(1, whole.uri)
+    editor.client.notebook_document_did_change(lsp.DidChangeNotebookDocumentParams(version, change))
+    assert await editor.diagnostics("cell:2") == [] and await editor.hints("cell:1") == {(2, 1): ": cuda float32 (2,)"}
 
 
 @pytest.mark.asyncio
@@ -113,10 +156,6 @@ async def test_a_script_is_checked_again_when_its_import_changes(editor):
 async def test_an_unsaved_half_typed_file_with_wide_characters(editor):
     editor.open("untitled:1", "import torch\r\nx = torch.ones(\r\n'😀'; torch.ones(2) + torch.ones(3)\r\ndef f(")
     assert [str(diagnostic.range) for diagnostic in await editor.diagnostics("untitled:1")] == ["2:6-2:35"]
-
-
-@pytest.mark.asyncio
-async def test_a_half_typed_move_raises_no_alarm(editor):
     editor.open("a.py", "import torch\nnet = torch.nn.Linear(2, 2)\nnet.to(\nnet(torch.ones(2).cuda())\n")
     assert await editor.diagnostics("a.py") == []
 
@@ -129,6 +168,47 @@ async def test_wrong_settings_are_shown_and_the_server_goes_on(editor):
     (editor.folder / "pyproject.toml").write_text("")
     editor.client.text_document_did_save(lsp.DidSaveTextDocumentParams(editor.document("a.py")))
     assert (await editor.diagnostics("a.py"))[0].code == "shape-mismatch"
+
+
+# A server in which the check of a script that says so goes on until it is stale.
+ENDLESS = """
+import time
+from typednn._check.search import analysis
+from typednn._cli import main
+check_script = analysis.check_script
+def endless(project, source, *arguments, **options):
+    while "endless" in source.text:
+        project.stop_if_stale()
+        time.sleep(0.01)
+    return check_script(project, source, *arguments, **options)
+analysis.check_script = endless
+main(["lsp"])
+"""
+
+
+@pytest_lsp.fixture(config=pytest_lsp.ClientServerConfig([sys.executable, "-c", ENDLESS], server_env=SERVER.server_env))
+async def slow_client(lsp_client: pytest_lsp.LanguageClient):
+    await lsp_client.initialize_session(lsp.InitializeParams(lsp.ClientCapabilities()))
+    yield
+    await lsp_client.shutdown_session()
+
+
+@pytest.mark.asyncio
+async def test_a_slow_script_holds_up_neither_hover_nor_the_edited_file_nor_the_next_edit(slow_client, tmp_path):
+    editor = Editor(slow_client, tmp_path)
+    editor.open("model.py", FIXED_MODEL)
+    editor.open("train.py", SCRIPT)
+    await editor.hints("train.py")
+    editor.edit("train.py", f"# endless\n{SCRIPT}")
+    hover = await slow_client.text_document_hover_async(
+        lsp.HoverParams(editor.document("train.py"), lsp.Position(5, 0))
+    )
+    assert (hover.contents.value, str(hover.range)) == ("cuda float32 (8, 2)", "5:0-5:3")
+    editor.edit("model.py", MODEL)
+    while not slow_client.diagnostics[editor.document("model.py").uri]:
+        await asyncio.wait_for(slow_client.wait_for_notification(lsp.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS), 60)
+    editor.edit("train.py", SCRIPT.replace("8", "7"))
+    assert await editor.hover("model.py", 11, 20) == "cuda float32 (7, 4)"
 
 
 def test_a_file_parses_at_every_keystroke_of_any_line():

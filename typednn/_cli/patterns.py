@@ -25,7 +25,8 @@ class Patterns:
         name, is_folder = path.relative_to(self._folder).as_posix(), os.path.isdir(path)
         for spec, is_for_folders in reversed(self._specs):
             verdict = spec.check_file(f"{name}/" if is_folder and is_for_folders else name).include
-            if verdict is not None:
+            # A line that keeps a folder says nothing of the files in it.
+            if verdict or (verdict is False and (is_folder or not is_for_folders)):
                 return verdict
         return None
 

@@ -53,8 +53,6 @@ class Session:
         self._project = Project()
         self._cache = Cache()
         self._importers: dict[Path, Importers] = {}
-        # The other scripts' results that each file was last checked with.
-        self._last_scripts: dict[Path, list[Done]] = {}
 
     def forget_the_layout(self) -> None:
         self._importers = {}
@@ -67,7 +65,6 @@ class Session:
         moment.disk.lay_over({path: document.content for path, document in moment.documents.items()})
         project = self._project = self._project.afresh(disk=moment.disk)
         project.shown = set(moment.documents)
-        self._last_scripts = {path: done for path, done in self._last_scripts.items() if path in moment.documents}
         if edited and edited in moment.documents:
             alone = self._checked(edited, moment, project, self._cache, is_alone=True)
             on_first_result(_snapshot(moment, {edited: alone}, project))
@@ -97,13 +94,9 @@ class Session:
             if chosen.excludes(path):
                 return Checked(Result())
             own = runner.run(checking.script_tasks(project, path, (), chosen))
-            if is_alone:
-                others, scripts = [], own + self._last_scripts.get(path, [])
-            else:
-                tasks = self._other_scripts(path, moment, project, chosen)
-                others = self._last_scripts[path] = [done for done in runner.run(tasks) if done.has_read(path)]
-                scripts = own + others
-            own += runner.run(checking.library_tasks(project, [path], chosen, scripts))
+            tasks = [] if is_alone else self._other_scripts(path, moment, project, chosen)
+            others = [done for done in runner.run(tasks) if done.has_read(path)]
+            own += runner.run(checking.library_tasks(project, [path], chosen, own + others))
         except Refused as error:
             return Checked(Result(unreadable=[Notice(path, 1, str(error))]))
         result = checking.judged(checking.combined(own), project, [path], chosen)
