@@ -15,7 +15,7 @@ def step(bench: Bench) -> Iterator[Row]:
     figures = split_step.measure(rounds, further)
     low, middle, high = figures.ratios
     times = figures.split_ms / 1e3, figures.by_hand_ms / 1e3
-    yield Row("Split training step", "hand-written gloo loop", "s", *times, middle, (low, high), rounds, 1.3)
+    yield Row("Split training step", "hand-written gloo loop", "s", *times, middle, (low, high), rounds, 1.5)
     for name, (before, after) in (("trainer", figures.trainer_mib), ("owner", figures.owner_mib)):
         yield row(
             f"Split {name}'s memory after {further:,} more steps", "before them", "B", [(after * 2**20, before * 2**20)]

@@ -49,7 +49,7 @@ def digits() -> tuple[torch.Tensor, torch.Tensor]:
 def gloo_group(store: TCPStore, rank: int) -> Any:
     gloo: Any = dist.ProcessGroupGloo
     options = gloo._Options()
-    # typednn.split runs gloo's thread under this policy, so the loop by hand gets the same help.
+    # gloo's thread spins for a lock that a sender holds. This policy keeps it from taking the sender's core.
     with ThreadPoolExecutor(
         1, initializer=os.sched_setscheduler, initargs=(0, os.SCHED_BATCH, os.sched_param(0))
     ) as thread:
@@ -59,7 +59,7 @@ def gloo_group(store: TCPStore, rank: int) -> Any:
 
 def split_owner(pipe: Connection) -> None:
     torch.set_num_threads(1)
-    owner = Owner(LAYERS, {"train": Data(*digits(), share_labels=True)})
+    owner = Owner(LAYERS, {"train": Data(*digits(), share_labels=True)}, trust_peer=True)
     pipe.send(owner.listen(LOOPBACK))
     owner.serve()
 

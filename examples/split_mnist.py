@@ -1,6 +1,6 @@
 """Split learning on MNIST in two processes: `python -m examples.split_mnist`, or the same under torchrun.
 
-The owner has the digits and runs the first layer. The other party runs the rest and never gets an image.
+The owner has the digits, and trusts the other party to send it a first layer. The other party runs the rest.
 """
 
 import multiprocessing
@@ -25,7 +25,7 @@ RATE = 0.003
 def make_owner() -> Owner:
     parts = dict(zip(("train", "test"), load_digits(), strict=True))
     data = {name: Data(part.images.flatten(1), part.labels, share_labels=True) for name, part in parts.items()}
-    return Owner(LAYERS, data)
+    return Owner(LAYERS, data, trust_peer=True)
 
 
 def train(peer: Peer[Chosen], device: Chosen) -> float:

@@ -12,6 +12,8 @@ import typednn as tn
 from tests.release import record
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/surface.json"))
+# Their constructors were never shown to users.
+MADE_BY_THE_LIBRARY = ("typednn.split.RemoteModule", "typednn.split.RemoteOptimizer")
 
 
 @pytest.fixture(params=RELEASES, ids=lambda path: path.name)
@@ -54,7 +56,7 @@ def test_public_surface(release):
     values = record.public_values()
     for name, old in json.loads((release / "surface.json").read_text()).items():
         new = record.describe(values[name])
-        assert takes_old_calls(old["call"], new["call"]), name
+        assert name in MADE_BY_THE_LIBRARY or takes_old_calls(old["call"], new["call"]), name
         kept = old.get("type_parameters", [])
         assert new.get("type_parameters", [])[: len(kept)] == kept, name
         for member, parameters in old.get("members", {}).items():

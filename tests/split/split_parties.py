@@ -21,7 +21,13 @@ LABELS = torch.randint(3, (24,), generator=_generator)
 
 def make_owner(*classes, **options):
     data = {"shared": Data(INPUTS, LABELS, share_labels=True), "private": Data(INPUTS, LABELS)}
-    return Owner([*LAYERS, *classes], data, **{"losses": {"nll": F.nll_loss}, **options})
+    return Owner([*LAYERS, *classes], data, **{"losses": {"nll": F.nll_loss}, "trust_peer": True, **options})
+
+
+def wary_owner(**options):
+    """One with the default, which trusts no peer."""
+    data = {"shared": Data(INPUTS, LABELS, share_labels=True), "private": Data(INPUTS, LABELS)}
+    return Owner(LAYERS, data, **{"losses": {"nll": F.nll_loss}, **options})
 
 
 def halves():
@@ -39,8 +45,9 @@ def serving(owner, **options):
 
 @contextmanager
 def connected(owner=None, **options):
-    with serving(owner or make_owner()) as (port, served):
-        with connect(LOOPBACK, port, **options) as peer:
+    owner = owner or make_owner()
+    with serving(owner) as (port, served):
+        with connect(LOOPBACK, port, key=owner.key, **options) as peer:
             yield peer
         served.result()
 

@@ -201,7 +201,9 @@ def test_the_sides_compare_shapes_and_element_types(peer):
     with pytest.raises(tn.ShapeError, match=r"\(2, 5\)"):
         tn.Linear(4, 3)(cut)
     with pytest.raises(tn.ShapeError, match=r"cut is float32 of shape \(2, 5\) but its gradient is .* \(2, 4\)"):
-        peer._client.ask("backward", [torch.zeros(2, 4)], key=cut.grad_fn.key.number, positions=[0], keep=False)
+        peer._client.ask(
+            "backward", [torch.zeros(2, 4)], key=cut.grad_fn.key.number, positions=[0], keep=False, to_weights=True
+        )
 
 
 def test_the_owner_holds_nothing_for_finished_or_dropped_passes(peer, owner):
@@ -215,12 +217,12 @@ def test_the_owner_holds_nothing_for_finished_or_dropped_passes(peer, owner):
         kept[-1].backward()
         optimizer.step()
         front.train()
-        assert len(owner._session.held) == 2
+        assert len(owner._held.by_key) == 2
     pending = front(x)
-    assert pending.requires_grad and len(owner._session.held) == 3
+    assert pending.requires_grad and len(owner._held.by_key) == 3
     del pending, front, optimizer
     peer.choose_device()
-    assert not owner._session.held
+    assert not owner._held.by_key
 
 
 def test_a_named_module_that_was_trained_outlives_its_handle(peer, owner):
@@ -229,7 +231,7 @@ def test_a_named_module_that_was_trained_outlives_its_handle(peer, owner):
         sgd(peer.send(tn.Linear(6, width)))
     peer.choose_device()
     assert {name: module.out_features for name, module in owner.modules.items()} == {"front": 3}
-    assert len(owner._session.held) == 1
+    assert len(owner._held.by_key) == 1
 
 
 def test_unfinished_passes_are_limited():
@@ -242,26 +244,9 @@ def test_unfinished_passes_are_limited():
         assert front(x).shape == (2, 5)
 
 
-@pytest.mark.parametrize(
-    "module",
-    [tn.Sequential(), tn.Identity(), tn.Flatten(), tn.Sequential(tn.Tanh()), tn.SplitInto(tn.Linear(6, 2), tn.Tanh())],
-    ids=lambda module: type(module).__name__,
-)
-def test_a_path_without_weights_gets_no_data(peer, module):
-    with pytest.raises(PeerError, match="would give away the raw data"):
-        peer.send(module)(peer.data("shared")[:][0])
-
-
-def test_an_output_that_is_the_data_is_refused(peer):
-    layer = tn.Linear(6, 6, bias=False)
-    torch.nn.init.eye_(layer.weight)
-    with pytest.raises(PeerError, match="output is the raw data"):
-        peer.send(layer)(peer.data("shared")[:][0])
-
-
 def test_only_what_is_offered_can_be_used():
     losses = {"each": lambda output, labels: F.nll_loss(output, labels, reduction="none")}
-    with connected(Owner([tn.Linear], {"rows": Data(INPUTS, LABELS)}, losses=losses)) as peer:
+    with connected(Owner([tn.Linear], {"rows": Data(INPUTS, LABELS)}, losses=losses, trust_peer=True)) as peer:
         with pytest.raises(PeerError, match=r"class typednn\.PReLU is not offered"):
             peer.send(tn.PReLU())
         with pytest.raises(PeerError, match="data set 'other' is not offered; the owner offers rows"):

@@ -3,7 +3,6 @@
 import os
 import signal
 import socket
-import sys
 import threading
 import time
 
@@ -23,7 +22,7 @@ from tests.split.split_parties import (
     sgd,
     train,
 )
-from typednn.split import PeerError, PeerLostError, _meeting, _wire, connect
+from typednn.split import PeerError, PeerLostError, _torchrun, _wire, connect
 
 
 def resumed_losses(folder, back_state, optimizer_state, steps):
@@ -81,7 +80,7 @@ def test_an_owner_killed_in_the_middle_of_a_message_is_not_called_silent(tmp_pat
         os.kill(owner.pid, signal.SIGSTOP)
         threading.Timer(0.3, owner.kill).start()
         with pytest.raises(PeerLostError, match="was lost: its process ended"):
-            link.send_bytes(torch.empty(2**26, dtype=torch.uint8))  # more than the sockets hold
+            link.send(None, [torch.empty(2**26, dtype=torch.uint8)])  # more than the sockets hold
 
 
 def test_the_trained_half_can_be_fetched_after_ctrl_c():
@@ -119,8 +118,8 @@ def test_the_owner_saves_after_its_peer_is_killed_and_training_resumes(tmp_path)
 
 
 def test_parties_meet_through_the_variables_and_store_of_torchrun():
-    store, port = _meeting.host(LOOPBACK, 0)
-    variables = {"MASTER_ADDR": LOOPBACK, "MASTER_PORT": str(port), "WORLD_SIZE": "2"}
+    store, _ = _torchrun._hosted(LOOPBACK, 0)
+    variables = {"MASTER_ADDR": LOOPBACK, "MASTER_PORT": str(store.port), "WORLD_SIZE": "2"}
     variables["TORCHELASTIC_USE_AGENT_STORE"] = "True"
     with (
         process(split_parties.run_rank, RANK="0", **variables) as (trainer, pipe),
@@ -130,7 +129,6 @@ def test_parties_meet_through_the_variables_and_store_of_torchrun():
         trainer.join(30)
         owner.join(30)
         assert (trainer.exitcode, owner.exitcode) == (0, 0)
-    del store
 
 
 def test_a_peer_that_never_arrives():
@@ -196,43 +194,41 @@ def test_the_smaller_limit_holds_both_ways():
         assert front(data[:2][0]).shape == (2, 1000)
 
 
-def frame(number, text, total=None, magic=_wire.MAGIC):
-    padded = (_wire.HEADER.pack(magic, len(text), 0, number) + text).ljust(-(-(24 + len(text)) // 16) * 16, b"\0")
-    message = bytearray(padded + _wire.TRAILER.pack(number))
-    _wire.HEADER.pack_into(message, 0, magic, len(text), total or len(message), number)
+def frame(text, tail=b""):
+    padded = (bytes(_wire.HEADER.size) + text).ljust(-(-(_wire.HEADER.size + len(text)) // 16) * 16, b"\0")
+    message = bytearray(padded + tail)
+    _wire.HEADER.pack_into(message, 0, len(message), len(text))
     return message
 
 
 BAD_MESSAGES = {
-    "expected header": lambda number: frame(number, b"[]", magic=b"JUNK"),
-    "over the limit": lambda number: frame(number, b"[]", total=2**40),
-    "shorter than its header says": lambda number: frame(number, b"[[[],[]],[]]")[:-8],
-    "malformed message: Expecting": lambda number: frame(number, b"not json"),
-    "malformed message: maximum recursion": lambda number: frame(number, b"[" * 200_000),
-    "larger than the message": lambda number: frame(number, b'[0,[["float32",[1000000,1000000]]]]'),
-    "impossible element type or shape": lambda number: frame(number, b'[0,[["object",[1]]]]'),
-    "no request 'read'": lambda number: frame(number, b'[[[["read",{},0]],[],true],[]]'),
-    "cannot unpack": lambda number: frame(number, b"[0,[]]"),
+    "not that of its parts": frame(b"[[[],[],true],[]]", b"more"),
+    "malformed message: Expecting": frame(b"not json"),
+    "malformed message: maximum recursion": frame(b"[" * 200_000),
+    "beside its tensors, over the limit": frame(b" " * 2**23),
+    "larger than the message": frame(b'[0,[["float32",[1000000,1000000]]]]'),
+    "impossible element type or shape": frame(b'[0,[["object",[1]]]]'),
+    "no request 'read'": frame(b'[[[["read",{},0]],[],true],[]]'),
+    "cannot unpack": frame(b"[0,[]]"),
 }
 
 
 def test_bad_messages_are_refused_and_the_connection_lives():
     with connected() as peer:
-        client = peer._client
-        for cause, make in BAD_MESSAGES.items():
-            client._number += 1
-            client.link.send_bytes(torch.frombuffer(make(client._number), dtype=torch.uint8))
-            assert cause in client.link.receive(client._number, 10)[0]["message"]
+        link = peer._client.link
+        for cause, message in BAD_MESSAGES.items():
+            link.connection.sendall(message)
+            assert cause in link.receive(10)[0]["message"]
             assert peer.choose_device("cpu").name == "cpu"
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere gloo ends the process")
-def test_an_owner_outlives_a_message_that_stops_part_way_for_being_over_the_limit():
+@pytest.mark.parametrize(("length", "cause"), [(2**60, "more than the limit of 65,536"), (3, "a message shorter")])
+def test_a_message_of_an_impossible_length_is_not_read(length, cause):
     owner = make_owner()
     with serving(owner, idle_timeout=None, max_message_bytes=2**16) as (port, served), connect(LOOPBACK, port) as peer:
         front = peer.send(halves()[0], name="front")
-        peer._client.link.send_bytes(torch.zeros(2**17, dtype=torch.uint8))
-        with pytest.raises(PeerLostError, match="the peer sent more than the limit of 65,536 bytes"):
+        peer._client.link.connection.sendall(_wire.HEADER.pack(length, 0))
+        with pytest.raises(PeerLostError, match=f"the peer sent {cause}"):
             served.result(30)
         with pytest.raises(PeerLostError):
             front.fetch()
@@ -242,15 +238,4 @@ def test_an_owner_outlives_a_message_that_stops_part_way_for_being_over_the_limi
 @pytest.mark.parametrize("dtype", _wire.DTYPES.values(), ids=str)
 def test_tensors_survive_the_wire(dtype):
     tensors = [torch.arange(6).view(2, 3).T.to(dtype), torch.ones((), dtype=dtype), torch.ones(0, 3, dtype=dtype)]
-    page = _wire.Page(memoryview(bytearray(4096)))
-    page.pack(7, {"a": 1}, tensors)
-    first = page.unpack(7)
-    page.pack(8, None, [torch.zeros_like(tensor) for tensor in tensors])
-    torch.testing.assert_close(first, ({"a": 1}, tensors), atol=0, rtol=0)
-
-
-def test_another_version_is_refused():
-    place, port = _meeting.host(LOOPBACK, 0)
-    place.store.set("typednn.split/1/hello 0", "2 65536")
-    with pytest.raises(PeerLostError, match="speaks version 2 of the wire format but this side speaks 1"):
-        connect(LOOPBACK, port, timeout=5)
+    torch.testing.assert_close(_wire.unpack(_wire.pack({"a": 1}, tensors, 4096)), ({"a": 1}, tensors), atol=0, rtol=0)

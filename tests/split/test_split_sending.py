@@ -125,3 +125,30 @@ def test_sizes_that_were_not_sent_are_not_allocated(peer, layer, arguments, mess
     recipe["arguments"].update(arguments)
     with pytest.raises(PeerError, match=message):
         peer._client.ask("module", tensors, key=-1, name="big", recipe=recipe, state=state, resume=False)
+
+
+class Counting(tn.Module):
+    def __init__(self):
+        super().__init__()
+        self.fc, self._calls, self.history = tn.Linear(2, 2), 0, {}
+
+    def forward(self, x):
+        self._calls += 1
+        self.history["last"] = x.detach()
+        return self.fc(x)
+
+    def get_extra_state(self):
+        return self.history
+
+    def set_extra_state(self, state):
+        self.history = state
+
+
+def test_extra_state_travels_and_changed_attributes_come_back():
+    model = Counting()
+    model.history["note"] = "warm"
+    with connected(make_owner(Counting)) as peer:
+        handle = peer.send(model)
+        handle(peer.send(torch.ones(2)))
+        fetched = handle.fetch()
+    assert fetched._calls == 1 and fetched.history["note"] == "warm" and fetched.history["last"].tolist() == [1, 1]

@@ -2,6 +2,7 @@
 
 from typednn.split._arguments import LAYERS
 from typednn.split._batches import RemoteData, RemoteLabels, RemoteTensor
+from typednn.split._clipping import clip_grad_norm_
 from typednn.split._data import Data
 from typednn.split._errors import PeerError, PeerLostError
 from typednn.split._handles import RemoteModule, RemoteOptimizer
@@ -22,5 +23,6 @@ __all__ = [
     "RemoteModule",
     "RemoteOptimizer",
     "RemoteTensor",
+    "clip_grad_norm_",
     "connect",
 ]

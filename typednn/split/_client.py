@@ -19,7 +19,7 @@ _INTERRUPTED: Final = "a request was interrupted, so the connection is closed"
 
 @contextmanager
 def _ctrl_c_afterwards() -> Iterator[None]:
-    """Half an exchange would cost the connection and the trained module. gloo's waits ignore signals anyway."""
+    """Half an exchange would cost the connection and the trained module."""
     if threading.current_thread() is not threading.main_thread() or not callable(signal.getsignal(signal.SIGINT)):
         yield
         return
@@ -58,7 +58,6 @@ class Client:
         self._released: deque[int] = deque()
         self._requests: list[tuple[str, dict[str, Any], int]] = []
         self._tensors: list[torch.Tensor] = []
-        self._number = 0
         # Autograd has a thread for each accelerator.
         self._lock = threading.RLock()
 
@@ -110,7 +109,7 @@ class Client:
         keeps = requests[-1][0] in ("nothing", "close")
         released = [] if keeps else [self._released.popleft() for _ in range(len(self._released))]
         try:
-            self.link.send(self._number + 1, (requests, released, wants_answer), tensors, asks=wants_answer)
+            self.link.send((requests, released, wants_answer), tensors)
         except (PeerError, TypeError):
             # Nothing was sent, so the requests that were waiting still are.
             self._requests, self._tensors = requests[:-1], tensors[: len(tensors) - requests[-1][2]]
@@ -119,11 +118,10 @@ class Client:
         except BaseException:
             self.link.close(_INTERRUPTED)
             raise
-        self._number += 1
 
     def _receive(self) -> tuple[Any, list[Any]]:
         try:
-            answer, tensors = self.link.receive(self._number, self.link.timeout)
+            answer, tensors = self.link.receive(self.link.timeout)
         except PeerError:
             raise
         except BaseException:

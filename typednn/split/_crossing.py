@@ -3,18 +3,20 @@
 from typing import Any
 
 import torch
-from torch.autograd.function import once_differentiable
+from torch.autograd import forward_ad
 
-from typednn._torch_private import backward_keeps_graph
+from typednn._errors import TypedNNError
+from typednn._torch_private import backward_keeps_graph, backward_reaches, is_in_backward
 from typednn.split._client import Client, Key
+from typednn.split._oversight import Progress
 from typednn.split._values import decode
 
 
 class _Crossing(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, passed: tuple[Client, Key, list[Any], list[bool]], *inputs: torch.Tensor) -> Any:
+    def forward(ctx: Any, passed: tuple[Client, Key, Progress, list[Any], list[bool]], *inputs: torch.Tensor) -> Any:
         # The key lives as long as this node, so a result that is dropped frees the owner's graph.
-        ctx.client, ctx.key, outputs, tracked = passed
+        ctx.client, ctx.key, ctx.progress, outputs, tracked = passed
         ctx.devices = [tensor.device for tensor in inputs[1:]]
         ctx.set_materialize_grads(False)
         if not all(tracked):
@@ -24,21 +26,25 @@ class _Crossing(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: torch.Tensor | None) -> Any:
-        # The wrapper is slow, and matters only under `create_graph`.
-        return (once_differentiable(_send_back) if torch.is_grad_enabled() else _send_back)(ctx, *gradients)
-
-
-def _send_back(ctx: Any, *gradients: torch.Tensor | None) -> Any:
-    _ = ctx.saved_tensors  # raises torch's own error on a second pass without `retain_graph`
-    given = {position: gradient for position, gradient in enumerate(gradients) if gradient is not None}
-    keep = backward_keeps_graph()
-    request = {"key": ctx.key.number, "positions": list(given), "keep": keep}
-    if not ctx.devices:
-        # Copied, since the caller may reuse the tensor that it gave to backward().
-        ctx.client.tell("backward", [gradient.to("cpu", copy=True) for gradient in given.values()], **request)
-        return None, None
-    results = zip(decode(*ctx.client.ask("backward", list(given.values()), **request)), ctx.devices, strict=True)
-    return None, None, *(None if gradient is None else gradient.to(device) for gradient, device in results)
+        if torch.is_grad_enabled():
+            raise TypedNNError(
+                "gradients of gradients do not pass through a remote module; "
+                "drop create_graph=True, or take the gradient with respect to the module's result"
+            )
+        _ = ctx.saved_tensors  # raises torch's own error on a second pass without `retain_graph`
+        given = {position: gradient for position, gradient in enumerate(gradients) if gradient is not None}
+        # `autograd.grad` and `backward(inputs=...)` leave other gradients alone.
+        to_weights = backward_reaches(ctx.next_functions[0][0])
+        if to_weights and given:
+            ctx.progress.note_gradient()
+        keep = backward_keeps_graph()
+        request = {"key": ctx.key.number, "positions": list(given), "keep": keep, "to_weights": to_weights}
+        if not ctx.devices:
+            # Copied, since the caller may reuse the tensor that it gave to backward().
+            ctx.client.tell("backward", [gradient.to("cpu", copy=True) for gradient in given.values()], **request)
+            return None, None
+        results = zip(decode(*ctx.client.ask("backward", list(given.values()), **request)), ctx.devices, strict=True)
+        return None, None, *(None if gradient is None else gradient.to(device) for gradient, device in results)
 
 
 # Autograd records a node only if some input wants a gradient, and the remote weights are not inputs.
@@ -47,9 +53,20 @@ with torch.inference_mode(False):
 
 
 def run_remotely(
-    client: Client, module: Key, sources: list[str | None], tensors: list[torch.Tensor], loss: list[Any] | None = None
+    client: Client,
+    module: Key,
+    progress: Progress,
+    sources: list[str | None],
+    tensors: list[torch.Tensor],
+    loss: list[Any] | None = None,
 ) -> Any:
     """Each source is a data set's name, whose tensor holds row numbers, or None for a tensor to pass as it is."""
+    if is_in_backward():
+        # Dropout would draw other numbers there, and batch norm count the batch twice.
+        raise TypedNNError("a remote module cannot run again during backward(); checkpoint only the local layers")
+    unpack_dual: Any = forward_ad.unpack_dual
+    if any(unpack_dual(tensor).tangent is not None for tensor in tensors):
+        raise TypedNNError("forward-mode gradients do not pass through a remote module; use backward()")
     key = client.new_key() if torch.is_grad_enabled() else None
     wanted = [tensor.requires_grad if name is None else name for name, tensor in zip(sources, tensors, strict=False)]
     (structure, tracked), outputs = client.ask(
@@ -59,5 +76,5 @@ def run_remotely(
     if key is not None and any(tracked):
         inputs = [tensor for tensor in tensors if tensor.requires_grad]
         cross: Any = _Crossing.apply
-        outputs = cross((client, key, outputs, tracked), _REMOTE_WEIGHTS, *inputs)
+        outputs = cross((client, key, progress, outputs, tracked), _REMOTE_WEIGHTS, *inputs)
     return decode(structure, outputs)

@@ -1,7 +1,9 @@
 """Handles to a module and an optimizer that the owner holds."""
 
+import weakref
 from collections.abc import Mapping
-from typing import Any, Generic, Self
+from inspect import currentframe
+from typing import TYPE_CHECKING, Any, Generic, Self
 
 import torch
 from typing_extensions import TypeVar
@@ -10,7 +12,8 @@ from typednn import Device, DeviceError, Float, OnDevice, to_device
 from typednn.split._batches import RemoteLabels, RemoteTensor
 from typednn.split._client import Client, Key
 from typednn.split._crossing import run_remotely
-from typednn.split._recipe import rebuild
+from typednn.split._oversight import Progress
+from typednn.split._recipe import Recipe, rebuild, restore_attributes
 from typednn.split._remote import Remote, device_of_peer, name_for_peer
 from typednn.split._values import decode, encode
 
@@ -23,16 +26,19 @@ class RemoteOptimizer:
 
     __module__ = "typednn.split"
 
-    def __init__(self, client: Client, key: Key, module: Key) -> None:
+    def __init__(self, client: Client, key: Key, module: Key, progress: Progress) -> None:
         self._client = client
         self._key = key
         self._module = module
+        self._progress = progress
 
     def zero_grad(self) -> None:
         self._client.tell("zero_grad", key=self._key.number)
+        self._progress.note_zero_grad()
 
     def step(self) -> None:
         """Starts the step and returns. An error in it is raised by the next request."""
+        self._progress.note_step()
         self._client.start("step", key=self._key.number)
 
     def configure(self, **options: object) -> None:
@@ -49,24 +55,32 @@ def _plain(options: dict[str, object]) -> object:
 
 
 class RemoteModule(Generic[D, M]):
-    """A module of type `M` on the owner, whose results arrive on the local device `D`. From `Peer.send`.
+    """A module of type `M` on the owner, whose results arrive on the local device `D`.
 
-    The owner drops the module when its handle and optimizers are dropped, unless it was named and has had an optimizer.
+    From `Peer.send`, or from `Peer.module` for a private one, whose weights cannot be read or set.
     """
 
     __module__ = "typednn.split"
 
     def __init__(
-        self, client: Client, key: Key, recipe: tuple[object, dict[str, type]], device: str, name: str | None
+        self, client: Client, key: Key, recipe: Recipe, device: str, name: str | None, progress: Progress
     ) -> None:
         self._client = client
         self._key = key
         self._recipe = recipe
         self._device = device
         self._name = name
+        self._progress = progress
 
     def __repr__(self) -> str:
-        return f"RemoteModule({next(iter(self._recipe[1].values())).__name__} on {self.device})"
+        return f"RemoteModule({self._progress.name} on {self.device})"
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            has_advice = name in ("parameters", "named_parameters")
+            advice = "; they are on the peer, so use its optimizer() and typednn.split.clip_grad_norm_"
+            raise AttributeError(f"a RemoteModule has no {name!r}{advice if has_advice else ''}")
 
     @property
     def device(self) -> Remote:
@@ -74,16 +88,27 @@ class RemoteModule(Generic[D, M]):
 
     def __call__(self, *inputs: RemoteTensor[Any]) -> Any:
         """Runs the module on the owner. The result is a local tensor, and `backward()` reaches through it."""
-        return run_remotely(self._client, self._key, *self._parts(inputs))
+        self._note_caller()
+        return run_remotely(self._client, self._key, self._progress, *self._parts(inputs))
 
     def loss(self, input: RemoteTensor[Any], labels: RemoteLabels[Any, Any], name: str | None = None) -> "Float[D]":
         """Runs the module and then one of the owner's losses, by default its first, on labels that stay there."""
         sources, tensors = self._parts((input,))
         if not isinstance(labels, RemoteLabels) or labels._source.client is not self._client:
             raise DeviceError("the labels are not this peer's; pass those of one of its batches, without fetch()")
-        request = [name, labels._source.name]
-        loss: Float[D] = run_remotely(self._client, self._key, sources, [*tensors, labels._rows], request)
+        self._note_caller()
+        request, tensors = [name, labels._source.name], [*tensors, labels._rows]
+        loss: Float[D] = run_remotely(self._client, self._key, self._progress, sources, tensors, request)
         return loss
+
+    def _note_caller(self) -> None:
+        """A module that calls this in its `forward` seems to own it, but its `parameters()` leave it out."""
+        frame = currentframe()
+        for _ in range(2):
+            frame = frame and frame.f_back
+        if frame and frame.f_code.co_name == "forward":
+            if isinstance(caller := frame.f_locals.get("self"), torch.nn.Module):
+                self._progress.caller = weakref.ref(caller)
 
     def _parts(self, inputs: tuple[RemoteTensor[Any], ...]) -> tuple[list[str | None], list[torch.Tensor]]:
         for x in inputs:
@@ -99,7 +124,7 @@ class RemoteModule(Generic[D, M]):
         """A copy on one of the peer's devices. A name such as `"cuda"` means the peer's."""
         key, target = self._client.new_key(), name_for_peer(self._client, device)
         found, _ = self._client.ask("copy", key=key.number, source=self._key.number, device=target)
-        return RemoteModule(self._client, key, self._recipe, found, self._name)
+        return RemoteModule(self._client, key, self._recipe, found, self._name, self._progress.of_a_copy())
 
     def to(self, device: str | torch.device | int) -> Self:
         """Moves the module, and its optimizer's state, in place to one of the peer's devices."""
@@ -130,13 +155,17 @@ class RemoteModule(Generic[D, M]):
         self._client.ask("optimizer", **request)
         if self._name is not None:
             self._client.kept[self._name] = self._key
-        return RemoteOptimizer(self._client, key, self._key)
+        self._progress.has_optimizer = True
+        return RemoteOptimizer(self._client, key, self._key, self._progress)
 
     def fetch(self) -> "OnDevice[M, D]":
         """A copy of the module as it is now, on the local device."""
         state, tensors = self._client.ask("fetch", key=self._key.number)
         module: Any = rebuild(*self._recipe, state, tensors, self._client.link.limit)
-        fetched: OnDevice[M, D] = to_device(module, self._client.device)
+        restore_attributes(module, state)
+        module = to_device(module, self._client.device)
+        self._progress.note_local_twin(module)
+        fetched: OnDevice[M, D] = module
         return fetched
 
     def state_dict(self) -> dict[str, Any]:

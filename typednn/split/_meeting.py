@@ -1,39 +1,21 @@
-"""How two parties find each other, compare versions and form a gloo group of their own."""
+"""How two parties connect, prove that they have the key, and agree on a version and a limit."""
 
-import ipaddress
-import os
+import selectors
 import socket
-import sys
-import threading
+import ssl
 import time
-from collections.abc import Callable
+import weakref
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import timedelta
-from functools import cache
-from typing import Any, Final, TypeVar
+from typing import Final
 
-import torch.distributed as dist
-from torch.distributed import PrefixStore, TCPStore  # type: ignore[attr-defined]
-
-from typednn._torch_private import gloo_options
-from typednn.split import _wire
-from typednn.split._errors import PeerLostError
+from typednn.split import _tls, _wire
+from typednn.split._errors import PeerError, PeerLostError
+from typednn.split._keys import VARIABLE
 from typednn.split._link import Link
 
-T = TypeVar("T")
-
-_POLL_SECONDS: Final = 0.01
-_TORCHRUN_VARIABLES: Final = ("MASTER_ADDR", "MASTER_PORT", "RANK", "WORLD_SIZE")
-
-
-@dataclass(frozen=True)
-class Place:
-    """Where one owner is met, and the address on this machine for gloo to bind."""
-
-    store: Any
-    own_address: str
-    name: str
+RETRY_SECONDS: Final = 0.1
+# Beyond this many unfinished handshakes the oldest is dropped, so silent strangers cannot keep the peer out.
+_MOST_PENDING: Final = 128
 
 
 def require_settings(max_message_bytes: int, **timeouts: float | None) -> None:
@@ -44,139 +26,152 @@ def require_settings(max_message_bytes: int, **timeouts: float | None) -> None:
             raise ValueError(f"{name} must be from 0.001 to 1e8 seconds, got {seconds!r}")
 
 
-def host(address: str, port: int) -> tuple[Place, int]:
-    """A store that listens on this address alone; left to itself, torch's listens on all of them."""
+def listener_at(address: str, port: int) -> socket.socket:
     family, *_, found = socket.getaddrinfo(address, port, type=socket.SOCK_STREAM)[0]
-    own = str(found[0])
-    if ipaddress.ip_address(own).is_unspecified:
-        raise ValueError(f"cannot listen on {address}; give the one address at which the peer reaches this machine")
-    listener = socket.create_server((own, port), family=family)
-    port = listener.getsockname()[1]
-    store = TCPStore(own, port, is_master=True, wait_for_workers=False, master_listen_fd=listener.detach())
-    return Place(store, own, f"{address}:{port}"), port
+    return socket.create_server(found, family=family)
 
 
-def visit(address: str, port: int, timeout: float) -> Place:
+class Door:
+    """The owner's port. Handshakes go on side by side, and nothing else is read from a party until its own is done."""
+
+    def __init__(self, address: str, port: int, key: str) -> None:
+        self._context = _tls.owners_context(key)
+        self._listener = listener_at(address, port)
+        self._listener.setblocking(False)
+        self.port: int = self._listener.getsockname()[1]
+        self.name = f"{address}:{self.port}"
+        # Oldest first. Those left when a peer is admitted get their turn in the next `admit`.
+        self._pending: list[ssl.SSLSocket] = []
+        self._selector = selectors.DefaultSelector()
+        self._selector.register(self._listener, selectors.EVENT_READ)
+        self._refused = 0
+        weakref.finalize(self, _close_all, self._selector).atexit = False
+
+    def admit(self, timeout: float, limit: int) -> Link:
+        """The next party that has the key and is still waiting."""
+        deadline, self._refused = time.monotonic() + timeout, 0
+        while (left := deadline - time.monotonic()) > 0:
+            for ready, _ in self._selector.select(min(left, 3600)):
+                if ready.fileobj is self._listener:
+                    self._accept()
+                elif ready.data in self._pending and self._has_shaken_hands(ready.data):
+                    link = Link(ready.data, "the peer", timeout)
+                    try:
+                        greeting = _exchange_greetings(link, limit, max(deadline - time.monotonic(), 1))
+                    except PeerLostError:
+                        continue  # It had given up waiting.
+                    return _agreed(link, greeting, limit)
+        refused = f"; connections refused for want of the key: {self._refused}" if self._refused else ""
+        raise PeerLostError(f"no peer arrived at {self.name} within {timeout:g} s{refused}")
+
+    def _accept(self) -> None:
+        if len(self._pending) >= _MOST_PENDING:
+            self._forget(self._pending[0]).close()
+        with suppress(OSError), self._listener.accept()[0] as plain:
+            plain.setblocking(False)
+            connection = _wrapped(self._context, plain)
+            self._selector.register(connection, selectors.EVENT_READ, connection)
+            self._pending.append(connection)
+
+    def _has_shaken_hands(self, connection: ssl.SSLSocket) -> bool:
+        try:
+            connection.do_handshake()
+        except (ssl.SSLWantReadError, ssl.SSLWantWriteError) as wish:
+            event = selectors.EVENT_READ if isinstance(wish, ssl.SSLWantReadError) else selectors.EVENT_WRITE
+            self._selector.modify(connection, event, connection)
+            return False
+        except OSError as error:
+            if not _has_hung_up(error):
+                self._refused += 1
+            self._forget(connection).close()
+            return False
+        self._forget(connection)
+        return True
+
+    def _forget(self, connection: ssl.SSLSocket) -> ssl.SSLSocket:
+        self._pending.remove(connection)
+        self._selector.unregister(connection)
+        return connection
+
+
+def _close_all(selector: selectors.BaseSelector) -> None:
+    for registered in selector.get_map().values():
+        if isinstance(registered.fileobj, socket.socket):
+            registered.fileobj.close()
+    selector.close()
+
+
+def approach(address: str, port: int, place: str, key: str, timeout: float, limit: int) -> Link:
+    """The other party's side."""
+    name, context = f"the owner at {place}", _tls.peers_context(key)
     deadline = time.monotonic() + timeout
-    # torch's own retries overshoot their timeout and fill the log, so wait for the port first.
+    while True:
+        with reach(address, port, deadline, timeout) as plain:
+            try:
+                link = Link(_wrapped(context, plain), name, timeout)
+                link.connection.do_handshake()
+                break
+            except ssl.SSLCertVerificationError:
+                raise PeerLostError(
+                    f"{name} has another key; give both parties the same one, as key= or in {VARIABLE}"
+                ) from None
+            except TimeoutError:
+                raise PeerLostError(f"{name} did not answer within {timeout:g} s") from None
+            except OSError as error:
+                # A tunnel whose far end is not listening yet accepts, and then hangs up.
+                if not _has_hung_up(error) or time.monotonic() >= deadline:
+                    raise PeerLostError(
+                        f"what listens at {place} is not an owner, or is one of an older typednn ({error})"
+                    ) from None
+        time.sleep(RETRY_SECONDS)
+    return _agreed(link, _exchange_greetings(link, limit, timeout), limit)
+
+
+def reach(address: str, port: int, deadline: float, timeout: float) -> socket.socket:
+    """A plain connection, as soon as something listens there."""
     while True:
         try:
-            with socket.create_connection((address, port), max(deadline - time.monotonic(), 0.1)) as probe:
-                own, theirs = probe.getsockname()[0], probe.getpeername()[0]
-            break
+            return socket.create_connection((address, port), max(deadline - time.monotonic(), RETRY_SECONDS))
         except OSError as error:
             if time.monotonic() >= deadline:
                 raise PeerLostError(f"nobody listened at {address}:{port} within {timeout:g} s ({error})") from None
-            time.sleep(10 * _POLL_SECONDS)
-    name = f"{address}:{port}"
-    return Place(_within(timeout, name, lambda: TCPStore(theirs, port, timeout=timedelta(0, timeout))), own, name)
+        time.sleep(RETRY_SECONDS)
 
 
-def torchrun_ranks() -> tuple[int, int]:
-    """This process's rank, and how many there are."""
-    if missing := [name for name in _TORCHRUN_VARIABLES if name not in os.environ]:
-        raise ValueError(f"give an address and a port, or start with torchrun ({missing[0]} is not set)")
-    return int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+def _wrapped(context: ssl.SSLContext, plain: socket.socket) -> ssl.SSLSocket:
+    plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    is_owner = context.protocol == ssl.PROTOCOL_TLS_SERVER
+    return context.wrap_socket(plain, server_side=is_owner, do_handshake_on_connect=False)
 
 
-def under_torchrun(owner: int, timeout: float) -> Place:
-    address, port = os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])
-    has_store = os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True" or dist.is_initialized()
-    shared = _hosted(address, port) if torchrun_ranks()[0] == 0 and not has_store else visit(address, port, timeout)
-    prefix = f"{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}/{owner}"
-    return Place(PrefixStore(prefix, shared.store), shared.own_address, f"rank {owner}")
+def _has_hung_up(error: OSError) -> bool:
+    return isinstance(error, ssl.SSLEOFError | ssl.SSLZeroReturnError) or not isinstance(error, ssl.SSLError)
 
 
-@cache
-def _hosted(address: str, port: int) -> Place:
-    return host(address, port)[0]
-
-
-def admit(place: Place, timeout: float, limit: int) -> Link:
-    """The owner's side: waits for the next party that is still waiting itself."""
-    store, deadline = PrefixStore("typednn.split", place.store), time.monotonic() + timeout
+def _exchange_greetings(link: Link, limit: int, timeout: float) -> object:
+    """The peer speaks second, which shows the owner that it has not left since its handshake."""
+    own = [_wire.VERSION, limit]
+    if link.connection.server_side:
+        link.send(own)
     try:
-        while True:
-            while store.add("admitted", 0) >= store.add("arrived", 0):
-                if time.monotonic() >= deadline:
-                    raise PeerLostError(f"no peer arrived at {place.name} within {timeout:g} s")
-                time.sleep(_POLL_SECONDS)
-            turn = PrefixStore(str(store.add("admitted", 1)), store)
-            if not turn.check(["left"]):
-                return _within(timeout, "the peer", lambda: _pair(turn, place, 0, "the peer", timeout, limit))  # noqa: B023
-    except dist.DistError as error:
-        raise PeerLostError(f"the store at {place.name} was lost while waiting for a peer") from error
+        theirs, _ = link.receive(timeout)
+    except PeerError:
+        return None
+    if not link.connection.server_side:
+        link.send(own)
+    return theirs
 
 
-def approach(place: Place, timeout: float, limit: int) -> Link:
-    """The other party's side."""
-    name = f"the owner at {place.name}"
-
-    def take_turn() -> Link:
-        store = PrefixStore("typednn.split", place.store)
-        turn = PrefixStore(str(store.add("arrived", 1)), store)
-        return _pair(turn, place, 1, name, timeout, limit)
-
-    return _within(timeout, name, take_turn)
-
-
-def _pair(store: Any, place: Place, rank: int, name: str, timeout: float, limit: int) -> Link:
-    deadline = time.monotonic() + timeout
-    store.set(f"hello {rank}", f"{_wire.VERSION} {limit}")
-    while not store.check([f"hello {1 - rank}"]):
-        if time.monotonic() >= deadline:
-            store.set("left", "")
-            raise _no_answer(name, timeout)
-        time.sleep(_POLL_SECONDS)
-    version, _, their_limit = store.get(f"hello {1 - rank}")[:40].decode(errors="replace").partition(" ")
-    if version != str(_wire.VERSION):
-        raise PeerLostError(
-            f"{name} speaks version {version} of the wire format but this side speaks {_wire.VERSION}; "
-            "install the same typednn on both"
-        )
-    if not (their_limit.isascii() and their_limit.isdigit()) or int(their_limit) < _wire.SMALLEST_LIMIT:
-        raise PeerLostError(f"{name} sent a malformed greeting")
-    _start_threads_without_preemption()
-    gloo: Any = dist.ProcessGroupGloo
-    # The default device binds whatever the host's name resolves to.
-    device = gloo.create_device(hostname=place.own_address, lazy_init=False)
-    options = gloo_options(gloo, device, timedelta(seconds=timeout), threads=1)
-    # The owner gets two messages in a training step, and the other party one.
-    return Link(gloo(store, rank, 2, options), name, timeout, min(limit, int(their_limit)), 2 if rank == 0 else 1)
-
-
-def _start_threads_without_preemption() -> None:
-    """Called in a short-lived thread, whose scheduling policy gloo's thread inherits.
-
-    gloo's thread spins for a lock that a sender holds. If it takes the sender's core, that lasts a whole time slice.
-    """
-    if sys.platform == "linux":
-        with suppress(OSError):
-            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-
-
-def _within(timeout: float, name: str, connect: Callable[[], T]) -> T:
-    """Bounds calls that torch lets hang, or retries, when the other end has stopped."""
-    results: list[T] = []
-    errors: list[Exception] = []
-
-    def attempt() -> None:
-        try:
-            results.append(connect())
-        except Exception as error:
-            errors.append(error)
-
-    thread = threading.Thread(target=attempt, daemon=True)
-    thread.start()
-    thread.join(timeout + 0.5)
-    if results:
-        return results[0]
-    if not errors:
-        raise _no_answer(name, timeout)
-    if isinstance(errors[0], PeerLostError):
-        raise errors[0]
-    raise PeerLostError(f"could not connect to {name}: {str(errors[0]).partition(chr(10))[0]}") from errors[0]
-
-
-def _no_answer(name: str, timeout: float) -> PeerLostError:
-    return PeerLostError(f"{name} did not answer within {timeout:g} s")
+def _agreed(link: Link, greeting: object, limit: int) -> Link:
+    match greeting:
+        case [_wire.VERSION, int(their_limit)] if their_limit >= _wire.SMALLEST_LIMIT:
+            link.limit = min(limit, their_limit)
+            return link
+        case [int(version), *_] if version != _wire.VERSION:
+            link.close(
+                f"{link.name} speaks version {version} of the wire format but this side speaks {_wire.VERSION}; "
+                "install the same typednn on both"
+            )
+        case _:
+            link.close(f"{link.name} sent a malformed greeting")
+    raise PeerLostError(link.closed_because)

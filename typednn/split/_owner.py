@@ -2,24 +2,29 @@
 
 import dataclasses
 import os
+import threading
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import torch
 
-from typednn.split import _meeting, _serving
+from typednn.split import _meeting, _serving, _tls, _torchrun
 from typednn.split._arguments import class_name
 from typednn.split._data import Data
-from typednn.split._held import HeldModule
-from typednn.split._session import Loss, Offer, Session
+from typednn.split._holdings import Holdings
+from typednn.split._keys import chosen_key
+from typednn.split._offer import Loss, Offer
+from typednn.split._session import Session
 from typednn.split._wire import DEFAULT_LIMIT
 
 
 class Owner:
-    """Runs a peer's modules on its own data. A peer can use only the classes, data sets and losses listed.
+    """Runs modules on its own data for a peer that has the `key`, and offers only what is listed here.
 
-    `checkpoints` is the folder for `save` and for a peer's requests to save and resume. `max_held` limits
-    how many modules, optimizers and unfinished forward passes are kept for the peer.
+    Only the `private` modules meet the inputs and unshared labels, unless `trust_peer` lets in those that the peer
+    sends, made of `classes`. `checkpoints` is the folder to save to, and `resume` loads the private modules from it.
+    `share_checkpoints` says whether a peer may resume an earlier peer's module; by default a trusted one with the same
+    key may. `max_held` limits how many modules, optimizers and unfinished forward passes are kept.
     """
 
     __module__ = "typednn.split"
@@ -29,8 +34,13 @@ class Owner:
         classes: Iterable[type],
         data: Mapping[str, Data],
         *,
+        key: str | None = None,
+        private: Mapping[str, torch.nn.Module] | None = None,
+        trust_peer: bool = False,
         losses: Mapping[str, Loss] | None = None,
         checkpoints: str | os.PathLike[str] | None = None,
+        resume: bool = False,
+        share_checkpoints: bool | None = None,
         max_held: int = 1000,
     ) -> None:
         named: dict[str, type] = {}
@@ -42,15 +52,28 @@ class Owner:
         for name, rows in data.items():
             if not isinstance(rows, Data):
                 raise TypeError(f"the data set {name!r} is a {type(rows).__name__}; pass Data(inputs, labels)")
-        folder = None if checkpoints is None else Path(checkpoints)
-        self._offer = Offer(named, dict(data), dict(losses or {}), folder, max_held)
-        self._place: _meeting.Place | None = None
-        self._session: Session | None = None
+        # A string such as "false", from a command line, would count as consent.
+        for name, consent in (("trust_peer", trust_peer), ("share_checkpoints", share_checkpoints)):
+            if consent not in (True, False, None):
+                raise TypeError(f"{name} must be True or False, got {consent!r}")
+        if resume and checkpoints is None:
+            raise ValueError("this owner has nothing to resume from; pass Owner(checkpoints=folder)")
+        self._key = chosen_key(key)
+        self._offer = Offer(named, dict(data), dict(losses or {}), trust_peer, share_checkpoints)
+        self._held = Holdings(None if checkpoints is None else Path(checkpoints), _tls.fingerprint(self._key), max_held)
+        self._held.add_private(private or {}, resume=resume)
+        self._door: _meeting.Door | None = None
+        self._serving = threading.Lock()
+
+    @property
+    def key(self) -> str:
+        """The secret that a peer needs: the one given, or else `TYPEDNN_SPLIT_KEY`, or else this user's own."""
+        return self._key
 
     def listen(self, address: str = "127.0.0.1", port: int = 0) -> int:
         """Opens the port, or any free one for 0, and returns it. Not needed under torchrun."""
-        self._place, port = _meeting.host(address, port)
-        return port
+        self._door = _meeting.Door(address, port, self._key)
+        return self._door.port
 
     def serve(
         self, *, timeout: float = 60, idle_timeout: float | None = None, max_message_bytes: int = DEFAULT_LIMIT
@@ -60,22 +83,19 @@ class Owner:
         Raises `PeerLostError` if the peer dies, or asks nothing for `idle_timeout` seconds.
         """
         _meeting.require_settings(max_message_bytes, timeout=timeout, idle_timeout=idle_timeout)
-        place = self._place or _meeting.under_torchrun(_meeting.torchrun_ranks()[0], timeout)
-        link = _meeting.admit(place, timeout, max_message_bytes)
-        self._session = Session(self._offer, link)
-        _serving.serve(self._session, idle_timeout)
+        # Peers share the private modules, so they take turns.
+        with self._serving:
+            self._door = self._door or _torchrun.open_door(self._key, timeout)
+            link = self._door.admit(timeout, max_message_bytes)
+            _serving.serve(Session(self._offer, self._held, link), idle_timeout)
 
     @property
     def modules(self) -> dict[str, torch.nn.Module]:
-        """The latest peer's modules by name. They are still here after it has closed or was lost."""
-        return {name: held.module for name, held in self._held().items()}
+        """The private modules and the latest peer's, by name. They are still here after it has closed or was lost."""
+        return self._held.modules()
 
     def save(self) -> None:
-        """Writes each of `modules`, and its optimizer's state, to the `checkpoints` folder."""
-        if self._offer.checkpoints is None:
+        """Writes each of `modules`, and any that an earlier peer left unsaved, with its optimizer's state."""
+        if self._held.folder is None:
             raise ValueError("this owner has nowhere to save; pass Owner(checkpoints=folder)")
-        for held in self._held().values():
-            held.save(self._offer.checkpoints)
-
-    def _held(self) -> dict[str, HeldModule]:
-        return self._session.modules() if self._session else {}
+        self._held.save()

@@ -2,18 +2,21 @@
 
 from contextlib import suppress
 from typing import Any, Generic, Self, overload
+from weakref import WeakKeyDictionary, WeakSet
 
 import torch
 from typing_extensions import TypeForm, TypeVar
 
 from typednn import Cpu, Device, OnDevice
 from typednn._moves.placement import placed
-from typednn.split import _meeting
+from typednn.split import _meeting, _torchrun
 from typednn.split._batches import RemoteData, RemoteTensor, Source
 from typednn.split._client import Client
-from typednn.split._declared import require_declared
+from typednn.split._declared import declared_module, require_declared
 from typednn.split._errors import PeerLostError
 from typednn.split._handles import RemoteModule
+from typednn.split._keys import chosen_key
+from typednn.split._oversight import Progress
 from typednn.split._recipe import describe, state_of
 from typednn.split._remote import Remote, device_of_peer, name_for_peer
 from typednn.split._wire import DEFAULT_LIMIT
@@ -21,6 +24,7 @@ from typednn.split._wire import DEFAULT_LIMIT
 D = TypeVar("D", bound=Device, covariant=True, default=Any)
 Local = TypeVar("Local", bound=Device, default=Cpu)
 M = TypeVar("M", bound=torch.nn.Module)
+P = TypeVar("P", default=Any)
 T = TypeVar("T", bound=torch.Tensor)
 X = TypeVar("X", default=Any)
 Y = TypeVar("Y", default=Any)
@@ -34,6 +38,8 @@ class Peer(Generic[D]):
     def __init__(self, client: Client) -> None:
         self._client = client
         self._modules_sent = 0
+        self._families: WeakKeyDictionary[torch.nn.Module, WeakSet[Progress]] = WeakKeyDictionary()
+        self._private: dict[str, RemoteModule[D, Any]] = {}
 
     def choose_device(self, name: str | torch.device | int | None = None) -> Remote:
         """The peer's best device, or the one named. Raises `DeviceError`, listing those it has, if that is absent."""
@@ -50,7 +56,7 @@ class Peer(Generic[D]):
         """Copies a module to the peer's CPU, or makes a tensor an input for its modules, gradient included.
 
         `name` is the module's name in the owner's checkpoints, by default "0", "1", ... in the order sent.
-        With `resume` the owner loads its checkpoint of that name.
+        With `resume` the owner loads its checkpoint of that name; without, it refuses a name that has one.
         """
         if isinstance(value, torch.Tensor):
             return RemoteTensor(self._client, value)
@@ -58,9 +64,23 @@ class Peer(Generic[D]):
             raise TypeError(f"send takes a module or a tensor, got a {type(value).__name__}")
         recipe, (state, tensors), key = describe(value), state_of(value), self._client.new_key()
         sent_as = str(self._modules_sent) if name is None else name
-        self._client.ask("module", tensors, key=key.number, name=sent_as, recipe=recipe[0], state=state, resume=resume)
+        request = {"key": key.number, "name": sent_as, "recipe": recipe[0], "state": state, "resume": resume}
+        has_weights_to_train, _ = self._client.ask("module", tensors, **request)
         self._modules_sent += 1
-        return RemoteModule(self._client, key, recipe, "cpu", name)
+        progress = Progress(type(value).__name__, has_weights_to_train, self._families.setdefault(value, WeakSet()))
+        progress.note_local_twin(value)
+        return RemoteModule(self._client, key, recipe, "cpu", name, progress)
+
+    def module(self, name: str, kind: TypeForm[P] | None = None) -> "RemoteModule[D, OnDevice[P, Remote]]":
+        """One of the owner's private modules. Its type, if given, is compared with what the owner has."""
+        known = self._private.get(name)
+        key = known._key if known else self._client.new_key()
+        request = {"key": key.number, "name": name, "declared": declared_module(kind)}
+        (device, has_weights_to_train), _ = self._client.ask("private_module", **request)
+        if known is None:
+            progress = Progress(f"the private module {name!r}", has_weights_to_train, WeakSet())
+            self._private[name] = RemoteModule(self._client, key, (None, {}), device, None, progress)
+        return self._private[name]
 
     def data(
         self, name: str, inputs: TypeForm[X] | None = None, labels: TypeForm[Y] | None = None
@@ -78,6 +98,7 @@ class Peer(Generic[D]):
                 self._client.close()
         finally:
             self._client.link.close("the connection has been closed")
+            self._client.link.release()
 
     def __enter__(self) -> Self:
         return self
@@ -90,6 +111,7 @@ def connect(
     address: str | None = None,
     port: int | None = None,
     *,
+    key: str | None = None,
     rank: int | None = None,
     device: Local | str | torch.device | None = None,
     timeout: float = 60,
@@ -97,25 +119,16 @@ def connect(
 ) -> Peer[Local]:
     """Connects to the owner at this address and port or, under torchrun, to the one of this `rank`.
 
-    Results arrive on `device`, by default the CPU. `timeout` is the seconds to wait for the owner to
-    arrive, and then for each answer.
+    `key` must be the owner's, and has the same default. Results arrive on `device`, by default the CPU. `timeout` is
+    the seconds to wait for the owner to arrive, and then for each answer.
     """
     _meeting.require_settings(max_message_bytes, timeout=timeout)
     local = placed(Cpu() if device is None else device)
+    key = chosen_key(key)
     if address is not None and port is not None and rank is None:
-        place = _meeting.visit(address, port, timeout)
+        place = f"{address}:{port}"
     elif address is None and port is None:
-        place = _meeting.under_torchrun(_owners_rank(rank), timeout)
+        address, port, place = _torchrun.find_owner(rank, timeout)
     else:
         raise ValueError("give both an address and a port, or under torchrun only the owner's rank")
-    return Peer(Client(_meeting.approach(place, timeout, max_message_bytes), local))
-
-
-def _owners_rank(rank: int | None) -> int:
-    own, count = _meeting.torchrun_ranks()
-    others = [other for other in range(count) if other != own]
-    if rank is None and len(others) == 1:
-        return others[0]
-    if rank is None or rank not in others:
-        raise ValueError(f"rank must be the owner's, one of {others}, got {rank}")
-    return rank
+    return Peer(Client(_meeting.approach(address, port, place, key, timeout, max_message_bytes), local))

@@ -4,7 +4,7 @@ import dataclasses
 import threading
 from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Any, Final
+from typing import Any, Final, TypeAlias
 
 import torch
 from torch.nn.modules import module as torch_module
@@ -14,7 +14,11 @@ from typednn.split._arguments import CONTAINERS, advice, arguments_of, class_nam
 from typednn.split._errors import PeerError
 from typednn.split._values import decode, encode
 
+# How to construct a module, and the classes which that names.
+Recipe: TypeAlias = tuple[object, dict[str, type]]
+
 _HOOKS: Final = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+_OF_EVERY_MODULE: Final = frozenset(vars(torch.nn.Module()))
 _building = threading.local()
 
 
@@ -37,15 +41,36 @@ def state_of(module: torch.nn.Module) -> tuple[dict[str, Any], list[torch.Tensor
     named = _tensors(module)
     distinct = {id(tensor): tensor for tensor in named.values()}
     positions = {key: position for position, key in enumerate(distinct)}
-    state = {
+    state: dict[str, Any] = {
         "tensors": {name: [positions[id(tensor)], tensor.requires_grad] for name, tensor in named.items()},
         "training": [layer.training for layer in _layers(module).values()],
     }
-    return state, list(distinct.values())
+    tensors = list(distinct.values())
+    state["extra"] = encode({path: layer.get_extra_state() for path, layer in _with_extra_state(module)}, tensors)
+    state["attributes"] = encode({path: _attributes(layer) for path, layer in _layers(module).items()}, tensors)
+    return state, tensors
 
 
-def describe(module: torch.nn.Module) -> tuple[object, dict[str, type]]:
-    """How to construct the module, and the classes which that names. Refuses one that would come out different."""
+def _with_extra_state(module: torch.nn.Module) -> list[tuple[str, torch.nn.Module]]:
+    stock = torch.nn.Module.get_extra_state
+    return [(path, layer) for path, layer in _layers(module).items() if type(layer).get_extra_state is not stock]
+
+
+def _is_plain(value: object) -> bool:
+    if isinstance(value, tuple | list):
+        return all(map(_is_plain, value))
+    return value is None or type(value) in (bool, int, float, str)
+
+
+def _attributes(layer: torch.nn.Module) -> dict[str, object]:
+    """The plain values that a user's own `forward` may change, such as a count of steps."""
+    if type(layer).__module__.partition(".")[0] in ("torch", "typednn"):
+        return {}
+    return {name: value for name, value in vars(layer).items() if _is_plain(value) and name not in _OF_EVERY_MODULE}
+
+
+def describe(module: torch.nn.Module) -> Recipe:
+    """Refuses a module that would come out different."""
     classes: dict[str, type] = {}
 
     def call(instance: Any) -> object:
@@ -75,12 +100,7 @@ def describe(module: torch.nn.Module) -> tuple[object, dict[str, type]]:
 
 
 def _settings(layer: torch.nn.Module) -> dict[str, object]:
-    def is_plain(value: object) -> bool:
-        if isinstance(value, tuple | list):
-            return all(map(is_plain, value))
-        return value is None or type(value) in (bool, int, float, str)
-
-    settings = {name: value for name, value in vars(layer).items() if is_plain(value) and not name.startswith("_")}
+    settings = {name: value for name, value in vars(layer).items() if _is_plain(value) and not name.startswith("_")}
     shapes = {name: getattr(value, "shape", None) for name, value in {**layer._parameters, **layer._buffers}.items()}
     parts = {name: type(part).__name__ for name, part in layer._modules.items()}
     return {**settings, **shapes, **parts, "training": None}
@@ -177,3 +197,14 @@ def _fill(module: torch.nn.Module, state: Any, tensors: Sequence[torch.Tensor]) 
             filled[position] = tensor = built[name].requires_grad_(False)
             tensor.data = tensors[position]
             tensor.requires_grad_(bool(requires_grad))
+    extra = decode(state["extra"], tensors)
+    for path, layer in _with_extra_state(module):
+        layer.set_extra_state(extra[path])
+
+
+def restore_attributes(module: torch.nn.Module, state: Any) -> None:
+    """For a module that comes back. One that is sent gets its attributes from its constructor alone."""
+    attributes = decode(state["attributes"], ())
+    for path, layer in _layers(module).items():
+        kept = _attributes(layer)
+        vars(layer).update({name: value for name, value in attributes[path].items() if name in kept})

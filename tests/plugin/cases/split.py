@@ -47,6 +47,16 @@ def handles(peer: Peer[Cuda]) -> None:
         Linear(128, 10)(front(x))
 
 
+def private_modules(peer: Peer[Cuda]) -> None:
+    front = peer.module("front", Front[Remote]).to_device(peer.choose_device())
+    x, _ = peer.data("train", Float[Remote, Any, L[784]])[:8]
+    reveal_type(front)  # T: RemoteModule[Cuda[Any], Front[Remote]]
+    reveal_type(front(x))  # T: Tensor[Cuda[Any], Floating, tuple[Any, 128]]
+    # E: "Linear" wants shape (..., 64) but "front(x)" has shape (?, 128); change in_features or the shape of front(x) [shape-mismatch]
+    Linear(64, 10, device=Cuda())(front(x))
+    Linear(64, 10, device=Cuda())(peer.module("untyped")(x))
+
+
 def library_layers(peer: Peer[Cpu]) -> None:
     front = peer.send(Sequential(Linear(784, 128), ReLU()))
     x, y = peer.data("train", Float[Remote, Any, L[784]])[:8]
