@@ -162,6 +162,7 @@ WIRINGS = {
     "local": lambda layers: through(nn.Sequential(*layers), lambda held: held),
     "proxy": lambda layers: through(weakref.proxy(layers[0]), lambda held: held),
     "global": lambda layers: eval("lambda x: first(x)", {"first": layers[0]}),
+    "wrapped": lambda layers: functools.update_wrapper(functools.partial(layers[0].forward), layers[0].forward),
     "method": lambda layers: layers[0].forward,
     "weight": lambda layers: functools.partial(nn.functional.linear, weight=layers[0].weight),
 }

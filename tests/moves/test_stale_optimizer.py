@@ -1,5 +1,6 @@
 import gc
 import weakref
+from functools import partial
 
 import pytest
 import torch
@@ -345,3 +346,24 @@ def test_a_gradient_scaler(fused):
     scaler.scale(source(torch.ones(3))).backward()
     scaler.step(optim.SGD(source.parameters(), fused=fused))
     assert not torch.equal(source[1].bias, model[1].bias)
+
+
+def test_switching_to_any_of_many_snapshots():
+    for chosen in range(3):
+        model, optimizer = make()
+        snapshots = []
+        for _ in range(3):
+            snapshots.append(model.to_device(Cpu()))
+            train(model, optimizer)
+        assert_stops(partial(train, snapshots[chosen], optimizer, 2))
+
+
+def test_gradients_that_are_written_through_data_stay_quiet():
+    master, optimizer = make()
+    backward(master)
+    worker = master.to_device(Cpu())
+    for _ in range(5):
+        backward(worker)
+        for weight, twin in zip(master.parameters(), worker.parameters(), strict=True):
+            weight.grad.data.copy_(twin.grad)
+        optimizer.step()

@@ -25,7 +25,8 @@ class Stamp(NamedTuple):
     writes: int
 
 
-class Origin(NamedTuple):
+@dataclass(slots=True)
+class Origin:
     """The weight `name` of `source`, and its gradient when it was copied."""
 
     key: int
@@ -44,7 +45,8 @@ class Origin(NamedTuple):
         return self.source() is not None or (self.storage is not None and self.storage() is not None)
 
 
-class Twin(NamedTuple):
+@dataclass(slots=True)
+class Twin:
     """The weight that has the origin's name in a copied holder."""
 
     holder: weakref.ref[Holder]
@@ -64,7 +66,8 @@ class Copy:
     claimed: set[int] = field(default_factory=set)
 
 
-class _Part(NamedTuple):
+@dataclass(slots=True)
+class _Part:
     copy: Copy
     twins: list[Twin]
 
@@ -78,6 +81,8 @@ def note_copy(name: str, holders: Iterable[Holder], copies: Mapping[int, Any]) -
     copy = Copy(name)
     for source in holders:
         weights = {"": source} if isinstance(source, torch.Tensor) else source._parameters
+        if not weights:
+            continue
         source_ref = weakref.ref(source)
         origins = [
             Origin(id(weight), key, source_ref, _storage(weight), stamp(weight.grad))

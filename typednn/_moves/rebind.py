@@ -60,7 +60,7 @@ class Rebinder:
             if not parts:
                 return value
             rebuilt = kind(parts[0], *parts[1], **parts[2])
-            vars(rebuilt).update(vars(value))
+            vars(rebuilt).update({name: self(item, reach) for name, item in vars(value).items()})
             return rebuilt
         if kind in (tuple, list):
             parts = self._changed(value, reach)

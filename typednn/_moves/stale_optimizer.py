@@ -30,11 +30,23 @@ class Watch:
         self._gradients = [twin.origin.gradient for _, twin in pairs]
         # The weight that last had a new gradient. It nearly always has the next, which spares a look at the rest.
         self._witness = 0
-        self._has_stepped = self._source_trained = False
+        self._source_trained = False
         self._sightings = 0
+        self._gradient_size: float | None = None
         self._writes_before_step: list[int] = []
         self._copy_gradients: list[Stamp | None] = []
         self._copy_writes: list[int] = []
+
+    @property
+    def witness(self) -> torch.Tensor:
+        return self._pairs[self._witness][0]
+
+    def witness_has_new_gradient(self) -> bool:
+        old, new = self._gradients[self._witness], stamp(self.witness.grad)
+        if not self._is_new(old, new):
+            return False
+        self._gradients[self._witness] = new
+        return True
 
     def begins_idle(self) -> bool:
         if self._has_new_gradient():
@@ -44,22 +56,22 @@ class Watch:
 
     def _has_new_gradient(self) -> bool:
         """Reads no values, so it never waits for a GPU."""
-        count = len(self._pairs)
-        for offset in range(count):
-            index = (self._witness + offset) % count
-            old, new = self._gradients[index], stamp(self._pairs[index][0].grad)
-            if new is None:
+        if self._source_trained and self.witness_has_new_gradient():
+            self._sightings = 0
+            return True
+        for index, (weight, _) in enumerate(self._pairs):
+            if weight.grad is None:
                 self._gradients[index] = None
-            elif old is None or new.identity != old.identity or self._shows_a_pass(new.writes - old.writes):
-                if offset or not self._source_trained:
-                    self._gradients = [stamp(weight.grad) for weight, _ in self._pairs]
-                self._gradients[index], self._witness = new, index
-                self._source_trained, self._sightings = True, 0
+            elif self._is_new(self._gradients[index], stamp(weight.grad)):
+                self._gradients = [stamp(weight.grad) for weight, _ in self._pairs]
+                self._witness, self._source_trained, self._sightings = index, True, 0
                 return True
         return False
 
-    def _shows_a_pass(self, writes: int) -> bool:
-        return self._source_trained and writes >= _WRITES_OF_A_PASS
+    def _is_new(self, old: Stamp | None, new: Stamp | None) -> bool:
+        if old is None or new is None:
+            return new is not None
+        return new.identity != old.identity or (self._source_trained and new.writes - old.writes >= _WRITES_OF_A_PASS)
 
     def check(self, optimizer: Optimizer, copy: Copy) -> None:
         """After a step that began idle. A closure or a hook may have made gradients in it, and cleared them too."""
@@ -68,16 +80,13 @@ class Watch:
             return
         is_orphan = all(twin.origin.source() is None for _, twin in self._pairs)
         twins = [weight for _, twin in self._pairs if (weight := twin.weight()) is not None]
-        is_first, self._has_stepped = not self._has_stepped, True
         before, self._gradients = self._gradients, [stamp(weight.grad) for weight, _ in self._pairs]
-        twins = [weight for weight in twins if (is_orphan or id(weight) not in copy.claimed) and _has_gradient(weight)]
-        if not twins:
+        twins = [twin for twin in twins if twin.grad is not None and (is_orphan or id(twin) not in copy.claimed)]
+        if not twins or self._applies_gradients(before, is_orphan):
             self._sightings = 0
             return
-        # A copy taken between backward and step leaves gradients that are still to be applied, once.
-        is_pending = is_first and not is_orphan
-        if (before != self._gradients or is_pending) and any(_has_gradient(weight) for weight, _ in self._pairs):
-            self._source_trained |= before != self._gradients
+        twins = list(filter(_has_gradient, twins))
+        if not twins:
             self._sightings = 0
             return
         gradients, writes = [stamp(weight.grad) for weight in twins], list(map(_writes, twins))
@@ -91,10 +100,24 @@ class Watch:
         if any(id(weight) in held for weight, _ in self._pairs) and not held.issuperset(map(id, twins)):
             raise TypedNNError(
                 f"this {type(optimizer).__name__} was built before {copy.name} was copied, so the gradients go to the "
-                "copy, which it does not train. "
-                "Build it after to_device, to_dtype, to_torch or load_copy, "
+                "copy, which it does not train. Build it after to_device, to_dtype, to_torch or load_copy, "
                 "or move both: model, optimizer = to_device((model, optimizer), device)"
             )
+
+    def _applies_gradients(self, before: list[Stamp | None], is_orphan: bool) -> bool:
+        """Whether the source has gradients other than zeros or old ones that are never cleared.
+
+        A copy taken between backward and step leaves gradients that are still pending, once.
+        """
+        gradient = next((weight.grad for weight, _ in self._pairs if _has_gradient(weight)), None)
+        if gradient is None:
+            self._gradient_size = 0
+            return False
+        # A write through `.data` is not counted, so only the values show it.
+        size_before, self._gradient_size = self._gradient_size, _size(gradient)
+        has_changed = before != self._gradients or size_before not in (None, self._gradient_size)
+        self._source_trained |= has_changed
+        return has_changed or (size_before is None and not is_orphan)
 
     def _is_innocent(self, optimizer: Optimizer, copy: Copy, twins: list[torch.Tensor], is_updated: bool) -> bool:
         """Whether the copy may be a second model beside a source that is still in use."""
@@ -125,6 +148,10 @@ def _has_gradient(weight: torch.Tensor) -> bool:
     """Whether it is more than what `zero_grad(set_to_none=False)` leaves."""
     gradient = weight.grad
     return gradient is not None and (gradient.layout != torch.strided or gradient.is_meta or bool(gradient.any()))
+
+
+def _size(gradient: torch.Tensor) -> float:
+    return 0 if gradient.is_meta else float(gradient.detach().abs().float().sum())
 
 
 def _writes(weight: torch.Tensor) -> int:

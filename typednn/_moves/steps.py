@@ -26,7 +26,19 @@ class _History:
         self.watches: weakref.WeakKeyDictionary[Copy, Watch] = weakref.WeakKeyDictionary()
         self.predecessors: list[Predecessor] = []
         self.is_concerned = False
-        self.idle: list[tuple[weakref.ref[Copy], weakref.ref[Watch]]] = []
+        # A watch that answers for all, while they have one witness and none was idle.
+        self._leader: weakref.ref[Watch] | None = None
+
+    def idle_copies(self) -> list[weakref.ref[Copy]]:
+        """The copies for which the step that is about to be taken has no new gradients."""
+        if self._leader is not None and (leader := self._leader()) is not None and leader.witness_has_new_gradient():
+            return []
+        watches = dict(self.watches)
+        idle = [weakref.ref(copy) for copy, watch in watches.items() if watch.begins_idle()]
+        leaders = {id(watch.witness): watch for watch in watches.values()}
+        self._leader = weakref.ref(leaders.popitem()[1]) if len(leaders) == 1 and not idle else None
+        self.is_concerned = bool(watches or self.predecessors)
+        return idle
 
     def catch_up(self, optimizer: Optimizer) -> None:
         """Looks at each copy once, and again if the optimizer gains weights."""
@@ -42,11 +54,13 @@ class _History:
             pairs = [(weights[twin.origin.key], twin) for twin in copy.twins if twin.origin.key in weights]
             if pairs := [(weight, twin) for weight, twin in pairs if twin.origin.is_(weight)]:
                 self.watches[copy] = Watch(pairs)
-                self.is_concerned = True
+                self.is_concerned, self._leader = True, None
 
 
 _histories: dict[int, _History] = {}
 _copies: dict[int, weakref.ref[Copy]] = {}
+# By the id of each optimizer whose step is under way and began idle.
+_idle: dict[int, list[weakref.ref[Copy]]] = {}
 _numbers = count(1)
 _newest_copy = 0
 
@@ -108,17 +122,15 @@ def _before_step(optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, 
         for predecessor in history.predecessors:
             if (source := predecessor.source()) is not None:
                 predecessor.check(source, _history(source).steps)
-        watches = list(history.watches.items())
-        history.idle = [(weakref.ref(copy), weakref.ref(w)) for copy, w in watches if w.begins_idle()]
-        history.is_concerned = bool(watches or history.predecessors)
+        _idle.pop(id(optimizer), None)  # Left by a step that raised.
+        if idle := history.idle_copies():
+            _idle[id(optimizer)] = idle
 
 
 def _after_step(optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    if not is_compiling() and (history := _histories.get(id(optimizer))) is not None and history.idle:
-        idle, history.idle = history.idle, []
-        for copy_ref, watch_ref in idle:
-            copy, watch = copy_ref(), watch_ref()
-            if copy is not None and watch is not None:
+    if _idle and not is_compiling():
+        for ref in _idle.pop(id(optimizer), ()):
+            if (copy := ref()) is not None and (watch := _history(optimizer).watches.get(copy)) is not None:
                 watch.check(optimizer, copy)
 
 
