@@ -14,7 +14,7 @@ from tests.rules.harness import to_value
 from typednn._rules import libraries, table
 from typednn._rules.libraries import ArrayValue, LibraryValue
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN, symbol
-from typednn._rules.values import ANY_RUN, CPU, CUDA, DTYPES, FLOAT32, Listed, Mismatch, TensorValue
+from typednn._rules.values import ANY_RUN, CUDA, DTYPES, FLOAT32, Listed, Mismatch, TensorValue
 from typednn.testing import Sim
 
 OPERATORS = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.Pow: "pow"}
@@ -29,7 +29,6 @@ NAMES = {
     "labels": numpy.array([0, 1, 1, 2]),
 }
 MODULES = {"np": "numpy", "einops": "einops", "torch": "torch", "D": "torch.distributions"}
-MODULES |= {"T": "torchvision.transforms", "V": "torchvision.transforms.v2", "Image": "PIL.Image"}
 
 
 def as_value(real):
@@ -177,10 +176,6 @@ D.Dirichlet(rows).log_prob(D.Dirichlet(row).sample((5, 1)))
 D.MultivariateNormal(rows, torch.eye(3)).sample((4,))
 D.Independent(D.Normal(x, 1.0), 2).log_prob(x)
 D.kl_divergence(D.Normal(rows, 1.0), D.Normal(row, row))
-T.ToTensor()(T.CenterCrop(3)(Image.fromarray(pixels).convert("L")))
-T.Compose([T.Resize((5, 7)), T.Pad(1), T.PILToTensor()])(Image.fromarray(pixels).convert("RGB"))
-T.Compose([T.RandomHorizontalFlip(), T.Grayscale(), T.Normalize([0.5], [0.5])])(torch.rand(2, 3, 4, 4))
-V.Compose([V.RandomResizedCrop(4), V.ToImage(), V.ToDtype(torch.float32)])(Image.fromarray(pixels).convert("RGB"))
 """
 
 REFUSED = """
@@ -214,7 +209,6 @@ def test_every_name_with_a_rule_exists():
     for file, library in {
         "numpy": numpy,
         "distributions": torch.distributions,
-        "collectives": torch.distributed,
     }.items():
         for name in importlib.import_module(f"{libraries.__name__}.{file}").FUNCTIONS:
             assert callable(eval(f"library.{name}", {"library": library}))
@@ -238,21 +232,3 @@ def test_a_pattern_that_cannot_be_read_keeps_the_device(pattern):
 def test_a_scalar_distribution_on_the_cpu_scores_values_on_any_device():
     really("D.Normal(0.0, 1.0).log_prob(far)")
     assert ruled("D.Normal(0.0, 1.0).log_prob(far)").shape == (2, 3)
-
-
-def test_a_data_set_gives_what_its_transform_makes():
-    steps = Listed(
-        libraries.call(f"torchvision.transforms.{name}", given, {})
-        for name, given in [("Resize", [14]), ("ToTensor", [])]
-    )
-    transform = libraries.call("torchvision.transforms.Compose", [steps], {})
-    digits = libraries.call("torchvision.datasets.MNIST", ["data"], {"download": True, "transform": transform})
-    assert digits.call("__getitem__", [0], {}) == (TensorValue(CPU, FLOAT32, (1, 14, 14)), ANY_SIZE)
-
-
-def test_only_nccl_refuses_a_tensor_on_the_cpu():
-    seed = [TensorValue(CPU, FLOAT32, ())]
-    with pytest.raises(Mismatch, match="nccl"):
-        libraries.call("torch.distributed.all_reduce", seed, {"backend": "nccl"})
-    for keywords in ({"backend": "gloo"}, {"backend": UNKNOWN}, {"backend": "nccl", "group": UNKNOWN}):
-        assert libraries.call("torch.distributed.all_reduce", seed, keywords) == UNKNOWN

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typednn._rules.broadcasting import number_dtype
 from typednn._rules.shapes import with_ends
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Size
-from typednn._rules.values import ANY_SHAPE, CPU, FLOAT64, TensorValue, has_rank
+from typednn._rules.values import ANY_SHAPE, CPU, FLOAT64, TensorValue
 
 
 def row(x: TensorValue) -> TensorValue:
@@ -13,10 +13,8 @@ def row(x: TensorValue) -> TensorValue:
 
 
 def collated(item: object, batch_size: Size = ANY_SIZE) -> object:
-    """A batch of such items."""
+    """A batch of such tensors or numbers. Each checker walks its own kind of containers."""
     if isinstance(item, TensorValue):
         return TensorValue(item.device, item.dtype, (batch_size, *item.shape))
-    if isinstance(item, tuple) and has_rank(item):
-        return tuple(collated(part, batch_size) for part in item)
     dtype = number_dtype(item, FLOAT64)
     return TensorValue(CPU, dtype, (batch_size,)) if dtype else UNKNOWN

@@ -43,6 +43,14 @@ def possible_tensors(values: Collection[object]) -> list[TensorValue]:
     return [*tensors_in(values), *[TensorValue()] * hidden]
 
 
+def require_host(who: str, data: Iterable[object]) -> None:
+    """For what is turned into NumPy arrays."""
+    for x in tensors_in(data):
+        if x.device is not None and x.device != CPU:
+            fix = "call .cpu() on it first" if x.title else Append(x.source, ".cpu()", "use")
+            raise Mismatch("device", f"{who} wants data on cpu but {x.label} is on {x.device}", x, fix=fix)
+
+
 def one_device(tensors: Iterable[TensorValue]) -> DeviceValue | None:
     """The device that all are on. The first whose device is known sets it, and the others are to be moved."""
     anchor: TensorValue | None = None

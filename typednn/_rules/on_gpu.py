@@ -68,6 +68,9 @@ def as_on_gpu(name: str, arguments: Mapping[str, object], result: object) -> obj
         wanted = cast
     elif short in cuda.AUTOCAST_TO_32_BITS or short in cuda.AUTOCAST_RESULT_32_BITS:
         wanted = FLOAT32
+    elif short in cuda.AUTOCAST_TO_WIDEST and not name.endswith("_"):
+        dtypes = {x.dtype for x in tensors_in(arguments.values()) if x.dtype is None or x.dtype.kind == "float"}
+        wanted = FLOAT32 if FLOAT32 in dtypes else result.dtype if len(dtypes) == 1 else FLOATING
     else:
         wanted = result.dtype if short not in cuda.MADE_OF_AUTOCAST_OPS else FLOATING
     if wanted == result.dtype or (result.device == CPU and cast != FLOATING):

@@ -1,32 +1,133 @@
-"""The meaning of the functions in `stand_ins/_interpreter.py`."""
+"""What a stand-in cannot say in Python. It imports these, and calls them without the machine."""
 
 from __future__ import annotations
+import __future__
 
-import importlib
+import ast
+import pkgutil
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Final
+from functools import cache, partial
+from typing import Any, Concatenate, Literal, ParamSpec, TypeAlias, cast
 
 from typednn._check.machine import Machine
+from typednn._check.python import containers, dataclasses, generators, methods
+from typednn._check.python.assignment import evaluated_in
 from typednn._check.python.constants import compute
+from typednn._check.python.escapes import hand_over
+from typednn._check.python.instances import is_instance
+from typednn._check.python.loops import counter
+from typednn._check.report.findings import Notice
 from typednn._check.search.limits import MAX_NESTING
-from typednn._check.tensors import ops
+from typednn._check.tensors import modules, ops
 from typednn._check.tensors.translation import from_rule, to_rule
-from typednn._check.values.joining import forget, like
-from typednn._check.values.objects import Gap, Kind, Map, Native, Opaque, Seq, Tensor, has_gap
-from typednn._rules import libraries
+from typednn._check.values import joining
+from typednn._check.values.hidden import Hidden
+from typednn._check.values.objects import (
+    CONSTANTS,
+    Class,
+    Descriptor,
+    External,
+    Function,
+    FunctionNode,
+    Gap,
+    Instance,
+    Kind,
+    Managed,
+    Map,
+    Native,
+    Opaque,
+    Record,
+    Seq,
+    Sizes,
+    Tensor,
+    has_gap,
+    now,
+)
+from typednn._rules import combinators, libraries
 from typednn._rules.batches import collated
-from typednn._rules.checks import one_device, tensors_in
+from typednn._rules.checks import one_device, require_host, tensors_in
 from typednn._rules.sizes import as_size
-from typednn._rules.values import CPU, DTypeValue, Mismatch, Run, TensorValue
+from typednn._rules.values import CPU, DeviceValue, DTypeValue, Mismatch, TensorValue
+
+P = ParamSpec("P")
+Setting: TypeAlias = Literal["autocast", "default_device", "default_dtype"]
 
 
-def _given(m: Machine, name: object, kind: Kind = "any") -> object:
+def primitive(run: Callable[Concatenate[Machine, P], object]) -> Callable[P, Any]:
+    return cast("Callable[P, Any]", Native(run))
+
+
+def primitive_with_gaps(run: Callable[Concatenate[Machine, P], object]) -> Callable[P, Any]:
+    """One that is also called with a `*sequence` of unknown length."""
+    return cast("Callable[P, Any]", Native(run, takes_gaps=True))
+
+
+# Unknown values.
+
+
+@primitive
+def unknown(m: Machine, kind: Kind = "any") -> object:
+    """A fresh unknown. Calling it, or any of its attributes, changes nothing."""
+    return Opaque(kind, harmless=True)
+
+
+@primitive
+def given(m: Machine, name: str, kind: Kind = "any") -> object:
+    """An input of the run that depends on no other, the same for the same name. As a device's name it is a GPU."""
     return m.lasting((name, kind), Opaque(kind, free=True, harmless=True))
 
 
-def _is_known(m: Machine, value: object) -> bool:
-    match value:
+@primitive
+def count_from(m: Machine, least: int) -> object:
+    """An unknown integer that is no smaller."""
+    return counter(m, least)
+
+
+@primitive
+def part_of(m: Machine, owner: object) -> object:
+    """Something unknown inside `owner`, which is no longer known to be in one place once that part has moved."""
+    return Opaque(harmless=True, aliases=(owner,))
+
+
+@primitive
+def many(m: Machine, *items: object) -> object:
+    """A list of unknown length, made of such items."""
+    return Seq((Gap(items),))
+
+
+@primitive
+def one_of(m: Machine, items: object) -> object:
+    """What is true of each of the items."""
+    return joining.any_of(m, m.items(items))
+
+
+@primitive_with_gaps
+def forget(m: Machine, *values: object) -> None:
+    """As if they had been handed to code that cannot be read."""
+    joining.forget(m, values)
+
+
+def _other_call(is_input: bool, m: Machine, name: object, /, *arguments: object, **keywords: object) -> object:
+    hand_over(m, (*arguments, *keywords.values()))
+    source = m.lasting(External(str(name)), Opaque(free=is_input, harmless=True))
+    result = source.derive("any", "call", *arguments, *keywords.values())
+    result.free = is_input
+    return result
+
+
+# Each may be a stand-in's `call_other`. Neither changes its arguments, and the second gives an input of the run.
+harmless_call = primitive_with_gaps(partial(_other_call, False))
+input_call = primitive_with_gaps(partial(_other_call, True))
+
+
+# Questions that never lead to a guess.
+
+
+@primitive
+def is_known(m: Machine, value: object) -> bool:
+    """Whether the value is not unknown, and for a container, whether its length is known."""
+    match value := m.resolved(value):
         case Seq(items) | (tuple() as items):
             return not has_gap(items)
         case Map():
@@ -34,90 +135,249 @@ def _is_known(m: Machine, value: object) -> bool:
     return type(value) is not Opaque
 
 
-def _on_cpu(m: Machine) -> Opaque:
-    return Opaque(on_cpu=True, made=m.place)
+@primitive
+def surely(m: Machine, value: object, classes: object) -> bool:
+    """Whether `isinstance` is known to hold. None stands for its own class."""
+    return is_instance(m, value, classes) is True
 
 
-def _throughout(m: Machine, value: object, change: Callable[[object], object], depth: int = 0) -> object:
-    """The same structure of tuples, lists and dicts, with all else changed."""
-    m.step()
-    match value:
-        case tuple() | Seq() | Gap() | Map() if depth > MAX_NESTING:
-            return Opaque()
-        case tuple():
-            return like(value, [_throughout(m, item, change, depth + 1) for item in value])
-        case Seq(items) | Gap(items):
-            return type(value)(tuple(_throughout(m, item, change, depth + 1) for item in items))
-        case Map():
-            return Map((key, _throughout(m, item, change, depth + 1)) for key, item in value.items())
-    return change(value)
+@primitive
+def is_input(m: Machine, value: object) -> bool:
+    return type(value) is Opaque and value.free
 
 
-def _collate(m: Machine, item: object) -> object:
-    def batch(part: object) -> object:
-        result = collated(libraries.for_torch("collate", to_rule(m, part, lambda x: x.value)))
-        if type(result) is not TensorValue:
-            return _on_cpu(m) if type(part) is Opaque and part.kind == "any" and not part.on_gpu else Opaque()
-        return from_rule(m, result, part.cause if type(part) is Tensor and part.value.device != CPU else None)
-
-    return _throughout(m, item, batch)
+@primitive
+def is_users(m: Machine, value: object) -> bool:
+    """Whether it is a function that the program wrote, or an object of such a class."""
+    if type(value) is Function:
+        return value.scope.source not in m.models
+    return type(value) is Instance and value.cls.place is not None and value.cls.place.source not in m.models
 
 
-def _leading(m: Machine, value: object, size: object) -> object:
-    def resized(x: object) -> object:
-        if type(x) is not Tensor or not x.value.shape or type(x.value.shape[0]) is Run:
-            return x
-        return replace(x, value=replace(x.value, shape=(as_size(size), *x.value.shape[1:])))
+@primitive
+def key_for(m: Machine, *values: object) -> object:
+    """A key that is the same for equal plain values, and for other values if they are the same objects."""
 
-    return _throughout(m, value, resized)
+    def key(value: object, depth: int) -> object:
+        if type(value) in CONSTANTS or isinstance(value, DeviceValue | DTypeValue):
+            return value
+        if isinstance(value, tuple | Map) and depth < MAX_NESTING:
+            return tuple(key(item, depth + 1) for item in (value.items() if type(value) is Map else value))
+        return value if isinstance(value, Instance | Tensor | Opaque | Function | Class | External) else id(value)
 
-
-def _same_device(m: Machine, first: object, second: object, fix: object) -> None:
-    def rule(values: list[object], _: object) -> object:
-        try:
-            return one_device(tensors_in(values))
-        except Mismatch as mismatch:
-            devices = " and ".join(str(x.device) for x in tensors_in(values))
-            raise Mismatch("device", f"this meets tensors on {devices}; {fix}") from mismatch
-
-    if type(second) is Tensor:
-        second.cause = replace(second.cause, advice=str(fix))
-    ops.apply(m, rule, (first, second), {})
+    return _Key(key(values, 0))
 
 
-def _native(m: Machine, name: str, /, *arguments: object, **keywords: object) -> object:
-    function = getattr(importlib.import_module("typednn._check.libraries.real_calls"), name)
-    return compute(m, function, arguments, keywords=keywords)
+class _Key(frozenset[object]):
+    def __new__(cls, part: object) -> _Key:
+        return super().__new__(cls, [part])
 
 
-def _setting(m: Machine, name: str) -> object:
+# The run.
+
+
+@primitive
+def script_arguments(m: Machine) -> object:
+    """The list of words after `--` on the command line."""
+    return Seq(tuple(m.arguments))
+
+
+@primitive
+def refuse(m: Machine, message: object) -> None:
+    """The script's parser does not take those words."""
+    source, node = m.place
+    if type(message) is str and m.script:
+        m.report.refused.append(Notice(source.path, node.lineno, message))
+
+
+def _setting(m: Machine, name: Setting) -> object:
     value = getattr(m.run, name)
     return Opaque() if value is ops.MAYBE_AUTOCAST or (value is None and name != "autocast") else value
 
 
-def _swap(m: Machine, name: str, value: Any) -> object:
+# One of torch's global settings. "autocast" is None when off, the element type when on for CUDA, and else unknown.
+setting = primitive(_setting)
+
+
+@primitive
+def swap(m: Machine, name: Setting, value: object) -> object:
+    """Changes a setting, and gives what it was."""
     before = _setting(m, name)
     if name == "default_device":
         value = ops.device_named(m, value)
-    elif name != "backend" and value is not None and not isinstance(value, DTypeValue):
+    elif value is not None and not isinstance(value, DTypeValue):
         value = ops.MAYBE_AUTOCAST
     setattr(m.run, name, value)
     return before
 
 
-PRIMITIVES: Final = {
-    "unknown": Native(lambda m, kind="any": Opaque(kind, harmless=True)),
-    "part_of": Native(lambda m, owner: Opaque(harmless=True, aliases=(owner,))),
-    "given": Native(_given),
-    "many": Native(lambda m, *items: Seq((Gap(items),))),
-    "is_known": Native(_is_known),
-    "script_arguments": Native(lambda m: Seq(tuple(m.arguments))),
-    "collate": Native(_collate),
-    "leading": Native(_leading),
-    "forget": Native(lambda m, value: forget(m, (value,))),
-    "same_device": Native(_same_device),
-    "native": Native(_native),
-    "on_cpu": Native(_on_cpu),
-    "setting": Native(_setting),
-    "swap": Native(_swap),
-}
+# Real work on plain data. The result is unknown unless every argument is known.
+
+
+@cache
+def _compiled(node: FunctionNode) -> Callable[..., object]:
+    assert type(node) is ast.FunctionDef
+    names: dict[str, Any] = {"really": lambda function: function}
+    exec(compile(ast.Module([node], []), "<stand-in>", "exec", __future__.annotations.compiler_flag), names)
+    return cast("Callable[..., object]", names[node.name])
+
+
+@primitive
+def really(m: Machine, function: object, kind: Kind = "any") -> object:
+    """A stand-in's function, which imports what it needs, or a pure one of Python's by its name, run for real."""
+    if m.frame.is_users:
+        return Opaque()
+
+    def run(m: Machine, /, *arguments: object, **keywords: object) -> object:
+        real = _compiled(function.node) if type(function) is Function else pkgutil.resolve_name(str(function))
+        return compute(m, real, arguments, kind, keywords)
+
+    return Native(run)
+
+
+# Findings.
+
+
+@primitive
+def mismatch(m: Machine, part: Literal["device", "shape", "dtype"], problem: str, *operands: object, fix: str) -> None:
+    """Reports a mistake. Each `{}` in `problem` is the name of a tensor, or a number."""
+
+    def rule(values: list[object], _: object) -> object:
+        words = [value.label if isinstance(value, TensorValue) else value for value in values]
+        raise Mismatch(part, problem.format(*words), *tensors_in(values), fix=fix)
+
+    if not m.frame.is_users:
+        ops.apply(m, rule, operands, {})
+
+
+@primitive
+def same_device(m: Machine, first: object, second: object, fix: str) -> None:
+    """Reports two tensors that are on different devices."""
+
+    def rule(values: list[object], _: object) -> object:
+        try:
+            return one_device(tensors_in(values))
+        except Mismatch as error:
+            devices = " and ".join(str(x.device) for x in tensors_in(values))
+            raise Mismatch("device", f"this meets tensors on {devices}", fix=fix) from error
+
+    if type(second) is Tensor:
+        second.cause = replace(second.cause, advice=fix)
+    ops.apply(m, rule, (first, second), {})
+
+
+@primitive
+def read_on_host(m: Machine, who: str, values: object) -> None:
+    """Reports a GPU tensor among values that are turned into arrays. A lone scalar may be read as a number."""
+    arrays = [x for x in m.items(values) if type(x) is not Tensor or x.value.shape != ()]
+    if any(type(x) is Tensor for x in joining.reachable(m, arrays, into_objects=False)):
+        ops.apply(m, lambda data, _: require_host(who, data), arrays, {})
+
+
+@primitive
+def summed(m: Machine, combinator: str, terms: object) -> object:
+    """The sum that one of typednn's combinators makes."""
+    items = m.items(terms)
+    if not items or not all(type(term) is Tensor for term in items):
+        return m.call(m.external("builtins.sum"), (items,))
+    result, operands = ops.apply(
+        m, lambda values, _: combinators.summed(combinator, combinator, list(tensors_in(values))), items, {}
+    )
+    return ops.wrapped(m, result, operands)
+
+
+# torch's own values.
+
+
+@primitive
+def swap_data(m: Machine, first: object, second: object) -> None:
+    for tensor, data in [(first, joining.copied(m, second, {})), (second, joining.copied(m, first, {}))]:
+        if type(tensor) is Tensor:
+            ops.replace_data(m, tensor, data)
+
+
+@primitive
+def stacked(m: Machine, item: object, size: object) -> object:
+    """What torch's default collation makes of so many tensors, arrays or numbers like this one."""
+    size = to_rule(m, size, lambda x: x.value)
+    result = collated(libraries.for_torch("collate", to_rule(m, item, lambda x: x.value)), as_size(size))
+    if type(result) is TensorValue:
+        return from_rule(m, result, item.cause if type(item) is Tensor and item.value.device != CPU else None)
+    is_data = type(item) is Opaque and item.kind == "any" and not item.on_gpu
+    return Opaque(on_cpu=is_data, made=m.place)
+
+
+@primitive
+def rebuilt(m: Machine, record: object, items: object) -> object:
+    """A named tuple of the same class with these items, or else the list of them."""
+    return joining.like(record, m.items(items)) if isinstance(record, Record) else items
+
+
+@primitive
+def as_class(m: Machine, name: str, constructor: object) -> object:
+    """One of the classes whose objects are the interpreter's own values, as `isinstance` knows it."""
+    return Native(lambda m, /, *given, **keywords: m.call(constructor, given, keywords), True, name)
+
+
+def _marked(m: Machine, data: object, is_parameter: bool) -> Tensor:
+    tensor = data if type(data) is Tensor else from_rule(m, TensorValue())
+    assert type(tensor) is Tensor
+    return replace(tensor, is_parameter=is_parameter, born=now())
+
+
+@primitive
+def as_buffer(m: Machine, data: object) -> object:
+    """A tensor that is registered when it is assigned to a module."""
+    m.set_member(buffer := _marked(m, data, False), Hidden.IS_BUFFER, True)
+    return buffer
+
+
+pin = primitive(lambda m, module: m.write(module.attributes, Hidden.PINNED, True))
+as_parameter = primitive(partial(_marked, is_parameter=True))
+as_sizes = primitive(lambda m, sizes: Sizes(m.items(sizes)))
+module_class = primitive(lambda m: modules.module_class())
+
+
+# Python's own machinery, for the stand-ins of its library.
+
+
+@primitive
+def shallow_copy(m: Machine, value: object) -> object:
+    if type(value) is Instance:
+        copy = Instance(value.cls, Map(value.attributes.items()), value.made)
+        if (contents := containers.contents(value)) is not value:
+            copy.attributes[Hidden.CONTENTS] = m.call_method(contents, "copy")
+        return copy
+    if type(value) is Tensor:
+        return replace(value, born=now())
+    return m.call_method(value, "copy") if isinstance(value, Seq | Map) else value
+
+
+@primitive
+def entered(m: Machine, manager: object) -> object:
+    """For the call of a `@contextmanager` function, a list of what it yields. It may or may not have gone on."""
+    if type(manager) is not Managed:
+        return None
+    iterator = m.call(manager.function, manager.arguments, manager.keywords)
+    generators.prepare(m, iterator)
+    return Seq((m.call(m.external("builtins.next"), (iterator, Opaque())),))
+
+
+@primitive
+def first_annotation(m: Machine, function: object, skipped: int) -> object:
+    """The value of the annotation of a function's parameter, after so many."""
+    if type(function) is not Function:
+        return Opaque()
+    parameters = (function.node.args.posonlyargs + function.node.args.args)[skipped:]
+    hint = parameters[0].annotation if parameters else None
+    return evaluated_in(m, function.scope, hint) if hint else Opaque()
+
+
+deep_copy = primitive(lambda m, value: joining.copied(m, value, {}))
+default_dict = primitive(lambda m, factory, other: Map(containers.entries_of(m, other).items(), factory))
+descriptor = primitive(lambda m, kind, function: Descriptor(kind, function))
+product = primitive(methods.product)
+make_dataclass = primitive(dataclasses.make_dataclass)
+make_field = primitive(dataclasses.field)
+fields_of = primitive(dataclasses.fields_of)
+named_tuple = primitive(dataclasses.named_tuple)

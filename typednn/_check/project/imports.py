@@ -6,6 +6,7 @@ import ast
 from functools import partial
 from pathlib import Path
 
+from typednn._check.libraries import index
 from typednn._check.machine import Frame, Machine, OutOfSteps, Raised, Run
 from typednn._check.project.sources import Source
 from typednn._check.python.assignment import STARRED, from_starred, held, scope_for
@@ -13,13 +14,11 @@ from typednn._check.search.limits import MAX_STEPS
 from typednn._check.values.joining import open_up, reachable
 from typednn._check.values.objects import MISSING, Deferred, Imported, Map, Opaque, Scope, Seq, unknown_items
 
-# These are known by their rules and models, even where their source lies in the project.
-_LIBRARIES = frozenset({"torch", "numpy", "typednn", "einops", "tqdm"})
-
 
 def _module(m: Machine, name: str, importer: Source, level: int = 0) -> object:
-    is_library = importer in m.models or (not level and name.partition(".")[0] in _LIBRARIES)
-    source = None if is_library else m.project.find(name, importer, level, m.script)
+    source = None if importer in m.models else m.project.find(name, importer, level, m.script)
+    if source and not level and index.replaces(name, source, importer):
+        source = None
     # A folder with no code of its own, such as `data` or `wandb`, does not hide an installed package.
     if source and (level or source.folder != source.path or _holds_code(m, source.path)):
         return Imported(source)

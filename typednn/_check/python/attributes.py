@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
+from typing import Final
 
 from typednn._check.machine import Machine
 from typednn._check.project import imports
-from typednn._check.python.methods import method_of
+from typednn._check.python import classes, containers
+from typednn._check.python.methods import from_keys, method_of
+from typednn._check.python.namespaces import namespace_of
 from typednn._check.tensors import modules, ops
+from typednn._check.values.hidden import Hidden, visible
 from typednn._check.values.joining import forget_placement, open_up
 from typednn._check.values.objects import (
     MISSING,
@@ -36,14 +41,18 @@ def get_attribute(m: Machine, owner: object, name: str) -> object:
             return _of_instance(m, owner, name)
         case Tensor():
             return ops.attribute(m, owner, name)
+        case External("builtins.object") if name in _OF_OBJECT:
+            return Native(_OF_OBJECT[name], takes_gaps=True)
         case External():
             return m.external(f"{owner.name}.{name}")
         case Opaque():
             return _of_unknown(m, owner, name)
+        case Imported() if name == "__dict__":
+            return namespace_of(imports.loaded(m, owner.source), owner)
         case Imported():
             return imports.member(m, owner.source, name)
         case Class():
-            return _of_class(owner, name)
+            return _of_class(m, owner, name)
         case Super(after, receiver):
             return _of_super(m, after, receiver, name)
         case Record() if name in owner.fields:
@@ -51,16 +60,62 @@ def get_attribute(m: Machine, owner: object, name: str) -> object:
         case Record() if owner.cls and (found := owner.cls.find(name)) is not MISSING:
             return _bound(m, found, owner, owner.cls, name)
         case Function():
-            return owner.attributes.get(name, owner.name.rpartition(".")[2] if name == "__name__" else Opaque())
-        case Descriptor() if name == "setter":
-            return Native(lambda m, setter: Descriptor(owner.kind, owner.function, setter))
+            return _of_function(owner, name)
+        case Descriptor() if name in ("setter", "getter", "deleter"):
+            return Native(partial(_with_accessor, owner, name))
+        case Descriptor() | Bound() if name in ("fget", "func", "__func__"):
+            return owner.function
+        case Descriptor() if name == "fset":
+            return owner.setter
+        case Bound() if name == "__self__":
+            return owner.receiver
+        case Bound() if type(owner.function) is Function:
+            return _of_function(owner.function, name)
         case slice() if name in ("start", "stop", "step"):
             return getattr(owner, name)
         case DeviceValue() | DTypeValue():
             return ops.describe(m, owner, name)
+        case Native() if owner.class_name:
+            return _of_built_in_class(owner.class_name, name)
         case Native() | Bound() | Descriptor():
             return Opaque(harmless=True)
     return ops.attribute(m, owner, name) if ops.has_rules(owner) else method_of(owner, name)
+
+
+def _with_accessor(old: Descriptor, role: str, m: Machine, function: object) -> Descriptor:
+    return Descriptor(
+        old.kind, function if role == "getter" else old.function, function if role == "setter" else old.setter
+    )
+
+
+def _of_function(function: Function, name: str) -> object:
+    if name in function.attributes:
+        return function.attributes[name]
+    if name == "__get__":
+        return Native(lambda m, receiver, *_: Bound(function, receiver))
+    if name == "__call__":
+        return function
+    return function.name.rpartition(".")[2] if name == "__name__" else Opaque()
+
+
+def _of_built_in_class(class_name: str, name: str) -> object:
+    """As in `dict.get`, which is called with the object first."""
+    if name == "__name__":
+        return class_name.rpartition(".")[2]
+    if class_name == "builtins.type" and name in _OF_TYPE:
+        return Native(_OF_TYPE[name], takes_gaps=True)
+    if class_name == "builtins.dict" and name == "fromkeys":
+        return Native(from_keys)
+    if class_name not in ("builtins.dict", "builtins.list", "builtins.str"):
+        return Opaque(harmless=True)
+    if name in _OF_OBJECT:
+        return Native(_OF_OBJECT[name], takes_gaps=True)
+
+    def unbound(m: Machine, receiver: object, /, *arguments: object, **keywords: object) -> object:
+        method = m.attribute(containers.contents(receiver), name)
+        return Opaque() if method is MISSING else m.call(method, arguments, keywords)
+
+    return Native(unbound)
 
 
 def _bound(m: Machine, found: object, receiver: object, cls: Class, name: str) -> object:
@@ -82,61 +137,100 @@ def _bound(m: Machine, found: object, receiver: object, cls: Class, name: str) -
     return found
 
 
+def _controls_writes(found: object) -> bool:
+    """Whether a class's attribute comes before what the object itself holds under that name."""
+    if type(found) is Instance:
+        return found.cls.find("__set__") is not MISSING and found.cls.find("__get__") is not MISSING
+    return type(found) is Descriptor and found.kind == "property"
+
+
 def _of_instance(m: Machine, instance: Instance, name: str) -> object:
-    cls, attributes = instance.cls, instance.attributes
-    if name in attributes:
-        return attributes[name]
-    if cls.is_module and (member := modules.member(m, instance, name)) is not MISSING:
-        return member
-    if (found := cls.find(name)) is not MISSING:
-        return _bound(m, found, instance, cls, name)
-    if name in ("__class__", "__dict__"):
-        return cls if name == "__class__" else attributes
-    if type(fallback := cls.find("__getattr__")) in (Function, Native) and not name.startswith("__"):
+    cls = instance.cls
+    if cls.place and type(hook := cls.find("__getattribute__")) is Function:
+        return m.call(hook, (instance, name))
+    if (found := _looked_up(m, instance, name)) is not MISSING:
+        return found
+    if (fallback := cls.find("__getattr__")) is not MISSING and not name.startswith("__"):
         return m.call(fallback, (instance, name))
-    if cls.is_open or attributes.is_open or (cls.is_module and modules.has_unknown_names(instance)):
+    if cls.is_open or instance.attributes.is_open or (cls.is_module and modules.has_unknown_names(instance)):
         unknown = instance.secret.derive("any", name)
         unknown.aliases = (instance,) if cls.is_open else modules.children(instance)
         return unknown
     return MISSING
 
 
-def _of_class(cls: Class, name: str) -> object:
+def _looked_up(m: Machine, instance: Instance, name: str) -> object:
+    cls, attributes = instance.cls, instance.attributes
+    found = cls.find(name)
+    if found is MISSING or not _controls_writes(found):
+        if name in attributes:
+            return attributes[name]
+        if cls.is_module and (member := modules.member(m, instance, name)) is not MISSING:
+            return member
+    if found is not MISSING:
+        return _bound(m, found, instance, cls, name)
+    if name in ("__class__", "__dict__"):
+        return cls if name == "__class__" else attributes
+    if Hidden.CONTENTS in attributes and (method := _of_contents(m, instance, name)) is not MISSING:
+        return method
+    return Bound(Native(_OF_OBJECT[name], takes_gaps=True), instance) if name in _OF_OBJECT else MISSING
+
+
+def _of_contents(m: Machine, instance: Instance, name: str) -> object:
+    """A method that the object has from `dict` or `list`."""
+    real = dict if "builtins.dict" in classes.library_bases(instance.cls) else list
+    if name in _OF_OBJECT or not hasattr(real, name):
+        return MISSING
+    return m.attribute(containers.contents(instance), name)
+
+
+def _of_class(m: Machine, cls: Class, name: str) -> object:
     match found := cls.find(name):
         case Descriptor("staticmethod"):
             return found.function
         case Descriptor("classmethod"):
             return Bound(found.function, cls)
-    if found is MISSING and name in ("__name__", "__qualname__"):
+        case Instance() if found.cls.find("__get__") is not MISSING:
+            return m.call_method(found, "__get__", None, cls)
+    if found is not MISSING:
+        return found
+    if name in ("__name__", "__qualname__"):
         return cls.name
-    if found is MISSING and (cls.is_open or name.startswith("__") or not cls.place):
-        return Opaque(harmless=True)
-    return found
+    if type(meta := cls.find(Hidden.METACLASS)) is Class:
+        if (found := meta.find(name)) is not MISSING:
+            return _bound(m, found, cls, meta, name)
+        if (fallback := meta.find("__getattr__")) is not MISSING:
+            return m.call(fallback, (cls, name))
+    if name in _OF_OBJECT:
+        return Native(_OF_OBJECT[name], takes_gaps=True)
+    return Opaque(harmless=True) if cls.is_open or name.startswith("__") or not cls.place else MISSING
 
 
 def _of_super(m: Machine, after: Class, receiver: object, name: str) -> object:
-    cls = receiver.cls if type(receiver) is Instance else receiver
+    cls = receiver.cls if isinstance(receiver, Instance | Record) else receiver
+    if type(cls) is Class and not cls.inherits(after):
+        # In a method of a metaclass, the class is the instance.
+        cls = cls.find(Hidden.METACLASS)
     if type(cls) is not Class:
         return Opaque()
-    found = cls.find(name, after)
-    if found is MISSING:
-        if name == "__setattr__":
-            return Bound(Native(store), receiver)
-        if name in ("__getattr__", "__getattribute__"):
-            return Bound(Native(_stored), receiver)
-        if cls.is_open and type(receiver) is Instance and name == "__init__":
-            open_up(m, receiver.attributes)
-        return Opaque(harmless=not cls.is_open)
-    if receiver is cls and type(found) is Function:
-        return found
-    return _bound(m, found, receiver, cls, name)
+    if (found := cls.find(name, after)) is not MISSING:
+        is_unbound = receiver is cls and type(found) is Function and name != "__init_subclass__"
+        return found if is_unbound else _bound(m, found, receiver, cls, name)
+    built_in = _OF_TYPE if classes.is_metaclass(cls) else _OF_OBJECT
+    if cls.is_open and name == "__init__" and type(receiver) is Instance:
+        open_up(m, receiver.attributes)
+    if name in built_in and not (cls.is_open and name == "__new__" and not cls.is_module):
+        method = Native(built_in[name], takes_gaps=True)
+        return method if name == "__new__" else Bound(method, receiver)
+    if type(receiver) is Instance and Hidden.CONTENTS in receiver.attributes:
+        if (method_ := _of_contents(m, receiver, name)) is not MISSING:
+            return method_
+    return Bound(Native(_stored), receiver) if name == "__getattr__" else Opaque(harmless=not cls.is_open)
 
 
 def _stored(m: Machine, owner: object, name: object) -> object:
-    if type(owner) is Instance and type(name) is str:
-        found = modules.member(m, owner, name) if owner.cls.is_module else MISSING
-        if (found := owner.attributes.get(name, found)) is not MISSING:
-            return found
+    if type(owner) is Instance and type(name) is str and (found := _looked_up(m, owner, name)) is not MISSING:
+        return found
     return m.fail("AttributeError")
 
 
@@ -159,9 +253,10 @@ def _move_one_of(owner: Opaque, m: Machine, /, *arguments: object, **keywords: o
 
 def set_attribute(m: Machine, owner: object, name: object, value: object) -> None:
     """Writes an attribute, or deletes it if the value is `MISSING`."""
-    if type(owner) is Instance and type(name) is str and value is not MISSING:
-        if type(hook := owner.cls.find("__setattr__")) is Function:
-            m.call(hook, (owner, name, value))
+    if type(owner) is Instance and type(name) is str:
+        hook = owner.cls.find("__delattr__" if value is MISSING else "__setattr__")
+        if hook is not MISSING:
+            m.call(hook, (owner, name) if value is MISSING else (owner, name, value))
             return
     store(m, owner, name, value)
 
@@ -170,17 +265,14 @@ def store(m: Machine, owner: object, name: object, value: object) -> None:
     name = name if type(name) in (str, Opaque) else Opaque("str")
     match owner:
         case Instance():
-            found = owner.cls.find(name) if type(name) is str else None
-            if type(found) is Descriptor and found.kind == "property":
-                m.call(found.setter, (owner, value))
-            elif owner.cls.is_module:
-                modules.set_member(m, owner, name, value)
-            else:
-                _write(m, owner.attributes, name, value)
+            _store_in_instance(m, owner, name, value)
         case Class() | Function():
             m.write(owner.attributes, name, value)
         case Imported():
             m.write(imports.loaded(m, owner.source).names, name, value)
+        case External() if type(name) is str and value is not MISSING:
+            m.external(dotted := f"{owner.name}.{name}")
+            m.write(m.externals, dotted, value)
         case Tensor() if name == "data":
             ops.replace_data(m, owner, value)
         case LibraryValue():
@@ -191,9 +283,51 @@ def store(m: Machine, owner: object, name: object, value: object) -> None:
                 m.write(m.run.path.values, owner.derive(kind, name), value)
 
 
+def _store_in_instance(m: Machine, owner: Instance, name: object, value: object) -> None:
+    found = owner.cls.find(name) if type(name) is str else None
+    is_member = owner.cls.is_module and (modules.is_module(value) or (type(value) is Tensor and value.is_parameter))
+    if type(found) is Descriptor and found.kind == "property" and not is_member:
+        if value is not MISSING:
+            m.call(found.setter, (owner, value))
+    elif type(found) is Instance and found.cls.find("__set__") is not MISSING and value is not MISSING:
+        m.call_method(found, "__set__", owner, value)
+    elif name == "__dict__":
+        _replace_attributes(m, owner, value)
+    elif name == "__class__" and type(value) is Class:
+        # The object's class is fixed here, so it is given the methods of the new one.
+        for cls in reversed((value, *value.ancestors)):
+            for key, method in visible(cls.attributes) if not owner.cls.inherits(cls) else ():
+                m.write(owner.attributes, key, Bound(method, owner) if type(method) is Function else Opaque())
+    elif owner.cls.is_module:
+        modules.set_member(m, owner, name, value)
+    else:
+        _write(m, owner.attributes, name, value)
+
+
+def _replace_attributes(m: Machine, owner: Instance, entries: object) -> None:
+    containers.update(m, owner.attributes, containers.contents(entries))
+    if entries is owner:
+        # From here on its items are its attributes.
+        m.write(owner.attributes, Hidden.CONTENTS, owner.attributes)
+
+
 def _write(m: Machine, attributes: Map, name: object, value: object) -> None:
     if type(name) is Opaque:
         for known, old in list(attributes.items()):
             if type(known) is str:
                 m.write(attributes, known, Opaque(aliases=(old,)))
     m.write(attributes, name, value)
+
+
+_OF_OBJECT: Final[dict[str, Callable[..., object]]] = {
+    "__new__": classes.blank,
+    "__init__": classes.initialise_unseen,
+    "__getattribute__": _stored,
+    "__setattr__": store,
+    "__delattr__": lambda m, owner, name: store(m, owner, name, MISSING),
+}
+_OF_TYPE: Final[dict[str, Callable[..., object]]] = {
+    "__new__": classes.new_class,
+    "__call__": classes.construct,
+    "__setattr__": store,
+}

@@ -9,13 +9,17 @@ from functools import partial, reduce
 from typing import Any, Final
 
 from typednn._check.machine import Machine, Raised
-from typednn._check.python import containers, generators, methods, operators
+from typednn._check.python import classes, containers, generators, methods, operators
+from typednn._check.python.assignment import held
 from typednn._check.python.conditions import as_condition, negated, secret_of, truth
 from typednn._check.python.constants import compute, formatted, unknown_from
 from typednn._check.python.instances import is_instance, is_subclass, python_class
 from typednn._check.python.loops import counter, loop_over
+from typednn._check.python.namespaces import namespace_of
+from typednn._check.search.limits import MAX_ROUNDS
 from typednn._check.tensors import ops
 from typednn._check.tensors.translation import sizes_of
+from typednn._check.values.hidden import Hidden
 from typednn._check.values.joining import any_of, copied, length_of
 from typednn._check.values.objects import (
     MISSING,
@@ -40,16 +44,20 @@ from typednn._check.values.objects import (
     samples,
     unknown_items,
 )
+from typednn._rules.libraries import ArrayValue
+
+# No tensor has these, by which programs tell containers from tensors.
+_OF_CONTAINERS: Final = ("keys", "items", "get", "append", "extend", "_fields", "_asdict", "__dataclass_fields__")
 
 
 def _len(m: Machine, value: object) -> object:
-    match value := ops.if_surely_tensor(m, value):
+    match value := ops.if_surely_tensor(m, containers.contents(value, unless="__len__")):
         case Tensor():
             return containers.get_item(m, sizes_of(m, value), 0)
         case Seq(items) | (tuple() as items):
             return length_of(items)
         case Map():
-            return Opaque("int") if value.is_open else len(value)
+            return Opaque("int") if value.is_open else len(m.items(value))
         case str() | range() if not value[2**62 :]:
             return len(value)
         case Instance() if value.cls.find("__len__") is not MISSING:
@@ -161,6 +169,14 @@ def next_item(m: Machine, iterator: object, default: object = MISSING) -> object
     return first
 
 
+def _reversed(m: Machine, sequence: object) -> object:
+    if type(sequence) is Instance and sequence.cls.find("__reversed__") is not MISSING:
+        return m.call_method(sequence, "__reversed__")
+    if type(sequence) is range:
+        return Seq(m.items(sequence[::-1]) if not sequence[MAX_ROUNDS:] else unknown_items("int"), "iterator")
+    return Seq(m.items(sequence)[::-1], "iterator")
+
+
 def _sum(m: Machine, iterable: object, start: object = 0) -> object:
     items = m.items(iterable)
     total = reduce(partial(operators.binary, m, "add"), samples(items), start)
@@ -192,7 +208,13 @@ def _sorted(m: Machine, iterable: object, key: object = None, reverse: object = 
     return Seq((Gap((any_of(m, items),)),) if len(items) > 1 else items)
 
 
-def _number(kind: Kind, m: Machine, value: object = 0, *_: object) -> object:
+def _number(kind: Kind, m: Machine, value: object = 0, *base: object) -> object:
+    if base:
+        return compute(m, int, (value, *base), kind)
+    if type(value) is Instance and value.cls.find(f"__{kind}__") is not MISSING:
+        return m.call_method(value, f"__{kind}__")
+    if isinstance(value, ArrayValue) and value.number is not None:
+        value = value.number
     if type(value) is Tensor:
         ops.call_method(m, value, "item", (), {})
         return secret_of(value).derive(kind, kind)
@@ -231,14 +253,24 @@ def _attribute(m: Machine, owner: object, name: str) -> object:
 
 def _hasattr(m: Machine, owner: object, name: object) -> object:
     value = _attribute(m, owner, name) if type(name) is str else Opaque()
-    if type(owner) is Instance and name in owner.attributes:
-        return True
+    if (
+        type(owner) is Instance
+        and type(name) is str
+        and (name in owner.attributes or owner.cls.find(name) is not MISSING)
+    ):
+        return value is not MISSING
+    if type(owner) is Tensor and type(value) is Opaque and name in _OF_CONTAINERS:
+        return False
     if type(owner) is External:
         return type(value) is not External or owner.name.startswith("torch") or unknown_from("bool", Opaque())
     return value.derive("bool", "exists") if type(value) is Opaque else value is not MISSING
 
 
-def _type(m: Machine, value: object) -> object:
+def _type(m: Machine, value: object, *parts: object) -> object:
+    if len(parts) == 2:
+        return classes.new_class(m, None, value, *parts)
+    if type(value) is Class and type(meta := value.find(Hidden.METACLASS)) is Class:
+        return meta
     if isinstance(value, Instance | Record) and value.cls:
         return value.cls
     if type(value) is Tensor:
@@ -254,16 +286,29 @@ def _super(m: Machine, cls: object = None, receiver: object = None) -> object:
     return Super(after, receiver or frame.receiver) if type(after) is Class else Opaque(harmless=True)
 
 
+def _locals(m: Machine) -> object:
+    scope = m.frame.scope
+    if scope.parent is None:
+        return namespace_of(scope)
+    names = Map((name, held(scope, name)) for name in list(scope.names) if type(name) is str)
+    # Python also lists the outer names that the function uses.
+    return names if scope.parent.parent is None and not scope.defines else Opaque()
+
+
+def _vars(m: Machine, value: object = MISSING) -> object:
+    if value is MISSING:
+        return _locals(m)
+    if type(value) is Instance:
+        return value.attributes
+    return m.attribute(value, "__dict__") if type(value) is Imported else Opaque()
+
+
 def _callable(m: Machine, value: object) -> object:
     if type(value) is Instance:
         return value.cls.find("__call__") is not MISSING
     if type(value) is Opaque or (ops.has_rules(value) and type(value) is not Tensor):
         return unknown_from("bool", "callable", value)
     return isinstance(value, Function | Native | Bound | Class | External | Descriptor)
-
-
-def _vars(m: Machine, value: object = None) -> object:
-    return value.attributes if type(value) is Instance else Opaque(aliases=(value,) if type(value) is Imported else ())
 
 
 def _exit(m: Machine, *_: object) -> None:
@@ -281,6 +326,8 @@ _FUNCTIONS: Final[dict[str, Callable[..., object]]] = {
     "exit": _exit,
     "filter": _filter,
     "getattr": _getattr,
+    "globals": lambda m: namespace_of(m.frame.scope.top),
+    "locals": _locals,
     "hasattr": _hasattr,
     "isinstance": is_instance,
     "issubclass": is_subclass,
@@ -292,7 +339,7 @@ _FUNCTIONS: Final[dict[str, Callable[..., object]]] = {
     "next": next_item,
     "pow": lambda m, base, exp: operators.binary(m, "pow", base, exp),
     "quit": _exit,
-    "reversed": lambda m, items: Seq(m.items(items)[::-1], "iterator"),
+    "reversed": _reversed,
     "round": _round,
     "setattr": lambda m, owner, name, value: m.set_attribute(owner, name, value),
     "sorted": _sorted,

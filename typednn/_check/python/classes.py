@@ -1,13 +1,14 @@
-"""Defining a class and making an instance: inheritance, dataclasses, named tuples and enums."""
+"""Defining a class and making an instance: inheritance, metaclasses and enums."""
 
 from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from typing import Final
 
 from typednn._check.machine import Frame, Machine
+from typednn._check.python import dataclasses
+from typednn._check.values.hidden import Hidden, visible
 from typednn._check.values.objects import (
     MISSING,
     Class,
@@ -15,140 +16,192 @@ from typednn._check.values.objects import (
     External,
     Function,
     Instance,
+    Items,
     Keywords,
     Map,
     Native,
     Opaque,
     Place,
-    Record,
     Scope,
-    has_gap,
+    Seq,
 )
 from typednn._rules.op import ANY_KEYWORD
 
-# Bases that add nothing which matters here.
-_EMPTY_BASES = ("builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol", "typing.NamedTuple")
+# The bases without source of which all that matters is known.
+_KNOWN_BASES: Final = frozenset(
+    {"builtins.object", "builtins.type", "builtins.dict", "builtins.list", "abc.ABC", "abc.ABCMeta"}
+    | {"typing.Generic", "typing.Protocol", "typing.NamedTuple"}
+)
+# As in Python, the class whose body has run is handed to its metaclass among its attributes.
+_UNFINISHED: Final = "__classcell__"
 
 
-@dataclass(eq=False)
-class _Factory:
-    """The default of a field that is made anew for each instance."""
+def library_bases(cls: Class) -> frozenset[str]:
+    found = cls.attributes.get(Hidden.LIBRARY_BASES)
+    return found if type(found) is frozenset else frozenset()
 
-    make: object
+
+def is_metaclass(cls: Class) -> bool:
+    return not library_bases(cls).isdisjoint(("builtins.type", "abc.ABCMeta"))
+
+
+def _library_name(base: object) -> str:
+    name = base.name if type(base) is External else base.class_name if type(base) is Native else ""
+    return {"typing.Dict": "builtins.dict", "typing.List": "builtins.list"}.get(name, name).replace("_extensions", "")
 
 
 def define(m: Machine, node: ast.ClassDef) -> object:
     outside = m.frame.scope
-    given = [m.evaluate(base) for base in node.bases]
-    libraries = [base.name.replace("typing_extensions", "typing") for base in given if type(base) is External]
-    if "typing.TypedDict" in libraries:
+    bases = m.evaluate(ast.copy_location(ast.Tuple(node.bases, ast.Load()), node)) if node.bases else ()
+    assert isinstance(bases, tuple)
+    keywords = {keyword.arg or ANY_KEYWORD: m.evaluate(keyword.value) for keyword in node.keywords}
+    if "typing.TypedDict" in map(_library_name, bases):
         return m.external("builtins.dict")
-    bases = [base for base in given if type(base) is Class]
-    cls = Class(node.name, {}, place=Place(outside.source, node))
-    cls.is_open = any(base.is_open for base in bases) or len(bases) + sum(map(_EMPTY_BASES.count, libraries)) < len(
-        given
-    )
-    cls.annotated = tuple(_annotated(node))
+    cls = Class(node.name, {Hidden.SCOPE: outside}, place=Place(outside.source, node))
     m.enter(Frame(Scope(cls.attributes, outside, outside.source, defines=cls), node, m.frame.is_users))
     try:
         m.execute(node.body)
     finally:
         m.leave()
+    inherited = (base.find(Hidden.METACLASS) for base in bases if type(base) is Class)
+    meta = keywords.pop("metaclass", None) or next((each for each in inherited if each is not MISSING), None)
+    if type(meta) is not Class:
+        _finish(m, cls, bases, keywords)
+        # A metaclass that cannot be read may do anything.
+        cls.is_open |= meta is not None and _library_name(meta) not in _KNOWN_BASES
+        return cls
+    cls.attributes[Hidden.METACLASS] = meta
+    given = (node.name, bases, Map([*visible(cls.attributes), (_UNFINISHED, cls)]))
+    made = m.call(new, (meta, *given), keywords) if type(new := meta.find("__new__")) is Function else None
+    if type(made) is not Class:
+        made = _finish(m, cls, bases, keywords)
+    if type(initialise := meta.find("__init__")) is Function:
+        m.call(initialise, (made, *given), keywords)
+    return made
+
+
+def new_class(m: Machine, meta: object, name: object, bases: object, names: object, /, **keywords: object) -> object:
+    """`type.__new__`."""
+    if type(names) is not Map or names.is_open or not isinstance(bases, tuple):
+        return Opaque()
+    cls = names.get(_UNFINISHED)
+    if type(cls) is not Class:
+        cls = Class(name if type(name) is str else "a class", {}, place=m.place)
+    for key, _ in visible(cls.attributes):
+        del cls.attributes[key]
+    cls.attributes |= {key: value for key, value in names.items() if key != _UNFINISHED}
+    if type(meta) is Class:
+        cls.attributes[Hidden.METACLASS] = meta
+    return _finish(m, cls, bases, keywords)
+
+
+def _finish(m: Machine, cls: Class, given: Items, keywords: Keywords) -> Class:
+    bases = [base for base in given if type(base) is Class]
+    libraries = [_library_name(base) for base in given if type(base) is not Class]
+    cls.attributes[Hidden.LIBRARY_BASES] = frozenset(libraries).union(*map(library_bases, bases))
+    cls.is_open = any(base.is_open for base in bases) or not _KNOWN_BASES.issuperset(libraries)
     if cls.is_open and "forward" in cls.attributes and not any(base.is_module for base in bases):
         bases.append(m.library_class("torch.nn.Module"))
     cls.ancestors = _linearised(bases)
     cls.is_module = any(base.is_module for base in bases)
     if "typing.NamedTuple" in libraries:
-        cls.fields = {name: cls.attributes.pop(name, MISSING) for name in cls.annotated}
-        cls.attributes["_fields"] = cls.annotated
-    elif any(name.startswith("enum.") for name in libraries) or cls.find("_member_names_") is not MISSING:
-        _make_members(cls, plain=len(given) > 1 or "enum.Enum" not in libraries)
+        dataclasses.make_named_tuple(cls, dataclasses.declared_fields(m, cls))
+    elif any(name.startswith("enum.") for name in library_bases(cls)):
+        _make_members(cls, are_plain=library_bases(cls) != {"enum.Enum"})
+    for name, value in visible(cls.attributes):
+        if type(value) is Instance and value.cls.find("__set_name__") is not MISSING:
+            m.call_method(value, "__set_name__", cls, name)
+    hook = cls.find("__init_subclass__", after=cls)
+    if hook is not MISSING:
+        m.call(hook.function if type(hook) is Descriptor else hook, (cls,), keywords)
     return cls
-
-
-def _annotated(node: ast.ClassDef) -> list[str]:
-    parts = [part for part in node.body if type(part) is ast.AnnAssign]
-    parts = [part for part in parts if not any(getattr(n, "id", "") == "ClassVar" for n in ast.walk(part.annotation))]
-    return [part.target.id for part in parts if type(part.target) is ast.Name]
 
 
 def _linearised(bases: Sequence[Class]) -> tuple[Class, ...]:
-    """Depth first, with a class that is inherited twice in its last place, as Python has it for ordinary diamonds."""
-    order = [cls for base in bases for cls in (base, *base.ancestors)]
-    return tuple(reversed(dict.fromkeys(reversed(order))))
+    """Python's order of methods: each class comes before its bases, and those keep their order."""
+    if len(bases) == 1:
+        return (bases[0], *bases[0].ancestors)
+    lines = [line for line in ([[base, *base.ancestors] for base in bases] + [list(bases)]) if line]
+    order: list[Class] = []
+    while lines:
+        free = (line[0] for line in lines if not any(line[0] in other[1:] for other in lines))
+        order.append(chosen := next(free, lines[0][0]))
+        lines = [rest for line in lines if (rest := [cls for cls in line if cls is not chosen])]
+    return tuple(order)
 
 
-def _make_members(cls: Class, plain: bool) -> None:
+def _make_members(cls: Class, are_plain: bool) -> None:
     """Members that are also strings or numbers stand for just those."""
-    for name, value in list(cls.attributes.items()):
-        if not (plain or isinstance(value, Function | Descriptor)):
-            cls.attributes[name] = Instance(cls, Map([("name", name), ("value", value)]))
-    cls.attributes["_member_names_"] = Opaque()
+    members = []
+    for name, value in visible(cls.attributes):
+        if not isinstance(value, Function | Descriptor) and not str(name).startswith("_"):
+            member = value if are_plain else Instance(cls, Map([("name", name), ("value", value)]))
+            cls.attributes[name] = member
+            members.append((value, member))
 
+    def by_value(m: Machine, _: object, value: object) -> object:
+        found = [
+            member for known, member in members if known is value or (type(value) in (int, str) and known == value)
+        ]
+        return found[0] if found else value if type(value) is Instance and value.cls is cls else Opaque()
 
-def make_dataclass(m: Machine, cls: object = None, /, **settings: object) -> object:
-    if type(cls) is not Class:
-        return Native(partial(make_dataclass, **settings))
-    cls.fields = {name: value for base in reversed(cls.ancestors) for name, value in (base.fields or {}).items()}
-    cls.fields |= {name: cls.find(name) for name in cls.annotated}
-    if settings.get("init") is not False:
-        cls.attributes.setdefault("__init__", Native(partial(_initialise, cls), takes_gaps=True))
-    return cls
-
-
-def fields_of(m: Machine, value: object) -> object:
-    cls = value.cls if type(value) is Instance else value
-    if type(cls) is not Class or cls.fields is None:
-        return Opaque(harmless=True)
-    return tuple(Instance(Class("Field", {}, is_open=True), Map([("name", name)])) for name in cls.fields)
-
-
-def field(m: Machine, /, default: object = MISSING, default_factory: object = MISSING, **_: object) -> object:
-    return _Factory(default_factory) if default_factory is not MISSING else Opaque() if default is MISSING else default
-
-
-def _field_values(m: Machine, cls: Class, arguments: Sequence[object], keywords: Keywords) -> Keywords:
-    fields = cls.fields or {}
-    hidden = has_gap(arguments) or ANY_KEYWORD in keywords
-    values = dict(zip(fields, () if has_gap(arguments) else arguments, strict=False)) | keywords
-    for name, default in fields.items():
-        if name not in values:
-            made = m.call(default.make) if type(default) is _Factory else default
-            values[name] = Opaque() if hidden or made is MISSING else made
-    return {name: values[name] for name in fields}
-
-
-def _initialise(cls: Class, m: Machine, self: object, /, *arguments: object, **keywords: object) -> None:
-    if type(self) is Instance:
-        for name, value in _field_values(m, cls, arguments, keywords).items():
-            m.write(self.attributes, name, value)
-        if self.cls.find("__post_init__") is not MISSING:
-            m.call_method(self, "__post_init__")
-
-
-def named_tuple(m: Machine, typename: object, field_names: object, defaults: object = None, **_: object) -> object:
-    names = tuple(field_names.replace(",", " ").split()) if type(field_names) is str else m.items(field_names)
-    known = [name for name in names if type(name) is str]
-    if len(known) < len(names):
-        return Opaque(harmless=True)
-    last = dict(zip(reversed(known), reversed(m.items(defaults or ())), strict=False))
-    return Class(str(typename), {"_fields": names}, fields={name: last.get(name, MISSING) for name in known})
+    cls.attributes["__new__"] = Descriptor("staticmethod", Native(by_value))
+    cls.attributes.pop("__init__", None)
 
 
 def instantiate(m: Machine, cls: Class, arguments: Sequence[object], keywords: Keywords) -> object:
-    if cls.find("_fields") is not MISSING and (made := next((c for c in (cls, *cls.ancestors) if c.fields), None)):
-        values = _field_values(m, made, arguments, keywords)
-        return Record(values.values(), tuple(values), cls)
-    if cls.find("_member_names_") is not MISSING:
+    meta = cls.find(Hidden.METACLASS)
+    if type(meta) is Class and type(call := meta.find("__call__")) is Function:
+        return m.call(call, (cls, *arguments), keywords)
+    return construct(m, cls, *arguments, **keywords)
+
+
+def construct(m: Machine, cls: object, /, *arguments: object, **keywords: object) -> object:
+    """`type.__call__`."""
+    if type(cls) is not Class:
+        return Opaque()
+    new = cls.find("__new__")
+    instance = blank(m, cls) if new is MISSING else m.call(new, (cls, *arguments), keywords)
+    if type(instance) is Instance and instance.cls.inherits(cls):
+        if (initialise := instance.cls.find("__init__")) is MISSING:
+            initialise_unseen(m, instance, *arguments, **keywords)
+        else:
+            m.call(initialise, (instance, *arguments), keywords)
+    return instance
+
+
+def blank(m: Machine, cls: object, /, *_: object, **__: object) -> object:
+    """`object.__new__`."""
+    if type(cls) is not Class:
         return Opaque()
     instance = Instance(cls, Map(), m.place)
     if cls.is_module:
         m.run.modules_built += 1
         instance.attributes.update(_parameters=Map(), _buffers=Map(), _modules=Map(), training=True)
-    if type(new := cls.find("__new__")) is Function:
-        made_by_new = m.call(new, (cls, *arguments), keywords)
-        if type(made_by_new) is not Opaque:
-            return made_by_new
-    if (initialise := cls.find("__init__")) is not MISSING:
-        m.call(initialise, (instance, *arguments), keywords)
+    if "builtins.dict" in (bases := library_bases(cls)):
+        instance.attributes[Hidden.CONTENTS] = Map()
+    elif "builtins.list" in bases:
+        instance.attributes[Hidden.CONTENTS] = Seq(())
     return instance
+
+
+def initialise_unseen(m: Machine, instance: object, /, *arguments: object, **keywords: object) -> None:
+    """The `__init__` of a built-in base, or one that cannot be read, as pydantic and attrs make."""
+    if type(instance) is not Instance:
+        return
+    if (contents := instance.attributes.get(Hidden.CONTENTS)) is not None:
+        if arguments or keywords:
+            m.call(m.attribute(contents, "update" if type(contents) is Map else "extend"), arguments, keywords)
+        return
+    # What a class holds under a name may be only the default of an argument.
+    names = set(keywords)
+    if arguments or ANY_KEYWORD in keywords:
+        names.update(name for cls in (instance.cls, *instance.cls.ancestors) for name in _annotated(cls))
+    for name in sorted(names):
+        if instance.cls.find(name) is not MISSING and name not in instance.attributes:
+            m.write(instance.attributes, name, Opaque())
+
+
+def _annotated(cls: Class) -> list[str]:
+    body = cls.place.node.body if cls.place and type(cls.place.node) is ast.ClassDef else []
+    return [part.target.id for part in body if type(part) is ast.AnnAssign and type(part.target) is ast.Name]

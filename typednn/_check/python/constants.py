@@ -8,7 +8,7 @@ from typing import Any, Final
 
 from typednn._check.machine import Machine
 from typednn._check.search.limits import MAX_INTEGER_BITS, MAX_ITEMS, MAX_NESTING, MAX_TEXT
-from typednn._check.values.objects import CONSTANTS, Kind, Map, Opaque, Seq, kind_of, unknown_items
+from typednn._check.values.objects import CONSTANTS, Function, Instance, Kind, Map, Opaque, Seq, kind_of, unknown_items
 from typednn._rules.values import DeviceValue, DTypeValue
 
 # The methods of strings whose work is bounded by their arguments' length, by the kind of their result.
@@ -85,6 +85,8 @@ def formatted(m: Machine, value: object) -> object:
     """`str(value)`."""
     if type(value) in CONSTANTS and type(value) is not bytes:
         return modelled(str(modelled(value))) if type(modelled(value)) is not Opaque else Opaque("str")
+    if type(value) is Instance and type(value.cls.find("__str__")) is Function:
+        return text if kind_of(text := m.call_method(value, "__str__")) == "str" else Opaque("str")
     if isinstance(value, DeviceValue):
         return str(value)
     if isinstance(value, DTypeValue) and value.name.isidentifier():

@@ -9,20 +9,24 @@ from typing import Any
 from typednn._check.machine import Machine
 from typednn._check.python import generators
 from typednn._check.python.conditions import unknown_for
-from typednn._check.python.constants import NotPlain, compute, plain
+from typednn._check.python.constants import compute
 from typednn._check.python.loops import counter
-from typednn._check.search.limits import MAX_ROUNDS
+from typednn._check.search.limits import MAX_NESTING, MAX_ROUNDS
 from typednn._check.tensors import ops
+from typednn._check.values.hidden import Hidden, visible
 from typednn._check.values.joining import any_of, bounded, join, open_up
 from typednn._check.values.objects import (
     CONSTANTS,
     MISSING,
     Class,
+    Descriptor,
     External,
+    Function,
     Gap,
     Instance,
     Items,
     Map,
+    Native,
     Opaque,
     Seq,
     Sizes,
@@ -31,6 +35,7 @@ from typednn._check.values.objects import (
     samples,
     unknown_items,
 )
+from typednn._rules.values import DeviceValue, DTypeValue
 
 
 def part_of(whole: Opaque, *how: object) -> Opaque:
@@ -40,6 +45,16 @@ def part_of(whole: Opaque, *how: object) -> Opaque:
         part.on_gpu = "if a tensor"
     part.on_cpu = whole.on_cpu
     return part
+
+
+def contents(value: object, unless: str = "") -> object:
+    """What an object holds as the `dict` or `list` that it derives from, unless its class defines that method.
+
+    Any other value is as it was.
+    """
+    if type(value) is Instance and Hidden.CONTENTS in value.attributes and value.cls.find(unless) is MISSING:
+        return value.attributes[Hidden.CONTENTS]
+    return value
 
 
 def items_of(m: Machine, value: object, /) -> Items:
@@ -57,7 +72,7 @@ def items_of(m: Machine, value: object, /) -> Items:
         case Seq(items):
             return items
         case Map():
-            return tuple(value)
+            return tuple(key for key in value if type(key) is not Hidden)
         case range() | str():
             return (value[0], Gap((counter(m, value[1]),))) if value[MAX_ROUNDS:] else tuple(value)
         case Opaque():
@@ -68,12 +83,18 @@ def items_of(m: Machine, value: object, /) -> Items:
 
 
 def as_key(key: object) -> object:
-    if isinstance(key, tuple):
-        try:
-            hash(plain(key))
-        except (NotPlain, TypeError):
-            return Opaque()
+    """A key whose equality is not decided by hashing it here is unknown."""
+    if type(key) is Instance and type(key.cls.find("__eq__")) in (Function, Native):
+        return key.secret.derive("any", "key")
+    if isinstance(key, tuple) and not _is_hashed_here(key):
+        return Opaque()
     return Opaque() if type(key) is slice else key
+
+
+def _is_hashed_here(key: object, depth: int = 0) -> bool:
+    if isinstance(key, tuple):
+        return depth < MAX_NESTING and len(key) < MAX_ROUNDS and all(_is_hashed_here(part, depth + 1) for part in key)
+    return type(key) in CONSTANTS or isinstance(key, DeviceValue | DTypeValue | Class | Function)
 
 
 def set_of(items: Iterable[object]) -> Seq:
@@ -82,8 +103,8 @@ def set_of(items: Iterable[object]) -> Seq:
 
 def entries_of(m: Machine, value: object) -> Map:
     """What `dict(value)` holds."""
-    if type(value) is Map:
-        return value
+    if type(value := contents(value)) is Map:
+        return Map(visible(value)) if Hidden in map(type, value) else value
     if type(value) is Instance and value.cls.find("items") is not MISSING:
         value = m.call_method(value, "items")
     entries = Map()
@@ -110,7 +131,7 @@ def update(m: Machine, entries: Map, other: object) -> None:
 def _blur(m: Machine, entries: Map) -> None:
     """Any entry may have been replaced."""
     for key, value in list(entries.items()):
-        if type(key) not in (Gap, Opaque):
+        if type(key) not in (Gap, Opaque, Hidden):
             m.write(entries, key, Opaque(aliases=(value,)))
 
 
@@ -165,6 +186,10 @@ def get_item(m: Machine, owner: object, index: object) -> object:
             return _from_sequence(m, owner, index)
         case Map():
             return from_map(m, owner, index)
+        case Instance() if type(held := contents(owner, unless="__getitem__")) is Map:
+            if owner.cls.find("__missing__") is not MISSING and as_key(index) not in held:
+                return m.call_method(owner, "__missing__", index)
+            return from_map(m, held, index)
         case Instance():
             return value if (value := m.call_method(owner, "__getitem__", index)) is not MISSING else Opaque()
         case Opaque():
@@ -177,6 +202,14 @@ def get_item(m: Machine, owner: object, index: object) -> object:
             return _from_sequence(m, m.items(owner), index)
         case Class() if type(member := owner.attributes.get(as_key(index))) is Instance:
             return member
+        case Class() if type(meta := owner.find(Hidden.METACLASS)) is Class and meta.find("__getitem__") is not MISSING:
+            return m.call(meta.find("__getitem__"), (owner, index))
+        case Class() if type(hook := owner.find("__class_getitem__")) is not Opaque and hook is not MISSING:
+            return m.call(hook.function if type(hook) is Descriptor else hook, (owner, index))
+        case Native() if owner.class_name:
+            return owner
+        case Class() if type(index) in (str, Opaque):
+            return Opaque()
         case External() if not owner.name.startswith(("typing", "typednn")):
             return part_of(unknown_for(m, owner), index)
         case Class() | External():
@@ -190,7 +223,12 @@ def _from_sequence(m: Machine, owner: Items | Seq, index: object) -> object:
         part = sliced(items, index)
         return Seq(part) if type(owner) is Seq else Sizes(part) if type(owner) is Sizes else part
     if isinstance(index, int) and position(items, index) is not None:
-        return items[index] if -len(items) <= index < len(items) else m.fail("IndexError")
+        if -len(items) <= index < len(items):
+            return items[index]
+        unknown = m.fail("IndexError")
+        if type(owner) is Sizes:
+            ops.call_op(m, "Size.__getitem__", (owner, index), {})
+        return unknown
     gap = next((item for item in items if type(item) is Gap), None)
     if type(owner) is Sizes:
         return gap.length.derive("int", "size", index) if gap else Opaque("int")
@@ -226,8 +264,10 @@ def set_item(m: Machine, owner: object, index: object, value: object) -> None:
     owner = ops.if_surely_tensor(m, owner)
     match owner:
         case Map():
-            if type(key := as_key(index)) is Opaque and key not in owner and value is not MISSING:
+            if type(key := as_key(index)) is Opaque and key not in owner:
                 _blur(m, owner)
+                if value is MISSING and owner and not owner.is_open:
+                    open_up(m, owner)
             m.write(owner, key, value)
         case Seq(items):
             m.write(vars(owner), "items", _with_item(m, items, index, value))
@@ -245,6 +285,10 @@ def _with_item(m: Machine, items: Items, index: object, value: object) -> Items:
         at = index % len(items)
         changed[at : at + 1] = [] if value is MISSING else [value]
         return tuple(changed)
+    if type(index) is slice and not has_gap(items) and index.step is None:
+        if all(bound is None or type(bound) is int for bound in (index.start, index.stop)):
+            changed[index] = () if value is MISSING else m.items(value)
+            return bounded(m, tuple(changed))
     if type(index) is slice or value is MISSING:
         return (Gap(_vague(items)),) if value is MISSING else unknown_items()
     return tuple(Gap((any_of(m, (item, value)),)) if type(item) is Gap else join(m, item, value) for item in items)

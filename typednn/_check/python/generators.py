@@ -17,6 +17,7 @@ from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 from typednn._check.machine import Machine, Raised
+from typednn._check.values.hidden import Hidden
 from typednn._check.values.joining import bounded, widen
 from typednn._check.values.objects import MISSING, Gap, Instance, Items, Map, Opaque, Seq, now, unknown_items
 
@@ -152,6 +153,8 @@ def iterator_of(m: Machine, value: object) -> object:
     if type(value) is not Instance:
         return value
     items: Items = unknown_items()
+    if Hidden.CONTENTS in value.attributes and value.cls.find("__iter__") is MISSING:
+        return value.attributes[Hidden.CONTENTS]
     if value.cls.find("__iter__") is not MISSING:
         if type(iterator := m.call_method(value, "__iter__")) is not Instance:
             return iterator

@@ -8,10 +8,14 @@ import numbers
 import re
 from typing import Any, Final
 
+from typednn._check.libraries import index
 from typednn._check.machine import Machine
+from typednn._check.python.classes import library_bases
 from typednn._check.python.conditions import negated, undecided
+from typednn._check.values.hidden import Hidden
 from typednn._check.values.objects import (
     CONSTANTS,
+    MISSING,
     Bound,
     Class,
     External,
@@ -28,17 +32,34 @@ from typednn._check.values.objects import (
     samples,
 )
 from typednn._rules.libraries import LibraryValue
+from typednn._rules.moves import legacy_type
+from typednn._rules.values import FLOATING
 
+# torch's private base classes, with the stock layers that derive from each.
+_FAMILIES: Final = {
+    "_BatchNorm": r"(Lazy|Sync)?BatchNorm.*",
+    "_NormBase": r"(Lazy|Sync)?(Batch|Instance)Norm.*",
+    "_InstanceNorm": r"(Lazy)?InstanceNorm.*",
+    "_ConvNd": r"(Lazy)?Conv(Transpose)?\d[dD]",
+    "_ConvTransposeNd": r"(Lazy)?ConvTranspose\d[dD]",
+    "_DropoutNd": r".*Dropout.*",
+    "RNNBase": r"RNN|LSTM|GRU",
+    "RNNCellBase": r"(RNN|LSTM|GRU)Cell",
+}
 _HOMES: Final = {
     "builtins": builtins,
     "numbers": numbers,
     **dict.fromkeys(("collections", "collections.abc", "typing"), collections.abc),
 }
 _ALIASES: Final = {"List": list, "Tuple": tuple, "Dict": dict, "Set": set}
+_PROTOCOLS: Final = {
+    **{"Iterable": "__iter__", "Iterator": "__next__", "Sized": "__len__"},
+    **{"Callable": "__call__", "Container": "__contains__", "Collection": "__len__"},
+}
 _OF_KIND: Final = {"int": int, "float": float, "bool": bool, "str": str}
 _TORCH_KINDS: Final = {"torch.device": "device", "torch.dtype": "dtype"}
-_TENSOR_CLASSES: Final = ("torch.Tensor", "torch.autograd.Variable", "typednn.Tensor")
-_PARAMETER_CLASSES: Final = ("torch.nn.Parameter", "torch.nn.parameter.Parameter")
+_TENSOR_CLASSES: Final = ("torch.Tensor", "typednn.Tensor")
+_PARAMETER_CLASSES: Final = ("torch.nn.Parameter",)
 
 
 def _name(cls: object) -> str:
@@ -94,10 +115,17 @@ def _is_one(value: object, cls: object) -> bool | None:
     name, real, own = _name(cls), cls if cls is type(None) else _real_class(cls), python_class(value)
     if type(cls) is Class:
         made_by = value.cls if isinstance(value, Instance | Record) else None
+        if type(value) is Class and type(meta := value.find(Hidden.METACLASS)) is Class:
+            made_by = meta
         if made_by and made_by.inherits(cls):
             return True
         is_vague = made_by and (made_by.is_open or "_may_be_any_layer" in made_by.attributes)
-        return None if is_vague and not cls.place else False
+        # Some classes claim objects that do not inherit from it.
+        meta = cls.find(Hidden.METACLASS)
+        claims = type(meta) is Class and meta.find("__instancecheck__") is not MISSING
+        claims |= "typing.Protocol" in library_bases(cls) or cls.find("__subclasshook__") is not MISSING
+        is_librarys = not cls.place or index.is_stand_in(cls.place.source)
+        return None if (is_vague and is_librarys) or claims else False
     if real is object:
         return True
     if isinstance(value, LibraryValue):
@@ -107,20 +135,45 @@ def _is_one(value: object, cls: object) -> bool | None:
             return value.is_parameter
         if name in _TENSOR_CLASSES or (real and real.__name__ in ("Iterable", "Sized")):
             return True
-        return None if not name or re.fullmatch(r"torch(\.cuda)?\.\w+Tensor", name) else False
+        if legacy := legacy_type(name):
+            actual = value.value
+            if legacy.dtype and actual.dtype not in (None, FLOATING) and actual.device and legacy.device:
+                return legacy.dtype == actual.dtype and not legacy.device.differs_from(actual.device)
+        return None if not name or legacy or name == "torch.nn.Buffer" else False
     if name in _TORCH_KINDS or name == "torch.Size":
         return kind_of(value) == _TORCH_KINDS[name] if name in _TORCH_KINDS else type(value) is Sizes
+    if type(value) is Map and name == "collections.defaultdict":
+        return value.factory is not None
     if own is not None:
-        return issubclass(own, real) if real else None if type(cls) is Opaque or name.endswith("OrderedDict") else False
+        return issubclass(own, real) if real else None if type(cls) is Opaque else False
     if real is type:
         return type(value) is Class or (None if type(value) is External else False)
     if real is collections.abc.Callable and isinstance(value, Function | Bound | Class | Native):
         return True
     if type(value) is Instance:
-        # An abstract class, or one of a library that is modelled without its hierarchy, may be an ancestor.
-        sure = name in _TENSOR_CLASSES + _PARAMETER_CLASSES or (real and real.__module__ == "builtins")
-        return False if sure and not (value.cls.is_open and not value.cls.is_module) else None
+        return _derives(value.cls, name, real) if name or real else None
     return False if (real or name.startswith("torch.")) and type(value) is not External else None
+
+
+def _derives(cls: Class, name: str, real: type | None) -> bool | None:
+    """Whether a class with source or rules derives from a library's class that has neither."""
+    bases = library_bases(cls)
+    known: list[type] = [base for base in (dict, list) if f"builtins.{base.__name__}" in bases]
+    if name in bases or (real and any(issubclass(base, real) for base in (*known, object))):
+        return True
+    if name in _TENSOR_CLASSES + _PARAMETER_CLASSES or (real and real.__module__ == "builtins"):
+        return None if cls.is_open and not cls.is_module else False
+    if real and real.__name__ in _PROTOCOLS and cls.find(_PROTOCOLS[real.__name__]) is not MISSING:
+        return True
+    if cls.is_open:
+        return None
+    libraries = [each for each in (cls, *cls.ancestors) if not each.place or index.is_stand_in(each.place.source)]
+    if name.startswith("torch.nn.") and (family := _FAMILIES.get(name.rpartition(".")[2])):
+        return any(re.fullmatch(family, each.name) for each in libraries)
+    if real or all(each.name == "Module" for each in libraries):
+        return False
+    # Stand-ins and stock layers lack their hierarchy, but a layer of torch derives from nothing outside it.
+    return False if cls.is_module and not name.startswith("torch") and not libraries[0].place else None
 
 
 def is_subclass(m: Machine, cls: object, classes: object) -> object:
@@ -129,6 +182,10 @@ def is_subclass(m: Machine, cls: object, classes: object) -> object:
     for option in _options(classes):
         if type(cls) is Class and type(option) is Class:
             answers.append(cls.inherits(option))
+        elif type(cls) is Class and (name := _name(option)):
+            answers.append(_derives(cls, name, _real_class(option)))
+        elif _name(cls) and _name(cls) == _name(option):
+            answers.append(True)
         elif _real_class(cls) and (_real_class(option) or type(option) is Class):
             answers.append(type(option) is not Class and issubclass(_real_class(cls), _real_class(option)))
         else:

@@ -11,11 +11,14 @@ from typednn._check.python import containers
 from typednn._check.python.conditions import contains, equal, truth
 from typednn._check.python.constants import TEXT_METHODS, compute, fill_in, joined_text
 from typednn._check.python.operators import binary
-from typednn._check.values.joining import any_of
+from typednn._check.search.limits import MAX_ROUNDS
+from typednn._check.values.hidden import visible
+from typednn._check.values.joining import any_of, forget
 from typednn._check.values.objects import (
     CONSTANTS,
     MISSING,
     Bound,
+    External,
     Gap,
     Items,
     Map,
@@ -58,19 +61,26 @@ def _index(m: Machine, owner: object, item: object) -> object:
     return m.fail("ValueError")
 
 
-def _shuffled(m: Machine, seq: Seq, **_: object) -> None:
-    _put(m, seq, tuple(item if type(item) is Gap else any_of(m, seq.items) for item in seq.items[:1]) * len(seq.items))
+def _sort(m: Machine, seq: Seq, **settings: object) -> None:
+    if set(settings) <= {"reverse"} and type(ordered := compute(m, sorted, (seq,), keywords=settings)) is Seq:
+        _put(m, seq, ordered.items)
+    elif len(seq.items) > 1:
+        item = any_of(m, seq.items)
+        count = len(seq.items)
+        is_counted = not has_gap(seq.items) and count <= MAX_ROUNDS
+        _put(m, seq, tuple(any_of(m, (item, seq.items[0])) for _ in range(count)) if is_counted else (Gap((item,)),))
 
 
 def _get(m: Machine, entries: Map, key: object, default: object = None) -> object:
-    if type(key) in CONSTANTS and key not in entries and not entries.is_open:
-        return default
+    if containers.as_key(key) is key and type(key) not in (Opaque, External) and key not in entries:
+        if not entries.is_open:
+            return default
     return containers.from_map(m, entries, key, default)
 
 
 def _pop_key(m: Machine, entries: Map, key: object, default: object = MISSING) -> object:
     value = containers.from_map(m, entries, key, default)
-    m.write(entries, containers.as_key(key), MISSING)
+    containers.set_item(m, entries, key, MISSING)
     return value
 
 
@@ -83,7 +93,7 @@ def _set_default(m: Machine, entries: Map, key: object, default: object = None) 
 def pairs(entries: Map) -> Items:
     return tuple(
         Gap(tuple(zip(key.group, samples((value,)), strict=False)), key.length) if type(key) is Gap else (key, value)
-        for key, value in entries.items()
+        for key, value in visible(entries)
     )
 
 
@@ -99,7 +109,7 @@ def keyword_map(keywords: dict[str, object]) -> Map:
 
 
 def _clear(m: Machine, entries: Map) -> None:
-    for key in list(entries):
+    for key, _ in visible(entries):
         m.write(entries, key, MISSING)
 
 
@@ -120,7 +130,57 @@ def _replace(m: Machine, record: Record, /, **changes: object) -> object:
     return Record(items, record.fields, record.cls)
 
 
+def from_keys(m: Machine, keys: object, value: object = None) -> Map:
+    return Map((containers.as_key(key), Gap((value,)) if type(key) is Gap else value) for key in m.items(keys))
+
+
+def _pop_item(m: Machine, entries: Map, last: object = True) -> object:
+    if entries.is_open or type(last) is not bool or not (found := visible(entries)):
+        return _changed_somehow(m, entries)
+    key, value = found[-1 if last else 0]
+    m.write(entries, key, MISSING)
+    return key, value
+
+
+def _move_to_end(m: Machine, entries: Map, key: object, last: object = True) -> None:
+    if key not in entries or type(last) is not bool:
+        return
+    for other, value in visible(entries):
+        if (other == key) == last:
+            m.write(entries, other, MISSING)
+            m.write(entries, other, value)
+
+
+def _changed_somehow(m: Machine, container: object, /, *_: object, **__: object) -> object:
+    forget(m, (container,))
+    return Opaque()
+
+
+def _shrunk(m: Machine, seq: Seq, *_: object) -> None:
+    """Any of its items may have been taken out."""
+    if seq.items:
+        _put(m, seq, (Gap(samples(seq.items)),))
+
+
+def _discard(m: Machine, seq: Seq, item: object) -> None:
+    if all(type(each) in CONSTANTS for each in (item, *seq.items)):
+        _put(m, seq, tuple(each for each in seq.items if each != item))
+    else:
+        _shrunk(m, seq)
+
+
+_OPERATORS: Final[dict[str, Callable[..., object]]] = {
+    "__getitem__": containers.get_item,
+    "__setitem__": containers.set_item,
+    "__delitem__": lambda m, owner, key: containers.set_item(m, owner, key, MISSING),
+    "__contains__": contains,
+    "__iter__": lambda m, owner: Seq(m.items(owner), "iterator"),
+    "__len__": lambda m, owner: m.call(m.external("builtins.len"), (owner,)),
+}
 _SEQ: Final[dict[str, Callable[..., object]]] = {
+    **_OPERATORS,
+    **dict.fromkeys(("difference_update", "intersection_update"), _shrunk),
+    **dict.fromkeys(("symmetric_difference_update", "__iadd__", "__imul__"), _changed_somehow),
     "append": lambda m, seq, item: containers.extend(m, seq, (item,)),
     "extend": lambda m, seq, other: containers.extend(m, seq, m.items(other)),
     "add": lambda m, seq, item: _add(m, seq, (item,)),
@@ -129,23 +189,26 @@ _SEQ: Final[dict[str, Callable[..., object]]] = {
     "pop": _pop,
     "index": _index,
     "remove": lambda m, seq, item: containers.set_item(m, seq, _index(m, seq, item), MISSING),
-    "discard": lambda m, seq, item: _put(m, seq, (Gap(samples(seq.items)),) * bool(seq.items)),
+    "discard": _discard,
     "clear": lambda m, seq: _put(m, seq, ()),
     "reverse": lambda m, seq: _put(m, seq, seq.items[::-1]),
-    "sort": _shuffled,
+    "sort": _sort,
     "copy": lambda m, seq: Seq(seq.items, seq.kind),
     **dict.fromkeys(("__next__", "send"), lambda m, seq, *_: m.call(m.external("builtins.next"), (seq,))),
 }
 _MAP: Final[dict[str, Callable[..., object]]] = {
+    **_OPERATORS,
     "get": _get,
     "pop": _pop_key,
     "setdefault": _set_default,
-    "keys": lambda m, entries: Seq(tuple(entries), "set"),
-    "values": lambda m, entries: Seq(tuple(entries.values())),
+    "keys": lambda m, entries: Seq(m.items(entries), "set"),
+    "values": lambda m, entries: Seq(tuple(value for _, value in visible(entries))),
     "items": lambda m, entries: Seq(pairs(entries)),
     "update": update,
     "clear": _clear,
-    "copy": lambda m, entries: Map(entries.items(), entries.factory),
+    "copy": lambda m, entries: Map(visible(entries), entries.factory),
+    "popitem": _pop_item,
+    "move_to_end": _move_to_end,
 }
 _TUPLE: Final[dict[str, Callable[..., object]]] = {"index": _index}
 _METHODS: Final[dict[type, dict[str, Callable[..., object]]]] = {

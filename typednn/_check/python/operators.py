@@ -9,7 +9,7 @@ from typing import Any, Final
 from typednn._check.machine import Machine
 from typednn._check.python import conditions
 from typednn._check.python.constants import compute, fill_in, joined_text, unknown_from
-from typednn._check.python.containers import extend, set_of, update
+from typednn._check.python.containers import contents, extend, set_of, update
 from typednn._check.search.limits import MAX_INTEGER_BITS, MAX_ITEMS, MAX_TEXT
 from typednn._check.tensors import ops
 from typednn._check.tensors.translation import from_rule
@@ -43,6 +43,7 @@ NAMES: Final[dict[type, str]] = {
     **{ast.Is: "is", ast.IsNot: "is not", ast.In: "in", ast.NotIn: "not in"},
 }
 _MIRRORED: Final = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
+_NOT_IMPLEMENTED: Final = External("builtins.NotImplemented")
 _NUMBERS: Final = ("int", "float", "bool")
 
 
@@ -51,8 +52,8 @@ def binary(m: Machine, name: str, left: Any, right: Any) -> object:
         return _of_constants(m, name, left, right)
     if (result := _dispatched(m, left, f"__{name}__", right, f"__r{name}__")) is not MISSING:
         return result
-    if isinstance(left, tuple | Seq | Map) or isinstance(right, tuple | Seq | Map):
-        return _of_containers(m, name, left, right)
+    if isinstance(contents(left), tuple | Seq | Map) or isinstance(contents(right), tuple | Seq | Map):
+        return _of_containers(m, name, contents(left), contents(right))
     if name == "or" and all(side is None or isinstance(side, Class | Native | External) for side in (left, right)):
         return (left, right)
     kinds = (kind_of(left), kind_of(right))
@@ -77,7 +78,10 @@ def _dispatched(m: Machine, left: object, method: str, right: object, mirrored: 
     for receiver, name, other in ((left, method, right), (right, mirrored, left)):
         if type(receiver) is Instance:
             if receiver.cls.find(name) is not MISSING:
-                return m.call_method(receiver, name, other)
+                if (result := m.call_method(receiver, name, other)) != _NOT_IMPLEMENTED:
+                    return result
+            elif name == "__ne__" and receiver.cls.find("__eq__") is not MISSING:
+                return conditions.negated(conditions.as_condition(m, m.call_method(receiver, "__eq__", other)))
         elif ops.has_rules(receiver := ops.if_surely_tensor(m, receiver)):
             return ops.call_method(m, receiver, name, (other,), {})
     return MISSING
@@ -105,7 +109,10 @@ def _of_containers(m: Machine, name: str, left: object, right: object) -> object
             update(m, merged, side)
         return merged
     if type(model) is Seq and model.kind == "set":
-        return set_of(m.items(left) + m.items(right) if name == "or" else unknown_items())
+        sides = m.items(left), m.items(right)
+        if name in ("sub", "and") and all(type(item) in CONSTANTS for side in sides for item in side):
+            return set_of(item for item in sides[0] if (item in sides[1]) == (name == "and"))
+        return set_of(sides[0] + sides[1] if name == "or" else unknown_items())
     if name == "add" and (isinstance(other, tuple | Seq) or kind_of(other) == "any"):
         items = bounded(m, m.items(left) + m.items(right))
     elif name == "mul" and (kind_of(other) in ("int", "bool") or type(other) is Opaque):
@@ -120,13 +127,16 @@ def _of_containers(m: Machine, name: str, left: object, right: object) -> object
 def in_place(m: Machine, name: str, left: object, right: object) -> object:
     left = ops.if_surely_tensor(m, left)
     if ops.has_rules(left):
-        return ops.call_method(m, left, f"__i{name}__", (right,), {})
+        return ops.in_place(m, left, name, right)
     if type(left) is Instance and left.cls.find(f"__i{name}__") is not MISSING:
         return m.call_method(left, f"__i{name}__", right)
-    if type(left) is Seq and left.kind == "list" and name == "add":
-        extend(m, left, m.items(right))
-    elif type(left) is Map:
-        update(m, left, right)
+    if type(target := contents(left)) is Seq and target.kind == "list" and name == "add":
+        extend(m, target, m.items(right))
+    elif type(target) is Seq:
+        result = binary(m, name, target, right)
+        m.write(vars(target), "items", result.items if type(result) is Seq else unknown_items())
+    elif type(target) is Map:
+        update(m, target, right)
     else:
         return binary(m, name, left, right)
     return left
@@ -137,6 +147,8 @@ def unary(m: Machine, name: str, operand: object) -> object:
         return conditions.negated(conditions.as_condition(m, operand))
     if ops.has_rules(operand := ops.if_surely_tensor(m, operand)):
         return ops.call_method(m, operand, f"__{name}__", (), {})
+    if type(operand) is Instance and operand.cls.find(f"__{name}__") is not MISSING:
+        return m.call_method(operand, f"__{name}__")
     if type(operand) is Formula and name == "neg":
         return -operand
     return compute(m, getattr(operator, name), (operand,), kind_of(operand))
@@ -144,16 +156,17 @@ def unary(m: Machine, name: str, operand: object) -> object:
 
 def compare(m: Machine, name: str, left: object, right: object) -> object:
     plain = type(left) in CONSTANTS and type(right) in CONSTANTS
-    if name in _MIRRORED and not plain and not any(side is None or type(side) is str for side in (left, right)):
+    has_name = any(side is None or type(side) is str for side in (left, right))
+    if name in _MIRRORED and not plain and (not has_name or Instance in (type(left), type(right))):
         if (result := _dispatched(m, left, f"__{name}__", right, f"__{_MIRRORED[name]}__")) is not MISSING:
             return result
     match name:
         case "eq" | "ne":
-            result = conditions.equal(m, left, right)
+            result = conditions.equal(m, contents(left), contents(right))
         case "is" | "is not":
             result = conditions.identical(m, left, right)
         case "in" | "not in":
-            result = conditions.as_condition(m, conditions.contains(m, right, left))
+            result = conditions.as_condition(m, conditions.contains(m, contents(right, unless="__contains__"), left))
         case "lt" | "ge":
             result = conditions.less(m, left, right)
         case _:

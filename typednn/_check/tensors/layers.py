@@ -4,17 +4,36 @@ from __future__ import annotations
 
 import ast
 from functools import partial
+from typing import Final
 
 from typednn._check.machine import Machine
 from typednn._check.tensors import ops
 from typednn._check.tensors.answers import remembered
 from typednn._check.tensors.modules import table
-from typednn._check.tensors.translation import BUILT, from_rule, text_of, to_rule
-from typednn._check.values.objects import Cause, Class, Instance, Keywords, Native, Opaque, Tensor
+from typednn._check.tensors.translation import from_rule, text_of, to_rule
+from typednn._check.values.hidden import Hidden
+from typednn._check.values.objects import (
+    MISSING,
+    Cause,
+    Class,
+    Function,
+    Instance,
+    Items,
+    Keywords,
+    Native,
+    Opaque,
+    Tensor,
+)
 from typednn._rules import libraries
 from typednn._rules.layers import Built, Layer
 from typednn._rules.sizes import UNKNOWN
 from typednn._rules.values import DeviceValue, DTypeValue
+
+# What the `forward` of a stock layer calls or reads, and a subclass may define otherwise.
+_OVERRIDABLE: Final = (
+    *("weight", "bias", "_check_input_dim", "_get_no_batch_dim", "_apply_instance_norm", "_output_padding"),
+    *("_sa_block", "_mha_block", "_ff_block", "check_input", "check_hidden_size", "check_forward_args"),
+)
 
 
 def layer_class(m: Machine, name: str, layer: Layer) -> Class:
@@ -24,6 +43,8 @@ def layer_class(m: Machine, name: str, layer: Layer) -> Class:
         "forward": Native(_forward, takes_gaps=True),
         "__getattr__": Native(_setting),
     }
+    if "kernel_size" in layer.settings and "groups" in layer.settings and "output_padding" not in layer.settings:
+        methods["_conv_forward"] = Native(_convolve)
     return Class(name.rpartition(".")[2], methods, (base, *base.ancestors), is_module=True)
 
 
@@ -39,7 +60,7 @@ def _build(layer: Layer, m: Machine, module: object, /, *arguments: object, **ke
     built, given = ops.apply(m, rule, arguments, keywords)
     if type(module) is not Instance or type(built) is not Built:
         return
-    m.write(module.attributes, BUILT, built)
+    m.write(module.attributes, Hidden.BUILT, built)
     place = m.place
     cause = given[0].cause if given else Cause(place)
     if any(frame.function and frame.function.name.endswith(".forward") for frame in run.frames):
@@ -51,7 +72,7 @@ def _build(layer: Layer, m: Machine, module: object, /, *arguments: object, **ke
 
 
 def _setting(m: Machine, module: Instance, name: str) -> object:
-    built = module.attributes.get(BUILT)
+    built = module.attributes.get(Hidden.BUILT)
     value = from_rule(m, built.attribute(name) if type(built) is Built else UNKNOWN)
     if type(value) is Tensor:
         return Opaque()  # The weights that exist are in the module's tables, and only those follow its moves.
@@ -59,6 +80,9 @@ def _setting(m: Machine, module: Instance, name: str) -> object:
         return value
     unknown = module.secret.derive(value.kind, name)
     unknown.harmless = True
+    if value.kind == "any":
+        # It may be a part, such as the attention of a transformer layer, that is then moved.
+        unknown.aliases = (module,)
     return unknown
 
 
@@ -82,13 +106,36 @@ def _placed(built: Built, device: DeviceValue | None, dtype: DTypeValue | None) 
 
 
 def _forward(m: Machine, module: object, /, *arguments: object, **keywords: object) -> object:
-    if type(module) is not Instance or type(described := module.attributes.get(BUILT)) is not Built:
+    if type(module) is not Instance or type(described := module.attributes.get(Hidden.BUILT)) is not Built:
         return Opaque()
+    if module.cls.place:
+        if type(module.cls.find("_conv_forward")) is Function:
+            parts = [m.attribute(module, name) for name in ("weight", "bias")]
+            return m.call_method(module, "_conv_forward", *arguments, *keywords.values(), *parts)
+        if any(module.cls.find(name) is not MISSING for name in _OVERRIDABLE):
+            return Opaque()
     held = table(module, "_parameters") | table(module, "_buffers")
     weights = {name: weight for name, weight in held.items() if type(weight) is Tensor}
     built = _current(described, weights)
     if built is not described:
-        m.write(module.attributes, BUILT, built)
+        m.write(module.attributes, Hidden.BUILT, built)
+    return _applied(m, module, built, weights, arguments, keywords)
+
+
+def _convolve(m: Machine, module: object, input: object, weight: object, bias: object = None) -> object:
+    """A convolution's `_conv_forward`, which takes its weights as arguments."""
+    if type(module) is not Instance or type(built := module.attributes.get(Hidden.BUILT)) is not Built:
+        return Opaque()
+    own = built.parameters().get("weight")
+    if type(weight) is not Tensor or own is None or weight.value.shape != own.shape:
+        return Opaque()
+    weights: dict[object, Tensor] = {"weight": weight, **({"bias": bias} if type(bias) is Tensor else {})}
+    return _applied(m, module, _current(built, weights), weights, (input,), {})
+
+
+def _applied(
+    m: Machine, module: Instance, built: Built, weights: dict[object, Tensor], arguments: Items, keywords: Keywords
+) -> object:
     training = to_rule(m, module.attributes.get("training"), lambda x: x.value)
     asked = 0
 

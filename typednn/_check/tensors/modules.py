@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Final
 
 from typednn._check.machine import Machine
+from typednn._check.python.escapes import hand_over
 from typednn._check.python.loops import loop
 from typednn._check.tensors import ops
-from typednn._check.tensors.translation import BUILT, from_rule, to_rule
+from typednn._check.tensors.translation import from_rule, to_rule
+from typednn._check.values.hidden import Hidden, visible
 from typednn._check.values.joining import forget_placement, reachable
 from typednn._check.values.objects import (
     MISSING,
@@ -33,15 +34,20 @@ from typednn._check.values.objects import (
 from typednn._rules.checks import require_shape, tensors_in
 from typednn._rules.layers import Built
 from typednn._rules.moves import MODULE_MOVES, Change, change_of
+from typednn._rules.op import ANY_KEYWORD
 from typednn._rules.values import CPU, TensorValue
 
 _TABLES: Final = ("_parameters", "_buffers", "_modules")
-_BEFORE, _AFTER = "<hooks before>", "<hooks after>"
 _CAUSAL_MASK: Final = "generate_square_subsequent_mask"
+_STATE_METHODS: Final = ("_load_from_state_dict", "_save_to_state_dict")
+_STATE_HOOKS: Final = (
+    "register_load_state_dict_pre_hook _register_load_state_dict_pre_hook register_state_dict_post_hook "
+    "_register_state_dict_hook"
+)
 _UNFOLLOWED: Final = (
-    "zero_grad extra_repr register_backward_hook register_full_backward_hook _load_from_state_dict "
-    "register_load_state_dict_pre_hook register_load_state_dict_post_hook _register_load_state_dict_pre_hook "
-    "_register_state_dict_hook get_parameter get_buffer compile"
+    "zero_grad extra_repr compile _get_name _load_from_state_dict _save_to_state_dict "
+    "register_backward_hook register_full_backward_hook register_full_backward_pre_hook "
+    "register_load_state_dict_post_hook register_state_dict_pre_hook"
 )
 
 
@@ -71,11 +77,17 @@ def member(m: Machine, module: Instance, name: str) -> object:
 
 def set_member(m: Machine, module: Instance, name: object, value: object) -> None:
     holder = next((held for held in _TABLES if name in table(module, held)), None)
-    wanted = (
-        "_parameters" if type(value) is Tensor and value.is_parameter else "_modules" if is_module(value) else holder
-    )
-    if type(built := module.attributes.get(BUILT)) is Built and type(name) is str:
-        m.write(module.attributes, BUILT, built.assigned(name, to_rule(m, value, lambda x: x.value)))
+    wanted = "_modules" if is_module(value) else holder
+    if type(value) is Tensor and value.is_parameter:
+        wanted = "_parameters"
+    elif type(value) is Tensor and Hidden.IS_BUFFER in m.members(value):
+        wanted = "_buffers"
+    if type(built := module.attributes.get(Hidden.BUILT)) is Built and type(name) is str:
+        if is_module(value) and "mask" in built.layer.forward:
+            # Attention and transformers call parts of their own, and one of those may have been replaced.
+            m.write(module.attributes, Hidden.BUILT, MISSING)
+        else:
+            m.write(module.attributes, Hidden.BUILT, built.assigned(name, to_rule(m, value, lambda x: x.value)))
     if holder and holder != wanted:
         m.write(table(module, holder), name, MISSING)
     if wanted and name in module.attributes:
@@ -116,7 +128,9 @@ def _mapped(items: Items, change: Callable[[object], Items]) -> Items:
     return tuple(item for part in parts for item in part if type(item) is not Gap or item.group)
 
 
-def _members(held: tuple[str, ...], m: Machine, module: object, recurse: object = True, **_: object) -> Items:
+def _members(
+    held: tuple[str, ...], m: Machine, module: object, recurse: object = True, prefix: object = "", **_: object
+) -> Items:
     def own(pair: object) -> Items:
         assert isinstance(pair, tuple)
         prefix, owner = pair
@@ -131,26 +145,31 @@ def _members(held: tuple[str, ...], m: Machine, module: object, recurse: object 
         ]
         return (*pairs, *(own((prefix, None)) if owner.cls.is_open else ()))
 
-    return _mapped(tuple(_named(m, module, "", set())) if recurse is not False else (("", module),), own)
+    return _mapped(tuple(_named(m, module, prefix, set())) if recurse is not False else ((prefix, module),), own)
 
 
-def _listing(pairs: Callable[..., Items], with_names: bool) -> Native:
-    def run(m: Machine, module: object, *_: object, **keywords: object) -> Seq:
-        found = pairs(m, module, **keywords)
+def _listing(kind: str, with_names: bool) -> Native:
+    parameters = ("memo", "prefix") if kind == "modules" else ("prefix", "recurse") if with_names else ("recurse",)
+
+    def run(m: Machine, module: object, *arguments: object, **keywords: object) -> Seq:
+        found = _LISTINGS[kind](m, module, **(dict(zip(parameters, arguments, strict=False)) | keywords))
         return Seq(found if with_names else _mapped(found, lambda pair: m.items(pair)[1:]), "iterator")
 
     return Native(run)
 
 
 _LISTINGS: Final[dict[str, Callable[..., Items]]] = {
-    "modules": lambda m, module, **_: tuple(_named(m, module, "", set())),
+    "modules": lambda m, module, prefix="", **_: tuple(_named(m, module, prefix, set())),
     "children": lambda m, module, **_: _members(("_modules",), m, module, recurse=False),
     "parameters": partial(_members, ("_parameters",)),
     "buffers": partial(_members, ("_buffers",)),
 }
 
 
-def _state_dict(m: Machine, module: object, *_: object, **__: object) -> object:
+def _state_dict(m: Machine, module: object, *others: object, **settings: object) -> object:
+    if others or settings or _adapts_state(m, module):
+        return Opaque(harmless=True)
+
     def detached(pair: object) -> Items:
         name, x = m.items(pair)
         return ((name, replace(x, is_parameter=False, born=now()) if type(x) is Tensor else x),)
@@ -178,12 +197,24 @@ def _load_state_dict(
 
 
 def _adapts_state(m: Machine, module: object) -> bool:
-    """Whether the user's code may change weights as they are loaded."""
-    classes = [part.cls for part in reachable(m, (module,)) if type(part) is Instance]
-    sources = [cls.place.source.text for cls in classes if cls.place]
-    return any(cls.is_open for cls in classes) or any(
-        re.search("from_state_dict|state_dict_pre_hook", text) for text in sources
-    )
+    """Whether the user's code may change weights as they are saved or loaded."""
+    for part in reachable(m, (module,)):
+        if type(part) is Instance and part.cls.is_module:
+            overrides = part.cls.place and any(type(part.cls.find(name)) is Function for name in _STATE_METHODS)
+            if overrides or part.cls.is_open or Hidden.ADAPTS_STATE in part.attributes:
+                return True
+    return False
+
+
+def _adapting(m: Machine, module: object, *_: object, **__: object) -> object:
+    if type(module) is Instance:
+        m.write(module.attributes, Hidden.ADAPTS_STATE, True)
+    return Opaque(harmless=True)
+
+
+def _unfollowed(m: Machine, module: object, /, *arguments: object, **keywords: object) -> object:
+    hand_over(m, (*arguments, *keywords.values()))
+    return Opaque(harmless=True)
 
 
 def _move(method: str, m: Machine, module: object, /, *arguments: object, **keywords: object) -> object:
@@ -206,19 +237,19 @@ def _changed(change: Change, m: Machine, x: object) -> object:
 
 
 def _apply(m: Machine, module: object, fn: object, recurse: object = True) -> object:
-    if type(module) is not Instance or module.attributes.get("<moving>"):
+    if type(module) is not Instance or module.attributes.get(Hidden.MOVING):
         return module
-    module.attributes["<moving>"] = True
+    module.attributes[Hidden.MOVING] = True
     try:
         # First, since what an unknown member may hold is still moved for certain if it is also a child.
         forget_placement(m, [value for value in module.attributes.values() if type(value) is Opaque and value.aliases])
         for child in children(module):
             if type(child) is not Instance:
                 forget_placement(m, (child,))
-            elif not child.attributes.get("<pinned>"):
+            elif not child.attributes.get(Hidden.PINNED):
                 m.call_method(child, "_apply", fn)
     finally:
-        del module.attributes["<moving>"]
+        del module.attributes[Hidden.MOVING]
     for weight in samples(table(module, "_parameters").values()):
         if type(weight) is Tensor:
             ops.replace_data(m, weight, m.call(fn, (weight,)))
@@ -232,7 +263,7 @@ def _apply(m: Machine, module: object, fn: object, recurse: object = True) -> ob
 
 def _plain_members(m: Machine, module: Instance, fn: object) -> None:
     """torch leaves them behind, and typednn's `Module` takes them along."""
-    for name, value in list(module.attributes.items()):
+    for name, value in visible(module.attributes):
         if isinstance(value, Tensor | Seq | Map | tuple) and name not in _TABLES:
             for held in reachable(m, (value,), into_objects=False):
                 if module.cls.find("moves_plain_members") is not True:
@@ -265,67 +296,130 @@ def _advise(m: Machine, name: str, container: object, held: object) -> None:
 def _call(m: Machine, module: object, /, *arguments: object, **keywords: object) -> object:
     if type(module) is not Instance:
         return Opaque()
-    for hook in table(module, _BEFORE).values():
-        if (changed := m.call(hook, (module, arguments))) is not None:
+    # A hook may remove itself.
+    for hook, with_keywords in map(m.items, list(table(module, Hidden.HOOKS_BEFORE).values())):
+        if with_keywords is not False:
+            named: object = Map(keywords.items())
+            if (changed := m.call(hook, (module, arguments, named))) is not None:
+                pair = changed if isinstance(changed, tuple) and len(changed) == 2 else (Opaque(), Opaque())
+                arguments, named = m.items(pair[0]), pair[1]
+            keywords = _keywords(named)
+        elif (changed := m.call(hook, (module, arguments))) is not None:
             arguments = changed if isinstance(changed, tuple) else (changed,)
     forward = m.attribute(module, "forward")
     result = m.call(Opaque(harmless=True) if forward is MISSING else forward, arguments, keywords)
-    for hook in table(module, _AFTER).values():
-        if (changed := m.call(hook, (module, arguments, result))) is not None:
+    for hook, with_keywords in map(m.items, list(table(module, Hidden.HOOKS_AFTER).values())):
+        inputs = (arguments,) if with_keywords is False else (arguments, Map(keywords.items()))
+        if (changed := m.call(hook, (module, *inputs, result))) is not None:
             result = changed
     return result
 
 
-def _add_hook(when: str, m: Machine, module: object, hook: object, **settings: object) -> object:
+def _keywords(named: object) -> dict[str, object]:
+    if type(named) is not Map or named.is_open:
+        return {ANY_KEYWORD: Opaque()}
+    return {str(name): value for name, value in named.items()}
+
+
+def _add_hook(when: Hidden, m: Machine, module: object, hook: object, **settings: object) -> object:
     if type(module) is not Instance:
         return Opaque(harmless=True)
-    if when not in module.attributes:
-        m.write(module.attributes, when, Map())
-    hooks, key = table(module, when), now()
-    m.write(hooks, key, Opaque(harmless=True) if settings else hook)
-    return Instance(Class("RemovableHandle", {}), Map([("remove", Native(lambda m: m.write(hooks, key, MISSING)))]))
+    earlier, key = list(table(module, when).items()), now()
+    entry = (key, (hook, settings.get("with_kwargs", False)))
+    m.write(module.attributes, when, Map([entry, *earlier] if settings.get("prepend") is True else [*earlier, entry]))
+
+    def remove(m: Machine, *_: object) -> None:
+        m.write(table(module, when), key, MISSING)
+
+    methods: dict[object, object] = {"remove": Native(remove), "__exit__": Native(remove)}
+    return Instance(Class("RemovableHandle", methods, is_open=True), Map())
 
 
 def _train(m: Machine, module: object, mode: object = True) -> object:
-    for each in samples(_mapped(tuple(_named(m, module, "", set())), lambda pair: m.items(pair)[1:])):
-        if type(each) is Instance:
-            m.write(each.attributes, "training", mode)
+    pending, seen = [module], set[Instance]()
+    while pending:
+        if type(each := pending.pop()) is Instance and each not in seen:
+            seen.add(each)
+            if each is not module and each.cls.place and type(each.cls.find("train")) is Function:
+                m.call_method(each, "train", mode)
+            else:
+                m.write(each.attributes, "training", mode)
+                pending += children(each)
+    m.step(len(seen) // 4)
     return module
 
 
 def _apply_to_all(m: Machine, module: object, fn: object) -> object:
-    def visit(each: object) -> None:
-        m.call(fn, (each,))
+    """Children first. A function that has left a stock layer as it was, as initialising does, skips its like."""
+    untouched: set[object] = set()
+    seen: set[Instance] = set()
 
-    # Initialising weights is nearly all that this is used for, and is slow to follow.
-    if type(function := getattr(fn, "function", fn)) is not Function or "init" not in function.name.lower():
-        loop(m, _mapped(tuple(_named(m, module, "", set())), lambda pair: m.items(pair)[1:]), visit)
+    def visit(each: object) -> None:
+        if type(each) is not Instance:
+            m.call(fn, (each,))
+            return
+        if each in seen:
+            return
+        seen.add(each)
+        built = None if each.cls.place else each.attributes.get(Hidden.BUILT)
+        if built is not None and (each.cls, id(built)) in untouched:
+            return
+        loop(m, tuple(child for child in table(each, "_modules").values() if child is not None), visit)
+        mark, moment = len(m.run.journal), now()
+        m.call(fn, (each,))
+        if built is not None and not any(_is_older(store, moment) for store, _, _ in m.run.journal[mark:]):
+            untouched.add((each.cls, id(built)))
+
+    visit(module)
     return module
 
 
-def _submodule(m: Machine, module: object, target: object) -> object:
-    found = (pair for pair in _named(m, module, "", set()) if isinstance(pair, tuple) and pair[0] == target)
-    return next(found, (None, Opaque(aliases=(module,))))[1]
+def _is_older(store: dict[object, object], moment: int) -> bool:
+    born = getattr(store, "born", None) or store.get("born")
+    return type(born) is not int or born < moment
+
+
+def _at_path(m: Machine, module: object, target: object) -> object:
+    if type(target) is not str:
+        return Opaque(aliases=(module,))
+    for name in filter(None, target.split(".")):
+        if (module := m.attribute(module, name)) is MISSING:
+            return m.fail("AttributeError")
+    return module
+
+
+def _set_submodule(m: Machine, module: object, target: object, new: object, strict: object = False) -> None:
+    if type(target) is str:
+        path, _, name = target.rpartition(".")
+        m.set_attribute(_at_path(m, module, path), name, new)
+        return
+    for each in reachable(m, (module,)):
+        if type(each) is Instance:
+            for name, child in list(table(each, "_modules").items()):
+                if type(child) is Instance:
+                    m.write(table(each, "_modules"), name, Opaque(aliases=(child, new)))
 
 
 def module_class() -> Class:
     methods: dict[object, object] = {
-        **dict.fromkeys(_UNFOLLOWED.split(), Native(lambda m, *_, **__: Opaque(harmless=True), takes_gaps=True)),
+        **dict.fromkeys(_UNFOLLOWED.split(), Native(_unfollowed, takes_gaps=True)),
         **dict.fromkeys(("requires_grad_", "share_memory"), Native(lambda m, module, *_, **__: module)),
         **{method: Native(partial(_move, method), takes_gaps=True) for method in MODULE_MOVES},
-        **{name: _listing(pairs, with_names=False) for name, pairs in _LISTINGS.items()},
-        **{f"named_{name}": _listing(pairs, with_names=True) for name, pairs in _LISTINGS.items()},
+        **{name: _listing(name, with_names=False) for name in _LISTINGS},
+        **{f"named_{name}": _listing(name, with_names=True) for name in _LISTINGS},
         **dict.fromkeys(("add_module", "register_module"), Native(partial(_register, "_modules"))),
         "register_buffer": Native(partial(_register, "_buffers")),
         "register_parameter": Native(partial(_register, "_parameters")),
-        "register_forward_pre_hook": Native(partial(_add_hook, _BEFORE)),
-        "register_forward_hook": Native(partial(_add_hook, _AFTER)),
+        "register_forward_pre_hook": Native(partial(_add_hook, Hidden.HOOKS_BEFORE)),
+        "register_forward_hook": Native(partial(_add_hook, Hidden.HOOKS_AFTER)),
         "__init__": Native(lambda m, *_, **__: None, takes_gaps=True),
         "__call__": Native(_call, takes_gaps=True),
         "_apply": Native(_apply),
         "apply": Native(_apply_to_all),
         "state_dict": Native(_state_dict),
-        "get_submodule": Native(_submodule),
+        **dict.fromkeys(("get_submodule", "get_parameter", "get_buffer"), Native(_at_path)),
+        "set_submodule": Native(_set_submodule),
+        **dict.fromkeys(_STATE_HOOKS.split(), Native(_adapting)),
         "train": Native(_train),
         "eval": Native(lambda m, module: (m.call_method(module, "train", False), module)[1]),
         "load_state_dict": Native(_load_state_dict),

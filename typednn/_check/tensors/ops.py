@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -18,30 +17,48 @@ from typednn._check.search.limits import MAX_ROUNDS
 from typednn._check.search.paths import Constraint
 from typednn._check.tensors.answers import remembered
 from typednn._check.tensors.translation import View, from_rule, sizes_of, to_rule
-from typednn._check.values.objects import Cause, Gap, Items, Keywords, Native, Opaque, Seq, Sizes, Tensor
+from typednn._check.values.hidden import Hidden
+from typednn._check.values.objects import (
+    Bound,
+    Cause,
+    Function,
+    Gap,
+    Items,
+    Keywords,
+    Native,
+    Opaque,
+    Seq,
+    Sizes,
+    Tensor,
+)
 from typednn._rules import libraries, table
 from typednn._rules.autocast import exact_dtypes
 from typednn._rules.batches import row
 from typednn._rules.libraries import ArrayValue, LibraryValue
-from typednn._rules.moves import gpu
-from typednn._rules.sizes import UNKNOWN
+from typednn._rules.moves import gpu, legacy_type
+from typednn._rules.sizes import ANY_SIZE, UNKNOWN
 from typednn._rules.values import (
     ANY_SHAPE,
+    CASTS,
     CPU,
     CUDA,
     FLOATING,
     DeviceValue,
     DTypeValue,
     Mismatch,
+    Run,
     TensorValue,
     named_device,
 )
 
 MAYBE_AUTOCAST: Final = FLOATING
-_DEVICE_WORDS: Final = re.compile(r"device|gpu|cuda|rank", re.IGNORECASE)
 # Strings, lists, dicts and images have these too.
 _AMBIGUOUS: Final = frozenset({"split", "values", "sort", "index", "count", "resize", "add", "copy", "type", "apply"})
-_ALTERED: Final = "<altered>"
+# These give the tensor itself where they have nothing to change.
+_IDLE: Final = frozenset(
+    {f"Tensor.{name}" for name in ("to", "cuda", "cpu", "type", "type_as", *CASTS.values())} | {"torch.as_tensor"}
+)
+_ARITHMETIC: Final = frozenset(f"__{name}__" for name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"))
 
 # From the values of positional and keyword arguments, the result.
 Rule = Callable[[list[object], Keywords], object]
@@ -64,14 +81,16 @@ def if_surely_tensor(m: Machine, value: object, evidence: bool = False) -> objec
     if type(value) is not Opaque or not (value.on_gpu or value.on_cpu):
         return value
     path = m.run.path
-    if (classes := _classes(m, value)) and not any(
-        type(name) is str and re.search("Tensor|Parameter|Variable", name) for name in classes
-    ):
+    if (classes := _classes(m, value)) and not any(map(_is_tensor_class, classes)):
         return value
     if value not in path.values and (evidence or value.on_gpu == "surely" or "torch.Tensor" in classes):
         device = CUDA if value.on_gpu else CPU
         path.values[value] = Tensor(TensorValue(device), value.made, Cause(value.made), has_axes=value.on_cpu)
     return path.values.get(value, value)
+
+
+def _is_tensor_class(name: object) -> bool:
+    return type(name) is str and (name in ("torch.Tensor", "torch.nn.Parameter") or legacy_type(name) is not None)
 
 
 def _classes(m: Machine, value: Opaque) -> Sequence[object]:
@@ -106,9 +125,8 @@ def with_devices(m: Machine, name: str, arguments: Sequence[object], keywords: K
     if name == "torch.device" and len(arguments) == 1:
         return (device(arguments[0]),), keywords
     if name.endswith(".to") and len(arguments) > 1 and type(first := arguments[1]) in (Opaque, int):
-        node = m.place.node
-        worded = type(node) is ast.Call and node.args and _DEVICE_WORDS.search(ast.unparse(node.args[0]))
-        if type(first) is not Opaque or first.kind in ("str", "int", "device") or worded:
+        # What comes from a file or the command line is no element type, and no tensor.
+        if type(first) is not Opaque or first.kind in ("str", "int", "device") or (first.free and first.harmless):
             return (arguments[0], device(first), *arguments[2:]), keywords
     return tuple(arguments), keywords
 
@@ -191,6 +209,8 @@ def call_op(m: Machine, name: str, arguments: Sequence[object], keywords: Keywor
     else:
         arguments = [if_surely_tensor(m, x, _takes_tensor_first(name) and at == 0) for at, x in enumerate(arguments)]
     arguments, keywords = with_devices(m, name, arguments, keywords)
+    if keywords.get("out") is not None:
+        return _written_out(m, name, arguments, keywords)
     is_whole = True
 
     def rule(positional: list[object], named: Keywords) -> object:
@@ -211,18 +231,48 @@ def call_op(m: Machine, name: str, arguments: Sequence[object], keywords: Keywor
         # It may be a tensor, several or none.
         device = result.device if type(result) is TensorValue else None
         return Opaque(harmless=True, on_gpu="if a tensor" if device not in (None, CPU) else "", made=m.place)
-    if name == "Tensor.to" and type(first) is Tensor and first.is_parameter and result == first.value:
+    if name in _IDLE and type(first) is Tensor and result == first.value and not keywords.get("copy"):
+        if first.is_parameter or (first.value.device and first.value.dtype):
+            return first
+    if name == "Tensor.contiguous" and type(first) is Tensor and first.is_parameter:
         return first
     takes_device = is_factory and any("device" in form.signature for form in table.all_ops().get(name, ()))
     value = wrapped(m, result, operands, name if takes_device and keywords.get("device") is None else "")
     if type(value) is Tensor and not value.has_axes and value.value.shape == ANY_SHAPE:
-        sized = any(type(x) is Sizes for x in arguments) or (
-            is_factory and not operands and "tensor" not in name.lower()
-        )
-        value.has_axes = sized or (
-            any(x.has_axes for x in operands) and not re.search("getitem|squeeze|sum|mean|max|min", name)
-        )
+        if is_factory and not operands:
+            value.has_axes = not any(form.signature.startswith("data") for form in table.all_ops().get(name, ()))
+        elif any(type(x) is Sizes for x in arguments):
+            value.has_axes = True
+        else:
+            value.has_axes = any(x.has_axes for x in operands) and _keeps_an_axis(m, rule, arguments, keywords)
     return value
+
+
+def _keeps_an_axis(m: Machine, rule: Rule, arguments: Sequence[object], keywords: Keywords) -> bool:
+    """Whether a result of unknown shape has an axis, to judge by a trial with operands that have three."""
+
+    def view(x: Tensor) -> TensorValue:
+        is_vague = x.value.shape == ANY_SHAPE
+        return replace(x.value, shape=(ANY_SIZE,) * 3 if x.has_axes else ()) if is_vague else x.value
+
+    try:
+        with exact_dtypes(m.run.autocast):
+            named = {name: to_rule(m, value, view) for name, value in keywords.items()}
+            result = rule([to_rule(m, value, view) for value in arguments], named)
+    except Mismatch:
+        return True
+    return type(result) is TensorValue and (len(result.shape) >= 3 or result.shape == ANY_SHAPE)
+
+
+def _written_out(m: Machine, name: str, arguments: Sequence[object], keywords: Keywords) -> object:
+    """An op with `out=`, whose tensors are resized and keep their element types."""
+    out = keywords["out"]
+    targets = [x for x in (out if isinstance(out, tuple) else (out,)) if type(x) is Tensor]
+    context = m.run.default_device, m.run.default_dtype, None
+    apply(m, lambda given, named: _evaluate(name, given, named, *context)[0], arguments, keywords)
+    for target in targets:
+        m.write(vars(target), "value", replace(target.value, shape=ANY_SHAPE))
+    return out
 
 
 def _evaluate(
@@ -261,9 +311,9 @@ def call_method(m: Machine, receiver: object, name: str, arguments: Sequence[obj
     if isinstance(receiver, LibraryValue):
         if type(receiver) is ArrayValue and name.startswith("__") and any(type(x) is Tensor for x in arguments):
             return Opaque()
-        if _ALTERED in m.members(receiver):
-            return Opaque("int") if name == "__len__" else Opaque()
-        return call_library(m, partial(receiver.call, name), arguments, keywords)
+        return call_library(m, partial(_now(m, receiver).call, name), arguments, keywords)
+    if name in _ARITHMETIC and type(receiver) is Tensor and _is_array(other := [*arguments, None][0]):
+        return call_library(m, partial(libraries.with_array, name), (receiver, other), {})
     if (
         name == "size"
         and type(receiver) is Tensor
@@ -272,6 +322,24 @@ def call_method(m: Machine, receiver: object, name: str, arguments: Sequence[obj
     ):
         return _size(m, receiver, dim)
     return call_op(m, f"Tensor.{name}", (receiver, *arguments), keywords)
+
+
+def _now(m: Machine, value: LibraryValue) -> LibraryValue:
+    current: LibraryValue = m.members(value).get(Hidden.ALTERED, value)
+    return current
+
+
+def _is_array(value: object) -> bool:
+    return type(value) is ArrayValue and any(type(size) is not Run for size in value.shape)
+
+
+def in_place(m: Machine, target: object, operator: str, other: object) -> object:
+    if type(target) is ArrayValue and target.shape not in ((), ANY_SHAPE):
+        return target
+    if type(target) is not Tensor or _is_array(other):
+        # Python falls back on the plain operator.
+        return call_method(m, target, f"__{operator}__", (other,), {})
+    return call_method(m, target, f"__i{operator}__", (other,), {})
 
 
 def _size(m: Machine, tensor: Tensor, dim: object) -> object:
@@ -286,17 +354,22 @@ def _method(receiver: object, name: str, m: Machine, /, *arguments: object, **ke
     return result
 
 
-def alter(m: Machine, owner: LibraryValue, name: object, value: object) -> None:
-    """After `dataset.transform = ...`, the rules describe the object no more."""
-    m.set_member(owner, name, value)
-    m.set_member(owner, _ALTERED, True)
+def alter(m: Machine, owner: LibraryValue, name: object = None, value: object = None) -> None:
+    """After `array.shape = ...` or `array.resize(...)`, the rules describe the object no more."""
+    if type(owner) is ArrayValue:
+        m.set_member(owner, Hidden.ALTERED, ArrayValue(None if name == "dtype" else owner.dtype))
+    else:
+        m.set_member(owner, name, value)
+        m.set_member(owner, Hidden.ALTERED, LibraryValue())
 
 
 def attribute(m: Machine, owner: object, name: str) -> object:
+    if type(owner) is ArrayValue and name == "resize":
+        return Native(lambda m, *_, **__: alter(m, owner), takes_gaps=True)
     if isinstance(owner, LibraryValue) and name in m.members(owner):
         return m.members(owner)[name]
-    if isinstance(owner, LibraryValue) and not owner.has_method(name):
-        value = from_rule(m, UNKNOWN if _ALTERED in m.members(owner) else owner.attribute(name))
+    if isinstance(owner, LibraryValue) and not _now(m, owner).has_method(name):
+        value = from_rule(m, _now(m, owner).attribute(name))
         if type(value) is Tensor:
             m.set_member(owner, name, value)
         return Opaque(harmless=True) if type(value) is Opaque and value.kind == "any" else value
@@ -314,6 +387,8 @@ def attribute(m: Machine, owner: object, name: str) -> object:
             unknown.on_gpu, unknown.made = "surely", m.place
         return unknown
     if type(owner) is Tensor and f"Tensor.{name}" not in table.all_ops():
+        if type(method := m.external(f"torch.Tensor.{name}")) is Function:
+            return Bound(method, owner)
         node = m.frame.node
         if not (type(node) is ast.Attribute and _is_called(m, node)):
             return secret_of(owner).derive("any", name)
@@ -344,7 +419,8 @@ def rows(m: Machine, value: object) -> Items:
 
 def replace_data(m: Machine, tensor: Tensor, data: object) -> None:
     value = data.value if type(data) is Tensor else TensorValue()
-    tensor.is_replaced |= value.shape != tensor.value.shape
+    if value.shape != tensor.value.shape:
+        m.write(vars(tensor), "is_replaced", True)
     m.write(vars(tensor), "value", value)
     if type(data) is Tensor:
         tensor.cause = data.cause

@@ -10,6 +10,7 @@ from typednn._check.machine import Machine
 from typednn._check.python.conditions import secret_of
 from typednn._check.search.limits import MAX_NESTING
 from typednn._check.search.paths import Constraint
+from typednn._check.values.hidden import Hidden
 from typednn._check.values.joining import any_of
 from typednn._check.values.objects import (
     CONSTANTS,
@@ -17,6 +18,7 @@ from typednn._check.values.objects import (
     External,
     Gap,
     Instance,
+    Native,
     Opaque,
     Record,
     Seq,
@@ -24,14 +26,12 @@ from typednn._check.values.objects import (
     Tensor,
     has_gap,
 )
-from typednn._rules.libraries import LibraryValue
+from typednn._rules.libraries import LibraryValue, PythonType
 from typednn._rules.sizes import UNKNOWN, Formula, Unknown
 from typednn._rules.values import ANY_RUN, DeviceValue, DTypeValue, Listed, Many, Named, Run, TensorValue
 
 # Gives the value under which the rules see a tensor.
 View: TypeAlias = Callable[[Tensor], TensorValue]
-# Where a stock layer keeps its description, among its attributes.
-BUILT = "<built>"
 
 
 def to_rule(m: Machine, value: object, view: View, depth: int = 0) -> object:
@@ -45,8 +45,12 @@ def to_rule(m: Machine, value: object, view: View, depth: int = 0) -> object:
             return Unknown(value.kind) if known is value else to_rule(m, known, view, depth)
         case Gap():
             return ANY_RUN
-        case DeviceValue() | DTypeValue() | Formula() | LibraryValue():
+        case DeviceValue() | DTypeValue() | Formula():
             return value
+        case LibraryValue():
+            return m.members(value).get(Hidden.ALTERED, value)
+        case Native(class_name="builtins.float" | "builtins.int" | "builtins.bool"):
+            return PythonType(value.class_name.removeprefix("builtins."))
         case slice() if depth < MAX_NESTING:
             return slice(*(to_rule(m, bound, view, depth + 1) for bound in (value.start, value.stop, value.step)))
         case tuple() | Seq() | range() if depth < MAX_NESTING:
@@ -57,7 +61,7 @@ def to_rule(m: Machine, value: object, view: View, depth: int = 0) -> object:
             converted = [to_rule(m, item, view, depth + 1) for item in items]
             return tuple(converted) if isinstance(value, tuple) else Listed(converted)
         case Instance():
-            return value.attributes.get(BUILT, UNKNOWN)
+            return value.attributes.get(Hidden.BUILT, UNKNOWN)
         case External(name) if name.startswith("torch.") and name.endswith("Tensor"):
             return name
     return UNKNOWN

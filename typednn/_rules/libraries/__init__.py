@@ -7,14 +7,23 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Final
 
-from typednn._rules.checks import tensors_in
-from typednn._rules.fixes import Append
+from typednn._rules.checks import require_host
 from typednn._rules.libraries.arrays import ArrayValue, array_of, holds_array, to_array
-from typednn._rules.libraries.objects import Function, Generator, LibraryValue
+from typednn._rules.libraries.objects import Function, Generator, LibraryValue, PythonType
 from typednn._rules.sizes import UNKNOWN
-from typednn._rules.values import CPU, DeviceValue, Listed, Many, Mismatch, TensorValue
+from typednn._rules.values import CPU, DeviceValue, Listed, Many, TensorValue
 
-__all__ = ["ArrayValue", "LibraryValue", "array_of", "builds_module", "call", "constant", "for_torch", "knows"]
+__all__ = [
+    "ArrayValue",
+    "LibraryValue",
+    "PythonType",
+    "array_of",
+    "call",
+    "constant",
+    "for_torch",
+    "knows",
+    "with_array",
+]
 
 # For each file, the full names that it answers for. The group is the key in its `FUNCTIONS`.
 _FILES: Final = {
@@ -22,27 +31,18 @@ _FILES: Final = {
     "einops": re.compile(r"einops\.(?:einops\.|packing\.|layers\.torch\.)?(\w+)"),
     "distributions": re.compile(r"torch\.distributions\.(?:\w+\.)?(\w+)"),
     "torch_classes": re.compile(r"torch\.((?:cuda\.)?\w*Tensor|Generator|nn\.Transformer\.\w+)"),
-    "collectives": re.compile(r"torch\.distributed\.(?:distributed_c10d\.)?(\w+)"),
-    "torchvision": re.compile(r"(?:PIL\.Image|torchvision\.(?:datasets|transforms))\.(?:(?!functional\.)\w+\.)*(\w+)"),
 }
-_MODEL_BUILDER: Final = re.compile(
-    r"timm\.(models\.)?create_model|torchvision\.models\.(\w+\.)?(get_model|(?!get_|list_|create_)[a-z][a-z0-9_]*)"
-)
 _TAKES_DATA: Final = re.compile(r"torch\.(tensor|as_tensor|asarray|from_numpy)|Tensor\.new_tensor")
 
 # These turn their first arguments into arrays. NumPy's reductions hand a lone tensor to its own method instead.
 _READS_ON_HOST: Final = re.compile(
     r"numpy\.(array|asarray|concatenate|[hv]?stack|append|exp|log|sqrt|abs|where|(?P<reduces>mean|sum|std|average|median))"
-    r"|sklearn\.metrics\.\w+(_score|_matrix|_curve|_error|_report)|matplotlib\.pyplot\.(plot|imshow|scatter|hist)"
 )
 
 
 def _require_host(full_name: str, positional: Sequence[object]) -> None:
     reduces = (match := _READS_ON_HOST.fullmatch(full_name)) and match["reduces"]
-    for x in tensors_in(value for value in positional[:2] if not (reduces and isinstance(value, TensorValue))):
-        if x.device is not None and x.device != CPU:
-            fix = "call .cpu() on it first" if x.title else Append(x.source, ".cpu()", "use")
-            raise Mismatch("device", f"{full_name} wants data on cpu but {x.label} is on {x.device}", x, fix=fix)
+    require_host(full_name, [value for value in positional[:2] if not (reduces and isinstance(value, TensorValue))])
 
 
 def _find(full_name: str) -> Function | None:
@@ -82,9 +82,14 @@ def constant(full_name: str) -> object:
     return CONSTANTS.get(name, UNKNOWN)
 
 
-def builds_module(full_name: str) -> bool:
-    """Whether it gives a model with float32 weights on the default device, which wants its input there."""
-    return _MODEL_BUILDER.fullmatch(full_name) is not None
+def with_array(operator: str, positional: Sequence[object], keywords: Mapping[str, object]) -> object:
+    """A tensor's operator with an array on its right, which NumPy carries out."""
+    x, array = positional
+    if not isinstance(x, TensorValue) or not isinstance(array, ArrayValue):
+        return UNKNOWN
+    require_host("arithmetic with an array", [x])
+    result = array_of(x).call(operator, [array], {})
+    return result.tensor if isinstance(result, ArrayValue) else UNKNOWN
 
 
 def for_torch(op: str, value: object) -> object:
@@ -95,6 +100,8 @@ def for_torch(op: str, value: object) -> object:
         if op == "collate" or (op.endswith(("__getitem__", "__setitem__")) and value.shape != ()):
             return value.tensor
         return value.as_number() if value.shape == () else UNKNOWN
+    if isinstance(value, PythonType):
+        return value.dtype
     if isinstance(value, Many):
         return Many(for_torch(op, value.item))
     if type(value) in (tuple, Listed):

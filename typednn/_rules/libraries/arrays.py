@@ -12,8 +12,12 @@ from typednn._rules.rearranging import one_run
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Unknown, product_of
 from typednn._rules.values import (
     ANY_SHAPE,
+    BFLOAT16,
     CPU,
+    FLOAT32,
     FLOAT64,
+    FLOATING,
+    UINT8,
     DTypeValue,
     Many,
     Shape,
@@ -103,10 +107,16 @@ def to_array(data: object, python_float: DTypeValue | None = FLOAT64) -> ArrayVa
 
 
 def wider(left: DTypeValue | None, right: DTypeValue | None) -> DTypeValue | None:
-    """The element type in which two arrays meet, where every release of NumPy agrees on it."""
+    """The element type in which two arrays meet, as NumPy 2 has it."""
     if left == right:
         return left
     if left is None or right is None or "complex" in (left.kind, right.kind):
         return None
     high, low = (right, left) if right == FLOAT64 or is_higher_kind(right, left) else (left, right)
+    if high.kind == low.kind == "float":
+        return (
+            None if BFLOAT16 in (left, right) or FLOATING in (left, right) else FLOAT64 if high == FLOAT64 else FLOAT32
+        )
+    if high.kind == "float" and low.kind == "int" and high != FLOATING:
+        return high if low == UINT8 else FLOAT64
     return high if high == FLOAT64 or low.kind == "bool" else None

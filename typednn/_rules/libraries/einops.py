@@ -15,7 +15,7 @@ from typednn._rules.rearranging import one_run
 from typednn._rules.shapes import with_ends, with_rank
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Size, as_size, differ, divide, product_of
 from typednn._rules.table import evaluate
-from typednn._rules.values import ANY_SHAPE, Many, Run, Shape, TensorValue, fixed, has_rank, misshapen
+from typednn._rules.values import ANY_SHAPE, Many, Mismatch, Run, Shape, TensorValue, fixed, has_rank, misshapen
 
 _REST: Final = "..."
 _GROUP: Final = re.compile(r"\(([^()]*)\)|([^\s()]+)")
@@ -87,12 +87,23 @@ def _transformed(x: object, pattern: object, sizes: Mapping[str, object], reduct
     return TensorValue(x.device, x.dtype if kept else None, _patterned(x, pattern, sizes))
 
 
-def _function(*parameters: str) -> Function:
+def _require_both_sides(pattern: object, may_drop: bool, may_add: bool) -> None:
+    if not isinstance(pattern, str) or pattern.count("->") != 1 or None in map(_groups, pattern.split("->")):
+        return
+    left, right = ({name for name in re.findall(r"\w+", side) if not name.isdecimal()} for side in pattern.split("->"))
+    for names, is_allowed, instead in ((left - right, may_drop, "reduce"), (right - left, may_add, "repeat")):
+        if names and not is_allowed:
+            problem = f"{pattern!r} has {', '.join(sorted(names))} on one side only"
+            raise Mismatch("shape", problem, fix=f"name it on both, or use {instead}")
+
+
+def _function(*parameters: str, may_add: bool = False) -> Function:
     def call(positional: Sequence[object], keywords: Mapping[str, object]) -> object:
         given = dict(zip(parameters, positional, strict=False)) | dict(keywords)
         if not has_rank(tuple(positional)) or not set(parameters) <= set(given):
             return UNKNOWN
         x, pattern, *reduction = (given.pop(name) for name in parameters)
+        _require_both_sides(pattern, may_drop=bool(reduction), may_add=may_add)
         return _transformed(x, pattern, given, *reduction)
 
     return call
@@ -145,7 +156,7 @@ _REDUCE: Final = _function("tensor", "pattern", "reduction")
 
 FUNCTIONS: Final[dict[str, Function]] = {
     "rearrange": _REARRANGE,
-    "repeat": _REARRANGE,
+    "repeat": _function("tensor", "pattern", may_add=True),
     "reduce": _REDUCE,
     "einsum": _einsum,
     "pack": _pack,

@@ -12,7 +12,7 @@ from typing import Final, TypeAlias
 
 from typednn._rules.broadcasting import is_higher_kind, number_dtype
 from typednn._rules.libraries.arrays import ArrayValue, to_array, wider
-from typednn._rules.libraries.objects import Function, function
+from typednn._rules.libraries.objects import Function, PythonType, function
 from typednn._rules.rearranging import listed
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Formula, as_size
 from typednn._rules.table import evaluate
@@ -39,7 +39,7 @@ _SCALAR_TYPES: Final = {
     **{name: DTYPES[name] for name in ("float16", "float32", "float64", "uint8", "int32", "int64")},
     **{"single": DTYPES["float32"], "double": FLOAT64, "bool_": BOOL},
 }
-# As a string or as Python's own class, which is passed here by its name.
+# As a string.
 _NAMED_TYPES: Final = {**_SCALAR_TYPES, "float": FLOAT64, "int": INT64, "bool": BOOL}
 CONSTANTS: Final[dict[str, object]] = {**_SCALAR_TYPES, "pi": math.pi, "e": math.e, "inf": math.inf, "newaxis": None}
 
@@ -104,9 +104,6 @@ def _total(given: _Arguments) -> DTypeValue | None:
 def _promoted(*operands: object) -> DTypeValue | None:
     """A Python number counts only where it is of a higher kind than the arrays."""
     arrays = [to_array(x) for x in operands if number_dtype(x) is None]
-    # Before NumPy 2, a scalar gave way to an array as a Python number does.
-    if len({x.dtype for x in arrays}) > 1 and any(x.shape in ((), ANY_SHAPE) for x in arrays):
-        return FLOAT64 if {x.dtype for x in arrays} == {FLOAT64, INT64} else None
     dtype = reduce(wider, [x.dtype for x in arrays] or [BOOL])
     for number in (number_dtype(x, FLOAT64) for x in operands):
         dtype = number if is_higher_kind(number, dtype) else dtype
@@ -118,6 +115,7 @@ def _array(signature: str, shape: Callable[[_Arguments], Shape], dtype: _Typing 
         asked = given.get("dtype")
         if asked is not None:
             named = _NAMED_TYPES.get(asked) if isinstance(asked, str) else asked
+            named = named.dtype if isinstance(named, PythonType) else named
             return ArrayValue(named if isinstance(named, DTypeValue) else None, shape(given))
         return ArrayValue(dtype if isinstance(dtype, DTypeValue) else dtype(given), shape(given))
 
@@ -196,6 +194,20 @@ def _counted(given: _Arguments) -> Shape:
     return _shape_from("torch.arange", *bounds) if given["stop"] is not None or len(bounds) == 1 else (ANY_SIZE,)
 
 
+def _indexed(given: _Arguments) -> Shape:
+    """To NumPy an integer beside an index array is one too, so where a slice parts them their axes come first."""
+    index = given["index"]
+    parts = index if type(index) is tuple else (index,)
+    picking = [at for at, part in enumerate(parts) if not (part is None or part is ... or isinstance(part, slice))]
+    has_array = any(not isinstance(parts[at], int | Formula) and parts[at] != ANY_SIZE for at in picking)
+    if has_array and picking[-1] - picking[0] >= len(picking):
+        parts = tuple(
+            TensorValue(None, INT64, (1,)) if isinstance(x, int | Formula) or x == ANY_SIZE else x for x in parts
+        )
+        return _like("Tensor.__getitem__", "index")({**given, "index": parts})
+    return _like("Tensor.__getitem__", "index")(given)
+
+
 def _length(a: ArrayValue) -> object:
     return as_size(a.shape[0]) if a.shape else ANY_SIZE
 
@@ -211,7 +223,7 @@ def _each(names: str, rule: Function) -> dict[str, Function]:
 _ARITHMETIC: Final = _elementwise("a, b")
 _COMPARISON: Final = _elementwise("a, b", lambda _: BOOL)
 _DIVISION: Final = _elementwise("a, b", _divided)
-_INDEXED: Final = _array("a, index", _like("Tensor.__getitem__", "index"))
+_INDEXED: Final = _array("a, index", _indexed)
 
 _FUNCTIONS_AND_METHODS: Final[dict[str, Function]] = {
     "sum": _reduced(_total, ", dtype=None"),
@@ -265,7 +277,9 @@ FUNCTIONS: Final[dict[str, Function]] = {
     "full": _made("shape, a, dtype=None", _own_dtype, size="shape"),
     "eye": _array("N, *, dtype=None", lambda given: _sized((given["N"],) * 2), FLOAT64),
     "arange": _array(
-        "start, stop=None, step=None, dtype=None", _counted, lambda given: _promoted(0, *filter(None, given.values()))
+        "start, stop=None, step=None, dtype=None",
+        _counted,
+        lambda given: _promoted(0, *(x for x in given.values() if x is not None)),
     ),
     "linspace": _array(
         "a, b, num=50, endpoint=True, *, dtype=None",

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from typednn._rules.op import Rule, bind, run_rule
 from typednn._rules.sizes import UNKNOWN
-from typednn._rules.values import DeviceValue
+from typednn._rules.values import BOOL, FLOAT64, INT64, DeviceValue, DTypeValue
 
 # From positional and keyword arguments, the result.
 Function: TypeAlias = Callable[[Sequence[object], Mapping[str, object]], object]
@@ -48,6 +48,17 @@ class LibraryValue:
 
     def is_a(self, class_name: str) -> bool | None:
         return False if class_name == "torch.Tensor" else None
+
+
+@dataclass(frozen=True)
+class PythonType:
+    """`float`, `int` or `bool`, given as an element type."""
+
+    name: str
+
+    @property
+    def dtype(self) -> DTypeValue:
+        return {"float": FLOAT64, "int": INT64, "bool": BOOL}[self.name]
 
 
 @dataclass(frozen=True)

@@ -6,19 +6,34 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Final
 
-from typednn._rules.libraries.arrays import holds_array, to_array
+from typednn._rules.libraries.arrays import ArrayValue, holds_array, to_array
 from typednn._rules.libraries.objects import Function, Generator, function
 from typednn._rules.moves import legacy_type
 from typednn._rules.ops.factories import data_shape
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Formula, as_size
-from typednn._rules.values import ANY_SHAPE, CASTS, CPU, FLOAT32, Listed, Many, Run, Shape, TensorValue, named_device
+from typednn._rules.values import (
+    ANY_SHAPE,
+    CASTS,
+    CPU,
+    FLOAT32,
+    Listed,
+    Many,
+    Mismatch,
+    Run,
+    Shape,
+    TensorValue,
+    named_device,
+)
 
 
 def _shape(given: Sequence[object]) -> Shape:
     """Integers are sizes, and a sequence is the data."""
     if len(given) != 1 or isinstance(given[0], int | Formula) or given[0] == ANY_SIZE:
         return ANY_SHAPE if Run in map(type, given) else tuple(map(as_size, given)) or (0,)
-    if holds_array(data := given[0]):
+    if isinstance(data := given[0], ArrayValue) and data.shape == ():
+        # NumPy's integer is a length.
+        return (as_size(data.as_number()),) if data.dtype and data.dtype.kind == "int" else ANY_SHAPE
+    if holds_array(data):
         return to_array(data).shape
     # A tuple may be a `torch.Size`, which gives the sizes.
     is_data = isinstance(data, Listed | Many | TensorValue)
@@ -28,13 +43,14 @@ def _shape(given: Sequence[object]) -> Shape:
 def _constructor(name: str) -> Function:
     def call(positional: Sequence[object], keywords: Mapping[str, object]) -> object:
         made = legacy_type(f"torch.{name}") or TensorValue(CPU, FLOAT32)
-        # `torch.Tensor` takes another tensor as it is.
-        if (
-            name == "Tensor"
-            and len(positional) == 1
-            and (positional[0] == UNKNOWN or type(positional[0]) is TensorValue)
-        ):
-            return positional[0] if isinstance(positional[0], TensorValue) else TensorValue()
+        # `torch.Tensor` takes another tensor as it is, which is seldom asked of it.
+        if name == "Tensor" and len(positional) == 1 and type(positional[0]) is TensorValue:
+            return positional[0]
+        if name == "Tensor" and len(positional) == 1 and positional[0] == UNKNOWN and not keywords:
+            return TensorValue(CPU)
+        if made.device == CPU and (asked := named_device(keywords.get("device"))) and asked.key == "cuda":
+            problem = f"torch.{name} makes tensors only on cpu but is asked for {asked}"
+            raise Mismatch("device", problem, fix="use torch.tensor or torch.empty")
         return TensorValue() if keywords else replace(made, shape=_shape(positional))
 
     return call

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Final
 
 from typednn._rules.broadcasting import number_dtype
-from typednn._rules.op import Op, Overload, Rule, entries, input_dtype, input_shape, renamed
+from typednn._rules.op import Op, Overload, Rule, entries, input_dtype, input_shape, renamed, run_rule
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Size, Undecidable, as_size, divide
 from typednn._rules.values import (
     ANY_RUN,
@@ -91,6 +91,18 @@ def data_dtype(data: object, dtype: DTypeValue | None, default_dtype: DTypeValue
     return dtype or dtype_of_data(data, default_dtype)
 
 
+def _differentiable(rule: Rule) -> Rule:
+    """The rule for the element type of a factory that takes `requires_grad`."""
+
+    def checked(**arguments: object) -> object:
+        dtype = run_rule(rule, arguments)
+        if arguments.get("requires_grad") is True and isinstance(dtype, DTypeValue) and dtype.kind in ("int", "bool"):
+            raise Mismatch("dtype", f"only floats can require gradients but this makes {dtype}", fix="make it a float")
+        return dtype
+
+    return checked
+
+
 def data_shape(data: object) -> Shape:
     if isinstance(data, TensorValue):
         return data.shape
@@ -138,7 +150,7 @@ def _lengths(*lengths: object) -> Shape:
 
 
 def _makes(signature: str, shape: Rule, dtype: Rule = floats, device: Rule = placed) -> Op:
-    return Op(f"{signature}, {'' if '*' in signature else '*, '}{_OPTIONS}", shape, dtype, device)
+    return Op(f"{signature}, {'' if '*' in signature else '*, '}{_OPTIONS}", shape, _differentiable(dtype), device)
 
 
 _like: Final = partial(_makes, dtype=typed_like, device=placed_like)
@@ -168,7 +180,9 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
     "torch.logspace": (_makes("start, end, steps, base=10", lambda steps: _lengths(steps)),),
     "torch.eye": (_makes("n, m=None", lambda n, m: _lengths(n, n if m is None else m)),),
     **{
-        f"torch.{name}": (Op("data, dtype=None, device=None, **others", data_shape, data_dtype, data_device),)
+        f"torch.{name}": (
+            Op("data, dtype=None, device=None, **others", data_shape, _differentiable(data_dtype), data_device),
+        )
         for name in ("tensor", "as_tensor", "asarray")
     },
     "torch.scalar_tensor": (_makes("s", lambda: ()),),

@@ -197,9 +197,14 @@ def _read_dtype(input: TensorValue, index: object) -> DTypeValue | None:
     return input.dtype
 
 
+def _picks_several(index: TensorValue) -> bool:
+    # A mask of unknown rank is no scalar in practice.
+    return not may_be_scalar(index) or (index.dtype == BOOL and index.shape != ())
+
+
 def _is_put(index: object, value: object) -> bool:
     """Whether several elements are written through index tensors. Any other write converts and moves its value."""
-    picks = any(isinstance(x, tuple) or (isinstance(x, TensorValue) and not may_be_scalar(x)) for x in _items(index))
+    picks = any(isinstance(x, tuple) or (isinstance(x, TensorValue) and _picks_several(x)) for x in _items(index))
     return picks and isinstance(value, TensorValue) and any(differ(as_size(size), 1) for size in value.shape)
 
 

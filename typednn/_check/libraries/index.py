@@ -1,0 +1,93 @@
+"""Which stand-in answers for a module.
+
+A stand-in answers for the module of its own name and all below it, unless it lists its `MODULES`: "tqdm" is that
+module alone, and "tqdm.*" those below it too. It offers the names that it defines, or imports with `as`. With
+`IS_NEVER_THE_PROJECTS = True` it is used even where the project holds a package of that name.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import Final
+
+from typednn._check.project.sources import Source, parse
+
+_FOLDER: Final = Path(__file__).with_name("stand_ins")
+_INSTALL_FOLDERS: Final = frozenset({"site-packages", "dist-packages"})
+_MODULES: Final = re.compile(r"^MODULES = (\([^)]*\))", re.MULTILINE)
+
+
+@cache
+def texts() -> dict[str, str]:
+    return {path.stem: path.read_text(encoding="utf-8") for path in _FOLDER.iterdir() if path.suffix == ".py"}
+
+
+@cache
+def stand_ins() -> dict[str, str]:
+    """The file for each pattern of modules. Only a library that is used has its file parsed."""
+    files: dict[str, str] = {}
+    for file, text in texts().items():
+        listed = _MODULES.search(text)
+        files |= dict.fromkeys(re.findall(r'"(.+?)"', listed[1]) if listed else [f"{file}.*"], file)
+    return files
+
+
+@cache
+def source_of(file: str) -> Source:
+    return Source(_FOLDER / f"{file}.py", texts()[file], parse(texts()[file]))
+
+
+def is_stand_in(source: Source) -> bool:
+    return source.path.parent == _FOLDER
+
+
+@cache
+def offered_names(file: str) -> frozenset[str]:
+    names: list[str] = []
+    for node in source_of(file).tree.body:
+        match node:
+            case ast.FunctionDef(name) | ast.ClassDef(name) | ast.AnnAssign(ast.Name(name)):
+                names.append(name)
+            case ast.Assign(targets):
+                names += [part.id for target in targets for part in ast.walk(target) if type(part) is ast.Name]
+            case ast.ImportFrom(_, aliases):
+                names += [alias.asname for alias in aliases if alias.asname]
+    return frozenset(names)
+
+
+def _prefixes(name: str) -> Iterator[str]:
+    while name:
+        yield name
+        name = name.rpartition(".")[0]
+
+
+@cache
+def file_for(module: str) -> str | None:
+    """The stand-in whose names this module has."""
+    return next(filter(None, map(stand_ins().get, [module, *(f"{each}.*" for each in _prefixes(module))])), None)
+
+
+@cache
+def nearest_file(name: str) -> str | None:
+    """The stand-in of the innermost package that has one."""
+    return next(filter(None, (stand_ins().get(each + end) for each in _prefixes(name) for end in ("", ".*"))), None)
+
+
+def declares(name: str, setting: str) -> bool:
+    return (file := nearest_file(name)) is not None and setting in offered_names(file)
+
+
+def _is_installed(source: Source) -> bool:
+    return not _INSTALL_FOLDERS.isdisjoint(source.path.parts)
+
+
+def replaces(name: str, found: Source, importer: Source) -> bool:
+    """Whether an import goes through the registry, although it has found source."""
+    top = name.partition(".")[0]
+    if declares(top, "IS_NEVER_THE_PROJECTS"):
+        return True
+    return nearest_file(name) is not None and _is_installed(found) and top not in importer.path.parts

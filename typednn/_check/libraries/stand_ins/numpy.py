@@ -1,0 +1,3 @@
+"""NumPy, whose arrays are in the rules."""
+
+IS_NEVER_THE_PROJECTS = True

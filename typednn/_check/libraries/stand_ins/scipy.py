@@ -1,0 +1,10 @@
+"""SciPy, which turns its arguments into arrays."""
+
+from typing import Any
+
+from typednn._check.libraries.primitives import harmless_call, read_on_host
+
+
+def call_other(name: str, /, *arguments: object, **keywords: object) -> Any:
+    read_on_host(name, arguments)
+    return harmless_call(name, *arguments, **keywords)

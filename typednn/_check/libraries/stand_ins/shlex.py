@@ -1,0 +1,5 @@
+"""`shlex`."""
+
+from typednn._check.libraries.primitives import really
+
+split = really("shlex.split")

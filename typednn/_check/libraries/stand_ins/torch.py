@@ -1,0 +1,50 @@
+"""The names at the top of `torch` that are neither ops nor values."""
+
+from typing import Any
+
+import torch
+
+from typednn._check.libraries.primitives import as_class, as_sizes, setting, surely, swap, unknown
+
+# ruff: noqa: F401
+from typednn._check.libraries.stand_ins.torch_amp import GradScaler as GradScaler
+from typednn._check.libraries.stand_ins.torch_amp import autocast as autocast
+from typednn._check.libraries.stand_ins.torch_amp import is_autocast_enabled as is_autocast_enabled
+from typednn._check.libraries.stand_ins.torch_autograd import no_grad as enable_grad
+from typednn._check.libraries.stand_ins.torch_autograd import no_grad as inference_mode
+from typednn._check.libraries.stand_ins.torch_autograd import no_grad as no_grad
+from typednn._check.libraries.stand_ins.torch_autograd import no_grad as set_grad_enabled
+from typednn._check.libraries.stand_ins.torch_jit import script as compile
+from typednn._check.libraries.stand_ins.torch_serialization import load as load
+from typednn._check.libraries.stand_ins.torch_serialization import save as save
+from typednn._check.libraries.stand_ins.torch_version import __version__ as __version__
+
+MODULES = ("torch",)
+IS_NEVER_THE_PROJECTS = True
+
+Size = as_class("torch.Size", as_sizes)
+
+
+def is_tensor(obj: object) -> bool:
+    return isinstance(obj, torch.Tensor)
+
+
+def set_default_device(device: object) -> None:
+    swap("default_device", "cpu" if surely(device, None) else device)
+
+
+def set_default_dtype(d: object) -> None:
+    swap("default_dtype", d)
+
+
+def set_default_tensor_type(t: object) -> None:
+    swap("default_device", unknown())
+    swap("default_dtype", unknown())
+
+
+def get_default_dtype() -> Any:
+    return setting("default_dtype")
+
+
+def get_default_device() -> Any:
+    return setting("default_device")

@@ -1,0 +1,27 @@
+"""Compiling, scripting and exporting, which change no device, type or shape. The program is never being exported."""
+
+from typing import Any
+
+from typednn._check.libraries.primitives import surely
+from typednn._check.libraries.stand_ins.torch_nn import Module as ScriptModule  # noqa: F401
+
+MODULES = ("torch.jit", "torch.compiler", "torch.onnx", "torch._dynamo", "torch._C")
+
+
+def script(obj: Any = None, *others: object, **settings: object) -> Any:
+    """With only settings, it gives a decorator."""
+    return script if surely(obj, None) and not settings.get("model") else settings.get("model", obj)
+
+
+compile = script_if_tracing = script_method = trace = ignore = unused = export = disable = allow_in_graph = script
+
+
+def annotate(the_type: object, the_value: Any) -> Any:
+    return the_value
+
+
+def is_scripting() -> bool:
+    return False
+
+
+is_tracing = is_compiling = is_dynamo_compiling = is_exporting = is_in_onnx_export = _get_tracing_state = is_scripting

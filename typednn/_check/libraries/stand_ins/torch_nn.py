@@ -1,0 +1,182 @@
+"""`torch.nn`, but for its layers, which are in the rules, and the methods of `Module`, in `tensors/modules.py`."""
+
+from typing import Any
+
+import torch
+
+from typednn._check.libraries.primitives import (
+    as_buffer,
+    as_class,
+    as_parameter,
+    is_known,
+    module_class,
+    surely,
+    unknown,
+)
+from typednn._check.libraries.stand_ins.torch_nn_parallel import DataParallel as DataParallel
+
+MODULES = ("torch.nn", "torch.nn.modules.*", "torch.nn.parameter")
+
+Module = module_class()
+Parameter = as_class("torch.nn.Parameter", lambda data=None, requires_grad=True: as_parameter(data))
+Buffer = as_class("torch.nn.Buffer", lambda data=None, persistent=True: as_buffer(data))
+
+
+def _ntuple(count: int, name: str = "") -> Any:
+    return lambda x: (x,) * count if surely(x, int) else tuple(x) if surely(x, (tuple, list)) else unknown()
+
+
+_single, _pair, _triple, _quadruple = _ntuple(1), _ntuple(2), _ntuple(3), _ntuple(4)
+
+
+class _Numbered(torch.nn.Module):
+    def __len__(self) -> int:
+        return len(self._items())
+
+    def __iter__(self) -> Any:
+        return iter(self._items())
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._of(self._items()[index]) if isinstance(index, slice) else self._items()[index]
+
+    def __setitem__(self, index: Any, item: Any) -> None:
+        items = self._items()
+        items[index] = item
+        self._replace(items)
+
+    def __delitem__(self, index: Any) -> None:
+        items = self._items()
+        del items[index]
+        self._replace(items)
+
+    def __add__(self, other: Any) -> Any:
+        return self._of([*self, *other])
+
+    def append(self, item: Any) -> Any:
+        self.add_module(str(len(self._modules)), item)
+        return self
+
+    def extend(self, items: Any) -> Any:
+        for item in items:
+            self.append(item)
+        return self
+
+    __iadd__ = extend
+
+    def insert(self, index: int, item: Any) -> Any:
+        self._replace([*self._items()[:index], item, *self._items()[index:]])
+        return self
+
+    def pop(self, index: Any) -> Any:
+        item = self[index]
+        del self[index]
+        return item
+
+    def _items(self) -> list[Any]:
+        return list(self._modules.values())
+
+    def _replace(self, items: Any) -> None:
+        self._modules.clear()
+        self._parameters.clear()
+        self.extend(items)
+
+    def _of(self, items: Any) -> Any:
+        return ModuleList(items)
+
+
+class ModuleList(_Numbered):
+    def __init__(self, modules: Any = None) -> None:
+        super().__init__()
+        if not surely(modules, None):
+            self.extend(modules)
+
+
+class Sequential(_Numbered):
+    def __init__(self, *layers: Any) -> None:
+        super().__init__()
+        if is_known(layers) and len(layers) == 1 and surely(layers[0], dict):
+            for name, layer in layers[0].items():
+                self.add_module(name, layer)
+        else:
+            self.extend(layers)
+
+    def forward(self, input: Any) -> Any:
+        for layer in self._items():
+            input = layer(input)
+        return input
+
+    def _of(self, items: Any) -> Any:
+        return Sequential(*items)
+
+
+class ParameterList(ModuleList):
+    def __init__(self, values: Any = None) -> None:
+        super().__init__(values)
+
+    def append(self, item: Any) -> Any:
+        self.register_parameter(str(len(self._parameters)), item)
+        return self
+
+    def _items(self) -> list[Any]:
+        return list(self._parameters.values())
+
+    def _of(self, items: Any) -> Any:
+        return ParameterList(items)
+
+
+class ModuleDict(torch.nn.Module):
+    def __init__(self, modules: Any = None) -> None:
+        super().__init__()
+        if not surely(modules, None):
+            self.update(modules)
+
+    def __getitem__(self, key: str) -> Any:
+        return self._entries()[key]
+
+    def __setitem__(self, key: str, item: Any) -> None:
+        self.add_module(key, item)
+
+    def __delitem__(self, key: str) -> None:
+        del self._entries()[key]
+
+    def __len__(self) -> int:
+        return len(self._entries())
+
+    def __iter__(self) -> Any:
+        return iter(self._entries())
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._entries()
+
+    def keys(self) -> Any:
+        return self._entries().keys()
+
+    def values(self) -> Any:
+        return self._entries().values()
+
+    def items(self) -> Any:
+        return self._entries().items()
+
+    def pop(self, key: str) -> Any:
+        return self._entries().pop(key)
+
+    def clear(self) -> None:
+        self._entries().clear()
+
+    def update(self, items: Any) -> None:
+        for key, item in dict(items._entries() if surely(items, ModuleDict) else items).items():
+            self[key] = item
+
+    def _entries(self) -> dict[str, Any]:
+        return self._modules
+
+
+class ParameterDict(ModuleDict):
+    def __init__(self, parameters: Any = None) -> None:
+        super().__init__(parameters)
+
+    def __setitem__(self, key: str, item: Any) -> None:
+        self.register_parameter(key, item)
+
+    def _entries(self) -> dict[str, Any]:
+        return self._parameters

@@ -1,0 +1,31 @@
+"""`torch.save` and `torch.load`. Only what this run saved is known."""
+
+from typing import Any
+
+import torch
+
+from typednn._check.libraries.primitives import deep_copy, is_known, surely, unknown
+
+MODULES = ("torch.serialization",)
+
+_saved: dict[object, Any] = {}
+
+
+def save(obj: object, f: object, *others: object, **settings: object) -> None:
+    if not is_known(f):
+        _saved.clear()
+    _saved[f] = deep_copy(obj)
+
+
+def load(f: object, map_location: Any = None, *others: object, **settings: object) -> Any:
+    is_saved = f in _saved
+    return _placed(deep_copy(_saved[f]), map_location) if is_known(is_saved) and is_saved else unknown()
+
+
+def _placed(value: Any, place: Any) -> Any:
+    if surely(place, None) or not is_known(value):
+        return value
+    if isinstance(value, dict):
+        return {key: _placed(item, place) for key, item in value.items()}
+    movable = isinstance(value, (torch.Tensor, torch.nn.Module)) and surely(place, (str, torch.device))
+    return value.to(place) if movable else unknown()

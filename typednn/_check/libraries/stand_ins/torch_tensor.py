@@ -1,0 +1,29 @@
+"""The methods of a tensor that no rule can describe, as they reach beyond it."""
+
+from typing import Any
+
+from typednn._check.libraries.primitives import count_from, harmless_call, is_known, unknown
+
+MODULES = ("torch.Tensor",)
+
+# Whether a backward pass has been made since the gradients were last dropped.
+gradients = {"exist": False}
+
+
+def backward(self: Any, *others: object, **settings: object) -> None:
+    gradients["exist"] = True
+
+
+def register_hook(self: Any, hook: object) -> Any:
+    return harmless_call("torch.Tensor.register_hook", hook)
+
+
+register_post_accumulate_grad_hook = register_hook
+
+
+def get_device(self: Any) -> Any:
+    if not is_known(self.is_cuda):
+        return unknown("int")
+    if not self.is_cuda:
+        return -1
+    return self.device.index if is_known(self.device.index) else count_from(0)

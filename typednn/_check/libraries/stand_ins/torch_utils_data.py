@@ -1,0 +1,174 @@
+"""`torch.utils.data`. One item, at an unknown index, stands for all of a data set."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+from typednn._check.libraries.primitives import (
+    is_known,
+    is_users,
+    many,
+    mismatch,
+    one_of,
+    rebuilt,
+    stacked,
+    surely,
+    unknown,
+)
+
+MODULES = ("torch.utils.data.*",)
+
+# Up to this many batches are followed one by one.
+_FEW_BATCHES = 4
+_DEEPEST = 6
+
+
+class Dataset:
+    def __class_getitem__(cls, item: object) -> Any:
+        return cls
+
+    def __add__(self, other: Any) -> Any:
+        return ConcatDataset([self, other])
+
+
+class IterableDataset(Dataset):
+    pass
+
+
+class TensorDataset(Dataset):
+    def __init__(self, *tensors: Any) -> None:
+        self.tensors = tensors
+        for x in tensors[1:] if is_known(tensors) else ():
+            if surely(x, torch.Tensor) and is_known(len(x)) and is_known(len(self)) and len(x) != len(self):
+                problem = "TensorDataset wants equal first sizes but {} has {} rows and {} has {}"
+                mismatch("shape", problem, x, len(x), tensors[0], len(self), fix="give each one row for each sample")
+
+    def __getitem__(self, index: Any) -> Any:
+        return tuple([tensor[index] for tensor in self.tensors])
+
+    def __len__(self) -> Any:
+        return len(self.tensors[0])
+
+
+class Subset(Dataset):
+    def __init__(self, dataset: Any, indices: Any) -> None:
+        self.dataset, self.indices = dataset, indices
+
+    def __getitem__(self, index: Any) -> Any:
+        if surely(index, int):
+            return self.dataset[unknown("int")]
+        return self.dataset[many(unknown("int")) if surely(index, (slice, list)) else unknown()]
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+
+class ConcatDataset(Dataset):
+    def __init__(self, datasets: Any) -> None:
+        self.datasets = list(datasets)
+
+    def __getitem__(self, index: int) -> Any:
+        return one_of([dataset[unknown("int")] for dataset in self.datasets])
+
+    def __len__(self) -> int:
+        return sum([len(dataset) for dataset in self.datasets])
+
+
+def random_split(dataset: Any, lengths: Any, generator: object = None) -> list[Subset]:
+    counted = [is_known(length) and surely(length, int) for length in lengths]
+    if is_known(counted) and all(counted) and sum(lengths) > 1:
+        return [Subset(dataset, range(length)) for length in lengths]
+    return [Subset(dataset, many(unknown("int"))) for _ in lengths]
+
+
+def _collated(item: Any, size: Any, depth: int = 0) -> Any:
+    if depth > _DEEPEST:
+        return unknown()
+    if surely(item, dict):
+        return {key: _collated(part, size, depth + 1) for key, part in item.items()}
+    if surely(item, (tuple, list)):
+        return rebuilt(item, [_collated(part, size, depth + 1) for part in item])
+    return unknown() if surely(item, (str, Mapping)) else stacked(item, size)
+
+
+def default_collate(batch: Any) -> Any:
+    return _collated(one_of(batch), len(batch))
+
+
+def _pin(batch: Any) -> None:
+    for x in batch.values() if surely(batch, dict) else batch if surely(batch, (tuple, list)) else [batch]:
+        if surely(x, torch.Tensor) and is_known(x.is_cuda) and x.is_cuda:
+            problem = "pin_memory=True wants batches on cpu but the loader's are on cuda"
+            mismatch("device", problem, x, fix="keep the data on the CPU, or drop pin_memory")
+
+
+class DataLoader:
+    def __init__(
+        self,
+        dataset: Any,
+        batch_size: Any = 1,
+        shuffle: object = None,
+        sampler: Any = None,
+        batch_sampler: Any = None,
+        num_workers: int = 0,
+        collate_fn: Any = None,
+        pin_memory: bool = False,
+        drop_last: bool = False,
+        *others: object,
+        **settings: object,
+    ) -> None:
+        self.dataset, self.drop_last, self.pin_memory = dataset, drop_last, pin_memory
+        self.collate_fn = default_collate if surely(collate_fn, None) else collate_fn
+        self.batch_size = batch_size if surely(batch_sampler, None) else unknown("int")
+        self.sampler = unknown() if surely(sampler, None) else sampler
+        self._has_sampler = not (surely(sampler, None) and surely(batch_sampler, None))
+
+    def __class_getitem__(cls, item: object) -> Any:
+        return cls
+
+    def __getattr__(self, name: str) -> Any:
+        return unknown()
+
+    def __len__(self) -> Any:
+        if (length := self._samples()) is None:
+            return unknown("int")
+        return (length + (0 if self.drop_last else self.batch_size - 1)) // self.batch_size
+
+    def __iter__(self) -> Any:
+        size = self.batch_size
+        if (length := self._samples()) is None:
+            return iter(many(self._batch(size)))
+        full, rest = divmod(length, size)
+        batches = many(self._batch(size)) if full >= _FEW_BATCHES else [self._batch(size) for _ in range(full)]
+        return iter(batches + ([self._batch(rest)] if rest and not self.drop_last else []))
+
+    def _samples(self) -> Any:
+        """How many there are, if that and the way in which they are batched is known."""
+        sized = is_known(self.dataset) and not self._is_stream() and not self._has_sampler
+        settled = is_known(self.drop_last) and is_known(self.batch_size) and surely(self.batch_size, int)
+        length = len(self.dataset) if sized and settled and self.batch_size > 0 else None
+        return length if is_known(length) and surely(length, int) else None
+
+    def _is_stream(self) -> Any:
+        return surely(self.dataset, IterableDataset)
+
+    def _batch(self, size: Any) -> Any:
+        if surely(size, None):
+            return unknown()
+        source = self.dataset
+        while surely(source, Subset):
+            source = source.dataset
+        if self._is_stream():
+            items = many(next(iter(self.dataset)))
+        elif is_users(getattr(type(source), "__getitems__", None)):
+            items = source.__getitems__(many(unknown("int")))
+        else:
+            items = many(self.dataset[unknown("int")])
+        if is_known(self.collate_fn) and self.collate_fn is default_collate:
+            batch = _collated(one_of(items), size)
+        else:
+            batch = self.collate_fn(items)
+        if is_known(self.pin_memory) and self.pin_memory:
+            _pin(batch)
+        return batch

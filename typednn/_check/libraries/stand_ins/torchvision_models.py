@@ -1,0 +1,67 @@
+"""A model from torchvision or timm: its weights are on one device, and little else is known of it."""
+
+from typing import Any
+
+import torch
+
+from typednn._check.libraries.primitives import harmless_call, is_known, many, part_of, same_device, surely, unknown
+
+MODULES = ("torchvision.models.*",)
+
+# The layers that users replace, by the names that torchvision and timm give them.
+_STEMS = ("conv1", "conv_stem", "conv_proj")
+_HEADS = ("fc", "head", "heads", "classifier")
+
+
+def call_other(name: str, /, *arguments: object, **keywords: object) -> Any:
+    """Its functions build models, but for those that look something up or wrap a module."""
+    short = name.rpartition(".")[2]
+    is_builder = short == "get_model" or (short.islower() and not short.startswith(("get_", "list_", "create_", "_")))
+    if is_builder and not any(surely(each, torch.nn.Module) for each in (*arguments, *keywords.values())):
+        return Pretrained(*arguments, **keywords)
+    return harmless_call(name, *arguments, **keywords)
+
+
+class Pretrained(torch.nn.Module):
+    def __init__(self, *others: object, **settings: Any) -> None:
+        super().__init__()
+        self._weight = torch.nn.Parameter(torch.empty(unknown(), device=settings.get("device")))
+
+    def __getattr__(self, name: str) -> Any:
+        return part_of(self)
+
+    def forward(self, x: Any = None, *others: object, **settings: object) -> Any:
+        behind = "the input" if is_known(self._weight.is_cuda) and self._weight.is_cuda else "the model"
+        same_device(self._weight, x, f"move {behind} with .to(device) before the call")
+        for name in _STEMS:
+            if name in self._modules:
+                getattr(self, name)(x)
+        # A head that the user has put in is called on features of unknown shape.
+        for name in _HEADS:
+            if name in self._modules:
+                getattr(self, name)(self._weight.new_empty(unknown()))
+        return unknown()
+
+    def children(self) -> Any:
+        if any(name in self._modules for name in _HEADS):
+            return part_of(self)
+        # The last ones are spelt out, so that cutting off the head keeps the first.
+        return iter([_FirstStage(self._weight), *many(unknown()), unknown(), unknown()])
+
+    def modules(self, *others: object, **settings: object) -> Any:
+        return part_of(self)
+
+    named_children = named_modules = modules
+
+    def state_dict(self, *others: object, **settings: object) -> Any:
+        return unknown()
+
+
+class _FirstStage(Pretrained):
+    """Its first child, which moves with it."""
+
+    _may_be_any_layer = True
+
+    def __init__(self, weight: Any) -> None:
+        torch.nn.Module.__init__(self)
+        self._weight = weight

@@ -1,0 +1,32 @@
+"""What the interpreter keeps among the attributes of an object or a class, where the program does not see it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from enum import StrEnum
+
+
+class Hidden(StrEnum):
+    # Of a stock layer, its description in the rules.
+    BUILT = "<built>"
+    # Of a module: its hooks; that it adapts what it loads; that a move is in it; that moves pass it by.
+    HOOKS_BEFORE = "<hooks before>"
+    HOOKS_AFTER = "<hooks after>"
+    ADAPTS_STATE = "<adapts state>"
+    MOVING = "<moving>"
+    PINNED = "<pinned>"
+    # Of an object whose class derives from `dict` or `list`, what it holds as one.
+    CONTENTS = "<contents>"
+    # Of a class: the scope around it, its metaclass, and the names of its bases that are built in or cannot be read.
+    SCOPE = "<scope>"
+    METACLASS = "<metaclass>"
+    LIBRARY_BASES = "<library bases>"
+    # Of a tensor, that it is an `nn.Buffer`. Of a library's object, what the rules now know of it.
+    IS_BUFFER = "<is buffer>"
+    ALTERED = "<altered>"
+
+    __hash__ = str.__hash__
+
+
+def visible(entries: Mapping[object, object]) -> list[tuple[object, object]]:
+    return [entry for entry in entries.items() if type(entry[0]) is not Hidden]
