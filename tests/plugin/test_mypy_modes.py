@@ -43,6 +43,13 @@ def direct() -> None:
 def nested() -> None:
     Sequential(Net(4, "cpu"), Linear(3, 1))
 """
+HELPER = "import torch\ndef prepare(model: torch.nn.Module) -> None:\n    model.{}()\n"
+HELPED = """import helper, typednn
+def main() -> None:
+    net = typednn.Linear(2, 2)
+    helper.prepare(net)
+    reveal_type(net.device)
+"""
 EDITED_MODEL = MODEL.replace("L[3]]", "L[7]]").replace("2, 3,", "2, 7,")
 
 
@@ -117,6 +124,12 @@ def test_daemon(project):
         check_edited(dmypy("check", "train.py"))
         rewrite(project / "model.py", MODEL)
         check_first(dmypy("check", "train.py"))
+        # Only the body of the helper changes.
+        (project / "user.py").write_text(HELPED)
+        (project / "helper.py").write_text(HELPER.format("eval"))
+        assert findings(dmypy("check", "user.py")) == {"user.py": {5: ["T: Cpu"]}}
+        rewrite(project / "helper.py", HELPER.format("cuda"))
+        assert findings(dmypy("check", "user.py")) == {"user.py": {5: ["T: Any"]}}
 
 
 def test_the_daemon_types_a_file_that_it_read_before_typednn(project):

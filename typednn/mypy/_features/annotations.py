@@ -95,12 +95,10 @@ class Annotations:
             return
         index = Index(tree)
         self.defaults = defaults.by_annotation(index) if self.in_typed_file else {}
-        if tree.is_stub:
-            return
-        handed_over.record(index)
-        if names.library_loaded():
+        if not is_outside:  # Of those files mypy drops the functions' bodies.
+            handed_over.record(index)
+        if names.library_loaded() and not tree.is_stub:
             declare_untyped_functions(self.analyzer.modules)
-        if names.library_loaded() and not options.mypyc:  # It would compile what is inserted.
             probes.prepare(index, options)
 
 

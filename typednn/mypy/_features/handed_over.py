@@ -5,13 +5,13 @@ mypy's cache keeps no function bodies, so what a file's functions do with their 
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Final
 
 from mypy import nodes
 from mypy.nodes import FuncDef, MypyFile, Var
-from mypy.types import AnyType, CallableType, Type, TypeVarType
+from mypy.types import AnyType, CallableType, ProperType, Type, TypeVarType
 
 from typednn._rules.moves import Change
 from typednn._rules.values import CPU
@@ -24,36 +24,39 @@ from typednn.mypy._flow.sharing import aliases
 from typednn.mypy._site import C, Call
 from typednn.mypy._types import names, read, write
 from typednn.mypy._types.memory import remembered
-from typednn.mypy._types.transform import on_device
+from typednn.mypy._types.transform import is_ours, nested, on_device
 from typednn.mypy._types.unify import module_device
 
 # The daemon leaves a name with "@" in place when it analyses a file again.
 _RECORD: Final = "@typednn"
+_MOVE: Final = "a move"
 _LOOKING: Final = (nodes.MemberExpr, nodes.ComparisonExpr)
 
 
 def record(index: Index) -> None:
     """Notes the parameters that a function moves, and those that go nowhere. Namesakes share an entry."""
-    fates: dict[str, set[str]] = {}
-    for function in index.of_kind(FuncDef):
-        for parameter in function.arguments:
-            key = f"{function.name}:{parameter.variable.name}"
-            fates.setdefault(key, set()).add(_fate(index, index.symbol(parameter)))
-    entries = [f"moves:{key}" for key, found in fates.items() if "moves" in found]
-    entries += [f"keeps:{key}" for key, found in fates.items() if found == {"keeps"}]
+    parameters = [(f"{f.name}:{p.variable.name}", index.symbol(p)) for f in index.of_kind(FuncDef) for p in f.arguments]
+    takers = {key: set[str]() for key, _ in parameters}
+    for key, parameter in parameters:
+        takers[key].update(_takers(index, parameter))
+    # A function that hands its parameter to one of the file's that moves anything is taken to move it too.
+    movers = syntax.closure([_MOVE], lambda f: (key.partition(":")[0] for key, found in takers.items() if f in found))
+    entries = [f"{'moves' if found else 'keeps'}:{key}" for key, found in takers.items() if not found or found & movers]
     variable = Var(_RECORD, write.literal(" ".join(entries)))
     variable._fullname = f"{index.tree.fullname}.{_RECORD}"
     index.tree.names[_RECORD] = nodes.SymbolTableNode(nodes.GDEF, variable, module_public=False, module_hidden=True)
 
 
-def _fate(index: Index, parameter: Symbol) -> str:
+def _takers(index: Index, parameter: Symbol) -> Iterator[str]:
+    """Where a parameter goes: to a move, to a function of some name, or elsewhere."""
+    for use in parameter.reads:
+        if not isinstance(holder := index.parent[use], _LOOKING) and not index.call_of(use):
+            yield syntax.called_name(holder) if isinstance(getattr(holder, "callee", None), nodes.NameExpr) else ""
     is_stored = any(isinstance(index.parent[use], nodes.AssignmentStmt) for use in parameter.reads)
     for alias in aliases(index, parameter) if is_stored else [parameter]:
         for call in (call for use in alias.reads for call in index.method_chain(use)):
             if syntax.called_name(call) in (*syntax.MOVES, "to_empty") and syntax.root(call) in alias.reads:
-                return "moves"
-    passed_on = (use for use in parameter.reads if not isinstance(index.parent[use], _LOOKING))
-    return "keeps" if all(map(index.call_of, passed_on)) else "passes"
+                yield _MOVE
 
 
 @remembered
@@ -62,11 +65,13 @@ def _recorded(tree: MypyFile) -> set[str]:
     return set(str(read.literal_of(read.union_items(text)[0])).split()) if text else set()
 
 
-def _formals(function: FuncDef, parameter: str | None) -> list[Type]:
+def _accepted(function: FuncDef, parameter: str | None) -> list[ProperType]:
+    """The types in a parameter's annotation."""
     signature = function.type
     if not isinstance(signature, CallableType) or parameter not in signature.arg_names:
         return [names.ANY]
-    return list(read.union_items(signature.arg_types[signature.arg_names.index(parameter)]))
+    formal = signature.arg_types[signature.arg_names.index(parameter)]
+    return nested(formal, lambda part: not is_ours(part) and not isinstance(part, CallableType))
 
 
 def watched(node: object, hook: Callable[[C], Type] | None) -> Callable[[C], Type] | None:
@@ -75,11 +80,13 @@ def watched(node: object, hook: Callable[[C], Type] | None) -> Callable[[C], Typ
     function = node.func if isinstance(node, nodes.Decorator) else node
     if not isinstance(function, FuncDef) or function.fullname.startswith(("typednn.", *names.FOREIGN)):
         return hook
-    formals = [formal for name in function.arg_names[bool(function.info) :] for formal in _formals(function, name)]
+    formals = [part for name in function.arg_names[bool(function.info) :] for part in _accepted(function, name)]
     # Another plugin may want the functions of an installed package, so there it takes a sign of torch.
-    is_vague = _RECORD in names.file_of(function.fullname).names or "device" in function.arg_names
+    may_know_torch = (
+        names.file_of(function.fullname).names.keys() & {_RECORD, "torch"} or "device" in function.arg_names
+    )
     takes_module = any(
-        names.is_a(formal, names.TORCH_MODULE) or (is_vague and type(formal) in (AnyType, TypeVarType))
+        names.is_a(formal, names.TORCH_MODULE) or (may_know_torch and type(formal) in (AnyType, TypeVarType))
         for formal in formals
     )
     return partial(_after_call, function, hook) if takes_module else hook
@@ -87,14 +94,16 @@ def watched(node: object, hook: Callable[[C], Type] | None) -> Callable[[C], Typ
 
 def _after_call(function: FuncDef, hook: Callable[[C], Type] | None, ctx: C) -> Type:
     result = hook(ctx) if hook else ctx.default_return_type
-    for parameter, exprs, types in zip(ctx.callee_arg_names, ctx.args, ctx.arg_types, strict=False):
-        if len(exprs) != 1 or (device := module_device(types[0])) is None:
-            continue
-        call, tree, key = Call(ctx), names.file_of(function.fullname), f"{function.name}:{parameter}"
-        internals.depend_on(call.checker, f"{tree.fullname}.{_RECORD}")
-        is_open = f"keeps:{key}" not in _recorded(tree) and not any(map(module_device, _formals(function, parameter)))
-        # A helper of this file that only passes it on is taken to move it towards an accelerator, if at all.
-        if f"moves:{key}" in _recorded(tree) or (is_open and (device == CPU or tree is not call.checker.tree)):
-            changed_in_place(call, syntax.root(exprs[0]), on_device(types[0], names.ANY))
-            forget_others(call, exprs[0], Change(moves=True))
+    call, tree = Call(ctx), names.file_of(function.fullname)
+    for parameter, exprs in zip(ctx.callee_arg_names, ctx.args, strict=False):
+        for module in syntax.closure(exprs, syntax.items_of):
+            if (device := module_device(typ := call.type_of(module))) is None:
+                continue
+            internals.depend_on(call.checker, f"{tree.fullname}.{_RECORD}")
+            key, formals = f"{function.name}:{parameter}", _accepted(function, parameter)
+            is_open = f"keeps:{key}" not in _recorded(tree) and not any(map(module_device, formals))
+            # A helper of this file that only passes it on is taken to move it towards an accelerator, if at all.
+            if f"moves:{key}" in _recorded(tree) or (is_open and (device == CPU or tree is not call.checker.tree)):
+                changed_in_place(call, syntax.root(module), on_device(typ, names.ANY))
+                forget_others(call, module, Change(moves=True))
     return result

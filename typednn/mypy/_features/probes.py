@@ -55,6 +55,8 @@ _STEPS: Final[dict[str, Callable[[Site, Step], None]]] = {
 
 def prepare(index: Index, options: Options) -> None:
     """Inserts the steps and the probes in a file that mypy has begun to analyse."""
+    if options.mypyc:
+        return  # It would compile them.
     steps = [*stale_names.plan(index), *loops.plan(index), *narrowing.plan(index)]
     if unchecked.CODE.code in options.enable_error_code:
         steps += unchecked.plan(index)
