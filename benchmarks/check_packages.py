@@ -11,29 +11,38 @@ import json
 import os
 import subprocess
 import sys
-import time
+import tempfile
 from pathlib import Path
+from typing import Any
 
-from benchmarks.commands import CHECK, COLD_MYPY, seconds
+from benchmarks.commands import CACHED_CHECK, COLD_MYPY, seconds
+
+
+def _checked(package: Path, folder: str) -> tuple[dict[str, Any], float, float]:
+    """The JSON, the CPU time of all processes, and the MiB of the largest. The cache is kept in `folder`."""
+    command = [*CACHED_CHECK, "--format=json", str(package.absolute())]
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE) as process:
+        assert process.stdout is not None
+        result = json.load(process.stdout)
+        _, _, usage = os.wait4(process.pid, 0)
+    return result, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
 
 def measure(package: Path) -> tuple[int, int]:
     """Prints the findings and figures of one package, and returns its numbers of findings and of lines."""
-    start = time.perf_counter()
-    with subprocess.Popen([*CHECK, "--format=json", package], stdout=subprocess.PIPE) as process:
-        assert process.stdout is not None
-        result = json.load(process.stdout)
-        _, _, usage = os.wait4(process.pid, 0)
-    elapsed, mebibytes = time.perf_counter() - start, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    with tempfile.TemporaryDirectory() as folder:
+        (result, first, mebibytes), (again, second, _) = _checked(package, folder), _checked(package, folder)
+    if again != result:
+        raise RuntimeError(f"the cache changed the report on {package}")
     findings, summary = result["findings"], result["summary"]
     lines = sum(file.read_bytes().count(b"\n") for file in package.rglob("*.py"))
-    failures = [notice for notice in result["unchecked"] if notice["kind"] != "limit"]
+    failures = [notice for notice in result["unchecked"] if notice["kind"] in ("internal-error", "unreadable")]
     for entry in findings + failures:
         print("{path}:{line}: {message}".format_map(entry))
     print(
-        f"{package.name}: {len(findings)} findings in {lines:,} lines; {summary['ops_checked']:,} ops checked and "
-        f"{summary['ops_unknown']:,} unknown; {len(result['unchecked'])} places not checked to the end; "
-        f"{elapsed:.1f} s, {mebibytes:.0f} MiB",
+        f"{package.name}: {len(findings)} findings and {len(failures)} failures in {lines:,} lines; devices checked "
+        f"for {summary['devices_checked']:,} of {summary['ops_total']:,} ops; {first:.1f} s of CPU and "
+        f"{mebibytes:.0f} MiB, then {second:.2f} s from the cache",
         flush=True,
     )
     return len(findings), lines

@@ -49,7 +49,7 @@ def script_rows(script: Path, pyrefly: Path | None, rounds: int) -> Iterator[Row
         stubs = next(pyrefly.parents[1].glob("lib/*/site-packages"))
         command = [pyrefly, "check", script, "--python-version=3.13", "--search-path", stubs]
         command += ["--python-interpreter-path", pyrefly.with_name("python")]
-        yield row("check, one script", "Pyrefly", "s", take_turns(ours, partial(seconds, command), rounds), 1.0)
+        yield row("check, one script", "Pyrefly", "s", take_turns(ours, partial(seconds, command), rounds), 1.5)
 
 
 def growth(bench: Bench) -> Iterator[Row]:

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Final
 
-CHECK: Final = (sys.executable, "-m", "typednn", "check")
+CACHED_CHECK: Final = (sys.executable, "-m", "typednn", "check")
+CHECK: Final = (*CACHED_CHECK, "--no-cache")
 COLD_MYPY: Final = (sys.executable, "-m", "mypy", "--config-file=", f"--cache-dir={os.devnull}", "--check-untyped-defs")
 
 
