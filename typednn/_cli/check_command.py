@@ -78,8 +78,9 @@ def _run(options: Namespace, arguments: Sequence[str]) -> int:
     else:
         files = discovery.files_at([*paths, *(asked or ())[:1]], chosen, skipped)
     shown = {*(files if options.show else ()), *(asked or ())[:1]}
-    project = Project(filter(os.path.isdir, paths), shown=shown)
-    checker = Checker(project, files, arguments, chosen, Cache(None if options.no_cache else _cache_folder(common)))
+    top = Project().top_above(common)
+    project = Project(filter(os.path.isdir, paths), shown=shown, installed=settings.installed_packages(top))
+    checker = Checker(project, files, arguments, chosen, Cache(None if options.no_cache else _cache_folder(top)))
 
     if options.baseline:
         from typednn._cli.baseline import Baseline
@@ -123,10 +124,9 @@ def _common(paths: Sequence[Path]) -> Path:
         raise Refused("the paths are on different drives; check each drive by itself") from None
 
 
-def _cache_folder(checked: Path) -> Path:
+def _cache_folder(top: Path | None) -> Path:
     """At the top of the project in which the command was started, so that code which is only read gets no files."""
     here = Path.cwd()
-    top = Project().top_above(checked)
     return (top if top and here.is_relative_to(top) else here) / FOLDER_NAME
 
 

@@ -108,7 +108,7 @@ def script_tasks(project: Project, file: Path, arguments: Sequence[str], setting
     """Arguments from the command line take the place of those of the settings."""
     roots, runs = _roots(project, file, settings), settings.runs_of(file)
     ways = [tuple(arguments)] if arguments or not runs else runs
-    return [Task(file, roots, words, is_run=bool(runs)) for words in ways]
+    return [Task(file, roots, project.installed, words, is_run=bool(runs)) for words in ways]
 
 
 def library_tasks(project: Project, files: Sequence[Path], settings: Settings, scripts: Sequence[Done]) -> list[Task]:
@@ -116,7 +116,10 @@ def library_tasks(project: Project, files: Sequence[Path], settings: Settings, s
     for done in scripts:
         for path in done.report.ops:
             reaching[path].append(done.report)
-    return [Task(file, _roots(project, file, settings), reached=reached_in(file, reaching[file])) for file in files]
+    return [
+        Task(file, _roots(project, file, settings), project.installed, reached=reached_in(file, reaching[file]))
+        for file in files
+    ]
 
 
 def combined(parts: Sequence[Done]) -> Report:
@@ -131,7 +134,10 @@ def judged(report: Report, project: Project, files: Sequence[Path], settings: Se
             result.silenced.append(Notice(*finding.span[:2], f"a {finding.code} is silenced by {reason}"))
         else:
             result.findings.append(finding)
-    result.unreadable = [notice for notice in report.unreadable if not silencer.excludes(notice.path)]
+    # An installed package may be written for a newer Python. That is no fault of the project's, and it is then unknown.
+    theirs = [x for x in report.unreadable if project.is_installed(x.path) and x.path not in files]
+    result.unreadable = [x for x in report.unreadable if x not in theirs and not silencer.excludes(x.path)]
+    result.limits = report.limits + theirs
     return result
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -130,6 +131,16 @@ def _strings(table: dict[str, Any], key: str, title: str) -> tuple[str, ...]:
     if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
         raise ValueError(f"{key} in {title} must be a list of strings, got {value!r}")
     return tuple(value)
+
+
+def installed_packages(top: Path | None) -> list[Path]:
+    """Where the active virtual environment keeps its packages; or else the project's `.venv`, or this Python."""
+    for environment in filter(None, (os.environ.get("VIRTUAL_ENV"), top and top / ".venv")):
+        folder = Path(environment).absolute()
+        found = [*sorted(folder.glob("lib/python*/site-packages")), folder / "Lib/site-packages"]
+        if found := list(filter(os.path.isdir, found)):
+            return found
+    return [Path(entry) for entry in sys.path if entry.endswith(("site-packages", "dist-packages"))]
 
 
 def version() -> str:

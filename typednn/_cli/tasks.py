@@ -20,6 +20,7 @@ class Task(NamedTuple):
 
     path: Path
     roots: tuple[Path, ...]
+    installed: tuple[Path, ...]
     arguments: tuple[str, ...] = ()
     is_run: bool = False
     reached: frozenset[Any] | None = None
@@ -30,7 +31,7 @@ class Task(NamedTuple):
 
     @property
     def key(self) -> str:
-        return repr((self.is_run, sorted(map(repr, self.reached or ()))))
+        return repr((self.installed, self.is_run, sorted(map(repr, self.reached or ()))))
 
 
 class Performer:
@@ -46,8 +47,9 @@ class Performer:
         if self._project.is_full:
             self._project = self._project.afresh()
             gc.collect()
-        if self._project.roots != task.roots:
+        if (self._project.roots, self._project.installed) != (task.roots, task.installed):
             self._project = self._project.afresh(task.roots)
+            self._project.installed = task.installed
         project = self._project
         project.stop_if_stale()
         with project.recording() as reads:

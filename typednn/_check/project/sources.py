@@ -73,9 +73,15 @@ class Project:
     """
 
     def __init__(
-        self, roots: Iterable[Path] = (), overlays: Mapping[Path, str] | None = None, shown: Collection[Path] = ()
+        self,
+        roots: Iterable[Path] = (),
+        overlays: Mapping[Path, str] | None = None,
+        shown: Collection[Path] = (),
+        installed: Iterable[Path] = (),
     ) -> None:
         self.roots = tuple(roots)
+        # The environment's folders of packages. `find` does not look there.
+        self.installed = tuple(installed)
         self.disk = Disk(overlays)
         self.shown = shown
         self.sources: dict[Path, Source | None] = {}
@@ -91,7 +97,7 @@ class Project:
 
     def afresh(self, roots: Iterable[Path] | None = None, disk: Disk | None = None) -> Project:
         """A project that has read nothing yet, and need not parse again what this one has parsed."""
-        other = Project(self.roots if roots is None else roots, shown=self.shown)
+        other = Project(self.roots if roots is None else roots, shown=self.shown, installed=self.installed)
         other.disk, other._parsed = disk or self.disk, self._parsed
         kept = 0
         for path, (_, source, _) in reversed(list(self._parsed.items())):
@@ -122,6 +128,9 @@ class Project:
     def stop_if_stale(self) -> None:
         if self.disk.is_stale:
             raise Stale
+
+    def is_installed(self, path: Path) -> bool:
+        return any(map(path.is_relative_to, self.installed))
 
     def is_file(self, path: Path) -> bool:
         return self._ask("kind", path) == "file"

@@ -77,7 +77,9 @@ class Session:
         project = self._project.afresh(disk=moment.disk)
         for source, fix in proposals(finding, project):
             text = moment.disk.overlays.get(source.path) or source.text
-            if edited := applied(fix, text, source):
+            if not _project_of(path, moment, project).is_installed(source.path) and (
+                edited := applied(fix, text, source)
+            ):
                 trial = project.afresh(disk=moment.disk.with_text(source.path, edited))
                 after = self._checked(path, moment, trial, self._cache.copy()).result
                 if is_confirmed(finding, fix, snapshot.files[path].result, after):
@@ -86,8 +88,7 @@ class Session:
         return confirmed
 
     def _checked(self, path: Path, moment: Moment, project: Project, cache: Cache, is_alone: bool = False) -> Checked:
-        folders = [folder for folder in moment.folders if path.is_relative_to(folder)]
-        project = project.afresh(roots=folders)
+        project = _project_of(path, moment, project)
         runner = Runner(project, cache)
         try:
             chosen = settings.nearest(path)
@@ -120,12 +121,18 @@ class Session:
         tasks = []
         for script in dict.fromkeys([*scripts, *moment.documents]):
             if script != path:
-                rooted = project.afresh(roots=[folder for folder in moment.folders if script.is_relative_to(folder)])
+                rooted = _project_of(script, moment, project)
                 try:
                     tasks += checking.script_tasks(rooted, script, (), settings.nearest(script))
                 except Refused:
                     continue  # Its own check says what is wrong with its settings.
         return tasks
+
+
+def _project_of(path: Path, moment: Moment, project: Project) -> Project:
+    project = project.afresh(roots=[folder for folder in moment.folders if path.is_relative_to(folder)])
+    project.installed = tuple(settings.installed_packages(project.top_above(path.parent)))
+    return project
 
 
 def _take_values(result: Result, path: Path, scripts: Sequence[Done]) -> None:
