@@ -64,6 +64,7 @@ _UNTOUCHED: Final = stdlib_module_names | {prefix.rstrip(".") for prefix in name
 _FUNCTIONS: Final = {**devices.FUNCTIONS, **moving.FUNCTIONS, **iteration.FUNCTIONS, "builtins.len": size_reads.length}
 _METHOD_HOOKS: Final = (
     moving.method_hook,
+    modules.method_hook,
     arithmetic.method_hook,
     size_reads.method_hook,
     iteration.method_hook,
@@ -107,6 +108,8 @@ def _function_hook(fullname: str) -> Callable[[FunctionContext], Type] | None:
 def _function_result(fullname: str) -> Callable[[FunctionContext], Type] | None:
     if hook := _FUNCTIONS.get(fullname) or ops.function_hook(fullname) or stock_containers.function_hook(fullname):
         return hook
+    if fullname in modules.CHECKPOINTS:
+        return modules.checkpoint
     if fullname in records.FUNCTIONS:
         return records.replaced
     node = names.find(fullname)
@@ -152,6 +155,10 @@ def _method_result(fullname: str) -> Callable[[MethodContext], Type] | None:
         return probes.finish
     if fullname in containers.ADDING:
         return partial(containers.add, fullname.rpartition(".")[2])
+    if " of " in fullname:
+        # mypy has no full name for the method of a type variable, and gives this one: "to of Module".
+        method = fullname.partition(" of ")[0]
+        return moving.variable_hook(method) or modules.variable_hook(method)
     info, method = _owner(fullname)
     if info is None:
         return None

@@ -138,10 +138,11 @@ def reported_at(checker: TypeChecker, node: Context, code: ErrorCode) -> str | N
     return next((e.message for e in earlier if (e.line, e.column, e.code) == (node.line, node.column, code)), None)
 
 
-def note(checker: TypeChecker, message: str, node: Context) -> None:
-    """While mypy tries operators and overloads it takes any message for a failure, so this one goes past it."""
+@contextmanager
+def unwatched(checker: TypeChecker) -> Iterator[None]:
+    """While mypy tries operators, overloads and contexts it takes any message for a failure. These go past it."""
     watchers, checker.errors._watchers = checker.errors._watchers, []
-    checker.note(message, node)
+    yield
     checker.errors._watchers = watchers
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Final, NamedTuple, TypeVar
 
 from mypy import nodes
@@ -78,7 +78,7 @@ class Site:
         declared = variable.type if isinstance(variable, Var) else self.checker.lookup_type_or_none(expr)
         return None if isinstance(declared, PartialType) else internals.narrowed(self.checker, expr) or declared
 
-    def attempt(self, compute: Callable[[], T], *, quiet: bool = False) -> T | None:
+    def attempt(self, compute: Callable[[], T], *, quiet: bool = False, code: ErrorCode | None = None) -> T | None:
         """The result of `compute`, or None after reporting its mismatch.
 
         A mismatch that goes away once the code's own tests are taken into account is not one.
@@ -87,7 +87,8 @@ class Site:
         try:
             result = self._knowing_sizes(compute)
             if limits_reached and not build().assumed:
-                internals.note(self.checker, f"typednn treats this as unknown: {limits_reached.pop()}", self.node)
+                with internals.unwatched(self.checker):
+                    self.checker.note(f"typednn treats this as unknown: {limits_reached.pop()}", self.node)
             return result
         except Mismatch as first:
             guarded = guarded_at(self.checker, self.node)
@@ -99,7 +100,9 @@ class Site:
                 except Mismatch as second:
                     mismatch = first if first.part == second.part else second
         if not quiet:
-            self.report(mismatch)
+            # After an error in a return or an assignment mypy would try again with no context, and settle for that.
+            with internals.unwatched(self.checker) if code else nullcontext():
+                self.report(mismatch, code)
         return None
 
     def _knowing_sizes(self, compute: Callable[[], T]) -> T:
@@ -115,13 +118,14 @@ class Site:
         compute()  # Raises if the equalities play no part.
         raise Mismatch(part, f"{problem}, and {' and '.join(map(str, equalities))}", fix=fix)
 
-    def report(self, mismatch: Mismatch) -> None:
+    def report(self, mismatch: Mismatch, code: ErrorCode | None = None) -> None:
         if build().assumed:
             build().mismatches.append(mismatch)
             return
         # A loop is checked more than once, knowing less each time. mypy drops a repeat only if it is word for word.
-        same = internals.reported_at(self.checker, self.node, CODES[mismatch.part])
-        self.checker.fail(same or pasteable(mismatch, self.checker, self.node), self.node, code=CODES[mismatch.part])
+        code = code or CODES[mismatch.part]
+        same = internals.reported_at(self.checker, self.node, code)
+        self.checker.fail(same or pasteable(mismatch, self.checker, self.node), self.node, code=code)
 
     def retype(self, expr: Expression, new: Type, *, widening: bool = True) -> None:
         """Gives a variable that was changed in place its new type from here on."""

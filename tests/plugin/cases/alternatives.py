@@ -153,7 +153,7 @@ def plain_branch(x: Float[Cpu, B, L[4]], other: torch.Tensor, flag: bool) -> Flo
         out = other
     else:
         out = x
-    # E: Incompatible return value type (got "Tensor[Cpu, Floating, tuple[Mul[Literal[4], B]]]", expected "Tensor[Cpu, Floating, tuple[B]]") [return-value]
+    # E: the return type wants shape (B,) but "out.view(...)" has shape (4 * B,); change one to match the other [return-value]
     return out.view(-1)
 
 

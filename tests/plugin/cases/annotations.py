@@ -26,8 +26,7 @@ def arithmetic(a: Dim[Sub[Add[W, W], L[1]]], b: Row[Cpu, L[3]], c: "Float[Cpu, M
 
 
 def element_types(x: Float32[Cpu, L[2]]) -> Long[Cpu, L[2]]:
-    # E: Incompatible return value type (got "Tensor[Cpu, F32, tuple[Literal[2]]]", expected "Tensor[Cpu, I64, tuple[Literal[2]]]") [return-value]
-    return x
+    return x  # E: the return type wants int64 but "x" is float32; pass x.long() [return-value]
 
 
 assert_type(Linear(2, 3), Linear[Cpu, L[2], L[3], F32])

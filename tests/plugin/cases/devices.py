@@ -67,7 +67,7 @@ def make(device: D) -> Float[D, L[3]]:
 
 
 def forgets(device: D) -> Float[D, L[3]]:
-    # E: Incompatible return value type (got "Tensor[Cpu, F32, tuple[Literal[3]]]", expected "Tensor[D, Floating, tuple[Literal[3]]]") [return-value]
+    # E: the return type wants D but "torch.zeros(...)" is on cpu; pass device=device to torch.zeros [return-value]
     return torch.zeros(3)
 
 
@@ -88,7 +88,7 @@ def calls(plain: torch.Tensor, flag: bool) -> None:
     # E: "Net(...)" is on cuda but "'cpu'" is cpu; pass Cuda() [device-mismatch]
     run(Net(Cuda()), gpu, "cpu")
     kept: Float[Cuda[L[0]], L[3]] = make(Cuda(0))
-    # E: Incompatible types in assignment (expression has type "Tensor[Cuda[Literal[0]], Floating, tuple[Literal[3]]]", variable has type "Tensor[Cpu, Floating, tuple[Literal[3]]]") [assignment]
+    # E: the annotation of "wrong" wants cpu but "make(...)" is on cuda:0; add .to("cpu") to it [assignment]
     wrong: Float[Cpu, L[3]] = make(Cuda(0))
     print(kept, wrong, len(cpu), list(cpu), float(cpu), range(cpu.shape[0]), max(cpu, gpu), sum([cpu, cpu]))
     cpu.backward()

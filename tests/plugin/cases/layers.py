@@ -118,7 +118,7 @@ class Block(Module[D], Generic[D, W]):
         return self.up(x)
 
     def wrong(self, x: Float[D, B, W]) -> Float[D, B, W]:
-        # E: Incompatible return value type (got "Tensor[D, F32, tuple[B, Mul[Literal[4], W]]]", expected "Tensor[D, Floating, tuple[B, W]]") [return-value]
+        # E: the return type wants shape (B, W) but "self.up(x)" has shape (B, 4 * W); change one to match the other [return-value]
         return self.up(x)
 
 

@@ -45,7 +45,7 @@ class Net(Module[D]):
 
         # E: "self.annotated" is on cpu but "Net" is on D; pass device=device, or wrap it in Pinned(...) to keep it there [device-mismatch]
         self.annotated: torch.Tensor = torch.nn.Parameter(torch.Tensor(2, 3))
-        # E: Incompatible types in assignment (expression has type "Tensor[D, F32, tuple[Literal[4]]]", variable has type "Tensor[D, Floating, tuple[Literal[3]]]") [assignment]
+        # E: the annotation of "self.sized" wants shape (3,) but "torch.ones(...)" has shape (4,); change one to match the other [assignment]
         self.sized: Float[D, L[3]] = torch.ones(4, device=device)
         self.appended = []
         # E: "self.appended" is on cpu but "Net" is on D; pass device=device, or wrap it in Pinned(...) to keep it there [device-mismatch]

@@ -180,7 +180,7 @@ def local_literals(x: Float[D, B, W], wide: bool) -> None:
 def past_an_early_return(x: Float[D, B], times: Dim[W]) -> Float[D, B, W]:
     if times == 1:
         return x[:, None]
-    # E: Incompatible return value type (got "Tensor[D, Floating, tuple[W, B]]", expected "Tensor[D, Floating, tuple[B, W]]") [return-value]
+    # E: the return type wants shape (B, W) but "x.expand(...)" has shape (W, B); change one to match the other [return-value]
     return x.expand(times, -1)
 
 

@@ -35,11 +35,11 @@ class Mlp(Module[D]):
         return x + self.down(self.up(x))
 
     def never_comes_down(self, x: Float[D, B, T, W]) -> Float[D, B, T, W]:
-        # E: the annotation wants shape (B, T, W) but the value has shape (B, T, 4 * width), and line 39 needs W to be width; change one to match the other [shape-mismatch]
+        # E: the return type wants shape (B, T, W) but "self.up(x)" has shape (B, T, 4 * width), and line 39 needs W to be width; change one to match the other [return-value]
         return self.up(x)
 
     def never_goes_up(self, x: Float[D, B, T, W]) -> Float[D, B, T, W]:
-        # E: the annotation wants shape (B, T, W) but the value has shape (B, T, width), and line 43 needs W to be 4 * width; change one to match the other [shape-mismatch]
+        # E: the return type wants shape (B, T, W) but "self.down(x)" has shape (B, T, width), and line 43 needs W to be 4 * width; change one to match the other [return-value]
         return self.down(x)
 
     def residual(self, x: Float[D, B, T, W]) -> None:

@@ -7,12 +7,13 @@ from functools import partial
 from typing import Final
 
 from mypy.expandtype import expand_type_by_instance
-from mypy.nodes import MemberExpr, TypeInfo
+from mypy.nodes import MemberExpr, TypeInfo, Var
 from mypy.plugin import AttributeContext
 from mypy.types import Instance, NoneType, TupleType, Type, TypeVarType, UnionType, get_proper_type
 
 from typednn._rules.layers import TYPED
 from typednn._rules.values import FLOATING, TensorValue
+from typednn.mypy import _internals as internals
 from typednn.mypy._expressions import source_text
 from typednn.mypy._features import layers, placement, stock_containers
 from typednn.mypy._features.flow import WRAPPERS
@@ -24,6 +25,7 @@ from typednn.mypy._flow.sizes import of_member
 from typednn.mypy._site import Site
 from typednn.mypy._types import names, notes, read, write
 from typednn.mypy._types.transform import (
+    as_bound,
     converted_to,
     mentions_ours,
     moved_to,
@@ -42,6 +44,8 @@ def hook(info: TypeInfo, name: str) -> Callable[[AttributeContext], Type] | None
     if info.fullname in (names.TORCH_TENSOR, "torch._C.TensorBase"):
         return partial(_of_tensor, name) if name in ("device", "dtype", "shape", "data", "grad", *_VIEWS) else None
     symbol = info.names.get(name)
+    if symbol is None and info.fullname == names.MOVED:
+        return partial(_of_bound, name)
     if info.has_base(names.TORCH_MODULE) and (symbol is None or (name == "module" and info.fullname in WRAPPERS)):
         return partial(stock_containers.member, name)
     if name in ("weight", "bias") and info.fullname.startswith(names.LAYERS_PACKAGE):
@@ -80,6 +84,15 @@ def _of_tensor(name: str, ctx: AttributeContext) -> Type:
     if name in _VIEWS:
         return typed_result(site, f"Tensor.{name}", lambda: ([read_tensor()], {}), default)
     return write.tensor_type(x) if name == "data" else UnionType([write.tensor_type(x), NoneType()])
+
+
+def _of_bound(name: str, ctx: AttributeContext) -> Type:
+    """A member of `OnDevice[T, D]` is that of the bound of `T`, there. A method's `Self` would lose `T`."""
+    bound = as_bound(ctx.type)
+    symbol = bound.type.get(name) if isinstance(bound, Instance) else None
+    if ctx.is_lvalue or symbol is None or not isinstance(symbol.node, Var):
+        return ctx.default_attr_type
+    return internals.member_type(Site(ctx.api, ctx.context).checker, bound, name, ctx.context)
 
 
 def _field(name: str, ctx: AttributeContext) -> Type:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import Final, NamedTuple, TypeVar
 
 from mypy.nodes import ARG_POS, TypeInfo
+from mypy.subtypes import is_subtype
 from mypy.types import (
     CallableType,
     Instance,
     ParamSpecType,
+    ProperType,
     TupleType,
     Type,
     TypeVarLikeType,
@@ -25,19 +27,31 @@ from typednn._rules.shapes import meet
 from typednn._rules.sizes import limits_reached
 from typednn._rules.values import (
     ANY_SHAPE,
+    FLOAT64,
     Mismatch,
     Shape,
     TensorValue,
     named,
 )
-from typednn.mypy._features import layers, signatures, stock
-from typednn.mypy._features.forward import forward_of
+from typednn.mypy._features import layers, placement, stock
+from typednn.mypy._features.forward import forward_of, freshened, plain_formal
 from typednn.mypy._flow import equalities
 from typednn.mypy._site import Call, Site
 from typednn.mypy._state import build
 from typednn.mypy._types import names, notes, read, write
 from typednn.mypy._types.names import ANY, is_a
-from typednn.mypy._types.transform import HOLDING, LISTING, as_layer, device_positions, nested, on_device
+from typednn.mypy._types.transform import (
+    HOLDING,
+    LISTING,
+    as_bound,
+    as_layer,
+    call_signature,
+    converted_to,
+    device_positions,
+    nested,
+    on_device,
+    with_dtype,
+)
 from typednn.mypy._types.unify import Given, Unifier, module_device
 from typednn.mypy._types.widening import merged, shared
 
@@ -116,9 +130,22 @@ class Flow:
     def __init__(self, site: Site, others: Sequence[Given] = ()) -> None:
         """`others` are further arguments, which a wrapper passes on to its model."""
         self.site, self.others = site, others
+        self.keywords: Mapping[str, Given] = {}
         self.layers_run = 0
         # Whether a `forward` of the user's was read, which may change while the daemon runs.
         self.saw_own_code = False
+
+    def call(self, callee: Given, arguments: Sequence[Given], keywords: Mapping[str, Given]) -> Type:
+        """The result of calling a module or a function."""
+        flow, target = Flow(self.site, arguments[1:]), as_bound(callee.type)
+        flow.keywords = keywords
+        if (signature := call_signature(target)) is not None:
+            return flow._solved(callee._replace(title=callee.label), signature, arguments)
+        return flow.run(Part(target, callee.source), arguments[0]) if arguments else ANY
+
+    def wanted_input(self, callee: Given) -> Type:
+        shape = self.wanted_shape(Part(as_bound(callee.type), callee.source))
+        return write.tensor_type(TensorValue(module_device(callee.type), shape=shape))
 
     def run(self, part: Part, x: Given) -> Type:
         """The result of `part(x)`. Raises `Mismatch` where the value does not fit."""
@@ -144,7 +171,7 @@ class Flow:
                 return x.type
             if not layers.takes_packed(layer):
                 require_kind(part.title, x.label, value, "a tensor")
-            return layers.apply(part.given, [named(value, x.source, x.title)], {}) or ANY
+            return self._layer(part, x)
         return self._remembered((module, x.type), lambda: self._combinator(layer, module, part, x))
 
     def _stock(self, module: Instance, part: Part, x: Given) -> Type:
@@ -156,8 +183,26 @@ class Flow:
             self.others = [other._replace(type=on_device(other.type, ANY)) for other in self.others]
             return self.run(part._replace(type=parts[0][0]), x._replace(type=on_device(x.type, ANY))) if parts else ANY
         if stock.description(module.type):
-            return layers.apply(part.given, [named(read.value_of(x.type), x.source, x.title)], {}) or ANY
-        return self._own_forward(part, x)
+            return self._layer(part, x)
+        self.require_precision(part, x)
+        return self._solved(part.given, self._forward_of(module), [x, *self.others])
+
+    def _layer(self, part: Part, x: Given) -> Type:
+        keywords = {name: _value(given) for name, given in self.keywords.items()}
+        return layers.apply(part.given, list(map(_value, [x, *self.others])), keywords) or ANY
+
+    def require_precision(self, part: Part, x: Given) -> None:
+        """A `Float` in the signature of `forward` is any floating type, but the first layer takes only its own."""
+        tensor, converted = read.tensor_of(x.type), converted_to(part.type)
+        if tensor is None or not (converted or tensor.dtype == FLOAT64):
+            return
+        if first := placement.first_layer(part.type):
+            layer = part.child(with_dtype(first[1], read.dtype_of(converted)) if converted else first[1], first[0])
+            x = x._replace(type=write.tensor_type(TensorValue(dtype=tensor.dtype)))
+            if is_a(own := get_proper_type(layer.type), names.MODULE) and not names.library_layer(own.type, "forward"):
+                self.require_precision(layer, x)
+            else:
+                Flow(self.site).run(layer, x)
 
     def _remembered(self, key: object, compute: Callable[[], T]) -> T:
         """Each constructor runs its parts, so without this the work would grow with the square of the nesting."""
@@ -224,7 +269,7 @@ class Flow:
         shapes = [self.wanted_shape(part.child(item, "")) for item in inner]
         return reduce(lambda a, b: meet(a, b) or a, shapes, ANY_SHAPE)
 
-    def _forward_of(self, module: Type) -> Type:
+    def _forward_of(self, module: Type) -> ProperType:
         self.saw_own_code = True
         return forward_of(self.site, module)
 
@@ -242,26 +287,36 @@ class Flow:
         itself = TensorValue(module_device(part.type), source=part.source, title=part.title)
         layer_device(itself, tensors_in([named(read.value_of(x.type), x.source, x.title)]))
 
-    def _own_forward(self, part: Part, x: Given) -> Type:
-        forward = self._forward_of(part.type)
-        if not isinstance(forward, CallableType) or forward.is_ellipsis_args:
+    def _solved(self, callee: Given, signature: ProperType, arguments: Sequence[Given]) -> Type:
+        if not isinstance(signature, CallableType) or signature.is_ellipsis_args:
             return ANY
-        if forward.min_args > 1 + len(self.others) or not forward.max_possible_positional_args():
-            raise Mismatch(
-                "shape",
-                f"{part.title} takes {forward.min_args} arguments but a combinator passes one; "
-                "call it from a forward of your own",
-            )
-        plan = signatures.freshened(forward, _solvable(forward))
-        formal = plan.signature.arg_types[0]
-        unifier = Unifier(part.title, plan.variables, part.given)
-        if not isinstance(formal, UnpackType):
-            plain = signatures.plain_formal(formal, plan.variables)
-            if read.tensor_of(plain) or isinstance(get_proper_type(plain), TupleType):
+        count = len(arguments) + len(self.keywords)
+        if signature.min_args > count or len(arguments) > signature.max_possible_positional_args():
+            problem = f"{callee.label} takes {signature.min_args} arguments but "
+            if count == 1 and "(layer " in callee.title:
+                raise Mismatch("shape", f"{problem}a combinator passes one", fix="call it from a forward of your own")
+            raise Mismatch("shape", f"{problem}is given {count}", fix="change one to match the other")
+        plan = freshened(signature, _solvable(signature))
+        by_name = dict(zip(plan.signature.arg_names, plan.signature.arg_types, strict=True))
+        positional = [
+            typ
+            for typ, kind in zip(plan.signature.arg_types, signature.arg_kinds, strict=True)
+            if kind.is_positional(star=True)
+        ]
+        pairs = [
+            *zip(positional, arguments, strict=False),
+            *((by_name.get(k, ANY), x) for k, x in self.keywords.items()),
+        ]
+        for formal, x in pairs:
+            plain = get_proper_type(plain_formal(formal, plan.variables))
+            if read.tensor_of(plain) or isinstance(plain, TupleType):
                 require_kind(
-                    part.title, x.label, read.value_of(x.type), "a tensor" if read.tensor_of(plain) else "a tuple"
+                    callee.label, x.label, read.value_of(x.type), "a tensor" if read.tensor_of(plain) else "a tuple"
                 )
-            unifier.match(list(zip(plan.signature.arg_types, [x, *self.others], strict=False)))
+            elif read.tensor_of(x.type) and isinstance(plain, Instance) and not is_subtype(x.type, plain):
+                raise Mismatch("shape", f'{callee.label} wants a "{plain.type.name}" but {x.label} is a tensor')
+        unifier = Unifier(callee.label, plan.variables, callee, self)
+        unifier.match(pairs)
         return unifier.substitute(plan.signature.ret_type)
 
     def _sequence(self, part: Part, first: list[Type], rest: Type | None, x: Given) -> Type:
@@ -312,6 +367,10 @@ def note_wanted_sizes(call: Call, module: Given) -> None:
     x = read.tensor_of(first.type) if first is not None and first.kind == ARG_POS else None
     if x is not None and x.shape != ANY_SHAPE and _has_run_time_size(module.type):
         equalities.note(call.checker, call.node, Flow(call).wanted_shape(Part(module.type, "")), x.shape)
+
+
+def _value(given: Given) -> object:
+    return named(read.value_of(given.type), given.source, given.title)
 
 
 def _has_run_time_size(typ: Type) -> bool:

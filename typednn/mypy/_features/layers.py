@@ -18,7 +18,7 @@ from typednn.mypy._features import stock
 from typednn.mypy._features.devices import default_device, default_dtype
 from typednn.mypy._site import Call
 from typednn.mypy._types import names, read, write
-from typednn.mypy._types.unify import Given
+from typednn.mypy._types.unify import Given, module_device
 
 # The type of a norm does not record these, and one with a device is taken to have weights there.
 _WEIGHTED: Final[dict[str, object]] = {"affine": True, "elementwise_affine": True}
@@ -78,6 +78,15 @@ def _built(module: Given) -> Built:
     }
     title = module.title or f'"{typ.type.name}"'
     return Built(description, settings, read.device_of(device), read.dtype_of(dtype), module.source, title)
+
+
+def place_of(module: Type) -> TensorValue:
+    """The device of a module's parameters, and for a single layer their element type."""
+    proper = get_proper_type(module)
+    layer = names.library_layer(proper.type) if isinstance(proper, Instance) else None
+    is_single = layer is not None and isinstance(proper, Instance) and proper.type is layer and layer.name in TYPED
+    built = _built(Given(module, "")) if is_single else stock.built(Given(module, ""))
+    return TensorValue(built.device, built.dtype) if built else TensorValue(module_device(module))
 
 
 def takes_packed(layer: TypeInfo) -> bool:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Container
 from typing import Final
 
-from mypy.nodes import ARG_POS, Argument, MypyFile, TypeAlias, TypeInfo, Var
-from mypy.plugin import ClassDefContext, MethodContext, MethodSigContext
+from mypy.nodes import ARG_POS, ARG_STAR2, Argument, MypyFile, TypeAlias, TypeInfo, Var
+from mypy.plugin import ClassDefContext, FunctionContext, MethodContext, MethodSigContext
 from mypy.plugins.common import add_attribute_to_class, add_method_to_class
 from mypy.server.trigger import make_trigger
-from mypy.types import CallableType, FunctionLike, Instance, Overloaded, Type, get_proper_type
+from mypy.types import CallableType, FunctionLike, Instance, Overloaded, Type, TypeVarType, get_proper_type
 from mypy.typevars import fill_typevars
 
-from typednn._rules.values import FLOAT64, TensorValue
+from typednn._rules.values import TensorValue
 from typednn.mypy._features import combinators, layers, placement, signatures
 from typednn.mypy._features.flow import Flow, Part, note_wanted_sizes
 from typednn.mypy._features.forward import forward_of
@@ -19,12 +20,13 @@ from typednn.mypy._flow.index import Index
 from typednn.mypy._flow.inserted_hooks import declare_registered
 from typednn.mypy._flow.syntax import imports_typednn
 from typednn.mypy._site import Call, Site
-from typednn.mypy._types import names, read, write
+from typednn.mypy._types import names, notes, read, write
 from typednn.mypy._types.memory import remembered
-from typednn.mypy._types.transform import mentions_ours
+from typednn.mypy._types.transform import as_bound, mentions_ours, nested, rewrite
 from typednn.mypy._types.unify import Given
 from typednn.mypy._types.widening import without_legacy_classes
 
+CHECKPOINTS: Final = ("torch.utils.checkpoint.checkpoint", "torch.utils.checkpoint.checkpoint_sequential")
 _BASES: Final = (names.MODULE, names.TORCH_MODULE)
 
 
@@ -109,7 +111,65 @@ def call(method: str, ctx: MethodContext) -> Type:
 def _check_use(site: Call, module: Given) -> None:
     """What the signature of `forward` cannot say: that every member has moved, and that `Float` is not float64."""
     placement.require_whole(module)
-    given, first = site.positional(), placement.first_layer(module.type)
-    if given and first and (tensor := read.tensor_of(given[0].type)) and tensor.dtype == FLOAT64:
-        x = given[0]._replace(type=write.tensor_type(TensorValue(dtype=FLOAT64)))
-        Flow(site).run(Part(first[1], module.source, first[0]), x)
+    for x in (site.positional() or [])[:1]:
+        Flow(site).require_precision(Part(module.type, module.source), x)
+
+
+def method_hook(info: TypeInfo, method: str) -> Callable[[MethodContext], Type] | None:
+    if method == "__call__" and info.fullname == names.MOVED:
+        return _call_moved
+    return variable_hook(method) if info.has_base(names.TORCH_MODULE) or info.fullname == names.MOVED else None
+
+
+def variable_hook(method: str) -> Callable[[MethodContext], Type] | None:
+    return _weights if method.removeprefix("named_") in ("parameters", "buffers") else None
+
+
+def _call_moved(ctx: MethodContext) -> Type:
+    site = Call(ctx)
+    return _applied(site, site.receiver("__call__")[0], site.positional(), ())
+
+
+def checkpoint(ctx: FunctionContext) -> Type:
+    """`checkpoint(f, x)` is `f(x)`, and so is `checkpoint_sequential(f, segments, x)`."""
+    site = Call(ctx)
+    callee, *given = site.positional() or [Given(names.ANY, "")]
+    inputs = given[1:] if "segments" in ctx.callee_arg_names else given
+    options = [*ctx.callee_arg_names, "preserve_rng_state"]
+    return _applied(site, callee, inputs, options) if site.is_active and inputs else site.default
+
+
+def _applied(site: Call, callee: Given, given: list[Given] | None, options: Container[str | None]) -> Type:
+    if given is None or any(argument.kind == ARG_STAR2 for argument in site.arguments):
+        return names.ANY
+    keywords = {a.name: a.given for a in site.arguments if a.name and a.name not in options}
+    result = site.attempt(lambda: Flow(site).call(callee, given, keywords))
+    # Code may be leaning on torch's `Any`, so it gives way only to what says more than plain torch would.
+    return result if result and mentions_ours(result) else names.ANY
+
+
+def _weights(ctx: MethodContext) -> Type:
+    """`parameters()` and its kin are where the module is, unless it holds one that is elsewhere."""
+    place = layers.place_of(as_bound(ctx.type))
+    if place.device is None or not _is_in_one_place(as_bound(ctx.type), set()):
+        return ctx.default_return_type
+
+    def change(item: Instance | TypeVarType) -> Type | None:
+        if names.is_a(item, names.TORCH_PARAMETER):
+            return write.tensor_type(place, names.PARAMETER)
+        return write.tensor_type(TensorValue(place.device)) if names.is_a(item, names.TORCH_TENSOR) else None
+
+    return rewrite(ctx.default_return_type, change)
+
+
+def _is_in_one_place(typ: Type, seen: set[TypeInfo]) -> bool:
+    for part in nested(typ):
+        if names.is_a(part, names.PINNED) or notes.BEHIND in notes.of(part):
+            return False
+        if names.is_a(part, names.TORCH_MODULE) and part.type not in seen:
+            seen.add(part.type)
+            own = (base for base in part.type.mro if not base.fullname.startswith(("typednn.", *names.FOREIGN)))
+            members = [symbol.type for base in own for symbol in base.names.values() if isinstance(symbol.node, Var)]
+            if not all(member and _is_in_one_place(member, seen) for member in members):
+                return False
+    return True

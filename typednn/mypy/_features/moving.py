@@ -8,7 +8,8 @@ from typing import Final
 
 from mypy.nodes import CallExpr, Expression, TypeInfo
 from mypy.plugin import FunctionContext, MethodContext
-from mypy.types import CallableType, Instance, Overloaded, Type, TypeType, get_proper_type
+from mypy.types import AnyType, CallableType, Instance, Overloaded, Type, TypeType, TypeVarType, get_proper_type
+from mypy.typevars import fill_typevars
 
 from typednn._rules import values
 from typednn._rules.moves import MODULE_MOVES
@@ -19,20 +20,23 @@ from typednn.mypy._features.aliases import forget_others
 from typednn.mypy._features.combinators import check_parts
 from typednn.mypy._features.devices import change_made
 from typednn.mypy._features.members import changed_in_place
+from typednn.mypy._flow.lookup import method_owner
 from typednn.mypy._flow.syntax import MOVES, root
-from typednn.mypy._site import DISCARDED_MOVE, Call
+from typednn.mypy._site import DISCARDED_MOVE, Call, Site
 from typednn.mypy._types import names, notes, read, write
 from typednn.mypy._types.names import ANY, is_a
 from typednn.mypy._types.transform import (
+    as_bound,
     as_layer,
     device_positions,
+    is_ours,
     nested,
     normalize,
     on_device,
     with_dtype,
     with_records_moved,
 )
-from typednn.mypy._types.unify import Unifier, module_device
+from typednn.mypy._types.unify import Unifier, module_device, require_copying
 
 _LAZY: Final = (
     "typing.Generator",
@@ -75,7 +79,6 @@ def _module_method(method: str, ctx: MethodContext) -> Type:
     module, change = call.receiver(method)[0], change_made(call, method)
     receiver = call.receiver_expression(method)
     result = module.type
-
     if change.moves:
         result = _moved(call, result, change.device)
     if change.converts:
@@ -87,6 +90,15 @@ def _module_method(method: str, ctx: MethodContext) -> Type:
             call.retype(root(receiver), result)
         forget_others(call, receiver, change)
     return result
+
+
+def promised(site: Site) -> Type | None:
+    """What a class's own `to_device` must return, whatever it declares, if that is the method being checked."""
+    function, info = site.checker.scope.current_function(), method_owner(site.checker)
+    if function is None or function.name != "to_device" or info is None or not device_positions(info):
+        return None
+    formals = function.type.arg_types[1:] if isinstance(function.type, CallableType) else []
+    return on_device(fill_typevars(info), write.device_type(read.device_of(formals[0]))) if formals else None
 
 
 def _loaded(ctx: MethodContext) -> Type:
@@ -121,6 +133,7 @@ def _to_device(ctx: FunctionContext) -> Type:
     if value is None:
         return call.default
     _report_dropped(call, "to_device", value.given.source, value.expr)
+    call.attempt(lambda: require_copying(value.given))
     device = _target(call)
     if any(names.class_name(item) in _LAZY for item in nested(value.type)):
         device = None  # Their items are not made yet, and so do not move.
@@ -154,10 +167,31 @@ def method_hook(info: TypeInfo, method: str) -> Callable[[MethodContext], Type] 
         return partial(_tensor_method, method)
     if method == "load_state_dict" and info.has_base(names.MODULE):
         return _loaded
-    if method not in _MODULE_METHODS or not info.has_base(names.MODULE):
+    owner = info.get_containing_type_info(method) if method in _MODULE_METHODS else None
+    is_movable = info.has_base(names.MODULE) or info.fullname == names.MOVED
+    if owner is None or not (is_movable or (method == "to_device" and device_positions(info))):
         return None
-    owner = info.get_containing_type_info(method)
-    return partial(_module_method, method) if owner and owner.fullname.startswith(("typednn._", "torch.")) else None
+    # A class's own `to_device` that says no more than `Self` or `Any` is taken to keep the protocol.
+    own = get_proper_type(owner.names[method].type) if method == "to_device" else None
+    is_vague = isinstance(own, CallableType) and isinstance(get_proper_type(own.ret_type), AnyType | TypeVarType)
+    is_known = owner.fullname.startswith(("typednn._", "torch."))
+    return partial(_module_method, method) if (is_known or is_vague) and owner.fullname != names.TO_DEVICE else None
+
+
+def variable_hook(method: str) -> Callable[[MethodContext], Type] | None:
+    return partial(_of_variable, method) if method in _MODULE_METHODS else None
+
+
+def _of_variable(method: str, ctx: MethodContext) -> Type:
+    """A move of a value of the type `T` gives an `OnDevice[T, D]`. Plain torch code is left its `T`."""
+    bound, function = as_bound(ctx.type), Call(ctx).checker.scope.top_level_function()
+    if not isinstance(ctx.type, TypeVarType) or not isinstance(bound, Instance):
+        return ctx.default_return_type
+    if is_a(bound, names.TORCH_TENSOR):
+        return _tensor_method(method, ctx) if method in MOVES and is_a(bound, names.TENSOR) else ctx.default_return_type
+    is_asked_for = function and function.type and names.MOVED in map(names.class_name, nested(function.type))
+    is_move = method == "to_device" or is_a(bound, names.TORCH_MODULE)
+    return _module_method(method, ctx) if is_move and (is_ours(bound) or is_asked_for) else ctx.default_return_type
 
 
 FUNCTIONS: Final[dict[str, Callable[[FunctionContext], Type]]] = {

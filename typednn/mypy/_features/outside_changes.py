@@ -17,7 +17,7 @@ from typednn.mypy._flow.syntax import is_on_self, receiver_of
 from typednn.mypy._site import Call, Site
 from typednn.mypy._types import names, read, write
 from typednn.mypy._types.names import ANY, is_a
-from typednn.mypy._types.transform import mentions_ours, on_device
+from typednn.mypy._types.transform import call_signature, mentions_ours, on_device
 from typednn.mypy._types.unify import module_device
 from typednn.mypy._types.widening import is_detail, loosen, shared
 
@@ -31,7 +31,7 @@ def assigned(site: Site, target: MemberExpr, expr: Expression, declared: Type | 
         _add_member(site, target.expr, owner, target.name)
     elif names.library_layer(owner.type) and is_a(get_proper_type(value), names.PARAMETER):
         return _weight(site, target, expr, value)
-    elif declared is not None and mentions_ours(declared):
+    elif declared is not None and mentions_ours(declared) and not call_signature(get_proper_type(declared)):
         anywhere = on_device(declared, ANY)
         if shared(anywhere, on_device(value, ANY)) != anywhere:
             forget_sizes_of_owners(site, target)

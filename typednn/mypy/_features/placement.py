@@ -26,7 +26,7 @@ from typednn.mypy._site import Call, Site
 from typednn.mypy._types import names, notes, read, write
 from typednn.mypy._types.memory import remembered
 from typednn.mypy._types.names import ANY, is_a
-from typednn.mypy._types.transform import moving_parts, nested, normalize, on_device, rewrite
+from typednn.mypy._types.transform import converted_to, moving_parts, nested, normalize, on_device, rewrite
 from typednn.mypy._types.unify import Given, module_device
 
 _KEY: Final = "typednn"
@@ -262,6 +262,10 @@ def first_layer(module: Type) -> tuple[str, Type] | None:
     """The member that a module's input goes to first, if its element type is known."""
     proper = get_proper_type(module)
     owner = proper.type.get_containing_type_info("forward") if isinstance(proper, Instance) else None
-    if owner is None or not isinstance(proper, Instance) or notes.FRESH not in notes.of(proper):
+    if (
+        owner is None
+        or not isinstance(proper, Instance)
+        or not (notes.FRESH in notes.of(proper) or converted_to(proper))
+    ):
         return None
     return next(members(proper, only=[owner.metadata.get(_KEY, {}).get("first", "")]), None)

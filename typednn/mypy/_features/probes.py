@@ -1,7 +1,7 @@
 """The hooks on `return` and assignment (see `_inserted_hooks` for how they are inserted).
 
-mypy compares types to the letter. Where the value fits by our rules, mypy is shown a type that it accepts;
-where it does not, mypy is shown the real one and writes its own message.
+mypy compares types to the letter, so devices, element types and sizes are judged here, and mypy is shown a type that it
+accepts. Where the value is of another class altogether, mypy is shown the real one and writes its own message.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ from functools import reduce
 from typing import Final
 
 from mypy import nodes
+from mypy.errorcodes import ASSIGNMENT, RETURN_VALUE
 from mypy.nodes import ARG_POS, AssignmentStmt, CallExpr, Expression, ListExpr, MemberExpr, NameExpr, Var
 from mypy.options import Options
 from mypy.plugin import MethodContext, MethodSigContext
@@ -31,16 +32,26 @@ from mypy.types import (
 
 from typednn._rules.values import named_device
 from typednn.mypy import _internals as internals
-from typednn.mypy._expressions import value_of_expression
-from typednn.mypy._features import alternatives, loops, members, narrowing, outside_changes, stale_names, unchecked
-from typednn.mypy._flow.equalities import known_at
+from typednn.mypy._expressions import source_text, value_of_expression
+from typednn.mypy._features import (
+    alternatives,
+    loops,
+    members,
+    moving,
+    narrowing,
+    outside_changes,
+    stale_names,
+    unchecked,
+)
+from typednn.mypy._features.flow import Flow
+from typednn.mypy._features.signatures import spread
 from typednn.mypy._flow.index import Index
 from typednn.mypy._flow.inserted_hooks import Step, insert_probes, insert_steps, step_at
 from typednn.mypy._flow.lookup import variable_of
 from typednn.mypy._flow.syntax import entries, is_probe, names_device, step_of
 from typednn.mypy._site import CODES, Site
 from typednn.mypy._types import names, read, write
-from typednn.mypy._types.transform import mentions_ours
+from typednn.mypy._types.transform import as_bound, mentions_ours
 from typednn.mypy._types.unify import Given, Unifier
 from typednn.mypy._types.widening import forgotten, loosen, merged, shared, without_legacy_classes
 
@@ -84,8 +95,8 @@ def check_value(ctx: MethodSigContext) -> CallableType:
         value = internals.infer(site.checker, expr, expected, may_be_none=returns_nothing)
     if errors.has_new_errors() and is_row:
         value = internals.infer(site.checker, expr)  # What the targets held before is no demand on it.
-    elif errors.has_new_errors() and expected is not None and _fits_loosely(site, expr, expected):
-        value = expected
+    elif errors.has_new_errors() and expected is not None and (loose := _loosely(site, expr, expected)) is not None:
+        value = loose
     else:
         site.checker.msg.add_errors(errors.filtered_errors())
     failed = any(error.code in CODES.values() for error in errors.filtered_errors())
@@ -102,9 +113,6 @@ def check_value(ctx: MethodSigContext) -> CallableType:
         result = forgotten(value)
     elif isinstance(holder, nodes.OpExpr):
         result = merged(value) if read.tensor_of(value) else value
-    elif expected is None and isinstance(holder, nodes.ReturnStmt) and known_at(site.checker, probe):
-        # After an error mypy tries again with no context, and would settle for that.
-        result = _fitted(site, site.checker.return_types[-1], value)
     else:
         result = value if is_row else _fitted(site, expected, value)
     return _giving(ctx, result)
@@ -138,55 +146,62 @@ def _list_of_shared(site: Site, display: ListExpr, value: Type) -> Type:
     return names.instance("builtins.list", reduce(shared, items))
 
 
-def _fits_loosely(site: Site, expr: Expression, expected: Type) -> bool:
-    """Whether a list or dict written out here fits, though mypy holds its items to the letter of the context."""
-    if not mentions_ours(expected):
-        return False
+def _loosely(site: Site, expr: Expression, expected: Type) -> Type | None:
+    """The type of a list or dict written out here, whose items mypy has held to the letter of the context."""
     record, made = get_proper_type(expected), getattr(getattr(expr, "callee", None), "node", None)
-    is_display = isinstance(expr, nodes.DictExpr) or getattr(made, "typeddict_type", None)
-    fields = entries(expr) if is_display else None
-    with site.checker.msg.filter_errors() as errors:
-        if (
-            fields
-            and isinstance(record, TypedDictType)
-            and record.required_keys <= fields.keys() <= record.items.keys()
-        ):
-            given = [internals.infer(site.checker, fields[k]) if k in fields else t for k, t in record.items.items()]
-            value: Type = record.copy_modified(item_types=given)
-        else:
-            value = internals.infer(site.checker, expr)
-    return not errors.has_new_errors() and is_subtype(_fitted(site, expected, value), expected)
+    fields = entries(expr) if getattr(made, "typeddict_type", None) else None
+    for context in (None, loosen(expected)) if mentions_ours(expected) else ():
+        with site.checker.msg.filter_errors() as errors:
+            if (
+                fields
+                and isinstance(record, TypedDictType)
+                and record.required_keys <= fields.keys() <= record.items.keys()
+            ):
+                given = [
+                    internals.infer(site.checker, fields[k]) if k in fields else t for k, t in record.items.items()
+                ]
+                value: Type = record.copy_modified(item_types=given)
+            else:
+                value = internals.infer(site.checker, expr, context)
+        if not errors.has_new_errors() and is_subtype(value, loosen(expected)):
+            return value
+    return None
 
 
 def _fitted(site: Site, expected: Type | None, value: Type) -> Type:
-    bound = expected.upper_bound if isinstance(expected, TypeVarType) else None
-    if expected is None:
+    if expected is None or not isinstance(site.node, CallExpr):
         return value
-    if not (mentions_ours(expected) or mentions_ours(bound)):
+    expr, function = site.node.args[0], site.checker.scope.current_function()
+    target = site.index.target_of(site.node)
+    promised = moving.promised(site) if target is None else None
+    if not (mentions_ours(expected) or mentions_ours(as_bound(expected)) or promised):
         is_legacy = mentions_ours(value) and not is_subtype(value, expected)
         if is_legacy and is_subtype(value, without_legacy_classes(expected)):
             return expected
         return _as_literals(value, expected)
+    who = f'the annotation of "{source_text(target)}"' if target else "the return type"
+    scope = [Given(a.variable.type or names.ANY, a.variable.name) for a in (function.arguments if function else ())]
 
     def check(typ: Type) -> bool:
-        Unifier("the annotation").match([(expected, Given(typ, "", "the value"))])
+        given = Given(typ, source_text(expr))
+        Unifier('"to_device"', scope=scope).match([(promised, given)] if promised else [])
+        Unifier(who, caller=Flow(site), scope=scope).match(spread(site, wanted, expr, given))
         return True
 
-    if isinstance(site.node, CallExpr) and (wrong := alternatives.unfitting(site, site.node.args[0], check)):
-        return wrong
-    if isinstance(get_proper_type(value), AnyType):
+    # `Self` would be where the object was before.
+    wanted = promised if promised and isinstance(expected, TypeVarType) else expected
+    wrong = alternatives.unfitting(site, expr, check)
+    if wrong is None and isinstance(get_proper_type(value), AnyType):
         # What is unknown fits, and is not worth a `no-any-return`.
-        return value if site.index.target_of(site.node) else expected
-    # mypy takes a run-time size for any size, and could not say what it must be.
-    is_ours_to_judge = known_at(site.checker, site.node) and is_subtype(value, loosen(expected))
-    if is_ours_to_judge and not site.attempt(lambda: check(value)):
-        return expected
-    if is_subtype(value, expected) or not is_subtype(value, loosen(expected)):
+        return value if target else expected
+    if not is_subtype(value, loosen(as_bound(wanted) if names.class_name(wanted) == names.MOVED else wanted)):
         return value
-    if not site.attempt(lambda: check(value), quiet=True):
-        return value if is_subtype(merged(value), expected) else merged(value)
-    options = read.union_items(expected)
-    return UnionType.make_union([o for o in options if any(is_subtype(v, loosen(o)) for v in read.union_items(value))])
+    if not site.attempt(lambda: check(wrong or value), code=ASSIGNMENT if target else RETURN_VALUE):
+        return expected
+    if is_subtype(value, expected):
+        return value
+    options = [o for o in read.union_items(expected) if any(is_subtype(v, loosen(o)) for v in read.union_items(value))]
+    return UnionType.make_union(options) if options else expected
 
 
 def _as_literals(value: Type, expected: Type) -> Type:

@@ -12,7 +12,7 @@ from mypy.plugins.dataclasses import replace_function_sig_callback
 from mypy.types import CallableType, Instance, TupleType, Type, get_proper_type
 from mypy.typevars import fill_typevars
 
-from typednn.mypy._features.signatures import freshened
+from typednn.mypy._features.forward import freshened
 from typednn.mypy._site import Call
 from typednn.mypy._types import read
 from typednn.mypy._types.names import ANY

@@ -6,15 +6,19 @@ So it is shown the signature as plain torch code would have it, and the plugin s
 
 from __future__ import annotations
 
-from typing import Final, NamedTuple
-
-from mypy.expandtype import expand_type
 from mypy.nodes import (
     CallExpr,
     ConditionalExpr,
     Decorator,
+    DictExpr,
+    DictionaryComprehension,
+    Expression,
     FuncBase,
+    ListComprehension,
+    OpExpr,
+    StarExpr,
     SymbolNode,
+    TupleExpr,
     TypeAlias,
     TypeInfo,
     Var,
@@ -23,35 +27,34 @@ from mypy.plugin import FunctionContext, FunctionSigContext, MethodContext, Meth
 from mypy.types import (
     CallableType,
     Instance,
+    NoneType,
     Overloaded,
     ParamSpecType,
+    TupleType,
     Type,
-    TypeVarId,
+    TypedDictType,
     TypeVarLikeType,
-    TypeVarTupleType,
     TypeVarType,
     UnionType,
     UnpackType,
+    find_unpack_in_list,
     get_proper_type,
 )
 
 from typednn._rules.sizes import Formula
 from typednn._rules.values import named_device
+from typednn.mypy._expressions import source_text
 from typednn.mypy._features import defaults, overloads
+from typednn.mypy._features.flow import Flow
+from typednn.mypy._features.forward import Plan, freshened, plain_formal
+from typednn.mypy._flow.syntax import items_of
 from typednn.mypy._site import Argument, Call, Site
 from typednn.mypy._state import build
 from typednn.mypy._types import names, read, write
 from typednn.mypy._types.memory import remembered
 from typednn.mypy._types.transform import is_ours, mentions_ours, moving_parts, nested, on_device, rewrite, variables_in
 from typednn.mypy._types.unify import Given, Unifier
-from typednn.mypy._types.widening import loosen
-
-_NAMESPACE: Final = "typednn"
-
-
-class _Plan(NamedTuple):
-    signature: CallableType
-    variables: list[TypeVarLikeType]
+from typednn.mypy._types.widening import has_device
 
 
 def concerns(fullname: str) -> bool:
@@ -94,37 +97,18 @@ def _is_torch_device(formal: Type) -> bool:
     return names.TORCH_DEVICE in map(names.class_name, read.union_items(formal))
 
 
-def freshened(signature: CallableType, chosen: list[TypeVarLikeType]) -> _Plan:
-    """Takes the chosen variables from mypy, under new ids: a recursive call has the old ones in scope too."""
-    fresh = [v.copy_modified(id=TypeVarId(raw_id, namespace=_NAMESPACE)) for raw_id, v in enumerate(chosen, 1)]
-    renaming: dict[TypeVarId, Type] = {
-        old.id: write.tuple_type([UnpackType(new)]) if isinstance(new, TypeVarTupleType) else new
-        for old, new in zip(chosen, fresh, strict=True)
-    }
-    kept = [variable for variable in signature.variables if variable.id not in renaming]
-    return _Plan(expand_type(signature, renaming).copy_modified(variables=kept), fresh)
-
-
 def _our_variables(signature: CallableType) -> list[TypeVarLikeType]:
     if not signature.variables:
         return []
     wanted = [item for formal in signature.arg_types for item in nested(formal, lambda item: not is_ours(item))]
-    typed = {variable.id for item in wanted if is_ours(item) for variable in variables_in(item)}
+    typed = {variable.id for item in wanted if is_ours(item) or has_device(item) for variable in variables_in(item)}
     mentioned = {item.id for item in wanted if isinstance(item, TypeVarLikeType)}
     candidates = [variable for variable in signature.variables if not isinstance(variable, ParamSpecType)]
     return [variable for variable in candidates if variable.id in typed or variable.id not in mentioned]
 
 
-def plain_formal(formal: Type, variables: list[TypeVarLikeType]) -> Type:
-    loose = loosen(formal)
-    bare = get_proper_type(loose)
-    if isinstance(bare, TypeVarType) and bare in variables and names.class_name(bare.upper_bound) != "builtins.object":
-        return loosen(bare.upper_bound)
-    return Unifier("", variables).substitute(loose)
-
-
 @remembered
-def _planned(signature: CallableType) -> tuple[_Plan, list[Type]]:
+def _planned(signature: CallableType) -> tuple[Plan, list[Type]]:
     """The plan for a call, and the parameters that mypy is to check it against."""
     signature = signature.with_unpacked_kwargs().with_normalized_var_args()
     plan = freshened(signature, _our_variables(signature))
@@ -133,7 +117,7 @@ def _planned(signature: CallableType) -> tuple[_Plan, list[Type]]:
 
 def loosened(site: Site, signature: CallableType, name: str | None) -> CallableType:
     # From the signature hook of a call to its result hook.
-    plans = site.index.cache[_Plan]
+    plans = site.index.cache[Plan]
     if not mentions_ours(signature) and not _may_move(signature):
         plans.pop(site.node, None)
         return _accepting_devices(site, signature.copy_modified(name=name))
@@ -157,7 +141,7 @@ def loosen_call(ctx: FunctionSigContext | MethodSigContext) -> CallableType:
     callee = site.checker.lookup_type_or_none(ctx.context.callee) if isinstance(ctx.context, CallExpr) else None
     # Overloads are told apart by the very details that loosening would remove.
     if isinstance(get_proper_type(callee), Overloaded) or getattr(definition, "is_overload", False):
-        site.index.cache[_Plan].pop(site.node, None)
+        site.index.cache[Plan].pop(site.node, None)
         if not overloads.takes_sizes(ctx.default_signature):
             return ctx.default_signature
         plan = freshened(ctx.default_signature, _our_variables(ctx.default_signature))
@@ -170,7 +154,7 @@ def solve_call(ctx: FunctionContext | MethodContext) -> Type:
 
 
 def solved(call: Call, module: Given | None = None) -> Type:
-    plan: _Plan | None = call.index.cache[_Plan].get(call.node)
+    plan: Plan | None = call.index.cache[Plan].get(call.node)
     if plan is None:
         return call.default
     signature = plan.signature
@@ -183,8 +167,9 @@ def solved(call: Call, module: Given | None = None) -> Type:
     formals = zip(signature.arg_types, call.ctx.args, strict=False)
 
     def compute() -> Type:
-        unifier = Unifier(who, plan.variables, module)
-        unifier.match([(formal, _given(call, argument, formal)) for formal, argument in passed] + omitted)
+        unifier = Unifier(who, plan.variables, module, Flow(call))
+        given = [spread(call, formal, argument.expr, _given(call, argument, formal)) for formal, argument in passed]
+        unifier.match([pair for pairs in given for pair in pairs] + omitted)
         _solve_named_device(call, unifier)
         result, declared = unifier.substitute(call.default), get_proper_type(call.default)
         if _may_move(signature) and moving_parts(result):
@@ -203,6 +188,29 @@ def solved(call: Call, module: Given | None = None) -> Type:
     ]
     omitted = defaults.omitted(call, signature)
     return call.attempt(compute, quiet=call.has_union_callee) or Unifier(who, plan.variables).substitute(call.default)
+
+
+def spread(site: Site, formal: Type, expr: Expression, given: Given) -> list[tuple[Type, Given]]:
+    """A container that is written out, item by item. mypy types the whole as it is asked to, and that hides them."""
+    options = [option for option in read.union_items(formal) if not isinstance(option, NoneType)]
+    want = options[0] if len(options) == 1 else None
+    items = items_of(expr.generator if isinstance(expr, ListComprehension) else expr)
+    formals: list[Type | None] = []
+    if isinstance(want, TypedDictType) and isinstance(expr, DictExpr):
+        formals = [want.items.get(getattr(key, "value", "")) for key, _ in expr.items]
+    elif isinstance(want, TupleType) and isinstance(expr, TupleExpr) and find_unpack_in_list(want.items) is None:
+        formals = [] if StarExpr in map(type, items) else [*want.items]
+    elif want and names.is_a(want, "typing.Iterable") and want.args and not isinstance(expr, OpExpr):
+        base = "typing.Mapping" if isinstance(expr, DictExpr | DictionaryComprehension) else "typing.Iterable"
+        formals = [read.as_base(want, base).args[-1] if want.type.has_base(base) else None] * len(items)
+        given = given._replace(is_item=True)
+    if not items or len(formals) != len(items):
+        return [(formal, given)]
+    found = []
+    for part, item in zip(formals, items, strict=True):
+        if part is not None and not isinstance(item, StarExpr) and (typ := site.checker.lookup_type_or_none(item)):
+            found += spread(site, part, item, Given(typ, source_text(item), is_item=given.is_item))
+    return found
 
 
 def _unless_guarded(item: Type) -> Type | None:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from mypy.nodes import COVARIANT, INVARIANT, AssignmentStmt, ClassDef, FuncDef
+from mypy.nodes import CONTRAVARIANT, COVARIANT, INVARIANT, AssignmentStmt, ClassDef, FuncDef
 from mypy.plugin import ClassDefContext
 from mypy.types import CallableType, Type, TypeVarType, UnboundType, UnionType
 
@@ -18,9 +18,18 @@ from typednn.mypy._types import names
 
 def make_covariant(ctx: ClassDefContext) -> None:
     definition = ctx.cls
-    if not definition.type_vars or definition.info.is_protocol:
+    if not definition.type_vars:
         return
     ours = {name for annotation in _annotations(definition) for name in _names_under_ours(ctx, annotation, False)}
+    # mypy demands of a protocol's variables the variance of their use, and `typednn.dims` cannot know that.
+    is_protocol = any(
+        getattr(getattr(e, "base", e), "name", "") == "Protocol" for e in definition.removed_base_type_exprs
+    )
+    methods = [s.unanalyzed_type for s in definition.defs.body if isinstance(s, FuncDef) and is_protocol]
+    signatures = [method for method in methods if isinstance(method, CallableType)]
+    taken = {name for method in signatures for typ in method.arg_types for name in _names_under_ours(ctx, typ, False)}
+    given = {name for method in signatures for name in _names_under_ours(ctx, method.ret_type, False)}
+    ours = (taken ^ given) if is_protocol else ours
     is_module = definition.info.has_base(names.MODULE)
     definition.type_vars = [
         variable.copy_modified() if isinstance(variable, TypeVarType) else variable for variable in definition.type_vars
@@ -29,7 +38,7 @@ def make_covariant(ctx: ClassDefContext) -> None:
         if isinstance(variable, TypeVarType) and (is_module or variable.name in ours):
             if variable.variance != COVARIANT:
                 build().covariant.add(variable.fullname)
-            variable.variance = COVARIANT
+            variable.variance = CONTRAVARIANT if variable.name in taken else COVARIANT
 
 
 def as_declared(variable: TypeVarType) -> TypeVarType:

@@ -9,13 +9,14 @@ from typing import Final
 from mypy.checker import TypeChecker
 from mypy.nodes import Context, Expression, MemberExpr, NameExpr
 from mypy.server.subexpr import get_subexpressions
+from mypy.types import get_proper_type
 
 from typednn._rules.fixes import Append, Move, Replace
 from typednn._rules.values import DeviceValue, Mismatch, parse_device
 from typednn.mypy._expressions import source_text
 from typednn.mypy._types import read
 from typednn.mypy._types.names import ANY
-from typednn.mypy._types.unify import module_device
+from typednn.mypy._types.unify import home_of
 
 _LEFT_OUT: Final = "..."
 
@@ -37,8 +38,7 @@ def _spellings(quote: str, checker: TypeChecker, node: Context) -> Iterator[str]
     """Other ways to name the device of the quoted expression."""
 
     def home(expr: Expression) -> DeviceValue | None:
-        typ = checker.lookup_type_or_none(expr) or ANY
-        return tensor.device if (tensor := read.tensor_of(typ)) else module_device(typ)
+        return home_of(get_proper_type(checker.lookup_type_or_none(expr) or ANY))
 
     for whole in get_subexpressions(node) if isinstance(node, Expression) else []:
         if source_text(whole).lstrip("~-+") == quote and (device := home(whole)) is not None:

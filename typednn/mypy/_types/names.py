@@ -51,6 +51,8 @@ PLAIN: Final = {
 OPERATIONS: Final = ("Add", "Sub", "Mul", "Div")
 # Users write the classes in `sizes`; the plugin answers with those in `static`.
 ARITHMETIC: Final = frozenset(f"typednn._types.{file}.{name}" for file in ("sizes", "static") for name in OPERATIONS)
+# `OnDevice[T, D]` stays as it is written while `T` is a type variable.
+MOVED: Final = "typednn._types.on_device.OnDevice"
 ON_DEVICE: Final = frozenset(f"typednn._types.on_device.{name}" for name in ("OnDevice", "OnCpu", "OnCuda"))
 # Hidden notes on a type are extra attributes whose names no code can spell.
 NOTE: Final = "note: "

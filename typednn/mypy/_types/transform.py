@@ -6,8 +6,10 @@ from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import Any, Final
 
+from mypy.expandtype import expand_type_by_instance
 from mypy.nodes import TypeInfo
 from mypy.type_visitor import TypeTranslator
+from mypy.typeops import bind_self
 from mypy.types import (
     AnyType,
     CallableType,
@@ -78,6 +80,9 @@ def is_ours(typ: ProperType) -> bool:
     """Whether this type itself carries a device, element type or size."""
     if type(typ) is Instance:
         info = typ.type
+        if info.is_protocol and not info.fullname.startswith(names.FOREIGN) and (call := info.get_method("__call__")):
+            if any(names.class_name(part).startswith("typednn.") for part in nested(call.type or ANY)):
+                return True
         return info.fullname.startswith("typednn.") or info.has_base(names.MODULE) or info.has_base(names.DEVICE)
     return type(typ) is TypeVarType and read.is_device(typ)
 
@@ -120,6 +125,12 @@ class _Rewriter(TypeTranslator):
         items = [item.accept(self) for item in t.items]
         return t.copy_modified(items=items, fallback=fallback if isinstance(fallback, Instance) else None)
 
+    def visit_typeddict_type(self, t: TypedDictType) -> Type:
+        items = [item.accept(self) for item in t.items.values()]
+        # Under its old name, mypy would go back to the items as they were declared.
+        is_same = items == list(map(get_proper_type, t.items.values()))
+        return t if is_same else t.copy_modified(fallback=t.create_anonymous_fallback(), item_types=items)
+
     def visit_type_alias_type(self, t: TypeAliasType) -> Type:
         if t.alias is None or t.is_recursive:
             return t.copy_modified(args=[argument.accept(self) for argument in t.args])
@@ -151,7 +162,7 @@ def on_device(typ: Type, device: Type, *, lazily: bool = False) -> Type:
         if read.is_device(item):
             return device
         if isinstance(item, TypeVarType):
-            return instance("typednn._types.on_device.OnDevice", item, device) if lazily and item is whole else None
+            return instance(names.MOVED, item, device) if lazily and item is whole else None
         if item.type.fullname == names.PINNED:
             return item
         if item.type.fullname in names.ON_DEVICE:
@@ -179,6 +190,22 @@ def on_device(typ: Type, device: Type, *, lazily: bool = False) -> Type:
         if container and whole.args:
             return whole.copy_modified(args=[on_device(arg, device, lazily=True) for arg in whole.args])
     return rewrite(whole, change)
+
+
+def as_bound(typ: Type) -> ProperType:
+    """What is known of a type variable, or of one that has been moved."""
+    proper = get_proper_type(typ)
+    if is_a(proper, names.MOVED):
+        return get_proper_type(on_device(as_bound(proper.args[0]), proper.args[1]))
+    return as_bound(proper.upper_bound) if isinstance(proper, TypeVarType) else proper
+
+
+def call_signature(typ: ProperType) -> CallableType | None:
+    """That of a function, or of the `__call__` of a protocol."""
+    method = typ.type.get_method("__call__") if isinstance(typ, Instance) and typ.type.is_protocol else None
+    if isinstance(typ, Instance) and method is not None and isinstance(method.type, CallableType):
+        return expand_type_by_instance(bind_self(method.type), read.as_base(typ, method.info.fullname))
+    return typ if isinstance(typ, CallableType) else None
 
 
 def with_dtype(typ: Type, dtype: DTypeValue | None) -> Type:

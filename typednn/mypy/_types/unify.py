@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple, TypeGuard
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Final, NamedTuple, Protocol, TypeGuard
 
 from mypy.erasetype import erase_typevars
 from mypy.expandtype import expand_type
@@ -35,11 +35,25 @@ from typednn._rules.checks import require_dtype, require_shape
 from typednn._rules.fixes import Fix, Move, Replace, move_layer
 from typednn._rules.shapes import align, meet, split_at_run, stretch_under_run
 from typednn._rules.sizes import Formula, Size, Symbol, Unknown, differ, is_inferred, lone_symbol, names_in, symbols_in
-from typednn._rules.values import ANY_SHAPE, CPU, DeviceValue, Mismatch, TensorValue, fixed, parse_device, show
+from typednn._rules.values import (
+    ANY_SHAPE,
+    CPU,
+    DeviceValue,
+    Mismatch,
+    TensorValue,
+    fixed,
+    parse_device,
+    shared_device,
+    show,
+)
 from typednn.mypy._types import names, read, write
 from typednn.mypy._types.names import ANY, instance, is_a
-from typednn.mypy._types.transform import normalize
-from typednn.mypy._types.widening import is_detail, loosen, merged
+from typednn.mypy._types.transform import as_bound, call_signature, mentions_ours, moving_parts, normalize
+from typednn.mypy._types.widening import has_device, is_detail, loosen, merged
+
+# These name a device, and are not on it.
+_NAMING: Final = (names.TO_DEVICE, names.DEVICE_OF, names.DEVICE_NAME)
+_EITHER: Final = "change one to match the other"
 
 
 class Given(NamedTuple):
@@ -48,10 +62,19 @@ class Given(NamedTuple):
     type: Type
     source: str
     title: str = ""
+    # Whether it is one of several in a container, which need not agree in what nothing else fixes.
+    is_item: bool = False
 
     @property
     def label(self) -> str:
         return self.title or f'"{self.source}"'
+
+
+class Caller(Protocol):
+    """What can follow values through a module or a function."""
+
+    def call(self, callee: Given, arguments: Sequence[Given], keywords: Mapping[str, Given]) -> Type: ...
+    def wanted_input(self, callee: Given) -> Type: ...
 
 
 class _Pair(NamedTuple):
@@ -67,12 +90,19 @@ class _Pair(NamedTuple):
 class Unifier:
     """Solves `variables` from the values given, and raises `Mismatch` where they disagree.
 
-    `who` is the function or module that wants them, and `module` the module whose method it is.
+    `who` is the function or module that wants them, and `module` the module whose method it is. A fix may name the
+    device of anything in `scope`. With a `caller`, what is given for a callable is tried on the arguments it will get.
     """
 
-    def __init__(self, who: str, variables: Sequence[TypeVarLikeType] = (), module: Given | None = None) -> None:
-        self.who = who
-        self.module = module
+    def __init__(
+        self,
+        who: str,
+        variables: Sequence[TypeVarLikeType] = (),
+        module: Given | None = None,
+        caller: Caller | None = None,
+        scope: Sequence[Given] = (),
+    ) -> None:
+        self.who, self.module, self.caller, self.scope = who, module, caller, scope
         self.variables = {variable.id: variable for variable in variables}
         self._unknown: dict[TypeVarId, Type] = {
             variable.id: instance("builtins.tuple") if isinstance(variable, TypeVarTupleType) else ANY
@@ -86,10 +116,12 @@ class Unifier:
     def match(self, wanted: Sequence[tuple[Type, Given]]) -> None:
         pairs = [pair for want, given in wanted for pair in self._pairs(want, given.type, given)]
         # A module sets the device before its inputs do, so that the fix is to move the input.
-        for pair in sorted(pairs, key=lambda pair: pair.owner is None):
+        for pair in sorted(pairs, key=lambda p: (p.given.is_item or is_a(p.want, names.MOVED), p.owner is None)):
             self._solve(pair)
         for pair in pairs:
             self._check(pair)
+            if self.caller is not None and (signature := call_signature(pair.want)) is not None:
+                self._check_callable(self.caller, signature, pair)
 
     def substitute(self, typ: Type) -> Type:
         """The type with each variable replaced by its solution, or by Any if nothing gave it one."""
@@ -106,13 +138,13 @@ class Unifier:
             return
         if isinstance(want, UnionType):
             yield from self._pairs_of_union(want, got, given, owner)
-        elif self._is_leaf(want, owner):
+        elif self._is_leaf(want, owner) or _is_promise(want, got):
             yield _Pair(want, got, given, owner)
         elif isinstance(got, UnionType):
             if not isinstance(one := get_proper_type(merged(got)), UnionType):
                 yield from self._pairs(want, one, given, owner)
-        elif isinstance(got, TypeVarType):
-            yield from self._pairs(want, got.upper_bound, given, owner)
+        elif isinstance(got, TypeVarType) or is_a(got, names.MOVED):
+            yield from self._pairs(want, as_bound(got), given, owner)
         elif isinstance(want, TupleType) and isinstance(got, TupleType):
             items = want.items + got.items
             if len(want.items) == len(got.items) and not any(isinstance(item, UnpackType) for item in items):
@@ -121,8 +153,6 @@ class Unifier:
         elif isinstance(want, TypedDictType) and isinstance(got, TypedDictType):
             for key, a, b in want.zip(got):
                 yield from self._pairs(a, b, _part(given, f"[{key!r}]"), owner)
-        elif isinstance(want, CallableType) and isinstance(got, CallableType) and not got.variables:
-            yield from self._pairs(want.ret_type, got.ret_type, _part(given, "(...)"), owner)
         elif isinstance(want, TypeType) and isinstance(got, TypeType | FunctionLike):
             made = got.item if isinstance(got, TypeType) else got.items[0].ret_type
             yield from self._pairs(want.item, erase_typevars(made) if isinstance(got, FunctionLike) else made, given)
@@ -165,9 +195,8 @@ class Unifier:
             and len(want.args) == 1
             and got.partial_fallback.type.has_base(want.type.fullname)
         ):
-            items = [item for item in got.items if not isinstance(item, UnpackType)]
-            if items:
-                yield from self._pairs(want.args[0], UnionType.make_union(items), _part(given, "[i]"), owner)
+            for position, item in enumerate(got.items):
+                yield from self._pairs(want.args[0], item, _part(given, f"[{position}]")._replace(is_item=True), owner)
             return
         if isinstance(got, TupleType):
             got = tuple_fallback(got)
@@ -176,7 +205,7 @@ class Unifier:
         base = map_instance_to_supertype(got, want.type)
         container = want.type.fullname.startswith(("builtins.", "typing.", "collections."))
         inner = _part(given, "[i]") if container and not owner else given
-        inner_owner = owner if container else base if is_a(want, names.MODULE) else owner
+        inner_owner = owner if container else base if has_device(want) or is_a(want, names.MODULE) else owner
         for a, b in zip(want.args, base.args, strict=False):
             if not isinstance(a, UnpackType) and not isinstance(b, UnpackType):
                 yield from self._pairs(
@@ -193,6 +222,16 @@ class Unifier:
         if self._is_open(variable) or (_is_vague(self.solved.get(variable.id)) and not _is_vague(solution)):
             self.solved[variable.id] = solution
             self.solved_by[variable.id] = pair
+        elif pair.given.is_item and (first := self.solved_by.get(variable.id)) and first.given.is_item:
+            self.solved[variable.id] = self._of_both(variable, solution, pair)
+
+    def _of_both(self, variable: TypeVarLikeType, solution: Type, pair: _Pair) -> Type:
+        """What two items agree on. Tensors on two kinds of device are a mistake, which is left to be found."""
+        before = self.solved[variable.id]
+        if not read.is_device(variable):
+            return before if before == solution else self._unknown[variable.id]
+        both = shared_device(read.device_of(before), read.device_of(solution))
+        return before if both is None and (pair.owner or home_of(pair.got)) else write.device_type(both)
 
     def _is_open(self, variable: object) -> TypeGuard[TypeVarLikeType]:
         key = variable.id if isinstance(variable, TypeVarLikeType) else None
@@ -207,7 +246,7 @@ class Unifier:
                 problem = (
                     f"{self.who} wants one size {lone} but {first.label} has {number} and {pair.given.label} has {got}"
                 )
-                raise Mismatch("shape", problem, fix="change one to match the other")
+                raise Mismatch("shape", problem, fix=_EITHER)
 
     def _solve(self, pair: _Pair) -> None:
         want, got = pair.want, pair.got
@@ -216,6 +255,9 @@ class Unifier:
         elif isinstance(want, TypeVarType):
             vague = is_detail(got) and not read.is_dtype(got) and isinstance(read.setting_of(got), Unknown)
             self._bind(want, ANY if vague and pair.owner else got, pair)
+        elif is_a(want, names.MOVED):
+            self._solve_device(get_proper_type(want.args[1]), home_of(got), pair)
+            self._bind(get_proper_type(want.args[0]), got.args[0] if is_a(got, names.MOVED) else got, pair)
         elif is_a(want, names.DIM):
             self._bind_size(read.size_of(want), _held_size(got), pair)
         elif is_a(want, names.TENSOR) and (tensor := read.tensor_of(got)) is not None:
@@ -243,10 +285,17 @@ class Unifier:
 
     def _check(self, pair: _Pair) -> None:
         expanded, got = self._expanded(pair.want), pair.got
+        if names.class_name(as_bound(pair.want)) == names.TO_DEVICE:
+            require_copying(pair.given._replace(type=got))
         if expanded == got:
             return
         want = get_proper_type(normalize(expanded))
-        if (wanted := read.tensor_of(want)) is not None:
+        if is_a(want, names.MOVED):
+            self._check_moved(want, pair)
+        elif is_a(pair.want, names.MOVED):
+            for part in self._pairs(want, got, pair.given):
+                self._check(part)
+        elif (wanted := read.tensor_of(want)) is not None:
             if (tensor := read.tensor_of(got)) is not None:
                 self._check_tensor(wanted, tensor.named(pair.given.source, pair.given.title), pair)
         elif read.is_device(want):
@@ -261,8 +310,45 @@ class Unifier:
                 raise Mismatch(
                     "shape",
                     f"{self.who} wants size {wanted_size} but {pair.given.label} {verb} {size}",
-                    fix=self._why(pair) or "change one to match the other",
+                    fix=self._why(pair) or _EITHER,
                 )
+
+    def _check_moved(self, want: Instance, pair: _Pair) -> None:
+        device, home = read.device_of(want.args[1]), home_of(pair.got)
+        if isinstance(pair.got, TypeVarType) and device is not None and home is None:
+            problem = f"{self.who} wants a value on {device} but {pair.given.label} may be on any device"
+            raise Mismatch("device", problem, fix=f"pass to_device({pair.given.source}, {self._spelling(device)})")
+        self._check_device(device, home, pair._replace(owner=None if read.tensor_of(pair.got) else want))
+
+    def _check_callable(self, caller: Caller, signature: CallableType, pair: _Pair) -> None:
+        """Calls what is given with what it will be passed, and matches what comes back."""
+        callee, title = pair.given._replace(type=pair.got), f"the input from {self.who}"
+        if signature.arg_types:
+            for part in self._pairs(signature.arg_types[0], caller.wanted_input(callee), callee):
+                self._solve(part)
+        formals = zip(map(self.substitute, signature.arg_types), signature.arg_kinds, signature.arg_names, strict=True)
+        passed = [(Given(formal, "it", title), kind, name) for formal, kind, name in formals]
+        if any(kind.is_star() for kind in signature.arg_kinds):
+            own = call_signature(pair.got)
+            result = Unifier("", own.variables).substitute(own.ret_type) if own else ANY
+        else:
+            keywords = {str(name): x for x, kind, name in passed if kind.is_named()}
+            try:
+                result = caller.call(callee, [x for x, kind, _ in passed if kind.is_positional()], keywords)
+            except Mismatch as mismatch:
+                raise Mismatch(mismatch.part, mismatch.problem, fix=_EITHER) from None
+        output = Given(result, f"{callee.source}(...)", f"the result of {callee.label}")
+        if not is_subtype(result, loosen(self.substitute(signature.ret_type))) and mentions_ours(signature.ret_type):
+            raise Mismatch("shape", f"{self.who} wants another kind of value than {output.label}", fix=_EITHER)
+        self.match([(signature.ret_type, output)])
+
+    def _spelling(self, device: DeviceValue) -> str:
+        if device.origin is None and parse_device(str(device)):
+            return f'"{device}"'
+        named = [x.source for x in self.scope if read.is_device(x.type) and read.device_of(x.type) == device]
+        placed = [x for x in self.scope if read.tensor_of(x.type) or module_device(x.type)]
+        held = [f"{x.source}.device" for x in placed if home_of(get_proper_type(x.type)) == device]
+        return [*named, *held, "device"][0]
 
     def _check_tensor(self, want: TensorValue, got: TensorValue, pair: _Pair) -> None:
         self._check_device(want.device, got.device, pair)
@@ -288,18 +374,19 @@ class Unifier:
         if want is None or got is None or not want.differs_from(got):
             return
         declared = get_proper_type(pair.want.args[0]) if is_a(pair.want, names.TENSOR) else pair.want
+        declared = get_proper_type(declared.args[1]) if is_a(declared, names.MOVED) else declared
         setter = self.solved_by.get(declared.id) if isinstance(declared, TypeVarType) else None
         has_home = pair.owner is not None or read.tensor_of(pair.got) is not None
         is_on = f"{pair.given.label} is {'on ' if has_home else ''}{got}"
         beside = ""
-        if setter is not None and not (setter.owner or read.tensor_of(setter.got)):
+        if setter is not None and not (setter.owner or home_of(setter.got)):
             both, target = f"{setter.given.label} is {want} but {is_on}", setter.given.source
         elif setter is not None:
             both, beside = f"{setter.given.label} is on {want} but {is_on}", setter.given.source
         elif self.module is not None and module_device(self.module.type) == want:
             both, beside = f"{self.who} is on {want} but {is_on}", self.module.source
         else:
-            both, target = f"{self.who} wants {want} but {is_on}", _spelling(want)
+            both, target = f"{self.who} wants {want} but {is_on}", self._spelling(want)
         target = f"{beside}.device" if beside else target
         fix: Fix = Move(pair.given.source, target, beside, "to_device" if pair.owner else "to")
         if not has_home:
@@ -314,7 +401,7 @@ def _is_vague(solution: Type | None) -> bool:
 
 
 def _part(given: Given, suffix: str) -> Given:
-    return Given(given.type, given.source + suffix, given.title)
+    return given._replace(source=given.source + suffix)
 
 
 def _held_size(typ: ProperType) -> Size:
@@ -323,12 +410,42 @@ def _held_size(typ: ProperType) -> Size:
     return value if isinstance(value, Size) and not isinstance(value, bool) else Unknown("int")
 
 
-def _spelling(device: DeviceValue) -> str:
-    return f'"{device}"' if device.origin is None and parse_device(str(device)) else "device"
+def _is_promise(want: ProperType, got: ProperType) -> bool:
+    """Whether the type says what a value can do or has had done to it, which its own type arguments do not show."""
+    if call_signature(want) is not None:
+        return mentions_ours(want) and not (isinstance(want, Instance) and is_a(got, want.type.fullname))
+    return is_a(want, names.MOVED) or names.class_name(as_bound(want)) == names.TO_DEVICE
+
+
+def require_copying(value: Given) -> None:
+    """Holds a class's own `to_device` to the protocol: it takes a device, and returns an object of the class."""
+    typ = get_proper_type(value.type)
+    method = typ.type.get_method("to_device") if isinstance(typ, Instance) else None
+    if not isinstance(typ, Instance) or method is None or not isinstance(method.type, CallableType):
+        return
+    result, formals = as_bound(method.type.ret_type), method.type.arg_types[1:2]
+    result = result.partial_fallback if isinstance(result, TupleType) else result
+    is_copy = not isinstance(result, NoneType | Instance) or (
+        isinstance(result, Instance) and result.type in typ.type.mro
+    )
+    devices = [instance(names.DEVICE), instance(names.TORCH_DEVICE)]
+    if not is_copy or not any(is_subtype(device, loosen(formal)) for device in devices for formal in formals):
+        problem = f'{value.label} cannot be moved: "{typ.type.name}.to_device" does not take a device and return a copy'
+        raise Mismatch("device", problem, fix="declare it as to_device(self, device: D2) -> OnDevice[Self, D2]")
 
 
 def module_device(typ: Type) -> DeviceValue | None:
-    proper = get_proper_type(typ)
-    if isinstance(proper, TypeVarType):
-        return module_device(proper.upper_bound)
+    proper = as_bound(typ)
     return read.device_of(read.as_base(proper, names.MODULE).args[0]) if is_a(proper, names.MODULE) else None
+
+
+def home_of(typ: ProperType) -> DeviceValue | None:
+    """Where a value is, if its type says."""
+    if is_a(typ, names.MOVED):
+        return read.device_of(typ.args[1])
+    if (tensor := read.tensor_of(typ)) is not None:
+        return tensor.device
+    bound = as_bound(typ)
+    held = bound.args if isinstance(bound, Instance) and bound.type.fullname not in _NAMING else ()
+    own = (read.device_of(argument) for argument in held if read.is_device(argument))
+    return module_device(typ) or next(own, None) or next((device for _, device in moving_parts(bound)), None)

@@ -83,7 +83,7 @@ def forgotten(typ: Type) -> Type:
     """The type with nothing known of the tensors, modules and sizes in it. Unlike `loosen`, it admits the type."""
 
     def change(item: Instance | TypeVarType) -> Type | None:
-        return item if read.is_device(item) else loosen(item) if is_ours(item) or _has_device(item) else None
+        return item if read.is_device(item) else loosen(item) if is_ours(item) or has_device(item) else None
 
     return rewrite(typ, change)
 
@@ -96,7 +96,7 @@ def unsolved_as_unknown(made: Type) -> Type:
     return proper.copy_modified(args=[ANY if type(arg) is UninhabitedType else arg for arg in proper.args])
 
 
-def _has_device(typ: ProperType) -> bool:
+def has_device(typ: ProperType) -> bool:
     return isinstance(typ, Instance) and bool(device_positions(typ.type))
 
 
