@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import ast
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 from typednn._check.project.sources import Project, Source
 from typednn._check.report.findings import Call, Finding, Notice, Report, Span
 from typednn._check.search.limits import MAX_STEPS, SCRIPT
-from typednn._check.search.paths import Path
+from typednn._check.search.paths import Guess, Path, Search, Site
 from typednn._check.values.objects import MISSING, Class, Function, Items, Keywords, Opaque, Place, Scope
 from typednn._rules.values import CPU, FLOAT32, DeviceValue, DTypeValue, TensorValue
 
+T = TypeVar("T")
 Store: TypeAlias = dict[Any, Any]
 
 
@@ -35,6 +36,22 @@ class OutOfSteps(Exception):
     pass
 
 
+class Stopped(Exception):
+    """The program fails at `place`, because of the guesses whose bits are in `rests`."""
+
+    def __init__(self, place: Place, rests: int) -> None:
+        self.place, self.rests = place, rests
+
+
+class Stop(NamedTuple):
+    """A failure that the path has gone on past."""
+
+    place: Place
+    reason: str
+    steps: int
+    is_exit: bool
+
+
 @dataclass(slots=True)
 class Frame:
     scope: Scope
@@ -47,15 +64,53 @@ class Frame:
     receiver: object = None
     result: object = None
     on_yield: Callable[[object], None] | None = None
+    # The last test of an `if` or an `assert`, and the bits of the guesses that decided it.
+    test: ast.expr | None = None
+    tested: int = 0
 
 
 class Suspect(NamedTuple):
-    """A finding on one path, with how many guesses had been made by then."""
+    """A mismatch on one path."""
 
     finding: Finding
-    guesses: int
+    # The guesses made by then, the bits of those that its operands rest on, and of those that were open.
+    guesses: dict[Site, Guess]
+    rests: int
+    open: int
+    # The guesses that it may need.
+    candidates: list[Guess]
     steps: int
     is_building: bool
+    is_made_up: bool
+    # Whether one of its sizes is the default of a script's option.
+    has_default_size: bool
+
+
+@dataclass(slots=True)
+class Marks:
+    """The bits of the guesses that have decided what a store holds. It is kept, so that its `id` is not used again."""
+
+    store: Store
+    slots: dict[object, int]
+    any_slot: int = 0
+
+
+class _Setting(Generic[T]):
+    """One of torch's global settings. It lives with the path's facts, so that a detour can undo it."""
+
+    def __init__(self, default: T) -> None:
+        self.default = default
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, run: Run, owner: object = None) -> T:
+        value: T = run.path.settings.get(self.name, self.default)
+        return value
+
+    def __set__(self, run: Run, value: T) -> None:
+        run.path.settings.setdefault(self.name, self.default)
+        run.path.settings[self.name] = value
 
 
 @dataclass
@@ -63,27 +118,63 @@ class Run:
     """What belongs to one path, and is dropped after it."""
 
     path: Path = field(default_factory=Path)
+    search: Search = field(default_factory=lambda: Search(goes_on=False))
     frames: list[Frame] = field(default_factory=list)
     journal: list[tuple[Store, object, object]] = field(default_factory=list)
     steps: int = 0
+    most_steps: int = MAX_STEPS
+    detour_steps: int = 0
     loop_steps: int = SCRIPT.loop
-    default_device: DeviceValue | None = CPU
-    default_dtype: DTypeValue = FLOAT32
-    autocast: DTypeValue | None = None
+    default_device = _Setting[DeviceValue | None](CPU)
+    default_dtype = _Setting[DTypeValue](FLOAT32)
+    autocast = _Setting[DTypeValue | None](None)
     # The backend of torch.distributed.
-    backend: object = "nccl"
+    backend = _Setting[object]("nccl")
+    # The context managers that have been entered and may end an error.
+    managers: list[object] = field(default_factory=list)
     # The `try` statements whose bodies are running, each with its frame.
     attempts: list[tuple[ast.Try | ast.TryStar, Frame]] = field(default_factory=list)
     modules_built: int = 0
     has_moved: bool = False
-    # Whether a loop that builds layers was cut short, so that they stand in no certain order.
-    has_vague_layers: bool = False
     called: set[ast.AST] = field(default_factory=set)
     endless: set[ast.AST] = field(default_factory=set)
     suspects: list[Suspect] = field(default_factory=list)
-    # A finding that is being confirmed, and whether its op was reached with values that are right.
+    stops: list[Stop] = field(default_factory=list)
+    stopped: Stopped | None = None
+    # In a replay, the finding that is awaited; whether its op was reached and passed; and the finding if it came.
     watched: Finding | None = None
     watched_passed: bool = False
+    confirmed: Finding | None = None
+    # The terms below are those of `search.branches` and `search.dependence`.
+    open: list[Guess] = field(default_factory=list)
+    kept: list[Guess] = field(default_factory=list)
+    turning: Set[Site] = frozenset()
+    merges: dict[Site, int] = field(default_factory=dict)
+    # The last bit that was given out, and the moment of the last guess.
+    last_bit: int = 1
+    last_guess: int = -1
+    marks: dict[int, Marks] = field(default_factory=dict)
+    rests: int = 0
+    felt: int = 0
+    steering: int = 0
+
+    def mark(self, store: Store, key: object, bits: int) -> None:
+        if (marks := self.marks.get(id(store))) is None:
+            marks = self.marks[id(store)] = Marks(store, {})
+        marks.slots[key] = marks.slots.get(key, 0) | bits
+        marks.any_slot |= bits
+
+    @property
+    def live(self) -> int:
+        """The bits of the guesses that could go the other way."""
+        return sum(guess.bit for guess in self.path.guesses.values() if not guess.forced)
+
+    def drop_state(self) -> None:
+        """Of a path that has ended, only the guesses and suspects are needed."""
+        self.marks.clear()
+        self.path.log.clear()
+        for guess in self.path.guesses.values():
+            guess.frame = None
 
 
 class Machine(ABC):
@@ -104,6 +195,8 @@ class Machine(ABC):
         self.ops: dict[Place, int] = {}
         # The lists in `report.values` by node, which is quicker to look up than a span.
         self.shown: dict[ast.AST, list[TensorValue]] = {}
+        # The moments during which each module was run.
+        self.import_times: list[range] = []
         self.models: set[Source] = set()
         self.slow_decorators: set[ast.AST] = set()
         # The functions that any path has entered.
@@ -137,6 +230,10 @@ class Machine(ABC):
     def external(self, name: str) -> object:
         """The value of a library's dotted name."""
 
+    @abstractmethod
+    def expects_error(self) -> bool:
+        """Whether the program is ready for torch to raise here."""
+
     def library_class(self, name: str) -> Class:
         cls = self.external(name)
         assert isinstance(cls, Class), name
@@ -159,12 +256,16 @@ class Machine(ABC):
         self.write(self._members.setdefault(id(library_value), (library_value, {}))[1], name, value)
 
     def step(self, count: int = 1) -> None:
-        self.run.steps += count
-        if self.run.steps > MAX_STEPS:
+        run = self.run
+        run.steps += count
+        if run.steps > run.most_steps:
             raise OutOfSteps(self.place)
 
     def write(self, store: Store, key: object, value: object) -> None:
-        self.run.journal.append((store, key, store.get(key, MISSING)))
+        run = self.run
+        run.journal.append((store, key, store.get(key, MISSING)))
+        if run.rests:
+            run.mark(store, key, run.rests)
         if value is MISSING:
             store.pop(key, None)
         else:

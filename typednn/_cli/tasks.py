@@ -56,7 +56,7 @@ class Performer:
             source, report = project.load(task.path), Report()
             if source and task.reached is not None:
                 report = replace(analysis.check_library(project, source, task.reached), files=1)
-            elif source and ((task.is_run and source.tree.body) or analysis.is_script(source)):
+            elif source and ((task.is_run and source.tree.body) or analysis.is_script(project, source)):
                 report = analysis.check_script(project, source, task.arguments)
         done = Done(report, reads)
         report.unreadable += [notice for notice in project.unreadable if done.has_read(notice.path)]

@@ -12,7 +12,7 @@ from typednn._check.project.sources import Source
 from typednn._check.python.assignment import STARRED, from_starred, held, scope_for
 from typednn._check.search.limits import MAX_STEPS
 from typednn._check.values.joining import open_up, reachable
-from typednn._check.values.objects import MISSING, Deferred, Imported, Map, Opaque, Scope, Seq, unknown_items
+from typednn._check.values.objects import MISSING, Deferred, Imported, Map, Opaque, Scope, Seq, now, unknown_items
 
 
 def _module(m: Machine, name: str, importer: Source, level: int = 0) -> object:
@@ -92,7 +92,7 @@ def loaded(m: Machine, source: Source) -> Scope:
 
 
 def _run(m: Machine, scope: Scope) -> None:
-    source, run = scope.source, Run()
+    source, run, began = scope.source, Run(), now()
     with m.running(run, Frame(scope, source.tree.body[0], source not in m.models)):
         try:
             for node in source.tree.body:
@@ -108,8 +108,9 @@ def _run(m: Machine, scope: Scope) -> None:
                 open_up(m, value)
             elif type(value) is Seq and not value.items:
                 value.items = unknown_items()
+    m.import_times.append(range(began, now()))
     assumed = run.path.about(reachable(m, scope.names.values()))
     m.settled.learn(assumed)
     if m.run.frames:
         m.run.path.learn(assumed)
-    m.report.findings += [suspect.finding for suspect in run.suspects if not suspect.guesses]
+    m.report.findings += [suspect.finding for suspect in run.suspects if not (suspect.candidates or suspect.is_made_up)]

@@ -16,6 +16,7 @@ from typednn._check.python.constants import compute, formatted, unknown_from
 from typednn._check.python.instances import is_instance, is_subclass, python_class
 from typednn._check.python.loops import counter, loop_over
 from typednn._check.python.namespaces import namespace_of
+from typednn._check.search import stops
 from typednn._check.search.limits import MAX_ROUNDS
 from typednn._check.tensors import ops
 from typednn._check.tensors.translation import sizes_of
@@ -312,7 +313,7 @@ def _callable(m: Machine, value: object) -> object:
 
 
 def _exit(m: Machine, *_: object) -> None:
-    raise Raised(m.external("builtins.SystemExit"))
+    stops.fail(m, m.external("builtins.SystemExit"), "the script exits here")
 
 
 _FUNCTIONS: Final[dict[str, Callable[..., object]]] = {

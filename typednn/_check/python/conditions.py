@@ -6,7 +6,7 @@ import ast
 from typing import Any, Final
 
 from typednn._check.machine import Machine
-from typednn._check.search.paths import Constraint
+from typednn._check.search.paths import Constraint, Guess
 from typednn._check.values.objects import (
     CONSTANTS,
     MISSING,
@@ -20,6 +20,7 @@ from typednn._check.values.objects import (
     Tensor,
     has_gap,
     kind_of,
+    now,
     samples,
 )
 from typednn._rules.libraries import LibraryValue
@@ -46,24 +47,20 @@ def truth(m: Machine, value: object, node: ast.AST | None = None, likely: bool =
     value = as_condition(m, value)
     if type(value) is not Opaque:
         return bool(value)
-    path = m.run.path
-    if value in path.answers:
-        return path.answers[value]
+    run, path = m.run, m.run.path
     operator, subject, other = value.test or ("true", value, None)
     if operator == "not":
         return not truth(m, subject, node, not likely, forced)
+    run.rests |= path.decided.get(subject, 0)
+    if value in path.answers:
+        return path.answers[value]
     constrains = operator != "isinstance"
     possible = [
         answer
         for answer in (True, False)
         if not constrains or path.allows(subject, Constraint(operator, other, answer))
     ]
-    if len(possible) == 1:
-        answer = possible[0]
-    else:
-        frames = m.run.frames
-        site = (node or m.frame.node, frames[-2].node if len(frames) > 1 else None)
-        answer = path.guess(site, value, likely, forced, site not in path.guesses and _is_in_part(m))
+    answer = possible[0] if len(possible) == 1 else _guess(m, node or m.frame.node, value, subject, likely, forced)
     path.answers[value] = answer
     if constrains:
         path.assume(subject, Constraint(operator, other, answer))
@@ -71,6 +68,41 @@ def truth(m: Machine, value: object, node: ast.AST | None = None, likely: bool =
         path.classes[subject] = other
         path.assume(subject, Constraint("==", None, False))
     return answer
+
+
+def _guess(m: Machine, node: ast.AST, about: Opaque, subject: Opaque, likely: bool, forced: bool) -> bool:
+    run, path = m.run, m.run.path
+    site = (node, run.frames[-2].node if len(run.frames) > 1 else None)
+    if guess := path.guesses.get(site):
+        run.rests |= 0 if guess.forced else guess.bit
+    else:
+        forced = forced or site in path.forced
+        answer, nested = path.answer_at(site, likely, forced), m.script is None and _is_in_part(m)
+        run.last_bit <<= 1
+        moment = now()
+        guess = Guess(site, answer, likely, about, subject, forced, nested, run.last_bit, moment, site in run.turning)
+        path.guesses[site] = guess
+        if not forced:
+            run.open.append(guess)
+            run.last_guess = moment
+    if not guess.forced:
+        path.decided[subject] = path.decided.get(subject, 0) | guess.bit
+        m.frame.tested |= guess.bit
+    return guess.answer
+
+
+def decide(m: Machine, node: ast.expr, likely: bool = True, forced: bool = False) -> bool:
+    """Which way the test of a statement goes."""
+    run, frame = m.run, m.frame
+    frame.test, frame.tested = node, 0
+    opened = len(run.open)
+    taken = test(m, node, likely, forced)
+    for guess in run.open[opened:]:
+        guess.is_statement = True
+    frame.test = node
+    frame.tested |= run.rests
+    run.steering |= run.rests
+    return taken
 
 
 def _is_in_part(m: Machine) -> bool:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Final
 
 from typednn._check.machine import Machine, Raised
 from typednn._check.python import containers
@@ -13,7 +15,9 @@ from typednn._check.python.functions import run_generator
 from typednn._check.python.instances import is_instance, is_subclass
 from typednn._check.tensors import ops
 from typednn._check.values.joining import length_of
-from typednn._check.values.objects import MISSING, Instance, Managed, Map, Opaque, Seq, Tensor, kind_of
+from typednn._check.values.objects import MISSING, External, Instance, Managed, Map, Opaque, Seq, Tensor, kind_of
+
+_EXPECTING: Final = (External("pytest.raises"), External("pytest.RaisesGroup"), External("numpy.testing.assert_raises"))
 
 
 def attempt(m: Machine, node: ast.Try | ast.TryStar) -> str | None:
@@ -28,6 +32,7 @@ def attempt(m: Machine, node: ast.Try | ast.TryStar) -> str | None:
 
 def _handled(m: Machine, node: ast.Try | ast.TryStar) -> str | None:
     m.run.attempts.append((node, m.frame))
+    opened = len(m.run.open)
     try:
         try:
             ended = m.execute(node.body)
@@ -38,6 +43,8 @@ def _handled(m: Machine, node: ast.Try | ast.TryStar) -> str | None:
             if handler.type is None or is_subclass(m, raised.value, m.evaluate(handler.type)) is not False:
                 if handler.name:
                     m.write(m.frame.scope.names, handler.name, Opaque(harmless=True))
+                # What the handler raises comes of the guess that something has failed.
+                m.frame.test, m.frame.tested = None, sum(guess.bit for guess in m.run.open[opened:])
                 return m.execute(handler.body)
         raise
     return ended or m.execute(node.orelse)
@@ -73,12 +80,19 @@ def within(m: Machine, items: Sequence[ast.withitem], body: Sequence[ast.stmt]) 
     elif type(manager) is Instance:
         entered = m.call_method(manager, "__enter__")
         try:
-            inside(entered)
+            with _managing(m, manager):
+                inside(entered)
         except Raised as raised:
             if m.call_method(manager, "__exit__", raised.value, Opaque(), Opaque()) is True:
                 return None
             raise
         m.call_method(manager, "__exit__", None, None, None)
+    elif _expects_error(m, items[0].context_expr):
+        try:
+            with _managing(m, manager):
+                inside(Opaque(harmless=True))
+        except Raised:
+            return None
     else:
         before = m.run.default_device, m.run.autocast
         if kind_of(manager) == "device":
@@ -90,6 +104,25 @@ def within(m: Machine, items: Sequence[ast.withitem], body: Sequence[ast.stmt]) 
         finally:
             m.run.default_device, m.run.autocast = before
     return outcomes[0]
+
+
+@contextmanager
+def _managing(m: Machine, manager: object) -> Iterator[None]:
+    before, m.run.managers = m.run.managers, [*m.run.managers, manager]
+    try:
+        yield
+    finally:
+        m.run.managers = before
+
+
+def _expects_error(m: Machine, node: ast.expr) -> bool:
+    """Whether it is `pytest.raises(...)`, or one of the like methods of a `unittest.TestCase`."""
+    match node:
+        case ast.Call(ast.Attribute(attr="assertRaises" | "assertRaisesRegex")):
+            return True
+        case ast.Call(ast.Name() | ast.Attribute(ast.Name()) as function):
+            return m.evaluate(function) in _EXPECTING
+    return False
 
 
 def match(m: Machine, node: ast.Match) -> str | None:

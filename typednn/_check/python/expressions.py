@@ -15,15 +15,22 @@ from typednn._check.python.constants import formatted
 from typednn._check.python.functions import define
 from typednn._check.python.loops import comprehend, loop_over
 from typednn._check.report.mismatches import show
+from typednn._check.search import dependence
 from typednn._check.values.joining import bounded
-from typednn._check.values.objects import MISSING, Items, Keywords, Map, Opaque, Scope, Seq, Tensor
+from typednn._check.values.objects import MISSING, Items, Keywords, Map, Opaque, Scope, Seq, Tensor, new_names
 from typednn._rules.op import ANY_KEYWORD
 
 
 def evaluate(m: Machine, node: ast.expr) -> object:
     value = _HANDLERS[type(node)](m, node)
+    run = m.run
     if type(value) is Opaque:
-        value = m.run.path.values.get(value, value)
+        if value not in run.path.values:
+            return value
+        run.rests |= run.path.decided.get(value, 0)
+        value = run.path.values[value]
+    if run.marks:
+        run.rests |= dependence.of_object(run, value)
     if type(value) is Tensor and m.frame.is_users:
         value.seen = node
         if m.project.shown:
@@ -31,9 +38,17 @@ def evaluate(m: Machine, node: ast.expr) -> object:
     return value
 
 
+def _name(m: Machine, node: ast.Name) -> object:
+    if m.run.marks:
+        dependence.read_name(m.run, m.frame.scope, node.id)
+    return look_up(m, m.frame.scope, node.id)
+
+
 def _attribute(m: Machine, node: ast.Attribute) -> object:
     owner = evaluate(m, node.value)
     m.frame.node = node
+    if m.run.marks:
+        dependence.read_attribute(m, owner, node.attr)
     value = m.attribute(owner, node.attr)
     return m.fail("AttributeError") if value is MISSING else value
 
@@ -125,7 +140,7 @@ def _comprehension(m: Machine, node: ast.ListComp | ast.SetComp | ast.DictComp) 
 
     iterable, frame = evaluate(m, node.generators[0].iter), m.frame
     outside = frame.scope
-    frame.scope = Scope({}, outside, outside.source)
+    frame.scope = Scope(new_names(), outside, outside.source)
     try:
         comprehend(m, node.generators, partial(assign, m), emit, iterable)
     finally:
@@ -135,7 +150,9 @@ def _comprehension(m: Machine, node: ast.ListComp | ast.SetComp | ast.DictComp) 
 
 def _generator(m: Machine, node: ast.GeneratorExp) -> object:
     iterable, outside = evaluate(m, node.generators[0].iter), m.frame
-    frame = Frame(Scope({}, outside.scope, outside.scope.source), node, outside.is_users, statement=outside.statement)
+    frame = Frame(
+        Scope(new_names(), outside.scope, outside.scope.source), node, outside.is_users, statement=outside.statement
+    )
 
     def produce(on_yield: generators.OnYield) -> None:
         m.enter(frame)
@@ -186,7 +203,7 @@ def _await(m: Machine, node: ast.Await) -> object:
 _HANDLERS: Final[dict[type, Callable[[Machine, Any], object]]] = {
     **dict.fromkeys(ast.expr.__subclasses__(), lambda m, node: Opaque()),
     ast.Constant: lambda m, node: node.value,
-    ast.Name: lambda m, node: look_up(m, m.frame.scope, node.id),
+    ast.Name: _name,
     ast.Attribute: _attribute,
     ast.Subscript: _subscript,
     ast.Slice: _slice,

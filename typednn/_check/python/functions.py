@@ -25,6 +25,7 @@ from typednn._check.values.objects import (
     Opaque,
     Scope,
     Tensor,
+    new_names,
 )
 from typednn._rules.op import ANY_KEYWORD
 
@@ -78,7 +79,7 @@ def _uses_typednn(source: Source) -> bool:
 def _bound(m: Machine, function: Function, arguments: Sequence[object], keywords: Keywords) -> dict[object, object]:
     """The value of each parameter. One that is missing is unknown: such mistakes are not this checker's concern."""
     spec = function.node.args
-    names: dict[object, object] = {}
+    names = new_names()
     rest, others = list(arguments), dict(keywords)
     hidden = ANY_KEYWORD in keywords
     for at, parameter in enumerate(spec.posonlyargs + spec.args):

@@ -9,8 +9,9 @@ from functools import partial
 from typednn._check.machine import Machine
 from typednn._check.python import generators
 from typednn._check.python.conditions import test
+from typednn._check.search.dependence import MADE_UP
 from typednn._check.search.limits import COUNTING_LOOP_STEPS, MAX_ROUNDS
-from typednn._check.search.paths import Constraint
+from typednn._check.search.paths import Constraint, Guess
 from typednn._check.values.joining import any_of, blur_counters, copied, widen
 from typednn._check.values.objects import Gap, Items, Opaque, Seq, now
 
@@ -34,7 +35,8 @@ def loop(m: Machine, items: Items, body: Callable[[object], str | None], only_co
         cheap = only_counts and run.modules_built == built
         cut = 0 < at < len(items) - 1 and run.steps - start > (COUNTING_LOOP_STEPS if cheap else run.loop_steps)
         if cut:
-            run.has_vague_layers |= run.modules_built > built
+            # The layers that the other rounds would build stand in no certain order.
+            run.rests |= MADE_UP if run.modules_built > built else 0
             rising = type(item) is int and type(items[-1]) is int and item < items[-1]
             item = Gap((counter(m, item) if rising else any_of(m, items[at:]),))
         mark = len(run.journal)
@@ -59,10 +61,12 @@ def _repeat(m: Machine, group: Items, body: Callable[[object], str | None], prev
     """Any number of rounds. `previous` is where the journal stood before the last round, if there was one."""
     if previous is None:
         # Widening against the state before the loop would lose what only the first round sets up.
-        previous = len(m.run.journal)
+        previous, began = len(m.run.journal), now()
         for item in group:
             if (ended := body(copied(m, item, {}, modules=False))) in ("break", "return"):
                 return ended
+        if any(_picks_item(guess, group, began) for guess in m.run.kept[-4:]):
+            m.run.rests |= MADE_UP
     blur_counters(m, previous)
     mark, moment, ended = len(m.run.journal), now(), None
     for item in group:
@@ -70,6 +74,12 @@ def _repeat(m: Machine, group: Items, body: Callable[[object], str | None], prev
             break
     widen(m, mark, moment)
     return ended
+
+
+def _picks_item(guess: Guess, group: Items, began: int) -> bool:
+    """Whether it tested the item of the first round. That the second goes the same way is then made up."""
+    unknowns = [item for item in group if type(item) is Opaque and not (item.on_cpu or item.on_gpu)]
+    return guess.moment > began and any(guess.subject in (item, *item.derived.values()) for item in unknowns)
 
 
 def while_loop(m: Machine, node: ast.While) -> str | None:
@@ -80,13 +90,13 @@ def while_loop(m: Machine, node: ast.While) -> str | None:
         return m.execute(node.body) if test(m, node.test, forced=True) else "break"
 
     for count in range(MAX_ROUNDS):
-        mark, guesses = len(run.journal), len(run.path.answers)
+        mark, guesses = len(run.journal), (run.last_bit, len(run.path.answers))
         if not test(m, node.test, forced=True):
             return m.execute(node.orelse)
         if ended := _leaving(m.execute(node.body)):
             return None if ended == "break" else ended
         previous = mark
-        if len(run.path.answers) > guesses or (count and run.steps - start > run.loop_steps // 10):
+        if (run.last_bit, len(run.path.answers)) != guesses or (count and run.steps - start > run.loop_steps // 10):
             break
     return "return" if _repeat(m, (None,), one_round, previous) == "return" else None
 

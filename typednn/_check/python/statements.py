@@ -7,24 +7,39 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, Final
 
-from typednn._check.machine import Machine, Raised
+from typednn._check.machine import Machine, OutOfSteps, Stopped
 from typednn._check.project import imports
 from typednn._check.python import classes, containers, control, generators, operators
 from typednn._check.python.assignment import assign, scope_for
-from typednn._check.python.conditions import test
+from typednn._check.python.conditions import decide
 from typednn._check.python.functions import decorated, define
 from typednn._check.python.loops import loop, loop_over, while_loop
 from typednn._check.report.mismatches import report_discarded
-from typednn._check.values.objects import MISSING, Opaque, Tensor
+from typednn._check.search import branches, stops
+from typednn._check.search.branches import Start
+from typednn._check.values.objects import MISSING, Class, External, Opaque, Tensor, now
 
 
 def execute(m: Machine, body: Sequence[ast.stmt]) -> str | None:
-    frame = m.frame
+    frame, run = m.frame, m.run
+    journal, rests = run.journal, run.rests
     for node in body:
-        m.step()
+        steps = run.steps = run.steps + 1
+        if steps > run.most_steps:
+            raise OutOfSteps(m.place)
         frame.node = frame.statement = node
-        if ended := _HANDLERS[type(node)](m, node):
+        written, moment = len(journal), now()
+        try:
+            ended = _HANDLERS[type(node)](m, node)
+        except Stopped as stop:
+            branches.avoid(m, Start(node, written, moment, steps, rests), stop)
+            ended = execute(m, (node,))
+        else:
+            if run.last_guess > moment:
+                branches.settle(m, Start(node, written, moment, steps, rests), ended)
+        if ended:
             return ended
+        run.rests = rests
     return None
 
 
@@ -61,25 +76,35 @@ def _fails(body: Sequence[ast.stmt]) -> bool:
     match body:
         case [*_, ast.Raise() | ast.Assert(ast.Constant(False))]:
             return True
-        case [*_, ast.Expr(ast.Call(ast.Name("exit" | "quit") | ast.Attribute(attr="exit")))]:
-            return True
     return False
+
+
+def _leaves(body: Sequence[ast.stmt]) -> bool:
+    return type(body[-1]) in (ast.Return, ast.Break, ast.Continue)
 
 
 def _if(m: Machine, node: ast.If) -> str | None:
     if _fails(node.body) or _fails(node.orelse):
-        taken = test(m, node.test, likely=not _fails(node.body), forced=True)
+        taken = decide(m, node.test, likely=not _fails(node.body), forced=True)
     else:
         # The rest of the block is likelier to be the point than an early way out of it.
-        taken = test(
-            m, node.test, bool(node.orelse) or type(node.body[-1]) not in (ast.Return, ast.Break, ast.Continue)
-        )
-    return execute(m, node.body if taken else node.orelse)
+        taken = decide(m, node.test, bool(node.orelse) or not _leaves(node.body))
+    frame = m.frame
+    tested = frame.tested
+    ended = execute(m, node.body if taken else node.orelse)
+    # A `raise` after `if ...: return` depends on that test. One after any other `if` does not.
+    frame.test, frame.tested = (node.test, frame.tested | tested) if _leaves(node.body) else (None, 0)
+    return ended
 
 
 def _assert(m: Machine, node: ast.Assert) -> None:
-    if not test(m, node.test, forced=True):
-        raise Raised(m.external("builtins.AssertionError"))
+    frame = m.frame
+    before = frame.test, frame.tested
+    if not decide(m, node.test, forced=True):
+        frame.node = node
+        frame.tested |= before[1] if type(node.test) is ast.Constant else 0
+        stops.fail(m, m.external("builtins.AssertionError"), "this assert fails")
+    frame.test, frame.tested = before
 
 
 @lru_cache(maxsize=256)
@@ -98,6 +123,7 @@ def _for(m: Machine, node: ast.For) -> str | None:
         return execute(m, node.body)
 
     iterable = generators.iterator_of(m, m.evaluate(node.iter))
+    m.run.steering |= m.run.rests
     if generators.is_pending(iterable):
         ended = loop_over(m, iterable, one_round)
     else:
@@ -115,7 +141,10 @@ def _return(m: Machine, node: ast.Return) -> str:
 def _raise(m: Machine, node: ast.Raise) -> None:
     # Building the message would be work for nothing.
     raised = node.exc.func if type(node.exc) is ast.Call else node.exc
-    raise Raised(m.evaluate(raised) if raised else Opaque())
+    error = m.evaluate(raised) if raised else Opaque()
+    m.frame.node = node
+    name = error.name.rpartition(".")[2] if isinstance(error, Class | External) else "an error"
+    stops.fail(m, error, "the script exits here" if name == "SystemExit" else f"{name} is raised here")
 
 
 def _function(m: Machine, node: ast.FunctionDef) -> None:

@@ -9,6 +9,7 @@ from typing import Any, Final
 
 from typednn._check.machine import Confirmed, Machine, Raised, Suspect, span_of
 from typednn._check.report.findings import Finding, Span
+from typednn._check.search import dependence
 from typednn._check.tensors.translation import text_of
 from typednn._check.values.joining import forget_placement
 from typednn._check.values.objects import Cause, Instance, Map, Place, Tensor
@@ -32,6 +33,8 @@ class Labels:
     def __call__(self, tensor: Tensor) -> TensorValue:
         source = text_of(tensor.seen) if tensor.seen else "input"
         title = "" if tensor.seen else "its input"
+        if not tensor.seen and tensor.made and type(parameter := tensor.made.node) is ast.arg:
+            source, title = parameter.arg, ""
         if tensor.seen and tensor.seen not in self._written and not isinstance(tensor.seen, ast.Name | ast.Attribute):
             title = f"the result of {source}"
         self.tensors.setdefault(source, tensor)
@@ -48,28 +51,18 @@ def _culprit(mismatch: Mismatch, labels: Labels, weights: Sequence[Tensor]) -> T
     return next(iter(named), None)
 
 
-def _is_handled(m: Machine) -> bool:
-    """Whether the program catches torch's error and goes on, as when it tries one layout and then another."""
-    for attempt, _ in m.run.attempts:
-        for handler in attempt.handlers:
-            catches = "RuntimeError" in ast.unparse(handler.type) if handler.type else False
-            retries = len(attempt.body) == 1 and attempt.body[0].lineno <= m.place.node.lineno <= handler.lineno
-            if catches or (retries and (handler.type is None or "Exception" in ast.unparse(handler.type))):
-                return not any(type(node) is ast.Raise for node in ast.walk(handler))
-    return False
-
-
 def report(m: Machine, mismatch: Mismatch, labels: Labels, weights: Sequence[Tensor] = ()) -> None:
     """`weights` are those of the layer that was called."""
-    if _is_handled(m):
+    if m.expects_error():
         raise Raised(m.external("builtins.RuntimeError"))
     culprit, message = _culprit(mismatch, labels, weights), str(mismatch)
     origin = culprit.made if culprit else None
     if culprit and mismatch.part == "device":
         origin = culprit.cause.place
         if culprit.value.device == CPU and (fix := _fix_at_cause(m, culprit, culprit in weights)):
-            message = f"{message.rpartition('; ')[0] or message}; {fix}"
-    suspect(m, f"{mismatch.part}-mismatch", message, origin)
+            message = f"{mismatch.problem}; {fix}"
+    dependence.read_operands(m.run, [*labels.tensors.values(), *weights], ())
+    suspect(m, f"{mismatch.part}-mismatch", message, origin, [*labels.tensors.values(), *weights])
     # What follows from this mistake is not another one.
     if culprit and culprit in weights:
         forget_placement(m, [frame.receiver for frame in m.run.frames if type(frame.receiver) is Instance])
@@ -84,14 +77,31 @@ def watched_here(m: Machine) -> Finding | None:
     return watched if watched and span_of(m.place) == watched.span and m.trace == watched.trace else None
 
 
-def suspect(m: Machine, code: str, message: str, origin: Place | None) -> None:
-    if code == "shape-mismatch" and m.run.has_vague_layers:
-        return
+def suspect(m: Machine, code: str, message: str, origin: Place | None, tensors: Sequence[Tensor] = ()) -> None:
+    run = m.run
     finding = Finding(span_of(m.place), code, message, origin and span_of(origin), m.trace)
-    is_building = any(frame.function and frame.function.name.endswith(".__init__") for frame in m.run.frames)
-    m.run.suspects.append(Suspect(finding, len(m.run.path.guesses), m.run.steps, is_building))
-    if m.run.watched and m.run.watched.span == finding.span:
+    if run.watched and run.watched.span == finding.span:
+        run.confirmed = finding
         raise Confirmed
+    opened = sum(guess.bit for guess in run.open)
+    guesses, needed = dict(run.path.guesses), run.rests | run.steering | opened
+    candidates = [guess for guess in guesses.values() if guess.bit & needed and not guess.forced]
+    is_building = any(frame.function and frame.function.name.endswith(".__init__") for frame in run.frames)
+    # A library that has refused the arguments that it was tried with was not written for their sizes.
+    is_refused = m.script is None and bool(run.stops)
+    is_made_up = code in ("shape-mismatch", "dtype-mismatch") and (is_refused or bool(run.rests & dependence.MADE_UP))
+    has_default = bool(candidates) and not _option_values(m).isdisjoint(size for x in tensors for size in x.value.shape)
+    run.suspects.append(
+        Suspect(finding, guesses, run.rests, opened, candidates, run.steps, is_building, is_made_up, has_default)
+    )
+
+
+def _option_values(m: Machine) -> set[object]:
+    """The whole numbers among the options of a script that the running functions hold."""
+    namespace = m.external("argparse.Namespace")
+    held = [value for frame in m.run.frames for value in frame.scope.names.values()]
+    options = [value.attributes for value in held if type(value) is Instance and value.cls is namespace]
+    return {value for option in options for value in option.values() if type(value) is int and value > 1}
 
 
 def _fix_at_cause(m: Machine, culprit: Tensor, is_layer: bool) -> str:

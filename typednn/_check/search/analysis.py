@@ -13,16 +13,17 @@ from functools import partial
 from pathlib import Path
 
 from typednn._check.libraries import registry
-from typednn._check.machine import Frame, Machine, Run
+from typednn._check.machine import Frame, Machine, Raised, Run, Stop
 from typednn._check.project import imports
 from typednn._check.project.sources import Project, Source
 from typednn._check.python import attributes, calls, containers, expressions, statements
 from typednn._check.report.coverage import STEPS, Written
 from typednn._check.report.findings import WRITTEN, Notice, Position, Report, merged, position_of, reached_in
-from typednn._check.search import entries
-from typednn._check.search.exploration import Entry, explore
+from typednn._check.search import entries, stops
+from typednn._check.search.exploration import explore
+from typednn._check.search.following import Entry
 from typednn._check.search.limits import LIBRARY, SCRIPT
-from typednn._check.values.objects import Place, Scope
+from typednn._check.values.objects import Place, Scope, new_names
 
 
 class Interpreter(Machine):
@@ -33,19 +34,21 @@ class Interpreter(Machine):
     set_attribute = attributes.set_attribute
     items = containers.items_of
     external = registry.resolve
+    expects_error = stops.is_expected
 
 
 def analyse(project: Project, files: Sequence[Path], arguments: Sequence[str]) -> Report:
     sources = [source for path in files if (source := project.load(path))]
-    scripts = [check_script(project, source, arguments) for source in sources if is_script(source)]
+    scripts = [check_script(project, source, arguments) for source in sources if is_script(project, source)]
     return merged([*scripts, *(check_library(project, source, reached_in(source.path, scripts)) for source in sources)])
 
 
-def is_script(source: Source) -> bool:
+def is_script(project: Project, source: Source) -> bool:
     """Whether the file may be run. One that is only imported is checked from its top as a library."""
     if not source.tree.body:
         return False
-    return _has_main(source) or bool(source.cells) or not _in_package(source) or any(map(_is_work, source.tree.body))
+    is_loose = not _in_package(project, source)
+    return is_loose or _has_main(source) or bool(source.cells) or any(map(_is_work, source.tree.body))
 
 
 def check_script(project: Project, source: Source, arguments: Sequence[str]) -> Report:
@@ -78,7 +81,9 @@ def _check_library(m: Machine, source: Source, reached: Collection[tuple[Positio
     # A package is there to be called in other ways than its scripts show. A file that works as soon as it is
     # imported is no library, so what it has done on the CPU is not tried again on a GPU.
     is_whole = not _has_main(source) and any(_runs(node, reached) for node in source.tree.body)
-    settled = set() if _in_package(source) else {position for position, on_gpu in reached if on_gpu or is_whole}
+    settled = (
+        set() if _in_package(m.project, source) else {position for position, on_gpu in reached if on_gpu or is_whole}
+    )
     left = [position for position in written.ops if position not in settled]
     with m.running(Run(), Frame(Scope({}, None, source), source.tree.body[0], True)):
         for entry in entries.entries(m, source, left if settled else None):
@@ -102,8 +107,8 @@ def _report(m: Machine) -> Report:
     return m.report
 
 
-def _in_package(source: Source) -> bool:
-    return source.path.with_name("__init__.py").is_file()
+def _in_package(project: Project, source: Source) -> bool:
+    return project.is_file(source.path.with_name("__init__.py"))
 
 
 def _has_main(source: Source) -> bool:
@@ -133,7 +138,13 @@ def _moves_or_trains(node: ast.AST) -> bool:
 
 def _run_script(m: Machine, source: Source) -> None:
     m.frame.scope = imports.new_scope(source, "__main__")
-    m.execute(source.tree.body)
+    m.frame.scope.names = new_names(m.frame.scope.names)
+    for node in source.tree.body:
+        try:
+            m.execute((node,))
+        except Raised:
+            place = Place(source, node)
+            m.run.stops.append(Stop(place, "an error that nothing catches ends this statement", 0, is_exit=False))
 
 
 def _guarded(m: Machine, place: Place, work: Callable[[], None]) -> None:

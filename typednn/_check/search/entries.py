@@ -1,122 +1,144 @@
-"""The entry points of a library: its modules on a GPU, and what else shows that it means to work there."""
+"""The entry points of a library: its modules on a GPU, and what else shows that it means to work there.
+
+A module is built with unknowns for what it requires, moved to a GPU and called with tensors there. That is a *trial*.
+It is made with the defaults, then with the flags left open, and then with the optional arguments open too.
+"""
 
 from __future__ import annotations
 
 import ast
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from typing import Final, TypeAlias
 
 from typednn._check.machine import Machine
 from typednn._check.project import imports
 from typednn._check.project.sources import Source
+from typednn._check.python import generators
 from typednn._check.python.assignment import held
+from typednn._check.report.coverage import STEPS
 from typednn._check.report.findings import Position
-from typednn._check.search.exploration import Entry
+from typednn._check.search.following import Entry
 from typednn._check.search.limits import LIBRARY
+from typednn._check.search.trial_arguments import Options, arguments_for, device_uses, with_defaults
 from typednn._check.tensors.hints import described
-from typednn._check.tensors.ops import if_surely_tensor
 from typednn._check.values.objects import (
     Bound,
     Class,
     Descriptor,
     Function,
     FunctionNode,
-    Gap,
     Instance,
-    Keywords,
     Opaque,
     Place,
-    Seq,
+    Tensor,
 )
 from typednn._rules.op import ANY_KEYWORD
 from typednn._rules.values import CPU, CUDA
 
-# The classes of the default values that are left open.
-_Kinds: TypeAlias = tuple[type, ...]
+_Trial: TypeAlias = Callable[[Options], None]
 _FLAGS: Final = (bool, str)
 _ALL: Final = (bool, str, type(None))
-_SCALARS: Final = {"int": "int", "float": "float", "bool": "bool", "str": "str"}
-_READS_DEVICE: Final = re.compile(r"\b(\w+)(?:\.\w+|\[\w+\])*\.(?:device|is_cuda)\b")
 
 
 def entries(m: Machine, source: Source, left: Sequence[Position] | None) -> Iterator[Entry]:
     """`left` are the ops that scripts have not shown the use of, if they have shown that of any."""
     for node in source.tree.body:
-        if not isinstance(node, ast.ClassDef | ast.FunctionDef):
-            continue
-        if left is not None and not any(node.lineno <= line <= (node.end_lineno or 0) for line, *_ in left):
-            continue
-        if type(node) is ast.FunctionDef and _means_gpu(source, node):
-            yield from _with_options(m, Place(source, node), partial(_try_function, m, source, node), [node])
-        elif type(node) is ast.ClassDef:
-            yield from _class_entries(m, source, node)
+        if type(node) is ast.FunctionDef and _is_left(node, left) and _means_gpu(source, node):
+            yield from _with_options(Place(source, node), partial(_try_function, m, source, node), [node])
+        elif type(node) is ast.ClassDef and _is_left(node, left):
+            yield from _class_entries(m, source, node, left)
 
 
-def _class_entries(m: Machine, source: Source, node: ast.ClassDef) -> Iterator[Entry]:
-    cls = held(imports.loaded(m, source), node.name)
-    if type(cls) is not Class:
+def _is_left(node: ast.stmt, left: Sequence[Position] | None) -> bool:
+    return left is None or any(node.lineno <= line <= (node.end_lineno or 0) for line, *_ in left)
+
+
+def _class_entries(m: Machine, source: Source, node: ast.ClassDef, left: Sequence[Position] | None) -> Iterator[Entry]:
+    own = {part.name: part for part in node.body if type(part) is ast.FunctionDef}
+    if not own or type(cls := held(imports.loaded(m, source), node.name)) is not Class:
         return
-    own = [part for part in node.body if type(part) is ast.FunctionDef]
-    names = ["forward"] if cls.is_module and type(cls.find("forward")) is Function and own else []
-    names += [
-        part.name for part in own if part.name != "forward" and part not in m.reached and _means_gpu(source, part)
-    ]
+    names = ["forward"] if cls.is_module and type(cls.find("forward")) is Function else []
+    for name, method in own.items():
+        if name != "forward" and _is_left(method, left):
+            if (cls.is_module and name in STEPS) or _means_gpu(source, method):
+                names.append(name)
     for name in names:
-        method = next((part for part in own if part.name == name), None)
-        if name == "forward" or method not in m.reached:
+        if name == "forward" or own[name] not in m.reached:
             found = [f.node for f in (cls.find("__init__"), cls.find(name)) if type(f) is Function]
-            yield from _with_options(m, Place(source, method or node), partial(_try_method, m, cls, name), found)
+            yield from _with_options(Place(source, own.get(name, node)), partial(_try_method, m, cls, name), found)
 
 
 def _means_gpu(source: Source, node: ast.FunctionDef) -> bool:
     """Whether a public function reads the device of an argument."""
     if node.name.startswith("_") and node.name != "__call__":
         return False
-    text = "\n".join(source.lines[node.body[0].lineno - 1 : node.end_lineno])
-    parameters = {parameter.arg for parameter in node.args.args + node.args.kwonlyargs}
-    return "device" in text + " ".join(parameters) and not parameters.isdisjoint(_READS_DEVICE.findall(text))
+    if not any(".device" in line or ".is_cuda" in line for line in source.lines[node.lineno - 1 : node.end_lineno]):
+        return False
+    return not device_uses(node).asked.isdisjoint(parameter.arg for parameter, _ in with_defaults(node))
 
 
-def _with_options(m: Machine, place: Place, start: partial[None], nodes: Sequence[FunctionNode]) -> Iterator[Entry]:
-    """With the defaults; with the flags left open; and with the optional arguments open too."""
-    defaults = [default for node in nodes for default in node.args.defaults + node.args.kw_defaults]
-    counts = {sum(_is_option(default, kinds) for default in defaults): kinds for kinds in (_ALL, _FLAGS, ())}
-    for _, kinds in sorted(counts.items()):
-        yield Entry(place, partial(start, options=kinds), LIBRARY)
+def _with_options(place: Place, trial: _Trial, nodes: Sequence[FunctionNode]) -> Iterator[Entry]:
+    defaults = [default for node in nodes for _, default in with_defaults(node)]
+    counts = {sum(map(Options(kinds).opens, defaults)): Options(kinds) for kinds in (_ALL, _FLAGS, ())}
+    for _, options in sorted(counts.items()):
+        yield Entry(place, partial(trial, options), LIBRARY, partial(_vaguer, trial, nodes, options))
 
 
-def _is_option(default: ast.expr | None, kinds: _Kinds) -> bool:
-    return type(default) is ast.Constant and isinstance(default.value, kinds)
+def _vaguer(trial: _Trial, nodes: Sequence[FunctionNode], options: Options, code: str) -> Iterator[Callable[[], None]]:
+    """The trials with other values for the defaults that callers may be meant to replace."""
+    pairs = [pair for node in nodes for pair in with_defaults(node)]
+    vaguer = options._replace(empties=True, placeholders=code != "device-mismatch")
+    has_more = vaguer.placeholders and any(node.args.vararg or node.args.kwarg for node in nodes)
+    if has_more or any(vaguer.opens(default) and not options.opens(default) for _, default in pairs):
+        yield partial(trial, vaguer)
+    if code == "device-mismatch":
+        for parameter, default in pairs:
+            if type(default) is ast.Constant and default.value is None and not parameter.annotation:
+                yield partial(trial, options._replace(device=parameter))
 
 
-def _try_function(m: Machine, source: Source, node: ast.FunctionDef, options: _Kinds) -> None:
-    function = held(imports.loaded(m, source), node.name)
-    _call(m, function, Function(node, imports.loaded(m, source), {}), options, on_gpu=True)
+def _try_function(m: Machine, source: Source, node: ast.FunctionDef, options: Options) -> None:
+    scope = imports.loaded(m, source)
+    function = held(scope, node.name)
+    is_plain = type(function) is Function and function.node is node
+    _call(m, function, function if type(function) is Function and is_plain else Function(node, scope, {}), options)
 
 
-def _try_method(m: Machine, cls: Class, name: str, options: _Kinds) -> None:
+def _try_method(m: Machine, cls: Class, name: str, options: Options) -> None:
     initialise = cls.find("__init__")
     if type(initialise) is Function:
-        instance = _call(m, cls, initialise, options, on_gpu=False)
+        written = _written(cls, "__init__") or initialise
+        instance = m.call(cls, *arguments_for(m, written, options, is_bound=True, on_gpu=False))
     else:
         instance = m.call(cls, (), {field: Opaque(free=True) for field in cls.fields or (ANY_KEYWORD,)})
-    if type(instance) is not Instance:
+    method = cls.find(name)
+    tried = _written(cls, name) or (method.function if type(method) is Descriptor else method)
+    if type(instance) is not Instance or type(tried) is not Function:
         return
     _forget_what_callers_set(m, instance, name)
-    if cls.is_module:
+    if cls.is_module and not _is_for_cpu(m, tried):
         m.run.has_moved = False
         m.call_method(instance, "to", CUDA)
         if not m.run.has_moved:
             return  # Its own `to` has refused.
-        if options:
-            m.call_method(instance, "train", Opaque("bool", free=True))
-    method = cls.find(name)
-    inner = method.function if type(method) is Descriptor else method
-    written = _written(cls, name) or inner
-    if type(written) is Function and not (type(method) is Descriptor and "property" in method.kind):
-        _call(m, m.attribute(instance, name), written, options, on_gpu=True)
+        if options.kinds:
+            # Not its own `train`, which may be a loop of training.
+            m.call(m.library_class("torch.nn.Module").find("train"), (instance, Opaque("bool", free=True)))
+    if not (type(method) is Descriptor and "property" in method.kind):
+        _call(m, m.attribute(instance, name), tried, options)
+
+
+def _call(m: Machine, callee: object, written: Function, options: Options) -> None:
+    result = m.call(callee, *arguments_for(m, written, options, is_bound=type(callee) is Bound, on_gpu=True))
+    if generators.is_pending(result):
+        m.items(result)
+
+
+def _is_for_cpu(m: Machine, method: Function) -> bool:
+    """Whether its annotation says that its input is on the CPU."""
+    inputs = [described(m, method.scope, parameter) for parameter in method.node.args.args[1:2]]
+    return any(type(x) is Tensor and x.value.device == CPU for x in inputs)
 
 
 def _forget_what_callers_set(m: Machine, instance: Instance, tried: str) -> None:
@@ -125,7 +147,7 @@ def _forget_what_callers_set(m: Machine, instance: Instance, tried: str) -> None
         for name, method in cls.attributes.items():
             is_other = type(method) is Function and name != tried and not str(name).startswith("_")
             if is_other and type(method) is Function and method.node not in m.run.called:
-                for attribute in _attributes_set(method.node) & instance.attributes.keys():
+                for attribute in sorted(_attributes_set(method.node) & instance.attributes.keys()):
                     m.write(instance.attributes, attribute, Opaque(aliases=(instance.attributes[attribute],)))
     if m.run.has_moved:
         # It places itself, so the device that it remembers is not one that a move has made stale.
@@ -134,7 +156,7 @@ def _forget_what_callers_set(m: Machine, instance: Instance, tried: str) -> None
                 m.write(instance.attributes, attribute, Opaque("device"))
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=256)
 def _attributes_set(node: FunctionNode) -> frozenset[str]:
     targets = (part for part in ast.walk(node) if type(part) is ast.Attribute and type(part.ctx) is ast.Store)
     return frozenset(part.attr for part in targets if type(part.value) is ast.Name and part.value.id == "self")
@@ -145,52 +167,7 @@ def _written(cls: Class, name: str) -> Function | None:
     for owner in (cls, *cls.ancestors):
         if name in owner.attributes and owner.place and type(node := owner.place.node) is ast.ClassDef:
             found = [part for part in node.body if type(part) is ast.FunctionDef and part.name == name]
-            method = owner.attributes[name]
-            return Function(found[-1], method.scope, {}) if found and type(method) is Function else None
+            if not found or type(method := owner.attributes[name]) is not Function:
+                return None
+            return method if method.node is found[-1] else Function(found[-1], method.scope, {}, owner)
     return None
-
-
-def _call(m: Machine, callee: object, written: Function, options: _Kinds, on_gpu: bool) -> object:
-    """Calls with the defaults, or with `options` left open, and with what suits each other parameter."""
-    if type(callee) is Class and (found := _written(callee, "__init__")):
-        written = found
-    spec = written.node.args
-    positional = spec.posonlyargs + spec.args
-    defaults: list[ast.expr | None] = [None] * (len(positional) - len(spec.defaults))
-    defaults += [*spec.defaults, *spec.kw_defaults]
-    parameters = list(zip(positional + spec.kwonlyargs, defaults, strict=True))[isinstance(callee, Bound | Class) :]
-    arguments: list[object] = []
-    keywords: Keywords = {}
-    for at, (parameter, default) in enumerate(parameters):
-        is_input = on_gpu and at == 0 and (default is None or type(callee) is Bound)
-        if default is None or is_input or parameter.arg == "device" or _is_option(default, options):
-            place = Place(written.scope.source, parameter)
-            value = described(m, written.scope, parameter)
-            value = value or _argument(m, place, default, on_gpu, is_input)
-            if default is None and parameter in positional:
-                arguments.append(value)
-            else:
-                keywords[parameter.arg] = value
-    if spec.vararg and on_gpu and not arguments:
-        arguments.append(Gap((Opaque(free=True, on_gpu="if a tensor", made=Place(written.scope.source, spec.vararg)),)))
-    return m.call(callee, arguments, keywords)
-
-
-def _argument(m: Machine, place: Place, default: ast.expr | None, on_gpu: bool, is_input: bool) -> object:
-    parameter = place.node
-    assert type(parameter) is ast.arg
-    hint = ast.unparse(parameter.annotation).strip("'\"") if parameter.annotation else ""
-    bare = re.sub(r"^(typing\.)?Optional\[(.*)\]$|\s*\|\s*None", r"\2", hint)
-    constant = default.value if type(default) is ast.Constant else None
-    if parameter.arg == "device":
-        return CUDA
-    if isinstance(constant, bool) or (bare in _SCALARS and bare == hint):
-        return Opaque("bool" if isinstance(constant, bool) else _SCALARS[bare], free=True)  # type: ignore[arg-type]
-    unknown = Opaque(free=True, made=place)
-    if on_gpu and re.fullmatch(r"(torch\.)?\w*Tensor", bare):
-        unknown.on_gpu = "surely"
-    elif on_gpu and (not hint or re.search(r"Tensor|Any", hint)) and "ndarray" not in hint:
-        unknown.on_gpu = "if a tensor"
-    if re.fullmatch(r"(typing\.)?(List|list|Sequence)\[(torch\.)?Tensor\]", hint) and on_gpu:
-        return Seq((Gap((if_surely_tensor(m, unknown, evidence=True),)),))
-    return if_surely_tensor(m, unknown) if (bare == hint and default is None) or is_input else unknown

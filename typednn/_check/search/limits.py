@@ -9,6 +9,16 @@ MAX_RECURSION: Final = 12
 
 # Other paths of an entry point are followed until it has taken this many, or spent its budget.
 MAX_PATHS: Final = 24
+# The first path starts again at most so often to get past a failure.
+MAX_RESTARTS: Final = 12
+# A mismatch that rests on guesses is judged with at most so many sets of them.
+MAX_JUDGED: Final = 3
+
+# A detour that reaches no new code is taken only if it is this cheap, and so often for one site on one path.
+CHEAP_DETOUR: Final = 200
+MAX_MERGES: Final = 3
+# A statement is not run again for each of more open guesses than this.
+MAX_GUESSES_AT_ONCE: Final = 8
 
 # A loop is followed round by round up to these or its budget, and its other rounds are then taken as one.
 MAX_ROUNDS: Final = 128
@@ -16,15 +26,16 @@ COUNTING_LOOP_STEPS: Final = 400
 
 
 class Budget(NamedTuple):
-    """The steps of an entry point: for its other paths, for testing whether a finding rests on guesses, per loop."""
+    """The steps of an entry point: for detours, for its other paths, for the replays of one suspect, and per loop."""
 
+    detours: int
     paths: int
     confirming: int
     loop: int
 
 
-SCRIPT: Final = Budget(paths=30_000, confirming=600_000, loop=20_000)
-LIBRARY: Final = Budget(paths=6_000, confirming=100_000, loop=6_000)
+SCRIPT: Final = Budget(detours=100_000, paths=30_000, confirming=150_000, loop=20_000)
+LIBRARY: Final = Budget(detours=3_000, paths=2_000, confirming=30_000, loop=500)
 
 # Larger values are unknown.
 MAX_ITEMS: Final = 2_048

@@ -1,16 +1,25 @@
-"""One path through a program: the guesses made at tests that cannot be decided, and what follows from them."""
+"""One path through a program: the guesses made at tests that cannot be decided, and what follows from them.
+
+A guess belongs to a *site*, which is a test and the call through which it was reached, and holds each time that the
+path comes by there. Its answer becomes a *constraint* on the unknown that was tested, so `n > 4` and a later `n < 2`
+are not both true.
+"""
 
 from __future__ import annotations
 
 import ast
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping, Set
-from dataclasses import dataclass, field
-from typing import Any, Final, NamedTuple, TypeAlias
+from bisect import bisect_left
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Set
+from dataclasses import dataclass, field, replace
+from typing import Any, Final, Literal, NamedTuple, TypeAlias, TypeVar
 
-from typednn._check.values.objects import Opaque
+from typednn._check.values.comparing import Difference
+from typednn._check.values.objects import CONSTANTS, MISSING, Opaque, now
 
-# A test, and the call through which it was reached.
+K = TypeVar("K")
+V = TypeVar("V")
+Log: TypeAlias = list[tuple[dict[Any, Any], object, object, int]]
 Site: TypeAlias = tuple[ast.AST, ast.AST | None]
 
 _HOLDS: Final[dict[str, Callable[[Any, Any], object]]] = {
@@ -23,13 +32,73 @@ _HOLDS: Final[dict[str, Callable[[Any, Any], object]]] = {
 }
 
 
-class Guess(NamedTuple):
+@dataclass(eq=False, slots=True)
+class Guess:
+    site: Site
     answer: bool
+    likely: bool
+    # The result of the test, and the unknown that it tests.
     about: Opaque
+    subject: Opaque
     # Whether the other answer only leads to an error.
     forced: bool
-    # Whether it was made inside a part of the module that is being tried.
+    # Whether it was made inside a part of the module that a library is tried with.
     nested: bool
+    bit: int
+    moment: int
+    # Whether a detour is trying this answer.
+    is_turning: bool
+    difference: Difference = Difference.CODE
+    # While it is open, what one of its answers leaves, and in which frame.
+    waits: Literal["", "return", "loop"] = ""
+    frame: object = None
+    # Whether it is the test of an `if`, and whether one of its answers has been seen to leave a function or a loop.
+    is_statement: bool = False
+    leaves: bool = False
+
+
+class Outcome(NamedTuple):
+    """What a detour has shown."""
+
+    is_idle: bool
+    waits: Literal["", "return", "loop"]
+    difference: Difference
+    steps: int
+
+
+@dataclass
+class Search:
+    """What the paths of one entry point learn for each other."""
+
+    # The steps that are left for detours.
+    room: int = 0
+    # Whether a failure is stepped over. It is not in an import, which goes on with its next statement.
+    goes_on: bool = True
+    # By site, by the number of times that it was merged before on the path, and by the statement that was run again.
+    outcomes: dict[tuple[Site, int, ast.stmt], Outcome] = field(default_factory=dict)
+    turned: set[Site] = field(default_factory=set)
+    # The failures that no guess avoids.
+    passed: set[ast.AST] = field(default_factory=set)
+
+    def remember(self, key: tuple[Site, int, ast.stmt], is_idle: bool, guess: Guess, steps: int) -> None:
+        self.outcomes.setdefault(key, Outcome(is_idle, guess.waits, guess.difference, steps))
+
+    def replayed(self) -> Search:
+        """For a path that is to merge what the others did, and try nothing new."""
+        return replace(self, room=0)
+
+
+class Facts(dict[K, V]):
+    """A dict that logs what is assigned in it, with the old value and the moment."""
+
+    __slots__ = ("log",)
+
+    def __init__(self, log: Log) -> None:
+        self.log = log
+
+    def __setitem__(self, key: K, value: V) -> None:
+        self.log.append((self, key, self.get(key, MISSING), now()))
+        dict.__setitem__(self, key, value)
 
 
 class Constraint(NamedTuple):
@@ -46,24 +115,52 @@ class Constraint(NamedTuple):
             return False
 
 
-@dataclass
 class Path:
     """`plan` fixes some guesses. The others take an answer that is not in `tried` yet, or else the likely one."""
 
-    plan: Mapping[Site, bool] = field(default_factory=dict)
-    tried: Set[tuple[Site, bool]] = frozenset()
-    guesses: dict[Site, Guess] = field(default_factory=dict)
-    answers: dict[Opaque, bool] = field(default_factory=dict)
-    # The unknowns whose value, class or range a test has told.
-    values: dict[Opaque, object] = field(default_factory=dict)
-    classes: dict[Opaque, object] = field(default_factory=dict)
-    constraints: dict[Opaque, tuple[Constraint, ...]] = field(default_factory=dict)
+    def __init__(self, plan: Mapping[Site, bool] | None = None, tried: Set[tuple[Site, bool]] = frozenset()) -> None:
+        self.plan, self.tried = plan or {}, tried
+        # The sites whose other answer has made the program fail.
+        self.forced: set[Site] = set()
+        self.log: Log = []
+        self.guesses = Facts[Site, Guess](self.log)
+        self.answers = Facts[Opaque, bool](self.log)
+        # The unknowns whose value, class or range a test has told, and the bits of the guesses that told it.
+        self.values = Facts[Opaque, object](self.log)
+        self.classes = Facts[Opaque, object](self.log)
+        self.constraints = Facts[Opaque, tuple[Constraint, ...]](self.log)
+        self.decided: dict[Opaque, int] = {}
+        # torch's global settings.
+        self.settings = Facts[str, Any](self.log)
 
-    def guess(self, site: Site, about: Opaque, likely: bool, forced: bool, nested: bool) -> bool:
-        if site not in self.guesses:
-            other_is_new = not forced and (site, likely) in self.tried and (site, not likely) not in self.tried
-            self.guesses[site] = Guess(self.plan.get(site, likely != other_is_new), about, forced, nested)
-        return self.guesses[site].answer
+    def answer_at(self, site: Site, likely: bool, forced: bool) -> bool:
+        other_is_new = not forced and (site, likely) in self.tried and (site, not likely) not in self.tried
+        return self.plan.get(site, likely != other_is_new)
+
+    def logged_before(self, moment: int) -> int:
+        return bisect_left(self.log, moment, key=operator.itemgetter(3))
+
+    def retract(self, guess: Guess) -> None:
+        """Forgets a guess, and what it has told of its unknown."""
+        start = self.logged_before(guess.moment)
+        self.decided[guess.subject] &= ~guess.bit
+        others = []
+        for entry in reversed(self.log[start:]):
+            facts, key, old, _ = entry
+            if facts is self.guesses:
+                is_its = key == guess.site
+            elif facts is self.answers:
+                is_its = type(key) is Opaque and (key.test[1] if key.test else key) is guess.subject
+            else:
+                # What the program itself has stored there stays.
+                is_its = key is guess.subject and (facts is not self.values or type(facts.get(key)) in CONSTANTS)
+            if not is_its:
+                others.append(entry)
+            elif old is MISSING:
+                facts.pop(key, None)
+            else:
+                dict.__setitem__(facts, key, old)
+        self.log[start:] = reversed(others)
 
     def allows(self, unknown: Opaque, constraint: Constraint) -> bool:
         """Whether some value satisfies this and all that the path has assumed of the unknown."""
@@ -82,18 +179,28 @@ class Path:
             unknowns += unknown.derived.values()
         kept = set(unknowns)
 
-        def of_kept(facts: dict[Opaque, Any]) -> dict[Opaque, Any]:
-            return {unknown: fact for unknown, fact in facts.items() if unknown.is_lasting or unknown in kept}
+        shared = Path()
+        for ours, theirs in zip(self._facts(), shared._facts(), strict=True):
+            theirs.update({unknown: fact for unknown, fact in ours.items() if unknown.is_lasting or unknown in kept})
+        return shared
 
-        known = of_kept(self.answers), of_kept(self.values), of_kept(self.classes), of_kept(self.constraints)
-        return Path({}, frozenset(), {}, *known)
+    def _facts(self) -> tuple[dict[Opaque, Any], ...]:
+        return self.answers, self.values, self.classes, self.constraints
 
     def learn(self, other: Path) -> None:
         """Takes over what another path has assumed."""
-        self.answers |= other.answers
-        self.values |= other.values
-        self.classes |= other.classes
-        self.constraints |= other.constraints
+        for ours, theirs in zip(self._facts(), other._facts(), strict=True):
+            ours.update(theirs)
+
+
+def turned(guesses: Mapping[Site, Guess], sites: Collection[Site], and_later: bool) -> dict[Site, bool]:
+    """The plan with the same guesses, but for those at `sites`."""
+    plan: dict[Site, bool] = {}
+    for site, guess in guesses.items():
+        plan[site] = guess.answer != (site in sites)
+        if site in sites and not and_later:
+            break
+    return plan
 
 
 def _is_name(constraint: Constraint) -> bool:

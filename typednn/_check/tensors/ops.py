@@ -13,6 +13,7 @@ from typednn._check.machine import Machine
 from typednn._check.python.conditions import secret_of
 from typednn._check.report.counting import count
 from typednn._check.report.mismatches import Labels, report, watched_here
+from typednn._check.search import dependence
 from typednn._check.search.limits import MAX_ROUNDS
 from typednn._check.search.paths import Constraint
 from typednn._check.tensors.answers import remembered
@@ -161,6 +162,7 @@ def apply(
                 report(m, named, labels, weights)
         return UNKNOWN, operands
     count(m, [*operands, *weights], result, arguments)
+    dependence.read_operands(m.run, (*operands, *weights), arguments)
     if watched := watched_here(m):
         m.run.watched_passed |= _could_fail(watched.code, [*operands, *weights], [*arguments, *keywords.values()])
     return result, operands
@@ -181,9 +183,9 @@ def _may_be_cpu_scalar(x: Tensor) -> bool:
 
 def _could_fail(code: str, tensors: Sequence[Tensor], given: Sequence[object]) -> bool:
     """Whether an op passed because its operands are right, rather than unknown."""
-    if code == "shape-mismatch":
+    if code != "device-mismatch":
         return True
-    known = all(x.value.device if code == "device-mismatch" else x.value.dtype for x in tensors)
+    known = all(x.value.device for x in tensors)
     return known and not any(type(value) is Opaque and value.kind == "any" for value in given)
 
 

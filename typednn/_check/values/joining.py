@@ -18,6 +18,7 @@ from typednn._check.values.objects import (
     Instance,
     Items,
     Map,
+    Names,
     Opaque,
     Record,
     Seq,
@@ -110,13 +111,13 @@ def widen(m: Machine, since: int, moment: int) -> None:
     grown: dict[Map, list[object]] = {}
     for store, key, old in _changes(m, since):
         new = store.get(key, MISSING)
-        born = store.born if type(store) is Map else store.get("born")
+        born = store.born if isinstance(store, Map | Names) else store.get("born")
         if new is old or new is MISSING or (type(born) is int and born > moment):
             continue
         if old is MISSING:
             if type(store) is Map and type(key) in (Opaque, Gap):
                 grown.setdefault(store, []).append(key)
-        elif key == "items" and type(born) is int and type(old) is tuple:
+        elif key == "items" and type(store) is dict and type(born) is int and type(old) is tuple:
             m.write(store, key, _regrown(m, old, new))
         elif not (type(old) is type(new) and type(new) in (Instance, Function, Bound)):
             m.write(store, key, join(m, old, new))

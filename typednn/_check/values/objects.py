@@ -125,6 +125,19 @@ class Map(dict[object, object]):
         return any(type(key) in (Gap, Opaque) for key in self)
 
 
+class Names(dict[object, object]):
+    """The variables of one call, or of a script."""
+
+    __slots__ = ("born",)
+    born: int
+
+
+def new_names(entries: dict[object, object] | tuple[()] = ()) -> Names:
+    names = Names(entries)
+    names.born = now()
+    return names
+
+
 class Place(NamedTuple):
     source: Source
     node: ast.expr | ast.stmt | ast.arg

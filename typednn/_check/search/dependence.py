@@ -1,0 +1,74 @@
+"""Which guesses decided a value.
+
+Each guess of a path has one bit. Numbers and strings cannot carry bits, so the places that hold values do: a variable,
+an attribute, a container or a tensor is *marked*. `Run.rests` gathers the marks of all that the current statement has
+read, and whatever it writes gets them. A call takes in those of its arguments and gives those of its result.
+
+    width = 8 if wide else 4        # The guess about `wide` is kept, and `width` gets its bit.
+    fc = nn.Linear(width, 2)        # So does `fc`.
+    fc(torch.ones(4))               # This mismatch rests on the guess, which is now *felt*: worth turning.
+    torch.ones(2) + torch.ones(3)   # This one rests on none.
+
+A guess *steers* once a statement that could have been skipped depends on it. What the skipped code would have written
+is not known, so from then on any finding may rest on that guess. Marks therefore name too many guesses and never too
+few, and `judging` replays the path to sort them out.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Final
+
+from typednn._check.machine import Machine, Run, Store
+from typednn._check.values.objects import Class, Imported, Instance, Map, Scope, Seq, Tensor
+
+# The bit of what was made up, such as the order of layers that a loop was too long to build. It is no guess's.
+MADE_UP: Final = 1
+_MODULE_TABLES: Final = ("_modules", "_parameters", "_buffers")
+
+
+def _of_slot(run: Run, store: Store, key: object) -> int:
+    marks = run.marks.get(id(store))
+    return marks.slots.get(key, 0) if marks else 0
+
+
+def of_object(run: Run, value: object) -> int:
+    """The marks of what was changed inside a tensor or a container."""
+    if type(value) is Tensor or type(value) is Seq:
+        marks = run.marks.get(id(vars(value)))
+    else:
+        marks = run.marks.get(id(value)) if type(value) is Map else None
+    return marks.any_slot if marks else 0
+
+
+def read_name(run: Run, scope: Scope, name: str) -> None:
+    while name not in scope.names and scope.parent:
+        # It may be unbound only on this path.
+        run.rests |= _of_slot(run, scope.names, name)
+        scope = scope.parent
+    run.rests |= _of_slot(run, scope.names, name)
+
+
+def read_attribute(m: Machine, owner: object, name: str) -> None:
+    run = m.run
+    if type(owner) is Instance:
+        run.rests |= _of_slot(run, owner.attributes, name)
+        for table in map(owner.attributes.get, _MODULE_TABLES):
+            if type(table) is Map:
+                run.rests |= _of_slot(run, table, name)
+    elif type(owner) is Class:
+        run.rests |= _of_slot(run, owner.attributes, name)
+    elif type(owner) is Imported and (scope := m.modules.get(owner.source)):
+        run.rests |= _of_slot(run, scope.names, name)
+
+
+def read_operands(run: Run, tensors: Iterable[Tensor], arguments: Iterable[object]) -> None:
+    """An operation is about to use these."""
+    if run.marks:
+        for tensor in tensors:
+            run.rests |= of_object(run, tensor)
+    for value in arguments:
+        # A guess in a loop holds for all its rounds, so a list that is still empty after one may not really be.
+        if type(value) is Seq and not value.items and value.born < run.last_guess:
+            run.rests |= MADE_UP
+    run.felt |= run.rests

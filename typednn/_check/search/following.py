@@ -1,0 +1,48 @@
+"""Goes down one path from an entry point, and undoes it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from typednn._check.machine import Confirmed, Frame, Machine, OutOfSteps, Raised, Run, Stopped
+from typednn._check.report.findings import Finding
+from typednn._check.search.limits import MAX_STEPS, Budget
+from typednn._check.search.paths import Path, Search
+from typednn._check.values.journal import undo_all
+from typednn._check.values.objects import Place, Scope
+
+
+class Entry(NamedTuple):
+    """Where a path starts, and what it does."""
+
+    place: Place
+    start: Callable[[], object]
+    budget: Budget
+    # For a finding's code, the same start with other values in place of those that may be only placeholders.
+    vaguer: Callable[[str], Iterable[Callable[[], object]]] = lambda code: ()
+
+
+def follow(
+    m: Machine, entry: Entry, path: Path, search: Search, watched: Finding | None = None, most_steps: int = MAX_STEPS
+) -> Run:
+    """With a `watched` finding, this is a replay, which ends when that comes again."""
+    source, node = entry.place
+    run = Run(path, search, watched=watched, loop_steps=entry.budget.loop, most_steps=most_steps)
+    m.project.stop_if_stale()
+    with m.running(run, Frame(Scope({}, None, source), node, True)):
+        try:
+            entry.start()
+        except (Raised, Confirmed):
+            pass
+        except Stopped as stopped:
+            run.stopped = stopped
+        except OutOfSteps as stop:
+            if watched is None:
+                m.note_limit(f"a path takes more than {MAX_STEPS:,} steps; the rest of it is not checked", *stop.args)
+        except RecursionError:
+            m.note_limit("the code or its data is nested too deeply; the rest of the path is not checked", entry.place)
+        finally:
+            undo_all(run.journal)
+    run.drop_state()
+    return run

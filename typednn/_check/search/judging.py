@@ -1,0 +1,133 @@
+"""Whether a suspect can happen, or only shows that two guesses were tied in a way that is not seen.
+
+A suspect comes with *candidates*: the guesses that its operands are marked with, and those that were open or steering.
+With none, it is a finding. Otherwise its path is replayed with candidates turned, many at once and then by halves.
+One whose turn makes the operation pass is a *cause*; one whose turn leads elsewhere is a *gate*.
+
+    if fast: net.cuda()             # A cause: turned, the call passes.
+    if verbose: level = 2           # No candidate: `level` never reaches the call.
+    if evaluate: net(x)             # A gate: turned, the call is not reached.
+
+One cause can hold by itself. Two deciding guesses can only if both are about *free* unknowns, which are inputs of the
+program. Sizes and element types are judged more strictly, since the unknown ones often go with the tests of them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from typednn._check.machine import Machine, Run, Suspect
+from typednn._check.search.following import Entry, follow
+from typednn._check.search.limits import MAX_STEPS
+from typednn._check.search.paths import Guess, Path, Search, turned
+from typednn._check.values.comparing import Difference
+
+
+class Verdict(Enum):
+    FINDING = auto()
+    # It needs guesses that may not hold together.
+    HELD_BACK = auto()
+    # It rests on a value that the program was never given.
+    MADE_UP = auto()
+
+
+@dataclass
+class _Trial:
+    m: Machine
+    entry: Entry
+    search: Search
+    suspect: Suspect
+    steps: int = 0
+    causes: list[Guess] = field(default_factory=list)
+    gates: list[Guess] = field(default_factory=list)
+
+    def replay(self, guesses: Sequence[Guess], entry: Entry | None = None) -> Run:
+        plan = turned(self.suspect.guesses, [guess.site for guess in guesses], and_later=True)
+        most_steps = min(MAX_STEPS, 2 * self.suspect.steps + 2_000)
+        run = follow(self.m, entry or self.entry, Path(plan), self.search.replayed(), self.suspect.finding, most_steps)
+        self.steps += run.steps + run.detour_steps
+        return run
+
+    def sort_out(self, guesses: Sequence[Guess]) -> None:
+        if not guesses or self.is_refuted():
+            return
+        if self.steps > self.entry.budget.confirming:
+            # Past the budget, the marks on the operands decide, of the guesses that were seen to change that part.
+            part = Difference.SHAPE if self.suspect.finding.code == "shape-mismatch" else Difference.PLACEMENT
+            self.causes += [x for x in guesses if x.bit & self.suspect.rests and x.difference is part]
+            return
+        run = self.replay(guesses)
+        # With two causes turned, the same line may fail the other way round.
+        if run.confirmed and (len(guesses) == 1 or run.confirmed.message == self.suspect.finding.message):
+            return
+        if len(guesses) > 1:
+            self.sort_out(guesses[len(guesses) // 2 :])
+            self.sort_out(guesses[: len(guesses) // 2])
+        else:
+            (self.causes if run.watched_passed else self.gates).append(guesses[0])
+
+    def is_refuted(self) -> bool:
+        """More causes and gates never make it likelier."""
+        suspect, code = self.suspect, self.suspect.finding.code
+        is_exact = code in ("shape-mismatch", "dtype-mismatch")
+        if is_exact and any(_is_doubtful(self.m, guess, suspect) for guess in self.causes + self.gates):
+            return True
+        first = min((guess.moment for guess in self.causes), default=None)
+        deciding = self.causes + [gate for gate in self.gates if first is not None and gate.moment > first]
+        if sum(map(_tests_a_number, deciding)) > 1:
+            return True  # One number may be worked out from the other, as `depth - i` is.
+        if is_exact and any(not guess.about.free or _compares_numbers(guess) for guess in self.causes):
+            return True
+        if code == "shape-mismatch":
+            # An option that is picked by name comes with sizes of its own, which another option's default is not.
+            is_paired = suspect.has_default_size and any(map(_picks_by_name, self.causes))
+            return is_paired or len(self.causes) > 1
+        return len(deciding) > 1 and not all(guess.about.free for guess in deciding)
+
+
+def judge(m: Machine, entry: Entry, search: Search, suspect: Suspect) -> Verdict:
+    if suspect.is_made_up:
+        return Verdict.MADE_UP
+    trial = _Trial(m, entry, search, suspect)
+    for start in entry.vaguer(suspect.finding.code):
+        run = trial.replay((), entry._replace(start=start))
+        if not run.confirmed and (run.watched_passed or suspect.finding.code != "device-mismatch"):
+            return Verdict.MADE_UP
+    gates = [x for x in suspect.candidates if x.leaves or (x.is_statement and x.bit & suspect.open)]
+    others = [guess for guess in suspect.candidates if guess not in gates]
+    trial.sort_out([guess for guess in others if guess.bit & (suspect.rests | suspect.open)])
+    trial.sort_out([guess for guess in others if not guess.bit & (suspect.rests | suspect.open)])
+    # A gate would spoil any group that it was turned with, and most make no difference to the verdict.
+    for gate in reversed(gates):
+        is_doubtful = suspect.finding.code != "device-mismatch" and _is_doubtful(m, gate, suspect)
+        if is_doubtful or any(cause.moment < gate.moment for cause in trial.causes):
+            trial.sort_out([gate])
+    return Verdict.HELD_BACK if trial.is_refuted() else Verdict.FINDING
+
+
+def _is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:
+    """Whether a finding about sizes or types that needs this guess may only show that the guess cannot be."""
+    if not guess.answer and guess.about.is_count:
+        return True  # A loop may always be left on some count before its last, shorter batch.
+    if guess.about.aliases:
+        return True  # The value that was tested was known once, and the rest of the state goes with it.
+    # Not every option of a library goes with the default sizes, or suits every part that it is handed on to.
+    return m.script is None and (
+        suspect.is_building or guess.nested or not guess.about.free or _compares_numbers(guess)
+    )
+
+
+def _tests_a_number(guess: Guess) -> bool:
+    test = guess.about.test
+    return test is not None and type(test[2]) in (int, float)
+
+
+def _compares_numbers(guess: Guess) -> bool:
+    return guess.about.kind != "bool" and _tests_a_number(guess)
+
+
+def _picks_by_name(guess: Guess) -> bool:
+    test = guess.about.test
+    return test is not None and isinstance(test[2], str | tuple)

@@ -1,0 +1,162 @@
+"""What happens where the program fails: at a `raise`, a failed `assert`, an exit, or a mismatch.
+
+    It is caught and dealt with         It is raised, as in Python. A mismatch is then no finding.
+    A guess has led there               The guess cannot hold. `Stopped` is raised, and the guess is turned.
+    It happens whatever was guessed     It is noted, what its test read becomes unknown, and the path goes on.
+
+A handler that only logs, exits or raises again does not deal with an error.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Final
+
+from typednn._check.machine import Frame, Machine, Raised, Stop, Stopped
+from typednn._check.python.instances import is_subclass
+from typednn._check.values.journal import undo
+from typednn._check.values.objects import (
+    CONSTANTS,
+    Bound,
+    Class,
+    External,
+    Function,
+    Instance,
+    Opaque,
+    Tensor,
+    now,
+)
+
+_BROAD: Final = ("builtins.Exception", "builtins.BaseException")
+# Python itself catches what these raise.
+_PROTOCOLS: Final = frozenset({"__getattr__", "__getattribute__", "__next__", "__getitem__", "__get__", "__missing__"})
+
+
+def fail(m: Machine, error: object, reason: str) -> None:
+    """The program raises `error`. If this returns, the path goes on past it."""
+    run = m.run
+    if not run.search.goes_on or _is_caught(m, error):
+        raise Raised(error)
+    frame = next((frame for frame in reversed(run.frames) if frame.is_users), m.frame)
+    place = m.place
+    if frame.tested and frame.tested & run.live and place.node not in run.search.passed:
+        raise Stopped(place, frame.tested)
+    run.stops.append(Stop(place, reason, run.steps + len(run.frames), is_exit=error == External("builtins.SystemExit")))
+    m.frame.result = Opaque(harmless=True)
+    if frame.test is not None and frame is m.frame:
+        _forget_tested(m, frame.test)
+    elif frame.test is not None:
+        m.enter(frame)
+        try:
+            _forget_tested(m, frame.test)
+        finally:
+            m.leave()
+
+
+def _forget_tested(m: Machine, test: ast.expr) -> None:
+    """The code that follows was written for other values than those which failed its test."""
+    for node in ast.walk(test):
+        match node:
+            case ast.Name(name) if _is_plain(m.frame.scope.names.get(name, m)):
+                m.write(m.frame.scope.names, name, Opaque(harmless=True))
+            case ast.Attribute(ast.Name() | ast.Attribute(ast.Name()) as path, name):
+                if type(owner := m.evaluate(path)) is Instance and _is_plain(owner.attributes.get(name, m)):
+                    m.write(owner.attributes, name, Opaque(harmless=True))
+
+
+def _is_plain(value: object) -> bool:
+    return type(value) in CONSTANTS or type(value) is Tensor or type(value) is tuple
+
+
+def _is_caught(m: Machine, error: object) -> bool:
+    function = m.frame.function
+    if function and (getattr(function.node, "name", "") in _PROTOCOLS or error == External("builtins.AttributeError")):
+        return True
+    for attempt, frame in m.run.attempts:
+        for handler in attempt.handlers:
+            kinds = _evaluated(m, frame, handler.type) if handler.type else External(_BROAD[1])
+            is_broad = any(kind in map(External, _BROAD) for kind in (kinds if type(kinds) is tuple else (kinds,)))
+            if is_subclass(m, error, kinds) is not False and not (is_broad and _only_logs(m, frame, handler.body)):
+                return True
+    return _is_swallowed(m, error)
+
+
+def is_expected(m: Machine) -> bool:
+    """Whether the program is ready for an error of torch here, as when it tries one layout and then another."""
+    error, place = m.external("builtins.RuntimeError"), m.place
+    for attempt, frame in reversed(m.run.attempts):
+        for handler in attempt.handlers:
+            kinds = _evaluated(m, frame, handler.type) if handler.type else None
+            is_named = error in (kinds if type(kinds) is tuple else (kinds,))
+            # A handler of every error is meant for this one only if little else can fail.
+            is_alone = len(attempt.body) == 1 and frame.scope.source is place.source and frame.node is place.node
+            if is_named or (is_alone and (kinds is None or is_subclass(m, error, kinds) is True)):
+                reraises = any(type(node) is ast.Raise for node in ast.walk(handler))
+                return not reraises and not _only_logs(m, frame, handler.body)
+    return _is_swallowed(m, error)
+
+
+def _evaluated(m: Machine, frame: Frame, node: ast.expr) -> object:
+    m.enter(Frame(frame.scope, node, False))
+    try:
+        return m.evaluate(node)
+    finally:
+        m.leave()
+
+
+def _only_logs(m: Machine, frame: Frame, body: Sequence[ast.stmt]) -> bool:
+    """Whether a handler calls something, and neither works out a value nor runs any of the user's code."""
+    calls = [node.value for node in body if type(node) is ast.Expr and type(node.value) is ast.Call]
+    others = [node for node in body if type(node) is not ast.Expr and not _only_leaves(node)]
+    if others or not (calls or any(type(node) is ast.Raise for node in body)):
+        return False
+    for call in calls:
+        callee = _evaluated(m, frame, call.func) if _is_dotted(call.func) else None
+        callee = callee.function if type(callee) is Bound else callee
+        if isinstance(callee, Function) and callee.scope.source not in m.models and not _has_text(call):
+            return False
+        if type(callee) is Class or type(callee) is Instance:
+            return False
+    return True
+
+
+def _only_leaves(node: ast.stmt) -> bool:
+    if type(node) is ast.Return:
+        return node.value is None or type(node.value) is ast.Constant
+    return isinstance(node, ast.Raise | ast.Continue | ast.Break | ast.Pass | ast.Import)
+
+
+def _is_dotted(node: ast.expr) -> bool:
+    return type(node) is ast.Name or (type(node) is ast.Attribute and _is_dotted(node.value))
+
+
+def _has_text(call: ast.Call) -> bool:
+    """The user's own logger is given a message."""
+    first = call.args[0] if call.args else None
+    return type(first) is ast.JoinedStr or (type(first) is ast.Constant and type(first.value) is str)
+
+
+def _is_swallowed(m: Machine, error: object) -> bool:
+    """Whether a `with` block that is running would end the error: each manager is asked, and the answer undone."""
+    managers, m.run.managers = m.run.managers, []
+    try:
+        for manager in managers:
+            if type(manager) is not Instance:
+                return True
+            if type(leave := manager.cls.find("__exit__")) is Function and _returns_something(leave.node):
+                written, moment = len(m.run.journal), now()
+                answer = m.call(leave, (manager, error, Opaque(), Opaque()))
+                undo(m, written, moment)
+                del m.run.journal[written:]
+                if answer is True:
+                    return True
+        return False
+    finally:
+        m.run.managers = managers
+
+
+@lru_cache(maxsize=64)
+def _returns_something(function: ast.AST) -> bool:
+    return any(type(node) is ast.Return and node.value for node in ast.walk(function))

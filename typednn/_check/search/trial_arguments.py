@@ -1,0 +1,148 @@
+"""The arguments that a library's function is tried with, going by its annotations and by what it does with them."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Final, NamedTuple
+
+from typednn._check.machine import Machine
+from typednn._check.tensors.hints import described
+from typednn._check.tensors.ops import if_surely_tensor
+from typednn._check.values.objects import Function, FunctionNode, Gap, Keywords, Kind, Opaque, Place, Seq
+from typednn._rules.op import ANY_KEYWORD
+from typednn._rules.values import CUDA, parse_device
+
+_SCALARS: Final[dict[str, Kind]] = {"int": "int", "float": "float", "bool": "bool", "str": "str"}
+
+
+class Options(NamedTuple):
+    """Which parameters that have a default are given something else."""
+
+    # The classes of the defaults that are left open.
+    kinds: tuple[type, ...] = ()
+    # Whether empty containers are too, and then whether zero, negative numbers and `**kwargs` are.
+    empties: bool = False
+    placeholders: bool = False
+    # A parameter that is given the GPU, in case it is a device.
+    device: ast.arg | None = None
+
+    def opens(self, default: ast.expr | None) -> bool:
+        match default:
+            case ast.UnaryOp(ast.USub(), ast.Constant(int())):
+                return self.placeholders
+            case ast.Constant(value):
+                return isinstance(value, self.kinds) or (self.placeholders and type(value) is int and value == 0)
+            case ast.Tuple([]) | ast.List([]):
+                return self.empties
+        return False
+
+
+def with_defaults(node: FunctionNode) -> list[tuple[ast.arg, ast.expr | None]]:
+    spec = node.args
+    positional = spec.posonlyargs + spec.args
+    defaults: list[ast.expr | None] = [None] * (len(positional) - len(spec.defaults))
+    return list(zip(positional + spec.kwonlyargs, [*defaults, *spec.defaults, *spec.kw_defaults], strict=True))
+
+
+def arguments_for(
+    m: Machine, function: Function, options: Options, *, is_bound: bool, on_gpu: bool
+) -> tuple[list[object], Keywords]:
+    """What suits each parameter that has no default, or whose default `options` leaves open."""
+    spec, source = function.node.args, function.scope.source
+    owner = function.owner.place.node if function.owner and function.owner.place else function.node
+    arguments: list[object] = []
+    keywords: Keywords = {}
+    for at, (parameter, default) in enumerate(with_defaults(function.node)[is_bound:]):
+        is_input = on_gpu and at == 0 and (default is None or is_bound)
+        value: object
+        if parameter is options.device or _is_device(parameter, default, function.node, owner):
+            value = CUDA
+        elif default is None or is_input or options.opens(default):
+            value = described(m, function.scope, parameter)
+            value = value or _argument(m, Place(source, parameter), default, on_gpu, is_input)
+        else:
+            continue
+        if default is None and parameter not in spec.kwonlyargs:
+            arguments.append(value)
+        else:
+            keywords[parameter.arg] = value
+    if spec.vararg and ((on_gpu and not arguments) or options.placeholders):
+        arguments.append(Gap((Opaque(free=True, on_gpu="if a tensor", made=Place(source, spec.vararg)),)))
+    if spec.kwarg and options.placeholders:
+        for parameter, default in with_defaults(function.node):
+            if default and parameter.arg not in keywords and parameter.arg in function.defaults:
+                keywords[parameter.arg] = function.defaults[parameter.arg]
+        keywords[ANY_KEYWORD] = Opaque()
+    return arguments, keywords
+
+
+def _argument(m: Machine, place: Place, default: ast.expr | None, on_gpu: bool, is_input: bool) -> object:
+    parameter = place.node
+    assert type(parameter) is ast.arg
+    hint = ast.unparse(parameter.annotation).strip("'\"") if parameter.annotation else ""
+    bare = re.sub(r"^(typing\.)?Optional\[(.*)\]$|\s*\|\s*None", r"\2", hint)
+    constant = default.value if type(default) is ast.Constant else None
+    if isinstance(constant, bool) or (bare in _SCALARS and bare == hint):
+        return Opaque("bool" if isinstance(constant, bool) else _SCALARS[bare], free=True, made=place)
+    unknown = Opaque(free=True, made=place)
+    if on_gpu and re.fullmatch(r"(torch\.)?\w*Tensor", bare):
+        unknown.on_gpu = "surely"
+    elif on_gpu and (not hint or re.search(r"Tensor|Any", hint)) and "ndarray" not in hint:
+        unknown.on_gpu = "if a tensor"
+    if re.fullmatch(r"(typing\.)?(List|list|Sequence)\[(torch\.)?Tensor\]", hint) and on_gpu:
+        return Seq((Gap((if_surely_tensor(m, unknown, evidence=True),)),))
+    return if_surely_tensor(m, unknown) if (bare == hint and default is None) or is_input else unknown
+
+
+def _is_device(parameter: ast.arg, default: ast.expr | None, function: FunctionNode, owner: ast.AST) -> bool:
+    """Whether it is declared as a device, or is used as one here or through the attribute that keeps it."""
+    if type(default) is ast.Constant and default.value is not None:
+        return type(default.value) is str and parse_device(default.value) is not None
+    if any(type(node) is ast.Attribute and node.attr == "device" for node in _declared(parameter, default)):
+        return True
+    uses = device_uses(function)
+    if parameter.arg in uses.names:
+        return True
+    kept = [attribute for attribute, name in uses.kept if name == parameter.arg]
+    return bool(kept) and ("device" in kept or not device_uses(owner).attributes.isdisjoint(kept))
+
+
+def _declared(parameter: ast.arg, default: ast.expr | None) -> Iterator[ast.AST]:
+    for node in (parameter.annotation, default):
+        if node is not None and type(node) not in (ast.Name, ast.Constant):
+            yield from ast.walk(node)
+
+
+class DeviceUses(NamedTuple):
+    # The names and attributes that are passed as `device=`, or as that entry of a dict of keywords.
+    names: set[str]
+    attributes: set[str]
+    # The attributes that a name is assigned to, and the names whose device is read.
+    kept: list[tuple[str, str]]
+    asked: set[str]
+
+
+@lru_cache(maxsize=128)
+def device_uses(code: ast.AST) -> DeviceUses:
+    uses = DeviceUses(set(), set(), [], set())
+    for node in ast.walk(code):
+        devices: Sequence[ast.expr] = ()
+        match node:
+            case ast.keyword("device" | "map_location", value):
+                devices = (value,)
+            case ast.Dict(keys, values):
+                pairs = zip(keys, values, strict=True)
+                devices = [value for key, value in pairs if type(key) is ast.Constant and key.value == "device"]
+            case ast.Assign([ast.Attribute(attr=attribute)], ast.Name(name)):
+                uses.kept.append((attribute, name))
+            case ast.Attribute(owner, "device" | "is_cuda"):
+                while isinstance(owner, ast.Attribute | ast.Subscript):
+                    owner = owner.value
+                if type(owner) is ast.Name:
+                    uses.asked.add(owner.id)
+        uses.names.update(device.id for device in devices if type(device) is ast.Name)
+        uses.attributes.update(device.attr for device in devices if type(device) is ast.Attribute)
+    return uses

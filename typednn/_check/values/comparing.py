@@ -1,0 +1,72 @@
+"""Whether two values that two answers to a guess have left in one place differ in anything that a check can see."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from enum import IntEnum
+from typing import Any, Final
+
+from typednn._check.values.objects import CONSTANTS, Bound, Class, Function, Gap, Instance, Map, Opaque, Seq, Tensor
+from typednn._rules.values import DeviceValue, DTypeValue, TensorValue
+
+_DEEPEST: Final = 4
+
+
+class Difference(IntEnum):
+    """The higher, the likelier it is that following the other value finds something."""
+
+    NONE = 0
+    OTHER = 1
+    SHAPE = 2
+    # Not known, or one of them leads to other code: another module, class or function.
+    CODE = 3
+    # A device or an element type.
+    PLACEMENT = 4
+
+
+def difference(left: Any, right: Any, moment: int, depth: int = 0) -> Difference:
+    """Objects older than `moment` are the same only if they are one, but for tensors, which nothing tells apart."""
+    if left is right:
+        return Difference.NONE
+    if type(left) is not type(right) or depth > _DEEPEST:
+        return max(_weight(left), _weight(right))
+    match left:
+        case Tensor() if left.is_parameter == right.is_parameter:
+            return difference(left.value, right.value, moment)
+        case TensorValue():
+            if (left.device, left.dtype) != (right.device, right.dtype):
+                return Difference.PLACEMENT
+            return Difference.NONE if left.shape == right.shape else Difference.SHAPE
+        case tuple() if len(left) == len(right):
+            return _worst(zip(left, right, strict=True), moment, depth)
+        case Gap():
+            return difference(left.group, right.group, moment, depth)
+        case Opaque() if _is_blank(left) and _is_blank(right):
+            if (left.kind, left.on_gpu, left.on_cpu) == (right.kind, right.on_gpu, right.on_cpu):
+                return Difference.NONE
+        case Seq() if min(left.born, right.born) > moment and left.kind == right.kind:
+            return difference(left.items, right.items, moment, depth)
+        case Map() if min(left.born, right.born) > moment and list(left) == list(right):
+            return _worst(zip(left.values(), right.values(), strict=True), moment, depth)
+        case Instance() if left.cls is right.cls and not left.cls.is_module:
+            return difference(left.attributes, right.attributes, moment, depth)
+        case _ if type(left) in CONSTANTS or isinstance(left, DeviceValue | DTypeValue):
+            if left == right:
+                return Difference.NONE
+    return max(_weight(left), _weight(right))
+
+
+def _worst(pairs: Iterable[tuple[object, object]], moment: int, depth: int) -> Difference:
+    return max((difference(left, right, moment, depth + 1) for left, right in pairs), default=Difference.NONE)
+
+
+def _is_blank(unknown: Opaque) -> bool:
+    return not (unknown.aliases or unknown.test or unknown.prefix or unknown.is_lasting)
+
+
+def _weight(value: object) -> Difference:
+    if isinstance(value, DeviceValue | DTypeValue) or (type(value) is str and value.startswith(("cpu", "cuda"))):
+        return Difference.PLACEMENT
+    if isinstance(value, Instance | Class | Function | Bound | Tensor | Map | Seq | tuple) or type(value) is bool:
+        return Difference.CODE
+    return Difference.SHAPE if type(value) is int else Difference.OTHER

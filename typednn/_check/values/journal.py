@@ -1,0 +1,87 @@
+"""Taking back what a statement did, and doing it again.
+
+Only objects that are older than the statement are touched. Those that it made can be reached through no others, and
+stay whole, so that the results of two attempts can be compared.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from itertools import takewhile
+from typing import NamedTuple, TypeAlias
+
+from typednn._check.machine import Machine, Store
+from typednn._check.values.objects import MISSING, Map, Names
+
+
+class Change(NamedTuple):
+    store: Store
+    key: object
+    old: object
+    new: object
+
+
+# The writes that were taken back, the last first, and the part of the path's log that went with them.
+Undone: TypeAlias = tuple[list[tuple[Store, object, object]], list[tuple[Store, object, object, int]]]
+
+
+def older_than(m: Machine, moment: int) -> Callable[[Store], bool]:
+    """What an import makes outlasts the statement that happened to need it first."""
+    imports = list(takewhile(lambda span: span.stop > moment, reversed(m.import_times)))
+
+    def is_older(store: Store) -> bool:
+        born = store.born if isinstance(store, Names | Map) else store.get("born")
+        return type(born) is not int or born < moment or (bool(imports) and any(born in span for span in imports))
+
+    return is_older
+
+
+def _put(store: Store, key: object, value: object) -> None:
+    if value is MISSING:
+        dict.pop(store, key, None)
+    else:
+        dict.__setitem__(store, key, value)
+
+
+def changes_since(m: Machine, written: int, moment: int) -> list[Change]:
+    """The slots of older objects, and torch's settings, that differ from when the journal had that length."""
+    first: dict[tuple[int, object], tuple[Store, object, object]] = {}
+    is_older = older_than(m, moment)
+    for entry in m.run.journal[written:]:
+        if is_older(entry[0]):
+            first.setdefault((id(entry[0]), entry[1]), entry)
+    path = m.run.path
+    for store, key, old, _ in path.log[path.logged_before(moment) :]:
+        if store is path.settings:
+            first.setdefault((id(store), key), (store, key, old))
+    changes = [Change(store, key, old, store.get(key, MISSING)) for store, key, old in first.values()]
+    return [change for change in changes if change.old is not change.new]
+
+
+def undo(m: Machine, written: int, moment: int) -> Undone:
+    """The journal keeps its entries, since loops refer to them by number."""
+    path = m.run.path
+    log = path.log[(logged := path.logged_before(moment)) :]
+    del path.log[logged:]
+    writes, is_older = [], older_than(m, moment)
+    for store, key, old in (*(entry[:3] for entry in reversed(log)), *reversed(m.run.journal[written:])):
+        if is_older(store):
+            writes.append((store, key, store.get(key, MISSING)))
+            _put(store, key, old)
+    return writes, log
+
+
+def redo(m: Machine, undone: Undone, written: int, moment: int) -> None:
+    """Takes back all that was done after `undo`, when the journal had that length, and restores what was undone."""
+    undo(m, written, moment)
+    del m.run.journal[written:]
+    writes, log = undone
+    for store, key, value in reversed(writes):
+        _put(store, key, value)
+    m.run.path.log += log
+
+
+def undo_all(journal: list[tuple[Store, object, object]]) -> None:
+    for store, key, old in reversed(journal):
+        _put(store, key, old)
+    journal.clear()
