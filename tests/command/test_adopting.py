@@ -87,3 +87,12 @@ def test_the_hook_passes_over_what_is_untracked_or_excluded(project, git):
     done = subprocess.run([sys.executable, "-m", "pre_commit", "run"], env=environment, capture_output=True, text=True)
     errors = [line.partition(":")[0] for line in done.stdout.splitlines() if ": error: " in line]
     assert (done.returncode, errors) == (1, ["a.py"])
+
+
+@pytest.mark.parametrize(("before", "is_fixed"), [("pass", True), ("self.offset = None", False)])
+def test_fix_registers_a_buffer_only_under_a_name_that_is_free(project, typednn, before, is_fixed):
+    built = f"Linear(4, 2)\n        {before}\n        self.offset = torch.ones(2)"
+    model = MODEL.replace("= torch.ones(2)", "= self.offset").replace("Linear(4, 2)", built)
+    folder = project({"model.py": model, "train.py": SCRIPT})
+    typednn("check", "--fix")
+    assert ("register_buffer" in (folder / "model.py").read_text()) == is_fixed

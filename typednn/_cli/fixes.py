@@ -27,8 +27,9 @@ def is_confirmed(finding: Finding, fix: Fix, before: Report, after: Report) -> b
         is_new = (other.span[:2], other.code) not in known
         if is_new and any(at and at[:2] in (finding.span[:2], fix.span[:2]) for at in (other.span, other.origin)):
             return False
-        if (other.span[:2], other.code) == (finding.span[:2], finding.code):
-            return False
+    on_line = [sum(x.span[:2] == finding.span[:2] for x in report.findings) for report in (before, after)]
+    if on_line[1] >= on_line[0]:
+        return False
     has_faults = len(after.unreadable + after.internal_errors) > len(before.unreadable + before.internal_errors)
     return (
         not has_faults and after.ops_checked >= before.ops_checked and after.devices_checked >= before.devices_checked
@@ -48,12 +49,14 @@ def _at_origin(finding: Finding, origin: Span, node: ast.expr | ast.stmt, source
     here = Span.of(source.path, node)
     match node:
         case ast.Call() if here == origin and (advice := re.search(r"pass (device=\S+) to ", finding.message)):
+            if any(named.arg in ("device", None) for named in node.keywords):
+                return
             given = [Span.of(source.path, part) for part in (*node.args, *(named.value for named in node.keywords))]
             end = max(given)[3:] if given else (here.end_line, here.end_column - 1)
             yield Fix(f"Pass {advice[1]}", Span(source.path, *end, *end), ", " * bool(given) + advice[1])
         case ast.Assign([ast.Attribute(ast.Name(owner), name)], value) if _holds(here, origin):
             text = ast.get_source_segment(source.text, value)
-            if "register_buffer" in finding.message:
+            if "register_buffer" in finding.message and _is_first_binding(node, name, source):
                 # A buffer that is saved would keep the old checkpoints from loading.
                 call = f'{owner}.register_buffer("{name}", {text}, persistent=False)'
                 yield Fix(f"Register {name} as a buffer", here, call)
@@ -61,6 +64,28 @@ def _at_origin(finding: Finding, origin: Span, node: ast.expr | ast.stmt, source
                 module = "nn" if re.search(r"\(nn\.Module\)", source.text) else "torch.nn"
                 wrapped = f"{module}.{container[0]}({text})"
                 yield Fix(f"Keep {name} in a {container[0]}", Span.of(source.path, value), wrapped)
+
+
+def _is_first_binding(assignment: ast.stmt, name: str, source: Source) -> bool:
+    """Whether a constructor makes the attribute here. `register_buffer` refuses a name that is taken."""
+    for owner in ast.walk(source.tree):
+        if isinstance(owner, ast.ClassDef):
+            for method in owner.body:
+                if isinstance(method, ast.FunctionDef) and method.name == "__init__" and assignment in ast.walk(method):
+                    earlier = [
+                        node
+                        for node in ast.walk(method)
+                        if isinstance(node, ast.Attribute) and node.lineno < assignment.lineno
+                    ]
+                    in_class = [
+                        node.id
+                        for part in owner.body
+                        if isinstance(part, ast.Assign)
+                        for node in part.targets
+                        if isinstance(node, ast.Name)
+                    ]
+                    return name not in [*(node.attr for node in earlier if isinstance(node.ctx, ast.Store)), *in_class]
+    return False
 
 
 def _at_mistake(finding: Finding, mistake: Span, node: ast.expr | ast.stmt, source: Source) -> Iterator[Fix]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from typednn._check.project.sources import Project, Source
-from typednn._cli.baseline import Identity, identity
+from typednn._check.report.findings import Span
 from typednn._cli.checking import Result
 from typednn._cli.fixes import Fix, applied, is_confirmed, proposals
 from typednn._cli.formats import printable, shown_path
@@ -20,16 +20,21 @@ from typednn._cli.settings import Refused
 if TYPE_CHECKING:
     from typednn._cli.check_command import Checker
 
+_MOST_FIXES_ON_A_LINE = 8
+
 
 def fix_files(result: Result, project: Project, checker: Checker) -> tuple[Result, Project]:
     """Gives the check of the files as they are afterwards. Nothing is written until all fixes are known."""
     originals: dict[Path, bytes] = {}
     contents: dict[Path, bytes] = {}
     made: list[Fix] = []
-    tried: set[tuple[Identity, int]] = set()
-    while untried := [x for x in result.findings if (identity(x, project), x.span.line) not in tried]:
+    tried: set[tuple[Span, str]] = set()
+    # A fix may bring to light the next finding, which the first one hid.
+    while untried := [x for x in result.findings if (x.span, x.code) not in tried]:
         finding = untried[0]
-        tried.add((identity(finding, project), finding.span.line))
+        tried.add((finding.span, finding.code))
+        if sum(fix.span[:2] == finding.span[:2] for fix in made) >= _MOST_FIXES_ON_A_LINE:
+            continue
         for source, fix in proposals(finding, project):
             path = source.path
             if path not in checker.files:

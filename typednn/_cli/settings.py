@@ -135,7 +135,7 @@ def _strings(table: dict[str, Any], key: str, title: str) -> tuple[str, ...]:
 
 def installed_packages(top: Path | None) -> list[Path]:
     """Where the active virtual environment keeps its packages; or else the project's `.venv`, or this Python."""
-    for environment in filter(None, (os.environ.get("VIRTUAL_ENV"), top and top / ".venv")):
+    for environment in filter(None, (os.environ.get("VIRTUAL_ENV"), str(top / ".venv") if top else None)):
         folder = Path(environment).absolute()
         found = [*sorted(folder.glob("lib/python*/site-packages")), folder / "Lib/site-packages"]
         if found := list(filter(os.path.isdir, found)):
