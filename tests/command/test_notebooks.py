@@ -63,8 +63,8 @@ def test_a_notebook_is_one_script(project, typednn):
 @pytest.mark.parametrize("move", ["%timeit -n 1 net.cuda()", "%%timeit\nnet.cuda()", "%unheard_of place(net)"])
 def test_a_move_under_a_magic_raises_no_alarm(project, found, move):
     first, last = "import torch\nnet = torch.nn.Linear(3, 3)", "net(torch.ones(3, device='cuda'))"
-    project({"moved.ipynb": notebook(first, move, last), "left.ipynb": notebook(first, last)})
-    assert found() == ["left.ipynb:3"]
+    project({"moved.ipynb": notebook(first, move, last), "left.IPYNB": notebook(first, last)})
+    assert found() == ["left.IPYNB:3"]
 
 
 def test_other_languages_are_passed_over_and_an_exported_notebook_is_read(project, typednn):

@@ -56,7 +56,7 @@ class _Places:
     def region(self, at: Span | Notice) -> _Region:
         """In a notebook, that of the JSON string which holds the line."""
         project, path = self._project, at.path
-        if path.suffix == ".ipynb" and project.load(path):
+        if path.suffix.lower() == ".ipynb" and project.load(path):
             if path not in self._notebooks:
                 text = project.read_text(path) or ""
                 self._notebooks[path] = text, list(places_in_file(text))

@@ -54,7 +54,7 @@ def _walk(folder: Path, named: Path, settings: Settings, is_ignored: _IsIgnored)
     if folder != named and any(name == ".git" for name, _ in entries):
         is_ignored = _ignoring(folder)
     for name, is_folder in entries:
-        if not (is_folder or name.endswith(SUFFIXES)) or (is_folder and not _may_hold_own_code(folder / name)):
+        if not (is_folder or name.lower().endswith(SUFFIXES)) or (is_folder and not _may_hold_own_code(folder / name)):
             continue
         path = folder / name
         if name.startswith("."):
@@ -87,7 +87,7 @@ def _holds_code(top: Path) -> bool:
         try:
             with os.scandir(folder) as entries:
                 for entry in entries:
-                    if entry.name.endswith(SUFFIXES):
+                    if entry.name.lower().endswith(SUFFIXES):
                         return True
                     if (searched := searched + 1) > _NAMES_SEARCHED:
                         return False

@@ -55,7 +55,7 @@ def column(project: Project, path: Path, line: int, offset: int) -> int:
 
 def cell(project: Project, path: Path, line: int) -> str:
     """Where a line of a notebook is for its reader."""
-    source = project.load(path) if path.suffix == ".ipynb" else None
+    source = project.load(path) if path.suffix.lower() == ".ipynb" else None
     earlier = [start for start in source.cells if start[0] <= line] if source else []
     return f" (cell {earlier[-1][1]}, line {line - earlier[-1][0] + 1})" if earlier else ""
 
@@ -133,7 +133,7 @@ def summary(result: Result) -> str:
 
 
 def note_lines(finding: Finding, project: Project, base: Path | None = None) -> Iterator[str]:
-    here = [(finding.span, "this is in a notebook")] if finding.span.path.suffix == ".ipynb" else []
+    here = [(finding.span, "this is in a notebook")] if finding.span.path.suffix.lower() == ".ipynb" else []
     for span, note in (*here, *notes(finding)):
         yield f"{shown_place(project, span, base)}: note: {note}{cell(project, span.path, span.line)}"
 

@@ -35,7 +35,7 @@ class Commit:
         self.code = sorted(
             file
             for file in tracked
-            if file.is_relative_to(here) and file.suffix in discovery.SUFFIXES
+            if file.is_relative_to(here) and file.suffix.lower() in discovery.SUFFIXES
             if file in self._as_staged or os.path.isfile(file)
         )
 
@@ -56,7 +56,10 @@ class Commit:
         """A file that the commit lacks is empty there."""
         texts = {}
         for file in files:
-            if file.suffix in (*discovery.SUFFIXES, ".yaml", ".yml", ".json", ".toml") and not file.is_symlink():
+            if (
+                file.suffix.lower() in (*discovery.SUFFIXES, ".yaml", ".yml", ".json", ".toml")
+                and not file.is_symlink()
+            ):
                 with suppress(SyntaxError, ValueError):  # It is no text, so the check will say that it is unreadable.
                     texts[file] = decode_source(git.content(self._top, file, commit) or b"")
         return texts

@@ -109,7 +109,7 @@ def too_large(limit: int) -> str:
 
 
 def _bytes_of(path: str) -> bytes:
-    status, limit = os.stat(path), MAX_NOTEBOOK_BYTES if path.endswith(".ipynb") else MAX_CODE_BYTES
+    status, limit = os.stat(path), MAX_NOTEBOOK_BYTES if path.lower().endswith(".ipynb") else MAX_CODE_BYTES
     if status.st_size > limit:
         raise OSError(too_large(limit))
     if not stat.S_ISREG(status.st_mode):

@@ -260,7 +260,7 @@ def _parsed(path: Path, content: str | bytes | OSError, content_digest: str) -> 
     try:
         if isinstance(content, OSError):
             raise content
-        if path.suffix == ".ipynb":
+        if path.suffix.lower() == ".ipynb":
             source = _notebook(path, content if isinstance(content, str) else content.decode("utf-8-sig"), faults)
         else:
             source = _module(path, content if isinstance(content, str) else decode_source(content))

@@ -38,7 +38,7 @@ class Document:
         """What the checker reads in place of the file."""
         texts = [_as_python_reads(part.text) for part in self.parts]
         if not self.is_notebook:
-            return texts[0] if self.path.suffix == ".ipynb" else mended(texts[0])
+            return texts[0] if self.path.suffix.lower() == ".ipynb" else mended(texts[0])
         return json.dumps({"cells": [{"cell_type": "code", "source": _mended_cell(text)} for text in texts]})
 
 
