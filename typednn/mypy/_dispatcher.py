@@ -54,7 +54,7 @@ from typednn.mypy._features import (
 from typednn.mypy._features.annotations import Annotations
 from typednn.mypy._flow.syntax import ADDING_LAYERS, PROBE
 from typednn.mypy._repeats import once
-from typednn.mypy._site import C
+from typednn.mypy._site import Call, Hook
 from typednn.mypy._state import RUNNING, Build
 from typednn.mypy._types import names
 from typednn.mypy._types.memory import remembered
@@ -83,8 +83,12 @@ def _owner(fullname: str) -> tuple[TypeInfo | None, str]:
     return node if isinstance(node, TypeInfo) else None, member
 
 
-def _on_each_path(hook: Callable[[C], Type], method: str) -> Callable[[C], Type]:
-    return partial(once, partial(alternatives.on_each_path, hook, method))
+def _on_each_path(hook: Hook) -> Hook:
+    return partial(once, partial(alternatives.on_each_path, hook))
+
+
+def _for_mypy(hook: Hook | None, method: str = "") -> Callable[[FunctionContext | MethodContext], Type] | None:
+    return None if hook is None else lambda ctx: hook(Call(ctx, method))
 
 
 @remembered
@@ -99,13 +103,13 @@ def _function_signature_hook(fullname: str) -> Callable[[FunctionSigContext], Fu
 @remembered
 def _function_hook(fullname: str) -> Callable[[FunctionContext], Type] | None:
     if fullname == split.CONNECT:
-        return split.connect
+        return _for_mypy(split.connect)
     hook = _function_result(fullname)
-    hook = handed_over.watched(names.find(fullname), hook and _on_each_path(hook, ""))
-    return split.guarded(fullname, hook)
+    hook = handed_over.watched(names.find(fullname), hook and _on_each_path(hook))
+    return _for_mypy(split.guarded(fullname, hook))
 
 
-def _function_result(fullname: str) -> Callable[[FunctionContext], Type] | None:
+def _function_result(fullname: str) -> Hook | None:
     if hook := _FUNCTIONS.get(fullname) or ops.function_hook(fullname) or stock_containers.function_hook(fullname):
         return hook
     if fullname in modules.CHECKPOINTS:
@@ -119,7 +123,7 @@ def _function_result(fullname: str) -> Callable[[FunctionContext], Type] | None:
         return partial(combinators.construct if combinators.is_combinator(layer) else layers.construct, layer)
     if not signatures.concerns(fullname):
         return generics.hook(fullname, node)
-    return construction.construct if isinstance(node, TypeInfo) else signatures.solve_call
+    return construction.construct if isinstance(node, TypeInfo) else signatures.solved
 
 
 @remembered
@@ -142,37 +146,35 @@ def _method_signature_hook(fullname: str) -> Callable[[MethodSigContext], Functi
 
 @remembered
 def _method_hook(fullname: str) -> Callable[[MethodContext], Type] | None:
-    hook, method = _method_result(fullname), fullname.rpartition(".")[2]
+    # mypy has no full name for the method of a type variable, and gives one like "to of Module".
+    info, method = _owner(fullname.partition(" of ")[0])
+    hook = _method_result(fullname, info, method)
     fills = method in ADDING_LAYERS and not fullname.endswith(("Tensor.__setitem__", "Tensor.__iadd__"))
     if hook and not fills and not fullname.startswith(("builtins.", "collections.")):
-        hook = _on_each_path(hook, method)
-    info = _owner(fullname)[0]
-    return split.guarded(fullname, handed_over.watched(info and info.get_method(method), hook))
+        hook = _on_each_path(hook)
+    return _for_mypy(split.guarded(fullname, handed_over.watched(info and info.get_method(method), hook)), method)
 
 
-def _method_result(fullname: str) -> Callable[[MethodContext], Type] | None:
+def _method_result(fullname: str, info: TypeInfo | None, method: str) -> Hook | None:
     if fullname == PROBE:
         return probes.finish
     if fullname in containers.ADDING:
-        return partial(containers.add, fullname.rpartition(".")[2])
+        return containers.add
     if " of " in fullname:
-        # mypy has no full name for the method of a type variable, and gives this one: "to of Module".
-        method = fullname.partition(" of ")[0]
         return moving.variable_hook(method) or modules.variable_hook(method)
-    info, method = _owner(fullname)
     if info is None:
         return None
     if split.defines(info):
-        return partial(split.method, method)
+        return split.method
     if modules.runs_forward(info, method):
-        return partial(modules.call, method)
+        return modules.call
     for hook_for in _METHOD_HOOKS:
         if hook := hook_for(info, method):
             return hook
     if records.is_replacing(info, method):
         return records.replaced
     if signatures.concerns_member(info, method):
-        return signatures.solve_call
+        return signatures.solved
     return generics.hook(fullname, symbol.node) if (symbol := info.get(method)) else None
 
 

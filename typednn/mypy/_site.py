@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import cached_property
 from typing import Final, NamedTuple, TypeVar
 
 from mypy import nodes
@@ -35,16 +36,14 @@ from typednn.mypy._flow.guards import guarded_at
 from typednn.mypy._flow.index import Index, index_of
 from typednn.mypy._flow.lookup import type_of, uses_typednn
 from typednn.mypy._flow.settings import held_device
-from typednn.mypy._flow.syntax import called_name
+from typednn.mypy._flow.syntax import called_name, receiver_of
 from typednn.mypy._state import build
 from typednn.mypy._types import names, read
 from typednn.mypy._types.fixes import pasteable
-from typednn.mypy._types.memory import remembered
 from typednn.mypy._types.unify import Given
 from typednn.mypy._types.widening import merged
 
 T = TypeVar("T")
-C = TypeVar("C", FunctionContext, MethodContext)
 
 CODES: Final = {
     "device": ErrorCode("device-mismatch", "Check that tensors and layers are on the same device", "typednn"),
@@ -69,8 +68,8 @@ class Site:
         """Whether this file uses typednn, so that plain torch code in it is to be typed."""
         return uses_typednn(self.checker.tree)
 
-    def type_of(self, expr: Expression) -> ProperType:
-        return type_of(self.checker, expr)
+    def type_of(self, expr: Expression | None) -> ProperType:
+        return type_of(self.checker, expr) if expr else names.ANY
 
     def current_type(self, expr: Expression) -> Type | None:
         """The type that a variable or attribute has here, wherever the expression that names it is."""
@@ -199,24 +198,21 @@ class Argument(NamedTuple):
         return Given(self.type, source_text(self.expr))
 
 
-@remembered
-def _written(ctx: FunctionContext | MethodContext) -> list[Argument]:
-    columns = zip(ctx.args, ctx.arg_types, ctx.arg_kinds, ctx.arg_names, strict=True)
-    # A starred argument is listed under each parameter that it fills.
-    return list({row[0]: Argument(*row) for group in columns for row in zip(*group, strict=True)}.values())
-
-
 class Call(Site):
     """A call, an operator or an index, with its arguments as they were written."""
 
-    def __init__(self, ctx: FunctionContext | MethodContext) -> None:
+    def __init__(self, ctx: FunctionContext | MethodContext, method: str = "") -> None:
         super().__init__(ctx.api, ctx.context)
-        self.ctx = ctx
-        self.default = ctx.default_return_type
+        self.ctx, self.method, self.default = ctx, method, ctx.default_return_type
+        # The type that mypy found the method on.
+        self.owner: ProperType = ctx.type if isinstance(ctx, MethodContext) else names.ANY
 
-    @property
+    @cached_property
     def arguments(self) -> list[Argument]:
-        found, assumed = _written(self.ctx), build().assumed
+        ctx, assumed = self.ctx, build().assumed
+        columns = zip(ctx.args, ctx.arg_types, ctx.arg_kinds, ctx.arg_names, strict=True)
+        # A starred argument is listed under each parameter that it fills.
+        found = list({row[0]: Argument(*row) for group in columns for row in zip(*group, strict=True)}.values())
         if len(found) == 1 and isinstance(found[0].expr, nodes.TempNode) and len(operands := self._operands) == 2:
             # A reflected operator is passed only the type of the left operand.
             found = [found[0]._replace(expr=operands[0])]
@@ -307,25 +303,32 @@ class Call(Site):
                 given += [Given(item, f"{argument.given.source}[{i}]") for i, item in enumerate(starred.items)]
         return given
 
-    def receiver_expression(self, method: str) -> Expression | None:
+    @cached_property
+    def receiver_expression(self) -> Expression | None:
         """The expression whose method is being called."""
-        node = self.node
-        if isinstance(node, CallExpr):
-            explicit = isinstance(node.callee, MemberExpr) and node.callee.name == method
-            return node.callee.expr if explicit and isinstance(node.callee, MemberExpr) else node.callee
+        if not self.method:
+            return None
+        if isinstance(self.node, CallExpr):
+            return (called_name(self.node) == self.method and receiver_of(self.node)) or self.node.callee
         passed = [argument.expr for argument in self.arguments]
         return next((operand for operand in self._operands if operand not in passed), None)
 
-    def receiver(self, method: str) -> tuple[Given, bool]:
-        """The object whose method is being called, and whether it is only one of several that it may be.
+    @cached_property
+    def _kinds(self) -> list[ProperType]:
+        """mypy calls the hook once for each item of a union, but only what the items share is certain."""
+        whole = self.type_of(self.receiver_expression)
+        options = read.union_items(merged(whole)) if isinstance(whole, UnionType) else [self.owner]
+        return [option for option in options if not isinstance(option, NoneType)]
 
-        mypy calls the hook once for each item of a union, but only what the items share is certain.
-        """
-        assert isinstance(self.ctx, MethodContext)
-        expr = self.receiver_expression(method)
-        text = source_text(expr) if expr is not None else "x"
-        whole = self.checker.lookup_type_or_none(expr) if expr is not None else None
-        if whole is None or not isinstance(get_proper_type(whole), UnionType):
-            return Given(self.ctx.type, text), False
-        kinds = [item for item in read.union_items(merged(whole)) if not isinstance(item, NoneType)]
-        return (Given(kinds[0], text), False) if len(kinds) == 1 else (Given(self.ctx.type, text), True)
+    @property
+    def is_one_of_several(self) -> bool:
+        """Whether the object whose method is being called may be of another class too."""
+        return len(self._kinds) != 1
+
+    @property
+    def receiver(self) -> Given:
+        text = source_text(self.receiver_expression) if self.receiver_expression else "x"
+        return Given(self.owner if self.is_one_of_several else self._kinds[0], text)
+
+
+Hook = Callable[[Call], Type]

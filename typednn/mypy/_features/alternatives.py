@@ -33,7 +33,7 @@ from typednn.mypy._flow.choices import Path
 from typednn.mypy._flow.lookup import variable_of
 from typednn.mypy._flow.origins import Choice, Origin, carried, origins_of
 from typednn.mypy._flow.syntax import Loop, unprobed
-from typednn.mypy._site import C, Call, Site, trying
+from typednn.mypy._site import Call, Hook, Site, trying
 from typednn.mypy._types import names, read, write
 from typednn.mypy._types.names import ANY, is_a
 from typednn.mypy._types.transform import on_device, variables_in
@@ -220,28 +220,27 @@ def _operands(call: Call, receiver: Expression | None) -> Iterator[Expression]:
         yield from expr.items if isinstance(expr, nodes.ListExpr | nodes.TupleExpr) else [expr]
 
 
-def on_each_path(hook: Callable[[C], Type], method: str, ctx: C) -> Type:
-    call = Call(ctx)
+def on_each_path(hook: Hook, call: Call) -> Type:
     if not call.is_active:
-        return hook(ctx)
-    receiver = call.receiver_expression(method) if isinstance(ctx, MethodContext) else None
+        return hook(call)
+    receiver = call.receiver_expression
     operands = list(_operands(call, receiver))
     varying = [(expr, options) for expr in operands if (options := _alternatives(call, expr))]
     results: list[Alternative] = []
     call.index.cache[Alternative][call.node] = results
     if not varying:
-        return hook(ctx)
+        return hook(call)
     with call.checker.msg.filter_errors(filter_errors=False) as errors:
-        result = hook(ctx)
+        result = hook(call)
     # mypy goes round a loop several times, mostly with the same types.
     tried: dict[object, list[_Outcome]] = call.index.cache[_Outcome]
     parts = (part for each in operands for part in call.index.inside(each) if isinstance(part, Expression))
     types = tuple(map(call.checker.lookup_type_or_none, parts))
-    question = internals.function_run(call.checker), call.node, hook, getattr(ctx, "type", None), types
+    question = internals.function_run(call.checker), call.node, hook, call.owner, types
     for expr, options in varying if not errors.has_new_errors() else ():
         key = question, expr, tuple(options)
         if (outcomes := tried.get(key)) is None:
-            outcomes = tried[key] = _outcomes(call, expr, options, partial(_rerun, hook, ctx, expr is receiver))
+            outcomes = tried[key] = _outcomes(call, expr, options, partial(_rerun, hook, call, expr is receiver))
         if (clash := _clash(outcomes)) and clash.mismatch:
             problem = f"with the value from line {clash.alternative.line}, {clash.mismatch.problem}"
             call.report(Mismatch(clash.mismatch.part, problem, fix=clash.mismatch.fix))
@@ -251,9 +250,11 @@ def on_each_path(hook: Callable[[C], Type], method: str, ctx: C) -> Type:
     return result
 
 
-def _rerun(hook: Callable[[C], Type], ctx: C, is_receiver: bool, typ: Type) -> Type:
-    if not is_receiver or not isinstance(ctx, MethodContext):
-        return hook(ctx)
-    # For a module, mypy has bound the signature to one item of the union, and comes back for the others.
-    suits = typ == ctx.type or (read.tensor_of(typ) and read.tensor_of(ctx.type))
-    return hook(ctx._replace(type=get_proper_type(typ))) if suits else ANY
+def _rerun(hook: Hook, call: Call, is_receiver: bool, typ: Type) -> Type:
+    ctx = call.ctx
+    if is_receiver and isinstance(ctx, MethodContext):
+        # For a module, mypy has bound the signature to one item of the union, and comes back for the others.
+        if typ != ctx.type and not (read.tensor_of(typ) and read.tensor_of(ctx.type)):
+            return ANY
+        ctx = ctx._replace(type=get_proper_type(typ))
+    return hook(Call(ctx, call.method))

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial, reduce
 from typing import Final
 
 from mypy.nodes import ARG_STAR, TypeInfo
-from mypy.plugin import FunctionContext, MethodContext
 from mypy.types import CallableType, Instance, Type, TypeVarType, UnionType, get_proper_type
 
 from typednn._rules.values import ANY_SHAPE, DeviceValue, Mismatch, TensorValue
@@ -17,7 +15,7 @@ from typednn.mypy._features.layers import as_constructed
 from typednn.mypy._features.members import changed_in_place
 from typednn.mypy._features.outside_changes import forget_sizes_of_owners
 from typednn.mypy._flow.syntax import ADDING_LAYERS
-from typednn.mypy._site import Call
+from typednn.mypy._site import Call, Hook
 from typednn.mypy._types import names, notes, read, write
 from typednn.mypy._types.names import ANY, instance, is_a
 from typednn.mypy._types.transform import LISTING, as_layer, moving_parts, nested, rewrite, without_place
@@ -53,29 +51,28 @@ def call(site: Call, module: Given, *, quiet: bool) -> Type:
     return site.attempt(compute, quiet=quiet) or ANY
 
 
-def construct(layer: TypeInfo, ctx: FunctionContext) -> Type:
-    site = Call(ctx)
+def construct(layer: TypeInfo, call: Call) -> Type:
     if layer.name in COLLECTIONS:
-        return module_collections.construct(layer, site)
+        return module_collections.construct(layer, call)
     unknown = instance(layer.fullname)
-    parts = _listed_parts(site) if layer.name in LISTING else _held_parts(site, layer)
+    parts = _listed_parts(call) if layer.name in LISTING else _held_parts(call, layer)
     if parts is None:
-        return as_constructed(site.default, unknown)
+        return as_constructed(call.default, unknown)
 
     def checked() -> Type:
         device = write.device_type(_one_device(layer, parts))
         if is_too_large(parts):
             return instance(layer.fullname, device)
-        whole, made = Instance(layer, [device, *parts]), get_proper_type(site.default)
+        whole, made = Instance(layer, [device, *parts]), get_proper_type(call.default)
         # A subclass with a `forward` of its own may use its parts in any way.
         return (
             whole
             if isinstance(made, Instance) and not names.library_layer(made.type, "forward")
-            else check_parts(site, whole)
+            else check_parts(call, whole)
         )
 
-    made = get_proper_type(site.attempt(checked))
-    return as_constructed(site.default, made if isinstance(made, Instance) else unknown)
+    made = get_proper_type(call.attempt(checked))
+    return as_constructed(call.default, made if isinstance(made, Instance) else unknown)
 
 
 def check_parts(site: Call, model: Type) -> Type:
@@ -144,53 +141,52 @@ def _is_either(typ: Type) -> bool:
     return isinstance(get_proper_type(typ), UnionType)
 
 
-def method_hook(info: TypeInfo, method: str) -> Callable[[MethodContext], Type] | None:
+def method_hook(info: TypeInfo, method: str) -> Hook | None:
     layer = names.library_layer(info, method) if info.has_base(names.MODULE) else None
     if layer is not None and layer.name in COLLECTIONS and method in ADDING_LAYERS:
-        return partial(module_collections.add, layer, method)
+        return partial(module_collections.add, layer)
     if layer is None or layer.name not in LISTING:
         return None
     if method in _CHANGING:
-        return partial(_change, layer, method)
-    return partial(_look_inside, layer, method) if method in ("__getitem__", "__iter__") else None
+        return partial(_change, layer)
+    return partial(_look_inside, layer) if method in ("__getitem__", "__iter__") else None
 
 
-def _change(layer: TypeInfo, method: str, ctx: MethodContext) -> Type:
+def _change(layer: TypeInfo, call: Call) -> Type:
     """Once parts are added or removed, they are no longer known."""
-    site, changed = Call(ctx), get_proper_type(ctx.type)
+    changed = get_proper_type(call.owner)
     if not isinstance(changed, Instance) or changed.type != layer:
-        return site.default
+        return call.default
     forgotten = changed.copy_modified(args=[changed.args[0], ANY])
-    if (receiver := site.receiver_expression(method)) is not None:
-        changed_in_place(site, receiver, forgotten)
-        forget_sizes_of_owners(site, receiver, parts=True)
-    return forgotten if get_proper_type(site.default) == changed else site.default
+    if (receiver := call.receiver_expression) is not None:
+        changed_in_place(call, receiver, forgotten)
+        forget_sizes_of_owners(call, receiver, parts=True)
+    return forgotten if get_proper_type(call.default) == changed else call.default
 
 
-def _look_inside(layer: TypeInfo, method: str, ctx: MethodContext) -> Type:
-    site = Call(ctx)
-    whole = get_proper_type(site.receiver(method)[0].type)
+def _look_inside(layer: TypeInfo, call: Call) -> Type:
+    whole = get_proper_type(call.receiver.type)
     if not is_a(whole, layer.fullname) or (parts := listed(read.as_base(whole, layer.fullname).args[1])) is None:
-        return site.default
+        return call.default
     first, rest = parts
     any_part = any_of([*first, *([rest] if rest else [])])
-    if method == "__iter__":
+    if call.method == "__iter__":
         return instance("typing.Iterator", any_part)
-    index = site.value(site.arguments[0]) if site.arguments else None
+    index = call.value(call.arguments[0]) if call.arguments else None
     if isinstance(index, slice):
         if whole.type != layer:
-            return site.default
+            return call.default
         if rest is not None:
             return whole
         if not all(isinstance(bound, int | None) for bound in (index.start, index.stop, index.step)) or index.step == 0:
-            return site.default
+            return call.default
         kept = write.tuple_type(first[index])
         return whole.copy_modified(args=[whole.args[0] if moving_parts(kept) else ANY, kept])
     if not isinstance(index, int) or rest is not None:
-        return any_part if names.class_name(site.default) != layer.fullname else site.default
+        return any_part if names.class_name(call.default) != layer.fullname else call.default
     if not -len(first) <= index < len(first):
         message = f'"{layer.name}" has {len(first)} layers, so there is no layer {index}; use a smaller index'
-        site.report(Mismatch("shape", message))
+        call.report(Mismatch("shape", message))
         return ANY
     return _unpinned(first[index])
 

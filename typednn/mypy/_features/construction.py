@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Final
 
-from mypy.plugin import FunctionContext
 from mypy.types import Instance, TupleType, Type, get_proper_type
 from mypy.typevars import fill_typevars
 
@@ -41,8 +40,7 @@ def _parts(combinator: Instance) -> Iterator[tuple[str, Type]]:
             yield "i", argument
 
 
-def construct(ctx: FunctionContext) -> Type:
-    call = Call(ctx)
+def construct(call: Call) -> Type:
     result = unsolved_as_unknown(signatures.solved(call))
 
     def check(module: Type) -> bool:

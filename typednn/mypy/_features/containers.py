@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Final
 
-from mypy.plugin import MethodContext, MethodSigContext
+from mypy.plugin import MethodSigContext
 from mypy.subtypes import is_subtype
 from mypy.types import CallableType, Instance, TupleType, Type, UnionType, get_proper_type
 
@@ -28,8 +28,8 @@ _CLASSES: Final = (
 ADDING: Final = frozenset(f"{owner}.{method}" for owner in _CLASSES for method in STORING_ONE + STORING_SEVERAL)
 
 
-def _is_unannotated(site: Site, ctx: MethodSigContext | MethodContext) -> bool:
-    variable = variable_of(site.checker, receiver_of(ctx.context))
+def _is_unannotated(site: Site) -> bool:
+    variable = variable_of(site.checker, receiver_of(site.node))
     return variable is None or members.is_unannotated(variable)
 
 
@@ -37,22 +37,22 @@ def loosen_addition(ctx: MethodSigContext) -> CallableType:
     signature, site = ctx.default_signature, Site(ctx.api, ctx.context)
     if not mentions_ours(ctx.type):
         return signature
-    if _is_unannotated(site, ctx):
+    if _is_unannotated(site):
         return signature.copy_modified(arg_types=[loosen(formal, parts=True) for formal in signature.arg_types])
     return signatures.loosen_call(ctx)
 
 
-def add(method: str, ctx: MethodContext) -> Type:
-    call, container = Call(ctx), ctx.type
+def add(call: Call) -> Type:
+    container = call.owner
     if not isinstance(container, Instance) or not call.arguments or not mentions_ours(container):
         return call.default
-    receiver = receiver_of(ctx.context)
-    if not _is_unannotated(call, ctx):
+    receiver = receiver_of(call.node)
+    if not _is_unannotated(call):
         return signatures.solved(call)
     if receiver is None:
         return call.default
     held = both = container.args[-1]
-    for added in filter(None, _added(method, call)):
+    for added in filter(None, _added(call)):
         members.held(call, receiver, added)
         if is_subtype(added, loosen(held, parts=True)):
             both = shared(both, added)
@@ -60,11 +60,11 @@ def add(method: str, ctx: MethodContext) -> Type:
         return call.default
     wider = container.copy_modified(args=[*container.args[:-1], both])
     members.changed_in_place(call, receiver, wider)
-    return wider if call.default == container else both if method == "setdefault" else call.default
+    return wider if call.default == container else both if call.method == "setdefault" else call.default
 
 
-def _added(method: str, call: Call) -> list[Type | None]:
-    last = call.arguments[-1].type
+def _added(call: Call) -> list[Type | None]:
+    last, method = call.arguments[-1].type, call.method
     if method == "update":
         return [argument.type if argument.name else _items(argument.type) for argument in call.arguments]
     fills_slice = method == "__setitem__" and is_a(get_proper_type(call.arguments[0].type), "builtins.slice")

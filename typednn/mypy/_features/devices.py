@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Final
 
-from mypy.plugin import FunctionContext
 from mypy.types import NoneType, Type
 
 from typednn._rules.moves import Change, change_of, gpu
@@ -14,7 +12,7 @@ from typednn._rules.sizes import UNKNOWN, Unknown
 from typednn._rules.table import evaluate
 from typednn._rules.values import CHOSEN, CPU, CUDA, FLOAT32, FLOATING, DeviceValue, DTypeValue, named_device
 from typednn.mypy._flow.syntax import called_name
-from typednn.mypy._site import Argument, Call, Site
+from typednn.mypy._site import Argument, Call, Hook, Site
 from typednn.mypy._types import names, read, write
 from typednn.mypy._types.names import is_a
 
@@ -38,7 +36,7 @@ def default_dtype(site: Site) -> DTypeValue:
     return FLOATING if site.index.calls(*_SETTING_DTYPE) else FLOAT32
 
 
-def change_made(call: Call, method: str) -> Change:
+def change_made(call: Call) -> Change:
     def target(argument: Argument) -> object:
         """Of an unknown value, the type may still tell whether it names a device or an element type."""
         kinds = [kind for kind in read.union_items(argument.type) if not isinstance(kind, NoneType)]
@@ -50,8 +48,8 @@ def change_made(call: Call, method: str) -> Change:
         return Unknown("dtype") if all(dtypes) else UNKNOWN if any(dtypes) else Unknown("device")
 
     positional, keywords = call.values(target)
-    change = change_of(method, positional, keywords)
-    is_bare = "cuda" in (*positional, *keywords.values()) or (method == "cuda" and not call.arguments)
+    change = change_of(call.method, positional, keywords)
+    is_bare = "cuda" in (*positional, *keywords.values()) or (call.method == "cuda" and not call.arguments)
     return change._replace(device=_current_gpu(call)) if is_bare else change
 
 
@@ -68,29 +66,27 @@ def _first_value(call: Call) -> object:
     return next(iter([*positional, *keywords.values()]), None)
 
 
-def _cuda(ctx: FunctionContext) -> Type:
-    call = Call(ctx)
+def _cuda(call: Call) -> Type:
     return write.device_type(gpu(_first_value(call)) if call.arguments else _current_gpu(call))
 
 
-def _choose_device(ctx: FunctionContext) -> Type:
-    return write.device_type(named_device(_first_value(Call(ctx))) or CHOSEN)
+def _choose_device(call: Call) -> Type:
+    return write.device_type(named_device(_first_value(call)) or CHOSEN)
 
 
-def _torch_device(ctx: FunctionContext) -> Type:
-    call = Call(ctx)
+def _torch_device(call: Call) -> Type:
     device = evaluate("torch.device", *call.values())[0] if call.is_active else None
     return (
         names.instance(names.DEVICE_OF, write.device_type(device)) if isinstance(device, DeviceValue) else call.default
     )
 
 
-def _any_device(ctx: FunctionContext) -> Type:
-    device = named_device(_first_value(Call(ctx)))
-    return write.device_type(device) if device is not None else ctx.default_return_type
+def _any_device(call: Call) -> Type:
+    device = named_device(_first_value(call))
+    return write.device_type(device) if device is not None else call.default
 
 
-FUNCTIONS: Final[dict[str, Callable[[FunctionContext], Type]]] = {
+FUNCTIONS: Final[dict[str, Hook]] = {
     "typednn._devices.Cuda": _cuda,
     "typednn._devices.choose_device": _choose_device,
     names.DEVICE: _any_device,

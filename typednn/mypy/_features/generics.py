@@ -9,13 +9,13 @@ from typing import Final
 
 from mypy.expandtype import expand_type
 from mypy.nodes import CallExpr, Decorator, FuncBase, SymbolNode
-from mypy.plugin import FunctionContext, FunctionSigContext, MethodContext
+from mypy.plugin import FunctionSigContext
 from mypy.types import CallableType, FunctionLike, ProperType, Type, TypeVarLikeType, TypeVarType, get_proper_type
 
 from typednn.mypy import _internals as internals
 from typednn.mypy._flow.sharing import initialised_layer, outermost, returns_its_argument
 from typednn.mypy._flow.syntax import root
-from typednn.mypy._site import Call, Site
+from typednn.mypy._site import Call, Hook, Site
 from typednn.mypy._types import names, read
 from typednn.mypy._types.transform import nested, variables_in
 from typednn.mypy._types.widening import forgotten, unsolved_as_unknown
@@ -29,16 +29,12 @@ _KEEPING: Final = ("typednn.", "typing_extensions.", "torch.nn.", "torch.jit.", 
 _TRANSFORMING: Final = "torch._functorch."
 
 
-Hook = Callable[[FunctionContext | MethodContext], Type]
-
-
 def hook(fullname: str, node: SymbolNode | None) -> Hook | None:
     otherwise = _generic_hook(fullname, node)
     return partial(_handed_back, otherwise) if returns_its_argument(node) else otherwise
 
 
-def _handed_back(otherwise: Hook | None, ctx: FunctionContext | MethodContext) -> Type:
-    call = Call(ctx)
+def _handed_back(otherwise: Hook | None, call: Call) -> Type:
     layer = initialised_layer(call.index, call.node)
     if layer is not None and call.is_active and call.arguments and isinstance(root(layer), CallExpr):
         made = get_proper_type(call.arguments[0].type)
@@ -48,7 +44,7 @@ def _handed_back(otherwise: Hook | None, ctx: FunctionContext | MethodContext) -
             is_as_declared or not call.index.target_of(outermost(call.index, call.node))
         ):
             return made
-    return otherwise(ctx) if otherwise else call.default
+    return otherwise(call) if otherwise else call.default
 
 
 def _generic_hook(fullname: str, node: SymbolNode | None) -> Hook | None:
@@ -86,13 +82,13 @@ def _may_be_data(variable: ProperType) -> bool:
     return isinstance(variable, TypeVarLikeType) and not isinstance(get_proper_type(variable.upper_bound), CallableType)
 
 
-def _forget(ctx: FunctionContext | MethodContext) -> Type:
-    return forgotten(_built(ctx))
+def _forget(call: Call) -> Type:
+    return forgotten(_built(call))
 
 
-def _built(ctx: FunctionContext | MethodContext) -> Type:
+def _built(call: Call) -> Type:
     """The result of a function such as `build(factory: Callable[..., M]) -> M`, which may be given a module's class."""
-    return unsolved_as_unknown(ctx.default_return_type)
+    return unsolved_as_unknown(call.default)
 
 
 def folding_signature(ctx: FunctionSigContext) -> CallableType:

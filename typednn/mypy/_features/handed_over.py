@@ -5,7 +5,7 @@ mypy's cache keeps no function bodies, so what a file's functions do with their 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Final
 
@@ -21,7 +21,7 @@ from typednn.mypy._features.members import changed_in_place
 from typednn.mypy._flow import syntax
 from typednn.mypy._flow.index import Index, Symbol
 from typednn.mypy._flow.sharing import aliases
-from typednn.mypy._site import C, Call
+from typednn.mypy._site import Call, Hook
 from typednn.mypy._types import names, read, write
 from typednn.mypy._types.memory import remembered
 from typednn.mypy._types.transform import is_ours, nested, on_device
@@ -74,7 +74,7 @@ def _accepted(function: FuncDef, parameter: str | None) -> list[ProperType]:
     return nested(formal, lambda part: not is_ours(part) and not isinstance(part, CallableType))
 
 
-def watched(node: object, hook: Callable[[C], Type] | None) -> Callable[[C], Type] | None:
+def watched(node: object, hook: Hook | None) -> Hook | None:
     """Adds to a call's hook that it forgets where the modules are that the callee may move."""
     node = node.get_method("__init__") if isinstance(node, nodes.TypeInfo) else node
     function = node.func if isinstance(node, nodes.Decorator) else node
@@ -92,10 +92,10 @@ def watched(node: object, hook: Callable[[C], Type] | None) -> Callable[[C], Typ
     return partial(_after_call, function, hook) if takes_module else hook
 
 
-def _after_call(function: FuncDef, hook: Callable[[C], Type] | None, ctx: C) -> Type:
-    result = hook(ctx) if hook else ctx.default_return_type
-    call, tree = Call(ctx), names.file_of(function.fullname)
-    for parameter, exprs in zip(ctx.callee_arg_names, ctx.args, strict=False):
+def _after_call(function: FuncDef, hook: Hook | None, call: Call) -> Type:
+    result = hook(call) if hook else call.default
+    tree = names.file_of(function.fullname)
+    for parameter, exprs in zip(call.ctx.callee_arg_names, call.ctx.args, strict=False):
         for module in syntax.closure(exprs, syntax.items_of):
             if (device := module_device(typ := call.type_of(module))) is None:
                 continue

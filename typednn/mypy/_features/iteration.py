@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Final
 
 from mypy.nodes import CallExpr, Expression, TypeInfo
-from mypy.plugin import FunctionContext, MethodContext
 from mypy.subtypes import is_subtype
 from mypy.types import (
     AnyType,
@@ -29,7 +27,7 @@ from typednn._rules.values import TensorValue
 from typednn.mypy import _internals as internals
 from typednn.mypy._expressions import source_text
 from typednn.mypy._flow.syntax import called_name, library_call
-from typednn.mypy._site import Call
+from typednn.mypy._site import Call, Hook
 from typednn.mypy._types import names, read, write
 from typednn.mypy._types.names import ANY, instance, is_a
 from typednn.mypy._types.transform import mentions_ours
@@ -69,14 +67,13 @@ def item_of(iterable: Type) -> Type | None:
     return _collated(proper.args[0]) if mentions_ours(proper.args[0]) else None
 
 
-def _iterator(ctx: MethodContext) -> Type:
-    call = Call(ctx)
+def _iterator(call: Call) -> Type:
     # `len`, `next` and the other methods of torch's own iterator are lost, so only a loop is given ours.
     explicit = isinstance(call.node, CallExpr) and called_name(call.node) == "__iter__"
-    item = None if explicit else item_of(ctx.type) or _unpacked_scalar(call, ctx.type)
-    tensor, count = read.tensor_of(ctx.type), call.index.unpacked_into(call.node)
-    if tensor and count is not None and isinstance(call.node, Expression) and call.type_of(call.node) == ctx.type:
-        call.attempt(partial(_check_count, call.node, ctx.type, count))
+    item = None if explicit else item_of(call.owner) or _unpacked_scalar(call, call.owner)
+    tensor, count = read.tensor_of(call.owner), call.index.unpacked_into(call.node)
+    if tensor and count is not None and isinstance(call.node, Expression) and call.type_of(call.node) == call.owner:
+        call.attempt(partial(_check_count, call.node, call.owner, count))
     return instance("typing.Iterator", item) if item is not None else call.default
 
 
@@ -107,40 +104,41 @@ def _unpacked_scalar(call: Call, typ: Type) -> Type | None:
     return write.tensor_type(row(tensor))
 
 
-def _wrapping(ctx: FunctionContext) -> Type:
+def _wrapping(call: Call) -> Type:
     """`enumerate(loader)`, `tqdm(loader)`, `iter(loader)` or `list(loader)`."""
-    result = get_proper_type(ctx.default_return_type)
-    item = item_of(ctx.arg_types[0][0]) if ctx.arg_types and ctx.arg_types[0] else None
+    result = get_proper_type(call.default)
+    item = item_of(call.ctx.arg_types[0][0]) if call.ctx.arg_types and call.ctx.arg_types[0] else None
     if item is None:
-        return ctx.default_return_type
+        return call.default
     if isinstance(result, Instance) and len(result.args) == 1:
         return result.copy_modified(args=[item])
-    return instance("typing.Iterator", item) if len(ctx.arg_types) == 1 else result
+    return instance("typing.Iterator", item) if len(call.ctx.arg_types) == 1 else result
 
 
-def _zipping(ctx: FunctionContext) -> Type:
-    result = get_proper_type(ctx.default_return_type)
+def _zipping(call: Call) -> Type:
+    result = get_proper_type(call.default)
     zipped = get_proper_type(result.args[0]) if isinstance(result, Instance) and result.args else None
     if not isinstance(result, Instance) or not isinstance(zipped, TupleType):
-        return ctx.default_return_type
+        return call.default
     items = [
-        (item_of(types[0]) if types else None) or item for item, types in zip(zipped.items, ctx.arg_types, strict=False)
+        (item_of(types[0]) if types else None) or item
+        for item, types in zip(zipped.items, call.ctx.arg_types, strict=False)
     ]
     return result.copy_modified(args=[zipped.copy_modified(items=items)])
 
 
-def _total(ctx: FunctionContext) -> Type:
+def _total(call: Call) -> Type:
     """`sum(losses)` is a tensor. It is the number 0 only for no losses at all, which nobody means."""
-    items = [item for item in read.union_items(ctx.default_return_type) if read.literal_of(item) != 0]
+    items = [item for item in read.union_items(call.default) if read.literal_of(item) != 0]
     tensor = read.tensor_of(UnionType(items)) if items and all(is_a(item, names.TENSOR) for item in items) else None
     if tensor is None:
-        return ctx.default_return_type
+        return call.default
     # Adding to 0 makes numbers of booleans.
     return write.tensor_type(replace(tensor, dtype=values.INT64) if tensor.dtype == values.BOOL else tensor)
 
 
-def _tensor_dataset(ctx: FunctionContext) -> Type:
-    call, result = Call(ctx), get_proper_type(ctx.default_return_type)
+def _tensor_dataset(call: Call) -> Type:
+    result = get_proper_type(call.default)
     tensors = [read.tensor_of(given.type) for given in call.positional() or ()]
     if not call.is_active or not isinstance(result, Instance) or not tensors:
         return result
@@ -160,8 +158,8 @@ def _dataset_item(call: Call, dataset: Type) -> Type | None:
     return getter.ret_type if isinstance(getter, CallableType) and not getter.variables else None
 
 
-def _loader(ctx: FunctionContext) -> Type:
-    call, result = Call(ctx), get_proper_type(ctx.default_return_type)
+def _loader(call: Call) -> Type:
+    result = get_proper_type(call.default)
     dataset = call.argument("dataset")
     if dataset is None or not isinstance(result, Instance):
         return result
@@ -177,7 +175,7 @@ def _loader(ctx: FunctionContext) -> Type:
     return result.copy_modified(args=[item]) if is_subtype(item, declared) else result
 
 
-FUNCTIONS: Final[dict[str, Callable[[FunctionContext], Type]]] = {
+FUNCTIONS: Final[dict[str, Hook]] = {
     **dict.fromkeys(
         ["builtins.enumerate", "builtins.iter", "builtins.list", "tqdm.std.tqdm", "tqdm.asyncio.tqdm_asyncio"],
         _wrapping,
@@ -189,5 +187,5 @@ FUNCTIONS: Final[dict[str, Callable[[FunctionContext], Type]]] = {
 }
 
 
-def method_hook(info: TypeInfo, method: str) -> Callable[[MethodContext], Type] | None:
+def method_hook(info: TypeInfo, method: str) -> Hook | None:
     return _iterator if method == "__iter__" and (info.fullname == LOADER or info.has_base(names.TENSOR)) else None

@@ -7,7 +7,6 @@ from typing import Final
 
 from mypy.maptype import map_instance_to_supertype
 from mypy.nodes import TypeInfo
-from mypy.plugin import FunctionContext
 from mypy.types import Instance, Type, TypeVarType, UnionType, get_proper_type
 from mypy.typevars import fill_typevars
 
@@ -41,8 +40,8 @@ def as_constructed(default: Type, layer: Instance) -> Type:
     return made.copy_modified(args=[solved.get(variable.id, argument) for variable, argument in pairs])
 
 
-def construct(layer: TypeInfo, ctx: FunctionContext) -> Type:
-    call, description = Call(ctx), TYPED[layer.name]
+def construct(layer: TypeInfo, call: Call) -> Type:
+    description = TYPED[layer.name]
     built = description.build(*call.values(), default_device(call), default_dtype(call), checked=False)
     if built is None:
         return as_constructed(call.default, names.instance(layer.fullname))

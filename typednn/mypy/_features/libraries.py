@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 from typing import Final
 
 from mypy.nodes import TypeInfo
-from mypy.plugin import FunctionContext, MethodContext
 from mypy.types import Instance, Type, get_proper_type
 
 from typednn._rules import libraries
@@ -17,7 +15,7 @@ from typednn._rules.op import ANY_KEYWORD
 from typednn._rules.values import Run, TensorValue
 from typednn.mypy._features import stock
 from typednn.mypy._features.devices import default_device
-from typednn.mypy._site import Call
+from typednn.mypy._site import Call, Hook
 from typednn.mypy._types import names, notes, write
 from typednn.mypy._types.widening import forgotten
 
@@ -25,21 +23,21 @@ _DISTRIBUTIONS: Final = "torch.distributions."
 _METHODS: Final = ("sample", "rsample", "log_prob", "entropy")
 
 
-def function_hook(fullname: str) -> Callable[[FunctionContext], Type] | None:
+def function_hook(fullname: str) -> Hook | None:
     if fullname == names.GENERATOR:
         return _generator
     is_known = fullname.startswith(("einops.einops.", _DISTRIBUTIONS)) and libraries.knows(fullname)
     return partial(_call, fullname) if is_known else None
 
 
-def method_hook(info: TypeInfo, method: str) -> Callable[[MethodContext], Type] | None:
+def method_hook(info: TypeInfo, method: str) -> Hook | None:
     if info.fullname == names.GENERATOR and method == "manual_seed":
-        return lambda ctx: ctx.type
-    return partial(_method, method) if method in _METHODS and info.fullname.startswith(_DISTRIBUTIONS) else None
+        return lambda call: call.owner
+    return _method if method in _METHODS and info.fullname.startswith(_DISTRIBUTIONS) else None
 
 
-def _generator(ctx: FunctionContext) -> Type:
-    call, made = Call(ctx), get_proper_type(ctx.default_return_type)
+def _generator(call: Call) -> Type:
+    made = get_proper_type(call.default)
     found = libraries.call("torch.Generator", *call.values()) if call.is_active else None
     if not isinstance(found, Generator) or not isinstance(made, Instance):
         return made
@@ -50,8 +48,7 @@ def _values(call: Call) -> tuple[list[object], dict[str, object]]:
     return call.values(lambda argument: _distribution(argument.type) or call.value(argument))
 
 
-def _call(fullname: str, ctx: FunctionContext) -> Type:
-    call = Call(ctx)
+def _call(fullname: str, call: Call) -> Type:
     result = (
         call.attempt(lambda: libraries.call(fullname, *_values(call), default_device(call))) if call.is_active else None
     )
@@ -80,12 +77,11 @@ def _distribution(typ: Type) -> LibraryValue | None:
     return made if isinstance(made, LibraryValue) else None
 
 
-def _method(method: str, ctx: MethodContext) -> Type:
-    call = Call(ctx)
+def _method(call: Call) -> Type:
 
     def compute() -> object:
-        distribution = _distribution(ctx.type)
-        return distribution and distribution.call(method, *call.values())
+        distribution = _distribution(call.owner)
+        return distribution and distribution.call(call.method, *call.values())
 
     result = call.attempt(compute) if call.is_active else None
     return write.tensor_type(result) if isinstance(result, TensorValue) else call.default

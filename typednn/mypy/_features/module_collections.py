@@ -7,7 +7,6 @@ from typing import Final
 
 from mypy import nodes
 from mypy.nodes import CallExpr, Expression, MemberExpr, TypeInfo
-from mypy.plugin import MethodContext
 from mypy.subtypes import is_subtype
 from mypy.types import (
     AnyType,
@@ -62,38 +61,38 @@ def keyed(site: Call, expr: Expression) -> dict[str, Type] | None:
     return None if layers is None else {key: as_layer(site.type_of(layer)) for key, layer in layers.items()}
 
 
-def add(layer: TypeInfo, method: str, ctx: MethodContext) -> Type:
-    site, whole = Call(ctx), get_proper_type(ctx.type)
-    if not isinstance(whole, Instance) or not site.arguments:
-        return site.default
-    argument = site.argument("module") or site.arguments[-1]
+def add(layer: TypeInfo, call: Call) -> Type:
+    whole = get_proper_type(call.owner)
+    if not isinstance(whole, Instance) or not call.arguments:
+        return call.default
+    argument = call.argument("module") or call.arguments[-1]
     if argument.kind.is_star():
         items: list[Type] = [ANY]
-    elif method in ADDING_SEVERAL:
-        items = contents(site, argument.expr, layer.name == "ModuleDict")
+    elif call.method in ADDING_SEVERAL:
+        items = contents(call, argument.expr, layer.name == "ModuleDict")
     else:
         items = [as_layer(argument.type)]
-    receiver = receiver_of(ctx.context)
-    variable = variable_of(site.checker, receiver)
+    receiver = receiver_of(call.node)
+    variable = variable_of(call.checker, receiver)
     if isinstance(receiver, MemberExpr) and variable is not None and is_on_self(receiver):
-        items = [members.as_member(site, receiver, variable.info, item) for item in items]
+        items = [members.as_member(call, receiver, variable.info, item) for item in items]
     home, held = read.as_base(whole, layer.fullname).args
-    found = site.attempt(lambda: [_one_device(layer, items, read.device_of(home))])
+    found = call.attempt(lambda: [_one_device(layer, items, read.device_of(home))])
     device = found[0] if found else None
     if whole.type != layer or (variable is not None and not members.is_unannotated(variable)):
-        _require_declared(site, layer, held, items if found else [])
-        return site.default
+        _require_declared(call, layer, held, items if found else [])
+        return call.default
     if not items:
-        return site.default
+        return call.default
     declared = get_proper_type(variable.type) if variable is not None else None
     empty = isinstance(declared, Instance) and declared.type == layer and declared.args[1] is _NOTHING_YET
     filled = Instance(layer, [write.device_type(device) if empty else home, common(items if empty else [held, *items])])
-    if receiver is not None and variable is not None and site.owns(variable):
+    if receiver is not None and variable is not None and call.owns(variable):
         if empty:
-            members.replace_type(site, receiver, variable, filled)
+            members.replace_type(call, receiver, variable, filled)
         else:
-            members.changed_in_place(site, receiver, filled)
-    return filled if get_proper_type(site.default) == whole else site.default
+            members.changed_in_place(call, receiver, filled)
+    return filled if get_proper_type(call.default) == whole else call.default
 
 
 def _require_declared(site: Call, layer: TypeInfo, held: Type, items: list[Type]) -> None:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container
+from collections.abc import Container
 from typing import Final
 
 from mypy.nodes import ARG_POS, ARG_STAR2, Argument, MypyFile, TypeAlias, TypeInfo, Var
-from mypy.plugin import ClassDefContext, FunctionContext, MethodContext, MethodSigContext
+from mypy.plugin import ClassDefContext, MethodSigContext
 from mypy.plugins.common import add_attribute_to_class, add_method_to_class
 from mypy.server.trigger import make_trigger
 from mypy.types import CallableType, FunctionLike, Instance, Overloaded, Type, TypeVarType, get_proper_type
@@ -19,7 +19,7 @@ from typednn.mypy._features.forward import forward_of
 from typednn.mypy._flow.index import Index
 from typednn.mypy._flow.inserted_hooks import declare_registered
 from typednn.mypy._flow.syntax import imports_typednn
-from typednn.mypy._site import Call, Site
+from typednn.mypy._site import Call, Hook, Site
 from typednn.mypy._types import names, notes, read, write
 from typednn.mypy._types.memory import remembered
 from typednn.mypy._types.transform import as_bound, mentions_ours, nested, rewrite
@@ -94,18 +94,17 @@ def _with_plain_tensors(forward: CallableType) -> CallableType:
     return forward.copy_modified(arg_types=list(map(without_legacy_classes, forward.arg_types)))
 
 
-def call(method: str, ctx: MethodContext) -> Type:
-    site = Call(ctx)
-    module, uncertain = site.receiver(method)
+def call(call: Call) -> Type:
+    module, uncertain = call.receiver, call.is_one_of_several
     if not uncertain:
-        note_wanted_sizes(site, module)
+        note_wanted_sizes(call, module)
     receiver = get_proper_type(module.type)
     layer = names.library_layer(receiver.type, "forward") if isinstance(receiver, Instance) else None
     if layer is None:
-        site.attempt(lambda: _check_use(site, module), quiet=uncertain)
-        return signatures.solved(site, module)
+        call.attempt(lambda: _check_use(call, module), quiet=uncertain)
+        return signatures.solved(call, module)
     run = combinators.call if combinators.is_combinator(layer) else layers.call
-    return run(site, module, quiet=uncertain)
+    return run(call, module, quiet=uncertain)
 
 
 def _check_use(site: Call, module: Given) -> None:
@@ -115,28 +114,26 @@ def _check_use(site: Call, module: Given) -> None:
         Flow(site).require_precision(Part(module.type, module.source), x)
 
 
-def method_hook(info: TypeInfo, method: str) -> Callable[[MethodContext], Type] | None:
+def method_hook(info: TypeInfo, method: str) -> Hook | None:
     if method == "__call__" and info.fullname == names.MOVED:
         return _call_moved
     return variable_hook(method) if info.has_base(names.TORCH_MODULE) or info.fullname == names.MOVED else None
 
 
-def variable_hook(method: str) -> Callable[[MethodContext], Type] | None:
+def variable_hook(method: str) -> Hook | None:
     return _weights if method.removeprefix("named_") in ("parameters", "buffers") else None
 
 
-def _call_moved(ctx: MethodContext) -> Type:
-    site = Call(ctx)
-    return _applied(site, site.receiver("__call__")[0], site.positional(), ())
+def _call_moved(call: Call) -> Type:
+    return _applied(call, call.receiver, call.positional(), ())
 
 
-def checkpoint(ctx: FunctionContext) -> Type:
+def checkpoint(call: Call) -> Type:
     """`checkpoint(f, x)` is `f(x)`, and so is `checkpoint_sequential(f, segments, x)`."""
-    site = Call(ctx)
-    callee, *given = site.positional() or [Given(names.ANY, "")]
-    inputs = given[1:] if "segments" in ctx.callee_arg_names else given
-    options = [*ctx.callee_arg_names, "preserve_rng_state"]
-    return _applied(site, callee, inputs, options) if site.is_active and inputs else site.default
+    callee, *given = call.positional() or [Given(names.ANY, "")]
+    inputs = given[1:] if "segments" in call.ctx.callee_arg_names else given
+    options = [*call.ctx.callee_arg_names, "preserve_rng_state"]
+    return _applied(call, callee, inputs, options) if call.is_active and inputs else call.default
 
 
 def _applied(site: Call, callee: Given, given: list[Given] | None, options: Container[str | None]) -> Type:
@@ -148,18 +145,18 @@ def _applied(site: Call, callee: Given, given: list[Given] | None, options: Cont
     return result if result and mentions_ours(result) else names.ANY
 
 
-def _weights(ctx: MethodContext) -> Type:
+def _weights(call: Call) -> Type:
     """`parameters()` and its kin are where the module is, unless it holds one that is elsewhere."""
-    place = layers.place_of(as_bound(ctx.type))
-    if place.device is None or not _is_in_one_place(as_bound(ctx.type), set()):
-        return ctx.default_return_type
+    place = layers.place_of(as_bound(call.owner))
+    if place.device is None or not _is_in_one_place(as_bound(call.owner), set()):
+        return call.default
 
     def change(item: Instance | TypeVarType) -> Type | None:
         if names.is_a(item, names.TORCH_PARAMETER):
             return write.tensor_type(place, names.PARAMETER)
         return write.tensor_type(TensorValue(place.device)) if names.is_a(item, names.TORCH_TENSOR) else None
 
-    return rewrite(ctx.default_return_type, change)
+    return rewrite(call.default, change)
 
 
 def _is_in_one_place(typ: Type, seen: set[TypeInfo]) -> bool:

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
 from typing import Final
 
 from mypy.nodes import CallExpr, Expression, TypeInfo
-from mypy.plugin import FunctionContext, MethodContext
 from mypy.types import AnyType, CallableType, Instance, Overloaded, Type, TypeType, TypeVarType, get_proper_type
 from mypy.typevars import fill_typevars
 
@@ -22,7 +19,7 @@ from typednn.mypy._features.devices import change_made
 from typednn.mypy._features.members import changed_in_place
 from typednn.mypy._flow.lookup import method_owner
 from typednn.mypy._flow.syntax import MOVES, root
-from typednn.mypy._site import DISCARDED_MOVE, Call, Site
+from typednn.mypy._site import DISCARDED_MOVE, Call, Hook, Site
 from typednn.mypy._types import names, notes, read, write
 from typednn.mypy._types.names import ANY, is_a
 from typednn.mypy._types.transform import (
@@ -62,29 +59,28 @@ def _moved(call: Call, typ: Type, device: DeviceValue | None) -> Type:
     return normalize(on_device(notes.without(typ, notes.STRAY, notes.BEHIND), write.device_type(device), lazily=True))
 
 
-def _report_dropped(call: Call, method: str, source: str, moved: Expression | None) -> None:
+def _report_dropped(call: Call, source: str, moved: Expression | None) -> None:
     if call.index.is_dropped(call.node):
         written = source_text(call.node) if isinstance(call.node, CallExpr) else "..."
         fix = f"assign the result to {source}" if "..." in written else f"write {source} = {written}"
         fix = "use the result" if source.endswith(")") or "..." in source else fix
-        message = f'{method}() returns a copy and leaves "{source}" as it was; {fix}'
+        message = f'{call.method or "to_device"}() returns a copy and leaves "{source}" as it was; {fix}'
         call.checker.fail(message, call.node, code=DISCARDED_MOVE)
         if moved is not None and (typ := call.checker.lookup_type_or_none(moved)) is not None:
             # The code that follows counts on the move, and would repeat this error at each use.
             call.retype(moved, normalize(on_device(typ, ANY, lazily=True)))
 
 
-def _module_method(method: str, ctx: MethodContext) -> Type:
-    call = Call(ctx)
-    module, change = call.receiver(method)[0], change_made(call, method)
-    receiver = call.receiver_expression(method)
+def _module_method(call: Call) -> Type:
+    module, change = call.receiver, change_made(call)
+    receiver = call.receiver_expression
     result = module.type
     if change.moves:
         result = _moved(call, result, change.device)
     if change.converts:
         result = with_dtype(result, change.dtype)
-    if method in ("to_device", "to_dtype"):
-        _report_dropped(call, method, module.source, receiver)
+    if call.method in ("to_device", "to_dtype"):
+        _report_dropped(call, module.source, receiver)
     elif receiver is not None:
         if result != module.type:
             call.retype(root(receiver), result)
@@ -101,24 +97,22 @@ def promised(site: Site) -> Type | None:
     return on_device(fill_typevars(info), write.device_type(read.device_of(formals[0]))) if formals else None
 
 
-def _loaded(ctx: MethodContext) -> Type:
+def _loaded(call: Call) -> Type:
     """With `assign=True` a module takes the tensors that it is given, wherever they are."""
-    call = Call(ctx)
-    assign, receiver = call.argument("assign"), call.receiver_expression("load_state_dict")
+    assign, receiver = call.argument("assign"), call.receiver_expression
     if assign is not None and call.value(assign) is not False and receiver is not None:
-        changed_in_place(call, receiver, on_device(ctx.type, ANY))
+        changed_in_place(call, receiver, on_device(call.owner, ANY))
     return call.default
 
 
-def _tensor_method(method: str, ctx: MethodContext) -> Type:
-    call = Call(ctx)
-    x, change = call.receiver(method)[0], change_made(call, method)
+def _tensor_method(call: Call) -> Type:
+    x, change = call.receiver, change_made(call)
     tensor = read.tensor_of(x.type)
-    if tensor is None or not (call.is_active or is_a(ctx.type, names.TENSOR)):
+    if tensor is None or not (call.is_active or is_a(call.owner, names.TENSOR)):
         return call.default
-    _report_dropped(call, method, x.source, call.receiver_expression(method))
+    _report_dropped(call, x.source, call.receiver_expression)
     moved = change.of_tensor(tensor)
-    call.attempt(lambda: as_on_gpu(method, {}, moved))
+    call.attempt(lambda: as_on_gpu(call.method, {}, moved))
     return write.tensor_type(moved)
 
 
@@ -127,12 +121,11 @@ def _target(call: Call) -> DeviceValue | None:
     return named_device(call.value(device)) if device else None
 
 
-def _to_device(ctx: FunctionContext) -> Type:
-    call = Call(ctx)
+def _to_device(call: Call) -> Type:
     value = call.argument("value")
     if value is None:
         return call.default
-    _report_dropped(call, "to_device", value.given.source, value.expr)
+    _report_dropped(call, value.given.source, value.expr)
     call.attempt(lambda: require_copying(value.given))
     device = _target(call)
     if any(names.class_name(item) in _LAZY for item in nested(value.type)):
@@ -140,14 +133,12 @@ def _to_device(ctx: FunctionContext) -> Type:
     return with_records_moved(_moved(call, value.type, device), write.device_type(device))
 
 
-def _load_copy(ctx: FunctionContext) -> Type:
-    call = Call(ctx)
+def _load_copy(call: Call) -> Type:
     model = call.argument("model")
     return _moved(call, model.type, _target(call)) if model else call.default
 
 
-def _build(ctx: FunctionContext) -> Type:
-    call = Call(ctx)
+def _build(call: Call) -> Type:
     argument = call.argument("model_type")
     form = get_proper_type(argument.type) if argument else None
     if isinstance(form, Overloaded):
@@ -162,9 +153,9 @@ def _build(ctx: FunctionContext) -> Type:
     return call.attempt(lambda: check_parts(call, built)) or ANY
 
 
-def method_hook(info: TypeInfo, method: str) -> Callable[[MethodContext], Type] | None:
+def method_hook(info: TypeInfo, method: str) -> Hook | None:
     if method in MOVES and info.has_base(names.TORCH_TENSOR):
-        return partial(_tensor_method, method)
+        return _tensor_method
     if method == "load_state_dict" and info.has_base(names.MODULE):
         return _loaded
     owner = info.get_containing_type_info(method) if method in _MODULE_METHODS else None
@@ -175,26 +166,26 @@ def method_hook(info: TypeInfo, method: str) -> Callable[[MethodContext], Type] 
     own = get_proper_type(owner.names[method].type) if method == "to_device" else None
     is_vague = isinstance(own, CallableType) and isinstance(get_proper_type(own.ret_type), AnyType | TypeVarType)
     is_known = owner.fullname.startswith(("typednn._", "torch."))
-    return partial(_module_method, method) if (is_known or is_vague) and owner.fullname != names.TO_DEVICE else None
+    return _module_method if (is_known or is_vague) and owner.fullname != names.TO_DEVICE else None
 
 
-def variable_hook(method: str) -> Callable[[MethodContext], Type] | None:
-    return partial(_of_variable, method) if method in _MODULE_METHODS else None
+def variable_hook(method: str) -> Hook | None:
+    return _of_variable if method in _MODULE_METHODS else None
 
 
-def _of_variable(method: str, ctx: MethodContext) -> Type:
+def _of_variable(call: Call) -> Type:
     """A move of a value of the type `T` gives an `OnDevice[T, D]`. Plain torch code is left its `T`."""
-    bound, function = as_bound(ctx.type), Call(ctx).checker.scope.top_level_function()
-    if not isinstance(ctx.type, TypeVarType) or not isinstance(bound, Instance):
-        return ctx.default_return_type
+    bound, function = as_bound(call.owner), call.checker.scope.top_level_function()
+    if not isinstance(call.owner, TypeVarType) or not isinstance(bound, Instance):
+        return call.default
     if is_a(bound, names.TORCH_TENSOR):
-        return _tensor_method(method, ctx) if method in MOVES and is_a(bound, names.TENSOR) else ctx.default_return_type
+        return _tensor_method(call) if call.method in MOVES and is_a(bound, names.TENSOR) else call.default
     is_asked_for = function and function.type and names.MOVED in map(names.class_name, nested(function.type))
-    is_move = method == "to_device" or is_a(bound, names.TORCH_MODULE)
-    return _module_method(method, ctx) if is_move and (is_ours(bound) or is_asked_for) else ctx.default_return_type
+    is_move = call.method == "to_device" or is_a(bound, names.TORCH_MODULE)
+    return _module_method(call) if is_move and (is_ours(bound) or is_asked_for) else call.default
 
 
-FUNCTIONS: Final[dict[str, Callable[[FunctionContext], Type]]] = {
+FUNCTIONS: Final[dict[str, Hook]] = {
     "typednn._moves.values.to_device": _to_device,
     "typednn._build.build": _build,
     "typednn._weights.loading.load_copy": _load_copy,

@@ -20,7 +20,6 @@ from mypy.nodes import (
     TypeInfo,
     Var,
 )
-from mypy.plugin import FunctionContext, MethodContext
 from mypy.types import AnyType, CallableType, Instance, TupleType, Type, TypeVarType, get_proper_type
 
 from typednn._rules.checks import tensors_in
@@ -31,7 +30,7 @@ from typednn.mypy._features.alternatives import certain_value
 from typednn.mypy._features.devices import default_device, default_dtype
 from typednn.mypy._features.members import started_from_zero
 from typednn.mypy._flow.syntax import called_name, chain_start
-from typednn.mypy._site import Argument, Call, Site
+from typednn.mypy._site import Argument, Call, Hook, Site
 from typednn.mypy._types import names, read, write
 from typednn.mypy._types.names import ANY, is_a
 from typednn.mypy._types.transform import nested, rewrite
@@ -63,7 +62,7 @@ def declare_untyped_functions(modules: dict[str, MypyFile]) -> None:
                     node.type = CallableType([ANY, ANY], [ARG_STAR, ARG_STAR2], [None, None], ANY, function, name)
 
 
-def function_hook(fullname: str) -> Callable[[FunctionContext], Type] | None:
+def function_hook(fullname: str) -> Hook | None:
     if fullname in _WRAPPERS:
         return partial(_wrapped, _WRAPPERS[fullname])
     if fullname == names.TORCH_TENSOR:
@@ -75,25 +74,23 @@ def function_hook(fullname: str) -> Callable[[FunctionContext], Type] | None:
     return partial(_function, rule) if rule else None
 
 
-def method_hook(info: TypeInfo, method: str) -> Callable[[MethodContext], Type] | None:
+def method_hook(info: TypeInfo, method: str) -> Hook | None:
     if not info.has_base(names.TORCH_TENSOR) or (method.startswith("_") and f"Tensor.{method}" not in all_ops()):
         return None
     owner = info.get_containing_type_info(method)
     # A subclass of the user's may make its ops do anything.
     ordinary = info.fullname.startswith(("torch.", "typednn."))
-    return partial(_method, method) if ordinary and owner is not None and owner.fullname in _OWNERS else None
+    return _method if ordinary and owner is not None and owner.fullname in _OWNERS else None
 
 
-def _wrapped(fullname: str, ctx: FunctionContext) -> Type:
-    call = Call(ctx)
+def _wrapped(fullname: str, call: Call) -> Type:
     data = call.argument("data")
     tensor = read.tensor_of(data.type) if data else None
     return write.tensor_type(tensor, fullname) if tensor and call.is_active else call.default
 
 
-def _legacy_constructor(ctx: FunctionContext) -> Type:
+def _legacy_constructor(call: Call) -> Type:
     """`torch.Tensor(3, 4)` takes sizes, and `torch.Tensor([3, 4])` values."""
-    call = Call(ctx)
     positional, keywords = call.values()
     if not call.is_active or keywords or not positional:
         return call.default
@@ -132,9 +129,8 @@ def _with_arrays(call: Call, index: Expression, value: object) -> object:
     return TensorValue(CPU, INT64) if of_positions else value
 
 
-def _function(name: str, ctx: FunctionContext) -> Type:
-    call = Call(ctx)
-    if not call.is_active and not any(names.class_name(t) in names.PLAIN for ts in ctx.arg_types for t in ts):
+def _function(name: str, call: Call) -> Type:
+    if not call.is_active and not any(names.class_name(t) in names.PLAIN for ts in call.ctx.arg_types for t in ts):
         return call.default
 
     def value_of(argument: Argument) -> object:
@@ -148,16 +144,15 @@ def _function(name: str, ctx: FunctionContext) -> Type:
     return result
 
 
-def _method(method: str, ctx: MethodContext) -> Type:
-    call = Call(ctx)
-    if not call.is_active and not is_a(ctx.type, names.TENSOR):
+def _method(call: Call) -> Type:
+    if not call.is_active and not is_a(call.owner, names.TENSOR):
         return call.default
-    x = call.receiver(method)[0]
-    name = f"Tensor.{method}"
+    x = call.receiver
+    name = f"Tensor.{call.method}"
 
     def value_of(argument: Argument) -> object:
         value = call.value(argument)
-        is_index = method in ("__getitem__", "__setitem__") and argument == call.arguments[0]
+        is_index = call.method in ("__getitem__", "__setitem__") and argument == call.arguments[0]
         return _with_arrays(call, argument.expr, value) if is_index else value
 
     def arguments() -> tuple[list[object], dict[str, object]]:
@@ -165,25 +160,27 @@ def _method(method: str, ctx: MethodContext) -> Type:
         return [(read.tensor_of(x.type) or TensorValue()).named(x.source), *positional], keywords
 
     # Two tensors also match the overload `(object) -> bool`, and mypy gives Any when overloads disagree.
-    compares = method in ("__eq__", "__ne__") and any(read.tensor_of(a.type) for a in call.arguments)
+    compares = call.method in ("__eq__", "__ne__") and any(read.tensor_of(a.type) for a in call.arguments)
     # torch's `Self` would carry over all that is known of the receiver.
     plain = compares or is_a(get_proper_type(call.default), names.TENSOR)
     result = typed_result(call, name, arguments, names.instance(names.TORCH_TENSOR) if plain else call.default)
-    if method == "__radd__" and isinstance(call.node, OpExpr):
+    if call.method == "__radd__" and isinstance(call.node, OpExpr):
         started_from_zero(call, call.node.left, result)
     if not is_in_place(name) or (after := read.tensor_of(result)) is None:
         return result
-    receiver = call.receiver_expression(method)
-    if method.startswith("__"):
-        if receiver is not None and after == TensorValue() and names.class_name(ctx.type) == names.TENSOR:
+    receiver = call.receiver_expression
+    if call.method.startswith("__"):
+        if receiver is not None and after == TensorValue() and names.class_name(call.owner) == names.TENSOR:
             # After a mismatch nothing is known of the receiver, so that the mistake is reported once.
             call.retype(receiver, result)
-        return ctx.type
+        return call.owner
     if receiver is None:
         return result
     changed = chain_start(receiver)
     # What the alternatives share may stay the same while each of them changes.
-    varies = RESHAPING.fullmatch(method) and len(read.union_items(call.checker.lookup_type_or_none(changed) or ANY)) > 1
+    varies = (
+        RESHAPING.fullmatch(call.method) and len(read.union_items(call.checker.lookup_type_or_none(changed) or ANY)) > 1
+    )
     if varies or after not in (TensorValue(), read.tensor_of(x.type)):
         # mypy may look at an inner expression several times, and each time the change would be made again.
         settled = after if call.index.is_dropped(call.node) else replace(after, shape=ANY_SHAPE)

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from mypy.literals import literal_hash
 from mypy.nodes import CallExpr, Expression, IndexExpr, MemberExpr, NameExpr, StrExpr, TypeInfo
-from mypy.plugin import MethodContext
 from mypy.server.subexpr import get_subexpressions
 from mypy.types import Instance, Type, get_proper_type
 
@@ -14,7 +11,7 @@ from typednn.mypy._features import members
 from typednn.mypy._flow.inserted_hooks import REGISTERING
 from typednn.mypy._flow.lookup import variable_of
 from typednn.mypy._flow.syntax import is_on_self, receiver_of
-from typednn.mypy._site import Call, Site
+from typednn.mypy._site import Call, Hook, Site
 from typednn.mypy._types import names, read, write
 from typednn.mypy._types.names import ANY, is_a
 from typednn.mypy._types.transform import call_signature, mentions_ours, on_device
@@ -50,17 +47,16 @@ def _weight(site: Site, target: MemberExpr, expr: Expression, value: Type) -> Ty
     return names.instance(names.PARAMETER, write.device_type(after.device), write.dtype_type(after.dtype))
 
 
-def method_hook(info: TypeInfo, method: str) -> Callable[[MethodContext], Type] | None:
+def method_hook(info: TypeInfo, method: str) -> Hook | None:
     return _registered if method in REGISTERING and info.has_base(names.MODULE) else None
 
 
-def _registered(ctx: MethodContext) -> Type:
+def _registered(call: Call) -> Type:
     """`net.register_buffer("name", ...)` and its kin."""
-    call = Call(ctx)
     name = call.arguments[0].expr if call.arguments else None
     owner = receiver_of(call.node)
-    if isinstance(name, StrExpr) and owner is not None and isinstance(ctx.type, Instance):
-        _add_member(call, owner, ctx.type, name.value)
+    if isinstance(name, StrExpr) and owner is not None and isinstance(call.owner, Instance):
+        _add_member(call, owner, call.owner, name.value)
     return call.default
 
 

@@ -14,7 +14,7 @@ from mypy import nodes
 from mypy.errorcodes import ASSIGNMENT, RETURN_VALUE
 from mypy.nodes import ARG_POS, AssignmentStmt, CallExpr, Expression, ListExpr, MemberExpr, NameExpr, Var
 from mypy.options import Options
-from mypy.plugin import MethodContext, MethodSigContext
+from mypy.plugin import MethodSigContext
 from mypy.subtypes import is_subtype
 from mypy.types import (
     AnyType,
@@ -49,7 +49,7 @@ from typednn.mypy._flow.index import Index
 from typednn.mypy._flow.inserted_hooks import Step, insert_probes, insert_steps, step_at
 from typednn.mypy._flow.lookup import variable_of
 from typednn.mypy._flow.syntax import entries, is_probe, names_device, step_of
-from typednn.mypy._site import CODES, Site
+from typednn.mypy._site import CODES, Call, Site
 from typednn.mypy._types import names, read, write
 from typednn.mypy._types.transform import as_bound, mentions_ours
 from typednn.mypy._types.unify import Given, Unifier
@@ -128,15 +128,14 @@ def _giving(ctx: MethodSigContext, result: Type) -> CallableType:
     )
 
 
-def finish(ctx: MethodContext) -> Type:
-    site = Site(ctx.api, ctx.context)
-    if isinstance(site.node, CallExpr) and is_probe(site.node):
-        internals.overrides(site.checker).pop(site.node.args[0], None)
-    elif step_of(site.node) and internals.is_unreachable(site.checker):
+def finish(call: Call) -> Type:
+    if isinstance(call.node, CallExpr) and is_probe(call.node):
+        internals.overrides(call.checker).pop(call.node.args[0], None)
+    elif step_of(call.node) and internals.is_unreachable(call.checker):
         return UninhabitedType()  # mypy then does not report the step as unreachable code.
-    elif step := step_at(site.index, site.node):
-        _STEPS[step.action](site, step)
-    return ctx.default_return_type
+    elif step := step_at(call.index, call.node):
+        _STEPS[step.action](call, step)
+    return call.default
 
 
 def _list_of_shared(site: Site, display: ListExpr, value: Type) -> Type:

@@ -7,7 +7,7 @@ from typing import Final
 from mypy.expandtype import expand_type_by_instance
 from mypy.maptype import map_instance_to_supertype
 from mypy.nodes import ARG_POS, TypeInfo, Var
-from mypy.plugin import FunctionContext, FunctionSigContext, MethodContext, MethodSigContext
+from mypy.plugin import FunctionSigContext, MethodSigContext
 from mypy.plugins.dataclasses import replace_function_sig_callback
 from mypy.types import CallableType, Instance, TupleType, Type, get_proper_type
 from mypy.typevars import fill_typevars
@@ -57,8 +57,8 @@ def loosen_fields(ctx: FunctionSigContext | MethodSigContext) -> CallableType:
     return signature.copy_modified(arg_types=[loosen(typ) if kind.is_named() else typ for typ, kind in columns])
 
 
-def replaced(ctx: FunctionContext | MethodContext) -> Type:
-    call, record = Call(ctx), _instance(ctx.default_return_type)
+def replaced(call: Call) -> Type:
+    record = _instance(call.default)
     if record is None:
         return loosen(call.default) if len(read.union_items(call.default)) > 1 else call.default
     fields = {name: typ for name, typ in _fields(record.type).items() if mentions_ours(typ)}

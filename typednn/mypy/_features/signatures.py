@@ -23,7 +23,7 @@ from mypy.nodes import (
     TypeInfo,
     Var,
 )
-from mypy.plugin import FunctionContext, FunctionSigContext, MethodContext, MethodSigContext
+from mypy.plugin import FunctionSigContext, MethodSigContext
 from mypy.types import (
     CallableType,
     Instance,
@@ -149,10 +149,6 @@ def loosen_call(ctx: FunctionSigContext | MethodSigContext) -> CallableType:
     return loosened(site, ctx.default_signature, ctx.default_signature.name)
 
 
-def solve_call(ctx: FunctionContext | MethodContext) -> Type:
-    return solved(Call(ctx))
-
-
 def solved(call: Call, module: Given | None = None) -> Type:
     plan: Plan | None = call.index.cache[Plan].get(call.node)
     if plan is None:
@@ -160,8 +156,8 @@ def solved(call: Call, module: Given | None = None) -> Type:
     signature = plan.signature
     name = (signature.name or "the function").partition(" of ")[0]
     who = f'"{name}"' if signature.name else name
-    if module is None and isinstance(call.ctx, MethodContext) and names.is_a(call.ctx.type, names.MODULE):
-        module, who = call.receiver(name)[0], f'"{call.ctx.type.type.name}"'
+    if module is None and names.is_a(call.owner, names.MODULE):
+        module, who = call.receiver, f'"{call.owner.type.name}"'
     exprs = dict.fromkeys(expr for group in call.ctx.args for expr in group)
     by_expression = dict(zip(exprs, call.arguments, strict=True))
     formals = zip(signature.arg_types, call.ctx.args, strict=False)

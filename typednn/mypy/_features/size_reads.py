@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
 from typing import Final
 
 from mypy.nodes import CallExpr, Expression, IndexExpr, MemberExpr, TypeInfo
-from mypy.plugin import FunctionContext, MethodContext
 from mypy.types import Type
 
 from typednn._rules.sizes import Formula, Size
@@ -15,7 +12,7 @@ from typednn._rules.table import evaluate
 from typednn._rules.values import Shape, TensorValue, fixed, has_rank
 from typednn.mypy._expressions import source_text
 from typednn.mypy._flow.guards import guarded_at
-from typednn.mypy._site import Call, Site
+from typednn.mypy._site import Call, Hook, Site
 from typednn.mypy._types import names, read, write
 
 
@@ -51,8 +48,7 @@ def _answer(call: Call, name: str, x: TensorValue, *arguments: object) -> Type |
     return write.dim_type(result) if isinstance(result, int | Formula) else None
 
 
-def _index(ctx: MethodContext) -> Type:
-    call = Call(ctx)
+def _index(call: Call) -> Type:
 
     def compute() -> Type | None:
         x = _owner(call, call.node.base) if isinstance(call.node, IndexExpr) else None
@@ -61,9 +57,8 @@ def _index(ctx: MethodContext) -> Type:
     return call.attempt(compute) or call.default
 
 
-def _joined(swapped: bool, ctx: MethodContext) -> Type:
-    call = Call(ctx)
-    left = read.value_of(call.receiver("__add__")[0].type)
+def _joined(call: Call) -> Type:
+    left = read.value_of(call.receiver.type)
     right = call.value(call.arguments[0]) if call.arguments else None
     if (
         not isinstance(left, tuple)
@@ -71,45 +66,41 @@ def _joined(swapped: bool, ctx: MethodContext) -> Type:
         or not all(isinstance(s, Size) for s in left + right)
     ):
         return call.default
-    return size_tuple(right + left if swapped else left + right)
+    return size_tuple(right + left if call.method == "__radd__" else left + right)
 
 
-def _size_count(ctx: MethodContext) -> Type:
-    call = Call(ctx)
-    sizes = read.value_of(call.receiver("numel")[0].type)
+def _size_count(call: Call) -> Type:
+    sizes = read.value_of(call.receiver.type)
     return (
         _answer(call, "Tensor.numel", TensorValue(shape=sizes)) if isinstance(sizes, tuple) else None
     ) or call.default
 
 
-def _measure(method: str, ctx: MethodContext) -> Type:
-    call = Call(ctx)
-    given = call.receiver(method)[0]
+def _measure(call: Call) -> Type:
+    given = call.receiver
 
     def compute() -> Type | None:
         x = (read.tensor_of(given.type) or TensorValue()).named(given.source)
-        return _answer(call, f"Tensor.{method}", x, *map(call.value, call.arguments))
+        return _answer(call, f"Tensor.{call.method}", x, *map(call.value, call.arguments))
 
     return call.attempt(compute) or call.default
 
 
-def length(ctx: FunctionContext) -> Type:
-    typ = ctx.arg_types[0][0] if ctx.arg_types and ctx.arg_types[0] else names.ANY
+def length(call: Call) -> Type:
+    typ = call.ctx.arg_types[0][0] if call.ctx.arg_types and call.ctx.arg_types[0] else names.ANY
     x = read.tensor_of(typ)
-    return (_answer(Call(ctx), "Tensor.__len__", x) if x and x.shape else None) or ctx.default_return_type
+    return (_answer(call, "Tensor.__len__", x) if x and x.shape else None) or call.default
 
 
-_OF_SIZE: Final[dict[str, Callable[[MethodContext], Type]]] = {
+_OF_SIZE: Final[dict[str, Hook]] = {
     "__getitem__": _index,
-    "__add__": partial(_joined, False),
-    "__radd__": partial(_joined, True),
+    "__add__": _joined,
+    "__radd__": _joined,
     "numel": _size_count,
 }
 
 
-def method_hook(info: TypeInfo, method: str) -> Callable[[MethodContext], Type] | None:
+def method_hook(info: TypeInfo, method: str) -> Hook | None:
     if info.has_base(names.TORCH_SIZE):
         return _OF_SIZE.get(method)
-    return (
-        partial(_measure, method) if method in ("size", "numel", "nelement") and info.has_base(names.TENSOR) else None
-    )
+    return _measure if method in ("size", "numel", "nelement") and info.has_base(names.TENSOR) else None

@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
-from typing import Final, TypeVar
+from typing import Final
 
 from mypy.nodes import TypeInfo
-from mypy.plugin import FunctionContext, MethodContext, MethodSigContext
+from mypy.plugin import MethodSigContext
 from mypy.typeops import make_simplified_union
 from mypy.types import AnyType, FunctionLike, Instance, TupleType, Type, UnionType, get_proper_type
 
 from typednn._rules.values import CPU, Mismatch, named_device
 from typednn.mypy._features.flow import Flow, Part
 from typednn.mypy._flow.syntax import MOVES
-from typednn.mypy._site import DISCARDED_MOVE, Call
+from typednn.mypy._site import DISCARDED_MOVE, Call, Hook
 from typednn.mypy._types import names, read, write
 from typednn.mypy._types.names import ANY, instance, is_a
 from typednn.mypy._types.transform import nested, normalize, on_device
 from typednn.mypy._types.unify import Given
-
-Context = TypeVar("Context", FunctionContext, MethodContext)
 
 _PACKAGE: Final = "typednn.split."
 _REMOTE: Final = f"{_PACKAGE}_remote.Remote"
@@ -34,8 +31,7 @@ def defines(info: TypeInfo) -> bool:
     return info.fullname.startswith(_PACKAGE)
 
 
-def connect(ctx: FunctionContext) -> Type:
-    call = Call(ctx)
+def connect(call: Call) -> Type:
     argument = call.argument("device")
     if argument is not None and _is_remote(argument.type):
         call.report(_not_local(argument.given))
@@ -55,13 +51,13 @@ def signature(method: str, ctx: MethodSigContext) -> FunctionLike:
     return declared.copy_modified(arg_types=[make_simplified_union(wanted), *declared.arg_types[1:]])
 
 
-def method(name: str, ctx: MethodContext) -> Type:
-    call = Call(ctx)
-    if is_a(ctx.type, _MODULE) and name in _RUNS:
-        result = call.attempt(partial(_run, call, name), quiet=call.receiver(name)[1]) or ANY
+def method(call: Call) -> Type:
+    name = call.method
+    if is_a(call.owner, _MODULE) and name in _RUNS:
+        result = call.attempt(partial(_run, call, name), quiet=call.is_one_of_several) or ANY
         return result if name == "__call__" else call.default
     if name == "to_device" and call.index.is_dropped(call.node):
-        source = call.receiver(name)[0].source
+        source = call.receiver.source
         message = f'to_device() returns a copy and leaves "{source}" as it was; use the result, or call to()'
         call.checker.fail(message, call.node, code=DISCARDED_MOVE)
     if name == "send" and (value := call.argument("value")):
@@ -79,7 +75,7 @@ def _sent(call: Call, value: Type) -> Type:
 
 
 def _run(call: Call, name: str) -> Type:
-    handle = call.receiver(name)[0]
+    handle = call.receiver
     local, module = read.as_base(_instance(handle.type), _MODULE).args
     first = call.argument("input")
     inputs = call.positional() if name == "__call__" else [first.given] if first else None
@@ -132,12 +128,13 @@ def _holds_remote_value(typ: Type) -> bool:
     return any(_is_remote(argument) for value in values if isinstance(value, Instance) for argument in value.args)
 
 
-def _guard(hook: Callable[[Context], Type] | None, places: bool, ctx: Context) -> Type:
-    result = hook(ctx) if hook else ctx.default_return_type
-    if any(_is_remote(typ) for group in ctx.arg_types for typ in group) and (places or _holds_remote_value(result)):
-        call = Call(ctx)
+def _guard(hook: Hook | None, places: bool, call: Call) -> Type:
+    result = hook(call) if hook else call.default
+    if any(_is_remote(typ) for group in call.ctx.arg_types for typ in group) and (
+        places or _holds_remote_value(result)
+    ):
         call.report(_not_local(next(argument.given for argument in call.arguments if _is_remote(argument.type))))
-        if isinstance(ctx, MethodContext) and (receiver := call.receiver_expression("to")) is not None:
+        if (receiver := call.receiver_expression) is not None:
             if (moved := call.checker.lookup_type_or_none(receiver)) is not None and _holds_remote_value(result):
                 # The code that follows would repeat this error at each use.
                 call.retype(receiver, on_device(moved, ANY))
@@ -145,7 +142,7 @@ def _guard(hook: Callable[[Context], Type] | None, places: bool, ctx: Context) -
     return result
 
 
-def guarded(fullname: str, hook: Callable[[Context], Type] | None) -> Callable[[Context], Type] | None:
+def guarded(fullname: str, hook: Hook | None) -> Hook | None:
     """Adds to a call's hook the check that it puts no local value on the peer's device."""
     if fullname.startswith(_PACKAGE) or names.find(_REMOTE) is None:
         return hook

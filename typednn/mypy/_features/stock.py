@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 
 from mypy.nodes import NameExpr, TypeInfo, Var
-from mypy.plugin import FunctionContext, MethodContext
 from mypy.types import AnyType, Instance, LiteralType, TupleType, Type, get_proper_type
 
 from typednn._rules.layers import STOCK, Built, Layer
@@ -17,7 +15,7 @@ from typednn.mypy._features.aliases import forget_others
 from typednn.mypy._features.devices import change_made, default_device, default_dtype
 from typednn.mypy._flow.sharing import Fate, fate_of_new
 from typednn.mypy._flow.syntax import root
-from typednn.mypy._site import Call
+from typednn.mypy._site import Call, Hook
 from typednn.mypy._types import names, notes, read, write
 from typednn.mypy._types.transform import on_device, with_dtype, without_place
 from typednn.mypy._types.unify import Given
@@ -27,13 +25,13 @@ def description(info: TypeInfo) -> Layer | None:
     return STOCK.get(info.name) if info.module_name.startswith("torch.nn.modules.") else None
 
 
-def function_hook(info: TypeInfo) -> Callable[[FunctionContext], Type] | None:
+def function_hook(info: TypeInfo) -> Hook | None:
     return partial(_construct, layer) if (layer := description(info)) else None
 
 
-def method_hook(info: TypeInfo, method: str) -> Callable[[MethodContext], Type] | None:
+def method_hook(info: TypeInfo, method: str) -> Hook | None:
     is_stock = info.module_name.startswith("torch.nn.") and info.has_base(names.TORCH_MODULE)
-    return partial(_moved, method) if is_stock and method in MODULE_MOVES else None
+    return _moved if is_stock and method in MODULE_MOVES else None
 
 
 def as_note(value: object) -> Type:
@@ -64,8 +62,7 @@ def noted(call: Call, found: dict[str, Type]) -> Type:
     return without_place(result) if Fate.MOVED in fate else result
 
 
-def _construct(layer: Layer, ctx: FunctionContext) -> Type:
-    call = Call(ctx)
+def _construct(layer: Layer, call: Call) -> Type:
     built = layer.build(*call.values(), default_device(call), default_dtype(call), False) if call.is_active else None
     if built is None:
         return call.default
@@ -92,14 +89,13 @@ def built(module: Given) -> Built | None:
     return Built(layer, settings, place.device, place.dtype, module.source, module.title or f'"{typ.type.name}"', True)
 
 
-def _moved(method: str, ctx: MethodContext) -> Type:
-    call = Call(ctx)
-    if not call.is_active and not notes.of(ctx.type):
+def _moved(call: Call) -> Type:
+    if not call.is_active and not notes.of(call.owner):
         return call.default
-    change, result, receiver = change_made(call, method), ctx.type, call.receiver_expression(method)
+    change, result, receiver = change_made(call), call.owner, call.receiver_expression
     if receiver is not None:
         forget_others(call, receiver, change)
-    if not notes.of(ctx.type):
+    if not notes.of(call.owner):
         return call.default
     if change.moves:
         result = on_device(result, write.device_type(change.device))

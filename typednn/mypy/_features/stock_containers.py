@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
 from typing import Final
 
 from mypy.nodes import ARG_POS, ARG_STAR, CallExpr, ClassDef, MemberExpr, TypeInfo
-from mypy.plugin import AttributeContext, FunctionContext, MethodContext
+from mypy.plugin import AttributeContext
 from mypy.types import AnyType, Instance, Type, get_proper_type
 
 from typednn.mypy._features import layers, members, stock
@@ -17,7 +15,7 @@ from typednn.mypy._features.module_collections import common, contents, keyed
 from typednn.mypy._flow.lookup import method_owner, variable_of
 from typednn.mypy._flow.sharing import Fate, fate_at, is_only_a_list
 from typednn.mypy._flow.syntax import is_self, receiver_of
-from typednn.mypy._site import Call, Site
+from typednn.mypy._site import Call, Hook, Site
 from typednn.mypy._types import names, notes, read, write
 from typednn.mypy._types.names import ANY, is_a
 from typednn.mypy._types.transform import as_layer, mentions_ours, nested, on_device
@@ -27,25 +25,24 @@ _LIST: Final = "torch.nn.modules.container.ModuleList"
 _DICT: Final = "torch.nn.modules.container.ModuleDict"
 
 
-def function_hook(fullname: str) -> Callable[[FunctionContext], Type] | None:
+def function_hook(fullname: str) -> Hook | None:
     if fullname in WRAPPERS:
         return _wrapper
     return {STOCK_SEQUENTIAL: _sequence, _LIST: _list, _DICT: _dict, COMPILE: _compiled}.get(fullname)
 
 
-def method_hook(info: TypeInfo, method: str) -> Callable[[MethodContext], Type] | None:
+def method_hook(info: TypeInfo, method: str) -> Hook | None:
     if method in ("__call__", "forward") and (
         stock.description(info) or info.fullname in (STOCK_SEQUENTIAL, *WRAPPERS)
     ):
-        return partial(_call, method)
+        return _call
     is_dict = info.name == "ModuleDict" and info.has_base(_DICT)
     if method in ("__getitem__", "__iter__") and (info.fullname in (STOCK_SEQUENTIAL, _LIST) or is_dict):
-        return partial(_look_inside, method)
+        return _look_inside
     return _append if method == "append" and info.fullname == _LIST else None
 
 
-def _sequence(ctx: FunctionContext) -> Type:
-    call = Call(ctx)
+def _sequence(call: Call) -> Type:
     if not call.is_active or call.is_partial:
         return call.default
     if all(argument.kind == ARG_POS for argument in call.arguments):
@@ -63,17 +60,15 @@ def _sequence(ctx: FunctionContext) -> Type:
     return call.attempt(lambda: check_parts(call, made)) or call.default
 
 
-def _list(ctx: FunctionContext) -> Type:
-    call = Call(ctx)
+def _list(call: Call) -> Type:
     items = [item for argument in call.arguments for item in contents(call, argument.expr, named=False)]
     if not items or call.arguments[0].kind.is_star():
         return call.default
     return stock.noted(call, {notes.PARTS: names.instance("builtins.tuple", common(items))})
 
 
-def _append(ctx: MethodContext) -> Type:
+def _append(call: Call) -> Type:
     """A constructor's `self.blocks = ModuleList()`, filled by one `append`, holds what that is given."""
-    call = Call(ctx)
     receiver, info = receiver_of(call.node), method_owner(call.checker)
     if not call.is_active or info is None or not isinstance(receiver, MemberExpr) or len(call.arguments) != 1:
         return call.default
@@ -94,14 +89,12 @@ def _append(ctx: MethodContext) -> Type:
     return call.default
 
 
-def _dict(ctx: FunctionContext) -> Type:
-    call = Call(ctx)
+def _dict(call: Call) -> Type:
     members = keyed(call, call.arguments[0].expr) if len(call.arguments) == 1 else None
     return stock.noted(call, {notes.KEY + name: member for name, member in (members or {}).items()})
 
 
-def _wrapper(ctx: FunctionContext) -> Type:
-    call = Call(ctx)
+def _wrapper(call: Call) -> Type:
     module = call.argument("module")
     if module is None or module.type == ANY:
         return call.default
@@ -110,9 +103,8 @@ def _wrapper(ctx: FunctionContext) -> Type:
     return stock.noted(call, {notes.PARTS: write.tuple_type([inner]), f"{notes.KEY}module": inner})
 
 
-def _compiled(ctx: FunctionContext) -> Type:
+def _compiled(call: Call) -> Type:
     """The result passes every attribute on to the model, so it is used as the model is."""
-    call = Call(ctx)
     model = call.argument("model")
     is_model = model is not None and is_a(get_proper_type(model.type), names.TORCH_MODULE)
     return model.type if model and is_model and call.is_active else call.default
@@ -135,22 +127,21 @@ def _goes_to_torch(call: Call) -> bool:
     )
 
 
-def _call(method: str, ctx: MethodContext) -> Type:
+def _call(call: Call) -> Type:
     """Plain code counts on getting torch's `Any` back: a tensor would bring out every loose annotation near it."""
-    call, result = Call(ctx), _result(method, ctx)
+    result = _result(call)
     if not call.is_active or not _is_plain_code(call) or _goes_to_torch(call):
         return result
     return result if any((x := read.tensor_of(part)) and x.device for part in nested(result)) else call.default
 
 
-def _result(method: str, ctx: MethodContext) -> Type:
-    call = Call(ctx)
+def _result(call: Call) -> Type:
     if not call.is_active:
         return call.default
-    module, uncertain = call.receiver(method)
+    module, uncertain = call.receiver, call.is_one_of_several
     if not uncertain:
         note_wanted_sizes(call, module)
-    if isinstance(ctx.type, Instance) and stock.description(ctx.type.type):
+    if isinstance(call.owner, Instance) and stock.description(call.owner.type):
         return layers.call(call, module, quiet=uncertain)
     given = call.positional()
     if not given or len(given) < len(call.arguments):
@@ -159,10 +150,10 @@ def _result(method: str, ctx: MethodContext) -> Type:
     return call.attempt(lambda: flow.run(Part(module.type, module.source), given[0]), quiet=uncertain) or ANY
 
 
-def _look_inside(method: str, ctx: MethodContext) -> Type:
-    call, found = Call(ctx), notes.of(ctx.type)
+def _look_inside(call: Call) -> Type:
+    found = notes.of(call.owner)
     index = call.value(call.arguments[0]) if call.arguments else None
-    if isinstance(index, str) and (is_a(ctx.type, names.MODULE) or call.is_active):
+    if isinstance(index, str) and (is_a(call.owner, names.MODULE) or call.is_active):
         return found.get(notes.KEY + index, call.default)
     parts = listed(found[notes.PARTS]) if notes.PARTS in found and call.is_active else None
     if parts is None or isinstance(index, slice):
@@ -172,7 +163,7 @@ def _look_inside(method: str, ctx: MethodContext) -> Type:
     item = first[index] if is_placed and isinstance(index, int) else any_of([*first, *([rest] if rest else [])])
     if isinstance(get_proper_type(item), AnyType):
         return call.default
-    return names.instance("typing.Iterator", item) if method == "__iter__" else item
+    return names.instance("typing.Iterator", item) if call.method == "__iter__" else item
 
 
 def member(name: str, ctx: AttributeContext) -> Type:
