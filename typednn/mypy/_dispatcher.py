@@ -10,19 +10,10 @@ from functools import partial
 from sys import intern, stdlib_module_names
 from typing import Any, Final
 
+from mypy import plugin
 from mypy.nodes import MypyFile, TypeInfo
 from mypy.options import Options
-from mypy.plugin import (
-    AnalyzeTypeContext,
-    AttributeContext,
-    ClassDefContext,
-    FunctionContext,
-    FunctionSigContext,
-    MethodContext,
-    MethodSigContext,
-    Plugin,
-    ReportConfigContext,
-)
+from mypy.plugin import ClassDefContext, FunctionContext, FunctionSigContext, MethodContext, MethodSigContext, Plugin
 from mypy.types import FunctionLike, Type
 
 from typednn.mypy._features import (
@@ -187,11 +178,11 @@ class TypedNNPlugin(Plugin):
         super().set_modules(modules)
         RUNNING.set(Build(modules))
 
-    def report_config_data(self, ctx: ReportConfigContext) -> Any:
+    def report_config_data(self, ctx: plugin.ReportConfigContext) -> Any:
         # mypy notices changes to this package's `__init__` only, and stale types would outlive an upgrade.
         return None if ctx.id.partition(".")[0] in _UNTOUCHED else fingerprint()
 
-    def get_type_analyze_hook(self, fullname: str) -> Callable[[AnalyzeTypeContext], Type] | None:
+    def get_type_analyze_hook(self, fullname: str) -> Callable[[plugin.AnalyzeTypeContext], Type] | None:
         return self.annotations.hook(fullname)
 
     def get_dynamic_class_hook(self, fullname: str) -> None:
@@ -217,7 +208,7 @@ class TypedNNPlugin(Plugin):
     def get_method_hook(self, fullname: str) -> Callable[[MethodContext], Type] | None:
         return _method_hook(intern(fullname)) if names.library_loaded() else None
 
-    def get_attribute_hook(self, fullname: str) -> Callable[[AttributeContext], Type] | None:
+    def get_attribute_hook(self, fullname: str) -> Callable[[plugin.AttributeContext], Type] | None:
         if not names.library_loaded():
             return None
         info, name = _owner(fullname)

@@ -7,24 +7,14 @@ from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from typing import Final, NamedTuple, TypeVar
 
-from mypy import nodes
+from mypy import nodes, types
 from mypy.checker import TypeChecker
 from mypy.errorcodes import ErrorCode
 from mypy.literals import literal_hash
 from mypy.nodes import CallExpr, Context, Expression, MemberExpr, NameExpr, Var
 from mypy.plugin import CheckerPluginInterface, FunctionContext, MethodContext
 from mypy.typeops import make_simplified_union
-from mypy.types import (
-    CallableType,
-    NoneType,
-    PartialType,
-    ProperType,
-    TupleType,
-    Type,
-    UnionType,
-    find_unpack_in_list,
-    get_proper_type,
-)
+from mypy.types import CallableType, NoneType, PartialType, ProperType, TupleType, Type, UnionType, get_proper_type
 
 from typednn._rules.op import ANY_KEYWORD
 from typednn._rules.sizes import Unknown, known_sizes, limits_reached
@@ -298,7 +288,7 @@ class Call(Site):
             if argument.kind == nodes.ARG_POS:
                 given.append(argument.given)
             elif argument.kind == nodes.ARG_STAR:
-                if not isinstance(starred, TupleType) or find_unpack_in_list(starred.items) is not None:
+                if not isinstance(starred, TupleType) or types.find_unpack_in_list(starred.items) is not None:
                     return None
                 given += [Given(item, f"{argument.given.source}[{i}]") for i, item in enumerate(starred.items)]
         return given

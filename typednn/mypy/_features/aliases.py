@@ -15,16 +15,7 @@ from typednn._rules.moves import Change
 from typednn._rules.values import FLOATING
 from typednn.mypy._features.members import changed_in_place
 from typednn.mypy._flow.index import Index, query
-from typednn.mypy._flow.syntax import (
-    called_name,
-    closure,
-    is_self,
-    items_of,
-    paired_values,
-    root,
-    targets,
-    unprobed,
-)
+from typednn.mypy._flow.syntax import called_name, closure, is_self, items_of, paired_values, root, targets, unprobed
 from typednn.mypy._site import Call
 from typednn.mypy._types import names
 from typednn.mypy._types.transform import moving_parts, nested, on_device, with_dtype

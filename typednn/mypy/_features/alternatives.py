@@ -11,20 +11,11 @@ from functools import partial
 from itertools import combinations
 from typing import Final, NamedTuple
 
-from mypy import nodes
+from mypy import nodes, types
 from mypy.nodes import Expression, NameExpr
 from mypy.plugin import MethodContext
 from mypy.subtypes import is_subtype
-from mypy.types import (
-    CallableType,
-    NoneType,
-    ProperType,
-    TupleType,
-    Type,
-    TypeVarType,
-    find_unpack_in_list,
-    get_proper_type,
-)
+from mypy.types import CallableType, NoneType, ProperType, TupleType, Type, TypeVarType, get_proper_type
 
 from typednn._rules.values import ANY_SHAPE, CPU, RUN_TIME, DeviceValue, Mismatch
 from typednn.mypy import _internals as internals
@@ -71,7 +62,7 @@ def _alternatives(site: Site, expr: Expression, seen: frozenset[Expression] = fr
     found = [option for origin in origins for option in _from(site, origin, seen | {expr})]
     if not found or origins[0].is_item:
         return _of_list(found) if len(origins) > 1 else []
-    whole = site.checker.lookup_type_or_none(expr) or ANY
+    whole = site.type_of(expr)
     # mypy knows more, such as that the value has been found not to be None.
     return [option for option in found if option.type != whole and is_subtype(option.type, whole)]
 
@@ -79,9 +70,9 @@ def _alternatives(site: Site, expr: Expression, seen: frozenset[Expression] = fr
 def _from(site: Site, origin: Origin, seen: frozenset[Expression]) -> list[Alternative]:
     value = origin.value
     if isinstance(value, nodes.Argument):
-        types = _declared(site, value)
-        choices = origin.choices | {value} if len(types) > 1 else origin.choices
-        return [Alternative(typ, value.line, choices) for typ in types if choices]
+        kinds = _declared(site, value)
+        choices = origin.choices | {value} if len(kinds) > 1 else origin.choices
+        return [Alternative(typ, value.line, choices) for typ in kinds if choices]
     options = _alternatives(site, value, seen) if origin.position is None else []
     typ = site.checker.lookup_type_or_none(value) if origin.choices or origin.is_item else None
     if typ is not None and origin.position is not None:
@@ -119,13 +110,13 @@ def _has_axes(typ: Type) -> bool:
 
 
 def _item(row: ProperType, position: int) -> Type | None:
-    is_fixed = isinstance(row, TupleType) and find_unpack_in_list(row.items) is None
+    is_fixed = isinstance(row, TupleType) and types.find_unpack_in_list(row.items) is None
     return row.items[position] if is_fixed and isinstance(row, TupleType) and position < len(row.items) else None
 
 
 def _optional_member(site: Site, member: nodes.MemberExpr) -> list[Alternative]:
     """A member such as a bias, which is a tensor or None."""
-    options = read.union_items(site.checker.lookup_type_or_none(member) or ANY)
+    options = read.union_items(site.type_of(member))
     tensors = [option for option in options if is_a(option, names.TENSOR)]
     is_optional = len(options) == 2 and len(tensors) == 1 and NoneType in map(type, options)
     variable = variable_of(site.checker, member) if is_optional else None
@@ -235,8 +226,8 @@ def on_each_path(hook: Hook, call: Call) -> Type:
     # mypy goes round a loop several times, mostly with the same types.
     tried: dict[object, list[_Outcome]] = call.index.cache[_Outcome]
     parts = (part for each in operands for part in call.index.inside(each) if isinstance(part, Expression))
-    types = tuple(map(call.checker.lookup_type_or_none, parts))
-    question = internals.function_run(call.checker), call.node, hook, call.owner, types
+    kinds = tuple(map(call.checker.lookup_type_or_none, parts))
+    question = internals.function_run(call.checker), call.node, hook, call.owner, kinds
     for expr, options in varying if not errors.has_new_errors() else ():
         key = question, expr, tuple(options)
         if (outcomes := tried.get(key)) is None:

@@ -23,18 +23,8 @@ from typednn.mypy._features.size_reads import shape_attribute
 from typednn.mypy._flow.sharing import Fate, fate
 from typednn.mypy._flow.sizes import of_member
 from typednn.mypy._site import Site
-from typednn.mypy._types import names, notes, read, write
-from typednn.mypy._types.transform import (
-    as_bound,
-    converted_to,
-    mentions_ours,
-    moved_to,
-    nested,
-    normalize,
-    on_device,
-    rewrite,
-    with_dtype,
-)
+from typednn.mypy._types import names, notes, read, transform, write
+from typednn.mypy._types.transform import converted_to, mentions_ours, moved_to, nested, normalize, rewrite, with_dtype
 
 _VIEWS: Final = ("T", "mT", "H", "mH", "real", "imag")
 _SETTINGS: Final = {name for layer in TYPED.values() for name in layer.type_arguments} - {"device", "dtype"}
@@ -88,7 +78,7 @@ def _of_tensor(name: str, ctx: AttributeContext) -> Type:
 
 def _of_bound(name: str, ctx: AttributeContext) -> Type:
     """A member of `OnDevice[T, D]` is that of the bound of `T`, there. A method's `Self` would lose `T`."""
-    bound = as_bound(ctx.type)
+    bound = transform.as_bound(ctx.type)
     symbol = bound.type.get(name) if isinstance(bound, Instance) else None
     if ctx.is_lvalue or symbol is None or not isinstance(symbol.node, Var):
         return ctx.default_attr_type
@@ -150,7 +140,7 @@ def _member(ctx: AttributeContext) -> Type:
     member, dtype = normalize(_unpinned(ctx.default_attr_type)), converted_to(ctx.type)
     member = of_member(member, ctx.type, ctx.context)
     if (device := moved_to(ctx.type)) is not None:
-        member = on_device(member, device)
+        member = transform.on_device(member, device)
     if dtype is None:
         return member
     # `half()` passes over a plain attribute and `to_dtype` does not.

@@ -25,7 +25,7 @@ def default_device(site: Site) -> DeviceValue | None:
     if site.index.calls(*_SETTING_DEVICE):
         return None
     for manager in site.index.entered_at(site.node):
-        typ = site.checker.lookup_type_or_none(manager) or names.ANY
+        typ = site.type_of(manager)
         is_device = any(names.is_a(item, names.TORCH_DEVICE) for item in read.union_items(typ))
         if is_device or read.is_device(typ) or called_name(manager) == "init_empty_weights":
             return None

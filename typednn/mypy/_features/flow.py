@@ -6,52 +6,24 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import Final, NamedTuple, TypeVar
 
+from mypy import types
 from mypy.nodes import ARG_POS, TypeInfo
 from mypy.subtypes import is_subtype
-from mypy.types import (
-    CallableType,
-    Instance,
-    ParamSpecType,
-    ProperType,
-    TupleType,
-    Type,
-    TypeVarLikeType,
-    UnionType,
-    UnpackType,
-    get_proper_type,
-)
+from mypy.types import CallableType, Instance, ProperType, TupleType, Type, UnionType, UnpackType, get_proper_type
 
 from typednn._rules.checks import layer_device, tensors_in
 from typednn._rules.combinators import repeated, require_kind, summed
 from typednn._rules.shapes import meet
 from typednn._rules.sizes import limits_reached
-from typednn._rules.values import (
-    ANY_SHAPE,
-    FLOAT64,
-    Mismatch,
-    Shape,
-    TensorValue,
-    named,
-)
+from typednn._rules.values import ANY_SHAPE, FLOAT64, Mismatch, Shape, TensorValue, named
 from typednn.mypy._features import layers, placement, stock
 from typednn.mypy._features.forward import forward_of, freshened, plain_formal
 from typednn.mypy._flow import equalities
 from typednn.mypy._site import Call, Site
 from typednn.mypy._state import build
-from typednn.mypy._types import names, notes, read, write
+from typednn.mypy._types import names, notes, read, transform, write
 from typednn.mypy._types.names import ANY, is_a
-from typednn.mypy._types.transform import (
-    HOLDING,
-    LISTING,
-    as_bound,
-    as_layer,
-    call_signature,
-    converted_to,
-    device_positions,
-    nested,
-    on_device,
-    with_dtype,
-)
+from typednn.mypy._types.transform import HOLDING, LISTING, as_bound, as_layer, nested, on_device, with_dtype
 from typednn.mypy._types.unify import Given, Unifier, module_device
 from typednn.mypy._types.widening import merged, shared
 
@@ -139,7 +111,7 @@ class Flow:
         """The result of calling a module or a function."""
         flow, target = Flow(self.site, arguments[1:]), as_bound(callee.type)
         flow.keywords = keywords
-        if (signature := call_signature(target)) is not None:
+        if (signature := transform.call_signature(target)) is not None:
             return flow._solved(callee._replace(title=callee.label), signature, arguments)
         return flow.run(Part(target, callee.source), arguments[0]) if arguments else ANY
 
@@ -193,7 +165,7 @@ class Flow:
 
     def require_precision(self, part: Part, x: Given) -> None:
         """A `Float` in the signature of `forward` is any floating type, but the first layer takes only its own."""
-        tensor, converted = read.tensor_of(x.type), converted_to(part.type)
+        tensor, converted = read.tensor_of(x.type), transform.converted_to(part.type)
         if tensor is None or not (converted or tensor.dtype == FLOAT64):
             return
         if first := placement.first_layer(part.type):
@@ -385,11 +357,11 @@ def _is_leaf_module(typ: Type) -> bool:
     if not is_a(typ, names.MODULE):
         return False
     layer = names.library_layer(typ.type, "forward")
-    return layer is None or (not is_combinator(layer) and bool(device_positions(layer)))
+    return layer is None or (not is_combinator(layer) and bool(transform.device_positions(layer)))
 
 
-def _solvable(forward: CallableType) -> list[TypeVarLikeType]:
-    return [variable for variable in forward.variables if not isinstance(variable, ParamSpecType)]
+def _solvable(forward: CallableType) -> list[types.TypeVarLikeType]:
+    return [variable for variable in forward.variables if not isinstance(variable, types.ParamSpecType)]
 
 
 def _sum(part: Part, kind: str, terms: list[Given]) -> Type:

@@ -4,19 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from mypy import types
 from mypy.expandtype import expand_type
-from mypy.types import (
-    CallableType,
-    Instance,
-    ProperType,
-    Type,
-    TypeVarId,
-    TypeVarLikeType,
-    TypeVarTupleType,
-    TypeVarType,
-    UnpackType,
-    get_proper_type,
-)
+from mypy.types import CallableType, Instance, ProperType, Type, TypeVarId, TypeVarLikeType, UnpackType, get_proper_type
 
 from typednn.mypy import _internals as internals
 from typednn.mypy._site import Site
@@ -45,7 +35,7 @@ def freshened(signature: CallableType, chosen: list[TypeVarLikeType]) -> Plan:
     """Takes the chosen variables from mypy, under new ids: a recursive call has the old ones in scope too."""
     fresh = [v.copy_modified(id=TypeVarId(raw_id, namespace="typednn")) for raw_id, v in enumerate(chosen, 1)]
     renaming: dict[TypeVarId, Type] = {
-        old.id: write.tuple_type([UnpackType(new)]) if isinstance(new, TypeVarTupleType) else new
+        old.id: write.tuple_type([UnpackType(new)]) if isinstance(new, types.TypeVarTupleType) else new
         for old, new in zip(chosen, fresh, strict=True)
     }
     kept = [variable for variable in signature.variables if variable.id not in renaming]
@@ -55,6 +45,10 @@ def freshened(signature: CallableType, chosen: list[TypeVarLikeType]) -> Plan:
 def plain_formal(formal: Type, variables: list[TypeVarLikeType]) -> Type:
     loose = loosen(formal)
     bare = get_proper_type(loose)
-    if isinstance(bare, TypeVarType) and bare in variables and names.class_name(bare.upper_bound) != "builtins.object":
+    if (
+        isinstance(bare, types.TypeVarType)
+        and bare in variables
+        and names.class_name(bare.upper_bound) != "builtins.object"
+    ):
         return loosen(bare.upper_bound)
     return Unifier("", variables).substitute(loose)

@@ -6,20 +6,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Final
 
+from mypy import types
 from mypy.nodes import CallExpr, Expression, TypeInfo
 from mypy.subtypes import is_subtype
-from mypy.types import (
-    AnyType,
-    CallableType,
-    Instance,
-    NoneType,
-    TupleType,
-    Type,
-    TypedDictType,
-    UnionType,
-    UnpackType,
-    get_proper_type,
-)
+from mypy.types import AnyType, Instance, NoneType, TupleType, Type, UnionType, UnpackType, get_proper_type
 
 from typednn._rules import values
 from typednn._rules.batches import collated, row
@@ -44,7 +34,7 @@ def _collated(item: Type) -> Type:
         # A named tuple's fields would keep the types of one item.
         named = proper.partial_fallback.type.fullname != "builtins.tuple"
         return ANY if named else write.tuple_type([_collated(part) for part in proper.items])
-    if isinstance(proper, TypedDictType):
+    if isinstance(proper, types.TypedDictType):
         parts = [_collated(part) for part in proper.items.values()]
         return proper.copy_modified(fallback=proper.create_anonymous_fallback(), item_types=parts)
     if isinstance(proper, Instance) and proper.type.fullname == "builtins.dict":
@@ -121,8 +111,8 @@ def _zipping(call: Call) -> Type:
     if not isinstance(result, Instance) or not isinstance(zipped, TupleType):
         return call.default
     items = [
-        (item_of(types[0]) if types else None) or item
-        for item, types in zip(zipped.items, call.ctx.arg_types, strict=False)
+        (item_of(given[0]) if given else None) or item
+        for item, given in zip(zipped.items, call.ctx.arg_types, strict=False)
     ]
     return result.copy_modified(args=[zipped.copy_modified(items=items)])
 
@@ -155,7 +145,7 @@ def _dataset_item(call: Call, dataset: Type) -> Type | None:
     if proper.type.get("__getitem__") is None:
         return None
     getter = get_proper_type(internals.member_type(call.checker, proper, "__getitem__", call.node))
-    return getter.ret_type if isinstance(getter, CallableType) and not getter.variables else None
+    return getter.ret_type if isinstance(getter, types.CallableType) and not getter.variables else None
 
 
 def _loader(call: Call) -> Type:

@@ -5,22 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Final
 
-from mypy import nodes
+from mypy import nodes, types
 from mypy.erasetype import erase_type
 from mypy.literals import literal_hash
 from mypy.nodes import CallExpr, Expression, MemberExpr, NameExpr, TypeInfo, Var
 from mypy.subtypes import is_proper_subtype, is_subtype
-from mypy.types import (
-    AnyType,
-    Instance,
-    PartialType,
-    Type,
-    TypeVarLikeType,
-    TypeVarType,
-    UninhabitedType,
-    UnionType,
-    get_proper_type,
-)
+from mypy.types import AnyType, Instance, PartialType, Type, TypeVarType, UninhabitedType, UnionType, get_proper_type
 from mypy.typevars import fill_typevars
 
 from typednn._rules.values import ANY_SHAPE, CPU, Mismatch, TensorValue
@@ -31,14 +21,7 @@ from typednn.mypy._flow.syntax import MOVES, called_name, is_on_self, unprobed
 from typednn.mypy._site import Site
 from typednn.mypy._types import names, notes, read, write
 from typednn.mypy._types.names import ANY, is_a
-from typednn.mypy._types.transform import (
-    is_ours,
-    mentions_ours,
-    moving_parts,
-    on_device,
-    rewrite,
-    variables_in,
-)
+from typednn.mypy._types.transform import is_ours, mentions_ours, moving_parts, on_device, rewrite, variables_in
 from typednn.mypy._types.unify import Unifier, module_device
 from typednn.mypy._types.widening import loosen, shared
 
@@ -53,7 +36,7 @@ def is_unannotated(variable: Var) -> bool:
 def _within_class(typ: Type, info: TypeInfo) -> Type:
     """Forgets the type variables of the method: they mean nothing once it has returned."""
     own = {variable.id for variable in info.defn.type_vars}
-    foreign: list[TypeVarLikeType] = [variable for variable in variables_in(typ) if variable.id not in own]
+    foreign: list[types.TypeVarLikeType] = [variable for variable in variables_in(typ) if variable.id not in own]
     if not foreign:
         return typ
     unifier = Unifier("", foreign)

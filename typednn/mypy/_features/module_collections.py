@@ -5,20 +5,10 @@ from __future__ import annotations
 from functools import partial, reduce
 from typing import Final
 
-from mypy import nodes
+from mypy import nodes, types
 from mypy.nodes import CallExpr, Expression, MemberExpr, TypeInfo
 from mypy.subtypes import is_subtype
-from mypy.types import (
-    AnyType,
-    Instance,
-    NoneType,
-    TupleType,
-    Type,
-    TypedDictType,
-    TypeOfAny,
-    TypeVarType,
-    get_proper_type,
-)
+from mypy.types import AnyType, Instance, NoneType, TupleType, Type, TypeOfAny, TypeVarType, get_proper_type
 
 from typednn._rules.values import DeviceValue, Mismatch
 from typednn.mypy._features import members
@@ -53,8 +43,8 @@ def construct(layer: TypeInfo, site: Call) -> Type:
 
 def keyed(site: Call, expr: Expression) -> dict[str, Type] | None:
     """The layers of a dict whose keys are written out, in order."""
-    whole = get_proper_type(site.checker.lookup_type_or_none(expr) or ANY)
-    if isinstance(whole, TypedDictType):
+    whole = site.type_of(expr)
+    if isinstance(whole, types.TypedDictType):
         return {key: item for key, item in whole.items.items() if key in whole.required_keys}
     is_dict = not isinstance(expr, CallExpr) or library_call(expr) in ("dict", "OrderedDict")
     layers = entries(expr) if is_dict else None
@@ -110,7 +100,7 @@ def contents(site: Call, expr: Expression, named: bool) -> list[Type]:
     """The types of the layers in a collection. mypy has widened those of a display, so its items are read singly."""
 
     def type_of(item: Expression) -> Type:
-        return site.checker.lookup_type_or_none(item) or ANY
+        return site.type_of(item)
 
     def entry(item: Expression) -> list[Type]:
         if isinstance(item, nodes.StarExpr):

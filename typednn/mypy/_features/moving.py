@@ -20,19 +20,9 @@ from typednn.mypy._features.members import changed_in_place
 from typednn.mypy._flow.lookup import method_owner
 from typednn.mypy._flow.syntax import MOVES, root
 from typednn.mypy._site import DISCARDED_MOVE, Call, Hook, Site
-from typednn.mypy._types import names, notes, read, write
+from typednn.mypy._types import names, notes, read, transform, write
 from typednn.mypy._types.names import ANY, is_a
-from typednn.mypy._types.transform import (
-    as_bound,
-    as_layer,
-    device_positions,
-    is_ours,
-    nested,
-    normalize,
-    on_device,
-    with_dtype,
-    with_records_moved,
-)
+from typednn.mypy._types.transform import as_bound, as_layer, device_positions, is_ours, nested, normalize, on_device
 from typednn.mypy._types.unify import Unifier, module_device, require_copying
 
 _LAZY: Final = (
@@ -78,7 +68,7 @@ def _module_method(call: Call) -> Type:
     if change.moves:
         result = _moved(call, result, change.device)
     if change.converts:
-        result = with_dtype(result, change.dtype)
+        result = transform.with_dtype(result, change.dtype)
     if call.method in ("to_device", "to_dtype"):
         _report_dropped(call, module.source, receiver)
     elif receiver is not None:
@@ -130,7 +120,7 @@ def _to_device(call: Call) -> Type:
     device = _target(call)
     if any(names.class_name(item) in _LAZY for item in nested(value.type)):
         device = None  # Their items are not made yet, and so do not move.
-    return with_records_moved(_moved(call, value.type, device), write.device_type(device))
+    return transform.with_records_moved(_moved(call, value.type, device), write.device_type(device))
 
 
 def _load_copy(call: Call) -> Type:

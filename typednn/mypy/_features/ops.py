@@ -8,18 +8,7 @@ from dataclasses import replace
 from functools import partial, reduce
 from typing import Final
 
-from mypy.nodes import (
-    ARG_STAR,
-    ARG_STAR2,
-    CallExpr,
-    Expression,
-    ListExpr,
-    MypyFile,
-    OpExpr,
-    TupleExpr,
-    TypeInfo,
-    Var,
-)
+from mypy.nodes import ARG_STAR, ARG_STAR2, CallExpr, Expression, ListExpr, MypyFile, OpExpr, TupleExpr, TypeInfo, Var
 from mypy.types import AnyType, CallableType, Instance, TupleType, Type, TypeVarType, get_proper_type
 
 from typednn._rules.checks import tensors_in
@@ -104,12 +93,12 @@ def _legacy_constructor(call: Call) -> Type:
 def _array(call: Call, expr: Expression, typ: Type) -> TensorValue | None:
     """A NumPy array, or a list of NumPy's scalars, as the tensor that it makes."""
     if isinstance(expr, ListExpr) and expr.items:
-        items = {_array(call, item, call.checker.lookup_type_or_none(item) or ANY) for item in expr.items}
+        items = {_array(call, item, call.type_of(item)) for item in expr.items}
         return items.pop() if len(items) == 1 else None
     proper = get_proper_type(typ)
     if isinstance(proper, AnyType) and isinstance(value := certain_value(call, expr), CallExpr):
         # The stubs of NumPy's elementwise functions often give Any, but these work only on the CPU.
-        is_ufunc = is_a(get_proper_type(call.checker.lookup_type_or_none(value.callee) or ANY), "numpy.ufunc")
+        is_ufunc = is_a(call.type_of(value.callee), "numpy.ufunc")
         return TensorValue(CPU) if is_ufunc else None
     if not is_a(proper, "numpy.ndarray") and not is_a(proper, "numpy.generic"):
         return None
@@ -124,7 +113,7 @@ def _with_arrays(call: Call, index: Expression, value: object) -> object:
     """An index in which NumPy's arrays of positions are tensors. The stubs' word on their rank is not taken."""
     if isinstance(index, TupleExpr) and isinstance(value, tuple) and len(value) == len(index.items):
         return tuple(map(partial(_with_arrays, call), index.items, value))
-    typ = get_proper_type(call.checker.lookup_type_or_none(index) or ANY) if value == UNKNOWN else ANY
+    typ = call.type_of(index) if value == UNKNOWN else ANY
     of_positions = is_a(typ, "numpy.ndarray") and any(is_a(part, "numpy.signedinteger") for part in nested(typ))
     return TensorValue(CPU, INT64) if of_positions else value
 
@@ -178,9 +167,7 @@ def _method(call: Call) -> Type:
         return result
     changed = chain_start(receiver)
     # What the alternatives share may stay the same while each of them changes.
-    varies = (
-        RESHAPING.fullmatch(call.method) and len(read.union_items(call.checker.lookup_type_or_none(changed) or ANY)) > 1
-    )
+    varies = RESHAPING.fullmatch(call.method) and len(read.union_items(call.type_of(changed))) > 1
     if varies or after not in (TensorValue(), read.tensor_of(x.type)):
         # mypy may look at an inner expression several times, and each time the change would be made again.
         settled = after if call.index.is_dropped(call.node) else replace(after, shape=ANY_SHAPE)

@@ -21,7 +21,7 @@ from typednn.mypy._types.widening import is_detail, loosen, shared
 
 def assigned(site: Site, target: MemberExpr, expr: Expression, declared: Type | None, value: Type) -> Type:
     """Updates the owner's type for `owner.name = expr`, and returns the type to take the value for."""
-    owner = get_proper_type(site.checker.lookup_type_or_none(target.expr) or ANY)
+    owner = site.type_of(target.expr)
     if is_on_self(target) or not is_a(owner, names.MODULE):
         return value
     if owner.type.get(target.name) is None:
@@ -39,7 +39,7 @@ def _weight(site: Site, target: MemberExpr, expr: Expression, value: Type) -> Ty
     """A weight made from the old one may be of any size. One tied to another layer's has to fit."""
     parts = get_subexpressions(expr) if isinstance(expr, CallExpr) else []
     old = next((part for part in parts if literal_hash(part) == literal_hash(target)), None)
-    before = read.tensor_of(site.checker.lookup_type_or_none(old) or ANY) if old is not None else None
+    before = read.tensor_of(site.type_of(old)) if old is not None else None
     after = read.tensor_of(value)
     if before is None or after is None or before.shape == after.shape:
         return value
@@ -77,7 +77,7 @@ def forget_sizes_of_owners(site: Site, member: Expression, *, parts: bool = Fals
     if not isinstance(member, (MemberExpr, IndexExpr)) or is_on_self(member):
         return
     owner = member.expr if isinstance(member, MemberExpr) else member.base
-    typ = get_proper_type(site.checker.lookup_type_or_none(owner) or ANY)
+    typ = site.type_of(owner)
     # The outermost goes first, as mypy then forgets what it knew of its members.
     forget_sizes_of_owners(site, owner, parts=parts)
     if isinstance(typ, Instance) and (forgotten := _without_sizes(typ, parts)) != typ:

@@ -10,25 +10,13 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Final
 
-from mypy import nodes
+from mypy import nodes, types
 from mypy.errorcodes import ASSIGNMENT, RETURN_VALUE
 from mypy.nodes import ARG_POS, AssignmentStmt, CallExpr, Expression, ListExpr, MemberExpr, NameExpr, Var
 from mypy.options import Options
 from mypy.plugin import MethodSigContext
 from mypy.subtypes import is_subtype
-from mypy.types import (
-    AnyType,
-    CallableType,
-    NoneType,
-    PartialType,
-    TupleType,
-    Type,
-    TypedDictType,
-    TypeVarType,
-    UninhabitedType,
-    UnionType,
-    get_proper_type,
-)
+from mypy.types import AnyType, CallableType, NoneType, TupleType, Type, TypeVarType, UnionType, get_proper_type
 
 from typednn._rules.values import named_device
 from typednn.mypy import _internals as internals
@@ -132,14 +120,14 @@ def finish(call: Call) -> Type:
     if isinstance(call.node, CallExpr) and is_probe(call.node):
         internals.overrides(call.checker).pop(call.node.args[0], None)
     elif step_of(call.node) and internals.is_unreachable(call.checker):
-        return UninhabitedType()  # mypy then does not report the step as unreachable code.
+        return types.UninhabitedType()  # mypy then does not report the step as unreachable code.
     elif step := step_at(call.index, call.node):
         _STEPS[step.action](call, step)
     return call.default
 
 
 def _list_of_shared(site: Site, display: ListExpr, value: Type) -> Type:
-    items = [site.checker.lookup_type_or_none(item) or names.ANY for item in display.items]
+    items: list[Type] = [site.type_of(item) for item in display.items]
     if not mentions_ours(value) or not all(map(read.tensor_of, items)):
         return value
     return names.instance("builtins.list", reduce(shared, items))
@@ -153,7 +141,7 @@ def _loosely(site: Site, expr: Expression, expected: Type) -> Type | None:
         with site.checker.msg.filter_errors() as errors:
             if (
                 fields
-                and isinstance(record, TypedDictType)
+                and isinstance(record, types.TypedDictType)
                 and record.required_keys <= fields.keys() <= record.items.keys()
             ):
                 given = [
@@ -228,7 +216,7 @@ def _assigned(
     variable = variable_of(site.checker, target)
     if isinstance(target, MemberExpr):
         value = outside_changes.assigned(site, target, expr, expected, value)
-    if variable is not None and isinstance(target, MemberExpr) and isinstance(variable.type, PartialType):
+    if variable is not None and isinstance(target, MemberExpr) and isinstance(variable.type, types.PartialType):
         return members.define(site, target, variable, value)
     if variable is None or not (members.is_unannotated(variable) or variable.is_argument):
         return _fitted(site, expected, members.held(site, target, value))

@@ -6,40 +6,10 @@ So it is shown the signature as plain torch code would have it, and the plugin s
 
 from __future__ import annotations
 
-from mypy.nodes import (
-    CallExpr,
-    ConditionalExpr,
-    Decorator,
-    DictExpr,
-    DictionaryComprehension,
-    Expression,
-    FuncBase,
-    ListComprehension,
-    OpExpr,
-    StarExpr,
-    SymbolNode,
-    TupleExpr,
-    TypeAlias,
-    TypeInfo,
-    Var,
-)
+from mypy import nodes, types
+from mypy.nodes import CallExpr, Decorator, DictExpr, FuncBase, OpExpr, StarExpr, TupleExpr, TypeAlias, TypeInfo, Var
 from mypy.plugin import FunctionSigContext, MethodSigContext
-from mypy.types import (
-    CallableType,
-    Instance,
-    NoneType,
-    Overloaded,
-    ParamSpecType,
-    TupleType,
-    Type,
-    TypedDictType,
-    TypeVarLikeType,
-    TypeVarType,
-    UnionType,
-    UnpackType,
-    find_unpack_in_list,
-    get_proper_type,
-)
+from mypy.types import CallableType, Instance, NoneType, Type, TypeVarLikeType, TypeVarType, UnionType, get_proper_type
 
 from typednn._rules.sizes import Formula
 from typednn._rules.values import named_device
@@ -71,7 +41,7 @@ def concerns_member(info: TypeInfo, name: str) -> bool:
     return not owner.startswith((*names.FOREIGN, "typednn._")) and _is_typed(node)
 
 
-def _is_typed(node: SymbolNode | None) -> bool:
+def _is_typed(node: nodes.SymbolNode | None) -> bool:
     if isinstance(node, TypeAlias) and isinstance(target := get_proper_type(node.target), Instance):
         node = target.type
     if isinstance(node, TypeInfo):
@@ -103,7 +73,7 @@ def _our_variables(signature: CallableType) -> list[TypeVarLikeType]:
     wanted = [item for formal in signature.arg_types for item in nested(formal, lambda item: not is_ours(item))]
     typed = {variable.id for item in wanted if is_ours(item) or has_device(item) for variable in variables_in(item)}
     mentioned = {item.id for item in wanted if isinstance(item, TypeVarLikeType)}
-    candidates = [variable for variable in signature.variables if not isinstance(variable, ParamSpecType)]
+    candidates = [variable for variable in signature.variables if not isinstance(variable, types.ParamSpecType)]
     return [variable for variable in candidates if variable.id in typed or variable.id not in mentioned]
 
 
@@ -140,7 +110,7 @@ def loosen_call(ctx: FunctionSigContext | MethodSigContext) -> CallableType:
     definition = ctx.default_signature.definition
     callee = site.checker.lookup_type_or_none(ctx.context.callee) if isinstance(ctx.context, CallExpr) else None
     # Overloads are told apart by the very details that loosening would remove.
-    if isinstance(get_proper_type(callee), Overloaded) or getattr(definition, "is_overload", False):
+    if isinstance(get_proper_type(callee), types.Overloaded) or getattr(definition, "is_overload", False):
         site.index.cache[Plan].pop(site.node, None)
         if not overloads.takes_sizes(ctx.default_signature):
             return ctx.default_signature
@@ -180,24 +150,28 @@ def solved(call: Call, module: Given | None = None) -> Type:
         (formal, by_expression[expr])
         for formal, group in (formals if len(signature.arg_types) == len(call.ctx.args) else ())
         for expr in group
-        if not by_expression[expr].kind.is_star() and not isinstance(formal, UnpackType)
+        if not by_expression[expr].kind.is_star() and not isinstance(formal, types.UnpackType)
     ]
     omitted = defaults.omitted(call, signature)
     return call.attempt(compute, quiet=call.has_union_callee) or Unifier(who, plan.variables).substitute(call.default)
 
 
-def spread(site: Site, formal: Type, expr: Expression, given: Given) -> list[tuple[Type, Given]]:
+def spread(site: Site, formal: Type, expr: nodes.Expression, given: Given) -> list[tuple[Type, Given]]:
     """A container that is written out, item by item. mypy types the whole as it is asked to, and that hides them."""
     options = [option for option in read.union_items(formal) if not isinstance(option, NoneType)]
     want = options[0] if len(options) == 1 else None
-    items = items_of(expr.generator if isinstance(expr, ListComprehension) else expr)
+    items = items_of(expr.generator if isinstance(expr, nodes.ListComprehension) else expr)
     formals: list[Type | None] = []
-    if isinstance(want, TypedDictType) and isinstance(expr, DictExpr):
+    if isinstance(want, types.TypedDictType) and isinstance(expr, DictExpr):
         formals = [want.items.get(getattr(key, "value", "")) for key, _ in expr.items]
-    elif isinstance(want, TupleType) and isinstance(expr, TupleExpr) and find_unpack_in_list(want.items) is None:
+    elif (
+        isinstance(want, types.TupleType)
+        and isinstance(expr, TupleExpr)
+        and types.find_unpack_in_list(want.items) is None
+    ):
         formals = [] if StarExpr in map(type, items) else [*want.items]
     elif want and names.is_a(want, "typing.Iterable") and want.args and not isinstance(expr, OpExpr):
-        base = "typing.Mapping" if isinstance(expr, DictExpr | DictionaryComprehension) else "typing.Iterable"
+        base = "typing.Mapping" if isinstance(expr, DictExpr | nodes.DictionaryComprehension) else "typing.Iterable"
         formals = [read.as_base(want, base).args[-1] if want.type.has_base(base) else None] * len(items)
         given = given._replace(is_item=True)
     if not items or len(formals) != len(items):
@@ -226,6 +200,6 @@ def _given(call: Call, argument: Argument, formal: Type) -> Given:
     if any(names.class_name(item) == names.DIM for item in read.union_items(formal)):
         size = call.value(argument)
         return Given(write.dim_type(size), given.source) if isinstance(size, Formula) else given
-    if isinstance(argument.expr, ConditionalExpr) and (device := named_device(call.value(argument))):
+    if isinstance(argument.expr, nodes.ConditionalExpr) and (device := named_device(call.value(argument))):
         return Given(write.device_type(device), given.source)
     return given

@@ -37,7 +37,7 @@ def _owner(call: Call, expr: Expression) -> TensorValue | None:
     member = expr.callee if isinstance(expr, CallExpr) and not expr.args else expr
     if not isinstance(member, MemberExpr) or member.name not in ("shape", "size"):
         return None
-    tensor = read.tensor_of(call.checker.lookup_type_or_none(member.expr) or names.ANY)
+    tensor = read.tensor_of(call.type_of(member.expr))
     return tensor.named(source_text(member.expr)) if tensor else None
 
 

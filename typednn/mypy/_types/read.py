@@ -8,39 +8,15 @@ from dataclasses import dataclass, field
 from functools import reduce
 from typing import Final, TypeVar
 
+from mypy import types
 from mypy.maptype import map_instance_to_supertype
 from mypy.nodes import TypeInfo
-from mypy.types import (
-    Instance,
-    LiteralType,
-    NoneType,
-    ProperType,
-    TupleType,
-    Type,
-    TypeVarLikeType,
-    TypeVarTupleType,
-    TypeVarType,
-    UnionType,
-    UnpackType,
-    flatten_nested_unions,
-    get_proper_type,
-)
+from mypy.types import Instance, NoneType, ProperType, TupleType, Type, TypeVarType, UnionType, get_proper_type
 
 from typednn._rules import values
 from typednn._rules.libraries.objects import Generator
 from typednn._rules.sizes import ANY_SIZE, OPERATORS, UNKNOWN, Size, Unknown, named_size, symbol, symbols_in
-from typednn._rules.values import (
-    ANY_RUN,
-    ANY_SHAPE,
-    DeviceValue,
-    DTypeValue,
-    Many,
-    Run,
-    Shape,
-    TensorValue,
-    parse_device,
-    shared_value,
-)
+from typednn._rules.values import ANY_RUN, ANY_SHAPE, DeviceValue, DTypeValue, Many, Run, Shape, TensorValue
 from typednn.mypy._state import build
 from typednn.mypy._types import names, notes
 from typednn.mypy._types.memory import remembered
@@ -111,14 +87,14 @@ def hide_guarded(guarded: Guarded) -> Iterator[None]:
         state.guarded, state.answers = before
 
 
-def variable_key(variable: TypeVarLikeType) -> str:
+def variable_key(variable: types.TypeVarLikeType) -> str:
     return f"{variable.name}@{variable.id.namespace}:{variable.id.raw_id}"
 
 
 def union_items(typ: Type) -> list[ProperType]:
     if not isinstance(proper := get_proper_type(typ), UnionType):
         return [proper]
-    return [get_proper_type(item) for item in flatten_nested_unions([typ])]
+    return [get_proper_type(item) for item in types.flatten_nested_unions([typ])]
 
 
 def _shared(typ: UnionType, read: Callable[[Type], T], share: Callable[[T, T], T]) -> T:
@@ -134,7 +110,7 @@ def as_base(typ: Instance, fullname: str) -> Instance:
 def literal_of(typ: ProperType) -> object:
     """The value of a literal type, or None."""
     literal = typ.last_known_value if isinstance(typ, Instance) else typ
-    return literal.value if isinstance(literal, LiteralType) and not literal.is_enum_literal() else None
+    return literal.value if isinstance(literal, types.LiteralType) and not literal.is_enum_literal() else None
 
 
 def size_name(typ: ProperType) -> str:
@@ -199,7 +175,7 @@ def _device_of(typ: ProperType) -> DeviceValue | None:
     if isinstance(typ, UnionType):
         return _shared(typ, device_of, values.shared_device)
     if isinstance(literal := literal_of(typ), str):
-        return parse_device(literal)
+        return values.parse_device(literal)
     if isinstance(typ, TypeVarType) and is_device(typ) and not typ.id.is_meta_var():
         bound = get_proper_type(typ.upper_bound)
         ancestors = frozenset(_device_keys(bound.type) if isinstance(bound, Instance) else ())
@@ -245,12 +221,12 @@ def dtype_of(typ: Type) -> DTypeValue | None:
 def _items(typ: TupleType, read: Callable[[Type], T]) -> tuple[T | Run, ...]:
     items: list[T | Run] = []
     for item in typ.items:
-        packed = get_proper_type(item.type) if isinstance(item, UnpackType) else None
+        packed = get_proper_type(item.type) if isinstance(item, types.UnpackType) else None
         if packed is None:
             items.append(read(item))
         elif isinstance(packed, TupleType):
             items.extend(_items(packed, read))
-        elif isinstance(packed, TypeVarTupleType) and not packed.id.is_meta_var():
+        elif isinstance(packed, types.TypeVarTupleType) and not packed.id.is_meta_var():
             guarded = build().guarded
             items.append(ANY_RUN if guarded and guarded.runs else Run(packed.name, variable_key(packed), packed))
         else:
@@ -300,7 +276,7 @@ def value_of(typ: Type) -> object:
     if (tensor := tensor_of(proper)) is not None:
         return tensor
     if isinstance(proper, UnionType):
-        return _shared(proper, value_of, shared_value)
+        return _shared(proper, value_of, values.shared_value)
     if isinstance(proper, NoneType):
         return None
     if isinstance(literal := literal_of(proper), bool | str):

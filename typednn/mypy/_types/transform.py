@@ -6,30 +6,12 @@ from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import Any, Final
 
+from mypy import types
 from mypy.expandtype import expand_type_by_instance
 from mypy.nodes import TypeInfo
 from mypy.type_visitor import TypeTranslator
 from mypy.typeops import bind_self
-from mypy.types import (
-    AnyType,
-    CallableType,
-    Instance,
-    LiteralType,
-    NoneType,
-    Overloaded,
-    ProperType,
-    TupleType,
-    Type,
-    TypeAliasType,
-    TypedDictType,
-    TypeType,
-    TypeVarLikeType,
-    TypeVarTupleType,
-    TypeVarType,
-    UnionType,
-    UnpackType,
-    get_proper_type,
-)
+from mypy.types import CallableType, Instance, ProperType, TupleType, Type, TypeVarType, UnionType, get_proper_type
 from mypy.typevars import fill_typevars
 
 from typednn._rules.values import ANY_RUN, DeviceValue, DTypeValue
@@ -46,14 +28,14 @@ _CONVERTED: Final = f"{NOTE}converted to"
 _MOVED: Final = f"{NOTE}moved to"
 _INSIDE: Final[dict[type, Callable[[Any], Sequence[Type]]]] = {
     Instance: attrgetter("args"),
-    **dict.fromkeys([TupleType, UnionType, Overloaded], attrgetter("items")),
+    **dict.fromkeys([TupleType, UnionType, types.Overloaded], attrgetter("items")),
     CallableType: lambda typ: [*typ.arg_types, typ.ret_type],
-    TypedDictType: lambda typ: list(typ.items.values()),
-    UnpackType: lambda typ: [typ.type],
-    TypeType: lambda typ: [typ.item],
+    types.TypedDictType: lambda typ: list(typ.items.values()),
+    types.UnpackType: lambda typ: [typ.type],
+    types.TypeType: lambda typ: [typ.item],
 }
 # Types with nothing in them to evaluate.
-_ATOMS: Final = frozenset({AnyType, LiteralType, NoneType, TypeVarType})
+_ATOMS: Final = frozenset({types.AnyType, types.LiteralType, types.NoneType, TypeVarType})
 
 
 def nested(typ: Type, enter: Callable[[ProperType], bool] | None = None) -> list[ProperType]:
@@ -62,7 +44,7 @@ def nested(typ: Type, enter: Callable[[ProperType], bool] | None = None) -> list
     pending, aliases = [typ], set()
     while pending:
         item = pending.pop()
-        if type(item) is TypeAliasType and item.is_recursive:
+        if type(item) is types.TypeAliasType and item.is_recursive:
             # Its target is walked once, and its arguments each time.
             pending += item.args
             if item.alias is not None and item.alias not in aliases:
@@ -95,8 +77,8 @@ def mentions_ours(typ: Type | None) -> bool:
     return is_ours(get_proper_type(typ)) or any(map(is_ours, nested(typ, lambda item: not is_ours(item))))
 
 
-def variables_in(typ: Type) -> list[TypeVarLikeType]:
-    return [item for item in nested(typ) if isinstance(item, (TypeVarType, TypeVarTupleType))]
+def variables_in(typ: Type) -> list[types.TypeVarLikeType]:
+    return [item for item in nested(typ) if isinstance(item, (TypeVarType, types.TypeVarTupleType))]
 
 
 class _Rewriter(TypeTranslator):
@@ -115,7 +97,7 @@ class _Rewriter(TypeTranslator):
     def visit_type_var(self, t: TypeVarType) -> Type:
         return self.change(t) or t
 
-    def visit_literal_type(self, t: LiteralType) -> Type:
+    def visit_literal_type(self, t: types.LiteralType) -> Type:
         return t
 
     def visit_tuple_type(self, t: TupleType) -> Type:
@@ -125,13 +107,13 @@ class _Rewriter(TypeTranslator):
         items = [item.accept(self) for item in t.items]
         return t.copy_modified(items=items, fallback=fallback if isinstance(fallback, Instance) else None)
 
-    def visit_typeddict_type(self, t: TypedDictType) -> Type:
+    def visit_typeddict_type(self, t: types.TypedDictType) -> Type:
         items = [item.accept(self) for item in t.items.values()]
         # Under its old name, mypy would go back to the items as they were declared.
         is_same = items == list(map(get_proper_type, t.items.values()))
         return t if is_same else t.copy_modified(fallback=t.create_anonymous_fallback(), item_types=items)
 
-    def visit_type_alias_type(self, t: TypeAliasType) -> Type:
+    def visit_type_alias_type(self, t: types.TypeAliasType) -> Type:
         if t.alias is None or t.is_recursive:
             return t.copy_modified(args=[argument.accept(self) for argument in t.args])
         return get_proper_type(t).accept(self)
@@ -267,7 +249,7 @@ def moving_parts(typ: Type) -> list[tuple[Instance, DeviceValue]]:
     """The tensors and modules in a type that move with their owner, each with its device, where that is known."""
 
     def enter(item: ProperType) -> bool:
-        opaque = isinstance(item, CallableType | Overloaded | TypeType) or is_a(item, names.PINNED)
+        opaque = isinstance(item, CallableType | types.Overloaded | types.TypeType) or is_a(item, names.PINNED)
         return not opaque and not is_a(item, names.MODULE)
 
     parts = []
@@ -344,4 +326,4 @@ def _size(typ: Type) -> Type:
 
 
 def _is_any_run(typ: Type) -> bool:
-    return isinstance(typ, UnpackType) and names.class_name(typ.type) == "builtins.tuple"
+    return isinstance(typ, types.UnpackType) and names.class_name(typ.type) == "builtins.tuple"

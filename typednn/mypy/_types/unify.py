@@ -5,47 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Final, NamedTuple, Protocol, TypeGuard
 
+from mypy import types
 from mypy.erasetype import erase_typevars
 from mypy.expandtype import expand_type
 from mypy.maptype import map_instance_to_supertype
 from mypy.subtypes import is_subtype
 from mypy.typeops import tuple_fallback
-from mypy.types import (
-    AnyType,
-    CallableType,
-    FunctionLike,
-    Instance,
-    NoneType,
-    ProperType,
-    TupleType,
-    Type,
-    TypeAliasType,
-    TypedDictType,
-    TypeType,
-    TypeVarId,
-    TypeVarLikeType,
-    TypeVarTupleType,
-    TypeVarType,
-    UnionType,
-    UnpackType,
-    get_proper_type,
-)
+from mypy.types import Instance, ProperType, TupleType, Type, TypeVarLikeType, TypeVarType, UnionType, get_proper_type
 
+from typednn._rules import values
 from typednn._rules.checks import require_dtype, require_shape
 from typednn._rules.fixes import Fix, Move, Replace, move_layer
 from typednn._rules.shapes import align, meet, split_at_run, stretch_under_run
 from typednn._rules.sizes import Formula, Size, Symbol, Unknown, differ, is_inferred, lone_symbol, names_in, symbols_in
-from typednn._rules.values import (
-    ANY_SHAPE,
-    CPU,
-    DeviceValue,
-    Mismatch,
-    TensorValue,
-    fixed,
-    parse_device,
-    shared_device,
-    show,
-)
+from typednn._rules.values import ANY_SHAPE, CPU, DeviceValue, Mismatch, TensorValue, fixed, parse_device, show
 from typednn.mypy._types import names, read, write
 from typednn.mypy._types.names import ANY, instance, is_a
 from typednn.mypy._types.transform import as_bound, call_signature, mentions_ours, moving_parts, normalize
@@ -104,12 +77,12 @@ class Unifier:
     ) -> None:
         self.who, self.module, self.caller, self.scope = who, module, caller, scope
         self.variables = {variable.id: variable for variable in variables}
-        self._unknown: dict[TypeVarId, Type] = {
-            variable.id: instance("builtins.tuple") if isinstance(variable, TypeVarTupleType) else ANY
+        self._unknown: dict[types.TypeVarId, Type] = {
+            variable.id: instance("builtins.tuple") if isinstance(variable, types.TypeVarTupleType) else ANY
             for variable in variables
         }
-        self.solved: dict[TypeVarId, Type] = {}
-        self.solved_by: dict[TypeVarId, _Pair] = {}
+        self.solved: dict[types.TypeVarId, Type] = {}
+        self.solved_by: dict[types.TypeVarId, _Pair] = {}
         # Any number fits a named size, but only one at a time.
         self.numbers: dict[Symbol, tuple[int, Given]] = {}
 
@@ -131,10 +104,10 @@ class Unifier:
         return expand_type(typ, self._unknown | self.solved) if self.variables else typ
 
     def _pairs(self, wanted: Type, found: Type, given: Given, owner: Instance | None = None) -> Iterator[_Pair]:
-        if isinstance(wanted, TypeAliasType) and wanted.is_recursive:
+        if isinstance(wanted, types.TypeAliasType) and wanted.is_recursive:
             return
         want, got = get_proper_type(wanted), get_proper_type(found)
-        if AnyType in map(type, read.union_items(got)):
+        if types.AnyType in map(type, read.union_items(got)):
             return
         if isinstance(want, UnionType):
             yield from self._pairs_of_union(want, got, given, owner)
@@ -147,15 +120,17 @@ class Unifier:
             yield from self._pairs(want, as_bound(got), given, owner)
         elif isinstance(want, TupleType) and isinstance(got, TupleType):
             items = want.items + got.items
-            if len(want.items) == len(got.items) and not any(isinstance(item, UnpackType) for item in items):
+            if len(want.items) == len(got.items) and not any(isinstance(item, types.UnpackType) for item in items):
                 for position, (a, b) in enumerate(zip(want.items, got.items, strict=True)):
                     yield from self._pairs(a, b, given if owner else _part(given, f"[{position}]"), owner)
-        elif isinstance(want, TypedDictType) and isinstance(got, TypedDictType):
+        elif isinstance(want, types.TypedDictType) and isinstance(got, types.TypedDictType):
             for key, a, b in want.zip(got):
                 yield from self._pairs(a, b, _part(given, f"[{key!r}]"), owner)
-        elif isinstance(want, TypeType) and isinstance(got, TypeType | FunctionLike):
-            made = got.item if isinstance(got, TypeType) else got.items[0].ret_type
-            yield from self._pairs(want.item, erase_typevars(made) if isinstance(got, FunctionLike) else made, given)
+        elif isinstance(want, types.TypeType) and isinstance(got, types.TypeType | types.FunctionLike):
+            made = got.item if isinstance(got, types.TypeType) else got.items[0].ret_type
+            yield from self._pairs(
+                want.item, erase_typevars(made) if isinstance(got, types.FunctionLike) else made, given
+            )
         elif isinstance(want, Instance):
             yield from self._pairs_of_instance(want, got, given, owner)
 
@@ -172,14 +147,14 @@ class Unifier:
         options = read.union_items(merged(want))
         for option in options:
             loose = ANY if isinstance(option, TypeVarType) and not read.is_device(option) else loosen(option)
-            rivals = [other for other in options if other is not option and not isinstance(other, NoneType)]
+            rivals = [other for other in options if other is not option and not isinstance(other, types.NoneType)]
             # `D | str` takes a string as the device D, but of two devices or sizes neither is certain.
             if any(is_detail(other) and is_detail(option) for other in rivals):
                 continue
             items = [
                 item
                 for item in read.union_items(got)
-                if not isinstance(item, NoneType)
+                if not isinstance(item, types.NoneType)
                 and is_subtype(item, loose)
                 and (read.is_device(option) or not any(is_subtype(item, loosen(other)) for other in rivals))
             ]
@@ -207,7 +182,7 @@ class Unifier:
         inner = _part(given, "[i]") if container and not owner else given
         inner_owner = owner if container else base if has_device(want) or is_a(want, names.MODULE) else owner
         for a, b in zip(want.args, base.args, strict=False):
-            if not isinstance(a, UnpackType) and not isinstance(b, UnpackType):
+            if not isinstance(a, types.UnpackType) and not isinstance(b, types.UnpackType):
                 yield from self._pairs(
                     a,
                     b,
@@ -216,7 +191,7 @@ class Unifier:
                 )
 
     def _bind(self, variable: object, solution: Type, pair: _Pair) -> None:
-        if isinstance(get_proper_type(solution), AnyType) or not isinstance(variable, TypeVarLikeType):
+        if isinstance(get_proper_type(solution), types.AnyType) or not isinstance(variable, TypeVarLikeType):
             return
         # What is known only at run time may equal anything, so it gives way to what is known now.
         if self._is_open(variable) or (_is_vague(self.solved.get(variable.id)) and not _is_vague(solution)):
@@ -230,7 +205,7 @@ class Unifier:
         before = self.solved[variable.id]
         if not read.is_device(variable):
             return before if before == solution else self._unknown[variable.id]
-        both = shared_device(read.device_of(before), read.device_of(solution))
+        both = values.shared_device(read.device_of(before), read.device_of(solution))
         return before if both is None and (pair.owner or home_of(pair.got)) else write.device_type(both)
 
     def _is_open(self, variable: object) -> TypeGuard[TypeVarLikeType]:
@@ -320,7 +295,7 @@ class Unifier:
             raise Mismatch("device", problem, fix=f"pass to_device({pair.given.source}, {self._spelling(device)})")
         self._check_device(device, home, pair._replace(owner=None if read.tensor_of(pair.got) else want))
 
-    def _check_callable(self, caller: Caller, signature: CallableType, pair: _Pair) -> None:
+    def _check_callable(self, caller: Caller, signature: types.CallableType, pair: _Pair) -> None:
         """Calls what is given with what it will be passed, and matches what comes back."""
         callee, title = pair.given._replace(type=pair.got), f"the input from {self.who}"
         if signature.arg_types:
@@ -421,11 +396,11 @@ def require_copying(value: Given) -> None:
     """Holds a class's own `to_device` to the protocol: it takes a device, and returns an object of the class."""
     typ = get_proper_type(value.type)
     method = typ.type.get_method("to_device") if isinstance(typ, Instance) else None
-    if not isinstance(typ, Instance) or method is None or not isinstance(method.type, CallableType):
+    if not isinstance(typ, Instance) or method is None or not isinstance(method.type, types.CallableType):
         return
     result, formals = as_bound(method.type.ret_type), method.type.arg_types[1:2]
     result = result.partial_fallback if isinstance(result, TupleType) else result
-    is_copy = not isinstance(result, NoneType | Instance) or (
+    is_copy = not isinstance(result, types.NoneType | Instance) or (
         isinstance(result, Instance) and result.type in typ.type.mro
     )
     devices = [instance(names.DEVICE), instance(names.TORCH_DEVICE)]

@@ -2,22 +2,10 @@
 
 from __future__ import annotations
 
+from mypy import types
 from mypy.subtypes import is_subtype
 from mypy.typeops import make_simplified_union
-from mypy.types import (
-    Instance,
-    LiteralType,
-    ProperType,
-    TupleType,
-    Type,
-    TypeVarLikeType,
-    TypeVarTupleType,
-    TypeVarType,
-    UninhabitedType,
-    UnionType,
-    UnpackType,
-    get_proper_type,
-)
+from mypy.types import Instance, ProperType, TupleType, Type, TypeVarType, UnionType, UnpackType, get_proper_type
 
 from typednn._rules.values import shared_device, shared_tensor
 from typednn.mypy._types import names, notes, read, write
@@ -35,7 +23,7 @@ def is_detail(typ: Type) -> bool:
         vague = proper.type.fullname in ("builtins.int", "builtins.object")
         size = proper.type.fullname in names.ARITHMETIC or proper.type.fullname == names.RUN_TIME_SIZE
         return vague or size or bool(read.size_name(proper)) or read.is_device(proper) or read.is_dtype(proper)
-    return isinstance(proper, LiteralType | TypeVarType)
+    return isinstance(proper, types.LiteralType | TypeVarType)
 
 
 def loosen(typ: Type, *, parts: bool = False) -> Type:
@@ -91,17 +79,17 @@ def forgotten(typ: Type) -> Type:
 def unsolved_as_unknown(made: Type) -> Type:
     """A class that is called through a variable gets no signature hook, and mypy would ask for an annotation."""
     proper = get_proper_type(made)
-    if not is_a(proper, names.MODULE) or UninhabitedType not in map(type, proper.args):
+    if not is_a(proper, names.MODULE) or types.UninhabitedType not in map(type, proper.args):
         return made
-    return proper.copy_modified(args=[ANY if type(arg) is UninhabitedType else arg for arg in proper.args])
+    return proper.copy_modified(args=[ANY if type(arg) is types.UninhabitedType else arg for arg in proper.args])
 
 
 def has_device(typ: ProperType) -> bool:
     return isinstance(typ, Instance) and bool(device_positions(typ.type))
 
 
-def _any_like(variable: TypeVarLikeType) -> Type:
-    return UnpackType(instance("builtins.tuple")) if isinstance(variable, TypeVarTupleType) else ANY
+def _any_like(variable: types.TypeVarLikeType) -> Type:
+    return UnpackType(instance("builtins.tuple")) if isinstance(variable, types.TypeVarTupleType) else ANY
 
 
 def shared(left: Type, right: Type) -> Type:
