@@ -11,6 +11,8 @@ _WITHOUT_TORCH = (
     "typednn._rules",
     "typednn._check.",
     "typednn._cli",
+    "typednn._running",
+    "typednn._byte_sizes",
     "typednn.__main__",
     "typednn._pytest_plugin",
 )

@@ -229,3 +229,32 @@ is_scripting = torch._jit_internal.is_scripting
 def current_map_location() -> object:
     """The `map_location` of the `torch.load` that is under way in this thread, if any."""
     return getattr(getattr(torch.serialization, "_serialization_tls", None), "map_location", None)
+
+
+# What a dry run and its report are built from.
+dispatch_mode_count = _needed("_C._len_torch_dispatch_stack")
+dispatch_modes = _needed("utils._python_dispatch._get_current_dispatch_mode_stack")
+push_dispatch_mode = _needed("_C._push_on_torch_dispatch_stack")
+pop_dispatch_mode = _needed("_C._pop_torch_dispatch_stack")
+location_restorer = _needed("serialization._get_restore_location")
+backward_pass_id = _needed("_C._current_graph_task_id")
+# The names of functions in DDP and FSDP. If one is gone, the report files some memory under another kind.
+GATHERS_WEIGHTS = "_alloc_storage", "alloc_storage", "foreach_all_gather", "init_all_gather_outputs"
+GATHERS_GRADIENTS = "_ddp_init_helper", "foreach_reduce", "_reduce_grad"
+MODULE_CALL_CODE = _optional("nn.Module._call_impl.__code__")
+LOADER_SAMPLER = "torch.utils.data.DataLoader._index_sampler"
+RESTART_BATCHES = "torch.utils.data.dataloader._BaseDataLoaderIter._reset"
+REDUCE_TENSOR = "torch.Tensor._reduce_ex_internal"
+LOAD_ARCHIVE = "torch.serialization._load"
+WRITE_ARCHIVE, READ_ARCHIVE = "torch._C.PyTorchFileWriter.__init__", "torch._C.PyTorchFileReader.__init__"
+
+
+def dataset_of(batches: Any) -> object:
+    return batches._dataset
+
+
+def inner_tensors(tensor: Any) -> list[object]:
+    """What a wrapper such as a DTensor keeps its elements in."""
+    if type(tensor) is torch.Tensor or not hasattr(tensor, "__tensor_flatten__"):
+        return []
+    return [getattr(tensor, name) for name in tensor.__tensor_flatten__()[0]]

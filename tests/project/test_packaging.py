@@ -44,7 +44,8 @@ def test_the_plugin_loads_from_the_wheel_without_torch(wheel, tmp_path):
 LEVELS = (
     "_rules",
     "mypy _check",
-    "_devices _dtypes _errors _torch_private",
+    "_devices _dtypes _errors _torch_private _byte_sizes",
+    "_running",
     "testing dims",
     "_moves",
     "_types",

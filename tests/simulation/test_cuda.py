@@ -77,8 +77,8 @@ def test_a_module_gets_its_arguments_and_gives_its_status(project):
 
 
 def test_a_missing_script(tmp_path, capsys):
-    from typednn.testing._run import run
+    from typednn._cli import main
 
     with pytest.raises(SystemExit, match="2"):
-        run(str(tmp_path / "absent.py"), [], module=False)
+        main(["run", str(tmp_path / "absent.py")])
     assert "can't open file" in capsys.readouterr().err

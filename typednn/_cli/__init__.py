@@ -25,7 +25,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
             options.paths += others
             return check_command.run(options, passed_on)
-        return _run(options.program, options.module) if options.command == "run" else _serve()
+        if options.command == "run":
+            from typednn._cli import run_command
+
+            return run_command.run(options)
+        return _serve()
     except Refused as error:
         parser.exit(2, f"typednn: error: {error}\n")
 
@@ -57,11 +61,16 @@ def _parser() -> argparse.ArgumentParser:
 
     run = commands.add_parser(
         "run",
-        usage="typednn run SCRIPT [ARGS]\n       typednn run -m MODULE [ARGS]",
+        usage="typednn run [OPTIONS] SCRIPT [ARGS]\n       typednn run [OPTIONS] -m MODULE [ARGS]",
         help="run a program on a simulated CUDA device",
         description="Runs a program as python would, on a simulated CUDA device. The exit status is the program's.",
     )
     run.add_argument("-m", dest="module", action="store_true", help="run a module, as python -m does")
+    run.add_argument("--gpus", type=int, metavar="N", help="the number of simulated GPUs (default: 1)")
+    run.add_argument("--gpu-memory", metavar="SIZE", help="each GPU's memory, such as 24GiB (default: no limit)")
+    run.add_argument("--dry", action="store_true", help="give large tensors no values, and predict the memory")
+    run.add_argument("--steps", type=int, metavar="N", help="end a dry run after N optimizer steps (default: 10)")
+    run.add_argument("--report", metavar="FILE", help="write memory and waits for the GPU as .json or .html")
     run.add_argument("program", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
 
     about = "serve the findings and shapes of `check` to an editor, on standard input and output"
@@ -76,15 +85,6 @@ class _Version(argparse.Action):
 
         print(f"typednn {version()}")
         parser.exit()
-
-
-def _run(program: Sequence[str], module: bool) -> int:
-    if not program:
-        raise Refused("run needs a script, or -m and a module")
-    from typednn.testing._run import run
-
-    run(program[0], program[1:], module=module)
-    return 0
 
 
 def _serve() -> int:

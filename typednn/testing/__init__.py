@@ -13,6 +13,7 @@ def simulate_cuda() -> None:
 
     Values are computed on the CPU, and mixing devices raises what CUDA would. A real GPU is hidden, with a warning.
     """
-    from typednn.testing._cuda import switch_on
+    from typednn.testing import _cuda, _options
 
-    switch_on()
+    _cuda.switch_on()
+    _options.apply()

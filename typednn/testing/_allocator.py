@@ -79,7 +79,7 @@ class Block:
 
 
 class Watcher(Protocol):
-    def allocated(self, allocator: "Allocator", block: Block) -> None: ...
+    def allocated(self, allocator: "Allocator", block: Block, is_workspace: bool) -> None: ...
     def freed(self, allocator: "Allocator", block: Block) -> None: ...
     def ran_out(self, allocator: "Allocator", size: int) -> None: ...
 
@@ -109,7 +109,7 @@ class Allocator(_Counts):
     def total(self) -> int:
         return self.capacity or _TOTAL_IF_UNLIMITED
 
-    def allocate(self, requested: int) -> Block:
+    def allocate(self, requested: int, *, is_workspace: bool = False) -> Block:
         size = _round_up(requested, _UNIT)
         pool = self._small if size <= _LARGEST_SMALL else self._large
         with self._lock:
@@ -126,7 +126,7 @@ class Allocator(_Counts):
                 counts.allocated.add(block.size)
                 counts.requested.add(requested)
             if self.watcher is not None:
-                self.watcher.allocated(self, block)
+                self.watcher.allocated(self, block, is_workspace)
         return block
 
     def settled(self) -> "Allocator":

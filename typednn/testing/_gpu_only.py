@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 
 from typednn._torch_private import OpOverload
+from typednn.testing._fused_attention import ATTENTION_KERNELS
+from typednn.testing._fused_layers import LAYER_KERNELS
 from typednn.testing._memory import aten
 
 _NARROW = (torch.float16, torch.bfloat16)
@@ -117,6 +119,8 @@ def _dropout(x: Tensor, kept: float, generator: torch.Generator | None = None) -
 
 
 SUBSTITUTES: dict[str, Callable[..., Any]] = {
+    **ATTENTION_KERNELS,
+    **LAYER_KERNELS,
     "aten::batch_norm_stats": _statistics,
     "aten::batch_norm_gather_stats": _pooled_statistics,
     "aten::batch_norm_gather_stats_with_counts": _pooled_statistics,

@@ -11,6 +11,9 @@ Compute = Callable[..., Any]
 class _Host:
     # Is given the op, the function that would compute it, and its arguments.
     instead: Callable[[OpOverload, Compute, Sequence[Any], Mapping[str, Any]], Any] | None = None
+    # What decides whether a collective's tensors are really sent, and the same between two ranks.
+    exchange: Callable[..., None] | None = None
+    is_sent: Callable[..., bool] | None = None
 
 
 host = _Host()

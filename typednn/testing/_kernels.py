@@ -10,6 +10,7 @@ import torch
 from typednn import _torch_private as private
 from typednn._torch_private import OpOverload
 from typednn.testing import _host, _sparse
+from typednn.testing._allocator import allocators
 from typednn.testing._gpu_only import SUBSTITUTES
 from typednn.testing._limits import limit_of
 from typednn.testing._memory import HOST, HOST_KERNEL, point_at, view_on, view_on_host
@@ -17,6 +18,7 @@ from typednn.testing._mixing import check_mix
 from typednn.testing._names import is_simulated
 from typednn.testing._random import HostGenerator, check_generator, draw, drawing_on
 from typednn.testing._waits import reason_to_wait, wait
+from typednn.testing._workspaces import workspace_of
 
 Kernel = Callable[..., Any]
 
@@ -107,7 +109,7 @@ class HostKernel:
         self.widens = (self.name in _IN_FLOAT32 or op.namespace == "torchvision") and not self.writes
         self.widens &= self.form is op
         self.check_limit = limit_of(op)
-        self.reason_to_wait = reason_to_wait(self.name)
+        self.reason_to_wait, self.count_workspace = reason_to_wait(self.name), workspace_of(self.name)
         # A number that torch wrapped in a tensor arrives unwrapped, and may need the op's scalar form.
         self.number_positions = [
             position
@@ -142,7 +144,10 @@ class HostKernel:
             crossing.follow_resizing()
             if self.is_foreach:
                 torch.autograd.graph.increment_version(args[0])
-        return crossing.lift(result)
+        result = crossing.lift(result)
+        if self.count_workspace is not None:
+            self.count_workspace(allocators[crossing.device], result, args)
+        return result
 
     def _compute_or_draw(self, crossing: _Crossing, args: list[Any], kwargs: dict[str, Any]) -> Any:
         if not self.draws:

@@ -37,8 +37,12 @@ class _Allocation:
 
     def clone(self) -> torch.UntypedStorage:
         with private.without_torch_function():
-            copy = _host.call(aten.clone.default, torch.empty(0, dtype=torch.uint8, device=HOST).set_(self.host))
+            copy = _host.call(aten.clone.default, _as_bytes(self.host))
             return storage_on(self.device, copy.untyped_storage())
+
+
+def _as_bytes(host: torch.UntypedStorage) -> torch.Tensor:
+    return torch.empty(0, dtype=torch.uint8, device=HOST).set_(host)
 
 
 def storage_on(device: torch.device, host: torch.UntypedStorage) -> torch.UntypedStorage:
@@ -70,7 +74,7 @@ def resize_storage(storage: torch.UntypedStorage, size: int) -> None:
     else:
         host = storage_on_host(torch.empty(size, dtype=torch.uint8, device=device).untyped_storage())
         if kept := min(size, old.nbytes()):
-            host[:kept].copy_(old[:kept])
+            _host.call(aten.copy_.default, _as_bytes(host)[:kept], _as_bytes(old)[:kept])
     resized = storage_on(device, host)
     if private.swap_storage_bytes is None:
         # Kernels find the bytes through the allocation, so only Python has to be told the size.
@@ -141,7 +145,7 @@ def _copy_sign_bits(source: torch.Tensor, target: torch.Tensor) -> None:
 
 
 def pinned_copy(tensor: torch.Tensor, device: object = None) -> torch.Tensor:
-    return mark_pinned(tensor.clone())
+    return mark_pinned(_host.call(aten.clone.default, tensor))
 
 
 def mark_pinned(tensor: torch.Tensor) -> torch.Tensor:

@@ -30,6 +30,13 @@ class Line(NamedTuple):
         return f"{self.path}:{self.number}" + (f": {source}" if source else "")
 
 
+class Place(NamedTuple):
+    """The innermost line of the user's own, and the library's line that was running below it. Either may be absent."""
+
+    line: Line | None
+    inside: Line | None
+
+
 @dataclass(eq=False, slots=True)
 class Origin:
     """Shared by a tensor and by all that is computed from it on the same device."""
@@ -80,18 +87,31 @@ def calling_frame() -> FrameType | None:
     return frame
 
 
+def is_users(frame: FrameType) -> bool:
+    return _owner(frame.f_code.co_filename) == "user"
+
+
+def is_machinery(frame: FrameType) -> bool:
+    return _owner(frame.f_code.co_filename) == "machinery"
+
+
 def _users_line() -> Line | None:
     """The innermost line of the user's own code, or failing that of a library other than torch."""
+    place = current_place()
+    return place.line or place.inside
+
+
+def current_place() -> Place:
     in_library = None
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         owner = _owner(frame.f_code.co_filename)
         if owner == "user":
-            return Line(frame.f_code.co_filename, frame.f_lineno)
+            return Place(Line(frame.f_code.co_filename, frame.f_lineno), in_library)
         if owner == "library" and in_library is None:
             in_library = Line(frame.f_code.co_filename, frame.f_lineno)
         frame = frame.f_back
-    return in_library
+    return Place(None, in_library)
 
 
 @functools.cache

@@ -5,12 +5,13 @@ import functools
 from typing import Any
 
 import torch
-from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.attention import SDPBackend
 
 from typednn import _torch_private as private
 from typednn._torch_private import OpOverload
 from typednn.testing import _host, _sparse, _waits
 from typednn.testing._advice import with_advice
+from typednn.testing._fused_attention import attend
 from typednn.testing._kernels import Kernel, as_on_device, in_float32, run_on_host
 from typednn.testing._memory import HOST, HOST_KERNEL, aten, point_at, view_on, view_on_host
 from typednn.testing._names import as_shown, is_simulated
@@ -105,7 +106,8 @@ def _tensors(values: object) -> list[torch.Tensor]:
 def _recurrent(op: OpOverload, *args: Any) -> Any:
     is_packed = private.schema_of(op).overload_name == "data"
     tensors = _tensors(args[:1] + args[2:] if is_packed else args)
-    if len({tensor.device for tensor in tensors}) == 1:
+    # A dry run takes the layer apart as CUDA does without cuDNN, so that what it keeps is counted.
+    if len({tensor.device for tensor in tensors}) == 1 and _host.host.instead is None:
         return _on_host_copies(op, *args)
     try:
         return op.redispatch(HOST_KERNEL, *args)  # torch's own checks have the words.
@@ -138,11 +140,25 @@ def _attention(
             raise with_advice(RuntimeError(words), [query, mask])
         if mask.dtype == torch.float32 and query.element_size() == 2 and _has_fused_kernel(query):
             raise RuntimeError("invalid dtype for bias - should match query's dtype")
-    if torch.backends.cuda.math_sdp_enabled():  # type: ignore[no-untyped-call]
-        return _on_host_copies(op, query, key, value, *rest, **options)
-    # The program has chosen among CUDA's fused kernels, and the CPU has one at most.
-    with sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.MATH]):
-        return _on_host_copies(op, query, key, value, *rest, **options)
+    backend = _backend_for(query, key, value, mask, is_causal, options.get("enable_gqa", False))
+    return attend(backend, query, key, value, *rest, **options)
+
+
+def _backend_for(query: Any, key: Any, value: Any, mask: Any, is_causal: bool, enable_gqa: bool) -> SDPBackend:
+    switches: Any = torch.backends.cuda
+    parts = query, key, value
+    if any(x.dim() != 4 or x.dtype != query.dtype or not x.numel() or x.stride(-1) != 1 for x in parts):
+        return SDPBackend.MATH
+    if query.shape[::3] != key.shape[::3] or key.shape[:3] != value.shape[:3]:
+        return SDPBackend.MATH
+    has_own_keys = query.shape[1] == key.shape[1]
+    if switches.flash_sdp_enabled() and mask is None and query.element_size() == 2 and key.shape == value.shape:
+        if query.shape[-1] <= 256 and (has_own_keys or (enable_gqa and query.shape[1] % key.shape[1] == 0)):
+            if not is_causal or query.shape[2] == key.shape[2]:
+                return SDPBackend.FLASH_ATTENTION
+    if _has_fused_kernel(query) and has_own_keys and query.dtype in (torch.float32, torch.float16, torch.bfloat16):
+        return SDPBackend.EFFICIENT_ATTENTION
+    return SDPBackend.MATH
 
 
 def _has_fused_kernel(query: torch.Tensor) -> bool:
@@ -160,6 +176,7 @@ def device_kernels() -> dict[OpOverload, Kernel]:
     factories = (aten.empty.memory_format, aten.empty_strided.default, kaiser.default, kaiser.periodic, kaiser.beta)
     # Left alone, torch would route these to kernels that the host lacks.
     whole: tuple[OpOverload, ...] = (aten.convolution.default, aten.convolution_backward.default)
+    whole += (aten._fused_rms_norm.default,)
     if torch.__version__ < "2.13":
         whole += (aten.ldexp.Tensor, aten.ldexp_.default)
     return {

@@ -14,14 +14,11 @@ from typednn.testing import simulate_cuda
 
 # What the interpreter itself calls. The public functions take `__main__` away again before exit handlers have run.
 _run_module_as_main = vars(runpy)["_run_module_as_main"]
-_MACHINERY = ("typednn.testing", "runpy", "torch.overrides")
+_MACHINERY = ("typednn.testing", "typednn._running", "runpy", "torch.overrides")
 
 
 def run(target: str, arguments: Sequence[str], *, module: bool) -> None:
     """Returns if the program does. Its `SystemExit` passes through, and any other error is printed and exits with 1."""
-    if not module and not os.path.exists(target):
-        print(f"typednn run: can't open file {os.path.abspath(target)!r}: No such file or directory", file=sys.stderr)
-        raise SystemExit(2)
     simulate_cuda()
     sys.argv[:] = [target, *arguments]
     main = sys.modules["__main__"] = ModuleType("__main__")

@@ -13,6 +13,7 @@ from typednn.testing import _sparse
 from typednn.testing._backend import add_kernel
 from typednn.testing._cuda import groups, nccl
 from typednn.testing._cuda.groups import Route, dist
+from typednn.testing._host import host
 from typednn.testing._kernels import find_op
 from typednn.testing._memory import mark_pinned, view_on_host
 from typednn.testing._names import is_gpu, is_simulated
@@ -51,11 +52,21 @@ def _run(op: OpOverload, *args: Any) -> Any:
     on_host = private.tree_map_only(torch.Tensor, lambda tensor: views[id(tensor)], given)
     on_host["process_group"] = route.on_host.boxed()
     if name in _PAIRWISE:
+        if host.is_sent is not None and not host.is_sent(list(views.values()), is_receiving=name != "send"):
+            return _finished(tensors)
         return op(**on_host | ({"tag": 0} if route.is_nccl else {}))  # NCCL matches by order alone.
-    if route.is_nccl:
-        nccl.run(name, route.on_host, tensors[0].device, on_host)
+
+    def exchange() -> None:
+        if route.is_nccl:
+            nccl.run(name, route.on_host, tensors[0].device, on_host)
+        else:
+            dist.Work.unbox(private.tree_leaves(op(**on_host))[-1]).wait()
+
+    if host.exchange is None:
+        exchange()
     else:
-        dist.Work.unbox(private.tree_leaves(op(**on_host))[-1]).wait()
+        outputs = [views[id(tensor)] for tensor in private.tree_leaves(args[0])]
+        host.exchange(name, route.on_host, list(views.values()), outputs, exchange)
     for tensor in tensors:
         if tensor.is_sparse:
             _sparse.point_at(tensor, views[id(tensor)])

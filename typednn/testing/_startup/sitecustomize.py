@@ -34,6 +34,18 @@ def switch_on_now() -> None:
         simulate_cuda()
 
 
+def _guard_real_files() -> None:
+    """At once, since a child of a dry run may delete a checkpoint without ever importing torch."""
+    sys.path.insert(0, os.path.dirname(os.path.dirname(os.path.dirname(_HERE))))
+    try:
+        from typednn._running.supervising import guard_if_dry
+    except (ImportError, SyntaxError) as error:
+        print(f"typednn: a dry run cannot guard real files from {sys.executable}: {error}", file=sys.stderr)
+        os._exit(1)
+    del sys.path[0]
+    guard_if_dry()
+
+
 def _import_parents_typednn() -> None:
     """The child may belong to another environment, or have started in another folder."""
     from importlib.util import module_from_spec, spec_from_file_location
@@ -46,6 +58,8 @@ def _import_parents_typednn() -> None:
 
 if __name__ == "sitecustomize":
     if os.environ.get("TYPEDNN_SIMULATE") == "1":
+        if '"is_dry": true' in os.environ.get("TYPEDNN_RUN", ""):
+            _guard_real_files()
         once_imported("torch", _switch_on_soon)
     # The user's own module of this name runs as it would have. If there is none, Python ignores the error.
     sys.path[:] = [folder for folder in sys.path if folder != _HERE]

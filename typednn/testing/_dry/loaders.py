@@ -1,0 +1,119 @@
+"""Each `DataLoader` gives its first two batches and its last, and has that length, so that an epoch soon ends.
+
+It goes on past these for a program that would be misled by the end: one that is still accumulating gradients for
+its first step, or one that calls `next` and expects no end.
+"""
+
+import dis
+import itertools
+import pkgutil
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import torch
+
+from typednn import _torch_private as private
+from typednn.testing._dry.steps import progress
+from typednn.testing._origins import calling_frame, is_users
+from typednn.testing._patching import replace, wrap
+
+GIVEN = 3
+# How far to look for the last batch. Indices are cheap, but a stream has to be read, and may have no end.
+_MOST_BATCHES_OF_INDICES, _MOST_BATCHES_OF_STREAM = 200_000, 100
+_MOST_ACCUMULATED = 4096
+
+
+class _Shortened:
+    has_happened = False
+
+
+shortened = _Shortened()
+
+
+class _LastThird:
+    """A sampler's batches, with the last in third place."""
+
+    def __init__(self, sampler: Iterable[Any]) -> None:
+        self.sampler = sampler
+
+    def __len__(self) -> int:
+        return _shorten(len(self.sampler))  # type: ignore[arg-type]
+
+    def __iter__(self) -> Iterator[Any]:
+        # Started here, as a sampler draws its seed when it is.
+        return self._reordered(iter(self.sampler))
+
+    def _reordered(self, batches: Iterator[Any]) -> Iterator[Any]:
+        yield from itertools.islice(batches, GIVEN - 1)
+        middle = deque(itertools.islice(batches, _MOST_ACCUMULATED))
+        last = deque(enumerate(itertools.islice(batches, _MOST_BATCHES_OF_INDICES), 1), maxlen=1)
+        _shorten(GIVEN - 1 + len(middle) + (last[0][0] if last else 0))
+        if last or middle:
+            yield last[0][1] if last else middle.pop()
+        yield from middle
+        if last:
+            start = GIVEN - 1 + _MOST_ACCUMULATED
+            yield from itertools.islice(self.sampler, start, start + last[0][0] - 1)
+        yield from batches
+
+
+def _shorten(length: int) -> int:
+    if length > GIVEN:
+        shortened.has_happened = True
+    return min(length, GIVEN)
+
+
+def _is_stream(loader: Any) -> bool:
+    return isinstance(loader.dataset, torch.utils.data.IterableDataset)
+
+
+class _Epoch:
+    def __init__(self) -> None:
+        self.count = 0
+        self.backward_passes, self.steps = progress.backward_passes, progress.steps.total()
+        self.read_ahead: deque[Any] = deque()
+
+    def is_accumulating(self) -> bool:
+        is_training = progress.backward_passes > self.backward_passes
+        return is_training and progress.steps.total() == self.steps and self.count < _MOST_ACCUMULATED
+
+
+def _expects_no_end() -> bool:
+    frame = calling_frame()
+    if frame is None or not is_users(frame) or "StopIteration" in frame.f_code.co_names:
+        return False
+    return "next" in frame.f_code.co_names and dis.opname[frame.f_code.co_code[frame.f_lasti]] != "FOR_ITER"
+
+
+def _next_batch(next_batch: Callable[[Any], Any], batches: Any) -> Any:
+    epoch = vars(batches).get("dry_epoch") or vars(batches).setdefault("dry_epoch", _Epoch())
+    epoch.count += 1
+    if epoch.count > GIVEN and not (epoch.is_accumulating() or _expects_no_end()):
+        shortened.has_happened = shortened.has_happened or bool(epoch.read_ahead)
+        raise StopIteration
+    if epoch.count == GIVEN and isinstance(private.dataset_of(batches), torch.utils.data.IterableDataset):
+        epoch.read_ahead.append(next_batch(batches))
+        try:
+            while len(epoch.read_ahead) < _MOST_BATCHES_OF_STREAM:
+                epoch.read_ahead.append(next_batch(batches))
+        except StopIteration:
+            return epoch.read_ahead.pop()
+    return epoch.read_ahead.popleft() if epoch.read_ahead else next_batch(batches)
+
+
+def _restart(restart: Callable[..., None], batches: Any, /, *args: Any, **options: Any) -> None:
+    """Persistent workers keep one iterator for all epochs."""
+    vars(batches).pop("dry_epoch", None)
+    restart(batches, *args, **options)
+
+
+def install() -> None:
+    sampler_of = pkgutil.resolve_name(private.LOADER_SAMPLER).fget
+    replace(
+        private.LOADER_SAMPLER,
+        property(lambda loader: sampler_of(loader) if _is_stream(loader) else _LastThird(sampler_of(loader))),
+    )
+    wrap("torch.utils.data.DataLoader.__len__", lambda length, loader: _shorten(length(loader)))
+    wrap(private.NEXT_BATCH, _next_batch)
+    wrap(private.RESTART_BATCHES, _restart)
