@@ -17,7 +17,7 @@ from mypy.plugin import MethodContext
 from mypy.subtypes import is_subtype
 from mypy.types import CallableType, NoneType, ProperType, TupleType, Type, TypeVarType, get_proper_type
 
-from typednn._rules.values import ANY_SHAPE, CPU, RUN_TIME, DeviceValue, Mismatch
+from typednn._rules.values import ANY_SHAPE, CPU, FLOAT32, FLOATING, RUN_TIME, DeviceValue, Mismatch
 from typednn.mypy import _internals as internals
 from typednn.mypy._features.loops import rounds
 from typednn.mypy._flow.choices import Path
@@ -64,7 +64,15 @@ def _alternatives(site: Site, expr: Expression, seen: frozenset[Expression] = fr
         return _of_list(found) if len(origins) > 1 else []
     whole = site.type_of(expr)
     # mypy knows more, such as that the value has been found not to be None.
-    return [option for option in found if option.type != whole and is_subtype(option.type, whole)]
+    return [option for option in found if _tells_more(option.type, whole) and is_subtype(option.type, whole)]
+
+
+def _tells_more(option: Type, whole: Type) -> bool:
+    """That a float is float32 on one path is not worth a trial."""
+    x, shared = read.tensor_of(option), read.tensor_of(whole)
+    if x is None or shared is None:
+        return option != whole
+    return x != shared and not (x.dtype == FLOAT32 and replace(x, dtype=FLOATING) == shared)
 
 
 def _from(site: Site, origin: Origin, seen: frozenset[Expression]) -> list[Alternative]:
@@ -227,7 +235,13 @@ def on_each_path(hook: Hook, call: Call) -> Type:
     tried: dict[object, list[_Outcome]] = call.index.cache[_Outcome]
     parts = (part for each in operands for part in call.index.inside(each) if isinstance(part, Expression))
     kinds = tuple(map(call.checker.lookup_type_or_none, parts))
-    question = internals.function_run(call.checker), call.node, hook, call.owner, kinds
+    question = (
+        internals.function_run(call.checker),
+        call.node,
+        hook,
+        read.tensor_of(call.owner) is None and call.owner,
+        kinds,
+    )
     for expr, options in varying if not errors.has_new_errors() else ():
         key = question, expr, tuple(options)
         if (outcomes := tried.get(key)) is None:

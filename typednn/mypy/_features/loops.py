@@ -18,7 +18,7 @@ from typednn.mypy import _internals as internals
 from typednn.mypy._flow.index import Index
 from typednn.mypy._flow.inserted_hooks import Step
 from typednn.mypy._flow.origins import carried
-from typednn.mypy._flow.sharing import Fate, fate
+from typednn.mypy._flow.sharing import Fate, fate, is_filled
 from typednn.mypy._flow.sizes import Sizes
 from typednn.mypy._flow.syntax import Loop, library_call, unprobed
 from typednn.mypy._site import CODES, Site
@@ -59,11 +59,19 @@ def follow(site: Site, step: Step) -> None:
     limit = entries.get(MAX_REPEATS, MAX_REPEATS)
     items = rounds(site, loop, limit)
     entries[MAX_REPEATS] = limit // max(len(items or ()), 2)
-    if items is None:
-        _settle(site, loop, state)
-    else:
+    if items is not None:
         _repeat(site, loop, entry, items)
+    elif not all(_has_seen(site, loop, name, typ) for name, typ in state.items()):
+        _settle(site, loop, state)
     entries[MAX_REPEATS] = limit
+
+
+def _has_seen(site: Site, loop: Loop, name: NameExpr, typ: Type) -> bool:
+    """Whether mypy's last round began with all that the variable may hold, or had no use for it."""
+    index, variable = site.index, site.index.symbol(name)
+    uses = [use for use in variable.references if index.contains(loop, use) and not is_filled(index, use)]
+    first = min(uses, key=index.position, default=None)
+    return not set(uses) & set(variable.reads) or (first in variable.reads and merged(site.type_of(first)) == typ)
 
 
 def _repeat(site: Site, loop: Loop, state: _State, items: list[Type]) -> None:

@@ -34,6 +34,7 @@ Arguments = TypeVarTuple("Arguments")
 
 _Owner = TypeInfo | MypyFile | None
 _DEEPEST_OWNER: Final = 4
+_SCOPES: Final = {nodes.FuncDef, nodes.LambdaExpr, nodes.ClassDef, nodes.GeneratorExpr, nodes.DictionaryComprehension}
 
 
 class Binding(NamedTuple):
@@ -106,22 +107,25 @@ class Index:
         self._enter(tree, tree)
 
     def _enter(self, node: Node, scope: Node) -> None:
-        start = len(self._nodes)
+        start, kind = len(self._nodes), type(node)
         self._nodes.append(node)
-        self._kinds[type(node)].append(node)
+        self._kinds[kind].append(node)
         self._scopes[node] = scope
         if isinstance(node, (NameExpr, MemberExpr)):
             self.named[node.name].append(node)
         elif isinstance(node, nodes.Argument):
             self.named[node.variable.name].append(node)
             scope = self._scopes[scope]  # Its default is worked out where the function is defined.
-        inner = node if isinstance(node, FuncItem | nodes.ClassDef | Comprehension) else scope
-        outside = node.sequences[0] if isinstance(node, Comprehension) else None
-        for child in syntax.children(node):
-            value = child.args[0] if type(child) is CallExpr and syntax.is_probe(child) else child
-            self.parent[child] = self.parent[value] = node
-            self._enter(value, scope if child is outside else inner)
-            self._spans[child], self._scopes[child] = self._spans[value], self._scopes[value]
+        for position, child in enumerate(syntax.children(node)):
+            self.parent[child] = node
+            # So is the first thing that a comprehension goes over.
+            inner = node if kind in _SCOPES and (position or not isinstance(node, Comprehension)) else scope
+            if type(child) is CallExpr and syntax.is_probe(child):
+                self.parent[child.args[0]] = node
+                self._enter(child.args[0], inner)
+                self._spans[child], self._scopes[child] = self._spans[child.args[0]], inner
+            else:
+                self._enter(child, inner)
         self._spans[node] = range(start, len(self._nodes))
 
     def of_kind(self, kind: type[N]) -> list[N]:
@@ -214,6 +218,8 @@ class Index:
         holder = self.parent.get(target)
         while isinstance(holder, (nodes.TupleExpr, nodes.ListExpr, nodes.StarExpr)):
             holder = self.parent[holder]
+        if type(holder) is MemberExpr or type(holder) is CallExpr:
+            return None  # The commonest, by far.
         return holder if holder and (type(target) is nodes.Argument or target in syntax.bound_by(holder)) else None
 
     def target_of(self, value: Context) -> Expression | None:
@@ -259,8 +265,8 @@ class Index:
     def _variables(self, name: str) -> dict[Context | None, Symbol]:
         """The variable that each use of the name means."""
         uses = [use for use in self.named.get(name, ()) if not isinstance(use, MemberExpr)]
-        declarations = [*self.of_kind(nodes.GlobalDecl), *self.of_kind(nodes.NonlocalDecl)]
-        declared = {self._scopes[d]: d for d in declarations if isinstance(d, _Declaration) and name in d.names}
+        declarations = self._kinds[nodes.GlobalDecl] + self._kinds[nodes.NonlocalDecl]
+        declared = {self._scopes[declaration]: declaration for declaration in declarations if name in declaration.names}
         binding = {self._bound_in(use) for use in uses if self.binder_of(use)} - declared.keys()
         symbols: dict[Node, Symbol] = {}
         found: dict[Context | None, Symbol] = {}
@@ -272,7 +278,7 @@ class Index:
             ):
                 is_shared |= scope in declared
                 scope = self.tree if isinstance(declared.get(scope), nodes.GlobalDecl) else self._scopes[scope]
-            symbol = found[use] = symbols.setdefault(scope, Symbol(scope))
+            symbol = found[use] = symbols[scope] = symbols.get(scope) or Symbol(scope)
             symbol.is_shared |= is_shared
             self._add(symbol, use)
         return found
@@ -311,9 +317,6 @@ class Index:
                         self._add(symbol, other)
         classes = {_class_of(_annotation(b)) or self.owner(b.value, depth + 1) for b in symbol.bindings}
         return classes.pop() if len(classes) == 1 else None
-
-
-_Declaration = nodes.GlobalDecl | nodes.NonlocalDecl
 
 
 def _place(node: Context) -> tuple[int | None, ...]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from operator import attrgetter
 from typing import Any, Final, TypeVar
 
 from mypy import nodes
@@ -66,6 +67,7 @@ _FIELDS: Final[dict[tuple[type, ...], tuple[str, ...]]] = {
     (nodes.DictionaryComprehension,): ("sequences", "indices", "condlists", "key", "value"),
 }
 CHILDREN: Final = {kind: fields for kinds, fields in _FIELDS.items() for kind in kinds}
+_GETTERS: Final = {kind: attrgetter(*fields) for kind, fields in CHILDREN.items()}
 # Of those, the fields that hold what it binds.
 _TARGETS: Final[dict[type, str]] = {
     AssignmentStmt: "lvalues",
@@ -78,15 +80,19 @@ _TARGETS: Final[dict[type, str]] = {
 }
 
 
-def _flattened(field: Any) -> list[Any]:
-    if type(field) in (list, tuple):
-        return [node for item in field for node in _flattened(item)]
-    return [field] if isinstance(field, Node) else []
+def _gather(field: Any, found: list[Any]) -> list[Any]:
+    """Adds the nodes in a field, which may be None or lists within lists."""
+    if isinstance(field, Node):
+        found.append(field)
+    elif type(field) is list or type(field) is tuple:
+        for item in field:
+            _gather(item, found)
+    return found
 
 
 def children(node: Node) -> list[Node]:
-    if (fields := CHILDREN.get(type(node))) is not None:
-        return _flattened([getattr(node, field) for field in fields])
+    if (fields := _GETTERS.get(type(node))) is not None:
+        return _gather(fields(node), [])
     return [name for name in get_subexpressions(node) if type(name) is NameExpr] if isinstance(node, Pattern) else []
 
 
@@ -223,7 +229,7 @@ def bound_by(node: Node) -> list[Expression]:
     """The targets of an assignment, a loop, a `with` and their kin. Any name in a pattern is taken for one."""
     field = _TARGETS.get(type(node))
     rows = getattr(node, field) if field else children(node) if isinstance(node, Pattern) else []
-    return [target for row in _flattened(rows) for target in targets(row)]
+    return [target for row in _gather(rows, []) for target in targets(row)]
 
 
 def paired_values(statement: AssignmentStmt) -> dict[Expression, Expression]:
