@@ -112,8 +112,8 @@ def test_a_module_converts_only_floating_point_weights():
 
 
 def test_collation_agrees_with_torch():
-    item = (torch.ones(2, 3), 1, 0.5, (True, torch.tensor(2)))
-    assert collated(to_value(item), 4) == to_value(torch.utils.data.default_collate([item] * 4))
+    for item in (torch.ones(2, 3), 1, 0.5, True, torch.tensor(2)):
+        assert collated(to_value(item), 4) == to_value(torch.utils.data.default_collate([item] * 4))
 
 
 def test_the_rules_import_neither_torch_nor_mypy():

@@ -26,14 +26,16 @@ def texts() -> dict[str, str]:
     return {path.stem: path.read_text(encoding="utf-8") for path in _FOLDER.iterdir() if path.suffix == ".py"}
 
 
+def claimed(file: str) -> list[str]:
+    """Read from the text, so that only a library that is used has its file parsed."""
+    listed = _MODULES.search(texts()[file])
+    return re.findall(r'"(.+?)"', listed[1]) if listed else [f"{file}.*"]
+
+
 @cache
 def stand_ins() -> dict[str, str]:
-    """The file for each pattern of modules. Only a library that is used has its file parsed."""
-    files: dict[str, str] = {}
-    for file, text in texts().items():
-        listed = _MODULES.search(text)
-        files |= dict.fromkeys(re.findall(r'"(.+?)"', listed[1]) if listed else [f"{file}.*"], file)
-    return files
+    """The file for each pattern of modules."""
+    return {pattern: file for file in texts() for pattern in claimed(file)}
 
 
 @cache

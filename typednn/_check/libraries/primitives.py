@@ -8,10 +8,10 @@ import pkgutil
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any, Concatenate, Literal, ParamSpec, TypeAlias, cast
+from typing import Any, Concatenate, Final, Literal, ParamSpec, TypeAlias, cast
 
 from typednn._check.machine import Machine
-from typednn._check.python import containers, dataclasses, generators, methods
+from typednn._check.python import containers, dataclasses, methods
 from typednn._check.python.assignment import evaluated_in
 from typednn._check.python.constants import compute
 from typednn._check.python.escapes import hand_over
@@ -33,7 +33,6 @@ from typednn._check.values.objects import (
     Gap,
     Instance,
     Kind,
-    Managed,
     Map,
     Native,
     Opaque,
@@ -47,10 +46,21 @@ from typednn._check.values.objects import (
 from typednn._rules import combinators, libraries
 from typednn._rules.batches import collated
 from typednn._rules.checks import one_device, require_host, tensors_in
-from typednn._rules.sizes import as_size
-from typednn._rules.values import CPU, DeviceValue, DTypeValue, Mismatch, TensorValue
+from typednn._rules.sizes import as_size, named_size, symbol
+from typednn._rules.values import (
+    ANY_RUN,
+    ANY_SHAPE,
+    CPU,
+    FLOATING,
+    DeviceValue,
+    DTypeValue,
+    Mismatch,
+    TensorValue,
+    named_device,
+)
 
 P = ParamSpec("P")
+_COPYING: Final = ("__deepcopy__", "__getstate__", "__reduce__", "__reduce_ex__")
 Setting: TypeAlias = Literal["autocast", "default_device", "default_dtype"]
 
 
@@ -113,6 +123,9 @@ def _other_call(is_input: bool, m: Machine, name: object, /, *arguments: object,
     source = m.lasting(External(str(name)), Opaque(free=is_input, harmless=True))
     result = source.derive("any", "call", *arguments, *keywords.values())
     result.free = is_input
+    # It may give back a module that it was handed, which may then be moved.
+    parts = joining.reachable(m, (*arguments, *keywords.values()), into_objects=False)
+    result.aliases = tuple(filter(modules.is_module, parts))
     return result
 
 
@@ -286,6 +299,33 @@ def summed(m: Machine, combinator: str, terms: object) -> object:
     return ops.wrapped(m, result, operands)
 
 
+# Annotations.
+
+
+@primitive
+def declared(m: Machine, device: object, dtype: object, sizes: object) -> object:
+    """A tensor as an annotation has it. None is any device, type or size, and the ellipsis is any axes."""
+    items = m.items(sizes)
+    shape = tuple(ANY_RUN if size is ... or type(size) is Gap else as_size(size) for size in items)
+    element = dtype if isinstance(dtype, DTypeValue) else FLOATING if dtype == "floating" else None
+    return from_rule(m, TensorValue(named_device(device), element, shape if shape.count(ANY_RUN) < 2 else ANY_SHAPE))
+
+
+@primitive
+def size_named(m: Machine, name: object, kind: Literal["variable", "name", "any number"]) -> object:
+    """A type variable differs from all other sizes, and a name from other names. The third kind may equal any."""
+    if type(name) is not str:
+        return None
+    return named_size(name) if kind == "name" else symbol(name, inferred=kind == "any number")
+
+
+@primitive
+def arguments_of(m: Machine, alias: object) -> object:
+    """What stands between the brackets of `tuple[...]`, or None."""
+    given = m.members(alias).get(Hidden.CONTENTS)
+    return given if given is None or isinstance(given, tuple) else (given,)
+
+
 # torch's own values.
 
 
@@ -332,6 +372,7 @@ def as_buffer(m: Machine, data: object) -> object:
     return buffer
 
 
+add_global_hook = primitive(modules.add_global_hook)
 pin = primitive(lambda m, module: m.write(module.attributes, Hidden.PINNED, True))
 as_parameter = primitive(partial(_marked, is_parameter=True))
 as_sizes = primitive(lambda m, sizes: Sizes(m.items(sizes)))
@@ -354,13 +395,13 @@ def shallow_copy(m: Machine, value: object) -> object:
 
 
 @primitive
-def entered(m: Machine, manager: object) -> object:
-    """For the call of a `@contextmanager` function, a list of what it yields. It may or may not have gone on."""
-    if type(manager) is not Managed:
-        return None
-    iterator = m.call(manager.function, manager.arguments, manager.keywords)
-    generators.prepare(m, iterator)
-    return Seq((m.call(m.external("builtins.next"), (iterator, Opaque())),))
+def deep_copy(m: Machine, value: object, by_itself: object = None) -> object:
+    """`by_itself` is called with each object whose class has a say in how it is copied."""
+    memo: dict[int, object] = {}
+    for part in list(joining.reachable(m, (value,))) if by_itself else ():
+        if type(part) is Instance and any(type(part.cls.find(name)) is Function for name in _COPYING):
+            memo[id(part)] = m.call(by_itself, (part,))
+    return joining.copied(m, value, memo)
 
 
 @primitive
@@ -373,7 +414,6 @@ def first_annotation(m: Machine, function: object, skipped: int) -> object:
     return evaluated_in(m, function.scope, hint) if hint else Opaque()
 
 
-deep_copy = primitive(lambda m, value: joining.copied(m, value, {}))
 default_dict = primitive(lambda m, factory, other: Map(containers.entries_of(m, other).items(), factory))
 descriptor = primitive(lambda m, kind, function: Descriptor(kind, function))
 product = primitive(methods.product)

@@ -8,7 +8,7 @@ from typing import Final
 
 from typednn._check.machine import Machine
 from typednn._check.project import imports
-from typednn._check.python import classes, containers
+from typednn._check.python import classes, containers, generators
 from typednn._check.python.methods import from_keys, method_of
 from typednn._check.python.namespaces import namespace_of
 from typednn._check.tensors import modules, ops
@@ -23,6 +23,7 @@ from typednn._check.values.objects import (
     Function,
     Imported,
     Instance,
+    Managed,
     Map,
     Native,
     Opaque,
@@ -71,6 +72,8 @@ def get_attribute(m: Machine, owner: object, name: str) -> object:
             return owner.receiver
         case Bound() if type(owner.function) is Function:
             return _of_function(owner.function, name)
+        case Managed() if name in ("__enter__", "__exit__"):
+            return Native(partial(_enter_by_hand if name == "__enter__" else _leave_by_hand, owner), takes_gaps=True)
         case slice() if name in ("start", "stop", "step"):
             return getattr(owner, name)
         case DeviceValue() | DTypeValue():
@@ -80,6 +83,20 @@ def get_attribute(m: Machine, owner: object, name: str) -> object:
         case Native() | Bound() | Descriptor():
             return Opaque(harmless=True)
     return ops.attribute(m, owner, name) if ops.has_rules(owner) else method_of(owner, name)
+
+
+def _enter_by_hand(manager: Managed, m: Machine) -> object:
+    """The function runs to its end at once, so a mode that it may hold open is unknown until it is left."""
+    iterator = m.call(manager.function, manager.arguments, manager.keywords)
+    generators.prepare(m, iterator)
+    m.set_member(manager, "modes", (m.run.default_device, m.run.autocast))
+    m.run.default_device, m.run.autocast = None, ops.MAYBE_AUTOCAST
+    return m.call(m.external("builtins.next"), (iterator, Opaque()))
+
+
+def _leave_by_hand(manager: Managed, m: Machine, *_: object) -> None:
+    if modes := m.members(manager).get("modes"):
+        m.run.default_device, m.run.autocast = modes
 
 
 def _with_accessor(old: Descriptor, role: str, m: Machine, function: object) -> Descriptor:
@@ -144,8 +161,16 @@ def _controls_writes(found: object) -> bool:
     return type(found) is Descriptor and found.kind == "property"
 
 
+def _mangled(m: Machine, name: str) -> str:
+    """The name under which a method keeps a private attribute."""
+    owner = m.frame.function.owner if m.frame.function else None
+    return f"_{owner.name.lstrip('_')}{name}" if owner and name.startswith("__") and not name.endswith("__") else name
+
+
 def _of_instance(m: Machine, instance: Instance, name: str) -> object:
     cls = instance.cls
+    if name[:2] == "__" and (private := _mangled(m, name)) in instance.attributes:
+        return instance.attributes[private]
     if cls.place and type(hook := cls.find("__getattribute__")) is Function:
         return m.call(hook, (instance, name))
     if (found := _looked_up(m, instance, name)) is not MISSING:
@@ -203,7 +228,15 @@ def _of_class(m: Machine, cls: Class, name: str) -> object:
             return m.call(fallback, (cls, name))
     if name in _OF_OBJECT:
         return Native(_OF_OBJECT[name], takes_gaps=True)
+    if name == "register" and "abc.ABC" in classes.library_bases(cls):
+        return Native(partial(_adopt, cls))
     return Opaque(harmless=True) if cls.is_open or name.startswith("__") or not cls.place else MISSING
+
+
+def _adopt(abstract: Class, m: Machine, subclass: object) -> object:
+    earlier = abstract.attributes.get(Hidden.ADOPTED, ())
+    m.write(abstract.attributes, Hidden.ADOPTED, (*m.items(earlier), subclass))
+    return subclass
 
 
 def _of_super(m: Machine, after: Class, receiver: object, name: str) -> object:
@@ -301,7 +334,7 @@ def _store_in_instance(m: Machine, owner: Instance, name: object, value: object)
     elif owner.cls.is_module:
         modules.set_member(m, owner, name, value)
     else:
-        _write(m, owner.attributes, name, value)
+        _write(m, owner.attributes, _mangled(m, name) if type(name) is str else name, value)
 
 
 def _replace_attributes(m: Machine, owner: Instance, entries: object) -> None:

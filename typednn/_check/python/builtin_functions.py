@@ -165,6 +165,8 @@ def next_item(m: Machine, iterator: object, default: object = MISSING) -> object
     if not iterator.items:
         return m.fail("StopIteration") if default is MISSING else default
     if type(first := iterator.items[0]) is Gap:
+        if len(first.group) > 1:
+            m.write(vars(iterator), "items", (*first.group[1:], *iterator.items))
         return copied(m, first.group[0], {}, modules=False) if first.group else Opaque()
     m.write(vars(iterator), "items", iterator.items[1:])
     return first

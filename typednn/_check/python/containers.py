@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from typednn._check.machine import Machine
 from typednn._check.python import generators
-from typednn._check.python.conditions import unknown_for
+from typednn._check.python.conditions import equal, unknown_for
 from typednn._check.python.constants import compute
 from typednn._check.python.loops import counter
 from typednn._check.search.limits import MAX_NESTING, MAX_ROUNDS
@@ -35,7 +36,14 @@ from typednn._check.values.objects import (
     samples,
     unknown_items,
 )
+from typednn._rules.sizes import Formula
 from typednn._rules.values import DeviceValue, DTypeValue
+
+
+class View(NamedTuple):
+    """What a dict's `keys()`, `values()` or `items()` holds now."""
+
+    items: Callable[[], Items]
 
 
 def part_of(whole: Opaque, *how: object) -> Opaque:
@@ -70,7 +78,7 @@ def items_of(m: Machine, value: object, /) -> Items:
             m.write(vars(value), "items", tuple(item for item in items if type(item) is Gap))
             return items
         case Seq(items):
-            return items
+            return value.pending.items() if type(value.pending) is View else items
         case Map():
             return tuple(key for key in value if type(key) is not Hidden)
         case range() | str():
@@ -94,7 +102,7 @@ def as_key(key: object) -> object:
 def _is_hashed_here(key: object, depth: int = 0) -> bool:
     if isinstance(key, tuple):
         return depth < MAX_NESTING and len(key) < MAX_ROUNDS and all(_is_hashed_here(part, depth + 1) for part in key)
-    return type(key) in CONSTANTS or isinstance(key, DeviceValue | DTypeValue | Class | Function)
+    return type(key) in CONSTANTS or isinstance(key, DeviceValue | DTypeValue | Class | Function | Opaque | Formula)
 
 
 def set_of(items: Iterable[object]) -> Seq:
@@ -207,7 +215,9 @@ def get_item(m: Machine, owner: object, index: object) -> object:
         case Class() if type(hook := owner.find("__class_getitem__")) is not Opaque and hook is not MISSING:
             return m.call(hook.function if type(hook) is Descriptor else hook, (owner, index))
         case Native() if owner.class_name:
-            return owner
+            alias = replace(owner)
+            m.set_member(alias, Hidden.CONTENTS, index)
+            return alias
         case Class() if type(index) in (str, Opaque):
             return Opaque()
         case External() if not owner.name.startswith(("typing", "typednn")):
@@ -242,6 +252,11 @@ def from_map(m: Machine, entries: Map, key: object, default: object = MISSING) -
     key = as_key(key)
     if key in entries:
         return entries[key]
+    if isinstance(key, tuple) and not entries.is_open:
+        # Its unknown parts may equal those of another key.
+        if like := [item for known, item in entries.items() if equal(m, known, key) is not False]:
+            made = m.call(entries.factory) if entries.factory is not None else default
+            return any_of(m, like if made is MISSING else [*like, made])
     if type(key) in (Opaque, External) or entries.is_open:
         made = m.call(entries.factory) if entries.factory is not None else default
         hidden = [item for known, item in entries.items() if type(key) is Opaque or type(known) not in CONSTANTS]

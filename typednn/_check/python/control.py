@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Final
 
 from typednn._check.machine import Machine, Raised
-from typednn._check.python import containers
+from typednn._check.python import containers, generators
 from typednn._check.python.assignment import assign
 from typednn._check.python.conditions import equal, identical, test, truth
 from typednn._check.python.functions import run_generator
@@ -77,6 +77,13 @@ def within(m: Machine, items: Sequence[ast.withitem], body: Sequence[ast.stmt]) 
         run_generator(m, manager, on_yield)
         if not outcomes:
             inside(Opaque())
+    elif (
+        type(manager) is Instance
+        and manager.cls.find("__enter__") is MISSING
+        and manager.cls.find("__aenter__") is not MISSING
+    ):
+        inside(generators.awaited(m, m.call_method(manager, "__aenter__")))
+        generators.awaited(m, m.call_method(manager, "__aexit__", None, None, None))
     elif type(manager) is Instance:
         entered = m.call_method(manager, "__enter__")
         try:

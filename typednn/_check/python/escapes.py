@@ -13,12 +13,13 @@ from typing import Final, NamedTuple
 
 from typednn._check.machine import Machine
 from typednn._check.python import generators
-from typednn._check.values.joining import forget, forget_placement
+from typednn._check.values.joining import any_of, forget, forget_placement
 from typednn._check.values.objects import (
     MISSING,
     Bound,
     Function,
     FunctionNode,
+    Gap,
     Instance,
     Map,
     Opaque,
@@ -58,8 +59,10 @@ def hand_over(m: Machine, values: Iterable[object]) -> None:
     """The values are the arguments of a call that is not followed."""
     given = samples(values)
     for value in given:
-        if type(value) is Seq and generators.is_pending(value):
+        if type(value) is Seq and value.kind == "iterator":
             generators.prepare(m, value)
+            if value.items:
+                m.write(vars(value), "items", (Gap((any_of(m, value.items),)),))
         elif type(value) in (Function, Bound, Instance):
             _Reader(m, given).read(value, _CALLS_FOLLOWED)
 

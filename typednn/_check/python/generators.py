@@ -67,6 +67,10 @@ def finish(m: Machine, iterator: Seq, on_first: Callable[[], None] | None = None
     return result
 
 
+def awaited(m: Machine, value: object) -> object:
+    return finish(m, value) if type(value) is Seq and is_pending(value) else Opaque()
+
+
 def prepare(m: Machine, iterator: object) -> None:
     """Readies an iterator of which only the next item is wanted."""
     if type(iterator) is not Seq:

@@ -58,11 +58,13 @@ _PROTOCOLS: Final = {
 }
 _OF_KIND: Final = {"int": int, "float": float, "bool": bool, "str": str}
 _TORCH_KINDS: Final = {"torch.device": "device", "torch.dtype": "dtype"}
-_TENSOR_CLASSES: Final = ("torch.Tensor", "typednn.Tensor")
+_TENSOR_CLASSES: Final = ("torch.Tensor",)
 _PARAMETER_CLASSES: Final = ("torch.nn.Parameter",)
 
 
 def _name(cls: object) -> str:
+    if type(cls) is Instance and type(name := cls.cls.find("stands_for")) is str:
+        return name
     return cls.name if type(cls) is External else cls.class_name if type(cls) is Native else ""
 
 
@@ -119,6 +121,9 @@ def _is_one(value: object, cls: object) -> bool | None:
             made_by = meta
         if made_by and made_by.inherits(cls):
             return True
+        if isinstance(adopted := cls.attributes.get(Hidden.ADOPTED), tuple):
+            if any(_is_one(value, each) for each in adopted if each is not cls):
+                return True
         is_vague = made_by and (made_by.is_open or "_may_be_any_layer" in made_by.attributes)
         # Some classes claim objects that do not inherit from it.
         meta = cls.find(Hidden.METACLASS)

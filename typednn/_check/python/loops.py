@@ -13,7 +13,7 @@ from typednn._check.search.dependence import MADE_UP
 from typednn._check.search.limits import COUNTING_LOOP_STEPS, MAX_ROUNDS
 from typednn._check.search.paths import Constraint, Guess
 from typednn._check.values.joining import any_of, blur_counters, copied, widen
-from typednn._check.values.objects import Gap, Items, Opaque, Seq, now
+from typednn._check.values.objects import Gap, Items, Opaque, Seq, has_gap, now
 
 
 def counter(m: Machine, least: object) -> Opaque:
@@ -24,14 +24,24 @@ def counter(m: Machine, least: object) -> Opaque:
     return value
 
 
-def loop(m: Machine, items: Items, body: Callable[[object], str | None], only_counts: bool = False) -> str | None:
+def loop(
+    m: Machine, items: Items, body: Callable[[object], str | None], only_counts: bool = False, source: object = None
+) -> str | None:
     """Runs the body for the items. Gives "break" or "return" if that ended it.
 
-    A loop that `only_counts` its rounds, as over epochs, learns nothing from going through them all.
+    A loop that `only_counts` its rounds, as over epochs, learns nothing from going through them all. The body may
+    change the list or iterator that is the `source` of the items.
     """
     run = m.run
     start, built, previous = run.steps, run.modules_built, None
-    for at, item in enumerate(items):
+    live = (
+        source if type(source) is Seq and source.kind != "set" and not source.pending and not has_gap(items) else None
+    )
+    at = -1
+    while (at := at + 1) < len(items):
+        item = items[at]
+        if live and live.kind == "iterator":
+            m.write(vars(live), "items", items[at + 1 :])
         cheap = only_counts and run.modules_built == built
         cut = 0 < at < len(items) - 1 and run.steps - start > (COUNTING_LOOP_STEPS if cheap else run.loop_steps)
         if cut:
@@ -46,6 +56,8 @@ def loop(m: Machine, items: Items, body: Callable[[object], str | None], only_co
             return ended
         if cut:
             break
+        if live and not has_gap(live.items):
+            items = items[: at + 1] + live.items if live.kind == "iterator" else live.items
         previous = mark
     return None
 
@@ -54,7 +66,7 @@ def loop_over(m: Machine, iterable: object, body: Callable[[object], str | None]
     iterable = generators.iterator_of(m, iterable)
     if type(iterable) is Seq and generators.is_pending(iterable):
         return generators.feed(m, iterable, body)
-    return loop(m, m.items(iterable), body)
+    return loop(m, m.items(iterable), body, source=iterable)
 
 
 def _repeat(m: Machine, group: Items, body: Callable[[object], str | None], previous: int | None) -> str | None:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import Any, Final
+from typing import Any, Final, Literal
 
 from typednn._check.machine import Machine
 from typednn._check.python import containers
-from typednn._check.python.conditions import contains, equal, truth
+from typednn._check.python.conditions import contains, equal
 from typednn._check.python.constants import TEXT_METHODS, compute, fill_in, joined_text
 from typednn._check.python.operators import binary
 from typednn._check.search.limits import MAX_ROUNDS
@@ -72,7 +72,7 @@ def _sort(m: Machine, seq: Seq, **settings: object) -> None:
 
 
 def _get(m: Machine, entries: Map, key: object, default: object = None) -> object:
-    if containers.as_key(key) is key and type(key) not in (Opaque, External) and key not in entries:
+    if containers.as_key(key) is key and not isinstance(key, Opaque | External | tuple) and key not in entries:
         if not entries.is_open:
             return default
     return containers.from_map(m, entries, key, default)
@@ -85,9 +85,11 @@ def _pop_key(m: Machine, entries: Map, key: object, default: object = MISSING) -
 
 
 def _set_default(m: Machine, entries: Map, key: object, default: object = None) -> object:
-    if not truth(m, contains(m, entries, key), likely=False):
-        m.write(entries, containers.as_key(key), default)
-    return containers.from_map(m, entries, key)
+    if (is_there := contains(m, entries, key)) is True:
+        return containers.from_map(m, entries, key)
+    value = default if is_there is False else containers.from_map(m, entries, key, default)
+    m.write(entries, containers.as_key(key), value)
+    return value
 
 
 def pairs(entries: Map) -> Items:
@@ -128,6 +130,10 @@ def product(m: Machine, factors: object, start: object = 1) -> object:
 def _replace(m: Machine, record: Record, /, **changes: object) -> object:
     items = [changes.get(name, item) for name, item in zip(record.fields, record, strict=False)]
     return Record(items, record.fields, record.cls)
+
+
+def _view(items: Callable[[], Items], kind: Literal["list", "set"]) -> Seq:
+    return Seq(items(), kind, pending=containers.View(items))
 
 
 def from_keys(m: Machine, keys: object, value: object = None) -> Map:
@@ -201,9 +207,9 @@ _MAP: Final[dict[str, Callable[..., object]]] = {
     "get": _get,
     "pop": _pop_key,
     "setdefault": _set_default,
-    "keys": lambda m, entries: Seq(m.items(entries), "set"),
-    "values": lambda m, entries: Seq(tuple(value for _, value in visible(entries))),
-    "items": lambda m, entries: Seq(pairs(entries)),
+    "keys": lambda m, entries: _view(lambda: m.items(entries), "set"),
+    "values": lambda m, entries: _view(lambda: tuple(value for _, value in visible(entries)), "list"),
+    "items": lambda m, entries: _view(lambda: pairs(entries), "list"),
     "update": update,
     "clear": _clear,
     "copy": lambda m, entries: Map(visible(entries), entries.factory),

@@ -129,7 +129,7 @@ def _for(m: Machine, node: ast.For) -> str | None:
     else:
         items = containers.items_of(m, iterable)
         only_counts = len(items) > 2 and all(type(item) is int for item in items) and not _picks_by_count(node)
-        ended = loop(m, items, one_round, only_counts)
+        ended = loop(m, items, one_round, only_counts, iterable)
     return execute(m, node.orelse) if ended is None else None if ended == "break" else ended
 
 

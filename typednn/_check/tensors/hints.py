@@ -1,95 +1,114 @@
-"""typednn's annotations: the values that they describe, and the check of a value against one."""
+"""Annotations that describe tensors: the values that they stand for, and the check of a call against them.
+
+An annotation is evaluated like any expression, so aliases and quotes make no difference. The stand-ins of typednn and
+jaxtyping give objects whose `_example(is_trial)` is a tensor that fits.
+"""
 
 from __future__ import annotations
 
 import ast
-from typing import Final
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
 
+from typednn._check.libraries.index import is_stand_in
 from typednn._check.machine import Machine
-from typednn._check.python.assignment import look_up
+from typednn._check.project.sources import syntax_tree
+from typednn._check.python.assignment import evaluated_in
 from typednn._check.tensors import ops
-from typednn._check.values.objects import Cause, External, Place, Scope, Tensor
+from typednn._check.values.objects import MISSING, Cause, Function, Instance, Place, Scope, Tensor
 from typednn._rules.checks import one_device, require_dtype, require_shape, tensors_in
-from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Size, symbol
-from typednn._rules.values import ANY_RUN, ANY_SHAPE, CPU, CUDA, DTYPES, FLOATING, DTypeValue, Run, TensorValue
-
-_SHORTHANDS: Final[dict[str, DTypeValue | None]] = {
-    "Tensor": None,
-    "Float": FLOATING,
-    "Byte": DTYPES["uint8"],
-    **{name: DTYPES[name.lower()] for name in ("Float32", "Double", "Half", "BFloat16", "Long", "Int", "Bool")},
-}
-_ELEMENTS: Final = {
-    **{"F16": "half", "BF16": "bfloat16", "F32": "float32", "F64": "double"},
-    **{"I64": "long", "I32": "int", "U8": "uint8", "Boolean": "bool"},
-}
-_DEVICES: Final = {"Cpu": CPU, "Cuda": CUDA}
+from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Formula, Size
+from typednn._rules.values import Run, Shape, TensorValue, has_rank
 
 
-def _split(node: ast.expr) -> tuple[ast.expr, list[ast.expr]]:
-    if type(node) is not ast.Subscript:
-        return node, []
-    return node.value, node.slice.elts if type(node.slice) is ast.Tuple else [node.slice]
+class _Hint(NamedTuple):
+    value: TensorValue
+    binds_names: bool
 
 
-def _last_name(node: ast.expr) -> str:
-    head = _split(node)[0]
-    return head.id if type(head) is ast.Name else head.attr if type(head) is ast.Attribute else ""
-
-
-def _is_ours(m: Machine, scope: Scope, node: ast.expr) -> bool:
-    match _split(node)[0]:
-        case ast.Name(name) | ast.Attribute(ast.Name(name)):
-            found = look_up(m, scope, name)
-            return type(found) is External and found.name.startswith("typednn")
-    return False
-
-
-def _size(node: ast.expr, symbolic: bool) -> Size | Run:
-    match node:
-        case ast.Subscript(_, ast.Constant(int(size))):
-            return size
-        case ast.Name(name) if symbolic and name not in ("Any", "int"):
-            return symbol(name)
-    return ANY_RUN if type(node) is ast.Starred else ANY_SIZE
-
-
-def _hinted(m: Machine, scope: Scope, node: ast.expr | None, symbolic: bool) -> TensorValue | None:
-    """What a tensor hint says. With `symbolic`, a type variable is a size of its own, or the GPU."""
-    if node is None or (name := _last_name(node)) not in _SHORTHANDS or not _is_ours(m, scope, node):
-        return None
-    given, dtype = _split(node)[1], _SHORTHANDS[name]
-    sizes = given[1:] if given else None
-    if name == "Tensor":
-        dtype = DTYPES.get(_ELEMENTS.get(_last_name(given[1]), "")) if len(given) > 1 else None
-        sizes = _split(given[2])[1] or None if len(given) > 2 else None
-    readable = sizes is not None and all(type(size) not in (ast.Constant, ast.Tuple) for size in sizes)
-    shape = tuple(_size(size, symbolic) for size in sizes or ()) if readable else ANY_SHAPE
-    device = _DEVICES.get(_last_name(given[0]) if given else "", CUDA if symbolic else None)
-    return TensorValue(device, dtype, shape if shape.count(ANY_RUN) < 2 else ANY_SHAPE)
-
-
-def described(m: Machine, scope: Scope, parameter: ast.arg) -> object:
-    """An argument that suits the parameter's annotation, if that is one of typednn's."""
-    place, node = Place(scope.source, parameter), parameter.annotation
-    if value := _hinted(m, scope, node, symbolic=True):
-        return Tensor(value, place, Cause(place))
-    if node and _last_name(node) == "Dim" and _is_ours(m, scope, node) and _split(node)[1]:
-        return size if type(size := _size(_split(node)[1][0], symbolic=True)) is int else None
+def _hint_object(m: Machine, scope: Scope, node: ast.expr) -> Instance | None:
+    found = evaluated_in(m, scope, node)
+    if type(found) is str:
+        try:
+            parsed = syntax_tree(f"({found})").body[0]
+        except (SyntaxError, ValueError, RecursionError):
+            return None
+        found = evaluated_in(m, scope, parsed.value) if type(parsed) is ast.Expr else None
+    if isinstance(found, tuple) and len(options := [option for option in found if option is not None]) == 1:
+        found = options[0]
+    if type(found) is Instance and found.cls.place and is_stand_in(found.cls.place.source):
+        return found if found.cls.find("_example") is not MISSING else None
     return None
 
 
-def check_argument(m: Machine, scope: Scope, parameter: ast.arg, value: object) -> None:
-    """Reports a tensor that does not fit the fixed parts of its parameter's annotation."""
-    if type(value) is not Tensor or (hint := _hinted(m, scope, parameter.annotation, symbolic=False)) is None:
-        return
-    who = f'parameter "{parameter.arg}"'
+def described(m: Machine, scope: Scope, parameter: ast.arg) -> object:
+    """An argument that suits the parameter's annotation, or None if that describes no tensor or size."""
+    hint = _hint_object(m, scope, parameter.annotation) if parameter.annotation else None
+    example = m.call_method(hint, "_example", True) if hint else None
+    if type(example) is Tensor:
+        place = Place(scope.source, parameter)
+        return Tensor(example.value, place, Cause(place), has_axes=example.has_axes)
+    return example if type(example) is int else None
+
+
+def _hint(m: Machine, scope: Scope, node: ast.expr) -> _Hint | None:
+    key = ("hint", node)
+    if key not in m.externals:
+        found = _hint_object(m, scope, node)
+        example = m.call_method(found, "_example", False) if found else None
+        binds_names = found is not None and found.cls.find("binds_names") is True
+        m.externals[key] = _Hint(example.value, binds_names) if type(example) is Tensor else None
+    hint = m.externals[key]
+    return hint if type(hint) is _Hint else None
+
+
+def _paired(wanted: Shape, actual: Shape) -> list[tuple[Size | Run, Size | Run]]:
+    """The sizes that surely stand for the same axis."""
+    pairs: list[tuple[Size | Run, Size | Run]] = []
+    for step in (1,) if has_rank(wanted) and has_rank(actual) else (1, -1):
+        for pair in zip(wanted[::step], actual[::step], strict=False):
+            if Run in map(type, pair):
+                break
+            pairs.append(pair)
+    return pairs
+
+
+def _check(m: Machine, who: str, hint: _Hint, value: Tensor, sizes: dict[object, Size]) -> None:
+    """`sizes` are those that the call's earlier tensors have given to names."""
+    shape = tuple(sizes.get(size, ANY_SIZE) if type(size) is Formula else size for size in hint.value.shape)
 
     def rule(values: list[object], _: object) -> object:
         for x in tensors_in(values):
-            one_device([hint.named(parameter.arg, who), x])
-            require_dtype(who, x, hint.dtype)
-            require_shape(who, x, hint.shape)
+            one_device([replace(hint.value, title=who), x])
+            require_dtype(who, x, hint.value.dtype)
+            require_shape(who, x, shape)
         return UNKNOWN
 
     ops.apply(m, rule, (value,), {})
+    for name, size in _paired(hint.value.shape, value.value.shape) if hint.binds_names else ():
+        if type(name) is Formula and isinstance(size, int | Formula):
+            sizes.setdefault(name, size)
+
+
+def check_arguments(m: Machine, function: Function, names: Mapping[object, object]) -> dict[object, Size]:
+    """Reports the tensors that do not fit their annotations, and gives the sizes that names have taken."""
+    sizes: dict[object, Size] = {}
+    spec = function.node.args
+    for parameter in (*spec.posonlyargs, *spec.args, *spec.kwonlyargs):
+        if parameter.annotation and type(value := names[parameter.arg]) is Tensor:
+            if hint := _hint(m, function.scope, parameter.annotation):
+                _check(m, f'parameter "{parameter.arg}"', hint, value, sizes)
+    return sizes
+
+
+def check_result(m: Machine, function: Function, result: object, sizes: dict[object, Size]) -> None:
+    node = function.node
+    if type(result) is Tensor and not isinstance(node, ast.Lambda) and node.returns:
+        if hint := _hint(m, function.scope, node.returns):
+            _check(m, f'the result of "{function.name}"', hint, result, sizes)
+
+
+def check_argument(m: Machine, scope: Scope, parameter: ast.arg, value: object) -> None:
+    if parameter.annotation and type(value) is Tensor and (hint := _hint(m, scope, parameter.annotation)):
+        _check(m, f'parameter "{parameter.arg}"', hint, value, {})

@@ -95,8 +95,9 @@ def _current(built: Built, weights: dict[object, Tensor]) -> Built:
     device, dtype = devices.pop() if len(devices) == 1 else None, dtypes.pop() if len(dtypes) == 1 else None
     if (device, dtype) != (built.device, built.dtype):
         built = remembered(_placed, built, device, dtype)
+    described = remembered(Built.parameters, built) if built.settings else {}
     for name, weight in weights.items():
-        if weight.is_replaced:
+        if name in described and weight.value.shape != described[str(name)].shape:
             built = built.assigned(str(name), weight.value)
     return built
 

@@ -13,7 +13,7 @@ from typednn._check.python.loops import loop
 from typednn._check.tensors import ops
 from typednn._check.tensors.translation import from_rule, to_rule
 from typednn._check.values.hidden import Hidden, visible
-from typednn._check.values.joining import forget_placement, reachable
+from typednn._check.values.joining import any_of, forget_placement, reachable
 from typednn._check.values.objects import (
     MISSING,
     Class,
@@ -35,7 +35,7 @@ from typednn._rules.checks import require_shape, tensors_in
 from typednn._rules.layers import Built
 from typednn._rules.moves import MODULE_MOVES, Change, change_of
 from typednn._rules.op import ANY_KEYWORD
-from typednn._rules.values import CPU, TensorValue
+from typednn._rules.values import ANY_SHAPE, CPU, TensorValue
 
 _TABLES: Final = ("_parameters", "_buffers", "_modules")
 _CAUSAL_MASK: Final = "generate_square_subsequent_mask"
@@ -51,7 +51,7 @@ _UNFOLLOWED: Final = (
 )
 
 
-def table(module: Instance, name: str) -> Map:
+def table(module: Instance | Class, name: str) -> Map:
     found = module.attributes.get(name)
     return found if type(found) is Map else Map()
 
@@ -62,6 +62,24 @@ def is_module(value: object) -> bool:
 
 def children(module: Instance) -> Items:
     return samples(table(module, "_modules").values())
+
+
+def _unseen_parts(module: object) -> Items:
+    """Attention and transformers hold and call layers of which their rules say nothing."""
+    built = module.attributes.get(Hidden.BUILT) if type(module) is Instance else None
+    if type(built) is Built and "mask" in built.layer.forward:
+        return (Gap((Opaque(harmless=True, aliases=(module,)),)),)
+    return ()
+
+
+def _with_unseen_parts(m: Machine, pairs: Items, owners: Items) -> Items:
+    unseen = samples(part for owner in owners for part in _unseen_parts(owner))
+    return (*pairs, Gap(((Opaque("str"), any_of(m, unseen)),))) if unseen else pairs
+
+
+def _modules_in(m: Machine, module: object, prefix: object = "", **_: object) -> Items:
+    pairs = tuple(_named(m, module, prefix, set()))
+    return _with_unseen_parts(m, pairs, tuple(m.items(pair)[1] for pair in samples(pairs)))
 
 
 def has_unknown_names(module: Instance) -> bool:
@@ -83,8 +101,7 @@ def set_member(m: Machine, module: Instance, name: object, value: object) -> Non
     elif type(value) is Tensor and Hidden.IS_BUFFER in m.members(value):
         wanted = "_buffers"
     if type(built := module.attributes.get(Hidden.BUILT)) is Built and type(name) is str:
-        if is_module(value) and "mask" in built.layer.forward:
-            # Attention and transformers call parts of their own, and one of those may have been replaced.
+        if is_module(value) and _unseen_parts(module):
             m.write(module.attributes, Hidden.BUILT, MISSING)
         else:
             m.write(module.attributes, Hidden.BUILT, built.assigned(name, to_rule(m, value, lambda x: x.value)))
@@ -159,15 +176,17 @@ def _listing(kind: str, with_names: bool) -> Native:
 
 
 _LISTINGS: Final[dict[str, Callable[..., Items]]] = {
-    "modules": lambda m, module, prefix="", **_: tuple(_named(m, module, prefix, set())),
-    "children": lambda m, module, **_: _members(("_modules",), m, module, recurse=False),
+    "modules": _modules_in,
+    "children": lambda m, module, **_: _with_unseen_parts(
+        m, _members(("_modules",), m, module, recurse=False), (module,)
+    ),
     "parameters": partial(_members, ("_parameters",)),
     "buffers": partial(_members, ("_buffers",)),
 }
 
 
 def _state_dict(m: Machine, module: object, *others: object, **settings: object) -> object:
-    if others or settings or _adapts_state(m, module):
+    if others or settings or _adapting_parts(m, module):
         return Opaque(harmless=True)
 
     def detached(pair: object) -> Items:
@@ -187,23 +206,29 @@ def _load_state_dict(
             f'"{name}"', saved.named("it", "the saved one"), own.shape, fix="build the model as it was saved"
         )
 
+    if adapting := _adapting_parts(m, module):
+        for part in adapting:
+            for weight in samples((*table(part, "_parameters").values(), *table(part, "_buffers").values())):
+                if type(weight) is Tensor and not part.cls.is_open:
+                    m.write(vars(weight), "value", replace(weight.value, shape=ANY_SHAPE))
     if assign is not False:
         forget_placement(m, (module,))
-    elif type(state_dict) is Map and not _adapts_state(m, module):
+    elif type(state_dict) is Map and not adapting:
         for name, own in map(m.items, samples(_members(("_parameters", "_buffers"), m, module))):
             if type(own) is Tensor and type(saved := state_dict.get(name)) is Tensor and own.value.shape != ():
                 ops.apply(m, rule, (own, saved), {})
     return Opaque(harmless=True)
 
 
-def _adapts_state(m: Machine, module: object) -> bool:
-    """Whether the user's code may change weights as they are saved or loaded."""
-    for part in reachable(m, (module,)):
-        if type(part) is Instance and part.cls.is_module:
+def _adapting_parts(m: Machine, module: object) -> list[Instance]:
+    """The modules whose own code may change weights as they are saved or loaded."""
+    found = []
+    for pair in samples(_named(m, module, "", set())):
+        if type(part := m.items(pair)[1]) is Instance:
             overrides = part.cls.place and any(type(part.cls.find(name)) is Function for name in _STATE_METHODS)
             if overrides or part.cls.is_open or Hidden.ADAPTS_STATE in part.attributes:
-                return True
-    return False
+                found.append(part)
+    return found
 
 
 def _adapting(m: Machine, module: object, *_: object, **__: object) -> object:
@@ -296,8 +321,7 @@ def _advise(m: Machine, name: str, container: object, held: object) -> None:
 def _call(m: Machine, module: object, /, *arguments: object, **keywords: object) -> object:
     if type(module) is not Instance:
         return Opaque()
-    # A hook may remove itself.
-    for hook, with_keywords in map(m.items, list(table(module, Hidden.HOOKS_BEFORE).values())):
+    for hook, with_keywords in map(m.items, _hooks(m, module, Hidden.HOOKS_BEFORE)):
         if with_keywords is not False:
             named: object = Map(keywords.items())
             if (changed := m.call(hook, (module, arguments, named))) is not None:
@@ -308,11 +332,24 @@ def _call(m: Machine, module: object, /, *arguments: object, **keywords: object)
             arguments = changed if isinstance(changed, tuple) else (changed,)
     forward = m.attribute(module, "forward")
     result = m.call(Opaque(harmless=True) if forward is MISSING else forward, arguments, keywords)
-    for hook, with_keywords in map(m.items, list(table(module, Hidden.HOOKS_AFTER).values())):
+    for hook, with_keywords in map(m.items, _hooks(m, module, Hidden.HOOKS_AFTER)):
         inputs = (arguments,) if with_keywords is False else (arguments, Map(keywords.items()))
         if (changed := m.call(hook, (module, *inputs, result))) is not None:
             result = changed
     return result
+
+
+def _hooks(m: Machine, module: Instance, when: Hidden) -> Items:
+    """Those for all modules come first. It is a copy, since a hook may remove itself."""
+    base = m.library_class("torch.nn.Module")
+    if when not in module.attributes and when not in base.attributes:
+        return ()
+    return (*table(base, when).values(), *table(module, when).values())
+
+
+def add_global_hook(m: Machine, /, hook: object, is_before: bool, **settings: object) -> object:
+    when = Hidden.HOOKS_BEFORE if is_before else Hidden.HOOKS_AFTER
+    return _add_hook(when, m, m.library_class("torch.nn.Module"), hook, **settings)
 
 
 def _keywords(named: object) -> dict[str, object]:
@@ -322,7 +359,7 @@ def _keywords(named: object) -> dict[str, object]:
 
 
 def _add_hook(when: Hidden, m: Machine, module: object, hook: object, **settings: object) -> object:
-    if type(module) is not Instance:
+    if not isinstance(module, Instance | Class):
         return Opaque(harmless=True)
     earlier, key = list(table(module, when).items()), now()
     entry = (key, (hook, settings.get("with_kwargs", False)))
@@ -364,7 +401,11 @@ def _apply_to_all(m: Machine, module: object, fn: object) -> object:
         built = None if each.cls.place else each.attributes.get(Hidden.BUILT)
         if built is not None and (each.cls, id(built)) in untouched:
             return
-        loop(m, tuple(child for child in table(each, "_modules").values() if child is not None), visit)
+        loop(
+            m,
+            tuple(child for child in table(each, "_modules").values() if child is not None) + _unseen_parts(each),
+            visit,
+        )
         mark, moment = len(m.run.journal), now()
         m.call(fn, (each,))
         if built is not None and not any(_is_older(store, moment) for store, _, _ in m.run.journal[mark:]):

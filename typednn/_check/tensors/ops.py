@@ -236,7 +236,7 @@ def call_op(m: Machine, name: str, arguments: Sequence[object], keywords: Keywor
     if name in _IDLE and type(first) is Tensor and result == first.value and not keywords.get("copy"):
         if first.is_parameter or (first.value.device and first.value.dtype):
             return first
-    if name == "Tensor.contiguous" and type(first) is Tensor and first.is_parameter:
+    if name == "Tensor.contiguous" and type(first) is Tensor:
         return first
     takes_device = is_factory and any("device" in form.signature for form in table.all_ops().get(name, ()))
     value = wrapped(m, result, operands, name if takes_device and keywords.get("device") is None else "")
@@ -421,8 +421,6 @@ def rows(m: Machine, value: object) -> Items:
 
 def replace_data(m: Machine, tensor: Tensor, data: object) -> None:
     value = data.value if type(data) is Tensor else TensorValue()
-    if value.shape != tensor.value.shape:
-        m.write(vars(tensor), "is_replaced", True)
     m.write(vars(tensor), "value", value)
     if type(data) is Tensor:
         tensor.cause = data.cause

@@ -21,6 +21,8 @@ class Hidden(StrEnum):
     SCOPE = "<scope>"
     METACLASS = "<metaclass>"
     LIBRARY_BASES = "<library bases>"
+    # Of an abstract class, those that were registered with it.
+    ADOPTED = "<adopted>"
     # Of a tensor, that it is an `nn.Buffer`. Of a library's object, what the rules now know of it.
     IS_BUFFER = "<is buffer>"
     ALTERED = "<altered>"

@@ -4,11 +4,22 @@ from typing import Any
 
 import torch
 
-from typednn._check.libraries.primitives import descriptor, entered, is_known, surely, swap, unknown
+from typednn._check.libraries.primitives import descriptor, is_known, surely, swap, unknown
 
 
 def contextmanager(func: object) -> Any:
     return descriptor("contextmanager", func)
+
+
+asynccontextmanager = contextmanager
+
+
+def _decorating(manager: Any, function: Any) -> Any:
+    def within(*arguments: object, **keywords: object) -> Any:
+        with manager:
+            return function(*arguments, **keywords)
+
+    return within
 
 
 class AbstractContextManager:
@@ -45,11 +56,7 @@ class suppress:
 
 class ContextDecorator:
     def __call__(self: Any, function: Any) -> Any:
-        def within(*arguments: object, **keywords: object) -> Any:
-            with self:
-                return function(*arguments, **keywords)
-
-        return within
+        return _decorating(self, function)
 
 
 class ExitStack(AbstractContextManager):
@@ -60,11 +67,6 @@ class ExitStack(AbstractContextManager):
         if surely(cm, torch.device):
             self.callback(swap, "default_device", swap("default_device", cm))
             return cm
-        if (yielded := entered(cm)) is not None:
-            # Its code has run to the end, so any mode that it holds open is no longer seen.
-            self.callback(swap, "default_device", swap("default_device", unknown()))
-            self.callback(swap, "autocast", swap("autocast", unknown()))
-            return yielded[0]
         if not is_known(cm):
             self.callback(swap, "autocast", swap("autocast", unknown()))
         self.push(cm)

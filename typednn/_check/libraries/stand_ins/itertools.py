@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from typednn._check.libraries.primitives import forget, harmless_call, is_known, many, surely, unknown
+from typednn._check.libraries.primitives import forget, is_known, many, unknown
 
 
 class chain:
@@ -68,12 +68,3 @@ def accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Any:
     for item in iterable:
         total = item if total is None else total + item if func is None else func(total, item)
         yield total
-
-
-def call_other(name: str, /, *arguments: object, **keywords: object) -> Any:
-    """An iterator that is given to any of the others is used up by an unknown amount."""
-    result = harmless_call(name, *arguments, **keywords)
-    for argument in arguments:
-        if surely(argument, type(iter(()))):
-            forget(argument)
-    return result

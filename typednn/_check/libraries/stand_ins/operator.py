@@ -4,6 +4,8 @@ from typing import Any
 
 from typednn._check.libraries.primitives import is_known, part_of
 
+call_other = None
+
 
 def add(left: Any, right: Any) -> Any:
     return left + right

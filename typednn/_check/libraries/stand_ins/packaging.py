@@ -4,7 +4,7 @@ from typing import Any
 
 from typednn._check.libraries.primitives import harmless_call, is_known, really, surely, unknown
 
-MODULES = ("packaging.*", "pkg_resources.*", "distutils.version")
+MODULES = ("packaging", "packaging.version", "pkg_resources.*", "distutils.version")
 
 
 @really

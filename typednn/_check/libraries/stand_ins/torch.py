@@ -9,7 +9,6 @@ from typednn._check.libraries.primitives import as_class, as_sizes, setting, sur
 # ruff: noqa: F401
 from typednn._check.libraries.stand_ins.torch_amp import GradScaler as GradScaler
 from typednn._check.libraries.stand_ins.torch_amp import autocast as autocast
-from typednn._check.libraries.stand_ins.torch_amp import is_autocast_enabled as is_autocast_enabled
 from typednn._check.libraries.stand_ins.torch_autograd import no_grad as enable_grad
 from typednn._check.libraries.stand_ins.torch_autograd import no_grad as inference_mode
 from typednn._check.libraries.stand_ins.torch_autograd import no_grad as no_grad
@@ -27,6 +26,10 @@ Size = as_class("torch.Size", as_sizes)
 
 def is_tensor(obj: object) -> bool:
     return isinstance(obj, torch.Tensor)
+
+
+def is_autocast_enabled(device_type: object = None) -> Any:
+    return setting("autocast") is not None
 
 
 def set_default_device(device: object) -> None:

@@ -46,10 +46,6 @@ def custom_fwd(fwd: Any = None, *, cast_inputs: object = None, **settings: objec
     return (lambda function: function) if fwd is None else fwd
 
 
-def is_autocast_enabled(device_type: object = None) -> Any:
-    return setting("autocast") is not None
-
-
 class GradScaler:
     def __init__(self, *others: object, **settings: object) -> None:
         pass

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from typednn._check.libraries.primitives import (
+    add_global_hook,
     as_buffer,
     as_class,
     as_parameter,
@@ -15,11 +16,19 @@ from typednn._check.libraries.primitives import (
 )
 from typednn._check.libraries.stand_ins.torch_nn_parallel import DataParallel as DataParallel
 
-MODULES = ("torch.nn", "torch.nn.modules.*", "torch.nn.parameter")
+MODULES = ("torch.nn", "torch.nn.modules.*", "torch.nn.modules.module", "torch.nn.parameter")
 
 Module = module_class()
 Parameter = as_class("torch.nn.Parameter", lambda data=None, requires_grad=True: as_parameter(data))
 Buffer = as_class("torch.nn.Buffer", lambda data=None, persistent=True: as_buffer(data))
+
+
+def register_module_forward_pre_hook(hook: object) -> Any:
+    return add_global_hook(hook, is_before=True)
+
+
+def register_module_forward_hook(hook: object, **settings: object) -> Any:
+    return add_global_hook(hook, is_before=False, **settings)
 
 
 def _ntuple(count: int, name: str = "") -> Any:
@@ -40,9 +49,7 @@ class _Numbered(torch.nn.Module):
         return self._of(self._items()[index]) if isinstance(index, slice) else self._items()[index]
 
     def __setitem__(self, index: Any, item: Any) -> None:
-        items = self._items()
-        items[index] = item
-        self._replace(items)
+        self._entries()[list(self._entries())[index]] = item
 
     def __delitem__(self, index: Any) -> None:
         items = self._items()
@@ -72,8 +79,11 @@ class _Numbered(torch.nn.Module):
         del self[index]
         return item
 
+    def _entries(self) -> dict[str, Any]:
+        return self._modules
+
     def _items(self) -> list[Any]:
-        return list(self._modules.values())
+        return list(self._entries().values())
 
     def _replace(self, items: Any) -> None:
         self._modules.clear()
@@ -117,8 +127,8 @@ class ParameterList(ModuleList):
         self.register_parameter(str(len(self._parameters)), item)
         return self
 
-    def _items(self) -> list[Any]:
-        return list(self._parameters.values())
+    def _entries(self) -> dict[str, Any]:
+        return self._parameters
 
     def _of(self, items: Any) -> Any:
         return ParameterList(items)

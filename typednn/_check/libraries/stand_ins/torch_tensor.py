@@ -10,6 +10,15 @@ MODULES = ("torch.Tensor",)
 gradients = {"exist": False}
 
 
+class TensorHint:
+    """Ours: an annotation of tensors. Its `_example(is_trial)` gives one, for `tensors/hints.py` to read."""
+
+    def __or__(self, other: object) -> Any:
+        return self, other
+
+    __ror__ = __or__
+
+
 def backward(self: Any, *others: object, **settings: object) -> None:
     gradients["exist"] = True
 

@@ -58,7 +58,9 @@ class Subset(Dataset):
     def __getitem__(self, index: Any) -> Any:
         if surely(index, int):
             return self.dataset[unknown("int")]
-        return self.dataset[many(unknown("int")) if surely(index, (slice, list)) else unknown()]
+        if surely(index, slice):
+            return self.dataset[: len(self.indices[index])]
+        return self.dataset[index]
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -79,7 +81,31 @@ def random_split(dataset: Any, lengths: Any, generator: object = None) -> list[S
     counted = [is_known(length) and surely(length, int) for length in lengths]
     if is_known(counted) and all(counted) and sum(lengths) > 1:
         return [Subset(dataset, range(length)) for length in lengths]
+    if is_known(lengths) and all(is_known(share) for share in lengths) and is_known(total := len(dataset)):
+        counts = [int(total * share) for share in lengths]
+        return [Subset(dataset, range(count + (at < total - sum(counts)))) for at, count in enumerate(counts)]
     return [Subset(dataset, many(unknown("int"))) for _ in lengths]
+
+
+class SequentialSampler:
+    def __init__(self, data_source: Any) -> None:
+        self.data_source, self.num_samples = data_source, None
+
+    def __len__(self) -> Any:
+        return len(self.data_source) if surely(self.num_samples, None) else self.num_samples
+
+    def __iter__(self) -> Any:
+        return iter(many(unknown("int")))
+
+
+class RandomSampler(SequentialSampler):
+    def __init__(self, data_source: Any, replacement: object = False, num_samples: Any = None, **_: object) -> None:
+        self.data_source, self.num_samples = data_source, num_samples
+
+
+class SubsetRandomSampler(SequentialSampler):
+    def __init__(self, indices: Any, generator: object = None) -> None:
+        self.data_source, self.indices, self.num_samples = indices, indices, None
 
 
 def _collated(item: Any, size: Any, depth: int = 0) -> Any:
@@ -122,7 +148,7 @@ class DataLoader:
         self.collate_fn = default_collate if surely(collate_fn, None) else collate_fn
         self.batch_size = batch_size if surely(batch_sampler, None) else unknown("int")
         self.sampler = unknown() if surely(sampler, None) else sampler
-        self._has_sampler = not (surely(sampler, None) and surely(batch_sampler, None))
+        self._counted = dataset if surely(sampler, None) else sampler
 
     def __class_getitem__(cls, item: object) -> Any:
         return cls
@@ -145,9 +171,9 @@ class DataLoader:
 
     def _samples(self) -> Any:
         """How many there are, if that and the way in which they are batched is known."""
-        sized = is_known(self.dataset) and not self._is_stream() and not self._has_sampler
+        sized = is_known(self._counted) and not self._is_stream()
         settled = is_known(self.drop_last) and is_known(self.batch_size) and surely(self.batch_size, int)
-        length = len(self.dataset) if sized and settled and self.batch_size > 0 else None
+        length = len(self._counted) if sized and settled and self.batch_size > 0 else None
         return length if is_known(length) and surely(length, int) else None
 
     def _is_stream(self) -> Any:

@@ -23,6 +23,8 @@ def call_other(name: str, /, *arguments: object, **keywords: object) -> Any:
 
 
 class Pretrained(torch.nn.Module):
+    """Ours: a model whose source is not at hand."""
+
     def __init__(self, *others: object, **settings: Any) -> None:
         super().__init__()
         self._weight = torch.nn.Parameter(torch.empty(unknown(), device=settings.get("device")))

@@ -5,8 +5,18 @@ from typing import Any
 
 import torch
 
-from typednn._check.libraries.primitives import is_known, pin, summed, surely, unknown
-from typednn._check.libraries.stand_ins import torch_nn
+from typednn._check.libraries.primitives import (
+    arguments_of,
+    declared,
+    is_known,
+    pin,
+    size_named,
+    summed,
+    surely,
+    unknown,
+)
+from typednn._check.libraries.stand_ins import torch_nn, typing
+from typednn._check.libraries.stand_ins.torch_tensor import TensorHint
 
 MODULES = ("typednn", "typednn.testing")
 IS_NEVER_THE_PROJECTS = True
@@ -43,6 +53,68 @@ class Meta(_Device):
 
 class Sim(_Device):
     kind = "sim"
+
+
+F16, BF16, F32, F64 = torch.float16, torch.bfloat16, torch.float32, torch.float64
+I32, I64, U8, Boolean = torch.int32, torch.int64, torch.uint8, torch.bool
+
+
+class _Hint(TensorHint):
+    """`Float[D, B, W]` and its kin."""
+
+    def __init__(self, dtype: Any, device: Any = None, sizes: Any = None) -> None:
+        self._dtype, self._device, self._sizes = dtype, device, sizes
+
+    def __getitem__(self, given: Any) -> Any:
+        parts: Any = given if surely(given, tuple) else (given,)
+        # An alias that takes parameters of its own is not followed.
+        return _Hint(self._dtype, parts[0], parts[1:]) if surely(self._device, None) else unknown()
+
+    def _example(self, is_trial: bool) -> Any:
+        """In a trial, a type variable is a size of its own, or the GPU."""
+        kind = self._device.kind if surely(self._device, type) and issubclass(self._device, _Device) else None
+        device = kind or ("cuda" if is_trial else None)
+        sizes = [...] if surely(self._sizes, None) else [_size(size, is_trial) for size in self._sizes]
+        return declared(device, self._dtype, sizes)
+
+
+def _size(size: Any, is_trial: bool) -> Any:
+    if surely(size, typing.Literal):
+        value = size.__args__[0] if len(size.__args__) == 1 else None
+        return value if surely(value, int) else size_named(value, "name") if is_trial and surely(value, str) else None
+    if surely(size, typing.TypeVarTuple) or size is ...:
+        return ...
+    if surely(size, typing.TypeVar):
+        return size_named(size.__name__, "variable") if is_trial else None
+    return None if is_known(size) else ...
+
+
+class _Tensor(_Hint):
+    """`Tensor[D, F32, tuple[B, W]]`."""
+
+    # For `isinstance`.
+    stands_for = "torch.Tensor"
+
+    def __getitem__(self, given: Any) -> Any:
+        parts: Any = given if surely(given, tuple) else (given,)
+        dtype = parts[1] if len(parts) > 1 and surely(parts[1], torch.dtype) else None
+        return _Hint(dtype, parts[0], arguments_of(parts[2]) if len(parts) > 2 else None)
+
+
+class Dim:
+    def __init__(self, size: Any) -> None:
+        self._size = size
+
+    def __class_getitem__(cls, size: object) -> Any:
+        return cls(size)
+
+    def _example(self, is_trial: bool) -> Any:
+        size = _size(self._size, is_trial=False)
+        return size if surely(size, int) else None
+
+
+Tensor, Float, Float32, Double, Half = _Tensor(None), _Hint("floating"), _Hint(F32), _Hint(F64), _Hint(F16)
+BFloat16, Long, Int, Byte, Bool = _Hint(BF16), _Hint(I64), _Hint(I32), _Hint(U8), _Hint(Boolean)
 
 
 def choose_device(name: Any = None) -> torch.device:

@@ -1,0 +1,76 @@
+"""What a stand-in offers exists in its library, and takes its arguments in the same order. `cases/` tests the rest."""
+
+import ast
+import importlib
+import inspect
+import pkgutil
+from contextlib import suppress
+
+import pytest
+
+from tests.check.judging import faults_of_the_check
+from tests.check.markdown import OPENING, Program
+from typednn._check.libraries import index
+
+SETTINGS = {"MODULES", "READS_SOURCE", "IS_NEVER_THE_PROJECTS", "call_other"}
+
+
+def definitions(file):
+    """The public functions and classes. The docstring of one that the library lacks starts with "Ours"."""
+    nodes = [node for node in index.source_of(file).tree.body if isinstance(node, ast.FunctionDef | ast.ClassDef)]
+    nodes = [node for node in nodes if not (ast.get_docstring(node) or "").startswith("Ours")]
+    return [node for node in nodes if node.name not in SETTINGS and not node.name.startswith("_")]
+
+
+def real_modules(file):
+    modules = []
+    for pattern in [pattern for pattern, listed_in in index.stand_ins().items() if listed_in == file]:
+        with suppress(ImportError, AttributeError, RuntimeError):
+            modules.append(pkgutil.resolve_name(pattern.removesuffix(".*")))
+            for part in getattr(modules[-1], "__all__", ()) if pattern.endswith("*") else ():
+                with suppress(ImportError, AttributeError):
+                    modules.append(importlib.import_module(f"{modules[-1].__name__}.{part}"))
+    return modules
+
+
+def misplaced(function, real):
+    """The parameters that the library has too, but in another place."""
+    try:
+        parameters = inspect.signature(real).parameters.values()
+    except (TypeError, ValueError):
+        return []
+    theirs = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD and each.name != "self"]
+    ours = [each.arg for each in function.args.posonlyargs + function.args.args if each.arg not in ("self", "cls")]
+    return [name for at, name in enumerate(ours) if name in theirs and theirs.index(name) != at]
+
+
+@pytest.mark.parametrize("file", [file for file in sorted(index.texts()) if definitions(file)])
+def test_it_agrees_with_its_library(file):
+    if not (modules := real_modules(file)):
+        pytest.skip("its library is not installed")
+    faults = []
+    for node in definitions(file):
+        real = next((getattr(module, node.name) for module in modules if hasattr(module, node.name)), None)
+        if real is None:
+            faults.append(f"no {node.name}")
+        elif isinstance(node, ast.FunctionDef):
+            faults += [f"{node.name}({name})" for name in misplaced(node, real)]
+        for method in node.body if real and isinstance(node, ast.ClassDef) else ():
+            if isinstance(method, ast.FunctionDef) and (method.name == "__init__" or method.name[0] != "_"):
+                if not hasattr(real, method.name) and not method.decorator_list:
+                    faults.append(f"no {node.name}.{method.name}")
+                own = getattr(real, method.name, None)
+                faults += [f"{node.name}.{method.name}({name})" for name in misplaced(method, own)]
+    assert faults == []
+
+
+def test_every_stand_in_loads(tmp_path):
+    names = [(pattern.removesuffix(".*"), file) for pattern, file in index.stand_ins().items()]
+    lines = [f"from {module} import {name}; {name}" for module, file in names for name in index.offered_names(file)]
+    text = OPENING + "\n".join([*lines, "import torch", "torch.ones(1)"])
+    assert faults_of_the_check(Program("all", {"main.py": text}, [], False), tmp_path) == []
+
+
+def test_no_two_stand_ins_claim_one_module():
+    claims = [index.claimed(file) for file in index.texts()]
+    assert sum(map(len, claims)) == len(index.stand_ins())
