@@ -43,6 +43,7 @@ from typednn.mypy._features import (
     variance,
 )
 from typednn.mypy._features.annotations import Annotations
+from typednn.mypy._features.flow import is_combinator
 from typednn.mypy._flow.syntax import ADDING_LAYERS, PROBE
 from typednn.mypy._repeats import once
 from typednn.mypy._site import Call, Hook
@@ -111,7 +112,7 @@ def _function_result(fullname: str) -> Hook | None:
     if hook := libraries.function_hook(fullname) or (isinstance(node, TypeInfo) and stock.function_hook(node)):
         return hook
     if isinstance(node, TypeInfo) and (layer := names.library_layer(node, "__init__")):
-        return partial(combinators.construct if combinators.is_combinator(layer) else layers.construct, layer)
+        return partial(combinators.construct if is_combinator(layer) else layers.construct, layer)
     if not signatures.concerns(fullname):
         return generics.hook(fullname, node)
     return construction.construct if isinstance(node, TypeInfo) else signatures.solved

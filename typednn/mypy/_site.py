@@ -7,14 +7,14 @@ from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from typing import Final, NamedTuple, TypeVar
 
-from mypy import nodes, types
+from mypy import nodes
 from mypy.checker import TypeChecker
 from mypy.errorcodes import ErrorCode
 from mypy.literals import literal_hash
 from mypy.nodes import CallExpr, Context, Expression, MemberExpr, NameExpr, Var
 from mypy.plugin import CheckerPluginInterface, FunctionContext, MethodContext
 from mypy.typeops import make_simplified_union
-from mypy.types import CallableType, NoneType, PartialType, ProperType, TupleType, Type, UnionType, get_proper_type
+from mypy.types import CallableType, NoneType, PartialType, ProperType, Type, UnionType
 
 from typednn._rules.op import ANY_KEYWORD
 from typednn._rules.sizes import Unknown, known_sizes, limits_reached
@@ -215,27 +215,22 @@ class Call(Site):
             return [node.left, node.right]
         if isinstance(node, nodes.ComparisonExpr):
             return node.operands if len(node.operands) == 2 else []
-        if isinstance(node, nodes.OperatorAssignmentStmt):
-            return [node.lvalue]
-        if isinstance(node, nodes.UnaryExpr | nodes.IndexExpr):
-            return [node.expr if isinstance(node, nodes.UnaryExpr) else node.base]
-        return []
+        operand = node.expr if isinstance(node, nodes.UnaryExpr) else receiver_of(node)
+        return [operand] if operand else []
 
     @property
     def has_union_callee(self) -> bool:
         """Whether this is one of several functions or modules that the call may reach."""
         if not isinstance(self.node, CallExpr):
             return False
-        callee = self.node.callee
-        exprs = [callee, callee.expr] if isinstance(callee, MemberExpr) else [callee]
-        return any(len(read.union_items(t)) > 1 for e in exprs if (t := self.checker.lookup_type_or_none(e)))
+        return any(isinstance(self.type_of(expr), UnionType) for expr in (self.node.callee, receiver_of(self.node)))
 
     @property
     def is_partial(self) -> bool:
         """Whether mypy is checking this for `functools.partial`, and so shows only some of the arguments."""
         if not isinstance(self.node, CallExpr):
             return False
-        callee = get_proper_type(self.checker.lookup_type_or_none(self.node.callee))
+        callee = self.type_of(self.node.callee)
         calling = isinstance(callee, CallableType) and callee.name == "__call__ of partial"
         # To make a partial, mypy checks a call of its own making.
         return calling or self.node not in self.index.parent
@@ -284,13 +279,12 @@ class Call(Site):
             return None
         given = []
         for argument in self.arguments:
-            starred = get_proper_type(argument.type)
             if argument.kind == nodes.ARG_POS:
                 given.append(argument.given)
             elif argument.kind == nodes.ARG_STAR:
-                if not isinstance(starred, TupleType) or types.find_unpack_in_list(starred.items) is not None:
+                if (items := read.fixed_items(argument.type)) is None:
                     return None
-                given += [Given(item, f"{argument.given.source}[{i}]") for i, item in enumerate(starred.items)]
+                given += [Given(item, f"{argument.given.source}[{i}]") for i, item in enumerate(items)]
         return given
 
     @cached_property

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator
 from enum import Enum, auto
 from typing import Final
 
 from mypy import nodes
-from mypy.literals import Key, literal_hash
+from mypy.literals import literal_hash
 from mypy.nodes import CallExpr, Expression, IndexExpr, MemberExpr, NameExpr
 
 from typednn._rules.moves import Change
 from typednn._rules.values import FLOATING
 from typednn.mypy._features.members import changed_in_place
-from typednn.mypy._flow.index import Index, query
-from typednn.mypy._flow.syntax import called_name, closure, is_self, items_of, paired_values, root, targets, unprobed
+from typednn.mypy._flow import syntax
+from typednn.mypy._flow.syntax import called_name, is_self, items_of, root, unprobed
 from typednn.mypy._site import Call
 from typednn.mypy._types import names
 from typednn.mypy._types.transform import moving_parts, nested, on_device, with_dtype
@@ -51,47 +50,34 @@ def _references(value: Expression, relation: _Relation = _Relation.SAME) -> Iter
             yield from _references(part, _Relation.HOLDER)
 
 
-@query
-def _sources(index: Index, function: nodes.FuncItem | None) -> list[tuple[Expression, Expression, bool]]:
-    """Each target in the function, what it is taken from, and whether it is only one item of that."""
-    parts = index.inside(function or index.tree)
-    found = [(t, v, False) for s in parts if isinstance(s, nodes.AssignmentStmt) for t, v in paired_values(s).items()]
-    found += [(target, s.expr, True) for s in parts if isinstance(s, nodes.ForStmt) for target in targets(s.index)]
-    return [source for source in found if index.function(source[0]) is function]
+def _links(call: Call) -> Iterator[tuple[Expression, Expression]]:
+    """Each name of the function that may hold another, with that other."""
+    index, function = call.index, call.index.function(call.node)
+    for part in index.inside(function or index.tree):
+        given = syntax.paired_values(part) if isinstance(part, nodes.AssignmentStmt) else {}
+        if isinstance(part, nodes.ForStmt):
+            given = dict.fromkeys(syntax.bound_by(part), part.expr)
+        for target in (target for target in given if index.function(target) is function and _has_weights(call, target)):
+            # Two models that were built from one config have nothing else in common.
+            for other, relation in (found for found in _references(given[target]) if _has_weights(call, found[0])):
+                if relation is not _Relation.PART:
+                    yield target, other
+                if relation is not _Relation.HOLDER or isinstance(part, nodes.ForStmt):
+                    yield other, target
 
 
-class _Links:
-    """Which names of one function may hold which."""
-
-    def __init__(self, call: Call) -> None:
-        self.names: dict[Key | None, Expression] = {}
-        self.parts: dict[Key | None, set[Key | None]] = defaultdict(set)
-        self.holders: dict[Key | None, set[Key | None]] = defaultdict(set)
-        for target, value, is_item in _sources(call.index, call.index.function(call.node)):
-            for other, relation in _references(value) if _has_weights(call, target) else ():
-                # Two models that were built from one config have nothing else in common.
-                if _has_weights(call, other):
-                    if relation is not _Relation.PART:
-                        self._link(target, other)
-                    if relation is not _Relation.HOLDER or is_item:
-                        self._link(other, target)
-
-    def _link(self, holder: Expression, part: Expression) -> None:
-        outer, inner = literal_hash(holder), literal_hash(part)
-        if outer is not None and inner is not None:
-            self.names.setdefault(outer, holder)
-            self.names.setdefault(inner, part)
-            self.parts[outer].add(inner)
-            self.holders[inner].add(outer)
-
-    def moving_with(self, moved: list[Expression]) -> list[Expression]:
-        self.names |= {literal_hash(expr): expr for expr in moved}
-        found = closure(closure(map(literal_hash, moved), self.parts.__getitem__), self.holders.__getitem__)
-        return [expr for key, expr in self.names.items() if key in found and key is not None]
+def _moving_with(call: Call, moved: list[Expression]) -> list[Expression]:
+    """The parts of what moves, and then all that holds any of those."""
+    links = list(_links(call))
+    keys = [(literal_hash(holder), literal_hash(part)) for holder, part in links]
+    parts = syntax.closure(map(literal_hash, moved), lambda key: (part for holder, part in keys if holder == key))
+    found = syntax.closure(parts, lambda key: (holder for holder, part in keys if part == key))
+    named = {literal_hash(expr): expr for expr in [*(expr for link in links for expr in link), *moved]}
+    return [expr for key, expr in named.items() if key in found and key is not None]
 
 
 def _has_weights(call: Call, expr: Expression) -> bool:
-    typ = call.current_type(expr) if isinstance(expr, NameExpr | MemberExpr) else None
+    typ = call.current_type(expr) if isinstance(expr, NameExpr | MemberExpr) and literal_hash(expr) else None
     return typ is not None and any(names.is_a(part, base) for part in nested(typ) for base in _WEIGHTS)
 
 
@@ -100,7 +86,7 @@ def forget_others(call: Call, receiver: Expression, change: Change) -> None:
     moved = root(receiver)
     is_named = isinstance(moved, NameExpr | MemberExpr)
     start = [moved] if is_named else [expr for expr, _ in _references(moved)]
-    for other in _Links(call).moving_with(start):
+    for other in _moving_with(call, start):
         typ = call.current_type(other)
         if typ is None or (is_named and literal_hash(other) == literal_hash(moved)):
             continue

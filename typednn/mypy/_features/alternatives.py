@@ -11,11 +11,11 @@ from functools import partial
 from itertools import combinations
 from typing import Final, NamedTuple
 
-from mypy import nodes, types
+from mypy import nodes
 from mypy.nodes import Expression, NameExpr
 from mypy.plugin import MethodContext
 from mypy.subtypes import is_subtype
-from mypy.types import CallableType, NoneType, ProperType, TupleType, Type, TypeVarType, get_proper_type
+from mypy.types import CallableType, NoneType, Type, TypeVarType, get_proper_type
 
 from typednn._rules.values import ANY_SHAPE, CPU, FLOAT32, FLOATING, RUN_TIME, DeviceValue, Mismatch
 from typednn.mypy import _internals as internals
@@ -84,7 +84,7 @@ def _from(site: Site, origin: Origin, seen: frozenset[Expression]) -> list[Alter
     options = _alternatives(site, value, seen) if origin.position is None else []
     typ = site.checker.lookup_type_or_none(value) if origin.choices or origin.is_item else None
     if typ is not None and origin.position is not None:
-        typ = _item(get_proper_type(typ), origin.position)
+        typ = dict(enumerate(read.fixed_items(typ) or ())).get(origin.position)
     found = [Alternative(typ, value.line, origin.choices)] if typ and _is_followed(typ) else []
     for option in options:
         # Of what came into a round and then out of it, the sizes would be those of just so many rounds.
@@ -115,11 +115,6 @@ def _as_met(site: Site, expr: Expression, option: Alternative) -> Type | None:
 
 def _has_axes(typ: Type) -> bool:
     return (tensor := read.tensor_of(typ)) is not None and tensor.shape != ()
-
-
-def _item(row: ProperType, position: int) -> Type | None:
-    is_fixed = isinstance(row, TupleType) and types.find_unpack_in_list(row.items) is None
-    return row.items[position] if is_fixed and isinstance(row, TupleType) and position < len(row.items) else None
 
 
 def _optional_member(site: Site, member: nodes.MemberExpr) -> list[Alternative]:

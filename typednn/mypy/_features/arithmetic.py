@@ -47,9 +47,6 @@ def _compute(call: Call) -> Type:
     if from_dim:
         return write.dim_type(result) if isinstance(result, int | Formula) else call.default
     # As with a literal, the value lasts until it is stored in a variable that is not Final.
-    known = (
-        names.instance("builtins.int").copy_modified(last_known_value=write.literal(result))
-        if isinstance(result, int)
-        else None
-    )
-    return known or call.default
+    if not isinstance(result, int):
+        return call.default
+    return names.instance("builtins.int").copy_modified(last_known_value=write.literal(result))

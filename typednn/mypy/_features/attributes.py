@@ -9,7 +9,7 @@ from typing import Final
 from mypy.expandtype import expand_type_by_instance
 from mypy.nodes import MemberExpr, TypeInfo, Var
 from mypy.plugin import AttributeContext
-from mypy.types import Instance, NoneType, TupleType, Type, TypeVarType, UnionType, get_proper_type
+from mypy.types import Instance, NoneType, Type, TypeVarType, UnionType
 
 from typednn._rules.layers import TYPED
 from typednn._rules.values import FLOATING, TensorValue
@@ -54,9 +54,7 @@ def hook(info: TypeInfo, name: str) -> Callable[[AttributeContext], Type] | None
 def _of_tensor(name: str, ctx: AttributeContext) -> Type:
     node, default = ctx.context, ctx.default_attr_type
     # mypy also reads attributes to match protocols, and there they must stay as declared.
-    if not isinstance(node, MemberExpr) or node.name != name or ctx.is_lvalue:
-        return default
-    if not names.is_a(ctx.type, names.TENSOR):
+    if not isinstance(node, MemberExpr) or node.name != name or ctx.is_lvalue or not names.is_a(ctx.type, names.TENSOR):
         return default
     site = Site(ctx.api, node)
     whole = site.checker.lookup_type_or_none(node.expr) or ctx.type
@@ -87,8 +85,7 @@ def _of_bound(name: str, ctx: AttributeContext) -> Type:
 
 def _field(name: str, ctx: AttributeContext) -> Type:
     """A field of a named tuple such as the one from `x.max(1)`."""
-    notes = ctx.type.partial_fallback.extra_attrs if isinstance(ctx.type, TupleType) else None
-    return notes.attrs.get(name, ctx.default_attr_type) if notes else ctx.default_attr_type
+    return read.hidden(ctx.type, name) or ctx.default_attr_type
 
 
 def _weights(name: str, ctx: AttributeContext) -> Type:
@@ -105,20 +102,17 @@ def _setting(name: str, ctx: AttributeContext) -> Type:
 
 def _noted_member(info: TypeInfo, ctx: AttributeContext) -> Type:
     """mypy does not put the owner's type arguments into notes, and knows nothing of what other files do to a member."""
-    member, owner, node = _member(ctx), get_proper_type(ctx.type), ctx.context
+    member, owner, node = _member(ctx), transform.as_bound(ctx.type), ctx.context
     if ctx.is_lvalue or not isinstance(node, MemberExpr) or not any(map(notes.of, nested(member))):
         return member
-    owner = get_proper_type(owner.upper_bound) if isinstance(owner, TypeVarType) else owner
     dtype = converted_to(owner)
 
     def change(item: Instance | TypeVarType) -> Type | None:
         if not isinstance(item, Instance) or not notes.of(item):
             return None
         index = Site(ctx.api, node).index
-        is_foreign, symbol = info.module_name != index.tree.fullname, index.symbol(node)
-        if not names.is_a(owner, info.fullname) or (
-            is_foreign and (symbol.bindings or Fate.LOST in fate(index, symbol))
-        ):
+        is_changed = index.symbol(node).bindings or Fate.LOST in fate(index, index.symbol(node))
+        if not names.is_a(owner, info.fullname) or (info.module_name != index.tree.fullname and is_changed):
             return notes.without(item)
         base = read.as_base(owner, info.fullname)
 
@@ -144,17 +138,10 @@ def _member(ctx: AttributeContext) -> Type:
     if dtype is None:
         return member
     # `half()` passes over a plain attribute and `to_dtype` does not.
-    is_converted = any(
-        names.is_a(item, base)
-        for item in read.union_items(member)
-        for base in (names.TORCH_MODULE, names.TORCH_PARAMETER, names.BUFFER)
-    )
-    return with_dtype(member, read.dtype_of(dtype) if is_converted or _is_buffer(ctx) else FLOATING)
-
-
-def _is_buffer(ctx: AttributeContext) -> bool:
-    owner, name = get_proper_type(ctx.type), getattr(ctx.context, "name", "")
-    return isinstance(owner, Instance) and placement.is_registered_in(owner.type, name)
+    weights = (names.TORCH_MODULE, names.TORCH_PARAMETER, names.BUFFER)
+    is_converted = any(names.is_a(item, base) for item in read.union_items(member) for base in weights)
+    is_buffer = placement.is_registered_in(read.instance_of(ctx.type).type, getattr(ctx.context, "name", ""))
+    return with_dtype(member, read.dtype_of(dtype) if is_converted or is_buffer else FLOATING)
 
 
 def _unpinned(typ: Type) -> Type:

@@ -8,9 +8,9 @@ from typing import Final
 from mypy.nodes import ARG_STAR, TypeInfo
 from mypy.types import CallableType, Instance, Type, TypeVarType, UnionType, get_proper_type
 
-from typednn._rules.values import ANY_SHAPE, DeviceValue, Mismatch, TensorValue
+from typednn._rules.values import ANY_SHAPE, Mismatch, TensorValue
 from typednn.mypy._features import module_collections
-from typednn.mypy._features.flow import COLLECTIONS, Flow, Part, is_combinator, is_too_large, listed
+from typednn.mypy._features.flow import COLLECTIONS, Flow, Part, is_too_large, listed
 from typednn.mypy._features.layers import as_constructed
 from typednn.mypy._features.members import changed_in_place
 from typednn.mypy._features.outside_changes import forget_sizes_of_owners
@@ -22,19 +22,7 @@ from typednn.mypy._types.transform import LISTING, as_layer, moving_parts, neste
 from typednn.mypy._types.unify import Given, Unifier
 from typednn.mypy._types.widening import merged, shared
 
-__all__ = ["any_of", "call", "check_parts", "construct", "is_combinator", "method_hook"]
-
-_CHANGING: Final = (
-    "append",
-    "extend",
-    "insert",
-    "pop",
-    "add_module",
-    "__setitem__",
-    "__delitem__",
-    "__iadd__",
-    "__imul__",
-)
+_CHANGING: Final = (*ADDING_LAYERS, "pop", "__delitem__", "__imul__")
 
 
 def call(site: Call, module: Given, *, quiet: bool) -> Type:
@@ -60,15 +48,13 @@ def construct(layer: TypeInfo, call: Call) -> Type:
         return as_constructed(call.default, unknown)
 
     def checked() -> Type:
-        device = write.device_type(_one_device(layer, parts))
+        device = write.device_type(module_collections.one_device(layer, parts))
         if is_too_large(parts):
             return instance(layer.fullname, device)
-        whole, made = Instance(layer, [device, *parts]), get_proper_type(call.default)
+        whole = Instance(layer, [device, *parts])
         # A subclass with a `forward` of its own may use its parts in any way.
         return (
-            whole
-            if isinstance(made, Instance) and not names.library_layer(made.type, "forward")
-            else check_parts(call, whole)
+            check_parts(call, whole) if names.library_layer(read.instance_of(call.default).type, "forward") else whole
         )
 
     made = get_proper_type(call.attempt(checked))
@@ -86,10 +72,8 @@ def check_parts(site: Call, model: Type) -> Type:
     outer = nested(model, lambda item: item is get_proper_type(model) or not is_a(item, names.MODULE))
     if notes.PARTS in notes.of(model) or any(is_a(item, names.TORCH_MODULE) for item in outer[1:]):
         shape = flow.wanted_shape(whole)
-        flow.run(
-            whole,
-            Given(write.tensor_type(TensorValue(shape=shape)) if shape != ANY_SHAPE else ANY, "it", "the input"),
-        )
+        x = write.tensor_type(TensorValue(shape=shape)) if shape != ANY_SHAPE else ANY
+        flow.run(whole, Given(x, "it", "the input"))
     return model
 
 
@@ -100,16 +84,8 @@ def _listed_parts(site: Call) -> list[Type] | None:
             return None
         return [write.tuple_type([as_layer(item.type) for item in given])]
     # With `*layers` of unknown length, only what all the layers share is known.
-    items = []
-    for argument in site.arguments:
-        iterable = get_proper_type(argument.type)
-        if argument.kind != ARG_STAR:
-            items.append(as_layer(iterable))
-        elif is_a(iterable, "typing.Iterable"):
-            items.append(as_layer(read.as_base(iterable, "typing.Iterable").args[0]))
-        else:
-            return None
-    return [instance("builtins.tuple", reduce(shared, items))]
+    rows = [read.arguments(a.type, "typing.Iterable") if a.kind == ARG_STAR else (a.type,) for a in site.arguments]
+    return [instance("builtins.tuple", reduce(shared, (as_layer(row[0]) for row in rows)))] if all(rows) else None
 
 
 def _held_parts(site: Call, layer: TypeInfo) -> list[Type] | None:
@@ -122,23 +98,6 @@ def _held_parts(site: Call, layer: TypeInfo) -> list[Type] | None:
     make = get_proper_type(arguments[0].type)
     made = Unifier("", make.variables).substitute(make.ret_type) if isinstance(make, CallableType) else ANY
     return [as_layer(made), write.setting_type(site.value(arguments[1]))]
-
-
-def _one_device(layer: TypeInfo, parts: list[Type]) -> DeviceValue | None:
-    found = [part for typ in parts for part in moving_parts(typ) if not _is_either(typ)]
-    for other, device in found[1:]:
-        first, home = found[0]
-        if device.differs_from(home):
-            raise Mismatch(
-                "device",
-                f'"{layer.name}" holds a "{first.type.name}" on {home} and a "{other.type.name}" on {device}; '
-                "pass the same device= to each",
-            )
-    return found[0][1] if found else None
-
-
-def _is_either(typ: Type) -> bool:
-    return isinstance(get_proper_type(typ), UnionType)
 
 
 def method_hook(info: TypeInfo, method: str) -> Hook | None:

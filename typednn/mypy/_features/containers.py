@@ -17,14 +17,8 @@ from typednn.mypy._types.names import is_a
 from typednn.mypy._types.transform import mentions_ours
 from typednn.mypy._types.widening import loosen, shared
 
-_CLASSES: Final = (
-    "builtins.list",
-    "builtins.dict",
-    "builtins.set",
-    "collections.deque",
-    "collections.OrderedDict",
-    "collections.defaultdict",
-)
+_BUILT_IN: Final = ("builtins.list", "builtins.dict", "builtins.set")
+_CLASSES: Final = (*_BUILT_IN, "collections.deque", "collections.OrderedDict", "collections.defaultdict")
 ADDING: Final = frozenset(f"{owner}.{method}" for owner in _CLASSES for method in STORING_ONE + STORING_SEVERAL)
 
 
@@ -72,10 +66,6 @@ def _added(call: Call) -> list[Type | None]:
 
 
 def _items(typ: Type) -> Type | None:
-    proper = get_proper_type(typ)
-    if isinstance(proper, TupleType):
+    if isinstance(proper := get_proper_type(typ), TupleType):
         return UnionType.make_union(proper.items)
-    for base in ("typing.Mapping", "typing.Iterable"):
-        if is_a(proper, base):
-            return read.as_base(proper, base).args[-1]
-    return None
+    return next(reversed(read.arguments(typ, "typing.Mapping", "typing.Iterable")), None)

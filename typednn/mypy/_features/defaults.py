@@ -9,17 +9,16 @@ from typing import Final
 
 from mypy.nodes import AssignmentStmt, CallExpr, ClassDef, Expression, FuncDef, IntExpr, NameExpr, Var
 from mypy.semanal import SemanticAnalyzer
-from mypy.types import CallableType, ProperType, Type, get_proper_type
+from mypy.types import CallableType, ProperType, Type
 
 from typednn.mypy._flow.index import Index
 from typednn.mypy._flow.syntax import called_name
 from typednn.mypy._site import Call
-from typednn.mypy._types import names, write
+from typednn.mypy._types import names, read, write
 from typednn.mypy._types.names import is_a
-from typednn.mypy._types.transform import NOTE
 from typednn.mypy._types.unify import Given
 
-_DEFAULT: Final = f"{NOTE}default"
+_DEFAULT: Final = f"{names.NOTE}default"
 
 
 def by_annotation(index: Index) -> dict[int, Expression]:
@@ -55,7 +54,6 @@ def omitted(call: Call, signature: CallableType) -> list[tuple[Type, Given]]:
         return []
     found: list[tuple[Type, Given]] = []
     for formal, name, passed in zip(signature.arg_types, signature.arg_names, call.ctx.args, strict=True):
-        dim = get_proper_type(formal)
-        if not passed and is_a(dim, names.DIM) and dim.extra_attrs and _DEFAULT in dim.extra_attrs.attrs:
-            found.append((formal, Given(dim.extra_attrs.attrs[_DEFAULT], str(name), f'the default of "{name}"')))
+        if not passed and (default := read.hidden(formal, _DEFAULT)):
+            found.append((formal, Given(default, str(name), f'the default of "{name}"')))
     return found

@@ -9,7 +9,7 @@ from typing import Final, NamedTuple, TypeVar
 from mypy import types
 from mypy.nodes import ARG_POS, TypeInfo
 from mypy.subtypes import is_subtype
-from mypy.types import CallableType, Instance, ProperType, TupleType, Type, UnionType, UnpackType, get_proper_type
+from mypy.types import CallableType, Instance, ProperType, TupleType, Type, UnionType, get_proper_type
 
 from typednn._rules.checks import layer_device, tensors_in
 from typednn._rules.combinators import repeated, require_kind, summed
@@ -73,12 +73,9 @@ class Part(NamedTuple):
 
 def listed(parts: Type) -> tuple[list[Type], Type | None] | None:
     """The parts of a `Sequential` or its kin: those at the start, and the type of any number that follow."""
-    proper = get_proper_type(parts)
-    if is_a(proper, "builtins.tuple"):
-        return [], proper.args[0]
-    if not isinstance(proper, TupleType):
-        return None
-    return None if any(isinstance(item, UnpackType) for item in proper.items) else (proper.items, None)
+    if names.class_name(parts) == "builtins.tuple":
+        return [], read.instance_of(parts).args[0]
+    return None if (items := read.fixed_items(parts)) is None else (items, None)
 
 
 def is_too_large(parts: list[Type]) -> bool:
@@ -212,10 +209,10 @@ class Flow:
         if not is_a(module, names.TORCH_MODULE):
             return ANY_SHAPE
         layer = names.library_layer(module.type, "forward")
-        if stock.description(module.type):
+        if stock.description(module.type) or (layer and not is_combinator(layer)):
             return layers.wanted_shape(part.given)
         if module.type.fullname == STOCK_SEQUENTIAL:
-            first = (listed(notes.of(module).get(notes.PARTS, ANY)) or ([], None))[0]
+            first = read.fixed_items(notes.of(module).get(notes.PARTS, ANY)) or []
             leading = [item for item in first if not layers.keeps_shape(item)][:1]
             return self.wanted_shape(part.child(leading[0], "")) if leading else ANY_SHAPE
         if layer is None:
@@ -224,8 +221,6 @@ class Flow:
                 return ANY_SHAPE
             tensor = read.tensor_of(Unifier("", _solvable(forward)).substitute(forward.arg_types[0]))
             return tensor.shape if tensor else ANY_SHAPE
-        if not is_combinator(layer):
-            return layers.wanted_shape(part.given)
         if layer.name in COLLECTIONS:
             return ANY_SHAPE
         return self._remembered(module, lambda: self._wanted_by_parts(layer, module, part))
@@ -235,7 +230,7 @@ class Flow:
         if layer.name in HOLDING:
             inner = [args[position] for position in HOLDING[layer.name]]
         else:
-            inner = (listed(args[1]) or ([], None))[0] if layer.name != "AddInto" else []
+            inner = (read.fixed_items(args[1]) or []) if layer.name != "AddInto" else []
         if layer.name == "Sequential":
             inner = [item for item in inner if not layers.keeps_shape(item)][:1]
         shapes = [self.wanted_shape(part.child(item, "")) for item in inner]
@@ -257,7 +252,7 @@ class Flow:
         if isinstance(first, Instance) and names.library_layer(first.type, "forward") is None:
             return
         itself = TensorValue(module_device(part.type), source=part.source, title=part.title)
-        layer_device(itself, tensors_in([named(read.value_of(x.type), x.source, x.title)]))
+        layer_device(itself, tensors_in([_value(x)]))
 
     def _solved(self, callee: Given, signature: ProperType, arguments: Sequence[Given]) -> Type:
         if not isinstance(signature, CallableType) or signature.is_ellipsis_args:
@@ -301,11 +296,8 @@ class Flow:
 
     def _repeated(self, child: Part, count: object, x: Given) -> Type:
         def layer(position: int) -> Part:
-            return (
-                child
-                if count is None
-                else child._replace(path=f"{child.path.rpartition('.')[0]}.{position}".lstrip("."))
-            )
+            path = f"{child.path.rpartition('.')[0]}.{position}".lstrip(".")
+            return child if count is None else child._replace(path=path)
 
         def run(position: int, typ: Type) -> Type:
             return self.run(layer(position), layer(position - 1).output(typ) if position else x)
@@ -324,10 +316,9 @@ class Flow:
     def _add_into(self, part: Part, children: list[Part], x: Given) -> Type:
         inputs = get_proper_type(x.type)
         require_kind(part.title, x.label, read.value_of(inputs), len(children))
-        items = (listed(inputs) or ([], ANY)) if isinstance(inputs, TupleType) else ([], ANY)
-        terms = []
+        items, terms = read.fixed_items(inputs), []
         for position, child in enumerate(children):
-            typ = items[0][position] if items[1] is None else ANY
+            typ = items[position] if items else ANY
             given = Given(typ, f"{x.source}[{position}]", x.title and f"item {position} of {x.title}")
             terms.append(child.output(self.run(child, given)))
         return _sum(part, "AddInto", terms)

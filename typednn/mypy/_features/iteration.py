@@ -9,7 +9,7 @@ from typing import Final
 from mypy import types
 from mypy.nodes import CallExpr, Expression, TypeInfo
 from mypy.subtypes import is_subtype
-from mypy.types import AnyType, Instance, NoneType, TupleType, Type, UnionType, UnpackType, get_proper_type
+from mypy.types import AnyType, Instance, NoneType, TupleType, Type, UnionType, get_proper_type
 
 from typednn._rules import values
 from typednn._rules.batches import collated, row
@@ -24,16 +24,16 @@ from typednn.mypy._types.transform import mentions_ours
 
 LOADER: Final = "torch.utils.data.dataloader.DataLoader"
 _TENSOR_DATASET: Final = "torch.utils.data.dataset.TensorDataset"
+_TAKING_TENSORS: Final = ("print", "reveal_type", "assert_type", "float", "int")
 _ITEM: Final = "item of the dataset"
 
 
 def _collated(item: Type) -> Type:
     """A batch of such items, as torch's default `collate_fn` makes it."""
     proper = get_proper_type(item)
-    if isinstance(proper, TupleType) and not any(isinstance(part, UnpackType) for part in proper.items):
+    if (items := read.fixed_items(item)) is not None:
         # A named tuple's fields would keep the types of one item.
-        named = proper.partial_fallback.type.fullname != "builtins.tuple"
-        return ANY if named else write.tuple_type([_collated(part) for part in proper.items])
+        return ANY if read.instance_of(item).type.is_named_tuple else write.tuple_type(list(map(_collated, items)))
     if isinstance(proper, types.TypedDictType):
         parts = [_collated(part) for part in proper.items.values()]
         return proper.copy_modified(fallback=proper.create_anonymous_fallback(), item_types=parts)
@@ -47,57 +47,47 @@ def item_of(iterable: Type) -> Type | None:
     proper = get_proper_type(iterable)
     if is_a(proper, names.TENSOR) and (tensor := read.tensor_of(proper)) is not None:
         # A row that may be a scalar stays Any, as in torch: code uses it as a number.
-        return (
-            write.tensor_type(row(tensor))
-            if sum(not isinstance(size, values.Run) for size in tensor.shape) > 1
-            else None
-        )
-    if not is_a(proper, LOADER) or proper.type.fullname != LOADER:
-        return None
-    return _collated(proper.args[0]) if mentions_ours(proper.args[0]) else None
+        return write.tensor_type(row(tensor)) if len(values.fixed(tensor.shape)) > 1 else None
+    item = read.instance_of(proper).args[0] if names.class_name(proper) == LOADER else ANY
+    return _collated(item) if mentions_ours(item) else None
 
 
 def _iterator(call: Call) -> Type:
     # `len`, `next` and the other methods of torch's own iterator are lost, so only a loop is given ours.
-    explicit = isinstance(call.node, CallExpr) and called_name(call.node) == "__iter__"
-    item = None if explicit else item_of(call.owner) or _unpacked_scalar(call, call.owner)
-    tensor, count = read.tensor_of(call.owner), call.index.unpacked_into(call.node)
-    if tensor and count is not None and isinstance(call.node, Expression) and call.type_of(call.node) == call.owner:
-        call.attempt(partial(_check_count, call.node, call.owner, count))
+    item = None if called_name(call.node) == "__iter__" else item_of(call.owner)
+    tensor, targets = read.tensor_of(call.owner), call.index.target_of(call.node)
+    if tensor and targets and isinstance(call.node, Expression) and call.type_of(call.node) == call.owner:
+        call.attempt(partial(_check_count, call.node, call.owner, call.index.unpacked_into(call.node)))
+        uses = (use for variable in call.index.symbols_in(targets) for use in variable.reads)
+        if (
+            len(tensor.shape) == 1
+            and values.has_rank(tensor.shape)
+            and not any(_is_number(call, u, tensor) for u in uses)
+        ):
+            item = write.tensor_type(row(tensor))
     return instance("typing.Iterator", item) if item is not None else call.default
 
 
-def _check_count(expr: Expression, typ: Type, count: int) -> None:
+def _check_count(expr: Expression, typ: Type, count: int | None) -> None:
     shape = (read.tensor_of(typ) or TensorValue()).shape
-    if shape and type(shape[0]) is int and shape[0] != count:
+    if shape and type(shape[0]) is int and count not in (None, shape[0]):
         problem = f'"{source_text(expr)}" has shape {values.show(shape)}, so it unpacks into {shape[0]} and not {count}'
-        raise values.Mismatch("shape", f"{problem}; use unbind(dim) for another axis")
+        raise values.Mismatch("shape", problem, fix="use unbind(dim) for another axis")
 
 
-def _unpacked_scalar(call: Call, typ: Type) -> Type | None:
-    """The type of `x` in `x, y = point`. Where a function may take it for a number, only Any would let it through."""
-    index, tensor = call.index, read.tensor_of(typ)
-    row_of_names = index.target_of(call.node)
-    if tensor is None or row_of_names is None or not values.has_rank(tensor.shape) or len(tensor.shape) != 1:
-        return None
+def _is_number(call: Call, use: Expression, scalar: TensorValue) -> bool:
+    """Whether a scalar goes to a function that may be declared to take a number, which only Any would pass for."""
+    taker = next((holder for holder in call.index.around(use) if isinstance(holder, CallExpr)), None)
+    if taker is None or call.index.contains(taker.callee, use) or library_call(taker) in _TAKING_TENSORS:
+        return False
     # torch takes a float tensor for a float, but not always an integer one for a size.
-    lenient = ("print", "reveal_type", "assert_type", "float", "int")
-    is_float = tensor.dtype is not None and tensor.dtype.kind == "float"
-    for use in (use for variable in index.symbols_in(row_of_names) for use in variable.reads):
-        taker = next((holder for holder in index.around(use) if isinstance(holder, CallExpr)), None)
-        if (
-            taker
-            and not index.contains(taker.callee, use)
-            and not (library_call(taker) in lenient or (is_float and library_call(taker)))
-        ):
-            return None
-    return write.tensor_type(row(tensor))
+    return not (library_call(taker) and scalar.dtype and scalar.dtype.kind == "float")
 
 
 def _wrapping(call: Call) -> Type:
     """`enumerate(loader)`, `tqdm(loader)`, `iter(loader)` or `list(loader)`."""
     result = get_proper_type(call.default)
-    item = item_of(call.ctx.arg_types[0][0]) if call.ctx.arg_types and call.ctx.arg_types[0] else None
+    item = item_of(call.arguments[0].type) if call.arguments and not call.arguments[0].kind.is_star() else None
     if item is None:
         return call.default
     if isinstance(result, Instance) and len(result.args) == 1:
@@ -137,14 +127,9 @@ def _tensor_dataset(call: Call) -> Type:
 
 def _dataset_item(call: Call, dataset: Type) -> Type | None:
     """The items of a data set whose class does not say what they are."""
-    proper = get_proper_type(dataset)
-    if not isinstance(proper, Instance):
-        return None
-    if proper.extra_attrs and _ITEM in proper.extra_attrs.attrs:
-        return proper.extra_attrs.attrs[_ITEM]
-    if proper.type.get("__getitem__") is None:
-        return None
-    getter = get_proper_type(internals.member_type(call.checker, proper, "__getitem__", call.node))
+    if (item := read.hidden(dataset, _ITEM)) or read.instance_of(dataset).type.get("__getitem__") is None:
+        return item
+    getter = get_proper_type(internals.member_type(call.checker, dataset, "__getitem__", call.node))
     return getter.ret_type if isinstance(getter, types.CallableType) and not getter.variables else None
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Final
 
-from mypy.maptype import map_instance_to_supertype
 from mypy.nodes import TypeInfo
 from mypy.types import Instance, Type, TypeVarType, UnionType, get_proper_type
 from mypy.typevars import fill_typevars
@@ -30,9 +29,7 @@ def as_constructed(default: Type, layer: Instance) -> Type:
     made = get_proper_type(default)
     if not isinstance(made, Instance) or made.type == layer.type:
         return layer
-    own = fill_typevars(made.type)
-    assert isinstance(own, Instance)
-    passed = map_instance_to_supertype(own, layer.type).args
+    passed = read.arguments(fill_typevars(made.type), layer.type.fullname)
     solved = {
         a.id: b for a, b in zip(map(get_proper_type, passed), layer.args, strict=True) if isinstance(a, TypeVarType)
     }
@@ -65,12 +62,11 @@ def _built(module: Given) -> Built:
     """The layer that a module is, as far as its type arguments tell."""
     if (found := stock.built(module)) is not None:
         return found
-    typ = get_proper_type(module.type)
-    assert isinstance(typ, Instance)
+    typ = read.instance_of(module.type)
     layer = names.library_layer(typ.type)
     assert layer is not None
     description = TYPED[layer.name]
-    arguments = dict(zip(description.type_arguments, map_instance_to_supertype(typ, layer).args, strict=True))
+    arguments = dict(zip(description.type_arguments, read.arguments(typ, layer.fullname), strict=True))
     device, dtype = arguments.pop("device", names.ANY), arguments.pop("dtype", names.ANY)
     settings = _WEIGHTED | {
         name: read.setting_of(argument, words=name in _WORDS) for name, argument in arguments.items()
@@ -119,8 +115,7 @@ def _is_of_tensors(result: object) -> bool:
 
 def attribute(module: Type, name: str, declared: Type) -> Type:
     """A layer's `weight` or `bias` with the shape that its settings give it."""
-    proper = get_proper_type(module)
-    layer = names.library_layer(proper.type, name) if isinstance(proper, Instance) else None
+    layer = names.library_layer(read.instance_of(module).type, name)
     weight = _built(Given(module, "")).attribute(name) if layer is not None and layer.name in TYPED else None
     first, *others = read.union_items(declared)
     if not isinstance(weight, TensorValue) or not names.is_a(first, names.PARAMETER):
@@ -134,8 +129,7 @@ def call(site: Call, module: Given, *, quiet: bool) -> Type:
 
 def keeps_shape(module: Type) -> bool:
     """Whether this is a layer that takes any shape and gives it back."""
-    proper = get_proper_type(module)
     if (found := stock.built(Given(module, ""))) is not None:
         return found.keeps_shape
-    layer = names.library_layer(proper.type, "forward") if isinstance(proper, Instance) else None
+    layer = names.library_layer(read.instance_of(module).type, "forward")
     return layer is not None and layer.name in TYPED and _built(Given(module, "")).keeps_shape

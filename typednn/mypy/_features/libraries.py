@@ -49,9 +49,9 @@ def _values(call: Call) -> tuple[list[object], dict[str, object]]:
 
 
 def _call(fullname: str, call: Call) -> Type:
-    result = (
-        call.attempt(lambda: libraries.call(fullname, *_values(call), default_device(call))) if call.is_active else None
-    )
+    if not call.is_active:
+        return forgotten(call.default)
+    result = call.attempt(lambda: libraries.call(fullname, *_values(call), default_device(call)))
     if isinstance(result, TensorValue):
         return write.tensor_type(result)
     if not isinstance(result, LibraryValue):
@@ -64,16 +64,10 @@ def _call(fullname: str, call: Call) -> Type:
 
 
 def _distribution(typ: Type) -> LibraryValue | None:
-    proper, found = get_proper_type(typ), notes.of(typ)
-    if (
-        not isinstance(proper, Instance)
-        or not proper.type.fullname.startswith(_DISTRIBUTIONS)
-        or notes.PARTS not in found
-    ):
+    fullname, positional = names.class_name(typ), stock.from_note(notes.of(typ).get(notes.PARTS, names.ANY))
+    if not fullname.startswith(_DISTRIBUTIONS) or not isinstance(positional, tuple):
         return None
-    positional = stock.from_note(found.pop(notes.PARTS))
-    keywords = {name.removeprefix(notes.SETTING): stock.from_note(note) for name, note in found.items()}
-    made = libraries.call(proper.type.fullname, positional, keywords) if isinstance(positional, tuple) else None
+    made = libraries.call(fullname, positional, stock.settings_of(typ))
     return made if isinstance(made, LibraryValue) else None
 
 

@@ -11,7 +11,7 @@ from typing import Final
 
 from mypy import nodes
 from mypy.nodes import CallExpr, Expression, NameExpr
-from mypy.types import Instance, TupleType, Type, find_unpack_in_list, get_proper_type
+from mypy.types import Type
 
 from typednn._rules.combinators import MAX_REPEATS
 from typednn.mypy import _internals as internals
@@ -22,6 +22,7 @@ from typednn.mypy._flow.sharing import Fate, fate, is_filled
 from typednn.mypy._flow.sizes import Sizes
 from typednn.mypy._flow.syntax import Loop, library_call, unprobed
 from typednn.mypy._site import CODES, Site
+from typednn.mypy._types import names, read
 from typednn.mypy._types.transform import SEQUENTIAL, mentions_ours
 from typednn.mypy._types.widening import forgotten, merged
 
@@ -115,9 +116,7 @@ def rounds(site: Site, loop: object, limit: int = MAX_REPEATS) -> list[Type] | N
 def _parts(site: Site, expr: Expression) -> list[Type] | None:
     """The items of a tuple or a `Sequential`."""
     typ = site.type_of(expr)
-    if isinstance(typ, Instance) and typ.type.fullname == SEQUENTIAL:
-        typ = get_proper_type(typ.args[1])
-    return typ.items if isinstance(typ, TupleType) and find_unpack_in_list(typ.items) is None else None
+    return read.fixed_items(read.instance_of(typ).args[1] if names.class_name(typ) == SEQUENTIAL else typ)
 
 
 def _count(site: Site, expr: Expression | None, depth: int = 0) -> int | None:
@@ -132,23 +131,18 @@ def _count(site: Site, expr: Expression | None, depth: int = 0) -> int | None:
     if (parts := _parts(site, expr)) is not None:
         return len(parts)
     if not isinstance(expr, CallExpr):
-        symbol, typ = site.index.symbol(expr), site.type_of(expr)
         # An iterator, which has no length, may have been used up.
-        is_whole = isinstance(typ, Instance) and typ.type.get("__len__") and Fate.LOST not in fate(site.index, symbol)
+        symbol, has_length = site.index.symbol(expr), read.instance_of(site.type_of(expr)).type.get("__len__")
+        is_whole = has_length and Fate.LOST not in fate(site.index, symbol)
         return _count(site, symbol.only_value, depth + 1) if is_whole else None
-    given = [argument for argument, kind in zip(expr.args, expr.arg_kinds, strict=True) if kind != nodes.ARG_NAMED]
-    if library_call(expr) == "range":
-        counts = [_number(site, bound, depth) for bound in given]
-    elif library_call(expr) in _LISTING and nodes.ARG_STAR not in expr.arg_kinds:
-        counts = [_count(site, part, depth + 1) for part in (given if library_call(expr) == "zip" else given[:1])]
-    else:
-        return None
-    known = [count for count in counts if count is not None]
-    if not 0 < len(known) == len(counts):
-        return None
-    if library_call(expr) != "range":
-        return min(known)
-    return len(range(*known)[: MAX_REPEATS + 1]) if len(known) <= 3 and known[2:] != [0] else None
+    name = library_call(expr) if nodes.ARG_STAR not in expr.arg_kinds else ""
+    given = [argument for argument, kind in zip(expr.args, expr.arg_kinds, strict=True) if kind == nodes.ARG_POS]
+    if name == "range":
+        bounds = [bound for part in given if (bound := _number(site, part, depth)) is not None]
+        is_valid = 0 < len(bounds) == len(given) <= 3 and bounds[2:] != [0]
+        return len(range(*bounds)[: MAX_REPEATS + 1]) if is_valid else None
+    counts = [_count(site, part, depth + 1) for part in (given if name == "zip" else given[:1]) if name in _LISTING]
+    return None if None in counts else min((count or 0 for count in counts), default=None)
 
 
 def _number(site: Site, expr: Expression, depth: int) -> int | None:

@@ -13,7 +13,7 @@ from mypy.subtypes import is_proper_subtype, is_subtype
 from mypy.types import AnyType, Instance, PartialType, Type, TypeVarType, UninhabitedType, UnionType, get_proper_type
 from mypy.typevars import fill_typevars
 
-from typednn._rules.values import ANY_SHAPE, CPU, Mismatch, TensorValue
+from typednn._rules.values import ANY_SHAPE, CPU, Mismatch
 from typednn.mypy._features import placement
 from typednn.mypy._flow.inserted_hooks import is_registered
 from typednn.mypy._flow.lookup import method_owner, variable_of
@@ -70,14 +70,10 @@ def as_member(site: Site, target: MemberExpr, info: TypeInfo, value: Type) -> Ty
     value = rewrite(value, left_behind)
 
     def check() -> Type:
-        for part, _ in moving_parts(value):
-            device = module_device(part) or (read.tensor_of(part) or TensorValue()).device
-            if device is not None and device.differs_from(home):
-                raise Mismatch(
-                    "device",
-                    f'"self.{target.name}" is on {device} but "{info.name}" is on {home}; '
-                    "pass device=device, or wrap it in Pinned(...) to keep it there",
-                )
+        for _, device in moving_parts(value):
+            if device.differs_from(home):
+                problem = f'"self.{target.name}" is on {device} but "{info.name}" is on {home}'
+                raise Mismatch("device", problem, fix="pass device=device, or wrap it in Pinned(...) to keep it there")
         return value
 
     checked = site.attempt(check, quiet=True)

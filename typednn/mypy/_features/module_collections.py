@@ -8,14 +8,15 @@ from typing import Final
 from mypy import nodes, types
 from mypy.nodes import CallExpr, Expression, MemberExpr, TypeInfo
 from mypy.subtypes import is_subtype
-from mypy.types import AnyType, Instance, NoneType, TupleType, Type, TypeOfAny, TypeVarType, get_proper_type
+from mypy.types import AnyType, Instance, NoneType, ProperType, TupleType, Type, TypeOfAny, TypeVarType, get_proper_type
 
 from typednn._rules.values import DeviceValue, Mismatch
 from typednn.mypy._features import members
+from typednn.mypy._features.flow import COLLECTIONS
 from typednn.mypy._features.layers import as_constructed
 from typednn.mypy._flow.lookup import variable_of
 from typednn.mypy._flow.sharing import Fate, fate_of_new, is_filled
-from typednn.mypy._flow.syntax import ADDING_SEVERAL, called_name, entries, is_on_self, library_call, receiver_of
+from typednn.mypy._flow.syntax import ADDING_SEVERAL, entries, is_on_self, items_of, library_call, receiver_of
 from typednn.mypy._site import Call
 from typednn.mypy._types import names, notes, read, write
 from typednn.mypy._types.names import ANY, is_a
@@ -32,7 +33,7 @@ def construct(layer: TypeInfo, site: Call) -> Type:
     items: list[Type] = []
     for argument in site.arguments:
         items += [ANY] if argument.kind.is_star() else contents(site, argument.expr, layer.name == "ModuleDict")
-    device = site.attempt(lambda: _one_device(layer, items))
+    device = site.attempt(lambda: one_device(layer, items))
     item = ANY if _is_filled_elsewhere(site) else common(items) if items else _NOTHING_YET
     made = Instance(layer, [write.device_type(device), item])
     if layer.name == "ModuleDict" and len(site.arguments) == 1 and Fate.LOST not in fate_of_new(site.index, site.node):
@@ -67,7 +68,7 @@ def add(layer: TypeInfo, call: Call) -> Type:
     if isinstance(receiver, MemberExpr) and variable is not None and is_on_self(receiver):
         items = [members.as_member(call, receiver, variable.info, item) for item in items]
     home, held = read.as_base(whole, layer.fullname).args
-    found = call.attempt(lambda: [_one_device(layer, items, read.device_of(home))])
+    found = call.attempt(lambda: [one_device(layer, items, read.device_of(home))])
     device = found[0] if found else None
     if whole.type != layer or (variable is not None and not members.is_unannotated(variable)):
         _require_declared(call, layer, held, items if found else [])
@@ -98,73 +99,45 @@ def _require_declared(site: Call, layer: TypeInfo, held: Type, items: list[Type]
 
 def contents(site: Call, expr: Expression, named: bool) -> list[Type]:
     """The types of the layers in a collection. mypy has widened those of a display, so its items are read singly."""
-
-    def type_of(item: Expression) -> Type:
-        return site.type_of(item)
-
-    def entry(item: Expression) -> list[Type]:
-        if isinstance(item, nodes.StarExpr):
-            return inner(item.expr)
-        if isinstance(item, nodes.ConditionalExpr):
-            return entry(item.if_expr) + entry(item.else_expr)
-        if named and isinstance(item, nodes.TupleExpr) and len(item.items) == 2:
-            return value(item.items[1])
-        return [_value_of_pair(type_of(item))] if named else value(item)
-
-    def value(item: Expression) -> list[Type]:
-        if isinstance(item, nodes.ConditionalExpr):
-            return value(item.if_expr) + value(item.else_expr)
-        return [as_layer(type_of(item))]
-
-    def inner(item: Expression) -> list[Type]:
-        return contents(site, item, named)
-
-    expr = expr.generator if isinstance(expr, nodes.ListComprehension) else expr
-    if isinstance(expr, nodes.ListExpr | nodes.TupleExpr):
-        return [typ for item in expr.items for typ in entry(item)]
-    if isinstance(expr, nodes.GeneratorExpr):
-        return entry(expr.left_expr)
-    if isinstance(expr, nodes.DictExpr):
-        return [typ for key, item in expr.items for typ in (inner(item) if key is None else value(item))]
-    if isinstance(expr, nodes.DictionaryComprehension):
-        return value(expr.value)
-    if isinstance(expr, nodes.OpExpr) and expr.op in ("+", "*"):
-        sides = [side for side in (expr.left, expr.right) if expr.op == "+" or not _is_count(type_of(side))]
-        return [typ for side in sides for typ in inner(side)] or [ANY]
-    if isinstance(expr, CallExpr) and called_name(expr) in ("dict", "OrderedDict", "list", "tuple"):
-        if isinstance(expr.callee, nodes.RefExpr) and expr.callee.fullname.startswith(("builtins.", "collections.")):
-            passed = zip(expr.arg_kinds, expr.args, strict=True)
-            found = [
-                value(a) if k == nodes.ARG_NAMED else [ANY] if k == nodes.ARG_STAR else inner(a) for k, a in passed
-            ]
-            return [typ for group in found for typ in group]
-    return [typ for option in read.union_items(type_of(expr)) for typ in _items_of(option, named)]
+    match expr:
+        case nodes.ListComprehension(generator=whole) | nodes.StarExpr(expr=whole):
+            return contents(site, whole, named)
+        case nodes.ListExpr() | nodes.TupleExpr() | nodes.GeneratorExpr() | nodes.DictionaryComprehension():
+            is_pair = named and not isinstance(expr, nodes.DictionaryComprehension)
+            found = [_entry(site, item, is_pair) for item in items_of(expr)]
+        case nodes.DictExpr():
+            found = [_entry(site, item, False) if key else contents(site, item, named) for key, item in expr.items]
+        case nodes.OpExpr(op="+" | "*"):
+            sides = (side for side in (expr.left, expr.right) if not is_a(site.type_of(side), "builtins.int"))
+            found = [contents(site, side, named) for side in sides] or [[ANY]]
+        case CallExpr() if library_call(expr) in ("dict", "OrderedDict", "list", "tuple"):
+            passed = zip(expr.arg_names, expr.args, strict=True)
+            found = [_entry(site, item, False) if key else contents(site, item, named) for key, item in passed]
+        case _:
+            found = [_items_of(option, named) for option in read.union_items(site.type_of(expr))]
+    return [typ for group in found for typ in group]
 
 
-def _is_count(typ: Type) -> bool:
-    return is_subtype(typ, names.instance("builtins.int"))
+def _entry(site: Call, item: Expression, is_pair: bool) -> list[Type]:
+    if isinstance(item, nodes.StarExpr):
+        return contents(site, item, is_pair)
+    if isinstance(item, nodes.ConditionalExpr):
+        return _entry(site, item.if_expr, is_pair) + _entry(site, item.else_expr, is_pair)
+    if is_pair and isinstance(item, nodes.TupleExpr) and len(item.items) == 2:
+        return _entry(site, item.items[1], False)
+    return [_layer_in(site.type_of(item), is_pair)]
 
 
-def _items_of(typ: Type, named: bool) -> list[Type]:
-    proper = get_proper_type(typ)
-    if isinstance(proper, NoneType):
-        return []
-    for base in ("typing.Mapping", f"{names.LAYERS_PACKAGE}containers.ModuleDict"):
-        if is_a(proper, base):
-            return [as_layer(read.as_base(proper, base).args[1])]
-    if is_a(proper, f"{names.LAYERS_PACKAGE}containers.ModuleList"):
-        item = read.as_base(proper, f"{names.LAYERS_PACKAGE}containers.ModuleList").args[1]
-        return [ANY if item is _NOTHING_YET else item]
-    if isinstance(proper, TupleType):
-        items = proper.items
-    else:
-        items = [read.as_base(proper, "typing.Iterable").args[0] if is_a(proper, "typing.Iterable") else ANY]
-    return [_value_of_pair(item) if named else as_layer(item) for item in items]
+def _items_of(typ: ProperType, named: bool) -> list[Type]:
+    if held := read.arguments(typ, "typing.Mapping", *(f"{names.LAYERS_PACKAGE}containers.{c}" for c in COLLECTIONS)):
+        return [ANY if held[1] is _NOTHING_YET else as_layer(held[1])]
+    items = typ.items if isinstance(typ, TupleType) else read.arguments(typ, "typing.Iterable") or [ANY]
+    return [] if isinstance(typ, NoneType) else [_layer_in(item, named) for item in items]
 
 
-def _value_of_pair(typ: Type) -> Type:
-    pair = get_proper_type(typ)
-    return as_layer(pair.items[1]) if isinstance(pair, TupleType) and len(pair.items) == 2 else ANY
+def _layer_in(typ: Type, is_pair: bool) -> Type:
+    pair = read.fixed_items(typ) or []
+    return as_layer(typ) if not is_pair else as_layer(pair[1]) if len(pair) == 2 else ANY
 
 
 def common(items: list[Type]) -> Type:
@@ -186,16 +159,14 @@ def _is_telling(typ: Type) -> bool:
     return is_a(proper, names.TORCH_MODULE) and not bare and not pinned
 
 
-def _one_device(layer: TypeInfo, items: list[Type], home: DeviceValue | None = None) -> DeviceValue | None:
-    settled = [item for item in items if len(read.union_items(item)) == 1]
-    for part, device in (part for item in settled for part in moving_parts(item)):
+def one_device(layer: TypeInfo, items: list[Type], home: DeviceValue | None = None) -> DeviceValue | None:
+    parts = [part for item in items if len(read.union_items(item)) == 1 for part in moving_parts(item)]
+    home = home or next((device for _, device in parts), None)
+    for part, device in parts:
         if home is not None and device.differs_from(home):
-            raise Mismatch(
-                "device",
-                f'"{layer.name}" holds layers on {home} and a "{part.type.name}" on {device}; '
-                "pass the same device= to each",
-            )
-        home = home or device
+            first = "layers" if layer.name in COLLECTIONS else f'a "{parts[0][0].type.name}"'
+            problem = f'"{layer.name}" holds {first} on {home} and a "{part.type.name}" on {device}'
+            raise Mismatch("device", problem, fix="pass the same device= to each")
     return home
 
 

@@ -14,7 +14,7 @@ from mypy.typevars import fill_typevars
 
 from typednn._rules.values import TensorValue
 from typednn.mypy._features import combinators, layers, placement, signatures
-from typednn.mypy._features.flow import Flow, Part, note_wanted_sizes
+from typednn.mypy._features.flow import Flow, Part, is_combinator, note_wanted_sizes
 from typednn.mypy._features.forward import forward_of
 from typednn.mypy._flow.index import Index
 from typednn.mypy._flow.inserted_hooks import declare_registered
@@ -48,22 +48,13 @@ def define(ctx: ClassDefContext) -> None:
     ctx.api.add_plugin_dependency(make_trigger(f"{info.fullname}.forward"), make_trigger(f"{info.fullname}.__call__"))
     index = Index(MypyFile([ctx.cls], []))
     placement.record(index, ctx.cls)
-    if (
-        typed
-        and "device" not in info.names
-        and any("device" in b.names for b in info.mro[1:] if not b.has_base(names.MODULE))
-    ):
+    has_other_device = any("device" in base.names for base in info.mro[1:] if not base.has_base(names.MODULE))
+    if typed and has_other_device and "device" not in info.names:
         # Such as a `LightningModule`. A `Device` does for its `torch.device`, but mypy would compare the two.
-        add_attribute_to_class(ctx.api, ctx.cls, "device", read.as_base(_own_type(info), names.MODULE).args[0])
+        add_attribute_to_class(ctx.api, ctx.cls, "device", read.arguments(fill_typevars(info), names.MODULE)[0])
     if typed and not ctx.api.options.mypyc and declare_registered(index) and "__getattr__" not in info.names:
         name = Argument(Var("name"), ctx.api.named_type("builtins.str"), None, ARG_POS)
         add_method_to_class(ctx.api, ctx.cls, "__getattr__", [name], names.ANY)
-
-
-def _own_type(info: TypeInfo) -> Instance:
-    own = fill_typevars(info)
-    assert isinstance(own, Instance)
-    return own
 
 
 def runs_forward(info: TypeInfo, method: str) -> bool:
@@ -103,7 +94,7 @@ def call(call: Call) -> Type:
     if layer is None:
         call.attempt(lambda: _check_use(call, module), quiet=uncertain)
         return signatures.solved(call, module)
-    run = combinators.call if combinators.is_combinator(layer) else layers.call
+    run = combinators.call if is_combinator(layer) else layers.call
     return run(call, module, quiet=uncertain)
 
 

@@ -16,6 +16,7 @@ from typednn.mypy._expressions import source_text
 from typednn.mypy._features.aliases import forget_others
 from typednn.mypy._features.combinators import check_parts
 from typednn.mypy._features.devices import change_made
+from typednn.mypy._features.iteration import LOADER
 from typednn.mypy._features.members import changed_in_place
 from typednn.mypy._flow.lookup import method_owner
 from typednn.mypy._flow.syntax import MOVES, root
@@ -25,13 +26,7 @@ from typednn.mypy._types.names import ANY, is_a
 from typednn.mypy._types.transform import as_bound, as_layer, device_positions, is_ours, nested, normalize, on_device
 from typednn.mypy._types.unify import Unifier, module_device, require_copying
 
-_LAZY: Final = (
-    "typing.Generator",
-    "typing.Iterator",
-    "builtins.map",
-    "builtins.zip",
-    "torch.utils.data.dataloader.DataLoader",
-)
+_LAZY: Final = ("typing.Generator", "typing.Iterator", "builtins.map", "builtins.zip", LOADER)
 _MODULE_METHODS: Final = (*MODULE_MOVES, "to_device", "to_dtype")
 
 
@@ -40,11 +35,8 @@ def _moved(call: Call, typ: Type, device: DeviceValue | None) -> Type:
         home = module_device(item) if is_a(item, names.MODULE) and not device_positions(item.type) else None
         if home is not None and isinstance(item, Instance) and (device is None or device.differs_from(home)):
             if device not in (None, values.RUN_TIME):
-                message = (
-                    f'"{item.type.name}" is declared for {home} only and cannot move to {device}; '
-                    "make it generic, as a Module[D]"
-                )
-                call.report(values.Mismatch("device", message))
+                problem = f'"{item.type.name}" is declared for {home} only and cannot move to {device}'
+                call.report(values.Mismatch("device", problem, fix="make it generic, as a Module[D]"))
             return ANY
     return normalize(on_device(notes.without(typ, notes.STRAY, notes.BEHIND), write.device_type(device), lazily=True))
 

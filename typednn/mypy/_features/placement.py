@@ -222,7 +222,7 @@ def constructed(call: Call, made: Instance) -> Type:
         if any(behind.values()) and owner is not None and owner.has_base(names.MODULE) and not takes_no_device(owner):
             found[notes.BEHIND] = write.literal(True)
         elif any(behind.values()) and is_followed and device is None and not _is_given_weights(made.type):
-            made = _instance(on_device(made, write.device_type(default_device(call))))
+            made = read.instance_of(on_device(made, write.device_type(default_device(call))))
     elif (
         behind and device not in (None, CPU) and not any(_fact(made.type, "moves_itself") + _fact(made.type, "fetches"))
     ):
@@ -230,7 +230,7 @@ def constructed(call: Call, made: Instance) -> Type:
         if isinstance(device and device.origin, TypeVarType):
             found[notes.BEHIND] = write.literal(stray is not None)
         elif default_device(call) == CPU:
-            made = _instance(on_device(made, ANY))
+            made = read.instance_of(on_device(made, ANY))
             if stray and is_followed:
                 found[notes.STRAY] = write.tuple_type([write.literal(stray), write.device_type(device)])
     return notes.replaced(made, found)
@@ -239,12 +239,6 @@ def constructed(call: Call, made: Instance) -> Type:
 def _is_given_weights(info: TypeInfo) -> bool:
     """Whether the constructor takes a plain module or tensor, which may be anywhere."""
     return any(is_a(part, base) for part in _given(info) for base in (names.TORCH_MODULE, names.TORCH_TENSOR))
-
-
-def _instance(typ: Type) -> Instance:
-    proper = get_proper_type(typ)
-    assert isinstance(proper, Instance)
-    return proper
 
 
 def require_whole(module: Given) -> None:

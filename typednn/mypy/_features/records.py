@@ -9,7 +9,7 @@ from mypy.maptype import map_instance_to_supertype
 from mypy.nodes import ARG_POS, TypeInfo, Var
 from mypy.plugin import FunctionSigContext, MethodSigContext
 from mypy.plugins.dataclasses import replace_function_sig_callback
-from mypy.types import CallableType, Instance, TupleType, Type, get_proper_type
+from mypy.types import CallableType, TupleType, Type
 from mypy.typevars import fill_typevars
 
 from typednn.mypy._features.forward import freshened
@@ -30,8 +30,7 @@ def is_replacing(info: TypeInfo, method: str) -> bool:
 
 def _fields(info: TypeInfo) -> dict[str, Type]:
     """The type of each field, in terms of the class's own type parameters."""
-    own = _instance(fill_typevars(info))
-    assert own is not None
+    own = read.instance_of(fill_typevars(info))
     return {
         name: expand_type_by_instance(symbol.node.type, map_instance_to_supertype(own, base))
         for base in reversed(info.mro)
@@ -45,12 +44,6 @@ def _field_names(info: TypeInfo) -> list[str]:
     return [*of_dataclass, *info.metadata.get("namedtuple", {}).get("fields", ())]
 
 
-def _instance(record: Type) -> Instance | None:
-    proper = get_proper_type(record)
-    proper = proper.partial_fallback if isinstance(proper, TupleType) else proper
-    return proper if isinstance(proper, Instance) else None
-
-
 def loosen_fields(ctx: FunctionSigContext | MethodSigContext) -> CallableType:
     signature = replace_function_sig_callback(ctx) if isinstance(ctx, FunctionSigContext) else ctx.default_signature
     columns = zip(signature.arg_types, signature.arg_kinds, strict=True)
@@ -58,8 +51,8 @@ def loosen_fields(ctx: FunctionSigContext | MethodSigContext) -> CallableType:
 
 
 def replaced(call: Call) -> Type:
-    record = _instance(call.default)
-    if record is None:
+    record = read.instance_of(call.default)
+    if record.type.fullname == "builtins.object":
         return loosen(call.default) if len(read.union_items(call.default)) > 1 else call.default
     fields = {name: typ for name, typ in _fields(record.type).items() if mentions_ours(typ)}
     variables = list(record.type.defn.type_vars)

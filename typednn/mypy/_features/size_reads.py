@@ -60,35 +60,26 @@ def _index(call: Call) -> Type:
 def _joined(call: Call) -> Type:
     left = read.value_of(call.receiver.type)
     right = call.value(call.arguments[0]) if call.arguments else None
-    if (
-        not isinstance(left, tuple)
-        or not isinstance(right, tuple)
-        or not all(isinstance(s, Size) for s in left + right)
-    ):
-        return call.default
-    return size_tuple(right + left if call.method == "__radd__" else left + right)
+    if isinstance(left, tuple) and isinstance(right, tuple) and all(isinstance(size, Size) for size in left + right):
+        return size_tuple(right + left if call.method == "__radd__" else left + right)
+    return call.default
 
 
 def _size_count(call: Call) -> Type:
     sizes = read.value_of(call.receiver.type)
-    return (
-        _answer(call, "Tensor.numel", TensorValue(shape=sizes)) if isinstance(sizes, tuple) else None
-    ) or call.default
+    return (isinstance(sizes, tuple) and _answer(call, "Tensor.numel", TensorValue(shape=sizes))) or call.default
 
 
 def _measure(call: Call) -> Type:
-    given = call.receiver
-
     def compute() -> Type | None:
-        x = (read.tensor_of(given.type) or TensorValue()).named(given.source)
+        x = (read.tensor_of(call.receiver.type) or TensorValue()).named(call.receiver.source)
         return _answer(call, f"Tensor.{call.method}", x, *map(call.value, call.arguments))
 
     return call.attempt(compute) or call.default
 
 
 def length(call: Call) -> Type:
-    typ = call.ctx.arg_types[0][0] if call.ctx.arg_types and call.ctx.arg_types[0] else names.ANY
-    x = read.tensor_of(typ)
+    x = read.tensor_of(call.arguments[0].type) if call.arguments else None
     return (_answer(call, "Tensor.__len__", x) if x and x.shape else None) or call.default
 
 

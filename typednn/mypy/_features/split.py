@@ -76,7 +76,7 @@ def _sent(call: Call, value: Type) -> Type:
 
 def _run(call: Call, name: str) -> Type:
     handle = call.receiver
-    local, module = read.as_base(_instance(handle.type), _MODULE).args
+    local, module = read.arguments(handle.type, _MODULE)
     first = call.argument("input")
     inputs = call.positional() if name == "__call__" else [first.given] if first else None
     for x in inputs or ():
@@ -102,12 +102,6 @@ def _as_received(result: Type) -> Type:
         if is_a(proper, container):
             return instance(container, *map(_as_received, read.as_base(proper, container).args))
     return result
-
-
-def _instance(typ: Type) -> Instance:
-    proper = get_proper_type(typ)
-    assert isinstance(proper, Instance)
-    return proper
 
 
 def _is_remote(typ: Type) -> bool:

@@ -53,6 +53,11 @@ def from_note(note: Type) -> object:
     return UNKNOWN if isinstance(proper, AnyType) else read.tensor_of(proper) or read.setting_of(proper, words=True)
 
 
+def settings_of(typ: Type) -> dict[str, object]:
+    found = ((name, note) for name, note in notes.of(typ).items() if name.startswith(notes.SETTING))
+    return {name.removeprefix(notes.SETTING): from_note(note) for name, note in found}
+
+
 def noted(call: Call, found: dict[str, Type]) -> Type:
     """The type of the object that the call makes, with these notes as far as they will stay true."""
     made, fate = get_proper_type(call.default), fate_of_new(call.index, call.node) if call.is_active else Fate.LOST
@@ -75,18 +80,13 @@ def _construct(layer: Layer, call: Call) -> Type:
 
 def built(module: Given) -> Built | None:
     """The layer that a module is, as far as its notes tell."""
-    typ = get_proper_type(module.type)
-    layer = description(typ.type) if isinstance(typ, Instance) else None
-    if layer is None or not isinstance(typ, Instance):
+    typ = read.instance_of(module.type)
+    if (layer := description(typ.type)) is None:
         return None
-    found = notes.of(typ)
-    place = read.tensor_of(found.get(notes.PLACE, names.ANY)) or TensorValue()
-    settings = {
-        name.removeprefix(notes.SETTING): from_note(note)
-        for name, note in found.items()
-        if name.startswith(notes.SETTING)
-    }
-    return Built(layer, settings, place.device, place.dtype, module.source, module.title or f'"{typ.type.name}"', True)
+    place = read.tensor_of(notes.of(typ).get(notes.PLACE, names.ANY)) or TensorValue()
+    return Built(
+        layer, settings_of(typ), place.device, place.dtype, module.source, module.title or f'"{typ.type.name}"', True
+    )
 
 
 def _moved(call: Call) -> Type:

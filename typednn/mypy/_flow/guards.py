@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import partial
 from itertools import pairwise
-from typing import Any, Final, NamedTuple
+from typing import Final, NamedTuple
 
 from mypy import nodes
 from mypy.checker import TypeChecker
 from mypy.nodes import CallExpr, ComparisonExpr, Context, Expression, MemberExpr, NameExpr, Node
-from mypy.types import AnyType, Type, get_proper_type
+from mypy.types import AnyType, get_proper_type
 
 from typednn._rules.sizes import Formula
 from typednn._rules.values import CASTS, CHOSEN, DTYPES, RUN_TIME, DeviceValue, has_rank, parse_device
@@ -33,12 +33,7 @@ FACTS: Final = {
 ASKING_FOR_GPUS: Final = ("is_available", "device_count")
 _TELLING_CALLS: Final = {*ASKING_FOR_GPUS, "bool", "getattr", "get"}.union(*FACTS.values())
 _EQUALITIES: Final = {"==", "!=", "in", "not in", "is", "is not"}
-_ORDERS: Final[dict[str, Callable[[Any, Any], bool]]] = {
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-}
+_ORDERS: Final = {"<": int.__lt__, "<=": int.__le__, ">": int.__gt__, ">=": int.__ge__}
 
 
 class Test(NamedTuple):
@@ -147,7 +142,7 @@ def guarded_at(checker: TypeChecker, node: Context) -> Guarded:
 class _Guards:
     def __init__(self, checker: TypeChecker, node: Context) -> None:
         self.checker, self.index = checker, index_of(checker.tree)
-        self.node = self.index.original(node)
+        self.node, self._type = self.index.original(node), partial(type_of, checker)
         self.guarded = Guarded(precision=any("autocast" in called_name(e) for e in self.index.entered_at(node)))
         tests = tests_before(self.index, node)
         for test in tests:
@@ -157,9 +152,6 @@ class _Guards:
             if isinstance(loop, Loop) and any(self._may_tell_the_round(test, loop) for test in tests):
                 self._note_carried(loop)
         self._note_unseen_changes()
-
-    def _type(self, expr: Expression) -> Type:
-        return type_of(self.checker, expr)
 
     def _value(self, expr: Expression) -> object:
         if (owner := ranked(self.index, expr)) is not None:
@@ -173,7 +165,7 @@ class _Guards:
             return False
         (left, right), (sign,) = map(self._value, test.expr.operands), test.expr.operators
         if sign in _ORDERS:
-            return type(left) is type(right) is int and _ORDERS[sign](left, right) == test.outcome
+            return type(left) is int and type(right) is int and _ORDERS[sign](left, right) == test.outcome
         options = right if sign.endswith("in") and isinstance(right, tuple) else (right,)
         are_equal = test.outcome == (sign in ("==", "in", "is"))
         sizes = [size for side in (left, *options) for size in (side if isinstance(side, tuple) else [side])]

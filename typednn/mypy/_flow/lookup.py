@@ -5,12 +5,12 @@ from __future__ import annotations
 from mypy import nodes
 from mypy.checker import TypeChecker
 from mypy.nodes import Expression, MemberExpr, MypyFile, NameExpr, TypeInfo, Var
-from mypy.types import Instance, PartialType, ProperType, TypeVarType, get_proper_type
+from mypy.types import Instance, PartialType, ProperType, get_proper_type
 
 from typednn.mypy._flow.syntax import imports_typednn
 from typednn.mypy._types.memory import remembered
 from typednn.mypy._types.names import ANY, FOREIGN, MODULE
-from typednn.mypy._types.transform import mentions_ours
+from typednn.mypy._types.transform import as_bound, mentions_ours
 
 
 def type_of(checker: TypeChecker, expr: Expression) -> ProperType:
@@ -24,8 +24,7 @@ def type_of(checker: TypeChecker, expr: Expression) -> ProperType:
 def variable_of(checker: TypeChecker, expr: Expression | None) -> Var | None:
     node = expr.node if isinstance(expr, NameExpr | MemberExpr) else None
     if node is None and isinstance(expr, MemberExpr):
-        owner = type_of(checker, expr.expr)
-        owner = get_proper_type(owner.upper_bound) if isinstance(owner, TypeVarType) else owner
+        owner = as_bound(type_of(checker, expr.expr))
         symbol = owner.type.get(expr.name) if isinstance(owner, Instance) else None
         node = symbol.node if symbol else None
     return node if isinstance(node, Var) else None

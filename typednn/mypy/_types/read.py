@@ -107,6 +107,31 @@ def as_base(typ: Instance, fullname: str) -> Instance:
     return map_instance_to_supertype(typ, next(base for base in typ.type.mro if base.fullname == fullname))
 
 
+def arguments(typ: Type, *bases: str) -> tuple[Type, ...]:
+    """The type arguments that an instance gives the first of these classes that it derives from, if any."""
+    proper = get_proper_type(typ)
+    return next((as_base(proper, base).args for base in bases if is_a(proper, base)), ())
+
+
+def fixed_items(typ: Type) -> list[Type] | None:
+    """Those of a tuple whose length is known."""
+    proper = get_proper_type(typ)
+    return proper.items if isinstance(proper, TupleType) and types.UnpackType not in map(type, proper.items) else None
+
+
+def instance_of(typ: Type | None) -> Instance:
+    """The instance that a class's type is. That of a named tuple is its fallback, and anything else is an `object`."""
+    proper = get_proper_type(typ)
+    proper = proper.partial_fallback if isinstance(proper, TupleType) else proper
+    return proper if isinstance(proper, Instance) else names.instance("builtins.object")
+
+
+def hidden(typ: Type, name: str) -> Type | None:
+    """An extra attribute of the type."""
+    extra = instance_of(typ).extra_attrs
+    return extra.attrs.get(name) if extra else None
+
+
 def literal_of(typ: ProperType) -> object:
     """The value of a literal type, or None."""
     literal = typ.last_known_value if isinstance(typ, Instance) else typ

@@ -23,9 +23,8 @@ SEQUENTIAL: Final = "typednn._layers.sequential.Sequential"
 # The combinators whose second type argument is a tuple of parts, and those with a part in each of some.
 LISTING: Final = ("Sequential", "AddInto", "SplitInto")
 HOLDING: Final = {"Residual": (1,), "GeneralizedResidual": (1, 2), "Repeated": (1,)}
-NOTE: Final = names.NOTE
-_CONVERTED: Final = f"{NOTE}converted to"
-_MOVED: Final = f"{NOTE}moved to"
+_CONVERTED: Final = f"{names.NOTE}converted to"
+_MOVED: Final = f"{names.NOTE}moved to"
 _INSIDE: Final[dict[type, Callable[[Any], Sequence[Type]]]] = {
     Instance: attrgetter("args"),
     **dict.fromkeys([TupleType, UnionType, types.Overloaded], attrgetter("items")),
@@ -163,8 +162,7 @@ def on_device(typ: Type, device: Type, *, lazily: bool = False) -> Type:
 
     whole = get_proper_type(typ)
     if lazily and isinstance(whole, TupleType):
-        fallback = get_proper_type(on_device(whole.partial_fallback, device))
-        assert isinstance(fallback, Instance)
+        fallback = read.instance_of(on_device(whole.partial_fallback, device))
         items = [on_device(item, device, lazily=True) for item in whole.items]
         return whole.copy_modified(items=items, fallback=fallback)
     if lazily and isinstance(whole, Instance) and not is_ours(whole) and not device_positions(whole.type):
@@ -215,7 +213,7 @@ def with_dtype(typ: Type, dtype: DTypeValue | None) -> Type:
 
 def converted_to(module: Type) -> Type | None:
     """The element type that a user's module was last converted to."""
-    return _note(module, _CONVERTED)
+    return read.hidden(module, _CONVERTED)
 
 
 def with_records_moved(typ: Type, device: Type) -> Type:
@@ -231,13 +229,7 @@ def with_records_moved(typ: Type, device: Type) -> Type:
 
 
 def moved_to(record: Type) -> Type | None:
-    return _note(record, _MOVED)
-
-
-def _note(typ: Type, name: str) -> Type | None:
-    proper = get_proper_type(typ)
-    proper = proper.partial_fallback if isinstance(proper, TupleType) else proper
-    return proper.extra_attrs.attrs.get(name) if isinstance(proper, Instance) and proper.extra_attrs else None
+    return read.hidden(record, _MOVED)
 
 
 def without_place(typ: Type) -> Type:
@@ -252,12 +244,9 @@ def moving_parts(typ: Type) -> list[tuple[Instance, DeviceValue]]:
         opaque = isinstance(item, CallableType | types.Overloaded | types.TypeType) or is_a(item, names.PINNED)
         return not opaque and not is_a(item, names.MODULE)
 
-    parts = []
-    for item in nested(typ, enter):
-        for base in (names.TENSOR, names.MODULE):
-            if is_a(item, base) and (device := read.device_of(read.as_base(item, base).args[0])):
-                parts.append((item, device))
-    return parts
+    parts = (item for item in nested(typ, enter) if isinstance(item, Instance))
+    placed = ((item, on[0]) for item in parts if (on := read.arguments(item, names.TENSOR, names.MODULE)))
+    return [(item, device) for item, on in placed if (device := read.device_of(on))]
 
 
 def as_layer(part: Type) -> Type:
@@ -321,8 +310,7 @@ def _size(typ: Type) -> Type:
     proper = get_proper_type(typ)
     if _is_any_run(proper):
         return write.run_type(ANY_RUN)
-    plain = isinstance(proper, Instance) and proper.type.fullname == "builtins.int"
-    return ANY if plain else normalize(typ)
+    return ANY if names.class_name(proper) == "builtins.int" else normalize(typ)
 
 
 def _is_any_run(typ: Type) -> bool:
