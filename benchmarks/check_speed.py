@@ -85,7 +85,8 @@ async def _in_turns(file: Path, source: str, edits: int, baseline: Callable[[int
         document = lsp.VersionedTextDocumentIdentifier(serial, file.as_uri())
         start = time.perf_counter()
         client.text_document_did_change(lsp.DidChangeTextDocumentParams(document, [change]))
-        answer = await asyncio.wait_for(answers.get(), 60)
+        while (answer := await asyncio.wait_for(answers.get(), 60)).version != serial:
+            continue
         times.append((time.perf_counter() - start, baseline(serial)))
         if not any(f"({serial + 3},)" in diagnostic.message for diagnostic in answer.diagnostics):
             raise RuntimeError(f"the server missed the mistake in edit {serial}: {answer}")

@@ -70,3 +70,14 @@ def test_a_terminal_is_shown_progress(start):
     shown = os.read(ours, 10_000).decode()
     os.close(ours), os.close(theirs)
     assert "Following scripts: 3 of 13 files" in shown and "\n" not in shown
+
+
+def test_workers_that_start_afresh_run_no_module_of_the_project(project, start):
+    folder = project({"selectors.py": "open('ran', 'w')\n"})
+    # A second thread rules out fork, as macOS and Windows do.
+    thread = "import threading; threading.Thread(target=threading.Event().wait, daemon=True).start()"
+    (folder / ".bin").mkdir()
+    script = folder / ".bin/command.py"
+    script.write_text(f"if __name__ == '__main__':\n    exec({thread + COMMAND.format(processors=2, hangs=False)!r})\n")
+    done = subprocess.run([sys.executable, script], env=os.environ | {"PYTHONPATH": str(ROOT)}, capture_output=True)
+    assert b"2 findings in 14 files" in done.stdout and not (folder / "ran").exists()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import io
 import os
@@ -46,10 +47,17 @@ def run(options: Namespace, arguments: Sequence[str]) -> int:
     _refuse_conflicts(options)
     # Syntax trees are millions of objects that all stay, and Python would look through them again and again.
     gc.set_threshold(200_000, 20, 1_000)
+    atexit.register(gc.freeze)  # And again on its way out.
     try:
         return _run(options, arguments)
     except KeyboardInterrupt:
         return _INTERRUPTED
+    except Refused:
+        raise
+    except Exception:
+        # Python's own status for this is 1, which would say that there are findings.
+        sys.excepthook(*sys.exc_info())
+        return 2
 
 
 def _refuse_conflicts(options: Namespace) -> None:

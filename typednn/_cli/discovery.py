@@ -101,7 +101,7 @@ def _holds_code(top: Path) -> bool:
 def _ignoring(folder: Path) -> _IsIgnored:
     """The test of what git ignores under a folder. If it ignores that folder, the user has overruled it."""
     top = git.top_of(folder)
-    if top and (ignored := git.ignored(top)) is not None:
+    if top and (ignored := git.ignored(top, folder)) is not None:
         return ignored.__contains__ if ignored.isdisjoint((folder, *folder.parents)) else lambda path: False
     by_patterns = _ByPatterns(top or folder)
     return _ByPatterns(folder) if by_patterns(folder) else by_patterns

@@ -11,13 +11,15 @@ def top_of(path: Path) -> Path | None:
     return next((folder for folder in (path, *path.parents) if os.path.exists(folder / ".git")), None)
 
 
-def ignored(top: Path) -> set[Path] | None:
-    """The files and whole folders that git ignores and does not track; None if git cannot say."""
+def ignored(top: Path, folder: Path) -> set[Path] | None:
+    """In or above `folder`, the files and whole folders that git ignores and does not track; None if git cannot say."""
     # In a hook these name the repository of the commit, which need not be this one.
     dropped = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
     environment = {name: value for name, value in os.environ.items() if name not in dropped}
     words = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-    listed = _output(top, *words, environment=environment)
+    # git fails on a path that lies deeper inside an ignored folder, so it is given only the first name.
+    first = folder.relative_to(top).parts[:1]
+    listed = _output(top, "--literal-pathspecs", *words, "--", *first, environment=environment)
     return None if listed is None else _paths(top, listed)
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from typednn._check.project.cache import Done
 from typednn._check.project.sources import Project
-from typednn._check.report.findings import Report
+from typednn._check.report.findings import Notice, Report
 
 
 class Task(NamedTuple):
@@ -41,9 +41,6 @@ class Performer:
         self._project = project
 
     def __call__(self, task: Task) -> Done:
-        # Imported here, since a check that finds everything in the cache needs no interpreter.
-        from typednn._check.search import analysis
-
         if self._project.is_full:
             self._project = self._project.afresh()
             gc.collect()
@@ -53,11 +50,22 @@ class Performer:
         project = self._project
         project.stop_if_stale()
         with project.recording() as reads:
-            source, report = project.load(task.path), Report()
-            if source and task.reached is not None:
-                report = replace(analysis.check_library(project, source, task.reached), files=1)
-            elif source and ((task.is_run and source.tree.body) or analysis.is_script(project, source)):
-                report = analysis.check_script(project, source, task.arguments)
+            try:
+                report = _report(task, project)
+            except Exception as error:
+                report = Report(internal_errors=[Notice(task.path, 1, f"{type(error).__name__}: {error}")])
         done = Done(report, reads)
         report.unreadable += [notice for notice in project.unreadable if done.has_read(notice.path)]
         return done._replace(shown=frozenset(filter(done.has_read, project.shown)))
+
+
+def _report(task: Task, project: Project) -> Report:
+    # Imported here, since a check that finds everything in the cache needs no interpreter.
+    from typednn._check.search import analysis
+
+    source = project.load(task.path)
+    if source and task.reached is not None:
+        return replace(analysis.check_library(project, source, task.reached), files=1)
+    if source and ((task.is_run and source.tree.body) or analysis.is_script(project, source)):
+        return analysis.check_script(project, source, task.arguments)
+    return Report()

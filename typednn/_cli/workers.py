@@ -31,6 +31,9 @@ class Workers:
         context: Any = multiprocessing.get_context("fork" if can_fork else "spawn")
         if can_fork:
             import_module("typednn._check.search.analysis")  # Once, and not by each copy.
+        else:
+            # A new Python would look for its own modules in the current folder first, and so run the user's.
+            os.environ["PYTHONSAFEPATH"] = "1"
         # Ctrl-C reaches the workers too. They start deaf to it, and are ended from here.
         on_interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
         try:

@@ -245,6 +245,8 @@ class Project:
 def syntax_tree(text: str) -> ast.Module:
     if len(text) > MAX_CODE_BYTES:
         raise ValueError(too_large(MAX_CODE_BYTES))
+    # How deep a tree may be depends on this limit, so it is raised before the first is made.
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), 6_000))
     with warnings.catch_warnings(action="ignore"):
         return ast.parse(text)
 
