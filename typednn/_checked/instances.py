@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import inspect
 import threading
-from collections.abc import Callable, Sized
+from collections.abc import Callable, Iterable, Sized
 from functools import cached_property, lru_cache, partial
 from numbers import Integral
 from typing import Any, TypeVar, get_args, get_origin
@@ -16,12 +16,13 @@ from typednn._module import Module
 from typednn._moves.placement import LAST_DEVICE, PINNED, PINNED_NAMES, _named, first_tensor
 from typednn._rules.layers import TYPED
 from typednn._types.annotations import class_hints, paired
-from typednn._types.hint_parts import DimParts, backend_of, is_device_hint, values_of
+from typednn._types.hint_parts import DimParts, backend_of, is_device_hint, values_of, variable_of
 from typednn._types.hints import parts_of
 from typednn._types.matching import Bound, BrokenHint, Matcher
 
 # This attribute name ends up in pickled modules. It holds names and ints only.
 SIZES = "_typednn_sizes"
+_NAMED = "named "
 
 # Gives the value of one type parameter, or None if the object does not tell.
 Reader = Callable[[Any], Any]
@@ -58,16 +59,39 @@ def fixed_bindings(kind: type, cls: type) -> Bound:
     return {p: (values[0], f"the bases of {kind.__name__}") for p, values in sizes.items() if len(values) == 1}
 
 
-def remember(instance: object, cls: type, bound: Bound) -> None:
+def remember(instance: object, cls: type, bound: Bound, names: dict[str, int]) -> None:
     """Keeps the sizes that `__init__` bound. Devices and element types change, so they are always read afresh."""
     sizes = {
         _key(cls, parameter): int(size)
         for parameter in getattr(cls, "__parameters__", ())
         if parameter in bound and isinstance(size := bound[parameter][0], Integral)
     }
+    sizes |= {_NAMED + name: size for name, size in names.items()}
     # A dataclass keeps its arguments as fields, which may be assigned later.
     if sizes and hasattr(instance, "__dict__") and not dataclasses.is_dataclass(cls):
         vars(instance)[SIZES] = {**vars(instance).get(SIZES, {}), **sizes}
+
+
+def named_sizes(hints: Iterable[tuple[Any, Any]]) -> dict[str, int]:
+    """The named sizes among these values, and among the fields of those that are dataclasses, where all agree."""
+    found: dict[str, set[int]] = {}
+    for hint, value in hints:
+        is_record = dataclasses.is_dataclass(value) and not isinstance(value, type)
+        fields = _field_hints(type(value)).items() if is_record else ()
+        for each, size in [(hint, value), *((field, getattr(value, name, None)) for name, field in fields)]:
+            parts = parts_of(each)
+            if isinstance(parts, DimParts) and isinstance(name := variable_of(parts.size), str):
+                found.setdefault(name, set()).update([int(size)] if isinstance(size, Integral) else [])
+    return {name: sizes.pop() for name, sizes in found.items() if len(sizes) == 1}
+
+
+def _field_hints(kind: type) -> dict[str, Any]:
+    return {name: hint for cls in reversed(kind.__mro__) for name, hint in class_hints(cls).items()}
+
+
+def remembered_names(instance: object) -> Bound:
+    sizes = getattr(instance, "__dict__", {}).get(SIZES, {})
+    return {key.removeprefix(_NAMED): (size, "self") for key, size in sizes.items() if key.startswith(_NAMED)}
 
 
 def _key(cls: type, parameter: Any) -> str:

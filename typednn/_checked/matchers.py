@@ -11,6 +11,8 @@ import torch
 from typing_extensions import is_typeddict
 
 from typednn._checked import instances
+from typednn._devices import Device, as_device
+from typednn._errors import DeviceError
 from typednn._moves.pinned import Pinned
 from typednn._types.annotations import class_hints, paired
 from typednn._types.hint_parts import describe, is_device_hint, is_type_alias, is_variadic
@@ -185,19 +187,52 @@ def each(origin: type, item: Matcher) -> Matcher:
         if not isinstance(value, origin):
             raise wrong_class(value, where, origin.__name__)
         if isinstance(value, _COLLECTIONS):
-            for index, member in enumerate(value):
-                item(member, bound, f"{where}[{index}]")
+            _match_items(item, list(enumerate(value)), bound, where)
 
     return match
+
+
+def _match_items(item: Matcher, members: list[tuple[Any, Any]], bound: Bound, where: str) -> None:
+    """As for mypy, items on several GPUs say nothing of `D`, and nor does a list of different devices."""
+    try:
+        for key, member in members:
+            item(member, bound, f"{where}[{key!r}]")
+    except BrokenHint as broken:
+        several = _on_several_devices(item, members, where) if broken.kind is DeviceError else []
+        if not several:
+            raise
+        before = {v: bound[v] for v in several if v in bound and not bound[v][1].startswith(f"{where}[")}
+        if any(as_device(device).type != "cuda" for device, _ in before.values()):
+            raise
+        for key, member in members:
+            item(member, _without(bound, several), f"{where}[{key!r}]")
+        _without(bound, several).update(before)
+
+
+def _on_several_devices(item: Matcher, members: list[tuple[Any, Any]], where: str) -> list[Any]:
+    devices: dict[Any, set[Device]] = {}
+    for key, member in members:
+        own: Bound = {}
+        item(member, own, f"{where}[{key!r}]")
+        for variable in filter(is_device_hint, own):
+            devices.setdefault(variable, set()).add(as_device(own[variable][0]))
+    are_devices = all(isinstance(member, str | torch.device) for _, member in members)
+    mixed = {variable: {device.type for device in found} for variable, found in devices.items() if len(found) > 1}
+    return [variable for variable, kinds in mixed.items() if are_devices or kinds == {"cuda"}]
+
+
+def _without(bound: Bound, variables: list[Any]) -> Bound:
+    for variable in variables:
+        bound.pop(variable, None)
+    return bound
 
 
 def _mapping(origin: Any, keys: Matcher, values: Matcher) -> Matcher:
     def match(value: Any, bound: Bound, where: str) -> None:
         if not isinstance(value, origin):
             raise wrong_class(value, where, origin.__name__)
-        for key, member in value.items():
-            keys(key, bound, f"a key of {where}")
-            values(member, bound, f"{where}[{key!r}]")
+        _match_items(keys, list(enumerate(value)), bound, f"list({where})")
+        _match_items(values, list(value.items()), bound, where)
 
     return match
 

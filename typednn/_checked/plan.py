@@ -61,6 +61,7 @@ class Plan:
         self.is_stream = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
         self.owners: dict[type, type | None] = {}
         self.readers: dict[type, instances.Readers] = {}
+        self.hints: dict[str, Any] = {}
         # One for each parameter, and a last one for the result.
         self.matchers: list[Matcher] = []
 
@@ -85,7 +86,8 @@ class Plan:
         return evaluated(annotation, {**module, **own}, self.names)
 
     def _parameter_matcher(self, parameter: Parameter) -> Matcher:
-        match, default = matcher_for(self._hint(parameter.annotation)), parameter.default
+        self.hints[parameter.name] = self._hint(parameter.annotation)
+        match, default = matcher_for(self.hints[parameter.name]), parameter.default
         if match is anything:
             return match
         if parameter.kind is Parameter.VAR_POSITIONAL:
@@ -125,12 +127,12 @@ class Plan:
         except BrokenHint as mismatch:
             self.refuse(mismatch, args, False)
         if self.is_init and args:
-            self.remember(args[0], bound)
+            self.remember(args[0], bound, given)
         return self.check_result(self.function(*args, **kwargs), bound, "the result")
 
     def bind_self(self, instance: Any) -> Bound:
         if (readers := self.readers.get(type(instance))) is not None:
-            return instances.read_all(readers, instance, "self")
+            return instances.read_all(readers, instance, "self") | instances.remembered_names(instance)
         is_class = isinstance(instance, type)
         kind: Any = instance if is_class else type(instance)
         if kind not in self.owners:
@@ -145,9 +147,10 @@ class Plan:
     def _is_owner(self, cls: type) -> bool:
         return cls.__qualname__ == self.owner_name and cls.__module__ == self.function.__module__
 
-    def remember(self, instance: object, bound: Bound) -> None:
+    def remember(self, instance: object, bound: Bound, given: dict[str, Any]) -> None:
         if (owner := self.owners.get(type(instance))) is not None:
-            instances.remember(instance, owner, bound)
+            hints = ((self.hints[name], value) for name, value in given.items())
+            instances.remember(instance, owner, bound, instances.named_sizes(hints))
 
     def check_result(self, item: object, bound: Bound, where: str = "the yielded value") -> Any:
         # Yielded values need not agree with each other: a last batch is often shorter.

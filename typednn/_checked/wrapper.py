@@ -105,12 +105,13 @@ def _generated(plan: Plan) -> Callable[..., Any]:
         for index, parameter in enumerate(parameters)
         if parameter.annotation is not Parameter.empty
     ]
+    given = ", ".join(f"{name!r}: {name}" for name in names)
     body = (_ARGUMENTS + ending).format(
         start=f"$plan.bind_self({names[0]})" if plan.is_method else "{}",
         matches="\n".join(matches),
         pending=PENDING,
         values="".join(f"{name}, " for name in names),
-        remember=f"$plan.remember({names[0]}, $bound)" if plan.is_init else "",
+        remember=f"$plan.remember({names[0]}, $bound, {{{given}}})" if plan.is_init else "",
         call=call,
     )
     tools = {

@@ -329,6 +329,9 @@ def differ(left: Size, right: Size) -> bool:
     if is_inferred(gap):
         known, reached = known_sizes.get(), len(limits_reached)
         pairs = [(left, right), *([(evaluate(left, known), evaluate(right, known))] if known else [])]
+        # A gap that is only a number may be what a division leaves over.
+        if _divisions(gap) and isinstance(_divided_evenly(gap), Formula):
+            pairs.append((_divided_evenly(left), _divided_evenly(right)))
         found = _are_unlike(left, right) or any(_surely_differ(*pair) for pair in pairs)
         del limits_reached[reached:]  # A proof that grew too long has cost no type its size.
         return found
@@ -346,6 +349,18 @@ def _is_a_name_against_numbers(left: Size, right: Size, gap: Formula) -> bool:
         rest = tuple(factor for factor in product if not names & symbols_in(Formula((((factor,), 1),))))
         signs.setdefault(rest, set()).add(coefficient > 0)
     return all(len(found) == 2 for found in signs.values())
+
+
+def _divided_evenly(size: Size) -> Size:
+    """The size with `W` for each `heads * (W // heads)`."""
+    total: Size = 0
+    for product, coefficient in size.terms if isinstance(size, Formula) else ():
+        factors: list[Size] = [Formula((((factor,), 1),)) for factor in product]
+        for at, factor in enumerate(product):
+            if isinstance(factor, Quotient) and factor.denominator in factors and len(_terms(factor.numerator)) == 1:
+                factors[factors.index(factor.denominator)], factors[at] = 1, factor.numerator
+        total = total + coefficient * product_of(factors)
+    return total if isinstance(size, Formula) else size
 
 
 def _are_unlike(left: Size, right: Size) -> bool:

@@ -13,6 +13,7 @@ from typing import Final
 from typednn._rules import ops
 from typednn._rules.autocast import exact_dtypes
 from typednn._rules.checks import elementwise_device, possible_tensors, tensors_in
+from typednn._rules.fixes import Move, move_beside
 from typednn._rules.on_gpu import as_on_gpu
 from typednn._rules.op import ANY_KEYWORD, Op
 from typednn._rules.ops.operators import AUGMENTED
@@ -126,7 +127,8 @@ def evaluate(
     if outcomes:
         return reduce(_shared_outcome, outcomes)
     if mismatches:
-        raise mismatches[0]
+        writes = is_in_place(name) and not name.endswith("__") and positional
+        raise _moving_the_other(mismatches[0], positional[0]) if writes else mismatches[0]
     result = as_on_gpu(name, {"": tuple(positional), **keywords}, _without_rule(name, positional, keywords))
     if name == "Tensor.pin_memory" and positional and isinstance(pinned := positional[0], TensorValue):
         return TensorValue(CPU, pinned.dtype, pinned.shape), True
@@ -137,6 +139,14 @@ def _autocast_of(name: str) -> AbstractContextManager[None]:
     """Autocast leaves alone an op that writes to its input."""
     is_on = autocast_dtype.get() in (FLOAT16, BFLOAT16)
     return exact_dtypes(None) if is_on and (is_in_place(name) or name.endswith("__setitem__")) else nullcontext()
+
+
+def _moving_the_other(mismatch: Mismatch, written: object) -> Mismatch:
+    """A moved copy of the tensor that an op writes to would take the result in its place."""
+    fix = mismatch.fix
+    if isinstance(fix, Move) and fix.beside and isinstance(written, TensorValue) and fix.source == written.source:
+        mismatch.fix = move_beside(fix.beside, fix.source)
+    return mismatch
 
 
 def _shared_outcome(left: tuple[object, bool], right: tuple[object, bool]) -> tuple[object, bool]:

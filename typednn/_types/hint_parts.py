@@ -143,9 +143,26 @@ def values_of(size: object) -> tuple[int, ...] | None:
     return tuple(values)
 
 
+def is_named(size: object) -> bool:
+    """Whether a size is one such as `Literal["heads"]`, or a `NewType` of `int`."""
+    if get_origin(size) is Literal:
+        return [*map(type, get_args(size))] == [str]
+    return getattr(size, "__supertype__", None) is int
+
+
+def variable_of(size: Any) -> Any:
+    """What a size is bound under: a type variable itself, or a name. None for any other size."""
+    size = _resolved(size)
+    if is_named(size):
+        return describe(size)
+    return size if isinstance(size, typing.TypeVar | typing.TypeVarTuple) else None
+
+
 def describe(part: Any) -> str:
     """A part of a hint, as short as in an error message: `784`, `B`, `Cuda[1]`."""
     origin, args = get_origin(part), get_args(part)
+    if origin is Literal and is_named(part):
+        return str(args[0])
     if origin in (Literal, typing.Union, types.UnionType):
         return " | ".join(map(describe, args))
     if origin in (Unpack, typing.Unpack):

@@ -18,6 +18,7 @@ from typednn._types.hint_parts import (
     dtype_fits,
     is_variadic,
     values_of,
+    variable_of,
 )
 
 # Each variable's value and what gave it. Every call has its own, so threads and recursion share nothing.
@@ -26,7 +27,7 @@ Bound = dict[Any, Any]
 Matcher = Callable[[Any, Bound, str], None]
 
 # The key of the sizes under arithmetic that wait for their variables.
-PENDING = "pending"
+PENDING = 0
 
 _HALVES = (torch.float16, torch.bfloat16)
 _DTYPES = {dtype for dtype in vars(torch).values() if isinstance(dtype, torch.dtype)}
@@ -83,9 +84,9 @@ def match_element(hint: Any, dtype: torch.dtype, bound: Bound, where: str) -> No
 
 def match_size(hint: Any, size: Any, bound: Bound, where: str, found: str) -> None:
     """`found` words what was seen, such as `has shape (2, 3)`."""
-    if isinstance(hint, TypeVar | TypeVarTuple):
-        if bound.setdefault(hint, (size, where))[0] != size:
-            raise _disagreement(hint, size, bound, where, found)
+    if (variable := variable_of(hint)) is not None:
+        if bound.setdefault(variable, (size, where))[0] != size:
+            raise _disagreement(variable, size, bound, where, found)
     elif (values := values_of(hint)) is not None:
         if size not in values:
             raise BrokenHint(ShapeError, f"{where} {found}, not {describe(hint)}")
@@ -94,7 +95,7 @@ def match_size(hint: Any, size: Any, bound: Bound, where: str, found: str) -> No
         if wanted is None:
             bound[PENDING] = (*bound.get(PENDING, ()), (hint, size, where, found))
         elif wanted != size:
-            sources = " and ".join(f"{v.__name__} is {bound[v][0]} from {bound[v][1]}" for v in hint.__parameters__)
+            sources = " and ".join(f"{_name(v)} is {bound[v][0]} from {bound[v][1]}" for v in _variables(hint))
             raise BrokenHint(ShapeError, f"{where} {found}, but {describe(hint)} is {wanted}, as {sources}")
 
 
@@ -104,9 +105,19 @@ def settle(bound: Bound) -> None:
         match_size(hint, size, bound, where, found)
 
 
+def _variables(hint: Any) -> dict[Any, None]:
+    if get_origin(hint) in ARITHMETIC:
+        return {variable: None for side in get_args(hint) for variable in _variables(side)}
+    return {} if (variable := variable_of(hint)) is None else {variable: None}
+
+
+def _name(variable: Any) -> str:
+    return variable if isinstance(variable, str) else "*" * isinstance(variable, TypeVarTuple) + variable.__name__
+
+
 def _evaluated(hint: Any, bound: Bound) -> Any:
-    if isinstance(hint, TypeVar):
-        return bound[hint][0] if hint in bound else None
+    if (variable := variable_of(hint)) is not None:
+        return bound[variable][0] if variable in bound else None
     if get_origin(hint) not in ARITHMETIC:
         values = values_of(hint) or ()
         return values[0] if len(values) == 1 else None
@@ -119,7 +130,7 @@ def _evaluated(hint: Any, bound: Bound) -> Any:
 
 def _disagreement(variable: Any, size: Any, bound: Bound, where: str, found: str) -> BrokenHint:
     held, source = bound[variable]
-    name = "*" * isinstance(variable, TypeVarTuple) + variable.__name__
+    name = _name(variable)
     found += f", so {name} is {size}" * found.startswith("has shape")
     return BrokenHint(ShapeError, f"{where} {found}, but {name} is {held} from {source}")
 
@@ -160,7 +171,7 @@ def tensor_matcher(parts: TensorParts) -> Matcher:
     run = next((v for v in get_args(sizes[start]) if isinstance(v, TypeVarTuple)), None) if start is not None else None
     run_axes = slice(start, (start or 0) - rank or None)
     axes = [(i if start is None or i < start else i - len(sizes), size) for i, size in enumerate(sizes) if i != start]
-    variables = [(axis, size) for axis, size in axes if isinstance(size, TypeVar)]
+    variables = [(axis, variable) for axis, size in axes if (variable := variable_of(size)) is not None]
     literals = [(axis, values) for axis, size in axes if (values := values_of(size)) is not None]
     formulas = [(axis, size) for axis, size in axes if get_origin(size) in ARITHMETIC and values_of(size) is None]
     any_shape = sizes == ANY_SHAPE

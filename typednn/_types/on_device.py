@@ -158,12 +158,19 @@ def _generic_on_device(hint: Any, origin: Any, device: Any) -> Any:
     for index, argument in enumerate(arguments):
         parameter = parameters[min(index, len(parameters) - 1)]
         if is_device_hint(parameter):
-            moved.append(device)
+            moved.append(argument if _is_of_pinned(origin, parameter) else device)
         elif isinstance(argument, typing.TypeVar) and not _may_be_layer(origin, parameter, argument):
             moved.append(argument)
         else:
             moved.append(on_device(argument, device))
     return origin[tuple(moved)]
+
+
+def _is_of_pinned(origin: type, parameter: Any) -> bool:
+    """Whether a device parameter is a module's, and not the one that it is on itself."""
+    bases = [base for base in getattr(origin, "__orig_bases__", ()) if hasattr(get_origin(base), "_honours_pins")]
+    homes = [get_args(base)[0] for base in bases]
+    return any(isinstance(home, typing.TypeVar) for home in homes) and parameter not in homes
 
 
 def _unspecified(parameter: Any) -> Any:

@@ -71,7 +71,8 @@ class BlankCopy:
                 problems.append(f'"{missing[key]}" is missing, and has no data on meta to fall back on')
             else:
                 what = f'"{held[key]}"' if key in held else f"a tensor of shape {tuple(tensors[key].shape)}"
-                problems.append(f"{what} has no data on meta and is not in the state_dict; create it on a real device")
+                fix = "create it on a real device, with device=Cpu() if device == Meta() else device"
+                problems.append(f"{what} has no data on meta and is not in the state_dict; {fix}")
         return problems
 
     def _written_to(self) -> set[int]:

@@ -11,7 +11,7 @@ from mypy.nodes import Expression, MemberExpr, NameExpr, RefExpr
 from mypy.types import Type
 
 from typednn._rules import values
-from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Unknown
+from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Formula, Unknown
 from typednn._rules.values import ANY_RUN, CHOSEN, Many, TensorValue, named, named_device, shared_value
 from typednn.mypy._flow.sizes import held_size
 from typednn.mypy._flow.syntax import called_name, unprobed
@@ -129,7 +129,7 @@ def _built_list(checker: TypeChecker, expr: Expression) -> object:
 def _comprehended(checker: TypeChecker, loop: nodes.GeneratorExpr) -> object:
     item = value_of_expression(checker, loop.left_expr)
     if not isinstance(item, TensorValue):
-        return None
+        return Many(ANY_SIZE) if isinstance(item, Formula) or item == ANY_SIZE else None
     over = loop.sequences[0]
     counted = len(loop.sequences) == 1 and not loop.condlists[0] and called_name(over) == "range"
     bounds = over.args if counted and isinstance(over, nodes.CallExpr) else []

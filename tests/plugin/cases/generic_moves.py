@@ -166,7 +166,7 @@ def weights(model: Module[Cuda], layer: Linear[Cpu, L[3], L[4]]) -> None:
     reveal_type((next(model.parameters()), next(layer.named_buffers()), next(nn.Linear(2, 3).parameters())))
     for mine, theirs in zip(layer.parameters(), model.parameters(), strict=True):
         mine.lerp_(theirs.cpu(), 0.01)
-        # E: "theirs" is on cuda but "mine" is on cpu; pass mine.to(theirs.device) [device-mismatch]
+        # E: "theirs" is on cuda but "mine" is on cpu; pass theirs.to(mine.device) [device-mismatch]
         mine.lerp_(theirs, 0.01)
     listed: list[nn.Parameter] = list(model.parameters())
     torch.optim.SGD([*listed, *layer.parameters()])

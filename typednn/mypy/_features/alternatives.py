@@ -21,6 +21,7 @@ from typednn._rules.values import ANY_SHAPE, CPU, FLOAT32, FLOATING, RUN_TIME, D
 from typednn.mypy import _internals as internals
 from typednn.mypy._features.loops import rounds
 from typednn.mypy._flow.choices import Path
+from typednn.mypy._flow.guards import tests_before
 from typednn.mypy._flow.lookup import variable_of
 from typednn.mypy._flow.origins import Choice, Origin, carried, origins_of
 from typednn.mypy._flow.syntax import Loop, unprobed
@@ -55,7 +56,7 @@ def _alternatives(site: Site, expr: Expression, seen: frozenset[Expression] = fr
     elif isinstance(expr, NameExpr) and expr not in seen:
         origins = origins_of(site.index, expr)
     elif isinstance(expr, nodes.MemberExpr):
-        return _optional_member(site, expr)
+        return _optional_member(site, expr) or _either_layer(site, expr)
     else:
         results: list[Alternative] = site.index.cache[Alternative].get(expr, [])
         return results
@@ -124,6 +125,16 @@ def _optional_member(site: Site, member: nodes.MemberExpr) -> list[Alternative]:
     is_optional = len(options) == 2 and len(tensors) == 1 and NoneType in map(type, options)
     variable = variable_of(site.checker, member) if is_optional else None
     return [Alternative(tensors[0], variable.line, frozenset())] if variable and site.owns(variable) else []
+
+
+def _either_layer(site: Site, member: nodes.MemberExpr) -> list[Alternative]:
+    """A member such as `Conv2D(...) if wider else Identity()`. Any branch on the way may be there to tell which."""
+    options, value = read.union_items(site.type_of(member)), site.index.symbol(member).only_value
+    if len(options) < 2 or not all(is_a(option, names.TORCH_MODULE) for option in options):
+        return []
+    if not isinstance(value, nodes.ConditionalExpr) or any(test.is_branch for test in tests_before(site.index, member)):
+        return []
+    return [Alternative(option, value.line, frozenset([value])) for option in options]
 
 
 def _declared(site: Site, parameter: nodes.Argument) -> list[Type]:
@@ -254,7 +265,8 @@ def _rerun(hook: Hook, call: Call, is_receiver: bool, typ: Type) -> Type:
     ctx = call.ctx
     if is_receiver and isinstance(ctx, MethodContext):
         # For a module, mypy has bound the signature to one item of the union, and comes back for the others.
-        if typ != ctx.type and not (read.tensor_of(typ) and read.tensor_of(ctx.type)):
+        is_member = call.method == "__call__" and isinstance(call.receiver_expression, nodes.MemberExpr)
+        if typ != ctx.type and not is_member and not (read.tensor_of(typ) and read.tensor_of(ctx.type)):
             return ANY
         ctx = ctx._replace(type=get_proper_type(typ))
     return hook(Call(ctx, call.method))

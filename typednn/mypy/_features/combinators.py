@@ -25,7 +25,7 @@ from typednn.mypy._types.widening import merged, shared
 _CHANGING: Final = (*ADDING_LAYERS, "pop", "__delitem__", "__imul__")
 
 
-def call(site: Call, module: Given, *, quiet: bool) -> Type:
+def call(site: Call, module: Given) -> Type:
     if len(site.arguments) != 1 or site.arguments[0].kind.is_star():
         return ANY
     part = Part(module.type, module.source)
@@ -36,7 +36,7 @@ def call(site: Call, module: Given, *, quiet: bool) -> Type:
             flow.require_device(part, x)
         return flow.run(part, x)
 
-    return site.attempt(compute, quiet=quiet) or ANY
+    return site.attempt(compute) or ANY
 
 
 def construct(layer: TypeInfo, call: Call) -> Type:

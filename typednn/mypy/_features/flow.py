@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from functools import reduce
 from typing import Final, NamedTuple, TypeVar
 
 from mypy import types
-from mypy.nodes import ARG_POS, TypeInfo
+from mypy.nodes import ARG_POS, ARG_STAR2, TypeInfo
 from mypy.subtypes import is_subtype
-from mypy.types import CallableType, Instance, ProperType, TupleType, Type, UnionType, get_proper_type
+from mypy.types import CallableType, Instance, NoneType, ProperType, TupleType, Type, UnionType, get_proper_type
 
 from typednn._rules.checks import layer_device, tensors_in
 from typednn._rules.combinators import repeated, require_kind, summed
@@ -322,6 +322,22 @@ class Flow:
             given = Given(typ, f"{x.source}[{position}]", x.title and f"item {position} of {x.title}")
             terms.append(child.output(self.run(child, given)))
         return _sum(part, "AddInto", terms)
+
+
+def applied(call: Call, callee: Given, given: list[Given] | None, options: Container[str | None] = ()) -> Type:
+    """The result of calling `callee` with these arguments, and with the call's keywords but for `options`."""
+    if given is None or any(argument.kind == ARG_STAR2 for argument in call.arguments):
+        return ANY
+    keywords = {a.name: a.given for a in call.arguments if a.name and a.name not in options}
+    return call.attempt(lambda: Flow(call).call(callee, given, keywords)) or ANY
+
+
+def of_either(call: Call) -> Type | None:
+    """The result of a module that is one of several: what they share, or what the one that is being tried gives."""
+    if not call.is_one_of_several and call.receiver_expression not in build().assumed:
+        return None
+    kinds = [kind for kind in read.union_items(call.type_of(call.receiver_expression)) if type(kind) is not NoneType]
+    return applied(call, call.receiver._replace(type=UnionType.make_union(kinds)), call.positional())
 
 
 def note_wanted_sizes(call: Call, module: Given) -> None:

@@ -13,6 +13,7 @@ from mypy.types import AnyType, Instance, NoneType, TupleType, Type, UnionType, 
 
 from typednn._rules import values
 from typednn._rules.batches import collated, row
+from typednn._rules.sizes import differ
 from typednn._rules.values import TensorValue
 from typednn.mypy import _internals as internals
 from typednn.mypy._expressions import source_text
@@ -70,7 +71,7 @@ def _iterator(call: Call) -> Type:
 
 def _check_count(expr: Expression, typ: Type, count: int | None) -> None:
     shape = (read.tensor_of(typ) or TensorValue()).shape
-    if shape and type(shape[0]) is int and count not in (None, shape[0]):
+    if shape and count is not None and not isinstance(shape[0], values.Run) and differ(shape[0], count):
         problem = f'"{source_text(expr)}" has shape {values.show(shape)}, so it unpacks into {shape[0]} and not {count}'
         raise values.Mismatch("shape", problem, fix="use unbind(dim) for another axis")
 

@@ -123,8 +123,8 @@ def attribute(module: Type, name: str, declared: Type) -> Type:
     return UnionType.make_union([first.copy_modified(args=[*first.args[:2], write.shape_type(weight.shape)]), *others])
 
 
-def call(site: Call, module: Given, *, quiet: bool) -> Type:
-    return site.attempt(lambda: apply(module, *site.values()), quiet=quiet) or write.unknown_like(site.default)
+def call(site: Call, module: Given) -> Type:
+    return site.attempt(lambda: apply(module, *site.values())) or write.unknown_like(site.default)
 
 
 def keeps_shape(module: Type) -> bool:

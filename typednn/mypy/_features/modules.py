@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
 from typing import Final
 
-from mypy.nodes import ARG_POS, ARG_STAR2, Argument, MypyFile, TypeAlias, TypeInfo, Var
+from mypy.nodes import ARG_POS, Argument, MypyFile, TypeAlias, TypeInfo, Var
 from mypy.plugin import ClassDefContext, MethodSigContext
 from mypy.plugins.common import add_attribute_to_class, add_method_to_class
 from mypy.server.trigger import make_trigger
@@ -13,8 +12,7 @@ from mypy.types import CallableType, FunctionLike, Instance, Overloaded, Type, T
 from mypy.typevars import fill_typevars
 
 from typednn._rules.values import TensorValue
-from typednn.mypy._features import combinators, layers, placement, signatures
-from typednn.mypy._features.flow import Flow, Part, is_combinator, note_wanted_sizes
+from typednn.mypy._features import combinators, flow, layers, placement, signatures
 from typednn.mypy._features.forward import forward_of
 from typednn.mypy._flow.index import Index
 from typednn.mypy._flow.inserted_hooks import declare_registered
@@ -86,28 +84,27 @@ def _with_plain_tensors(forward: CallableType) -> CallableType:
 
 
 def call(call: Call) -> Type:
-    module, uncertain = call.receiver, call.is_one_of_several
-    if not uncertain:
-        note_wanted_sizes(call, module)
-    receiver = get_proper_type(module.type)
-    layer = names.library_layer(receiver.type, "forward") if isinstance(receiver, Instance) else None
-    if layer is None:
-        call.attempt(lambda: _check_use(call, module), quiet=uncertain)
-        return signatures.solved(call, module)
-    run = combinators.call if is_combinator(layer) else layers.call
-    return run(call, module, quiet=uncertain)
+    if (result := flow.of_either(call)) is not None:
+        return result
+    module = call.receiver
+    flow.note_wanted_sizes(call, module)
+    layer = names.library_layer(module.type.type, "forward") if names.is_a(module.type, names.MODULE) else None
+    if layer is not None:
+        return (combinators.call if flow.is_combinator(layer) else layers.call)(call, module)
 
+    def check_use() -> None:
+        """What the signature of `forward` cannot say: that every member has moved, and which `Float` it takes."""
+        placement.require_whole(module)
+        for x in (call.positional() or [])[:1]:
+            flow.Flow(call).require_precision(flow.Part(module.type, module.source), x)
 
-def _check_use(site: Call, module: Given) -> None:
-    """What the signature of `forward` cannot say: that every member has moved, and that `Float` is not float64."""
-    placement.require_whole(module)
-    for x in (site.positional() or [])[:1]:
-        Flow(site).require_precision(Part(module.type, module.source), x)
+    call.attempt(check_use)
+    return signatures.solved(call, module)
 
 
 def method_hook(info: TypeInfo, method: str) -> Hook | None:
     if method == "__call__" and info.fullname == names.MOVED:
-        return _call_moved
+        return lambda call: flow.applied(call, call.receiver, call.positional())
     return variable_hook(method) if info.has_base(names.TORCH_MODULE) or info.fullname == names.MOVED else None
 
 
@@ -115,25 +112,14 @@ def variable_hook(method: str) -> Hook | None:
     return _weights if method.removeprefix("named_") in ("parameters", "buffers") else None
 
 
-def _call_moved(call: Call) -> Type:
-    return _applied(call, call.receiver, call.positional(), ())
-
-
 def checkpoint(call: Call) -> Type:
     """`checkpoint(f, x)` is `f(x)`, and so is `checkpoint_sequential(f, segments, x)`."""
     callee, *given = call.positional() or [Given(names.ANY, "")]
     inputs = given[1:] if "segments" in call.ctx.callee_arg_names else given
     options = [*call.ctx.callee_arg_names, "preserve_rng_state"]
-    return _applied(call, callee, inputs, options) if call.is_active and inputs else call.default
-
-
-def _applied(site: Call, callee: Given, given: list[Given] | None, options: Container[str | None]) -> Type:
-    if given is None or any(argument.kind == ARG_STAR2 for argument in site.arguments):
-        return names.ANY
-    keywords = {a.name: a.given for a in site.arguments if a.name and a.name not in options}
-    result = site.attempt(lambda: Flow(site).call(callee, given, keywords))
+    result = flow.applied(call, callee, inputs, options) if call.is_active and inputs else call.default
     # Code may be leaning on torch's `Any`, so it gives way only to what says more than plain torch would.
-    return result if result and mentions_ours(result) else names.ANY
+    return result if mentions_ours(result) else call.default
 
 
 def _weights(call: Call) -> Type:

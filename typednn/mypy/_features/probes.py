@@ -36,10 +36,10 @@ from typednn.mypy._features.signatures import spread
 from typednn.mypy._flow.index import Index
 from typednn.mypy._flow.inserted_hooks import Step, insert_probes, insert_steps, step_at
 from typednn.mypy._flow.lookup import variable_of
-from typednn.mypy._flow.syntax import entries, is_probe, names_device, step_of
+from typednn.mypy._flow.syntax import called_name, entries, is_probe, names_device, step_of
 from typednn.mypy._site import CODES, Call, Site
 from typednn.mypy._types import names, read, write
-from typednn.mypy._types.transform import as_bound, mentions_ours
+from typednn.mypy._types.transform import as_bound, mentions_ours, with_public_names
 from typednn.mypy._types.unify import Given, Unifier
 from typednn.mypy._types.widening import forgotten, loosen, merged, shared, without_legacy_classes
 
@@ -97,6 +97,8 @@ def check_value(ctx: MethodSigContext) -> CallableType:
     overrides[expr] = value
     if isinstance(statement, AssignmentStmt) and isinstance(target, NameExpr | MemberExpr):
         result = _assigned(site, statement, target, expr, expected, value)
+    elif called_name(holder) == "reveal_type" or isinstance(holder, nodes.RevealExpr):
+        result = with_public_names(value)
     elif isinstance(holder, nodes.AssignmentExpr):
         result = forgotten(value)
     elif isinstance(holder, nodes.OpExpr):

@@ -10,7 +10,7 @@ from mypy.types import AnyType, Instance, Type, get_proper_type
 
 from typednn.mypy._features import layers, members, stock
 from typednn.mypy._features.combinators import any_of, check_parts
-from typednn.mypy._features.flow import STOCK_SEQUENTIAL, WRAPPERS, Flow, Part, listed, note_wanted_sizes
+from typednn.mypy._features.flow import STOCK_SEQUENTIAL, WRAPPERS, applied, listed, note_wanted_sizes, of_either
 from typednn.mypy._features.module_collections import common, contents, keyed
 from typednn.mypy._flow.lookup import method_owner, variable_of
 from typednn.mypy._flow.sharing import Fate, fate_at, is_only_a_list
@@ -138,16 +138,12 @@ def _call(call: Call) -> Type:
 def _result(call: Call) -> Type:
     if not call.is_active:
         return call.default
-    module, uncertain = call.receiver, call.is_one_of_several
-    if not uncertain:
-        note_wanted_sizes(call, module)
+    if (result := of_either(call)) is not None:
+        return result
+    note_wanted_sizes(call, call.receiver)
     if isinstance(call.owner, Instance) and stock.description(call.owner.type):
-        return layers.call(call, module, quiet=uncertain)
-    given = call.positional()
-    if not given or len(given) < len(call.arguments):
-        return call.default
-    flow = Flow(call, others=given[1:])
-    return call.attempt(lambda: flow.run(Part(module.type, module.source), given[0]), quiet=uncertain) or ANY
+        return layers.call(call, call.receiver)
+    return applied(call, call.receiver, call.positional())
 
 
 def _look_inside(call: Call) -> Type:

@@ -91,6 +91,9 @@ def insert_probes(index: Index, *, redefinition_allowed: bool) -> None:
         earlier = (use for use in index.symbol(walrus.target).reads if index.precedes(use, walrus.target))
         if any(index.statement(use) is index.statement(walrus) for use in earlier):
             walrus.value = _probed(walrus.value)
+    for reveal in index.calls("reveal_type"):
+        if reveal.args and isinstance(index.parent[reveal], nodes.ExpressionStmt):
+            reveal.args[0] = _probed(reveal.args[0])
     if not is_typed:
         return
     for loop in index.of_kind(nodes.ForStmt):

@@ -8,7 +8,7 @@ from typing import Any, Final
 
 from mypy import types
 from mypy.expandtype import expand_type_by_instance
-from mypy.nodes import TypeInfo
+from mypy.nodes import Block, ClassDef, SymbolTable, TypeInfo
 from mypy.type_visitor import TypeTranslator
 from mypy.typeops import bind_self
 from mypy.types import CallableType, Instance, ProperType, TupleType, Type, TypeVarType, UnionType, get_proper_type
@@ -120,6 +120,30 @@ class _Rewriter(TypeTranslator):
 
 def rewrite(typ: Type, change: Callable[[Instance | TypeVarType], Type | None]) -> Type:
     return typ.accept(_Rewriter(change))
+
+
+def with_public_names(typ: Type) -> Type:
+    """A type that is only for showing, with `typednn.Linear` for `typednn._layers.linear.Linear`."""
+
+    def change(item: Instance | TypeVarType) -> Type | None:
+        if isinstance(item, Instance) and item.type.fullname.startswith("typednn."):
+            return Instance(_public_twin(item.type), list(map(with_public_names, item.args)))
+        return None
+
+    if isinstance(typ := get_proper_type(typ), CallableType):
+        typ = typ.copy_modified(
+            variables=[v.copy_modified(id=v.id, upper_bound=rewrite(v.upper_bound, change)) for v in typ.variables]
+        )
+    return rewrite(typ, change)
+
+
+@remembered
+def _public_twin(info: TypeInfo) -> TypeInfo:
+    definition = ClassDef(info.name, Block([]), info.defn.type_vars)
+    definition.fullname = f"{info.module_name.partition('._')[0]}.{info.name}"
+    twin = TypeInfo(SymbolTable(), definition, "typednn")
+    twin.mro = [twin, info.mro[-1]]
+    return twin
 
 
 def device_positions(info: TypeInfo) -> list[int]:
