@@ -121,3 +121,30 @@ def skips_in_order(x: Image) -> None:
     y = F.avg_pool2d(x, 4)
     for skip in skips:
         y = F.interpolate(y + skip, scale_factor=2.0)
+
+
+class Stack(Module[D]):
+    def __init__(self, device: D) -> None:
+        super().__init__(device)
+        self.layers = ModuleList([Linear(4, 8, device=device), Linear(8, 2, device=device)])
+        self.stock = torch.nn.ModuleList([torch.nn.Linear(4, 8), torch.nn.ReLU(), torch.nn.Linear(8, 2)])
+
+    def forward(self, x: Float[D, B, L[4]]) -> None:
+        y = z = x
+        for layer in self.layers:
+            x = layer(x)
+        for _, each in enumerate(self.stock):
+            y = each(y)
+        reveal_type((x, y.shape[1]))  # T: tuple[Tensor[D, F32, tuple[B, 2]], Dim[2]]
+        for layer in reversed(self.layers):
+            # E: "Linear" wants shape (..., 8) but "z" has shape (B, 4); change in_features or the shape of z [shape-mismatch]
+            z = layer(z)
+
+
+def moved_layers(x: Float[Cpu, B, L[4]]) -> None:
+    layers = ModuleList([Linear(4, 8), Linear(8, 2)])
+    layers.cuda().double()
+    y = x.cuda().double()
+    for layer in layers:
+        y = layer(y)
+    reveal_type(y)  # T: Tensor[Cuda[Any], F64, tuple[B, 2]]

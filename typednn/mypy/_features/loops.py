@@ -22,7 +22,7 @@ from typednn.mypy._flow.sharing import Fate, fate, is_filled
 from typednn.mypy._flow.sizes import Sizes
 from typednn.mypy._flow.syntax import Loop, library_call, unprobed
 from typednn.mypy._site import CODES, Site
-from typednn.mypy._types import names, read
+from typednn.mypy._types import names, notes, read, write
 from typednn.mypy._types.transform import SEQUENTIAL, mentions_ours
 from typednn.mypy._types.widening import forgotten, merged
 
@@ -62,8 +62,10 @@ def follow(site: Site, step: Step) -> None:
     entries[MAX_REPEATS] = limit // max(len(items or ()), 2)
     if items is not None:
         _repeat(site, loop, entry, items)
-    elif not all(_has_seen(site, loop, name, typ) for name, typ in state.items()):
-        _settle(site, loop, state)
+    else:
+        for name, typ in _settled(site, loop, state).items():
+            if mentions_ours(typ):
+                site.put(name, typ)
     entries[MAX_REPEATS] = limit
 
 
@@ -86,16 +88,17 @@ def _repeat(site: Site, loop: Loop, state: _State, items: list[Type]) -> None:
                 break
 
 
-def _settle(site: Site, loop: Loop, state: _State) -> None:
-    item = loop.inferred_item_type if isinstance(loop, nodes.ForStmt) else None
+def _settled(site: Site, loop: Loop, state: _State) -> _State:
+    """What the variables hold after any number of rounds."""
+    if all(_has_seen(site, loop, name, typ) for name, typ in state.items()):
+        return state
     with internals.reporting_only(site.checker, ()):
         for _ in range(_MOST_ROUNDS_TO_SETTLE):
-            internals.check_round(site.checker, loop, item, may_skip=True)
+            internals.check_round(site.checker, loop, getattr(loop, "inferred_item_type", None), may_skip=True)
             before, state = state, _state(site, loop)
             if state == before:
-                return
-    for name, typ in state.items():
-        site.put(name, forgotten(typ))
+                return state
+    return {name: forgotten(typ) for name, typ in state.items()}
 
 
 def rounds(site: Site, loop: object, limit: int = MAX_REPEATS) -> list[Type] | None:
@@ -114,9 +117,15 @@ def rounds(site: Site, loop: object, limit: int = MAX_REPEATS) -> list[Type] | N
 
 
 def _parts(site: Site, expr: Expression) -> list[Type] | None:
-    """The items of a tuple or a `Sequential`."""
+    """The items of a tuple, a `Sequential`, or a `ModuleList` that was written out."""
+    if isinstance(expr, CallExpr) and library_call(expr) in ("enumerate", "reversed") and expr.args:
+        if (parts := _parts(site, expr.args[0])) is None:
+            return None
+        numbered: list[Type] = [write.tuple_type([names.instance("builtins.int"), part]) for part in parts]
+        return parts[::-1] if library_call(expr) == "reversed" else numbered
     typ = site.type_of(expr)
-    return read.fixed_items(read.instance_of(typ).args[1] if names.class_name(typ) == SEQUENTIAL else typ)
+    listed = read.instance_of(typ).args[1] if names.class_name(typ) == SEQUENTIAL else typ
+    return read.fixed_items(notes.of(typ).get(notes.LAYERS, listed))
 
 
 def _count(site: Site, expr: Expression | None, depth: int = 0) -> int | None:

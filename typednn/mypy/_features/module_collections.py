@@ -36,10 +36,19 @@ def construct(layer: TypeInfo, site: Call) -> Type:
     device = site.attempt(lambda: one_device(layer, items))
     item = ANY if _is_filled_elsewhere(site) else common(items) if items else _NOTHING_YET
     made = Instance(layer, [write.device_type(device), item])
-    if layer.name == "ModuleDict" and len(site.arguments) == 1 and Fate.LOST not in fate_of_new(site.index, site.node):
+    if len(site.arguments) == 1 and Fate.LOST not in (fate := fate_of_new(site.index, site.node)):
         by_key = keyed(site, site.arguments[0].expr) or {}
-        made = notes.replaced(made, {notes.KEY + name: member for name, member in by_key.items()})
+        found = {notes.KEY + name: member for name, member in by_key.items()}
+        made = notes.replaced(made, found | (one_by_one(site) if fate is Fate.KEPT else {}))
     return as_constructed(site.default, made)
+
+
+def one_by_one(site: Call) -> dict[str, Type]:
+    """The note for a list whose layers are written out and differ."""
+    display = site.arguments[0].expr
+    layers = [as_layer(site.type_of(item)) for item in display.items] if isinstance(display, nodes.ListExpr) else []
+    is_plain = all(map(_is_telling, layers)) and nodes.StarExpr not in map(type, items_of(display))
+    return {notes.LAYERS: write.tuple_type(layers)} if is_plain and any(layer != layers[0] for layer in layers) else {}
 
 
 def keyed(site: Call, expr: Expression) -> dict[str, Type] | None:

@@ -11,7 +11,7 @@ from mypy.types import AnyType, Instance, Type, get_proper_type
 from typednn.mypy._features import layers, members, stock
 from typednn.mypy._features.combinators import any_of, check_parts
 from typednn.mypy._features.flow import STOCK_SEQUENTIAL, WRAPPERS, applied, listed, note_wanted_sizes, of_either
-from typednn.mypy._features.module_collections import common, contents, keyed
+from typednn.mypy._features.module_collections import common, contents, keyed, one_by_one
 from typednn.mypy._flow.lookup import method_owner, variable_of
 from typednn.mypy._flow.sharing import Fate, fate_at, is_only_a_list
 from typednn.mypy._flow.syntax import is_self, receiver_of
@@ -64,7 +64,7 @@ def _list(call: Call) -> Type:
     items = [item for argument in call.arguments for item in contents(call, argument.expr, named=False)]
     if not items or call.arguments[0].kind.is_star():
         return call.default
-    return stock.noted(call, {notes.PARTS: names.instance("builtins.tuple", common(items))})
+    return stock.noted(call, {notes.PARTS: names.instance("builtins.tuple", common(items)), **one_by_one(call)})
 
 
 def _append(call: Call) -> Type:
@@ -157,7 +157,9 @@ def _look_inside(call: Call) -> Type:
     first, rest = parts
     is_placed = type(index) is int and -len(first) <= index < len(first)
     item = first[index] if is_placed and isinstance(index, int) else any_of([*first, *([rest] if rest else [])])
-    if isinstance(get_proper_type(item), AnyType):
+    # Plain code gains nothing from the class of a layer of its own, which would bring out its loose annotations.
+    is_own = not mentions_ours(item) and not names.class_name(item).startswith("torch.")
+    if isinstance(get_proper_type(item), AnyType) or (is_own and _is_plain_code(call)):
         return call.default
     return names.instance("typing.Iterator", item) if call.method == "__iter__" else item
 

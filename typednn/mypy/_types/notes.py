@@ -15,6 +15,8 @@ PLACE: Final = "place"
 # The layers in a container or wrapper, as a tuple type. Those of a dict each have a note `KEY + name`.
 PARTS: Final = "parts"
 KEY: Final = "key "
+# The layers of a `ModuleList` that differ, as a tuple type, for a loop to go through.
+LAYERS: Final = "layers"
 SETTING: Final = "setting "
 # On a member that was built on the CPU, whatever device its owner was given. It says whether that is certain.
 BEHIND: Final = "behind"
