@@ -67,3 +67,9 @@ def half_known(plain: torch.Tensor, flag: bool) -> Example:
     if flag:
         return Example(image=torch.rand(3, 1) * plain)
     return {"image": torch.rand(3, 1) * plain}
+
+
+def rows_of_any_rank(x: Float[Cpu, *Batch, L[3], L[4]], y: Tensor[D]) -> None:
+    for row in x:
+        reveal_type(row.shape[-1])  # T: Dim[4]
+    first, second = y

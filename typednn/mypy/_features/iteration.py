@@ -48,7 +48,8 @@ def item_of(iterable: Type) -> Type | None:
     proper = get_proper_type(iterable)
     if is_a(proper, names.TENSOR) and (tensor := read.tensor_of(proper)) is not None:
         # A row that may be a scalar stays Any, as in torch: code uses it as a number.
-        return write.tensor_type(row(tensor)) if len(values.fixed(tensor.shape)) > 1 else None
+        axes = sum(not isinstance(size, values.Run) for size in tensor.shape)
+        return write.tensor_type(row(tensor)) if axes > 1 else None
     item = read.instance_of(proper).args[0] if names.class_name(proper) == LOADER else ANY
     return _collated(item) if mentions_ours(item) else None
 
