@@ -70,7 +70,7 @@ def _notes(settings: Settings, parts: list[Report]) -> list[str]:
     if some("backward_passes") and not some("steps"):
         notes.append("No optimizer took a step, so its state and its temporaries are missing from the figures.")
     if some("ended_by_steps"):
-        notes.append(f"The run was ended after {settings.steps} optimizer steps; for more, raise --steps.")
+        notes.append(f"The run was ended by --steps {settings.steps}, so what the program does later was not tried.")
     if some("loaders_shortened"):
         notes.append("Each DataLoader gave its first two batches and its last. A longer batch would need more memory.")
     return notes

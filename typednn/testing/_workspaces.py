@@ -92,29 +92,28 @@ def _efficient_backward(gradient: Tensor, query: Tensor, *args: Any) -> list[int
     return [*_copies(gradient.transpose(1, 2)), rows * _FLOAT32, rows * -(-width // 64) * 64 * _FLOAT32]
 
 
-def _columns(
-    x: Tensor, weight: Tensor, result: Sequence[int], stride: Any, padding: Any, is_transposed: bool, groups: int
-) -> list[int]:
-    """Without cuDNN, one sample at a time is unfolded into a matrix. cuDNN's own workspace is not known."""
-    if torch.backends.cudnn.enabled:
-        return []
-    is_depthwise = groups == x.shape[1] > 1 and not is_transposed
-    is_pointwise = math.prod(weight.shape[2:]) == 1 and set(stride) == {1} and not any(padding)
-    if is_depthwise or is_pointwise:
-        return _copies(x)
-    places = math.prod(x.shape[2:] if is_transposed else result)
-    return [*_copies(x), math.prod(weight.shape[1:]) * places * x.element_size()]
+def _without_cudnn(x: Tensor, weight: Tensor, result: Tensor, made: int, *args: Any) -> list[int]:
+    """One sample of one group at a time is unfolded into a matrix. `made` is the size of what the op returns."""
+    stride, padding, _, is_transposed, _, groups = args
+    if groups == x.shape[1] > 1 and not is_transposed:
+        return _copies(x)  # A kernel of its own takes each channel alone.
+    # The groups' results are joined at the end.
+    sizes = [*_copies(x), made, x.nbytes // groups] if groups > 1 else _copies(x)
+    if math.prod(weight.shape[2:]) == 1 and set(stride) == {1} and not any(padding):
+        return sizes
+    places = math.prod((x if is_transposed else result).shape[2:])
+    return [*sizes, math.prod(weight.shape[1:]) * places * x.element_size()]
 
 
 def _convolution(result: Tensor, x: Tensor, weight: Tensor, bias: object, *args: Any) -> list[int]:
-    stride, padding, _, is_transposed, _, groups = args
-    return _columns(x, weight, result.shape[2:], stride, padding, is_transposed, groups)
+    """cuDNN's workspace depends on the algorithm that it picks, and is left out."""
+    return [] if torch.backends.cudnn.enabled else _without_cudnn(x, weight, result, result.nbytes, *args)
 
 
 def _convolution_backward(gradient: Tensor, x: Tensor, weight: Tensor, bias_sizes: object, *args: Any) -> list[int]:
-    stride, padding, _, is_transposed, _, groups, _ = args
-    columns = _columns(x, weight, gradient.shape[2:], stride, padding, is_transposed, groups)
-    return [*(_dense_copies if torch.backends.cudnn.enabled else _copies)(gradient), *columns]
+    if torch.backends.cudnn.enabled:
+        return _dense_copies(gradient)
+    return [*_copies(gradient), *_without_cudnn(x, weight, gradient, x.nbytes * args[-1][0], *args[:-1])]
 
 
 def _first_copied(count: int, copies: Workspace = _copies) -> Workspace:

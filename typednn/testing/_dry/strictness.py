@@ -80,7 +80,11 @@ def _miniature(call: Call) -> Call | None:
             return None
         return shrunk.get(value, value) if type(value) is int else value
 
-    return Call(call.op, call.run, *call.changed(shrink))
+    args, kwargs = call.changed(shrink)
+    # An `out=` of the wrong size would be resized with a warning.
+    outputs = [declared.name for declared in call.op.arguments if declared.is_out]
+    kwargs |= {name: kwargs[name].new_empty(0) for name in outputs if isinstance(kwargs.get(name), Tensor)}
+    return Call(call.op, call.run, args, kwargs)
 
 
 def check_indices(call: Call) -> None:

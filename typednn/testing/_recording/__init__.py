@@ -90,7 +90,7 @@ def install(settings: Settings) -> None:
     recorder = _Recorder(settings)
     recorder.ledger.install()
     Allocator.watcher, waits.listener = recorder.ledger, recorder.note_wait
-    for path in ("cuda.synchronize", "accelerator.synchronize", "cuda.Stream.synchronize", "cuda.Event.synchronize"):
+    for path in ("cuda.synchronize", "accelerator.synchronize", "cuda.Event.synchronize"):
         wrap(f"torch.{path}", functools.partial(_synchronize, recorder))
     register_optimizer_step_post_hook(recorder.write_early)
     wrap("os._exit", functools.partial(_exit_now, recorder))

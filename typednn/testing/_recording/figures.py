@@ -31,8 +31,7 @@ def describe_gpu(book: Book) -> dict[str, Any]:
     by_kind = Counter(dict.fromkeys(KINDS, 0))
     for record in held:
         by_kind[record.kind] += record.size
-    # The layers of a stack are alike, and it is their sum that matters.
-    modules = _holders(held, lambda record: record.module and re.sub(r"(?<=\.)\d+(?=\.)", "*", record.module))
+    modules = _holders(held, lambda record: record.module and _for_all_layers(record.module))
     refused = None if book.refused is None else {"bytes": book.refused[0]} | describe_place(book.refused[1])
     return {
         "index": book.allocator.index,
@@ -45,6 +44,11 @@ def describe_gpu(book: Book) -> dict[str, Any]:
         "out_of_memory": refused,
         "timeline": _timeline(book),
     }
+
+
+def _for_all_layers(module: str) -> str:
+    """The layers of a stack are alike, and it is their sum that matters. Those of a bare `Sequential` are not."""
+    return module if module.count(".") == 1 else re.sub(r"(?<=\.)\d+(?=\.|$)", "*", module)
 
 
 def _holders(held: list[Record], key_of: Callable[[Record], Key | None]) -> list[tuple[Key, dict[str, Any]]]:
