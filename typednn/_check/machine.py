@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 from typednn._check.project.sources import Project, Source
 from typednn._check.report.findings import Call, Finding, Notice, Report, Span
@@ -16,6 +16,9 @@ from typednn._check.search.limits import MAX_STEPS, SCRIPT
 from typednn._check.search.paths import Guess, Path, Search, Site
 from typednn._check.values.objects import MISSING, Class, Function, Items, Keywords, Opaque, Place, Scope
 from typednn._rules.values import CPU, FLOAT32, DeviceValue, DTypeValue, TensorValue
+
+if TYPE_CHECKING:
+    from typednn._check.project.loading import Record
 
 T = TypeVar("T")
 Store: TypeAlias = dict[Any, Any]
@@ -128,8 +131,6 @@ class Run:
     default_device = _Setting[DeviceValue | None](CPU)
     default_dtype = _Setting[DTypeValue](FLOAT32)
     autocast = _Setting[DTypeValue | None](None)
-    # The backend of torch.distributed.
-    backend = _Setting[object]("nccl")
     # The context managers that have been entered and may end an error.
     managers: list[object] = field(default_factory=list)
     # The `try` statements whose bodies are running, each with its frame.
@@ -137,6 +138,7 @@ class Run:
     modules_built: int = 0
     has_moved: bool = False
     called: set[ast.AST] = field(default_factory=set)
+    slow_decorators: set[ast.AST] = field(default_factory=set)
     endless: set[ast.AST] = field(default_factory=set)
     suspects: list[Suspect] = field(default_factory=list)
     stops: list[Stop] = field(default_factory=list)
@@ -195,10 +197,15 @@ class Machine(ABC):
         self.ops: dict[Place, int] = {}
         # The lists in `report.values` by node, which is quicker to look up than a span.
         self.shown: dict[ast.AST, list[TensorValue]] = {}
+        # What `project.loading` keeps of imports: their records, those that are running, what they wrote to other
+        # modules, and the imported names that have been looked up.
+        self.records: dict[Source, Record] = {}
+        self.loading: list[Record] = []
+        self.import_journal: list[tuple[Store, object, object]] = []
+        self.lookups: list[tuple[Store, object, object, object]] = []
         # The moments during which each module was run.
         self.import_times: list[range] = []
         self.models: set[Source] = set()
-        self.slow_decorators: set[ast.AST] = set()
         # The functions that any path has entered.
         self.reached: dict[ast.AST, Source] = {}
         self._lasting: dict[object, Opaque] = {}

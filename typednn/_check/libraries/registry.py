@@ -18,7 +18,7 @@ from typing import Final
 
 from typednn._check.libraries import index, primitives
 from typednn._check.machine import Machine
-from typednn._check.project import imports
+from typednn._check.project import imports, loading
 from typednn._check.project.sources import Source
 from typednn._check.python.assignment import held
 from typednn._check.python.builtin_functions import BUILTINS
@@ -35,7 +35,7 @@ _PACKAGE: Final = f"{__package__}.stand_ins"
 
 def _from_stand_in(m: Machine, file: str, name: str) -> object:
     m.models.add(source := index.source_of(file))
-    return held(imports.loaded(m, source), name)
+    return held(loading.loaded(m, source), name)
 
 
 def _installed(m: Machine, name: str) -> Source | None:
@@ -51,6 +51,8 @@ def _installed(m: Machine, name: str) -> Source | None:
 def resolve(m: Machine, name: str) -> object:
     if name not in m.externals:
         m.externals[name] = _meaning(m, name)
+        if index.declares(name, "READS_SOURCE"):
+            m.lookups.append((m.externals, name, MISSING, m.externals[name]))
     return m.externals[name]
 
 

@@ -1,4 +1,4 @@
-"""Imports. A module of the project is run when a name of it is first used, and then serves every path."""
+"""Imports. What one binds is looked up only when it is used."""
 
 from __future__ import annotations
 
@@ -7,12 +7,11 @@ from functools import partial
 from pathlib import Path
 
 from typednn._check.libraries import index
-from typednn._check.machine import Frame, Machine, OutOfSteps, Raised, Run
+from typednn._check.machine import Frame, Machine, Run
+from typednn._check.project.loading import loaded
 from typednn._check.project.sources import Source
 from typednn._check.python.assignment import STARRED, from_starred, held, scope_for
-from typednn._check.search.limits import MAX_STEPS
-from typednn._check.values.joining import open_up, reachable
-from typednn._check.values.objects import MISSING, Deferred, Imported, Map, Opaque, Scope, Seq, now, unknown_items
+from typednn._check.values.objects import MISSING, Deferred, Imported, Opaque, Scope
 
 
 def _module(m: Machine, name: str, importer: Source, level: int = 0) -> object:
@@ -33,12 +32,12 @@ def import_modules(m: Machine, node: ast.Import) -> None:
     for alias in node.names:
         name = alias.name if alias.asname else alias.name.partition(".")[0]
         bound = alias.asname or name
-        m.write(scope_for(m, bound).names, bound, Deferred(partial(_module, m, name, m.frame.scope.source)))
+        m.write(scope_for(m, bound).names, bound, Deferred(partial(_module, m, name, m.frame.scope.source), m.lookups))
 
 
 def import_names(m: Machine, node: ast.ImportFrom) -> None:
     scope = m.frame.scope
-    module = Deferred(partial(_module, m, node.module or "", scope.source, node.level))
+    module = Deferred(partial(_module, m, node.module or "", scope.source, node.level), m.lookups)
     for alias in node.names:
         if alias.name == STARRED:
             earlier = scope.names.get(STARRED, ())
@@ -46,7 +45,7 @@ def import_names(m: Machine, node: ast.ImportFrom) -> None:
             m.write(scope.names, STARRED, (*earlier, module))
         else:
             name = alias.asname or alias.name
-            m.write(scope_for(m, name).names, name, Deferred(partial(_imported_name, m, module, alias.name)))
+            m.write(scope_for(m, name).names, name, Deferred(partial(_imported_name, m, module, alias.name), m.lookups))
 
 
 def _imported_name(m: Machine, module: Deferred, name: str) -> object:
@@ -77,40 +76,3 @@ def _for_type_checkers(m: Machine, source: Source) -> Scope | None:
                     m.execute([node for node in ast.walk(block) if type(node) is ast.ImportFrom])
     found = m.externals[key]
     return found if type(found) is Scope else None
-
-
-def new_scope(source: Source, name: str) -> Scope:
-    return Scope({"__name__": name, "__file__": Opaque("str")}, None, source)
-
-
-def loaded(m: Machine, source: Source) -> Scope:
-    if source not in m.modules:
-        scope = m.modules[source] = new_scope(source, source.path.stem)
-        if source.tree.body:
-            _run(m, scope)
-    return m.modules[source]
-
-
-def _run(m: Machine, scope: Scope) -> None:
-    source, run, began = scope.source, Run(), now()
-    with m.running(run, Frame(scope, source.tree.body[0], source not in m.models)):
-        try:
-            for node in source.tree.body:
-                try:
-                    m.execute((node,))
-                except Raised:
-                    continue
-        except OutOfSteps:
-            m.note_limit(f"importing this takes more than {MAX_STEPS:,} steps; the rest of it is unknown")
-        # Modules that were not needed yet may add to a registry.
-        for value in scope.names.values() if source not in m.models else ():
-            if type(value) is Map and not value:
-                open_up(m, value)
-            elif type(value) is Seq and not value.items:
-                value.items = unknown_items()
-    m.import_times.append(range(began, now()))
-    assumed = run.path.about(reachable(m, scope.names.values()))
-    m.settled.learn(assumed)
-    if m.run.frames:
-        m.run.path.learn(assumed)
-    m.report.findings += [suspect.finding for suspect in run.suspects if not (suspect.candidates or suspect.is_made_up)]

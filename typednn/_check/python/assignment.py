@@ -26,7 +26,10 @@ def held(scope: Scope, name: str) -> object:
             found = value.get()
         finally:
             scope.names[name] = value
-        value = scope.names[name] = Opaque() if found is MISSING else found
+        found = scope.names[name] = Opaque() if found is MISSING else found
+        if scope.parent is None:
+            value.lookups.append((scope.names, name, value, found))
+        return found
     return value
 
 
@@ -86,9 +89,11 @@ def assign(m: Machine, target: ast.expr, value: object) -> None:
     """Binds the value, or deletes the target if that is `MISSING`."""
     if m.project.shown and type(value) is Tensor:
         show(m, target, value)
+    if type(target) is ast.Name:
+        scope = m.frame.scope
+        m.write((scope.outer.get(target.id, scope) if scope.outer else scope).names, target.id, value)
+        return
     match target:
-        case ast.Name(name):
-            m.write(scope_for(m, name).names, name, value)
         case ast.Attribute(owner, name):
             found = m.evaluate(owner)
             m.frame.node = target

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Final
 
 from typednn._check.machine import Machine
-from typednn._check.project import imports
+from typednn._check.project import imports, loading
 from typednn._check.python import classes, containers, generators
 from typednn._check.python.methods import from_keys, method_of
 from typednn._check.python.namespaces import namespace_of
@@ -49,7 +49,7 @@ def get_attribute(m: Machine, owner: object, name: str) -> object:
         case Opaque():
             return _of_unknown(m, owner, name)
         case Imported() if name == "__dict__":
-            return namespace_of(imports.loaded(m, owner.source), owner)
+            return namespace_of(loading.loaded(m, owner.source), owner)
         case Imported():
             return imports.member(m, owner.source, name)
         case Class():
@@ -302,7 +302,7 @@ def store(m: Machine, owner: object, name: object, value: object) -> None:
         case Class() | Function():
             m.write(owner.attributes, name, value)
         case Imported():
-            m.write(imports.loaded(m, owner.source).names, name, value)
+            m.write(loading.loaded(m, owner.source).names, name, value)
         case External() if type(name) is str and value is not MISSING:
             m.external(dotted := f"{owner.name}.{name}")
             m.write(m.externals, dotted, value)

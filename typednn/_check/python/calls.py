@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Sequence
 
 from typednn._check.libraries.registry import call_external
@@ -32,7 +33,7 @@ from typednn._check.values.objects import (
 
 def call(m: Machine, callee: object, arguments: Sequence[object] = (), keywords: Keywords | None = None) -> object:
     keywords = keywords or {}
-    m.step()
+    m.run.steps += 1
     while type(callee) is Bound:
         arguments, callee = (callee.receiver, *arguments), callee.function
     match callee:
@@ -62,10 +63,19 @@ def _call_native(m: Machine, native: Native, arguments: Sequence[object], keywor
     try:
         return native.run(m, *arguments, **keywords)
     except TypeError as error:
-        # If the function was never entered, the program has passed arguments that it does not take.
-        if error.__traceback__ and error.__traceback__.tb_next is None:
-            return Opaque()
-        raise
+        # If the function was never entered, the program calls it in a way that is not followed.
+        if (error.__traceback__ and error.__traceback__.tb_next) or _is_our_own_call(m, native):
+            raise
+    return _call_unknown(m, Opaque(), arguments, keywords)
+
+
+def _is_our_own_call(m: Machine, native: Native) -> bool:
+    """Whether a stand-in calls a primitive with arguments that it has spelt out itself."""
+    node = m.frame.node
+    if m.frame.is_users or type(node) is not ast.Call or type(node.func) is not ast.Name:
+        return False
+    is_spelt_out = ast.Starred not in map(type, node.args) and all(keyword.arg for keyword in node.keywords)
+    return is_spelt_out and m.frame.scope.top.names.get(node.func.id) is native
 
 
 def _call_unknown(m: Machine, callee: Opaque, arguments: Sequence[object], keywords: Keywords) -> object:

@@ -24,6 +24,7 @@ from typednn._check.values.objects import (
     Place,
     Scope,
     Seq,
+    new_names,
 )
 from typednn._rules.op import ANY_KEYWORD
 
@@ -57,7 +58,7 @@ def define(m: Machine, node: ast.ClassDef) -> object:
     keywords = {keyword.arg or ANY_KEYWORD: m.evaluate(keyword.value) for keyword in node.keywords}
     if "typing.TypedDict" in map(_library_name, bases):
         return m.external("builtins.dict")
-    cls = Class(node.name, {Hidden.SCOPE: outside}, place=Place(outside.source, node))
+    cls = Class(node.name, new_names({Hidden.SCOPE: outside}), place=Place(outside.source, node))
     m.enter(Frame(Scope(cls.attributes, outside, outside.source, defines=cls), node, m.frame.is_users))
     try:
         m.execute(node.body)

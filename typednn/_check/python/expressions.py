@@ -17,31 +17,38 @@ from typednn._check.python.loops import comprehend, loop_over
 from typednn._check.report.mismatches import show
 from typednn._check.search import dependence
 from typednn._check.values.joining import bounded
-from typednn._check.values.objects import MISSING, Items, Keywords, Map, Opaque, Scope, Seq, Tensor, new_names
+from typednn._check.values.objects import MISSING, Deferred, Items, Keywords, Map, Opaque, Scope, Seq, Tensor, new_names
 from typednn._rules.op import ANY_KEYWORD
 
+_MARKED: Final = (Tensor, Seq, Map)
 
-def evaluate(m: Machine, node: ast.expr) -> object:
-    value = _HANDLERS[type(node)](m, node)
-    run = m.run
+
+def evaluate(m: Machine, node: Any) -> object:
+    # Names and constants are most of all nodes, and a call costs more than they do.
+    kind, run = type(node), m.run
+    if kind is ast.Name:
+        scope = m.frame.scope
+        if run.marks:
+            dependence.read_name(run, scope, node.id)
+        value = scope.names.get(node.id, MISSING)
+        if value is MISSING or type(value) is Deferred:
+            value = look_up(m, scope, node.id)
+    elif kind is ast.Constant:
+        return node.value
+    else:
+        value = _HANDLERS[kind](m, node)
     if type(value) is Opaque:
         if value not in run.path.values:
             return value
         run.rests |= run.path.decided.get(value, 0)
         value = run.path.values[value]
-    if run.marks:
+    if run.marks and type(value) in _MARKED:
         run.rests |= dependence.of_object(run, value)
     if type(value) is Tensor and m.frame.is_users:
         value.seen = node
         if m.project.shown:
             show(m, node, value)
     return value
-
-
-def _name(m: Machine, node: ast.Name) -> object:
-    if m.run.marks:
-        dependence.read_name(m.run, m.frame.scope, node.id)
-    return look_up(m, m.frame.scope, node.id)
 
 
 def _attribute(m: Machine, node: ast.Attribute) -> object:
@@ -70,12 +77,12 @@ def _listed(m: Machine, nodes: Sequence[ast.expr]) -> Items:
             items += m.items(evaluate(m, node.value))
         else:
             items.append(evaluate(m, node))
-    return bounded(m, tuple(items))
+    return tuple(items) if len(items) < 64 else bounded(m, tuple(items))
 
 
 def _call(m: Machine, node: ast.Call) -> object:
     callee = evaluate(m, node.func)
-    arguments = _listed(m, node.args)
+    arguments = _listed(m, node.args) if node.args else ()
     keywords: Keywords = {}
     for keyword in node.keywords:
         value = evaluate(m, keyword.value)
@@ -202,8 +209,6 @@ def _await(m: Machine, node: ast.Await) -> object:
 
 _HANDLERS: Final[dict[type, Callable[[Machine, Any], object]]] = {
     **dict.fromkeys(ast.expr.__subclasses__(), lambda m, node: Opaque()),
-    ast.Constant: lambda m, node: node.value,
-    ast.Name: _name,
     ast.Attribute: _attribute,
     ast.Subscript: _subscript,
     ast.Slice: _slice,

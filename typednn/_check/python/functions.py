@@ -43,7 +43,7 @@ def decorated(m: Machine, decorators: Sequence[ast.expr], value: object) -> obje
     """A decorator that cannot be followed to its end is taken to leave what it decorates as it is."""
     for node in reversed(decorators):
         head = m.evaluate(node.func if type(node) is ast.Call else node)
-        if type(head) is Function and head.node in m.slow_decorators:
+        if type(head) is Function and head.node in m.run.slow_decorators:
             continue
         start = m.run.steps
         try:
@@ -53,7 +53,7 @@ def decorated(m: Machine, decorators: Sequence[ast.expr], value: object) -> obje
         except Raised:
             result = None
         if type(head) is Function and m.run.steps - start > DECORATOR_STEPS:
-            m.slow_decorators.add(head.node)
+            m.run.slow_decorators.add(head.node)
         if result is not None and type(result) is not Opaque and (type(value) is not Class or type(result) is Class):
             value = result
     return value
@@ -143,6 +143,7 @@ def call_function(
     frame.on_yield = on_yield
     m.run.called.add(node)
     m.reached[node] = source
+    m.project.stop_if_stale()
     m.enter(frame)
     try:
         for parameter in node.args.args + node.args.kwonlyargs if m.project.shown else ():

@@ -1,6 +1,6 @@
 """The tasks of a check: each script from its top, and then each file as a library.
 
-A task has a machine of its own, so its report depends only on the files that it read.
+A task starts from a clean machine, so its report depends only on the files that it read.
 """
 
 from __future__ import annotations
@@ -11,10 +11,11 @@ import traceback
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from pathlib import Path
+from typing import TypeAlias
 
 from typednn._check.libraries import registry
-from typednn._check.machine import Frame, Machine, Raised, Run, Stop
-from typednn._check.project import imports
+from typednn._check.machine import Frame, Machine, OutOfSteps, Raised, Run, Stop
+from typednn._check.project import loading
 from typednn._check.project.sources import Project, Source
 from typednn._check.python import attributes, calls, containers, expressions, statements
 from typednn._check.report.coverage import STEPS, Written
@@ -22,8 +23,11 @@ from typednn._check.report.findings import WRITTEN, Notice, Position, Report, me
 from typednn._check.search import entries, stops
 from typednn._check.search.exploration import explore
 from typednn._check.search.following import Entry
-from typednn._check.search.limits import LIBRARY, SCRIPT
-from typednn._check.values.objects import Place, Scope, new_names
+from typednn._check.search.limits import LIBRARY, MAX_STEPS, SCRIPT, Budget
+from typednn._check.values.joining import forget
+from typednn._check.values.objects import Opaque, Place, Scope
+
+MakeMachine: TypeAlias = Callable[[Project, Sequence[str]], Machine]
 
 
 class Interpreter(Machine):
@@ -51,20 +55,28 @@ def is_script(project: Project, source: Source) -> bool:
     return is_loose or _has_main(source) or bool(source.cells) or any(map(_is_work, source.tree.body))
 
 
-def check_script(project: Project, source: Source, arguments: Sequence[str]) -> Report:
-    m = _machine(project, arguments)
+def check_script(
+    project: Project,
+    source: Source,
+    arguments: Sequence[str],
+    budget: Budget | None = None,
+    machine: MakeMachine = Interpreter,
+) -> Report:
+    m = _machine(project, arguments, machine)
     m.script = source
     place = Place(source, source.tree.body[0])
     # A package's module may have a loop at the top only to fill a registry.
     is_part = any(type(node) is ast.ImportFrom and node.level for node in source.tree.body)
-    budget = LIBRARY if is_part and not _has_main(source) else SCRIPT
+    budget = budget or (LIBRARY if is_part and not _has_main(source) else SCRIPT)
     _guarded(m, place, partial(explore, m, Entry(place, partial(_run_script, m, source), budget)))
     return _report(m)
 
 
-def check_library(project: Project, source: Source, reached: Collection[tuple[Position, bool]]) -> Report:
+def check_library(
+    project: Project, source: Source, reached: Collection[tuple[Position, bool]], machine: MakeMachine = Interpreter
+) -> Report:
     """Tries the file's modules and functions, and counts its ops. `reached` is what `reached_in` gives for it."""
-    m = _machine(project, ())
+    m = _shared_machine(project, machine)
     m.report.counted.add(source.path)
     if not source.tree.body:
         return m.report
@@ -91,9 +103,18 @@ def _check_library(m: Machine, source: Source, reached: Collection[tuple[Positio
     m.report.findings = [x for x in m.report.findings if x.span.path != source.path or x.span[1:] not in settled]
 
 
-def _machine(project: Project, arguments: Sequence[str]) -> Machine:
+def _machine(project: Project, arguments: Sequence[str], machine: MakeMachine) -> Machine:
     sys.setrecursionlimit(max(sys.getrecursionlimit(), 6_000))
-    return Interpreter(project, arguments)
+    return machine(project, arguments)
+
+
+def _shared_machine(project: Project, machine: MakeMachine) -> Machine:
+    """Scripts change more than an import's record tells, and values are shown only as they are worked out."""
+    m = project.shared.get(machine)
+    if project.shown or not isinstance(m, Machine):
+        m = project.shared[machine] = _machine(project, (), machine)
+    loading.start_afresh(m)
+    return m
 
 
 def _report(m: Machine) -> Report:
@@ -137,11 +158,20 @@ def _moves_or_trains(node: ast.AST) -> bool:
 
 
 def _run_script(m: Machine, source: Source) -> None:
-    m.frame.scope = imports.new_scope(source, "__main__")
-    m.frame.scope.names = new_names(m.frame.scope.names)
+    m.frame.scope = loading.new_scope(source, "__main__")
     for node in source.tree.body:
         try:
             m.execute((node,))
+        except OutOfSteps as stop:
+            if m.run.most_steps != MAX_STEPS:
+                raise
+            # Once, the rest of the script gets steps of its own. What the statement was to do is then unknown.
+            m.note_limit(f"this takes more than {MAX_STEPS:,} steps, and is not checked to its end", *stop.args)
+            m.run.most_steps += MAX_STEPS // 2
+            forget(m, list(m.frame.scope.names.values()))
+            for part in ast.walk(node):
+                if type(part) is ast.Name and type(part.ctx) is ast.Store:
+                    m.write(m.frame.scope.names, part.id, Opaque())
         except Raised:
             place = Place(source, node)
             m.run.stops.append(Stop(place, "an error that nothing catches ends this statement", 0, is_exit=False))

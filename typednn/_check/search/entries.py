@@ -12,7 +12,7 @@ from functools import lru_cache, partial
 from typing import Final, TypeAlias
 
 from typednn._check.machine import Machine
-from typednn._check.project import imports
+from typednn._check.project import loading
 from typednn._check.project.sources import Source
 from typednn._check.python import generators
 from typednn._check.python.assignment import held
@@ -56,7 +56,7 @@ def _is_left(node: ast.stmt, left: Sequence[Position] | None) -> bool:
 
 def _class_entries(m: Machine, source: Source, node: ast.ClassDef, left: Sequence[Position] | None) -> Iterator[Entry]:
     own = {part.name: part for part in node.body if type(part) is ast.FunctionDef}
-    if not own or type(cls := held(imports.loaded(m, source), node.name)) is not Class:
+    if not own or type(cls := held(loading.loaded(m, source), node.name)) is not Class:
         return
     names = ["forward"] if cls.is_module and type(cls.find("forward")) is Function else []
     for name, method in own.items():
@@ -99,7 +99,7 @@ def _vaguer(trial: _Trial, nodes: Sequence[FunctionNode], options: Options, code
 
 
 def _try_function(m: Machine, source: Source, node: ast.FunctionDef, options: Options) -> None:
-    scope = imports.loaded(m, source)
+    scope = loading.loaded(m, source)
     function = held(scope, node.name)
     is_plain = type(function) is Function and function.node is node
     _call(m, function, function if type(function) is Function and is_plain else Function(node, scope, {}), options)

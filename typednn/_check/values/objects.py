@@ -13,7 +13,8 @@ from dataclasses import dataclass, field
 from typing import Final, Literal, NamedTuple, TypeAlias
 
 from typednn._check.project.sources import Source
-from typednn._rules.values import TensorValue
+from typednn._rules.sizes import Formula
+from typednn._rules.values import DeviceValue, DTypeValue, TensorValue
 
 Kind: TypeAlias = Literal["any", "int", "float", "bool", "str", "device", "dtype"]
 Items: TypeAlias = tuple[object, ...]
@@ -54,14 +55,26 @@ class Opaque:
 
     def derive(self, kind: Kind, *how: object) -> Opaque:
         """The unknown that is computed from this one in some way: the same one each time."""
-        key = tuple(part if type(part) in CONSTANTS or type(part) is Opaque else id(part) for part in how)
-        if key not in self.derived:
-            free = self.free and all(type(part) in CONSTANTS for part in how)
-            self.derived[key] = Opaque(
-                kind, free, self.harmless, made=self.made, aliases=self.aliases, is_lasting=self.is_lasting
-            )
-            self.derived[key].is_count = self.is_count or any(type(part) is Opaque and part.is_count for part in how)
-        return self.derived[key]
+        is_plain = CONSTANTS.issuperset(map(type, how))
+        key = how if is_plain else _identity(how)
+        if (found := self.derived.get(key)) is None:
+            found = self.derived[key] = Opaque(kind, self.free and is_plain, self.harmless)
+            found.made, found.aliases, found.is_lasting = self.made, self.aliases, self.is_lasting
+            found.is_count = self.is_count or (not is_plain and any(type(x) is Opaque and x.is_count for x in how))
+        return found
+
+
+def _identity(value: object) -> object:
+    """A key for the value that does not keep an object of the program alive, and is never that of a later one."""
+    if isinstance(value, tuple):
+        return tuple([item if type(item) in CONSTANTS else _identity(item) for item in value])
+    if isinstance(value, Tensor | Seq | Map | Instance):
+        return Seq, (value.attributes if isinstance(value, Instance) else value).born
+    if isinstance(value, slice):
+        return slice, _identity((value.start, value.stop, value.step))
+    if isinstance(value, Opaque | Class | Function | External | Native | Formula | DeviceValue | DTypeValue):
+        return value
+    return Seq, now()
 
 
 @dataclass(eq=False, repr=False, slots=True)
@@ -235,8 +248,6 @@ class Class:
     is_open: bool = False
     is_module: bool = False
     place: Place | None = None
-    # The annotated names of its body.
-    annotated: tuple[str, ...] = ()
     # For a dataclass or named tuple, the default of each field.
     fields: Keywords | None = None
 
@@ -285,6 +296,8 @@ class Deferred:
     """An imported name, which is looked up only if it is used."""
 
     get: Callable[[], object]
+    # The machine's list of such names that have been looked up.
+    lookups: list[tuple[dict[object, object], object, object, object]]
 
 
 @dataclass(eq=False, repr=False, slots=True)

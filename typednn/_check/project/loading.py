@@ -1,0 +1,154 @@
+"""Runs a module's top level when a name of it is first used. The module then serves every path of the task.
+
+Library tasks of one project share a machine, and with it each module that an earlier task has run. The result must be
+what running it again would give, so a module is kept with its *record*: the modules that it needed, what it wrote to
+them (as to a registry), the files that it read and what it added to the report. A task starts with all such writes
+undone. It uses a record only if the needed modules are the same objects, and the written slots hold what they held.
+"""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass, field
+
+from typednn._check.machine import Frame, Machine, OutOfSteps, Raised, Run
+from typednn._check.project.disk import Reads
+from typednn._check.project.sources import Source
+from typednn._check.report.findings import Report
+from typednn._check.search.limits import MAX_STEPS
+from typednn._check.search.paths import Path
+from typednn._check.values.joining import open_up, reachable
+from typednn._check.values.journal import Change, changes_since, older_than, undo_all
+from typednn._check.values.objects import MISSING, Map, Opaque, Place, Scope, Seq, new_names, now, unknown_items
+
+
+@dataclass
+class Record:
+    scope: Scope
+    needed: dict[Source, Scope] = field(default_factory=dict)
+    changes: list[Change] = field(default_factory=list)
+    reads: Reads = field(default_factory=dict)
+    report: Report = field(default_factory=Report)
+    ops: dict[Place, int] = field(default_factory=dict)
+    reached: dict[ast.AST, Source] = field(default_factory=dict)
+    assumed: Path = field(default_factory=Path)
+    # What a module in a cycle sees depends on which of them was needed first.
+    is_in_cycle: bool = False
+
+
+def new_scope(source: Source, name: str) -> Scope:
+    return Scope(new_names({"__name__": name, "__file__": Opaque("str")}), None, source)
+
+
+def loaded(m: Machine, source: Source) -> Scope:
+    if (scope := m.modules.get(source)) is None:
+        record = m.records.get(source)
+        if record is None or not _is_reused(m, record):
+            record = _run(m, source)
+        _take_over(m, record)
+        scope = record.scope
+    if m.loading and source not in m.models and (needing := m.loading[-1]).scope is not scope:
+        needing.needed[source] = scope
+        needing.is_in_cycle |= any(each.scope is scope for each in m.loading)
+    return scope
+
+
+def start_afresh(m: Machine) -> None:
+    """Makes the machine what it was before the last task, but for the stand-ins and the records."""
+    undo_all(m.import_journal)
+    _forget_lookups(m)
+    m.modules = {source: scope for source, scope in m.modules.items() if source in m.models}
+    m.loading, m.import_times, m.settled, m.run = [], [], Path(), Run()
+    m.report, m.ops, m.reached = Report(), {}, {}
+
+
+def _forget_lookups(m: Machine) -> None:
+    """An imported name that was looked up is deferred again, so that the next to use it is seen to need its module."""
+    for store, name, deferred, found in reversed(m.lookups):
+        if store.get(name) is found:
+            store.pop(name) if deferred is MISSING else store.__setitem__(name, deferred)
+    m.lookups.clear()
+
+
+def _is_reused(m: Machine, record: Record) -> bool:
+    m.loading.append(Record(record.scope))
+    try:
+        if any(loaded(m, source) is not scope for source, scope in record.needed.items()):
+            return False
+    finally:
+        m.loading.pop()
+    held = [store.get(key, MISSING) for store, key, _, _ in record.changes]
+    is_changed = any(
+        x is not change.old and x is not change.new for x, change in zip(held, record.changes, strict=True)
+    )
+    if is_changed or record.scope.source in m.modules:
+        return False
+    for old, (store, key, _, new) in zip(held, record.changes, strict=True):
+        m.import_journal.append((store, key, old))
+        store.pop(key, None) if new is MISSING else store.__setitem__(key, new)
+    m.modules[record.scope.source] = record.scope
+    m.project.replay(record.reads)
+    return True
+
+
+def _run(m: Machine, source: Source) -> Record:
+    began, written = now(), len(m.import_journal)
+    record = Record(new_scope(source, source.path.stem))
+    m.modules[source] = record.scope
+    if not source.tree.body:
+        m.records[source] = record
+        return record
+    is_users = source not in m.models
+    if is_users:
+        _forget_lookups(m)
+    outer = m.report, m.ops, m.reached
+    m.report, m.ops, m.reached = record.report, record.ops, record.reached
+    record.report.values, record.report.unknowns = outer[0].values, outer[0].unknowns
+    run = Run(journal=m.import_journal)
+    m.loading.append(record)
+    try:
+        with m.project.recording() as record.reads, m.running(run, Frame(record.scope, source.tree.body[0], is_users)):
+            _execute(m, record.scope, is_users)
+            record.changes = [x for x in changes_since(m, written, began) if x.store is not run.path.settings]
+            record.assumed = run.path.about(reachable(m, record.scope.names.values()))
+    finally:
+        m.loading.pop()
+        m.report, m.ops, m.reached = outer
+    # What it wrote to its own objects is part of it. A stand-in stays as it is for good.
+    is_older = older_than(m, began)
+    m.import_journal[written:] = [entry for entry in m.import_journal[written:] if is_users and is_older(entry[0])]
+    m.import_times.append(range(began, now()))
+    record.report.findings += [x.finding for x in run.suspects if not (x.candidates or x.is_made_up)]
+    if is_users and not record.is_in_cycle:
+        m.records[source] = record
+    return record
+
+
+def _execute(m: Machine, scope: Scope, is_users: bool) -> None:
+    try:
+        for node in scope.source.tree.body:
+            try:
+                m.execute((node,))
+            except Raised:
+                continue
+    except OutOfSteps:
+        m.note_limit(f"importing this takes more than {MAX_STEPS:,} steps; the rest of it is unknown")
+        m.run.most_steps += MAX_STEPS
+    # Modules that were not needed yet may add to a registry.
+    for value in scope.names.values() if is_users else ():
+        if type(value) is Map and not value:
+            open_up(m, value)
+        elif type(value) is Seq and not value.items:
+            value.items = unknown_items()
+
+
+def _take_over(m: Machine, record: Record) -> None:
+    m.settled.learn(record.assumed)
+    if m.run.frames:
+        m.run.path.learn(record.assumed)
+    m.report.findings += record.report.findings
+    m.report.limits += record.report.limits
+    m.report.refused += record.report.refused
+    m.reached |= record.reached
+    for place, bits in record.ops.items():
+        m.ops[place] = m.ops.get(place, 0) | bits
