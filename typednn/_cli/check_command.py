@@ -76,7 +76,7 @@ def _run(options: Namespace, arguments: Sequence[str]) -> int:
     named = [Path(os.path.abspath(name)) for name in options.paths]
     asked = _place(options.why) if options.why else None
     paths = [Path.cwd()] if options.staged else named or [Path.cwd()]
-    chosen = settings.nearest(common := _common(paths))
+    chosen = settings.nearest(common := settings.common_folder(paths))
     skipped = Result().skipped
     if options.staged:
         from typednn._cli import staged
@@ -123,13 +123,6 @@ def _place(text: str) -> tuple[Path, int]:
     if not os.path.isfile(name):
         raise Refused(f"--why names {name!r}, which is not a file")
     return Path(os.path.abspath(name)), int(line)
-
-
-def _common(paths: Sequence[Path]) -> Path:
-    try:
-        return Path(os.path.commonpath(paths))
-    except ValueError:
-        raise Refused("the paths are on different drives; check each drive by itself") from None
 
 
 def _cache_folder(top: Path | None) -> Path:

@@ -2,25 +2,32 @@
 
 import os
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 
 from typednn._cli.settings import Refused
 
 
 def replace_file(path: Path, content: bytes) -> None:
-    """A link stays a link, and the file keeps its permissions."""
-    target = Path(os.path.realpath(path))
-    unfinished = target.with_name(f".typednn-{os.urandom(8).hex()}.tmp")
+    replace_files({path: content})
+
+
+def replace_files(contents: Mapping[Path, bytes]) -> None:
+    """None is replaced until all are written. A link stays a link, and a file keeps its permissions."""
+    targets = {path: Path(os.path.realpath(path)) for path in contents}
+    unfinished = {path: target.with_name(f".typednn-{os.urandom(8).hex()}.tmp") for path, target in targets.items()}
     try:
-        if target.exists() and not os.access(target, os.W_OK):
-            raise Refused(f"cannot write {str(path)!r}: it is read-only")
-        target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            unfinished.write_bytes(content)
+        for path, target in targets.items():
+            if target.exists() and not os.access(target, os.W_OK):
+                raise Refused(f"cannot write {str(path)!r}: it is read-only")
+            target.parent.mkdir(parents=True, exist_ok=True)
+            unfinished[path].write_bytes(contents[path])
             if target.exists():
-                shutil.copymode(target, unfinished)
-            unfinished.replace(target)
-        finally:
-            unfinished.unlink(missing_ok=True)
+                shutil.copymode(target, unfinished[path])
+        for path, target in targets.items():
+            unfinished[path].replace(target)
     except OSError as error:
         raise Refused(f"cannot write {str(path)!r}: {error.strerror}") from error
+    finally:
+        for leftover in filter(os.path.lexists, unfinished.values()):
+            leftover.unlink()

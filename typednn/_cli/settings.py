@@ -69,6 +69,13 @@ class Settings:
         return self._inner[folder]
 
 
+def common_folder(paths: Sequence[Path]) -> Path:
+    try:
+        return Path(os.path.commonpath(paths))
+    except ValueError:
+        raise Refused("the paths are on different drives; check each drive by itself") from None
+
+
 def nearest(path: Path) -> Settings:
     """The settings of the first `pyproject.toml`, from `path` up, that has any."""
     return next(filter(None, map(_in, (path, *path.parents))), Settings(path))
