@@ -178,6 +178,9 @@ without_dispatch_keys = _needed("_C._ExcludeDispatchKeyGuard")
 function_modes = _needed("overrides._get_current_function_mode_stack")
 are_subclasses_asked = _needed("_C._is_torch_function_enabled")
 no_torch_function = _needed("_C._disabled_torch_function_impl")
+push_function_mode = _needed("overrides._push_mode")
+pop_function_mode = _needed("overrides._pop_mode")
+attention_priority = _needed("_C._get_sdp_priority_order")
 parse_to = _needed("_C._nn._parse_to")
 swap_storage_bytes = _optional("UntypedStorage._swap_data_ptr_")  # from torch 2.12
 work_from_future = _needed("_C._distributed_c10d._create_work_from_future")
@@ -188,7 +191,7 @@ APPLY_DEFAULT_DEVICE = "torch.utils._device.DeviceContext.__torch_function__"
 NEXT_BATCH = "torch.utils.data.dataloader._BaseDataLoaderIter.__next__"
 SHARE_CUDA_STORAGE = "torch.UntypedStorage._share_cuda_"
 START_CUDA = "torch.cuda._lazy_init"
-CUDA_KERNEL_MAKERS = "torch.cuda._compile_kernel", "torch.cuda.jiterator._create_jit_fn"
+CUDA_KERNEL_MAKERS = "torch.cuda._compile_kernel", "torch._C._cuda_jiterator_compile_and_launch_kernel"
 EXCHANGE_CUDA_DEVICE = "torch.cuda._exchange_device", "torch.cuda._maybe_exchange_device"
 CUDA_DIAGNOSTICS = "torch.cuda._sleep", "torch.cuda.memory._record_memory_history", "torch.cuda.memory._dump_snapshot"
 GET_ACCELERATOR = "torch._C._get_accelerator"
@@ -199,6 +202,9 @@ DTENSOR_DISPATCH = "torch.distributed.tensor._dispatch", "OpDispatcher"
 BUILT_IN_DDP_HOOK = "torch.nn.parallel.DistributedDataParallel._register_builtin_comm_hook"
 IS_CUDA_STARTED = "torch.cuda._initialized"
 RUN_HIGHER_ORDER_OP = "torch._ops.HigherOrderOperator.dispatch"
+RUN_TRACED_OP = "torch._dynamo.utils.run_node"
+CAN_USE_ATTENTION = "torch._C._can_use_{}_attention"
+CUDA_CALL = "torch._C._cuda_{}"
 HAS_NCCL = "torch.distributed.distributed_c10d._NCCL_AVAILABLE"
 REGISTER_GROUP_BACKEND = "torch.distributed.ProcessGroup._register_backend"
 
@@ -211,6 +217,12 @@ def dispatch_key(name: str) -> Any:
 def include_dispatch_key(name: str) -> None:
     """Sends this thread's ops through the key from now on."""
     torch._C._dispatch_tls_set_dispatch_key_included(torch._C._dispatch_key_parse(name), True)
+
+
+def graph_break_errors() -> tuple[type[Exception], ...]:
+    from torch._dynamo import exc
+
+    return exc.Unsupported, exc.UserError, exc.UncapturedHigherOrderOpError
 
 
 def generator_address(generator: torch.Generator) -> int:

@@ -27,6 +27,14 @@ HOST_SCALARS: Final = {
     **_each("where", 0, 1, 2),
 }
 
+# These 0-dimensional arguments may be on any GPU too, as torch reads or copies them first.
+SCALARS_FROM_ANYWHERE: Final = {
+    **_each("fill", 1),
+    **_each("masked_fill index_put", 2),
+    **_each("index_fill", 3),
+    **_each("where", 1, 2),
+}
+
 # These have no kernel for integers.
 FLOATING_PRODUCTS: Final = frozenset({"mm", "addmm", "bmm", "baddbmm", "addbmm", "mv", "addmv", "dot", "vdot"})
 # The same for all the functions that end in such a kernel.
@@ -39,6 +47,75 @@ NO_INTEGERS: Final = re.compile(
 def _names(*lines: str) -> frozenset[str]:
     return frozenset(" ".join(lines).split())
 
+
+_16_BITS = _names("float16 bfloat16")
+_BRAIN_FLOAT = _names("bfloat16")
+_FLOAT8 = _names("float8_e4m3fn float8_e5m2 float8_e4m3fnuz float8_e5m2fnuz")
+# The element types of the first argument that only the CPU has a kernel for, after the kernel's name in CUDA's error.
+MISSING_KERNELS: Final = {
+    "igamma": ("igamma_cuda", _16_BITS),
+    "igammac": ("igammac_cuda", _16_BITS),
+    "histc": ("histc", _16_BITS | {"bool"}),
+    "mul": ("mul_cuda", _FLOAT8 | _names("uint16 uint32 uint64")),
+    **dict.fromkeys(("mm", "addmm"), ("addmm_cuda", _FLOAT8)),
+    "native_dropout": ("fused_dropout", _names("bool uint8 int8 int16 int32 int64 complex64 complex128")),
+    "upsample_bicubic2d": ("upsample_bicubic2d_out_frame", _names("uint8")),
+    **dict.fromkeys(
+        ("upsample_bilinear2d", "_upsample_bilinear2d_aa", "_upsample_bicubic2d_aa"),
+        ("upsample_bilinear2d_out_frame", _names("uint8")),
+    ),
+    "_amp_foreach_non_finite_check_and_unscale": ("_amp_foreach_non_finite_check_and_unscale_cuda", _BRAIN_FLOAT),
+    # torchvision's
+    "nms": ("nms_kernel", _BRAIN_FLOAT),
+    "deform_conv2d": ("deformable_im2col", _BRAIN_FLOAT),
+    **{
+        name: (f"{name}_forward_kernel", _BRAIN_FLOAT) for name in _names("roi_align roi_pool ps_roi_align ps_roi_pool")
+    },
+}
+# These take 16 bits or integers on CUDA, and not on the CPU.
+WIDER_ON_CUDA: Final = _names(
+    "multilabel_margin_loss_forward rrelu_with_noise _standard_gamma _standard_gamma_grad _sample_dirichlet binomial",
+    "polar abs median nanmedian max_unpool2d max_unpool3d",
+)
+# The CPU keeps `channels_last` through these, and CUDA does not.
+CONTIGUOUS_ON_CUDA: Final = _names(
+    "reflection_pad2d reflection_pad3d replication_pad2d replication_pad3d",
+    "pixel_shuffle pixel_unshuffle channel_shuffle",
+)
+
+# What `torch.use_deterministic_algorithms` refuses on CUDA alone, and the kernel's name in the error.
+NOT_DETERMINISTIC: Final = {
+    **{
+        name: f"{name.lstrip('_')}_cuda"
+        for name in _names(
+            "_adaptive_avg_pool2d_backward _adaptive_avg_pool3d_backward adaptive_max_pool2d_backward",
+            "avg_pool3d_backward max_pool3d_with_indices_backward fractional_max_pool2d_backward",
+            "fractional_max_pool3d_backward grid_sampler_2d_backward grid_sampler_3d_backward index_reduce",
+        )
+    },
+    **{
+        name: f"{name.lstrip('_')}_out_cuda"
+        for name in _names(
+            "reflection_pad1d_backward reflection_pad3d_backward upsample_linear1d_backward",
+            "upsample_bicubic2d_backward _upsample_bilinear2d_aa_backward _upsample_bicubic2d_aa_backward",
+        )
+    },
+    "_ctc_loss_backward": "ctc_loss_backward_gpu",
+    # These only with some arguments.
+    "nll_loss2d_forward": "nll_loss2d_forward_out_cuda_template",
+    "_embedding_bag_backward": "embedding_bag_backward_cuda_max",
+    "histc": "_histc_cuda with floating point input",
+    "bincount": "_bincount_cuda",
+    **dict.fromkeys(("median", "nanmedian"), "median CUDA with indices output"),
+    "put": "put_",
+    "scatter": "scatter_reduce_cuda_kernel",
+    "scatter_reduce": "scatter_reduce_cuda_prod_",
+    # torchvision's
+    "_deform_conv2d_backward": "compute_grad_input",
+    **{
+        f"_{name}_backward": f"{name}_backward_kernel" for name in _names("roi_align roi_pool ps_roi_align ps_roi_pool")
+    },
+}
 
 # Elementwise on the CPU like the others, but no argument may be a scalar left there.
 NO_HOST_SCALARS: Final = _names(

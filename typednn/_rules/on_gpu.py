@@ -53,6 +53,8 @@ def as_on_gpu(name: str, arguments: Mapping[str, object], result: object) -> obj
             problem = f"on a GPU {short} wants floating point but {x.label} is {x.dtype}"
             raise Mismatch("dtype", problem, x, fix=convert(x, "float"))
     cast = autocast_dtype.get()
+    if is_gpu:
+        _require_kernel(short, arguments, may_be_cast=isinstance(cast, DTypeValue))
     if not isinstance(cast, DTypeValue) or not isinstance(result, TensorValue):
         return result
     if result.dtype not in NARROW or arguments.get("dtype") is not None:
@@ -76,3 +78,17 @@ def as_on_gpu(name: str, arguments: Mapping[str, object], result: object) -> obj
     if wanted == result.dtype or (result.device == CPU and cast != FLOATING):
         return result
     return replace(result, dtype=wanted if is_certain else FLOATING)
+
+
+def _require_kernel(name: str, arguments: Mapping[str, object], *, may_be_cast: bool) -> None:
+    op = name.rstrip("_")
+    if op == "interpolate" and isinstance(mode := arguments.get("mode"), str):
+        op = f"upsample_{mode}2d"
+    if op not in cuda.MISSING_KERNELS or not (tensors := list(tensors_in(arguments.values()))):
+        return
+    x = tensors[0]
+    if may_be_cast and x.dtype in NARROW:
+        return
+    # A second argument of a wider type decides the kernel.
+    if str(x.dtype) in cuda.MISSING_KERNELS[op][1] and all(y.dtype == x.dtype for y in tensors[1:2]):
+        raise Mismatch("dtype", f"on a GPU {name} takes no {x.dtype}, which {x.label} is", x, fix=convert(x, "float"))

@@ -1,17 +1,22 @@
 """What the host computes for the ops that only CUDA has a kernel for, or has one for more element types."""
 
 import functools
+import threading
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from typednn._torch_private import OpOverload
+from typednn._rules.cuda import CONTIGUOUS_ON_CUDA, WIDER_ON_CUDA
+from typednn._torch_private import OpOverload, tree_map_only
 from typednn.testing._fused_attention import ATTENTION_KERNELS
 from typednn.testing._fused_layers import LAYER_KERNELS
-from typednn.testing._memory import aten
+from typednn.testing._memory import HOST_KERNEL, aten
 
+_FFT_TAKES_BFLOAT16 = torch.__version__ >= "2.14"
+_SOFTMAXES = ("_softmax", "_log_softmax")
+_HALVES = (torch.float16, torch.complex32)
 _NARROW = (torch.float16, torch.bfloat16)
 
 
@@ -91,16 +96,46 @@ def _product_as(product: Callable[..., Tensor], *args: Any, out: Tensor | None =
     *tensors, dtype = args
     left, right = tensors[-2:]
     if left.dtype != right.dtype:
-        raise RuntimeError(f"input dtypes must be the same, got: {left.dtype} and {right.dtype}")
+        raise RuntimeError("input dtypes must be the same")
     if dtype != left.dtype and not (dtype == torch.float32 and left.dtype in _NARROW):
         raise RuntimeError("out_dtype must be the same as input dtype or fp32 for fp16/bf16 inputs")
     result = product(*map(_wide, tensors), **options).to(dtype)
     return result if out is None else out.resize_(result.shape).copy_(result)
 
 
+class _Transform(threading.local):
+    """torch refuses a transform in 16 bits before it reaches a back end's kernel, so the kernel gets float32."""
+
+    is_half = False
+
+
+_transform = _Transform()
+
+
+def fourier_function(op: OpOverload, x: Tensor, *args: Any, **options: Any) -> Any:
+    """A function of `torch.fft`."""
+    if x.dtype == torch.bfloat16 and _FFT_TAKES_BFLOAT16:
+        x = x.float()
+    if x.dtype not in _HALVES:
+        return op.redispatch(HOST_KERNEL, x, *args, **options)
+    _transform.is_half = True
+    try:
+        return _halved(op.redispatch(HOST_KERNEL, _doubled(x), *args, **options))
+    finally:
+        _transform.is_half = False
+
+
+def _doubled(x: Tensor) -> Tensor:
+    return x.to(torch.complex64 if x.is_complex() else torch.float32)
+
+
+def _halved(x: Tensor) -> Tensor:
+    return x.to(torch.complex32 if x.is_complex() else torch.float16)
+
+
 def _fourier(op: OpOverload, x: Tensor, axes: list[int], *args: Any) -> Any:
-    if x.dtype not in (torch.float16, torch.complex32):
-        return op(x, axes, *args)
+    if x.dtype not in _HALVES and not _transform.is_half:
+        return op(x.float() if x.dtype == torch.bfloat16 and _FFT_TAKES_BFLOAT16 else x, axes, *args)
     sizes = [x.shape[axis] for axis in axes]
     if op is aten._fft_c2r.default:
         sizes[-1] = args[-1]
@@ -109,8 +144,83 @@ def _fourier(op: OpOverload, x: Tensor, axes: list[int], *args: Any) -> Any:
             "cuFFT only supports dimensions whose sizes are powers of two when computing in half precision, "
             f"but got a signal size of{sizes}"
         )
-    result = op(x.to(torch.complex64 if x.is_complex() else torch.float32), axes, *args)
-    return result.to(torch.complex32 if result.is_complex() else torch.float16)
+    result = op(_doubled(x), axes, *args)
+    return _halved(result) if x.dtype in _HALVES else result
+
+
+def _softmax(op: OpOverload, x: Tensor, axis: int, half_to_float: bool) -> Any:
+    return op(x.float() if half_to_float and x.dtype == torch.float16 else x, axis, False)
+
+
+def _softmax_gradient(op: OpOverload, gradient: Tensor, result: Tensor, axis: int, dtype: torch.dtype) -> Any:
+    return op(gradient, result, axis, gradient.dtype).to(dtype)
+
+
+def _batch_norm(x: Tensor, weight: Any, bias: Any, running_mean: Any, *args: Any) -> Any:
+    """CUDA takes 16-bit weights beside float32 statistics, as FSDP's mixed precision leaves them."""
+    if _is_narrower(weight, running_mean):
+        weight, bias = weight.float(), None if bias is None else bias.float()
+    return aten.native_batch_norm.default(x, weight, bias, running_mean, *args)
+
+
+def _batch_norm_gradients(gradient: Tensor, x: Tensor, weight: Any, running_mean: Any, *args: Any) -> Any:
+    op = aten.native_batch_norm_backward.default
+    if not _is_narrower(weight, running_mean):
+        return op(gradient, x, weight, running_mean, *args)
+    return tree_map_only(
+        Tensor, lambda each: each.to(weight.dtype), op(gradient, x, weight.float(), running_mean, *args)
+    )
+
+
+def _is_narrower(weight: Tensor | None, running_mean: Tensor | None) -> bool:
+    return weight is not None and weight.dtype in _NARROW and getattr(running_mean, "dtype", None) == torch.float32
+
+
+def _or_widened(op: OpOverload, first: Tensor, *args: Any, **options: Any) -> Any:
+    """Where the host has no kernel for the element type, computes in a wider one."""
+    try:
+        return op(first, *args, **options)
+    except NotImplementedError:
+        if first.is_complex():
+            raise
+    wide_type, pairs = torch.float32 if first.is_floating_point() else torch.float64, []
+
+    def widen(x: Tensor) -> Tensor:
+        if x.dtype == torch.complex32:
+            pairs.append((x, _doubled(x)))
+            return pairs[-1][1]
+        if x is not first and (x.dtype != first.dtype or x.dtype == torch.int64):
+            return x
+        pairs.append((x, x.to(wide_type)))
+        return pairs[-1][1]
+
+    def narrow(x: Tensor) -> Tensor:
+        for given, wide in pairs:
+            if x is wide:
+                return given.resize_(x.shape).copy_(x)
+        if x.is_complex() and first.dtype == torch.float16:
+            return _halved(x)
+        return x.to(first.dtype) if x.dtype == wide_type else x
+
+    wide_args, wide_options = tree_map_only(Tensor, widen, ((first, *args), options))
+    result = tree_map_only(Tensor, narrow, op(*wide_args, **wide_options))
+    if op is aten.rrelu_with_noise.default:
+        narrow(wide_args[1])
+    return result
+
+
+def _contiguous(op: OpOverload, x: Tensor, *args: Any) -> Any:
+    return op(x.contiguous(), *args)
+
+
+def substitute(op: OpOverload) -> Callable[..., Any] | None:
+    """What the host computes in place of the op, if its own kernel will not do."""
+    name = op.overloadpacket.__name__ if op.namespace == "aten" else ""
+    if name in WIDER_ON_CUDA:
+        return functools.partial(_or_widened, op)
+    if name in CONTIGUOUS_ON_CUDA and op.name() == f"aten::{name}":
+        return functools.partial(_contiguous, op)
+    return SUBSTITUTES.get(op.name())
 
 
 def _dropout(x: Tensor, kept: float, generator: torch.Generator | None = None) -> tuple[Tensor, Tensor]:
@@ -127,6 +237,15 @@ SUBSTITUTES: dict[str, Callable[..., Any]] = {
     "aten::batch_norm_elemt": _normalized,
     "aten::batch_norm_backward_reduce": _gradient_sums,
     "aten::batch_norm_backward_elemt": _input_gradient,
+    **{f"aten::{name}": functools.partial(_softmax, getattr(aten, name).default) for name in _SOFTMAXES},
+    **{
+        f"aten::{name}_backward_data": functools.partial(
+            _softmax_gradient, getattr(aten, f"{name}_backward_data").default
+        )
+        for name in _SOFTMAXES
+    },
+    "aten::native_batch_norm": _batch_norm,
+    "aten::native_batch_norm_backward": _batch_norm_gradients,
     "aten::_fused_dropout": _dropout,
     "aten::_masked_scale": lambda x, mask, scale: x * mask * scale,
     **{

@@ -11,7 +11,7 @@ from typednn import _torch_private as private
 from typednn._torch_private import OpOverload
 from typednn.testing import _host, _sparse
 from typednn.testing._allocator import allocators
-from typednn.testing._gpu_only import SUBSTITUTES
+from typednn.testing._gpu_only import substitute
 from typednn.testing._limits import limit_of
 from typednn.testing._memory import HOST, HOST_KERNEL, point_at, view_on, view_on_host
 from typednn.testing._mixing import check_mix
@@ -105,7 +105,7 @@ class HostKernel:
         self.is_foreach = self.name.startswith("_foreach_")
         self.draws = torch.Tag.nondeterministic_seeded in op.tags
         self.takes_generator = any(each.name == "generator" and each.kwarg_only for each in schema.arguments)
-        self.form: Kernel = SUBSTITUTES.get(op.name()) or op
+        self.form: Kernel = substitute(op) or op
         self.widens = (self.name in _IN_FLOAT32 or op.namespace == "torchvision") and not self.writes
         self.widens &= self.form is op
         self.check_limit = limit_of(op)

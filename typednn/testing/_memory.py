@@ -75,6 +75,10 @@ def resize_storage(storage: torch.UntypedStorage, size: int) -> None:
         host = storage_on_host(torch.empty(size, dtype=torch.uint8, device=device).untyped_storage())
         if kept := min(size, old.nbytes()):
             _host.call(aten.copy_.default, _as_bytes(host)[:kept], _as_bytes(old)[:kept])
+    _repoint(storage, device, host)
+
+
+def _repoint(storage: torch.UntypedStorage, device: torch.device, host: torch.UntypedStorage) -> None:
     resized = storage_on(device, host)
     if private.swap_storage_bytes is None:
         # Kernels find the bytes through the allocation, so only Python has to be told the size.
@@ -116,8 +120,13 @@ def point_at(tensor: torch.Tensor, host: torch.Tensor) -> None:
     """Makes a simulated tensor a view of `host`'s elements."""
     storage, wanted = tensor.untyped_storage(), host.untyped_storage()
     allocation = vars(storage).get("allocation")
-    if allocation is None or allocation.host is not wanted or allocation.size != wanted.nbytes():
+    if allocation is None or allocation.host is not wanted:
         storage = storage_on(tensor.device, wanted)
+    elif allocation.size != wanted.nbytes():
+        if private.swap_storage_bytes is None:
+            storage = storage_on(tensor.device, wanted)
+        else:
+            _repoint(storage, tensor.device, wanted)
     _SET_STORAGE.redispatch(HOST_KERNEL, tensor, storage, host.storage_offset(), host.shape, host.stride())
 
 

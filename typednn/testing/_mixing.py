@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from typednn._rules.cuda import HOST_SCALARS
+from typednn._rules.cuda import HOST_SCALARS, SCALARS_FROM_ANYWHERE
 from typednn._torch_private import OpOverload, schema_of
 from typednn.testing._advice import with_advice
 from typednn.testing._declarations import declaration
@@ -34,6 +34,12 @@ def check_mix(op: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any]) ->
     name = name if name.startswith("__") else name.rstrip("_")
     name = _SAME_RULE_AS.get(name, name)
     bound = [operand for operand in operands if not _may_stay_on_host(name, operand)]
+    if name in ("masked_fill", "where") and all(operand.tensor.is_cpu for operand in bound):
+        bound = [
+            operand
+            for operand in operands
+            if name == "masked_fill" or operand.tensor.dim() or not operand.tensor.is_cpu
+        ]
     if name == "index_put":
         bound.sort(key=lambda operand: operand.name == "indices")
     other = next((operand for operand in bound if operand.device != bound[0].device), None)
@@ -51,10 +57,12 @@ def _operands(op: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any]) ->
 
 
 def _may_stay_on_host(name: str, operand: Operand) -> bool:
-    if name == "index_put" and operand.name == "values" and operand.tensor.dim() == 0:
-        return True
-    if name in ("fill", "bernoulli") and operand.position == 1 and (name != "fill" or operand.tensor.dim() == 0):
+    if name == "bernoulli" and operand.position == 1:
         return True  # It is copied to wherever the other is.
+    if operand.tensor.dim() == 0 and operand.position in SCALARS_FROM_ANYWHERE.get(name, ()):
+        return True
+    if operand.name == "lr" and name.startswith("_fused_") and operand.tensor.is_cpu:
+        return True
     if not operand.tensor.is_cpu or operand.is_written:
         return False
     if operand.tensor.dim() == 0 and operand.position in HOST_SCALARS.get(name, ()):
@@ -70,6 +78,8 @@ def _words(op: OpOverload, name: str, first: Operand, other: Operand) -> str:
             "expected self and mask to be on the same device, "
             f"but got mask on {other.device} and self on {first.device}"
         )
+    if name == "masked_fill":
+        return "masked_fill_: Expected inputs to be on same device"
     found = f"{_SAME_DEVICE}, but got {other.name} is on {other.device}, different from other tensors on {first.device}"
     if name == "convolution":
         # The first line is what a GPU with cuDNN says, and the second what one without it says.

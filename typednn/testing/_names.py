@@ -33,4 +33,5 @@ def in_cuda_words(text: str) -> str:
 def tensor_type_name(tensor: torch.Tensor) -> str:
     """What `tensor.type()` gives, such as "torch.cuda.FloatTensor"."""
     name = torch.empty(0, dtype=tensor.dtype, device="cpu").type()
-    return name if tensor.is_cpu else name.replace("torch.", f"torch.{as_shown(tensor.device).type}.")
+    place = "" if tensor.is_cpu else f"{as_shown(tensor.device).type}."
+    return name.replace("torch.", f"torch.{place}sparse." if tensor.is_sparse else f"torch.{place}")

@@ -5,16 +5,15 @@ import functools
 from typing import Any
 
 import torch
-from torch.nn.attention import SDPBackend
 
 from typednn import _torch_private as private
 from typednn._torch_private import OpOverload
-from typednn.testing import _host, _sparse, _waits
+from typednn.testing import _attention, _host, _sparse, _waits
 from typednn.testing._advice import with_advice
-from typednn.testing._fused_attention import attend
+from typednn.testing._gpu_only import fourier_function
 from typednn.testing._kernels import Kernel, as_on_device, in_float32, run_on_host
-from typednn.testing._memory import HOST, HOST_KERNEL, aten, point_at, view_on, view_on_host
-from typednn.testing._names import as_shown, is_simulated
+from typednn.testing._memory import HOST, HOST_KERNEL, aten, mark_pinned, point_at, view_on, view_on_host
+from typednn.testing._names import is_simulated
 
 # These touch only sizes and strides, so the host's kernel can work on the simulated tensor itself.
 _VIEWS = (
@@ -29,6 +28,7 @@ _VIEWS = (
     aten.set_.source_Tensor,
     aten.is_set_to.default,
 )
+_TRANSFORMS = ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft")
 # torch would take these apart into kernels that only a GPU has.
 RECURRENT = (
     *(
@@ -59,7 +59,9 @@ def _factory(op: OpOverload, *args: Any, device: torch.device, pin_memory: bool 
     return view_on(torch.device("sim", index), _host.call(op, *args, device=HOST, **options))
 
 
-def _copy(source: torch.Tensor, target: torch.Tensor, non_blocking: bool = False) -> torch.Tensor:
+def _copy(source: Any, target: torch.Tensor, non_blocking: bool = False) -> torch.Tensor:
+    if not isinstance(source, torch.Tensor):
+        source = torch.tensor(source, dtype=torch.float64 if isinstance(source, float) else None, device=HOST)
     into, out_of = (view_on_host(t) if is_simulated(t.device) else t for t in (target, source))
     _waits.note_copy(source, target, non_blocking)
     _host.call(aten.copy_.default, into, out_of)
@@ -69,7 +71,8 @@ def _copy(source: torch.Tensor, target: torch.Tensor, non_blocking: bool = False
 def _to_copy(tensor: torch.Tensor, non_blocking: bool = False, **options: Any) -> Any:
     # A copy that does not block would ask C++ for pinned memory.
     with _waits.not_blocking() if non_blocking else contextlib.nullcontext():
-        return aten._to_copy.default.redispatch(HOST_KERNEL, tensor, **options)
+        copy = aten._to_copy.default.redispatch(HOST_KERNEL, tensor, **options)
+    return mark_pinned(copy) if non_blocking and copy.is_cpu and not copy.is_sparse else copy
 
 
 def _resize(tensor: torch.Tensor, size: list[int], memory_format: Any = None) -> torch.Tensor:
@@ -84,7 +87,9 @@ def _empty_in_place(tensor: torch.Tensor) -> torch.Tensor:
 
 def _histogram(tensor: torch.Tensor, *args: Any) -> Any:
     """Only CUDA counts integers."""
-    return run_on_host(aten.histc.default, tensor if tensor.is_floating_point() else tensor.double(), *args).to(tensor)
+    if tensor.is_floating_point() or tensor.dtype == torch.bool:
+        return run_on_host(aten.histc.default, tensor, *args)
+    return view_on(tensor.device, _host.call(aten.histc.default, view_on_host(tensor.double()), *args)).to(tensor)
 
 
 def _refuse_pinning(tensor: torch.Tensor, device: object = None) -> None:
@@ -115,55 +120,9 @@ def _recurrent(op: OpOverload, *args: Any) -> Any:
         raise with_advice(error, tensors) from None
 
 
-def _attention(
-    query: torch.Tensor,
-    key: torch.Tensor,
-    value: torch.Tensor,
-    mask: torch.Tensor | None = None,
-    dropout_p: float = 0.0,
-    is_causal: bool = False,
-    **options: Any,
-) -> Any:
-    op, rest = aten.scaled_dot_product_attention.default, (mask, dropout_p, is_causal)
-    if not query.device == key.device == value.device:
-        return op.redispatch(HOST_KERNEL, query, key, value, *rest, **options)
-    if mask is not None:
-        if is_causal:
-            raise RuntimeError(
-                "_scaled_dot_product_attention: Explicit attn_mask should not be set when is_causal=True"
-            )
-        if mask.device != query.device and mask.dim():
-            words = (
-                f"Expected all tensors to be on the same device, but got attn_bias is on {as_shown(mask.device)}, "
-                f"different from other tensors on {as_shown(query.device)}"
-            )
-            raise with_advice(RuntimeError(words), [query, mask])
-        if mask.dtype == torch.float32 and query.element_size() == 2 and _has_fused_kernel(query):
-            raise RuntimeError("invalid dtype for bias - should match query's dtype")
-    backend = _backend_for(query, key, value, mask, is_causal, options.get("enable_gqa", False))
-    return attend(backend, query, key, value, *rest, **options)
-
-
-def _backend_for(query: Any, key: Any, value: Any, mask: Any, is_causal: bool, enable_gqa: bool) -> SDPBackend:
-    switches: Any = torch.backends.cuda
-    parts = query, key, value
-    if any(x.dim() != 4 or x.dtype != query.dtype or not x.numel() or x.stride(-1) != 1 for x in parts):
-        return SDPBackend.MATH
-    if query.shape[::3] != key.shape[::3] or key.shape[:3] != value.shape[:3]:
-        return SDPBackend.MATH
-    has_own_keys = query.shape[1] == key.shape[1]
-    if switches.flash_sdp_enabled() and mask is None and query.element_size() == 2 and key.shape == value.shape:
-        if query.shape[-1] <= 256 and (has_own_keys or (enable_gqa and query.shape[1] % key.shape[1] == 0)):
-            if not is_causal or query.shape[2] == key.shape[2]:
-                return SDPBackend.FLASH_ATTENTION
-    if _has_fused_kernel(query) and has_own_keys and query.dtype in (torch.float32, torch.float16, torch.bfloat16):
-        return SDPBackend.EFFICIENT_ATTENTION
-    return SDPBackend.MATH
-
-
-def _has_fused_kernel(query: torch.Tensor) -> bool:
-    is_on = torch.backends.cuda.mem_efficient_sdp_enabled()  # type: ignore[no-untyped-call]
-    return bool(is_on) and query.dim() == 4 and query.shape[-1] % 8 == 0
+def _group_norm(x: torch.Tensor, *args: Any) -> Any:
+    """torch would keep `channels_last`, as it does on the CPU and not on CUDA."""
+    return aten.group_norm.default.redispatch(HOST_KERNEL, x.contiguous(), *args)
 
 
 def _can_swap_data(tensor: torch.Tensor, other: torch.Tensor) -> bool:
@@ -191,6 +150,7 @@ def device_kernels() -> dict[OpOverload, Kernel]:
         aten._lazy_clone.default: torch.clone,
         aten.resize_.default: _resize,
         aten.set_.default: _empty_in_place,
+        aten._fused_sdp_choice.default: _attention.choice,
         aten.histc.default: _histogram,
         aten._pin_memory.default: _refuse_pinning,
         aten.is_pinned.default: lambda tensor, device=None: False,
@@ -200,8 +160,12 @@ def device_kernels() -> dict[OpOverload, Kernel]:
 
 def composite_kernels() -> dict[OpOverload, Kernel]:
     """Ops that run above autograd, which derives their gradients from the ops they call."""
+    transforms = [getattr(aten, f"fft_{kind}{axes}").default for kind in _TRANSFORMS for axes in ("", "2", "n")]
     return {
+        **{op: functools.partial(fourier_function, op) for op in transforms},
+        aten._efficient_attention_forward.default: _attention.run_efficient,
+        aten.group_norm.default: _group_norm,
         **{op: functools.partial(_recurrent, op) for op in RECURRENT},
-        aten.scaled_dot_product_attention.default: _attention,
+        aten.scaled_dot_product_attention.default: _attention.run,
         aten._has_compatible_shallow_copy_type.default: _can_swap_data,
     }

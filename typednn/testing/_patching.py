@@ -5,6 +5,7 @@ import inspect
 import pkgutil
 import sys
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 from typednn.testing._startup.typednn_imports import once_imported as once_imported
@@ -14,13 +15,23 @@ def replace(path: str, value: object) -> None:
     """Sets the name, also in the package's public modules that hold the same object under it."""
     parent, _, name = path.rpartition(".")
     owner = pkgutil.resolve_name(parent)
-    old = getattr(owner, name, value)
+    old = vars(owner).get(name, value)
+    if isinstance(value, FunctionType):
+        value = _copy_of(value)  # Dynamo tells torch's functions apart by identity, and one stand-in may serve several.
     if isinstance(inspect.getattr_static(owner, name, None), staticmethod):
         value = staticmethod(value)  # type: ignore[arg-type]
     setattr(owner, name, value)
     for other, module in list(sys.modules.items()):
         if other.startswith(f"{parent}.") and "._" not in other and getattr(module, "__dict__", {}).get(name) is old:
             setattr(module, name, value)
+
+
+def _copy_of(function: FunctionType) -> FunctionType:
+    copy = FunctionType(function.__code__, function.__globals__, None, function.__defaults__, function.__closure__)
+    copy.__kwdefaults__ = function.__kwdefaults__
+    for name in (*functools.WRAPPER_ASSIGNMENTS, "__dict__"):
+        setattr(copy, name, getattr(function, name))
+    return copy
 
 
 def take_over(path: str, make: Callable[..., object]) -> None:

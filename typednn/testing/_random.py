@@ -15,11 +15,12 @@ from weakref import WeakValueDictionary
 
 import torch
 
-from typednn._torch_private import generator_address
+from typednn._torch_private import dispatch_key, generator_address, without_dispatch_keys
 from typednn.testing._names import as_shown, is_gpu
 
 HostGenerator = torch.Generator
 
+_DISPATCH_MODES = dispatch_key("Python")
 
 # Older releases of torch give a kernel a new Python object for the same generator.
 _by_address: WeakValueDictionary[int, HostGenerator] = WeakValueDictionary()
@@ -45,8 +46,6 @@ class DeviceGenerator(HostGenerator):
 
 class GpuGenerator(DeviceGenerator):
     """Its state is CUDA's, a seed and an offset. Each op draws from the CPU's engine, seeded afresh with both."""
-
-    __module__ = "torch._C"
 
     _seed, _offset = 67280421310721, 0  # torch's defaults
 
@@ -96,12 +95,16 @@ class GpuGenerator(DeviceGenerator):
     def __setstate__(self, state: tuple[int, int | None, torch.Tensor]) -> None:
         self.manual_seed(state[0]).set_offset(state[1] or 0)
 
-    @contextlib.contextmanager
-    def drawing(self) -> Iterator[HostGenerator]:
-        """The engine for one op."""
-        seed = int.from_bytes(hashlib.blake2s(self._packed(), digest_size=4).digest())
-        yield super().manual_seed(seed)
+    def engine(self) -> HostGenerator:
+        """This, ready for one op."""
+        return super().manual_seed(int.from_bytes(hashlib.blake2s(self._packed(), digest_size=4).digest()))
+
+    def advance(self) -> None:
         self._offset += 4
+
+
+GpuGenerator.__name__ = GpuGenerator.__qualname__ = "Generator"
+GpuGenerator.__module__ = HostGenerator.__module__
 
 
 @functools.cache
@@ -181,12 +184,15 @@ def drawing_on(device: torch.device) -> Iterator[None]:
         with default_stream.drawing():
             yield
         return
-    host_state = torch.get_rng_state()
+    generator = gpu_generator(as_shown(device).index)
+    host_state, start = torch.get_rng_state(), HostGenerator.get_state(generator.engine())
+    torch.set_rng_state(start)
     try:
-        with gpu_generator(as_shown(device).index).drawing() as engine:
-            torch.set_rng_state(HostGenerator.get_state(engine))
-            yield
+        yield
     finally:
+        with without_dispatch_keys(_DISPATCH_MODES):
+            if not torch.equal(start, torch.get_rng_state()):
+                generator.advance()
         torch.set_rng_state(host_state)
 
 
@@ -199,7 +205,8 @@ def draw(
     elif is_gpu(device):
         generator = gpu_generator(as_shown(device).index)
     if isinstance(generator, GpuGenerator):
-        with generator.drawing() as engine:
-            return compute(engine)
+        result = compute(generator.engine())
+        generator.advance()
+        return result
     with default_stream.drawing():
         return compute(generator)

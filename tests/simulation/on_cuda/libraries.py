@@ -78,3 +78,12 @@ def test_hugging_face_generate(options):
 
     # A GPU draws its own numbers.
     torch.testing.assert_close(generate("cuda"), generate("cuda" if "do_sample" in options else "cpu").cuda())
+
+
+def test_hugging_face_loads_onto_the_gpu_without_cuda_binaries(tmp_path):
+    transformers = pytest.importorskip("transformers")
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    config = transformers.MixtralConfig(vocab_size=50, num_key_value_heads=1, num_local_experts=2, **sizes)
+    (saved := transformers.MixtralModel(config)).save_pretrained(tmp_path)
+    loaded, tokens = transformers.MixtralModel.from_pretrained(tmp_path, device_map="cuda"), torch.tensor([[1, 2]])
+    torch.testing.assert_close(loaded(tokens.cuda())[0], saved(tokens)[0].cuda())

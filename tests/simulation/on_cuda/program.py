@@ -13,6 +13,8 @@ import safetensors.torch
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torch._subclasses import FakeTensorMode
+from torch.nn.attention.bias import causal_lower_right
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader
@@ -20,6 +22,7 @@ from torch.utils.data import DataLoader
 import typednn as tn
 from tests.simulation.test_sim import saved_and_loaded
 from typednn.testing import Sim, simulate_cuda
+from typednn.testing._cuda import compiling
 
 GPU = torch.device("cuda:0")
 
@@ -290,7 +293,7 @@ def only_for_cuda():
         ("CUDA graphs", lambda: torch.cuda.CUDAGraph()),
         ("CUDA graphs", lambda: torch.cuda.make_graphed_callables(nn.ReLU(), (torch.ones(1).cuda(),))),
         ("mine::double", only_for_cuda),
-        ("torch.cuda.cudart", lambda: torch.cuda.cudart()),
+        ("torch.cuda.cudart", lambda: torch.cuda.cudart().cudaStreamCreate),
         ("DLPack", lambda: np.from_dlpack(torch.ones(1).cuda())),
         ("sparse_csr", lambda: torch.ones(1, 1).cuda().to_sparse_csr()),
     ],
@@ -301,6 +304,41 @@ def test_what_needs_hardware_is_refused_by_name(name, use):
 
 
 def test_compiling_is_skipped_and_says_so(caplog):
+    compiling._say_not_compiled.cache_clear()
     model = nn.Linear(2, 2).cuda()
     assert_close(torch.compile(model, mode="reduce-overhead")(torch.ones(2).cuda()), model(torch.ones(2).cuda()))
     assert "Triton" in caplog.text
+
+
+def test_a_whole_graph_is_checked_and_then_runs_once(caplog):
+    calls = []
+
+    @torch.compile(fullgraph=True)
+    def step(layer, x):
+        calls.append(x.device)
+        with torch.autocast("cuda"):
+            return layer(x + torch.ones(8, device=x.device))
+
+    step(nn.TransformerEncoderLayer(8, 1, 8).cuda(), torch.ones(2, 2, 8).cuda()).sum().backward()
+    assert calls == [GPU] and "not checked" not in caplog.text
+    with pytest.raises(RuntimeError, match="two devices, cuda:0 and cpu"):
+        torch.compile(torch.add, fullgraph=True)(torch.ones(2).cuda(), torch.ones(2))
+
+
+def test_the_values_of_what_only_cuda_computes():
+    x = torch.randn(2, 8, 8)
+    half = x.half().cuda()
+    assert_close(torch.bmm(half, half, out_dtype=torch.float32).cpu(), (rounded := x.half().float()) @ rounded)
+    assert_close(torch.fft.rfft(half).cfloat().cpu(), torch.fft.rfft(x), atol=1e-2, rtol=1e-2)
+    query, key = torch.randn(1, 2, 3, 8), torch.randn(1, 2, 5, 8)
+    on_gpu = F.scaled_dot_product_attention(query.cuda(), key.cuda(), key.cuda(), causal_lower_right(3, 5))
+    assert_close(on_gpu.cpu(), F.scaled_dot_product_attention(query, key, key, causal_lower_right(3, 5)))
+
+
+def test_fake_tensors_and_the_profiler_keep_the_disguise():
+    with FakeTensorMode():
+        assert torch.ones(2, device="cuda").neg().device == GPU
+    with torch.profiler.profile(activities=torch.profiler.supported_activities(), profile_memory=True) as profile:
+        torch.ones(2).cuda().neg()
+    table = profile.key_averages().table(sort_by="cuda_time_total")
+    assert "aten::neg" in table and "SIM" not in table

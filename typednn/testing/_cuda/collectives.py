@@ -58,7 +58,7 @@ def _run(op: OpOverload, *args: Any) -> Any:
 
     def exchange() -> None:
         if route.is_nccl:
-            nccl.run(name, route.on_host, tensors[0].device, on_host)
+            nccl.run(name, route.on_host, next(x.device for x in tensors if not x.is_cpu), on_host)
         else:
             dist.Work.unbox(private.tree_leaves(op(**on_host))[-1]).wait()
 

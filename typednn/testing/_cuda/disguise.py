@@ -10,12 +10,14 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
+from torch.utils.dlpack import DLDeviceType
 
 from typednn import _torch_private as private
+from typednn.testing import _waits
 from typednn.testing._advice import has_advice, with_advice
 from typednn.testing._cuda import gpus, legacy
 from typednn.testing._limits import cannot_simulate
-from typednn.testing._memory import HOST, mark_pinned
+from typednn.testing._memory import HOST, aten, mark_pinned
 from typednn.testing._names import as_shown, in_cuda_words, is_gpu
 from typednn.testing._origins import note_origin
 from typednn.testing._patching import wrap
@@ -37,7 +39,7 @@ class _Disguise(TorchFunctionMode):
                 result = special(func, *args, **kwargs or {})
             else:
                 result = _with_options(func, *args, **kwargs) if kwargs else func(*args)
-        except (RuntimeError, TypeError, ValueError) as error:
+        except (RuntimeError, TypeError, ValueError, AttributeError) as error:
             _reword(error, (args, kwargs))
             raise
         note_origin(result, args)
@@ -77,7 +79,7 @@ def _to(to: Call, tensor: Tensor, *args: Any, **options: Any) -> Any:
 def _cuda(_: Call, tensor: Tensor, device: Any = None, non_blocking: bool = False, **options: Any) -> Any:
     if isinstance(device, str | torch.device) and torch.device(device).type != "cuda":
         raise RuntimeError("Invalid device, must be cuda device")
-    return tensor.to(gpus.behind("cuda" if device is None else device), **options)
+    return tensor.to(gpus.behind("cuda" if device is None else device), non_blocking=non_blocking, **options)
 
 
 def _device(make: Call, *args: Any, **options: Any) -> torch.device:
@@ -113,6 +115,23 @@ def _export(export: Call, tensor: Tensor, *args: Any, **options: Any) -> Any:
     return export(tensor, *args, **options)
 
 
+def _exported_device(ask: Call, tensor: Tensor) -> Any:
+    return (DLDeviceType.kDLCUDA, as_shown(tensor.device).index) if is_gpu(tensor.device) else ask(tensor)
+
+
+def _import(take: Call, given: object, *, device: Any = None, copy: bool | None = None) -> Any:
+    """`torch.from_dlpack`, which needs no export to take torch's own tensor."""
+    if isinstance(given, Tensor) and given.is_cuda and not given.requires_grad:
+        return given.detach().to(device or given.device, copy=bool(copy))
+    return take(given, device=device, copy=copy)
+
+
+def _no_array_interface(get: Call, tensor: Tensor) -> Any:
+    if is_gpu(tensor.device):
+        raise AttributeError("handing GPU memory to another library cannot be simulated without a GPU")
+    return get(tensor)
+
+
 def _getter(name: str) -> Call:
     getter: Call = getattr(Tensor, name).__get__
     return getter
@@ -121,18 +140,23 @@ def _getter(name: str) -> Call:
 _SPECIAL: dict[Call, Call] = {
     _getter("device"): lambda get, tensor: as_shown(get(tensor)),
     _getter("is_cuda"): lambda get, tensor: get(tensor) or is_gpu(tensor.device),
+    _getter("is_sim"): lambda get, tensor: get(tensor) and not is_gpu(tensor.device),
     Tensor.get_device: lambda get, tensor: get(tensor) - is_gpu(tensor.device),
     Tensor.is_shared: lambda get, tensor: is_gpu(tensor.device) or get(tensor),
     Tensor.to: _to,
+    aten.to: _to,
+    aten.to.device: _to,
     Tensor.cuda: _cuda,
+    Tensor.__setitem__: _waits.assign,
     Tensor.type: legacy.convert,
     Tensor.new: _like_self,
     Tensor.new_tensor: _like_self,
-    Tensor.record_stream: lambda *args, **options: None,
+    Tensor.record_stream: lambda record, tensor, s: None if is_gpu(tensor.device) else record(tensor, s),
     Tensor.__repr__: _text,
     Tensor.__format__: _text,
     Tensor.__dlpack__: _export,
-    Tensor.__dlpack_device__: _export,
+    Tensor.__dlpack_device__: _exported_device,
+    _getter("__cuda_array_interface__"): _no_array_interface,
     torch.device: _device,
     private.parse_to: _parse_to,
 }
@@ -166,6 +190,8 @@ def install() -> None:
     wrap("torch.library.CustomOpDef.register_kernel", _keep_custom_op)
     for path in private.TENSOR_MAKERS:
         wrap(path, with_devices_behind)
+    wrap("torch.from_dlpack", _import)
+    wrap("torch.utils.dlpack.from_dlpack", _import)
     for setting in ("torch.set_autocast_enabled", "torch.set_autocast_dtype"):
         wrap(setting, _set_autocast)
 

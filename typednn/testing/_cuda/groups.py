@@ -133,7 +133,7 @@ def _start_gloo(start: Call, backend: object, *args: Any, **options: Any) -> Non
 
 def _start_store(start: Call, store: object, *args: Any, **options: Any) -> None:
     """A script may name its cluster's address. A rehearsal must neither join that job nor listen to the network."""
-    if not sys._getframe(2).f_globals["__name__"].startswith("torch.distributed."):
+    if not sys._getframe(2).f_globals.get("__name__", "").startswith("torch.distributed."):
         return start(store, *args, **options)  # type: ignore[no-any-return]
     positional = ("host_name", "port", "world_size", "is_master", "timeout", "wait_for_workers", "multi_tenant")
     options |= dict(zip(positional, args, strict=False), host_name=_LOOPBACK)

@@ -10,7 +10,7 @@ import torch
 from typednn import _torch_private as private
 from typednn.testing._cuda import disguise
 from typednn.testing._names import as_shown
-from typednn.testing._patching import once_imported, replace, wrap
+from typednn.testing._patching import once_imported, wrap
 
 Call = Callable[..., Any]
 
@@ -24,7 +24,6 @@ def install() -> None:
         _disguise_later_subclasses(base)
     wrap(private.RUN_HIGHER_ORDER_OP, disguise.as_program)
     once_imported(private.DTENSOR_DISPATCH[0], _disguise_dtensor)
-    replace(private.FAKE_DEVICE, _shown(private.fake_tensor.FakeTensor.device))
 
 
 def _disguise_family(base: Any) -> None:
@@ -68,11 +67,3 @@ def _disguise_dtensor() -> None:
     for name in vars(pkgutil.resolve_name(f"{module}.{dispatcher}")):
         if "dispatch" in name:
             wrap(f"{module}.{dispatcher}.{name}", disguise.as_program)
-
-
-def _shown(device: Any) -> property:
-    def get(tensor: torch.Tensor) -> torch.device:
-        found: torch.device = device.fget(tensor)
-        return as_shown(found) if disguise.is_worn() else found
-
-    return property(get, device.fset)

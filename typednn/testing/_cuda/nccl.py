@@ -17,7 +17,6 @@ from typednn.testing._memory import HOST
 from typednn.testing._names import as_shown, is_gpu
 from typednn.testing._patching import wrap
 
-_FLOAT8 = (torch.float8_e4m3fn, torch.float8_e5m2, torch.float8_e4m3fnuz, torch.float8_e5m2fnuz)
 _NO_SUCH_TYPE = (torch.int16, torch.uint16, torch.uint32, torch.uint64)
 # Apart from the program's own sends and receives, which all have the tag 0.
 _TAG = 1
@@ -68,15 +67,14 @@ def check(name: str, group: Any, given: Mapping[str, Any], tensors: Sequence[Ten
         raise TypeError("Cannot use ReduceOp.AVG with boolean inputs")
     if how == "PREMUL_SUM" and not dtype.is_floating_point:
         raise TypeError("PreMulSum Data type must be half, float, bfloat16 or double")
-    if how is not None and dtype in _FLOAT8:
-        raise RuntimeError("Unsupported Float8 type for NCCL reduction")
 
 
 def _sent_as_they_are(name: str, given: Mapping[str, Any], tensors: Sequence[Tensor]) -> Sequence[Tensor]:
-    """torch copies the lists of these two through a buffer of its own."""
-    if name == "allgather_":
-        return list(given["input_tensors"])
-    return list(given["output_tensors"]) if name == "reduce_scatter_" else tensors
+    """The tensors that torch looks at. It copies the others through a buffer, or takes their memory as it lies."""
+    first, second, *_ = given.values()
+    if name in ("allgather_", "gather_"):
+        return list(second)
+    return private.tree_leaves(first) if "scatter" in name else tensors
 
 
 def _check_tensor(tensor: Tensor, group: Any, *, is_pairwise: bool) -> None:
@@ -117,10 +115,22 @@ def _check_sizes(name: str, size: int, given: Sequence[Any]) -> None:
     elif name in ("allgather_", "gather_", "reduce_scatter_", "scatter_"):
         lists, (single,) = given[:2] if "gather" in name else given[1::-1]
         for each in lists:
-            if len(each) != size:
-                raise ValueError(f"Incorrect list size {len(each)}: it should be {size}, the size of the process group")
-            if name in ("gather_", "scatter_") and any(tensor.shape != single.shape for tensor in each):
-                raise ValueError(f"invalid tensor size in the list (expected {tuple(single.shape)})")
+            _check_list(name.rstrip("_"), each, single, size)
+
+
+def _check_list(name: str, tensors: Sequence[Tensor], single: Tensor, size: int) -> None:
+    side, is_rooted = "output" if "gather" in name else "input", name in ("gather", "scatter")
+    if len(tensors) < size or (len(tensors) > size and is_rooted):
+        raise ValueError(
+            f"ProcessGroupNCCL::{name}: Incorrect {side} list size {len(tensors)}. "
+            f"{side.title()} list size should be {size}, same as size of the process group."
+        )
+    for index, tensor in enumerate(tensors):
+        if is_rooted and tensor.shape != single.shape:
+            expected, got = (", ".join(map(str, each.shape)) for each in (single, tensor))
+            raise ValueError(
+                f"ProcessGroupNCCL::{name}: invalid tensor size at index {index} (expected ({expected}), got ({got}))"
+            )
 
 
 def _memory_order(tensor: Tensor) -> Tensor:
@@ -129,7 +139,7 @@ def _memory_order(tensor: Tensor) -> Tensor:
 
 def _flat(tensor: Tensor) -> Tensor:
     """The elements as they lie in memory, which is all that NCCL sees."""
-    return _memory_order(tensor).view(-1)
+    return tensor.as_strided((tensor.numel(),), (1,))
 
 
 def _bytes(tensor: Tensor) -> Tensor:
@@ -172,12 +182,14 @@ class _Peers:
             total *= float(_scaling.factor)
         if total.dtype == torch.bool:
             total, how = total.view(torch.uint8), "MAX" if how == "SUM" else how
+        elif total.is_floating_point() and total.element_size() == 1:
+            total = total.float()
         options = dist.AllreduceOptions()
         options.reduceOp = getattr(dist.ReduceOp, "SUM" if how in ("AVG", "PREMUL_SUM") else str(how))
         self.group.allreduce([total], options).wait()
         if how == "AVG":
             total.div_(len(self.ranks), rounding_mode=None if total.is_floating_point() else "trunc")
-        return total.view(tensor.dtype)
+        return total.to(tensor.dtype)
 
     def broadcast(self, tensor: Tensor, root: int) -> None:
         self.agree(f"of {tensor.nbytes} bytes from rank {root}")
@@ -227,9 +239,9 @@ def run(name: str, group: Any, device: torch.device, given: Mapping[str, Any]) -
     elif name == "broadcast_":
         peers.broadcast(first[0], given["root_rank"])
     elif name == "allgather_":
-        buffers = [tensor.new_empty(tensor.shape, dtype=second[0].dtype) for tensor in first[0]]
+        buffers = [tensor.new_empty(tensor.shape, dtype=second[0].dtype) for tensor in first[0][: len(peers.ranks)]]
         peers.all_gather(buffers, second[0].contiguous())
-        for tensor, buffer in zip(first[0], buffers, strict=True):
+        for tensor, buffer in zip(first[0], buffers, strict=False):
             tensor.copy_(buffer)
     elif name in ("_allgather_base_", "allgather_into_tensor_coalesced_"):
         for output, tensor in zip(private.tree_leaves(first), private.tree_leaves(second), strict=True):

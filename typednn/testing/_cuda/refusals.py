@@ -1,13 +1,9 @@
 """What needs a real GPU is refused by name."""
 
-import functools
 import inspect
-import logging
 import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
-
-import torch
 
 from typednn import _torch_private as private
 from typednn.testing._limits import cannot_simulate
@@ -34,8 +30,6 @@ def install() -> None:
         for path in paths:
             _refuse(path, what)
     replace(private.START_CUDA, _refuse_caller)
-    wrap("torch.compile", _compile)
-    once_imported("torch._dynamo", lambda: torch.compiler.set_stance("force_eager"))
     once_imported("triton", lambda: _refuse("triton.runtime.jit.KernelInterface.__getitem__", "a Triton kernel"))
     once_imported("torch.utils.cpp_extension", _refuse_cuda_sources)
 
@@ -50,17 +44,7 @@ def _refuse(path: str, what: str) -> None:
 def _refuse_caller() -> NoReturn:
     """Whatever has no stand-in ends here, since torch starts CUDA before it touches it."""
     caller = sys._getframe(1)
-    raise cannot_simulate(f"the use of CUDA in {caller.f_globals['__name__']}.{caller.f_code.co_qualname}")
-
-
-def _compile(compile: Call, /, *args: Any, **options: Any) -> Any:
-    _say_not_compiled()
-    return compile(*args, **options | {"backend": "eager", "mode": None, "options": None})
-
-
-@functools.cache
-def _say_not_compiled() -> None:
-    logging.getLogger("typednn").warning("torch.compile needs Triton, which cannot be simulated: running uncompiled")
+    raise cannot_simulate(f"the use of CUDA in {caller.f_globals.get('__name__')}.{caller.f_code.co_qualname}")
 
 
 def _refuse_cuda_sources() -> None:

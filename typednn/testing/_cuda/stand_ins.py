@@ -1,6 +1,5 @@
 """Harmless answers for `torch.cuda` and `torch.accelerator`. What is built on these functions is left as it is."""
 
-import contextlib
 import functools
 import secrets
 import uuid
@@ -16,11 +15,10 @@ from typednn.testing._cuda import gpus, memory, streams
 from typednn.testing._patching import replace, take_over
 from typednn.testing._random import GpuGenerator, gpu_generator, make_generator
 
-_IGNORED = (
-    "synchronize ipc_collect nvtx.range_push nvtx.range_pop nvtx.range_start nvtx.range_end nvtx.mark "
-    "profiler.start profiler.stop"
+_IGNORED = "ipc_collect nvtx.range_end nvtx.mark profiler.start profiler.stop"
+_ALWAYS_ZERO = (
+    "utilization memory_usage temperature power_draw clock_rate nvtx.range_push nvtx.range_pop nvtx.range_start"
 )
-_ALWAYS_ZERO = "utilization memory_usage temperature power_draw clock_rate"
 
 
 @dataclass(frozen=True)
@@ -41,6 +39,9 @@ class _Properties:
     shared_memory_per_block_optin: int = 166912
     shared_memory_per_multiprocessor: int = 167936
     L2_cache_size: int = 40 << 20
+    clock_rate: int = 1410000
+    memory_clock_rate: int = 1593000
+    memory_bus_width: int = 5120
     warp_size: int = 32
     is_integrated: int = 0
     is_multi_gpu_board: int = 0
@@ -54,7 +55,25 @@ def _ignore(*args: Any, **options: Any) -> None:
 
 
 def _properties(device: Any = None) -> _Properties:
+    _check_id(device, "device")
     return _Properties(uuid.UUID(int=gpus.index_of(device)), memory.allocator_of(device).total)
+
+
+def _check_id(device: Any, what: str) -> None:
+    try:
+        gpus.index_of(device)
+    except torch.AcceleratorError:
+        raise AssertionError(f"Invalid {what} id") from None
+
+
+def _can_access(device: Any, peer_device: Any) -> bool:
+    _check_id(device, "device")
+    _check_id(peer_device, "peer device")
+    return False
+
+
+def _synchronize(device: Any = None) -> None:
+    gpus.index_of(device)
 
 
 def _set_device(device: Any) -> None:
@@ -87,8 +106,9 @@ def _set_rng_state(new_state: torch.Tensor, device: Any = "cuda") -> None:
 def _cuda_names() -> dict[str, object]:
     return {
         **dict.fromkeys(_IGNORED.split(), _ignore),
-        **dict.fromkeys(_ALWAYS_ZERO.split(), lambda device=None: 0),
+        **dict.fromkeys(_ALWAYS_ZERO.split(), lambda *args, **options: 0),
         "is_available": lambda: gpus.count() > 0,
+        "synchronize": _synchronize,
         "init": gpus.start,
         "is_initialized": gpus.is_started,
         "device_count": gpus.count,
@@ -96,10 +116,12 @@ def _cuda_names() -> dict[str, object]:
         "set_device": _set_device,
         "get_device_properties": _properties,
         "get_arch_list": lambda: ["sm_80"],
-        "can_device_access_peer": lambda device, peer_device: False,
+        "can_device_access_peer": _can_access,
         "is_current_stream_capturing": lambda: False,
         "Stream": streams.Stream,
         "Event": streams.Event,
+        "ExternalStream": streams.ExternalStream,
+        "get_stream_from_external": streams.ExternalStream,
         "current_stream": streams.current_stream,
         "default_stream": streams.default_stream,
         "set_stream": streams.set_stream,
@@ -114,7 +136,6 @@ def _cuda_names() -> dict[str, object]:
         "set_sync_debug_mode": _waits.set_debug_mode,
         "get_sync_debug_mode": lambda: _waits.waits.debug_mode,
         "list_gpu_processes": lambda device=None: "no processes are running",
-        "profiler.profile": contextlib.nullcontext,
     }
 
 
@@ -132,22 +153,40 @@ def _accelerator_calls() -> dict[str, object]:
     }
 
 
+def _private_calls() -> dict[str, object]:
+    """Libraries and torch's own tests call these directly. In a CUDA build they would reach the driver."""
+    ignored = "init synchronize emptyCache clearCublasWorkspaces ipc_collect sleep resetPeakHostMemoryStats"
+    return {
+        **dict.fromkeys((*ignored.split(), "resetAccumulatedHostMemoryStats"), _ignore),
+        **dict.fromkeys(("exchangeDevice", "maybeExchangeDevice"), gpus.exchange),
+        "getDevice": gpus.current,
+        "setDevice": _set_device,
+        "getDeviceCount": gpus.count,
+        "hasPrimaryContext": lambda index: gpus.is_started(),
+        "isCurrentStreamCapturing": lambda: False,
+        "hostMemoryStats": dict,
+        "getCurrentRawStream": lambda index: streams.current_stream(index).cuda_stream,
+        "getCurrentStream": lambda index: streams.identity(streams.current_stream(index)),
+        "getDefaultStream": lambda index: streams.identity(streams.default_stream(index)),
+        "setStream": lambda **identity: streams.set_stream(streams.Stream(**identity)),
+    }
+
+
 def install() -> None:
     memory.install()
     _seed(range(gpus.MOST), torch.initial_seed())
-    for name, value in _cuda_names().items():
-        replace(f"torch.cuda.{name}", value)
-    for name, value in _accelerator_calls().items():
-        replace(private.ACCELERATOR_CALL.format(name), value)
-    for path in private.EXCHANGE_CUDA_DEVICE:
-        replace(path, gpus.exchange)
-    for path in private.CUDA_DIAGNOSTICS:
-        replace(path, _ignore)
+    stand_ins = {
+        **{f"torch.cuda.{name}": value for name, value in _cuda_names().items()},
+        **{private.ACCELERATOR_CALL.format(name): value for name, value in _accelerator_calls().items()},
+        **{private.CUDA_CALL.format(name): value for name, value in _private_calls().items()},
+        **dict.fromkeys(private.EXCHANGE_CUDA_DEVICE, gpus.exchange),
+        **dict.fromkeys(private.CUDA_DIAGNOSTICS, _ignore),
+    }
+    for path, value in stand_ins.items():
+        replace(path, value)
     replace(private.GET_ACCELERATOR, lambda *args: torch.device("cuda"))
     replace("torch.version.cuda", torch.version.cuda or "12.8")
     replace("torch.backends.cuda.is_built", lambda: True)
-    # Recurrent layers would hand their weights to cuDNN.
-    replace("torch.backends.cudnn.is_acceptable", lambda tensor: False)
     take_over("torch.Generator", functools.partial(make_generator, kind="cuda"))
     take_over("torch.Stream", streams.any_stream)
     take_over("torch.Event", streams.any_event)

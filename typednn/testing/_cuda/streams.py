@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import torch
 
+from typednn.testing import _waits
 from typednn.testing._cuda import gpus
 
 _CUDA = 1  # torch's number for the device type
@@ -16,6 +17,8 @@ _stream_ids = itertools.count(1)
 class Event(torch.Event):
     __module__ = "torch.cuda"
 
+    device: Any = None
+
     def __new__(cls, *args: Any, **options: Any) -> Self:
         return super().__new__(cls, "cpu")
 
@@ -23,7 +26,8 @@ class Event(torch.Event):
         self.is_timed = bool(enable_timing)
         self.recorded_at: float | None = None
 
-    def record(self, stream: object = None) -> None:
+    def record(self, stream: Any = None) -> None:
+        self.device = (stream or current_stream()).device
         self.recorded_at = time.perf_counter()
 
     def elapsed_time(self, end_event: Any) -> float:
@@ -54,6 +58,9 @@ class Stream(torch.Stream):
         self.priority, self.cuda_stream = priority, self.stream_id
         self._outer: list[Stream] = []
 
+    def __repr__(self) -> str:
+        return f"<torch.cuda.Stream device={self.device} cuda_stream={self.cuda_stream:#x}>"
+
     def __enter__(self) -> Self:
         self._outer.append(current_stream(self.device))
         set_stream(self)
@@ -61,6 +68,10 @@ class Stream(torch.Stream):
 
     def __exit__(self, *error: object) -> None:
         set_stream(self._outer.pop())
+
+    @staticmethod
+    def priority_range() -> tuple[int, int]:
+        return 0, -3
 
     def record_event(self, event: Any = None) -> Any:
         event = event or Event()
@@ -73,10 +84,27 @@ class Stream(torch.Stream):
     def is_capturing(self) -> bool:
         return False
 
-    def synchronize(self, other: object = None) -> None:
+    def synchronize(self) -> None:
+        _waits.wait("synchronizes")
+
+    def wait_event(self, other: object) -> None:
         pass
 
-    wait_event = wait_stream = synchronize  # type: ignore[assignment]
+    wait_stream = wait_event
+
+
+class ExternalStream(Stream):
+    __module__ = "torch.cuda"
+
+    def __new__(cls, stream_ptr: int, device: Any = None) -> Self:
+        return super().__new__(cls, device, stream_id=stream_ptr)
+
+    def __init__(self, stream_ptr: int, device: Any = None) -> None:
+        super().__init__(device)
+
+
+def identity(stream: Stream) -> tuple[int, int, int]:
+    return stream.stream_id, stream.device_index, stream.device_type
 
 
 class _Current(threading.local):
