@@ -6,6 +6,7 @@ import importlib.machinery
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -50,6 +51,14 @@ def _compiled(program, file, folder):
     return compile(ast.fix_missing_locations(tree), str(folder / file), "exec")
 
 
+def _place_of(error, folder):
+    """The program's innermost line. A library may raise anew, and keep the first error as a cause or as text."""
+    for each in filter(None, (error.__cause__, error)):
+        text = "".join(traceback.format_exception(each, chain=False))
+        if places := re.findall(rf'File "{re.escape(str(folder))}/(.+?)", line (\d+)', text):
+            return [places[-1][0], int(places[-1][1])]
+
+
 def _outcome(program, folder):
     from unittest import mock
 
@@ -87,11 +96,7 @@ def _outcome(program, folder):
         outcome["missing"] = error.name
     except (Exception, SystemExit) as error:
         if not isinstance(error, SystemExit) or error.code:
-            frames = [
-                at for at in traceback.extract_tb(error.__traceback__) if Path(at.filename).is_relative_to(folder)
-            ]
-            outcome["error"] = repr(error)
-            outcome["place"] = [Path(frames[-1].filename).relative_to(folder).as_posix(), frames[-1].lineno]
+            outcome["error"], outcome["place"] = repr(error), _place_of(error, folder)
     sys.modules["__main__"] = runner
     for top in {file.partition("/")[0].removesuffix(".py") for file in program.files}:
         for name in [name for name in sys.modules if name.partition(".")[0] == top]:

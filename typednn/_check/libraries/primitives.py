@@ -4,16 +4,21 @@ from __future__ import annotations
 import __future__
 
 import ast
+import json
+import os
 import pkgutil
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
+from pathlib import Path
 from typing import Any, Concatenate, Final, Literal, ParamSpec, TypeAlias, cast
 
+from typednn._check.libraries.index import is_stand_in
 from typednn._check.machine import Machine
 from typednn._check.python import containers, dataclasses, methods
 from typednn._check.python.assignment import evaluated_in
-from typednn._check.python.constants import compute
+from typednn._check.python.constants import compute, modelled
 from typednn._check.python.escapes import hand_over
 from typednn._check.python.instances import is_instance
 from typednn._check.python.loops import counter
@@ -60,6 +65,7 @@ from typednn._rules.values import (
 )
 
 P = ParamSpec("P")
+_HF_HOME: Final = Path("~/.cache/huggingface")
 _COPYING: Final = ("__deepcopy__", "__getstate__", "__reduce__", "__reduce_ex__")
 Setting: TypeAlias = Literal["autocast", "default_device", "default_dtype"]
 
@@ -101,6 +107,28 @@ def part_of(m: Machine, owner: object) -> object:
 
 
 @primitive
+def on_gpu(m: Machine) -> object:
+    """An unknown whose tensors are on the GPU."""
+    return Opaque(harmless=True, on_gpu="if a tensor", made=m.place)
+
+
+@primitive
+def on_cpu(m: Machine, value: object) -> object:
+    """What a data set gave, taken to be on the CPU unless the program has said where it is."""
+    if type(value) is Opaque and value.kind == "any" and not value.on_gpu:
+        return Opaque(on_cpu=True, made=m.place, aliases=value.aliases)
+    if type(value) is Tensor and value.value.device is None and value.cause.factory:
+        return replace(value, value=replace(value.value, device=CPU), born=now())
+    return value
+
+
+@primitive
+def host_data(m: Machine) -> object:
+    """An unknown that holds no tensor, and gives none: numbers, lists or arrays."""
+    return Opaque(harmless=True)
+
+
+@primitive
 def many(m: Machine, *items: object) -> object:
     """A list of unknown length, made of such items."""
     return Seq((Gap(items),))
@@ -132,6 +160,7 @@ def _other_call(is_input: bool, m: Machine, name: object, /, *arguments: object,
 # Each may be a stand-in's `call_other`. Neither changes its arguments, and the second gives an input of the run.
 harmless_call = primitive_with_gaps(partial(_other_call, False))
 input_call = primitive_with_gaps(partial(_other_call, True))
+unreadable_call = primitive_with_gaps(lambda m, /, *arguments, **keywords: m.call(Opaque(), arguments, keywords))
 
 
 # Questions that never lead to a guess.
@@ -152,6 +181,12 @@ def is_known(m: Machine, value: object) -> bool:
 def surely(m: Machine, value: object, classes: object) -> bool:
     """Whether `isinstance` is known to hold. None stands for its own class."""
     return is_instance(m, value, classes) is True
+
+
+@primitive
+def is_assumed(m: Machine, flag: object) -> bool:
+    """Whether this path has already taken an unknown flag to be true."""
+    return type(flag) is Opaque and m.run.path.answers.get(flag) is True
 
 
 @primitive
@@ -203,6 +238,39 @@ def refuse(m: Machine, message: object) -> None:
         m.report.refused.append(Notice(source.path, node.lineno, message))
 
 
+@primitive
+def constructor_arguments(m: Machine, instance: object) -> object:
+    """The parameters of each `__init__` that is running on the object, as they are now."""
+    found = Map()
+    for frame in m.run.frames:
+        if frame.function and frame.receiver is instance and getattr(frame.function.node, "name", "") == "__init__":
+            spec = frame.function.node.args
+            for parameter in (spec.posonlyargs + spec.args + spec.kwonlyargs)[1:]:
+                found[parameter.arg] = frame.scope.names.get(parameter.arg, Opaque())
+            if spec.kwarg and type(others := frame.scope.names.get(spec.kwarg.arg)) is Map:
+                found.update((name, value) for name, value in others.items() if type(name) is str)
+    return found
+
+
+@primitive
+def model_settings(m: Machine, name: object) -> object:
+    """The `config.json` of a model in a folder of the project or in Hugging Face's cache, or None."""
+    if type(name) is not str or ".." in name or name.startswith("/") or not is_stand_in(m.frame.scope.source):
+        return None
+    source = m.script or m.place.source
+    hub = Path(os.environ.get("HF_HUB_CACHE") or Path(os.environ.get("HF_HOME") or _HF_HOME.expanduser(), "hub"))
+    cached = hub / f"models--{name.replace('/', '--')}"
+    revision = (m.project.read_text(cached / "refs" / "main") or "").strip()
+    folders = [source.path.parent / name, m.project.top(source) / name]
+    for folder in [*folders, cached / "snapshots" / revision] if revision.isalnum() else folders:
+        if text := m.project.read_text(folder / "config.json"):
+            with suppress(ValueError, RecursionError):
+                settings = json.loads(text)
+                scalars = settings.items() if isinstance(settings, dict) else ()
+                return modelled({key: value for key, value in scalars if not isinstance(value, dict | list)})
+    return None
+
+
 def _setting(m: Machine, name: Setting) -> object:
     value = getattr(m.run, name)
     return Opaque() if value is ops.MAYBE_AUTOCAST or (value is None and name != "autocast") else value
@@ -238,7 +306,7 @@ def _compiled(node: FunctionNode) -> Callable[..., object]:
 @primitive
 def really(m: Machine, function: object, kind: Kind = "any") -> object:
     """A stand-in's function, which imports what it needs, or a pure one of Python's by its name, run for real."""
-    if m.frame.is_users:
+    if not is_stand_in(m.frame.scope.source):
         return Opaque()
 
     def run(m: Machine, /, *arguments: object, **keywords: object) -> object:
@@ -343,8 +411,9 @@ def stacked(m: Machine, item: object, size: object) -> object:
     result = collated(libraries.for_torch("collate", to_rule(m, item, lambda x: x.value)), as_size(size))
     if type(result) is TensorValue:
         return from_rule(m, result, item.cause if type(item) is Tensor and item.value.device != CPU else None)
-    is_data = type(item) is Opaque and item.kind == "any" and not item.on_gpu
-    return Opaque(on_cpu=is_data, made=m.place)
+    if type(item) is Opaque and item.kind == "any":
+        return Opaque(on_cpu=not item.on_gpu, on_gpu=item.on_gpu and "if a tensor", made=m.place)
+    return Opaque(made=m.place)
 
 
 @primitive

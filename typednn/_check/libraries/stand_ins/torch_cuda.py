@@ -7,6 +7,9 @@ from typednn._check.libraries.primitives import given
 MODULES = ("torch.cuda", "torch.accelerator")
 
 
+_several = given("several GPUs", "bool")
+
+
 def is_available() -> bool:
     return True
 
@@ -16,7 +19,7 @@ def is_bf16_supported(including_emulation: bool = True) -> bool:
 
 
 def device_count() -> int:
-    return 2 if given("several GPUs", "bool") else 1
+    return 2 if _several else 1
 
 
 def current_accelerator(check_available: bool = False) -> torch.device:

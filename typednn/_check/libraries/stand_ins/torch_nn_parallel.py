@@ -4,45 +4,65 @@ from typing import Any
 
 import torch
 
-from typednn._check.libraries.primitives import is_known, rebuilt, surely, unknown
+from typednn._check.libraries.primitives import deep_copy, is_assumed, is_known, mismatch, surely, unknown
+from typednn._check.libraries.stand_ins import frameworks, torch_cuda
 
 MODULES = ("torch.nn.parallel.*",)
 
 
-class _Wrapper(torch.nn.Module):
-    module: Any
-    _moves_inputs = True
-
-    def forward(self, *inputs: Any, **keywords: Any) -> Any:
-        if self._moves_inputs:
-            inputs, keywords = _on_gpu(inputs), _on_gpu(keywords)
-        return self.module(*inputs, **keywords)
+def _require_gpu(module: Any, who: str) -> None:
+    weight: Any = next(module.parameters(), None) if surely(module, torch.nn.Module) else None
+    if surely(weight, torch.Tensor) and is_known(weight.is_cpu) and weight.is_cpu:
+        mismatch("device", who + " wants its module on a GPU but that is on cpu", weight, fix="move it first")
 
 
-class DistributedDataParallel(_Wrapper):
+class DistributedDataParallel(torch.nn.Module):
     def __init__(self, module: Any, device_ids: Any = None, *others: object, **settings: object) -> None:
         super().__init__()
         self.module, self.device_ids = module, device_ids
-        self._moves_inputs = not surely(device_ids, None)
+        if surely(device_ids, list) and is_known(device_ids) and device_ids:
+            _require_gpu(module, "DistributedDataParallel with device_ids")
+
+    def forward(self, *inputs: Any, **keywords: Any) -> Any:
+        if not surely(self.device_ids, None):
+            inputs, keywords = _scattered((inputs, keywords), lambda x: x.cuda())
+        return self.module(*inputs, **keywords)
 
     def no_sync(self) -> Any:
         return unknown()
 
 
-class DataParallel(_Wrapper):
-    def __init__(self, module: Any, *others: object, **settings: object) -> None:
+class DataParallel(torch.nn.Module):
+    """It has replicas where the program names several GPUs, or has found that it has several."""
+
+    def __init__(self, module: Any, device_ids: Any = None, *others: object, **settings: object) -> None:
         super().__init__()
-        # With one GPU, torch moves the module itself.
-        module.cuda()
         self.module, self.device_ids = module, unknown()
+        self._second = 1 if surely(device_ids, None) and is_assumed(torch_cuda._several) else None
+        if surely(device_ids, (list, tuple)) and is_known(device_ids) and len(device_ids) > 1:
+            self._second = device_ids[1]
+        if surely(self._second, None):
+            # With one GPU, torch moves the module itself.
+            module.cuda()
+
+    def forward(self, *inputs: Any, **keywords: Any) -> Any:
+        if surely(self._second, None):
+            inputs, keywords = _scattered((inputs, keywords), lambda x: x.cuda())
+            return self.module(*inputs, **keywords)
+        _require_gpu(self.module, "DataParallel on several GPUs")
+        replica = deep_copy(self.module).cuda(self._second)
+        inputs, keywords = _scattered((inputs, keywords), lambda x: _some_rows(x).cuda(self._second))
+        return _scattered(replica(*inputs, **keywords), lambda x: _some_rows(x).cuda())
 
 
-def _on_gpu(value: Any) -> Any:
-    if not is_known(value):
-        return unknown()
-    if isinstance(value, dict):
-        return {key: _on_gpu(item) for key, item in value.items()}
-    if isinstance(value, (tuple, list)):
-        items = rebuilt(value, [_on_gpu(item) for item in value])
-        return tuple(items) if isinstance(value, tuple) and isinstance(items, list) else items
-    return value.cuda() if isinstance(value, torch.Tensor) else value
+def _some_rows(x: Any) -> Any:
+    return x.new_empty((unknown("int"), *x.shape[1:]))
+
+
+def _scattered(value: Any, change: Any) -> Any:
+    def each(x: Any) -> Any:
+        if surely(x, torch.Tensor):
+            return change(x)
+        return x if is_known(x) or surely(x, (int, float, str)) else unknown()
+
+    return frameworks.mapped(value, each)

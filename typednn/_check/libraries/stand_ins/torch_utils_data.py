@@ -10,6 +10,7 @@ from typednn._check.libraries.primitives import (
     is_users,
     many,
     mismatch,
+    on_cpu,
     one_of,
     rebuilt,
     stacked,
@@ -118,6 +119,14 @@ def _collated(item: Any, size: Any, depth: int = 0) -> Any:
     return unknown() if surely(item, (str, Mapping)) else stacked(item, size)
 
 
+def _loaded(item: Any) -> Any:
+    if surely(item, dict) and type(item) is dict and is_known(item):
+        return {key: on_cpu(part) for key, part in item.items()}
+    if surely(item, tuple) and type(item) is tuple:
+        return tuple([on_cpu(part) for part in item])
+    return on_cpu(item)
+
+
 def default_collate(batch: Any) -> Any:
     return _collated(one_of(batch), len(batch))
 
@@ -186,11 +195,11 @@ class DataLoader:
         while surely(source, Subset):
             source = source.dataset
         if self._is_stream():
-            items = many(next(iter(self.dataset)))
+            items = many(_loaded(next(iter(self.dataset))))
         elif is_users(getattr(type(source), "__getitems__", None)):
             items = source.__getitems__(many(unknown("int")))
         else:
-            items = many(self.dataset[unknown("int")])
+            items = many(_loaded(self.dataset[unknown("int")]))
         if is_known(self.collate_fn) and self.collate_fn is default_collate:
             batch = _collated(one_of(items), size)
         else:

@@ -4,7 +4,16 @@ from typing import Any
 
 import torch
 
-from typednn._check.libraries.primitives import harmless_call, is_known, many, part_of, same_device, surely, unknown
+from typednn._check.libraries.primitives import (
+    harmless_call,
+    is_known,
+    many,
+    on_gpu,
+    part_of,
+    same_device,
+    surely,
+    unknown,
+)
 
 MODULES = ("torchvision.models.*",)
 
@@ -32,9 +41,12 @@ class Pretrained(torch.nn.Module):
     def __getattr__(self, name: str) -> Any:
         return part_of(self)
 
-    def forward(self, x: Any = None, *others: object, **settings: object) -> Any:
+    def _require_here(self, x: Any) -> None:
         behind = "the input" if is_known(self._weight.is_cuda) and self._weight.is_cuda else "the model"
         same_device(self._weight, x, f"move {behind} with .to(device) before the call")
+
+    def forward(self, x: Any = None, *others: object, **settings: object) -> Any:
+        self._require_here(x)
         for name in _STEMS:
             if name in self._modules:
                 getattr(self, name)(x)
@@ -42,7 +54,7 @@ class Pretrained(torch.nn.Module):
         for name in _HEADS:
             if name in self._modules:
                 getattr(self, name)(self._weight.new_empty(unknown()))
-        return unknown()
+        return on_gpu() if is_known(self._weight.is_cuda) and self._weight.is_cuda else unknown()
 
     def children(self) -> Any:
         if any(name in self._modules for name in _HEADS):

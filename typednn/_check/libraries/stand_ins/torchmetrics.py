@@ -1,0 +1,102 @@
+"""torchmetrics. A metric is a module, whose state moves with it."""
+
+from typing import Any
+
+import torch
+
+from typednn._check.libraries.primitives import (
+    deep_copy,
+    harmless_call,
+    is_known,
+    many,
+    part_of,
+    same_device,
+    surely,
+    unknown,
+)
+
+# These add to their state in place, which fails if that is on the CPU and the input is not.
+_COUNTING = (
+    *("Accuracy", "Precision", "Recall", "F1Score", "FBetaScore", "Specificity", "ConfusionMatrix", "JaccardIndex"),
+    *("CohenKappa", "MatthewsCorrCoef", "MeanSquaredError", "MeanAbsoluteError"),
+)
+
+
+class Metric(torch.nn.Module):
+    def __init__(self, *others: object, **settings: object) -> None:
+        super().__init__()
+        self._lists: list[str] = []
+        self.register_buffer("_marker", torch.empty(0))
+
+    def __getattr__(self, name: str) -> Any:
+        return unknown()
+
+    @property
+    def device(self) -> Any:
+        return self._marker.device
+
+    def add_state(self, name: str, default: Any, *others: object, **settings: object) -> None:
+        if surely(default, torch.Tensor):
+            self.register_buffer(name, default)
+        else:
+            setattr(self, name, unknown())
+
+    def _apply(self, fn: Any, recurse: bool = True) -> Any:
+        """It is moved, but not cast."""
+        base: Any = torch.nn.Module
+        return base._apply(self, lambda x: x.to(fn(x).device))
+
+    def forward(self, *inputs: Any, **keywords: Any) -> Any:
+        self.update(*inputs, **keywords)
+        return self.compute()
+
+    def reset(self) -> None:
+        pass
+
+    def clone(self) -> Any:
+        return deep_copy(self)
+
+    def state_dict(self, *others: object, **settings: object) -> Any:
+        return unknown()
+
+
+class _Counting(Metric):
+    def update(self, preds: Any = None, *others: object, **keywords: object) -> None:
+        if is_known(self._marker.is_cpu) and self._marker.is_cpu and surely(preds, torch.Tensor):
+            same_device(preds.new_empty(1), self._marker, "move the metric, or make it an attribute of the module")
+
+    def compute(self) -> Any:
+        return self._marker.new_empty(unknown(), dtype=unknown("dtype"))
+
+
+class MetricCollection(torch.nn.ModuleList):
+    def __init__(self, metrics: Any, *others: Any, **settings: object) -> None:
+        is_one = surely(metrics, torch.nn.Module)
+        super().__init__([metrics, *others] if is_one else metrics.values() if surely(metrics, dict) else metrics)
+
+    def __getattr__(self, name: str) -> Any:
+        return part_of(self)
+
+    def __getitem__(self, name: Any) -> Any:
+        return part_of(self)
+
+    def __iter__(self) -> Any:
+        return iter(many(unknown("str")))
+
+    def update(self: Any, *inputs: object, **keywords: object) -> Any:
+        for metric in self.children():
+            metric.update(*inputs, **keywords)
+        return unknown()
+
+    forward = update
+
+    def clone(self, *others: object, **settings: object) -> Any:
+        return deep_copy(self)
+
+
+def call_other(name: str, /, *arguments: object, **keywords: object) -> Any:
+    short = name.rpartition(".")[2]
+    kind = short.removeprefix("Binary").removeprefix("Multiclass").removeprefix("Multilabel")
+    if kind in _COUNTING and "multidim_average" not in keywords:
+        return _Counting()
+    return harmless_call(name, *arguments, **keywords)

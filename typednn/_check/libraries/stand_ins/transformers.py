@@ -1,0 +1,274 @@
+"""Hugging Face's models, tokenizers and `Trainer`. Sizes come from a model's config, where that is at hand."""
+
+from typing import Any
+
+import torch
+
+from typednn._check.libraries.primitives import (
+    forget,
+    harmless_call,
+    host_data,
+    is_known,
+    model_settings,
+    on_gpu,
+    one_of,
+    stacked,
+    surely,
+    unknown,
+    unreadable_call,
+)
+from typednn._check.libraries.stand_ins import frameworks
+from typednn._check.libraries.stand_ins.torchvision_models import Pretrained
+
+# The first of these that a model is given goes straight into its first layer.
+_INPUTS = ("input_ids", "inputs_embeds", "pixel_values", "input_values", "input_features", "inputs")
+# These give one vector of the config's width for each token.
+_PLAIN_TYPES = (
+    *("albert", "bert", "camembert", "deberta", "deberta-v2", "distilbert", "electra", "gemma", "gpt2", "gpt_neox"),
+    *("llama", "mistral", "modernbert", "mpnet", "qwen2", "qwen3", "roberta", "xlm-roberta"),
+)
+_PLACING = ("device_map", "quantization_config", "load_in_8bit", "load_in_4bit", "tp_plan")
+
+
+def call_other(name: str, /, *arguments: Any, **keywords: Any) -> Any:
+    """The library names each of its thousands of classes after what it is."""
+    path, _, last = name.rpartition(".")
+    is_loaded = last in ("from_pretrained", "from_config")
+    kind = path.rpartition(".")[2] if is_loaded else last
+    first = arguments[0] if is_known(arguments) and arguments else keywords.get("pretrained_model_name_or_path")
+    if not kind[:1].isupper():
+        return unreadable_call(*arguments, **keywords)
+    if "Tokenizer" in kind:
+        return _Tokenizer()
+    if kind.endswith(("Processor", "FeatureExtractor")) and is_loaded:
+        return _Processor()
+    if kind.endswith("Config"):
+        return _config(first if is_loaded else None, kind, keywords)
+    if kind.endswith("TrainingArguments"):
+        return frameworks.Attributes({"fp16": False, "bf16": False, "use_cpu": False, "no_cuda": False, **keywords})
+    if ".modeling_outputs." in name:
+        return _Output(keywords)
+    if kind.endswith("Model") or kind.startswith("AutoModel") or _is_for_a_task(kind):
+        config = keywords.get("config", first)
+        return _Model(
+            kind, config if surely(config, frameworks.Attributes) else _config(config, "", keywords), keywords
+        )
+    return harmless_call(name, *arguments, **keywords)
+
+
+def _is_for_a_task(kind: str) -> bool:
+    return kind.endswith(("Classification", "CausalLM", "MaskedLM", "QuestionAnswering", "ConditionalGeneration"))
+
+
+def _config(source: Any, kind: str, changes: Any) -> Any:
+    saved = model_settings(source)
+    config = frameworks.Attributes(saved or {})
+    if saved is None and surely(source, None):
+        config["model_type"] = kind.removesuffix("Config").lower()
+    config.update(changes)
+    for name in ("n_embd", "dim"):
+        if is_known(config) and name in config and "hidden_size" not in config:
+            config["hidden_size"] = config[name]
+    return config
+
+
+class _Output(frameworks.Attributes):
+    """Which of its fields are there, and so their places, depends on the model."""
+
+    def __getitem__(self, key: Any) -> Any:
+        if is_known(key) and surely(key, str) and key in self:
+            return dict.__getitem__(self, key)
+        tensors = [value for value in self.values() if surely(value, torch.Tensor)]
+        return on_gpu() if tensors and all(is_known(x.is_cuda) and x.is_cuda for x in tensors) else unknown()
+
+
+class _Model(Pretrained):
+    def __init__(self, kind: str, config: Any, settings: Any) -> None:
+        is_placed = not is_known(settings) or any(not surely(settings.get(name), None) for name in _PLACING)
+        super().__init__()
+        self._weight.data = self._weight.to(dtype=unknown("dtype"))
+        if is_placed:
+            # Its parts may be anywhere, and hooks then move its input.
+            forget(self)
+        self._kind, self._is_placed, self.config = kind, is_placed, config
+
+    @property
+    def device(self) -> Any:
+        return self._weight.device
+
+    def _take(self, inputs: Any, named: Any) -> Any:
+        found = [*inputs[:1], *[named[name] for name in _INPUTS if is_known(named) and name in named]]
+        first = next((x for x in found if surely(x, torch.Tensor)), None)
+        if first is not None and not self._is_placed:
+            self._require_here(first)
+        return first
+
+    def forward(self, *inputs: Any, **named: Any) -> Any:
+        first, config, weight = self._take(inputs, named), self.config, self._weight
+        if self._is_placed:
+            return unknown()
+        output = _Output(loss=weight.new_empty(unknown()), logits=weight.new_empty(unknown()))
+        output["last_hidden_state"] = weight.new_empty(unknown())
+        model_type = config["model_type"]
+        is_tokens = first is not None and is_known(first.ndim) and first.ndim == 2
+        if is_tokens and is_known(model_type) and model_type in _PLAIN_TYPES and not self._modules:
+            rows, length = first.shape
+            output["last_hidden_state"] = weight.new_empty(rows, length, config["hidden_size"])
+            output["pooler_output"] = weight.new_empty(rows, config["hidden_size"])
+            if self._kind.endswith("TokenClassification"):
+                output["logits"] = weight.new_empty(rows, length, config["num_labels"])
+        if self._kind.endswith("SequenceClassification"):
+            labels = unknown("int") if self._modules else config["num_labels"]
+            output["logits"] = weight.new_empty(first.shape[0] if is_tokens else unknown("int"), labels)
+        return output
+
+    def generate(self, *inputs: Any, **named: Any) -> Any:
+        self._take(inputs, named)
+        return on_gpu() if is_known(self._weight.is_cuda) and self._weight.is_cuda else unknown()
+
+    def save_pretrained(self, *others: object, **settings: object) -> None:
+        pass
+
+
+class _Encoding(frameworks.Attributes):
+    def to(self, device: Any, **settings: object) -> Any:
+        """It changes in place."""
+        self.update({name: x.to(device) if surely(x, torch.Tensor) else unknown() for name, x in self.items()})
+        return self
+
+
+def _gives_tensors(settings: Any) -> Any:
+    return is_known(kind := settings.get("return_tensors")) and kind == "pt"
+
+
+class _Tokenizer:
+    def __getattr__(self, name: str) -> Any:
+        return unknown()
+
+    def __len__(self) -> Any:
+        return unknown("int")
+
+    def __call__(self, text: Any = None, *others: object, **settings: Any) -> Any:
+        if not _gives_tensors(settings):
+            return host_data()
+        rows = 1 if surely(text, str) else len(text) if surely(text, list) else unknown("int")
+        if settings.get("return_overflowing_tokens") is not None or "is_split_into_words" in settings:
+            rows = unknown("int")
+        fills = is_known(padding := settings.get("padding")) and padding == "max_length"
+        is_fixed = fills and surely(settings.get("truncation"), bool) and is_known(settings.get("truncation"))
+        length = settings.get("max_length") if is_fixed and settings["truncation"] else None
+        return _tokens(rows, length if surely(length, int) else unknown("int"))
+
+    def encode_plus(self, *texts: object, **settings: object) -> Any:
+        return self(*texts, **settings) if surely(texts[0] if texts else None, str) else self.pad(None, **settings)
+
+    def pad(self, encoded_inputs: object, *others: object, **settings: Any) -> Any:
+        if not _gives_tensors(settings):
+            return host_data()
+        return _Encoding({name: torch.empty(unknown(), dtype=torch.int64) for name in ("input_ids", "attention_mask")})
+
+    batch_encode_plus = pad
+
+    def encode(self, *texts: object, **settings: Any) -> Any:
+        return _tokens(1, unknown("int"))["input_ids"] if _gives_tensors(settings) else host_data()
+
+
+def _tokens(rows: Any, length: Any) -> Any:
+    ids = torch.empty(rows, length, dtype=torch.int64)
+    return _Encoding(input_ids=ids, attention_mask=ids.clone())
+
+
+class _Processor:
+    def __getattr__(self, name: str) -> Any:
+        return unknown()
+
+    def __call__(self, *inputs: object, **settings: Any) -> Any:
+        images = settings.get("images")
+        if not _gives_tensors(settings) or surely(images, (torch.Tensor, None)) or "device" in settings:
+            return unknown()
+        return _Encoding(pixel_values=torch.empty(unknown(), dtype=unknown("dtype")))
+
+
+def default_data_collator(features: Any, return_tensors: str = "pt") -> Any:
+    item = one_of(features)
+    if not surely(item, dict):
+        return unknown()
+    return {
+        "labels" if is_known(name) and name in ("label", "label_ids") else name: _stacked(value)
+        for name, value in item.items()
+    }
+
+
+def _stacked(value: Any) -> Any:
+    return stacked(value if surely(value, (torch.Tensor, int)) else unknown(), unknown("int"))
+
+
+class Trainer:
+    def __init__(
+        self,
+        model: Any = None,
+        args: Any = None,
+        data_collator: Any = None,
+        train_dataset: Any = None,
+        eval_dataset: Any = None,
+        *others: object,
+        **settings: Any,
+    ) -> None:
+        self.args = call_other("TrainingArguments") if surely(args, None) else args
+        self.model = settings["model_init"]() if surely(model, None) and "model_init" in settings else model
+        self.train_dataset, self.eval_dataset = train_dataset, eval_dataset
+        pads = others or any(name in settings for name in ("tokenizer", "processing_class"))
+        self.data_collator = (
+            (unknown() if pads else default_data_collator) if surely(data_collator, None) else data_collator
+        )
+        is_cpu = any(is_known(flag) and flag for flag in (self.args.use_cpu, self.args.no_cuda))
+        self._device = torch.device("cpu" if is_cpu else "cuda")
+        flags = self.args.fp16, self.args.bf16
+        name = ("fp16" if flags[0] else "bf16" if flags[1] else "no") if all(map(is_known, flags)) else unknown()
+        self._precision = frameworks.Precision(name, self._device)
+        if surely(self.args, frameworks.Attributes):
+            self.args.device = self._device
+        self.model.to(self._device)
+
+    def __getattr__(self, name: str) -> Any:
+        return unknown()
+
+    def train(self, *others: object, **settings: object) -> Any:
+        if surely(self.model, torch.nn.Module):
+            self._precision.wrap(self.model)
+            for inputs in self.get_train_dataloader():
+                self.training_step(self.model, frameworks.moved(inputs, self._device))
+        return unknown()
+
+    def evaluate(self, eval_dataset: Any = None, *others: object, **settings: object) -> Any:
+        if surely(self.model, torch.nn.Module):
+            self._precision.wrap(self.model.eval())
+            for inputs in self._loader(self.eval_dataset if surely(eval_dataset, None) else eval_dataset):
+                self.prediction_step(self.model, inputs, False)
+        return unknown()
+
+    def _loader(self, dataset: Any) -> Any:
+        source = dataset if is_known(dataset) and not surely(dataset, (dict, None)) else unknown()
+        return torch.utils.data.DataLoader(source, unknown("int"), collate_fn=self.data_collator)
+
+    def get_train_dataloader(self) -> Any:
+        return self._loader(self.train_dataset)
+
+    def _prepare_inputs(self, inputs: Any) -> Any:
+        return frameworks.moved(inputs, self._device)
+
+    def training_step(self, model: Any, inputs: Any, *others: object, **settings: object) -> Any:
+        return self.compute_loss(model.train(), self._prepare_inputs(inputs))
+
+    def prediction_step(self, model: Any, inputs: Any, *others: object, **settings: object) -> Any:
+        model(**self._prepare_inputs(inputs))
+        return unknown()
+
+    def compute_loss(
+        self, model: Any, inputs: Any, return_outputs: Any = False, *others: object, **settings: object
+    ) -> Any:
+        outputs = model(**inputs)
+        return (unknown(), outputs) if return_outputs else unknown()
+
+
+Seq2SeqTrainer = Trainer
