@@ -14,7 +14,7 @@ from tests.check.running import Runner
 from typednn._check.project.sources import Project
 from typednn._check.report.findings import Span
 from typednn._cli.checking import check
-from typednn._cli.settings import Settings
+from typednn._cli.settings import Settings, installed_packages
 from typednn._cli.tensors import describe
 
 
@@ -23,7 +23,7 @@ def checked(program, folder):
     program.write_to(folder)
     (folder / "pyproject.toml").touch()
     files = [folder / file for file in program.files if file.endswith(".py")]
-    project = Project(shown=files)
+    project = Project(shown=files, installed=installed_packages(None))
     return project, check(project, files, program.arguments, Settings(folder))
 
 
@@ -86,7 +86,7 @@ def _main(words):
     pages = [Path(word) for word in words if word != "--run"]
     failed = 0
     with Runner() if "--run" in words else contextlib.nullcontext() as runner:
-        for program in (program for page in pages for program in programs(page)):
+        for program in (program for page in pages for program in programs(page) if program.can_be_checked):
             with tempfile.TemporaryDirectory() as folder:
                 faults = faults_of_the_check(program, Path(folder))
             if runner and program.is_run and not (outcome := runner.run(program))["missing"]:

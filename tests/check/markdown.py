@@ -1,6 +1,7 @@
 """Reads the cases in `cases/`, whose format is described in `cases/README.md`."""
 
 import ast
+import importlib.util
 import re
 import shlex
 from dataclasses import dataclass
@@ -25,6 +26,12 @@ class Program:
     files: dict[str, str]
     arguments: list[str]
     is_run: bool
+    # A package whose installed source the check must read.
+    needs: str = ""
+
+    @property
+    def can_be_checked(self):
+        return not self.needs or importlib.util.find_spec(self.needs) is not None
 
     def marks(self, kind):
         """The text of each such comment, by its file and line."""
@@ -55,7 +62,7 @@ def _side(text, dropped, kept):
 
 
 def _programs_in(name, section, opening):
-    files, twins, arguments, is_run = {}, [], [], True
+    files, twins, arguments, is_run, needs = {}, [], [], True, ""
     for language, info, text in _BLOCK.findall(section):
         settings, _, passed_on = info.partition(" -- ")
         words = settings.split()
@@ -65,13 +72,14 @@ def _programs_in(name, section, opening):
         twins += [file] if language == "diff" else []
         arguments += shlex.split(passed_on)
         is_run &= "not-run" not in words
+        needs += "".join(word.removeprefix("needs=") for word in words if word.startswith("needs="))
     assert MAIN in files, f"{name} has no program"
     if not twins:
-        return [Program(name, files, arguments, is_run)]
+        return [Program(name, files, arguments, is_run, needs)]
     wrong = files | {file: _side(files[file], "+", "-") for file in twins}
     fixed = files | {file: _side(files[file], "-", "+") for file in twins}
     fixed = {file: re.sub(r"# error\b.*", "# reached", text) for file, text in fixed.items()}
-    return [Program(name, wrong, arguments, is_run), Program(f"{name}, fixed", fixed, arguments, is_run)]
+    return [Program(name, wrong, arguments, is_run, needs), Program(f"{name}, fixed", fixed, arguments, is_run, needs)]
 
 
 def programs(page):

@@ -17,6 +17,8 @@ def runner():
 
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_the_check(name, tmp_path):
+    if not PROGRAMS[name].can_be_checked:
+        pytest.skip(f"needs {PROGRAMS[name].needs}")
     assert faults_of_the_check(PROGRAMS[name], tmp_path) == []
 
 

@@ -206,6 +206,8 @@ class Machine(ABC):
         # The moments during which each module was run.
         self.import_times: list[range] = []
         self.models: set[Source] = set()
+        # The installed modules that are read for a stand-in, with their names. They are not the user's code.
+        self.installed: dict[Source, str] = {}
         # The functions that any path has entered.
         self.reached: dict[ast.AST, Source] = {}
         self._lasting: dict[object, Opaque] = {}

@@ -22,6 +22,7 @@ from typednn._check.python.constants import compute, modelled
 from typednn._check.python.escapes import hand_over
 from typednn._check.python.instances import is_instance
 from typednn._check.python.loops import counter
+from typednn._check.python.namespaces import namespace_of
 from typednn._check.report.findings import Notice
 from typednn._check.search.limits import MAX_NESTING
 from typednn._check.tensors import modules, ops
@@ -125,7 +126,7 @@ def on_cpu(m: Machine, value: object) -> object:
 @primitive
 def host_data(m: Machine) -> object:
     """An unknown that holds no tensor, and gives none: numbers, lists or arrays."""
-    return Opaque(harmless=True)
+    return Opaque(harmless=True, is_host_data=True)
 
 
 @primitive
@@ -146,7 +147,7 @@ def forget(m: Machine, *values: object) -> None:
     joining.forget(m, values)
 
 
-def _other_call(is_input: bool, m: Machine, name: object, /, *arguments: object, **keywords: object) -> object:
+def _other_call(is_input: bool, m: Machine, name: object, /, *arguments: object, **keywords: object) -> Opaque:
     hand_over(m, (*arguments, *keywords.values()))
     source = m.lasting(External(str(name)), Opaque(free=is_input, harmless=True))
     result = source.derive("any", "call", *arguments, *keywords.values())
@@ -161,6 +162,15 @@ def _other_call(is_input: bool, m: Machine, name: object, /, *arguments: object,
 harmless_call = primitive_with_gaps(partial(_other_call, False))
 input_call = primitive_with_gaps(partial(_other_call, True))
 unreadable_call = primitive_with_gaps(lambda m, /, *arguments, **keywords: m.call(Opaque(), arguments, keywords))
+
+
+@primitive_with_gaps
+def host_call(m: Machine, name: str, /, *arguments: object, **keywords: object) -> object:
+    """A harmless call that gives arrays, tables or numbers, unless it was handed a tensor."""
+    result = _other_call(False, m, name, *arguments, **keywords)
+    parts = joining.reachable(m, (*arguments, *keywords.values()), into_objects=False)
+    result.is_host_data = not any(type(x) is Tensor or (type(x) is Opaque and (x.on_gpu or x.on_cpu)) for x in parts)
+    return result
 
 
 # Questions that never lead to a guess.
@@ -198,8 +208,12 @@ def is_input(m: Machine, value: object) -> bool:
 def is_users(m: Machine, value: object) -> bool:
     """Whether it is a function that the program wrote, or an object of such a class."""
     if type(value) is Function:
-        return value.scope.source not in m.models
-    return type(value) is Instance and value.cls.place is not None and value.cls.place.source not in m.models
+        source = value.scope.source
+    elif type(value) is Instance and value.cls.place:
+        source = value.cls.place.source
+    else:
+        return False
+    return source not in m.models and source not in m.installed
 
 
 @primitive
@@ -269,6 +283,13 @@ def model_settings(m: Machine, name: object) -> object:
                 scalars = settings.items() if isinstance(settings, dict) else ()
                 return modelled({key: value for key, value in scalars if not isinstance(value, dict | list)})
     return None
+
+
+@primitive
+def installed_builder(m: Machine, package: str, name: object) -> object:
+    """The function of this name in an installed package, and the names of its module; or None."""
+    function = m.external(f"{package}.{name}") if type(name) is str and name.isidentifier() else None
+    return (function, namespace_of(function.scope.top)) if type(function) is Function else None
 
 
 def _setting(m: Machine, name: Setting) -> object:

@@ -16,15 +16,14 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Final
 
-from typednn._check.libraries import index, primitives
+from typednn._check.libraries import index, installed, primitives
 from typednn._check.machine import Machine
-from typednn._check.project import imports, loading
-from typednn._check.project.sources import Source
+from typednn._check.project import loading
 from typednn._check.python.assignment import held
 from typednn._check.python.builtin_functions import BUILTINS
 from typednn._check.tensors import ops
 from typednn._check.tensors.layers import layer_class
-from typednn._check.values.objects import MISSING, External, Imported, Keywords, Native, Tensor
+from typednn._check.values.objects import MISSING, External, Imported, Instance, Keywords, Native, Opaque, Tensor
 from typednn._rules import libraries, table
 from typednn._rules.layers import find_layer
 from typednn._rules.sizes import UNKNOWN
@@ -36,16 +35,6 @@ _PACKAGE: Final = f"{__package__}.stand_ins"
 def _from_stand_in(m: Machine, file: str, name: str) -> object:
     m.models.add(source := index.source_of(file))
     return held(loading.loaded(m, source), name)
-
-
-def _installed(m: Machine, name: str) -> Source | None:
-    """The module of this name on the search path."""
-    top, *parts = name.split(".")
-    paths = (root / top / "__init__.py" for root in m.project.roots)
-    module = next((m.project.load(path) for path in paths if m.project.is_file(path)), None)
-    for part in parts:
-        module = module and m.project.submodule(module, part)
-    return module
 
 
 def resolve(m: Machine, name: str) -> object:
@@ -77,9 +66,8 @@ def _meaning(m: Machine, name: str) -> object:
         return m.externals.setdefault((layer, name.startswith("torch"), short), layer_class(m, name, layer))
     if (value := libraries.constant(name)) != UNKNOWN:
         return value
-    if index.declares(home, "READS_SOURCE") and (module := _installed(m, home)):
-        if not _installed(m, name) and type(found := imports.member(m, module, short)) is not Imported:
-            return found
+    if index.declares(home, "READS_SOURCE") and (found := installed.member(m, home, short)) is not MISSING:
+        return found
     return External(name)
 
 
@@ -88,7 +76,11 @@ def call_external(m: Machine, callee: External, arguments: Sequence[object], key
     name = callee.name
     if name.startswith("torch.Tensor.") and arguments:
         return ops.call_op(m, name.removeprefix("torch."), arguments, keywords)
+    if arguments and type(data := arguments[0]) is Opaque and data.is_host_data and libraries.takes_data(name):
+        arguments = (libraries.ArrayValue(), *arguments[1:])
     if libraries.knows(name):
+        if arguments and type(data) is Instance and data.cls.find("__array__") is not MISSING:
+            arguments = (m.call_method(data, "__array__"), *arguments[1:])
         rule = partial(libraries.call, name, default_device=m.run.default_device)
         return ops.call_library(m, rule, arguments, keywords)
     rule_name = table.rule_name(name) or name

@@ -15,6 +15,10 @@ from typednn._check.values.objects import MISSING, Deferred, Imported, Opaque, S
 
 
 def _module(m: Machine, name: str, importer: Source, level: int = 0) -> object:
+    if package := m.installed.get(importer):
+        # By its full name, so that a stand-in can replace a part of the package.
+        above = package.split(".")[: -level + (importer.folder is not None) or None]
+        return m.external(".".join(filter(None, [*above, name])) if level else name)
     source = None if importer in m.models else m.project.find(name, importer, level, m.script)
     if source and not level and index.replaces(name, source, importer):
         source = None

@@ -105,9 +105,10 @@ def _run(m: Machine, source: Source) -> Record:
     m.report, m.ops, m.reached = record.report, record.ops, record.reached
     record.report.values, record.report.unknowns = outer[0].values, outer[0].unknowns
     run = Run(journal=m.import_journal)
+    frame = Frame(record.scope, source.tree.body[0], is_users and source not in m.installed)
     m.loading.append(record)
     try:
-        with m.project.recording() as record.reads, m.running(run, Frame(record.scope, source.tree.body[0], is_users)):
+        with m.project.recording() as record.reads, m.running(run, frame):
             _execute(m, record.scope, is_users)
             record.changes = [x for x in changes_since(m, written, began) if x.store is not run.path.settings]
             record.assumed = run.path.about(reachable(m, record.scope.names.values()))

@@ -11,7 +11,7 @@ from typednn._check.project import imports, loading
 from typednn._check.python import classes, containers, generators
 from typednn._check.python.methods import from_keys, method_of
 from typednn._check.python.namespaces import namespace_of
-from typednn._check.tensors import modules, ops
+from typednn._check.tensors import modules, ops, unknown_modules
 from typednn._check.values.hidden import Hidden, visible
 from typednn._check.values.joining import forget_placement, open_up
 from typednn._check.values.objects import (
@@ -274,8 +274,8 @@ def _of_unknown(m: Machine, owner: Opaque, name: str) -> object:
         return method
     if owner.aliases and name in MODULE_MOVES:
         return Native(partial(_move_one_of, owner), takes_gaps=True)
-    if name in ("to", "cuda", "cpu") and not owner.free:
-        return Native(partial(ops.move_unknown, owner, name), takes_gaps=True)
+    if (method := unknown_modules.method(m, owner, name)) is not MISSING:
+        return method
     return m.resolved(owner.derive("device" if name == "device" and not owner.free else "any", name))
 
 

@@ -12,7 +12,7 @@ from typednn._check.python.conditions import truth
 from typednn._check.python.escapes import hand_over
 from typednn._check.python.functions import call_function
 from typednn._check.report.counting import count_unknown
-from typednn._check.tensors import ops
+from typednn._check.tensors import ops, unknown_modules
 from typednn._check.values.joining import forget
 from typednn._check.values.objects import (
     MISSING,
@@ -50,6 +50,10 @@ def call(m: Machine, callee: object, arguments: Sequence[object] = (), keywords:
             return call(m, method, (callee, *arguments), keywords)
         case Descriptor("contextmanager"):
             return Managed(callee.function, tuple(arguments), keywords)
+        case Managed() if arguments:
+            return call(m, m.external("contextlib._decorating"), (callee, arguments[0]))
+        case Opaque() if device := unknown_modules.gpu_of(m, callee):
+            return unknown_modules.call(m, callee, device, arguments)
         case Descriptor("staticmethod"):
             return call(m, callee.function, arguments, keywords)
     if ops.has_rules(callee):
@@ -90,6 +94,7 @@ def _call_unknown(m: Machine, callee: Opaque, arguments: Sequence[object], keywo
     # A layer that a module was given goes along with it, and changes nothing that it is called with.
     if not callee.harmless and not (callee.free and on_gpu):
         forget(m, given)
+        unknown_modules.forget(m, given)
     result = callee.derive("any", "call", *given, *keywords)
     if callee.free and on_gpu:
         result.on_gpu = "if a tensor"

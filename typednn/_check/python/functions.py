@@ -7,12 +7,11 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 
 from typednn._check.machine import Frame, Machine, Raised
-from typednn._check.project.sources import Source
 from typednn._check.python.generators import lazily
 from typednn._check.python.methods import keyword_map
 from typednn._check.report.mismatches import show
 from typednn._check.search.limits import DECORATOR_STEPS, MAX_CALL_DEPTH, MAX_RECURSION
-from typednn._check.tensors.hints import check_argument
+from typednn._check.tensors.hints import check_arguments, check_result
 from typednn._check.values.joining import any_of, forget
 from typednn._check.values.objects import (
     Bound,
@@ -54,7 +53,11 @@ def decorated(m: Machine, decorators: Sequence[ast.expr], value: object) -> obje
             result = None
         if type(head) is Function and m.run.steps - start > DECORATOR_STEPS:
             m.run.slow_decorators.add(head.node)
-        if result is not None and type(result) is not Opaque and (type(value) is not Class or type(result) is Class):
+        if (
+            result is not None
+            and type(result) is not Opaque
+            and (type(value) is not Class or type(result) in (Class, Function))
+        ):
             value = result
     return value
 
@@ -69,11 +72,6 @@ def is_generator(node: ast.AST) -> bool:
             if not isinstance(part, ast.FunctionDef | ast.ClassDef | ast.Assign | ast.Expr) and is_generator(part):
                 return True
     return False
-
-
-@lru_cache(maxsize=256)
-def _uses_typednn(source: Source) -> bool:
-    return "typednn" in source.text
 
 
 def _bound(m: Machine, function: Function, arguments: Sequence[object], keywords: Keywords) -> dict[object, object]:
@@ -135,10 +133,9 @@ def call_function(
         forget(m, [*arguments, *keywords.values()])
         return Opaque()
     names = _bound(m, function, arguments, keywords)
-    if source not in m.models and _uses_typednn(source):
-        for parameter in node.args.args + node.args.kwonlyargs:
-            check_argument(m, function.scope, parameter, names[parameter.arg])
-    frame = Frame(Scope(names, function.scope, source), m.frame.node, source not in m.models, function)
+    is_users = source not in m.models and source not in m.installed
+    sizes = check_arguments(m, function, names) if is_users else None
+    frame = Frame(Scope(names, function.scope, source), m.frame.node, is_users, function)
     frame.receiver = arguments[0] if arguments else None
     frame.on_yield = on_yield
     m.run.called.add(node)
@@ -152,6 +149,8 @@ def call_function(
             frame.node = node
             return m.evaluate(node.body)
         m.execute(node.body)
+        if sizes is not None and node.returns:
+            check_result(m, function, frame.result, sizes)
         return frame.result
     finally:
         m.leave()

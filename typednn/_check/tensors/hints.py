@@ -107,8 +107,3 @@ def check_result(m: Machine, function: Function, result: object, sizes: dict[obj
     if type(result) is Tensor and not isinstance(node, ast.Lambda) and node.returns:
         if hint := _hint(m, function.scope, node.returns):
             _check(m, f'the result of "{function.name}"', hint, result, sizes)
-
-
-def check_argument(m: Machine, scope: Scope, parameter: ast.arg, value: object) -> None:
-    if parameter.annotation and type(value) is Tensor and (hint := _hint(m, scope, parameter.annotation)):
-        _check(m, f'parameter "{parameter.arg}"', hint, value, {})

@@ -10,7 +10,7 @@ from typing import Final
 from typednn._check.machine import Machine
 from typednn._check.python.escapes import hand_over
 from typednn._check.python.loops import loop
-from typednn._check.tensors import ops
+from typednn._check.tensors import ops, unknown_modules
 from typednn._check.tensors.translation import from_rule, to_rule
 from typednn._check.values.hidden import Hidden, visible
 from typednn._check.values.joining import any_of, forget_placement, reachable
@@ -268,9 +268,12 @@ def _apply(m: Machine, module: object, fn: object, recurse: object = True) -> ob
     try:
         # First, since what an unknown member may hold is still moved for certain if it is also a child.
         forget_placement(m, [value for value in module.attributes.values() if type(value) is Opaque and value.aliases])
+        for value in module.attributes.values():
+            unknown_modules.move_member(m, value, fn, is_module=False)
         for child in children(module):
             if type(child) is not Instance:
                 forget_placement(m, (child,))
+                unknown_modules.move_member(m, child, fn, is_module=True)
             elif not child.attributes.get(Hidden.PINNED):
                 m.call_method(child, "_apply", fn)
     finally:

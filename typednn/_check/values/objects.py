@@ -51,6 +51,8 @@ class Opaque:
     is_lasting: bool = False
     # Whether it is, or comes from, the count of a loop's rounds.
     is_count: bool = False
+    # Whether it is, or comes from, data that holds no tensor, such as a table of pandas.
+    is_host_data: bool = False
     derived: dict[object, Opaque] = field(default_factory=dict)
 
     def derive(self, kind: Kind, *how: object) -> Opaque:
@@ -60,8 +62,13 @@ class Opaque:
         if (found := self.derived.get(key)) is None:
             found = self.derived[key] = Opaque(kind, self.free and is_plain, self.harmless)
             found.made, found.aliases, found.is_lasting = self.made, self.aliases, self.is_lasting
+            found.is_host_data = self.is_host_data and (is_plain or not any(map(_may_hold_tensor, how)))
             found.is_count = self.is_count or (not is_plain and any(type(x) is Opaque and x.is_count for x in how))
         return found
+
+
+def _may_hold_tensor(value: object) -> bool:
+    return type(value) is Tensor or (type(value) is Opaque and value.kind == "any" and not value.is_host_data)
 
 
 def _identity(value: object) -> object:
@@ -177,8 +184,6 @@ class Tensor:
     is_parameter: bool = False
     # Whether it surely has an axis, even if its shape is unknown.
     has_axes: bool = False
-    # Whether it was given data of another shape.
-    is_replaced: bool = False
     # The expression that last gave it, which names it in a message.
     seen: ast.expr | None = None
     # Stands for all that is unknown about it.

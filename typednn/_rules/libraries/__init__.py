@@ -22,6 +22,7 @@ __all__ = [
     "constant",
     "for_torch",
     "knows",
+    "takes_data",
     "with_array",
 ]
 
@@ -92,9 +93,14 @@ def with_array(operator: str, positional: Sequence[object], keywords: Mapping[st
     return result.tensor if isinstance(result, ArrayValue) else UNKNOWN
 
 
+def takes_data(op: str) -> bool:
+    """Whether it makes a tensor of arrays or numbers."""
+    return _TAKES_DATA.fullmatch(op) is not None
+
+
 def for_torch(op: str, value: object) -> object:
     """An argument as torch's op of this name, or "collate", sees it."""
-    if _TAKES_DATA.fullmatch(op) and holds_array(value):
+    if takes_data(op) and holds_array(value):
         return to_array(value, python_float=None).tensor
     if isinstance(value, ArrayValue):
         if op == "collate" or (op.endswith(("__getitem__", "__setitem__")) and value.shape != ()):

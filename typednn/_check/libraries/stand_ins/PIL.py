@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from typednn._check.libraries.primitives import is_known, unknown
 
 MODULES = ("PIL.Image",)
@@ -24,6 +26,11 @@ class Image:
 
     def convert(self, mode: Any = None, *others: object, **settings: object) -> Any:
         return Image(_channels_of(mode), self.height, self.width)
+
+    def __array__(self) -> Any:
+        if not is_known(self._channels):
+            return np.asarray(unknown())
+        return np.zeros((self.height, self.width, *([self._channels] if self._channels > 1 else [])), np.uint8)
 
     def copy(self) -> Any:
         return Image(self._channels, self.height, self.width)

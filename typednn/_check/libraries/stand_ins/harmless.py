@@ -1,3 +1,3 @@
 """Libraries of which it is only known that they change nothing which they are handed."""
 
-MODULES = ("wandb.*", "tensorboardX.*", "cv2.*", "pandas.*", "loguru.*", "rich.*", "safetensors.*")
+MODULES = ("wandb.*", "tensorboardX.*", "loguru.*", "rich.*", "safetensors.*")

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from typednn._check.libraries.primitives import harmless_call, read_on_host
+from typednn._check.libraries.primitives import host_call, read_on_host
 
 
 def call_other(name: str, /, *arguments: object, **keywords: object) -> Any:
     read_on_host(name, arguments)
-    return harmless_call(name, *arguments, **keywords)
+    return host_call(name, *arguments, **keywords)

@@ -32,7 +32,12 @@ def register_module_forward_hook(hook: object, **settings: object) -> Any:
 
 
 def _ntuple(count: int, name: str = "") -> Any:
-    return lambda x: (x,) * count if surely(x, int) else tuple(x) if surely(x, (tuple, list)) else unknown()
+    def repeated(x: Any) -> Any:
+        if surely(x, (tuple, list)):
+            return tuple(x)
+        return (x,) * count if surely(x, (int, float, str, type, None)) else unknown()
+
+    return repeated
 
 
 _single, _pair, _triple, _quadruple = _ntuple(1), _ntuple(2), _ntuple(3), _ntuple(4)

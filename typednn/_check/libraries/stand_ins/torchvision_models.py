@@ -1,4 +1,4 @@
-"""A model from torchvision or timm: its weights are on one device, and little else is known of it."""
+"""torchvision's models, from their installed source. Without that, only where their weights are is known."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import torch
 
 from typednn._check.libraries.primitives import (
     harmless_call,
+    installed_builder,
     is_known,
     many,
     on_gpu,
@@ -16,16 +17,50 @@ from typednn._check.libraries.primitives import (
 )
 
 MODULES = ("torchvision.models.*",)
+READS_SOURCE = True
 
 # The layers that users replace, by the names that torchvision and timm give them.
 _STEMS = ("conv1", "conv_stem", "conv_proj")
 _HEADS = ("fc", "head", "heads", "classifier")
 
 
+def register_model(name: object = None) -> Any:
+    return lambda builder: builder
+
+
+def get_model(name: str, **config: Any) -> Any:
+    found = installed_builder("torchvision.models", name)
+    return found[0](**config) if found else Pretrained(**config)
+
+
+def handle_legacy_interface(**weights: Any) -> Any:
+    """A builder also takes `pretrained`, by name or as its first argument."""
+
+    def decorate(builder: Any) -> Any:
+        def build(*arguments: Any, **keywords: Any) -> Any:
+            if arguments:
+                keywords["pretrained"] = arguments[0]
+            for name, (old_name, default) in weights.items():
+                if old_name in keywords:
+                    flag = keywords.pop(old_name)
+                    keywords[name] = None if is_known(flag) and not flag else default
+                elif not surely(keywords.get(name), None) and (
+                    not is_known(keywords[name]) or surely(keywords[name], str)
+                ):
+                    # Some weights, of which the default ones tell the layout.
+                    keywords[name] = default
+            model = builder(**keywords)
+            return model if surely(model, torch.nn.Module) else Pretrained()
+
+        return build
+
+    return decorate
+
+
 def call_other(name: str, /, *arguments: object, **keywords: object) -> Any:
     """Its functions build models, but for those that look something up or wrap a module."""
     short = name.rpartition(".")[2]
-    is_builder = short == "get_model" or (short.islower() and not short.startswith(("get_", "list_", "create_", "_")))
+    is_builder = short.islower() and not short.startswith(("get_", "list_", "create_", "_"))
     if is_builder and not any(surely(each, torch.nn.Module) for each in (*arguments, *keywords.values())):
         return Pretrained(*arguments, **keywords)
     return harmless_call(name, *arguments, **keywords)

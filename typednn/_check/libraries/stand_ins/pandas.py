@@ -1,0 +1,17 @@
+"""Libraries that give tables, arrays and numbers, of which no more is known."""
+
+from typednn._check.libraries.primitives import host_call
+
+MODULES = (
+    "pandas.*",
+    "gym.*",
+    "gymnasium.*",
+    "h5py.*",
+    "librosa.*",
+    "soundfile.*",
+    "skimage.*",
+    "imageio.*",
+    "tiktoken.*",
+)
+
+call_other = host_call

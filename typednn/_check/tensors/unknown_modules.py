@@ -1,0 +1,85 @@
+"""An unknown that was moved and is then called is a module: it wants its input there, and gives its result there."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Final
+
+from typednn._check.machine import Machine
+from typednn._check.tensors import ops
+from typednn._check.tensors.translation import from_rule
+from typednn._check.values.hidden import Hidden
+from typednn._check.values.joining import reachable
+from typednn._check.values.objects import MISSING, Map, Native, Opaque, Tensor
+from typednn._rules.checks import layer_device, tensors_in
+from typednn._rules.values import CPU, DeviceValue, TensorValue
+
+_GIVING_ITSELF: Final = ("eval", "train")
+
+
+def _place(m: Machine, unknown: Opaque) -> Map | None:
+    """A module and what its move gave back are one object, so they share this."""
+    place = m.members(unknown).get(Hidden.PLACE)
+    return place if type(place) is Map else None
+
+
+def method(m: Machine, owner: Opaque, name: str) -> object:
+    """One that moves the unknown or gives it back, or `MISSING`."""
+    if name in ("to", "cuda", "cpu") and not owner.free:
+        return Native(partial(_move, owner, name), takes_gaps=True)
+    if name in _GIVING_ITSELF and _place(m, owner) is not None:
+        return Native(lambda m, *_, **__: owner)
+    return MISSING
+
+
+def _move(owner: Opaque, name: str, m: Machine, /, *arguments: object, **keywords: object) -> object:
+    """If it turns out to be a tensor, the result is on that device. If it is a module, so is the unknown itself."""
+    moved = ops.call_op(m, f"Tensor.{name}", (from_rule(m, TensorValue()), *arguments), keywords)
+    device = moved.value.device if type(moved) is Tensor else None
+    result = Opaque(harmless=owner.harmless, made=m.place)
+    result.on_gpu, result.on_cpu = "if a tensor" if device not in (None, CPU) else "", device == CPU
+    if (place := _place(m, owner)) is None:
+        m.set_member(owner, Hidden.PLACE, place := Map())
+    m.set_member(result, Hidden.PLACE, place)
+    m.write(place, "device", device)
+    return result
+
+
+def forget(m: Machine, values: Sequence[object]) -> None:
+    """Code that cannot be read may move them."""
+    for value in reachable(m, values, into_objects=False):
+        if type(value) is Opaque and (place := _place(m, value)):
+            m.write(place, "device", None)
+
+
+def move_member(m: Machine, member: object, fn: object, is_module: bool) -> None:
+    """The module that holds it applies `fn` to its tensors. A plain attribute may or may not go along."""
+    if type(member) is not Opaque or ((place := _place(m, member)) is None and not is_module):
+        return
+    if place is None:
+        m.set_member(member, Hidden.PLACE, place := Map())
+    before = place.get("device")
+    moved = m.call(fn, (from_rule(m, TensorValue(before if isinstance(before, DeviceValue) else None)),))
+    device = moved.value.device if type(moved) is Tensor else None
+    m.write(place, "device", device if is_module or device == before else None)
+    # It may have no weights, as an activation has none.
+    m.write(place, "takes_any", is_module)
+
+
+def gpu_of(m: Machine, callee: Opaque) -> DeviceValue | None:
+    place = _place(m, callee)
+    device = place.get("device") if place else None
+    return device if isinstance(device, DeviceValue) and device != CPU else None
+
+
+def call(m: Machine, callee: Opaque, device: DeviceValue, arguments: Sequence[object]) -> object:
+    """Only the first argument is judged, since lengths and the like may stay on the CPU."""
+    module = TensorValue(device, source="module", title="the module")
+    first = arguments[0] if arguments else None
+    if (place := _place(m, callee)) and place.get("takes_any"):
+        is_there = (type(first) is Tensor and ops.is_on_gpu(first)) or (type(first) is Opaque and first.on_gpu)
+        return Opaque(on_gpu="if a tensor" if is_there else "", made=m.place)
+    if type(first) is Tensor and first.value.shape != ():
+        ops.apply(m, lambda values, _: layer_device(module, tensors_in(values), "parameters"), (first,), {})
+    return Opaque(on_gpu="if a tensor", made=m.place)
