@@ -23,6 +23,8 @@ def parallel(ids: Float[Cpu, L[2], L[9]]) -> None:
     reveal_type((a, b))  # T: tuple[Tensor[Cpu, F32, tuple[2]], Tensor[Meta, F32, tuple[3]]]
     a, (b, c) = b, (a, a)
     reveal_type(c)  # T: Tensor[Cpu, F32, tuple[2]]
+    c, b = c[None], c.clone()
+    reveal_type(b)  # T: Tensor[Cpu, F32, tuple[2]]
     a, *rest = b, a
     reveal_type(rest)  # T: list[Tensor[Meta, F32, tuple[3]]]
 
@@ -205,3 +207,20 @@ def name_used_again_for_another_list(maybe: torch.Tensor | None) -> None:
     print(items)
     items = [torch.ones(2)]
     torch.stack(items)
+
+
+class Cache:
+    def __init__(self) -> None:
+        self.state = False, {"keys": torch.tensor([])}
+
+    def length(self) -> int:
+        return self.state[1]["keys"].size(2)
+
+    def keep(self, keys: torch.Tensor) -> None:
+        self.state[1]["keys"] = keys
+
+
+def filled_further_in() -> None:
+    rows = [[torch.ones(2)]]
+    rows[0].append(torch.ones(2, 3))
+    rows[0][1].size(1)

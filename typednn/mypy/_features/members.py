@@ -17,13 +17,14 @@ from typednn._rules.values import ANY_SHAPE, CPU, Mismatch
 from typednn.mypy._features import placement
 from typednn.mypy._flow.inserted_hooks import is_registered
 from typednn.mypy._flow.lookup import method_owner, variable_of
+from typednn.mypy._flow.sharing import is_filled
 from typednn.mypy._flow.syntax import MOVES, called_name, is_on_self, unprobed
 from typednn.mypy._site import Site
-from typednn.mypy._types import names, notes, read, write
+from typednn.mypy._types import names, notes, read, transform, write
 from typednn.mypy._types.names import ANY, is_a
 from typednn.mypy._types.transform import is_ours, mentions_ours, moving_parts, on_device, rewrite, variables_in
 from typednn.mypy._types.unify import Unifier, module_device
-from typednn.mypy._types.widening import loosen, shared
+from typednn.mypy._types.widening import forgotten, loosen, shared
 
 _CONTAINERS: Final = ("builtins.list", "builtins.dict")
 
@@ -162,6 +163,11 @@ def define(site: Site, target: MemberExpr, variable: Var, value: Type) -> Type:
     assigned = (b for b in symbol.bindings if not isinstance(b.statement, nodes.OperatorAssignmentStmt | nodes.DelStmt))
     # What is not probed cannot widen the attribute later, so it counts as done elsewhere.
     is_reassigned = len({binding.value and site.index.function(binding.target) for binding in assigned}) > 1
+    if not read.tensor_of(member) and not is_a(get_proper_type(member), names.TORCH_MODULE):
+        parts = (part for use in symbol.reads for part in site.index.access_path(use))
+        fills = (part for part in parts if is_filled(site.index, part))
+        if any(site.index.function(part) is not site.index.function(target) for part in fills):
+            member = transform.with_dtype(_without_sizes(member), None)
     if is_reassigned or (symbol.is_accumulated and is_a(get_proper_type(member), names.DIM)):
         member = _without_sizes(member)
     may_move = _is_moved(site, target) or symbol.is_set_from_outside
@@ -247,6 +253,8 @@ def changed_in_place(site: Site, expr: Expression, wider: Type) -> None:
         # Otherwise the end of a branch would leave a union of containers, which mypy calls no hook for.
         site.overwrite(expr, (names.class_name(wider),), lambda before: shared(before, wider))
         site.put(expr, wider)
+    elif isinstance(expr, nodes.IndexExpr) and not is_ours(holder := site.type_of(expr.base)):
+        changed_in_place(site, expr.base, forgotten(holder))
 
 
 def replace_type(site: Site, expr: Expression, variable: Var, new: Type) -> None:

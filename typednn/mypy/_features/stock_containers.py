@@ -157,10 +157,11 @@ def _look_inside(call: Call) -> Type:
     first, rest = parts
     is_placed = type(index) is int and -len(first) <= index < len(first)
     item = first[index] if is_placed and isinstance(index, int) else any_of([*first, *([rest] if rest else [])])
-    # Plain code gains nothing from the class of a layer of its own, which would bring out its loose annotations.
-    is_own = not mentions_ours(item) and not names.class_name(item).startswith("torch.")
-    if isinstance(get_proper_type(item), AnyType) or (is_own and _is_plain_code(call)):
+    if isinstance(get_proper_type(item), AnyType):
         return call.default
+    # In plain code, the class of a layer of the user's would only bring out loose annotations.
+    if _is_plain_code(call) and not mentions_ours(item) and not names.class_name(item).startswith("torch."):
+        item = ANY
     return names.instance("typing.Iterator", item) if call.method == "__iter__" else item
 
 

@@ -151,7 +151,7 @@ def _is_parallel(index: Index, statement: AssignmentStmt) -> bool:
     assigned = [set(index.symbol(target).reads) for target in syntax.targets(row)]
     is_flat = len(assigned) == len(value.items)
     return any(
-        reads.intersection(index.inside(item))
+        reads.intersection(index.inside(unprobed(item)))
         for position, item in enumerate(value.items)
         for reads in (assigned[:position] if is_flat else assigned)
     )
