@@ -2,18 +2,20 @@
 
 import json
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 
 from tests.simulation.test_cuda import PYTEST, ROOT, python
+from typednn._cli import main
 
 ON_RANKS = [Path(__file__).parent / "on_ranks" / name for name in ("collectives.py", "training.py")]
 
 
 def test_two_ranks_under_torchrun():
-    torchrun = ["-m", "typednn", "run", "-m", "torch.distributed.run", "--nproc-per-node=2", "--standalone"]
-    done = python(*torchrun, "--local-addr=127.0.0.1", *PYTEST, "-x", *ON_RANKS)
+    torchrun = ["-m", "typednn", "run", "torchrun", "--nproc-per-node=2", "--standalone", "--local-addr=127.0.0.1"]
+    done = python(*torchrun, *PYTEST, "-x", *ON_RANKS)
     assert done.returncode == 0, done.stdout + done.stderr
     assert done.stdout.count(" passed") == 2
 
@@ -57,3 +59,10 @@ def test_children_inherit_the_gpus(tmp_path):
         "joblib": [2],
         "isolated": ["a Python started with -I does not inherit the simulated GPU"],
     }
+
+
+@pytest.mark.skipif(not shutil.which("sh"), reason="needs a shell")
+def test_a_dry_run_refuses_a_launcher_that_it_cannot_guard(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["run", "--dry", "sh", "launch.sh"])
+    assert "only from Python, which sh is not" in capsys.readouterr().err

@@ -2,7 +2,9 @@
 
 import argparse
 import os
+import shutil
 import sys
+import sysconfig
 from pathlib import Path
 
 from typednn._byte_sizes import parse_bytes
@@ -10,6 +12,7 @@ from typednn._cli.settings import Refused
 from typednn._running.settings import DEFAULT_STEPS, Settings, inherited
 
 _MOST_GPUS = 16
+_SHEBANG_BYTES = 300
 
 
 def run(options: argparse.Namespace) -> int:
@@ -17,8 +20,9 @@ def run(options: argparse.Namespace) -> int:
     if not program:
         raise Refused("run needs a script, or -m and a module")
     settings, report_file = _settings(options), _report_file(options.report)
-    if not options.module and not os.path.exists(program[0]):
-        raise Refused(f"can't open file {os.path.abspath(program[0])!r}: No such file or directory")
+    is_module = options.module
+    if not is_module and not os.path.exists(program[0]):
+        program, is_module = ["typednn.testing._launch", _command(program[0], options.dry), *program[1:]], True
     if options.gpus is not None:
         if not 1 <= options.gpus <= _MOST_GPUS:
             raise Refused(f"--gpus must be from 1 to {_MOST_GPUS}, got {options.gpus}")
@@ -26,12 +30,24 @@ def run(options: argparse.Namespace) -> int:
     if options.dry or report_file is not None:
         from typednn._running.supervising import supervise
 
-        return supervise(program, options.module, settings, report_file)
+        return supervise(program, is_module, settings, report_file)
     os.environ.update(settings.as_variables())
     from typednn.testing._run import run
 
-    run(program[0], program[1:], module=options.module)
+    run(program[0], program[1:], module=is_module)
     return 0
+
+
+def _command(name: str, is_dry: bool) -> str:
+    """A launcher, such as `torchrun`. This environment's comes first, also when it is not activated."""
+    path = shutil.which(name, path=sysconfig.get_path("scripts")) or shutil.which(name)
+    if path is None:
+        raise Refused(f"can't open file {os.path.abspath(name)!r}: No such file or directory")
+    with open(path, "rb") as file:
+        start = file.read(_SHEBANG_BYTES)
+    if is_dry and not name.startswith("python") and not (start.startswith(b"#!") and b"python" in start):
+        raise Refused(f"--dry guards real files only from Python, which {name} is not; give it the Python command")
+    return path
 
 
 def _settings(options: argparse.Namespace) -> Settings:

@@ -78,14 +78,27 @@ def resize_storage(storage: torch.UntypedStorage, size: int) -> None:
     _repoint(storage, device, host)
 
 
+def share_storage(storage: torch.UntypedStorage) -> None:
+    """Moves the bytes to where another process can reach them."""
+    host = storage_on_host(storage)
+    if not host.is_shared():
+        host.share_memory_()
+        if private.swap_storage_bytes is not None:
+            _point_to(storage, vars(storage)["allocation"].device, host)
+
+
+def _point_to(storage: torch.UntypedStorage, device: torch.device, host: torch.UntypedStorage) -> None:
+    for size in (0, host.nbytes()):  # torch swaps only with an empty storage, or one of the same size.
+        private.swap_storage_bytes(storage, private.storage_at_address(host.data_ptr(), device, size))
+
+
 def _repoint(storage: torch.UntypedStorage, device: torch.device, host: torch.UntypedStorage) -> None:
     resized = storage_on(device, host)
     if private.swap_storage_bytes is None:
         # Kernels find the bytes through the allocation, so only Python has to be told the size.
         vars(storage).update(nbytes=host.nbytes, size=host.nbytes)
     else:
-        private.swap_storage_bytes(storage, private.storage_at_address(0, device, 0))
-        private.swap_storage_bytes(storage, resized)
+        _point_to(storage, device, host)
     vars(storage).update(vars(resized))
 
 

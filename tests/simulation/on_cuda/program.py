@@ -245,9 +245,12 @@ def gradient_on_the_gpu():
     return str(x.grad.device), x.grad.item()
 
 
-def test_threads_and_spawned_workers_have_the_gpu():
+def test_threads_and_spawned_workers_have_the_gpu_and_share_its_tensors():
+    shared = torch.zeros(2, device="cuda:1")
     with ThreadPoolExecutor() as threads, multiprocessing.get_context("spawn").Pool(1) as workers:
         assert threads.submit(gradient_on_the_gpu).result() == workers.apply(gradient_on_the_gpu) == ("cuda:0", 3)
+        assert workers.apply(torch.add, (workers.apply(torch.fill_, (shared[1:], 5)), 1)).device == shared.device
+    assert shared.tolist() == [0, 5]
 
 
 def test_streams_and_events():

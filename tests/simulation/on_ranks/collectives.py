@@ -1,5 +1,7 @@
 """NCCL's collectives. `test_launchers.py` runs this file on two ranks, under torchrun."""
 
+import os
+
 import pytest
 import torch
 import torch.distributed as dist
@@ -8,6 +10,15 @@ from torch.distributed import ReduceOp
 
 def gpu(values, dtype=torch.float32):
     return torch.tensor(values, dtype=dtype, device="cuda")
+
+
+def test_ranks_meet_on_loopback_whatever_address_the_script_names(rank):
+    psutil = pytest.importorskip("psutil")
+    store, _, _ = next(dist.rendezvous(f"tcp://127.0.0.2:{os.environ['MASTER_PORT']}", rank, 2))
+    assert store.host == "127.0.0.1"
+    for process in (psutil.Process(), psutil.Process().parent()):
+        listening = {each.laddr.ip for each in process.net_connections() if each.status == psutil.CONN_LISTEN}
+        assert listening == {"127.0.0.1"}
 
 
 def test_the_group_passes_for_nccl(rank):

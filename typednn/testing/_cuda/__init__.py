@@ -20,6 +20,7 @@ from typednn.testing._cuda import (
     libraries,
     parallel,
     refusals,
+    sharing,
     stand_ins,
     storages,
     torchscript,
@@ -41,19 +42,9 @@ def _change_torch() -> None:
         raise DeviceError("cannot hide a GPU that is in use: call simulate_cuda() before anything runs on it")
     if torch.cuda.is_available():
         warnings.warn("the simulated CUDA device is hiding this machine's real GPU from this process", stacklevel=4)
-    for part in (
-        children,
-        disguise,
-        handlers,
-        stand_ins,
-        storages,
-        legacy,
-        parallel,
-        refusals,
-        compiling,
-        libraries,
-        torchscript,
-    ):
+    for part in (children, disguise, handlers, stand_ins, storages, sharing, legacy, parallel):
+        part.install()
+    for part in (refusals, compiling, libraries, torchscript):
         part.install()
     _backend.add_kernel("lift_fresh", _note_new_tensor, "CPU")
     wrap(private.NEXT_BATCH, _note_batch)
