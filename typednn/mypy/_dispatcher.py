@@ -53,20 +53,11 @@ from typednn.mypy._types.memory import remembered
 from typednn.mypy._versions import fingerprint
 
 _UNTOUCHED: Final = stdlib_module_names | {prefix.rstrip(".") for prefix in names.FOREIGN}
-_FUNCTIONS: Final = {**devices.FUNCTIONS, **moving.FUNCTIONS, **iteration.FUNCTIONS, "builtins.len": size_reads.length}
-_METHOD_HOOKS: Final = (
-    moving.method_hook,
-    modules.method_hook,
-    arithmetic.method_hook,
-    size_reads.method_hook,
-    iteration.method_hook,
-    ops.method_hook,
-    stock.method_hook,
-    stock_containers.method_hook,
-    libraries.method_hook,
-    combinators.method_hook,
-    outside_changes.method_hook,
-)
+_FEATURES: Final = (devices, iteration, modules, moving, records, size_reads, stock_containers)
+_FUNCTIONS: Final[dict[str, Hook]] = {name: hook for feature in _FEATURES for name, hook in feature.FUNCTIONS.items()}
+# The first of these to offer a hook for a method gets it.
+_OF_VALUES: Final = (moving, modules, arithmetic, size_reads, iteration, ops)
+_WITH_METHODS: Final = (*_OF_VALUES, stock, stock_containers, libraries, combinators, outside_changes)
 
 
 def _owner(fullname: str) -> tuple[TypeInfo | None, str]:
@@ -102,12 +93,8 @@ def _function_hook(fullname: str) -> Callable[[FunctionContext], Type] | None:
 
 
 def _function_result(fullname: str) -> Hook | None:
-    if hook := _FUNCTIONS.get(fullname) or ops.function_hook(fullname) or stock_containers.function_hook(fullname):
+    if hook := _FUNCTIONS.get(fullname) or ops.function_hook(fullname):
         return hook
-    if fullname in modules.CHECKPOINTS:
-        return modules.checkpoint
-    if fullname in records.FUNCTIONS:
-        return records.replaced
     node = names.find(fullname)
     if hook := libraries.function_hook(fullname) or (isinstance(node, TypeInfo) and stock.function_hook(node)):
         return hook
@@ -160,8 +147,9 @@ def _method_result(fullname: str, info: TypeInfo | None, method: str) -> Hook | 
         return split.method
     if modules.runs_forward(info, method):
         return modules.call
-    for hook_for in _METHOD_HOOKS:
-        if hook := hook_for(info, method):
+    for feature in _WITH_METHODS:
+        hook: Hook | None = feature.method_hook(info, method)
+        if hook is not None:
             return hook
     if records.is_replacing(info, method):
         return records.replaced

@@ -211,11 +211,8 @@ def unfitting(site: Site, expr: Expression, check: Callable[[Type], object]) -> 
         return typ
 
     # A branch on top of `device=None` may be the one in which nothing else says what `D` is.
-    options = [
-        option
-        for option in _alternatives(site, expr)
-        if len(option.choices) < 2 or not any(isinstance(choice, nodes.Argument) for choice in option.choices)
-    ]
+    found = _alternatives(site, expr)
+    options = [option for option in found if len(option.choices) < 2 or nodes.Argument not in map(type, option.choices)]
     clash = _clash(_outcomes(site, expr, options, run))
     return clash.alternative.type if clash else None
 
@@ -241,13 +238,9 @@ def on_each_path(hook: Hook, call: Call) -> Type:
     tried: dict[object, list[_Outcome]] = call.index.cache[_Outcome]
     parts = (part for each in operands for part in call.index.inside(each) if isinstance(part, Expression))
     kinds = tuple(map(call.checker.lookup_type_or_none, parts))
-    question = (
-        internals.function_run(call.checker),
-        call.node,
-        hook,
-        read.tensor_of(call.owner) is None and call.owner,
-        kinds,
-    )
+    # For each item of a union of tensors the answer is the same.
+    owner = None if read.tensor_of(call.owner) else call.owner
+    question = internals.function_run(call.checker), call.node, hook, owner, kinds
     for expr, options in varying if not errors.has_new_errors() else ():
         key = question, expr, tuple(options)
         if (outcomes := tried.get(key)) is None:

@@ -25,13 +25,8 @@ from typednn.mypy._types.names import is_a
 from typednn.mypy._types.transform import nested, normalize
 from typednn.mypy._types.write import shape_type
 
-_EVALUATED: Final = (
-    "typednn._types.tensor.",
-    "typednn._types.shorthands.",
-    "typednn._types.sizes.",
-    "typednn._types.on_device.",
-    names.LAYERS_PACKAGE,
-)
+_HINTS: Final = ("tensor", "shorthands", "sizes", "on_device")
+_EVALUATED: Final = (*(f"typednn._types.{module}." for module in _HINTS), names.LAYERS_PACKAGE)
 
 
 class Annotations:
@@ -75,17 +70,14 @@ class Annotations:
         return self.analyzer is not None and self.analyzer.cur_mod_id.startswith("typednn._")
 
     def visit_current_file(self) -> None:
-        tree = getattr(self.analyzer, "cur_mod_node", None)
-        if tree is None or self.analyzer is None:
+        # The checker reads annotations too, for `TypeForm`. By then the analyzer has left the file, and has no options.
+        tree, options = getattr(self.analyzer, "cur_mod_node", None), getattr(self.analyzer, "options", None)
+        if tree is None or options is None or self.analyzer is None:
             return
         # The daemon analyses a function again without parsing it, and makes new variables for it.
         build().index = None
         build().answers.clear()
         if tree.defs is self.visited:
-            return
-        # The checker reads annotations too, for `TypeForm`. By then the analyzer has left the file.
-        options = getattr(self.analyzer, "options", None)
-        if options is None:
             return
         self.visited = tree.defs
         self.in_typed_file = imports_typednn(tree) and not tree.fullname.startswith("typednn.")

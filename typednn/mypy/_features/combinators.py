@@ -53,9 +53,8 @@ def construct(layer: TypeInfo, call: Call) -> Type:
             return instance(layer.fullname, device)
         whole = Instance(layer, [device, *parts])
         # A subclass with a `forward` of its own may use its parts in any way.
-        return (
-            check_parts(call, whole) if names.library_layer(read.instance_of(call.default).type, "forward") else whole
-        )
+        runs_them = names.library_layer(read.instance_of(call.default).type, "forward")
+        return check_parts(call, whole) if runs_them else whole
 
     made = get_proper_type(call.attempt(checked))
     return as_constructed(call.default, made if isinstance(made, Instance) else unknown)

@@ -41,9 +41,8 @@ def change_made(call: Call) -> Change:
         """Of an unknown value, the type may still tell whether it names a device or an element type."""
         kinds = [kind for kind in read.union_items(argument.type) if not isinstance(kind, NoneType)]
         dtypes = [is_a(kind, names.TORCH_DTYPE) for kind in kinds]
-        if (value := call.value(argument)) != UNKNOWN or not any(
-            names.class_name(k) or read.is_device(k) for k in kinds
-        ):
+        is_telling = any(names.class_name(kind) or read.is_device(kind) for kind in kinds)
+        if (value := call.value(argument)) != UNKNOWN or not is_telling:
             return value
         return Unknown("dtype") if all(dtypes) else UNKNOWN if any(dtypes) else Unknown("device")
 
@@ -56,9 +55,8 @@ def change_made(call: Call) -> Change:
 def _current_gpu(site: Site) -> DeviceValue:
     """What `Cuda()` and `.cuda()` mean. Where the file chooses a GPU, that may be any."""
     managers = map(called_name, site.index.entered_at(site.node))
-    return replace(
-        CUDA, is_current=not site.index.calls(*_CHOOSING_GPU - {"device"}) and _CHOOSING_GPU.isdisjoint(managers)
-    )
+    is_chosen = site.index.calls(*_CHOOSING_GPU - {"device"}) or _CHOOSING_GPU.intersection(managers)
+    return replace(CUDA, is_current=not is_chosen)
 
 
 def _first_value(call: Call) -> object:
@@ -76,9 +74,7 @@ def _choose_device(call: Call) -> Type:
 
 def _torch_device(call: Call) -> Type:
     device = evaluate("torch.device", *call.values())[0] if call.is_active else None
-    return (
-        names.instance(names.DEVICE_OF, write.device_type(device)) if isinstance(device, DeviceValue) else call.default
-    )
+    return names.instance(names.DEVICE_OF, write.device_type(device)) if type(device) is DeviceValue else call.default
 
 
 def _any_device(call: Call) -> Type:

@@ -265,21 +265,15 @@ class Flow:
             raise Mismatch("shape", f"{problem}is given {count}", fix="change one to match the other")
         plan = freshened(signature, _solvable(signature))
         by_name = dict(zip(plan.signature.arg_names, plan.signature.arg_types, strict=True))
-        positional = [
-            typ
-            for typ, kind in zip(plan.signature.arg_types, signature.arg_kinds, strict=True)
-            if kind.is_positional(star=True)
-        ]
-        pairs = [
-            *zip(positional, arguments, strict=False),
-            *((by_name.get(k, ANY), x) for k, x in self.keywords.items()),
-        ]
+        formals = zip(plan.signature.arg_types, signature.arg_kinds, strict=True)
+        positional = [typ for typ, kind in formals if kind.is_positional(star=True)]
+        pairs = list(zip(positional, arguments, strict=False))
+        pairs += [(by_name.get(name, ANY), x) for name, x in self.keywords.items()]
         for formal, x in pairs:
             plain = get_proper_type(plain_formal(formal, plan.variables))
             if read.tensor_of(plain) or isinstance(plain, TupleType):
-                require_kind(
-                    callee.label, x.label, read.value_of(x.type), "a tensor" if read.tensor_of(plain) else "a tuple"
-                )
+                kind = "a tensor" if read.tensor_of(plain) else "a tuple"
+                require_kind(callee.label, x.label, read.value_of(x.type), kind)
             elif read.tensor_of(x.type) and isinstance(plain, Instance) and not is_subtype(x.type, plain):
                 raise Mismatch("shape", f'{callee.label} wants a "{plain.type.name}" but {x.label} is a tensor')
         unifier = Unifier(callee.label, plan.variables, callee, self)
@@ -353,10 +347,8 @@ def _value(given: Given) -> object:
 
 
 def _has_run_time_size(typ: Type) -> bool:
-    return any(
-        names.class_name(part) == names.RUN_TIME_SIZE or any(map(_has_run_time_size, notes.of(part).values()))
-        for part in nested(typ)
-    )
+    noted = (note for part in nested(typ) for note in notes.of(part).values())
+    return names.RUN_TIME_SIZE in map(names.class_name, nested(typ)) or any(map(_has_run_time_size, noted))
 
 
 def _is_leaf_module(typ: Type) -> bool:

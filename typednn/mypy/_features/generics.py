@@ -40,9 +40,8 @@ def _handed_back(otherwise: Hook | None, call: Call) -> Type:
         made = get_proper_type(call.arguments[0].type)
         # A variable may count on the helper's own, vaguer, result.
         is_as_declared = names.class_name(made) == names.class_name(call.default)
-        if names.is_a(made, names.TORCH_MODULE) and (
-            is_as_declared or not call.index.target_of(outermost(call.index, call.node))
-        ):
+        is_stored = call.index.target_of(outermost(call.index, call.node))
+        if names.is_a(made, names.TORCH_MODULE) and (is_as_declared or not is_stored):
             return made
     return otherwise(call) if otherwise else call.default
 

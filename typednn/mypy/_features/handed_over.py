@@ -82,13 +82,9 @@ def watched(node: object, hook: Hook | None) -> Hook | None:
         return hook
     formals = [part for name in function.arg_names[bool(function.info) :] for part in _accepted(function, name)]
     # Another plugin may want the functions of an installed package, so there it takes a sign of torch.
-    may_know_torch = (
-        names.file_of(function.fullname).names.keys() & {_RECORD, "torch"} or "device" in function.arg_names
-    )
-    takes_module = any(
-        names.is_a(formal, names.TORCH_MODULE) or (may_know_torch and type(formal) in (AnyType, TypeVarType))
-        for formal in formals
-    )
+    is_near = {_RECORD, "torch"} & names.file_of(function.fullname).names.keys() or "device" in function.arg_names
+    takes_anything = is_near and {AnyType, TypeVarType} & set(map(type, formals))
+    takes_module = takes_anything or any(names.is_a(formal, names.TORCH_MODULE) for formal in formals)
     return partial(_after_call, function, hook) if takes_module else hook
 
 

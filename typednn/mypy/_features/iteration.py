@@ -61,11 +61,7 @@ def _iterator(call: Call) -> Type:
     if tensor and targets and isinstance(call.node, Expression) and call.type_of(call.node) == call.owner:
         call.attempt(partial(_check_count, call.node, call.owner, call.index.unpacked_into(call.node)))
         uses = (use for variable in call.index.symbols_in(targets) for use in variable.reads)
-        if (
-            len(tensor.shape) == 1
-            and values.has_rank(tensor.shape)
-            and not any(_is_number(call, u, tensor) for u in uses)
-        ):
+        if tensor.shape and row(tensor).shape == () and not any(_is_number(call, use, tensor) for use in uses):
             item = write.tensor_type(row(tensor))
     return instance("typing.Iterator", item) if item is not None else call.default
 
@@ -102,10 +98,8 @@ def _zipping(call: Call) -> Type:
     zipped = get_proper_type(result.args[0]) if isinstance(result, Instance) and result.args else None
     if not isinstance(result, Instance) or not isinstance(zipped, TupleType):
         return call.default
-    items = [
-        (item_of(given[0]) if given else None) or item
-        for item, given in zip(zipped.items, call.ctx.arg_types, strict=False)
-    ]
+    given = [item_of(group[0]) if group else None for group in call.ctx.arg_types]
+    items = [known or item for known, item in zip(given, zipped.items, strict=False)]
     return result.copy_modified(args=[zipped.copy_modified(items=items)])
 
 
@@ -153,10 +147,8 @@ def _loader(call: Call) -> Type:
 
 
 FUNCTIONS: Final[dict[str, Hook]] = {
-    **dict.fromkeys(
-        ["builtins.enumerate", "builtins.iter", "builtins.list", "tqdm.std.tqdm", "tqdm.asyncio.tqdm_asyncio"],
-        _wrapping,
-    ),
+    **dict.fromkeys(["builtins.enumerate", "builtins.iter", "builtins.list"], _wrapping),
+    **dict.fromkeys(["tqdm.std.tqdm", "tqdm.asyncio.tqdm_asyncio"], _wrapping),
     "builtins.zip": _zipping,
     "builtins.sum": _total,
     LOADER: _loader,

@@ -30,9 +30,7 @@ def as_constructed(default: Type, layer: Instance) -> Type:
     if not isinstance(made, Instance) or made.type == layer.type:
         return layer
     passed = read.arguments(fill_typevars(made.type), layer.type.fullname)
-    solved = {
-        a.id: b for a, b in zip(map(get_proper_type, passed), layer.args, strict=True) if isinstance(a, TypeVarType)
-    }
+    solved = {a.id: b for a, b in zip(passed, layer.args, strict=True) if isinstance(a, TypeVarType)}
     pairs = zip(made.type.defn.type_vars, made.args, strict=False)
     return made.copy_modified(args=[solved.get(variable.id, argument) for variable, argument in pairs])
 
@@ -49,9 +47,7 @@ def construct(layer: TypeInfo, call: Call) -> Type:
             return write.dtype_type(built.dtype)
         if name == "device":
             # Without weights, a norm that was given no device works on any.
-            is_free = (
-                call.argument("device") is None and built.settings.get("affine") is False and not built.has_weights
-            )
+            is_free = not call.argument("device") and built.settings.get("affine") is False and not built.has_weights
             return write.device_type(None if is_free else built.device)
         return write.setting_type(built.settings[name])
 
@@ -68,9 +64,7 @@ def _built(module: Given) -> Built:
     description = TYPED[layer.name]
     arguments = dict(zip(description.type_arguments, read.arguments(typ, layer.fullname), strict=True))
     device, dtype = arguments.pop("device", names.ANY), arguments.pop("dtype", names.ANY)
-    settings = _WEIGHTED | {
-        name: read.setting_of(argument, words=name in _WORDS) for name, argument in arguments.items()
-    }
+    settings = _WEIGHTED | {name: read.setting_of(typ, words=name in _WORDS) for name, typ in arguments.items()}
     title = module.title or f'"{typ.type.name}"'
     return Built(description, settings, read.device_of(device), read.dtype_of(dtype), module.source, title)
 

@@ -101,9 +101,8 @@ def _require_declared(site: Call, layer: TypeInfo, held: Type, items: list[Type]
             given = Given(item, "the new layer", "the new layer")
             site.attempt(partial(Unifier(f'"{layer.name}"', []).match, [(held, given)]))
         elif names.class_name(item) != names.TORCH_MODULE and not isinstance(get_proper_type(item), NoneType):
-            site.checker.check_subtype(
-                item, held, site.node, f'Incompatible layer for "{layer.name}"', "got", "expected"
-            )
+            message = f'Incompatible layer for "{layer.name}"'
+            site.checker.check_subtype(item, held, site.node, message, "got", "expected")
 
 
 def contents(site: Call, expr: Expression, named: bool) -> list[Type]:

@@ -24,7 +24,6 @@ from typednn.mypy._types.transform import as_bound, mentions_ours, nested, rewri
 from typednn.mypy._types.unify import Given
 from typednn.mypy._types.widening import without_legacy_classes
 
-CHECKPOINTS: Final = ("torch.utils.checkpoint.checkpoint", "torch.utils.checkpoint.checkpoint_sequential")
 _BASES: Final = (names.MODULE, names.TORCH_MODULE)
 
 
@@ -147,3 +146,6 @@ def _is_in_one_place(typ: Type, seen: set[TypeInfo]) -> bool:
             if not all(member and _is_in_one_place(member, seen) for member in members):
                 return False
     return True
+
+
+FUNCTIONS: Final = {f"torch.utils.checkpoint.{name}": checkpoint for name in ("checkpoint", "checkpoint_sequential")}

@@ -5,13 +5,13 @@ A class that takes no device is built on the CPU as a whole. In one that does, s
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from itertools import takewhile
 from typing import Any, Final
 
 from mypy import nodes
 from mypy.expandtype import expand_type_by_instance
-from mypy.nodes import CallExpr, ClassDef, Expression, FuncDef, MemberExpr, NameExpr, TypeInfo, Var
+from mypy.nodes import CallExpr, ClassDef, Expression, FuncDef, MemberExpr, TypeInfo, Var
 from mypy.server.subexpr import get_subexpressions
 from mypy.types import CallableType, Instance, ProperType, Type, TypeType, TypeVarType, get_proper_type
 
@@ -36,16 +36,16 @@ _RESHAPING: Final = ("view", "reshape", "flatten", "permute", "transpose", "unsq
 def record(index: Index, cls: ClassDef) -> None:
     """Notes what callers need to know of the class's methods. mypy's cache keeps no function bodies."""
     methods = {s.name: s for s in cls.defs.body if isinstance(s, FuncDef) and s.arg_names}
-    facts: dict[str, Any] = {"fetches": bool(index.calls("cpu"))}
+    facts: dict[str, Any] = {"moves_by_hand": bool(index.calls("cpu"))}
     if init := methods.get("__init__"):
         parts, this = index.inside(init.body), index.symbol(init.arguments[0]).reads
         calls = [part for part in parts if isinstance(part, CallExpr)]
         # `Module`'s own constructor takes nothing but a device.
         is_direct = any(base.type.fullname == names.MODULE for base in cls.info.bases)
         passes_on = is_direct and any(called_name(call) == "__init__" and set(call.args) - set(this) for call in calls)
-        places = passes_on or any(map(_is_move, calls)) or any(map(_mentions_device, parts))
+        places = passes_on or any(map(_places, calls))
         facts["places"] = places or "device" in init.arg_names or nodes.WithStmt in map(type, init.body.body)
-        facts["moves_itself"] = any(_is_move(call) and receiver_of(call) in this for call in calls)
+        facts["moves_by_hand"] |= any(_is_move(call) and receiver_of(call) in this for call in calls)
         if nodes.ReturnStmt not in map(type, parts):
             targets = [target for s in init.body.body if isinstance(s, nodes.AssignmentStmt) for target in s.lvalues]
             facts["members"] = [t.name for t in targets if isinstance(t, MemberExpr) and t.expr in this]
@@ -62,10 +62,13 @@ def _is_move(expr: Expression) -> bool:
     if not isinstance(expr, CallExpr) or called_name(expr) not in (*MOVES, "to_device", "to_empty"):
         return False
     given = zip(expr.arg_names, expr.args, strict=True)
-    only_converts = all(
-        "dtype" in (name or "") or getattr(arg, "name", "") in (*DTYPES, "dtype") for name, arg in given
-    )
+    only_converts = all(name == "dtype" or getattr(arg, "name", "") in (*DTYPES, "dtype") for name, arg in given)
     return called_name(expr) != "to" or not only_converts
+
+
+def _places(call: Expression) -> bool:
+    """Whether it is a move, or is told a device."""
+    return _is_move(call) or (isinstance(call, CallExpr) and "device" in call.arg_names)
 
 
 def is_moved_at_each_use(index: Index, attribute: MemberExpr) -> bool:
@@ -84,12 +87,6 @@ def _is_slice(expr: nodes.Node) -> bool:
     return all(isinstance(item, plain) or getattr(item, "name", "") == "None" for item in items)
 
 
-def _mentions_device(expr: nodes.Node) -> bool:
-    if isinstance(expr, CallExpr):
-        return "device" in expr.arg_names
-    return isinstance(expr, NameExpr | MemberExpr) and "device" in expr.name.lower()
-
-
 def _first_layer(index: Index, forward: FuncDef) -> str:
     """The member that `forward` always hands its input to, with its element type unchanged."""
     this, x = map(index.symbol, forward.arguments[:2])
@@ -98,11 +95,8 @@ def _first_layer(index: Index, forward: FuncDef) -> str:
         if any(map(blocks, earlier)) or any(index.precedes(binding.target, use) for binding in x.bindings[1:]):
             break
         given = [use, *takewhile(lambda call: called_name(call) in _RESHAPING, index.method_chain(use))][-1]
-        if (
-            isinstance(call := index.parent[given], CallExpr)
-            and call.args[:1] == [given]
-            and receiver_of(call) in this.reads
-        ):
+        call = index.parent[given]
+        if isinstance(call, CallExpr) and call.args[:1] == [given] and receiver_of(call) in this.reads:
             return called_name(call)
     return ""
 
@@ -123,11 +117,9 @@ def _declared_members(info: TypeInfo) -> Iterator[tuple[str, Type]]:
             yield name, node.type
 
 
-def members(module: Instance, only: Container[str] | None = None) -> Iterator[tuple[str, Type]]:
+def members(module: Instance) -> Iterator[tuple[str, Type]]:
     """The modules that the class's own constructor always sets."""
-    for name, declared in _declared_members(module.type):
-        if only is None or name in only:
-            yield name, normalize(expand_type_by_instance(declared, module))
+    return ((name, normalize(expand_type_by_instance(typ, module))) for name, typ in _declared_members(module.type))
 
 
 @remembered
@@ -169,9 +161,8 @@ def _has_weights_on_cpu(typ: Type, depth: int = 0) -> bool:
     inner: list[Type] = [part for note in found.values() for part in nested(note) if is_a(part, names.TORCH_MODULE)]
     if any(device == CPU for part in [typ, *inner] for _, device in moving_parts(part)):
         return True
-    proper = get_proper_type(typ)
-    if isinstance(proper, Instance) and module_device(proper) is None and takes_no_device(proper.type):
-        inner += [member for _, member in members(proper)]
+    if module_device(typ) is None and takes_no_device(read.instance_of(typ).type):
+        inner += [member for _, member in members(read.instance_of(typ))]
     return depth < 6 and any(_has_weights_on_cpu(part, depth + 1) for part in inner)
 
 
@@ -183,7 +174,7 @@ def _is_placed_unseen(value: Instance, expr: Expression | None) -> bool:
     is_read = is_class and (value.type.module_name.startswith("torch.") or _KEY in value.type.metadata)
     if is_read or nodes.ARG_STAR2 in expr.arg_kinds:
         return False
-    return not any(_is_move(part) or _mentions_device(part) for part in get_subexpressions(expr))
+    return not any(map(_places, get_subexpressions(expr)))
 
 
 def adopted(site: Site, info: TypeInfo, value: Type, home: Type) -> Type:
@@ -223,9 +214,7 @@ def constructed(call: Call, made: Instance) -> Type:
             found[notes.BEHIND] = write.literal(True)
         elif any(behind.values()) and is_followed and device is None and not _is_given_weights(made.type):
             made = read.instance_of(on_device(made, write.device_type(default_device(call))))
-    elif (
-        behind and device not in (None, CPU) and not any(_fact(made.type, "moves_itself") + _fact(made.type, "fetches"))
-    ):
+    elif behind and device not in (None, CPU) and not any(_fact(made.type, "moves_by_hand")):
         stray = next((name for name, is_certain in behind.items() if is_certain), None)
         if isinstance(device and device.origin, TypeVarType):
             found[notes.BEHIND] = write.literal(stray is not None)
@@ -245,21 +234,16 @@ def require_whole(module: Given) -> None:
     """Raises `Mismatch` for a module that has not been moved since a member stayed behind."""
     if (note := notes.of(module.type).get(notes.STRAY)) is not None:
         name, device = nested(note)[1:3]
-        raise Mismatch(
-            "device",
-            f'"{module.source}" was built for {read.device_of(device)} but its "{read.literal_of(name)}" is on cpu; '
-            f"give that member device=device, or call {module.source}.to(device) first",
-        )
+        problem = f'"{module.source}" was built for {read.device_of(device)} but its "{read.literal_of(name)}"'
+        fix = f"give that member device=device, or call {module.source}.to(device) first"
+        raise Mismatch("device", f"{problem} is on cpu", fix=fix)
 
 
 def first_layer(module: Type) -> tuple[str, Type] | None:
     """The member that a module's input goes to first, if its element type is known."""
-    proper = get_proper_type(module)
-    owner = proper.type.get_containing_type_info("forward") if isinstance(proper, Instance) else None
-    if (
-        owner is None
-        or not isinstance(proper, Instance)
-        or not (notes.FRESH in notes.of(proper) or converted_to(proper))
-    ):
+    proper = read.instance_of(module)
+    owner = proper.type.get_containing_type_info("forward")
+    if owner is None or not (notes.FRESH in notes.of(proper) or converted_to(proper)):
         return None
-    return next(members(proper, only=[owner.metadata.get(_KEY, {}).get("first", "")]), None)
+    first = owner.metadata.get(_KEY, {}).get("first")
+    return next((member for member in members(proper) if member[0] == first), None)

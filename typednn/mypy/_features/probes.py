@@ -70,7 +70,6 @@ def check_value(ctx: MethodSigContext) -> CallableType:
     site, expr = Site(ctx.api, probe), probe.args[0]
     expected, overrides = internals.expected_type(site.checker), internals.overrides(site.checker)
     holder, target = site.index.parent.get(probe), site.index.target_of(probe)
-    statement = site.index.statement(target) if target else None
     if isinstance(target, MemberExpr) and target.def_var is not None and target.def_var.type == expected:
         # mypy looks at a definition again, expecting the type that we gave it, to compare it with the bases'.
         if expected is not None and target.is_inferred_def and not _overrides(target.def_var):
@@ -78,7 +77,7 @@ def check_value(ctx: MethodSigContext) -> CallableType:
             return _giving(ctx, expected)
         expected = None if target.is_inferred_def and mentions_ours(expected) else expected
     is_row = isinstance(holder, AssignmentStmt) and isinstance(holder.lvalues[0], nodes.TupleExpr)
-    returns_nothing = statement is None and isinstance(get_proper_type(expected), AnyType | NoneType)
+    returns_nothing = target is None and isinstance(get_proper_type(expected), AnyType | NoneType)
     with site.checker.msg.filter_errors(save_filtered_errors=True) as errors:
         value = internals.infer(site.checker, expr, expected, may_be_none=returns_nothing)
     if errors.has_new_errors() and is_row:
@@ -88,15 +87,15 @@ def check_value(ctx: MethodSigContext) -> CallableType:
     else:
         site.checker.msg.add_errors(errors.filtered_errors())
     failed = any(error.code in CODES.values() for error in errors.filtered_errors())
-    if failed and statement is None and expected is not None and isinstance(get_proper_type(value), AnyType):
+    if failed and target is None and expected is not None and isinstance(get_proper_type(value), AnyType):
         value = expected  # One mistake gets one error, and no `no-any-return` beside it.
     unchecked.report(site, expr)
     if isinstance(expr, ListExpr) and names.class_name(value) == "builtins.list" and expected is None:
         value = _list_of_shared(site, expr, value)
     # mypy goes on to check the argument of the probe, which must not happen twice.
     overrides[expr] = value
-    if isinstance(statement, AssignmentStmt) and isinstance(target, NameExpr | MemberExpr):
-        result = _assigned(site, statement, target, expr, expected, value)
+    if isinstance(target, NameExpr | MemberExpr):
+        result = _assigned(site, target, expr, expected, value)
     elif called_name(holder) == "reveal_type" or isinstance(holder, nodes.RevealExpr):
         result = with_public_names(value)
     elif isinstance(holder, nodes.AssignmentExpr):
@@ -113,9 +112,7 @@ def _overrides(member: Var) -> bool:
 
 
 def _giving(ctx: MethodSigContext, result: Type) -> CallableType:
-    return ctx.default_signature.copy_modified(
-        arg_types=[names.ANY], arg_kinds=[ARG_POS], arg_names=[None], ret_type=result
-    )
+    return CallableType([names.ANY], [ARG_POS], [None], result, ctx.default_signature.fallback)
 
 
 def finish(call: Call) -> Type:
@@ -143,13 +140,11 @@ def _loosely(site: Site, expr: Expression, expected: Type) -> Type | None:
         with site.checker.msg.filter_errors() as errors:
             if (
                 fields
-                and isinstance(record, types.TypedDictType)
-                and record.required_keys <= fields.keys() <= record.items.keys()
+                and type(record) is types.TypedDictType
+                and record.required_keys <= set(fields) <= set(record.items)
             ):
-                given = [
-                    internals.infer(site.checker, fields[k]) if k in fields else t for k, t in record.items.items()
-                ]
-                value: Type = record.copy_modified(item_types=given)
+                given = {key: internals.infer(site.checker, field) for key, field in fields.items()}
+                value: Type = record.copy_modified(item_types=list((record.items | given).values()))
             else:
                 value = internals.infer(site.checker, expr, context)
         if not errors.has_new_errors() and is_subtype(value, loosen(expected)):
@@ -203,15 +198,9 @@ def _as_literals(value: Type, expected: Type) -> Type:
     return literals if not is_subtype(value, expected) and is_subtype(literals, expected) else value
 
 
-def _assigned(
-    site: Site,
-    statement: AssignmentStmt,
-    target: NameExpr | MemberExpr,
-    expr: Expression,
-    expected: Type | None,
-    value: Type,
-) -> Type:
-    if isinstance(target, NameExpr) and statement.unanalyzed_type is None and names_device(expr):
+def _assigned(site: Site, target: NameExpr | MemberExpr, expr: Expression, expected: Type | None, value: Type) -> Type:
+    is_annotated = getattr(site.index.statement(target), "unanalyzed_type", None)
+    if isinstance(target, NameExpr) and not is_annotated and names_device(expr):
         return _device_variable(site, target, expr, value)
     if isinstance(target, MemberExpr) and target.is_inferred_def and target.def_var is not None:
         return members.define(site, target, target.def_var, value)

@@ -21,7 +21,6 @@ from typednn.mypy._types.unify import Unifier
 from typednn.mypy._types.widening import loosen
 
 REPLACE: Final = "dataclasses.replace"
-FUNCTIONS: Final = (REPLACE, "copy.replace")
 
 
 def is_replacing(info: TypeInfo, method: str) -> bool:
@@ -76,3 +75,6 @@ def replaced(call: Call) -> Type:
         return call.default
     row = record.type.tuple_type and expand_type_by_instance(record.type.tuple_type, copy)
     return row.copy_modified(fallback=copy) if isinstance(row, TupleType) else copy
+
+
+FUNCTIONS: Final = dict.fromkeys([REPLACE, "copy.replace"], replaced)

@@ -164,12 +164,8 @@ def spread(site: Site, formal: Type, expr: nodes.Expression, given: Given) -> li
     formals: list[Type | None] = []
     if isinstance(want, types.TypedDictType) and isinstance(expr, DictExpr):
         formals = [want.items.get(getattr(key, "value", "")) for key, _ in expr.items]
-    elif (
-        isinstance(want, types.TupleType)
-        and isinstance(expr, TupleExpr)
-        and types.find_unpack_in_list(want.items) is None
-    ):
-        formals = [] if StarExpr in map(type, items) else [*want.items]
+    elif want and isinstance(expr, TupleExpr) and (parts := read.fixed_items(want)) is not None:
+        formals = [] if StarExpr in map(type, items) else [*parts]
     elif want and names.is_a(want, "typing.Iterable") and want.args and not isinstance(expr, OpExpr):
         base = "typing.Mapping" if isinstance(expr, DictExpr | nodes.DictionaryComprehension) else "typing.Iterable"
         formals = [read.as_base(want, base).args[-1] if want.type.has_base(base) else None] * len(items)

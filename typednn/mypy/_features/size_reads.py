@@ -78,11 +78,12 @@ def _measure(call: Call) -> Type:
     return call.attempt(compute) or call.default
 
 
-def length(call: Call) -> Type:
+def _length(call: Call) -> Type:
     x = read.tensor_of(call.arguments[0].type) if call.arguments else None
     return (_answer(call, "Tensor.__len__", x) if x and x.shape else None) or call.default
 
 
+FUNCTIONS: Final = {"builtins.len": _length}
 _OF_SIZE: Final[dict[str, Hook]] = {
     "__getitem__": _index,
     "__add__": _joined,

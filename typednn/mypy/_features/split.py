@@ -99,8 +99,8 @@ def _as_received(result: Type) -> Type:
     if isinstance(proper, UnionType):
         return UnionType([_as_received(item) for item in proper.items])
     for container in ("builtins.dict", "builtins.list", "builtins.tuple"):
-        if is_a(proper, container):
-            return instance(container, *map(_as_received, read.as_base(proper, container).args))
+        if items := read.arguments(proper, container):
+            return instance(container, *map(_as_received, items))
     return result
 
 
@@ -109,10 +109,8 @@ def _is_remote(typ: Type) -> bool:
 
 
 def _not_local(device: Given) -> Mismatch:
-    return Mismatch(
-        "device",
-        f"{device.label} is the peer's device but this value is local; use a local device, or peer.send(...) it first",
-    )
+    problem = f"{device.label} is the peer's device but this value is local"
+    return Mismatch("device", problem, fix="use a local device, or peer.send(...) it first")
 
 
 def _holds_remote_value(typ: Type) -> bool:
@@ -124,14 +122,12 @@ def _holds_remote_value(typ: Type) -> bool:
 
 def _guard(hook: Hook | None, places: bool, call: Call) -> Type:
     result = hook(call) if hook else call.default
-    if any(_is_remote(typ) for group in call.ctx.arg_types for typ in group) and (
-        places or _holds_remote_value(result)
-    ):
-        call.report(_not_local(next(argument.given for argument in call.arguments if _is_remote(argument.type))))
-        if (receiver := call.receiver_expression) is not None:
-            if (moved := call.checker.lookup_type_or_none(receiver)) is not None and _holds_remote_value(result):
-                # The code that follows would repeat this error at each use.
-                call.retype(receiver, on_device(moved, ANY))
+    remote = next((argument for argument in call.arguments if _is_remote(argument.type)), None)
+    if remote is not None and (places or _holds_remote_value(result)):
+        call.report(_not_local(remote.given))
+        if (receiver := call.receiver_expression) is not None and _holds_remote_value(result):
+            # The code that follows would repeat this error at each use.
+            call.retype(receiver, on_device(call.type_of(receiver), ANY))
         return on_device(result, ANY)
     return result
 

@@ -42,9 +42,7 @@ def plan(index: Index) -> dict[Step, set[Symbol]]:
 def _after(index: Index, node: Context) -> Step:
     """For a loop or a `with`, this is once it has bound its targets."""
     statement = index.statement(node)
-    return Step(
-        FORGET, "within" if isinstance(statement, nodes.Node) and syntax.blocks(statement) else "after", statement
-    )
+    return Step(FORGET, "within" if syntax.blocks(statement) else "after", statement)
 
 
 def _stale(index: Index) -> Iterator[tuple[Step, Symbol]]:

@@ -84,9 +84,8 @@ def built(module: Given) -> Built | None:
     if (layer := description(typ.type)) is None:
         return None
     place = read.tensor_of(notes.of(typ).get(notes.PLACE, names.ANY)) or TensorValue()
-    return Built(
-        layer, settings_of(typ), place.device, place.dtype, module.source, module.title or f'"{typ.type.name}"', True
-    )
+    title = module.title or f'"{typ.type.name}"'
+    return Built(layer, settings_of(typ), place.device, place.dtype, module.source, title, True)
 
 
 def _moved(call: Call) -> Type:

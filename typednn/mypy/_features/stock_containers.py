@@ -20,21 +20,13 @@ from typednn.mypy._types import names, notes, read, write
 from typednn.mypy._types.names import ANY, is_a
 from typednn.mypy._types.transform import as_layer, mentions_ours, nested, on_device
 
-COMPILE: Final = "torch.compile"
 _LIST: Final = "torch.nn.modules.container.ModuleList"
 _DICT: Final = "torch.nn.modules.container.ModuleDict"
 
 
-def function_hook(fullname: str) -> Hook | None:
-    if fullname in WRAPPERS:
-        return _wrapper
-    return {STOCK_SEQUENTIAL: _sequence, _LIST: _list, _DICT: _dict, COMPILE: _compiled}.get(fullname)
-
-
 def method_hook(info: TypeInfo, method: str) -> Hook | None:
-    if method in ("__call__", "forward") and (
-        stock.description(info) or info.fullname in (STOCK_SEQUENTIAL, *WRAPPERS)
-    ):
+    is_described = stock.description(info) or info.fullname in (STOCK_SEQUENTIAL, *WRAPPERS)
+    if is_described and method in ("__call__", "forward"):
         return _call
     is_dict = info.name == "ModuleDict" and info.has_base(_DICT)
     if method in ("__getitem__", "__iter__") and (info.fullname in (STOCK_SEQUENTIAL, _LIST) or is_dict):
@@ -122,9 +114,8 @@ def _goes_to_torch(call: Call) -> bool:
     if not isinstance(taker, CallExpr) or not isinstance(callee := taker.callee, MemberExpr):
         return False
     owner = method_owner(call.checker)
-    return callee.fullname.startswith("torch.") or bool(
-        is_self(callee.expr) and owner and not owner.get_method(callee.name)
-    )
+    is_member = is_self(callee.expr) and owner is not None and not owner.get_method(callee.name)
+    return is_member or callee.fullname.startswith("torch.")
 
 
 def _call(call: Call) -> Type:
@@ -171,3 +162,7 @@ def member(name: str, ctx: AttributeContext) -> Type:
     if note is None or ctx.is_lvalue:
         return ctx.default_attr_type
     return note if is_a(ctx.type, names.MODULE) or Site(ctx.api, ctx.context).is_active else ctx.default_attr_type
+
+
+_CONTAINERS: Final = {STOCK_SEQUENTIAL: _sequence, _LIST: _list, _DICT: _dict}
+FUNCTIONS: Final = {**_CONTAINERS, **dict.fromkeys(WRAPPERS, _wrapper), "torch.compile": _compiled}

@@ -22,18 +22,14 @@ def make_covariant(ctx: ClassDefContext) -> None:
         return
     ours = {name for annotation in _annotations(definition) for name in _names_under_ours(ctx, annotation, False)}
     # mypy demands of a protocol's variables the variance of their use, and `typednn.dims` cannot know that.
-    is_protocol = any(
-        getattr(getattr(e, "base", e), "name", "") == "Protocol" for e in definition.removed_base_type_exprs
-    )
+    is_protocol = "Protocol" in (getattr(getattr(e, "base", e), "name", "") for e in definition.removed_base_type_exprs)
     methods = [s.unanalyzed_type for s in definition.defs.body if isinstance(s, FuncDef) and is_protocol]
     signatures = [method for method in methods if isinstance(method, CallableType)]
     taken = {name for method in signatures for typ in method.arg_types for name in _names_under_ours(ctx, typ, False)}
     given = {name for method in signatures for name in _names_under_ours(ctx, method.ret_type, False)}
     ours = (taken ^ given) if is_protocol else ours
     is_module = definition.info.has_base(names.MODULE)
-    definition.type_vars = [
-        variable.copy_modified() if isinstance(variable, TypeVarType) else variable for variable in definition.type_vars
-    ]
+    definition.type_vars = [v.copy_modified() if isinstance(v, TypeVarType) else v for v in definition.type_vars]
     for variable in definition.type_vars:
         if isinstance(variable, TypeVarType) and (is_module or variable.name in ours):
             if variable.variance != COVARIANT:
@@ -65,9 +61,7 @@ def _names_under_ours(ctx: ClassDefContext, annotation: Type | None, inside: boo
     elif isinstance(annotation, UnboundType):
         if inside:
             yield annotation.name
-        symbol = (
-            ctx.api.lookup_qualified(annotation.name, annotation, suppress_errors=True) if annotation.args else None
-        )
+        symbol = ctx.api.lookup_qualified(annotation.name, annotation, True) if annotation.args else None
         typed = symbol is not None and (symbol.fullname or "").startswith("typednn.")
         for argument in annotation.args:
             yield from _names_under_ours(ctx, argument, inside or typed)

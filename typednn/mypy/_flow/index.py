@@ -21,7 +21,7 @@ from functools import wraps
 from typing import Any, Final, NamedTuple, TypeVar, TypeVarTuple
 
 from mypy import nodes
-from mypy.nodes import CallExpr, Context, Expression, FuncItem, MemberExpr, MypyFile, NameExpr, Node, TypeInfo
+from mypy.nodes import CallExpr, ClassDef, Context, Expression, FuncItem, MemberExpr, MypyFile, NameExpr, Node, TypeInfo
 from mypy.types import CallableType, Instance, Type, get_proper_type
 
 from typednn.mypy._flow import syntax
@@ -271,11 +271,10 @@ class Index:
         symbols: dict[Node, Symbol] = {}
         found: dict[Context | None, Symbol] = {}
         for use in uses:
-            scope, is_shared = self._scopes[use], False
+            scope = own = self._scopes[use]
+            is_shared = False
             # The names of a class's body are not seen from its methods.
-            while scope is not self.tree and (
-                scope not in binding or (isinstance(scope, nodes.ClassDef) and scope is not self._scopes[use])
-            ):
+            while scope is not self.tree and not (scope in binding and (scope is own or type(scope) is not ClassDef)):
                 is_shared |= scope in declared
                 scope = self.tree if isinstance(declared.get(scope), nodes.GlobalDecl) else self._scopes[scope]
             symbol = found[use] = symbols[scope] = symbols.get(scope) or Symbol(scope)

@@ -188,12 +188,8 @@ def declare_registered(index: Index) -> bool:
         if not isinstance(owner, NameExpr) or owner not in index.symbol(method.arguments[0]).reads:
             continue
         name, *rest = call.args
-        if (
-            called_name(call) == "setattr"
-            or not isinstance(name, StrExpr)
-            or not rest
-            or call.arg_names[1] == "persistent"
-        ):
+        is_registering = called_name(call) in REGISTERING and rest and call.arg_names[1] != "persistent"
+        if not is_registering or not isinstance(name, StrExpr):
             adds_unnamed = True
             continue
         bindings = (b.statement for b in index.attribute(None, name.value).bindings if index.precedes(call, b.target))

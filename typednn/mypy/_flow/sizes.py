@@ -39,9 +39,8 @@ def _kept_in(index: Index, symbol: Symbol) -> set[Symbol]:
     """Where what is made with the symbol may be put. Of `loss.item()` only a number is kept."""
     found: set[Symbol] = set()
     for use in symbol.reads:
-        if isinstance(statement := index.statement(use), nodes.Node) and "item" not in map(
-            called_name, index.around(use)
-        ):
+        if "item" not in map(called_name, index.around(use)):
+            statement = index.statement(use)
             calls = (part for part in index.inside(statement) if called_name(part) in _STORING)
             filled = map(syntax.receiver_of, calls) if isinstance(statement, nodes.ExpressionStmt) else ()
             for target in filter(None, [*syntax.bound_by(statement), *filled]):
@@ -53,9 +52,8 @@ def _kept_in(index: Index, symbol: Symbol) -> set[Symbol]:
 def _stays_in_its_round(index: Index, variable: Symbol, loop: Loop) -> bool:
     """Whether all that is made with a loop's variable is made anew, in each round, before it is used."""
     for symbol in syntax.closure([variable], lambda other: _kept_in(index, other)):
-        first = min(
-            (use for use in symbol.references if index.contains(loop.body, use)), key=index.position, default=None
-        )
+        uses = (use for use in symbol.references if index.contains(loop.body, use))
+        first = min(uses, key=index.position, default=None)
         statement = first and index.binder_of(first)
         is_fresh = isinstance(statement, nodes.AssignmentStmt) and index.parent[statement] is loop.body
         if first is not None and not (is_fresh and isinstance(first, NameExpr)):
@@ -124,9 +122,8 @@ class Sizes:
     def _attribute(self, expr: MemberExpr, variable: Var, depth: int) -> _Held | None:
         index, symbol, info = self.index, self.index.symbol(expr), variable.info
         own = [binding for binding in symbol.bindings if is_on_self(binding.target)]
-        if not info or any(
-            _repeats(index, b) or getattr(index.function(b.target), "name", "") != "__init__" for b in own
-        ):
+        is_set_once = all(getattr(index.function(b.target), "name", "") == "__init__" for b in own)
+        if not info or not is_set_once or any(_repeats(index, binding) for binding in own):
             return None
         is_here = info.module_name == index.tree.fullname
         if is_self(expr.expr) and (own or is_here):
@@ -153,9 +150,7 @@ class Sizes:
         if known != ANY_SIZE or depth > _DEEPEST:
             return known if isinstance(known, Size) and type(known) is not bool else ANY_SIZE
         if isinstance(expr, OpExpr) and expr.op in _OPERATORS:
-            return sizes.OPERATORS[_OPERATORS[expr.op]](
-                self.size(expr.left, depth + 1), self.size(expr.right, depth + 1)
-            )
+            return sizes.OPERATORS[_OPERATORS[expr.op]](*(self.size(e, depth + 1) for e in (expr.left, expr.right)))
         if not isinstance(expr, Reference) or (held := self._held(expr, 0)) is None:
             return ANY_SIZE
         computed = self.size(held.value, depth + 1) if isinstance(held.value, OpExpr | nodes.IntExpr) else ANY_SIZE
@@ -174,9 +169,7 @@ class Sizes:
     def is_untyped_int(self, expr: Expression, depth: int = 0) -> bool:
         """Whether the way that a value of type `Any` was got shows it to be an `int`."""
         if isinstance(expr, OpExpr) and expr.op in _OPERATORS:
-            untyped = (
-                side for side in (expr.left, expr.right) if not is_a(type_of(self.checker, side), "builtins.int")
-            )
+            untyped = (e for e in (expr.left, expr.right) if not is_a(type_of(self.checker, e), "builtins.int"))
             return all(self.is_untyped_int(side, depth) for side in untyped)
         if isinstance(expr, nodes.CallExpr):
             return isinstance(expr.callee, MemberExpr) and expr.callee.name == "size" and len(expr.args) == 1

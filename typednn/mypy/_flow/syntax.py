@@ -90,13 +90,13 @@ def _gather(field: Any, found: list[Any]) -> list[Any]:
     return found
 
 
-def children(node: Node) -> list[Node]:
+def children(node: Context) -> list[Node]:
     if (fields := _GETTERS.get(type(node))) is not None:
         return _gather(fields(node), [])
     return [name for name in get_subexpressions(node) if type(name) is NameExpr] if isinstance(node, Pattern) else []
 
 
-def blocks(statement: Node) -> list[nodes.Block]:
+def blocks(statement: Context) -> list[nodes.Block]:
     return [child for child in children(statement) if isinstance(child, nodes.Block)]
 
 
@@ -225,7 +225,7 @@ def targets(row: Expression) -> Iterator[Expression]:
         yield row
 
 
-def bound_by(node: Node) -> list[Expression]:
+def bound_by(node: Context) -> list[Expression]:
     """The targets of an assignment, a loop, a `with` and their kin. Any name in a pattern is taken for one."""
     field = _TARGETS.get(type(node))
     rows = getattr(node, field) if field else children(node) if isinstance(node, Pattern) else []

@@ -110,7 +110,7 @@ class Unifier:
         if types.AnyType in map(type, read.union_items(got)):
             return
         if isinstance(want, UnionType):
-            yield from self._pairs_of_union(want, got, given, owner)
+            yield from self._union_pairs(want, got, given, owner)
         elif self._is_leaf(want, owner) or _is_promise(want, got):
             yield _Pair(want, got, given, owner)
         elif isinstance(got, UnionType):
@@ -119,20 +119,17 @@ class Unifier:
         elif isinstance(got, TypeVarType) or is_a(got, names.MOVED):
             yield from self._pairs(want, as_bound(got), given, owner)
         elif isinstance(want, TupleType) and isinstance(got, TupleType):
-            items = want.items + got.items
-            if len(want.items) == len(got.items) and not any(isinstance(item, types.UnpackType) for item in items):
+            if len(want.items) == len(got.items) and read.fixed_items(want) and read.fixed_items(got):
                 for position, (a, b) in enumerate(zip(want.items, got.items, strict=True)):
                     yield from self._pairs(a, b, given if owner else _part(given, f"[{position}]"), owner)
         elif isinstance(want, types.TypedDictType) and isinstance(got, types.TypedDictType):
             for key, a, b in want.zip(got):
                 yield from self._pairs(a, b, _part(given, f"[{key!r}]"), owner)
         elif isinstance(want, types.TypeType) and isinstance(got, types.TypeType | types.FunctionLike):
-            made = got.item if isinstance(got, types.TypeType) else got.items[0].ret_type
-            yield from self._pairs(
-                want.item, erase_typevars(made) if isinstance(got, types.FunctionLike) else made, given
-            )
+            made = got.item if isinstance(got, types.TypeType) else erase_typevars(got.items[0].ret_type)
+            yield from self._pairs(want.item, made, given)
         elif isinstance(want, Instance):
-            yield from self._pairs_of_instance(want, got, given, owner)
+            yield from self._class_pairs(want, got, given, owner)
 
     def _is_leaf(self, want: ProperType, owner: Instance | None) -> bool:
         if isinstance(want, TypeVarType) and want.id in self.variables:
@@ -141,9 +138,7 @@ class Unifier:
         typed = name in names.PLAIN or name in names.ARITHMETIC or read.is_device(want)
         return typed or (owner is not None and not isinstance(want, TupleType) and is_detail(want))
 
-    def _pairs_of_union(
-        self, want: UnionType, got: ProperType, given: Given, owner: Instance | None
-    ) -> Iterator[_Pair]:
+    def _union_pairs(self, want: UnionType, got: ProperType, given: Given, owner: Instance | None) -> Iterator[_Pair]:
         options = read.union_items(merged(want))
         for option in options:
             loose = ANY if isinstance(option, TypeVarType) and not read.is_device(option) else loosen(option)
@@ -162,14 +157,8 @@ class Unifier:
             if items and not (read.is_device(option) and len(items) < len(read.union_items(got))):
                 yield from self._pairs(option, UnionType.make_union(items), given, owner)
 
-    def _pairs_of_instance(
-        self, want: Instance, got: ProperType, given: Given, owner: Instance | None
-    ) -> Iterator[_Pair]:
-        if (
-            isinstance(got, TupleType)
-            and len(want.args) == 1
-            and got.partial_fallback.type.has_base(want.type.fullname)
-        ):
+    def _class_pairs(self, want: Instance, got: ProperType, given: Given, owner: Instance | None) -> Iterator[_Pair]:
+        if isinstance(got, TupleType) and len(want.args) == 1 and is_a(got.partial_fallback, want.type.fullname):
             for position, item in enumerate(got.items):
                 yield from self._pairs(want.args[0], item, _part(given, f"[{position}]")._replace(is_item=True), owner)
             return
@@ -183,12 +172,8 @@ class Unifier:
         inner_owner = owner if container else base if has_device(want) or is_a(want, names.MODULE) else owner
         for a, b in zip(want.args, base.args, strict=False):
             if not isinstance(a, types.UnpackType) and not isinstance(b, types.UnpackType):
-                yield from self._pairs(
-                    a,
-                    b,
-                    inner,
-                    base if not container and self._is_leaf(get_proper_type(a), None) else inner_owner,
-                )
+                is_own = not container and self._is_leaf(get_proper_type(a), None)
+                yield from self._pairs(a, b, inner, base if is_own else inner_owner)
 
     def _bind(self, variable: object, solution: Type, pair: _Pair) -> None:
         if isinstance(get_proper_type(solution), types.AnyType) or not isinstance(variable, TypeVarLikeType):
@@ -218,10 +203,8 @@ class Unifier:
         if lone is not None and names_in(want) and isinstance(got, int):
             number, first = self.numbers.setdefault(lone, (got, pair.given))
             if number != got:
-                problem = (
-                    f"{self.who} wants one size {lone} but {first.label} has {number} and {pair.given.label} has {got}"
-                )
-                raise Mismatch("shape", problem, fix=_EITHER)
+                sizes = f"{first.label} has {number} and {pair.given.label} has {got}"
+                raise Mismatch("shape", f"{self.who} wants one size {lone} but {sizes}", fix=_EITHER)
 
     def _solve(self, pair: _Pair) -> None:
         want, got = pair.want, pair.got
@@ -282,11 +265,8 @@ class Unifier:
             wanted_size, size = read.size_of(want), read.size_of(got) if pair.owner else _held_size(got)
             if differ(wanted_size, size):
                 verb = "has" if pair.owner else "is"
-                raise Mismatch(
-                    "shape",
-                    f"{self.who} wants size {wanted_size} but {pair.given.label} {verb} {size}",
-                    fix=self._why(pair) or _EITHER,
-                )
+                problem = f"{self.who} wants size {wanted_size} but {pair.given.label} {verb} {size}"
+                raise Mismatch("shape", problem, fix=self._why(pair) or _EITHER)
 
     def _check_moved(self, want: Instance, pair: _Pair) -> None:
         device, home = read.device_of(want.args[1]), home_of(pair.got)
@@ -399,10 +379,7 @@ def require_copying(value: Given) -> None:
     if not isinstance(typ, Instance) or method is None or not isinstance(method.type, types.CallableType):
         return
     result, formals = as_bound(method.type.ret_type), method.type.arg_types[1:2]
-    result = result.partial_fallback if isinstance(result, TupleType) else result
-    is_copy = not isinstance(result, types.NoneType | Instance) or (
-        isinstance(result, Instance) and result.type in typ.type.mro
-    )
+    is_copy = not isinstance(result, types.NoneType) and read.instance_of(result).type in typ.type.mro
     devices = [instance(names.DEVICE), instance(names.TORCH_DEVICE)]
     if not is_copy or not any(is_subtype(device, loosen(formal)) for device in devices for formal in formals):
         problem = f'{value.label} cannot be moved: "{typ.type.name}.to_device" does not take a device and return a copy'
@@ -410,8 +387,7 @@ def require_copying(value: Given) -> None:
 
 
 def module_device(typ: Type) -> DeviceValue | None:
-    proper = as_bound(typ)
-    return read.device_of(read.as_base(proper, names.MODULE).args[0]) if is_a(proper, names.MODULE) else None
+    return read.device_of(placed[0]) if (placed := read.arguments(as_bound(typ), names.MODULE)) else None
 
 
 def home_of(typ: ProperType) -> DeviceValue | None:

@@ -46,8 +46,7 @@ def loosen(typ: Type, *, parts: bool = False) -> Type:
         if item.type.has_type_var_tuple_type and ours:
             return item.copy_modified(args=[_any_like(variable) for variable in item.type.defn.type_vars])
         if ours:
-            loose = [ANY if parts or is_detail(arg) else loosen(arg) for arg in item.args]
-            return item.copy_modified(args=loose)
+            return item.copy_modified(args=[ANY if parts or is_detail(arg) else loosen(arg) for arg in item.args])
         return None
 
     items = read.union_items(typ)
@@ -119,13 +118,11 @@ def _shared(left: ProperType, right: ProperType) -> Type | None:
         assert first and second
         kind = left.type.fullname if left.type == right.type and left.type.fullname in names.PLAIN else names.TENSOR
         return write.tensor_type(shared_tensor(first, second), kind)
-    kinds = [item.partial_fallback if isinstance(item, TupleType) else item for item in (left, right)]
-    if all(is_a(kind, names.TORCH_SIZE) for kind in kinds):
+    if all(is_a(read.instance_of(item), names.TORCH_SIZE) for item in (left, right)):
         return instance(names.TORCH_SIZE)
     if isinstance(left, TupleType) and isinstance(right, TupleType):
-        if left.partial_fallback.type != right.partial_fallback.type or len(left.items) != len(right.items):
-            return None
-        if any(isinstance(item, UnpackType) for item in left.items + right.items):
+        is_alike = left.partial_fallback.type == right.partial_fallback.type and len(left.items) == len(right.items)
+        if not is_alike or None in (read.fixed_items(left), read.fixed_items(right)):
             return None
         return left.copy_modified(items=[shared(a, b) for a, b in zip(left.items, right.items, strict=True)])
     if not isinstance(left, Instance) or not isinstance(right, Instance):
