@@ -129,3 +129,37 @@ def test_a_wrong_option_is_refused_before_anything_runs(options, words, capsys):
     with pytest.raises(SystemExit, match="2"):
         main(["run", *options.split(), __file__])
     assert words in capsys.readouterr().err
+
+
+RANKS = """\
+import torch, torch.distributed as dist
+from torch.distributed.fsdp import FullyShardedDataParallel, fully_shard
+dist.init_process_group("nccl")
+torch.cuda.set_device(dist.get_rank())
+for wrap in fully_shard, FullyShardedDataParallel, torch.nn.parallel.DistributedDataParallel:
+    before = torch.cuda.memory_allocated()
+    model = wrap(torch.nn.Linear(32768, 32768, bias=False).cuda())
+    loss = model(torch.randn(8, 32768, device="cuda")).mean()
+    loss.backward()
+    torch.optim.SGD(model.parameters()).step()
+    totals = [loss.detach(), torch.ones(1, device="cuda")]
+    for total in totals:
+        dist.all_reduce(total)
+    if dist.get_rank():
+        print((torch.cuda.memory_allocated() - before) >> 30, *map(float, totals))
+    globals()[wrap.__name__ + "_model"] = model
+extra = torch.empty(dist.get_rank() << 35, dtype=torch.uint8, device="cuda")
+dist.destroy_process_group()
+"""
+
+
+def test_each_rank_has_its_own_memory(tmp_path):
+    (tmp_path / "ranks.py").write_text(RANKS)
+    torchrun = "-m torch.distributed.run --nproc-per-node=2 --standalone --local-addr=127.0.0.1 ranks.py"
+    done = python(*RUN, "--dry", "--gpus=2", "--report=out.json", *torchrun.split(), cwd=tmp_path)
+    # 4 GiB of weights. FSDP keeps half of them and of their gradients, and DDP all, and a bucket.
+    assert done.stdout.splitlines() == ["4 2.0 2.0", "4 2.0 2.0", "12 2.0 2.0"], done.stderr
+    first, second = json.loads((tmp_path / "out.json").read_text())["gpus"]
+    assert [(gpu["rank"], gpu["index"]) for gpu in (first, second)] == [(0, 0), (1, 1)]
+    assert first["peak_allocated"] >> 30 < 32 and second["peak_allocated"] >> 30 == 52
+    assert (second["at_peak"]["weights"] >> 30, second["at_peak"]["gradients"] >> 30) == (8, 12)

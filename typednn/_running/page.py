@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from xml.etree.ElementTree import Element, tostring
 
 from typednn._byte_sizes import format_bytes
-from typednn._running.report import KINDS, STILL_HAPPENS, Report, name_of, short_path, source_of, title_of, where
+from typednn._running.report import KINDS, Report, name_of, short_path, source_of, title_of, where
 
 _WIDTH, _HEIGHT, _LEFT, _TOP, _BOTTOM = 960, 320, 84, 24, 28
 _MOST_LABELLED_STEPS = 12
@@ -74,7 +74,7 @@ def _sections(report: Report) -> Iterator[Element]:
         stand_ins = [(f"{row['count']:,}", _line(row), row["asked"], row["given"]) for row in report["stand_ins"]]
         yield _table(("Times", "Line", "Asked for", "Stand-in"), stand_ins)
         yield _tag("h2", "Files")
-        yield _tag("p", STILL_HAPPENS)
+        yield _tag("p", files["effects"])
         for heading, names in (
             ("Written to a scratch folder, now deleted", map(short_path, files["written"])),
             ("Would have been replaced or deleted, and is untouched", map(short_path, files["spared"])),

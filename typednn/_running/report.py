@@ -20,10 +20,12 @@ LEFT_OUT = (
     "These are the figures of a model of torch's allocator, not of a physical GPU. They leave out the CUDA context "
     "(some hundreds of MiB), cuDNN's workspace, NCCL's buffers and what torch.compile would save."
 )
-STILL_HAPPENS = (
-    "No file was changed, but for downloads into the caches of Hugging Face and torch.hub. "
-    "All else really happened: requests over the network, writes to database servers, and other programs."
+_NO_FILE_CHANGED = "No file was changed, but for downloads into the caches of Hugging Face and torch.hub."
+_NO_FILE_CHANGED_BY_PYTHON = (
+    "No file was changed by Python, torch or safetensors, but for downloads into the caches of Hugging Face and "
+    "torch.hub. This system has no Landlock, so other programs and libraries in C could change files."
 )
+_ALL_ELSE = "All else really happened: requests over the network, writes to database servers, and other programs."
 
 
 def gather(settings: Settings, command: list[str], status: int) -> Report:
@@ -67,6 +69,8 @@ def _notes(settings: Settings, parts: list[Report]) -> list[str]:
         notes.append("The program was killed before it could leave its figures.")
     elif not some("gpus"):
         notes.append("The program put nothing on a GPU.")
+    if some("is_early"):
+        notes.append("A process was killed, and its figures end at its first optimizer step.")
     if some("backward_passes") and not some("steps"):
         notes.append("No optimizer took a step, so its state and its temporaries are missing from the figures.")
     if some("ended_by_steps"):
@@ -77,12 +81,17 @@ def _notes(settings: Settings, parts: list[Report]) -> list[str]:
 
 
 def _files(folder: str) -> Report:
-    from typednn._running import commands, overlay
+    from typednn._running import barrier, commands, overlay
 
     written, spared = overlay.Overlay(folder).changes()
     log = Path(folder, commands.LOG)
     left_out = log.read_text("utf-8").split("\0")[:-1] if log.exists() else []
-    return {"written": written, "spared": spared, "commands_left_out": list(dict.fromkeys(left_out))}
+    return {
+        "written": written,
+        "spared": spared,
+        "commands_left_out": list(dict.fromkeys(left_out)),
+        "effects": f"{_NO_FILE_CHANGED if barrier.has_kernel_support() else _NO_FILE_CHANGED_BY_PYTHON} {_ALL_ELSE}",
+    }
 
 
 def title_of(gpu: Report) -> str:

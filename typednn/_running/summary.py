@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from typednn._byte_sizes import format_bytes
-from typednn._running.report import STILL_HAPPENS, Report, name_of, short_path, source_of, title_of, where
+from typednn._running.report import Report, name_of, short_path, source_of, title_of, where
 
 _MOST_HOLDERS, _MOST_LINES, _WIDEST_SOURCE = 5, 10, 70
 
@@ -38,7 +38,7 @@ def _lines(report: Report) -> Iterator[str]:
         )
         yield from _section("Not run, since they change files", files["commands_left_out"])
         yield ""
-        yield STILL_HAPPENS
+        yield files["effects"]
 
 
 def _memory(gpu: Report, capacity: int | None) -> Iterator[str]:

@@ -10,6 +10,7 @@ from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType, TracebackType
 
+from typednn._running.settings import inherited
 from typednn.testing import simulate_cuda
 
 # What the interpreter itself calls. The public functions take `__main__` away again before exit handlers have run.
@@ -34,6 +35,10 @@ def run(target: str, arguments: Sequence[str], *, module: bool) -> None:
             _search_first(str(Path(target).resolve().parent))
             _run_script(os.path.abspath(target), main)
     except Exception as error:
+        if inherited().is_dry:  # The program may have a hook of its own.
+            from typednn.testing._dry.blame import explain
+
+            explain(error)
         trace = _without_machinery(error.__traceback__)
         sys.excepthook(type(error), error.with_traceback(trace), trace)
         raise SystemExit(1) from None

@@ -93,12 +93,13 @@ def _efficient_backward(gradient: Tensor, query: Tensor, *args: Any) -> list[int
 
 
 def _without_cudnn(x: Tensor, weight: Tensor, result: Tensor, made: int, *args: Any) -> list[int]:
-    """One sample of one group at a time is unfolded into a matrix. `made` is the size of what the op returns."""
+    """One sample at a time is unfolded into a matrix. `made` is the size of what the op returns."""
     stride, padding, _, is_transposed, _, groups = args
     if groups == x.shape[1] > 1 and not is_transposed:
         return _copies(x)  # A kernel of its own takes each channel alone.
-    # The groups' results are joined at the end.
-    sizes = [*_copies(x), made, x.nbytes // groups] if groups > 1 else _copies(x)
+    sizes = _copies(x)
+    if groups > 1:
+        return [*sizes, made]  # The groups' results, before they are joined.
     if math.prod(weight.shape[2:]) == 1 and set(stride) == {1} and not any(padding):
         return sizes
     places = math.prod((x if is_transposed else result).shape[2:])

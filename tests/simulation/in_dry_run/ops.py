@@ -1,6 +1,7 @@
 """Ops on tensors without values give the sizes and the errors that they give with values."""
 
 import copy
+import gc
 import os
 import re
 
@@ -78,11 +79,21 @@ def test_mistakes_with_large_tensors_raise_the_real_kernels_words(words):
 
 def test_a_terabyte_costs_nothing():
     layer = torch.nn.Linear(1 << 18, 1 << 18)
+    gc.collect()
     before = torch.cuda.memory_allocated()
     twin = copy.deepcopy(layer).half().cuda()
     assert torch.cuda.memory_allocated() - before == 2 * (1 << 36) + 2 * (1 << 18)
     layer(torch.ones(2, 1 << 18)).sum().backward()
     assert layer.weight.grad.shape == twin.weight.shape
+
+
+def test_thousands_of_small_weights_are_not_all_computed():
+    experts = [torch.ones(512, 512).add_(1) for _ in range(1000)]
+    assert [values.guess_of(expert) is None for expert in (experts[0], experts[-1])] == [True, False]
+
+
+def test_a_lazy_layer():
+    assert torch.nn.LazyLinear(1024).cuda()(large(1024, 1024)).shape == (1024, 1024)
 
 
 def test_small_things_stay_true_beside_large_ones():
@@ -112,6 +123,8 @@ def test_stand_ins(rows):
     assert (x.mean().item(), x[0, :2].tolist(), x.cpu().numpy()[1, 1]) == (1, [1, 1], 1)
     assert not (x.isnan().any() or x.isinf().any() or (x != x).any() or x.isnan().float().sum() or (x < 0).any())
     assert x.isfinite().all() and not len(x.isnan().nonzero())
+    assert not torch.logical_or(x.isnan(), x.isinf()).any()
+    assert torch.distributions.Categorical(x.softmax(-1)).sample().shape == (rows,)
     mask = x < 0
     assert len(x[mask]) == len(mask.nonzero()) == len(x.unique()) == len(x.masked_select(mask)) == mask.sum() == count
     x[mask] = x[mask] * 2

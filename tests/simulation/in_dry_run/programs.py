@@ -1,6 +1,7 @@
 """Loaders, checkpoints and other people's libraries in a dry run."""
 
 import io
+import json
 import os
 import pickle
 import shutil
@@ -188,11 +189,20 @@ def test_lightning_validates_and_replaces_its_checkpoint():
 
     loader = DataLoader(TensorDataset(torch.randn(100, 1 << 16)), batch_size=8)
     saver = lightning.pytorch.callbacks.ModelCheckpoint(".", "best", monitor="loss", enable_version_counter=False)
-    trainer = lightning.Trainer(max_epochs=2, callbacks=[saver], precision="16-mixed", accelerator="gpu", devices=1)
+    options = {"val_check_interval": 10, "limit_val_batches": 0.2, "precision": "16-mixed", "accelerator": "gpu"}
+    trainer = lightning.Trainer(max_epochs=2, callbacks=[saver], devices=1, **options)
     trainer.fit(Model(), loader, loader)
     assert trainer.global_step == 6
     assert Model.load_from_checkpoint("best.ckpt").net.weight.shape == (1 << 16, 1 << 16)
     shutil.rmtree("lightning_logs")
+
+
+@pytest.mark.parametrize("job", ["Llama, bfloat16, grouped keys, fused", "ViT", "U-Net, bfloat16 autocast"])
+def test_the_peak_is_that_of_torchs_real_allocator(job, monkeypatch):
+    jobs = pytest.importorskip("benchmarks.memory_jobs")
+    recorded = json.loads(Path(jobs.__file__).with_name("memory_recorded.json").read_text())
+    monkeypatch.setattr(torch.backends.cudnn, "enabled", False)
+    assert jobs.measure(jobs.JOBS[job])["allocated"] == pytest.approx(recorded[job]["allocated"], rel=0.02)
 
 
 def diverged(x):

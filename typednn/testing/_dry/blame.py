@@ -5,6 +5,7 @@ one, or runs only because of a test that does. Errors about devices and types ne
 """
 
 import ast
+import functools
 import linecache
 import re
 import sys
@@ -16,6 +17,7 @@ from typing import Any
 from typednn.testing._dry.loaders import GIVEN, shortened
 from typednn.testing._dry.stand_ins import uses
 from typednn.testing._origins import Line, is_machinery
+from typednn.testing._patching import wrap
 
 _ABOUT_DEVICES_OR_TYPES = re.compile(r"\b(device|cuda|cpu|dtype|scalar type|not implemented for|out of memory)", re.I)
 # The sizes that disagree, in messages that name others too.
@@ -143,7 +145,21 @@ def explain(error: BaseException) -> None:
         error.add_note(f"This error comes of the dry run, and is no evidence of a bug in the program: {cause}")
 
 
+def _explaining(work: Callable[..., object], /, *args: object) -> None:
+    try:
+        work(*args)
+    except Exception as error:
+        explain(error)
+        raise
+
+
+def _run_spawned(run: Callable[..., None], work: Callable[..., object], /, *args: object) -> None:
+    """A rank that torch spawned hands its error to its parent as text."""
+    run(functools.partial(_explaining, work), *args)
+
+
 def install() -> None:
+    wrap("torch.multiprocessing.spawn._wrap", _run_spawned)
     show: Callable[..., object] = sys.excepthook
 
     def explain_and_show(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:

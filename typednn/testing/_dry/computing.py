@@ -33,6 +33,8 @@ def compute(overload: OpOverload, run: Compute, args: Sequence[Any], kwargs: Map
         return run(*args, **kwargs)
     call = Call(op_of(overload), run, args, kwargs)
     for tensor in call.tensors:
+        if torch.nn.parameter.is_lazy(tensor):
+            return run(*args, **kwargs)
         if tensor.layout != torch.strided or not tensor.is_cpu or tensor.is_quantized or tensor.is_nested:
             return _beside_other_layouts(call)
     return serve(call)
@@ -105,7 +107,7 @@ def _is_surely_small(call: Call) -> bool:
     most = 1
     for tensor in call.tensors:
         most = max(most, tensor.numel()) if tensor.shape == call.tensors[0].shape else most * max(tensor.numel(), 1)
-    return most <= SMALL
+    return most <= values.most_computed()
 
 
 def _are_small(call: Call, outline: Outline) -> bool:
@@ -116,7 +118,7 @@ def _are_small(call: Call, outline: Outline) -> bool:
 
 def _is_affordable(call: Call, outline: Outline) -> bool:
     if _are_small(call, outline):
-        return True
+        return all(values.can_hold(result.shape, result.dtype) for result in outline.results)
     if call.op.is_heavy or (call.op.is_random and any(is_float(result.dtype) for result in outline.results)):
         return False
     if call.op.name not in _GATHERS and any(tensor.numel() > _LARGEST_READ for tensor in call.read):

@@ -5,6 +5,7 @@ its first step, or one that calls `next` and expects no end.
 """
 
 import dis
+import functools
 import itertools
 import pkgutil
 from collections import deque
@@ -16,7 +17,7 @@ import torch
 from typednn import _torch_private as private
 from typednn.testing._dry.steps import progress
 from typednn.testing._origins import calling_frame, is_users
-from typednn.testing._patching import replace, wrap
+from typednn.testing._patching import once_imported, replace, wrap
 
 GIVEN = 3
 # How far to look for the last batch. Indices are cheap, but a stream has to be read, and may have no end.
@@ -108,7 +109,19 @@ def _restart(restart: Callable[..., None], batches: Any, /, *args: Any, **option
     restart(batches, *args, **options)
 
 
+def _make_trainer(make: Callable[..., None], /, *args: Any, **options: Any) -> None:
+    """Lightning refuses an interval that is longer than an epoch, and a share of one that is under a batch."""
+    for name, value in options.items():
+        if name == "val_check_interval" and type(value) is int:
+            options[name] = min(value, GIVEN)
+        elif name.startswith("limit_") and type(value) is float and 0 < value < 1:
+            options[name] = 1.0
+    make(*args, **options)
+
+
 def install() -> None:
+    for package in ("lightning.pytorch", "pytorch_lightning"):
+        once_imported(package, functools.partial(wrap, f"{package}.Trainer.__init__", _make_trainer))
     sampler_of = pkgutil.resolve_name(private.LOADER_SAMPLER).fget
     replace(
         private.LOADER_SAMPLER,

@@ -96,7 +96,15 @@ def _share(reduce: Function, tensor: Tensor) -> Any:
     return tensor.__reduce_ex__(2) if is_valueless else reduce(tensor)  # type: ignore[no-untyped-call]
 
 
+def _is_all_true(check: Function, is_valid: Tensor) -> Any:
+    """How distributions validate their arguments. No stand-in is a simplex, say, but the real values would be."""
+    with private.without_torch_function():
+        is_guessed = values.guess_anywhere(is_valid) is not None
+    return check(is_valid.new_ones(()) if is_guessed else is_valid)
+
+
 def install() -> None:
+    wrap("torch._is_all_true", _is_all_true)
     wrap(f"{disguise.__name__}._Disguise.__torch_function__", _serve)
     wrap(private.RUN_BACKWARD, _run_backward)
     share = functools.partial(_share, torch.multiprocessing.reductions.reduce_tensor)

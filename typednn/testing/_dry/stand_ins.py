@@ -51,8 +51,8 @@ def note_use(what: str, given: str, number: float) -> None:
 
 
 def is_check_for_nan(call: Call) -> bool:
-    if call.op.name in ("ne", "eq") and len(call.tensors) == 2:
-        return call.tensors[0] is call.tensors[1]
+    if call.op.name in ("ne", "eq") and len(call.read) == 2:
+        return call.read[0] is call.read[1]
     if call.op.name in ("ne", "eq") and isinstance(call.args[1], float):
         return math.isinf(call.args[1])
     return call.op.name in _CHECKS_FOR_NAN
@@ -99,6 +99,8 @@ def _as_integer(fill: float, dtype: torch.dtype) -> int:
 def _on_one_element(call: Call, result: Result, is_open: bool) -> Guess:
     def one_element(tensor: Tensor) -> Tensor:
         guess, shape = guess_of(tensor), [1] * tensor.dim()
+        if not tensor.numel() or not any(tensor is read for read in call.read):
+            return tensor.new_empty(0)
         if guess is not None and guess.fill is not None:
             return values.make(shape, shape, tensor.dtype, guess)
         return tensor.as_strided(shape, shape).clone()

@@ -17,8 +17,10 @@ from torch import Tensor
 from typednn.testing._memory import HOST, storage_on_host
 from typednn.testing._names import is_simulated
 
-# An op is always computed if no tensor in it has more elements than this.
+# An op is computed if no tensor in it has more elements than this.
 SMALL = 1 << 18
+# A model of thousands of small weights is large too. Once those fill their budget, only tiny tensors are computed.
+_TINY, _BUDGET_FOR_SMALL = 1 << 14, 384 << 20
 # Masks, positions and labels may be larger, while they all fit in the budget.
 _LARGEST_FLOATS, _LARGEST_INTEGERS, _BUDGET = 1 << 20, 1 << 24, 256 << 20
 LARGEST_HELD = _LARGEST_INTEGERS * torch.int64.itemsize
@@ -35,8 +37,8 @@ class Guess(NamedTuple):
     is_open: bool
 
 
-class _Budget:
-    spent = 0
+# The bytes of the values that are held, by whether their tensors are small.
+_spent = {True: 0, False: 0}
 
 
 def is_float(dtype: torch.dtype) -> bool:
@@ -150,22 +152,27 @@ def _fill(tensor: Tensor, value: float) -> None:
         torch.empty(0, dtype=torch.uint8, device=HOST).set_(tensor.untyped_storage()).zero_()
 
 
+def most_computed() -> int:
+    return SMALL if _spent[True] < _BUDGET_FOR_SMALL else _TINY
+
+
 def can_hold(shape: Sequence[int], dtype: torch.dtype) -> bool:
     """Whether there is room for the values of such a tensor."""
     count = math.prod(shape)
-    if count <= SMALL:
+    if count <= (most_computed() if is_float(dtype) else SMALL):
         return True
     largest = _LARGEST_FLOATS if is_float(dtype) else _LARGEST_INTEGERS
-    return count <= largest and _Budget.spent + count * dtype.itemsize <= _BUDGET
+    return SMALL < count <= largest and _spent[False] + count * dtype.itemsize <= _BUDGET
 
 
 def charge(tensor: Tensor) -> None:
     """Counts a tensor that was computed against the budget, for as long as it lives."""
-    if tensor.numel() > SMALL and "is_charged" not in vars(storage := tensor.untyped_storage()):
+    if tensor.numel() > _TINY and "is_charged" not in vars(storage := tensor.untyped_storage()):
         vars(storage)["is_charged"] = True
-        _spend(tensor.nbytes)
-        weakref.finalize(storage, _spend, -tensor.nbytes).atexit = False
+        is_small = tensor.numel() <= SMALL
+        _spend(is_small, tensor.nbytes)
+        weakref.finalize(storage, _spend, is_small, -tensor.nbytes).atexit = False
 
 
-def _spend(size: int) -> None:
-    _Budget.spent += size
+def _spend(is_small: bool, size: int) -> None:
+    _spent[is_small] += size

@@ -34,14 +34,14 @@ class _Recorder:
     def write_early(self, *call: object) -> None:
         """A launcher kills the other ranks when one fails."""
         if not self.has_written:
-            self.write()
+            self.write(is_early=True)
 
-    def write(self) -> None:
+    def write(self, *, is_early: bool = False) -> None:
         # A forked worker has its parent's records, unless it is the one that started the GPU.
         if os.getpid() != self.process and not gpus.is_started():
             return
         with private.without_torch_function():
-            part = self._part()
+            part = self._part() | {"is_early": is_early}
         path = f"{self.settings.folder}/parts/{os.getpid()}"
         with contextlib.suppress(FileNotFoundError):  # This process has outlived the run.
             with open(path, "w", encoding="utf-8") as file:
