@@ -14,6 +14,7 @@ import builtins
 import sys
 from collections.abc import Sequence
 from functools import partial
+from importlib import import_module
 from typing import Final
 
 from typednn._check.libraries import index, installed, primitives
@@ -30,6 +31,7 @@ from typednn._rules.sizes import UNKNOWN
 from typednn._rules.values import DTYPES
 
 _PACKAGE: Final = f"{__package__}.stand_ins"
+_PRIMITIVES: Final = (primitives.__name__, "typednn._check.configs.primitives")
 
 
 def _from_stand_in(m: Machine, file: str, name: str) -> object:
@@ -49,7 +51,7 @@ def _meaning(m: Machine, name: str) -> object:
     home, _, short = name.rpartition(".")
     if home == "builtins" and short in BUILTINS:
         return BUILTINS[short]
-    if home == primitives.__name__ and type(primitive := getattr(primitives, short, None)) is Native:
+    if home in _PRIMITIVES and type(primitive := getattr(import_module(home), short, None)) is Native:
         return primitive
     if home == _PACKAGE and short in index.texts():
         m.models.add(index.source_of(short))

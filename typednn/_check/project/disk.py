@@ -17,7 +17,7 @@ MAX_CODE_BYTES: Final = 2_000_000
 # Most of a notebook is its output.
 MAX_NOTEBOOK_BYTES: Final = 100_000_000
 
-Topic: TypeAlias = Literal["kind", "content", "names"]
+Topic: TypeAlias = Literal["kind", "content", "names", "real"]
 # The answer to each question, which is a topic, a space and a path.
 Reads: TypeAlias = dict[str, str]
 
@@ -59,6 +59,8 @@ class Disk:
             topic, _, path = question.partition(" ")
             if topic == "kind":
                 answer = self._kind(path)
+            elif topic == "real":
+                answer = os.path.realpath(path)
             elif topic == "names":
                 answer = digest("/".join(self.names(path)))
             else:

@@ -14,7 +14,7 @@ from typednn._check.python.assignment import STARRED, from_starred, held, scope_
 from typednn._check.values.objects import MISSING, Deferred, Imported, Opaque, Scope
 
 
-def _module(m: Machine, name: str, importer: Source, level: int = 0) -> object:
+def module_named(m: Machine, name: str, importer: Source, level: int = 0) -> object:
     if package := m.installed.get(importer):
         # By its full name, so that a stand-in can replace a part of the package.
         above = package.split(".")[: -level + (importer.folder is not None) or None]
@@ -36,12 +36,14 @@ def import_modules(m: Machine, node: ast.Import) -> None:
     for alias in node.names:
         name = alias.name if alias.asname else alias.name.partition(".")[0]
         bound = alias.asname or name
-        m.write(scope_for(m, bound).names, bound, Deferred(partial(_module, m, name, m.frame.scope.source), m.lookups))
+        m.write(
+            scope_for(m, bound).names, bound, Deferred(partial(module_named, m, name, m.frame.scope.source), m.lookups)
+        )
 
 
 def import_names(m: Machine, node: ast.ImportFrom) -> None:
     scope = m.frame.scope
-    module = Deferred(partial(_module, m, node.module or "", scope.source, node.level), m.lookups)
+    module = Deferred(partial(module_named, m, node.module or "", scope.source, node.level), m.lookups)
     for alias in node.names:
         if alias.name == STARRED:
             earlier = scope.names.get(STARRED, ())

@@ -37,7 +37,19 @@ class Record:
 
 
 def new_scope(source: Source, name: str) -> Scope:
-    return Scope(new_names({"__name__": name, "__file__": Opaque("str")}), None, source)
+    package = name if source.folder else name.rpartition(".")[0] or Opaque("str")
+    return Scope(new_names({"__name__": name, "__package__": package, "__file__": str(source.path)}), None, source)
+
+
+def _dotted_name(m: Machine, source: Source) -> str:
+    """As far as folders with `__init__.py` tell."""
+    path = source.folder or source.path
+    parts = [path.stem]
+    for folder in path.parents:
+        if source in m.models or not m.project.is_file(folder / "__init__.py"):
+            break
+        parts.append(folder.name)
+    return ".".join(reversed(parts))
 
 
 def loaded(m: Machine, source: Source) -> Scope:
@@ -93,7 +105,8 @@ def _is_reused(m: Machine, record: Record) -> bool:
 
 def _run(m: Machine, source: Source) -> Record:
     began, written = now(), len(m.import_journal)
-    record = Record(new_scope(source, source.path.stem))
+    with m.project.recording() as reads:
+        record = Record(new_scope(source, _dotted_name(m, source)), reads=reads)
     m.modules[source] = record.scope
     if not source.tree.body:
         m.records[source] = record
@@ -115,6 +128,7 @@ def _run(m: Machine, source: Source) -> Record:
     finally:
         m.loading.pop()
         m.report, m.ops, m.reached = outer
+    record.reads |= reads
     # What it wrote to its own objects is part of it. A stand-in stays as it is for good.
     is_older = older_than(m, began)
     m.import_journal[written:] = [entry for entry in m.import_journal[written:] if is_users and is_older(entry[0])]

@@ -138,6 +138,10 @@ class Project:
     def is_dir(self, path: Path) -> bool:
         return self._ask("kind", path) == "folder"
 
+    def real_path(self, path: Path) -> Path:
+        """Without links and `..`. A relative path starts from the folder in which the check was started."""
+        return Path(self._ask("real", path))
+
     def names_in(self, folder: Path) -> list[str]:
         """In order, without the hidden ones."""
         names = self.disk.names(str(folder))

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from typednn._check.machine import Machine
+from typednn._check.project import registries
 from typednn._check.python import generators
 from typednn._check.python.conditions import equal, unknown_for
 from typednn._check.python.constants import compute
@@ -250,6 +251,7 @@ def _from_sequence(m: Machine, owner: Items | Seq, index: object) -> object:
 
 def from_map(m: Machine, entries: Map, key: object, default: object = MISSING) -> object:
     key = as_key(key)
+    registries.fill(m, entries, key)
     if key in entries:
         return entries[key]
     if isinstance(key, tuple) and not entries.is_open:

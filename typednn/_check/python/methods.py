@@ -7,6 +7,7 @@ from functools import partial, reduce
 from typing import Any, Final, Literal
 
 from typednn._check.machine import Machine
+from typednn._check.project import registries
 from typednn._check.python import containers
 from typednn._check.python.conditions import contains, equal
 from typednn._check.python.constants import TEXT_METHODS, compute, fill_in, joined_text
@@ -72,6 +73,7 @@ def _sort(m: Machine, seq: Seq, **settings: object) -> None:
 
 
 def _get(m: Machine, entries: Map, key: object, default: object = None) -> object:
+    registries.fill(m, entries, key)
     if containers.as_key(key) is key and not isinstance(key, Opaque | External | tuple) and key not in entries:
         if not entries.is_open:
             return default

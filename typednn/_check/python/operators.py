@@ -7,6 +7,7 @@ import operator
 from typing import Any, Final
 
 from typednn._check.machine import Machine
+from typednn._check.project import registries
 from typednn._check.python import conditions
 from typednn._check.python.constants import compute, fill_in, joined_text, unknown_from
 from typednn._check.python.containers import contents, extend, set_of, update
@@ -166,6 +167,8 @@ def compare(m: Machine, name: str, left: object, right: object) -> object:
         case "is" | "is not":
             result = conditions.identical(m, left, right)
         case "in" | "not in":
+            if type(entries := contents(right)) is Map:
+                registries.fill(m, entries, left)
             result = conditions.as_condition(m, conditions.contains(m, contents(right, unless="__contains__"), left))
         case "lt" | "ge":
             result = conditions.less(m, left, right)

@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
+from typednn._check.configs import notes
 from typednn._check.libraries import registry
 from typednn._check.machine import Frame, Machine, OutOfSteps, Raised, Run, Stop
 from typednn._check.project import loading
@@ -61,6 +62,14 @@ def check_script(
     arguments: Sequence[str],
     budget: Budget | None = None,
     machine: MakeMachine = Interpreter,
+) -> Report:
+    report = _check_script(project, source, arguments, budget, machine)
+    notes.add_notes(report, project, lambda other: _check_script(other, source, arguments, budget, Interpreter))
+    return report
+
+
+def _check_script(
+    project: Project, source: Source, arguments: Sequence[str], budget: Budget | None, machine: MakeMachine
 ) -> Report:
     m = _machine(project, arguments, machine)
     m.script = source

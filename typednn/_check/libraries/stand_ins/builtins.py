@@ -2,14 +2,20 @@
 
 from typing import Any
 
-from typednn._check.libraries.primitives import input_call
+from typednn._check.configs.primitives import evaluate, execute, module_named
+from typednn._check.libraries.primitives import input_call, is_known, unknown
+from typednn._check.libraries.stand_ins.open_files import opened
 
 MODULES = ("builtins",)
+
+open, eval, exec = opened, evaluate, execute
 
 
 def input(prompt: object = "") -> Any:
     return input_call("builtins.input", prompt)
 
 
-def open(file: object, *others: object, **settings: object) -> Any:
-    return input_call("builtins.open", file, *others)
+def __import__(name: str, globals: object = None, locals: object = None, fromlist: Any = (), level: int = 0) -> Any:
+    if not (is_known(name) and is_known(fromlist) and is_known(level)):
+        return unknown()
+    return module_named("." * level + (name if fromlist else name.partition(".")[0]))

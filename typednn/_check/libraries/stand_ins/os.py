@@ -2,7 +2,10 @@
 
 from typing import Any
 
-from typednn._check.libraries.primitives import given, is_known, really, unknown
+from typednn._check.configs.primitives import absolute, on_paths, working_folder
+from typednn._check.configs.primitives import fspath as as_text
+from typednn._check.libraries.primitives import given, harmless_call, is_known, really, surely, unknown
+from typednn._check.libraries.stand_ins.open_files import is_as_saved
 
 MODULES = ("os", "os.path")
 
@@ -38,13 +41,42 @@ environ = _Environment()
 getenv = environ.get
 sep = "/"
 join, dirname, basename, normpath = (
-    really(f"posixpath.{name}", "str") for name in ("join", "dirname", "basename", "normpath")
+    on_paths(really(f"posixpath.{name}", "str")) for name in ("join", "dirname", "basename", "normpath")
 )
-split, splitext = really("posixpath.split"), really("posixpath.splitext")
+split, splitext, isabs = (on_paths(really(f"posixpath.{name}")) for name in ("split", "splitext", "isabs"))
+_relative = really("posixpath.relpath", "str")
+curdir, pardir = ".", ".."
+fspath, getcwd = as_text, working_folder
+abspath = realpath = on_paths(absolute)
+
+
+def relpath(path: Any, start: Any = curdir) -> Any:
+    path, start = as_text(path), as_text(start)
+    if not (surely(path, str) and is_known(path) and isabs(path)):
+        return unknown("str")
+    if is_known(start) and isabs(start):
+        return _relative(path, start)
+    # From the working folder, it leads to the same file.
+    return path if not is_known(start) or start == curdir else unknown("str")
+
+
+def expanduser(path: Any) -> Any:
+    path = as_text(path)
+    return path if is_known(path) and "~" not in path and "$" not in path else harmless_call("os.expanduser", path)
+
+
+expandvars = expanduser
 
 
 def exists(path: Any) -> Any:
+    path = as_text(path)
+    if is_as_saved(path):
+        return True
     return given(f"{path} exists", "bool") if is_known(path) and isinstance(path, str) else unknown("bool")
 
 
-isfile = isdir = exists
+isfile = exists
+
+
+def isdir(path: Any) -> Any:
+    return not is_as_saved(as_text(path)) and exists(path)

@@ -1,6 +1,9 @@
 """`sys`."""
 
-from typednn._check.libraries.primitives import given, many, script_arguments, unknown
+from typing import Any
+
+from typednn._check.configs.primitives import callers_names
+from typednn._check.libraries.primitives import given, is_known, many, script_arguments, unknown
 
 # With no arguments given, a script that reads them may have any.
 argv = [unknown("str"), *(script_arguments() or many(given("an argument", "str")))]
@@ -8,3 +11,31 @@ argv = [unknown("str"), *(script_arguments() or many(given("an argument", "str")
 
 def exit(status: object = None) -> None:
     raise SystemExit
+
+
+class _OwnModule:
+    def __init__(self, names: Any) -> None:
+        self._names = names
+
+    def __getattr__(self, name: str) -> Any:
+        return self._names[name]
+
+    def __setattr__(self, name: str, value: object) -> None:
+        (self._names if "_names" in vars(self) else vars(self))[name] = value
+
+
+class _Modules:
+    """Only `sys.modules[__name__]` is known."""
+
+    def __getitem__(self, name: object) -> Any:
+        names = callers_names()
+        return _OwnModule(names) if is_known(name) and name == names["__name__"] else unknown()
+
+    def __contains__(self, name: object) -> Any:
+        return given(f"{name} is imported", "bool") if is_known(name) else unknown("bool")
+
+    def __getattr__(self, name: str) -> Any:
+        return unknown()
+
+
+modules = _Modules()

@@ -1,7 +1,7 @@
 """The parts of Python's library and of torch that may change what they are handed, or keep it for later."""
 
 MODULES = (
-    *["builtins.exec", "builtins.eval", "heapq.*", "bisect.*", "threading.*", "multiprocessing.*", "concurrent.*"],
+    *["heapq.*", "bisect.*", "threading.*", "multiprocessing.*", "concurrent.*"],
     *["queue.*", "weakref.*", "asyncio.*", "contextvars.*", "sched.*", "unittest.mock.*", "collections.ChainMap"],
     *["torch.ao.*", "torch.quantization.*", "torch.fx.*", "torch.nn.utils.prune.*", "torch.nn.utils.parametrize.*"],
     *["torch.distributed.fsdp.*", "torch.distributed.tensor.*", "torch.distributed.pipelining.*"],

@@ -1,0 +1,47 @@
+"""The files that a program opens. Only those of settings and code are read, and not once it has written to them."""
+
+from typing import Any
+
+from typednn._check.configs.primitives import fspath, is_readable, parsed, text_of
+from typednn._check.libraries.primitives import input_call, is_known, surely, unknown
+
+MODULES = ()
+
+_written: dict[str, bool] = {}
+
+
+class File:
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def read(self, *size: object) -> Any:
+        return unknown("str") if size else text_of(self.name)
+
+    def __enter__(self) -> Any:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        pass
+
+    def __getattr__(self, name: str) -> Any:
+        return unknown()
+
+
+def is_as_saved(name: Any) -> Any:
+    return is_readable(name) and name not in _written
+
+
+def opened(file: object, mode: Any = "r", *others: object, **settings: object) -> Any:
+    name = fspath(file)
+    if is_as_saved(name):
+        if is_known(mode) and mode in ("r", "rt", "rb"):
+            return File(name)
+        _written[name] = True
+    return input_call("builtins.open", name, mode)
+
+
+def loaded(source: Any, form: Any) -> Any:
+    """What an open file or a text holds."""
+    if surely(source, File):
+        return parsed(source.read(), form)
+    return parsed(source, form) if surely(source, str) else input_call(f"{form}.load", source)
