@@ -12,5 +12,6 @@ def bugs(bench: Bench) -> Iterator[Row]:
     yield row("Kinds of bug caught", "kinds tried", "", [(len(programs.caught), len(bug_programs.BUGS))])
     yield row("False alarms in their fixed twins", "twins", "", [(len(programs.false_alarms), len(bug_programs.TWINS))])
     planted = mutants.measure(bench.pick(None, 1), cache=WARM_CACHE)
-    yield row("Planted mistakes caught", "those that fail when run", "", [planted.count()])
+    for title, models in (("six models", mutants.MODELS), ("three as written", mutants.AS_WRITTEN)):
+        yield row(f"Planted mistakes caught, {title}", "those that fail when run", "", [planted.count(models=models)])
     yield row("Planted device mistakes caught", "those that fail when run", "", [planted.count(mutants.DEVICE_KINDS)])

@@ -14,6 +14,9 @@ from benchmarks.mutations import RULES, Mutant, mutate
 from benchmarks.programs import CACHE, ROOT, check, run
 
 MODELS: Final = ("resnet", "gpt2", "vit", "unet", "tagger", "translator")
+# These were written with no regard for what the plugin can follow.
+AS_WRITTEN: Final = ("llama", "diffusion", "graph_net")
+EXAMPLES: Final = MODELS + AS_WRITTEN
 DEVICE_KINDS: Final = ("drop device=", "drop a move")
 
 
@@ -24,7 +27,7 @@ class Figures:
     # These ran to the end, and are not counted.
     harmless: list[Mutant]
 
-    def count(self, kinds: Iterable[str] = RULES, models: Iterable[str] = MODELS) -> tuple[int, int]:
+    def count(self, kinds: Iterable[str] = RULES, models: Iterable[str] = EXAMPLES) -> tuple[int, int]:
         """How many mutants of these kinds and models were caught, and how many fail when run."""
         wanted = {(kind, model) for model in models for kind in kinds}
         caught, missed = (sum((m.kind, m.model) in wanted for m in group) for group in (self.caught, self.missed))
@@ -33,7 +36,7 @@ class Figures:
 
 def measure(sample: int | None = None, seed: int = 0, cache: Path = CACHE) -> Figures:
     """Tries every mutant, or a random `sample` of each kind."""
-    originals = {model: (ROOT / "examples" / f"{model}.py").read_text() for model in MODELS}
+    originals = {model: (ROOT / "examples" / f"{model}.py").read_text() for model in EXAMPLES}
     for model, source in originals.items():
         if error := run(source):
             raise RuntimeError(f"{model} fails with no mistake planted") from error
@@ -52,14 +55,14 @@ def measure(sample: int | None = None, seed: int = 0, cache: Path = CACHE) -> Fi
                 harmless.append(mutant)
 
     errors = check(originals | {name: mutant.source for name, mutant in failing.items()}, cache)
-    if alarms := [f"{model}.py:{error}" for model in MODELS for error in errors[model]]:
+    if alarms := [f"{model}.py:{error}" for model in EXAMPLES for error in errors[model]]:
         raise RuntimeError("mypy rejects a model with no mistake planted:\n" + "\n".join(alarms))
     caught = [mutant for name, mutant in failing.items() if errors[name]]
     return Figures(caught, [mutant for name, mutant in failing.items() if not errors[name]], harmless)
 
 
 def report(figures: Figures) -> str:
-    columns = {**{model: (model,) for model in MODELS}, "all": MODELS}
+    columns = {**{model: (model,) for model in EXAMPLES}, "all": EXAMPLES}
     rows = [["mistake", *columns], ["---"] * (len(columns) + 1)]
     for title, kinds in {**{kind: (kind,) for kind in RULES}, "all": tuple(RULES)}.items():
         rows.append([title, *("{}/{}".format(*figures.count(kinds, models)) for models in columns.values())])

@@ -7,11 +7,13 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
+from itertools import permutations
 from pathlib import Path
 from types import ModuleType
 
 import torch
 
+from typednn import Cpu
 from typednn.testing import Sim
 
 ROOT = Path(__file__).parent.parent
@@ -42,14 +44,15 @@ def check(programs: Mapping[str, str], cache: Path = CACHE, flags: Sequence[str]
 
 
 def run(source: str) -> Exception | None:
-    """Calls the program's `main` with Sim as its device, and returns what it raised."""
+    """Calls the program's `main` with Sim as its device, or as each of its two in turn, and returns what it raised."""
     # Dataclasses look their module up by name.
     module = sys.modules["program"] = ModuleType("program")
     try:
         with torch.random.fork_rng(devices=[]), contextlib.redirect_stdout(io.StringIO()):
             torch.manual_seed(0)
             exec(source, vars(module))
-            module.main(Sim())
+            for devices in permutations((Sim(), Cpu())) if module.main.__code__.co_argcount == 2 else [(Sim(),)]:
+                module.main(*devices)
     except Exception as error:
         return error.with_traceback(None)
     finally:

@@ -46,6 +46,8 @@ class _Untyper(ast.NodeTransformer):
         self.generics = {"Module", *aliases, *(node.name for node in tree.body if isinstance(node, ast.ClassDef))}
 
     def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.AST | None:
+        if node.module == "typednn.dims":
+            return ast.ImportFrom("typing", [ast.alias("Literal", "L")], 0)
         return ast.Import([ast.alias("torch")]) if node.module == "typednn" else node
 
     def visit_Assign(self, node: ast.Assign) -> ast.AST | None:

@@ -3,8 +3,6 @@
 import argparse
 import json
 from pathlib import Path
-from typing import Literal as L
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -13,9 +11,8 @@ from PIL import Image, ImageOps
 from sklearn.datasets import load_sample_image
 
 from examples.resnet import ResNet18
-from typednn import Cpu, Device, Float, Meta, choose_device, load_copy
-
-D = TypeVar("D", bound=Device)
+from typednn import Cpu, Float, Meta, choose_device, load_copy
+from typednn.dims import D, L
 
 REPOSITORY = "timm/resnet18.a1_in1k"
 # timm publishes no class names with its weights. Every ImageNet-1k model numbers the classes alike.

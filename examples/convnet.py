@@ -1,12 +1,8 @@
 """A small convolutional classifier for 28 by 28 images, on any device."""
 
-from typing import Literal as L
-from typing import TypeVar
-
 from typednn import (
     BatchNorm2D,
     Conv2D,
-    Device,
     Dropout,
     Flatten,
     Float,
@@ -16,9 +12,7 @@ from typednn import (
     ReLU,
     Sequential,
 )
-
-D = TypeVar("D", bound=Device)
-B = TypeVar("B")
+from typednn.dims import B, D, L
 
 
 class ConvNet(Module[D]):

@@ -7,7 +7,7 @@ import functools
 import itertools
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import numpy as np
 import tenseal
@@ -17,9 +17,8 @@ from numpy.typing import NDArray
 
 from examples.convnet import ConvNet
 from examples.mnist import Digits, load_digits
-from typednn import Device, apply_weights, choose_device, extract_weights
-
-D = TypeVar("D", bound=Device)
+from typednn import apply_weights, choose_device, extract_weights
+from typednn.dims import D
 
 ROUNDS = 5
 SHARES = (0.5, 0.3, 0.2)  # of the training digits, for each client

@@ -2,17 +2,16 @@
 
 import argparse
 import re
-from typing import Literal as L
-from typing import TypeAlias, TypeVar
+from typing import TypeAlias
 
 import torch
 from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
 from examples.gpt2 import GPT2, Config
-from typednn import Device, Meta, choose_device, load_copy
+from typednn import Meta, choose_device, load_copy
+from typednn.dims import D, L
 
-D = TypeVar("D", bound=Device)
 DistilGPT2: TypeAlias = GPT2[D, L[50257], L[768], L[12]]
 
 REPOSITORY = "distilbert/distilgpt2"

@@ -10,11 +10,9 @@ from typing import Generic, TypeAlias, TypeVar
 import torch
 import torch.nn.functional as F
 
-from typednn import Device, Dim, Div, Embedding, Float, LayerNorm, Linear, Long, Module, ModuleList, choose_device
+from typednn import Dim, Div, Embedding, Float, LayerNorm, Linear, Long, Module, ModuleList, choose_device
+from typednn.dims import B, D, T
 
-D = TypeVar("D", bound=Device)
-B = TypeVar("B")
-T = TypeVar("T")
 Seen = TypeVar("Seen")
 Vocab = TypeVar("Vocab")
 Width = TypeVar("Width")

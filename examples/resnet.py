@@ -1,7 +1,6 @@
 """ResNet-18, with the `state_dict` keys of torchvision and timm: `python -m examples.resnet`."""
 
 from typing import Generic, TypeVar
-from typing import Literal as L
 
 import torch
 import torch.nn.functional as F
@@ -10,7 +9,6 @@ from typednn import (
     AdaptiveAvgPool2D,
     BatchNorm2D,
     Conv2D,
-    Device,
     Dim,
     Float,
     Linear,
@@ -19,11 +17,8 @@ from typednn import (
     Sequential,
     choose_device,
 )
+from typednn.dims import B, D, H, L, W
 
-D = TypeVar("D", bound=Device)
-B = TypeVar("B")
-H = TypeVar("H")
-W = TypeVar("W")
 In = TypeVar("In")
 Out = TypeVar("Out")
 Classes = TypeVar("Classes")

@@ -4,11 +4,9 @@ from typing import Final, Generic, TypeVar
 
 import torch
 
-from typednn import LSTM, Device, Dim, Dropout, Embedding, Float, Linear, Long, Module, choose_device
+from typednn import LSTM, Dim, Dropout, Embedding, Float, Linear, Long, Module, choose_device
+from typednn.dims import B, D, T
 
-D = TypeVar("D", bound=Device)
-B = TypeVar("B")
-T = TypeVar("T")
 Vocab = TypeVar("Vocab")
 Width = TypeVar("Width")
 Hidden = TypeVar("Hidden")

@@ -6,12 +6,9 @@ from typing import Final, Generic, TypeVar
 import torch
 import torch.nn.functional as F
 
-from typednn import Device, Dim, Embedding, Float, Linear, Long, Module, Transformer, choose_device
+from typednn import Dim, Embedding, Float, Linear, Long, Module, Transformer, choose_device
+from typednn.dims import B, D, S, T
 
-D = TypeVar("D", bound=Device)
-B = TypeVar("B")
-S = TypeVar("S")
-T = TypeVar("T")
 Source = TypeVar("Source")
 Target = TypeVar("Target")
 Width = TypeVar("Width")

@@ -1,7 +1,6 @@
 """A U-Net for segmentation, on images whose sides are multiples of 8: `python -m examples.unet`."""
 
 from typing import Generic, TypeAlias, TypeVar
-from typing import Literal as L
 
 import torch
 import torch.nn.functional as F
@@ -10,7 +9,6 @@ from typednn import (
     BatchNorm2D,
     Conv2D,
     ConvTranspose2D,
-    Device,
     Dim,
     Float,
     Module,
@@ -19,11 +17,8 @@ from typednn import (
     Sequential,
     choose_device,
 )
+from typednn.dims import B, D, H, L, W
 
-D = TypeVar("D", bound=Device)
-B = TypeVar("B")
-H = TypeVar("H")
-W = TypeVar("W")
 In = TypeVar("In")
 Out = TypeVar("Out")
 Base = TypeVar("Base")

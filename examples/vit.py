@@ -1,7 +1,6 @@
 """A vision transformer: `python -m examples.vit`."""
 
 from typing import Final, Generic, TypeVar
-from typing import Literal as L
 
 import torch
 import torch.nn.functional as F
@@ -9,7 +8,6 @@ import torch.nn.functional as F
 from typednn import (
     GELU,
     Conv2D,
-    Device,
     Dim,
     Float,
     LayerNorm,
@@ -19,10 +17,8 @@ from typednn import (
     Sequential,
     choose_device,
 )
+from typednn.dims import B, D, L, N
 
-D = TypeVar("D", bound=Device)
-B = TypeVar("B")
-N = TypeVar("N")
 Side = TypeVar("Side")
 Width = TypeVar("Width")
 Heads = TypeVar("Heads")

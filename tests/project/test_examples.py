@@ -5,14 +5,28 @@ import math
 import pytest
 import torch
 
-from examples import gpt2, resnet, tagger, translator, unet, vit
+from examples import diffusion, gpt2, graph_net, llama, resnet, tagger, translator, unet, vit
 from typednn import Cpu, Meta
 
 
-@pytest.mark.parametrize("example", [gpt2, resnet, tagger, translator, unet, vit], ids=lambda module: module.__name__)
+@pytest.mark.parametrize(
+    "example", [diffusion, gpt2, llama, resnet, tagger, translator, unet, vit], ids=lambda module: module.__name__
+)
 def test_training_step_gives_a_finite_loss(example, device):
     torch.manual_seed(0)
     assert 0 < example.main(device).item() < math.inf
+
+
+def test_the_graph_net_trains_across_two_devices(device):
+    assert graph_net.main(Cpu(), device).device == device
+
+
+def test_llama_cache_gives_the_logits_of_a_full_pass():
+    config = llama.Config(vocab=50, width=20, hidden=28, heads=6, kv_heads=2, head_dim=4, layers=2)
+    model, tokens = llama.Llama(config, Cpu()), torch.randint(50, (2, 7))
+    caches = [llama.Cache(config, 2, Cpu()) for _ in model.layers]
+    model(tokens[:, :4], caches)
+    torch.testing.assert_close(model(tokens[:, 4:], caches, 4), model(tokens)[:, 4:])
 
 
 def test_resnet_has_the_published_layout():
