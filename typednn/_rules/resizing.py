@@ -18,6 +18,7 @@ from typednn._rules.sizes import (
     differ,
     divide,
     is_inferred,
+    lone_symbol,
     product_of,
 )
 from typednn._rules.values import (
@@ -155,6 +156,13 @@ def _can_fill(old: list[Size], given: list[Size]) -> bool:
         return False
     if isinstance(rest, int):
         return rest % literal == 0
+    # An axis of `heads * size + 1` is not cut into pieces of `size`, whatever the other axes are.
+    piece = product_of(size for size in given if size not in old)
+    summed = [size for size in old if isinstance(size, Formula) and lone_symbol(size) is None and size not in given]
+    if len(summed) == 1 and isinstance(piece, Formula) and not any(map(is_inferred, old)):
+        spare = dict(summed[0].terms).get((), 0)
+        if spare and divide(summed[0] - spare, piece) * piece + spare == summed[0]:
+            return False
     # Rows of a symbolic batch may be cut up or put in groups, but a new row does not straddle old ones.
     row = product_of(old[1:])
     if isinstance(rest, Formula) and isinstance(row, int) and row and product_of(given) == literal:

@@ -20,6 +20,8 @@ _NAMED: Final = "named "
 limits_reached: Final[list[str]] = []
 # What the sizes of annotations must be, in terms of inferred ones, for the program to have got this far.
 known_sizes: Final[ContextVar[Mapping[Symbol, Size] | None]] = ContextVar("known_sizes", default=None)
+# Set by `typednn annotate`, to learn which sizes the rules compare.
+comparison: Final[ContextVar[Callable[[Size, Size], bool] | None]] = ContextVar("comparison", default=None)
 
 
 class Undecidable(Exception):
@@ -86,6 +88,8 @@ class Symbol:
     # whose keys `unlike` lists.
     inferred: bool = field(default=False, compare=False, repr=False)
     unlike: str = field(default="", compare=False, repr=False)
+    # Whether each call gives it anew, if that is known. Such a size is not one that a model was built with.
+    per_call: bool | None = field(default=None, compare=False, repr=False)
 
     def __str__(self) -> str:
         return self.name
@@ -138,14 +142,19 @@ Size: TypeAlias = int | Formula | Unknown
 
 
 def symbol(
-    name: str, key: str | None = None, origin: object = None, inferred: bool = False, unlike: str = ""
+    name: str,
+    key: str | None = None,
+    origin: object = None,
+    inferred: bool = False,
+    unlike: str = "",
+    per_call: bool | None = None,
 ) -> Formula:
-    return Formula((((Symbol(name, key or name, origin, inferred, unlike),), 1),))
+    return Formula((((Symbol(name, key or name, origin, inferred, unlike, per_call),), 1),))
 
 
 def named_size(name: str, origin: object = None, inferred: bool = False) -> Formula:
     """The size `L["heads"]`. It differs from every other symbol, and some number is its value."""
-    return symbol(name, _NAMED + name, origin, inferred)
+    return symbol(name, _NAMED + name, origin, inferred, per_call=False)
 
 
 def names_in(size: Size) -> set[Symbol]:
@@ -321,6 +330,10 @@ def differ(left: Size, right: Size) -> bool:
     """
     if left == right or isinstance(left, Unknown) or isinstance(right, Unknown):
         return False
+    return (comparison.get() or differ_as_written)(left, right)
+
+
+def differ_as_written(left: Size, right: Size) -> bool:
     gap = left - right
     if not isinstance(gap, Formula):
         return isinstance(gap, int) and gap != 0
@@ -367,6 +380,8 @@ def _are_unlike(left: Size, right: Size) -> bool:
     first, second = lone_symbol(left), lone_symbol(right)
     if first is None or second is None:
         return False
+    if {first.per_call, second.per_call} == {True, False}:
+        return True
     return second.key in first.unlike.split() or first.key in second.unlike.split()
 
 

@@ -170,3 +170,12 @@ def in_lists(x: X) -> tuple[list[X], Example]:
         return [x, x.T], {"image": torch.zeros(3)}
     # E: the return type wants shape (3,) but "torch.zeros(...)" has shape (4,); change one to match the other [return-value]
     return [x], {"image": torch.zeros(4)}
+
+
+class Trainer(Generic[D]):
+    def __init__(self, device: D, loss: Callable[[Float[D, B, L[4]], Long[D, B]], Float[D]]) -> None: ...
+
+
+Trainer(Cuda(), nn.CrossEntropyLoss(weight=torch.ones(4, device=Cuda())))
+# E: "CrossEntropyLoss" is on cpu but the input from "Trainer" is on cuda; change one to match the other [device-mismatch]
+Trainer(Cuda(), nn.CrossEntropyLoss(weight=torch.ones(4)))

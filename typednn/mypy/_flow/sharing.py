@@ -113,6 +113,10 @@ def outermost(index: Index, module: Context) -> Context:
     call, holder = index.method_call(module), index.parent.get(module)
     if call is not None and called_name(call) in syntax.RETURNING_SELF:
         return outermost(index, call)
+    if isinstance(holder, nodes.ConditionalExpr) and module is not holder.cond:
+        # mypy would take two objects of one class for the same, whatever their notes.
+        if len({called_name(holder.if_expr), called_name(holder.else_expr)} - {""}) == 2:
+            return outermost(index, holder)
     return outermost(index, holder) if holder and initialised_layer(index, holder) is module else module
 
 
@@ -137,15 +141,19 @@ def _moves_items(index: Index, expr: Context) -> bool:
 def _is_used_up(index: Index, module: Context) -> bool:
     """Whether it is called, or goes to a function that only looks at it or that makes a container of it."""
     call = index.parent.get(module)
-    if isinstance(call, CallExpr) and (call.callee is module or _only_looks(call)):
+    if isinstance(call, CallExpr) and (call.callee is module or _only_looks(call, module)):
         return True
     holder = index.parent.get(_in_display(index, module))
     return bool(index.method_call(module) or _HOLDING.fullmatch(library_call(holder)))
 
 
-def _only_looks(call: CallExpr) -> bool:
+def _only_looks(call: CallExpr, module: Context) -> bool:
     """So does a function that says on which device it wants its arguments."""
     node = getattr(call.callee, "node", None)
+    if isinstance(node, nodes.TypeInfo) and not isinstance(
+        root(module) if isinstance(module, Expression) else None, Reference
+    ):
+        node = node.get_method("__init__")  # No name is left to know better.
     signature = node.type if isinstance(node, FuncDef | nodes.Decorator) else None
     takes_any_module = names.TORCH_MODULE in map(names.class_name, getattr(signature, "arg_types", ()))
     return bool(_ONLY_LOOKING.fullmatch(library_call(call))) or (mentions_ours(signature) and not takes_any_module)

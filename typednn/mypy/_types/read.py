@@ -154,7 +154,9 @@ def size_of(typ: Type) -> Size:
     if type(literal := literal_of(proper)) is int:
         size = literal
     elif isinstance(proper, TypeVarType) and not proper.id.is_meta_var():
-        size = symbol(proper.name, variable_key(proper), proper, inferred=bool(guarded and guarded.symbols))
+        is_lenient = bool(guarded and guarded.symbols)
+        per_call = proper.id.raw_id < 0 if not proper.id.namespace.endswith(".__init__") else None
+        size = symbol(proper.name, variable_key(proper), proper, is_lenient, per_call=per_call)
     elif name := size_name(proper):
         size = named_size(name, proper, inferred=bool(guarded and guarded.symbols))
     elif isinstance(proper, Instance) and proper.type.fullname == names.RUN_TIME_SIZE and proper.extra_attrs:
