@@ -11,14 +11,16 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 from typednn._check.project.sources import Project, Source
-from typednn._check.report.findings import Call, Finding, Notice, Report, Span
+from typednn._check.report.findings import Call, Finding, Notice, Report, Span, Why
 from typednn._check.search.limits import MAX_STEPS, SCRIPT
 from typednn._check.search.paths import Guess, Path, Search, Site
 from typednn._check.values.objects import MISSING, Class, Function, Items, Keywords, Opaque, Place, Scope
+from typednn._rules.sizes import Formula
 from typednn._rules.values import CPU, FLOAT32, DeviceValue, DTypeValue, TensorValue
 
 if TYPE_CHECKING:
     from typednn._check.project.loading import Record
+    from typednn._check.search.summaries import Remembered
 
 T = TypeVar("T")
 Store: TypeAlias = dict[Any, Any]
@@ -70,6 +72,16 @@ class Frame:
     # The last test of an `if` or an `assert`, and the bits of the guesses that decided it.
     test: ast.expr | None = None
     tested: int = 0
+    # The node of the call that made it.
+    call: ast.expr | ast.stmt | ast.arg | None = None
+
+
+class Option(NamedTuple):
+    """An option of a script, and the values that it is worth trying besides its default."""
+
+    flag: str
+    others: tuple[object, ...]
+    place: Place
 
 
 class Suspect(NamedTuple):
@@ -85,8 +97,9 @@ class Suspect(NamedTuple):
     steps: int
     is_building: bool
     is_made_up: bool
-    # Whether one of its sizes is the default of a script's option.
+    # Whether one of its sizes is the default of a script's option, and whether one is known only by name.
     has_default_size: bool
+    has_named_size: bool
 
 
 @dataclass(slots=True)
@@ -159,6 +172,12 @@ class Run:
     rests: int = 0
     felt: int = 0
     steering: int = 0
+    # See `search.summaries`.
+    remembered: dict[object, list[Remembered]] = field(default_factory=dict)
+    # See `tensors.naming`: each unknown as a size, the other way round, and how many symbols have each name.
+    sizes: dict[Opaque, Formula] = field(default_factory=dict)
+    unknown_sizes: dict[Formula, Opaque] = field(default_factory=dict)
+    symbols: dict[str, int] = field(default_factory=dict)
 
     def mark(self, store: Store, key: object, bits: int) -> None:
         if (marks := self.marks.get(id(store))) is None:
@@ -174,6 +193,7 @@ class Run:
     def drop_state(self) -> None:
         """Of a path that has ended, only the guesses and suspects are needed."""
         self.marks.clear()
+        self.remembered.clear()
         self.path.log.clear()
         for guess in self.path.guesses.values():
             guess.frame = None
@@ -205,6 +225,17 @@ class Machine(ABC):
         self.lookups: list[tuple[Store, object, object, object]] = []
         # The moments during which each module was run.
         self.import_times: list[range] = []
+        # Only if values are shown: the last one at each node, and why each that is partly unknown is.
+        self.is_observing = bool(project.shown)
+        self.last_seen: dict[ast.AST, object] = {}
+        self.reasons: dict[object, list[Why]] = {}
+        # The script's options that could have other values, those chosen for this try, and the sides of each test
+        # (false, true) that have been taken.
+        self.options: dict[str, Option] = {}
+        self.chosen: dict[str, object] = {}
+        self.sides: dict[ast.If | ast.IfExp, tuple[bool, bool]] = {}
+        # The most steps that building each class of module has taken.
+        self.costs: dict[Class, int] = {}
         self.models: set[Source] = set()
         # The installed modules that are read for a stand-in, with their names. They are not the user's code.
         self.installed: dict[Source, str] = {}
@@ -327,6 +358,17 @@ class Machine(ABC):
         source, node = place or self.place
         if (notice := Notice(source.path, node.lineno, message)) not in self.report.limits:
             self.report.limits.append(notice)
+
+    def note_side(self, test: ast.If | ast.IfExp, taken: bool) -> None:
+        sides = self.sides.get(test, (False, False))
+        if not sides[taken] and self.frame.is_users:
+            self.sides[test] = (sides[False] or not taken, sides[True] or taken)
+
+    def note_loss(self, tensor: object, reason: str) -> None:
+        """The tensor's device and element type become unknown here."""
+        if self.is_observing:
+            place, advice = span_of(self.place), "move the module with .to(device) afterwards"
+            self.reasons[tensor] = [Why("device", place, reason, advice), Why("dtype", place, reason, "")]
 
     def fail(self, exception: str) -> Opaque:
         """Raises a built-in exception if the program is ready for it. Otherwise the fault is likelier to be ours."""

@@ -47,23 +47,24 @@ def proposals(finding: Finding, project: Project) -> Iterator[tuple[Source, Fix]
 
 def _at_origin(finding: Finding, origin: Span, node: ast.expr | ast.stmt, source: Source) -> Iterator[Fix]:
     here = Span.of(source.path, node)
+    kind, code, _ = finding.remedy or ("", "", "")
     match node:
-        case ast.Call() if here == origin and (advice := re.search(r"pass (device=\S+) to ", finding.message)):
+        case ast.Call() if here == origin and kind == "device":
             if any(named.arg in ("device", None) for named in node.keywords):
                 return
             given = [Span.of(source.path, part) for part in (*node.args, *(named.value for named in node.keywords))]
             end = max(given)[3:] if given else (here.end_line, here.end_column - 1)
-            yield Fix(f"Pass {advice[1]}", Span(source.path, *end, *end), ", " * bool(given) + advice[1])
+            yield Fix(f"Pass device={code}", Span(source.path, *end, *end), f"{', ' if given else ''}device={code}")
         case ast.Assign([ast.Attribute(ast.Name(owner), name)], value) if _holds(here, origin):
             text = ast.get_source_segment(source.text, value)
-            if "register_buffer" in finding.message and _is_first_binding(node, name, source):
+            if kind == "buffer" and _is_first_binding(node, name, source):
                 # A buffer that is saved would keep the old checkpoints from loading.
                 call = f'{owner}.register_buffer("{name}", {text}, persistent=False)'
                 yield Fix(f"Register {name} as a buffer", here, call)
-            elif container := re.search(r"Module(List|Dict)", finding.message):
+            elif kind in ("ModuleList", "ModuleDict"):
                 module = "nn" if re.search(r"\(nn\.Module\)", source.text) else "torch.nn"
-                wrapped = f"{module}.{container[0]}({text})"
-                yield Fix(f"Keep {name} in a {container[0]}", Span.of(source.path, value), wrapped)
+                wrapped = f"{module}.{kind}({text})"
+                yield Fix(f"Keep {name} in a {kind}", Span.of(source.path, value), wrapped)
 
 
 def _is_first_binding(assignment: ast.stmt, name: str, source: Source) -> bool:
@@ -96,9 +97,8 @@ def _at_mistake(finding: Finding, mistake: Span, node: ast.expr | ast.stmt, sour
                 target = ast.unparse(moved)
                 yield Fix(f"Assign it to {target}", Span(source.path, *here[1:3], *here[1:3]), f"{target} = ")
         case ast.Name() | ast.Attribute() if _holds(mistake, here):
-            operand = re.escape(ast.unparse(node))
-            if advice := re.search(rf"; (?:pass|use) ({operand}\.\w+\([\w.\"':]*\))$", finding.message):
-                yield Fix(f"Use {advice[1]}", here, advice[1])
+            if (remedy := finding.remedy) and remedy.kind == "replace" and remedy.source == ast.unparse(node):
+                yield Fix(f"Use {remedy.code}", here, remedy.code)
 
 
 def _holds(outer: Span, inner: Span) -> bool:

@@ -68,6 +68,8 @@ class Unknown(_Arithmetic):
     """A value that is not known, though its Python type may be."""
 
     kind: Literal["any", "int", "float", "bool", "str", "device", "dtype"]
+    # What it is if it turns out to be a size.
+    size: Formula | None = field(default=None, compare=False, repr=False)
 
     def __str__(self) -> str:
         return "?"
@@ -185,6 +187,8 @@ def product_of(sizes: Iterable[Size]) -> Size:
 
 
 def as_size(value: object) -> Size:
+    if type(value) is Unknown and value.size:
+        return value.size
     return value if type(value) is int or isinstance(value, Formula) else ANY_SIZE
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, Concatenate, Final, Literal, ParamSpec, TypeAlias, cast
 
 from typednn._check.libraries.index import is_stand_in
-from typednn._check.machine import Machine
+from typednn._check.machine import Machine, Option
 from typednn._check.python import containers, dataclasses, methods
 from typednn._check.python.assignment import evaluated_in
 from typednn._check.python.constants import compute, modelled
@@ -25,6 +25,7 @@ from typednn._check.python.loops import counter
 from typednn._check.python.namespaces import namespace_of
 from typednn._check.report.findings import Notice
 from typednn._check.search.limits import MAX_NESTING
+from typednn._check.search.paths import Constraint
 from typednn._check.tensors import modules, ops
 from typednn._check.tensors.translation import from_rule, to_rule
 from typednn._check.values import joining
@@ -242,6 +243,20 @@ class _Key(frozenset[object]):
 def script_arguments(m: Machine) -> object:
     """The list of words after `--` on the command line."""
     return Seq(tuple(m.arguments))
+
+
+@primitive
+def varied(m: Machine, name: object, flag: object, default: object, others: object) -> object:
+    """The value of an option that was not given: its default, or one of the others while those are tried."""
+    if type(name) is not str or type(flag) is not str or not m.script:
+        return default
+    values = [x for x in m.items(others) if (type(x) in CONSTANTS or type(x) is Opaque) and x != default]
+    if values:
+        m.options.setdefault(name, Option(flag, tuple(values), m.place))
+    chosen = m.chosen.get(name, default)
+    if type(chosen) is Opaque:
+        m.run.path.assume(chosen, Constraint("true", None, True))
+    return chosen
 
 
 @primitive

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 
 from typednn._check.machine import Frame, Machine
 from typednn._check.python import containers
-from typednn._check.report.mismatches import show, suspect, watched_here
-from typednn._check.tensors import ops
+from typednn._check.report.mismatches import suspect, watched_here
+from typednn._check.report.reasons import observe
+from typednn._check.tensors import naming, ops
 from typednn._check.values.joining import any_of
 from typednn._check.values.objects import MISSING, Deferred, Gap, Items, Opaque, Scope, Seq, Sizes, Tensor, has_gap
 
@@ -87,9 +88,11 @@ def scope_for(m: Machine, name: str) -> Scope:
 
 def assign(m: Machine, target: ast.expr, value: object) -> None:
     """Binds the value, or deletes the target if that is `MISSING`."""
-    if m.project.shown and type(value) is Tensor:
-        show(m, target, value)
+    if m.project.shown and m.frame.is_users:
+        observe(m, target, value)
     if type(target) is ast.Name:
+        if type(value) is Opaque and not value.name and m.frame.is_users and target.id != "_":
+            value.name = target.id
         scope = m.frame.scope
         m.write((scope.outer.get(target.id, scope) if scope.outer else scope).names, target.id, value)
         return
@@ -120,13 +123,15 @@ def _unpacked(m: Machine, value: object, parts: Sequence[ast.expr]) -> Sequence[
         ends = [containers.get_item(m, whole, at) for at in (*range(star), *range(-after, 0))]
         return [*ends[:star], middle, *ends[star:]]
     if has_gap(items):
-        return [_beside_gap(m, whole, at, len(parts)) for at in range(len(parts))]
+        items = tuple(_beside_gap(m, whole, at, len(parts)) for at in range(len(parts)))
     if len(items) == len(parts):
         m.run.watched_passed |= watched_here(m) is not None
+        if type(value) is Sizes and value.tensor and not m.run.attempts:
+            naming.learn_shape(m, value.tensor, items, parts)
         return items
     unknown = m.fail("ValueError")
     if type(value) is Sizes:
-        shape = ", ".join(str(size) if type(size) is int else "?" for size in items)
+        shape = ", ".join(str(naming.size_of(m, size)) for size in items)
         suspect(
             m,
             "shape-mismatch",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Final
 
@@ -30,6 +31,7 @@ from typednn._check.values.objects import (
     Record,
     Super,
     Tensor,
+    now,
 )
 from typednn._rules.libraries import LibraryValue
 from typednn._rules.moves import MODULE_MOVES
@@ -312,6 +314,9 @@ def store(m: Machine, owner: object, name: object, value: object) -> None:
             ops.alter(m, owner, name, value)
         case Opaque() if value is not MISSING:
             forget_placement(m, (owner,) if type(value) is Instance else ())
+            if type(value) is Tensor and not owner.free:
+                # It may be a module's buffer, and move with that.
+                value = replace(value, value=replace(value.value, device=None), born=now())
             for kind in ("any", "device"):
                 m.write(m.run.path.values, owner.derive(kind, name), value)
 

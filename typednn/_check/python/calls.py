@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
+from functools import partial
 
 from typednn._check.libraries.registry import call_external
 from typednn._check.machine import Machine, Raised
-from typednn._check.python import classes
 from typednn._check.python.conditions import truth
 from typednn._check.python.escapes import hand_over
 from typednn._check.python.functions import call_function
 from typednn._check.report.counting import count_unknown
+from typednn._check.search import summaries
 from typednn._check.tensors import ops, unknown_modules
 from typednn._check.values.joining import forget
 from typednn._check.values.objects import (
@@ -45,8 +46,11 @@ def call(m: Machine, callee: object, arguments: Sequence[object] = (), keywords:
             result = call_external(m, callee, arguments, keywords)
             return _call_unknown(m, m.lasting(callee, Opaque()), arguments, keywords) if result is MISSING else result
         case Class():
-            return classes.instantiate(m, callee, arguments, keywords)
+            return summaries.instantiate(m, callee, arguments, keywords)
         case Instance() if (method := callee.cls.find("__call__")) is not MISSING and type(method) is not Instance:
+            if callee.cls.is_module and m.script:
+                follow = partial(call, m, method, (callee, *arguments), keywords)
+                return summaries.call_module(m, callee, (*arguments, *keywords, *keywords.values()), follow)
             return call(m, method, (callee, *arguments), keywords)
         case Descriptor("contextmanager"):
             return Managed(callee.function, tuple(arguments), keywords)
@@ -91,6 +95,7 @@ def _call_unknown(m: Machine, callee: Opaque, arguments: Sequence[object], keywo
     on_gpu = any(type(value) is Tensor and ops.is_on_gpu(value) for value in given)
     if on_gpu and m.frame.is_users:
         count_unknown(m)
+    on_gpu = on_gpu or (callee.free and any(type(value) is Opaque and value.on_gpu for value in given))
     # A layer that a module was given goes along with it, and changes nothing that it is called with.
     if not callee.harmless and not (callee.free and on_gpu):
         forget(m, given)

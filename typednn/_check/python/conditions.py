@@ -74,7 +74,7 @@ def _guess(m: Machine, node: ast.AST, about: Opaque, subject: Opaque, likely: bo
     run, path = m.run, m.run.path
     site = (node, run.frames[-2].node if len(run.frames) > 1 else None)
     if guess := path.guesses.get(site):
-        run.rests |= 0 if guess.forced else guess.bit
+        run.rests |= 0 if guess.forced or guess.nested else guess.bit
     else:
         forced = forced or site in path.forced
         answer, nested = path.answer_at(site, likely, forced), m.script is None and _is_in_part(m)
@@ -86,7 +86,7 @@ def _guess(m: Machine, node: ast.AST, about: Opaque, subject: Opaque, likely: bo
             run.open.append(guess)
             run.last_guess = moment
     if not guess.forced:
-        path.decided[subject] = path.decided.get(subject, 0) | guess.bit
+        path.decided[subject] = path.decided.get(subject, 0) | (0 if guess.nested else guess.bit)
         m.frame.tested |= guess.bit
     return guess.answer
 
@@ -136,7 +136,7 @@ def as_condition(m: Machine, value: object) -> bool | Opaque:
 
 
 def secret_of(tensor: Tensor) -> Opaque:
-    tensor.secret = tensor.secret or Opaque()
+    tensor.secret = tensor.secret or Opaque(of_tensor=True)
     return tensor.secret
 
 

@@ -14,7 +14,7 @@ from typednn._check.python.conditions import test, truth
 from typednn._check.python.constants import formatted
 from typednn._check.python.functions import define
 from typednn._check.python.loops import comprehend, loop_over
-from typednn._check.report.mismatches import show
+from typednn._check.report.reasons import observe
 from typednn._check.search import dependence
 from typednn._check.values.joining import bounded
 from typednn._check.values.objects import MISSING, Deferred, Items, Keywords, Map, Opaque, Scope, Seq, Tensor, new_names
@@ -37,17 +37,17 @@ def evaluate(m: Machine, node: Any) -> object:
         return node.value
     else:
         value = _HANDLERS[kind](m, node)
-    if type(value) is Opaque:
-        if value not in run.path.values:
-            return value
+    unknown = None
+    if type(value) is Opaque and value in run.path.values:
         run.rests |= run.path.decided.get(value, 0)
-        value = run.path.values[value]
-    if run.marks and type(value) in _MARKED:
-        run.rests |= dependence.of_object(run, value)
-    if type(value) is Tensor and m.frame.is_users:
-        value.seen = node
-        if m.project.shown:
-            show(m, node, value)
+        unknown, value = value, run.path.values[value]
+    if type(value) in _MARKED:
+        if run.marks:
+            run.rests |= dependence.of_object(run, value)
+        if type(value) is Tensor and m.frame.is_users:
+            value.seen = node
+    if m.is_observing and m.frame.is_users:
+        observe(m, node, value, unknown)
     return value
 
 
@@ -57,6 +57,8 @@ def _attribute(m: Machine, node: ast.Attribute) -> object:
     if m.run.marks:
         dependence.read_attribute(m, owner, node.attr)
     value = m.attribute(owner, node.attr)
+    if type(value) is Opaque and not value.name and type(owner) is not Tensor:
+        value.name = node.attr
     return m.fail("AttributeError") if value is MISSING else value
 
 
@@ -123,6 +125,13 @@ def _boolean(m: Machine, node: ast.BoolOp) -> object:
         if truth(m, value, part) == (type(node.op) is ast.Or):
             return value
     return evaluate(m, node.values[-1])
+
+
+def _choice(m: Machine, node: ast.IfExp) -> object:
+    taken = test(m, node.test)
+    if m.options:
+        m.note_side(node, taken)
+    return evaluate(m, node.body if taken else node.orelse)
 
 
 def _compare(m: Machine, node: ast.Compare) -> object:
@@ -221,7 +230,7 @@ _HANDLERS: Final[dict[type, Callable[[Machine, Any], object]]] = {
     ast.UnaryOp: _unary,
     ast.BoolOp: _boolean,
     ast.Compare: _compare,
-    ast.IfExp: lambda m, node: evaluate(m, node.body if test(m, node.test) else node.orelse),
+    ast.IfExp: _choice,
     ast.Lambda: define,
     **dict.fromkeys((ast.ListComp, ast.SetComp, ast.DictComp), _comprehension),
     ast.GeneratorExp: _generator,

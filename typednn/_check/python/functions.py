@@ -9,7 +9,7 @@ from functools import lru_cache, partial
 from typednn._check.machine import Frame, Machine, Raised
 from typednn._check.python.generators import lazily
 from typednn._check.python.methods import keyword_map
-from typednn._check.report.mismatches import show
+from typednn._check.report.reasons import observe
 from typednn._check.search.limits import DECORATOR_STEPS, MAX_CALL_DEPTH, MAX_RECURSION
 from typednn._check.tensors.hints import check_arguments, check_result
 from typednn._check.values.joining import any_of, forget
@@ -137,14 +137,14 @@ def call_function(
     sizes = check_arguments(m, function, names) if is_users else None
     frame = Frame(Scope(names, function.scope, source), m.frame.node, is_users, function)
     frame.receiver = arguments[0] if arguments else None
-    frame.on_yield = on_yield
+    frame.on_yield, frame.call = on_yield, m.frame.node
     m.run.called.add(node)
     m.reached[node] = source
     m.project.stop_if_stale()
     m.enter(frame)
     try:
-        for parameter in node.args.args + node.args.kwonlyargs if m.project.shown else ():
-            show(m, parameter, names[parameter.arg])
+        for parameter in node.args.args + node.args.kwonlyargs if m.is_observing and frame.is_users else ():
+            observe(m, parameter, names[parameter.arg])
         if isinstance(node, ast.Lambda):
             frame.node = node
             return m.evaluate(node.body)

@@ -13,6 +13,7 @@ from typednn._check.search.dependence import MADE_UP
 from typednn._check.search.limits import COUNTING_LOOP_STEPS, MAX_ROUNDS
 from typednn._check.search.paths import Constraint, Guess
 from typednn._check.values.joining import any_of, blur_counters, copied, widen
+from typednn._check.values.journal import changes_since
 from typednn._check.values.objects import Gap, Items, Opaque, Seq, has_gap, now
 
 
@@ -45,16 +46,18 @@ def loop(
         cheap = only_counts and run.modules_built == built
         cut = 0 < at < len(items) - 1 and run.steps - start > (COUNTING_LOOP_STEPS if cheap else run.loop_steps)
         if cut:
-            # The layers that the other rounds would build stand in no certain order.
-            run.rests |= MADE_UP if run.modules_built > built else 0
             rising = type(item) is int and type(items[-1]) is int and item < items[-1]
             item = Gap((counter(m, item) if rising else any_of(m, items[at:]),))
-        mark = len(run.journal)
+        mark, moment, answers = len(run.journal), now(), len(run.path.answers)
         m.step()
         ended = _repeat(m, item.group, body, previous) if type(item) is Gap else body(item)
         if ended in ("break", "return"):
             return ended
         if cut:
+            if run.modules_built > built and len(run.path.answers) > answers:
+                # One round has stood for others that may build other layers.
+                for change in changes_since(m, mark, moment):
+                    run.mark(change.store, change.key, MADE_UP)
             break
         if live and not has_gap(live.items):
             items = items[: at + 1] + live.items if live.kind == "iterator" else live.items

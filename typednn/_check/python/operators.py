@@ -68,6 +68,8 @@ def binary(m: Machine, name: str, left: Any, right: Any) -> object:
     if kinds[0] in _NUMBERS and kinds[1] in _NUMBERS:
         kind = "float" if name == "truediv" or "float" in kinds else "int"
     result = unknown_from(kind, name, left, right)
+    if name in OPERATORS:
+        result.worked_out = (name, left, right)
     for side, other in ((left, right), (right, left)):
         if type(side) is Opaque and side.on_gpu and kind_of(other) in _NUMBERS:
             result.on_gpu = "if a tensor"

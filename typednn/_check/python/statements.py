@@ -17,6 +17,7 @@ from typednn._check.python.loops import loop, loop_over, while_loop
 from typednn._check.report.mismatches import report_discarded
 from typednn._check.search import branches, stops
 from typednn._check.search.branches import Start
+from typednn._check.tensors import asserted
 from typednn._check.values.objects import MISSING, Class, External, Opaque, Tensor, now
 
 
@@ -89,6 +90,8 @@ def _if(m: Machine, node: ast.If) -> str | None:
     else:
         # The rest of the block is likelier to be the point than an early way out of it.
         taken = decide(m, node.test, bool(node.orelse) or not _leaves(node.body))
+    if m.options:
+        m.note_side(node, taken)
     frame = m.frame
     tested = frame.tested
     ended = execute(m, node.body if taken else node.orelse)
@@ -104,6 +107,8 @@ def _assert(m: Machine, node: ast.Assert) -> None:
         frame.node = node
         frame.tested |= before[1] if type(node.test) is ast.Constant else 0
         stops.fail(m, m.external("builtins.AssertionError"), "this assert fails")
+    elif frame.is_users and isinstance(node.test, ast.Compare | ast.BoolOp):
+        asserted.learn_from(m, node.test)
     frame.test, frame.tested = before
 
 

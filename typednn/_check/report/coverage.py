@@ -23,7 +23,7 @@ _LEAVES: Final = (ast.Constant, ast.expr_context, ast.operator, ast.Import, ast.
 
 
 @cache
-def _tensor_methods() -> frozenset[str]:
+def tensor_methods() -> frozenset[str]:
     names = {name.removeprefix("Tensor.") for name in table.all_ops() if name.startswith("Tensor.")}
     return frozenset(name for name in names if not any(hasattr(owner, name) for owner in _OTHER_OWNERS)) - {"size"}
 
@@ -91,7 +91,7 @@ class Written:
                 return self._op(node, member in self._layers)
             case ast.Attribute(owner, method):
                 self._read(owner)
-                return self._op(node, method in _tensor_methods())
+                return self._op(node, method in tensor_methods())
         self._read(node.func)
         return False
 

@@ -15,8 +15,11 @@ CODES: Final = {
     "shape-mismatch": "A shape or size is not the one wanted",
     "dtype-mismatch": "An element type is not the one wanted",
     "discarded-move": "The copy that a move returns is dropped",
+    "accidental-broadcast": "A column and a vector of its length are broadcast to a square",
 }
 
+# The codes that are about exact sizes and types, and so are the first to be wrong when something is made up.
+EXACT: Final = frozenset({"shape-mismatch", "dtype-mismatch", "accidental-broadcast"})
 # Where an operation is in its file: the line and column at which it starts, and those at which it ends.
 Position: TypeAlias = tuple[int, int, int, int]
 
@@ -60,6 +63,18 @@ class Note(NamedTuple):
     text: str
 
 
+class Remedy(NamedTuple):
+    """The edit that a finding's advice comes to.
+
+    At the origin: pass `device=code` to the factory, register the attribute as a buffer, or wrap it in that container.
+    At the mistake: put `code` in place of the operand `source`, or assign the statement's value to `source`.
+    """
+
+    kind: Literal["device", "buffer", "ModuleList", "ModuleDict", "replace", "assign"]
+    code: str = ""
+    source: str = ""
+
+
 @dataclass(frozen=True)
 class Finding:
     """A mistake. `origin` is where the offending value was made, and `trace` starts with the outermost call."""
@@ -70,6 +85,7 @@ class Finding:
     origin: Span | None = None
     trace: tuple[Call, ...] = ()
     notes: tuple[Note, ...] = ()
+    remedy: Remedy | None = None
 
     @property
     def marks(self) -> set[tuple[str, Span]]:
@@ -168,6 +184,9 @@ def merged(reports: Iterable[Report]) -> Report:
     for name in _NOTICES:
         setattr(whole, name, list(dict.fromkeys(getattr(whole, name))))
     whole.unreached = [notice for notice in whole.unreached if notice[:2] not in whole.entered]
+    # A move that was dropped and then missed is reported where the program fails.
+    origins = {finding.origin for finding in whole.findings}
+    whole.findings = [x for x in whole.findings if x.code != "discarded-move" or x.span not in origins]
     found = {finding.span[:2] for finding in whole.findings}
     whole.held_back = [notice for notice in whole.held_back if notice[:2] not in found]
     _count(whole)

@@ -8,11 +8,14 @@ from dataclasses import replace
 from typing import Any, Final
 
 from typednn._check.machine import Confirmed, Machine, Raised, Suspect, span_of
-from typednn._check.report.findings import Finding, Span
+from typednn._check.report.findings import EXACT, Finding, Note, Remedy
+from typednn._check.report.numbers import where_given
 from typednn._check.search import dependence
 from typednn._check.tensors.translation import text_of
 from typednn._check.values.joining import forget_placement
 from typednn._check.values.objects import Cause, Instance, Map, Place, Tensor
+from typednn._rules.fixes import Append, Fix, Move
+from typednn._rules.sizes import Formula
 from typednn._rules.values import ANY_SHAPE, CPU, DeviceValue, Mismatch, TensorValue
 
 _MOVES: Final = ("to", "cuda", "to_device")
@@ -44,7 +47,9 @@ class Labels:
 def _culprit(mismatch: Mismatch, labels: Labels, weights: Sequence[Tensor]) -> Tensor | None:
     tensors = list(labels.tensors.values())
     named = [labels.tensors[x.source] for x in mismatch.operands if x.source in labels.tensors]
-    named = named or [tensor for source, tensor in labels.tensors.items() if f'"{source}"' in str(mismatch)] or tensors
+    if not named and isinstance(mismatch.fix, Append | Move) and mismatch.fix.source in labels.tensors:
+        named = [labels.tensors[mismatch.fix.source]]
+    named = named or tensors
     if mismatch.part == "device":
         on_cpu = [x for x in (*weights, *named, *tensors) if x.value.device == CPU]
         named = [x for x in on_cpu if x.value.shape != ()] or on_cpu or named
@@ -56,13 +61,14 @@ def report(m: Machine, mismatch: Mismatch, labels: Labels, weights: Sequence[Ten
     if m.expects_error():
         raise Raised(m.external("builtins.RuntimeError"))
     culprit, message = _culprit(mismatch, labels, weights), str(mismatch)
-    origin = culprit.made if culprit else None
+    origin, remedy = culprit.made if culprit else None, _remedy(mismatch.fix)
     if culprit and mismatch.part == "device":
         origin = culprit.cause.place
-        if culprit.value.device == CPU and (fix := _fix_at_cause(m, culprit, culprit in weights)):
-            message = f"{mismatch.problem}; {fix}"
+        if culprit.value.device == CPU and (fix := _fix_at_cause(culprit, culprit in weights))[0]:
+            message, remedy = f"{mismatch.problem}; {fix[0]}", fix[1]
+    notes = where_given(weights[0]) if weights and mismatch.part == "shape" else ()
     dependence.read_operands(m.run, [*labels.tensors.values(), *weights], ())
-    suspect(m, f"{mismatch.part}-mismatch", message, origin, [*labels.tensors.values(), *weights])
+    suspect(m, f"{mismatch.part}-mismatch", message, origin, [*labels.tensors.values(), *weights], notes, remedy)
     # What follows from this mistake is not another one.
     if culprit and culprit in weights:
         forget_placement(m, [frame.receiver for frame in m.run.frames if type(frame.receiver) is Instance])
@@ -77,9 +83,25 @@ def watched_here(m: Machine) -> Finding | None:
     return watched if watched and span_of(m.place) == watched.span and m.trace == watched.trace else None
 
 
-def suspect(m: Machine, code: str, message: str, origin: Place | None, tensors: Sequence[Tensor] = ()) -> None:
+def suspect(
+    m: Machine,
+    code: str,
+    message: str,
+    origin: Place | None,
+    tensors: Sequence[Tensor] = (),
+    notes: tuple[Note, ...] = (),
+    remedy: Remedy | None = None,
+) -> None:
     run = m.run
-    finding = Finding(span_of(m.place), code, message, origin and span_of(origin), m.trace)
+    finding = Finding(
+        span_of(m.place),
+        code,
+        message,
+        origin and span_of(origin),
+        m.trace,
+        tuple(x for x in notes if x.span != span_of(m.place)),
+        remedy,
+    )
     if run.watched and run.watched.span == finding.span:
         run.confirmed = finding
         raise Confirmed
@@ -89,10 +111,15 @@ def suspect(m: Machine, code: str, message: str, origin: Place | None, tensors: 
     is_building = any(frame.function and frame.function.name.endswith(".__init__") for frame in run.frames)
     # A library that has refused the arguments that it was tried with was not written for their sizes.
     is_refused = m.script is None and bool(run.stops)
-    is_made_up = code in ("shape-mismatch", "dtype-mismatch") and (is_refused or bool(run.rests & dependence.MADE_UP))
-    has_default = bool(candidates) and not _option_values(m).isdisjoint(size for x in tensors for size in x.value.shape)
+    is_made_up = code in EXACT and (is_refused or bool(run.rests & dependence.MADE_UP))
+    has_default = bool(candidates or m.chosen) and not _option_values(m).isdisjoint(
+        size for x in tensors for size in x.value.shape
+    )
+    has_names = any(type(size) is Formula for x in tensors for size in x.value.shape)
     run.suspects.append(
-        Suspect(finding, guesses, run.rests, opened, candidates, run.steps, is_building, is_made_up, has_default)
+        Suspect(
+            finding, guesses, run.rests, opened, candidates, run.steps, is_building, is_made_up, has_default, has_names
+        )
     )
 
 
@@ -104,15 +131,21 @@ def _option_values(m: Machine) -> set[object]:
     return {value for option in options for value in option.values() if type(value) is int and value > 1}
 
 
-def _fix_at_cause(m: Machine, culprit: Tensor, is_layer: bool) -> str:
+def _fix_at_cause(culprit: Tensor, is_layer: bool) -> tuple[str, Remedy | None]:
     cause = culprit.cause
     if cause.advice:
-        return cause.advice
+        return cause.advice, Remedy(cause.remedy) if cause.remedy else None
     if is_layer or culprit.is_parameter:
-        return "move the model with .to(device) before it is called"
+        return "move the model with .to(device) before it is called", None
     if cause.factory and (device := _device_at(cause)):
-        return f"pass device={device} to {cause.factory}"
-    return ""
+        return f"pass device={device} to {cause.factory}", Remedy("device", device)
+    return "", None
+
+
+def _remedy(fix: Fix) -> Remedy | None:
+    if type(fix) is Move and fix.factory:
+        return Remedy("device", fix.device)
+    return Remedy("replace", fix.code, fix.source) if isinstance(fix, Append | Move) else None
 
 
 def _is_gpu(value: object) -> bool:
@@ -136,22 +169,16 @@ def _device_at(cause: Cause) -> str:
 def report_discarded(m: Machine, node: ast.expr, moved: Tensor) -> None:
     """A statement that is only `x.to(device)`."""
     match node:
-        case ast.Call(ast.Attribute(ast.Name() | ast.Attribute() as owner, method)) if method in _MOVES:
-            source = m.evaluate(owner) if type(owner) is ast.Name else None
-            if type(source) is Tensor and source.value.device == CPU and _is_gpu(moved):
-                name = text_of(owner)
-                source.cause = Cause(
-                    Place(m.frame.scope.source, node),
-                    advice=f'{method}() returns a copy and leaves "{name}" as it was; write {name} = {text_of(node)}',
-                )
+        case ast.Call(ast.Attribute(owner, method)) if method in _MOVES and _is_gpu(moved) and _is_variable(owner):
+            source = m.evaluate(owner)
+            if type(source) is not Tensor or _is_gpu(source) or not m.frame.is_users or m.expects_error():
+                return
+            name, m.frame.node = text_of(owner), node
+            advice = f'{method}() returns a copy and leaves "{name}" as it was; write {name} = {text_of(node)}'
+            source.cause = Cause(m.place, advice=advice)
+            if not m.run.watched or m.run.watched.code == "discarded-move":
+                suspect(m, "discarded-move", advice, None, remedy=Remedy("assign", source=name))
 
 
-def show(m: Machine, node: ast.expr | ast.arg, value: object) -> None:
-    if type(value) is not Tensor or m.run.watched:
-        return
-    if (seen := m.shown.get(node)) is None:
-        if (path := m.frame.scope.source.path) not in m.project.shown:
-            return
-        seen = m.shown[node] = m.report.values.setdefault(Span.of(path, node), [])
-    if value.value not in seen:
-        seen.append(value.value)
+def _is_variable(node: ast.expr) -> bool:
+    return type(node) is ast.Name or (type(node) is ast.Attribute and _is_variable(node.value))

@@ -25,6 +25,7 @@ from typednn._check.search import entries, stops
 from typednn._check.search.exploration import explore
 from typednn._check.search.following import Entry
 from typednn._check.search.limits import LIBRARY, MAX_STEPS, SCRIPT, Budget
+from typednn._check.search.options import try_options
 from typednn._check.values.joining import forget
 from typednn._check.values.objects import Opaque, Place, Scope
 
@@ -77,8 +78,12 @@ def _check_script(
     # A package's module may have a loop at the top only to fill a registry.
     is_part = any(type(node) is ast.ImportFrom and node.level for node in source.tree.body)
     budget = budget or (LIBRARY if is_part and not _has_main(source) else SCRIPT)
-    _guarded(m, place, partial(explore, m, Entry(place, partial(_run_script, m, source), budget)))
+    _guarded(m, place, partial(_explore_script, m, Entry(place, partial(_run_script, m, source), budget)))
     return _report(m)
+
+
+def _explore_script(m: Machine, entry: Entry) -> None:
+    try_options(m, entry, explore(m, entry))
 
 
 def check_library(
@@ -186,7 +191,7 @@ def _run_script(m: Machine, source: Source) -> None:
             m.run.stops.append(Stop(place, "an error that nothing catches ends this statement", 0, is_exit=False))
 
 
-def _guarded(m: Machine, place: Place, work: Callable[[], None]) -> None:
+def _guarded(m: Machine, place: Place, work: Callable[[], object]) -> None:
     """A fault of the checker's own is reported as that, and the other entry points are still checked."""
     try:
         work()

@@ -24,8 +24,10 @@ from typednn._check.machine import Machine, OutOfSteps, Raised, Stopped
 from typednn._check.search.limits import CHEAP_DETOUR, MAX_GUESSES_AT_ONCE, MAX_MERGES
 from typednn._check.search.paths import Guess
 from typednn._check.values.comparing import Difference, difference
+from typednn._check.values.hidden import Hidden
 from typednn._check.values.journal import Change, changes_since, redo, undo
-from typednn._check.values.objects import MISSING, Names
+from typednn._check.values.objects import MISSING, Items, Names, Seq, Tensor, samples
+from typednn._rules.values import CPU
 
 _LOOPS: Final = (ast.For, ast.AsyncFor, ast.While)
 
@@ -54,6 +56,13 @@ def settle(m: Machine, start: Start, ended: str | None) -> None:
     run = m.run
     made = [guess for guess in run.open if guess.moment > start.moment and not guess.is_turning]
     if not made or _yields(m, start.node) or any(_waits(m, guess, start.node) for guess in made):
+        return
+    if all(guess.nested for guess in made):
+        # The parts of a library's module are tried by themselves.
+        for guess in made:
+            run.open.remove(guess)
+            run.kept.append(guess)
+            run.steering |= guess.bit
         return
     has_kept = any(not x.forced for x in takewhile(lambda x: x.moment > start.moment, reversed(run.kept)))
     own = _Arm(ended, m.frame.result, changes_since(m, start.written, start.moment), has_kept)
@@ -128,6 +137,7 @@ def _detour(m: Machine, start: Start, guess: Guess, room: int) -> _Arm:
     run, frame, path = m.run, m.frame, m.run.path
     saved = (run.steps, run.most_steps, run.open, run.kept, run.merges, run.steering, run.rests, run.last_guess)
     others = (run.watched, run.has_moved, run.modules_built, run.turning, path.plan, len(run.stops))
+    remembered, run.remembered = run.remembered, {}
     place = (frame.node, frame.result, frame.tested)
     same = {site: each.answer for site, each in path.guesses.items() if start.moment < each.moment < guess.moment}
     path.plan = {**path.plan, **same, guess.site: not guess.answer}
@@ -156,6 +166,7 @@ def _detour(m: Machine, start: Start, guess: Guess, room: int) -> _Arm:
     run.watched, run.has_moved, run.modules_built, run.turning, path.plan, stops = others
     frame.node, frame.result, frame.tested = place
     del run.stops[stops:]
+    run.remembered = remembered
     return arm
 
 
@@ -179,7 +190,29 @@ def _mark_differences(m: Machine, start: Start, guess: Guess, own: _Arm, other: 
         if found := difference(mine, alternative, start.moment):
             m.run.mark(change.store, change.key, guess.bit)
             worst = max(worst, found)
+            if found and change.key == "items" and type(mine) is type(alternative) is tuple:
+                _note_other_round(m, start, guess, change, mine, alternative)
     return worst
+
+
+def _note_other_round(m: Machine, start: Start, guess: Guess, change: Change, mine: Items, theirs: Items) -> None:
+    """A guess about a round's own data may go both ways in one loop, and then the list gets what both answers add."""
+    source = guess.subject
+    while source.parent and not (source.varies or source.of_tensor):
+        source = source.parent
+    ours, others = ([x for x in samples(items) if type(x) is Tensor][-1:] for items in (mine, theirs))
+    if not (source.varies or source.of_tensor) or not (ours and others) or not _is_in_loop(m, start.node):
+        return
+    devices = ours[0].value.device, others[0].value.device
+    if all(devices) and devices.count(CPU) == 1 and others[0].born > start.moment:
+        for held in m.frame.scope.names.values():
+            if type(held) is Seq and vars(held) is change.store:
+                m.set_member(held, Hidden.OTHER_ROUND, others[0])
+
+
+def _is_in_loop(m: Machine, node: ast.stmt) -> bool:
+    code = m.frame.function.node if m.frame.function else m.frame.scope.source.tree
+    return any(isinstance(x, _LOOPS) and x.lineno <= node.lineno <= (x.end_lineno or 0) for x in ast.walk(code))
 
 
 def _keep_untried(m: Machine, guess: Guess, own: _Arm) -> None:
@@ -213,4 +246,4 @@ def avoid(m: Machine, start: Start, stop: Stopped) -> None:
     run.path.forced.add(guess.site)
     run.open = [each for each in run.open if each.moment < start.moment]
     run.kept = [each for each in run.kept if each.moment < start.moment]
-    run.rests = start.rests
+    run.rests, run.remembered = start.rests, {}

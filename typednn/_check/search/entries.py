@@ -7,19 +7,19 @@ It is made with the defaults, then with the flags left open, and then with the o
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 from typing import Final, TypeAlias
 
-from typednn._check.machine import Machine
+from typednn._check.machine import Machine, Suspect
 from typednn._check.project import loading
 from typednn._check.project.sources import Source
 from typednn._check.python import generators
 from typednn._check.python.assignment import held
 from typednn._check.report.coverage import STEPS
-from typednn._check.report.findings import Position
+from typednn._check.report.findings import EXACT, Position
 from typednn._check.search.following import Entry
-from typednn._check.search.limits import LIBRARY
+from typednn._check.search.limits import DEAR_PART, LIBRARY
 from typednn._check.search.trial_arguments import Options, arguments_for, device_uses, with_defaults
 from typednn._check.tensors.hints import described
 from typednn._check.values.objects import (
@@ -51,7 +51,11 @@ def entries(m: Machine, source: Source, left: Sequence[Position] | None) -> Iter
 
 
 def _is_left(node: ast.stmt, left: Sequence[Position] | None) -> bool:
-    return left is None or any(node.lineno <= line <= (node.end_lineno or 0) for line, *_ in left)
+    return left is None or _holds(node, left)
+
+
+def _holds(node: ast.stmt, ops: Iterable[Position]) -> bool:
+    return any(node.lineno <= position[0] <= (node.end_lineno or 0) for position in ops)
 
 
 def _class_entries(m: Machine, source: Source, node: ast.ClassDef, left: Sequence[Position] | None) -> Iterator[Entry]:
@@ -66,7 +70,16 @@ def _class_entries(m: Machine, source: Source, node: ast.ClassDef, left: Sequenc
     for name in names:
         if name == "forward" or own[name] not in m.reached:
             found = [f.node for f in (cls.find("__init__"), cls.find(name)) if type(f) is Function]
-            yield from _with_options(Place(source, own.get(name, node)), partial(_try_method, m, cls, name), found)
+            place, trial = Place(source, own.get(name, node)), partial(_try_method, m, cls, name)
+            yield from _with_options(place, trial, found, lambda: m.costs.get(cls, 0) > 4 * DEAR_PART)
+    unseen = m.report.ops[source.path] if left is None else left
+    for name, method in own.items() if cls.is_module else ():
+        # The module is on a GPU, and nothing is said of where these arguments are.
+        if name not in names and not name.startswith("_") and method not in m.reached and _holds(method, unseen):
+            found = [f.node for f in (cls.find("__init__"), cls.find(name)) if type(f) is Function]
+            trial, options = partial(_try_method, m, cls, name), Options(is_placed=False)
+            vaguer = partial(_vaguer, trial, found, options)
+            yield Entry(Place(source, method), partial(trial, options), LIBRARY, vaguer, is_shallow=True)
 
 
 def _means_gpu(source: Source, node: ast.FunctionDef) -> bool:
@@ -78,17 +91,28 @@ def _means_gpu(source: Source, node: ast.FunctionDef) -> bool:
     return not device_uses(node).asked.isdisjoint(parameter.arg for parameter, _ in with_defaults(node))
 
 
-def _with_options(place: Place, trial: _Trial, nodes: Sequence[FunctionNode]) -> Iterator[Entry]:
+def _with_options(
+    place: Place, trial: _Trial, nodes: Sequence[FunctionNode], is_dear: Callable[[], bool] = bool
+) -> Iterator[Entry]:
     defaults = [default for node in nodes for _, default in with_defaults(node)]
     counts = {sum(map(Options(kinds).opens, defaults)): Options(kinds) for kinds in (_ALL, _FLAGS, ())}
     for _, options in sorted(counts.items()):
-        yield Entry(place, partial(trial, options), LIBRARY, partial(_vaguer, trial, nodes, options))
+        # With only the flags open, sizes stay known. That is worth a trial of its own where a trial is cheap.
+        if options.kinds is not _FLAGS or len(counts) < 3 or not is_dear():
+            vaguer = partial(_vaguer, trial, nodes, options)
+            yield Entry(place, partial(trial, options), LIBRARY, vaguer, is_shallow=bool(options.kinds))
 
 
-def _vaguer(trial: _Trial, nodes: Sequence[FunctionNode], options: Options, code: str) -> Iterator[Callable[[], None]]:
+def _vaguer(
+    trial: _Trial, nodes: Sequence[FunctionNode], options: Options, suspect: Suspect
+) -> Iterator[Callable[[], None]]:
     """The trials with other values for the defaults that callers may be meant to replace."""
     pairs = [pair for node in nodes for pair in with_defaults(node)]
-    vaguer = options._replace(empties=True, placeholders=code != "device-mismatch")
+    code = suspect.finding.code
+    vaguer = options._replace(empties=True, placeholders=code in EXACT)
+    if code in EXACT and suspect.has_named_size:
+        # Sizes that callers give go with the optional arguments that they give.
+        vaguer = vaguer._replace(kinds=(*options.kinds, type(None)))
     has_more = vaguer.placeholders and any(node.args.vararg or node.args.kwarg for node in nodes)
     if has_more or any(vaguer.opens(default) and not options.opens(default) for _, default in pairs):
         yield partial(trial, vaguer)
@@ -125,12 +149,16 @@ def _try_method(m: Machine, cls: Class, name: str, options: Options) -> None:
         if options.kinds:
             # Not its own `train`, which may be a loop of training.
             m.call(m.library_class("torch.nn.Module").find("train"), (instance, Opaque("bool", free=True)))
-    if not (type(method) is Descriptor and "property" in method.kind):
+    if name == "forward" and type(example := instance.attributes.get("example_input_array")) is Tensor:
+        m.call_method(instance, name, m.call_method(example, "cuda"))
+    elif not (type(method) is Descriptor and "property" in method.kind):
         _call(m, m.attribute(instance, name), tried, options)
 
 
 def _call(m: Machine, callee: object, written: Function, options: Options) -> None:
-    result = m.call(callee, *arguments_for(m, written, options, is_bound=type(callee) is Bound, on_gpu=True))
+    result = m.call(
+        callee, *arguments_for(m, written, options, is_bound=type(callee) is Bound, on_gpu=options.is_placed)
+    )
     if generators.is_pending(result):
         m.items(result)
 

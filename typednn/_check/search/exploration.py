@@ -27,21 +27,28 @@ from typednn._check.search.paths import Guess, Path, Search, Site, turned
 from typednn._check.values.comparing import Difference
 
 
-def explore(m: Machine, entry: Entry) -> None:
-    search = Search(room=entry.budget.detours)
+def explore(m: Machine, entry: Entry) -> int:
+    """Gives the steps of the first path."""
+    search = Search(room=entry.budget.detours, is_shallow=entry.is_shallow)
     judged: dict[object, int] = {}
     first = _first_path(m, entry, search, judged)
     runs, tried = [first], {(site, guess.answer) for site, guess in first.path.guesses.items()}
-    # A library's largest models are followed once. Most of their tests are in parts, which are tried by themselves.
-    spent = first.steps // 4 if m.script is None else 0
-    for plan in _plans(runs, tried):
+    spent, search.is_shallow = 0, m.script is None
+    idle = 0
+    for guess, plan in _plans(runs, tried):
+        # Once paths reach nothing new, only another device or element type is worth one.
+        if idle >= entry.budget.patience and guess.difference is not Difference.PLACEMENT:
+            continue
         if len(runs) >= MAX_PATHS or spent > entry.budget.paths:
             _note_untried(m, entry, runs, tried)
             break
+        reached = len(m.ops)
         runs.append(run := follow(m, entry, Path(plan, tried), search))
+        idle = idle + 1 if len(m.ops) == reached else 0
         _judge_all(m, entry, run, judged)
         tried |= {(site, guess.answer) for site, guess in run.path.guesses.items()} | set(plan.items())
         spent += run.steps
+    return first.steps
 
 
 def _first_path(m: Machine, entry: Entry, search: Search, judged: dict[object, int]) -> Run:
@@ -51,7 +58,7 @@ def _first_path(m: Machine, entry: Entry, search: Search, judged: dict[object, i
     for restarts in range(MAX_RESTARTS + 1):
         run = follow(m, entry, Path(plan), search)
         _judge_all(m, entry, run, judged)
-        if run.stopped is None or restarts == MAX_RESTARTS:
+        if run.stopped is None or restarts == MAX_RESTARTS or (m.chosen and restarts > 1):
             break
         node, guesses = run.stopped.place.node, run.path.guesses
         blamed = [site for site, guess in guesses.items() if guess.bit & run.stopped.rests and not guess.forced]
@@ -62,7 +69,7 @@ def _first_path(m: Machine, entry: Entry, search: Search, judged: dict[object, i
         else:
             search.passed.add(node)
             plan = before[node]
-    if m.script:
+    if m.script and not m.chosen:
         _note_stops(m, run)
     return run
 
@@ -84,22 +91,22 @@ def _worth_turning(run: Run) -> list[Guess]:
     return sorted(guesses, key=lambda guess: -guess.difference)
 
 
-def _plans(runs: Sequence[Run], tried: set[tuple[Site, bool]]) -> Iterator[dict[Site, bool]]:
+def _plans(runs: Sequence[Run], tried: set[tuple[Site, bool]]) -> Iterator[tuple[Guess, dict[Site, bool]]]:
     """First a way to each answer that no path has had, and then each single change to the first path."""
     for run in runs:
         for guess in _worth_turning(run):
             if (guess.site, not guess.answer) not in tried:
-                yield turned(run.path.guesses, [guess.site], and_later=False)
+                yield guess, turned(run.path.guesses, [guess.site], and_later=False)
     if len(first := _worth_turning(runs[0])) > 1:
         for guess in first:
             if guess.difference >= Difference.SHAPE:
-                yield turned(runs[0].path.guesses, [guess.site], and_later=True)
+                yield guess, turned(runs[0].path.guesses, [guess.site], and_later=True)
 
 
 def _note_untried(m: Machine, entry: Entry, runs: Sequence[Run], tried: set[tuple[Site, bool]]) -> None:
     guesses = [guess for run in runs for guess in _worth_turning(run) if guess.difference >= Difference.CODE]
     left = {guess.site for guess in guesses if (guess.site, not guess.answer) not in tried}
-    if left and m.script:
+    if left and m.script and not m.chosen:
         message = f"after {len(runs)} paths, the other side of {len(left)} of its tests was not followed to the end"
         m.report.untried.append(Notice(*span_of(entry.place)[:2], message))
 

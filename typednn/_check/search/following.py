@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from typednn._check.machine import Confirmed, Frame, Machine, OutOfSteps, Raised, Run, Stopped
+from typednn._check.machine import Confirmed, Frame, Machine, OutOfSteps, Raised, Run, Stopped, Suspect
 from typednn._check.report.findings import Finding
 from typednn._check.search.limits import MAX_STEPS, Budget
 from typednn._check.search.paths import Path, Search
@@ -19,8 +19,10 @@ class Entry(NamedTuple):
     place: Place
     start: Callable[[], object]
     budget: Budget
-    # For a finding's code, the same start with other values in place of those that may be only placeholders.
-    vaguer: Callable[[str], Iterable[Callable[[], object]]] = lambda code: ()
+    # For a suspect, the same start with other values in place of those that may be only placeholders.
+    vaguer: Callable[[Suspect], Iterable[Callable[[], object]]] = lambda suspect: ()
+    # Whether even its first path leaves out the parts that are dear to build.
+    is_shallow: bool = False
 
 
 def follow(

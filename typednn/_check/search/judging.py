@@ -14,11 +14,13 @@ program. Sizes and element types are judged more strictly, since the unknown one
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from typednn._check.machine import Machine, Run, Suspect
+from typednn._check.report.findings import EXACT
 from typednn._check.search.following import Entry, follow
 from typednn._check.search.limits import MAX_STEPS
 from typednn._check.search.paths import Guess, Path, Search, turned
@@ -71,11 +73,13 @@ class _Trial:
     def is_refuted(self) -> bool:
         """More causes and gates never make it likelier."""
         suspect, code = self.suspect, self.suspect.finding.code
-        is_exact = code in ("shape-mismatch", "dtype-mismatch")
+        is_exact = code in EXACT
         if is_exact and any(_is_doubtful(self.m, guess, suspect) for guess in self.causes + self.gates):
             return True
         first = min((guess.moment for guess in self.causes), default=None)
         deciding = self.causes + [gate for gate in self.gates if first is not None and gate.moment > first]
+        if any(isinstance(guess.site[0], ast.Try) for guess in self.causes if guess.answer):
+            return True  # What is not followed may never raise.
         if sum(map(_tests_a_number, deciding)) > 1:
             return True  # One number may be worked out from the other, as `depth - i` is.
         if is_exact and any(not guess.about.free or _compares_numbers(guess) for guess in self.causes):
@@ -88,12 +92,12 @@ class _Trial:
 
 
 def judge(m: Machine, entry: Entry, search: Search, suspect: Suspect) -> Verdict:
-    if suspect.is_made_up:
+    if suspect.is_made_up or (m.chosen and suspect.has_default_size and suspect.finding.code == "shape-mismatch"):
         return Verdict.MADE_UP
     trial = _Trial(m, entry, search, suspect)
-    for start in entry.vaguer(suspect.finding.code):
+    for start in entry.vaguer(suspect):
         run = trial.replay((), entry._replace(start=start))
-        if not run.confirmed and (run.watched_passed or suspect.finding.code != "device-mismatch"):
+        if not run.confirmed and (run.watched_passed or suspect.finding.code in EXACT):
             return Verdict.MADE_UP
     gates = [x for x in suspect.candidates if x.leaves or (x.is_statement and x.bit & suspect.open)]
     others = [guess for guess in suspect.candidates if guess not in gates]
@@ -101,7 +105,7 @@ def judge(m: Machine, entry: Entry, search: Search, suspect: Suspect) -> Verdict
     trial.sort_out([guess for guess in others if not guess.bit & (suspect.rests | suspect.open)])
     # A gate would spoil any group that it was turned with, and most make no difference to the verdict.
     for gate in reversed(gates):
-        is_doubtful = suspect.finding.code != "device-mismatch" and _is_doubtful(m, gate, suspect)
+        is_doubtful = suspect.finding.code in EXACT and _is_doubtful(m, gate, suspect)
         if is_doubtful or any(cause.moment < gate.moment for cause in trial.causes):
             trial.sort_out([gate])
     return Verdict.HELD_BACK if trial.is_refuted() else Verdict.FINDING

@@ -20,6 +20,12 @@ MAX_MERGES: Final = 3
 # A statement is not run again for each of more open guesses than this.
 MAX_GUESSES_AT_ONCE: Final = 8
 
+MAX_OPTIONS_TRIED: Final = 8
+
+# A constructor or a call is remembered if it takes more steps than this, a call in at most so many states.
+DEAR_PART: Final = 120
+MAX_REMEMBERED: Final = 4
+
 # A loop is followed round by round up to these or its budget, and its other rounds are then taken as one.
 MAX_ROUNDS: Final = 128
 COUNTING_LOOP_STEPS: Final = 400
@@ -32,10 +38,14 @@ class Budget(NamedTuple):
     paths: int
     confirming: int
     loop: int
+    # For a script, the steps for its options away from their defaults.
+    options: int = 0
+    # How many paths in a row may reach no new operation.
+    patience: int = 6
 
 
-SCRIPT: Final = Budget(detours=100_000, paths=30_000, confirming=150_000, loop=20_000)
-LIBRARY: Final = Budget(detours=3_000, paths=2_000, confirming=30_000, loop=500)
+SCRIPT: Final = Budget(detours=100_000, paths=30_000, confirming=150_000, loop=20_000, options=40_000)
+LIBRARY: Final = Budget(detours=3_000, paths=1_500, confirming=30_000, loop=500, patience=2)
 
 # Larger values are unknown.
 MAX_ITEMS: Final = 2_048

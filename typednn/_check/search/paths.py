@@ -74,6 +74,8 @@ class Search:
     room: int = 0
     # Whether a failure is stepped over. It is not in an import, which goes on with its next statement.
     goes_on: bool = True
+    # Whether dear parts are left out (see `summaries`).
+    is_shallow: bool = False
     # By site, by the number of times that it was merged before on the path, and by the statement that was run again.
     outcomes: dict[tuple[Site, int, ast.stmt], Outcome] = field(default_factory=dict)
     turned: set[Site] = field(default_factory=set)

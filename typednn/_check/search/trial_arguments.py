@@ -28,6 +28,8 @@ class Options(NamedTuple):
     placeholders: bool = False
     # A parameter that is given the GPU, in case it is a device.
     device: ast.arg | None = None
+    # Whether the tensors among the arguments are on the GPU.
+    is_placed: bool = True
 
     def opens(self, default: ast.expr | None) -> bool:
         match default:
@@ -82,12 +84,13 @@ def arguments_for(
 def _argument(m: Machine, place: Place, default: ast.expr | None, on_gpu: bool, is_input: bool) -> object:
     parameter = place.node
     assert type(parameter) is ast.arg
+    name = parameter.arg
     hint = ast.unparse(parameter.annotation).strip("'\"") if parameter.annotation else ""
     bare = re.sub(r"^(typing\.)?Optional\[(.*)\]$|\s*\|\s*None", r"\2", hint)
     constant = default.value if type(default) is ast.Constant else None
     if isinstance(constant, bool) or (bare in _SCALARS and bare == hint):
-        return Opaque("bool" if isinstance(constant, bool) else _SCALARS[bare], free=True, made=place)
-    unknown = Opaque(free=True, made=place)
+        return Opaque("bool" if isinstance(constant, bool) else _SCALARS[bare], free=True, made=place, name=name)
+    unknown = Opaque(free=True, made=place, name=name)
     if on_gpu and re.fullmatch(r"(torch\.)?\w*Tensor", bare):
         unknown.on_gpu = "surely"
     elif on_gpu and (not hint or re.search(r"Tensor|Any", hint)) and "ndarray" not in hint:

@@ -6,14 +6,14 @@ from collections.abc import Callable
 from types import EllipsisType, NoneType
 from typing import Any, Final, TypeVar, TypeVarTuple
 
-from typednn._rules.sizes import Unknown
+from typednn._rules.sizes import Formula, Unknown
 from typednn._rules.values import DeviceValue, DTypeValue, Listed, Run, TensorValue, autocast_dtype
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
 
 _MOST_KEPT: Final = 20_000
-_OWN_KEYS: Final = frozenset({TensorValue, DeviceValue, DTypeValue, Unknown, Run, str, int, NoneType, EllipsisType})
+_OWN_KEYS: Final = frozenset({TensorValue, DeviceValue, DTypeValue, Formula, Run, str, int, NoneType, EllipsisType})
 # Each answer is kept with its arguments, so that no other object takes the `id` of one.
 _answers: Final[dict[object, tuple[Any, object]]] = {}
 
@@ -34,6 +34,8 @@ def _key(value: Any) -> object:
     kind = type(value)
     if kind in _OWN_KEYS:
         return value
+    if kind is Unknown:
+        return value.kind, value.size
     if kind in (tuple, list, Listed):
         return kind, *[item if type(item) in _OWN_KEYS else _key(item) for item in value]
     if kind is dict:

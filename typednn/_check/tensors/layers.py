@@ -7,7 +7,7 @@ from functools import partial
 from typing import Final
 
 from typednn._check.machine import Machine
-from typednn._check.tensors import ops
+from typednn._check.tensors import ops, slips
 from typednn._check.tensors.answers import remembered
 from typednn._check.tensors.modules import table
 from typednn._check.tensors.translation import from_rule, text_of, to_rule
@@ -63,6 +63,8 @@ def _build(layer: Layer, m: Machine, module: object, /, *arguments: object, **ke
     m.write(module.attributes, Hidden.BUILT, built)
     place = m.place
     cause = given[0].cause if given else Cause(place)
+    if not given and type(number := next(iter([*arguments, *keywords.values()]), None)) is int:
+        cause.number, cause.frames = number, tuple(run.frames)
     if any(frame.function and frame.function.name.endswith(".forward") for frame in run.frames):
         cause.advice = "build the layer in __init__, so that it moves with its module"
     for held, weights in (("_parameters", Built.parameters), ("_buffers", Built.buffers)):
@@ -151,6 +153,7 @@ def _applied(
     result, operands = ops.apply(m, rule, inputs, keywords, list(weights.values()))
     value = ops.wrapped(m, result, [*operands, *weights.values()])
     if type(value) is Tensor:
+        value.has_spare_axis |= bool(weights) and slips.is_column(value)
         value.has_axes |= bool(weights) and any(x.has_axes for x in operands)
     return value
 

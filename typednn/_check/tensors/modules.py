@@ -307,6 +307,7 @@ def _advise(m: Machine, name: str, container: object, held: object) -> None:
     if is_module(held):
         for weight in reachable(m, (held,)):
             if type(weight) is Tensor and weight.value.device == CPU:
+                weight.cause.remedy = "ModuleDict" if type(container) is Map else "ModuleList"
                 weight.cause.advice = (
                     f'a plain {plain} does not move with its module, so make "{name}" an nn.Module{kind}'
                 )
@@ -314,6 +315,7 @@ def _advise(m: Machine, name: str, container: object, held: object) -> None:
         if held.is_parameter:
             held.cause.advice = f'a plain {plain} does not move with its module, so make "{name}" an nn.Parameter{kind}'
         elif held is container:
+            held.cause.remedy = "buffer"
             held.cause.advice = (
                 f'a plain attribute does not move with its module, so use register_buffer("{name}", ...)'
             )

@@ -16,6 +16,7 @@ from typednn._check.report.mismatches import Labels, report, watched_here
 from typednn._check.search import dependence
 from typednn._check.search.limits import MAX_ROUNDS
 from typednn._check.search.paths import Constraint
+from typednn._check.tensors import slips
 from typednn._check.tensors.answers import remembered
 from typednn._check.tensors.translation import View, from_rule, sizes_of, to_rule
 from typednn._check.values.hidden import Hidden
@@ -59,6 +60,9 @@ _AMBIGUOUS: Final = frozenset({"split", "values", "sort", "index", "count", "res
 _IDLE: Final = frozenset(
     {f"Tensor.{name}" for name in ("to", "cuda", "cpu", "type", "type_as", *CASTS.values())} | {"torch.as_tensor"}
 )
+_JOINS: Final = frozenset({"torch.cat", "torch.stack", "torch.concat"})
+_GATHERS: Final = frozenset({"torch.gather", "Tensor.gather"})
+_RESHAPES: Final = frozenset({"Tensor.view", "Tensor.reshape", "torch.reshape"})
 _ARITHMETIC: Final = frozenset(f"__{name}__" for name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"))
 
 # From the values of positional and keyword arguments, the result.
@@ -125,6 +129,9 @@ def with_devices(m: Machine, name: str, arguments: Sequence[object], keywords: K
         keywords = {**keywords, "device": device(keywords["device"])}
     if name == "torch.device" and len(arguments) == 1:
         return (device(arguments[0]),), keywords
+    if name.endswith(".to") and len(arguments) > 1 and arguments[1] is None and not m.script:
+        # The author of a library has moved it, to a device that its callers set.
+        return (arguments[0], Opaque("device"), *arguments[2:]), keywords
     if name.endswith(".to") and len(arguments) > 1 and type(first := arguments[1]) in (Opaque, int):
         # What comes from a file or the command line is no element type, and no tensor.
         if type(first) is not Opaque or first.kind in ("str", "int", "device") or (first.free and first.harmless):
@@ -163,6 +170,8 @@ def apply(
         return UNKNOWN, operands
     count(m, [*operands, *weights], result, arguments)
     dependence.read_operands(m.run, (*operands, *weights), arguments)
+    if len(operands) == 2 and (operands[0].has_spare_axis or operands[1].has_spare_axis):
+        slips.check_broadcast(m, operands, result)
     if watched := watched_here(m):
         m.run.watched_passed |= _could_fail(watched.code, [*operands, *weights], [*arguments, *keywords.values()])
     return result, operands
@@ -199,7 +208,10 @@ def wrapped(m: Machine, result: object, operands: Sequence[Tensor], factory: str
         cause = next((x for x in same if x.value.shape != ()), same[0]).cause
     else:
         cause = Cause(m.place, factory, names=tuple(islice(m.frame.scope.names.items(), 64)) if factory else ())
-    return from_rule(m, result, cause)
+    value = from_rule(m, result, cause)
+    if type(value) is Tensor and operands and operands[0].has_spare_axis:
+        value.has_spare_axis = first.shape == operands[0].value.shape
+    return value
 
 
 def call_op(m: Machine, name: str, arguments: Sequence[object], keywords: Keywords) -> object:
@@ -210,6 +222,8 @@ def call_op(m: Machine, name: str, arguments: Sequence[object], keywords: Keywor
         arguments = [if_surely_tensor(m, x, evidence=at == 0) for at, x in enumerate(arguments)]
     else:
         arguments = [if_surely_tensor(m, x, _takes_tensor_first(name) and at == 0) for at, x in enumerate(arguments)]
+    if name in _JOINS and arguments:
+        arguments[0] = slips.with_other_rounds(m, arguments[0])
     arguments, keywords = with_devices(m, name, arguments, keywords)
     if keywords.get("out") is not None:
         return _written_out(m, name, arguments, keywords)
@@ -240,6 +254,9 @@ def call_op(m: Machine, name: str, arguments: Sequence[object], keywords: Keywor
         return first
     takes_device = is_factory and any("device" in form.signature for form in table.all_ops().get(name, ()))
     value = wrapped(m, result, operands, name if takes_device and keywords.get("device") is None else "")
+    if type(value) is Tensor and operands and slips.is_column(value):
+        # One that is reshaped to a column, or summed to one, has that axis on purpose.
+        value.has_spare_axis = name in _GATHERS or (value.has_spare_axis and name not in _RESHAPES)
     if type(value) is Tensor and not value.has_axes and value.value.shape == ANY_SHAPE:
         if is_factory and not operands:
             value.has_axes = not any(form.signature.startswith("data") for form in table.all_ops().get(name, ()))

@@ -10,6 +10,7 @@ from typednn._check.machine import Machine
 from typednn._check.python.conditions import secret_of
 from typednn._check.search.limits import MAX_NESTING
 from typednn._check.search.paths import Constraint
+from typednn._check.tensors import naming
 from typednn._check.values.hidden import Hidden
 from typednn._check.values.joining import any_of
 from typednn._check.values.objects import (
@@ -42,7 +43,12 @@ def to_rule(m: Machine, value: object, view: View, depth: int = 0) -> object:
             return view(value)
         case Opaque():
             known = m.resolved(value)
-            return Unknown(value.kind) if known is value else to_rule(m, known, view, depth)
+            if known is not value:
+                return to_rule(m, known, view, depth)
+            may_be_size = (value.name or value.worked_out or value.kind == "int") and not (value.on_gpu or value.on_cpu)
+            if not may_be_size or type(size := naming.size_of(m, value)) is Unknown:
+                return Unknown(value.kind)
+            return size if value.kind == "int" else Unknown(value.kind, size if type(size) is Formula else None)
         case Gap():
             return ANY_RUN
         case DeviceValue() | DTypeValue() | Formula():
@@ -79,6 +85,8 @@ def from_rule(m: Machine, result: object, cause: Cause | None = None) -> object:
             return Tensor(result, place, cause or Cause(place), has_axes=any(type(s) is not Run for s in result.shape))
         case Unknown(kind):
             return Opaque(kind)
+        case Formula():
+            return naming.value_of(m, result)
         case Run():
             return Gap((Opaque("int"),))
         case Many(item):
@@ -102,13 +110,16 @@ def sizes_of(m: Machine, tensor: Tensor) -> Sizes:
     for at, size in enumerate(tensor.value.shape):
         if type(size) is Run:
             sizes.append(Gap((secret.derive("int", "sizes"),), secret))
-        elif type(size) is Unknown:
-            unknown = secret.derive("int", "size", at)
-            m.run.path.constraints.setdefault(unknown, (Constraint("<", 1, False),))
-            sizes.append(unknown)
-        else:
+        elif type(size) is int:
             sizes.append(size)
-    return Sizes(sizes)
+        else:
+            value = naming.value_of(m, size) if type(size) is Formula else secret.derive("int", "size", at)
+            if type(value) is Opaque:
+                m.run.path.constraints.setdefault(value, (Constraint("<", 1, False),))
+            sizes.append(m.resolved(value))
+    shape = Sizes(sizes)
+    shape.tensor = tensor
+    return shape
 
 
 def text_of(node: ast.AST) -> str:

@@ -28,6 +28,8 @@ class Hidden(StrEnum):
     # Of a tensor, that it is an `nn.Buffer`. Of a library's object, what the rules now know of it.
     IS_BUFFER = "<is buffer>"
     ALTERED = "<altered>"
+    # Of a list, a tensor on another device that other rounds of its loop may add.
+    OTHER_ROUND = "<other round>"
 
     __hash__ = str.__hash__
 

@@ -104,6 +104,9 @@ def blur_counters(m: Machine, since: int) -> None:
             counter = Opaque(kind_of(new), is_count=True)
             m.run.path.assume(counter, Constraint("<" if new > old else ">", new, False))
             m.write(store, key, counter)
+        elif type(new) is Opaque and new.worked_out and new is not old and old is not MISSING and not new.on_gpu:
+            if type(old) in (int, Opaque) and not (new.on_cpu or new.varies):
+                m.write(store, key, Opaque(new.kind, harmless=new.harmless, varies=True, parent=new))
 
 
 def widen(m: Machine, since: int, moment: int) -> None:
@@ -120,7 +123,10 @@ def widen(m: Machine, since: int, moment: int) -> None:
         elif key == "items" and type(store) is dict and type(born) is int and type(old) is tuple:
             m.write(store, key, _regrown(m, old, new))
         elif not (type(old) is type(new) and type(new) in (Instance, Function, Bound)):
-            m.write(store, key, join(m, old, new))
+            joined = join(m, old, new)
+            if type(joined) is Opaque and joined is not new:
+                joined.why, joined.made = "it differs from one round of this loop to the next", joined.made or m.place
+            m.write(store, key, joined)
     for store, keys in grown.items():
         order = [key for key in store if key in keys]
         values = Gap(samples(store[key] for key in order))
@@ -167,6 +173,7 @@ def forget_placement(m: Machine, values: Iterable[object]) -> None:
                 for tensor in samples(table.values()) if type(table) is Map else ():
                     if type(tensor) is Tensor and (tensor.value.device or tensor.value.dtype):
                         m.write(vars(tensor), "value", TensorValue(shape=tensor.value.shape))
+                        m.note_loss(tensor, "its module is handed to code that is not followed, which may move it")
 
 
 def forget(m: Machine, values: Iterable[object]) -> None:
@@ -185,7 +192,7 @@ def forget(m: Machine, values: Iterable[object]) -> None:
 def _forget_entries(m: Machine, entries: Map) -> None:
     for key, value in list(entries.items()):
         if type(value) not in (Instance, Gap):
-            m.write(entries, key, Opaque())
+            m.write(entries, key, Opaque(made=m.place, why="what holds it is handed to code that is not followed"))
     if not entries.is_open:
         open_up(m, entries)
 

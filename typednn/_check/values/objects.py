@@ -53,6 +53,16 @@ class Opaque:
     is_count: bool = False
     # Whether it is, or comes from, data that holds no tensor, such as a table of pandas.
     is_host_data: bool = False
+    # Whether it stands for several values, as the item of a list of unknown length does.
+    varies: bool = False
+    # Whether it stands for what is unknown about a tensor.
+    of_tensor: bool = False
+    # The first name that held it, and the arithmetic that gave it.
+    name: str = ""
+    worked_out: tuple[str, object, object] | None = None
+    # Why it is unknown, if the expression that first gives it does not tell, and the unknown that it comes from.
+    why: str = ""
+    parent: Opaque | None = None
     derived: dict[object, Opaque] = field(default_factory=dict)
 
     def derive(self, kind: Kind, *how: object) -> Opaque:
@@ -63,6 +73,8 @@ class Opaque:
             found = self.derived[key] = Opaque(kind, self.free and is_plain, self.harmless)
             found.made, found.aliases, found.is_lasting = self.made, self.aliases, self.is_lasting
             found.is_host_data = self.is_host_data and (is_plain or not any(map(_may_hold_tensor, how)))
+            found.parent = self
+            found.varies = self.varies or (not is_plain and any(type(x) is Opaque and x.varies for x in how))
             found.is_count = self.is_count or (not is_plain and any(type(x) is Opaque and x.is_count for x in how))
         return found
 
@@ -91,6 +103,12 @@ class Gap:
     group: Items
     length: Opaque = field(default_factory=Opaque)
 
+    def __post_init__(self) -> None:
+        for item in self.group:
+            for part in item if type(item) is tuple else (item,):
+                if type(part) is Opaque and not part.name:
+                    part.varies = True
+
 
 def has_gap(items: Iterable[object]) -> bool:
     return Gap in map(type, items)
@@ -102,7 +120,9 @@ def samples(items: Iterable[object]) -> Items:
 
 
 class Sizes(tuple[object, ...]):
-    """A `torch.Size`."""
+    """A `torch.Size`, and the tensor of which it is the whole shape."""
+
+    tensor: Tensor | None = None
 
 
 class Record(tuple[object, ...]):
@@ -174,6 +194,11 @@ class Cause:
     advice: str = ""
     # The local names at that place.
     names: tuple[tuple[object, object], ...] = ()
+    # The edit that the advice comes to, as `Remedy.kind` names it.
+    remedy: Literal["", "buffer", "ModuleList", "ModuleDict"] = ""
+    # For a layer's weights, its first size and the frames of the calls that built it.
+    number: int | None = None
+    frames: tuple[object, ...] = ()
 
 
 @dataclass(eq=False, repr=False)
@@ -184,6 +209,8 @@ class Tensor:
     is_parameter: bool = False
     # Whether it surely has an axis, even if its shape is unknown.
     has_axes: bool = False
+    # Whether it is a column whose last axis nobody asked for, as that of a `Linear(n, 1)`.
+    has_spare_axis: bool = False
     # The expression that last gave it, which names it in a message.
     seen: ast.expr | None = None
     # Stands for all that is unknown about it.

@@ -17,6 +17,7 @@ from typednn._check.libraries.primitives import (
     script_arguments,
     surely,
     unknown,
+    varied,
 )
 
 MODULES = ("argparse", "configargparse")
@@ -84,12 +85,26 @@ class Action:
         if not self.option_strings and (self.nargs == REMAINDER or (self.nargs == "*" and self.default is None)):
             return []
         if not self.required:
-            return self._converted(self.default)
+            return varied(
+                self.dest, [*self.option_strings, self.dest][0], self._converted(self.default), self._others()
+            )
         if self.type is int or self.type is float:
             value = given(self.dest, "int" if self.type is int else "float")
         else:
             value = self._converted(given(self.dest, "str"))
         return value if self.nargs in (None, OPTIONAL) else many(unknown())
+
+    def _others(self) -> Any:
+        """What else it is worth giving."""
+        if surely(self.default, bool):
+            return [not self.default] if surely(self.nargs, int) else []
+        if self.nargs is not None:
+            return []
+        if surely(self.choices, (list, tuple, dict)):
+            return self.choices
+        kind: Any = "int" if self.type is int else "float" if self.type is float else "str"
+        is_plain = kind != "str" or self.type is None or self.type is str
+        return [given(self.dest, kind)] if surely(self.default, None) and is_plain else []
 
     def _described(self) -> Any:
         """As much as `_matched` can check of its words."""

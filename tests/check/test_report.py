@@ -1,0 +1,127 @@
+"""What a report says besides its findings, and that a finding does not depend on what else is checked."""
+
+from tests.check.markdown import OPENING
+from typednn._check.project.sources import Project
+from typednn._check.report.findings import Remedy
+from typednn._check.search.analysis import analyse, check_library
+
+FIRST = OPENING.count("\n") + 1
+MODEL = """
+class Stage(nn.Module):
+    def __init__(self, given, made):
+        super().__init__()
+        self.fc = nn.Linear(given, made)
+    def forward(self, x):
+        return self.fc(x)
+"""
+
+
+def report_on(folder, text, shown=False):
+    (path := folder / "main.py").write_text(OPENING + text)
+    report = analyse(Project(shown=[path] if shown else ()), [path], ())
+    assert report.internal_errors == []
+    return report
+
+
+def code_at(folder, span):
+    return (folder / "main.py").read_text().splitlines()[span.line - 1].strip()
+
+
+def test_a_certain_finding_is_kept_after_any_number_of_tests(tmp_path):
+    tests = "".join(f"if os.path.exists('f{at}'): n{at} = {at}\nelse: n{at} = -1\n" for at in range(200))
+    report = report_on(tmp_path, f"x = torch.ones(3).cuda()\n{tests}x + torch.ones(3)\n")
+    assert [finding.code for finding in report.findings] == ["device-mismatch"]
+
+
+def test_every_arm_of_a_long_chain_is_checked(tmp_path):
+    arms = "".join(f"elif name == 'm{at}': y = x + 1\n" for at in range(60))
+    text = f"name, x = os.environ['M'], torch.ones(3).cuda()\nif not name: pass\n{arms}else: x + torch.ones(3)\n"
+    report = report_on(tmp_path, text)
+    assert len(report.findings) == 1 and report.devices_checked == report.ops_total
+
+
+def test_ops_are_counted_whether_or_not_they_are_reached(tmp_path):
+    text = "def never(x):\n    return torch.relu(x).softmax(-1)\nimport data\ntorch.ones(data.size(), 2).relu()\n"
+    report = report_on(tmp_path, text)
+    # The opening's `torch.device` works on no tensor.
+    assert (report.ops_total, report.devices_checked, report.dtypes_checked, report.shapes_checked) == (4, 2, 2, 0)
+
+
+def test_a_step_that_is_never_entered_is_named(tmp_path):
+    text = "def build():\n    class Inner(nn.Module):\n        def forward(self, x):\n            return x.relu()\n"
+    assert [x.message for x in report_on(tmp_path, MODEL + text).unreached] == ["Inner.forward was never entered"]
+
+
+def test_only_a_stop_that_no_guess_avoids_is_noted(tmp_path):
+    text = "if os.path.exists('a'):\n    sys.exit(1)\nassert False\nx = torch.ones(1)\nsys.exit(0)\n"
+    assert [notice.line for notice in report_on(tmp_path, text).stopped] == [FIRST + 2]
+
+
+def test_a_mismatch_that_needs_tied_guesses_is_counted(tmp_path):
+    text = "import a\nx = torch.ones(2).cuda() if a.b else torch.ones(2)\nx + (x.cuda() if a.c else x.cpu())\n"
+    report = report_on(tmp_path, text)
+    assert report.findings == [] and [notice.line for notice in report.held_back] == [FIRST + 2]
+
+
+def test_a_shape_finding_has_a_note_where_the_number_was_given(tmp_path):
+    for text, expected in [
+        ("first = Stage(6, 4)\nsecond = Stage(3, 8)\n", "second = Stage(3, 8)"),
+        ("WIDTH = 3\nfirst, second = Stage(6, 4), Stage(WIDTH, 8)\n", "WIDTH = 3"),
+    ]:
+        (finding,) = report_on(tmp_path, f"{MODEL}{text}second(first(torch.randn(2, 6)))\n").findings
+        assert [code_at(tmp_path, note.span) for note in finding.notes] == [expected]
+
+
+def test_a_discarded_move_is_one_finding(tmp_path):
+    text = "x = torch.ones(3)\nx.to('cuda')\n"
+    (finding,) = report_on(tmp_path, text).findings
+    assert (finding.code, finding.remedy) == ("discarded-move", Remedy("assign", source="x"))
+    assert [x.code for x in report_on(tmp_path, text + "x + x.cuda()\n").findings] == ["device-mismatch"]
+
+
+def test_an_unknown_names_the_place_where_it_was_lost(tmp_path):
+    text = "import store\nrows = store.count()\nx = torch.ones(2 * rows, 3)\ny = x.relu()\n"
+    report = report_on(tmp_path, text.replace("2 * rows", "rows / 2"), shown=True)
+    (why,) = {why for span, reasons in report.unknowns.items() if span.line == FIRST + 3 for why in reasons}
+    assert (why.part, why.reason) == ("shape", "store.count is not followed")
+    assert code_at(tmp_path, why.place) == "rows = store.count()"
+
+
+def test_a_remembered_call_ends_when_a_global_changes(tmp_path):
+    text = """
+class Deep(nn.Module):
+    def forward(self, x):
+        for _ in "a" * 60:
+            x = x.relu()
+        return x + shift
+net, shift = Deep(), torch.ones(3).cuda()
+for name in "abc":
+    net(torch.ones(3).cuda())
+    if name == "b":
+        shift = shift.cpu()
+"""
+    assert [code_at(tmp_path, x.span) for x in report_on(tmp_path, text).findings] == ["return x + shift"]
+
+
+def test_a_file_has_one_report_whatever_was_checked_before(tmp_path):
+    files = {
+        "__init__": "",
+        "table": "import torch\nPARTS = {'shift': torch.zeros_like}\nSIZE = torch.ones(2)\n",
+        "adds": "import torch\nfrom .table import PARTS\nPARTS['shift'] = lambda x: torch.ones(3)\n",
+        "uses": "from .table import PARTS\n",
+    }
+    tail = "import torch\nclass Net(torch.nn.Module):\n    def forward(self, x):\n"
+    tail += "        return x + PARTS['shift'](x.relu())\n"
+    for name, text in files.items():
+        (tmp_path / f"{name}.py").write_text(text + (tail if name in ("adds", "uses") else ""))
+
+    def reports(*names):
+        project, found = Project(), {}
+        for name in names:
+            with project.recording() as reads:
+                found[name] = check_library(project, project.load(tmp_path / f"{name}.py"), ()), reads
+        return found
+
+    together = reports("adds", "uses", "table")
+    assert together == reports("table", "uses", "adds") == {name: reports(name)[name] for name in together}
+    assert len(together["adds"][0].findings) == 1 and together["uses"][0].findings == []

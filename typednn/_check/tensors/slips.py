@@ -1,0 +1,43 @@
+"""Mistakes that no rule sees in the operands: a broadcast by accident, and a list that a loop has mixed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from typednn._check.machine import Machine
+from typednn._check.report.mismatches import Labels, suspect
+from typednn._check.values.hidden import Hidden
+from typednn._check.values.objects import Seq, Tensor, samples
+from typednn._rules.sizes import Unknown
+from typednn._rules.values import TensorValue, has_rank, show
+
+
+def is_column(value: object) -> bool:
+    return type(value) is Tensor and len(shape := value.value.shape) == 2 and shape[1] == 1 and has_rank(shape)
+
+
+def check_broadcast(m: Machine, operands: Sequence[Tensor], result: object) -> None:
+    """A column whose last axis a layer or `gather` has left meets a vector of its length."""
+    column, vector = operands if operands[0].has_spare_axis else reversed(operands)
+    if type(result) is not TensorValue or not is_column(column) or len(vector.value.shape) != 1:
+        return
+    length, other = column.value.shape[0], vector.value.shape[0]
+    is_square = result.shape == (length, length) and not isinstance(length, Unknown)
+    if length == other and length != 1 and is_square and not m.expects_error():
+        labels = Labels(m)
+        left, right = labels(column), labels(vector)
+        message = (
+            f"{left.label} has shape {show(left.shape)} and {right.label} has shape {show(right.shape)}, which "
+            f"broadcast to {show((length, length))}; pass {left.source}.squeeze(-1)"
+        )
+        suspect(m, "accidental-broadcast", message, column.made, operands)
+
+
+def with_other_rounds(m: Machine, items: object) -> object:
+    """A list of tensors with what another round of its loop, which took the other branch, would have added."""
+    other = m.members(items).get(Hidden.OTHER_ROUND) if type(items) is Seq else None
+    if type(items) is not Seq or type(other) is not Tensor:
+        return items
+    own = [item for item in samples(items.items) if type(item) is Tensor]
+    return Seq((own[-1], replace(other, value=replace(own[-1].value, device=other.value.device)))) if own else items
