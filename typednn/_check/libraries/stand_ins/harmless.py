@@ -1,3 +1,6 @@
 """Libraries of which it is only known that they change nothing which they are handed."""
 
-MODULES = ("wandb.*", "tensorboardX.*", "loguru.*", "rich.*", "safetensors.*")
+MODULES = (
+    *["wandb.*", "tensorboardX.*", "mlflow.*", "comet_ml.*", "clearml.*", "neptune.*", "aim.*", "swanlab.*"],
+    *["loguru.*", "rich.*", "termcolor.*", "tabulate.*", "safetensors.*"],
+)
