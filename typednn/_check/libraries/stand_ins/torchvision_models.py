@@ -60,6 +60,9 @@ def handle_legacy_interface(**weights: Any) -> Any:
 def call_other(name: str, /, *arguments: object, **keywords: object) -> Any:
     """Its functions build models, but for those that look something up or wrap a module."""
     short = name.rpartition(".")[2]
+    if found := installed_builder(name, short):
+        # Such as `alexnet`, which is also the name of its module.
+        return found[0](*arguments, **keywords)
     is_builder = short.islower() and not short.startswith(("get_", "list_", "create_", "_"))
     if is_builder and not any(surely(each, torch.nn.Module) for each in (*arguments, *keywords.values())):
         return Pretrained(*arguments, **keywords)
