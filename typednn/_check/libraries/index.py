@@ -90,6 +90,9 @@ def _is_installed(source: Source) -> bool:
 def replaces(name: str, found: Source, importer: Source) -> bool:
     """Whether an import goes through the registry, although it has found source."""
     top = name.partition(".")[0]
+    if found is importer and nearest_file(top):
+        # A script that is named after a library means the library.
+        return True
     if declares(top, "IS_NEVER_THE_PROJECTS") and (found.folder or top != name):
         return True
     return nearest_file(name) is not None and _is_installed(found) and top not in importer.path.parts

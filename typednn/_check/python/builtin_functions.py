@@ -13,6 +13,7 @@ from typednn._check.python import classes, containers, generators, methods, oper
 from typednn._check.python.assignment import held
 from typednn._check.python.conditions import as_condition, negated, secret_of, truth
 from typednn._check.python.constants import compute, formatted, unknown_from
+from typednn._check.python.escapes import hand_over
 from typednn._check.python.instances import is_instance, is_subclass, python_class
 from typednn._check.python.loops import counter, loop_over
 from typednn._check.python.namespaces import namespace_of
@@ -195,17 +196,20 @@ def _extreme(pick: Callable[..., object], m: Machine, *given: object, **settings
 
 
 def _any(m: Machine, iterable: object) -> object:
+    generators.prepare(m, iterable)
     flags = [as_condition(m, item) for item in samples(m.items(iterable))]
     unknown = [flag for flag in flags if type(flag) is Opaque]
     return any(flag is True for flag in flags) or (bool(unknown) and unknown_from("bool", "any", *unknown))
 
 
 def _all(m: Machine, iterable: object) -> object:
+    generators.prepare(m, iterable)
     return negated(_any(m, tuple(negated(as_condition(m, item)) for item in samples(m.items(iterable)))))
 
 
 def _sorted(m: Machine, iterable: object, key: object = None, reverse: object = False) -> object:
     items = m.items(iterable)
+    hand_over(m, (key, items))
     if key is None and type(ordered := compute(m, sorted, (items,), keywords={"reverse": reverse})) is Seq:
         return ordered
     return Seq((Gap((any_of(m, items),)),) if len(items) > 1 else items)

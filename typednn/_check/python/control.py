@@ -10,12 +10,25 @@ from typing import Final
 from typednn._check.machine import Machine, Raised
 from typednn._check.python import containers, generators
 from typednn._check.python.assignment import assign
+from typednn._check.python.classes import library_bases
 from typednn._check.python.conditions import equal, identical, test, truth
 from typednn._check.python.functions import run_generator
 from typednn._check.python.instances import is_instance, is_subclass
 from typednn._check.tensors import ops
 from typednn._check.values.joining import length_of
-from typednn._check.values.objects import MISSING, External, Instance, Managed, Map, Opaque, Seq, Tensor, kind_of
+from typednn._check.values.objects import (
+    MISSING,
+    Class,
+    External,
+    Instance,
+    Managed,
+    Map,
+    Native,
+    Opaque,
+    Seq,
+    Tensor,
+    kind_of,
+)
 
 _EXPECTING: Final = (External("pytest.raises"), External("pytest.RaisesGroup"), External("numpy.testing.assert_raises"))
 
@@ -84,7 +97,7 @@ def within(m: Machine, items: Sequence[ast.withitem], body: Sequence[ast.stmt]) 
     ):
         inside(generators.awaited(m, m.call_method(manager, "__aenter__")))
         generators.awaited(m, m.call_method(manager, "__aexit__", None, None, None))
-    elif type(manager) is Instance:
+    elif type(manager) is Instance and manager.cls.find("__enter__") is not MISSING:
         entered = m.call_method(manager, "__enter__")
         try:
             with _managing(m, manager):
@@ -104,6 +117,9 @@ def within(m: Machine, items: Sequence[ast.withitem], body: Sequence[ast.stmt]) 
         before = m.run.default_device, m.run.autocast
         if kind_of(manager) == "device":
             m.run.default_device = ops.device_named(m, manager)
+        elif type(manager) is Instance and any(name.startswith("torch.") for name in library_bases(manager.cls)):
+            # One of torch's modes, which may change what any op gives.
+            m.run.default_device, m.run.autocast = None, ops.MAYBE_AUTOCAST
         elif type(manager) is Opaque and not manager.harmless:
             m.run.autocast = ops.MAYBE_AUTOCAST
         try:
@@ -154,19 +170,31 @@ def _matches(m: Machine, pattern: ast.pattern, subject: object) -> bool:
             parts = [(inner, subject)] if inner else []
             m.write(m.frame.scope.names, name, subject)
         case ast.MatchStar(name):
-            m.write(m.frame.scope.names, name, Opaque())
+            m.write(m.frame.scope.names, name, subject)
         case ast.MatchSequence(patterns):
             if not isinstance(subject, tuple | Seq | Opaque):
                 return False
-            if any(type(part) is ast.MatchStar for part in patterns):
+            star = next((at for at, part in enumerate(patterns) if type(part) is ast.MatchStar), None)
+            if star is not None and type(length := length_of(items := m.items(subject))) is int:
+                end = length - (len(patterns) - star - 1)
+                fits = star <= end
+                parts = list(zip(patterns, (*items[:star], Seq(items[star:end]), *items[end:]), strict=False))
+            elif star is not None:
                 fits, parts = Opaque(), [(part, Opaque()) for part in patterns]
             else:
                 fits = equal(m, length_of(m.items(subject)), len(patterns))
                 parts = [(part, containers.get_item(m, subject, at)) for at, part in enumerate(patterns) if fits]
+        case ast.MatchMapping(keys, patterns, None) if type(subject) is Map and not subject.is_open:
+            values = [subject.get(containers.as_key(m.evaluate(key)), MISSING) for key in keys]
+            fits, parts = MISSING not in values, list(zip(patterns, values, strict=True))
         case ast.MatchMapping(_, patterns):
             fits, parts = isinstance(subject, Map | Opaque) and Opaque(), [(part, Opaque()) for part in patterns]
         case ast.MatchClass(cls, patterns, names, named):
-            fits = is_instance(m, subject, m.evaluate(cls))
-            parts = [(part, Opaque()) for part in patterns]
+            fits = is_instance(m, subject, kind := m.evaluate(cls))
+            if type(kind) is Class and kind.fields and kind.find("__match_args__") is MISSING:
+                names, named = [*list(kind.fields)[: len(patterns)], *names], [*patterns[: len(kind.fields)], *named]
+            else:
+                # A built-in class, as in `int(size)`, matches the subject itself.
+                parts = [(part, subject if type(kind) is Native else Opaque()) for part in patterns]
             parts += [(part, m.attribute(subject, name)) for name, part in zip(names, named, strict=True) if fits]
     return truth(m, fits, pattern) and all(_matches(m, part, value) for part, value in parts)

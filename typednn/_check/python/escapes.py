@@ -21,6 +21,7 @@ from typednn._check.values.objects import (
     FunctionNode,
     Gap,
     Instance,
+    Items,
     Map,
     Opaque,
     Scope,
@@ -37,21 +38,32 @@ _CHANGING_METHODS: Final = frozenset(
     | {"update", "setdefault", "__setitem__", "__delitem__"}
 )
 _CALLS_FOLLOWED: Final = 3
+_MOST_VALUES: Final = 32
 
 
 class _Effects(NamedTuple):
     outer_names: frozenset[str]
     targets: tuple[ast.Attribute | ast.Subscript, ...]
     calls: tuple[ast.Call, ...]
+    # For each local name, the expressions that it is bound to, or to whose items.
+    sources: dict[str, list[ast.expr]]
 
 
 @lru_cache(maxsize=1024)
 def _effects(node: FunctionNode) -> _Effects:
     parts = list(ast.walk(node))
+    sources: dict[str, list[ast.expr]] = {}
+    for part in parts:
+        match part:
+            case ast.Assign([target, *_], value) | ast.For(target, value) | ast.comprehension(target, value):
+                for name in ast.walk(target):
+                    if type(name) is ast.Name and type(name.ctx) is ast.Store:
+                        sources.setdefault(name.id, []).append(value)
     return _Effects(
         frozenset(name for part in parts if isinstance(part, ast.Global | ast.Nonlocal) for name in part.names),
         tuple(p for p in parts if isinstance(p, ast.Attribute | ast.Subscript) and type(p.ctx) is not ast.Load),
         tuple(part for part in parts if type(part) is ast.Call),
+        sources,
     )
 
 
@@ -64,15 +76,16 @@ def hand_over(m: Machine, values: Iterable[object]) -> None:
             if value.items:
                 m.write(vars(value), "items", (Gap((any_of(m, value.items),)),))
         elif type(value) in (Function, Bound, Instance):
-            _Reader(m, given).read(value, _CALLS_FOLLOWED)
+            _Reader(m).read(value, given, _CALLS_FOLLOWED)
 
 
 class _Reader:
-    def __init__(self, m: Machine, arguments: tuple[object, ...]) -> None:
-        self._m, self._arguments = m, arguments
+    def __init__(self, m: Machine) -> None:
+        self._m = m
         self._done: set[Function] = set()
 
-    def read(self, callee: object, depth: int) -> None:
+    def read(self, callee: object, arguments: Items, depth: int) -> None:
+        """Each parameter may be any of the arguments, or an item of one."""
         receiver: object = MISSING
         if type(callee) is Instance and not callee.cls.is_module:
             # A `functools.partial` holds its function.
@@ -81,16 +94,24 @@ class _Reader:
             receiver, callee = callee.receiver, callee.function
             if isinstance(receiver, Seq | Map):
                 forget(self._m, (receiver,))
+            elif type(receiver) is Instance and any(receiver.cls.find(name) is callee for name in MODULE_MOVES):
+                forget_placement(self._m, (receiver,))
         if type(callee) is not Function or callee in self._done or not depth:
             return
         self._done.add(callee)
         self._m.step()
         spec, effects = callee.node.args, _effects(callee.node)
         parameters = [parameter.arg for parameter in spec.posonlyargs + spec.args + spec.kwonlyargs]
-        names: dict[object, object] = {name: callee.defaults.get(name, self._arguments) for name in parameters}
+        names: dict[object, object] = {
+            name: (callee.defaults.get(name), *_with_items(arguments)) for name in parameters
+        }
         if receiver is not MISSING and parameters:
             names[parameters[0]] = receiver
         scope = Scope(names, callee.scope, callee.scope.source)
+        for name, values in effects.sources.items():
+            if name not in effects.outer_names:
+                found = [each for value in values for each in self._values(scope, value)]
+                names[name] = (names.get(name), *_with_items(tuple(found)))
         for name in effects.outer_names:
             if holder := _holder(callee.scope, name):
                 self._forget_slot(holder.names, name)
@@ -101,7 +122,7 @@ class _Reader:
             self._called(scope, call, depth)
 
     def _values(self, scope: Scope, node: ast.expr) -> tuple[object, ...]:
-        """The objects that an expression may be, as far as looking tells. A parameter may be any other argument."""
+        """The objects that an expression may be, as far as looking tells."""
         found: list[object] = []
         match node:
             case ast.Name(name) if holder := _holder(scope, name):
@@ -109,12 +130,15 @@ class _Reader:
             case ast.Attribute(value, name):
                 owners = self._values(scope, value)
                 found = [_member(owner, name) for owner in owners if type(owner) is Instance]
+            case ast.Call(function, arguments) if _passes_items_on(function):
+                parts = [*arguments, *([function.value] if type(function) is ast.Attribute else [])]
+                found = [each for part in parts for each in self._values(scope, part)]
             case ast.Subscript(value):
                 for owner in self._values(scope, value):
                     found += owner.values() if type(owner) is Map else owner.items if type(owner) is Seq else ()
         for _ in range(2):
             found = [item for each in samples(found) for item in (each if type(each) is tuple else (each,))]
-        return samples(found)
+        return samples(found[:_MOST_VALUES])
 
     def _forget_slot(self, store: dict[object, object], key: object) -> None:
         self._m.write(store, key, Opaque(aliases=(store[key],) if key in store else ()))
@@ -134,7 +158,9 @@ class _Reader:
 
     def _called(self, scope: Scope, call: ast.Call, depth: int) -> None:
         for callee in self._values(scope, call.func):
-            self.read(callee, depth - 1)
+            if type(callee) in (Function, Bound):
+                parts = (*call.args, *(keyword.value for keyword in call.keywords))
+                self.read(callee, tuple(each for part in parts for each in self._values(scope, part)), depth - 1)
         match call:
             case ast.Call(ast.Name("setattr"), [owner, *_]):
                 forget(self._m, self._values(scope, owner))
@@ -146,6 +172,19 @@ class _Reader:
                         forget_placement(self._m, (receiver,))
                     elif type(receiver) is Tensor and RESHAPING.fullmatch(method):
                         self._m.write(vars(receiver), "value", TensorValue(receiver.value.device, receiver.value.dtype))
+
+
+def _passes_items_on(function: ast.expr) -> bool:
+    if type(function) is ast.Attribute:
+        return function.attr in ("values", "items", "get", "children", "modules")
+    return type(function) is ast.Name and function.id in ("enumerate", "zip", "list", "reversed", "iter", "next")
+
+
+def _with_items(values: Items) -> Items:
+    items = list(values)
+    for value in values:
+        items += value.values() if type(value) is Map else value.items if type(value) is Seq else ()
+    return samples(items[:_MOST_VALUES])
 
 
 def _holder(scope: Scope | None, name: str) -> Scope | None:

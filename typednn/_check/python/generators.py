@@ -38,6 +38,21 @@ class _RunAhead(NamedTuple):
     code: ast.AST
 
 
+class _Moment(NamedTuple):
+    journal: int
+    time: int
+    suspects: int
+
+    @classmethod
+    def of(cls, m: Machine) -> _Moment:
+        return cls(len(m.run.journal), now(), len(m.run.suspects))
+
+    def doubt_what_followed(self, m: Machine) -> None:
+        """The producer could not be stopped here, but the program may never ask for the rest of its work."""
+        widen(m, self.journal, self.time)
+        del m.run.suspects[self.suspects :]
+
+
 def lazily(run: Callable[[OnYield], object], code: ast.AST | None = None) -> Seq:
     return Seq(unknown_items(), "iterator", pending=Producer(run, code))
 
@@ -76,17 +91,17 @@ def prepare(m: Machine, iterator: object) -> None:
     if type(iterator) is not Seq:
         return
     if type(state := iterator.pending) is Producer:
-        first: list[tuple[int, int]] = []
+        first: list[_Moment] = []
 
         def on_first() -> None:
-            first.append((len(m.run.journal), now()))
+            first.append(_Moment.of(m))
 
         made = Seq((), "iterator", pending=state)
         m.write(vars(iterator), "pending", None)
         finish(m, made, on_first)
         items = made.items
         if first:
-            widen(m, *first[0])
+            first[0].doubt_what_followed(m)
         m.write(vars(iterator), "items", items)
         if state.code:
             m.write(vars(iterator), "pending", _RunAhead(len(m.run.journal), state.code))
@@ -120,7 +135,7 @@ def feed(m: Machine, iterator: Seq, body: Callable[[object], str | None]) -> str
     run, frame = m.run, m.frame
     depth, attempts = len(run.frames), len(run.attempts)
     state = Map()
-    ends: list[tuple[int, int]] = []
+    ends: list[_Moment] = []
 
     def on_yield(item: object) -> None:
         if state:
@@ -139,14 +154,13 @@ def feed(m: Machine, iterator: Seq, body: Callable[[object], str | None]) -> str
             m.frame = suspended[2]
         if ended is not None and ended != "continue":
             m.write(state, "ended", ended)
-            ends.append((len(run.journal), now()))
+            ends.append(_Moment.of(m))
 
     _taken(m, iterator).run(on_yield)
     if (ended := state.get("ended")) is None:
         m.write(vars(iterator), "items", ())
         return None
-    # The producer could not be stopped, so the rest of its work may or may not have been done.
-    widen(m, *ends[-1])
+    ends[-1].doubt_what_followed(m)
     if type(ended) is Raised:
         raise ended
     return "return" if ended == "return" else "break"
@@ -163,7 +177,7 @@ def iterator_of(m: Machine, value: object) -> object:
         if type(iterator := m.call_method(value, "__iter__")) is not Instance:
             return iterator
         if iterator.cls.find("__next__") is not MISSING:
-            items = (Gap((m.call_method(iterator, "__next__"),)),)
+            return m.call(m.external("itertools._drained"), (iterator,))
     elif value.cls.find("__getitem__") is not MISSING:
         items = (Gap((m.call_method(value, "__getitem__", Opaque("int")),)),)
     return Seq(items, "iterator")

@@ -121,6 +121,8 @@ def _is_one(value: object, cls: object) -> bool | None:
             made_by = meta
         if made_by and made_by.inherits(cls):
             return True
+        if made_by and not cls.place and any(_is_kind_of(each, cls) for each in (made_by, *made_by.ancestors)):
+            return True
         if isinstance(adopted := cls.attributes.get(Hidden.ADOPTED), tuple):
             if any(_is_one(value, each) for each in adopted if each is not cls):
                 return True
@@ -158,6 +160,13 @@ def _is_one(value: object, cls: object) -> bool | None:
     if type(value) is Instance:
         return _derives(value.cls, name, real) if name or real else None
     return False if (real or name.startswith("torch.")) and type(value) is not External else None
+
+
+def _is_kind_of(layer: Class, base: Class) -> bool:
+    """Whether one stock layer derives from another, as lazy ones and typednn's do from their twins."""
+    if layer.place or not base.is_module or len(base.ancestors) != 1:
+        return False
+    return {"ReLU6": "Hardtanh"}.get(layer.name, layer.name).removeprefix("Lazy").lower() == base.name.lower()
 
 
 def _derives(cls: Class, name: str, real: type | None) -> bool | None:

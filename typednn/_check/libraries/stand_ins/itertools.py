@@ -23,6 +23,16 @@ def count(start: Any = 0, step: Any = 1) -> Any:
     return iter([start, *many(start + step * unknown("int"))])
 
 
+def _drained(iterator: Any) -> Any:
+    """What a loop does with an object that has `__next__`."""
+    while True:
+        try:
+            item = iterator.__next__()
+        except StopIteration:
+            return
+        yield item
+
+
 def _ahead(iterable: Any) -> Any:
     """The items, of which the program may take only some."""
     return [item for (item,) in zip(iterable, strict=False)]

@@ -96,7 +96,8 @@ def build_model_with_cfg(
     **settings: Any,
 ) -> Any:
     config = pretrained_cfg
-    if not surely(config, dict) or not is_known(settings) or not surely(settings.pop("features_only", None), None):
+    is_cut = settings.pop("features_only", False)
+    if not surely(config, dict) or not is_known(settings) or not is_known(is_cut) or is_cut:
         return Pretrained(**settings)
     settings.setdefault("num_classes", config.get("num_classes", unknown("int")))
     settings.setdefault("in_chans", config.get("input_size", unknown())[0])

@@ -124,9 +124,11 @@ class Sequential(_Numbered):
         return Sequential(*items)
 
 
-class ParameterList(ModuleList):
+class ParameterList(_Numbered):
     def __init__(self, values: Any = None) -> None:
-        super().__init__(values)
+        super().__init__()
+        if not surely(values, None):
+            self.extend(values)
 
     def append(self, item: Any) -> Any:
         self.register_parameter(str(len(self._parameters)), item)
@@ -139,7 +141,7 @@ class ParameterList(ModuleList):
         return ParameterList(items)
 
 
-class ModuleDict(torch.nn.Module):
+class _Named(torch.nn.Module):
     def __init__(self, modules: Any = None) -> None:
         super().__init__()
         if not surely(modules, None):
@@ -179,14 +181,18 @@ class ModuleDict(torch.nn.Module):
         self._entries().clear()
 
     def update(self, items: Any) -> None:
-        for key, item in dict(items._entries() if surely(items, ModuleDict) else items).items():
+        for key, item in dict(items._entries() if surely(items, _Named) else items).items():
             self[key] = item
 
     def _entries(self) -> dict[str, Any]:
         return self._modules
 
 
-class ParameterDict(ModuleDict):
+class ModuleDict(_Named):
+    pass
+
+
+class ParameterDict(_Named):
     def __init__(self, parameters: Any = None) -> None:
         super().__init__(parameters)
 

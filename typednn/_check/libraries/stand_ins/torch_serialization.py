@@ -1,5 +1,6 @@
 """`torch.save` and `torch.load`. Only what this run saved is known."""
 
+import os
 from typing import Any
 
 import torch
@@ -11,14 +12,18 @@ MODULES = ("torch.serialization",)
 _saved: dict[object, Any] = {}
 
 
+def _key(f: Any) -> Any:
+    return os.path.normpath(f) if surely(f, str) else f
+
+
 def save(obj: object, f: object, *others: object, **settings: object) -> None:
     if not is_known(f):
         _saved.clear()
-    _saved[f] = deep_copy(obj)
+    _saved[_key(f)] = deep_copy(obj)
 
 
 def load(f: object, map_location: Any = None, *others: object, **settings: object) -> Any:
-    is_saved = f in _saved
+    is_saved = (f := _key(f)) in _saved
     return _placed(deep_copy(_saved[f]), map_location) if is_known(is_saved) and is_saved else unknown()
 
 

@@ -8,6 +8,8 @@ MODULES = ("torch.Tensor",)
 
 # Whether a backward pass has been made since the gradients were last dropped.
 gradients = {"exist": False}
+_hooks: list[object] = []
+_MOST_HOOKS = 8
 
 
 class TensorHint:
@@ -21,9 +23,13 @@ class TensorHint:
 
 def backward(self: Any, *others: object, **settings: object) -> None:
     gradients["exist"] = True
+    if not is_known(_hooks) or _hooks:
+        harmless_call("torch.Tensor.backward", *_hooks)
 
 
 def register_hook(self: Any, hook: object) -> Any:
+    if is_known(_hooks) and len(_hooks) < _MOST_HOOKS:
+        _hooks.append(hook)
     return harmless_call("torch.Tensor.register_hook", hook)
 
 

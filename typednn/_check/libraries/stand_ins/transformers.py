@@ -27,6 +27,7 @@ _PLAIN_TYPES = (
     *("albert", "bert", "camembert", "deberta", "deberta-v2", "distilbert", "electra", "gemma", "gpt2", "gpt_neox"),
     *("llama", "mistral", "modernbert", "mpnet", "qwen2", "qwen3", "roberta", "xlm-roberta"),
 )
+_BASE_SIZED = ("bert", "distilbert", "gpt2", "roberta")
 _PLACING = ("device_map", "quantization_config", "load_in_8bit", "load_in_4bit", "tp_plan")
 
 
@@ -65,6 +66,8 @@ def _config(source: Any, kind: str, changes: Any) -> Any:
     config = frameworks.Attributes(saved or {})
     if saved is None and surely(source, None):
         config["model_type"] = kind.removesuffix("Config").lower()
+        if config["model_type"] in _BASE_SIZED and not any(name in changes for name in ("n_embd", "dim")):
+            config["hidden_size"] = 768
     config.update(changes)
     for name in ("n_embd", "dim"):
         if is_known(config) and name in config and "hidden_size" not in config:

@@ -2,7 +2,7 @@
 
 MODULES = (
     *["heapq.*", "bisect.*", "threading.*", "multiprocessing.*", "concurrent.*"],
-    *["queue.*", "weakref.*", "asyncio.*", "contextvars.*", "sched.*", "unittest.mock.*", "collections.ChainMap"],
+    *["queue.*", "weakref.*", "asyncio.*", "contextvars.*", "sched.*", "collections.ChainMap"],
     *["torch.ao.*", "torch.quantization.*", "torch.fx.*", "torch.nn.utils.prune.*", "torch.nn.utils.parametrize.*"],
     *["torch.distributed.fsdp.*", "torch.distributed.tensor.*", "torch.distributed.pipelining.*"],
     *["torch.distributed.rpc.*", "torch.distributed._composable.*", "torch.distributed._tensor.*"],
