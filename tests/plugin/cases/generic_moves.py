@@ -1,4 +1,5 @@
 import copy
+import itertools
 from dataclasses import dataclass
 from typing import Any, Generic, Self, TypeVar, reveal_type
 
@@ -170,6 +171,10 @@ def weights(model: Module[Cuda], layer: Linear[Cpu, L[3], L[4]]) -> None:
         mine.lerp_(theirs, 0.01)
     listed: list[nn.Parameter] = list(model.parameters())
     torch.optim.SGD([*listed, *layer.parameters()])
+    torch.optim.SGD(itertools.chain(model.parameters(), layer.parameters()))
+    torch.optim.SGD([{"params": list(model.parameters())}, {"params": list(layer.parameters())}])
+    first, second = list(model.parameters()), [weight for weight in layer.parameters() if weight.ndim > 1]
+    torch.optim.SGD(first + second)
 
 
 def current_gpu(x: Float[Cpu, L[3]]) -> None:

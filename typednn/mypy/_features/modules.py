@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from itertools import takewhile
 from typing import Final
 
+from mypy import nodes
 from mypy.nodes import ARG_POS, Argument, MypyFile, TypeAlias, TypeInfo, Var
 from mypy.plugin import ClassDefContext, MethodSigContext
 from mypy.plugins.common import add_attribute_to_class, add_method_to_class
@@ -16,7 +18,7 @@ from typednn.mypy._features import combinators, flow, layers, placement, signatu
 from typednn.mypy._features.forward import forward_of
 from typednn.mypy._flow.index import Index
 from typednn.mypy._flow.inserted_hooks import declare_registered
-from typednn.mypy._flow.syntax import imports_typednn
+from typednn.mypy._flow.syntax import called_name, imports_typednn, items_of
 from typednn.mypy._site import Call, Hook, Site
 from typednn.mypy._types import names, notes, read, write
 from typednn.mypy._types.memory import remembered
@@ -24,6 +26,7 @@ from typednn.mypy._types.transform import as_bound, mentions_ours, nested, rewri
 from typednn.mypy._types.unify import Given
 from typednn.mypy._types.widening import without_legacy_classes
 
+_HOLDERS: Final = (nodes.CallExpr, nodes.StarExpr, nodes.ListExpr, nodes.DictExpr)
 _BASES: Final = (names.MODULE, names.TORCH_MODULE)
 
 
@@ -124,7 +127,10 @@ def checkpoint(call: Call) -> Type:
 def _weights(call: Call) -> Type:
     """`parameters()` and its kin are where the module is, unless it holds one that is elsewhere."""
     place = layers.place_of(as_bound(call.owner))
-    if place.device is None or not _is_in_one_place(as_bound(call.owner), set()):
+    # mypy finds nothing but `object` in common between the weights of two devices, as an optimizer may be given.
+    holders = takewhile(lambda holder: isinstance(holder, _HOLDERS), call.index.around(call.node))
+    is_gathered = any(items_of(holder) or called_name(holder) == "chain" for holder in holders)
+    if place.device is None or is_gathered or not _is_in_one_place(as_bound(call.owner), set()):
         return call.default
 
     def change(item: Instance | TypeVarType) -> Type | None:
