@@ -26,7 +26,7 @@ def anything(value: V, device: D) -> OnDevice[V, D]:
 
 
 def forgets(value: V, device: D) -> OnDevice[V, D]:
-    # E: the return type wants a value on D but "value" may be on any device; pass to_device(value, device) [return-value]
+    # E: the return type wants a value on D but "value" may be on any device; move it with to_device(..., device) [return-value]
     return value
 
 
@@ -35,13 +35,35 @@ def wrong_way(value: T, device: D) -> OnDevice[T, D]:
     return value.to_device(device).to_device(Cpu())
 
 
+def sometimes(value: T, device: D, flag: bool) -> OnDevice[T, D]:
+    # E: the return type wants a value on D but "(...)" may be on any device; move it with to_device(..., device) [return-value]
+    return value if flag else value.to_device(device)
+
+
+def if_needed(model: M, device: D) -> OnDevice[M, D]:
+    if model.device != device:
+        model = model.to_device(device)
+    return model
+
+
+def another(value: T, other: V, device: D) -> OnDevice[T, D]:
+    # E: the return type wants a moved T but "to_device(...)" is another type [return-value]
+    return to_device(other, device)
+
+
+def by_class(value: V, device: D) -> OnDevice[V, D]:
+    if isinstance(value, torch.Tensor):
+        return value.to(device)
+    return to_device(value, device)
+
+
 def no_value(value: T, device: D) -> OnDevice[T, D]:
     return str(value)  # E: Incompatible return value type (got "str", expected "OnDevice[T, D]") [return-value]
 
 
 def each(values: list[T], device: D, flag: bool) -> OnDevice[list[T], D]:
     if flag:
-        # E: the return type wants a value on D but "values[i]" may be on any device; pass to_device(values[i], device) [return-value]
+        # E: the return type wants a value on D but "values[i]" may be on any device; move it with to_device(..., device) [return-value]
         return values
     return [value.to_device(device) for value in values]
 
@@ -74,7 +96,7 @@ def bodies(value: T, head: Head, device: D, x: Float[Cpu, B, L[3]]) -> None:
     pair(value.to_device(device), value.to_device(device))
     # E: "value.to_device(device)" is on D but "value.to_device(...)" is on cpu; add .to_device(device) to it [device-mismatch]
     pair(value.to_device(device), value.to_device(Cpu()))
-    # E: "pair" wants a value on D but "value" may be on any device; pass to_device(value, device) [device-mismatch]
+    # E: "pair" wants a value on D but "value" may be on any device; move it with to_device(..., device) [device-mismatch]
     pair(value.to_device(device), value)
     there = head.to_device(device)
     # T: tuple[D, Parameter[D, Any, tuple[4, 3]], Tensor[D, Floating, tuple[B, 4]]]
@@ -135,6 +157,11 @@ class BySelf(Generic[D]):
 
     def to_device(self, device: D2) -> OnDevice[Self, D2]:
         return to_device(self, device)
+
+
+class Returnless(Generic[D]):
+    # E: "Returnless.to_device" must return a copy on the device, and not None [return-value]
+    def to_device(self, device: D2) -> None: ...
 
 
 class InPlace:

@@ -46,7 +46,7 @@ def _device(typ: Type) -> DeviceValue | None:
 
 
 def _is_followed(typ: Type) -> bool:
-    return is_a(get_proper_type(typ), names.TENSOR) or _device(typ) is not None
+    return isinstance(typ, TypeVarType) or is_a(get_proper_type(typ), names.TENSOR) or _device(typ) is not None
 
 
 def _alternatives(site: Site, expr: Expression, seen: frozenset[Expression] = frozenset()) -> list[Alternative]:

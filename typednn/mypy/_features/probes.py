@@ -33,6 +33,7 @@ from typednn.mypy._features import (
 )
 from typednn.mypy._features.flow import Flow
 from typednn.mypy._features.signatures import spread
+from typednn.mypy._flow.guards import tests_before
 from typednn.mypy._flow.index import Index
 from typednn.mypy._flow.inserted_hooks import Step, insert_probes, insert_steps, step_at
 from typednn.mypy._flow.lookup import variable_of
@@ -178,7 +179,10 @@ def _fitted(site: Site, expected: Type | None, value: Type) -> Type:
     if wrong is None and isinstance(get_proper_type(value), AnyType):
         # What is unknown fits, and is not worth a `no-any-return`.
         return value if target else expected
-    if not is_subtype(value, loosen(as_bound(wanted) if names.class_name(wanted) == names.MOVED else wanted)):
+    # Under a test of what a `T` is, a value of that class does for it.
+    if names.is_a(plain := get_proper_type(wanted), names.MOVED):
+        plain = as_bound(plain) if tests_before(site.index, site.node) else get_proper_type(plain.args[0])
+    if not is_subtype(value, loosen(plain)):
         return value
     if not site.attempt(lambda: check(wrong or value), code=ASSIGNMENT if target else RETURN_VALUE):
         return expected

@@ -60,7 +60,8 @@ def _may_move(signature: CallableType) -> bool:
     """Whether this is a helper like `prepare(model: M, device) -> M`, whose result only seems to be where it was."""
     result = get_proper_type(signature.ret_type)
     generic = isinstance(result, TypeVarType) and not read.is_device(result)
-    return generic and "device" in signature.arg_names and result in signature.arg_types
+    takes_device = "device" in signature.arg_names or any(map(read.is_device, signature.arg_types))
+    return generic and takes_device and result in signature.arg_types
 
 
 def _is_torch_device(formal: Type) -> bool:

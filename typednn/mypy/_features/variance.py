@@ -8,12 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from mypy.nodes import CONTRAVARIANT, COVARIANT, INVARIANT, AssignmentStmt, ClassDef, FuncDef
+from mypy.errorcodes import RETURN_VALUE
+from mypy.nodes import CONTRAVARIANT, COVARIANT, INVARIANT, AssignmentStmt, ClassDef, ExpressionStmt, FuncDef
 from mypy.plugin import ClassDefContext
 from mypy.types import CallableType, Type, TypeVarType, UnboundType, UnionType
 
 from typednn.mypy._state import build
 from typednn.mypy._types import names
+from typednn.mypy._types.transform import device_positions
 
 
 def make_covariant(ctx: ClassDefContext) -> None:
@@ -21,13 +23,25 @@ def make_covariant(ctx: ClassDefContext) -> None:
     if not definition.type_vars:
         return
     ours = {name for annotation in _annotations(definition) for name in _names_under_ours(ctx, annotation, False)}
-    # mypy demands of a protocol's variables the variance of their use, and `typednn.dims` cannot know that.
-    is_protocol = "Protocol" in (getattr(getattr(e, "base", e), "name", "") for e in definition.removed_base_type_exprs)
-    methods = [s.unanalyzed_type for s in definition.defs.body if isinstance(s, FuncDef) and is_protocol]
-    signatures = [method for method in methods if isinstance(method, CallableType)]
-    taken = {name for method in signatures for typ in method.arg_types for name in _names_under_ours(ctx, typ, False)}
-    given = {name for method in signatures for name in _names_under_ours(ctx, method.ret_type, False)}
-    ours = (taken ^ given) if is_protocol else ours
+    taken: set[str] = set()
+    methods = {s.name: s.unanalyzed_type for s in definition.defs.body if isinstance(s, FuncDef)}
+    if "Protocol" in (getattr(getattr(base, "base", base), "name", "") for base in definition.removed_base_type_exprs):
+        # mypy demands of a protocol's variables the variance of their use, which `typednn.dims` cannot know.
+        call = methods.get("__call__")
+        if not isinstance(call, CallableType) or sum(type(s) is not ExpressionStmt for s in definition.defs.body) > 1:
+            return
+        taken = {name for formal in call.arg_types for name in _names_under_ours(ctx, formal, True)}
+        typed = {name for part in [*call.arg_types, call.ret_type] for name in _names_under_ours(ctx, part, False)}
+        ours = typed & (taken ^ set(_names_under_ours(ctx, call.ret_type, True)))
+    own = methods.get("to_device")
+    if (
+        isinstance(own, CallableType)
+        and getattr(own.ret_type, "name", "") == "None"
+        and device_positions(definition.info)
+    ):
+        ctx.api.fail(
+            f'"{definition.name}.to_device" must return a copy on the device, and not None', own, code=RETURN_VALUE
+        )
     is_module = definition.info.has_base(names.MODULE)
     definition.type_vars = [v.copy_modified() if isinstance(v, TypeVarType) else v for v in definition.type_vars]
     for variable in definition.type_vars:

@@ -14,7 +14,7 @@ from mypy.nodes import Context, Expression, MemberExpr
 from typednn.mypy._flow.guards import ASKING_FOR_GPUS, FACTS, picks_device, tests_before, with_flags
 from typednn.mypy._flow.index import Index
 from typednn.mypy._flow.origins import Choice
-from typednn.mypy._flow.syntax import Loop, Reference, chain
+from typednn.mypy._flow.syntax import Loop, Reference, chain, is_probe
 
 
 def _tests(choice: Choice) -> list[Expression]:
@@ -34,7 +34,8 @@ class Path:
         own = {part for choice in behind for test in _tests(choice) for part in index.inside(test)}
         self.guards = [test.expr for test in tests_before(index, node) if test.expr not in own]
         # Another operand may be chosen by the same test.
-        self.guards += [part.cond for part in index.inside(node) if isinstance(part, nodes.ConditionalExpr)]
+        others = (part for part in index.inside(node) if part not in choices or not is_probe(node))
+        self.guards += [part.cond for part in others if isinstance(part, nodes.ConditionalExpr)]
         self.tests = [test for choice in choices for test in _tests(choice)]
 
     def _reads(self, tests: Iterable[Expression]) -> list[Reference]:

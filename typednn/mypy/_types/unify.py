@@ -272,7 +272,9 @@ class Unifier:
         device, home = read.device_of(want.args[1]), home_of(pair.got)
         if isinstance(pair.got, TypeVarType) and device is not None and home is None:
             problem = f"{self.who} wants a value on {device} but {pair.given.label} may be on any device"
-            raise Mismatch("device", problem, fix=f"pass to_device({pair.given.source}, {self._spelling(device)})")
+            raise Mismatch("device", problem, fix=f"move it with to_device(..., {self._spelling(device)})")
+        if is_a(pair.got, names.MOVED) and not is_subtype(pair.got.args[0], want.args[0]):
+            raise Mismatch("shape", f"{self.who} wants a moved {want.args[0]} but {pair.given.label} is another type")
         self._check_device(device, home, pair._replace(owner=None if read.tensor_of(pair.got) else want))
 
     def _check_callable(self, caller: Caller, signature: types.CallableType, pair: _Pair) -> None:
