@@ -16,6 +16,7 @@ from mypy.options import Options
 from mypy.plugin import ClassDefContext, FunctionContext, FunctionSigContext, MethodContext, MethodSigContext, Plugin
 from mypy.types import FunctionLike, Type
 
+from typednn.mypy import _internals as internals
 from typednn.mypy._features import (
     alternatives,
     arithmetic,
@@ -45,11 +46,9 @@ from typednn.mypy._features import (
 from typednn.mypy._features.annotations import Annotations
 from typednn.mypy._features.flow import is_combinator
 from typednn.mypy._flow.syntax import ADDING_LAYERS, PROBE
-from typednn.mypy._repeats import once
 from typednn.mypy._site import Call, Hook
-from typednn.mypy._state import RUNNING, Build
+from typednn.mypy._state import RUNNING, Build, remembered
 from typednn.mypy._types import names
-from typednn.mypy._types.memory import remembered
 from typednn.mypy._versions import fingerprint
 
 _UNTOUCHED: Final = stdlib_module_names | {prefix.rstrip(".") for prefix in names.FOREIGN}
@@ -66,8 +65,23 @@ def _owner(fullname: str) -> tuple[TypeInfo | None, str]:
     return node if isinstance(node, TypeInfo) else None, member
 
 
+def _once(hook: Hook, call: Call) -> Type:
+    """Spares the work when mypy checks a call again only because it now expects another type of the result."""
+    if (moment := internals.moment(call.checker)) is None:
+        return hook(call)
+    answers: dict[object, tuple[object, Type]] = call.index.cache[_once]
+    question = hook, moment, call.owner, call.ctx.arg_types, call.default
+    if (last := answers.get(call.node)) is not None and last[0] == question:
+        return last[1]
+    with call.checker.msg.filter_errors(filter_errors=False) as errors:
+        result = hook(call)
+    # mypy may throw an error away with the attempt that it came from, so it must be found again.
+    answers[call.node] = None if errors.has_new_errors() else question, result
+    return result
+
+
 def _on_each_path(hook: Hook) -> Hook:
-    return partial(once, partial(alternatives.on_each_path, hook))
+    return partial(_once, partial(alternatives.on_each_path, hook))
 
 
 def _for_mypy(hook: Hook | None, method: str = "") -> Callable[[FunctionContext | MethodContext], Type] | None:

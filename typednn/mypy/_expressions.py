@@ -13,6 +13,7 @@ from mypy.types import Type
 from typednn._rules import values
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Formula, Unknown
 from typednn._rules.values import ANY_RUN, CHOSEN, Many, TensorValue, named, named_device, shared_value
+from typednn.mypy._flow.lookup import type_of
 from typednn.mypy._flow.sizes import held_size
 from typednn.mypy._flow.syntax import called_name, unprobed
 from typednn.mypy._state import build
@@ -22,7 +23,6 @@ from typednn.mypy._types.names import ANY
 _TORCH_DTYPES: Final = {f"torch._C.{name}": dtype for name, dtype in values.DTYPES.items()}
 _LONGEST_QUOTE: Final = 40
 _LONGEST_LIST: Final = 64
-_LIST: Final = "builtins.list"
 
 
 def source_text(expr: Expression) -> str:
@@ -111,18 +111,16 @@ def _built_list(checker: TypeChecker, expr: Expression) -> object:
         return _comprehended(checker, expr.args[0]) if isinstance(expr.args[0], nodes.GeneratorExpr) else None
     if isinstance(expr, nodes.ListComprehension):
         return _comprehended(checker, expr.generator)
-    if not isinstance(expr, nodes.OpExpr) or names.class_name(checker.lookup_type_or_none(expr) or ANY) != _LIST:
+    if not isinstance(expr, nodes.OpExpr) or names.class_name(type_of(checker, expr)) != "builtins.list":
         return None
     left, right = value_of_expression(checker, expr.left), value_of_expression(checker, expr.right)
     sides = [left, right] if expr.op == "+" else [left]
     items = [item for side in sides for item in (side if isinstance(side, tuple) else [getattr(side, "item", side)])]
     if not items or not all(isinstance(item, TensorValue) for item in items):
         return None
-    if expr.op == "+" and isinstance(left, tuple) and isinstance(right, tuple):
-        return values.Listed(items)
     if expr.op == "+":
-        # Of such a list only the devices are certain, and they are worth comparing.
-        return values.Listed([*items, ANY_RUN])
+        # Where a length is unknown only the devices are certain, and they are worth comparing.
+        return values.Listed(items if all(isinstance(side, tuple) for side in sides) else [*items, ANY_RUN])
     return _repeated(tuple(items), right if isinstance(left, tuple) else None)
 
 

@@ -154,15 +154,10 @@ class Site:
         between = (use for use in uses if index.precedes(bindings[0].target, use) and index.precedes(use, statement))
         return all(map(index.function, between))
 
-    def can_redefine(self, name: NameExpr) -> bool:
-        """Whether the variable is of the scope being checked, where mypy lets an assignment widen it."""
-        return name.kind == nodes.LDEF or self.checker.scope.top_level_function() is None
-
     def owns(self, variable: Var) -> bool:
         """Whether the variable belongs to the file being checked. Others are cached, and must not change."""
-        if variable.info:
-            return variable.info.module_name == self.checker.tree.fullname
-        return variable.fullname.rpartition(".")[0] in ("", self.checker.tree.fullname)
+        module = variable.info.module_name if variable.info else variable.fullname.rpartition(".")[0]
+        return module in ("", self.checker.tree.fullname)
 
 
 @contextmanager

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Final
+from typing import TYPE_CHECKING, Any, Final, TypeVar
 
 if TYPE_CHECKING:
     from mypy.nodes import Expression, MypyFile
@@ -13,6 +14,12 @@ if TYPE_CHECKING:
     from typednn._rules.values import Mismatch
     from typednn.mypy._flow.index import Index
     from typednn.mypy._types.read import Guarded
+
+
+A = TypeVar("A")
+R = TypeVar("R")
+
+_MOST_ANSWERS: Final = 20_000
 
 
 @dataclass
@@ -33,3 +40,21 @@ class Build:
 # A type leads back to neither its checker nor the plugin, so the build that is running is found here.
 RUNNING: Final[ContextVar[Build]] = ContextVar("typednn_build")
 build: Final = RUNNING.get
+
+
+def remembered(ask: Callable[[A], R]) -> Callable[[A], R]:
+    """Keeps answers about types, as each use of a variable asks again, and mostly about the very same object.
+
+    Goes by identity: equal types may have different names, and comparing them costs as much as asking.
+    """
+
+    def answer(question: A) -> R:
+        answers = build().answers
+        if (known := answers.get(key := (ask, id(question)))) is None:
+            if len(answers) > _MOST_ANSWERS:
+                answers.clear()
+            known = answers[key] = ask(question), question
+        result: R = known[0]
+        return result
+
+    return answer

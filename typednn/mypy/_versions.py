@@ -26,14 +26,11 @@ def plugin_for(version: str) -> type[Plugin]:
         from typednn.mypy._internals import missing
 
         changed = missing()
-    except ImportError as error:
-        if not (error.name or "").startswith("mypy."):
+    except (ImportError, AttributeError) as error:
+        module = error.name if isinstance(error, ImportError) else getattr(error.obj, "__name__", "")
+        if not (module or "").startswith("mypy."):
             raise
-        changed = [error.name or ""]
-    except AttributeError as error:
-        if not getattr(error.obj, "__name__", "").startswith("mypy."):
-            raise
-        changed = [f"{getattr(error.obj, '__name__', '')}.{error.name}"]
+        changed = [str(module)]
     advice = f'upgrade typednn, or install "mypy=={NEWEST_TESTED_MYPY}.*"'
     if changed:
         return _refusing(f"cannot work with mypy {version}, where {changed[0]} has changed; {advice}")

@@ -109,13 +109,9 @@ def _as_met(site: Site, expr: Expression, option: Alternative) -> Type | None:
             # Whatever else the loop changes may have its sizes from another round.
             others = (use for variable in carried(site.index, loop) for use in variable.reads)
             own = site.index.symbol(expr).reads
-            if any(use not in own and _has_axes(site.type_of(use)) for use in others):
+            if any((x := read.tensor_of(site.type_of(use))) and x.shape for use in others if use not in own):
                 return _unsized(option.type)
     return option.type
-
-
-def _has_axes(typ: Type) -> bool:
-    return (tensor := read.tensor_of(typ)) is not None and tensor.shape != ()
 
 
 def _optional_member(site: Site, member: nodes.MemberExpr) -> list[Alternative]:

@@ -55,7 +55,9 @@ class Annotations:
         typ = ctx.api.visit_unbound_type_nonoptional(ctx.type, False)
         if isinstance(typ, TypeVarType) and typ.fullname in build().covariant:
             return variance.as_declared(typ)
-        if not ctx.type.args or not names.library_loaded() or not _is_complete(typ) or self.in_library():
+        # In the library, the classes that `normalize` needs may not be analysed yet.
+        in_library = self.analyzer is not None and self.analyzer.cur_mod_id.startswith("typednn._")
+        if not ctx.type.args or not names.library_loaded() or not _is_complete(typ) or in_library:
             return typ
         result = get_proper_type(normalize(typ))
         if isinstance(typ, TypeAliasType) and len(ctx.type.args) == 1 and is_a(result, names.TENSOR):
@@ -64,10 +66,6 @@ class Annotations:
             result = defaults.noted(result, default, self.analyzer)
         result.set_line(ctx.type)
         return result
-
-    def in_library(self) -> bool:
-        # The classes that `normalize` needs may not be analysed yet.
-        return self.analyzer is not None and self.analyzer.cur_mod_id.startswith("typednn._")
 
     def visit_current_file(self) -> None:
         # The checker reads annotations too, for `TypeForm`. By then the analyzer has left the file, and has no options.

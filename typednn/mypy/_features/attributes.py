@@ -24,7 +24,8 @@ from typednn.mypy._flow.sharing import Fate, fate
 from typednn.mypy._flow.sizes import of_member
 from typednn.mypy._site import Site
 from typednn.mypy._types import names, notes, read, transform, write
-from typednn.mypy._types.transform import converted_to, mentions_ours, moved_to, nested, normalize, rewrite, with_dtype
+from typednn.mypy._types.names import is_a
+from typednn.mypy._types.transform import converted_to, mentions_ours, nested, normalize, rewrite, with_dtype
 
 _VIEWS: Final = ("T", "mT", "H", "mH", "real", "imag")
 _SETTINGS: Final = {name for layer in TYPED.values() for name in layer.type_arguments} - {"device", "dtype"}
@@ -54,7 +55,7 @@ def hook(info: TypeInfo, name: str) -> Callable[[AttributeContext], Type] | None
 def _of_tensor(name: str, ctx: AttributeContext) -> Type:
     node, default = ctx.context, ctx.default_attr_type
     # mypy also reads attributes to match protocols, and there they must stay as declared.
-    if not isinstance(node, MemberExpr) or node.name != name or ctx.is_lvalue or not names.is_a(ctx.type, names.TENSOR):
+    if not isinstance(node, MemberExpr) or node.name != name or ctx.is_lvalue or not is_a(ctx.type, names.TENSOR):
         return default
     site = Site(ctx.api, node)
     whole = site.checker.lookup_type_or_none(node.expr) or ctx.type
@@ -112,7 +113,7 @@ def _noted_member(info: TypeInfo, ctx: AttributeContext) -> Type:
             return None
         index = Site(ctx.api, node).index
         is_changed = index.symbol(node).bindings or Fate.LOST in fate(index, index.symbol(node))
-        if not names.is_a(owner, info.fullname) or (info.module_name != index.tree.fullname and is_changed):
+        if not is_a(owner, info.fullname) or (info.module_name != index.tree.fullname and is_changed):
             return notes.without(item)
         base = read.as_base(owner, info.fullname)
 
@@ -133,21 +134,17 @@ def _member(ctx: AttributeContext) -> Type:
         forget_sizes_of_owners(Site(ctx.api, ctx.context), ctx.context)
     member, dtype = normalize(_unpinned(ctx.default_attr_type)), converted_to(ctx.type)
     member = of_member(member, ctx.type, ctx.context)
-    if (device := moved_to(ctx.type)) is not None:
+    if (device := read.hidden(ctx.type, transform.MOVED_TO)) is not None:
         member = transform.on_device(member, device)
     if dtype is None:
         return member
     # `half()` passes over a plain attribute and `to_dtype` does not.
     weights = (names.TORCH_MODULE, names.TORCH_PARAMETER, names.BUFFER)
-    is_converted = any(names.is_a(item, base) for item in read.union_items(member) for base in weights)
+    is_converted = any(is_a(item, base) for item in read.union_items(member) for base in weights)
     is_buffer = placement.is_registered_in(read.instance_of(ctx.type).type, getattr(ctx.context, "name", ""))
     return with_dtype(member, read.dtype_of(dtype) if is_converted or is_buffer else FLOATING)
 
 
 def _unpinned(typ: Type) -> Type:
     """At run time `Pinned(member)` is the member itself. Only a combinator's type must remember the pin."""
-
-    def change(item: Instance | TypeVarType) -> Type | None:
-        return item.args[0] if names.is_a(item, names.PINNED) else item if names.is_a(item, names.MODULE) else None
-
-    return rewrite(typ, change)
+    return rewrite(typ, lambda t: t.args[0] if is_a(t, names.PINNED) else t if is_a(t, names.MODULE) else None)

@@ -6,7 +6,7 @@ from functools import partial, reduce
 from typing import Final
 
 from mypy.nodes import ARG_STAR, TypeInfo
-from mypy.types import CallableType, Instance, Type, TypeVarType, UnionType, get_proper_type
+from mypy.types import CallableType, Instance, Type, UnionType, get_proper_type
 
 from typednn._rules.values import ANY_SHAPE, Mismatch, TensorValue
 from typednn.mypy._features import module_collections
@@ -62,12 +62,9 @@ def construct(layer: TypeInfo, call: Call) -> Type:
 
 def check_parts(site: Call, model: Type) -> Type:
     """Runs the model on the least that its first layer demands, which is enough to show widths that do not meet."""
-
-    def unplaced(item: Instance | TypeVarType) -> Type | None:
-        """A stock part may be built on the CPU, to be moved with the whole."""
-        return without_place(item) if notes.PLACE in notes.of(item) else None
-
-    flow, whole = Flow(site), Part(rewrite(model, unplaced), "model")
+    # A stock part may be built on the CPU, to be moved with the whole.
+    unplaced = rewrite(model, lambda item: without_place(item) if notes.PLACE in notes.of(item) else None)
+    flow, whole = Flow(site), Part(unplaced, "model")
     outer = nested(model, lambda item: item is get_proper_type(model) or not is_a(item, names.MODULE))
     if notes.PARTS in notes.of(model) or any(is_a(item, names.TORCH_MODULE) for item in outer[1:]):
         shape = flow.wanted_shape(whole)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Final
 
-from mypy.types import Instance, TupleType, Type, get_proper_type
+from mypy.types import Instance, Type, get_proper_type
 from mypy.typevars import fill_typevars
 
 from typednn._rules.layers import TYPED
@@ -27,17 +27,11 @@ def _layers(module: Instance, path: tuple[str, ...]) -> Iterator[Given]:
         if TYPED[layer.name].valid is not None:
             yield Given(module, "", f'"{".".join(path)}"')
     elif len(path) < _DEEPEST:
-        for name, typ in _parts(module) if layer else placement.members(module):
+        listed = ((read.fixed_items(part), part) for part in module.args)
+        parts = [named for items, part in listed for named in (enumerate(items) if items else [("i", part)])]
+        for name, typ in parts if layer else placement.members(module):
             if names.is_a(member := get_proper_type(typ), names.MODULE):
-                yield from _layers(member, (*path, name))
-
-
-def _parts(combinator: Instance) -> Iterator[tuple[str, Type]]:
-    for argument in map(get_proper_type, combinator.args):
-        if isinstance(argument, TupleType):
-            yield from ((str(position), item) for position, item in enumerate(argument.items))
-        else:
-            yield "i", argument
+                yield from _layers(member, (*path, str(name)))
 
 
 def construct(call: Call) -> Type:
@@ -46,7 +40,7 @@ def construct(call: Call) -> Type:
     def check(module: Type) -> bool:
         if names.is_a(proper := get_proper_type(module), names.MODULE):
             for layer in _layers(proper, (proper.type.name,)):
-                layers.check_settings(layer)
+                layers.described(layer).check()
         return True
 
     made = get_proper_type(result)

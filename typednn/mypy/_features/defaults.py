@@ -52,8 +52,6 @@ def omitted(call: Call, signature: CallableType) -> list[tuple[Type, Given]]:
     """Each `Dim` parameter that the call leaves out, with its default."""
     if call.is_partial or len(signature.arg_types) != len(call.ctx.args):
         return []
-    found: list[tuple[Type, Given]] = []
-    for formal, name, passed in zip(signature.arg_types, signature.arg_names, call.ctx.args, strict=True):
-        if not passed and (default := read.hidden(formal, _DEFAULT)):
-            found.append((formal, Given(default, str(name), f'the default of "{name}"')))
-    return found
+    formals = zip(signature.arg_types, signature.arg_names, call.ctx.args, strict=True)
+    left_out = ((formal, name, read.hidden(formal, _DEFAULT)) for formal, name, passed in formals if not passed)
+    return [(formal, Given(size, str(name), f'the default of "{name}"')) for formal, name, size in left_out if size]

@@ -81,7 +81,8 @@ def listed(parts: Type) -> tuple[list[Type], Type | None] | None:
 def is_too_large(parts: list[Type]) -> bool:
     level, layers = parts, 0
     for _ in range(MAX_DEPTH + 1):
-        modules = [item for typ in level for item in nested(typ, _is_not_module) if is_a(item, names.TORCH_MODULE)]
+        outermost = (item for typ in level for item in nested(typ, lambda item: not is_a(item, names.TORCH_MODULE)))
+        modules = [item for item in outermost if is_a(item, names.TORCH_MODULE)]
         layers += len(modules)
         if not modules or layers > MAX_LAYERS:
             break
@@ -89,10 +90,6 @@ def is_too_large(parts: list[Type]) -> bool:
     if modules:
         limits_reached.append(f"a model has more than {MAX_LAYERS:,} layers, or is nested more than {MAX_DEPTH} deep")
     return bool(modules)
-
-
-def _is_not_module(typ: Type) -> bool:
-    return not is_a(typ, names.TORCH_MODULE)
 
 
 class Flow:
@@ -210,7 +207,7 @@ class Flow:
             return ANY_SHAPE
         layer = names.library_layer(module.type, "forward")
         if stock.description(module.type) or (layer and not is_combinator(layer)):
-            return layers.wanted_shape(part.given)
+            return layers.described(part.given).wanted_shape
         if module.type.fullname == STOCK_SEQUENTIAL:
             first = read.fixed_items(notes.of(module).get(notes.PARTS, ANY)) or []
             leading = [item for item in first if not layers.keeps_shape(item)][:1]
@@ -334,12 +331,12 @@ def of_either(call: Call) -> Type | None:
     return applied(call, call.receiver._replace(type=UnionType.make_union(kinds)), call.positional())
 
 
-def note_wanted_sizes(call: Call, module: Given) -> None:
+def note_wanted_sizes(call: Call) -> None:
     """Records which run-time sizes the input of a module must have for the call to work."""
-    first = call.arguments[0] if call.arguments and not build().assumed else None
+    first = call.arguments[0] if call.arguments and not (build().assumed or call.is_one_of_several) else None
     x = read.tensor_of(first.type) if first is not None and first.kind == ARG_POS else None
-    if x is not None and x.shape != ANY_SHAPE and _has_run_time_size(module.type):
-        equalities.note(call.checker, call.node, Flow(call).wanted_shape(Part(module.type, "")), x.shape)
+    if x is not None and x.shape != ANY_SHAPE and _has_run_time_size(call.receiver.type):
+        equalities.note(call.checker, call.node, Flow(call).wanted_shape(Part(call.receiver.type, "")), x.shape)
 
 
 def _value(given: Given) -> object:

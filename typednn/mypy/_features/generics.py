@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
 from functools import partial
 from typing import Final
 
 from mypy.expandtype import expand_type
 from mypy.nodes import CallExpr, Decorator, FuncBase, SymbolNode
 from mypy.plugin import FunctionSigContext
-from mypy.types import CallableType, FunctionLike, ProperType, Type, TypeVarLikeType, TypeVarType, get_proper_type
+from mypy.types import CallableType, FunctionLike, Type, TypeVarType, get_proper_type
 
 from typednn.mypy import _internals as internals
 from typednn.mypy._flow.sharing import initialised_layer, outermost, returns_its_argument
 from typednn.mypy._flow.syntax import root
 from typednn.mypy._site import Call, Hook, Site
 from typednn.mypy._types import names, read
-from typednn.mypy._types.transform import nested, variables_in
+from typednn.mypy._types.transform import as_bound, nested, variables_in
 from typednn.mypy._types.widening import forgotten, unsolved_as_unknown
 
 FOLDING: Final = ("functools.reduce", "_functools.reduce")
@@ -48,7 +47,7 @@ def _handed_back(otherwise: Hook | None, call: Call) -> Type:
 
 def _generic_hook(fullname: str, node: SymbolNode | None) -> Hook | None:
     if fullname.startswith((*_COMPUTING, _TRANSFORMING)):
-        return _forget
+        return partial(_built, True)
     if not isinstance(node, FuncBase | Decorator) or node.fullname.startswith(_KEEPING):
         return None
     if node.fullname.partition(".")[0] in sys.stdlib_module_names:
@@ -57,8 +56,8 @@ def _generic_hook(fullname: str, node: SymbolNode | None) -> Hook | None:
     if not isinstance(signature, FunctionLike) or not any(item.variables for item in signature.items):
         return None
     # Of the user's own functions, one such as `first(items: list[T]) -> T` is taken to pick rather than to compute.
-    parts = read.union_items if _is_in_typed_file(node.fullname) else _outside_callables
-    return _forget if any(_returns_its_argument(item, parts, bool(node.info)) for item in signature.items) else _built
+    picks = _is_in_typed_file(node.fullname)
+    return partial(_built, any(_returns_its_argument(item, picks, bool(node.info)) for item in signature.items))
 
 
 def _is_in_typed_file(fullname: str) -> bool:
@@ -66,28 +65,19 @@ def _is_in_typed_file(fullname: str) -> bool:
     return any((symbol.fullname or "").startswith("typednn") for symbol in symbols)
 
 
-def _outside_callables(formal: Type) -> list[ProperType]:
-    return nested(formal, lambda item: not isinstance(item, CallableType))
-
-
-def _returns_its_argument(signature: CallableType, parts: Callable[[Type], list[ProperType]], is_method: bool) -> bool:
+def _returns_its_argument(signature: CallableType, picks: bool, is_method: bool) -> bool:
+    parts = read.union_items if picks else partial(nested, enter=lambda item: not isinstance(item, CallableType))
     given = (item for formal in signature.arg_types[is_method:] for item in parts(formal))
     returned = variables_in(signature.ret_type)
-    return any(item in signature.variables and item in returned and _may_be_data(item) for item in given)
+    # The `F` of a decorator is no data.
+    data = [v for v in signature.variables if v in returned and not isinstance(as_bound(v), CallableType)]
+    return any(item in data for item in given)
 
 
-def _may_be_data(variable: ProperType) -> bool:
-    """Whether this is other than the `F` of a decorator."""
-    return isinstance(variable, TypeVarLikeType) and not isinstance(get_proper_type(variable.upper_bound), CallableType)
-
-
-def _forget(call: Call) -> Type:
-    return forgotten(_built(call))
-
-
-def _built(call: Call) -> Type:
+def _built(computes: bool, call: Call) -> Type:
     """The result of a function such as `build(factory: Callable[..., M]) -> M`, which may be given a module's class."""
-    return unsolved_as_unknown(call.default)
+    result = unsolved_as_unknown(call.default)
+    return forgotten(result) if computes else result
 
 
 def folding_signature(ctx: FunctionSigContext) -> CallableType:

@@ -22,8 +22,8 @@ from typednn.mypy._flow import syntax
 from typednn.mypy._flow.index import Index, Symbol
 from typednn.mypy._flow.sharing import aliases
 from typednn.mypy._site import Call, Hook
+from typednn.mypy._state import remembered
 from typednn.mypy._types import names, read, write
-from typednn.mypy._types.memory import remembered
 from typednn.mypy._types.transform import is_ours, nested, on_device
 from typednn.mypy._types.unify import module_device
 

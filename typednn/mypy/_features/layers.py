@@ -11,7 +11,7 @@ from mypy.typevars import fill_typevars
 
 from typednn._rules.layers import TYPED, Built
 from typednn._rules.sizes import UNKNOWN
-from typednn._rules.values import FLOATING, Shape, TensorValue
+from typednn._rules.values import FLOATING, TensorValue
 from typednn.mypy._features import stock
 from typednn.mypy._features.devices import default_device, default_dtype
 from typednn.mypy._site import Call
@@ -54,7 +54,7 @@ def construct(layer: TypeInfo, call: Call) -> Type:
     return as_constructed(call.default, Instance(layer, [type_argument(name) for name in description.type_arguments]))
 
 
-def _built(module: Given) -> Built:
+def described(module: Given) -> Built:
     """The layer that a module is, as far as its type arguments tell."""
     if (found := stock.built(module)) is not None:
         return found
@@ -74,7 +74,7 @@ def place_of(module: Type) -> TensorValue:
     proper = get_proper_type(module)
     layer = names.library_layer(proper.type) if isinstance(proper, Instance) else None
     is_single = layer is not None and isinstance(proper, Instance) and proper.type is layer and layer.name in TYPED
-    built = _built(Given(module, "")) if is_single else stock.built(Given(module, ""))
+    built = described(Given(module, "")) if is_single else stock.built(Given(module, ""))
     return TensorValue(built.device, built.dtype) if built else TensorValue(module_device(module))
 
 
@@ -82,18 +82,9 @@ def takes_packed(layer: TypeInfo) -> bool:
     return layer.name in TYPED and TYPED[layer.name].takes_packed
 
 
-def check_settings(module: Given) -> None:
-    """Raises `Mismatch` if no layer can have the sizes in this type."""
-    _built(module).check()
-
-
-def wanted_shape(module: Given) -> Shape:
-    return _built(module).wanted_shape
-
-
 def apply(module: Given, positional: Sequence[object], keywords: Mapping[str, object]) -> Type | None:
     """The result of calling a layer, or None if it cannot be told. Raises `Mismatch` for a wrong input."""
-    result = _built(module).call(positional, keywords, FLOATING)
+    result = described(module).call(positional, keywords, FLOATING)
     if isinstance(result, tuple) and result[0] == UNKNOWN:
         # The output of a recurrent layer is packed if the input is, and an input of unknown type may be.
         packed, first = names.instance(_PACKED), positional[0] if positional else keywords.get("input")
@@ -110,7 +101,7 @@ def _is_of_tensors(result: object) -> bool:
 def attribute(module: Type, name: str, declared: Type) -> Type:
     """A layer's `weight` or `bias` with the shape that its settings give it."""
     layer = names.library_layer(read.instance_of(module).type, name)
-    weight = _built(Given(module, "")).attribute(name) if layer is not None and layer.name in TYPED else None
+    weight = described(Given(module, "")).attribute(name) if layer is not None and layer.name in TYPED else None
     first, *others = read.union_items(declared)
     if not isinstance(weight, TensorValue) or not names.is_a(first, names.PARAMETER):
         return declared
@@ -126,4 +117,4 @@ def keeps_shape(module: Type) -> bool:
     if (found := stock.built(Given(module, ""))) is not None:
         return found.keeps_shape
     layer = names.library_layer(read.instance_of(module).type, "forward")
-    return layer is not None and layer.name in TYPED and _built(Given(module, "")).keeps_shape
+    return layer is not None and layer.name in TYPED and described(Given(module, "")).keeps_shape

@@ -20,8 +20,8 @@ from typednn.mypy._flow.index import Index
 from typednn.mypy._flow.inserted_hooks import declare_registered
 from typednn.mypy._flow.syntax import called_name, imports_typednn, items_of
 from typednn.mypy._site import Call, Hook, Site
+from typednn.mypy._state import remembered
 from typednn.mypy._types import names, notes, read, write
-from typednn.mypy._types.memory import remembered
 from typednn.mypy._types.transform import as_bound, mentions_ours, nested, rewrite
 from typednn.mypy._types.unify import Given
 from typednn.mypy._types.widening import without_legacy_classes
@@ -89,7 +89,7 @@ def call(call: Call) -> Type:
     if (result := flow.of_either(call)) is not None:
         return result
     module = call.receiver
-    flow.note_wanted_sizes(call, module)
+    flow.note_wanted_sizes(call)
     layer = names.library_layer(module.type.type, "forward") if names.is_a(module.type, names.MODULE) else None
     if layer is not None:
         return (combinators.call if flow.is_combinator(layer) else layers.call)(call, module)

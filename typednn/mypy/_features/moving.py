@@ -70,7 +70,7 @@ def _module_method(call: Call) -> Type:
     return result
 
 
-def promised(site: Site) -> Type | None:
+def promised_by_method(site: Site) -> Type | None:
     """What a class's own `to_device` must return, whatever it declares, if that is the method being checked."""
     function, info = site.checker.scope.current_function(), method_owner(site.checker)
     if function is None or function.name != "to_device" or info is None or not device_positions(info):

@@ -9,7 +9,7 @@ from functools import partial, reduce
 from typing import Final
 
 from mypy.nodes import ARG_STAR, ARG_STAR2, CallExpr, Expression, ListExpr, MypyFile, OpExpr, TupleExpr, TypeInfo, Var
-from mypy.types import AnyType, CallableType, Instance, TupleType, Type, TypeVarType, get_proper_type
+from mypy.types import AnyType, CallableType, Instance, TupleType, Type, get_proper_type
 
 from typednn._rules.checks import tensors_in
 from typednn._rules.sizes import UNKNOWN, Size
@@ -25,18 +25,13 @@ from typednn.mypy._types.names import ANY, is_a
 from typednn.mypy._types.transform import nested, rewrite
 
 # The public names of the modules where mypy finds some of torch's functions.
-_MODULES: Final = {
-    "torch._C._VariableFunctions": "torch",
-    "torch.functional": "torch",
-    "torch._C._nn": "torch.nn.functional",
-}
+_IN_TORCH: Final = ("torch._C._VariableFunctions", "torch.functional")
+_MODULES: Final = {**dict.fromkeys(_IN_TORCH, "torch"), "torch._C._nn": "torch.nn.functional"}
 _PUBLIC_NAMES: Final = {"log_sigmoid": "logsigmoid"}
 _UNTYPED_MODULES: Final = ("torch.linalg", "torch.fft", "torch.special", "torch.nn.functional")
 _OWNERS: Final = (names.TORCH_TENSOR, "torch._C.TensorBase", "typednn._types.static.AnnotatedTensor")
 _TAKING_ARRAYS: Final = ("torch.from_numpy", "torch.tensor", "torch.as_tensor", "torch.asarray")
-_MAKING_ARRAYS: Final = re.compile(
-    r"zeros|ones|empty|eye|linspace|rand|randn|random|normal|uniform|float64|astype|array"
-)
+_MAKING: Final = re.compile("zeros|ones|empty|eye|linspace|rand|randn|random|normal|uniform|float64|astype|array")
 _WRAPPERS: Final = {names.PLAIN[typed]: typed for typed in (names.PARAMETER, names.BUFFER)}
 
 
@@ -98,12 +93,11 @@ def _array(call: Call, expr: Expression, typ: Type) -> TensorValue | None:
     proper = get_proper_type(typ)
     if isinstance(proper, AnyType) and isinstance(value := certain_value(call, expr), CallExpr):
         # The stubs of NumPy's elementwise functions often give Any, but these work only on the CPU.
-        is_ufunc = is_a(call.type_of(value.callee), "numpy.ufunc")
-        return TensorValue(CPU) if is_ufunc else None
+        return TensorValue(CPU) if is_a(call.type_of(value.callee), "numpy.ufunc") else None
     if not is_a(proper, "numpy.ndarray") and not is_a(proper, "numpy.generic"):
         return None
     # NumPy's stubs give float64 for much that may be float32, so only a type that the line itself fixes is believed.
-    is_made_here = isinstance(expr, CallExpr) and _MAKING_ARRAYS.fullmatch(called_name(expr))
+    is_made_here = _MAKING.fullmatch(called_name(expr))
     is_declared = isinstance(node := getattr(expr, "node", None), Var) and not node.is_inferred
     is_double = "numpy.float64" in map(names.class_name, nested(proper)) and len(read.union_items(proper)) == 1
     return TensorValue(CPU, FLOAT64 if is_double and (is_made_here or is_declared) else None)
@@ -136,8 +130,7 @@ def _function(name: str, call: Call) -> Type:
 def _method(call: Call) -> Type:
     if not call.is_active and not is_a(call.owner, names.TENSOR):
         return call.default
-    x = call.receiver
-    name = f"Tensor.{call.method}"
+    x, name = call.receiver, f"Tensor.{call.method}"
 
     def value_of(argument: Argument) -> object:
         value = call.value(argument)
@@ -192,13 +185,7 @@ def typed_result(
 
 def _each_tensor(declared: Type, tensor: object) -> Type:
     assert isinstance(tensor, TensorValue)
-    if names.class_name(declared) == names.TORCH_TENSOR:
-        return write.tensor_type(tensor)
-
-    def change(item: Instance | TypeVarType) -> Type | None:
-        return write.tensor_type(tensor) if names.class_name(item) == names.TORCH_TENSOR else None
-
-    return rewrite(declared, change)
+    return rewrite(declared, lambda t: write.tensor_type(tensor) if names.class_name(t) == names.TORCH_TENSOR else None)
 
 
 def _as_declared(result: object, declared: Type) -> Type:

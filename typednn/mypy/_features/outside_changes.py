@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from mypy.literals import literal_hash
-from mypy.nodes import CallExpr, Expression, IndexExpr, MemberExpr, NameExpr, StrExpr, TypeInfo
+from mypy.nodes import CallExpr, Expression, IndexExpr, MemberExpr, StrExpr, TypeInfo
 from mypy.server.subexpr import get_subexpressions
 from mypy.types import Instance, Type, get_proper_type
 
 from typednn.mypy._features import members
 from typednn.mypy._flow.inserted_hooks import REGISTERING
 from typednn.mypy._flow.lookup import variable_of
-from typednn.mypy._flow.syntax import is_on_self, receiver_of
+from typednn.mypy._flow.syntax import is_on_self, is_self, receiver_of
 from typednn.mypy._site import Call, Hook, Site
 from typednn.mypy._types import names, read, write
 from typednn.mypy._types.names import ANY, is_a
@@ -61,11 +61,9 @@ def _registered(call: Call) -> Type:
 
 
 def _add_member(site: Site, expr: Expression, owner: Instance, name: str) -> None:
-    if not isinstance(expr, (NameExpr, MemberExpr, IndexExpr)) or literal_hash(expr) is None or owner.type.get(name):
+    if literal_hash(expr) is None or owner.type.get(name) or is_self(expr):
         return
     variable = variable_of(site.checker, expr)
-    if variable is not None and variable.is_self:
-        return
     extended = owner.copy_with_extra_attr(name, ANY)
     if variable is not None and not variable.info and site.owns(variable) and variable.type == owner:
         site.declare(expr, variable, extended)

@@ -23,8 +23,8 @@ from typednn.mypy._flow.lookup import method_owner
 from typednn.mypy._flow.sharing import Fate, fate_of_new
 from typednn.mypy._flow.syntax import MOVES, blocks, called_name, is_on_self, receiver_of, unprobed
 from typednn.mypy._site import Call, Site
+from typednn.mypy._state import remembered
 from typednn.mypy._types import names, notes, read, write
-from typednn.mypy._types.memory import remembered
 from typednn.mypy._types.names import ANY, is_a
 from typednn.mypy._types.transform import converted_to, moving_parts, nested, normalize, on_device, rewrite
 from typednn.mypy._types.unify import Given, module_device

@@ -21,17 +21,9 @@ from mypy.types import AnyType, CallableType, NoneType, TupleType, Type, TypeVar
 from typednn._rules.values import named_device
 from typednn.mypy import _internals as internals
 from typednn.mypy._expressions import source_text, value_of_expression
-from typednn.mypy._features import (
-    alternatives,
-    loops,
-    members,
-    moving,
-    narrowing,
-    outside_changes,
-    stale_names,
-    unchecked,
-)
+from typednn.mypy._features import alternatives, loops, members, narrowing, outside_changes, stale_names, unchecked
 from typednn.mypy._features.flow import Flow
+from typednn.mypy._features.moving import promised_by_method
 from typednn.mypy._features.signatures import spread
 from typednn.mypy._flow.guards import tests_before
 from typednn.mypy._flow.index import Index
@@ -158,7 +150,7 @@ def _fitted(site: Site, expected: Type | None, value: Type) -> Type:
         return value
     expr, function = site.node.args[0], site.checker.scope.current_function()
     target = site.index.target_of(site.node)
-    promised = moving.promised(site) if target is None else None
+    promised = promised_by_method(site) if target is None else None
     if not (mentions_ours(expected) or mentions_ours(as_bound(expected)) or promised):
         is_legacy = mentions_ours(value) and not is_subtype(value, expected)
         if is_legacy and is_subtype(value, without_legacy_classes(expected)):
@@ -215,7 +207,9 @@ def _assigned(site: Site, target: NameExpr | MemberExpr, expr: Expression, expec
         return members.define(site, target, variable, value)
     if variable is None or not (members.is_unannotated(variable) or variable.is_argument):
         return _fitted(site, expected, members.held(site, target, value))
-    if isinstance(target, NameExpr) and site.checker.options.allow_redefinition and site.can_redefine(target):
+    # mypy lets an assignment widen only a variable of the scope that is being checked.
+    is_redefinable = target.kind == nodes.LDEF or site.checker.scope.top_level_function() is None
+    if isinstance(target, NameExpr) and site.checker.options.allow_redefinition and is_redefinable:
         return members.rebind(site, target, variable, value)
     return value if expected is None else members.reassign(site, target, variable, expected, value)
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Final
 
 from mypy.expandtype import expand_type_by_instance
-from mypy.maptype import map_instance_to_supertype
 from mypy.nodes import ARG_POS, TypeInfo, Var
 from mypy.plugin import FunctionSigContext, MethodSigContext
 from mypy.plugins.dataclasses import replace_function_sig_callback
@@ -31,7 +30,7 @@ def _fields(info: TypeInfo) -> dict[str, Type]:
     """The type of each field, in terms of the class's own type parameters."""
     own = read.instance_of(fill_typevars(info))
     return {
-        name: expand_type_by_instance(symbol.node.type, map_instance_to_supertype(own, base))
+        name: expand_type_by_instance(symbol.node.type, read.as_base(own, base.fullname))
         for base in reversed(info.mro)
         for name in _field_names(base)
         if (symbol := base.names.get(name)) and isinstance(symbol.node, Var) and symbol.node.type is not None

@@ -19,9 +19,8 @@ from typednn.mypy._features.flow import Flow
 from typednn.mypy._features.forward import Plan, freshened, plain_formal
 from typednn.mypy._flow.syntax import items_of
 from typednn.mypy._site import Argument, Call, Site
-from typednn.mypy._state import build
+from typednn.mypy._state import build, remembered
 from typednn.mypy._types import names, read, write
-from typednn.mypy._types.memory import remembered
 from typednn.mypy._types.transform import is_ours, mentions_ours, moving_parts, nested, on_device, rewrite, variables_in
 from typednn.mypy._types.unify import Given, Unifier
 from typednn.mypy._types.widening import has_device
@@ -143,7 +142,7 @@ def solved(call: Call, module: Given | None = None) -> Type:
             result = on_device(result, names.ANY)
         if build().guarded:
             # mypy has already put the module's own device into the result.
-            result = rewrite(result, _unless_guarded)
+            result = rewrite(result, lambda t: names.ANY if read.is_device(t) and not read.device_of(t) else None)
         unsolved = isinstance(declared, TypeVarType) and declared in plan.variables and result == names.ANY
         return declared.upper_bound if unsolved and isinstance(declared, TypeVarType) and is_ours(declared) else result
 
@@ -178,10 +177,6 @@ def spread(site: Site, formal: Type, expr: nodes.Expression, given: Given) -> li
         if part is not None and not isinstance(item, StarExpr) and (typ := site.checker.lookup_type_or_none(item)):
             found += spread(site, part, item, Given(typ, source_text(item), is_item=given.is_item))
     return found
-
-
-def _unless_guarded(item: Type) -> Type | None:
-    return names.ANY if read.is_device(item) and read.device_of(item) is None else None
 
 
 def _solve_named_device(call: Call, unifier: Unifier) -> None:

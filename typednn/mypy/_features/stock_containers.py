@@ -6,7 +6,7 @@ from typing import Final
 
 from mypy.nodes import ARG_POS, ARG_STAR, CallExpr, ClassDef, MemberExpr, TypeInfo
 from mypy.plugin import AttributeContext
-from mypy.types import AnyType, Instance, Type, get_proper_type
+from mypy.types import AnyType, Type, get_proper_type
 
 from typednn.mypy._features import layers, members, stock
 from typednn.mypy._features.combinators import any_of, check_parts
@@ -119,22 +119,15 @@ def _goes_to_torch(call: Call) -> bool:
 
 
 def _call(call: Call) -> Type:
-    """Plain code counts on getting torch's `Any` back: a tensor would bring out every loose annotation near it."""
-    result = _result(call)
-    if not call.is_active or not _is_plain_code(call) or _goes_to_torch(call):
-        return result
-    return result if any((x := read.tensor_of(part)) and x.device for part in nested(result)) else call.default
-
-
-def _result(call: Call) -> Type:
     if not call.is_active:
         return call.default
-    if (result := of_either(call)) is not None:
-        return result
-    note_wanted_sizes(call, call.receiver)
-    if isinstance(call.owner, Instance) and stock.description(call.owner.type):
-        return layers.call(call, call.receiver)
-    return applied(call, call.receiver, call.positional())
+    if (result := of_either(call)) is None:
+        note_wanted_sizes(call)
+        is_layer = stock.description(read.instance_of(call.owner).type)
+        result = layers.call(call, call.receiver) if is_layer else applied(call, call.receiver, call.positional())
+    # Plain code counts on getting torch's `Any` back: a tensor would bring out every loose annotation near it.
+    is_placed = any((x := read.tensor_of(part)) and x.device for part in nested(result))
+    return result if is_placed or not _is_plain_code(call) or _goes_to_torch(call) else call.default
 
 
 def _look_inside(call: Call) -> Type:

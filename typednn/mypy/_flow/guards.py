@@ -10,7 +10,7 @@ from typing import Final, NamedTuple
 from mypy import nodes
 from mypy.checker import TypeChecker
 from mypy.nodes import CallExpr, ComparisonExpr, Context, Expression, MemberExpr, NameExpr, Node
-from mypy.types import AnyType, get_proper_type
+from mypy.types import AnyType
 
 from typednn._rules.sizes import Formula
 from typednn._rules.values import CASTS, CHOSEN, DTYPES, RUN_TIME, DeviceValue, has_rank, parse_device
@@ -22,7 +22,7 @@ from typednn.mypy._flow.settings import is_given_as_device
 from typednn.mypy._flow.syntax import MOVES, Loop, Reference, called_name, library_call, receiver_of
 from typednn.mypy._types import names, read
 from typednn.mypy._types.read import Guarded
-from typednn.mypy._types.unify import module_device
+from typednn.mypy._types.unify import home_of, module_device
 
 # A test that reads one of these may be there to rule out a mismatch of that kind.
 FACTS: Final = {
@@ -206,8 +206,7 @@ class _Guards:
         elif called_name(part) in ASKING_FOR_GPUS:
             guarded.devices.update((CHOSEN.key, RUN_TIME.key))
         elif isinstance(part, MemberExpr) and part.name in FACTS["device"]:
-            tensor = read.tensor_of(self._type(part.expr))
-            if device := tensor.device if tensor else module_device(self._type(part.expr)):
+            if device := home_of(self._type(part.expr)):
                 guarded.devices.add(device.key)
         elif isinstance(part, MemberExpr) and part.name in FACTS["dtype"]:
             if (tensor := read.tensor_of(self._type(part.expr))) and tensor.dtype:
@@ -219,10 +218,9 @@ class _Guards:
         """Whether this may say where a run-time device is. Any flag that is set elsewhere may, such as `use_cuda`."""
         if not isinstance(part, Reference):
             return isinstance(part, nodes.StrExpr) and parse_device(part.value) is not None
-        symbol, typ = self.index.symbol(part), get_proper_type(self._type(part))
-        if part.name in FACTS["device"] and isinstance(part, MemberExpr):
-            return True
-        if is_switch and (isinstance(typ, AnyType) or names.is_a(typ, "builtins.bool")):
+        symbol, typ = self.index.symbol(part), self._type(part)
+        is_flag = isinstance(typ, AnyType) or names.is_a(typ, "builtins.bool")
+        if (is_switch and is_flag) or (isinstance(part, MemberExpr) and part.name in FACTS["device"]):
             return True
         return any(is_given_as_device(self.index, use) or picks_device(self.index, use) for use in symbol.reads)
 

@@ -8,7 +8,7 @@ from mypy.nodes import Expression, MemberExpr, MypyFile, NameExpr, TypeInfo, Var
 from mypy.types import Instance, PartialType, ProperType, get_proper_type
 
 from typednn.mypy._flow.syntax import imports_typednn
-from typednn.mypy._types.memory import remembered
+from typednn.mypy._state import remembered
 from typednn.mypy._types.names import ANY, FOREIGN, MODULE
 from typednn.mypy._types.transform import as_bound, mentions_ours
 

@@ -83,7 +83,8 @@ def _before(index: Index, variable: Symbol, statement: Context, rounds: _Rounds)
     block = index.parent[statement]
     earlier = [c for c in changes(index, variable) if index.precedes(c, statement) and index.contains(block, c)]
     if earlier:
-        return _after(index, variable, _statement_in(index, block, earlier[-1]), rounds)
+        last = next(part for part in index.ancestors(earlier[-1]) if index.parent[part] is block)
+        return _after(index, variable, last, rounds)
     holder = index.parent.get(block)
     if holder is None or isinstance(holder, nodes.FuncItem):
         return [Origin(b.target) for b in variable.bindings if isinstance(b.target, nodes.Argument)]
@@ -97,10 +98,6 @@ def _before(index: Index, variable: Symbol, statement: Context, rounds: _Rounds)
         return entry if end is None else _joined([entry, end], holder)
     # Any line of a `try` may be the last to run.
     return entry if isinstance(holder, nodes.IfStmt) or block is syntax.blocks(holder)[0] else []
-
-
-def _statement_in(index: Index, block: Node, node: Node) -> Node:
-    return next(part for part in (node, *index.ancestors(node)) if index.parent[part] is block)
 
 
 def _at_end(index: Index, variable: Symbol, block: nodes.Block, rounds: _Rounds) -> list[Origin] | None:

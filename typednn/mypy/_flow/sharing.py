@@ -75,7 +75,8 @@ def fate_at(index: Index, use: Reference) -> Fate:
     if _moves_items(index, whole) or (_HOLDING.fullmatch(library_call(holder)) and library_call(holder) != "compile"):
         return Fate.MOVED
     looks = isinstance(index.parent[whole], nodes.ComparisonExpr | nodes.ExpressionStmt | MemberExpr)
-    if looks or isinstance(holder, nodes.ReturnStmt) or _is_iterated(index, whole) or _is_used_up(index, whole):
+    is_iterated = isinstance(index.parent[whole], nodes.ForStmt) or whole in getattr(holder, "sequences", ())
+    if looks or is_iterated or isinstance(holder, nodes.ReturnStmt) or _is_used_up(index, whole):
         return found
     return Fate.LOST
 
@@ -124,11 +125,6 @@ def _in_display(index: Index, item: Context) -> Context:
     """The outermost display or comprehension that the item is put in."""
     holder = index.parent.get(item)
     return _in_display(index, holder) if holder and item in [*map(unprobed, syntax.items_of(holder))] else item
-
-
-def _is_iterated(index: Index, expr: Context) -> bool:
-    holder = index.parent.get(expr)
-    return isinstance(holder, nodes.ForStmt) or (isinstance(holder, syntax.Comprehension) and expr in holder.sequences)
 
 
 def _moves_items(index: Index, expr: Context) -> bool:

@@ -198,9 +198,7 @@ def held_size(checker: TypeChecker, expr: Expression, typed_as: Unknown) -> Size
     if not uses_typednn(checker.tree):
         return typed_as
     reader = Sizes(checker)
-    if typed_as != ANY_SIZE and not reader.is_untyped_int(expr):
-        return typed_as
-    return reader.size(expr)
+    return reader.size(expr) if typed_as == ANY_SIZE or reader.is_untyped_int(expr) else typed_as
 
 
 def of_member(member: Type, owner: Type, expr: Context) -> Type:

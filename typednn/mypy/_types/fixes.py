@@ -9,13 +9,12 @@ from typing import Final
 from mypy.checker import TypeChecker
 from mypy.nodes import Context, Expression, MemberExpr, NameExpr
 from mypy.server.subexpr import get_subexpressions
-from mypy.types import get_proper_type
 
 from typednn._rules.fixes import Append, Move, Replace
-from typednn._rules.values import DeviceValue, Mismatch, parse_device
+from typednn._rules.values import Mismatch, parse_device
 from typednn.mypy._expressions import source_text
+from typednn.mypy._flow.lookup import type_of
 from typednn.mypy._types import read
-from typednn.mypy._types.names import ANY
 from typednn.mypy._types.unify import home_of
 
 _LEFT_OUT: Final = "..."
@@ -36,16 +35,12 @@ def pasteable(mismatch: Mismatch, checker: TypeChecker, node: Context) -> str:
 
 def _spellings(quote: str, checker: TypeChecker, node: Context) -> Iterator[str]:
     """Other ways to name the device of the quoted expression."""
-
-    def home(expr: Expression) -> DeviceValue | None:
-        return home_of(get_proper_type(checker.lookup_type_or_none(expr) or ANY))
-
     for whole in get_subexpressions(node) if isinstance(node, Expression) else []:
-        if source_text(whole).lstrip("~-+") == quote and (device := home(whole)) is not None:
+        if source_text(whole).lstrip("~-+") == quote and (device := home_of(type_of(checker, whole))) is not None:
             for part in get_subexpressions(whole):
-                if isinstance(part, NameExpr | MemberExpr) and home(part) == device:
+                if isinstance(part, NameExpr | MemberExpr) and home_of(type_of(checker, part)) == device:
                     yield f"{source_text(part)}.device"
-                elif read.device_of(checker.lookup_type_or_none(part) or ANY) == device:
+                elif read.device_of(type_of(checker, part)) == device:
                     yield source_text(part)
             if device.origin is None and parse_device(str(device)):
                 yield f'"{device}"'

@@ -17,9 +17,8 @@ from typednn._rules import values
 from typednn._rules.libraries.objects import Generator
 from typednn._rules.sizes import ANY_SIZE, OPERATORS, UNKNOWN, Size, Unknown, named_size, symbol, symbols_in
 from typednn._rules.values import ANY_RUN, ANY_SHAPE, DeviceValue, DTypeValue, Many, Run, Shape, TensorValue
-from typednn.mypy._state import build
+from typednn.mypy._state import build, remembered
 from typednn.mypy._types import names, notes
-from typednn.mypy._types.memory import remembered
 from typednn.mypy._types.names import is_a
 
 T = TypeVar("T")

@@ -15,8 +15,8 @@ from mypy.types import CallableType, Instance, ProperType, TupleType, Type, Type
 from mypy.typevars import fill_typevars
 
 from typednn._rules.values import ANY_RUN, DeviceValue, DTypeValue
+from typednn.mypy._state import remembered
 from typednn.mypy._types import names, notes, read, write
-from typednn.mypy._types.memory import remembered
 from typednn.mypy._types.names import ANY, instance, is_a
 
 SEQUENTIAL: Final = "typednn._layers.sequential.Sequential"
@@ -24,7 +24,7 @@ SEQUENTIAL: Final = "typednn._layers.sequential.Sequential"
 LISTING: Final = ("Sequential", "AddInto", "SplitInto")
 HOLDING: Final = {"Residual": (1,), "GeneralizedResidual": (1, 2), "Repeated": (1,)}
 _CONVERTED: Final = f"{names.NOTE}converted to"
-_MOVED: Final = f"{names.NOTE}moved to"
+MOVED_TO: Final = f"{names.NOTE}moved to"
 _INSIDE: Final[dict[type, Callable[[Any], Sequence[Type]]]] = {
     Instance: attrgetter("args"),
     **dict.fromkeys([TupleType, UnionType, types.Overloaded], attrgetter("items")),
@@ -241,19 +241,15 @@ def converted_to(module: Type) -> Type | None:
 
 
 def with_records_moved(typ: Type, device: Type) -> Type:
-    """Notes the move on dataclasses and named tuples that have no parameter for a device, for `moved_to` to find."""
+    """Notes the move on dataclasses and named tuples that have no parameter for a device."""
 
     def change(item: Instance | TypeVarType) -> Type | None:
         if not isinstance(item, Instance) or is_a(item, names.TORCH_MODULE) or is_a(item, names.PINNED):
             return item
         is_record = item.type.is_named_tuple or any("dataclass" in base.metadata for base in item.type.mro)
-        return item.copy_with_extra_attr(_MOVED, device) if is_record and not device_positions(item.type) else None
+        return item.copy_with_extra_attr(MOVED_TO, device) if is_record and not device_positions(item.type) else None
 
     return rewrite(typ, change)
-
-
-def moved_to(record: Type) -> Type | None:
-    return read.hidden(record, _MOVED)
 
 
 def without_place(typ: Type) -> Type:

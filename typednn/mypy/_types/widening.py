@@ -8,8 +8,8 @@ from mypy.typeops import make_simplified_union
 from mypy.types import Instance, ProperType, TupleType, Type, TypeVarType, UnionType, UnpackType, get_proper_type
 
 from typednn._rules.values import shared_device, shared_tensor
+from typednn.mypy._state import remembered
 from typednn.mypy._types import names, notes, read, write
-from typednn.mypy._types.memory import remembered
 from typednn.mypy._types.names import ANY, instance, is_a
 from typednn.mypy._types.transform import device_positions, is_ours, rewrite
 
@@ -58,21 +58,13 @@ def loosen(typ: Type, *, parts: bool = False) -> Type:
 
 def without_legacy_classes(typ: Type) -> Type:
     """`torch.LongTensor` and its kin as plain tensors. Annotations name them, but to mypy no op returns one."""
-
-    def change(item: Instance | TypeVarType) -> Type | None:
-        is_legacy = is_a(item, names.TORCH_TENSOR) and item.type.module_name == "torch._C"
-        return instance(names.TORCH_TENSOR) if is_legacy else None
-
-    return rewrite(typ, change)
+    plain = instance(names.TORCH_TENSOR)
+    return rewrite(typ, lambda t: plain if is_a(t, names.TORCH_TENSOR) and t.type.module_name == "torch._C" else None)
 
 
 def forgotten(typ: Type) -> Type:
     """The type with nothing known of the tensors, modules and sizes in it. Unlike `loosen`, it admits the type."""
-
-    def change(item: Instance | TypeVarType) -> Type | None:
-        return item if read.is_device(item) else loosen(item) if is_ours(item) or has_device(item) else None
-
-    return rewrite(typ, change)
+    return rewrite(typ, lambda t: t if read.is_device(t) else loosen(t) if is_ours(t) or has_device(t) else None)
 
 
 def unsolved_as_unknown(made: Type) -> Type:

@@ -9,8 +9,8 @@ from mypy.types import Instance, LiteralType, NoneType, TupleType, Type, UnpackT
 
 from typednn._rules.sizes import Formula, Product, Quotient, Size, Symbol, is_inferred, lone_symbol
 from typednn._rules.values import ANY_SHAPE, DeviceValue, DTypeValue, Many, Run, Shape, TensorValue
+from typednn.mypy._state import remembered
 from typednn.mypy._types import names
-from typednn.mypy._types.memory import remembered
 from typednn.mypy._types.names import ANY, instance
 from typednn.mypy._types.read import CURRENT, DEVICE_CLASSES, DTYPE_CLASSES, KEY, UNLIKE
 
