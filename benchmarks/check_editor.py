@@ -22,6 +22,8 @@ _EVERYWHERE = lsp.Range(lsp.Position(0, 0), lsp.Position(1_000_000, 0))
 
 
 def _with_mistake(source: str, size: int) -> str:
+    if "__main__" in source:
+        return f"{source}\nimport torch\ntorch.ones(2) + torch.ones({size})\n"
     mistake = f"    def forward(self, x):\n        return torch.ones(2) + torch.ones({size})\n"
     return f"{source}\nimport torch\nclass Edited(torch.nn.Module):\n{mistake}"
 

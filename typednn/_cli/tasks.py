@@ -15,7 +15,7 @@ from typednn._check.report.findings import Notice, Report
 class Task(NamedTuple):
     """To follow a file as a script, if it is one; or with `reached`, which `reached_in` gives, as a library.
 
-    `is_run` says that the settings name the file as a script.
+    `is_run` says that the settings name the file as a script, and `is_quick` that its first path will do.
     """
 
     path: Path
@@ -23,11 +23,12 @@ class Task(NamedTuple):
     installed: tuple[Path, ...]
     arguments: tuple[str, ...] = ()
     is_run: bool = False
+    is_quick: bool = False
     reached: frozenset[Any] | None = None
 
     @property
     def slot(self) -> str:
-        return repr((self.path, self.roots, self.arguments, self.reached is None))
+        return repr((self.path, self.roots, self.arguments, self.is_quick, self.reached is None))
 
     @property
     def key(self) -> str:
@@ -61,11 +62,12 @@ class Performer:
 
 def _report(task: Task, project: Project) -> Report:
     # Imported here, since a check that finds everything in the cache needs no interpreter.
-    from typednn._check.search import analysis
+    from typednn._check.search import analysis, limits
 
     source = project.load(task.path)
     if source and task.reached is not None:
         return replace(analysis.check_library(project, source, task.reached), files=1)
     if source and ((task.is_run and source.tree.body) or analysis.is_script(project, source)):
-        return analysis.check_script(project, source, task.arguments)
+        budget = limits.LIBRARY._replace(detours=0, paths=-1) if task.is_quick else None
+        return analysis.check_script(project, source, task.arguments, budget)
     return Report()

@@ -98,12 +98,12 @@ class Server(LanguageServer):
         }
         moment = Moment(self._documents, self.folders(), disk)
 
-        def on_first_result(snapshot: Snapshot) -> None:
+        def on_early(snapshot: Snapshot) -> None:
             loop.call_soon_threadsafe(loop.call_later, _PATIENCE_SECONDS, self._show_early, snapshot)
 
         try:
             path = self.path_of(edited) if edited else None
-            snapshot = await loop.run_in_executor(self.checker, self.session.check, moment, path, on_first_result)
+            snapshot = await loop.run_in_executor(self.checker, self.session.check, moment, path, on_early)
             self.answers = Answers(snapshot, self.workspace.position_codec)
             self._publish(self.answers, [])
         except Exception:
@@ -140,7 +140,7 @@ class Server(LanguageServer):
         self.early, kept = Answers(snapshot, self.workspace.position_codec), []
         if old := self.answers:
             for path, checked in old.snapshot.files.items():
-                findings = checked.borrowed if path in snapshot.files else checked.result.findings
+                findings = checked.late if path in snapshot.files else checked.result.findings
                 kept += [moved for finding in findings if (moved := self._moved(old, *old.diagnostic(finding)))]
                 if path not in snapshot.files:
                     kept += [moved for remark in old.remarks(path) if (moved := self._moved(old, *remark))]

@@ -6,10 +6,11 @@ result is kept with what it read, so a round after an edit does only the tasks t
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from typednn._check.project.cache import Cache, Done
 from typednn._check.project.disk import Disk
@@ -25,6 +26,8 @@ from typednn._cli.settings import Refused, Settings
 from typednn._cli.tasks import Task
 from typednn._rules.values import TensorValue
 
+_SLOW_SECONDS: Final = 0.7
+
 
 class Moment(NamedTuple):
     """What the editor held when a round began. `disk` gets the documents' contents, and is told when it is stale."""
@@ -36,10 +39,10 @@ class Moment(NamedTuple):
 
 @dataclass
 class Checked:
-    """`borrowed` are the findings that only another file's script leads to."""
+    """`late` are the findings that a first, quick stage does not look for."""
 
     result: Result
-    borrowed: set[Finding] = field(default_factory=set)
+    late: set[Finding] = field(default_factory=set)
 
 
 class Snapshot(NamedTuple):
@@ -53,6 +56,8 @@ class Session:
         self._project = Project()
         self._cache = Cache()
         self._importers: dict[Path, Importers] = {}
+        # What each script's last whole check took.
+        self._seconds: dict[Path, float] = {}
 
     def forget_the_layout(self) -> None:
         self._importers = {}
@@ -60,14 +65,18 @@ class Session:
     def has_looked_at(self, path: Path) -> bool:
         return self._project.disk.was_asked_about(path)
 
-    def check(self, moment: Moment, edited: Path | None, on_first_result: Callable[[Snapshot], None]) -> Snapshot:
-        """The scripts may take seconds, so `on_first_result` first gets what the edited file shows by itself."""
+    def check(self, moment: Moment, edited: Path | None, on_early: Callable[[Snapshot], None]) -> Snapshot:
+        """Scripts may take seconds, so `on_early` is given what the edited file shows by itself.
+
+        If they were slow the last time, it then gets what their first paths show.
+        """
         moment.disk.lay_over({path: document.content for path, document in moment.documents.items()})
         project = self._project = self._project.afresh(disk=moment.disk)
         project.shown = set(moment.documents)
         if edited and edited in moment.documents:
-            alone = self._checked(edited, moment, project, self._cache, is_alone=True)
-            on_first_result(_snapshot(moment, {edited: alone}, project))
+            for stage in ("alone", "first paths") if self._is_slow else ("alone",):
+                checked = self._checked(edited, moment, project, self._cache, stage)
+                on_early(_snapshot(moment, {edited: checked}, project))
         files = {path: self._checked(path, moment, project, self._cache) for path in moment.documents}
         return _snapshot(moment, files, project)
 
@@ -87,27 +96,49 @@ class Session:
                     snapshot.sources.setdefault(source.path, source)
         return confirmed
 
-    def _checked(self, path: Path, moment: Moment, project: Project, cache: Cache, is_alone: bool = False) -> Checked:
+    def _checked(self, path: Path, moment: Moment, project: Project, cache: Cache, stage: str = "whole") -> Checked:
         project = _project_of(path, moment, project)
         runner = Runner(project, cache)
         try:
             chosen = settings.nearest(path)
             if chosen.excludes(path):
                 return Checked(Result())
-            own = runner.run(checking.script_tasks(project, path, (), chosen))
-            tasks = [] if is_alone else self._other_scripts(path, moment, project, chosen)
-            others = [done for done in runner.run(tasks) if done.has_read(path)]
-            own += runner.run(checking.library_tasks(project, [path], chosen, own + others))
+            is_quick = self._is_slow and stage != "whole"
+            own = self._run(runner, checking.script_tasks(project, path, (), chosen), is_quick)
+            tasks = [] if stage == "alone" else self._other_scripts(path, moment, project, chosen)
+            others = [done for done in self._run(runner, tasks, is_quick) if done.has_read(path)]
+            # The trial of a slow script's functions is as slow, so it waits for the last stage.
+            is_late = self._seconds.get(path, 0) > _SLOW_SECONDS
+            tasks = checking.library_tasks(project, [path], chosen, own if is_quick else own + others)
+            trial = [] if is_quick and is_late else runner.run(tasks)
         except Refused as error:
             return Checked(Result(unreadable=[Notice(path, 1, str(error))]))
-        result = checking.judged(checking.combined(own), project, [path], chosen)
-        whole = checking.judged(checking.combined([*others, *own]), project, [path], chosen)
+
+        def judged(parts: list[Done]) -> Result:
+            return checking.judged(checking.combined(parts), project, [path], chosen)
+
+        result, whole = judged(own + trial), judged(others + own + trial)
         mine = set(result.findings)
         result.findings = [finding for finding in whole.findings if finding in mine or finding.span.path == path]
-        result.unreached = whole.unreached
+        result.unreached = [] if stage != "whole" else whole.unreached
         result.ops_checked, result.devices_checked = whole.ops_checked, whole.devices_checked
-        _take_values(result, path, [*others, *own[:-1]])
-        return Checked(result, set(result.findings) - mine)
+        _take_values(result, path, others + own)
+        return Checked(result, set(result.findings) - (set(judged(own).findings) if is_late else mine))
+
+    def _run(self, runner: Runner, scripts: list[Task], is_quick: bool) -> list[Done]:
+        if is_quick:
+            return runner.run([task if runner.kept(task) else task._replace(is_quick=True) for task in scripts])
+        results = []
+        for task in scripts:
+            start, is_new = time.thread_time(), not runner.kept(task)
+            results += runner.run([task])
+            if is_new:
+                self._seconds[task.path] = time.thread_time() - start
+        return results
+
+    @property
+    def _is_slow(self) -> bool:
+        return max(self._seconds.values(), default=0) > _SLOW_SECONDS
 
     def _other_scripts(self, path: Path, moment: Moment, project: Project, chosen: Settings) -> list[Task]:
         """The project's runs, or else the scripts that seem to use the file; and the other open files."""
