@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ast
+import builtins
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import contextmanager
@@ -14,7 +16,7 @@ from typednn._check.project.sources import Project, Source
 from typednn._check.report.findings import Call, Finding, Notice, Report, Span, Why
 from typednn._check.search.limits import MAX_STEPS, SCRIPT
 from typednn._check.search.paths import Guess, Path, Search, Site
-from typednn._check.values.objects import MISSING, Class, Function, Items, Keywords, Opaque, Place, Scope
+from typednn._check.values.objects import MISSING, Class, Function, Instance, Items, Keywords, Opaque, Place, Scope
 from typednn._rules.sizes import Formula
 from typednn._rules.values import CPU, FLOAT32, DeviceValue, DTypeValue, TensorValue
 
@@ -372,9 +374,20 @@ class Machine(ABC):
 
     def fail(self, exception: str) -> Opaque:
         """Raises a built-in exception if the program is ready for it. Otherwise the fault is likelier to be ours."""
-        for attempt, _ in self.run.attempts:
-            if any(handler.type and exception in ast.unparse(handler.type) for handler in attempt.handlers):
-                raise Raised(self.external(f"builtins.{exception}"))
+        kinds = [kind.__name__ for kind in getattr(builtins, exception).__mro__]
+        is_expected = False
+        for attempt, frame in self.run.attempts:
+            # A handler of every error is meant for this one only if it is close by.
+            meant = kinds if frame is self.frame else kinds[: kinds.index("Exception")]
+            for handler in attempt.handlers:
+                names = ast.unparse(handler.type) if handler.type else "BaseException"
+                is_expected |= not set(re.findall(r"\w+", names)).isdisjoint(meant)
+        for manager in self.run.managers:
+            if type(manager) is Instance and manager.cls is self.external("contextlib.suppress"):
+                suppressed = self.items(manager.attributes.get("kinds"))
+                is_expected |= any(self.external(f"builtins.{kind}") in suppressed for kind in kinds)
+        if is_expected:
+            raise Raised(self.external(f"builtins.{exception}"))
         return Opaque()
 
 

@@ -10,11 +10,12 @@ from typing import Final
 from typednn._check.machine import Machine
 from typednn._check.project import imports, loading
 from typednn._check.python import classes, containers, generators
+from typednn._check.python.escapes import hand_over
 from typednn._check.python.methods import from_keys, method_of
 from typednn._check.python.namespaces import namespace_of
 from typednn._check.tensors import modules, ops, unknown_modules
 from typednn._check.values.hidden import Hidden, visible
-from typednn._check.values.joining import forget_placement, open_up
+from typednn._check.values.joining import forget, forget_placement, open_up
 from typednn._check.values.objects import (
     MISSING,
     Bound,
@@ -43,7 +44,9 @@ def get_attribute(m: Machine, owner: object, name: str) -> object:
         case Instance():
             return _of_instance(m, owner, name)
         case Tensor():
-            return ops.attribute(m, owner, name)
+            # The stand-in of `torch.Tensor` has some methods, and the program may have replaced others.
+            method = m.externals.get(f"torch.Tensor.{name}")
+            return Bound(method, owner) if type(method) is Function else ops.attribute(m, owner, name)
         case External("builtins.object") if name in _OF_OBJECT:
             return Native(_OF_OBJECT[name], takes_gaps=True)
         case External():
@@ -180,10 +183,23 @@ def _of_instance(m: Machine, instance: Instance, name: str) -> object:
     if (fallback := cls.find("__getattr__")) is not MISSING and not name.startswith("__"):
         return m.call(fallback, (instance, name))
     if cls.is_open or instance.attributes.is_open or (cls.is_module and modules.has_unknown_names(instance)):
+        if cls.is_open and not cls.is_module and ops.is_called(m):
+            hand_over(m, _waiting_methods(m, instance))
         unknown = instance.secret.derive("any", name)
         unknown.aliases = (instance,) if cls.is_open else modules.children(instance)
         return unknown
     return MISSING
+
+
+def _waiting_methods(m: Machine, instance: Instance) -> list[Bound]:
+    """Those that a method of a base which cannot be read may call, as `Thread.start` calls `run`."""
+    running = {frame.function for frame in m.run.frames}
+    own = [entry for cls in (instance.cls, *instance.cls.ancestors) for entry in visible(cls.attributes)]
+    return [
+        Bound(method, instance)
+        for name, method in own
+        if type(method) is Function and method not in running and not str(name).startswith("__")
+    ]
 
 
 def _looked_up(m: Machine, instance: Instance, name: str) -> object:
@@ -325,7 +341,10 @@ def _store_in_instance(m: Machine, owner: Instance, name: object, value: object)
     found = owner.cls.find(name) if type(name) is str else None
     is_member = owner.cls.is_module and (modules.is_module(value) or (type(value) is Tensor and value.is_parameter))
     if type(found) is Descriptor and found.kind == "property" and not is_member:
-        if value is not MISSING:
+        if value is MISSING:
+            # Its deleter is not kept.
+            forget(m, (owner,))
+        else:
             m.call(found.setter, (owner, value))
     elif type(found) is Instance and found.cls.find("__set__") is not MISSING and value is not MISSING:
         m.call_method(found, "__set__", owner, value)

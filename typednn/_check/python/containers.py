@@ -245,7 +245,9 @@ def _from_sequence(m: Machine, owner: Items | Seq, index: object) -> object:
         return gap.length.derive("int", "size", index) if gap else Opaque("int")
     if gap and isinstance(index, int) and len(gap.group) == 1 and (len(items) == 1 or items[index and -1] is gap):
         item = gap.group[0]
-        return item.derive(item.kind, "at", index) if type(item) is Opaque and not item.on_gpu else item
+        return (
+            item.derive(item.kind, "at", index) if type(item) is Opaque and not (item.on_gpu or item.on_cpu) else item
+        )
     return any_of(m, items)
 
 
@@ -254,26 +256,27 @@ def from_map(m: Machine, entries: Map, key: object, default: object = MISSING) -
     registries.fill(m, entries, key)
     if key in entries:
         return entries[key]
+    makes = default is MISSING and entries.factory is not None
     if isinstance(key, tuple) and not entries.is_open:
         # Its unknown parts may equal those of another key.
         if like := [item for known, item in entries.items() if equal(m, known, key) is not False]:
-            made = m.call(entries.factory) if entries.factory is not None else default
+            made = m.call(entries.factory) if makes else default
             return any_of(m, like if made is MISSING else [*like, made])
     if type(key) in (Opaque, External) or entries.is_open:
-        made = m.call(entries.factory) if entries.factory is not None else default
+        made = m.call(entries.factory) if makes else default
         hidden = [item for known, item in entries.items() if type(key) is Opaque or type(known) not in CONSTANTS]
         value = any_of(m, hidden if made is MISSING else [*hidden, made])
-        if entries.factory is not None:
+        if makes:
             m.write(entries, key, value)
         return key.derive(kind_of(value), "in", entries) if type(key) is Opaque and _is_blank(value) else value
-    if default is MISSING and entries.factory is not None:
+    if makes:
         m.write(entries, key, m.call(entries.factory))
         return entries[key]
     return m.fail("KeyError") if default is MISSING else default
 
 
 def _is_blank(value: Any) -> bool:
-    return type(value) is Opaque and not value.aliases and not value.on_gpu
+    return type(value) is Opaque and not (value.aliases or value.on_gpu or value.on_cpu)
 
 
 def set_item(m: Machine, owner: object, index: object, value: object) -> None:

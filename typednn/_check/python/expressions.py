@@ -9,7 +9,7 @@ from typing import Any, Final
 
 from typednn._check.machine import Frame, Machine
 from typednn._check.python import containers, generators, operators
-from typednn._check.python.assignment import assign, look_up, scope_for
+from typednn._check.python.assignment import assign, look_up
 from typednn._check.python.conditions import test, truth
 from typednn._check.python.constants import formatted
 from typednn._check.python.functions import define
@@ -156,7 +156,7 @@ def _comprehension(m: Machine, node: ast.ListComp | ast.SetComp | ast.DictComp) 
 
     iterable, frame = evaluate(m, node.generators[0].iter), m.frame
     outside = frame.scope
-    frame.scope = Scope(new_names(), outside, outside.source)
+    frame.scope = Scope(new_names(), outside, outside.source, is_comprehension=True)
     try:
         comprehend(m, node.generators, partial(assign, m), emit, iterable)
     finally:
@@ -166,9 +166,8 @@ def _comprehension(m: Machine, node: ast.ListComp | ast.SetComp | ast.DictComp) 
 
 def _generator(m: Machine, node: ast.GeneratorExp) -> object:
     iterable, outside = evaluate(m, node.generators[0].iter), m.frame
-    frame = Frame(
-        Scope(new_names(), outside.scope, outside.scope.source), node, outside.is_users, statement=outside.statement
-    )
+    scope = Scope(new_names(), outside.scope, outside.scope.source, is_comprehension=True)
+    frame = Frame(scope, node, outside.is_users, statement=outside.statement)
 
     def produce(on_yield: generators.OnYield) -> None:
         m.enter(frame)
@@ -181,8 +180,10 @@ def _generator(m: Machine, node: ast.GeneratorExp) -> object:
 
 
 def _named(m: Machine, node: ast.NamedExpr) -> object:
-    value = evaluate(m, node.value)
-    m.write(scope_for(m, node.target.id).names, node.target.id, value)
+    value, scope, name = evaluate(m, node.value), m.frame.scope, node.target.id
+    while scope.is_comprehension and scope.parent:
+        scope = scope.parent
+    m.write((scope.outer or {}).get(name, scope).names, name, value)
     return value
 
 

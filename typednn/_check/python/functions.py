@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 
 from typednn._check.machine import Frame, Machine, Raised
+from typednn._check.project.sources import Source
 from typednn._check.python.generators import lazily
 from typednn._check.python.methods import keyword_map
 from typednn._check.report.reasons import observe
@@ -63,14 +64,16 @@ def decorated(m: Machine, decorators: Sequence[ast.expr], value: object) -> obje
 
 
 @lru_cache(maxsize=4096)
-def is_generator(node: ast.AST) -> bool:
-    """Looks only where a `yield` is written in practice, as searching all of a body is slow."""
-    for block in ("body", "orelse", "finalbody", "handlers", "cases"):
-        for part in statements if isinstance(statements := getattr(node, block, None), list) else ():
-            if isinstance(getattr(part, "value", None), ast.Yield | ast.YieldFrom):
-                return True
-            if not isinstance(part, ast.FunctionDef | ast.ClassDef | ast.Assign | ast.Expr) and is_generator(part):
-                return True
+def _is_generator(node: FunctionNode, source: Source) -> bool:
+    # Searching the text is far quicker than searching the tree.
+    if not any("yield" in line for line in source.lines[node.lineno - 1 : node.end_lineno]):
+        return False
+    pending = list(ast.iter_child_nodes(node))
+    while pending:
+        if isinstance(part := pending.pop(), ast.Yield | ast.YieldFrom):
+            return True
+        if not isinstance(part, FunctionNode | ast.ClassDef):
+            pending += ast.iter_child_nodes(part)
     return False
 
 
@@ -127,7 +130,7 @@ def call_function(
 ) -> object:
     """The body of a generator or coroutine runs only once there is something to do `on_yield`."""
     node, source = function.node, function.scope.source
-    if on_yield is None and (is_generator(node) or type(node) is ast.AsyncFunctionDef):
+    if on_yield is None and (_is_generator(node, source) or type(node) is ast.AsyncFunctionDef):
         return lazily(partial(call_function, m, function, arguments, keywords), node)
     if _too_deep(m, node, [*arguments, *keywords.values()]):
         forget(m, [*arguments, *keywords.values()])

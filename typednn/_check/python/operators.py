@@ -76,6 +76,13 @@ def binary(m: Machine, name: str, left: Any, right: Any) -> object:
     return result
 
 
+def _operand(m: Machine, value: object) -> object:
+    """What a module or a move gave is a tensor if it meets one. A trial's argument may as well be a number."""
+    return ops.if_surely_tensor(
+        m, value, type(value) is Opaque and bool(value.on_gpu) and not (value.free or value.harmless)
+    )
+
+
 def _dispatched(m: Machine, left: object, method: str, right: object, mirrored: str) -> object:
     """What a tensor, an array or an object of the user's makes of an operator."""
     for receiver, name, other in ((left, method, right), (right, mirrored, left)):
@@ -86,7 +93,7 @@ def _dispatched(m: Machine, left: object, method: str, right: object, mirrored: 
             elif name == "__ne__" and receiver.cls.find("__eq__") is not MISSING:
                 return conditions.negated(conditions.as_condition(m, m.call_method(receiver, "__eq__", other)))
         elif ops.has_rules(receiver := ops.if_surely_tensor(m, receiver)):
-            return ops.call_method(m, receiver, name, (other,), {})
+            return ops.call_method(m, receiver, name, (_operand(m, other),), {})
     return MISSING
 
 
@@ -130,7 +137,7 @@ def _of_containers(m: Machine, name: str, left: object, right: object) -> object
 def in_place(m: Machine, name: str, left: object, right: object) -> object:
     left = ops.if_surely_tensor(m, left)
     if ops.has_rules(left):
-        return ops.in_place(m, left, name, right)
+        return ops.in_place(m, left, name, _operand(m, right))
     if type(left) is Instance and left.cls.find(f"__i{name}__") is not MISSING:
         return m.call_method(left, f"__i{name}__", right)
     if type(target := contents(left)) is Seq and target.kind == "list" and name == "add":

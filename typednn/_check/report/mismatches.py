@@ -161,7 +161,7 @@ def _device_at(cause: Cause) -> str:
     for name, value in cause.names:
         if type(value) is Instance and type(held := value.attributes.get("_parameters")) is Map:
             for member, weight in held.items():
-                if _is_gpu(weight) and type(member) is str:
+                if _is_gpu(weight) and type(member) is str and not member.startswith("_"):
                     return f"{name}.{member}.device"
     return ""
 

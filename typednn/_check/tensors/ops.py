@@ -408,14 +408,15 @@ def attribute(m: Machine, owner: object, name: str) -> object:
     if type(owner) is Tensor and f"Tensor.{name}" not in table.all_ops():
         if type(method := m.external(f"torch.Tensor.{name}")) is Function:
             return Bound(method, owner)
-        node = m.frame.node
-        if not (type(node) is ast.Attribute and _is_called(m, node)):
+        if not is_called(m):
             return secret_of(owner).derive("any", name)
     return Native(partial(_method, owner, name), takes_gaps=True)
 
 
-def _is_called(m: Machine, node: ast.Attribute) -> bool:
-    """Whether a bracket follows. Only so can a method without a rule be told from an attribute."""
+def is_called(m: Machine) -> bool:
+    """Whether a bracket follows the attribute being read. Only so can an unknown method be told from data."""
+    if type(node := m.frame.node) is not ast.Attribute:
+        return False
     line = m.frame.scope.source.lines[(node.end_lineno or node.lineno) - 1].encode()
     return line[node.end_col_offset :].startswith(b"(")
 

@@ -65,6 +65,7 @@ def join(m: Machine, old: object, new: object, depth: int = 0) -> object:
         joined.aliases += (value,) if type(value) is Instance else value.aliases[:64] if type(value) is Opaque else ()
     if type(old) is Opaque and type(new) is Opaque and old.on_gpu == new.on_gpu:
         joined.on_gpu, joined.made = new.on_gpu, new.made
+        joined.on_cpu, joined.is_host_data = old.on_cpu and new.on_cpu, old.is_host_data and new.is_host_data
     return joined
 
 

@@ -227,6 +227,7 @@ class Scope:
     outer: dict[str, Scope] | None = None
     # For the body of a class, that class.
     defines: Class | None = None
+    is_comprehension: bool = False
 
     @property
     def top(self) -> Scope:

@@ -12,9 +12,11 @@ MODULES = ("os", "os.path")
 
 class _Environment:
     def __init__(self) -> None:
-        self._written: dict[str, str] = {}
+        self._written: dict[str, Any] = {}
 
     def __contains__(self, name: str) -> Any:
+        if is_known(name) and name in self._written and surely(self._written[name], None):
+            return False
         return name in self._written or given(f"${name} is set", "bool") if is_known(name) else unknown("bool")
 
     def __getitem__(self, name: str) -> Any:
@@ -28,6 +30,14 @@ class _Environment:
 
     def get(self, key: str, default: object = None) -> Any:
         return self[key] if key in self else default  # noqa: SIM401
+
+    def __delitem__(self, name: str) -> None:
+        self._written[name] = None
+
+    def pop(self, key: str, default: object = None) -> Any:
+        value = self.get(key, default)
+        del self[key]
+        return value
 
     def setdefault(self, key: str, value: str) -> Any:
         self[key] = self.get(key, value)
