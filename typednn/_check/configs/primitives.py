@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from typednn._check.configs import composing, files, formats, interpolation, overrides, signatures, texts, trees
-from typednn._check.libraries.primitives import primitive
+from typednn._check.libraries.primitives import primitive, varied
 from typednn._check.machine import Machine
 from typednn._check.project import imports, registries
 from typednn._check.python.classes import library_bases
@@ -315,10 +315,25 @@ def compose(m: Machine, folder: object, name: object, words: object, stored: obj
         if type(folder) is not str or type(stored) is not Map or not (name is None or type(name) is str):
             return trees.unknown()
         if type(base) is str:
-            return composing.from_command_line(m, Path(base), folder, name, words, stored)
+            tree = composing.from_command_line(m, Path(base), folder, name, words, stored)
+            _offer_switches(m, tree, "", {word.lstrip("+").partition("=")[0].rpartition(".")[2] for word in words})
+            return tree
         return composing.composed(m, Path(folder), name, words, stored)
     except (NotPlain, TypeError):
         return trees.unknown()
     except composing.NotFollowed as error:
         formats.note(m, f"Hydra's configuration is unknown, since {error} is not followed")
         return trees.unknown()
+
+
+def _offer_switches(m: Machine, tree: object, path: str, taken: set[str]) -> None:
+    """Lets the search try each flag the other way, and a GPU where the CPU is named. It knows them by their keys."""
+    if type(tree) is not Map:
+        return
+    for key, value in trees.entries(tree):
+        if type(key) is str and key not in taken and (type(value) is bool or value == "cpu"):
+            taken.add(key)
+            other = "cuda" if value == "cpu" else not value
+            tree[key] = m.call(varied, (key, f"{path}{key}={other}", value, (other,)))
+    for key, value in trees.entries(tree):
+        _offer_switches(m, value, f"{path}{key}.", taken)

@@ -202,6 +202,8 @@ def equal(m: Machine, left: Any, right: Any, depth: int = 0) -> object:
         return m.call_method(left, "__eq__", right)
     if isinstance(left, DeviceValue) and isinstance(right, DeviceValue):
         return not left.differs_from(right)
+    if any(isinstance(a, tuple | Seq | Map) and type(b) in CONSTANTS for a, b in ((left, right), (right, left))):
+        return False
     vague = any(isinstance(side, tuple | Seq | Map | Tensor | Formula) or side is FLOATING for side in (left, right))
     if vague and not any(side is None or type(side) is str for side in (left, right)):
         return Opaque("bool")

@@ -47,7 +47,7 @@ def try_options(m: Machine, entry: Entry, steps: int) -> None:
 
 
 def _note(option: Option, value: object) -> Note:
-    words = option.flag if isinstance(value, bool | Opaque) else f"{option.flag} {value}"
+    words = option.flag if isinstance(value, bool | Opaque) or "=" in option.flag else f"{option.flag} {value}"
     return Note(span_of(option.place), f"this happens when the script is given {words}")
 
 

@@ -18,6 +18,7 @@ from typednn._check.libraries.primitives import (
     really,
     surely,
     unknown,
+    varied,
 )
 from typednn._check.libraries.stand_ins import argparse
 from typednn._check.libraries.stand_ins.pathlib import Path
@@ -112,6 +113,8 @@ class Options:
         self._names.append(name)
         if surely(default, str) and convert is not str:
             default = _AsItIs(default)
+        elif surely(default, bool) and flags:
+            default = varied(name.rpartition(".")[2], f"{flags[0]}={not default}", default, [not default])
         if flags:
             settings.update(dest=name, required=is_required)
         elif not is_required:

@@ -11,6 +11,8 @@ _written: dict[str, bool] = {}
 
 
 class File:
+    _is_fixed = True
+
     def __init__(self, name: str) -> None:
         self.name = name
 

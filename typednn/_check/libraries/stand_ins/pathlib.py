@@ -31,6 +31,7 @@ def _changed(member: str) -> Any:
 
 
 class Path:
+    _is_fixed = True
     _text: str
 
     def __new__(cls, *parts: object) -> Any:

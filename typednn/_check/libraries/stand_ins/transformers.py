@@ -19,6 +19,7 @@ from typednn._check.libraries.primitives import (
 )
 from typednn._check.libraries.stand_ins import frameworks
 from typednn._check.libraries.stand_ins.torchvision_models import Pretrained
+from typednn._check.libraries.stand_ins.transformers_hf_argparser import HfArgumentParser as HfArgumentParser
 
 # The first of these that a model is given goes straight into its first layer.
 _INPUTS = ("input_ids", "inputs_embeds", "pixel_values", "input_values", "input_features", "inputs")
