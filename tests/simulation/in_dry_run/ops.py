@@ -66,6 +66,7 @@ MISTAKES = {
     "index out of range": lambda x: F.embedding(torch.tensor([5, 1024], device="cuda"), x),
     "Target 2048 is out of bounds": lambda x: F.cross_entropy(x, torch.full([1024], 2048, device="cuda")),
     "mask \\[1000\\]": lambda x: x[large(1000) > 0],
+    "match the broadcast shape": lambda x: (x[0] > 0).logical_or_(x > 0),
     "single memory location": lambda x: x[:1].expand(1024, -1).add_(1),
     "same scalar type": lambda x: x.index_add(0, torch.arange(1024, device="cuda"), x.half()),
 }

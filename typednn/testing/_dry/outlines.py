@@ -135,6 +135,8 @@ def _ask_meta_kernel(call: Call) -> Outline:
     for tensor, meta in zip(call.tensors, given, strict=True):
         if any(tensor is written for written in call.written):
             describe(meta)
+        if meta.shape != tensor.shape and call.op.name != "resize_" and any(tensor is read for read in call.read):
+            raise RuntimeError("the meta kernel has resized an input, which the real one refuses to")
     return Outline(described, list(results.values()))
 
 
