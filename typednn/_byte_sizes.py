@@ -14,8 +14,7 @@ def parse_bytes(text: str) -> int:
 
 
 def format_bytes(size: int) -> str:
-    """As torch writes it in CUDA's errors."""
     for unit in "gmk":
-        if size > _UNITS[unit]:
+        if size >= _UNITS[unit]:
             return f"{size / _UNITS[unit]:.2f} {unit.upper()}iB"
     return f"{size} bytes"

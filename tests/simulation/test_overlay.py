@@ -149,3 +149,36 @@ def test_the_kernel_refuses_other_programs_too(tmp_path, scratch):
     expected = state(real)
     assert python("import os; print(os.system('echo lost > b') != 0)", real, scratch) == ["True"]
     assert state(real) == expected
+
+
+DOWNLOAD = """
+import http.server, os, threading, huggingface_hub
+
+class Hub(http.server.BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        self.send_response(200)
+        for header in ("ETag", "e"), ("X-Repo-Commit", "c" * 40), ("Content-Length", "2"):
+            self.send_header(*header)
+        self.end_headers()
+
+    def do_GET(self):
+        self.do_HEAD()
+        self.wfile.write(b"{}")
+
+server = http.server.HTTPServer(("127.0.0.1", 0), Hub)
+threading.Thread(target=server.serve_forever, daemon=True).start()
+path = huggingface_hub.hf_hub_download("a/b", "config.json", endpoint=f"http://127.0.0.1:{server.server_port}")
+with open(path, "w") as file:
+    file.write("overwritten")
+print(path)
+"""
+
+
+def test_a_download_is_kept_and_is_then_a_real_file_like_any_other(tmp_path, scratch, monkeypatch):
+    pytest.importorskip("huggingface_hub")
+    (tmp_path / "hub").mkdir()
+    variables = {"HF_HUB_CACHE": tmp_path / "hub", "HF_HUB_OFFLINE": 0, "HF_HUB_DISABLE_TELEMETRY": 1, "no_proxy": "*"}
+    for name, value in (variables | {"HF_HOME": tmp_path / "home", "HF_ENDPOINT": "http://127.0.0.1:9"}).items():
+        monkeypatch.setenv(name, str(value))
+    (path,) = python(DOWNLOAD, tmp_path, scratch)
+    assert Path(path).read_text() == "{}"

@@ -26,11 +26,13 @@ def put_up(folder: str) -> Overlay:
     os.environ["TMPDIR"] = tempfile.tempdir = os.path.join(folder, "tmp")
     # The first writes its downloads from Rust, and the second would upload what the run makes up.
     os.environ.update(HF_HUB_DISABLE_XET="1", WANDB_MODE="disabled")
+    # Without its bytecode, torch takes many times longer to import.
+    writable = [folder, *caches, *map(os.path.realpath, redirecting.LIBRARIES)]
     if not barrier.has_kernel_support():
-        barrier.audit_python([folder, *caches])
+        barrier.audit_python(writable)
     elif os.environ.get("TYPEDNN_RESTRICTED_TO") != folder:
         # The kernel allows only so many layers, and a child has its parent's.
-        barrier.restrict_process_tree([folder, *caches])
+        barrier.restrict_process_tree(writable)
         os.environ["TYPEDNN_RESTRICTED_TO"] = folder
     overlay = Overlay(folder, caches)
     redirecting.redirect(overlay)

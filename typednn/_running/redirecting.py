@@ -18,8 +18,9 @@ from typednn._running.overlay import Overlay
 Function = Callable[..., Any]
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
-# Imports read thousands of files here, and no run writes any.
-_LIBRARIES = tuple({os.path.join(sysconfig.get_path(kind), "") for kind in ("stdlib", "purelib", "platlib")})
+_PACKAGES = [folder for folder in sys.path if folder.endswith(("site-packages", "dist-packages"))]
+# Imports read thousands of files here, and write nothing but Python's bytecode, which does not pass the overlay.
+LIBRARIES = tuple(os.path.join(folder, "") for folder in (sysconfig.get_path("stdlib"), *_PACKAGES))
 _KEEP_THEIR_OWN = ("posix", "_io", "importlib._bootstrap_external", "_frozen_importlib_external")
 
 
@@ -113,7 +114,7 @@ class _Functions:
         return self.overlay.resolve(os.fsdecode(name), None if dir_fd is None else _location_of(dir_fd), follow=follow)
 
     def _is_unchanged(self, name: Any) -> bool:
-        return not self.overlay.has_changes() or (isinstance(name, str) and name.startswith(_LIBRARIES))
+        return not self.overlay.has_changes() or (isinstance(name, str) and name.startswith(LIBRARIES))
 
     def open(self, call: Function, /, file: Any, *args: Any, **options: Any) -> Any:
         if len(args) < 7 and options.get("opener") is None and not isinstance(file, int):

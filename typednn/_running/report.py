@@ -71,7 +71,9 @@ def _notes(settings: Settings, parts: list[Report]) -> list[str]:
         notes.append("The program put nothing on a GPU.")
     if some("is_early"):
         notes.append("A process was killed, and its figures end at its first optimizer step.")
-    if some("backward_passes") and not some("steps"):
+    if any(gpu["out_of_memory"] for part in parts for gpu in part["gpus"]) and settings.gpu_memory is not None:
+        notes.append("Memory ran out, so the figures stop short. To learn what is needed, leave out --gpu-memory.")
+    elif some("backward_passes") and not some("steps"):
         notes.append("No optimizer took a step, so its state and its temporaries are missing from the figures.")
     if some("ended_by_steps"):
         notes.append(f"The run was ended by --steps {settings.steps}, so what the program does later was not tried.")

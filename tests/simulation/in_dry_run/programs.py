@@ -232,8 +232,38 @@ def failed_beside_a_stand_in(x):
     assert x.shape[0] == 5
 
 
-@pytest.mark.parametrize("fail", [diverged, too_many_kept, wrong_width, wrong_device, failed_beside_a_stand_in])
-def test_only_an_error_that_follows_from_a_stand_in_is_called_that(fail):
-    with pytest.raises((RuntimeError, ValueError, AssertionError)) as caught:
+def wrong_last_batch(x):
+    for rows in 2048, 2047:
+        nn.functional.cross_entropy(x, torch.zeros(rows, dtype=torch.long, device="cuda")).item()
+
+
+def list_too_short(x):
+    losses = [0]
+    for step in range(2):
+        losses[step] = x.mean().item()
+
+
+def unknown_token(x):
+    token = x[0].argmax().item()
+    return {}[token]
+
+
+def sampled_by_numpy(x):
+    chances = x[0].softmax(0).tolist()
+    np.random.choice(1024, p=chances)
+
+
+def gathered_from_a_loader(x):
+    return torch.cat(list(DataLoader(torch.ones(1000), batch_size=7))) == torch.ones(1000)
+
+
+BUGS = wrong_width, wrong_device, failed_beside_a_stand_in, wrong_last_batch, list_too_short
+
+
+@pytest.mark.parametrize(
+    "fail", [*BUGS, diverged, too_many_kept, unknown_token, sampled_by_numpy, gathered_from_a_loader]
+)
+def test_only_an_error_that_follows_from_the_dry_run_is_called_that(fail):
+    with pytest.raises((RuntimeError, ValueError, AssertionError, LookupError)) as caught:
         fail(torch.randn(2048, 1024, device="cuda"))
-    assert ("follows from a stand-in" in str(blame.cause_of(caught.value))) == (fail in (diverged, too_many_kept))
+    assert (blame.cause_of(caught.value) is None) == (fail in BUGS)

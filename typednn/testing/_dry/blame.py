@@ -16,7 +16,7 @@ from typing import Any
 
 from typednn.testing._dry.loaders import GIVEN, shortened
 from typednn.testing._dry.stand_ins import uses
-from typednn.testing._origins import Line, is_machinery
+from typednn.testing._origins import Line, is_machinery, is_users
 from typednn.testing._patching import wrap
 
 _ABOUT_DEVICES_OR_TYPES = re.compile(r"\b(device|cuda|cpu|dtype|scalar type|not implemented for|out of memory)", re.I)
@@ -24,8 +24,8 @@ _ABOUT_DEVICES_OR_TYPES = re.compile(r"\b(device|cuda|cpu|dtype|scalar type|not 
 _DISAGREEING = re.compile(r"\(\d+x(\d+) and (\d+)x\d+\)|tensor \w \((\d+)\) must match the size of tensor \w \((\d+)\)")
 _NEVER = (NameError, AttributeError, TypeError, ImportError, OSError, SyntaxError)
 
-# The line that was given a stand-in, and the numbers that it was given.
-Source = tuple[int, set[float]]
+# The line that was given a stand-in, and the integers that it was given.
+Source = tuple[int, set[int]]
 
 
 class _Verdict:
@@ -42,31 +42,49 @@ def cause_of(error: BaseException) -> str | None:
         return "a dry run lets nothing write outside its scratch folder, and this write could not be redirected there"
     if line := _stand_in_behind(error):
         return f"it follows from a stand-in, for a value that a dry run does not know, at {line}"
-    is_about_length = isinstance(error, ZeroDivisionError | StopIteration) or re.search(rf"batch.*\({GIVEN}\)", text)
-    if shortened.has_happened and is_about_length:
-        return f"it may follow from the length of a DataLoader, which is at most {GIVEN} in a dry run"
+    if _may_follow_from_loader(error):
+        return f"it may follow from a DataLoader that was cut short: a dry run takes {GIVEN} batches of each"
     return None
+
+
+def _may_follow_from_loader(error: BaseException) -> bool:
+    if not shortened.has_happened:
+        return False
+    if isinstance(error, ZeroDivisionError | StopIteration) or re.search(rf"batches \({GIVEN}\)", str(error)):
+        return True
+    if isinstance(error, AssertionError):
+        source = traceback.extract_tb(error.__traceback__)[-1].line or ""
+        if re.search(r"len\([\w.]*data", source):
+            return True
+    # Results that were gathered from a loader meet the whole of its dataset.
+    sizes = {int(size) for size in re.findall(r"\d+", str(error))}
+    return any({given, whole} <= sizes for given, whole in shortened.samples)
 
 
 def _stand_in_behind(error: BaseException) -> Line | None:
-    if isinstance(error, _NEVER) or _ABOUT_DEVICES_OR_TYPES.search(str(error).split("\n")[0]):
+    text = str(error)
+    if isinstance(error, _NEVER) or _ABOUT_DEVICES_OR_TYPES.search(text.split("\n")[0]):
         return None
-    frames = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__) if not is_machinery(frame)]
-    is_about_sizes = bool(re.search(r"shape|size|dimension", str(error))) and isinstance(error, RuntimeError)
-    for depth, (code, line) in enumerate(reversed(frames)):
-        # A function that checks a value is often handed it, but most that are handed one fail for other reasons.
-        if depth > 1 and not is_about_sizes:
-            break
-        for source, numbers in _sources(code, line):
-            if not is_about_sizes or _names_one_of(str(error), numbers):
-                return Line(code.co_filename, source)
+    steps = [step for step in traceback.walk_tb(error.__traceback__) if not is_machinery(step[0])][::-1]
+    is_about_sizes = bool(re.search(r"shape|size|dimension", text)) and not isinstance(error, AssertionError)
+    if not is_about_sizes:
+        # A function that checks a value is often handed it, but further out a call has too many reasons to fail.
+        own = [step for step in steps if is_users(step[0])][:1] if isinstance(error, ValueError) else []
+        steps = steps[:2] + own
+    for frame, line in steps:
+        for source, integers in _sources(frame.f_code, line):
+            if is_about_sizes and not _names_one_of(text, integers):
+                continue
+            # Only an integer can be a wrong index, key or size.
+            if integers or not isinstance(error, LookupError):
+                return Line(frame.f_code.co_filename, source)
     return None
 
 
-def _names_one_of(text: str, numbers: set[float]) -> bool:
+def _names_one_of(text: str, numbers: set[int]) -> bool:
     if found := _DISAGREEING.search(text):
         return any(int(size) in numbers for size in found.groups() if size)
-    sizes = [int(size) for size in re.findall(r"\d+", text)]
+    sizes = [int(size) for size in re.findall(r"(?<!dimension )\b\d+", text)]
     is_of_whole = "invalid for input of size" in text
     return any(size in numbers for size in sizes) or any(is_of_whole and n > 1 and sizes[-1] % n == 0 for n in numbers)
 
@@ -82,7 +100,7 @@ def _sources(code: CodeType, line: int) -> Iterator[Source]:
     parts = list(_parts(tree, ()))
     assigned: dict[str, list[Source]] = {}
 
-    def behind(nodes: list[ast.AST], lines: dict[int, set[float]]) -> list[Source]:
+    def behind(nodes: list[ast.AST], lines: dict[int, set[int]]) -> list[Source]:
         found = [(at, lines[at]) for node in nodes for at in _lines_of(node) if at in lines]
         return found + [source for node in nodes for name in _names(node) for source in assigned.get(name, ())]
 

@@ -193,7 +193,7 @@ def _read(call: Call) -> Any:
             values.write_stand_ins(tensor)
         answer = call.compute()
     what = "item" if call.op.name == "_local_scalar_dense" else call.op.name
-    stand_ins.note_use(what, repr(answer), answer if isinstance(answer, int | float) else 0)
+    stand_ins.note_use(what, repr(answer), answer if type(answer) is int else None)
     return answer
 
 

@@ -9,7 +9,8 @@ import functools
 import itertools
 import pkgutil
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -25,8 +26,11 @@ _MOST_BATCHES_OF_INDICES, _MOST_BATCHES_OF_STREAM = 200_000, 100
 _MOST_ACCUMULATED = 4096
 
 
+@dataclass
 class _Shortened:
-    has_happened = False
+    has_happened: bool = False
+    # For each loader, how many samples it gave, and how many its dataset has.
+    samples: set[tuple[int, int]] = field(default_factory=set)
 
 
 shortened = _Shortened()
@@ -35,8 +39,8 @@ shortened = _Shortened()
 class _LastThird:
     """A sampler's batches, with the last in third place."""
 
-    def __init__(self, sampler: Iterable[Any]) -> None:
-        self.sampler = sampler
+    def __init__(self, sampler: Iterable[Any], dataset: object) -> None:
+        self.sampler, self.dataset = sampler, dataset
 
     def __len__(self) -> int:
         return _shorten(len(self.sampler))  # type: ignore[arg-type]
@@ -46,12 +50,19 @@ class _LastThird:
         return self._reordered(iter(self.sampler))
 
     def _reordered(self, batches: Iterator[Any]) -> Iterator[Any]:
-        yield from itertools.islice(batches, GIVEN - 1)
+        given = []
+        for batch in itertools.islice(batches, GIVEN - 1):
+            given.append(batch)
+            yield batch
         middle = deque(itertools.islice(batches, _MOST_ACCUMULATED))
         last = deque(enumerate(itertools.islice(batches, _MOST_BATCHES_OF_INDICES), 1), maxlen=1)
-        _shorten(GIVEN - 1 + len(middle) + (last[0][0] if last else 0))
         if last or middle:
-            yield last[0][1] if last else middle.pop()
+            given.append(last[0][1] if last else middle.pop())
+            if middle and isinstance(self.dataset, Sized):
+                count = sum(len(batch) if isinstance(batch, list) else 1 for batch in given)
+                shortened.samples.add((count, len(self.dataset)))
+            shortened.has_happened = shortened.has_happened or bool(middle)
+            yield given[-1]
         yield from middle
         if last:
             start = GIVEN - 1 + _MOST_ACCUMULATED
@@ -125,7 +136,9 @@ def install() -> None:
     sampler_of = pkgutil.resolve_name(private.LOADER_SAMPLER).fget
     replace(
         private.LOADER_SAMPLER,
-        property(lambda loader: sampler_of(loader) if _is_stream(loader) else _LastThird(sampler_of(loader))),
+        property(
+            lambda loader: sampler_of(loader) if _is_stream(loader) else _LastThird(sampler_of(loader), loader.dataset)
+        ),
     )
     wrap("torch.utils.data.DataLoader.__len__", lambda length, loader: _shorten(length(loader)))
     wrap(private.NEXT_BATCH, _next_batch)

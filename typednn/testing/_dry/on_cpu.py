@@ -82,7 +82,7 @@ def _before_reading(tensor: Tensor, what: str) -> None:
     if guess is not None and tensor.numel():
         values.write_stand_ins(tensor if tensor.is_cpu else view_on_host(tensor))
         given = "values that follow from stand-ins" if guess.fill is None else f"{guess.fill:g} everywhere"
-        stand_ins.note_use(what, given, guess.fill or 0)
+        stand_ins.note_use(what, given, None if values.is_float(tensor.dtype) else stand_ins.SOME_INTEGERS)
 
 
 def _run_backward(run: Function, /, *args: Any, **options: Any) -> Any:

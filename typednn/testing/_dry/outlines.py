@@ -12,7 +12,7 @@ from typednn.testing._dry import values
 from typednn.testing._dry.calls import Call, tensors_in
 from typednn.testing._dry.values import Guess
 from typednn.testing._fused_layers import LAYER_KERNELS
-from typednn.testing._gpu_only import SUBSTITUTES
+from typednn.testing._gpu_only import substitute
 
 META = torch.device("meta")
 _MOST_KEPT = 100_000
@@ -110,8 +110,8 @@ def on_meta(call: Call) -> tuple[list[Tensor], Any]:
     if call.op.takes_device:
         kwargs |= {"device": META} | ({"pin_memory": False} if kwargs.get("pin_memory") else {})
     op = call.op.overload
-    if op.name() in SUBSTITUTES and (op.name() in LAYER_KERNELS or not has_kernel(op.name(), "Meta")):
-        return given, SUBSTITUTES[op.name()](*args, **kwargs)
+    if (instead := substitute(op)) and (op.name() in LAYER_KERNELS or not has_kernel(op.name(), "Meta")):
+        return given, instead(*args, **kwargs)
     for position, declared in enumerate(call.op.arguments[: len(args)]):
         # A number that torch wrapped in a tensor arrives unwrapped, and may need the op's scalar form.
         if isinstance(declared.type, torch.TensorType) and isinstance(args[position], int | float | complex):

@@ -18,6 +18,7 @@ from typednn.testing._memory import HOST
 from typednn.testing._origins import Place, calling_frame, current_place
 
 CHOICES = {"argmax", "argmin", "max", "min", "topk", "sort", "multinomial", "kthvalue", "median", "mode"}
+SOME_INTEGERS = -1
 COPIES = {"copy_", "clone", "_to_copy"}
 _CHECKS_FOR_NAN = {"isnan", "isinf", "isposinf", "isneginf"}
 COUNTS = {"sum", "count_nonzero", "nansum"}
@@ -31,22 +32,24 @@ class Uses:
     # By place, what was asked for, and what was given the first time.
     counts: Counter[tuple[Place, str]] = field(default_factory=Counter)
     given: dict[tuple[Place, str], str] = field(default_factory=dict)
-    # By function and line, the numbers that were handed out there, and the lines whose calls led to such a line.
-    lines: dict[CodeType, dict[int, set[float]]] = field(default_factory=dict)
-    callers: dict[CodeType, dict[int, set[float]]] = field(default_factory=dict)
+    # By function and line, the integers that were handed out there, and the lines whose calls led to such a line.
+    lines: dict[CodeType, dict[int, set[int]]] = field(default_factory=dict)
+    callers: dict[CodeType, dict[int, set[int]]] = field(default_factory=dict)
 
 
 uses = Uses()
 
 
-def note_use(what: str, given: str, number: float) -> None:
+def note_use(what: str, given: str, integer: int | None) -> None:
     key = current_place(), what
     uses.counts[key] += 1
     uses.given.setdefault(key, given)
     frame: FrameType | None = calling_frame() or sys._getframe()
     for table in (uses.lines, uses.callers, uses.callers, uses.callers):
         if frame is not None:
-            table.setdefault(frame.f_code, {}).setdefault(frame.f_lineno, set()).add(number)
+            integers = table.setdefault(frame.f_code, {}).setdefault(frame.f_lineno, set())
+            if integer is not None:
+                integers.add(integer)
             frame = frame.f_back
 
 
@@ -129,5 +132,5 @@ def choose(call: Call, outline: Outline) -> Any:
     rows.copy_(spread.view(rows.shape))
     values.mark(indices, Guess(None, is_open=False))
     values.charge(indices)
-    note_use(call.op.name, "choices spread evenly", count)
+    note_use(call.op.name, "choices spread evenly", SOME_INTEGERS)
     return returned
