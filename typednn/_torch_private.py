@@ -3,6 +3,7 @@
 The protected members of `torch.nn.Module`, such as `_parameters` and `_apply`, are a subclass's to use.
 """
 
+import functools
 import pkgutil
 from collections.abc import Callable
 from datetime import timedelta
@@ -227,6 +228,11 @@ def graph_break_errors() -> tuple[type[Exception], ...]:
 
 def generator_address(generator: torch.Generator) -> int:
     return int(generator._cdata)  # type: ignore[attr-defined]
+
+
+def kernel_for(op: OpOverload, keys: Any) -> Callable[..., Any]:
+    """`op.redispatch` with these keys, and no Python in between."""
+    return functools.partial(getattr(getattr(op, "_handle", None), "redispatch_boxed", op.redispatch), keys)
 
 
 def schema_of(op: OpOverload) -> torch.FunctionSchema:

@@ -13,7 +13,7 @@ import torch
 from typednn import _torch_private as private
 from typednn._errors import DeviceError
 from typednn.testing import _autocast, _backward, _memory, _own_kernels, _random, _sparse
-from typednn.testing._kernels import Kernel, find_op, run_on_host
+from typednn.testing._kernels import Kernel, kernel_named, run_on_host
 from typednn.testing._limits import refuse_layout
 from typednn.testing._names import is_simulated
 from typednn.testing._patching import once_imported, replace, take_over, wrap
@@ -79,9 +79,13 @@ def _unwatched(kernel: Kernel) -> Kernel:
 
 
 def _register_kernels() -> None:
+    views = {op.name() for op in _own_kernels.VIEWS}
     own = {op.name(): kernel for op, kernel in _own_kernels.device_kernels().items()}
     for name, kernel in (dict(_kernels_in_one_piece()) | own).items():
-        add_kernel(name, kernel, "PrivateUse1")
+        if name not in views:
+            add_kernel(name, kernel, "PrivateUse1")
+    for op in _own_kernels.VIEWS:
+        _library("aten").impl(op.name(), private.kernel_for(op, _memory.HOST_KERNEL), "PrivateUse1")
     for op, kernel in _own_kernels.composite_kernels().items():
         add_kernel(op, kernel, "AutogradPrivateUse1")
         add_kernel(op, kernel, "PrivateUse1")
@@ -121,7 +125,7 @@ def _kernels_in_one_piece() -> Iterator[tuple[str, Kernel]]:
 
 def _by_name(name: str) -> Kernel:
     # Looking up every op would slow the import.
-    return lambda *args, **kwargs: run_on_host(find_op(name), *args, **kwargs)
+    return lambda *args, **kwargs: kernel_named(name)(*args, **kwargs)
 
 
 def _restore_storage(storage: Any, location: str) -> Any:

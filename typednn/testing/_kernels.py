@@ -13,7 +13,7 @@ from typednn.testing import _host, _sparse
 from typednn.testing._allocator import allocators
 from typednn.testing._gpu_only import substitute
 from typednn.testing._limits import limit_of
-from typednn.testing._memory import HOST, HOST_KERNEL, point_at, view_on, view_on_host
+from typednn.testing._memory import HOST, HOST_KERNEL, kept_view_on_host, new_result_on, point_at, view_on_host
 from typednn.testing._mixing import check_mix
 from typednn.testing._names import is_simulated
 from typednn.testing._random import HostGenerator, check_generator, draw, drawing_on
@@ -23,6 +23,8 @@ from typednn.testing._workspaces import workspace_of
 Kernel = Callable[..., Any]
 
 _CPU_AUTOCAST = private.dispatch_key("AutocastCPU")
+_NUMBERS, _SEQUENCES = (int, float, complex), (list, tuple)
+_PLAIN_VALUES = {*_NUMBERS, bool, str, type(None), torch.dtype}
 NARROW_FLOATS = (torch.float16, torch.bfloat16)
 # A GPU adds these up in float32 too, and most CPUs are many times slower in 16 bits or have no such kernel.
 _IN_FLOAT32 = {
@@ -44,21 +46,24 @@ def find_op(name: str) -> OpOverload:
 class _Crossing:
     """Takes one call's arguments to the host, and its results back."""
 
-    def __init__(self) -> None:
+    def __init__(self, view: Callable[[torch.Tensor], torch.Tensor]) -> None:
+        self.view = view
         self.device: torch.device | None = None
         self.is_mixed = False
         self.generator: HostGenerator | None = None
         self.views: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
 
     def lower(self, value: Any) -> Any:
+        if type(value) in _PLAIN_VALUES:
+            return value
         if isinstance(value, torch.Tensor):
-            if not self._meets(value.device):
+            if (device := value.device) != self.device and not self._meets(device):
                 return value
             # A tensor given twice stays one tensor, so that the host knows an op that works in place.
-            if id(value) not in self.views:
-                self.views[id(value)] = value, _sparse.view_on_host(value) if value.is_sparse else view_on_host(value)
-            return self.views[id(value)][1]
-        if isinstance(value, list | tuple):
+            if (pair := self.views.get(key := id(value))) is None:
+                pair = self.views[key] = value, _sparse.view_on_host(value) if value.is_sparse else self.view(value)
+            return pair[1]
+        if isinstance(value, _SEQUENCES):
             return [self.lower(item) for item in value]
         if isinstance(value, torch.device):
             return HOST if self._meets(torch.device(value.type, value.index or 0)) else value
@@ -82,8 +87,8 @@ class _Crossing:
                 if host is value:
                     return given
             assert self.device is not None
-            return view_on(self.device, value) if value.layout == torch.strided else _sparse.view_on(self.device, value)
-        if isinstance(value, list | tuple):
+            return (new_result_on if value.layout == torch.strided else _sparse.view_on)(self.device, value)
+        if isinstance(value, _SEQUENCES):
             return type(value)(self.lift(item) for item in value)
         return value
 
@@ -103,6 +108,7 @@ class HostKernel:
         schema = private.schema_of(op)
         self.writes = schema.is_mutable
         self.is_foreach = self.name.startswith("_foreach_")
+        self.view = kept_view_on_host if self.is_foreach or not self.writes else view_on_host
         self.draws = torch.Tag.nondeterministic_seeded in op.tags
         self.takes_generator = any(each.name == "generator" and each.kwarg_only for each in schema.arguments)
         self.form: Kernel = substitute(op) or op
@@ -119,7 +125,7 @@ class HostKernel:
         ]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        crossing = _Crossing()
+        crossing = _Crossing(self.view)
         host_args = crossing.lower(args)
         host_kwargs = {name: crossing.lower(value) for name, value in kwargs.items()}
         assert crossing.device is not None
@@ -161,15 +167,22 @@ class HostKernel:
             return self._compute(args, kwargs)
 
     def _compute(self, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        has_number = any(isinstance(args[position], int | float | complex) for position in self.number_positions)
-        form: Kernel = self.op.overloadpacket if has_number else self.form
-        if self.widens:
+        form = self.form
+        for position in self.number_positions:
+            if isinstance(args[position], _NUMBERS):
+                form = self.op.overloadpacket
+        if self.widens and getattr(args[0], "dtype", None) is not torch.float32:
             form = functools.partial(in_float32, form)
         instead = _host.host.instead
         return form(*args, **kwargs) if instead is None else instead(self.op, form, args, kwargs)
 
 
 _kernel_of = functools.cache(HostKernel)
+
+
+@functools.cache
+def kernel_named(name: str) -> HostKernel:
+    return _kernel_of(find_op(name))
 
 
 def run_on_host(op: OpOverload, *args: Any, **kwargs: Any) -> Any:

@@ -18,7 +18,8 @@ aten = torch.ops.aten
 
 HOST = torch.device("cpu")
 HOST_KERNEL = private.dispatch_key("CPU")
-_SET_STORAGE = aten.set_.source_Storage_storage_offset
+_VIEWS_KEPT = 4
+_set_storage = private.kernel_for(aten.set_.source_Storage_storage_offset, HOST_KERNEL)
 
 
 class _Allocation:
@@ -28,6 +29,7 @@ class _Allocation:
 
     def __init__(self, host: torch.UntypedStorage, device: torch.device) -> None:
         self.host, self.device, self.size, self.allocator = host, device, host.nbytes(), allocators[device]
+        self.views: dict[object, torch.Tensor] = {}
         if self.size:
             self.block = self.allocator.allocate(self.size)
 
@@ -129,6 +131,34 @@ def view_on_host(tensor: torch.Tensor) -> torch.Tensor:
     return host
 
 
+def _geometry(tensor: torch.Tensor) -> object:
+    marks = tensor.dtype, tensor.is_conj(), tensor.is_neg(), torch.is_inference_mode_enabled()
+    return marks, tensor.storage_offset(), tensor.shape, tensor.stride()
+
+
+def kept_view_on_host(tensor: torch.Tensor) -> torch.Tensor:
+    """`view_on_host` for an op that leaves its sizes alone. Making a view costs more than a small op does."""
+    allocation = vars(tensor.untyped_storage()).get("allocation")
+    if allocation is None:
+        return view_on_host(tensor)
+    views: dict[object, torch.Tensor] = allocation.views
+    if (host := views.get(geometry := _geometry(tensor))) is None:
+        if len(views) >= _VIEWS_KEPT:
+            views.clear()
+        host = views[geometry] = view_on_host(tensor)
+    return host
+
+
+def new_result_on(device: torch.device, host: torch.Tensor) -> torch.Tensor:
+    """`view_on` for what an op has just made, which then serves as the view that is kept."""
+    tensor = _blank(device, host.dtype, torch.is_inference_mode_enabled()).data
+    storage = storage_on(device, host.untyped_storage())
+    _set_storage(tensor, storage, host.storage_offset(), host.shape, host.stride())
+    _copy_sign_bits(host, tensor)
+    vars(storage)["allocation"].views[_geometry(host)] = host
+    return tensor
+
+
 def point_at(tensor: torch.Tensor, host: torch.Tensor) -> None:
     """Makes a simulated tensor a view of `host`'s elements."""
     storage, wanted = tensor.untyped_storage(), host.untyped_storage()
@@ -140,7 +170,7 @@ def point_at(tensor: torch.Tensor, host: torch.Tensor) -> None:
             storage = storage_on(tensor.device, wanted)
         else:
             _repoint(storage, tensor.device, wanted)
-    _SET_STORAGE.redispatch(HOST_KERNEL, tensor, storage, host.storage_offset(), host.shape, host.stride())
+    _set_storage(tensor, storage, host.storage_offset(), host.shape, host.stride())
 
 
 class _Hollow(torch.Tensor):

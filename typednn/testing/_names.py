@@ -1,10 +1,12 @@
 """torch has room for one outside back end, so its indices are shared out: `sim:0` is Sim, `sim:1` is `cuda:0`."""
 
+import functools
 import re
 
 import torch
 
 
+@functools.cache  # Spelling out `device.type` is slow, and every op asks.
 def is_simulated(device: torch.device) -> bool:
     return device.type == "sim"
 
@@ -18,6 +20,7 @@ def behind_gpu(index: int) -> torch.device:
     return torch.device("sim", index + 1)
 
 
+@functools.cache
 def as_shown(device: torch.device) -> torch.device:
     """The device that the program knows this one as."""
     return torch.device("cuda", device.index - 1) if is_gpu(device) else device

@@ -12,11 +12,21 @@ from typednn.testing import _attention, _host, _sparse, _waits
 from typednn.testing._advice import with_advice
 from typednn.testing._gpu_only import fourier_function
 from typednn.testing._kernels import Kernel, as_on_device, in_float32, run_on_host
-from typednn.testing._memory import HOST, HOST_KERNEL, aten, mark_pinned, point_at, view_on, view_on_host
+from typednn.testing._memory import (
+    HOST,
+    HOST_KERNEL,
+    aten,
+    kept_view_on_host,
+    mark_pinned,
+    new_result_on,
+    point_at,
+    view_on,
+    view_on_host,
+)
 from typednn.testing._names import is_simulated
 
 # These touch only sizes and strides, so the host's kernel can work on the simulated tensor itself.
-_VIEWS = (
+VIEWS = (
     aten.as_strided.default,
     aten.view.default,
     aten._reshape_alias.default,
@@ -56,13 +66,13 @@ def _factory(op: OpOverload, *args: Any, device: torch.device, pin_memory: bool 
         raise RuntimeError(f"invalid device ordinal: there is no {device}, only sim:0")
     if pin_memory:
         raise RuntimeError("Only dense CPU tensors can be pinned")
-    return view_on(torch.device("sim", index), _host.call(op, *args, device=HOST, **options))
+    return new_result_on(torch.device("sim", index), _host.call(op, *args, device=HOST, **options))
 
 
 def _copy(source: Any, target: torch.Tensor, non_blocking: bool = False) -> torch.Tensor:
     if not isinstance(source, torch.Tensor):
         source = torch.tensor(source, dtype=torch.float64 if isinstance(source, float) else None, device=HOST)
-    into, out_of = (view_on_host(t) if is_simulated(t.device) else t for t in (target, source))
+    into, out_of = (kept_view_on_host(t) if is_simulated(t.device) else t for t in (target, source))
     _waits.note_copy(source, target, non_blocking)
     _host.call(aten.copy_.default, into, out_of)
     return target
@@ -135,11 +145,10 @@ def device_kernels() -> dict[OpOverload, Kernel]:
     factories = (aten.empty.memory_format, aten.empty_strided.default, kaiser.default, kaiser.periodic, kaiser.beta)
     # Left alone, torch would route these to kernels that the host lacks.
     whole: tuple[OpOverload, ...] = (aten.convolution.default, aten.convolution_backward.default)
-    whole += (aten._fused_rms_norm.default,)
+    whole += (aten._fused_rms_norm.default, aten.clone.default)
     if torch.__version__ < "2.13":
         whole += (aten.ldexp.Tensor, aten.ldexp_.default)
     return {
-        **{op: functools.partial(op.redispatch, HOST_KERNEL) for op in _VIEWS},
         **{op: functools.partial(run_on_host, op) for op in whole},
         **{op: functools.partial(_factory, op) for op in factories},
         aten._efficientzerotensor.default: functools.partial(_factory, aten.zeros.default),

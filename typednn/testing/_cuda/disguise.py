@@ -27,12 +27,13 @@ Call = Callable[..., Any]
 
 __tracebackhide__ = True  # for pytest
 
+_ONLY_TENSOR = (Tensor,)
 _ABOUT_DEVICES = re.compile("device|cuda|cpu", re.IGNORECASE)
 
 
 class _Disguise(TorchFunctionMode):
     def __torch_function__(self, func: Call, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if types and any(map(_has_own_handler, types)) and private.are_subclasses_asked():
+        if types and types != _ONLY_TENSOR and any(map(_has_own_handler, types)) and private.are_subclasses_asked():
             return NotImplemented  # The subclass goes first then, with the disguise on, and its own calls come back.
         try:
             if (special := _SPECIAL.get(func)) is not None:
