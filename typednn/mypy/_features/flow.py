@@ -6,7 +6,6 @@ from collections.abc import Callable, Container, Mapping, Sequence
 from functools import reduce
 from typing import Final, NamedTuple, TypeVar
 
-from mypy import types
 from mypy.nodes import ARG_POS, ARG_STAR2, TypeInfo
 from mypy.subtypes import is_subtype
 from mypy.types import CallableType, Instance, NoneType, ProperType, TupleType, Type, UnionType, get_proper_type
@@ -17,7 +16,7 @@ from typednn._rules.shapes import meet
 from typednn._rules.sizes import limits_reached
 from typednn._rules.values import ANY_SHAPE, FLOAT64, Mismatch, Shape, TensorValue, named
 from typednn.mypy._features import layers, placement, stock
-from typednn.mypy._features.forward import forward_of, freshened, plain_formal
+from typednn.mypy._features.forward import forward_of, freshened, plain_formal, solvable
 from typednn.mypy._flow import equalities
 from typednn.mypy._site import Call, Site
 from typednn.mypy._state import build
@@ -34,8 +33,6 @@ MAX_DEPTH: Final = 100
 MAX_LAYERS: Final = 10_000
 # The combinators that only hold layers, and cannot be called.
 COLLECTIONS: Final = ("ModuleList", "ModuleDict")
-
-
 STOCK_SEQUENTIAL: Final = "torch.nn.modules.container.Sequential"
 WRAPPERS: Final = (
     "torch.nn.parallel.distributed.DistributedDataParallel",
@@ -193,9 +190,9 @@ class Flow:
             return ANY
         if layer.name == "Sequential":
             return self._sequence(part, *parts, x)
-        children = [part.child(item, position) for position, item in enumerate(parts[0])]
         if parts[1] is not None:
             return ANY
+        children = [part.child(item, position) for position, item in enumerate(parts[0])]
         if layer.name == "SplitInto":
             return write.tuple_type([self.run(child, x) for child in children])
         return self._add_into(part, children, x)
@@ -209,26 +206,20 @@ class Flow:
         if stock.description(module.type) or (layer and not is_combinator(layer)):
             return layers.described(part.given).wanted_shape
         if module.type.fullname == STOCK_SEQUENTIAL:
-            first = read.fixed_items(notes.of(module).get(notes.PARTS, ANY)) or []
-            leading = [item for item in first if not layers.keeps_shape(item)][:1]
-            return self.wanted_shape(part.child(leading[0], "")) if leading else ANY_SHAPE
+            return self._wanted_by_parts("Sequential", (ANY, notes.of(module).get(notes.PARTS, ANY)), part)
         if layer is None:
             forward = self._forward_of(module)
             if not isinstance(forward, CallableType) or not forward.arg_types:
                 return ANY_SHAPE
-            tensor = read.tensor_of(Unifier("", _solvable(forward)).substitute(forward.arg_types[0]))
+            tensor = read.tensor_of(Unifier("", solvable(forward)).substitute(forward.arg_types[0]))
             return tensor.shape if tensor else ANY_SHAPE
-        if layer.name in COLLECTIONS:
-            return ANY_SHAPE
-        return self._remembered(module, lambda: self._wanted_by_parts(layer, module, part))
-
-    def _wanted_by_parts(self, layer: TypeInfo, module: Instance, part: Part) -> Shape:
         args = read.as_base(module, layer.fullname).args
-        if layer.name in HOLDING:
-            inner = [args[position] for position in HOLDING[layer.name]]
-        else:
-            inner = (read.fixed_items(args[1]) or []) if layer.name != "AddInto" else []
-        if layer.name == "Sequential":
+        return self._remembered(module, lambda: self._wanted_by_parts(layer.name, args, part))
+
+    def _wanted_by_parts(self, kind: str, args: tuple[Type, ...], part: Part) -> Shape:
+        listing = read.fixed_items(args[1]) if kind in ("Sequential", "SplitInto") else None
+        inner = listing or [args[position] for position in HOLDING.get(kind, ())]
+        if kind == "Sequential":
             inner = [item for item in inner if not layers.keeps_shape(item)][:1]
         shapes = [self.wanted_shape(part.child(item, "")) for item in inner]
         return reduce(lambda a, b: meet(a, b) or a, shapes, ANY_SHAPE)
@@ -260,7 +251,7 @@ class Flow:
             if count == 1 and "(layer " in callee.title:
                 raise Mismatch("shape", f"{problem}a combinator passes one", fix="call it from a forward of your own")
             raise Mismatch("shape", f"{problem}is given {count}", fix="change one to match the other")
-        plan = freshened(signature, _solvable(signature))
+        plan = freshened(signature, solvable(signature))
         by_name = dict(zip(plan.signature.arg_names, plan.signature.arg_types, strict=True))
         formals = zip(plan.signature.arg_types, signature.arg_kinds, strict=True)
         positional = [typ for typ, kind in formals if kind.is_positional(star=True)]
@@ -354,10 +345,6 @@ def _is_leaf_module(typ: Type) -> bool:
         return False
     layer = names.library_layer(typ.type, "forward")
     return layer is None or (not is_combinator(layer) and bool(transform.device_positions(layer)))
-
-
-def _solvable(forward: CallableType) -> list[types.TypeVarLikeType]:
-    return [variable for variable in forward.variables if not isinstance(variable, types.ParamSpecType)]
 
 
 def _sum(part: Part, kind: str, terms: list[Given]) -> Type:

@@ -11,6 +11,7 @@ from mypy.types import CallableType, Instance, ProperType, Type, TypeVarId, Type
 from typednn.mypy import _internals as internals
 from typednn.mypy._site import Site
 from typednn.mypy._types import names, write
+from typednn.mypy._types.transform import as_bound
 from typednn.mypy._types.unify import Unifier
 from typednn.mypy._types.widening import loosen
 
@@ -31,6 +32,10 @@ class Plan(NamedTuple):
     variables: list[TypeVarLikeType]
 
 
+def solvable(signature: CallableType) -> list[TypeVarLikeType]:
+    return [variable for variable in signature.variables if not isinstance(variable, types.ParamSpecType)]
+
+
 def freshened(signature: CallableType, chosen: list[TypeVarLikeType]) -> Plan:
     """Takes the chosen variables from mypy, under new ids: a recursive call has the old ones in scope too."""
     fresh = [v.copy_modified(id=TypeVarId(raw_id, namespace="typednn")) for raw_id, v in enumerate(chosen, 1)]
@@ -44,11 +49,6 @@ def freshened(signature: CallableType, chosen: list[TypeVarLikeType]) -> Plan:
 
 def plain_formal(formal: Type, variables: list[TypeVarLikeType]) -> Type:
     loose = loosen(formal)
-    bare = get_proper_type(loose)
-    if (
-        isinstance(bare, types.TypeVarType)
-        and bare in variables
-        and names.class_name(bare.upper_bound) != "builtins.object"
-    ):
-        return loosen(bare.upper_bound)
+    if loose in variables and names.class_name(bound := as_bound(loose)) != "builtins.object":
+        return loosen(bound)
     return Unifier("", variables).substitute(loose)

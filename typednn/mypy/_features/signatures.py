@@ -16,7 +16,7 @@ from typednn._rules.values import named_device
 from typednn.mypy._expressions import source_text
 from typednn.mypy._features import defaults, overloads
 from typednn.mypy._features.flow import Flow
-from typednn.mypy._features.forward import Plan, freshened, plain_formal
+from typednn.mypy._features.forward import Plan, freshened, plain_formal, solvable
 from typednn.mypy._flow.syntax import items_of
 from typednn.mypy._site import Argument, Call, Site
 from typednn.mypy._state import build, remembered
@@ -73,8 +73,7 @@ def _our_variables(signature: CallableType) -> list[TypeVarLikeType]:
     wanted = [item for formal in signature.arg_types for item in nested(formal, lambda item: not is_ours(item))]
     typed = {variable.id for item in wanted if is_ours(item) or has_device(item) for variable in variables_in(item)}
     mentioned = {item.id for item in wanted if isinstance(item, TypeVarLikeType)}
-    candidates = [variable for variable in signature.variables if not isinstance(variable, types.ParamSpecType)]
-    return [variable for variable in candidates if variable.id in typed or variable.id not in mentioned]
+    return [variable for variable in solvable(signature) if variable.id in typed or variable.id not in mentioned]
 
 
 @remembered
