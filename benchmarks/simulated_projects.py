@@ -18,8 +18,8 @@ from benchmarks.planted_in_projects import SMALL_GPT, write_data
 # Each script, its arguments, and those that keep it on the CPU or send it to the GPU.
 _SCRIPTS: Final = [
     ("examples/mnist/main.py", "--epochs 2", "--no-accel", ""),
-    ("examples/word_language_model/main.py", "--epochs 2", "", "--accel"),
-    ("examples/word_language_model/main.py", "--epochs 2 --model Transformer", "", "--accel"),
+    ("examples/word_language_model/main.py", "--epochs 2 --dropout 0", "", "--accel"),
+    ("examples/word_language_model/main.py", "--epochs 2 --dropout 0 --model Transformer", "", "--accel"),
     (
         "nanoGPT/train.py",
         f"{SMALL_GPT} --max_iters=4 --eval_iters=1 --gradient_accumulation_steps=1",
@@ -42,9 +42,10 @@ def main() -> None:
             shutil.copytree(Path(sys.argv[1], project), top / project, ignore=shutil.ignore_patterns(".git"))
         write_data(top)
         # Only on an accelerator does it shuffle and keep its workers, and both change what torch draws at random.
-        (mnist := top / _SCRIPTS[0][0]).write_text(
-            re.sub(r"((?:shuffle|persistent_workers).: )True", r"\1False", mnist.read_text())
-        )
+        mnist = top / _SCRIPTS[0][0]
+        source = re.sub(r"((?:shuffle|persistent_workers).: )True", r"\1False", mnist.read_text())
+        # A GPU draws its own numbers for dropout.
+        mnist.write_text(re.sub(r"Dropout\([\d.]+\)", "Dropout(0)", source))
         for script, arguments, for_cpu, for_gpu in _SCRIPTS:
             on_cpu = losses(top / script, "", f"{arguments} {for_cpu}")
             simulated = losses(top / script, "-m typednn run", f"{arguments} {for_gpu}")

@@ -26,7 +26,7 @@ from typednn.testing._memory import (
 from typednn.testing._names import is_simulated
 
 # These touch only sizes and strides, so the host's kernel can work on the simulated tensor itself.
-VIEWS = (
+VIEWS: tuple[OpOverload, ...] = (
     aten.as_strided.default,
     aten.view.default,
     aten._reshape_alias.default,
