@@ -269,9 +269,9 @@ def refuse(m: Machine, message: object) -> None:
 
 @primitive
 def constructor_arguments(m: Machine, instance: object) -> object:
-    """The parameters of each `__init__` that is running on the object, as they are now."""
+    """The parameters of each `__init__` that is running on the object, as they are now. The outermost wins."""
     found = Map()
-    for frame in m.run.frames:
+    for frame in reversed(m.run.frames):
         if frame.function and frame.receiver is instance and getattr(frame.function.node, "name", "") == "__init__":
             spec = frame.function.node.args
             for parameter in (spec.posonlyargs + spec.args + spec.kwonlyargs)[1:]:

@@ -15,6 +15,14 @@ MODULES = (
 )
 
 call_other = None
+_LIMITS = (
+    "fast_dev_run",
+    "overfit_batches",
+    "max_steps",
+    "limit_train_batches",
+    "limit_val_batches",
+    "limit_test_batches",
+)
 
 
 def _hook(owner: Any, name: str, *arguments: object, **keywords: object) -> Any:
@@ -64,6 +72,10 @@ class LightningModule(_WithHyperparameters, torch.nn.Module):
         return self._marker.device
 
     @property
+    def on_gpu(self) -> Any:
+        return self._marker.is_cuda
+
+    @property
     def dtype(self) -> Any:
         return self._marker.dtype
 
@@ -95,6 +107,8 @@ class Trainer:
         self._device = torch.device("cpu" if is_cpu else "cuda")
         self._precision = frameworks.Precision(settings.get("precision"), self._device)
         self.callbacks = [] if surely(callbacks, None) else callbacks if surely(callbacks, list) else [callbacks]
+        self._stops_early = any(name in settings for name in _LIMITS)
+        self._validates = not (is_known(limit := settings.get("limit_val_batches")) and limit == 0)
         self.datamodule: Any = None
         self.lightning_module: Any = None
 
@@ -116,7 +130,11 @@ class Trainer:
         _hook(model, "configure_optimizers")
         self._tell("on_fit_start")
         loaders = self._loaders(loaders, "train_dataloader")
-        model.train()
+        validates = self._validates and _overrides(model, "validation_step")
+        val_dataloaders = self._loaders(val_dataloaders, "val_dataloader") if validates else None
+        if not surely(val_dataloaders, None):
+            # Lightning first tries a little validation, whose hooks may set things up.
+            self._tell("on_validation_start")
         self._tell("on_train_start")
         self._tell("on_train_epoch_start")
         if surely(loaders, (list, tuple, dict)):
@@ -124,8 +142,8 @@ class Trainer:
             is_plain = _holds_loaders(loaders)
             loaders = many(frameworks.mapped(loaders, lambda loader: next(iter(loader))) if is_plain else unknown())
         self._epoch("train", "training", loaders)
-        if _overrides(model, "validation_step"):
-            self._evaluate("validation", self._loaders(val_dataloaders, "val_dataloader"))
+        if not surely(val_dataloaders, None):
+            self._evaluate("validation", val_dataloaders)
         self._tell("on_train_epoch_end")
         self._tell("on_train_end")
         self._tell("on_fit_end")
@@ -199,7 +217,8 @@ class Trainer:
         for owner in (self.datamodule, self.lightning_module):
             if surely(loaders, None):
                 loaders = _hook(owner, source)
-        return unknown() if surely(loaders, None) else loaders
+        is_unread = not surely(self.datamodule, (LightningDataModule, None))
+        return unknown() if is_unread and surely(loaders, None) else loaders
 
     def _evaluate(self, phase: str, loaders: Any) -> None:
         model = self.lightning_module
@@ -219,7 +238,8 @@ class Trainer:
 
     def _epoch(self, phase: str, step: str, loader: Any, *place: int) -> None:
         model, index = self.lightning_module, place[0] if place else 0
-        for at, batch in enumerate(loader):
+        # A run that stops early may never meet the last, shorter batch.
+        for at, batch in enumerate(many(next(iter(loader))) if self._stops_early else loader):
             batch = self._transferred(self._precision.of_batch(batch), index)
             self._tell(f"on_{phase}_batch_start", batch, at, *place)
             with self._precision.context():

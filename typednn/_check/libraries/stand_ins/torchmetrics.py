@@ -25,7 +25,7 @@ _COUNTING = (
 class Metric(torch.nn.Module):
     def __init__(self, *others: object, **settings: object) -> None:
         super().__init__()
-        self._lists: list[str] = []
+        self._defaults: dict[str, Any] = {}
         self.register_buffer("_marker", torch.empty(0))
 
     def __getattr__(self, name: str) -> Any:
@@ -38,6 +38,7 @@ class Metric(torch.nn.Module):
     def add_state(self, name: str, default: Any, *others: object, **settings: object) -> None:
         if surely(default, torch.Tensor):
             self.register_buffer(name, default)
+            self._defaults[name] = (default.shape, default.dtype)
         else:
             setattr(self, name, unknown())
 
@@ -51,7 +52,8 @@ class Metric(torch.nn.Module):
         return self.compute()
 
     def reset(self) -> None:
-        pass
+        for name, (shape, dtype) in self._defaults.items():
+            setattr(self, name, self._marker.new_empty(shape, dtype=dtype))
 
     def clone(self) -> Any:
         return deep_copy(self)

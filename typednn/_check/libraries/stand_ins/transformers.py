@@ -9,6 +9,7 @@ from typednn._check.libraries.primitives import (
     harmless_call,
     host_data,
     is_known,
+    many,
     model_settings,
     on_gpu,
     one_of,
@@ -76,14 +77,18 @@ def _config(source: Any, kind: str, changes: Any) -> Any:
     return config
 
 
+def _other_entries() -> Any:
+    return dict(many((unknown("str"), unknown())))
+
+
 class _Output(frameworks.Attributes):
     """Which of its fields are there, and so their places, depends on the model."""
 
     def __getitem__(self, key: Any) -> Any:
-        if is_known(key) and surely(key, str) and key in self:
-            return dict.__getitem__(self, key)
-        tensors = [value for value in self.values() if surely(value, torch.Tensor)]
-        return on_gpu() if tensors and all(is_known(x.is_cuda) and x.is_cuda for x in tensors) else unknown()
+        found = dict.get(self, key) if is_known(key) and surely(key, str) else None
+        if is_known(found) and found is not None:
+            return found
+        return vars(self)["_rest"][key] if "_rest" in vars(self) else unknown()
 
 
 class _Model(Pretrained):
@@ -95,40 +100,47 @@ class _Model(Pretrained):
             # Its parts may be anywhere, and hooks then move its input.
             forget(self)
         self._kind, self._is_placed, self.config = kind, is_placed, config
+        self._type, self._width = config["model_type"], config["hidden_size"]
+        self._labels = unknown("int") if not is_known(config) or "id2label" in config else config["num_labels"]
 
     @property
     def device(self) -> Any:
         return self._weight.device
 
     def _take(self, inputs: Any, named: Any) -> Any:
-        found = [*inputs[:1], *[named[name] for name in _INPUTS if is_known(named) and name in named]]
+        found = [*inputs[:1], *[named.get(name) for name in _INPUTS]]
         first = next((x for x in found if surely(x, torch.Tensor)), None)
         if first is not None and not self._is_placed:
             self._require_here(first)
         return first
 
     def forward(self, *inputs: Any, **named: Any) -> Any:
-        first, config, weight = self._take(inputs, named), self.config, self._weight
-        if self._is_placed:
-            return unknown()
-        output = _Output(loss=weight.new_empty(unknown()), logits=weight.new_empty(unknown()))
-        output["last_hidden_state"] = weight.new_empty(unknown())
-        model_type = config["model_type"]
+        first, weight = self._take(inputs, named), self._weight
+        if self._is_placed or (is_known(named) and "return_dict" in named):
+            return self._somewhere_on_it()
+        output = _Output(_other_entries())
+        if not surely(named.get("labels"), None):
+            output["loss"] = weight.new_empty(unknown()) if surely(named["labels"], torch.Tensor) else unknown()
         is_tokens = first is not None and is_known(first.ndim) and first.ndim == 2
-        if is_tokens and is_known(model_type) and model_type in _PLAIN_TYPES and not self._modules:
-            rows, length = first.shape
-            output["last_hidden_state"] = weight.new_empty(rows, length, config["hidden_size"])
-            output["pooler_output"] = weight.new_empty(rows, config["hidden_size"])
-            if self._kind.endswith("TokenClassification"):
-                output["logits"] = weight.new_empty(rows, length, config["num_labels"])
+        rows, length = first.shape if is_tokens else (unknown("int"), unknown("int"))
+        is_plain = is_tokens and is_known(self._type) and self._type in _PLAIN_TYPES and not self._modules
+        labels = unknown("int") if self._modules else self._labels
         if self._kind.endswith("SequenceClassification"):
-            labels = unknown("int") if self._modules else config["num_labels"]
-            output["logits"] = weight.new_empty(first.shape[0] if is_tokens else unknown("int"), labels)
+            output["logits"] = weight.new_empty(rows, labels)
+        elif is_plain and self._kind.endswith("TokenClassification"):
+            output["logits"] = weight.new_empty(rows, length, labels)
+        elif is_plain and self._kind.endswith("Model") and not self._kind.endswith("HeadModel"):
+            output["last_hidden_state"] = weight.new_empty(rows, length, self._width)
+            output["pooler_output"] = weight.new_empty(rows, self._width)
+        vars(output)["_rest"] = self._somewhere_on_it()
         return output
+
+    def _somewhere_on_it(self) -> Any:
+        return on_gpu() if is_known(self._weight.is_cuda) and self._weight.is_cuda else unknown()
 
     def generate(self, *inputs: Any, **named: Any) -> Any:
         self._take(inputs, named)
-        return on_gpu() if is_known(self._weight.is_cuda) and self._weight.is_cuda else unknown()
+        return self._somewhere_on_it()
 
     def save_pretrained(self, *others: object, **settings: object) -> None:
         pass
@@ -169,7 +181,7 @@ class _Tokenizer:
     def pad(self, encoded_inputs: object, *others: object, **settings: Any) -> Any:
         if not _gives_tensors(settings):
             return host_data()
-        return _Encoding({name: torch.empty(unknown(), dtype=torch.int64) for name in ("input_ids", "attention_mask")})
+        return _tokens(unknown())
 
     batch_encode_plus = pad
 
@@ -177,9 +189,9 @@ class _Tokenizer:
         return _tokens(1, unknown("int"))["input_ids"] if _gives_tensors(settings) else host_data()
 
 
-def _tokens(rows: Any, length: Any) -> Any:
-    ids = torch.empty(rows, length, dtype=torch.int64)
-    return _Encoding(input_ids=ids, attention_mask=ids.clone())
+def _tokens(*sizes: Any) -> Any:
+    ids = torch.empty(*sizes, dtype=torch.int64)
+    return _Encoding(_other_entries(), input_ids=ids, attention_mask=ids.clone())
 
 
 class _Processor:
@@ -190,7 +202,7 @@ class _Processor:
         images = settings.get("images")
         if not _gives_tensors(settings) or surely(images, (torch.Tensor, None)) or "device" in settings:
             return unknown()
-        return _Encoding(pixel_values=torch.empty(unknown(), dtype=unknown("dtype")))
+        return _Encoding(_other_entries(), pixel_values=torch.empty(unknown(), dtype=unknown("dtype")))
 
 
 def default_data_collator(features: Any, return_tensors: str = "pt") -> Any:
