@@ -288,3 +288,12 @@ def test_the_summary_says_how_much_was_checked(project, typednn):
     )
     checked = "Checked devices for 3 of 3 tensor operations, element types for 3 and shapes for 3."
     assert typednn("check").out == f"No findings in 2 files. {checked}\n"
+
+
+def test_why_names_each_cause_at_the_operand_that_first_shows_it(project, typednn):
+    script = "import elsewhere\n" + SCRIPT.replace("torch.randn(8, 4)", "torch.tensor(elsewhere.read())")
+    project({"model.py": FIXED_MODEL, "train.py": script + "def never(x):\n    return x + 1\n"})
+    title, operand, cause, *_ = typednn("check", "--why", "model.py:12").out.partition("\n\n")[2].splitlines()
+    assert (title, operand) == ("model.py:12: y = self.fc(x)", "  x: cuda ? ?")
+    assert cause.startswith("    train.py:6:") and "elsewhere.read" in cause
+    assert "no path reached it" in typednn("check", "--why", "train.py:8").out

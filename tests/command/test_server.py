@@ -106,11 +106,13 @@ async def test_hover_and_hints_show_what_scripts_pass_in_though_they_are_not_ope
 
 
 @pytest.mark.asyncio
-async def test_each_address_is_answered_as_it_was_given(editor):
+async def test_each_address_is_answered_as_it_was_given_and_hover_says_why(editor):
     for name in ("file:///c%3A/project/a.py", "my project/a.py", "c#/a.py"):
         editor.open(name, WRONG)
         assert len(await editor.diagnostics(name)) == 1
         assert await editor.hover(name, 1, 0) == "cpu float32 (2,)"
+    editor.edit(name, "import torch, elsewhere\nx = elsewhere.read()\ny = torch.tensor(x)\n")
+    assert "a.py:2: its shape is unknown: elsewhere.read" in await editor.hover(name, 2, 0)
 
 
 @pytest.mark.asyncio

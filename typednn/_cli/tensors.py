@@ -77,7 +77,10 @@ def explanation(project: Project, report: Report, path: Path, line: int) -> str:
         raise Refused(f"--why asks for line {line} of {shown_path(path)}, which has {length} lines")
     spans = {span for span in (*report.values, *report.unknowns) if span[:2] == (path, line)}
     rows, given = [f"{title}: {source.lines[line - 1].strip()}"], set[Why]()
-    for span in sorted(spans, key=lambda span: (span.end_line, span.end_column, -span.column)):
+    # In the order in which Python works them out.
+    bound = (node for node in ast.walk(source.tree) if isinstance(getattr(node, "ctx", None), ast.Store))
+    targets = {Span.of(path, node) for node in bound if isinstance(node, ast.expr)}
+    for span in sorted(spans, key=lambda span: (span in targets, span.end_line, span.end_column, -span.column)):
         causes = [why for why in dict.fromkeys(report.unknowns.get(span, ())) if why not in given]
         given.update(causes)
         if causes:
