@@ -54,11 +54,14 @@ def _dotted_name(m: Machine, source: Source) -> str:
 
 def loaded(m: Machine, source: Source) -> Scope:
     if (scope := m.modules.get(source)) is None:
-        record = m.records.get(source)
-        if record is None or not _is_reused(m, record):
-            record = _run(m, source)
-        _take_over(m, record)
-        scope = record.scope
+        # It is set aside meanwhile, since the records of two tasks may each need the other's module.
+        record = m.records.pop(source, None)
+        if record is not None and _is_reused(m, record):
+            m.records[source] = record
+            _take_over(m, record)
+        elif source not in m.modules:
+            _take_over(m, _run(m, source))
+        scope = m.modules[source]
     if m.loading and source not in m.models and (needing := m.loading[-1]).scope is not scope:
         needing.needed[source] = scope
         needing.is_in_cycle |= any(each.scope is scope for each in m.loading)
