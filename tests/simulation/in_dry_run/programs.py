@@ -1,6 +1,7 @@
 """Loaders, checkpoints and other people's libraries in a dry run."""
 
 import io
+import itertools
 import json
 import os
 import pickle
@@ -52,6 +53,10 @@ def test_a_loader_goes_on_for_a_program_that_expects_no_end():
     for _ in range(6):
         seen.append(int(next(batches)))
     assert seen == [0, 1, 5, 2, 3, 4]
+    batches = iter(DataLoader(range(6)))
+    assert [next(batches, None) is None for _ in range(4)] == [False, False, False, True]
+    endless = iter(DataLoader(range(6), sampler=itertools.cycle(range(6))))
+    assert [int(next(endless)) for _ in range(7)] == [0, 1, 2, 3, 4, 5, 0]
 
 
 def test_a_loader_goes_on_until_the_accumulated_step():

@@ -7,6 +7,7 @@ its first step, or one that calls `next` and expects no end.
 import dis
 import functools
 import itertools
+import linecache
 import pkgutil
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
@@ -17,7 +18,7 @@ import torch
 
 from typednn import _torch_private as private
 from typednn.testing._dry.steps import progress
-from typednn.testing._origins import calling_frame, is_users
+from typednn.testing._origins import calling_frame
 from typednn.testing._patching import once_imported, replace, wrap
 
 GIVEN = 3
@@ -76,8 +77,13 @@ def _shorten(length: int) -> int:
     return min(length, GIVEN)
 
 
-def _is_stream(loader: Any) -> bool:
-    return isinstance(loader.dataset, torch.utils.data.IterableDataset)
+def _sampler_of(own_sampler: Callable[[Any], Any], loader: Any) -> object:
+    sampler = own_sampler(loader)
+    try:
+        len(sampler)
+    except (TypeError, NotImplementedError):
+        return sampler  # It may have no end, as a stream's has not.
+    return _LastThird(sampler, loader.dataset)
 
 
 class _Epoch:
@@ -92,10 +98,13 @@ class _Epoch:
 
 
 def _expects_no_end() -> bool:
+    """Whether the caller wrote `next(batches)`, with no default, and neither handles the end nor passes it on."""
     frame = calling_frame()
-    if frame is None or not is_users(frame) or "StopIteration" in frame.f_code.co_names:
+    if frame is None or frame.f_code.co_name == "__next__" or "StopIteration" in frame.f_code.co_names:
         return False
-    return "next" in frame.f_code.co_names and dis.opname[frame.f_code.co_code[frame.f_lasti]] != "FOR_ITER"
+    instruction, count = frame.f_code.co_code[frame.f_lasti : frame.f_lasti + 2]
+    is_call_of_one = "CALL" in dis.opname[instruction] and count == 1
+    return is_call_of_one and "next(" in linecache.getline(frame.f_code.co_filename, frame.f_lineno)
 
 
 def _next_batch(next_batch: Callable[[Any], Any], batches: Any) -> Any:
@@ -133,13 +142,8 @@ def _make_trainer(make: Callable[..., None], /, *args: Any, **options: Any) -> N
 def install() -> None:
     for package in ("lightning.pytorch", "pytorch_lightning"):
         once_imported(package, functools.partial(wrap, f"{package}.Trainer.__init__", _make_trainer))
-    sampler_of = pkgutil.resolve_name(private.LOADER_SAMPLER).fget
-    replace(
-        private.LOADER_SAMPLER,
-        property(
-            lambda loader: sampler_of(loader) if _is_stream(loader) else _LastThird(sampler_of(loader), loader.dataset)
-        ),
-    )
+    own_sampler = pkgutil.resolve_name(private.LOADER_SAMPLER).fget
+    replace(private.LOADER_SAMPLER, property(functools.partial(_sampler_of, own_sampler)))
     wrap("torch.utils.data.DataLoader.__len__", lambda length, loader: _shorten(length(loader)))
     wrap(private.NEXT_BATCH, _next_batch)
     wrap(private.RESTART_BATCHES, _restart)
