@@ -42,7 +42,7 @@ def peaks() -> None:
 
 def cost() -> None:
     print("| Layers | CPU seconds | Wall seconds | Resident MiB |\n| --- | --- | --- | --- |")
-    for layers in (32, 320):
+    for layers in (8, 32, 80):
         start = time.perf_counter()
         command = [*DRY, str(HERE / "memory_llama.py"), str(layers)]
         process = subprocess.Popen(
