@@ -1,9 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# Two examples are wrong on purpose: they are the mistake that the demo shows.
-SOURCE := typednn $(filter-out examples/train_mistake.py examples/train_stock.py,$(wildcard examples/*.py benchmarks/*.py))
+# One example is stock torch, and wrong on purpose: the demo starts from it.
+SOURCE := typednn $(filter-out examples/train_stock.py,$(wildcard examples/*.py benchmarks/*.py))
 
-.PHONY: test bench lint types test-cuda test-versions demo federated split
+.PHONY: test bench lint types test-cuda test-versions demo federated split vsix test-vscode
 
 test: lint types
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
@@ -43,6 +43,19 @@ federated: .venv/dev
 
 split: .venv/dev
 	$(BIN)/python -m examples.split_mnist
+
+vsix: editors/vscode/node_modules
+	mkdir -p build
+	cd editors/vscode && npm run package -- --out ../../build/typednn.vsix
+
+# Needs chromium, and code-server with its own Node, on the path. SCREENSHOT=docs/vscode.png renews the README's picture.
+test-vscode: vsix .venv/dev
+	cd editors/vscode && TYPEDNN_PYTHON='$(abspath $(BIN))/python' TYPEDNN_VSIX='$(abspath build/typednn.vsix)' \
+		TYPEDNN_SCREENSHOT='$(abspath $(SCREENSHOT))' npm test
+
+editors/vscode/node_modules: editors/vscode/package-lock.json
+	cd editors/vscode && npm ci
+	touch $@
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11")'

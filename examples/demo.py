@@ -1,74 +1,68 @@
-"""One batch left on the CPU: `check` finds it, `run` reproduces it, mypy rejects it, and the fixed program learns."""
+"""One tensor left on the CPU: found by reading, reproduced by running, ported, rejected by mypy, fixed and trained."""
 
+import difflib
+import os
+import re
+import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
-import torch
-
-from examples.convnet import ConvNet
-from examples.mnist import Digits, load_digits
-from examples.train_fixed import train
-from typednn import Chosen
-
 ROOT = Path(__file__).resolve().parents[1]
-STOCK = "examples/train_stock.py"
-MISTAKE = "examples/train_mistake.py"
-FIXED = "examples/train_fixed.py"
-WANTED_ACCURACY = 0.95
+WANTED_ACCURACY = 95
 
 
-def show(*command: str, last_lines: int = 0) -> subprocess.CompletedProcess[str]:
-    """Runs a Python program, and shows what it says."""
-    print(f"$ {' '.join(command)}", flush=True)
+def run(folder: Path, command: str, status: int, words: str = "", last_lines: int = 0) -> str:
+    """Runs a Python module on the script, shows what it says and what it changes, and requires the outcome."""
+    script = folder / "train.py"
+    before = script.read_text().splitlines()
+    print(f"$ {command}", flush=True)
+    environment = {**os.environ, "MYPY_CACHE_DIR": str(ROOT / ".mypy_cache" / "demo")}
     result = subprocess.run(
-        [sys.executable, "-m", *command], cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        [sys.executable, "-m", *command.split()],
+        cwd=folder,
+        env=environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
     )
-    print(*result.stdout.splitlines()[-last_lines:], sep="\n", end="\n\n", flush=True)
-    return result
+    changes = [line for line in difflib.ndiff(before, script.read_text().splitlines()) if re.match(r"[+-] +\S", line)]
+    print(*result.stdout.splitlines()[-last_lines:], *changes, sep="\n", end="\n\n", flush=True)
+    if result.returncode != status or words not in result.stdout:
+        sys.exit(f'The demo failed: that command should end with status {status} and say "{words}".')
+    return result.stdout
 
 
-def require(result: subprocess.CompletedProcess[str], status: int, words: str) -> None:
-    if result.returncode != status or result.stdout.count(words) != 1:
-        sys.exit(f'The demo failed: that command should end with status {status} and say "{words}" once.')
+def tell_the_story(folder: Path) -> None:
+    print("1. A plain torch script makes its noise on the CPU. Reading it finds that.")
+    run(folder, "typednn check train.py", 1, "[device-mismatch]")
 
+    print("2. Running it on a simulated GPU gives the error that a real one would, and its cause.")
+    run(folder, "typednn run train.py", 1, "Expected all tensors to be on the same device", last_lines=4)
 
-def show_the_fix() -> None:
-    before, after = ((ROOT / path).read_text().splitlines() for path in (MISTAKE, FIXED))
-    # The first lines are the docstrings.
-    for old, new in zip(before[1:], after[1:], strict=True):
-        if old != new:
-            print(f"- {old.strip()}\n+ {new.strip()}")
+    print("3. One command ports it to the typed library. The first time, mypy has to read torch.")
+    run(folder, "typednn annotate --write train.py", 0, "Changed")
 
+    print("4. Now mypy rejects the mistake, for every device and every caller.")
+    run(folder, "mypy train.py", 1, "[device-mismatch]")
 
-def accuracy(model: ConvNet[Chosen], digits: Digits) -> float:
-    model.eval()
-    with torch.no_grad():
-        guesses = model(digits.images.to(model.device)).argmax(dim=1)
-    return (guesses.cpu() == digits.labels).float().mean().item()
+    print("5. Fixed, it passes.")
+    run(folder, "typednn check --fix train.py", 0, "fixed", last_lines=1)
+    run(folder, "mypy train.py", 0, "Success")
+
+    print("6. And it trains on MNIST, on the simulated GPU.")
+    reached = re.search(r"accuracy: ([\d.]+)%", run(folder, "typednn run train.py", 0, "accuracy"))
+    if reached is None or float(reached[1]) < WANTED_ACCURACY:
+        sys.exit(f"The demo failed: the accuracy should be at least {WANTED_ACCURACY}%.")
 
 
 def main() -> None:
-    print("1. A plain torch script moves its model to the GPU, but not its images. Reading it finds that.")
-    require(show("typednn", "check", STOCK), 1, "[device-mismatch]")
-
-    print("2. Running it on a simulated GPU gives the error that a real one would, and its cause.")
-    require(show("typednn", "run", STOCK, last_lines=4), 1, "Expected all tensors to be on the same device")
-
-    print("3. With a typed model, mypy rejects the same mistake.")
-    require(show("mypy", MISTAKE), 1, "[device-mismatch]")
-
-    print("4. With the images moved too, it passes.")
-    show_the_fix()
-    require(show("mypy", FIXED), 0, "Success")
-
-    print("5. The fixed program trains on MNIST.", flush=True)
-    torch.manual_seed(0)
-    train_digits, test_digits = load_digits()
-    reached = accuracy(train(train_digits), test_digits)
-    print(f"Test accuracy: {reached:.1%} on {len(test_digits):,} digits that it has not seen")
-    if reached < WANTED_ACCURACY:
-        sys.exit(f"The demo failed: the accuracy should be at least {WANTED_ACCURACY:.0%}.")
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        shutil.copy(ROOT / "examples" / "train_stock.py", folder / "train.py")
+        (folder / "pyproject.toml").write_text("[tool.mypy]\nignore_missing_imports = true\n")
+        tell_the_story(folder)
 
 
 if __name__ == "__main__":

@@ -71,7 +71,7 @@ def test_every_public_name_has_a_docstring():
 
 def test_the_ported_model_loads_the_old_checkpoint(folder, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    before, ported, further = (runpy.run_path(str(folder / f"porting_{n}.py"))["Net"] for n in (1, 2, 4))
+    before, ported, further = (runpy.run_path(str(folder / f"porting_{n}.py"))["Net"] for n in (1, 2, 3))
     old, images = before().eval(), torch.randn(2, 1, 28, 28)
     old.load_state_dict(torch.load("net.pt", weights_only=True))
     for new in (ported(), further(typednn.Cpu())):

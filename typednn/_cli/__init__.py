@@ -11,13 +11,14 @@ from typednn._cli.settings import Refused
 def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
     passed_on: list[str] = []
-    if words[:1] == ["check"] and "--" in words:
+    if words[:1] in (["check"], ["annotate"]) and "--" in words:
         words, passed_on = words[: words.index("--")], words[words.index("--") + 1 :]
     parser = _parser()
     options, others = parser.parse_known_args(words)
     # argparse leaves over the paths that follow an option.
-    if others and (options.command != "check" or any(word.startswith("-") for word in others)):
-        hint = "; a script's own arguments go after --" if options.command == "check" else ""
+    takes_paths = options.command in ("check", "annotate")
+    if others and (not takes_paths or any(word.startswith("-") for word in others)):
+        hint = "; a script's own arguments go after --" if takes_paths else ""
         parser.error(f"unrecognized arguments: {' '.join(others)}{hint}")
     try:
         if options.command == "check":
@@ -25,6 +26,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
             options.paths += others
             return check_command.run(options, passed_on)
+        if options.command == "annotate":
+            from typednn._cli import annotate_command
+
+            options.paths += others
+            return annotate_command.run(options, passed_on)
         if options.command == "run":
             from typednn._cli import run_command
 
@@ -72,6 +78,17 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--steps", type=int, metavar="N", help="end a dry run after N optimizer steps (default: 10)")
     run.add_argument("--report", metavar="FILE", help="write memory and waits for the GPU as .json or .html")
     run.add_argument("program", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+
+    annotate = commands.add_parser(
+        "annotate",
+        usage="typednn annotate [OPTIONS] [PATH ...] [-- ARGS]",
+        help="port stock torch code to the typed library; nothing is run",
+        description="Prints the annotations that `check` infers and mypy confirms. ARGS are the arguments of a script.",
+        epilog="Exit status 0, or 2 if the input could not be read.",
+    )
+    annotate.add_argument("paths", nargs="*", metavar="PATH", help="a file or folder to port (default: .)")
+    annotate.add_argument("--write", action="store_true", help="change the files, in place of printing a diff")
+    annotate.add_argument("--devices-only", action="store_true", help="write no element types or shapes")
 
     about = "serve the findings and shapes of `check` to an editor, on standard input and output"
     lsp = commands.add_parser("lsp", help=about, description=about)

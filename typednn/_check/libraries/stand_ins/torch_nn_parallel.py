@@ -55,6 +55,15 @@ class DataParallel(torch.nn.Module):
         return _scattered(replica(*inputs, **keywords), lambda x: _some_rows(x).cuda())
 
 
+def data_parallel(
+    module: Any, inputs: Any, device_ids: Any = None, output_device: Any = None, dim: Any = 0, module_kwargs: Any = None
+) -> Any:
+    inputs = inputs if surely(inputs, tuple) else (inputs,)
+    keywords = module_kwargs if surely(module_kwargs, dict) else {}
+    inputs, keywords = _scattered((inputs, keywords), lambda x: x.cuda())
+    return module(*inputs, **keywords)
+
+
 def _some_rows(x: Any) -> Any:
     return x.new_empty((unknown("int"), *x.shape[1:]))
 

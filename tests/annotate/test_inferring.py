@@ -1,0 +1,219 @@
+"""What `annotate` writes before mypy has had its say. Each ported program is also run."""
+
+import re
+import runpy
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from typednn._annotate.verifying import Verifier
+from typednn._cli import main
+
+HEAD = "import torch\nimport torch.nn.functional as F\nfrom torch import nn\n"
+
+
+@pytest.fixture
+def port(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(Verifier, "errors", lambda *_, **__: set())
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "setup.py").touch()
+
+    def ported(code, *options):
+        """The lines of definitions, and what was said."""
+        file = tmp_path / "net.py"
+        file.write_text(HEAD + textwrap.dedent(code))
+        assert main(["annotate", "--write", *options]) == 0
+        runpy.run_path(str(file), run_name="__main__")
+        return re.findall(r"^ *((?:class|def) .*|\w+: .*)", file.read_text(), re.M), capsys.readouterr().err
+
+    return ported
+
+
+MLP = """
+class Mlp(nn.Module):
+    def __init__(self, inputs, hidden, outputs=8, layers=2):
+        super().__init__()
+        self.first, self.last = nn.Linear(inputs, hidden), nn.Linear(hidden, outputs)
+        self.middle = nn.ModuleList([nn.Linear(hidden, hidden) for _ in range(layers)])
+
+    def forward(self, x):
+        x = self.first(x)
+        for layer in self.middle:
+            x = layer(x)
+        return self.last(x)
+"""
+
+
+def test_sizes_are_named_by_where_they_come_from_and_not_by_equal_numbers(port):
+    assert port(MLP + "Mlp(8, 8, layers=8)(torch.ones(8, 8))")[0] == [
+        "class Mlp(Module[D], Generic[D, Inputs, Hidden, Outputs]):",
+        "def __init__(self, inputs: Dim[Inputs], hidden: Dim[Hidden], outputs: Dim[Outputs] = 8, layers=2) -> None:",
+        "def forward(self, x: Float[D, B, Inputs]) -> Float[D, B, Outputs]:",
+    ]
+
+
+@pytest.mark.parametrize("calls", ["m = Mlp(3, 4)\nm(torch.ones(2, 3))\nm(torch.ones(2, 5, 3))", ""])
+def test_a_rank_is_fixed_only_where_one_occurs(port, calls):
+    assert re.search(r"x: \w+\[D, .*\*Batch, Inputs\]+\) -> Float\[D, \*Batch, Outputs\]", port(MLP + calls)[0][-1])
+
+
+def test_devices_only(port):
+    assert port(MLP + "Mlp(3, 4)(torch.ones(2, 3))", "--devices-only")[0] == [
+        "class Mlp(Module[D]):",
+        "def __init__(self, inputs, hidden, outputs=8, layers=2) -> None:",
+        "def forward(self, x: Tensor[D]) -> Tensor[D]:",
+    ]
+
+
+def test_a_config_a_batch_and_a_helper(port):
+    lines, _ = port("""
+        from dataclasses import dataclass
+        from typing import Optional
+
+        @dataclass
+        class Config:
+            width: int = 8
+            heads: int = 2
+            steps: int = 8
+
+        @dataclass
+        class Rows:
+            ids: torch.Tensor
+            name: str = ""
+
+        def split(x: torch.Tensor, heads: int) -> "torch.Tensor":
+            return x.unflatten(2, (heads, -1))
+
+        class Net(nn.Module):
+            def __init__(self, config: Config):
+                super().__init__()
+                self.heads, self.embed = config.heads, nn.Embedding(10, config.width)
+
+            def forward(self, rows: Rows, scale: Optional[torch.Tensor] = None):
+                x = self.embed(rows.ids)
+                return split(x if scale is None else x * scale, self.heads).flatten(2), None
+
+        Net(Config())(Rows(torch.ones(2, 5).long()), torch.ones(8))
+    """)
+    assert lines[:7] == [
+        "class Config(Generic[Width, Heads]):",
+        "width: Dim[Width] = 8",
+        "heads: Dim[Heads] = 2",
+        "steps: int = 8",
+        "class Rows(Generic[D]):",
+        "ids: Long[D, Any, Any]",
+        'name: str = ""',
+    ]
+    assert lines[7].startswith("def split(x: Float[D, B, T, C], heads: ") and lines[7].endswith('-> "torch.Tensor":')
+    assert lines[9] == "def __init__(self, config: Config[Width, Heads]) -> None:"
+    assert lines[10].startswith("def forward(self, rows: Rows[D], scale: Optional[Float[D, Width]] = None) -> tuple[")
+
+
+def test_an_image_is_fixed_only_where_a_layer_needs_it_and_a_global_is_no_literal(port):
+    lines, _ = port("""
+        CLASSES = 10
+
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.conv, self.fc = nn.Conv2d(1, 4, 3), nn.Linear(4 * 26 * 26, CLASSES)
+
+            def features(self, x):
+                return self.conv(x)
+
+            def forward(self, x):
+                return self.fc(self.features(x).flatten(1))
+
+        def main():
+            Net()(torch.ones(1, 1, 28, 28))
+
+        main()
+    """)
+    assert lines[2:] == [
+        "def features(self, x: Float[D, B, L[1], H, W]) -> Float[D, B, L[4], Sub[H, L[2]], Sub[W, L[2]]]:",
+        "def forward(self, x: Float[D, B, L[1], L[28], L[28]]) -> Float[D, B, Any]:",
+        "def main() -> None:",
+    ]
+
+
+def test_a_result_holds_for_flags_that_the_program_did_not_set(port):
+    lines, _ = port("""
+        def pooled(x, wide=False):
+            return torch.cat([x, x], 1) if wide else x
+
+        pooled(torch.ones(2, 3))
+    """)
+    assert lines == ["def pooled(x: Float[D, B, N], wide=False) -> Float[D, B, Any]:"]
+
+
+def test_names_that_the_file_uses_are_left_to_it(port):
+    lines, _ = port(
+        "from torch import Tensor\nfrom torch.nn import Module\n" + MLP + "D = B = Mlp(3, 4)(torch.ones(2, 3))"
+    )
+    assert lines[0].startswith("class Mlp(typednn.Module[typednn.dims.D], ")
+    assert "Float[typednn.dims.D, N, Inputs]" in lines[2]
+
+
+def test_a_star_import_gets_no_new_name(port, tmp_path):
+    (tmp_path / "user.py").write_text("import math as B\nfrom net import *\nMlp(3, 4)(torch.ones(2, 3))\n")
+    port(MLP)
+    names = {name for name in runpy.run_path(str(tmp_path / "net.py")) if not name.startswith("_")}
+    assert names == {"torch", "F", "nn", "Mlp", "typednn", "typing"}
+
+
+@pytest.mark.parametrize(
+    ("member", "reason"),
+    [("self.device = 'cpu'", "has a `device` of its own"), ("self.table = torch.ones(3)", "in a plain attribute")],
+)
+def test_a_class_that_would_act_differently_stays_stock_with_its_base(port, member, reason):
+    lines, said = port(f"""
+        class Base(nn.Module):
+            pass
+
+        class Net(Base):
+            def __init__(self):
+                super().__init__()
+                {member}
+
+            def forward(self, x):
+                return x * 2
+
+        Net()(torch.ones(3))
+    """)
+    assert lines[:2] == ["class Base(nn.Module):", "class Net(Base):"] and "x: Float[D, B]" in lines[-1]
+    assert said.count(reason) == 2
+
+
+def test_what_is_unknown_or_read_at_run_time_is_left_out_and_listed(port):
+    lines, said = port("""
+        from dataclasses import dataclass, fields
+
+        @dataclass
+        class Options:
+            width: int = 3
+
+        class Net(nn.Module):
+            def __init__(self, options, body=None):
+                super().__init__()
+                self.fc = nn.Linear(options.width, 2)
+
+            def forward(self, x):
+                return self.fc(x)
+
+        class Relay(nn.Module):
+            def forward(self, message):
+                return message.payload
+
+        assert fields(Options)[0].type is int
+        Net(Options())(torch.ones(2, 3))
+    """)
+    assert "width: int = 3" in lines and lines[-1] == "def forward(self, message):"
+    assert "net.py:8: left out: Options is left as it is" in said and "net.py:20: left out: nothing is known" in said
+
+
+def test_the_guide_shows_what_is_written(port, tmp_path):
+    guide = (Path(__file__).parents[2] / "docs" / "porting.md").read_text()
+    before, after, *_ = re.findall(r"^```python\n(.*?)^```", guide, re.M | re.S)
+    port(before.removeprefix(HEAD))
+    assert (tmp_path / "net.py").read_text() == after

@@ -1,0 +1,1 @@
+"""`typednn annotate`: ports stock torch code, from what the interpreter infers and mypy confirms."""

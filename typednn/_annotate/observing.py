@@ -1,0 +1,174 @@
+"""Follows the project as `check` does, and has each new kind of call of its functions rehearsed."""
+
+from __future__ import annotations
+
+import ast
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Final
+
+from typednn._annotate import hints
+from typednn._annotate.equations import is_free_axis, number_of
+from typednn._annotate.hints import Definition
+from typednn._annotate.outline import returns_a_value
+from typednn._annotate.rehearsing import (
+    ANY_RANK,
+    Call,
+    Rehearsal,
+    Sketch,
+    definition_of,
+    hint_of,
+    is_unknown,
+    own_parameters,
+)
+from typednn._check.machine import Frame
+from typednn._check.project.sources import Project
+from typednn._check.report.findings import Notice
+from typednn._check.search import analysis
+from typednn._check.values.objects import Class, Function, Instance, Tensor
+
+_MOST_KINDS: Final = 12
+_RANKS: Final = range(1, 6)
+
+
+@dataclass
+class Observed:
+    sketches: defaultdict[Definition, list[Sketch]] = field(default_factory=lambda: defaultdict(list))
+    # The functions that were called in more ways than were rehearsed.
+    too_varied: set[Definition] = field(default_factory=set)
+    # For each line, the functions that were called from it.
+    callees: defaultdict[Definition, set[Definition]] = field(default_factory=lambda: defaultdict(set))
+    # For each module class that was built, the project's classes among its ancestors, nearest first.
+    ancestors: dict[Definition, list[Definition]] = field(default_factory=dict)
+    faults: list[Notice] = field(default_factory=list)
+    kinds: defaultdict[Definition, set[object]] = field(default_factory=lambda: defaultdict(set))
+
+
+def observe(project: Project, scripts: Mapping[Path, Sequence[Sequence[str]]], edited: Collection[Path]) -> Observed:
+    """`scripts` has each file that may start something, with the arguments of each of its runs."""
+    observed = Observed()
+    observer = partial(_Observer, observed=observed, edited=edited)
+    reports = []
+    for path, runs in scripts.items():
+        if (source := project.load(path)) and analysis.is_script(project, source):
+            reports += [analysis.check_script(project, source, arguments, machine=observer) for arguments in runs]
+    reports += [
+        analysis.check_library(project, source, (), machine=observer) for source in map(project.load, edited) if source
+    ]
+    for fault in (fault for report in reports for fault in report.internal_errors):
+        observed.faults.append(fault._replace(message=f"what starts here, for a fault of typednn's: {fault.message}"))
+    return observed
+
+
+class _Observer(analysis.Interpreter):
+    def __init__(
+        self, project: Project, arguments: Sequence[str], observed: Observed, edited: Collection[Path]
+    ) -> None:
+        super().__init__(project, arguments)
+        self.observed, self.edited = observed, edited
+        # By the identity of a module, which is kept with them, the calls of its constructors.
+        self._constructors: dict[int, tuple[Instance, dict[Class, Call]]] = {}
+        self._rehearsals: list[Rehearsal] = []
+
+    def evaluate(self, node: ast.expr) -> object:
+        value = super().evaluate(node)
+        if type(value) is Tensor and self._rehearsals:
+            self._rehearsals[-1].note(value)
+        return value
+
+    def enter(self, frame: Frame) -> None:
+        function = frame.function
+        if function and frame.is_users and type(function.node) is ast.FunctionDef and self.run.frames:
+            self._called(function, dict(frame.scope.names), frame.receiver)
+        super().enter(frame)
+
+    def _called(self, function: Function, values: dict[object, object], receiver: object) -> None:
+        definition = Definition(function.scope.source.path, function.node.lineno)
+        caller, node = self.place
+        for line in range(node.lineno, (node.end_lineno or node.lineno) + 1):
+            self.observed.callees[Definition(caller.path, line)].add(definition)
+        call, owner = Call(function, values), function.owner
+        if type(receiver) is Instance and owner and receiver.cls.inherits(owner) and receiver.cls.is_module:
+            constructors = self._constructors.setdefault(id(receiver), (receiver, {}))[1]
+            if function is owner.attributes.get("__init__"):
+                constructors[owner] = call._replace(cls=owner)
+                self._note_ancestors(receiver.cls)
+                return
+            # A method is typed for the class that it is written in, where that can be built by itself.
+            cls = owner if owner in constructors else receiver.cls
+            call = Call(function, values, constructors.get(owner) or next(iter(constructors.values()), None), cls)
+        if definition.path in self.edited and function.scope.parent is None:
+            self._rehearse_if_new(definition, call)
+
+    def _note_ancestors(self, cls: Class) -> None:
+        family = [each for each in (cls, *cls.ancestors) if each.place and each.place.source not in self.models]
+        for each in family:
+            assert each.place is not None
+            ancestors = [definition_of(x.place) for x in each.ancestors if x in family and x.place]
+            self.observed.ancestors[definition_of(each.place)] = ancestors
+
+    def _rehearse_if_new(self, definition: Definition, call: Call) -> None:
+        if any(each.is_a_guess or each.call.function.node is call.function.node for each in self._rehearsals):
+            return
+        given = [hint_of(call.values[name]) for name in own_parameters(call)]
+        unknowns = sum(map(is_unknown, call.constructor.values.values())) if call.constructor else 0
+        kind = (call.cls and call.cls.name, unknowns, *map(_kind_of, given))
+        kinds = self.observed.kinds[definition]
+        if kind in kinds:
+            return
+        if len(kinds) >= _MOST_KINDS:
+            self.observed.too_varied.add(definition)
+            return
+        kinds.add(kind)
+        if any(map(hints.tensors_in, given)) or returns_a_value(call.function.node):
+            self.observed.sketches[definition] += self._sketches(call, given, self.observed.sketches[definition])
+
+    def _sketches(self, call: Call, given: Sequence[hints.Hint], earlier: Sequence[Sketch]) -> list[Sketch]:
+        tensors = [tensor for hint in given for tensor in hints.tensors_in(hint)]
+        if any(tensor.device == "cpu" for tensor in tensors) and self._meets_a_gpu(call, tensors):
+            # Either it moves its input, or the caller has forgotten to, which the annotation must then show.
+            sketch = self._rehearsed(Rehearsal(self, call, keeps_cpu=True))
+            if "device-mismatch" not in sketch.faults:
+                return [sketch]
+        first = given[0] if given else hints.NoneHint()
+        may_be_tensor = first is None and call.function.name.endswith(".forward")
+        is_rankless = isinstance(first, hints.TensorHint) and first.shape is None
+        if (may_be_tensor or is_rankless) and not any(sketch.first_shape() for sketch in earlier):
+            if ranks := self._ranks_taken(call):
+                return [self._rehearsed(Rehearsal(self, call, rank)) for rank in ranks]
+        return [self._rehearsed(Rehearsal(self, call))]
+
+    def _ranks_taken(self, call: Call) -> list[int]:
+        """What the body shows of its first argument: one rank, any with a certain last axis, or just a tensor."""
+        tries = {rank: self._rehearsed(Rehearsal(self, call, rank, is_a_guess=True)) for rank in _RANKS}
+        working = [rank for rank, sketch in tries.items() if sketch.results and not sketch.faults]
+        if len(working) == 1:
+            return working
+        lasts = [shape[-1] for rank in working if (shape := tries[rank].first_shape())]
+        if len(working) == len(_RANKS) and lasts and not any(map(is_free_axis, lasts)):
+            return [2, 3]
+        return [ANY_RANK] if 0 < len(working) < len(_RANKS) else []
+
+    def _meets_a_gpu(self, call: Call, tensors: Sequence[hints.TensorHint]) -> bool:
+        weights: Sequence[object] = ()
+        if call.cls is not None:
+            receiver = next(iter(call.values.values()))
+            weights = self.items(self.call(self.library_class("torch.nn.Module").find("parameters"), (receiver,)))[:1]
+        known = [*tensors, *(tensor for weight in weights for tensor in hints.tensors_in(hint_of(weight)))]
+        return any(tensor.device == "own" for tensor in known)
+
+    def _rehearsed(self, rehearsal: Rehearsal) -> Sketch:
+        self._rehearsals.append(rehearsal)
+        try:
+            return rehearsal.run()
+        finally:
+            self._rehearsals.pop()
+
+
+def _kind_of(hint: hints.Hint) -> hints.Hint:
+    """All that can change a signature: what is a tensor, its rank, and which of its axes could broadcast."""
+    hint = hints.mapped(hint, lambda part: None if isinstance(part, hints.IntHint) else part)
+    return hints.with_shapes(hint, lambda shape: tuple(int(number_of(size) == 1) for size in shape))

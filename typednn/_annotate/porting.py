@@ -1,0 +1,182 @@
+"""One port from start to end: observe, plan, and then weaken until mypy has no new error."""
+
+from __future__ import annotations
+
+import ast
+import io
+import itertools
+import re
+import tempfile
+import tokenize
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Final
+
+from typednn._annotate import hints
+from typednn._annotate.changes import changes_to
+from typednn._annotate.editing import Changes, Document
+from typednn._annotate.mypy_settings import MypySettings
+from typednn._annotate.observing import observe
+from typednn._annotate.outline import Outline, parameters_of, returns_a_value
+from typednn._annotate.planning import Level, Plan
+from typednn._annotate.verifying import Error, Verifier
+from typednn._annotate.weakening import Weakener
+from typednn._check.project.disk import Disk
+from typednn._check.project.sources import Project, Source
+from typednn._check.report.findings import Finding, Notice
+from typednn._cli.settings import Refused
+
+_GENTLE_ROUNDS: Final = 10
+_MOST_PASSES: Final = 4
+
+
+@dataclass
+class Job:
+    top: Path
+    project: Project
+    # The bytes of all the project's Python files, and those of them that may be changed.
+    code: Mapping[Path, bytes]
+    edited: Sequence[Path]
+    # The files that may use those, each with the arguments of its runs.
+    users: Mapping[Path, Sequence[Sequence[str]]]
+    findings: Sequence[Finding]
+    settings: MypySettings
+    highest: Level
+    mypy_cache: Path
+    progress: Callable[[str], None]
+
+
+@dataclass
+class Port:
+    contents: dict[Path, bytes] = field(default_factory=dict)
+    # Both count lines in the files as they were.
+    left_out: list[Notice] = field(default_factory=list)
+    bugs: list[Error] = field(default_factory=list)
+
+
+def port(job: Job) -> Port:
+    """Goes on until a pass changes nothing, which is why a second run changes nothing either."""
+    with tempfile.TemporaryDirectory() as folder:
+        first = latest = _Pass(job, {}, Path(folder)).run()
+        for _ in range(_MOST_PASSES):
+            if not latest.contents:
+                break
+            latest = _Pass(job, first.contents, Path(folder)).run()
+            first.contents |= latest.contents
+    return first
+
+
+def _text(content: bytes) -> str:
+    return re.sub(r"\r\n?", "\n", content.decode(tokenize.detect_encoding(io.BytesIO(content).readline)[0]))
+
+
+class _Pass:
+    def __init__(self, job: Job, so_far: Mapping[Path, bytes], folder: Path) -> None:
+        self.job, self.folder, self.result = job, folder, Port()
+        self.is_first = not so_far
+        self.code = {**job.code, **so_far}
+        self.project = job.project.afresh(disk=Disk({path: _text(content) for path, content in so_far.items()}))
+        self.sources = [source for path in job.users if (source := self.project.load(path))]
+        self.documents: dict[Path, Document] = {}
+        self.outlines: dict[Path, Outline] = {}
+        for source in self.sources:
+            if source.path in job.edited:
+                try:
+                    self.documents[source.path] = Document(self.code[source.path])
+                    self.outlines[source.path] = Outline(source)
+                except (ValueError, SyntaxError) as error:
+                    self.result.left_out.append(Notice(source.path, 1, f"the file is left as it is: {error}"))
+        self.star_imported = {
+            found.path for source in self.sources for found in _star_imports(self.project, source) if found
+        }
+
+    def run(self) -> Port:
+        job = self.job
+        job.progress("Following the code")
+        observed = observe(self.project, job.users, self.outlines)
+        plan = Plan(self.outlines, self.sources, observed, job.highest)
+        self.result.left_out += [*plan.left_out, *observed.faults, *_unknown(plan, job.highest)]
+        if self._written(plan)[1]:
+            self._confirm(plan, Weakener(plan, observed.callees))
+        return self.result
+
+    def _confirm(self, plan: Plan, weakener: Weakener) -> None:
+        job = self.job
+        checked = [source for source in self.sources if source.path in self.code]
+        verifier = Verifier(job.top, self.code, checked, job.settings, self.folder, job.mypy_cache)
+        job.progress("Asking mypy about the code as it is")
+        shown = verifier.errors({}, in_untyped_functions=False)
+        hidden = verifier.errors({}, in_untyped_functions=True) - shown
+
+        def wrong_errors() -> list[Error]:
+            """Keeps the plan's files as the result if there are none."""
+            changes, contents = self._written(plan)
+            job.progress("Asking mypy about the annotations")
+            old = {error.key for error in (*shown, *(x for x in hidden if not self._is_newly_typed(x, changes)))}
+            errors = verifier.errors(contents, in_untyped_functions=True) if contents else set()
+            new = sorted(error for error in errors if error.key not in old)
+            if all(map(self._is_users_bug, new)):
+                self.result.contents, self.result.bugs = contents, new
+            return [error for error in new if not self._is_users_bug(error)]
+
+        for rounds in itertools.count(1):
+            if not (wrong := wrong_errors()):
+                break
+            if not weakener.weaken(wrong, self._written(plan)[0], drastically=rounds > _GENTLE_ROUNDS):
+                raise Refused(f"mypy's answers do not settle, so nothing was changed: {wrong[0].message}")
+        confirmed, plan.levels = plan.levels, weakener.without_needless_steps()
+        if plan.levels != confirmed and wrong_errors():
+            plan.levels = confirmed
+        for unit, error in weakener.reasons.items():
+            if (level := plan.levels[unit]) < job.highest:
+                said = f"mypy says at {error.path.name}:{error.line}: {error.message}"
+                self.result.left_out.append(Notice(*unit.of, f"{_KEPT[level]} the {unit.part}, as {said}"))
+
+    def _written(self, plan: Plan) -> tuple[dict[Path, Changes], dict[Path, bytes]]:
+        changes = {path: changes_to(each, plan, path in self.star_imported) for path, each in self.outlines.items()}
+        edited = {path: self.documents[path].edited(made) for path, made in changes.items()}
+        return changes, {path: content for path, content in edited.items() if content != self.code[path]}
+
+    def _is_newly_typed(self, error: Error, changes: Mapping[Path, Changes]) -> bool:
+        outline = self.outlines.get(error.path)
+        if outline is None or (function := outline.function_around(error.line)) is None:
+            return False
+        made = changes[error.path]
+        return function.line in made.results or any(line == function.line for line, _ in made.parameters)
+
+    def _is_users_bug(self, error: Error) -> bool:
+        """mypy reports at a call what `check` finds inside it. Later passes have other lines, and add no errors."""
+        for finding in self.job.findings if self.is_first else ():
+            spans = [finding.span, *(call.span for call in finding.trace)]
+            if finding.code == error.code:
+                if any(span.path == error.path and span.line <= error.line <= span.end_line for span in spans):
+                    return True
+        return False
+
+
+_KEPT: Final = {
+    Level.NOTHING: "nothing is written for",
+    Level.DEVICES: "only devices are written for",
+    Level.DTYPES: "no shapes are written for",
+    Level.RANKS: "no sizes are written for",
+}
+
+
+def _star_imports(project: Project, source: Source) -> Iterator[Source | None]:
+    for node in ast.walk(source.tree) if "*" in source.text else ():
+        if isinstance(node, ast.ImportFrom) and node.names[0].name == "*":
+            yield project.find(node.module or "", source, node.level)
+
+
+def _unknown(plan: Plan, highest: Level) -> Iterator[Notice]:
+    for function, signature in plan.functions.items():
+        node = plan.outlines[function.path].functions[function]
+        described = {f"`{name}`": signature.parameters.get(name) for name in parameters_of(node)}
+        described["the result"] = signature.result
+        shapeless = [name for name, hint in described.items() if any(x.shape is None for x in hints.tensors_in(hint))]
+        unknown = [f"the shape of {' and '.join(shapeless)}"] if shapeless and highest is Level.SIZES else []
+        if signature.result is None and returns_a_value(node):
+            unknown.append("the result")
+        if unknown:
+            yield Notice(*function, f"not known for {node.name}: {', and '.join(unknown)}")

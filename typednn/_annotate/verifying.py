@@ -1,0 +1,136 @@
+"""Runs mypy on a copy of the project's code, so that nothing unconfirmed is ever in the project itself."""
+
+from __future__ import annotations
+
+import ast
+import difflib
+import json
+import os
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Final, NamedTuple
+
+from typednn._annotate.mypy_settings import MypySettings
+from typednn._check.project.sources import Source
+from typednn._cli.settings import Refused
+
+ABOUT_TENSORS: Final = ("shape-mismatch", "dtype-mismatch", "device-mismatch")
+# As an option it would make mypy read torch again.
+_CHECK_UNTYPED: Final = b"\n# mypy: check-untyped-defs\n"
+
+
+class Error(NamedTuple):
+    """`line` is counted in the file as the user has it."""
+
+    path: Path
+    line: int
+    code: str
+    message: str
+
+    @property
+    def key(self) -> tuple[Path, int, str]:
+        """A line that mypy already objected to gains nothing if the objection is put differently."""
+        return self.path, self.line, self.code if self.code in ABOUT_TENSORS else ""
+
+
+class Verifier:
+    """`checked` are the files whose errors may change. All of `code` is there for them to import."""
+
+    def __init__(
+        self,
+        top: Path,
+        code: Mapping[Path, bytes],
+        checked: Sequence[Source],
+        settings: MypySettings,
+        folder: Path,
+        cache: Path,
+    ) -> None:
+        self._top, self._code, self._folder, self._cache = top, code, folder, cache
+        self._written: dict[Path, bytes] = {}
+        self._config = folder / f"verifying{settings.path.suffix}"
+        self._config.write_text(settings.for_verifying(), "utf-8")
+        self._groups: defaultdict[Path, list[Path]] = defaultdict(list)
+        roots = _import_roots(top, checked, code)
+        for source in checked:
+            self._groups[next(parent for parent in source.path.parents if parent in roots)].append(source.path)
+
+    def errors(self, edited: Mapping[Path, bytes], *, in_untyped_functions: bool) -> set[Error]:
+        checked = {path for group in self._groups.values() for path in group}
+        for path, original in self._code.items():
+            content = edited.get(path, original)
+            self._write(path, content + _CHECK_UNTYPED if in_untyped_functions and path in checked else content)
+        found = {error for root, files in self._groups.items() for error in self._run(root, files)}
+        lines = {path: _original_lines(self._code[path], content) for path, content in edited.items()}
+        return {error._replace(line=lines.get(error.path, {}).get(error.line, error.line)) for error in found}
+
+    def _copy_of(self, path: Path) -> Path:
+        return self._folder / path.relative_to(self._top)
+
+    def _write(self, path: Path, content: bytes) -> None:
+        if self._written.get(path) != content:
+            self._written[path], copy = content, self._copy_of(path)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.write_bytes(content)
+            # mypy takes a file of the same size and second for the same file.
+            moment = time.time() - int.from_bytes(os.urandom(3))
+            os.utime(copy, (moment, moment))
+
+    def _run(self, root: Path, files: Sequence[Path]) -> list[Error]:
+        bases = [str(base.relative_to(self._top)) for base in dict.fromkeys((root, self._top / "src", self._top))]
+        listed = self._folder / "verifying.txt"
+        listed.write_text("".join(f"./{path.relative_to(self._top).as_posix()}\n" for path in files), "utf-8")
+        # -P, or Python would import the project's files in place of its own.
+        command = [sys.executable, "-P", "-X", "utf8", "-m", "mypy", "--config-file", self._config.name]
+        command += ["--cache-dir", str(self._cache), "--explicit-package-bases", "--output", "json", f"@{listed.name}"]
+        environment = {**os.environ, "MYPYPATH": os.pathsep.join(bases)}
+        done = subprocess.run(command, cwd=self._folder, env=environment, capture_output=True, encoding="utf-8")
+        reports = [json.loads(line) for line in done.stdout.splitlines() if line.startswith("{")]
+        if done.returncode not in (0, 1) or (done.returncode and not reports):
+            said = [f"{report['file']}: {report['message']}" for report in reports] or [done.stdout + done.stderr]
+            raise Refused(f"mypy cannot check the project, so nothing was changed: {said[0].strip()}")
+        return [
+            Error(Path(os.path.abspath(self._top / report["file"])), report["line"], report["code"], report["message"])
+            for report in reports
+            if report["severity"] == "error"
+        ]
+
+
+def _import_roots(top: Path, checked: Sequence[Source], code: Mapping[Path, bytes]) -> set[Path]:
+    """The folders from which imports start: each whose files import their neighbours by a bare name, and the top."""
+    roots = {top}
+    for source in checked:
+        imported = set(_top_level_imports(source))
+        for folder in source.path.parents:
+            if folder == top:
+                break
+            is_package = folder / "__init__.py" in code
+            neighbours = (folder / path for name in imported for path in (f"{name}.py", f"{name}/__init__.py"))
+            is_source_folder = folder == top / "src" and not is_package and "src" not in imported
+            has_neighbour = not is_package and any(path in code and path != source.path for path in neighbours)
+            if is_source_folder or has_neighbour or not folder.name.isidentifier():
+                roots.add(folder)
+    return roots
+
+
+def _top_level_imports(source: Source) -> list[str]:
+    names = []
+    for node in ast.walk(source.tree):
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            names.append(node.module)
+    return [name.partition(".")[0] for name in names]
+
+
+def _original_lines(original: bytes, edited: bytes) -> dict[int, int]:
+    lines = {}
+    matcher = difflib.SequenceMatcher(None, original.splitlines(), edited.splitlines(), autojunk=False)
+    for _, start, end, new_start, new_end in matcher.get_opcodes():
+        # Lines are added only before those that are changed.
+        for number in range(new_start, new_end):
+            lines[number + 1] = max(end - (new_end - number), start) + 1
+    return lines
