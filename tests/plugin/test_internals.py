@@ -8,7 +8,7 @@ import pytest
 from mypy.errors import CompileError
 from mypy.options import Options
 
-from tests.plugin.runner import CACHE, CONFIG, ROOT
+from tests.plugin.runner import CACHE, CONFIG, ROOT, run_mypy
 from typednn.mypy import _internals, plugin
 from typednn.mypy._dispatcher import TypedNNPlugin
 from typednn.mypy._versions import NEWEST_TESTED_MYPY
@@ -55,6 +55,7 @@ def test_no_other_file_reaches_into_the_checker():
 
 
 def test_nothing_is_inserted_in_what_mypyc_compiles(tmp_path):
+    run_mypy("-c", "import typednn")  # With the trees kept, filling the cache would take several times as long.
     paths = [tmp_path / "compiled.py", tmp_path / "checked.py"]
     for path in paths:
         path.write_text(f"{DOUBLING}# {tmp_path}\n")
