@@ -71,9 +71,10 @@ class Frame:
     receiver: object = None
     result: object = None
     on_yield: Callable[[object], None] | None = None
-    # The last test of an `if` or an `assert`, and the bits of the guesses that decided it.
+    # The last test of a statement, the bits of the guesses that decided it, and whether it read an unknown.
     test: ast.expr | None = None
     tested: int = 0
+    has_guessed: bool = False
     # The node of the call that made it.
     call: ast.expr | ast.stmt | ast.arg | None = None
 
@@ -152,6 +153,8 @@ class Run:
     attempts: list[tuple[ast.Try | ast.TryStar, Frame]] = field(default_factory=list)
     modules_built: int = 0
     has_moved: bool = False
+    # Whether this is a round that stands for all the later ones of its loop.
+    is_summing: bool = False
     called: set[ast.AST] = field(default_factory=set)
     slow_decorators: set[ast.AST] = field(default_factory=set)
     endless: set[ast.AST] = field(default_factory=set)
@@ -346,6 +349,12 @@ class Machine(ABC):
         if not frame.is_users:
             frame = next((frame for frame in reversed(self.run.frames) if frame.is_users), frame)
         return Place(frame.scope.source, frame.node)
+
+    @property
+    def running_modules(self) -> set[Instance]:
+        """The modules of torch whose methods are running."""
+        receivers = (frame.receiver for frame in self.run.frames if frame.function and frame.function.owner)
+        return {receiver for receiver in receivers if type(receiver) is Instance and receiver.cls.is_module}
 
     @property
     def trace(self) -> tuple[Call, ...]:

@@ -52,6 +52,7 @@ def truth(m: Machine, value: object, node: ast.AST | None = None, likely: bool =
     if operator == "not":
         return not truth(m, subject, node, not likely, forced)
     run.rests |= path.decided.get(subject, 0)
+    m.frame.has_guessed = True
     if value in path.answers:
         return path.answers[value]
     constrains = operator != "isinstance"
@@ -77,7 +78,7 @@ def _guess(m: Machine, node: ast.AST, about: Opaque, subject: Opaque, likely: bo
         run.rests |= 0 if guess.forced or guess.nested else guess.bit
     else:
         forced = forced or site in path.forced
-        answer, nested = path.answer_at(site, likely, forced), m.script is None and _is_in_part(m)
+        answer, nested = path.answer_at(site, likely, forced), m.script is None and len(m.running_modules) > 1
         run.last_bit <<= 1
         moment = now()
         guess = Guess(site, answer, likely, about, subject, forced, nested, run.last_bit, moment, site in run.turning)
@@ -94,7 +95,7 @@ def _guess(m: Machine, node: ast.AST, about: Opaque, subject: Opaque, likely: bo
 def decide(m: Machine, node: ast.expr, likely: bool = True, forced: bool = False) -> bool:
     """Which way the test of a statement goes."""
     run, frame = m.run, m.frame
-    frame.test, frame.tested = node, 0
+    frame.test, frame.tested, frame.has_guessed = node, 0, False
     opened = len(run.open)
     taken = test(m, node, likely, forced)
     for guess in run.open[opened:]:
@@ -103,13 +104,6 @@ def decide(m: Machine, node: ast.expr, likely: bool = True, forced: bool = False
     frame.tested |= run.rests
     run.steering |= run.rests
     return taken
-
-
-def _is_in_part(m: Machine) -> bool:
-    modules = {
-        frame.receiver for frame in m.run.frames if type(frame.receiver) is Instance and frame.receiver.cls.is_module
-    }
-    return len(modules) > 1
 
 
 def as_condition(m: Machine, value: object) -> bool | Opaque:
@@ -202,6 +196,8 @@ def equal(m: Machine, left: Any, right: Any, depth: int = 0) -> object:
         return m.call_method(left, "__eq__", right)
     if isinstance(left, DeviceValue) and isinstance(right, DeviceValue):
         return not left.differs_from(right)
+    if any(isinstance(a, tuple | Seq | Map) and type(b) in CONSTANTS for a, b in ((left, right), (right, left))):
+        return False
     if any(isinstance(a, tuple | Seq | Map) and type(b) in CONSTANTS for a, b in ((left, right), (right, left))):
         return False
     vague = any(isinstance(side, tuple | Seq | Map | Tensor | Formula) or side is FLOATING for side in (left, right))

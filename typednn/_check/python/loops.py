@@ -5,12 +5,13 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from typednn._check.machine import Machine
 from typednn._check.python import generators
 from typednn._check.python.conditions import test
 from typednn._check.search.dependence import MADE_UP
-from typednn._check.search.limits import COUNTING_LOOP_STEPS, MAX_ROUNDS
+from typednn._check.search.limits import COUNTING_LOOP_STEPS, DEAR_ROUND, MAX_ROUNDS
 from typednn._check.search.paths import Constraint, Guess
 from typednn._check.values.joining import any_of, blur_counters, copied, widen
 from typednn._check.values.journal import changes_since
@@ -48,7 +49,7 @@ def loop(
         if cut:
             rising = type(item) is int and type(items[-1]) is int and item < items[-1]
             item = Gap((counter(m, item) if rising else any_of(m, items[at:]),))
-        mark, moment, answers = len(run.journal), now(), len(run.path.answers)
+        this, answers = _now(m), len(run.path.answers)
         m.step()
         ended = _repeat(m, item.group, body, previous) if type(item) is Gap else body(item)
         if ended in ("break", "return"):
@@ -56,12 +57,12 @@ def loop(
         if cut:
             if run.modules_built > built and len(run.path.answers) > answers:
                 # One round has stood for others that may build other layers.
-                for change in changes_since(m, mark, moment):
+                for change in changes_since(m, this.written, this.moment):
                     run.mark(change.store, change.key, MADE_UP)
             break
         if live and not has_gap(live.items):
             items = items[: at + 1] + live.items if live.kind == "iterator" else live.items
-        previous = mark
+        previous = this
     return None
 
 
@@ -72,23 +73,51 @@ def loop_over(m: Machine, iterable: object, body: Callable[[object], str | None]
     return loop(m, m.items(iterable), body, source=iterable)
 
 
-def _repeat(m: Machine, group: Items, body: Callable[[object], str | None], previous: int | None) -> str | None:
-    """Any number of rounds. `previous` is where the journal stood before the last round, if there was one."""
+class _Round(NamedTuple):
+    """Where the journal, the clock, the steps and the count of modules stood before a round."""
+
+    written: int
+    moment: int
+    steps: int
+    built: int
+
+
+def _now(m: Machine) -> _Round:
+    return _Round(len(m.run.journal), now(), m.run.steps, m.run.modules_built)
+
+
+def _repeat(m: Machine, group: Items, body: Callable[[object], str | None], previous: _Round | None) -> str | None:
+    """Any number of rounds, after the `previous` one if there was one."""
+    run, ended = m.run, None
     if previous is None:
         # Widening against the state before the loop would lose what only the first round sets up.
-        previous, began = len(m.run.journal), now()
+        previous = _now(m)
         for item in group:
             if (ended := body(copied(m, item, {}, modules=False))) in ("break", "return"):
                 return ended
-        if any(_picks_item(guess, group, began) for guess in m.run.kept[-4:]):
-            m.run.rests |= MADE_UP
-    blur_counters(m, previous)
-    mark, moment, ended = len(m.run.journal), now(), None
-    for item in group:
-        if (ended := body(item)) in ("break", "return"):
-            break
-    widen(m, mark, moment)
+        if any(_picks_item(guess, group, previous.moment) for guess in run.kept[-4:]):
+            run.rests |= MADE_UP
+    if _stands_for_the_rest(m, previous):
+        widen(m, previous.written, previous.moment)
+        return None
+    blur_counters(m, previous.written)
+    last, is_summing, run.is_summing = _now(m), run.is_summing, True
+    try:
+        for item in group:
+            if (ended := body(item)) in ("break", "return"):
+                break
+    finally:
+        run.is_summing = is_summing
+    widen(m, last.written, last.moment)
     return ended
+
+
+def _stands_for_the_rest(m: Machine, previous: _Round) -> bool:
+    """A dear round of training is followed twice on a script's first path, and from then on once is enough."""
+    run = m.run
+    if run.steps - previous.steps < DEAR_ROUND or not (run.is_summing or run.search.is_brief):
+        return False
+    return run.modules_built == previous.built and not m.running_modules
 
 
 def _picks_item(guess: Guess, group: Items, began: int) -> bool:
@@ -105,12 +134,12 @@ def while_loop(m: Machine, node: ast.While) -> str | None:
         return m.execute(node.body) if test(m, node.test, forced=True) else "break"
 
     for count in range(MAX_ROUNDS):
-        mark, guesses = len(run.journal), (run.last_bit, len(run.path.answers))
+        this, guesses = _now(m), (run.last_bit, len(run.path.answers))
         if not test(m, node.test, forced=True):
             return m.execute(node.orelse)
         if ended := _leaving(m.execute(node.body)):
             return None if ended == "break" else ended
-        previous = mark
+        previous = this
         if (run.last_bit, len(run.path.answers)) != guesses or (count and run.steps - start > run.loop_steps // 10):
             break
     return "return" if _repeat(m, (None,), one_round, previous) == "return" else None

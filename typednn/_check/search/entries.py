@@ -69,9 +69,10 @@ def _class_entries(m: Machine, source: Source, node: ast.ClassDef, left: Sequenc
                 names.append(name)
     for name in names:
         if name == "forward" or own[name] not in m.reached:
+            is_placed = name in STEPS or not _moves_its_arguments(own[name])
             found = [f.node for f in (cls.find("__init__"), cls.find(name)) if type(f) is Function]
             place, trial = Place(source, own.get(name, node)), partial(_try_method, m, cls, name)
-            yield from _with_options(place, trial, found, lambda: m.costs.get(cls, 0) > 4 * DEAR_PART)
+            yield from _with_options(place, trial, found, is_placed, lambda: m.costs.get(cls, 0) > 4 * DEAR_PART)
     unseen = m.report.ops[source.path] if left is None else left
     for name, method in own.items() if cls.is_module else ():
         # The module is on a GPU, and nothing is said of where these arguments are.
@@ -91,11 +92,25 @@ def _means_gpu(source: Source, node: ast.FunctionDef) -> bool:
     return not device_uses(node).asked.isdisjoint(parameter.arg for parameter, _ in with_defaults(node))
 
 
+def _moves_its_arguments(method: ast.FunctionDef) -> bool:
+    """Whether it knows only its object's device, and brings tensors there. They may then come from anywhere."""
+    parameters = [parameter.arg for parameter, _ in with_defaults(method)]
+    if not device_uses(method).asked.isdisjoint(parameters[1:]) or method.name == "__call__":
+        return False
+    return any(type(node) is ast.Attribute and node.attr == "to" for node in ast.walk(method))
+
+
 def _with_options(
-    place: Place, trial: _Trial, nodes: Sequence[FunctionNode], is_dear: Callable[[], bool] = bool
+    place: Place,
+    trial: _Trial,
+    nodes: Sequence[FunctionNode],
+    is_placed: bool = True,
+    is_dear: Callable[[], bool] = bool,
 ) -> Iterator[Entry]:
     defaults = [default for node in nodes for _, default in with_defaults(node)]
-    counts = {sum(map(Options(kinds).opens, defaults)): Options(kinds) for kinds in (_ALL, _FLAGS, ())}
+    counts = {
+        sum(map(Options(kinds).opens, defaults)): Options(kinds, is_placed=is_placed) for kinds in (_ALL, _FLAGS, ())
+    }
     for _, options in sorted(counts.items()):
         # With only the flags open, sizes stay known. That is worth a trial of its own where a trial is cheap.
         if options.kinds is not _FLAGS or len(counts) < 3 or not is_dear():

@@ -29,18 +29,21 @@ from typednn._check.values.comparing import Difference
 
 def explore(m: Machine, entry: Entry) -> int:
     """Gives the steps of the first path."""
-    search = Search(room=entry.budget.detours, is_shallow=entry.is_shallow)
+    search = Search(room=entry.budget.detours, is_shallow=entry.is_shallow, is_brief=not m.script or bool(m.chosen))
     judged: dict[object, int] = {}
     first = _first_path(m, entry, search, judged)
     runs, tried = [first], {(site, guess.answer) for site, guess in first.path.guesses.items()}
-    spent, search.is_shallow = 0, m.script is None
+    spent, search.is_shallow, search.is_brief = 0, m.script is None, True
     idle = 0
     for guess, plan in _plans(runs, tried):
         # Once paths reach nothing new, only another device or element type is worth one.
         if idle >= entry.budget.patience and guess.difference is not Difference.PLACEMENT:
             continue
+        # A path that would far overrun the budget is worth it only for another device or element type.
+        is_dear = first.steps > 2 * entry.budget.paths and guess.difference is not Difference.PLACEMENT
+        if is_dear and (m.script or first.steps > 20 * entry.budget.paths):
+            continue
         if len(runs) >= MAX_PATHS or spent > entry.budget.paths:
-            _note_untried(m, entry, runs, tried)
             break
         reached = len(m.ops)
         runs.append(run := follow(m, entry, Path(plan, tried), search))
@@ -48,6 +51,8 @@ def explore(m: Machine, entry: Entry) -> int:
         _judge_all(m, entry, run, judged)
         tried |= {(site, guess.answer) for site, guess in run.path.guesses.items()} | set(plan.items())
         spent += run.steps
+    if spent > entry.budget.paths or len(runs) >= MAX_PATHS or first.steps > 2 * entry.budget.paths:
+        _note_untried(m, entry, runs, tried)
     return first.steps
 
 
@@ -55,8 +60,10 @@ def _first_path(m: Machine, entry: Entry, search: Search, judged: dict[object, i
     """A path that gets to the end. Where it fails, a guess is turned; where that does not help, it goes on past."""
     plan: Mapping[Site, bool] = {}
     before: dict[ast.AST, Mapping[Site, bool]] = {}
+    spent = 0
     for restarts in range(MAX_RESTARTS + 1):
         run = follow(m, entry, Path(plan), search)
+        spent += run.steps
         _judge_all(m, entry, run, judged)
         if run.stopped is None or restarts == MAX_RESTARTS or (m.chosen and restarts > 1):
             break
@@ -64,7 +71,7 @@ def _first_path(m: Machine, entry: Entry, search: Search, judged: dict[object, i
         blamed = [site for site, guess in guesses.items() if guess.bit & run.stopped.rests and not guess.forced]
         blamed = [site for site in blamed if site not in plan or plan[site] == guesses[site].likely]
         before.setdefault(node, plan)
-        if blamed and restarts < MAX_RESTARTS // 2:
+        if blamed and restarts < MAX_RESTARTS // 2 and spent < max(entry.budget.paths, 1_000):
             plan = turned(guesses, blamed[-1:], and_later=False)
         else:
             search.passed.add(node)
@@ -77,7 +84,7 @@ def _first_path(m: Machine, entry: Entry, search: Search, judged: dict[object, i
 def _note_stops(m: Machine, run: Run) -> None:
     for stop in run.stops:
         # An exit is worth a word only if it leaves something out.
-        if not stop.is_exit or run.steps > stop.steps:
+        if stop.reason and (not stop.is_exit or run.steps > stop.steps):
             m.report.stopped.append(Notice(*span_of(stop.place)[:2], f"{stop.reason}; what follows was still checked"))
     if run.stopped:
         m.report.stopped.append(
@@ -117,7 +124,8 @@ def _judge_all(m: Machine, entry: Entry, run: Run, judged: dict[object, int]) ->
         finding = suspect.finding
         if _is_known(m, finding) or not _is_due(suspect, judged):
             continue
-        verdict = judge(m, entry, run.search, suspect)
+        verdict, steps = judge(m, entry, run.search, suspect)
+        judged[finding.span] += steps * MAX_JUDGED // entry.budget.confirming
         if verdict is Verdict.FINDING:
             m.report.findings.append(finding)
         elif verdict is Verdict.HELD_BACK and all(x[:2] != finding.span[:2] for x in m.report.held_back):

@@ -91,14 +91,15 @@ class _Trial:
         return len(deciding) > 1 and not all(guess.about.free for guess in deciding)
 
 
-def judge(m: Machine, entry: Entry, search: Search, suspect: Suspect) -> Verdict:
+def judge(m: Machine, entry: Entry, search: Search, suspect: Suspect) -> tuple[Verdict, int]:
+    """The verdict, and the steps that it took."""
     if suspect.is_made_up or (m.chosen and suspect.has_default_size and suspect.finding.code == "shape-mismatch"):
-        return Verdict.MADE_UP
+        return Verdict.MADE_UP, 0
     trial = _Trial(m, entry, search, suspect)
     for start in entry.vaguer(suspect):
         run = trial.replay((), entry._replace(start=start))
         if not run.confirmed and (run.watched_passed or suspect.finding.code in EXACT):
-            return Verdict.MADE_UP
+            return Verdict.MADE_UP, trial.steps
     gates = [x for x in suspect.candidates if x.leaves or (x.is_statement and x.bit & suspect.open)]
     others = [guess for guess in suspect.candidates if guess not in gates]
     trial.sort_out([guess for guess in others if guess.bit & (suspect.rests | suspect.open)])
@@ -108,7 +109,7 @@ def judge(m: Machine, entry: Entry, search: Search, suspect: Suspect) -> Verdict
         is_doubtful = suspect.finding.code in EXACT and _is_doubtful(m, gate, suspect)
         if is_doubtful or any(cause.moment < gate.moment for cause in trial.causes):
             trial.sort_out([gate])
-    return Verdict.HELD_BACK if trial.is_refuted() else Verdict.FINDING
+    return Verdict.HELD_BACK if trial.is_refuted() else Verdict.FINDING, trial.steps
 
 
 def _is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:

@@ -29,6 +29,7 @@ MAX_REMEMBERED: Final = 4
 # A loop is followed round by round up to these or its budget, and its other rounds are then taken as one.
 MAX_ROUNDS: Final = 128
 COUNTING_LOOP_STEPS: Final = 400
+DEAR_ROUND: Final = 600
 
 
 class Budget(NamedTuple):
@@ -44,7 +45,7 @@ class Budget(NamedTuple):
     patience: int = 6
 
 
-SCRIPT: Final = Budget(detours=100_000, paths=30_000, confirming=150_000, loop=20_000, options=40_000)
+SCRIPT: Final = Budget(detours=100_000, paths=30_000, confirming=100_000, loop=20_000, options=40_000)
 LIBRARY: Final = Budget(detours=3_000, paths=1_500, confirming=30_000, loop=500, patience=2)
 
 # Larger values are unknown.

@@ -76,6 +76,8 @@ class Search:
     goes_on: bool = True
     # Whether dear parts are left out (see `summaries`).
     is_shallow: bool = False
+    # Whether a dear round of a loop stands for the others at once.
+    is_brief: bool = False
     # By site, by the number of times that it was merged before on the path, and by the statement that was run again.
     outcomes: dict[tuple[Site, int, ast.stmt], Outcome] = field(default_factory=dict)
     turned: set[Site] = field(default_factory=set)

@@ -39,10 +39,14 @@ def fail(m: Machine, error: object, reason: str) -> None:
     run = m.run
     if not run.search.goes_on or _is_caught(m, error):
         raise Raised(error)
-    frame = next((frame for frame in reversed(run.frames) if frame.is_users), m.frame)
+    # A function that does nothing but fail is a `raise` of its caller's.
+    frame = next((frame for frame in reversed(run.frames) if frame.is_users and not _only_fails(frame)), m.frame)
     place = m.place
-    if frame.tested and frame.tested & run.live and place.node not in run.search.passed:
-        raise Stopped(place, frame.tested)
+    if frame.tested and frame.tested & run.live:
+        if place.node not in run.search.passed:
+            raise Stopped(place, frame.tested)
+        # A test of what was only guessed says nothing of the program.
+        reason = "" if frame.has_guessed else f"{reason} on each path that was tried"
     run.stops.append(Stop(place, reason, run.steps + len(run.frames), is_exit=error == External("builtins.SystemExit")))
     m.frame.result = Opaque(harmless=True)
     if frame.test is not None and frame is m.frame:
@@ -53,6 +57,13 @@ def fail(m: Machine, error: object, reason: str) -> None:
             _forget_tested(m, frame.test)
         finally:
             m.leave()
+
+
+def _only_fails(frame: Frame) -> bool:
+    if frame.function is None or type(frame.statement) is not ast.Raise or frame.function.owner:
+        return False
+    body = frame.function.node.body
+    return isinstance(body, list) and body[-1] is frame.statement and all(type(x) is ast.Expr for x in body[:-1])
 
 
 def _forget_tested(m: Machine, test: ast.expr) -> None:

@@ -33,17 +33,13 @@ def instantiate(m: Machine, cls: Class, arguments: Sequence[object], keywords: K
     if m.script or not cls.is_module or not cls.place or cls.place.source in m.models:
         return classes.instantiate(m, cls, arguments, keywords)
     run = m.run
-    if run.search.is_shallow and m.costs.get(cls, 0) > DEAR_PART and _is_in_module(m):
+    if run.search.is_shallow and m.costs.get(cls, 0) > DEAR_PART and m.running_modules:
         return Opaque(free=True, harmless=True, why="this part is followed only with its module's defaults")
     start = run.steps
     instance = classes.instantiate(m, cls, arguments, keywords)
     if not run.search.is_shallow and not m.loading:
         m.costs[cls] = max(m.costs.get(cls, 0), run.steps - start)
     return instance
-
-
-def _is_in_module(m: Machine) -> bool:
-    return any(type(frame.receiver) is Instance and frame.receiver.cls.is_module for frame in m.run.frames)
 
 
 class Remembered(NamedTuple):
@@ -60,7 +56,7 @@ class Remembered(NamedTuple):
 def call_module(m: Machine, module: Instance, given: Sequence[object], follow: Callable[[], object]) -> object:
     """`given` are the arguments and the names of the keywords. `follow` makes the call."""
     run = m.run
-    if not m.script or m.project.shown or not all(map(_is_plain, given)) or _is_in_module(m):
+    if m.is_observing or not all(map(_is_plain, given)) or m.running_modules:
         return follow()
     calls = tuple(frame.node for frame in run.frames)
     key = (module, calls, _described(tuple(given)), run.default_device, run.default_dtype, run.autocast)
