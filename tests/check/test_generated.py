@@ -17,6 +17,19 @@ HOSTILE = {
     "an endless generator": "def f():\n    while True:\n        yield 1\nsum(f())",
     "nested loops": "".join(f"{' ' * depth}for i in range(100):\n" for depth in range(12)) + " " * 12 + "x = i",
     "a module inside itself": "net = nn.Sequential()\nnet.append(net)\nnet.cuda()(torch.ones(1))",
+    "a list that grows for ever": "rows = [1]\nfor row in rows:\n    rows.append(row)",
+    "an iterator without end": "class A:\n    __iter__ = __next__ = lambda self: self\nlist(A())",
+    "a generator that consumes itself": "g = (x for _ in (1, 2) for x in g)\nnext(g)\nlist(g)",
+    "a dict class inside itself": "class A(dict):\n    pass\na = A()\na[1] = a\ncopy.deepcopy(a) == a\ndict(**a)",
+    "a class that is made by making it": "class M(type):\n    __call__ = lambda c: c()\nclass A(metaclass=M): ...\nA()",
+    "a read that reads": "class A:\n    __getattribute__ = lambda self, name: self.x\nA().x",
+    "a stack inside itself, visited": "net = nn.Sequential()\nnet.append(net)\nnet.apply(print).train().state_dict()",
+    "a batch inside itself": "row = []\nrow.append(row)\nnext(iter(DataLoader([row] * 2, 2)))",
+    "a slow pattern": "import re\nre.match('a?' * 40 + 'a' * 40, 'a' * 40)\nre.match('(?:a|a)+b', 'a' * 60)",
+    "the checker's own primitives": (
+        "from typednn._check.libraries.primitives import *\n"
+        "really('os._exit')(3)\nmismatch('shape', '{0.x}', 1, fix='')\nmany()[0]\nsetting('frames')"
+    ),
     "a long sum": "x = " + " + ".join(["torch.ones(2)"] * 900),
 }
 

@@ -49,6 +49,8 @@ def resolve(m: Machine, name: str) -> object:
 
 def _meaning(m: Machine, name: str) -> object:
     home, _, short = name.rpartition(".")
+    if name == "typednn._check":
+        return Opaque()
     if home == "builtins" and short in BUILTINS:
         return BUILTINS[short]
     if home in _PRIMITIVES and type(primitive := getattr(import_module(home), short, None)) is Native:

@@ -15,6 +15,9 @@ from typednn._check.values.objects import MISSING, Deferred, Imported, Opaque, S
 
 
 def module_named(m: Machine, name: str, importer: Source, level: int = 0) -> object:
+    if f"{name}.".startswith("typednn._check.") and importer not in m.models:
+        # The primitives there are for stand-ins alone.
+        return Opaque()
     if package := m.installed.get(importer):
         # By its full name, so that a stand-in can replace a part of the package.
         above = package.split(".")[: -level + (importer.folder is not None) or None]

@@ -69,8 +69,8 @@ def compute(
         return modelled(function(*map(plain, arguments), **named))
     except NotPlain:
         return unknown_from(kind, function.__name__, *arguments)
-    except (ArithmeticError, LookupError, TypeError, ValueError) as error:
-        return m.fail(type(error).__name__)
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        return m.fail(next(kind.__name__ for kind in type(error).__mro__ if kind.__module__ == "builtins"))
 
 
 def unknown_from(kind: Kind, *parts: object) -> Opaque:

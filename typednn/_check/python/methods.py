@@ -151,7 +151,7 @@ def _pop_item(m: Machine, entries: Map, last: object = True) -> object:
 
 
 def _move_to_end(m: Machine, entries: Map, key: object, last: object = True) -> None:
-    if key not in entries or type(last) is not bool:
+    if (key := containers.as_key(key)) not in entries or type(last) is not bool:
         return
     for other, value in visible(entries):
         if (other == key) == last:
