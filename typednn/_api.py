@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Final, TypeAlias
 from typednn._build import build
 from typednn._checked import checked
 from typednn._devices import Chosen, Cpu, Cuda, Device, Meta, Mps, choose_device
-from typednn._dtypes import BF16, F16, F32, F64, I32, I64, U8, Boolean
+from typednn._dtypes import BF16, F16, F32, F64, I32, I64, U8, Boolean, Floating
 from typednn._errors import DeviceError, DTypeError, ShapeError, TypedNNError, WeightsError
 from typednn._layers.activations import (
     ELU,
@@ -145,6 +145,7 @@ __all__ = [
     "Flatten",
     "Float",
     "Float32",
+    "Floating",
     "GRUCell",
     "GeneralizedResidual",
     "GlobalAvgPool",

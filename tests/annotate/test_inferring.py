@@ -217,3 +217,14 @@ def test_the_guide_shows_what_is_written(port, tmp_path):
     before, after, *_ = re.findall(r"^```python\n(.*?)^```", guide, re.M | re.S)
     port(before.removeprefix(HEAD))
     assert (tmp_path / "net.py").read_text() == after
+
+
+def test_a_tensor_of_unknown_shape_keeps_its_element_type(port):
+    lines, said = port("""
+        def doubled(x):
+            return x * 2
+
+        for kind in (torch.float32, torch.float16):
+            doubled(torch.ones(eval("(2, 3)"), dtype=kind))
+    """)
+    assert lines == ["def doubled(x: Tensor[D, Floating]) -> Tensor[D, Floating]:"] and "the shape of `x`" in said

@@ -148,7 +148,9 @@ class _Observer(analysis.Interpreter):
         if len(working) == 1:
             return working
         lasts = [shape[-1] for rank in working if (shape := tries[rank].first_shape())]
-        if len(working) == len(_RANKS) and lasts and not any(map(is_free_axis, lasts)):
+        results = [x.shape for result in tries[3].results for x in hints.tensors_in(result)]
+        changes_last_axis = any(shape and shape != tries[3].first_shape() for shape in results)
+        if len(working) == len(_RANKS) and lasts and (changes_last_axis or not any(map(is_free_axis, lasts))):
             return [2, 3]
         return [ANY_RANK] if 0 < len(working) < len(_RANKS) else []
 
