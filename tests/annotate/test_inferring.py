@@ -221,10 +221,12 @@ def test_the_guide_shows_what_is_written(port, tmp_path):
 
 def test_a_tensor_of_unknown_shape_keeps_its_element_type(port):
     lines, said = port("""
+        import marshal
+
         def doubled(x):
             return x * 2
 
         for kind in (torch.float32, torch.float16):
-            doubled(torch.ones(eval("(2, 3)"), dtype=kind))
+            doubled(torch.ones(marshal.loads(marshal.dumps((2, 3))), dtype=kind))
     """)
     assert lines == ["def doubled(x: Tensor[D, Floating]) -> Tensor[D, Floating]:"] and "the shape of `x`" in said
