@@ -224,6 +224,8 @@ def key_for(m: Machine, *values: object) -> object:
     def key(value: object, depth: int) -> object:
         if type(value) in CONSTANTS or isinstance(value, DeviceValue | DTypeValue):
             return value
+        if type(value) is Instance and type(value.cls.find("__eq__")) in (Function, Native) and depth < MAX_NESTING:
+            return value.cls, key(value.attributes, depth + 1)
         if isinstance(value, tuple | Map) and depth < MAX_NESTING:
             return tuple(key(item, depth + 1) for item in (value.items() if type(value) is Map else value))
         return value if isinstance(value, Instance | Tensor | Opaque | Function | Class | External) else id(value)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import ast
-from functools import partial
+import re
+from functools import lru_cache, partial
 from pathlib import Path
 
 from typednn._check.libraries import index
@@ -42,6 +43,15 @@ def import_modules(m: Machine, node: ast.Import) -> None:
         m.write(
             scope_for(m, bound).names, bound, Deferred(partial(module_named, m, name, m.frame.scope.source), m.lookups)
         )
+        if m.frame.is_users and m.script and _is_unused(m.frame.scope.source, bound):
+            # It is imported for what it does.
+            if type(module := module_named(m, alias.name, m.frame.scope.source)) is Imported:
+                loaded(m, module.source)
+
+
+@lru_cache(maxsize=1024)
+def _is_unused(source: Source, name: str) -> bool:
+    return not re.search(rf"(?<!import )\b{re.escape(name)}\.", source.text)
 
 
 def import_names(m: Machine, node: ast.ImportFrom) -> None:

@@ -128,6 +128,8 @@ def _run(m: Machine, source: Source) -> Record:
             _execute(m, record.scope, is_users)
             record.changes = [x for x in changes_since(m, written, began) if x.store is not run.path.settings]
             record.assumed = run.path.about(reachable(m, record.scope.names.values()))
+            # A module may set torch's defaults for the whole program.
+            record.assumed.settings.update({key: x for key, x in run.path.settings.items() if key != "autocast"})
     finally:
         m.loading.pop()
         m.report, m.ops, m.reached = outer

@@ -116,6 +116,12 @@ def _zip(m: Machine, *iterables: object, strict: object = False) -> Seq:
         fields = m.items(row) if isinstance(row, tuple | Seq) else unknown_items()
         return Seq(unknown_items() if has_gap(fields) else tuple((Gap((field,)),) for field in fields), "iterator")
     iterables = tuple(generators.iterator_of(m, iterable) for iterable in iterables)
+    if any(map(generators.is_pending, iterables)):
+        return generators.lazily(lambda on_yield: loop_over(m, _zip_now(m, iterables), on_yield))
+    return _zip_now(m, iterables)
+
+
+def _zip_now(m: Machine, iterables: tuple[object, ...]) -> Seq:
     if len(iterables) > 1 and len(set(map(id, iterables))) < len(iterables):
         if any(type(x) is Seq and x.kind == "iterator" for x in iterables):
             # As in `zip(*[iter(items)] * 2)`, the columns share the items out.
@@ -310,6 +316,18 @@ def _vars(m: Machine, value: object = MISSING) -> object:
     return m.attribute(value, "__dict__") if type(value) is Imported else Opaque()
 
 
+def _dir(m: Machine, value: object) -> object:
+    """Without the names that the object has from a library."""
+    if type(value) is not Instance or value.cls.is_open or value.attributes.is_open:
+        return Seq(unknown_items("str"))
+    own = [
+        cls.attributes for cls in (value.cls, *value.cls.ancestors) if cls.place and cls.place.source not in m.models
+    ]
+    tables = [value.attributes.get(name) for name in ("_parameters", "_buffers", "_modules")]
+    stores = [value.attributes, *own, *(table for table in tables if type(table) is Map)]
+    return Seq(tuple(sorted({name for store in stores for name in store if type(name) is str})))
+
+
 def _callable(m: Machine, value: object) -> object:
     if type(value) is Instance:
         return value.cls.find("__call__") is not MISSING
@@ -328,6 +346,7 @@ _FUNCTIONS: Final[dict[str, Callable[..., object]]] = {
     "any": _any,
     "callable": _callable,
     "delattr": lambda m, owner, name: m.set_attribute(owner, name, MISSING),
+    "dir": _dir,
     "divmod": lambda m, a, b: (operators.binary(m, "floordiv", a, b), operators.binary(m, "mod", a, b)),
     "enumerate": _enumerate,
     "exit": _exit,

@@ -6,7 +6,7 @@ from functools import partial
 
 from typednn._check.machine import Machine
 from typednn._check.python.assignment import STARRED, from_starred, held
-from typednn._check.values.objects import MISSING, Class, Imported, Instance, Map, Native, Opaque, Scope
+from typednn._check.values.objects import MISSING, Class, Deferred, Gap, Imported, Instance, Map, Native, Opaque, Scope
 
 
 def namespace_of(scope: Scope, module: Imported | None = None) -> Instance:
@@ -32,7 +32,18 @@ def namespace_of(scope: Scope, module: Imported | None = None) -> Instance:
             if type(name) is str:
                 m.write(scope.names, name, value)
 
+    def entries() -> Map:
+        """Imported names are left out, as looking them up would run their modules."""
+        names = Map(
+            (name, value) for name, value in scope.names.items() if type(value) is not Deferred and name != STARRED
+        )
+        names[Gap((Opaque("str"),))] = Gap((Opaque(),))
+        return names
+
     methods: dict[object, object] = {
+        **{
+            name: Native(lambda m, _, name=name: m.call_method(entries(), name)) for name in ("keys", "values", "items")
+        },
         "__getitem__": Native(partial(get, default=Opaque())),
         "get": Native(get),
         "__contains__": Native(contains),

@@ -195,6 +195,7 @@ class Path:
         """Takes over what another path has assumed."""
         for ours, theirs in zip(self._facts(), other._facts(), strict=True):
             ours.update(theirs)
+        self.settings.update(other.settings)
 
 
 def turned(guesses: Mapping[Site, Guess], sites: Collection[Site], and_later: bool) -> dict[Site, bool]:

@@ -16,6 +16,7 @@ from typednn._check.values.hidden import Hidden, visible
 from typednn._check.values.joining import any_of, forget_placement, reachable
 from typednn._check.values.objects import (
     MISSING,
+    Bound,
     Class,
     Descriptor,
     External,
@@ -39,7 +40,7 @@ from typednn._rules.values import ANY_SHAPE, CPU, TensorValue
 
 _TABLES: Final = ("_parameters", "_buffers", "_modules")
 _CAUSAL_MASK: Final = "generate_square_subsequent_mask"
-_STATE_METHODS: Final = ("_load_from_state_dict", "_save_to_state_dict")
+_STATE_METHODS: Final = ("_load_from_state_dict", "_save_to_state_dict", "set_extra_state")
 _STATE_HOOKS: Final = (
     "register_load_state_dict_pre_hook _register_load_state_dict_pre_hook register_state_dict_post_hook "
     "_register_state_dict_hook"
@@ -208,6 +209,7 @@ def _load_state_dict(
 
     if adapting := _adapting_parts(m, module):
         for part in adapting:
+            hand_over(m, [Bound(part.cls.find(name), part) for name in _STATE_METHODS])
             for weight in samples((*table(part, "_parameters").values(), *table(part, "_buffers").values())):
                 if type(weight) is Tensor and not part.cls.is_open:
                     m.write(vars(weight), "value", replace(weight.value, shape=ANY_SHAPE))
@@ -335,6 +337,9 @@ def _call(m: Machine, module: object, /, *arguments: object, **keywords: object)
             keywords = _keywords(named)
         elif (changed := m.call(hook, (module, arguments))) is not None:
             arguments = changed if isinstance(changed, tuple) else (changed,)
+    if module.cls.is_open and type(initialise := module.cls.find("initialize_parameters")) is Function:
+        # torch's `LazyModuleMixin` calls it before the first call.
+        hand_over(m, (Bound(initialise, module),))
     forward = m.attribute(module, "forward")
     result = m.call(Opaque(harmless=True) if forward is MISSING else forward, arguments, keywords)
     for hook, with_keywords in map(m.items, _hooks(m, module, Hidden.HOOKS_AFTER)):

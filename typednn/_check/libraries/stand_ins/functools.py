@@ -33,42 +33,26 @@ def wraps(wrapped: object, *others: object, **settings: object) -> Any:
     return lambda wrapper: update_wrapper(wrapper, wrapped)
 
 
-def cache(function: Any) -> Any:
-    results: dict[object, object] = {}
+def cache(function: Any, size: int | None = None) -> Any:
+    results: Any = {}
 
     def cached(*arguments: object, **keywords: object) -> Any:
-        if (key := key_for(arguments, keywords)) not in results:
-            results[key] = function(*arguments, **keywords)
-        return results[key]
+        key = key_for(arguments, keywords)
+        result = results.pop(key) if key in results else function(*arguments, **keywords)
+        results[key] = result
+        if size is not None and len(results) > size:
+            results.popitem(last=False)
+        return result
 
     wrapper = update_wrapper(cached, function)
     wrapper.cache_clear = results.clear
     return wrapper
 
 
-def lru_cache(maxsize: Any = None, typed: bool = False) -> Any:
-    """Old results are kept, but for a cache that holds none or only one."""
-    if not is_known(maxsize) or maxsize is None:
-        return cache
-    if callable(maxsize):
+def lru_cache(maxsize: Any = 128, typed: bool = False) -> Any:
+    if is_known(maxsize) and callable(maxsize):
         return cache(maxsize)
-    return cache if maxsize > 1 else lambda function: _last_only(function, maxsize)
-
-
-def _last_only(function: Any, size: int) -> Any:
-    cached = cache(function)
-    last: set[object] = set()
-
-    def latest(*arguments: object, **keywords: object) -> Any:
-        if (key := key_for(arguments, keywords)) not in last or not size:
-            cached.cache_clear()
-            last.clear()
-            last.add(key)
-        return cached(*arguments, **keywords)
-
-    wrapper = update_wrapper(latest, function)
-    wrapper.cache_clear = cached.cache_clear
-    return wrapper
+    return lambda function: cache(function, maxsize if is_known(maxsize) else None)
 
 
 def _dispatcher(default: Any, position: int) -> Any:

@@ -40,10 +40,14 @@ def _ahead(iterable: Any) -> Any:
 
 def cycle(iterable: Any) -> Any:
     items = _ahead(iterable)
-    return iter(many(*items) if is_known(items) else items)
+    yield from many(*items) if is_known(items) else items
 
 
 def islice(iterable: Any, *bounds: int | None) -> Any:
+    yield from _slice(iterable, *bounds)
+
+
+def _slice(iterable: Any, *bounds: int | None) -> Any:
     source = iter(iterable)
     items = _ahead(source)
     cut = slice(*bounds)
@@ -69,6 +73,13 @@ def product(*iterables: Any, repeat: int = 1) -> Any:
 
 def starmap(function: Any, iterable: Any) -> Any:
     return (function(*arguments) for arguments in iterable)
+
+
+def takewhile(predicate: Any, iterable: Any) -> Any:
+    for item in iterable:
+        if not predicate(item):
+            return
+        yield item
 
 
 def accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Any:

@@ -195,7 +195,10 @@ class DataLoader:
         while surely(source, Subset):
             source = source.dataset
         if self._is_stream():
-            items = many(_loaded(next(iter(self.dataset))))
+            stream = list(self.dataset)
+            if is_known(stream) and is_known(size):
+                size = min(size, len(stream))
+            items = many(_loaded(stream[0]))
         elif is_users(getattr(type(source), "__getitems__", None)):
             items = source.__getitems__(many(unknown("int")))
         else:
