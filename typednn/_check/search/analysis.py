@@ -10,6 +10,7 @@ import sys
 import traceback
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import TypeAlias
 
@@ -107,12 +108,14 @@ def _check_library(m: Machine, source: Source, reached: Collection[tuple[Positio
     # A package is there to be called in other ways than its scripts show. A file that works as soon as it is
     # imported is no library, so what it has done on the CPU is not tried again on a GPU.
     is_whole = not _has_main(source) and any(_runs(node, reached) for node in source.tree.body)
+    seen = {position for position, _ in reached}
     settled = (
         set() if _in_package(m.project, source) else {position for position, on_gpu in reached if on_gpu or is_whole}
     )
     left = [position for position in written.ops if position not in settled]
     with m.running(Run(), Frame(Scope({}, None, source), source.tree.body[0], True)):
-        for entry in entries.entries(m, source, left if settled else None):
+        trials = entries.entries(m, source, left if settled else None)
+        for entry in chain(trials, entries.unreached_functions(m, source, seen)):
             _guarded(m, entry.place, partial(explore, m, entry))
     m.report.findings = [x for x in m.report.findings if x.span.path != source.path or x.span[1:] not in settled]
 

@@ -7,7 +7,7 @@ It is made with the defaults, then with the flags left open, and then with the o
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 from typing import Final, TypeAlias
 
@@ -19,7 +19,7 @@ from typednn._check.python.assignment import held
 from typednn._check.report.coverage import STEPS
 from typednn._check.report.findings import EXACT, Position
 from typednn._check.search.following import Entry
-from typednn._check.search.limits import DEAR_PART, LIBRARY
+from typednn._check.search.limits import DEAR_PART, GLANCE, LIBRARY
 from typednn._check.search.trial_arguments import Options, arguments_for, device_uses, with_defaults
 from typednn._check.tensors.hints import described
 from typednn._check.values.objects import (
@@ -48,6 +48,23 @@ def entries(m: Machine, source: Source, left: Sequence[Position] | None) -> Iter
             yield from _with_options(Place(source, node), partial(_try_function, m, source, node), [node])
         elif type(node) is ast.ClassDef and _is_left(node, left):
             yield from _class_entries(m, source, node, left)
+
+
+def unreached_functions(m: Machine, source: Source, reached: Collection[Position]) -> Iterator[Entry]:
+    """The public functions with tensor work that nothing has entered. Nothing is said of where their arguments are."""
+    for node in source.tree.body:
+        if type(node) is not ast.FunctionDef or node.name.startswith("_") or node in m.reached:
+            continue
+        if _holds(node, m.report.ops[source.path]) and not _holds(node, reached) and not _may_fail(node):
+            trial, options = partial(_try_function, m, source, node), Options(is_placed=False)
+            vaguer = partial(_vaguer, trial, [node], options)
+            yield Entry(Place(source, node), partial(trial, options), GLANCE, vaguer, is_shallow=True)
+
+
+def _may_fail(node: ast.FunctionDef) -> bool:
+    """Whether it is marked as a test that is not expected to pass."""
+    parts = (part for decorator in node.decorator_list for part in ast.walk(decorator))
+    return any(type(part) is ast.Attribute and part.attr in ("xfail", "skip", "expectedFailure") for part in parts)
 
 
 def _is_left(node: ast.stmt, left: Sequence[Position] | None) -> bool:
@@ -80,7 +97,7 @@ def _class_entries(m: Machine, source: Source, node: ast.ClassDef, left: Sequenc
             found = [f.node for f in (cls.find("__init__"), cls.find(name)) if type(f) is Function]
             trial, options = partial(_try_method, m, cls, name), Options(is_placed=False)
             vaguer = partial(_vaguer, trial, found, options)
-            yield Entry(Place(source, method), partial(trial, options), LIBRARY, vaguer, is_shallow=True)
+            yield Entry(Place(source, method), partial(trial, options), GLANCE, vaguer, is_shallow=True)
 
 
 def _means_gpu(source: Source, node: ast.FunctionDef) -> bool:

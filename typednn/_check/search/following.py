@@ -30,7 +30,9 @@ def follow(
 ) -> Run:
     """With a `watched` finding, this is a replay, which ends when that comes again."""
     source, node = entry.place
-    run = Run(path, search, watched=watched, loop_steps=entry.budget.loop, most_steps=most_steps)
+    run = Run(
+        path, search, watched=watched, loop_steps=entry.budget.loop, most_steps=min(most_steps, entry.budget.steps)
+    )
     m.project.stop_if_stale()
     with m.running(run, Frame(Scope({}, None, source), node, True)):
         try:
@@ -40,7 +42,7 @@ def follow(
         except Stopped as stopped:
             run.stopped = stopped
         except OutOfSteps as stop:
-            if watched is None:
+            if watched is None and entry.budget.steps == MAX_STEPS:
                 m.note_limit(f"a path takes more than {MAX_STEPS:,} steps; the rest of it is not checked", *stop.args)
         except RecursionError:
             m.note_limit("the code or its data is nested too deeply; the rest of the path is not checked", entry.place)

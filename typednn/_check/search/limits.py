@@ -43,10 +43,14 @@ class Budget(NamedTuple):
     options: int = 0
     # How many paths in a row may reach no new operation.
     patience: int = 6
+    # The steps of one path. Below the most, it ends in silence, and what it leaves out shows in the coverage.
+    steps: int = MAX_STEPS
 
 
 SCRIPT: Final = Budget(detours=100_000, paths=30_000, confirming=100_000, loop=20_000, options=40_000)
 LIBRARY: Final = Budget(detours=3_000, paths=1_500, confirming=30_000, loop=500, patience=2)
+# For a function or method that shows no sign of being meant for a GPU.
+GLANCE: Final = Budget(detours=600, paths=-1, confirming=15_000, loop=500, steps=4_000)
 
 # Larger values are unknown.
 MAX_ITEMS: Final = 2_048

@@ -22,6 +22,7 @@ from typednn._check.values.objects import Opaque
 
 # What it is worth to reach code that names a GPU, where none has been used yet.
 _FIRST_GPU = 1_000
+_EARLY_RETURN = 5
 
 
 def try_options(m: Machine, entry: Entry, steps: int) -> None:
@@ -65,6 +66,8 @@ def _untried(m: Machine, tried: set[tuple[str, int]]) -> Iterator[tuple[int, str
             arm = test.orelse if sides[True] else test.body
             nodes = [node for part in (arm if isinstance(arm, list) else [arm]) for node in ast.walk(part)]
             calls = sum(map(_may_do_tensor_work, nodes))
+            # An arm that returns leaves out the rest of its function.
+            calls += _EARLY_RETURN * (sides[True] and type(test) is ast.If and type(test.body[-1]) is ast.Return)
             worth.update(dict.fromkeys(names, calls + _FIRST_GPU * (wants_gpu and any(map(_names_gpu, nodes)))))
             named |= {(name, x.value) for name in names for x in ast.walk(test.test) if type(x) is ast.Constant}
     asked = _asked_with_gpu(m) if wants_gpu and m.options else set()

@@ -10,7 +10,7 @@ A handler that only logs, exits or raises again does not deal with an error.
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Final
 
@@ -89,7 +89,7 @@ def _is_caught(m: Machine, error: object) -> bool:
         for handler in attempt.handlers:
             kinds = _evaluated(m, frame, handler.type) if handler.type else External(_BROAD[1])
             is_broad = any(kind in map(External, _BROAD) for kind in (kinds if type(kinds) is tuple else (kinds,)))
-            if is_subclass(m, error, kinds) is not False and not (is_broad and _only_logs(m, frame, handler.body)):
+            if is_subclass(m, error, kinds) is not False and not (is_broad and _only_logs(m, frame, handler)):
                 return True
     return _is_swallowed(m, error)
 
@@ -105,7 +105,11 @@ def is_expected(m: Machine) -> bool:
             is_alone = len(attempt.body) == 1 and frame.scope.source is place.source and frame.node is place.node
             if is_named or (is_alone and (kinds is None or is_subclass(m, error, kinds) is True)):
                 reraises = any(type(node) is ast.Raise for node in ast.walk(handler))
-                return not reraises and not _only_logs(m, frame, handler.body)
+                if reraises or _ends_program(m, frame, handler.body[-1]):
+                    return False
+                # An operation whose result is dropped is there only to show its error.
+                is_shown = is_alone and type(only := attempt.body[0]) is ast.Expr and only.value is place.node
+                return is_shown or not _only_logs(m, frame, handler)
     return _is_swallowed(m, error)
 
 
@@ -117,25 +121,40 @@ def _evaluated(m: Machine, frame: Frame, node: ast.expr) -> object:
         m.leave()
 
 
-def _only_logs(m: Machine, frame: Frame, body: Sequence[ast.stmt]) -> bool:
-    """Whether a handler calls something, and neither works out a value nor runs any of the user's code."""
-    calls = [node.value for node in body if type(node) is ast.Expr and type(node.value) is ast.Call]
-    others = [node for node in body if type(node) is not ast.Expr and not _only_leaves(node)]
-    if others or not (calls or any(type(node) is ast.Raise for node in body)):
+def _only_logs(m: Machine, frame: Frame, handler: ast.ExceptHandler) -> bool:
+    """Whether it reports the error or ends the program, and does not do the work in another way."""
+    if _ends_program(m, frame, handler.body[-1]):
+        return True
+    parts = list(_flattened(handler.body))
+    calls = [node.value for node in parts if type(node) is ast.Expr and type(node.value) is ast.Call]
+    if not calls or not all(type(node) is ast.Expr or _does_no_work(node) for node in parts):
         return False
     for call in calls:
         callee = _evaluated(m, frame, call.func) if _is_dotted(call.func) else None
         callee = callee.function if type(callee) is Bound else callee
-        if isinstance(callee, Function) and callee.scope.source not in m.models and not _has_text(call):
+        if isinstance(callee, Function) and callee.scope.source not in m.models and not _has_message(call, handler):
             return False
         if type(callee) is Class or type(callee) is Instance:
             return False
     return True
 
 
-def _only_leaves(node: ast.stmt) -> bool:
-    if type(node) is ast.Return:
-        return node.value is None or type(node.value) is ast.Constant
+def _ends_program(m: Machine, frame: Frame, node: ast.stmt) -> bool:
+    if type(node) is ast.Expr and type(node.value) is ast.Call and _is_dotted(node.value.func):
+        callee = _evaluated(m, frame, node.value.func)
+        return any(callee is m.external(name) for name in ("sys.exit", "builtins.exit", "builtins.quit"))
+    return type(node) is ast.Raise
+
+
+def _flattened(body: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
+    for node in body:
+        yield from _flattened(node.body + node.orelse) if type(node) is ast.If else (node,)
+
+
+def _does_no_work(node: ast.stmt) -> bool:
+    match node:
+        case ast.Return(None | ast.Constant()) | ast.Assign(_, ast.JoinedStr()) | ast.AugAssign(value=ast.Constant()):
+            return True
     return isinstance(node, ast.Raise | ast.Continue | ast.Break | ast.Pass | ast.Import)
 
 
@@ -143,8 +162,11 @@ def _is_dotted(node: ast.expr) -> bool:
     return type(node) is ast.Name or (type(node) is ast.Attribute and _is_dotted(node.value))
 
 
-def _has_text(call: ast.Call) -> bool:
-    """The user's own logger is given a message."""
+def _has_message(call: ast.Call, handler: ast.ExceptHandler) -> bool:
+    """The user's own logger is given a text, or the error."""
+    for node in (part for argument in call.args for part in ast.walk(argument)):
+        if type(node) is ast.Name and node.id == handler.name:
+            return True
     first = call.args[0] if call.args else None
     return type(first) is ast.JoinedStr or (type(first) is ast.Constant and type(first.value) is str)
 

@@ -65,6 +65,8 @@ def arguments_for(
         elif default is None or is_input or options.opens(default):
             value = described(m, function.scope, parameter)
             value = value or _argument(m, Place(source, parameter), default, on_gpu, is_input)
+            if is_input and type(value) is Opaque and getattr(function.node, "name", "") == "forward":
+                value.is_input = True
         else:
             continue
         if default is None and parameter not in spec.kwonlyargs:

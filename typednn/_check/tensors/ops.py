@@ -331,6 +331,9 @@ def call_method(m: Machine, receiver: object, name: str, arguments: Sequence[obj
         if type(receiver) is ArrayValue and name.startswith("__") and any(type(x) is Tensor for x in arguments):
             return Opaque()
         return call_library(m, partial(_now(m, receiver).call, name), arguments, keywords)
+    if arguments and type(given := arguments[0]) is Opaque and given.is_input and type(receiver) is Tensor:
+        if name in _ARITHMETIC or name.replace("__r", "__") in _ARITHMETIC or "matmul" in name:
+            arguments = (if_surely_tensor(m, given, evidence=True), *arguments[1:])
     if name in _ARITHMETIC and type(receiver) is Tensor and _is_array(other := [*arguments, None][0]):
         return call_library(m, partial(libraries.with_array, name), (receiver, other), {})
     if (

@@ -55,6 +55,8 @@ class Opaque:
     is_host_data: bool = False
     # Whether it stands for several values, as the item of a list of unknown length does.
     varies: bool = False
+    # Whether it is the input of a module that is tried, which arithmetic with a tensor shows to be one.
+    is_input: bool = False
     # Whether it stands for what is unknown about a tensor.
     of_tensor: bool = False
     # The first name that held it, and the arithmetic that gave it.
