@@ -68,7 +68,7 @@ def _untried(m: Machine, tried: set[tuple[str, int]]) -> Iterator[tuple[int, str
             calls = sum(map(_may_do_tensor_work, nodes))
             # An arm that returns leaves out the rest of its function.
             calls += _EARLY_RETURN * (sides[True] and type(test) is ast.If and type(test.body[-1]) is ast.Return)
-            worth.update(dict.fromkeys(names, calls + _FIRST_GPU * (wants_gpu and any(map(_names_gpu, nodes)))))
+            worth.update(dict.fromkeys(sorted(names), calls + _FIRST_GPU * (wants_gpu and any(map(_names_gpu, nodes)))))
             named |= {(name, x.value) for name in names for x in ast.walk(test.test) if type(x) is ast.Constant}
     asked = _asked_with_gpu(m) if wants_gpu and m.options else set()
     for name, option in m.options.items():

@@ -119,7 +119,9 @@ def widen(m: Machine, since: int, moment: int) -> None:
         if new is old or new is MISSING or (type(born) is int and born > moment):
             continue
         if old is MISSING:
-            if type(store) is Map and type(key) in (Opaque, Gap):
+            # A layer that is appended is kept under its number, and each repeat would add another.
+            is_numbered = type(key) is str and key.isdecimal() and type(new) is Instance and new.cls.is_module
+            if type(store) is Map and (type(key) in (Opaque, Gap) or is_numbered):
                 grown.setdefault(store, []).append(key)
         elif key == "items" and type(store) is dict and type(born) is int and type(old) is tuple:
             m.write(store, key, _regrown(m, old, new))
@@ -133,7 +135,7 @@ def widen(m: Machine, since: int, moment: int) -> None:
         values = Gap(samples(store[key] for key in order))
         for key in order:
             m.write(store, key, MISSING)
-        m.write(store, Gap(samples(order)), values)
+        m.write(store, Gap(tuple(Opaque("str") if type(key) is str else key for key in samples(order))), values)
 
 
 def _regrown(m: Machine, old: Items, new: Items) -> Items:
