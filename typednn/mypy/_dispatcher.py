@@ -193,7 +193,7 @@ class TypedNNPlugin(Plugin):
 
     def get_customize_class_mro_hook(self, fullname: str) -> Callable[[ClassDefContext], None] | None:
         self.annotations.visit_current_file()
-        return variance.make_covariant if self.annotations.in_typed_file else None
+        return variance.make_covariant if self.annotations.file.is_typed else None
 
     def get_base_class_hook(self, fullname: str) -> Callable[[ClassDefContext], None] | None:
         return modules.define if names.library_loaded() and modules.is_base(fullname) else None

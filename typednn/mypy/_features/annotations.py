@@ -5,8 +5,8 @@ This is also the plugin's only view of each file before it is checked, so the pr
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Final
+from collections.abc import Callable, Mapping
+from typing import Final, NamedTuple
 
 from mypy.nodes import Expression, Statement
 from mypy.plugin import AnalyzeTypeContext
@@ -29,13 +29,19 @@ _HINTS: Final = ("tensor", "shorthands", "sizes", "on_device")
 _EVALUATED: Final = (*(f"typednn._types.{module}." for module in _HINTS), names.LAYERS_PACKAGE)
 
 
+class _Visit(NamedTuple):
+    body: list[Statement] | None = None
+    was_loaded: bool = False
+    is_typed: bool = False
+    defaults: Mapping[int, Expression] = {}
+
+
 class Annotations:
     def __init__(self) -> None:
         self.analyzer: SemanticAnalyzer | None = None
-        self.visited: list[Statement] | None = None
         self.deferring = False
-        self.in_typed_file = False
-        self.defaults: dict[int, Expression] = {}
+        # mypy goes back and forth among the files of an import cycle.
+        self.file, self.visits = _Visit(), dict[str, _Visit]()
 
     def hook(self, fullname: str) -> Callable[[AnalyzeTypeContext], Type] | None:
         if self.deferring:
@@ -62,7 +68,7 @@ class Annotations:
         result = get_proper_type(normalize(typ))
         if isinstance(typ, TypeAliasType) and len(ctx.type.args) == 1 and is_a(result, names.TENSOR):
             result = result.copy_modified(args=[*result.args[:2], shape_type(())])
-        if (default := self.defaults.get(id(ctx.type))) is not None and self.analyzer is not None:
+        if (default := self.file.defaults.get(id(ctx.type))) is not None and self.analyzer is not None:
             result = defaults.noted(result, default, self.analyzer)
         result.set_line(ctx.type)
         return result
@@ -75,16 +81,17 @@ class Annotations:
         # The daemon analyses a function again without parsing it, and makes new variables for it.
         build().index = None
         build().answers.clear()
-        if tree.defs is self.visited:
+        self.file = self.visits.get(tree.fullname) or _Visit()
+        if self.file.body is tree.defs and self.file.was_loaded == names.library_loaded():
             return
-        self.visited = tree.defs
-        self.in_typed_file = imports_typednn(tree) and not tree.fullname.startswith("typednn.")
-        self.defaults = {}
+        is_typed = imports_typednn(tree) and not tree.fullname.startswith("typednn.")
+        self.file = self.visits[tree.fullname] = _Visit(tree.defs, names.library_loaded(), is_typed)
         is_outside = tree.is_stub or options.ignore_errors or tree.path in self.analyzer.errors.ignored_files
-        if tree.fullname.startswith(("typednn.", *names.FOREIGN)) or (is_outside and not self.in_typed_file):
+        if tree.fullname.startswith(("typednn.", *names.FOREIGN)) or (is_outside and not is_typed):
             return
         index = Index(tree)
-        self.defaults = defaults.by_annotation(index) if self.in_typed_file else {}
+        if is_typed:
+            self.file = self.visits[tree.fullname] = self.file._replace(defaults=defaults.by_annotation(index))
         if not is_outside:  # Of those files mypy drops the functions' bodies.
             handed_over.record(index)
         if names.library_loaded() and not tree.is_stub:

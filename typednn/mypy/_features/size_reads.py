@@ -11,7 +11,7 @@ from typednn._rules.sizes import Formula, Size
 from typednn._rules.table import evaluate
 from typednn._rules.values import Shape, TensorValue, fixed, has_rank
 from typednn.mypy._expressions import source_text
-from typednn.mypy._flow.guards import guarded_at
+from typednn.mypy._flow.guards import Guards
 from typednn.mypy._site import Call, Hook, Site
 from typednn.mypy._types import names, read, write
 
@@ -27,7 +27,7 @@ def shape_attribute(site: Site, tensor: TensorValue) -> Type:
     """The type of `x.shape` or `x.size()`, which is the node of the site."""
     # A plain size goes through our hook when indexed; mypy would index a tuple by itself.
     is_indexed = isinstance(holder := site.index.parent.get(site.node), IndexExpr) and holder.base is site.node
-    if is_indexed or not has_rank(tensor.shape) or guarded_at(site.checker, site.node).ranks:
+    if is_indexed or not has_rank(tensor.shape) or Guards(site.checker, site.node).guarded.ranks:
         return names.instance(names.TORCH_SIZE)
     return size_tuple(tensor.shape)
 

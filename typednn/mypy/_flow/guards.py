@@ -136,10 +136,12 @@ def ranked(index: Index, expr: Node) -> Expression | None:
 
 
 def guarded_at(checker: TypeChecker, node: Context) -> Guarded:
-    return _Guards(checker, node).guarded
+    guards = Guards(checker, node)
+    guards.note_unseen_changes()
+    return guards.guarded
 
 
-class _Guards:
+class Guards:
     def __init__(self, checker: TypeChecker, node: Context) -> None:
         self.checker, self.index = checker, index_of(checker.tree)
         self.node, self._type = self.index.original(node), partial(type_of, checker)
@@ -151,7 +153,6 @@ class _Guards:
         for loop in self.index.around(self.node):
             if isinstance(loop, Loop) and any(self._may_tell_the_round(test, loop) for test in tests):
                 self._note_carried(loop)
-        self._note_unseen_changes()
 
     def _value(self, expr: Expression) -> object:
         if (owner := ranked(self.index, expr)) is not None:
@@ -239,7 +240,7 @@ class _Guards:
                         self.guarded.devices.update([tensor.device.key] if tensor.device else ())
                         self.guarded.dtypes.update([tensor.dtype] if tensor.dtype else ())
 
-    def _note_unseen_changes(self) -> None:
+    def note_unseen_changes(self) -> None:
         """Modules that may have changed though their types have not: `self`, and those that a function captures."""
         index, function = self.index, self.index.function(self.node)
         for call in index.calls(*MOVES, "to_device", "type") if function else ():

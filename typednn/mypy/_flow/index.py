@@ -14,6 +14,7 @@ class; where the owner's class cannot be told, the reference counts for every at
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -146,6 +147,11 @@ class Index:
         """Whether the first ends before the second begins."""
         return first in self._spans and self._spans[first].stop <= self.position(second)
 
+    def among(self, ordered: list[Node], outer: Node, before: Context | None = None) -> list[Node]:
+        """Those of the nodes that are inside the outer one."""
+        ends = self._spans[outer].start, self.position(before) if before else self._spans[outer].stop
+        return ordered[slice(*(bisect_left(ordered, end, key=self.position) for end in ends))]
+
     def ancestors(self, node: Context) -> Iterator[Node]:
         while (parent := self.parent.get(node)) is not None:
             yield (node := parent)
@@ -238,7 +244,7 @@ class Index:
     def symbol(self, reference: Context | None) -> Symbol:
         """The variable or attribute. For anything else, one of which nothing is known."""
         if isinstance(reference, MemberExpr) and reference in self.parent:
-            return self.attribute(self.owner(reference.expr), reference.name)
+            return self.attribute(self.owner(reference.expr, 0), reference.name)
         name = reference.variable.name if isinstance(reference, nodes.Argument) else getattr(reference, "name", "")
         return self._variables(name).get(reference) or Symbol()
 
@@ -249,7 +255,7 @@ class Index:
     def attribute(self, owner: _Owner, name: str) -> Symbol:
         symbol = Symbol()
         for member in self.named.get(name, ()):
-            if isinstance(member, MemberExpr) and self._are_related(owner, self.owner(member.expr)):
+            if isinstance(member, MemberExpr) and self._are_related(owner, self.owner(member.expr, 0)):
                 self._add(symbol, member)
         return symbol
 
@@ -288,14 +294,16 @@ class Index:
             scope = self._scopes[scope]
         return scope
 
+    @query
     def _are_related(self, first: _Owner, second: _Owner) -> bool:
         """Whether one object may be of both classes."""
         if not isinstance(first, TypeInfo) or not isinstance(second, TypeInfo):
             return first is None or second is None or first is second
-        heirs = [first, second, *(definition.info for definition in self.of_kind(nodes.ClassDef) if definition.info)]
-        return any(first in heir.mro and second in heir.mro for heir in heirs)
+        mixed = (cls.info for cls in self.of_kind(ClassDef) if len(cls.base_type_exprs) > 1 and cls.info)
+        return any(first in heir.mro and second in heir.mro for heir in (first, second, *mixed))
 
-    def owner(self, expr: Expression | None, depth: int = 0) -> _Owner:
+    @query
+    def owner(self, expr: Expression | None, depth: int) -> _Owner:
         """The class of an object, as far as annotations and constructors tell. Inferred types may come too late."""
         if isinstance(expr, CallExpr):
             return made if isinstance(made := getattr(expr.callee, "node", None), TypeInfo) else None
@@ -312,7 +320,7 @@ class Index:
                 return _class_of(member.type)
             for other in self.named[expr.name]:
                 if isinstance(other, MemberExpr) and is_on_self(other):
-                    if self._are_related(owner, self.owner(other.expr)):
+                    if self._are_related(owner, self.owner(other.expr, 0)):
                         self._add(symbol, other)
         classes = {_class_of(_annotation(b)) or self.owner(b.value, depth + 1) for b in symbol.bindings}
         return classes.pop() if len(classes) == 1 else None

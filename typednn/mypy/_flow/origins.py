@@ -67,7 +67,7 @@ def carried(index: Index, loop: Loop) -> list[Symbol]:
         variable
         for variable in dict.fromkeys(map(index.symbol, names))
         if variable not in own and variable.bindings and index.precedes(variable.bindings[0].target, loop)
-        if any(index.contains(loop.body, change) for change in changes(index, variable))
+        if index.among(changes(index, variable), loop.body)
     ]
 
 
@@ -81,8 +81,7 @@ def origins_of(index: Index, name: NameExpr) -> list[Origin]:
 @query
 def _before(index: Index, variable: Symbol, statement: Context, rounds: _Rounds) -> list[Origin]:
     block = index.parent[statement]
-    earlier = [c for c in changes(index, variable) if index.precedes(c, statement) and index.contains(block, c)]
-    if earlier:
+    if earlier := index.among(changes(index, variable), block, before=statement):
         last = next(part for part in index.ancestors(earlier[-1]) if index.parent[part] is block)
         return _after(index, variable, last, rounds)
     holder = index.parent.get(block)
@@ -91,7 +90,7 @@ def _before(index: Index, variable: Symbol, statement: Context, rounds: _Rounds)
     if variable in map(index.symbol, syntax.bound_by(holder)):
         return _items_given(index, holder) if isinstance(holder, nodes.ForStmt) else []
     entry = _before(index, variable, holder, rounds) if isinstance(holder, nodes.Statement) else []
-    if not any(index.contains(holder, change) for change in changes(index, variable)):
+    if not index.among(changes(index, variable), holder):
         return entry
     if isinstance(holder, Loop) and block is holder.body and holder not in rounds and len(rounds) < _DEEPEST_LOOP:
         end = _at_end(index, variable, block, rounds | {holder})
@@ -114,8 +113,7 @@ def _leaves(block: nodes.Block | None) -> bool:
 
 @query
 def _after(index: Index, variable: Symbol, statement: Node, rounds: _Rounds) -> list[Origin]:
-    own = [change for change in changes(index, variable) if index.contains(statement, change)]
-    if not own:
+    if not (own := index.among(changes(index, variable), statement)):
         return _before(index, variable, statement, rounds)
     if isinstance(statement, nodes.WithStmt):
         return _at_end(index, variable, statement.body, rounds) or []

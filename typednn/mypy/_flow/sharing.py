@@ -164,7 +164,7 @@ def fate_of_new(index: Index, made: Context) -> Fate:
     if isinstance(call, CallExpr) and library_call(call) in ("dict", "OrderedDict"):
         # A `ModuleDict` makes an attribute of it.
         key = next((key for key, value in zip(call.arg_names, call.args, strict=True) if value is whole), None)
-        owner = index.owner(holder) if isinstance(holder := index.parent[call], CallExpr) else None
+        owner = index.owner(holder, 0) if isinstance(holder := index.parent[call], CallExpr) else None
         return fate(index, index.attribute(owner, key or "")) & Fate.LOST
     if called_name(call) == "append" and syntax.is_on_self(owner := receiver_of(call)):
         return Fate.KEPT if set(map(library_call, index.symbol(owner).values)) == {"ModuleList"} else Fate.LOST
