@@ -259,7 +259,7 @@ def changed_in_place(site: Site, expr: Expression, wider: Type) -> None:
 
 def replace_type(site: Site, expr: Expression, variable: Var, new: Type) -> None:
     """Gives a variable or attribute that held an empty collection the type of its first contents."""
-    if literal_hash(expr) is not None and isinstance(expr, NameExpr | MemberExpr):
+    if isinstance(expr, NameExpr | MemberExpr):
         site.declare(expr, variable, _within_class(new, variable.info) if variable.info else new)
         site.put(expr, new)
 

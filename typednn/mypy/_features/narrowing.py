@@ -27,8 +27,7 @@ _MOST_AXES: Final = 64
 def plan(index: Index) -> dict[Step, dict[NameExpr, int]]:
     steps: dict[Step, dict[NameExpr, int]] = {}
     for comparison in index.of_kind(ComparisonExpr):
-        (left, right, *_), sign = comparison.operands, comparison.operators
-        tensor = ranked(index, left)
+        tensor, right, sign = ranked(index, comparison.operands[0]), comparison.operands[1], comparison.operators
         if isinstance(tensor, NameExpr) and isinstance(right, IntExpr) and sign in (["=="], ["!="]):
             for step, test in _tests_of(index.statement(comparison)):
                 if any((c.expr, c.outcome) == (comparison, sign == ["=="]) for c in clauses(test)):

@@ -12,9 +12,10 @@ from mypy.plugin import FunctionSigContext, MethodSigContext
 from mypy.types import CallableType, Instance, NoneType, Type, TypeVarLikeType, TypeVarType, UnionType, get_proper_type
 
 from typednn._rules.sizes import Formula
-from typednn._rules.values import named_device
+from typednn._rules.values import Mismatch, named_device
+from typednn.mypy import _internals as internals
 from typednn.mypy._expressions import source_text
-from typednn.mypy._features import defaults, overloads
+from typednn.mypy._features import defaults
 from typednn.mypy._features.flow import Flow
 from typednn.mypy._features.forward import Plan, freshened, plain_formal, solvable
 from typednn.mypy._flow.syntax import items_of
@@ -23,7 +24,7 @@ from typednn.mypy._state import build, remembered
 from typednn.mypy._types import names, read, write
 from typednn.mypy._types.transform import is_ours, mentions_ours, moving_parts, nested, on_device, rewrite, variables_in
 from typednn.mypy._types.unify import Given, Unifier
-from typednn.mypy._types.widening import has_device
+from typednn.mypy._types.widening import forgotten, has_device
 
 
 def concerns(fullname: str) -> bool:
@@ -111,11 +112,33 @@ def loosen_call(ctx: FunctionSigContext | MethodSigContext) -> CallableType:
     # Overloads are told apart by the very details that loosening would remove.
     if isinstance(get_proper_type(callee), types.Overloaded) or getattr(definition, "is_overload", False):
         site.index.cache[Plan].pop(site.node, None)
-        if not overloads.takes_sizes(ctx.default_signature):
-            return ctx.default_signature
-        plan = freshened(ctx.default_signature, _our_variables(ctx.default_signature))
-        return overloads.for_sizes(ctx, plan.signature, Unifier("", plan.variables))
+        signature = ctx.default_signature
+        takes_sizes = any(map(_is_dim, signature.arg_types)) and not any(kind.is_star() for kind in signature.arg_kinds)
+        return _for_sizes(site, ctx.args, freshened(signature, _our_variables(signature))) if takes_sizes else signature
     return loosened(site, ctx.default_signature, ctx.default_signature.name)
+
+
+def _is_dim(formal: Type) -> bool:
+    return names.class_name(formal) == names.DIM
+
+
+def _for_sizes(site: Site, arguments: list[list[nodes.Expression]], plan: Plan) -> CallableType:
+    """One overload, solved for the sizes passed or made to refuse them. To mypy any `int` fits any `Dim`."""
+    signature, unifier = plan.signature, Unifier("", plan.variables)
+    with site.checker.msg.filter_errors(filter_revealed_type=True):
+        groups = zip(signature.arg_types, arguments, strict=True)
+        passed = [(formal, Given(internals.infer(site.checker, e), "")) for formal, group in groups for e in group]
+    sizes = [(formal, given) for formal, given in passed if _is_dim(formal)]
+    try:
+        unifier.match(passed)
+    except Mismatch:
+        refusing = [types.UninhabitedType() if _is_dim(formal) else formal for formal in signature.arg_types]
+        return signature.copy_modified(arg_types=refusing)
+    result = unifier.substitute(signature.ret_type)
+    # A size that is not known may or may not be the one that this item is for.
+    if any(not variables_in(want) and read.size_of(want) != read.size_of(given.type) for want, given in sizes):
+        result = forgotten(result)
+    return signature.copy_modified(arg_types=list(map(unifier.substitute, signature.arg_types)), ret_type=result)
 
 
 def solved(call: Call, module: Given | None = None) -> Type:
@@ -188,7 +211,7 @@ def _solve_named_device(call: Call, unifier: Unifier) -> None:
 
 def _given(call: Call, argument: Argument, formal: Type) -> Given:
     given = argument.given
-    if any(names.class_name(item) == names.DIM for item in read.union_items(formal)):
+    if any(map(_is_dim, read.union_items(formal))):
         size = call.value(argument)
         return Given(write.dim_type(size), given.source) if isinstance(size, Formula) else given
     if isinstance(argument.expr, nodes.ConditionalExpr) and (device := named_device(call.value(argument))):

@@ -224,8 +224,6 @@ class Index:
         holder = self.parent.get(target)
         while isinstance(holder, (nodes.TupleExpr, nodes.ListExpr, nodes.StarExpr)):
             holder = self.parent[holder]
-        if type(holder) is MemberExpr or type(holder) is CallExpr:
-            return None  # The commonest, by far.
         return holder if holder and (type(target) is nodes.Argument or target in syntax.bound_by(holder)) else None
 
     def target_of(self, value: Context) -> Expression | None:
