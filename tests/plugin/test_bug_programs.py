@@ -20,7 +20,7 @@ CODES = {
     "attr-defined": ["attribute_typo"],
     "arg-type": ["tuple_as_tensor"],
 }
-WARNED = {"stale_optimizer": "optimizer", "loss_broadcast": "target size"}
+WARNED = {"loss_broadcast": "target size"}
 RUNNABLE = [name for name in BUGS if name != "two_gpus"]
 
 
