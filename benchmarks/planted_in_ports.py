@@ -16,6 +16,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Final
 
+from benchmarks.mutants import DEVICE_KINDS
 from benchmarks.mutations import Mutant, mutate
 from benchmarks.programs import check
 from benchmarks.script_runs import fails, kept_runs
@@ -74,6 +75,8 @@ def main() -> None:
     changed, length = lines_changed(original, port), len(original.splitlines())
     print(f"The port changes {changed} of {length} lines ({changed / length:.1%}).")
     print(f"Found {len(mutants) - len(missed)} of the {len(mutants)} that fail when run.")
+    planted, lost = (sum(mutant.kind in DEVICE_KINDS for mutant in group) for group in (mutants, missed))
+    print(f"Found {planted - lost} of the {planted} that are about devices.")
 
 
 if __name__ == "__main__":

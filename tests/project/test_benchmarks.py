@@ -12,7 +12,7 @@ from benchmarks.twins import example_source, plain_source
 
 
 def test_a_row_holds_the_median_of_the_ratios_within_rounds():
-    result = row("work", "other", "s", [(1, 2), (30, 40), (9, 1)], target=0.7)
+    result = row("work", "other", "s", [(1, 2), (30, 40), (9, 1)], target=0.4)
     assert (result.ours, result.baseline, result.ratio, result.met) == (9, 2, 0.75, False)
 
 

@@ -96,6 +96,8 @@ class Equations:
 
     def differ(self, left: Size, right: Size) -> bool:
         """Takes the place of the rules' own comparison."""
+        if not differ_as_written(left, right):
+            return False
         if not isinstance(left - right, Formula):
             return True
         first, second = number_of(left), number_of(right)

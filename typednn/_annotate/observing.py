@@ -28,7 +28,7 @@ from typednn._check.machine import Frame
 from typednn._check.project.sources import Project
 from typednn._check.report.findings import Notice
 from typednn._check.search import analysis
-from typednn._check.values.objects import Class, Function, Instance, Tensor
+from typednn._check.values.objects import Class, Function, Instance, Keywords, Tensor
 
 _MOST_KINDS: Final = 12
 _RANKS: Final = range(1, 6)
@@ -73,11 +73,11 @@ class _Observer(analysis.Interpreter):
         self._constructors: dict[int, tuple[Instance, dict[Class, Call]]] = {}
         self._rehearsals: list[Rehearsal] = []
 
-    def evaluate(self, node: ast.expr) -> object:
-        value = super().evaluate(node)
-        if type(value) is Tensor and self._rehearsals:
-            self._rehearsals[-1].note(value)
-        return value
+    def call(self, callee: object, arguments: Sequence[object] = (), keywords: Keywords | None = None) -> object:
+        result = super().call(callee, arguments, keywords)
+        if type(result) is Tensor and self._rehearsals:
+            self._rehearsals[-1].note(result)
+        return result
 
     def enter(self, frame: Frame) -> None:
         function = frame.function
@@ -115,7 +115,8 @@ class _Observer(analysis.Interpreter):
             return
         given = [hint_of(call.values[name]) for name in own_parameters(call)]
         unknowns = sum(map(is_unknown, call.constructor.values.values())) if call.constructor else 0
-        kind = (call.cls and call.cls.name, unknowns, *map(_kind_of, given))
+        has_tried_rank = any(each.rank is not None for each in self._rehearsals)
+        kind = (call.cls and call.cls.name, unknowns, has_tried_rank, *map(_kind_of, given))
         kinds = self.observed.kinds[definition]
         if kind in kinds:
             return
@@ -165,7 +166,9 @@ class _Observer(analysis.Interpreter):
     def _rehearsed(self, rehearsal: Rehearsal) -> Sketch:
         self._rehearsals.append(rehearsal)
         try:
-            return rehearsal.run()
+            sketch = rehearsal.run()
+            sketch.has_tried_rank = any(each.rank is not None for each in self._rehearsals)
+            return sketch
         finally:
             self._rehearsals.pop()
 

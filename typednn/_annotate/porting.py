@@ -21,7 +21,7 @@ from typednn._annotate.observing import observe
 from typednn._annotate.outline import Outline, parameters_of, returns_a_value
 from typednn._annotate.planning import Level, Plan
 from typednn._annotate.verifying import Error, Verifier
-from typednn._annotate.weakening import Weakener
+from typednn._annotate.weakening import Weakener, is_written
 from typednn._check.project.disk import Disk
 from typednn._check.project.sources import Project, Source
 from typednn._check.report.findings import Finding, Notice
@@ -128,8 +128,10 @@ class _Pass:
         confirmed, plan.levels = plan.levels, weakener.without_needless_steps()
         if plan.levels != confirmed and wrong_errors():
             plan.levels = confirmed
+        changes = self._written(plan)[0]
         for unit, error in weakener.reasons.items():
-            if (level := plan.levels[unit]) < job.highest:
+            if plan.levels[unit] < job.highest:
+                level = plan.levels[unit] if is_written(unit, changes) else Level.NOTHING
                 said = f"mypy says at {error.path.name}:{error.line}: {error.message}"
                 self.result.left_out.append(Notice(*unit.of, f"{_KEPT[level]} the {unit.part}, as {said}"))
 

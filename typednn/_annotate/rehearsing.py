@@ -48,7 +48,7 @@ ANY_RANK: Final = -1
 _MOST_TRIES: Final = 4
 _DEEPEST: Final = 3
 _SCALARS: Final[dict[str, Kind]] = {"int": "int", "float": "float", "bool": "bool", "str": "str"}
-_BUDGET: Final = LIBRARY._replace(paths=10_000, confirming=0)
+_BUDGET: Final = LIBRARY._replace(paths=10_000)
 
 
 class Call(NamedTuple):
@@ -71,6 +71,8 @@ class Sketch:
     sizes: set[Origin] = field(default_factory=set)
     faults: set[str] = field(default_factory=set)
     holds_plain_tensor: bool = False
+    # Whether the rank of its first argument was only tried, by this call or one around it.
+    has_tried_rank: bool = False
 
     def first_shape(self) -> Shape | None:
         first = next(iter(self.parameters.values()), None)

@@ -84,6 +84,7 @@ def _best_informed(sketches: Sequence[Sketch]) -> Sequence[Sketch]:
     names = {name for sketch in sketches for name in sketch.parameters}
     counts = [sum(is_vaguer(sketch, name) for name in names) for sketch in sketches]
     best = [sketch for sketch, count in zip(sketches, counts, strict=True) if count == min(counts)]
+    best = [sketch for sketch in best if not sketch.has_tried_rank] or best
     # An argument that is left out may lead to another result, so such a call counts however it was built.
     most = {_left_out(sketch): _sizes_known(sketch) for sketch in sorted(best, key=_sizes_known)}
     return [sketch for sketch in best if _sizes_known(sketch) == most[_left_out(sketch)]]

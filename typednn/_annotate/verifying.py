@@ -18,7 +18,6 @@ from typednn._annotate.mypy_settings import MypySettings
 from typednn._check.project.sources import Source
 from typednn._cli.settings import Refused
 
-ABOUT_TENSORS: Final = ("shape-mismatch", "dtype-mismatch", "device-mismatch")
 # As an option it would make mypy read torch again.
 _CHECK_UNTYPED: Final = b"\n# mypy: check-untyped-defs\n"
 
@@ -33,8 +32,8 @@ class Error(NamedTuple):
 
     @property
     def key(self) -> tuple[Path, int, str]:
-        """A line that mypy already objected to gains nothing if the objection is put differently."""
-        return self.path, self.line, self.code if self.code in ABOUT_TENSORS else ""
+        """A missing member is one objection, which mypy puts differently for a union or a stock module."""
+        return self.path, self.line, "attr-defined" if self.code in ("union-attr", "operator") else self.code
 
 
 class Verifier:

@@ -12,10 +12,11 @@ from typednn._annotate.editing import Changes
 from typednn._annotate.hints import Definition
 from typednn._annotate.outline import own_nodes
 from typednn._annotate.planning import Level, Part, Plan, Unit
-from typednn._annotate.verifying import ABOUT_TENSORS, Error
+from typednn._annotate.verifying import Error
 
 # The highest level at which an error of each code cannot come from the unit. Any other code takes a step at a time.
 _SAFE_LEVELS: Final = {"dtype-mismatch": Level.DEVICES, "device-mismatch": Level.NOTHING}
+_ABOUT_TENSORS: Final = ("shape-mismatch", "dtype-mismatch", "device-mismatch", "return-value")
 
 
 class Weakener:
@@ -42,7 +43,7 @@ class Weakener:
             blamed = (
                 (unit, level)
                 for unit, level in self._suspects(error)
-                if levels.get(unit, Level.NOTHING) > level and _is_written(unit, changes)
+                if levels.get(unit, Level.NOTHING) > level and is_written(unit, changes)
             )
             cure = self._cures[error.key] = []
             for unit, level in blamed:
@@ -67,7 +68,7 @@ class Weakener:
 
         groups = [self._of([function], "result") if is_return or error.code == "return" else []]
         groups += [self._of(named, "parameters"), self._of([function], "parameters"), self._of(callees, "parameters")]
-        if error.code not in ABOUT_TENSORS and error.code != "return-value":
+        if error.code not in _ABOUT_TENSORS:
             # An ordinary error shows once a function has any annotation, or a class has lost torch's `__getattr__`.
             groups[:1] = [self._of(classes, "class") if error.code == "attr-defined" else [], groups[0]]
             groups.insert(4, self._of([function], "result"))
@@ -89,6 +90,8 @@ class Weakener:
             return Level.NOTHING
         if error.code == "shape-mismatch":
             return Level(max(level - 1, Level.DTYPES))
+        if error.code == "return-value" and unit.part == "result":
+            return Level(max(level - 1, Level.NOTHING))
         if error.code in _SAFE_LEVELS:
             return _SAFE_LEVELS[error.code]
         return Level.DEVICES if level > Level.DEVICES and unit.part != "result" else Level.NOTHING
@@ -103,7 +106,7 @@ class Weakener:
         return {node.name for node in nodes if node}
 
 
-def _is_written(unit: Unit, changes: Mapping[Path, Changes]) -> bool:
+def is_written(unit: Unit, changes: Mapping[Path, Changes]) -> bool:
     made, line = changes[unit.of.path], unit.of.line
     if unit.part == "result":
         return line in made.results
