@@ -66,7 +66,7 @@ def test_the_cache_sees_a_file_appear_and_change(tmp_path):
 
 def test_a_file_as_windows_saves_it(tmp_path):
     files = {"main.py": reading("conf.yaml"), "conf.yaml": b"\xef\xbb\xbf# caf\xc3\xa9\r\nwidth: 5\r\n"}
-    assert checked(tmp_path, files).findings[0].notes[0].span[1:] == (2, 7, 2, 8)
+    assert checked(tmp_path, files).findings[0].notes[-1].span[1:] == (2, 7, 2, 8)
 
 
 def levels(line):
@@ -146,8 +146,28 @@ def test_a_wrong_number_has_a_note_at_its_line(name, text, tmp_path):
         "torch.nn.Linear(c['heads'] * c['width'], 2)(torch.ones(c['rows'], 7))"
     )
     (finding,) = checked(tmp_path, {"main.py": script, name: text}).findings
-    notes = {(note.span.path.name, note.span.line): note.text for note in finding.notes}
+    notes = {(note.span.path.name, note.span.line): note.text for note in finding.notes if note.span.path.name == name}
     assert notes == {(name, 2): 'this depends on the 2 in "heads"', (name, 3): 'this depends on the 5 in "width"'}
+
+
+@pytest.mark.parametrize(
+    ("option", "use"),
+    [
+        ("'--config', required=True", "c = yaml.safe_load(open(path))\nwidth, rows = c['width'], c['rows']"),
+        ("'config', type=pathlib.Path", "c = yaml.safe_load(path.read_text())\nwidth, rows = c['width'], c['rows']"),
+        ("'--config', required=True", "c = omegaconf.OmegaConf.load(path)\nwidth, rows = c.width, c.rows"),
+    ],
+)
+def test_a_script_that_needs_a_config_is_tried_with_one_that_fits(option, use, tmp_path):
+    script = (
+        f"import argparse, omegaconf, pathlib, torch, yaml\np = argparse.ArgumentParser()\np.add_argument({option})\n"
+        f"path = p.parse_args().config\n{use}\ntorch.nn.Linear(width, 2)(torch.ones(rows, 6))"
+    )
+    others = {"main.py": script, "a.yaml": "name: a\nwidth: 4\nchannels: [b]"}
+    assert checked(tmp_path, others).findings == []
+    (finding,) = checked(tmp_path, {"configs/small.yaml": "width: 5\nrows: 3"}).findings
+    assert "config configs/small.yaml" in finding.notes[-2].text and finding.notes[-1].span.path.name == "small.yaml"
+    assert checked(tmp_path, {"configs/small.yaml": "width: 6\nrows: 3"}).findings == []
 
 
 def generated(seed):

@@ -3,21 +3,33 @@
 from __future__ import annotations
 
 import ast
+import importlib.util
 import os
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from typednn._check.configs import composing, files, formats, interpolation, overrides, signatures, texts, trees
+from typednn._check.configs import (
+    composing,
+    files,
+    formats,
+    interpolation,
+    overrides,
+    samples,
+    signatures,
+    texts,
+    trees,
+)
 from typednn._check.libraries.primitives import primitive, varied
 from typednn._check.machine import Machine
 from typednn._check.project import imports, registries
 from typednn._check.python.classes import library_bases
 from typednn._check.python.conditions import truth
-from typednn._check.python.constants import NotPlain, plain
+from typednn._check.python.constants import NotPlain, compute, plain
 from typednn._check.python.namespaces import namespace_of
 from typednn._check.values.hidden import Hidden
+from typednn._check.values.joining import open_up
 from typednn._check.values.objects import (
     MISSING,
     Class,
@@ -65,7 +77,27 @@ def text_of(m: Machine, name: object) -> object:
 def parsed(m: Machine, text: object, form: formats.Format) -> object:
     if path := texts.file_of(m, text):
         return formats.from_file(m, path, form)
-    return formats.from_text(text, form) if type(text) is str else trees.unknown()
+    if type(text) is str:
+        return formats.from_text(text, form)
+    settings = _worked_out(m, text, "load")
+    settings.free, settings.why = (
+        True,
+        "these settings were not read; name their file after -- or in [[tool.typednn.runs]]",
+    )
+    samples.note_unread(m, settings, form)
+    return settings
+
+
+def _worked_out(m: Machine, source: object, *how: object) -> Opaque:
+    """An unknown that is seen to come from that one."""
+    result = source.derive("any", *how) if type(source) is Opaque else Opaque()
+    result.harmless = True
+    return result
+
+
+worked_out = primitive(_worked_out)
+required_word = primitive(samples.required_word)
+may_have_others = primitive(lambda m, entries: open_up(m, entries) if type(entries) is Map else None)
 
 
 @primitive
@@ -101,11 +133,25 @@ execute = primitive(texts.execute)
 
 
 @primitive
-def module_named(m: Machine, name: object) -> object:
-    """As an import in the user's code that is running would find it, also after dots."""
+def module_named(m: Machine, name: object, package: object = None) -> object:
+    """`importlib.import_module`, called by the user's code that is running."""
+    if type(name) is str and name.startswith(".") and package is not None:
+        name = compute(m, importlib.util.resolve_name, (name, package)) if _is_inside(name, package) else Opaque()
+    if type(name) is str and name == "__main__":
+        return m.call_method(m.external("sys.modules"), "__getitem__", name)
     if type(name) is not str or not all(part.isprintable() and "/" not in part for part in name.split(".")):
         return Opaque()
-    return imports.module_named(m, name.lstrip("."), m.place.source, len(name) - len(name.lstrip(".")))
+    importer, level = m.place.source, len(name) - len(name.lstrip("."))
+    found = imports.module_named(m, name[level:], importer, level)
+    if type(found) is not Imported and not level and "." in name:
+        if type(imports.module_named(m, name.partition(".")[0], importer)) is Imported:
+            # Programs find where a dotted name's module ends by trying to import it.
+            return m.fail("ModuleNotFoundError")
+    return found
+
+
+def _is_inside(name: str, package: object) -> bool:
+    return type(package) is str and bool(package) and len(name) - len(name.lstrip(".")) <= len(package.split("."))
 
 
 @primitive

@@ -20,13 +20,12 @@ from typing import Final
 
 from typednn._check.machine import Machine
 from typednn._check.project.disk import Reads
+from typednn._check.project.listing import files_under
 from typednn._check.project.loading import loaded
 from typednn._check.project.sources import Project
 from typednn._check.values.objects import Class, External, Function, Gap, Instance, Map
 
-_MOST_FILES: Final = 3_000
 _MOST_RUN: Final = 8
-_NOT_THE_PROJECTS: Final = ("site-packages", "dist-packages", "node_modules", "build")
 _IMPORTS_BY_NAME: Final = re.compile(r"import_module|__import__|import_submodules|walk_packages")
 _CALLABLES: Final = frozenset({Class, Function, External, Instance, Gap})
 
@@ -99,7 +98,7 @@ def _texts(project: Project, top: Path) -> dict[Path, tuple[str, str]]:
     """The text of each Python file, as it is and folded. All scripts of a check share them."""
     if ("texts", top) not in project.shared:
         with project.recording() as reads:
-            found = {path: project.read_text(path) or "" for path in _files(project, top)}
+            found = {path: project.read_text(path) or "" for path in files_under(project, top, (".py",))}
         project.shared["texts", top] = {path: (text, _folded(text)) for path, text in found.items()}, reads
     kept = project.shared["texts", top]
     assert isinstance(kept, tuple)
@@ -107,26 +106,3 @@ def _texts(project: Project, top: Path) -> dict[Path, tuple[str, str]]:
     read: Reads = kept[1]
     project.replay(read)
     return texts
-
-
-def _files(project: Project, top: Path) -> Iterator[Path]:
-    folders, room = [top], _MOST_FILES
-    for folder in folders:
-        names = project.names_in(folder)
-        # A folder with no code near the top holds data, as does all that is below it.
-        if "pyvenv.cfg" in names or (len(folder.parts) > len(top.parts) + 1 and not any(".py" in x for x in names)):
-            continue
-        for name in names:
-            path = folder / name
-            if name.endswith(".py") and _is_no_link(project, path):
-                yield path
-            elif not name.isidentifier() or name in _NOT_THE_PROJECTS:
-                continue
-            elif project.is_dir(path) and _is_no_link(project, path):
-                folders.append(path)
-            if (room := room - 1) < 0:
-                return
-
-
-def _is_no_link(project: Project, path: Path) -> bool:
-    return project.real_path(path) == project.real_path(path.parent) / path.name

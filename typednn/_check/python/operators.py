@@ -61,7 +61,7 @@ def binary(m: Machine, name: str, left: Any, right: Any) -> object:
     if "str" in kinds:
         if name == "mod" and type(left) is str:
             return fill_in(m, left, "%[sd]", (right,))
-        return joined_text(left, right) if name == "add" else Opaque("str")
+        return joined_text(left, right) if name == "add" else Opaque("any" if name == "truediv" else "str")
     if name in OPERATORS and all(type(side) in (int, Formula) for side in (left, right)):
         return from_rule(m, OPERATORS[name](left, right))
     kind: Kind = "any"

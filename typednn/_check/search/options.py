@@ -9,9 +9,10 @@ from __future__ import annotations
 import ast
 import builtins
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
+from typednn._check.configs import samples
 from typednn._check.machine import Machine, Option, span_of
 from typednn._check.report.coverage import tensor_methods
 from typednn._check.report.findings import BY_SCRIPT_ON_GPU, Note
@@ -28,23 +29,34 @@ _EARLY_RETURN = 5
 def try_options(m: Machine, entry: Entry, steps: int) -> None:
     """`steps` is what one path through the script takes."""
     budget = entry.budget._replace(detours=entry.budget.options // 8, paths=-1)
-    kept: dict[str, object] = {}
+    if files := samples.chosen_files(m) if entry.budget.options else {}:
+        steps = _explore_with(m, entry._replace(budget=budget), files)
+    kept = m.chosen
     tried: set[tuple[str, int]] = set()
     spent = 0
-    while len(tried) < MAX_OPTIONS_TRIED and (best := next(_untried(m, tried), None)):
+    while len(tried) < MAX_OPTIONS_TRIED and (best := next(_untried(m, tried, files), None)):
         worth, name, at = best
         if spent + steps > entry.budget.options and (worth < _FIRST_GPU or not entry.budget.options):
             break
         tried.add((name, at))
-        had_gpu, found, held_back = _has_gpu(m), len(m.report.findings), len(m.report.held_back)
-        m.chosen = {**kept, name: m.options[name].others[at]}
-        spent += explore(m, entry._replace(budget=budget))
-        notes = tuple(_note(m.options[name], value) for name, value in m.chosen.items())
-        m.report.findings[found:] = [replace(x, notes=(*x.notes, *notes)) for x in m.report.findings[found:]]
-        del m.report.held_back[held_back:]
-        if _has_gpu(m) and not had_gpu:
+        had_gpu = _has_gpu(m)
+        spent += _explore_with(m, entry._replace(budget=budget), {**kept, name: m.options[name].others[at]})
+        if not files and (files := samples.chosen_files(m)):
+            # The option that was just tried is the one that names the settings.
+            steps = _explore_with(m, entry._replace(budget=budget), kept := {**kept, **files})
+        elif _has_gpu(m) and not had_gpu:
             kept = m.chosen
     m.chosen = {}
+
+
+def _explore_with(m: Machine, entry: Entry, chosen: dict[str, object]) -> int:
+    found, held_back = len(m.report.findings), len(m.report.held_back)
+    m.chosen = chosen
+    steps = explore(m, entry)
+    notes = tuple(_note(m.options[name], value) for name, value in chosen.items())
+    m.report.findings[found:] = [replace(x, notes=(*x.notes, *notes)) for x in m.report.findings[found:]]
+    del m.report.held_back[held_back:]
+    return steps
 
 
 def _note(option: Option, value: object) -> Note:
@@ -56,7 +68,7 @@ def _has_gpu(m: Machine) -> bool:
     return any(bits & BY_SCRIPT_ON_GPU for bits in m.ops.values())
 
 
-def _untried(m: Machine, tried: set[tuple[str, int]]) -> Iterator[tuple[int, str, int]]:
+def _untried(m: Machine, tried: set[tuple[str, int]], files: Collection[str]) -> Iterator[tuple[int, str, int]]:
     """The other values of the options that tests name, by the calls in the arms that no path has taken."""
     worth: Counter[str] = Counter()
     wants_gpu, named = not _has_gpu(m), set[tuple[str, object]]()
@@ -77,7 +89,7 @@ def _untried(m: Machine, tried: set[tuple[str, int]]) -> Iterator[tuple[int, str
         elif name in asked:
             worth[name] += _FIRST_GPU
     for name, value in worth.most_common():
-        others = m.options[name].others
+        others = () if name in files else m.options[name].others
         for at in sorted(range(len(others)), key=lambda at: (name, others[at]) not in named):
             if value and (name, at) not in tried and not (value == 1 and (name, at - 2) in tried):
                 yield value, name, at

@@ -182,7 +182,7 @@ def forget_placement(m: Machine, values: Iterable[object]) -> None:
 def forget(m: Machine, values: Iterable[object]) -> None:
     """The values were handed to code that cannot be read, and may have been changed in any way.
 
-    A stand-in's class says `_is_fixed = True` if its objects cannot be changed.
+    A stand-in's class may list in `_changeable` the only attributes that such code changes.
     """
     given = [value for value in samples(values) if type(value) not in CONSTANTS and type(value) is not Tensor]
     forget_placement(m, given)
@@ -191,7 +191,10 @@ def forget(m: Machine, values: Iterable[object]) -> None:
             m.write(vars(value), "items", unknown_items())
         elif type(value) is Map:
             _forget_entries(m, value)
-        elif type(value) is Instance and not value.cls.is_module and value.cls.attributes.get("_is_fixed") is not True:
+        elif type(value) is Instance and type(names := value.cls.attributes.get("_changeable")) is tuple:
+            for name in names:
+                m.write(value.attributes, name, Opaque())
+        elif type(value) is Instance and not value.cls.is_module:
             _forget_entries(m, value.attributes)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from typing import Any
 
+from typednn._check.configs.primitives import may_have_others, required_word
 from typednn._check.libraries.primitives import (
     forget,
     given,
@@ -56,6 +57,13 @@ def _matched(options: list[Any], words: list[str], settings: dict[str, Any]) -> 
         return [], [], str(error)
 
 
+@really
+def _without_options(words: list[str]) -> object:
+    """What is left if each flag is a known one. A word with `=` is a setting of its own, and not a flag's value."""
+    follows = [False, *(word.startswith("-") and "=" not in word for word in words)]
+    return [word for at, word in enumerate(words) if not word.startswith("-") and ("=" in word or not follows[at])]
+
+
 class Namespace:
     def __init__(self, **fields: object) -> None:
         vars(self).update(fields)
@@ -91,7 +99,7 @@ class Action:
         if self.type is int or self.type is float:
             value = given(self.dest, "int" if self.type is int else "float")
         else:
-            value = self._converted(given(self.dest, "str"))
+            value = self._converted(required_word(self.dest, [*self.option_strings, self.dest][0]))
         return value if self.nargs in (None, OPTIONAL) else many(unknown())
 
     def _others(self) -> Any:
@@ -164,6 +172,10 @@ class _Commands(Action):
 
 
 class ArgumentParser:
+    # Code that is not read, such as Lightning's or DeepSpeed's, adds options of its own and leaves the others.
+    _changeable = ("_has_others",)
+    _has_others: Any = False
+
     def __init__(self, *about: object, parents: Any = (), argument_default: Any = None, **settings: Any) -> None:
         self._actions: list[Any] = []
         self._by_flag: dict[str, Any] = {}
@@ -234,7 +246,8 @@ class ArgumentParser:
         words, is_scripts = _words(args)
         found, rest = self._parsed(words, namespace, is_scripts)
         if is_scripts and is_known(rest) and rest and is_known(self._actions) and not self._reads_files:
-            refuse(f"unrecognized arguments: {' '.join(rest)}")
+            if is_known(self._has_others):
+                refuse(f"unrecognized arguments: {' '.join(rest)}")
         return found
 
     parse_intermixed_args = parse_args
@@ -277,6 +290,9 @@ class ArgumentParser:
             else:
                 value = [option._converted(word) for word in raw] if isinstance(raw, list) else option._converted(raw)
                 option(self, found, value, flag)
+        if not is_known(self._has_others):
+            may_have_others(values)
+            rest = _without_options(rest)
         return found, rest if commands is None else rest + commands._choose(command, found, is_scripts)
 
     def error(self, *about: object, **settings: object) -> None:

@@ -7,7 +7,7 @@ from typednn._check.libraries.stand_ins.typing import final as total_ordering  #
 
 
 class partial:
-    _is_fixed = True
+    _changeable = ()
 
     def __init__(self, func: Any, /, *args: object, **keywords: object) -> None:
         self.func, self.args, self.keywords = func, args, keywords

@@ -5,7 +5,7 @@ from typing import Any
 from typednn._check.configs.primitives import children, folder_of, merge_into, module_named, schema_of
 from typednn._check.configs.primitives import compose as composed
 from typednn._check.libraries.primitives import deep_copy, input_call, is_known, surely, unknown
-from typednn._check.libraries.stand_ins import functools, importlib, os
+from typednn._check.libraries.stand_ins import functools, os
 from typednn._check.libraries.stand_ins.command_lines import words_of
 from typednn._check.libraries.stand_ins.contextlib import nullcontext
 from typednn._check.libraries.stand_ins.omegaconf import Container, DictConfig, ListConfig, OmegaConf
@@ -72,7 +72,7 @@ def get_object(path: Any) -> Any:
     if not is_known(path):
         return module_named(path)
     top, *parts = path.split(".")
-    found = importlib.import_module(top)
+    found = module_named(top)
     for part in parts:
         found = getattr(found, part)
     return found

@@ -1,20 +1,13 @@
 """`importlib`. A module is found as an `import` of it would be."""
 
-import sys
 from typing import Any
 
 from typednn._check.configs.primitives import fspath, module_at, module_named
-from typednn._check.libraries.primitives import is_known, really, surely, unknown
+from typednn._check.libraries.primitives import surely, unknown
 
 MODULES = ("importlib", "importlib.util")
 
-resolve_name = really("importlib.util.resolve_name", "str")
-
-
-def import_module(name: Any, package: Any = None) -> Any:
-    if is_known(name) and name.startswith("."):
-        name = resolve_name(name, package) if is_known(package) and package else unknown()
-    return sys.modules[name] if is_known(name) and name == "__main__" else module_named(name)
+import_module = module_named
 
 
 def reload(module: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from typednn._check.configs.primitives import fspath, is_readable, parsed, text_of
+from typednn._check.configs.primitives import fspath, is_readable, parsed, text_of, worked_out
 from typednn._check.libraries.primitives import input_call, is_known, surely, unknown
 
 MODULES = ()
@@ -11,7 +11,7 @@ _written: dict[str, bool] = {}
 
 
 class File:
-    _is_fixed = True
+    _changeable = ()
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -39,11 +39,11 @@ def opened(file: object, mode: Any = "r", *others: object, **settings: object) -
         if is_known(mode) and mode in ("r", "rt", "rb"):
             return File(name)
         _written[name] = True
-    return input_call("builtins.open", name, mode)
+    return input_call("builtins.open", name, mode) if is_known(name) else worked_out(name, "open", mode)
 
 
 def loaded(source: Any, form: Any) -> Any:
     """What an open file or a text holds."""
     if surely(source, File):
         return parsed(source.read(), form)
-    return parsed(source, form) if surely(source, str) else input_call(f"{form}.load", source)
+    return parsed(source, form)

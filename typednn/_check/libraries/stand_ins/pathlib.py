@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from typednn._check.configs.primitives import fspath, on_paths
+from typednn._check.configs.primitives import fspath, on_paths, worked_out
 from typednn._check.libraries.primitives import harmless_call, is_known, really, unknown
 from typednn._check.libraries.stand_ins import os
 from typednn._check.libraries.stand_ins.open_files import opened
@@ -31,12 +31,12 @@ def _changed(member: str) -> Any:
 
 
 class Path:
-    _is_fixed = True
+    _changeable = ()
     _text: str
 
     def __new__(cls, *parts: object) -> Any:
         if not is_known(text := _joined(*parts)):
-            return harmless_call("pathlib.Path", text)
+            return worked_out(parts[0], "Path") if len(parts) == 1 else harmless_call("pathlib.Path", text)
         path = object.__new__(cls)
         path._text = text
         return path
