@@ -101,6 +101,10 @@ class LightningModule(_WithHyperparameters, torch.nn.Module):
         return unknown()
 
 
+def _holds(args: Any, name: str) -> Any:
+    return surely(args, argparse.Namespace) and is_known(name in vars(args)) and name in vars(args)
+
+
 class Trainer:
     def __init__(self, *others: object, accelerator: Any = "auto", callbacks: Any = None, **settings: Any) -> None:
         is_cpu = is_known(accelerator) and surely(accelerator, str) and accelerator == "cpu"
@@ -111,6 +115,17 @@ class Trainer:
         self._validates = not (is_known(limit := settings.get("limit_val_batches")) and limit == 0)
         self.datamodule: Any = None
         self.lightning_module: Any = None
+
+    @staticmethod
+    def add_argparse_args(parent_parser: Any, **settings: object) -> Any:
+        """This and the next are those of version 1."""
+        forget(parent_parser)
+        return parent_parser
+
+    @classmethod
+    def from_argparse_args(cls, args: Any, **settings: Any) -> Any:
+        given = {name: vars(args)[name] for name in ("accelerator", "precision", *_LIMITS) if _holds(args, name)}
+        return cls(**{**given, **settings})
 
     def __getattr__(self, name: str) -> Any:
         return unknown()

@@ -3,9 +3,13 @@
 from typing import Any
 
 from typednn._check.libraries.primitives import surely
-from typednn._check.libraries.stand_ins.torch_nn import Module as ScriptModule  # noqa: F401
+from typednn._check.libraries.stand_ins.torch_nn import Module
 
 MODULES = ("torch.jit", "torch.compiler", "torch.onnx", "torch._dynamo", "torch._C")
+
+
+class ScriptModule(Module):
+    pass
 
 
 def script(obj: Any = None, *others: object, **settings: object) -> Any:
