@@ -253,6 +253,8 @@ def varied(m: Machine, name: object, flag: object, default: object, others: obje
     if type(name) is not str or type(flag) is not str or not m.script:
         return default
     values = [x for x in m.items(others) if (type(x) in CONSTANTS or type(x) is Opaque) and x != default]
+    if default == "cuda:0":
+        values.append("cuda:1")
     if values:
         m.options.setdefault(name, Option(flag, tuple(values), m.place))
     chosen = m.chosen.get(name, default)

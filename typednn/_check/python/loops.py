@@ -117,7 +117,9 @@ def _stands_for_the_rest(m: Machine, previous: _Round) -> bool:
     run = m.run
     if run.steps - previous.steps < DEAR_ROUND or not (run.is_summing or run.search.is_brief):
         return False
-    return run.modules_built == previous.built and not m.running_modules
+    # A round that builds layers is followed again, with its counters unknown. One may still build a loss.
+    builds = (run.modules_built - previous.built) * DEAR_ROUND > run.steps - previous.steps
+    return not builds and not m.running_modules
 
 
 def _picks_item(guess: Guess, group: Items, began: int) -> bool:

@@ -107,7 +107,9 @@ def judge(m: Machine, entry: Entry, search: Search, suspect: Suspect) -> tuple[V
     # A gate would spoil any group that it was turned with, and most make no difference to the verdict.
     for gate in reversed(gates):
         is_doubtful = suspect.finding.code in EXACT and _is_doubtful(m, gate, suspect)
-        if is_doubtful or any(cause.moment < gate.moment for cause in trial.causes):
+        # One that has left a function may have decided what that returned.
+        may_cause = gate.bit & suspect.rests and not gate.bit & suspect.open
+        if is_doubtful or may_cause or any(cause.moment < gate.moment for cause in trial.causes):
             trial.sort_out([gate])
     return Verdict.HELD_BACK if trial.is_refuted() else Verdict.FINDING, trial.steps
 

@@ -125,6 +125,8 @@ def with_devices(m: Machine, name: str, arguments: Sequence[object], keywords: K
     def device(value: object) -> object:
         return device_named(m, value) or value if type(value) in (Opaque, int) else value
 
+    if m.script:
+        arguments, keywords = slips.with_current_gpu(m, name, arguments, keywords)
     if keywords.get("device") is not None:
         keywords = {**keywords, "device": device(keywords["device"])}
     if name == "torch.device" and len(arguments) == 1:

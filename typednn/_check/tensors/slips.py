@@ -1,16 +1,23 @@
-"""Mistakes that no rule sees in the operands: a broadcast by accident, and a list that a loop has mixed."""
+"""Mistakes that no rule sees in the operands: a broadcast by accident, a list that a loop mixes, and a bare "cuda"."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Final
 
 from typednn._check.machine import Machine
 from typednn._check.report.mismatches import Labels, suspect
 from typednn._check.values.hidden import Hidden
-from typednn._check.values.objects import Seq, Tensor, samples
+from typednn._check.values.objects import Keywords, Seq, Tensor, samples
 from typednn._rules.sizes import Unknown
-from typednn._rules.values import TensorValue, has_rank, show
+from typednn._rules.values import TensorValue, has_rank, named_device, show
+
+# Once a script has used one of these, the current GPU may be any.
+_CHOOSERS: Final = frozenset(
+    {"torch.cuda.set_device", "torch.cuda.device", "torch.cuda.device_of", "torch.cuda.stream"}
+    | {"torch.accelerator.set_device_index", "torch.accelerator.device_index", "torch.nn.DataParallel"}
+)
 
 
 def is_column(value: object) -> bool:
@@ -32,6 +39,31 @@ def check_broadcast(m: Machine, operands: Sequence[Tensor], result: object) -> N
             f"broadcast to {show((length, length))}; pass {left.source}.squeeze(-1)"
         )
         suspect(m, "accidental-broadcast", message, column.made, operands)
+
+
+def with_current_gpu(
+    m: Machine, name: str, arguments: Sequence[object], keywords: Keywords
+) -> tuple[Sequence[object], Keywords]:
+    """A bare "cuda" is the first GPU, unless the script has chosen another. That matters once it names a second."""
+    is_move = name.endswith((".to", ".cuda"))
+    if not (is_move or name == "torch.device" or "device" in keywords):
+        return arguments, keywords
+    given = [*arguments[is_move : 2 if is_move or name == "torch.device" else 0], keywords.get("device")]
+    if any(map(_is_other_gpu, given)):
+        m.run.has_other_gpu = True
+    elif m.run.has_other_gpu and m.frame.is_users and name != "torch.device" and _CHOOSERS.isdisjoint(m.externals):
+        if name.endswith(".cuda") and len(arguments) == 1 and "device" not in keywords:
+            return (*arguments, 0), keywords
+        if keywords.get("device") == "cuda":
+            return arguments, {**keywords, "device": "cuda:0"}
+        if is_move and given[0] == "cuda":
+            return (arguments[0], "cuda:0", *arguments[2:]), keywords
+    return arguments, keywords
+
+
+def _is_other_gpu(value: object) -> bool:
+    index = value if type(value) is int else device.index if (device := named_device(value)) else None
+    return type(index) is int and index > 0
 
 
 def with_other_rounds(m: Machine, items: object) -> object:
