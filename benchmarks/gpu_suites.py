@@ -18,6 +18,7 @@ import shlex
 import subprocess
 import sys
 from collections.abc import Generator
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Final
 
@@ -45,6 +46,7 @@ def _run(folder: Path, arguments: list[str], results: Path, gpus: int, size: int
         variables["CUDA_VISIBLE_DEVICES"] = ",".join(map(str, range(gpus)))
     command = [sys.executable, "-m", "pytest", "-p", "benchmarks.gpu_suites", "-q", "--tb=short", *arguments]
     command += ["--continue-on-collection-errors", "-p", "no:cacheprovider", f"--timeout={_SECONDS_A_TEST}"]
+    command += ["--no-cov"] if find_spec("pytest_cov") else []
     while True:
         before = _outcomes(results)
         with results.with_suffix(".log").open("a") as log:

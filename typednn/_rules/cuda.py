@@ -77,6 +77,8 @@ WIDER_ON_CUDA: Final = _names(
     "multilabel_margin_loss_forward rrelu_with_noise _standard_gamma _standard_gamma_grad _sample_dirichlet binomial",
     "polar abs median nanmedian max_unpool2d max_unpool3d",
 )
+# CUDA keeps the numbers that these are given in float32, so one that overflows float16 is no error.
+WIDE_NUMBERS_ON_CUDA: Final = _names("add sub rsub clamp clamp_min clamp_max hardtanh hardtanh_backward")
 # The CPU keeps `channels_last` through these, and CUDA does not.
 CONTIGUOUS_ON_CUDA: Final = _names(
     "reflection_pad2d reflection_pad3d replication_pad2d replication_pad3d",
@@ -97,6 +99,7 @@ NOT_DETERMINISTIC: Final = {
         name: f"{name.lstrip('_')}_out_cuda"
         for name in _names(
             "reflection_pad1d_backward reflection_pad3d_backward upsample_linear1d_backward",
+            "upsample_bilinear2d_backward upsample_trilinear3d_backward",
             "upsample_bicubic2d_backward _upsample_bilinear2d_aa_backward _upsample_bicubic2d_aa_backward",
         )
     },

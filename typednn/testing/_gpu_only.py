@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from typednn._rules.cuda import CONTIGUOUS_ON_CUDA, WIDER_ON_CUDA
+from typednn._rules.cuda import CONTIGUOUS_ON_CUDA, WIDE_NUMBERS_ON_CUDA, WIDER_ON_CUDA
 from typednn._torch_private import OpOverload, tree_map_only
 from typednn.testing._fused_attention import ATTENTION_KERNELS
 from typednn.testing._fused_layers import LAYER_KERNELS
@@ -16,6 +16,7 @@ from typednn.testing._memory import HOST_KERNEL, aten
 
 _FFT_TAKES_BFLOAT16 = torch.__version__ >= "2.14"
 _SOFTMAXES = ("_softmax", "_log_softmax")
+_WHOLE = (torch.bool, torch.uint8, torch.int32, torch.int64)
 _HALVES = (torch.float16, torch.complex32)
 _NARROW = (torch.float16, torch.bfloat16)
 
@@ -176,13 +177,16 @@ def _is_narrower(weight: Tensor | None, running_mean: Tensor | None) -> bool:
     return weight is not None and weight.dtype in _NARROW and getattr(running_mean, "dtype", None) == torch.float32
 
 
-def _or_widened(op: OpOverload, first: Tensor, *args: Any, **options: Any) -> Any:
-    """Where the host has no kernel for the element type, computes in a wider one."""
-    try:
-        return op(first, *args, **options)
-    except NotImplementedError:
-        if first.is_complex():
-            raise
+def takes_wider(name: str, error: RuntimeError, first: object) -> bool:
+    """Whether CUDA takes a call that the host refused, as it would if it computed in a wider type."""
+    if not isinstance(first, Tensor) or not (first.dtype in _NARROW or first.dtype in _WHOLE):
+        return False
+    if "without overflow" in str(error):
+        return name.rstrip("_") in WIDE_NUMBERS_ON_CUDA and first.dtype in _NARROW
+    return "not implemented for" in str(error) and name in WIDER_ON_CUDA
+
+
+def widened(op: Callable[..., Any], first: Tensor, *args: Any, **options: Any) -> Any:
     wide_type, pairs = torch.float32 if first.is_floating_point() else torch.float64, []
 
     def widen(x: Tensor) -> Tensor:
@@ -216,8 +220,6 @@ def _contiguous(op: OpOverload, x: Tensor, *args: Any) -> Any:
 def substitute(op: OpOverload) -> Callable[..., Any] | None:
     """What the host computes in place of the op, if its own kernel will not do."""
     name = op.overloadpacket.__name__ if op.namespace == "aten" else ""
-    if name in WIDER_ON_CUDA:
-        return functools.partial(_or_widened, op)
     if name in CONTIGUOUS_ON_CUDA and op.name() == f"aten::{name}":
         return functools.partial(_contiguous, op)
     return SUBSTITUTES.get(op.name())

@@ -11,7 +11,7 @@ from typednn import _torch_private as private
 from typednn._torch_private import OpOverload
 from typednn.testing import _host, _sparse
 from typednn.testing._allocator import allocators
-from typednn.testing._gpu_only import substitute
+from typednn.testing._gpu_only import substitute, takes_wider, widened
 from typednn.testing._limits import limit_of
 from typednn.testing._memory import HOST, HOST_KERNEL, kept_view_on_host, new_result_on, point_at, view_on_host
 from typednn.testing._mixing import check_mix
@@ -174,7 +174,12 @@ class HostKernel:
         if self.widens and getattr(args[0], "dtype", None) is not torch.float32:
             form = functools.partial(in_float32, form)
         instead = _host.host.instead
-        return form(*args, **kwargs) if instead is None else instead(self.op, form, args, kwargs)
+        try:
+            return form(*args, **kwargs) if instead is None else instead(self.op, form, args, kwargs)
+        except RuntimeError as error:
+            if not (args and takes_wider(self.name, error, args[0])):
+                raise
+        return widened(form, *args, **kwargs)
 
 
 _kernel_of = functools.cache(HostKernel)

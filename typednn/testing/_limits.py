@@ -1,6 +1,7 @@
 """What CUDA refuses although every tensor is on it, and the CPU would compute."""
 
 import functools
+import math
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
@@ -31,6 +32,7 @@ _NOT_DETERMINISTIC_IF: dict[str, Callable[..., object]] = {
     "median": lambda x, *axis: axis,
     "nanmedian": lambda x, *axis: axis,
     "put": lambda x, index, source, *accumulate: any(accumulate),
+    "scatter": lambda *args: args[4] == "multiply",
     "scatter_reduce": lambda *args: args[4] == "prod",
 }
 
@@ -106,6 +108,8 @@ def _refuse_types(kernel: str, dtypes: set[torch.dtype], first: Any, *args: Any,
 def _refuse_if_deterministic(name: str, *args: Any, **kwargs: Any) -> None:
     if not torch.are_deterministic_algorithms_enabled():
         return
+    if "reduce" in kwargs:
+        args += (kwargs["reduce"],)
     if name not in _NOT_DETERMINISTIC_IF or _NOT_DETERMINISTIC_IF[name](*args):
         words = (
             f"{NOT_DETERMINISTIC[name]} does not have a deterministic implementation, "
@@ -146,6 +150,13 @@ def _check_fused_adam(*lists: list[torch.Tensor], **kwargs: Any) -> None:
                 raise RuntimeError("params, grads, exp_avgs, and exp_avg_sqs must have same dtype, device, and layout")
 
 
+def _check_fill(tensor: torch.Tensor, value: object, **kwargs: Any) -> None:
+    """The CPU lets a lone element overflow, and so a number in `torch.where`."""
+    if tensor.dtype in (torch.float16, torch.bfloat16) and isinstance(value, int | float):
+        if torch.finfo(tensor.dtype).max < abs(value) < math.inf:
+            raise RuntimeError(f"value cannot be converted to type c10::{type_word(tensor)} without overflow")
+
+
 def _check_scalars(*args: Any, **kwargs: Any) -> None:
     if isinstance(args[-1], torch.Tensor) and not args[-1].is_cpu:
         raise RuntimeError(f"Expected scalars to be on CPU, got {as_shown(args[-1].device)} instead.")
@@ -163,6 +174,7 @@ def _warn_of_float8(*args: Any, **kwargs: Any) -> None:
 _OWN_CHECKS: dict[str, Callable[..., None]] = {
     "convolution": _check_convolution,
     **dict.fromkeys(("native_layer_norm", "native_group_norm"), _check_norm),
+    "fill": _check_fill,
     "_int_mm": _check_integer_product,
     **dict.fromkeys(("_fused_adam", "_fused_adamw"), _check_fused_adam),
     **dict.fromkeys(("_foreach_addcdiv", "_foreach_addcmul"), _check_scalars),

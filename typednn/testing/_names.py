@@ -29,7 +29,7 @@ def as_shown(device: torch.device) -> torch.device:
 def in_cuda_words(text: str) -> str:
     """Renames the devices in what torch wrote."""
     text = re.sub(r"\bsim:([1-9]\d*)", lambda found: f"cuda:{int(found[1]) - 1}", text)
-    text = re.sub(r"\b(torch\.|with |have |type )sim\b(?!:)", r"\1cuda", text)
+    text = re.sub(r"\b(torch\.|with |have |got |type '?)sim\b(?!:)", r"\1cuda", text)
     return re.sub(r"(Autograd|Sparse|SparseCsr)?(PrivateUse1|\bsim(?=[A-Z]))", r"\1CUDA", text)
 
 

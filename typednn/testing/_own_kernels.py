@@ -23,7 +23,7 @@ from typednn.testing._memory import (
     view_on,
     view_on_host,
 )
-from typednn.testing._names import is_simulated
+from typednn.testing._names import is_gpu, is_simulated
 
 # These touch only sizes and strides, so the host's kernel can work on the simulated tensor itself.
 VIEWS: tuple[OpOverload, ...] = (
@@ -119,6 +119,28 @@ def _tensors(values: object) -> list[torch.Tensor]:
 
 
 def _recurrent(op: OpOverload, *args: Any) -> Any:
+    """A layer on a GPU is cuDNN's, which is stricter than the CPU's."""
+    form = private.schema_of(op).overload_name
+    if not (form and is_gpu(args[0].device) and args[0].numel() and torch.backends.cudnn.enabled):
+        return _run_recurrent(op, *args)
+    given = dict(zip((each.name for each in private.schema_of(op).arguments), args, strict=False))
+    result = _run_recurrent(op, *args)
+    if args[0].dtype == torch.bfloat16:
+        return result  # Whether cuDNN takes it depends on its release.
+    for name, state in zip(("hx", "cx"), _tensors(given["hx"]), strict=False):
+        if not state.is_contiguous():
+            raise RuntimeError(f"rnn: {name} is not contiguous")
+    for output in result:
+        if output.grad_fn is not None and not given["train"]:
+            output.grad_fn.register_prehook(_refuse_backward)
+    return result
+
+
+def _refuse_backward(gradients: object) -> None:
+    raise RuntimeError("cudnn RNN backward can only be called in training mode")
+
+
+def _run_recurrent(op: OpOverload, *args: Any) -> Any:
     is_packed = private.schema_of(op).overload_name == "data"
     tensors = _tensors(args[:1] + args[2:] if is_packed else args)
     # A dry run takes the layer apart as CUDA does without cuDNN, so that what it keeps is counted.

@@ -72,8 +72,9 @@ def note_copy(source: torch.Tensor, target: torch.Tensor, non_blocking: bool) ->
 
 
 def assign(assign: Callable[..., None], tensor: torch.Tensor, index: object, value: Any) -> None:
-    """`Tensor.__setitem__`. For CUDA alone, torch makes a number a CPU tensor, which decides whether the host waits."""
-    if are_watched() and type(value) in (bool, int, float) and is_gpu(tensor.device):
+    """`Tensor.__setitem__`. For CUDA alone, torch makes a number a CPU tensor: that decides waits, and may overflow."""
+    is_narrow = tensor.dtype in (torch.float16, torch.bfloat16)
+    if (is_narrow or are_watched()) and type(value) in (bool, int, float) and is_gpu(tensor.device):
         value = torch.full((), value, dtype=tensor.dtype, device="cpu")
     assign(tensor, index, value)
 

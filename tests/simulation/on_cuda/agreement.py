@@ -12,6 +12,7 @@ EXPLAINED = {
     r"_scaled_mm": "Newer GPUs than the simulated one have it, so it only warns.",
     r"uint32\); x & x": "A check for so rare a type would slow every mask.",
     r"^torch.native_(layer|batch)_norm": "The statistics, which only the backward pass reads, stay in 16 bits.",
+    r"_foreach_(add|clamp_min)\(.*1e9|fill_\(cpu\(\) \* 1e9": "Overflow is judged as the CPU judges it here.",
     r"__cuda_array_interface__": "Another library would take the host's memory for a GPU's.",
 }
 if torch.__version__ < "2.14":

@@ -80,6 +80,12 @@ def test_checks_that_torch_makes_itself_get_the_advice_too():
     assert "self on cuda:0 and window on cpu" in message and "window = torch.ones(4)" in message
 
 
+def test_torchs_words_name_no_sim():
+    assert "'cpu' to a tensor with device type 'cuda'" in message_of(
+        setattr, torch.ones(2).cuda(), "grad", torch.ones(2)
+    )
+
+
 def test_other_errors_get_none():
     assert "\n" not in message_of(torch.mm, torch.ones(2, 3).cuda(), torch.ones(2, 3).cuda())
 

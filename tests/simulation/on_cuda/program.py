@@ -345,3 +345,19 @@ def test_fake_tensors_and_the_profiler_keep_the_disguise():
         torch.ones(2).cuda().neg()
     table = profile.key_averages().table(sort_by="cuda_time_total")
     assert "aten::neg" in table and "SIM" not in table
+
+
+def test_what_cudnn_refuses_of_a_recurrent_layer():
+    layer, x = nn.GRU(2, 2, 2).cuda(), torch.ones(1, 3, 2).cuda()
+    with pytest.raises(RuntimeError, match="rnn: hx is not contiguous"):
+        layer(x, torch.ones(3, 2, 2).cuda().transpose(0, 1))
+    with pytest.raises(RuntimeError, match="cudnn RNN backward can only be called in training mode"):
+        layer.eval()(x)[0].sum().backward()
+    with torch.backends.cudnn.flags(enabled=False):
+        layer(x)[0].sum().backward()
+    assert layer.weight_ih_l0.grad.is_cuda
+
+
+def test_a_limit_too_large_for_float16_leaves_the_values():
+    x = torch.tensor([-3, 2], dtype=torch.float16, device="cuda")
+    assert x.clamp_(-1, 1e9) is x and x.tolist() == [-1, 2]

@@ -54,6 +54,7 @@ def assert_as_on_cpu(model, start, **tolerance):
         {"static_graph": True},
         {"gradient_as_bucket_view": True, "find_unused_parameters": True, "bucket_cap_mb": 1e-5},
         {"broadcast_buffers": False, "init_sync": False},
+        {"find_unused_parameters": True, "skip_all_reduce_unused_params": True},
     ],
     ids=str,
 )
@@ -91,6 +92,23 @@ def test_ddp_with_uneven_inputs_accumulation_and_a_sharded_optimizer(rank):
         for _ in range(rank + 1):
             model(torch.ones(1, 4).cuda()).sum().backward()
     assert model.module[3].bias.grad.tolist() == [[2, 1.5][rank]] * 3
+
+
+def test_ddp_with_delayed_gradients_mixed_precision_and_a_mesh():
+    model = network().cuda()
+    delayed = [*model.named_parameters()][2:]
+    model = DDP(
+        model, [dist.get_rank()], delay_all_reduce_named_params=delayed, param_to_hook_all_reduce=model[0].weight
+    )
+    model(torch.ones(1, 4).cuda() * dist.get_rank()).sum().backward()
+    dist.all_gather(both := [torch.empty(3, 6).cuda() for _ in range(2)], model.module[3].weight.grad)
+    assert_close(*both)
+    narrow = torch.nn.parallel.distributed._MixedPrecision(torch.bfloat16, torch.bfloat16, torch.bfloat16)
+    model = DDP(network().cuda(), mixed_precision=narrow)
+    # Until DDP has rebuilt its buckets, it reduces another buffer than the one that it fills.
+    model(torch.ones(1, 4).cuda()).sum().backward()
+    assert_as_on_cpu(train(model), network(), **ROUGH)
+    assert_as_on_cpu(train(DDP(network().cuda(), device_mesh=init_device_mesh("cuda", (2,)))), network())
 
 
 def test_ddp_over_gloo_with_sparse_gradients(rank):

@@ -41,8 +41,10 @@ def _start(start: Callable[..., None], process: object, *arguments: Any, **optio
     given = list(arguments)
     if len(given) > _ENV_POSITION:
         given[_ENV_POSITION] = _inherited(os.environ if given[_ENV_POSITION] is None else given[_ENV_POSITION])
-    else:
-        options["env"] = _inherited(os.environ if options.get("env") is None else options["env"])
+    elif options.get("env") is not None:
+        options["env"] = _inherited(options["env"])
+    elif (environment := _inherited(os.environ)) != dict(os.environ):
+        options["env"] = environment
     _warn_if_isolated(given[0] if given else options.get("args"))
     start(process, *given, **options)
 

@@ -34,6 +34,8 @@ def install() -> None:
                 add_kernel(name, functools.partial(_run, find_op(name)), "PrivateUse1")
     add_kernel("c10d::allreduce_", functools.partial(_run, find_op("c10d::allreduce_")), "SparsePrivateUse1")
     wrap("torch.distributed.Reducer.prepare_for_backward", _prepare_reducer)
+    # It would warn that it has no timer for the back end.
+    replace("torch.distributed.Logger.set_runtime_stats_and_log", lambda logger: None)
     replace(private.BUILT_IN_DDP_HOOK, _use_python_hook)
 
 

@@ -24,9 +24,9 @@ class _Current(threading.local):
 
 
 class _Process:
-    # The process that first used a GPU. As on CUDA, the count is fixed from then on.
+    # The process that first used a GPU. As on CUDA, its GPUs are fixed from then on.
     started_in: int | None = None
-    count = 0
+    names: tuple[str, ...] = ()
 
 
 _current, _process = _Current(), _Process()
@@ -37,8 +37,10 @@ def settle_machine() -> None:
     os.environ.setdefault(_AT_START, os.environ.get(_VISIBLE, _UNSAID))
 
 
-def visible() -> list[str]:
+def visible() -> tuple[str, ...]:
     """The machine's names for the GPUs of this process."""
+    if _process.names:
+        return _process.names
     at_first = os.environ.get(_AT_START, _UNSAID)
     listed = os.environ.get(_VISIBLE, at_first)
     names = [name.strip() for name in listed.split(",")]
@@ -47,11 +49,11 @@ def visible() -> list[str]:
     if listed == _UNSAID or (not names and listed == at_first):
         # Libraries go distributed by themselves when they see several, so there are more only under a launcher.
         names = [str(index) for index in range(int(os.environ.get("LOCAL_WORLD_SIZE", "1")))]
-    return names[:MOST]
+    return tuple(names[:MOST])
 
 
 def count() -> int:
-    return _process.count or len(visible())
+    return len(visible())
 
 
 def is_started() -> bool:
@@ -62,7 +64,8 @@ def start() -> None:
     if _process.started_in is None:
         if not count():
             raise RuntimeError("No CUDA GPUs are available")
-        _process.count = _own_kernels.indices.highest = count()
+        _process.names = visible()
+        _own_kernels.indices.highest = count()
         _process.started_in = os.getpid()
         replace(private.IS_CUDA_STARTED, True)
     elif not is_started():

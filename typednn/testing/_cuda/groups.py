@@ -20,6 +20,7 @@ dist: Any = torch.distributed
 
 _LOOPBACK = "127.0.0.1"
 _GLOO_THREADS = 2
+_NCCL_TIMEOUT = timedelta(minutes=10)
 
 
 @dataclass
@@ -47,7 +48,7 @@ class ProcessGroupNCCL(dist.ProcessGroupGloo):  # type: ignore[misc]
     class Options:
         def __init__(self, is_high_priority_stream: bool = False) -> None:
             self.is_high_priority_stream, self.config = is_high_priority_stream, SimpleNamespace()
-            self._timeout = timedelta(minutes=10)
+            self._timeout = _NCCL_TIMEOUT
 
     def __init__(self, store: object, rank: int, size: int, options: Options | None = None) -> None:
         super().__init__(store, rank, size, timeout=(options or self.Options())._timeout)
@@ -65,6 +66,8 @@ def install() -> None:
     for module in ("torch.distributed", "torch.distributed.distributed_c10d"):
         replace(f"{module}.ProcessGroupNCCL", ProcessGroupNCCL)
     replace(private.HAS_NCCL, True)
+    for module in ("torch.distributed.constants", "torch.distributed.distributed_c10d"):
+        replace(f"{module}.default_pg_nccl_timeout", _NCCL_TIMEOUT)
     replace("torch.cuda.nccl.version", lambda: (2, 27, 5))
     wrap(private.REGISTER_GROUP_BACKEND, _register)
     wrap("torch.distributed.ProcessGroup.barrier", _barrier)
