@@ -4,7 +4,9 @@ import ast
 import importlib
 import inspect
 import pkgutil
+import re
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -24,13 +26,23 @@ def definitions(file):
 
 def real_modules(file):
     modules = []
-    for pattern in [pattern for pattern, listed_in in index.stand_ins().items() if listed_in == file]:
+    for pattern in index.claimed(file):
         with suppress(ImportError, AttributeError, RuntimeError):
             modules.append(pkgutil.resolve_name(pattern.removesuffix(".*")))
-            for part in getattr(modules[-1], "__all__", ()) if pattern.endswith("*") else ():
-                with suppress(ImportError, AttributeError):
-                    modules.append(importlib.import_module(f"{modules[-1].__name__}.{part}"))
     return modules
+
+
+def real_thing(modules, name):
+    """From one of the modules, or else from the module below them that defines it."""
+    for module in modules:
+        if hasattr(module, name):
+            return getattr(module, name)
+    for module in modules:
+        for folder in map(Path, getattr(module, "__path__", ())):
+            for path in sorted(folder.rglob("*.py"), key=lambda path: len(path.parts)):
+                if re.search(rf"(?m)^(def|class) {name}\b", path.read_text(encoding="utf-8")):
+                    below = ".".join(path.relative_to(folder).with_suffix("").parts).removesuffix(".__init__")
+                    return getattr(importlib.import_module(f"{module.__name__}.{below}"), name)
 
 
 def misplaced(function, real):
@@ -50,7 +62,7 @@ def test_it_agrees_with_its_library(file):
         pytest.skip("its library is not installed")
     faults = []
     for node in definitions(file):
-        real = next((getattr(module, node.name) for module in modules if hasattr(module, node.name)), None)
+        real = real_thing(modules, node.name)
         if real is None:
             faults.append(f"no {node.name}")
         elif isinstance(node, ast.FunctionDef):
@@ -61,7 +73,7 @@ def test_it_agrees_with_its_library(file):
                     faults.append(f"no {node.name}.{method.name}")
                 own = getattr(real, method.name, None)
                 faults += [f"{node.name}.{method.name}({name})" for name in misplaced(method, own)]
-    assert faults == []
+    assert not faults, ", ".join(faults)
 
 
 def test_every_stand_in_loads(tmp_path):

@@ -72,6 +72,7 @@ FLAGS = _Flags()
 
 
 def define(name: str, read: Any) -> Any:
+    """Ours: what each `DEFINE_` function does."""
     _flags[name] = _Flag(name, read)
     return _flags[name]
 

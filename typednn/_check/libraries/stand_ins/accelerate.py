@@ -34,6 +34,7 @@ class Accelerator:
         plugins = [settings.get(name) for name in ("deepspeed_plugin", "fsdp_plugin", "megatron_lm_plugin")]
         self._is_plain = not others and all(surely(plugin, None) for plugin in plugins)
         self._precision = frameworks.Precision(self.mixed_precision if self._is_plain else unknown(), self.device)
+        self._may_be_distributed = "kwargs_handlers" in settings
         self.is_main_process = self.is_local_main_process = given("the main process", "bool")
 
     def __getattr__(self, name: str) -> Any:
@@ -53,6 +54,11 @@ class Accelerator:
             return model if surely(model, torch.nn.Module) else unknown()
         if surely(model, torch.nn.Module):
             self._precision.wrap(model)
+            if self._may_be_distributed:
+                # It may be written for several processes, where the model's wrapper moves its inputs.
+                model.register_forward_pre_hook(
+                    lambda _, *given: frameworks.moved(given, self.device), with_kwargs=True
+                )
             return model.to(self.device) if places else model
         if surely(model, torch.utils.data.DataLoader):
             return frameworks.MovingLoader(model, self.device) if places else model

@@ -31,7 +31,7 @@ class Choice:
 
 
 class Context:
-    def __init__(self, parent: Any = None, obj: object = None) -> None:
+    def __init__(self, *, parent: Any = None, obj: object = None) -> None:
         self.parent, self.obj = parent, obj if parent is None else parent.obj
         self.params: dict[str, object] = {}
         self.default_map = self.invoked_subcommand = None
@@ -43,7 +43,7 @@ class Context:
 
     def invoke(self, callback: Any, /, *arguments: object, **keywords: object) -> Any:
         if surely(callback, Command):
-            return callback.callback(*arguments, **{**callback._values([], Context(self))[0], **keywords})
+            return callback.callback(*arguments, **{**callback._values([], Context(parent=self))[0], **keywords})
         return callback(*arguments, **keywords)
 
     def __getattr__(self, name: str) -> Any:
@@ -130,7 +130,7 @@ def _converted(convert: Any, default: Any) -> Any:
 
 
 class Command:
-    def __init__(self, name: Any = None, callback: Any = None, params: Any = None, **settings: Any) -> None:
+    def __init__(self, name: Any = None, *, callback: Any = None, params: Any = None, **settings: Any) -> None:
         self.name, self.callback, self.params, self._settings = name, callback, list(params or ()), settings
 
     def _values(self, words: Any, context: Context) -> Any:
@@ -161,7 +161,7 @@ class Command:
         return result
 
     def main(self, args: Any = None, *others: object, obj: object = None, **settings: object) -> Any:
-        return self._run(unknown() if "default_map" in settings else words_of(args), Context(None, obj))
+        return self._run(unknown() if "default_map" in settings else words_of(args), Context(obj=obj))
 
     __call__ = main
 
@@ -186,7 +186,7 @@ class Group(Command):
             return self._invoked(context)
         context.invoked_subcommand, rest = pick(self.commands, rest)
         self._invoked(context)
-        return self.commands[context.invoked_subcommand]._run(rest, Context(context))
+        return self.commands[context.invoked_subcommand]._run(rest, Context(parent=context))
 
 
 def _params_of(function: Any) -> Any:

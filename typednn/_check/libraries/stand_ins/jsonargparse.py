@@ -35,7 +35,7 @@ def _typed(value: Any, each: Any) -> Any:
     return value if each.kind == "bool" else converter(each.kind)(value)
 
 
-def auto_cli(components: Any = None, args: Any = None, as_positional: bool = True, **settings: object) -> Any:
+def auto_cli(components: Any = None, args: Any = None, *, as_positional: bool = True, **settings: object) -> Any:
     def add(options: Options, name: str, each: Any) -> None:
         is_positional = as_positional and not each.has_default and not each.is_optional and "." not in name
         default = each.default

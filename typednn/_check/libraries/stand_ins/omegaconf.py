@@ -26,6 +26,8 @@ MISSING = "???"
 
 
 class Container:
+    """Ours: what its dicts and lists share."""
+
     _is_config_node = True
     _content: Any
 
