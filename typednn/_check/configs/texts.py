@@ -9,7 +9,6 @@ from pathlib import Path
 from typednn._check.machine import Frame, Machine
 from typednn._check.project.sources import syntax_tree
 from typednn._check.python.assignment import STARRED
-from typednn._check.python.constants import unknown_from
 from typednn._check.search.limits import MAX_CALL_DEPTH
 from typednn._check.values.joining import forget
 from typednn._check.values.objects import MISSING, Map, Opaque, Scope, new_names
@@ -61,7 +60,7 @@ def evaluate(m: Machine, text: object, *namespaces: object) -> object:
     body = _statements(text, m.frame.node) if type(text) is str and not namespaces else None
     if not body or len(body) > 1 or type(body[0]) is not ast.Expr or len(m.run.frames) >= MAX_CALL_DEPTH:
         forget(m, namespaces)
-        return unknown_from("any", "eval", text)
+        return m.lasting("eval", Opaque()).derive("any", text)
     if type(name := body[0].value) is ast.Name and _is_undefined(m, name.id):
         return m.fail("NameError")
     return _within(m, m.frame.scope, body, is_expression=True)

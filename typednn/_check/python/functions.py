@@ -104,10 +104,13 @@ def _bound(m: Machine, function: Function, arguments: Sequence[object], keywords
     return names
 
 
-def _too_deep(m: Machine, node: FunctionNode, arguments: Sequence[object]) -> bool:
+def _too_deep(m: Machine, node: FunctionNode, arguments: Sequence[object], is_stand_in: bool) -> bool:
     frames = m.run.frames
     depth = [frame.function and frame.function.node for frame in frames].count(node)
-    if depth and any(type(value) in (Opaque, Gap) for value in (arguments[:1] if depth < 3 else arguments)):
+    # A stand-in that walks down a batch or a config also has something to say of its unknown leaves.
+    if depth > (3 if is_stand_in else 0) and any(
+        type(value) in (Opaque, Gap) for value in (arguments[:1] if depth < 3 else arguments)
+    ):
         # A walk down an unknown structure finds no end, and nothing to check.
         return True
     if depth >= MAX_RECURSION or (depth and node in m.run.endless):
@@ -132,7 +135,7 @@ def call_function(
     node, source = function.node, function.scope.source
     if on_yield is None and (_is_generator(node, source) or type(node) is ast.AsyncFunctionDef):
         return lazily(partial(call_function, m, function, arguments, keywords), node)
-    if _too_deep(m, node, [*arguments, *keywords.values()]):
+    if _too_deep(m, node, [*arguments, *keywords.values()], source in m.models):
         forget(m, [*arguments, *keywords.values()])
         return Opaque()
     names = _bound(m, function, arguments, keywords)
