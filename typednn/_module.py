@@ -14,7 +14,15 @@ from typednn._diagnosis.explain import explain_current_error, refuse_wrong_input
 from typednn._errors import DTypeError
 from typednn._moves.copying import copy_module, made_by_copier
 from typednn._moves.in_place import apply_to_members, asking
-from typednn._moves.placement import device_of, first_tensor, no_data_error, placed, remember_device, remember_move
+from typednn._moves.placement import (
+    device_of,
+    first_tensor,
+    no_data_error,
+    placed,
+    refuse_idle_move,
+    remember_device,
+    remember_move,
+)
 from typednn._torch_private import (
     UNTRACED_CALL,
     are_calls_watched,
@@ -71,6 +79,7 @@ class Module(torch.nn.Module, Generic[D]):
         device = args[0] if args else kwargs.get("device")
         if not isinstance(device, str | torch.device | int):
             return asking(self, super().to, *args, **kwargs)
+        refuse_idle_move(self, device)
         target = placed(device)
         if target.type != "meta" and (tensor := first_tensor(self)) is not None and tensor.is_meta:
             raise no_data_error(target)

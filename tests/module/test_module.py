@@ -167,3 +167,11 @@ def test_a_combinator_has_its_parts_class_of_device():
     model = typednn.Sequential(typednn.ReLU(), typednn.Residual(typednn.Linear(2, 2, device=Host())))
     assert type(model.device) is Host
     assert type(model.to_device("cpu").device) is type(model.to("cpu").device) is typednn.Cpu
+
+
+def test_moving_to_its_own_device_does_not_stay_on_the_cpu_in_silence(second_device):
+    module = Module(second_device)
+    module.fc = torch.nn.Linear(2, 2)
+    with pytest.raises(DeviceError, match=r"as in self.to\(device\)"):
+        module.to(module.device)
+    assert module.to(Cpu()).to(module.device).device == "cpu"

@@ -89,6 +89,17 @@ def remember_device(module: torch.nn.Module, device: str | torch.device | int | 
         module.__dict__[LAST_DEVICE] = _named(torch.get_default_device())
 
 
+def refuse_idle_move(module: torch.nn.Module, device: object) -> None:
+    """`self.to(self.device)` is meant to bring new layers to the device given, and would leave them on the CPU."""
+    given = module.__dict__.get(LAST_DEVICE)
+    if given is not None and given.type not in ("cpu", "meta") and device is _named(torch.device("cpu")):
+        if device is device_of(module):
+            raise DeviceError(
+                f"{type(module).__name__} was given {given}, but its `device` is cpu, where its first weight is; "
+                "pass the device itself, as in self.to(device)"
+            )
+
+
 def remember_move(module: torch.nn.Module, target: Device) -> None:
     """After a move in place, on the part that `device_of` consults too."""
     for told in (module, _first_holder(module)[0]):
