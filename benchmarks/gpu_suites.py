@@ -66,6 +66,8 @@ def _measure(top: Path, suite: dict[str, str], options: argparse.Namespace) -> t
     if again or not kept:
         _run(folder, arguments, simulated, options.gpus, options.size, again or None)
     outcomes = _outcomes(simulated)
+    if not outcomes:
+        raise SystemExit(f"no test of {suite['project']} ran; see {simulated.with_suffix('.log')}")
     failed = [test for test, outcome in outcomes.items() if outcome in ("failed", "crashed")]
     twins = {test: re.sub(r"(?<=[\[-])cuda(:0)?(?=[]-])", "cpu", test) for test in failed}
     if untried := [twin for twin in twins.values() if twin not in _outcomes(plain)]:

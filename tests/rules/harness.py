@@ -39,7 +39,7 @@ VARIABLES = {dtype: values.DTypeValue(f"E{dtype}", None, dtype.name) for dtype i
 NARROW = {torch.float16, torch.bfloat16, torch.float32}
 # What one back end or release lacks, another may have; and no type tells of values.
 NOT_A_MATTER_OF_TYPE = re.compile(
-    r"not implemented for|[Uu]nsupported dtype|ZeroDivision|singular|positive-definite"
+    r"not implemented for|[Uu]nsupported dtype|ZeroDivision|singular|positive-definite|cuFFT only supports"
     r"|is now removed|hardtanh on an unsigned type|logcumsumexp\(\): input dtype|target size, expected 1 but"
 )
 # These take positions to cut at. Like the bounds of a slice, symbolic ones are assumed to be in range.
