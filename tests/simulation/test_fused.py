@@ -47,6 +47,14 @@ def test_attention(backend, keys, mask, is_causal, dropout):
     assert_alike(through(F.scaled_dot_product_attention), ours, *shapes)
 
 
+def test_attention_drops_the_same_weights_after_its_state_was_offloaded():
+    def offloaded(*parts):
+        with torch.autograd.graph.save_on_cpu():
+            return attend(EFFICIENT, *parts, None, 0.3, False)
+
+    assert_alike(lambda *parts: F.scaled_dot_product_attention(*parts, dropout_p=0.3), offloaded, *[(2, 4, 5, 8)] * 3)
+
+
 def test_rms_norm():
     def norm(x, weight):
         return F.rms_norm(x, (3, 4), weight)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -52,6 +52,13 @@ def attend(
     return efficient(query, key, value, mask, is_training, dropout_p, is_causal, scale=scale)[0]
 
 
+class _Weights(NamedTuple):
+    whole: Tensor
+    kept: Tensor | float
+    dropped: Tensor
+    sums: Tensor
+
+
 class _Attention:
     """On the host, in float32, where every head has keys of its own."""
 
@@ -66,13 +73,17 @@ class _Attention:
     def _suits_cpu_kernel(self, dropout_p: float) -> bool:
         return not dropout_p and self.query.shape[-1] == self.value.shape[-1] and 0 not in self.query.shape
 
-    def _weights(self) -> tuple[Tensor, Tensor]:
-        scores = self.query @ self.key.mT * self.scale
+    def _weights(self, dropout_p: float, generator: torch.Generator | None) -> _Weights:
+        scores = (self.query * self.scale) @ self.key.mT
         if self.bias is not None:
             scores += self.bias
         if self.is_causal:
             scores.masked_fill_(torch.ones_like(scores[:1, :1], dtype=torch.bool).triu(1), -math.inf)
-        return aten._safe_softmax(scores, -1), scores.logsumexp(-1)
+        weights, highest = scores.softmax(-1), scores.amax(-1)
+        if (is_barred := highest == -math.inf).any():
+            weights.masked_fill_(is_barred[..., None], 0)
+        kept = _kept(weights, dropout_p, generator)
+        return _Weights(weights, kept, weights * kept, highest - weights.amax(-1).log())
 
     def forward(self, dropout_p: float) -> tuple[Tensor, Tensor, Tensor]:
         """The result, the logarithms of the sums, and what the backward pass needs to drop the same weights."""
@@ -82,8 +93,10 @@ class _Attention:
                 self.query, self.key, self.value, 0.0, self.is_causal, attn_mask=self.bias, scale=self.scale
             )
             return result, sums, state
-        weights, sums = self._weights()
-        return (weights * _kept(weights, dropout_p, None)) @ self.value, sums, state
+        weights = self._weights(dropout_p, None)
+        # The host may keep what CUDA has to work out again, for as long as this storage stays where it is.
+        vars(state.untyped_storage())["attention"] = weights
+        return weights.dropped @ self.value, weights.sums, state
 
     def backward(
         self, gradient: Tensor, result: Tensor, sums: Tensor, dropout_p: float, state: Tensor, wants_bias: bool
@@ -95,10 +108,11 @@ class _Attention:
                 gradient, *saved, 0.0, self.is_causal, attn_mask=self.bias, scale=self.scale
             )
         else:
-            weights = self._weights()[0]
-            kept = _kept(weights, dropout_p, torch.Generator().set_state(state) if dropout_p else None)
-            of_value, of_weights = (weights * kept).mT @ gradient, gradient @ self.value.mT * kept
-            of_scores = weights * (of_weights - (weights * of_weights).sum(-1, keepdim=True))
+            weights = vars(state.untyped_storage()).get("attention")
+            if weights is None:
+                weights = self._weights(dropout_p, torch.Generator().set_state(state) if dropout_p else None)
+            of_value, of_weights = weights.dropped.mT @ gradient, (gradient @ self.value.mT).mul_(weights.kept)
+            of_scores = aten._softmax_backward_data(of_weights, weights.whole, -1, torch.float32)
             of_query, of_key = of_scores @ self.key * self.scale, of_scores.mT @ self.query * self.scale
         if self.groups > 1:
             of_key, of_value = (x.unflatten(1, (-1, self.groups)).sum(2) for x in (of_key, of_value))
