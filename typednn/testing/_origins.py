@@ -11,7 +11,7 @@ import sysconfig
 from collections.abc import Iterable
 from dataclasses import dataclass
 from types import FrameType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
@@ -50,9 +50,9 @@ def origin_of(tensor: torch.Tensor) -> Origin | None:
     return origin
 
 
-def note_origin(result: object, arguments: Iterable[object] = ()) -> None:
+def note_origin(result: Any, arguments: Iterable[object] = ()) -> None:
     """Gives a new tensor the origin of the first argument on its device, or else the line that is running."""
-    if isinstance(result, torch.Tensor) and type(result) in _PLAIN_TYPES and "origin" not in (notes := _notes(result)):
+    if type(result) in _PLAIN_TYPES and "origin" not in (notes := _notes(result)):
         notes["origin"] = _inherited(arguments, result.device) or Origin(_users_line())
 
 

@@ -17,6 +17,8 @@ from typednn.testing._allocator import MIB, Allocator, Block
 Workspace = Callable[..., list[int]]
 
 _FLOAT32 = 4
+# With fewer elements than this, working out the workspace would take longer than the op.
+_NEGLIGIBLE = 1 << 16
 # On an A100. Each thread that multiplies matrices has one for good, and a backward pass has a thread of its own.
 _CUBLAS = 8 * MIB + 128 * 1024
 _USE_CUBLAS = {"mm", "addmm", "bmm", "baddbmm", "addbmm", "mv", "addmv", "dot", "_addmm_activation"}
@@ -150,13 +152,15 @@ def workspace_of(name: str) -> Callable[[Allocator, Any, Sequence[Any]], None] |
     """For an op that has a workspace, a function of an allocator, the result and the arguments, that counts it."""
     if name != "convolution" and name not in _WORKSPACES:
         return None
+    uses_cublas, is_convolution = name in _USE_CUBLAS, name.startswith("convolution")
+    main = 1 if "add" in name else 0  # `addmm` and its kin start with a bias.
 
     def count(allocator: Allocator, result: Any, args: Sequence[Any]) -> None:
-        if name in _USE_CUBLAS or (name.startswith("convolution") and not torch.backends.cudnn.enabled):
+        if uses_cublas or (is_convolution and not torch.backends.cudnn.enabled):
             owner = allocator, private.backward_pass_id() >= 0
             if owner not in _cublas_blocks:
                 _cublas_blocks[owner] = allocator.allocate(_CUBLAS, is_workspace=True)
-        if any(isinstance(value, Tensor) and value.is_sparse for value in args):
+        if args[main].numel() < _NEGLIGIBLE or any(isinstance(value, Tensor) and value.is_sparse for value in args):
             return
         sizes = _convolution(result, *args) if name == "convolution" else _WORKSPACES[name](*args)
         blocks: list[Block] = []
