@@ -22,7 +22,7 @@ _MOST_NOTES: Final = 3
 # The ranks of a number that only divides a size in the message, and of one that does not even do that.
 _FACTOR: Final = 2
 _UNRELATED: Final = 3
-_FIRST_AXIS: Final = re.compile(r"(?<= )\(\d+, ")
+_FIRST_AXIS: Final = re.compile(r"(?<= )\((?!\.\.\.)[^(),]+, ")
 # A key, a whole number, or what hides one: a string, a comment or another word.
 _TOKEN: Final = re.compile(
     r"""["']?(?P<key>[A-Za-z_][\w-]{0,80})["']?[ \t]*[:=]|"[^"\n]*"|'[^'\n]*'|#.*"""
