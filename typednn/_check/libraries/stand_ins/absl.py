@@ -18,6 +18,10 @@ def _plainly(words: list[str], name: str, is_boolean: bool) -> object:
     return [spelt.get(word, word) for word in words]
 
 
+# The words that are parsed, where None is the script's own.
+_words: list[object] = [None]
+
+
 class _Flag:
     def __init__(self, name: str, read: Any) -> None:
         self.name, self._read = name, read
@@ -31,7 +35,7 @@ class _Flag:
         if surely(default, str) or (convert is float and surely(default, int)):
             default = convert(default)
         options.value(self.name, [f"--{self.name}"], convert, default, is_required, **settings)
-        return options.read(_plainly(words_of(None), self.name, convert is truth), takes_all=False)[0][self.name]
+        return options.read(_plainly(words_of(_words[0]), self.name, convert is truth), takes_all=False)[0][self.name]
 
     @property
     def value(self) -> Any:
@@ -61,7 +65,8 @@ class _Flags:
     def __getitem__(self, name: str) -> Any:
         return _flags.get(name, unknown())
 
-    def __call__(self, argv: object, known_only: object = False) -> Any:
+    def __call__(self, argv: Any, known_only: object = False) -> Any:
+        _words[0] = argv[1:]
         return unknown()
 
     def set_default(self, name: str, value: object) -> None:
@@ -107,5 +112,6 @@ def set_default(flag_holder: Any, value: object) -> None:
     flag_holder._defaults = [value]
 
 
-def run(main: Any, argv: object = None, flags_parser: Any = None) -> None:
+def run(main: Any, argv: Any = None, flags_parser: Any = None) -> None:
+    _words[0] = None if argv is None else argv[1:]
     main([unknown("str"), *many(given("an argument", "str"))] if flags_parser is None else flags_parser(unknown()))

@@ -3,11 +3,14 @@
 from typing import Any
 
 from typednn._check.configs.primitives import fspath, is_readable, parsed, text_of, worked_out
-from typednn._check.libraries.primitives import input_call, is_known, surely, unknown
+from typednn._check.libraries.primitives import input_call, is_known, really, surely, unknown
 
 MODULES = ()
 
 _written: dict[str, bool] = {}
+# The folders that the program has changed to, in order.
+_folders: list[object] = []
+_joined = really("posixpath.join", "str")
 
 
 class File:
@@ -29,12 +32,22 @@ class File:
         return unknown()
 
 
+def change_folder(path: object) -> None:
+    _folders.append(fspath(path))
+
+
+def from_here(name: Any) -> Any:
+    if not _folders or not is_known(name) or not surely(name, str) or name.startswith("/"):
+        return name
+    return _joined(*_folders, name)
+
+
 def is_as_saved(name: Any) -> Any:
     return is_readable(name) and name not in _written
 
 
 def opened(file: object, mode: Any = "r", *others: object, **settings: object) -> Any:
-    name = fspath(file)
+    name = from_here(fspath(file))
     if is_as_saved(name):
         if is_known(mode) and mode in ("r", "rt", "rb"):
             return File(name)

@@ -5,7 +5,7 @@ from typing import Any
 from typednn._check.configs.primitives import absolute, on_paths, working_folder
 from typednn._check.configs.primitives import fspath as as_text
 from typednn._check.libraries.primitives import given, harmless_call, is_known, really, surely, unknown
-from typednn._check.libraries.stand_ins.open_files import is_as_saved
+from typednn._check.libraries.stand_ins.open_files import change_folder, from_here, is_as_saved
 
 MODULES = ("os", "os.path")
 
@@ -56,8 +56,14 @@ join, dirname, basename, normpath = (
 split, splitext, isabs = (on_paths(really(f"posixpath.{name}")) for name in ("split", "splitext", "isabs"))
 _relative = really("posixpath.relpath", "str")
 curdir, pardir = ".", ".."
-fspath, getcwd = as_text, working_folder
-abspath = realpath = on_paths(absolute)
+fspath = as_text
+abspath = realpath = on_paths(lambda path: absolute(from_here(path)))
+chdir = change_folder
+
+
+def getcwd() -> Any:
+    here = from_here(curdir)
+    return working_folder() if is_known(here) and here == curdir else absolute(here)
 
 
 def relpath(path: Any, start: Any = curdir) -> Any:
@@ -79,7 +85,7 @@ expandvars = expanduser
 
 
 def exists(path: Any) -> Any:
-    path = as_text(path)
+    path = from_here(as_text(path))
     if is_as_saved(path):
         return True
     return given(f"{path} exists", "bool") if is_known(path) and isinstance(path, str) else unknown("bool")
@@ -89,4 +95,4 @@ isfile = exists
 
 
 def isdir(path: Any) -> Any:
-    return not is_as_saved(as_text(path)) and exists(path)
+    return not is_as_saved(from_here(as_text(path))) and exists(path)
