@@ -106,7 +106,7 @@ def prepare(m: Machine, iterator: object) -> None:
         if state.code:
             m.write(vars(iterator), "pending", _RunAhead(len(m.run.journal), state.code))
     elif type(state) is _RunAhead:
-        read = _names_read(state.code)
+        read = names_read(state.code)
         if any(type(key) is str and key in read for _, key, _ in m.run.journal[state.journal :]):
             m.write(vars(iterator), "items", tuple(map(_unknown_like, iterator.items)))
             m.write(vars(iterator), "pending", None)
@@ -117,7 +117,7 @@ def _unknown_like(item: object) -> object:
 
 
 @lru_cache(maxsize=256)
-def _names_read(code: ast.AST) -> frozenset[str]:
+def names_read(code: ast.AST) -> frozenset[str]:
     """The keys under which the journal would show a change to what the code reads. A move writes a "value"."""
     read, own = {"value"}, set()
     for node in ast.walk(code):

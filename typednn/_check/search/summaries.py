@@ -15,14 +15,13 @@ changed which the model holds, or under a name that its code reads.
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import lru_cache
 from typing import NamedTuple
 
 from typednn._check.machine import Machine
 from typednn._check.python import classes
+from typednn._check.python.generators import names_read
 from typednn._check.search.limits import DEAR_PART, MAX_REMEMBERED
 from typednn._check.values.joining import like, reachable
 from typednn._check.values.journal import changes_since
@@ -76,7 +75,7 @@ def call_module(m: Machine, module: Instance, given: Sequence[object], follow: C
     if is_quiet and _is_plain(result, moment) and len(run.remembered.get(key, ())) < MAX_REMEMBERED:
         if not changes_since(m, written, moment):
             steps = run.steps - steps
-            names = {name for function in functions for name in _names_read(function)}
+            names = {name for function in functions for name in names_read(function)}
             known = Remembered(_anew(result), len(run.journal), now(), _stores(m, module), names, steps, run.rests)
             run.remembered.setdefault(key, []).append(known)
     return result
@@ -113,21 +112,6 @@ def _stores(m: Machine, module: Instance) -> set[int]:
 
 def _still_holds(m: Machine, known: Remembered) -> bool:
     for store, key, _, _ in changes_since(m, known.written, known.moment):
-        # A tensor that is moved in place may be a global's.
-        if id(store) in known.stores or key in known.names or key == "value":
+        if id(store) in known.stores or key in known.names:
             return False
     return True
-
-
-@lru_cache(maxsize=512)
-def _names_read(function: ast.AST) -> frozenset[str]:
-    """The attributes, keys and outer names in its code."""
-    read, own = set(), set()
-    for node in ast.walk(function):
-        match node:
-            case ast.Name(name, ast.Store()) | ast.arg(name):
-                own.add(name)
-            case ast.Name(name) | ast.Constant(str(name)):
-                read.add(name)
-    attributes = {node.attr for node in ast.walk(function) if type(node) is ast.Attribute}
-    return frozenset((read - own) | attributes) - {"items"}

@@ -1,4 +1,14 @@
-"""Giving up detail: what is true of two values, of the rounds of a loop, and of what unreadable code was handed."""
+"""Giving up detail: what is true of two values, of the rounds of a loop, and of what unreadable code was handed.
+
+To *join* two values is to keep what they share. To *widen* is to join each place that a round has changed with what it
+held before, so that the state holds after any number of rounds. To *forget* is to make a value's contents unknown.
+
+    x, rows, count = torch.ones(1, 4), [], 0
+    for line in file:                   # Round 1 is followed as it is. `blur_counters` then makes `count` "1 or more".
+        x = torch.cat([x, x[:1]])       # Round 2 turns (2, 4) into (3, 4), which widens to (?, 4).
+        rows.append(x[0])               # `rows` becomes its first item, and a `Gap` of the second.
+        count += 1
+"""
 
 from __future__ import annotations
 

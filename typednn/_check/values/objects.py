@@ -2,6 +2,15 @@
 
 Constants, tuples, slices and ranges stand for themselves, and so do the rules' devices and element types. Objects
 that can change are changed only through `Machine.write`, so that a loop can be summed up and a run undone.
+Each knows the moment at which it was *born*, which tells it from those that a statement or a round has made itself.
+
+An `Opaque` is an unknown. What is worked out from one is *derived* from it, and is the same object each time. A *free*
+one is an input of the program, which depends on no other. A *lasting* one is met by every path. A tensor's or an
+instance's *secret* is the unknown from which all that is not known of it is derived. A `Gap` is any number of items.
+
+    config = json.load(file)            # A free `Opaque`.
+    sizes = [4] + config["widths"]      # `Seq((4, Gap((an unknown derived from `config`,))))`.
+    x = torch.ones(config["n"], 4)      # A `Tensor` with the shape (?, 4). `x.shape[0]` is derived from its secret.
 """
 
 from __future__ import annotations
