@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import gc
+import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
 
 from typednn._check.project.cache import Done
 from typednn._check.project.sources import Project
 from typednn._check.report.findings import Notice, Report
+
+# These remember facts about the user's code by its nodes. The other parts remember only the stand-ins and the rules.
+_REMEMBERING: Final = tuple(f"typednn._check.{part}" for part in ("python", "search", "configs", "project.imports"))
 
 
 class Task(NamedTuple):
@@ -44,7 +48,7 @@ class Performer:
     def __call__(self, task: Task) -> Done:
         if self._project.is_full:
             self._project = self._project.afresh()
-            gc.collect()
+            free_old_trees()
         if (self._project.roots, self._project.installed) != (task.roots, task.installed):
             self._project = self._project.afresh(task.roots)
             self._project.installed = task.installed
@@ -58,6 +62,16 @@ class Performer:
         done = Done(report, reads)
         report.unreadable += [notice for notice in project.unreadable if done.has_read(notice.path)]
         return done._replace(shown=frozenset(filter(done.has_read, project.shown)))
+
+
+def free_old_trees() -> None:
+    """Between tasks. Syntax trees are large, and they and what was made of them hold each other."""
+    for name, module in list(sys.modules.items()):
+        if name.startswith(_REMEMBERING):
+            for function in vars(module).values():
+                if hasattr(function, "cache_clear") and function.__module__ == name:
+                    function.cache_clear()
+    gc.collect()
 
 
 def _report(task: Task, project: Project) -> Report:

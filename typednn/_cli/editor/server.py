@@ -26,6 +26,7 @@ from typednn._cli import settings
 from typednn._cli.editor.answers import Answers
 from typednn._cli.editor.documents import Document, Part, moved_line, moved_range
 from typednn._cli.editor.session import Moment, Session, Snapshot
+from typednn._cli.tasks import free_old_trees
 
 # Edits that pile up are answered by one check, not by one each.
 _PAUSE_SECONDS: Final = 0.003
@@ -111,10 +112,9 @@ class Server(LanguageServer):
             self.window_log_message(lsp.LogMessageParams(lsp.MessageType.Error, traceback.format_exc()))
             self.window_show_message(lsp.ShowMessageParams(lsp.MessageType.Error, "typednn failed; see its log"))
         finally:
-            # Syntax trees and what the interpreter made of them hold each other, and are large.
             self._rounds += 1
             if self._rounds % _ROUNDS_PER_COLLECTION == 0:
-                self.checker.submit(gc.collect)
+                self.checker.submit(free_old_trees)
         self.early = None
         self.is_current.set()
         workspace = self.client_capabilities.workspace
