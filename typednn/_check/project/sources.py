@@ -91,6 +91,7 @@ class Project:
         # For what the tasks of a check may share, such as imported modules. It goes when the project does.
         self.shared: dict[object, object] = {}
         self._contents: dict[Path, Reads] = {}
+        self._submodules: dict[tuple[str | Path, ...], tuple[Source | None, Reads]] = {}
         self._imports: dict[tuple[str, Path, Path | None], tuple[Source | None, Reads]] = {}
         # All the folders of a package without `__init__.py`, by the first of them.
         self._portions: dict[Path, list[Path]] = {}
@@ -198,7 +199,15 @@ class Project:
         return module
 
     def submodule(self, package: Source, name: str) -> Source | None:
-        return self._module(self._portions.get(package.path, [package.folder]), name) if package.folder else None
+        if package.folder is None:
+            return None
+        key = (name, *self._portions.get(package.path, [package.folder]))
+        if key not in self._submodules:
+            with self.recording() as reads:
+                self._submodules[key] = self._module(self._portions.get(package.path, [package.folder]), name), reads
+        module, reads = self._submodules[key]
+        self.replay(reads)
+        return module
 
     def _ask(self, topic: Topic, path: Path) -> str:
         question = f"{topic} {path}"
