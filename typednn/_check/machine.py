@@ -100,9 +100,9 @@ class Suspect(NamedTuple):
     steps: int
     is_building: bool
     is_made_up: bool
-    # Whether one of its sizes is the default of a script's option, and whether one is known only by name.
+    # Whether one of its sizes is the default of a script's option, and all of them.
     has_default_size: bool
-    has_named_size: bool
+    sizes: frozenset[object]
 
 
 @dataclass(slots=True)

@@ -91,7 +91,7 @@ class Project:
         # For what the tasks of a check may share, such as imported modules. It goes when the project does.
         self.shared: dict[object, object] = {}
         self._contents: dict[Path, Reads] = {}
-        self._submodules: dict[tuple[str | Path, ...], tuple[Source | None, Reads]] = {}
+        self._submodules: dict[tuple[object, ...], tuple[Source | None, Reads]] = {}
         self._imports: dict[tuple[str, Path, Path | None], tuple[Source | None, Reads]] = {}
         # All the folders of a package without `__init__.py`, by the first of them.
         self._portions: dict[Path, list[Path]] = {}

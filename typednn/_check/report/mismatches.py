@@ -15,7 +15,6 @@ from typednn._check.tensors.translation import text_of
 from typednn._check.values.joining import forget_placement
 from typednn._check.values.objects import Cause, Instance, Map, Place, Tensor
 from typednn._rules.fixes import Append, Fix, Move
-from typednn._rules.sizes import Formula
 from typednn._rules.values import ANY_SHAPE, CPU, DeviceValue, Mismatch, TensorValue
 
 _MOVES: Final = ("to", "cuda", "to_device")
@@ -115,11 +114,9 @@ def suspect(
     has_default = bool(candidates or m.chosen) and not _option_values(m).isdisjoint(
         size for x in tensors for size in x.value.shape
     )
-    has_names = any(type(size) is Formula for x in tensors for size in x.value.shape)
+    sizes = frozenset(size for x in tensors for size in x.value.shape)
     run.suspects.append(
-        Suspect(
-            finding, guesses, run.rests, opened, candidates, run.steps, is_building, is_made_up, has_default, has_names
-        )
+        Suspect(finding, guesses, run.rests, opened, candidates, run.steps, is_building, is_made_up, has_default, sizes)
     )
 
 

@@ -34,6 +34,7 @@ from typednn._check.values.objects import (
     Tensor,
 )
 from typednn._rules.op import ANY_KEYWORD
+from typednn._rules.sizes import Formula
 from typednn._rules.values import CPU, CUDA
 
 _Trial: TypeAlias = Callable[[Options], None]
@@ -62,9 +63,13 @@ def unreached_functions(m: Machine, source: Source, reached: Collection[Position
 
 
 def _may_fail(node: ast.FunctionDef) -> bool:
-    """Whether it is marked as a test that is not expected to pass."""
+    """Whether it is a test that is not expected to pass, or one that replaces code through pytest or `mock`."""
+    for part in ast.walk(node):
+        match part:
+            case ast.Attribute(attr="xfail" | "expectedFailure" | "setattr" | "setitem" | "patch") | ast.Name("patch"):
+                return True
     parts = (part for decorator in node.decorator_list for part in ast.walk(decorator))
-    return any(type(part) is ast.Attribute and part.attr in ("xfail", "skip", "expectedFailure") for part in parts)
+    return any(type(part) is ast.Attribute and part.attr == "skip" for part in parts)
 
 
 def _is_left(node: ast.stmt, left: Sequence[Position] | None) -> bool:
@@ -142,7 +147,10 @@ def _vaguer(
     pairs = [pair for node in nodes for pair in with_defaults(node)]
     code = suspect.finding.code
     vaguer = options._replace(empties=True, placeholders=code in EXACT)
-    if code in EXACT and suspect.has_named_size:
+    if code == "shape-mismatch" and options.kinds:
+        # An option need not go with the default sizes.
+        vaguer = vaguer._replace(numbers=suspect.sizes)
+    if code in EXACT and any(type(size) is Formula for size in suspect.sizes):
         # Sizes that callers give go with the optional arguments that they give.
         vaguer = vaguer._replace(kinds=(*options.kinds, type(None)))
     has_more = vaguer.placeholders and any(node.args.vararg or node.args.kwarg for node in nodes)

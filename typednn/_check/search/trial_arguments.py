@@ -26,6 +26,8 @@ class Options(NamedTuple):
     # Whether empty containers are too, and then whether zero, negative numbers and `**kwargs` are.
     empties: bool = False
     placeholders: bool = False
+    # The default numbers that are left open.
+    numbers: frozenset[object] = frozenset()
     # A parameter that is given the GPU, in case it is a device.
     device: ast.arg | None = None
     # Whether the tensors among the arguments are on the GPU.
@@ -35,6 +37,8 @@ class Options(NamedTuple):
         match default:
             case ast.UnaryOp(ast.USub(), ast.Constant(int())):
                 return self.placeholders
+            case ast.Constant(value) if type(value) is int and value > 1:
+                return value in self.numbers
             case ast.Constant(value):
                 return isinstance(value, self.kinds) or (self.placeholders and type(value) is int and value == 0)
             case ast.Tuple([]) | ast.List([]):
