@@ -87,7 +87,7 @@ class _Trial:
         if code == "shape-mismatch":
             # An option that is picked by name comes with sizes of its own, which another option's default is not.
             is_paired = suspect.has_default_size and any(map(_picks_by_name, self.causes))
-            return is_paired or len(self.causes) > 1
+            return is_paired or len(self.causes if self.m.script else deciding) > 1
         return len(deciding) > 1 and not all(guess.about.free for guess in deciding)
 
 
