@@ -85,7 +85,9 @@ def call_external(m: Machine, callee: External, arguments: Sequence[object], key
     if libraries.knows(name):
         if arguments and type(data) is Instance and data.cls.find("__array__") is not MISSING:
             arguments = (m.call_method(data, "__array__"), *arguments[1:])
-        rule = partial(libraries.call, name, default_device=m.run.default_device)
+        # A library that asks `torch.Tensor` for a device may count on its caller's `set_default_tensor_type`.
+        is_callers = name == "torch.Tensor" and "device" in keywords and not m.script
+        rule = partial(libraries.call, name, default_device=None if is_callers else m.run.default_device)
         return ops.call_library(m, rule, arguments, keywords)
     rule_name = table.rule_name(name) or name
     if rule_name in table.all_ops() or (table.rule_name(name) and any(type(x) is Tensor for x in arguments)):
