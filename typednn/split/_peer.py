@@ -1,7 +1,7 @@
 """The connection to an owner, as the other party sees it."""
 
 from contextlib import suppress
-from typing import Any, Generic, Self, overload
+from typing import Any, Generic, Never, Self, overload
 from weakref import WeakKeyDictionary, WeakSet
 
 import torch
@@ -46,6 +46,9 @@ class Peer(Generic[D]):
         wanted = None if name is None else name_for_peer(self._client, name)
         return device_of_peer(self._client, self._client.ask("device", name=wanted)[0])
 
+    # A value of unknown type fits this first, and is then not taken for a module.
+    @overload
+    def send(self, value: Never, *, name: str | None = None, resume: bool = False) -> Any: ...
     @overload
     def send(
         self, value: M, *, name: str | None = None, resume: bool = False
