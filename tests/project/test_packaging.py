@@ -52,7 +52,7 @@ LEVELS = (
     "_module _calls _diagnosis",
     "_layers",
     "split nvflare _weights _summary _checked _build",
-    "_api _released_paths __init__ _cli _pytest_plugin __main__",
+    "_api _released_paths __init__ _cli _annotate _pytest_plugin __main__",
 )
 
 
