@@ -72,10 +72,12 @@ MISSING_KERNELS: Final = {
         name: (f"{name}_forward_kernel", _BRAIN_FLOAT) for name in _names("roi_align roi_pool ps_roi_align ps_roi_pool")
     },
 }
-# These take 16 bits or integers on CUDA, and not on the CPU.
+# These take integers or 16 bits on CUDA, and not on the CPU. The wider set adds those that take only the 16 bits.
+WHOLE_ON_CUDA: Final = _names("abs median nanmedian max_unpool2d max_unpool3d")
 WIDER_ON_CUDA: Final = _names(
+    *WHOLE_ON_CUDA,
     "multilabel_margin_loss_forward rrelu_with_noise _standard_gamma _standard_gamma_grad _sample_dirichlet binomial",
-    "polar abs median nanmedian max_unpool2d max_unpool3d",
+    "polar",
 )
 # CUDA keeps the numbers that these are given in float32, so one that overflows float16 is no error.
 WIDE_NUMBERS_ON_CUDA: Final = _names("add sub rsub clamp clamp_min clamp_max hardtanh hardtanh_backward")

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from typednn._rules.cuda import CONTIGUOUS_ON_CUDA, WIDE_NUMBERS_ON_CUDA, WIDER_ON_CUDA
+from typednn._rules.cuda import CONTIGUOUS_ON_CUDA, WHOLE_ON_CUDA, WIDE_NUMBERS_ON_CUDA, WIDER_ON_CUDA
 from typednn._torch_private import OpOverload, tree_map_only
 from typednn.testing._fused_attention import ATTENTION_KERNELS
 from typednn.testing._fused_layers import LAYER_KERNELS
@@ -183,7 +183,7 @@ def takes_wider(name: str, error: RuntimeError, first: object) -> bool:
         return False
     if "without overflow" in str(error):
         return name.rstrip("_") in WIDE_NUMBERS_ON_CUDA and first.dtype in _NARROW
-    return "not implemented for" in str(error) and name in WIDER_ON_CUDA
+    return "not implemented for" in str(error) and name in (WHOLE_ON_CUDA if first.dtype in _WHOLE else WIDER_ON_CUDA)
 
 
 def widened(op: Callable[..., Any], first: Tensor, *args: Any, **options: Any) -> Any:

@@ -108,8 +108,8 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
     **entries("F", "relu relu_ relu6", Op(_SETTINGS, input_shape, numbers_kept)),
     **entries("F", "hardtanh hardtanh_", Op("input, min_val=-1, max_val=1, inplace=False", input_shape, numbers_kept)),
     **functional_and_torch("threshold threshold_", Op(_SETTINGS, input_shape, numbers_kept)),
-    **entries("F", "sigmoid tanh", Op("input", input_shape, made_floating)),
-    **entries("F", "softsign tanhshrink", Op("input", input_shape, numbers_made_floating)),
+    **entries("F", "sigmoid tanh softsign", Op("input", input_shape, made_floating)),
+    **entries("F", "tanhshrink", Op("input", input_shape, numbers_made_floating)),
     **entries(
         "F",
         "softmax softmin log_softmax",
