@@ -218,6 +218,12 @@ def is_users(m: Machine, value: object) -> bool:
 
 
 @primitive
+def is_placed(m: Machine, tensor: object) -> bool:
+    """Whether its device was asked for, and is not just where a factory makes tensors by default."""
+    return type(tensor) is not Tensor or not tensor.cause.factory
+
+
+@primitive
 def key_for(m: Machine, *values: object) -> object:
     """A key that is the same for equal plain values, and for other values if they are the same objects."""
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Final, TypeAlias
 
@@ -29,13 +30,14 @@ from typednn._check.values.objects import (
     Function,
     FunctionNode,
     Instance,
+    Map,
     Opaque,
     Place,
     Tensor,
 )
 from typednn._rules.op import ANY_KEYWORD
 from typednn._rules.sizes import Formula
-from typednn._rules.values import CPU, CUDA
+from typednn._rules.values import ANY_SHAPE, CPU, CUDA
 
 _Trial: TypeAlias = Callable[[Options], None]
 _FLAGS: Final = (bool, str)
@@ -181,6 +183,8 @@ def _try_method(m: Machine, cls: Class, name: str, options: Options) -> None:
     if type(instance) is not Instance or type(tried) is not Function:
         return
     _forget_what_callers_set(m, instance, name)
+    _forget_placeholder_shapes(m, instance, name)
+    _forget_chosen_cpu(m, instance)
     if cls.is_module and not _is_for_cpu(m, tried):
         m.run.has_moved = False
         m.call_method(instance, "to", CUDA)
@@ -211,17 +215,46 @@ def _is_for_cpu(m: Machine, method: Function) -> bool:
 
 def _forget_what_callers_set(m: Machine, instance: Instance, tried: str) -> None:
     """Attributes that another public method sets, such as `set_timesteps`, may hold only a placeholder so far."""
-    for cls in (instance.cls, *instance.cls.ancestors):
-        for name, method in cls.attributes.items():
-            is_other = type(method) is Function and name != tried and not str(name).startswith("_")
-            if is_other and type(method) is Function and method.node not in m.run.called:
-                for attribute in sorted(_attributes_set(method.node) & instance.attributes.keys()):
-                    m.write(instance.attributes, attribute, Opaque(aliases=(instance.attributes[attribute],)))
-    if m.run.has_moved:
-        # It places itself, so the device that it remembers is not one that a move has made stale.
-        for attribute, value in list(instance.attributes.items()):
-            if value == CPU or value == "cpu":
+    for name, method in _methods(instance):
+        if name != tried and not name.startswith("_") and method not in m.run.called:
+            for attribute in sorted(_attributes_set(method) & instance.attributes.keys()):
+                m.write(instance.attributes, attribute, Opaque(aliases=(instance.attributes[attribute],)))
+
+
+def _forget_placeholder_shapes(m: Machine, instance: Instance, tried: str) -> None:
+    """A buffer that another method replaces, as one that caches a table does, may not have its real shape yet."""
+    buffers = instance.attributes.get("_buffers")
+    if type(buffers) is not Map:
+        return
+    for name, method in _methods(instance):
+        if name != tried and method not in m.run.called:
+            for buffer in map(buffers.get, sorted(_attributes_set(method))):
+                if type(buffer) is Tensor:
+                    m.write(vars(buffer), "value", replace(buffer.value, shape=ANY_SHAPE))
+
+
+def _forget_chosen_cpu(m: Machine, instance: Instance) -> None:
+    """If it places itself or chooses among devices, the one that it remembers is not one that a move has made stale."""
+    for attribute, value in list(instance.attributes.items()):
+        if value == CPU or value == "cpu":
+            called = (method for _, method in _methods(instance) if method in m.run.called)
+            if m.run.has_moved or any(_chooses(method, attribute) for method in called):
                 m.write(instance.attributes, attribute, Opaque("device"))
+
+
+def _methods(instance: Instance) -> Iterator[tuple[str, FunctionNode]]:
+    for cls in (instance.cls, *instance.cls.ancestors):
+        yield from ((str(name), value.node) for name, value in cls.attributes.items() if type(value) is Function)
+
+
+def _chooses(method: FunctionNode, attribute: object) -> bool:
+    """Whether it has more than one value for the attribute."""
+    values = [
+        node.value
+        for node in ast.walk(method)
+        if type(node) is ast.Assign and any(type(x) is ast.Attribute and x.attr == attribute for x in node.targets)
+    ]
+    return len(values) > 1 or any(type(part) is ast.IfExp for value in values for part in ast.walk(value))
 
 
 @lru_cache(maxsize=256)

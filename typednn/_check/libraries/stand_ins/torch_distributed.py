@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from typednn._check.libraries.primitives import forget, given, is_known, mismatch, surely, unknown
+from typednn._check.libraries.primitives import forget, given, is_known, is_placed, mismatch, surely, unknown
 
 MODULES = ("torch.distributed", "torch.distributed.distributed_c10d")
 
@@ -37,6 +37,13 @@ def get_world_size(group: object = None) -> Any:
     return given("world size", "int")
 
 
+def _is_misplaced(x: Any) -> bool:
+    if not surely(x, torch.Tensor) or not is_known(x.is_cpu) or not x.is_cpu:
+        return False
+    # Where no back end was named, code that chose the CPU has one in mind that takes it.
+    return bool(_state["started"]) or not is_placed(x)
+
+
 def _collective(name: str, group_position: int) -> Any:
     def call(*arguments: Any, group: object = None, **keywords: Any) -> Any:
         # A group of its own may have another back end.
@@ -44,7 +51,7 @@ def _collective(name: str, group_position: int) -> Any:
         if is_default and is_known(_state["backend"]) and _state["backend"] == "nccl":
             for argument in (*arguments, *keywords.values()):
                 for x in argument if surely(argument, list) else [argument]:
-                    if surely(x, torch.Tensor) and is_known(x.is_cpu) and x.is_cpu:
+                    if _is_misplaced(x):
                         problem = name + " with the nccl back end wants tensors on a GPU but {} is on cpu"
                         mismatch("device", problem, x, fix="move it with .to(device)")
         return unknown()
