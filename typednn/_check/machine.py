@@ -153,6 +153,8 @@ class Run:
     attempts: list[tuple[ast.Try | ast.TryStar, Frame]] = field(default_factory=list)
     modules_built: int = 0
     has_moved: bool = False
+    # The unknowns that dear parts of a library's module were built with (see `summaries`).
+    handed: set[Opaque] = field(default_factory=set)
     # Whether the script has named a GPU other than the first.
     has_other_gpu = _Setting(False)
     # Whether this is a round that stands for all the later ones of its loop.

@@ -17,6 +17,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from typednn._check.machine import Machine, Run, Suspect, span_of
 from typednn._check.report.findings import Finding, Notice
@@ -51,9 +52,19 @@ def explore(m: Machine, entry: Entry) -> int:
         _judge_all(m, entry, run, judged)
         tried |= {(site, guess.answer) for site, guess in run.path.guesses.items()} | set(plan.items())
         spent += run.steps
+    _turn_handed_switch(m, entry, first, judged)
     if spent > entry.budget.paths or len(runs) >= MAX_PATHS or first.steps > 2 * entry.budget.paths:
         _note_untried(m, entry, runs, tried)
     return first.steps
+
+
+def _turn_handed_switch(m: Machine, entry: Entry, first: Run, judged: dict[object, int]) -> None:
+    """A library's other paths leave out dear parts, so they do not show what its switches do in those."""
+    switches = [x for x in _worth_turning(first) if x.subject in first.handed and x.about is x.subject]
+    if switches and 0 < first.steps <= 20 * entry.budget.paths:
+        plan = turned(first.path.guesses, [switches[0].site], and_later=False)
+        search = replace(first.search, is_shallow=False)
+        _judge_all(m, entry, follow(m, entry, Path(plan), search), judged)
 
 
 def _first_path(m: Machine, entry: Entry, search: Search, judged: dict[object, int]) -> Run:

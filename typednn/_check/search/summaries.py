@@ -2,7 +2,8 @@
 
 **Parts.** The first trial of a library's module, with its defaults, builds and calls all its parts. Its other trials
 are there for its own options, and the parts have trials of their own. So in those, a part whose class was dear to build
-stands as an unknown layer that moves with the module.
+stands as an unknown layer that moves with the module. A switch that the module both tests and hands to such a part gets
+a path with the parts built, since the two have to agree on it.
 
 **Calls.** A script calls its model in each round of its loops. A call that has changed nothing and guessed nothing new
 is kept with its result. It serves again for equal arguments, unless the journal shows that since then something has
@@ -38,6 +39,8 @@ def instantiate(m: Machine, cls: Class, arguments: Sequence[object], keywords: K
     instance = classes.instantiate(m, cls, arguments, keywords)
     if not run.search.is_shallow and not m.loading:
         m.costs[cls] = max(m.costs.get(cls, 0), run.steps - start)
+        if m.costs[cls] > DEAR_PART and m.running_modules:
+            run.handed.update(value for value in (*arguments, *keywords.values()) if type(value) is Opaque)
     return instance
 
 

@@ -446,9 +446,9 @@ def _set_submodule(m: Machine, module: object, target: object, new: object, stri
         return
     for each in reachable(m, (module,)):
         if type(each) is Instance:
-            for name, child in list(table(each, "_modules").items()):
+            for key, child in list(table(each, "_modules").items()):
                 if type(child) is Instance:
-                    m.write(table(each, "_modules"), name, Opaque(aliases=(child, new)))
+                    m.write(table(each, "_modules"), key, Opaque(aliases=(child, new)))
 
 
 def module_class() -> Class:

@@ -71,8 +71,8 @@ def join(m: Machine, old: object, new: object, depth: int = 0) -> object:
             return new
     kinds = {kind_of(old), kind_of(new)}
     joined = Opaque(kind_of(new) if len(kinds) == 1 else "float" if kinds == {"int", "float"} else "any")
-    for value in (old, new):
-        joined.aliases += (value,) if type(value) is Instance else value.aliases[:64] if type(value) is Opaque else ()
+    for side in (old, new):
+        joined.aliases += (side,) if type(side) is Instance else side.aliases[:64] if type(side) is Opaque else ()
     if type(old) is Opaque and type(new) is Opaque and old.on_gpu == new.on_gpu:
         joined.on_gpu, joined.made = new.on_gpu, new.made
         joined.on_cpu, joined.is_host_data = old.on_cpu and new.on_cpu, old.is_host_data and new.is_host_data

@@ -2,13 +2,14 @@
 
 from typing import Any
 
+import torch
+
 from typednn._check.libraries.primitives import surely
-from typednn._check.libraries.stand_ins.torch_nn import Module
 
 MODULES = ("torch.jit", "torch.compiler", "torch.onnx", "torch._dynamo", "torch._C")
 
 
-class ScriptModule(Module):
+class ScriptModule(torch.nn.Module):
     pass
 
 
