@@ -230,3 +230,36 @@ def test_a_tensor_of_unknown_shape_keeps_its_element_type(port):
             doubled(torch.ones(marshal.loads(marshal.dumps((2, 3))), dtype=kind))
     """)
     assert lines == ["def doubled(x: Tensor[D, Floating]) -> Tensor[D, Floating]:"] and "the shape of `x`" in said
+
+
+def test_a_stride_does_not_fix_the_size_of_an_image(port):
+    lines, _ = port("""
+        class Block(nn.Module):
+            def __init__(self, width: int, stride: int):
+                super().__init__()
+                self.conv, self.norm = nn.Conv2d(width, width, 3, stride, 1), nn.BatchNorm2d(width)
+
+            def forward(self, x):
+                return self.norm(self.conv(x)) + x
+    """)
+    assert "tuple[B, Width, H, W]]" in lines[-1]
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_what_torchscript_compiles_is_left(port):
+    lines, said = port(MLP + "torch.jit.script(Mlp(3, 4))(torch.ones(2, 3))")
+    assert lines[0] == "class Mlp(nn.Module):" and "may script it" in said
+    lines, said = port("""
+        def helper(x):
+            return x * 2
+
+        @torch.jit.script
+        def fused(x):
+            return helper(x)
+
+        def other(x):
+            return x + 1
+
+        other(helper(torch.ones(3)))
+    """)
+    assert lines == ["def helper(x):", "def fused(x):", "def other(x: Float[D, B]) -> Float[D, B]:"]

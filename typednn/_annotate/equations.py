@@ -14,6 +14,7 @@ from typing import Final, NamedTuple
 from typednn._annotate.hints import Definition
 from typednn._rules.sizes import (
     Formula,
+    Quotient,
     Size,
     Symbol,
     Unknown,
@@ -165,12 +166,16 @@ class Equations:
 
 
 def _solved_for_one(gap: Size, axes: Sequence[Symbol]) -> Iterator[dict[Symbol, Size]]:
-    for item in axes:
+    """Only for an axis that the gap is linear in. That 0 or 1 closes a gap says nothing of the axis."""
+    divisions = [factor for factor in gap.factors() if isinstance(factor, Quotient)] if isinstance(gap, Formula) else []
+    divided = {item for division in divisions for item in symbols_in(division.numerator)}
+    for item in (item for item in axes if item not in divided):
         rest = evaluate(gap, {item: 0})
         scale = evaluate(gap, {item: 1}) - rest
         is_negative = scale < 0 if isinstance(scale, int) else isinstance(scale, Formula) and scale.terms[0][1] < 0
         value = divide(rest, -scale) if is_negative else divide(-rest, scale)
-        if not isinstance(value, Unknown) and evaluate(gap, {item: value}) == 0:
+        is_trivial = isinstance(value, int) and value <= 1 and value != _number(item) and scale not in (1, -1)
+        if not isinstance(value, Unknown) and not is_trivial and evaluate(gap, {item: value}) == 0:
             yield {item: value}
 
 

@@ -20,6 +20,7 @@ from typednn._annotate.mypy_settings import MypySettings
 from typednn._annotate.observing import observe
 from typednn._annotate.outline import Outline, parameters_of, returns_a_value
 from typednn._annotate.planning import Level, Plan
+from typednn._annotate.scripting import scripted
 from typednn._annotate.verifying import Error, Verifier
 from typednn._annotate.weakening import Weakener, is_written
 from typednn._check.project.disk import Disk
@@ -87,9 +88,21 @@ class _Pass:
                     self.outlines[source.path] = Outline(source)
                 except (ValueError, SyntaxError) as error:
                     self.result.left_out.append(Notice(source.path, 1, f"the file is left as it is: {error}"))
+        self._leave_scripted_code()
         self.star_imported = {
             found.path for source in self.sources for found in _star_imports(self.project, source) if found
         }
+
+    def _leave_scripted_code(self) -> None:
+        files, functions = scripted(self.project, self.sources, self.outlines)
+        why = "and TorchScript cannot read typednn's annotations"
+        for function in functions:
+            name = self.outlines[function.path].functions.pop(function).name
+            self.result.left_out.append(Notice(*function, f"{name} is left as it is, as it is scripted {why}"))
+        for path in files.keys() & self.outlines.keys():
+            del self.outlines[path]
+            place = f"{files[path].path.name}:{files[path].line}"
+            self.result.left_out.append(Notice(path, 1, f"the file is left as it is, as {place} may script it {why}"))
 
     def run(self) -> Port:
         job = self.job
@@ -136,7 +149,10 @@ class _Pass:
                 self.result.left_out.append(Notice(*unit.of, f"{_KEPT[level]} the {unit.part}, as {said}"))
 
     def _written(self, plan: Plan) -> tuple[dict[Path, Changes], dict[Path, bytes]]:
-        changes = {path: changes_to(each, plan, path in self.star_imported) for path, each in self.outlines.items()}
+        changes = {
+            path: changes_to(each, plan, path in self.star_imported and "__all__" not in each.taken)
+            for path, each in self.outlines.items()
+        }
         edited = {path: self.documents[path].edited(made) for path, made in changes.items()}
         return changes, {path: content for path, content in edited.items() if content != self.code[path]}
 

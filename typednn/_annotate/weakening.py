@@ -97,7 +97,7 @@ class Weakener:
         return Level.DEVICES if level > Level.DEVICES and unit.part != "result" else Level.NOTHING
 
     def _of(self, definitions: Iterable[Definition | None], part: Part) -> list[Unit]:
-        return [unit for of in definitions if (unit := Unit(of, part)) in self._plan.levels]
+        return [unit for of in definitions if of and (unit := Unit(of, part)) in self._plan.levels]
 
     def _names_of(self, definition: Definition) -> set[str]:
         if (outline := self._plan.outlines.get(definition.path)) is None:
