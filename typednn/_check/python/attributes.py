@@ -294,7 +294,10 @@ def _of_unknown(m: Machine, owner: Opaque, name: str) -> object:
         return Native(partial(_move_one_of, owner), takes_gaps=True)
     if (method := unknown_modules.method(m, owner, name)) is not MISSING:
         return method
-    return m.resolved(owner.derive("device" if name == "device" and not owner.free else "any", name))
+    found = owner.derive("device" if name == "device" and not owner.free else "any", name)
+    # The owner may be a tensor, whose device no default replaces.
+    found.is_true = name == "device"
+    return m.resolved(found)
 
 
 def _move_one_of(owner: Opaque, m: Machine, /, *arguments: object, **keywords: object) -> object:

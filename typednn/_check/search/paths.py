@@ -169,6 +169,8 @@ class Path:
     def allows(self, unknown: Opaque, constraint: Constraint) -> bool:
         """Whether some value satisfies this and all that the path has assumed of the unknown."""
         constraints = (*self.constraints.get(unknown, ()), constraint)
+        if unknown.is_true:
+            constraints += (Constraint("true", None, True),)
         return any(all(each.allows(value) for each in constraints) for value in _witnesses(unknown, constraints))
 
     def assume(self, unknown: Opaque, constraint: Constraint) -> None:

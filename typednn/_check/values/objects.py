@@ -68,6 +68,8 @@ class Opaque:
     is_input: bool = False
     # Whether it stands for what is unknown about a tensor.
     of_tensor: bool = False
+    # Whether it is neither None nor false in any other way.
+    is_true: bool = False
     # The first name that held it, and the arithmetic that gave it.
     name: str = ""
     worked_out: tuple[str, object, object] | None = None
