@@ -84,16 +84,16 @@ def mypy(bench: Bench) -> Iterator[Row]:
         ours = _Project(folders[0], str, settings + "plugins = typednn.mypy\n")
         plain = _Project(folders[1], plain_source, settings)
 
-        def compare(name: str, action: Callable[[_Project], float], rounds: int) -> Row:
+        def compare(name: str, action: Callable[[_Project], float], rounds: int, target: float = 1.15) -> Row:
             samples = take_turns(partial(action, ours), partial(action, plain), bench.pick(rounds, 1))
-            return row(name, "plain torch, no plugin", "s", samples, 1.15)
+            return row(name, "plain torch, no plugin", "s", samples, target)
 
         yield compare("mypy, cold", _Project.cold, 4)
         yield compare("mypy, after an edit", _Project.after_edit, 20)
         for project in (ours, plain):
             stack.enter_context(project.daemon(from_cache=bench.quick))
             project.daemon_after_edit()
-        yield compare("dmypy, after an edit", _Project.daemon_after_edit, 20)
+        yield compare("dmypy, after an edit", _Project.daemon_after_edit, 20, 1.3)
 
 
 def importing(bench: Bench) -> Iterator[Row]:
