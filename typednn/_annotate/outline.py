@@ -9,6 +9,7 @@ from typing import Final
 
 from typednn._annotate.hints import Definition
 from typednn._check.project.sources import Source
+from typednn._check.search.trial_arguments import with_defaults
 
 # These neither read a function's annotations nor change what it takes.
 _PLAIN_DECORATORS: Final = frozenset(
@@ -87,11 +88,7 @@ class Outline:
 
 def parameters_of(function: ast.FunctionDef) -> dict[str, tuple[ast.arg, ast.expr | None]]:
     """Each with its default."""
-    spec = function.args
-    positional = spec.posonlyargs + spec.args
-    defaults = [*[None] * (len(positional) - len(spec.defaults)), *spec.defaults, *spec.kw_defaults]
-    pairs = zip(positional + spec.kwonlyargs, defaults, strict=True)
-    return {parameter.arg: (parameter, default) for parameter, default in pairs}
+    return {parameter.arg: (parameter, default) for parameter, default in with_defaults(function)}
 
 
 def fields_of(cls: ast.ClassDef) -> dict[str, ast.AnnAssign]:

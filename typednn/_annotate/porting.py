@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import ast
-import io
 import itertools
-import re
 import tempfile
-import tokenize
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from importlib.util import decode_source
 from pathlib import Path
 from typing import Final
 
@@ -68,16 +66,12 @@ def port(job: Job) -> Port:
     return first
 
 
-def _text(content: bytes) -> str:
-    return re.sub(r"\r\n?", "\n", content.decode(tokenize.detect_encoding(io.BytesIO(content).readline)[0]))
-
-
 class _Pass:
     def __init__(self, job: Job, so_far: Mapping[Path, bytes], folder: Path) -> None:
         self.job, self.folder, self.result = job, folder, Port()
         self.is_first = not so_far
         self.code = {**job.code, **so_far}
-        self.project = job.project.afresh(disk=Disk({path: _text(content) for path, content in so_far.items()}))
+        self.project = job.project.afresh(disk=Disk({path: decode_source(content) for path, content in so_far.items()}))
         self.sources = [source for path in job.users if (source := self.project.load(path))]
         self.documents: dict[Path, Document] = {}
         self.outlines: dict[Path, Outline] = {}
@@ -110,7 +104,7 @@ class _Pass:
         observed = observe(self.project, job.users, self.outlines)
         plan = Plan(self.outlines, self.sources, observed, job.highest)
         self.result.left_out += [*plan.left_out, *observed.faults, *_unknown(plan, job.highest)]
-        if self._written(plan)[1]:
+        if self._edited(self._changes(plan)):
             self._confirm(plan, Weakener(plan, observed.callees))
         return self.result
 
@@ -124,7 +118,7 @@ class _Pass:
 
         def wrong_errors() -> list[Error]:
             """Keeps the plan's files as the result if there are none."""
-            changes, contents = self._written(plan)
+            contents = self._edited(changes := self._changes(plan))
             job.progress("Asking mypy about the annotations")
             old = {error.key for error in (*shown, *(x for x in hidden if not self._is_newly_typed(x, changes)))}
             errors = verifier.errors(contents, in_untyped_functions=True) if contents else set()
@@ -136,25 +130,27 @@ class _Pass:
         for rounds in itertools.count(1):
             if not (wrong := wrong_errors()):
                 break
-            if not weakener.weaken(wrong, self._written(plan)[0], drastically=rounds > _GENTLE_ROUNDS):
+            if not weakener.weaken(wrong, self._changes(plan), drastically=rounds > _GENTLE_ROUNDS):
                 raise Refused(f"mypy's answers do not settle, so nothing was changed: {wrong[0].message}")
         confirmed, plan.levels = plan.levels, weakener.without_needless_steps()
         if plan.levels != confirmed and wrong_errors():
             plan.levels = confirmed
-        changes = self._written(plan)[0]
+        changes = self._changes(plan)
         for unit, error in weakener.reasons.items():
             if plan.levels[unit] < job.highest:
                 level = plan.levels[unit] if is_written(unit, changes) else Level.NOTHING
                 said = f"mypy says at {error.path.name}:{error.line}: {error.message}"
                 self.result.left_out.append(Notice(*unit.of, f"{_KEPT[level]} the {unit.part}, as {said}"))
 
-    def _written(self, plan: Plan) -> tuple[dict[Path, Changes], dict[Path, bytes]]:
-        changes = {
+    def _changes(self, plan: Plan) -> dict[Path, Changes]:
+        return {
             path: changes_to(each, plan, path in self.star_imported and "__all__" not in each.taken)
             for path, each in self.outlines.items()
         }
+
+    def _edited(self, changes: Mapping[Path, Changes]) -> dict[Path, bytes]:
         edited = {path: self.documents[path].edited(made) for path, made in changes.items()}
-        return changes, {path: content for path, content in edited.items() if content != self.code[path]}
+        return {path: content for path, content in edited.items() if content != self.code[path]}
 
     def _is_newly_typed(self, error: Error, changes: Mapping[Path, Changes]) -> bool:
         outline = self.outlines.get(error.path)

@@ -23,6 +23,7 @@ from typednn._check.machine import Machine
 from typednn._check.search.exploration import explore
 from typednn._check.search.following import Entry
 from typednn._check.search.limits import LIBRARY
+from typednn._check.search.trial_arguments import SCALAR_KINDS
 from typednn._check.values.hidden import visible
 from typednn._check.values.objects import (
     Cause,
@@ -30,7 +31,6 @@ from typednn._check.values.objects import (
     Function,
     Instance,
     Keywords,
-    Kind,
     Map,
     Opaque,
     Place,
@@ -47,7 +47,6 @@ from typednn._rules.values import CPU, CUDA, FLOAT32, FLOATING, Run, Shape, Tens
 ANY_RANK: Final = -1
 _MOST_TRIES: Final = 4
 _DEEPEST: Final = 3
-_SCALARS: Final[dict[str, Kind]] = {"int": "int", "float": "float", "bool": "bool", "str": "str"}
 _BUDGET: Final = LIBRARY._replace(paths=10_000)
 
 
@@ -286,7 +285,7 @@ def is_unknown(value: object) -> bool:
 
 
 def _as_declared(value: object, annotation: ast.expr | None) -> object:
-    kind = _SCALARS.get(annotation.id) if isinstance(annotation, ast.Name) else None
+    kind = SCALAR_KINDS.get(annotation.id) if isinstance(annotation, ast.Name) else None
     return Opaque(kind) if kind and is_unknown(value) else value
 
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import io
-import re
 import sys
 import tokenize
+from importlib.util import decode_source
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -42,7 +42,9 @@ def fix_files(result: Result, project: Project, checker: Checker) -> tuple[Resul
             content = _edited(contents.get(path) or originals.setdefault(path, path.read_bytes()), source, fix)
             if content is None:
                 continue
-            after, project_after = checker({file: _text(data) for file, data in (contents | {path: content}).items()})
+            after, project_after = checker(
+                {file: decode_source(data) for file, data in (contents | {path: content}).items()}
+            )
             if is_confirmed(finding, fix, result, after):
                 result, project, contents[path] = after, project_after, content
                 made.append(fix)
@@ -58,17 +60,9 @@ def fix_files(result: Result, project: Project, checker: Checker) -> tuple[Resul
     return result, project
 
 
-def _encoding(content: bytes) -> str:
-    return tokenize.detect_encoding(io.BytesIO(content).readline)[0]
-
-
-def _text(content: bytes) -> str:
-    return re.sub(r"\r\n?", "\n", content.decode(_encoding(content)))
-
-
 def _edited(content: bytes, source: Source, fix: Fix) -> bytes | None:
     """None if the fix cannot be made without other changes."""
-    encoding = _encoding(content)
+    encoding, _ = tokenize.detect_encoding(io.BytesIO(content).readline)
     text = content.decode(encoding)
     edited = applied(fix, text, source)
     try:

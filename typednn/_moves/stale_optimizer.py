@@ -85,7 +85,7 @@ class Watch:
         if not twins or self._applies_gradients(before, is_orphan):
             self._sightings = 0
             return
-        twins = list(filter(_has_gradient, twins))
+        twins = list(filter(has_gradient, twins))
         if not twins:
             self._sightings = 0
             return
@@ -109,7 +109,7 @@ class Watch:
 
         A copy taken between backward and step leaves gradients that are still pending, once.
         """
-        gradient = next((weight.grad for weight, _ in self._pairs if _has_gradient(weight)), None)
+        gradient = next((weight.grad for weight, _ in self._pairs if has_gradient(weight)), None)
         if gradient is None:
             self._gradient_size = 0
             return False
@@ -144,7 +144,7 @@ def _trains_others(optimizer: Optimizer, watched: set[int]) -> bool:
     return any(id(weight) not in watched and weight.grad is not None for weight in weights_of(optimizer))
 
 
-def _has_gradient(weight: torch.Tensor) -> bool:
+def has_gradient(weight: torch.Tensor) -> bool:
     """Whether it is more than what `zero_grad(set_to_none=False)` leaves."""
     gradient = weight.grad
     return gradient is not None and (gradient.layout != torch.strided or gradient.is_meta or bool(gradient.any()))

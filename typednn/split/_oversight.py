@@ -15,6 +15,7 @@ from torch.compiler import is_compiling
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from typednn._errors import TypedNNError
+from typednn._moves.stale_optimizer import has_gradient
 from typednn._torch_private import before_clipping
 
 _clock: Final = itertools.count(1)
@@ -85,7 +86,7 @@ class Progress:
         given = set(map(id, parameters))
         layers = [layer for reference in self.local_layers if (layer := reference()) is not None]
         twins = [weight for layer in layers for weight in _trainable(layer, recurse=False) if id(weight) in given]
-        if twins and not any(map(_has_gradient, twins)):
+        if twins and not any(map(has_gradient, twins)):
             return f"a local copy of {self.name}, which gets no gradients"
         caller = None if self.caller is None else self.caller()
         if caller is not None and (weights := set(map(id, _trainable(caller, recurse=True)))) and weights <= given:
@@ -95,11 +96,6 @@ class Progress:
 
 def _trainable(module: torch.nn.Module, *, recurse: bool) -> list[torch.Tensor]:
     return [weight for weight in module.parameters(recurse) if weight.requires_grad]
-
-
-def _has_gradient(weight: torch.Tensor) -> bool:
-    """More than what `zero_grad(set_to_none=False)` leaves."""
-    return weight.grad is not None and (weight.grad.layout != torch.strided or bool(weight.grad.any()))
 
 
 def _with_unused_gradients() -> list[Progress]:

@@ -15,7 +15,7 @@ from typednn._check.values.objects import Function, FunctionNode, Gap, Keywords,
 from typednn._rules.op import ANY_KEYWORD
 from typednn._rules.values import CUDA, parse_device
 
-_SCALARS: Final[dict[str, Kind]] = {"int": "int", "float": "float", "bool": "bool", "str": "str"}
+SCALAR_KINDS: Final[dict[str, Kind]] = {"int": "int", "float": "float", "bool": "bool", "str": "str"}
 
 
 class Options(NamedTuple):
@@ -94,8 +94,8 @@ def _argument(m: Machine, place: Place, default: ast.expr | None, on_gpu: bool, 
     hint = ast.unparse(parameter.annotation).strip("'\"") if parameter.annotation else ""
     bare = re.sub(r"^(typing\.)?Optional\[(.*)\]$|\s*\|\s*None", r"\2", hint)
     constant = default.value if type(default) is ast.Constant else None
-    if isinstance(constant, bool) or (bare in _SCALARS and bare == hint):
-        return Opaque("bool" if isinstance(constant, bool) else _SCALARS[bare], free=True, made=place, name=name)
+    if isinstance(constant, bool) or (bare in SCALAR_KINDS and bare == hint):
+        return Opaque("bool" if isinstance(constant, bool) else SCALAR_KINDS[bare], free=True, made=place, name=name)
     unknown = Opaque(free=True, made=place, name=name)
     if on_gpu and re.fullmatch(r"(torch\.)?\w*Tensor", bare):
         unknown.on_gpu = "surely"

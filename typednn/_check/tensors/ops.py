@@ -447,12 +447,3 @@ def replace_data(m: Machine, tensor: Tensor, data: object) -> None:
     m.write(vars(tensor), "value", value)
     if type(data) is Tensor:
         tensor.cause = data.cause
-
-
-def move_unknown(owner: Opaque, name: str, m: Machine, /, *arguments: object, **keywords: object) -> object:
-    """Whatever was moved, if it turns out to be a tensor it is on that device."""
-    moved = call_op(m, f"Tensor.{name}", (from_rule(m, TensorValue()), *arguments), keywords)
-    result = Opaque(harmless=owner.harmless, made=m.place)
-    if type(moved) is Tensor:
-        result.on_gpu, result.on_cpu = "if a tensor" if is_on_gpu(moved) else "", moved.value.device == CPU
-    return result
