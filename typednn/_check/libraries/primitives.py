@@ -39,6 +39,7 @@ from typednn._check.values.objects import (
     FunctionNode,
     Gap,
     Instance,
+    Items,
     Kind,
     Map,
     Native,
@@ -50,6 +51,7 @@ from typednn._check.values.objects import (
     has_gap,
     now,
 )
+from typednn._check.values.views import viewing
 from typednn._rules import combinators, libraries
 from typednn._rules.batches import collated
 from typednn._rules.checks import one_device, require_host, tensors_in
@@ -134,6 +136,22 @@ def host_data(m: Machine) -> object:
 def many(m: Machine, *items: object) -> object:
     """A list of unknown length, made of such items."""
     return Seq((Gap(items),))
+
+
+@primitive
+def drawn_from(m: Machine, holders: object, draw: object) -> object:
+    """An iterator of what `draw()` lists, for which it runs code that would really run many times, and later.
+
+    What that code changes is unknown, and it is run again once an attribute of one of the holders has been replaced.
+    """
+
+    def produce() -> Items:
+        written, moment = len(m.run.journal), now()
+        items = m.items(m.call(draw))
+        joining.widen(m, written, moment)
+        return items
+
+    return viewing(tuple(each.attributes for each in m.items(holders) if type(each) is Instance), produce)
 
 
 @primitive

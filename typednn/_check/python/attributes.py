@@ -9,7 +9,7 @@ from typing import Final
 
 from typednn._check.machine import Machine
 from typednn._check.project import imports, loading
-from typednn._check.python import classes, containers, generators
+from typednn._check.python import aliases, classes, containers, generators
 from typednn._check.python.escapes import hand_over
 from typednn._check.python.methods import from_keys, method_of
 from typednn._check.python.namespaces import namespace_of
@@ -297,6 +297,10 @@ def _of_unknown(m: Machine, owner: Opaque, name: str) -> object:
     found = owner.derive("device" if name == "device" and not owner.free else "any", name)
     # The owner may be a tensor, whose device no default replaces.
     found.is_true = name == "device"
+    if owner.aliases:
+        aliases.attribute_read(m, owner, name, found)
+    if owner.callbacks and ops.is_called(m):
+        hand_over(m, owner.callbacks)
     return m.resolved(found)
 
 
@@ -320,6 +324,9 @@ def store(m: Machine, owner: object, name: object, value: object) -> None:
     match owner:
         case Instance():
             _store_in_instance(m, owner, name, value)
+        case Function() if name in ("__defaults__", "__kwdefaults__"):
+            for parameter in owner.defaults:
+                m.write(owner.defaults, parameter, Opaque())
         case Class() | Function():
             m.write(owner.attributes, name, value)
         case Imported():
@@ -333,6 +340,7 @@ def store(m: Machine, owner: object, name: object, value: object) -> None:
             ops.alter(m, owner, name, value)
         case Opaque() if value is not MISSING:
             forget_placement(m, (owner,) if type(value) is Instance else ())
+            aliases.attribute_set(m, owner, name, value)
             if type(value) is Tensor and not owner.free:
                 # It may be a module's buffer, and move with that.
                 value = replace(value, value=replace(value.value, device=None), born=now())

@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import itertools
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Any, Final
 
@@ -33,6 +34,7 @@ from typednn._check.values.objects import (
     Gap,
     Imported,
     Instance,
+    Items,
     Kind,
     Map,
     Native,
@@ -46,6 +48,7 @@ from typednn._check.values.objects import (
     samples,
     unknown_items,
 )
+from typednn._check.values.views import refresh
 from typednn._rules.libraries import ArrayValue
 
 # No tensor has these, by which programs tell containers from tensors.
@@ -56,8 +59,12 @@ def _len(m: Machine, value: object) -> object:
     match value := ops.if_surely_tensor(m, containers.contents(value, unless="__len__")):
         case Tensor():
             return containers.get_item(m, sizes_of(m, value), 0)
-        case Seq(items) | (tuple() as items):
-            return length_of(items)
+        case Seq(items, "set") if not value.pending and len(items) > 1 and Opaque in map(type, items):
+            return unknown_from("int", "len", *items)  # Some may be equal.
+        case Seq():
+            return length_of(refresh(m, value))
+        case tuple():
+            return length_of(value)
         case Map():
             return Opaque("int") if value.is_open else len(m.items(value))
         case str() | range() if not value[2**62 :]:
@@ -83,7 +90,10 @@ def _range(m: Machine, *bounds: object) -> object:
 def _enumerate(m: Machine, iterable: object, start: object = 0) -> Seq:
     if generators.is_pending(iterable := generators.iterator_of(m, iterable)):
         return generators.lazily(partial(_counted, m, iterable, start))
-    items = m.items(iterable)
+    return containers.iterator_over(m, (iterable,), partial(_numbered, m, start))
+
+
+def _numbered(m: Machine, start: object, items: Items) -> Items:
     if items and type(first := items[0]) is Gap and type(start) is int:
         # The first round is often set apart by its count.
         items = (*(copied(m, item, {}, modules=False) for item in first.group), *items)
@@ -94,7 +104,7 @@ def _enumerate(m: Machine, iterable: object, start: object = 0) -> Seq:
             pairs.append(Gap(tuple((counter(m, count), each) for each in item.group), item.length))
         else:
             pairs.append((counter(m, count) if count is None or has_gap(items[:at]) else count, item))
-    return Seq(tuple(pairs), "iterator")
+    return tuple(pairs)
 
 
 def _counted(m: Machine, iterable: object, start: object, on_yield: generators.OnYield) -> None:
@@ -126,16 +136,17 @@ def _zip_now(m: Machine, iterables: tuple[object, ...]) -> Seq:
         if any(type(x) is Seq and x.kind == "iterator" for x in iterables):
             # As in `zip(*[iter(items)] * 2)`, the columns share the items out.
             return Seq((Gap((tuple(Opaque() for _ in iterables),)),), "iterator")
-    for iterable in iterables:
-        generators.prepare(m, iterable)
-    columns = [m.items(iterable) for iterable in iterables]
+    return containers.iterator_over(m, iterables, partial(_rows, m))
+
+
+def _rows(m: Machine, *columns: Items) -> Items:
     rows: list[Any] = []
     for at in range(min((len(column) for column in columns if not has_gap(column)), default=0)):
         rows.append(tuple(containers.get_item(m, column, at) for column in columns))
     if columns and all(map(has_gap, columns)):
         rows += itertools.takewhile(lambda row: not has_gap(row), zip(*columns, strict=False))
         rows.append(Gap((tuple(any_of(m, column[len(rows) :]) for column in columns),)))
-    return Seq(tuple(rows), "iterator")
+    return tuple(rows)
 
 
 def _map(m: Machine, function: object, *iterables: object) -> Seq:
@@ -160,7 +171,9 @@ def _iter(m: Machine, iterable: object) -> object:
     if type(iterable) is Instance and iterable.cls.find("__next__") is not MISSING:
         return iterable if (iterator := m.call_method(iterable, "__iter__")) is MISSING else iterator
     iterable = generators.iterator_of(m, iterable)
-    return iterable if type(iterable) is Seq and iterable.kind == "iterator" else Seq(m.items(iterable), "iterator")
+    if type(iterable) is Seq and iterable.kind == "iterator":
+        return iterable
+    return containers.iterator_over(m, (iterable,))
 
 
 def next_item(m: Machine, iterator: object, default: object = MISSING) -> object:
@@ -174,7 +187,11 @@ def next_item(m: Machine, iterator: object, default: object = MISSING) -> object
     if type(first := iterator.items[0]) is Gap:
         if len(first.group) > 1:
             m.write(vars(iterator), "items", (*first.group[1:], *iterator.items))
-        return copied(m, first.group[0], {}, modules=False) if first.group else Opaque()
+        item = first.group[0] if first.group else Opaque()
+        if type(item) is Opaque and not (item.on_gpu or item.on_cpu):
+            # What is learnt of one item says nothing of the next.
+            return replace(item, derived={}, parent=item, name="", is_lasting=False)
+        return copied(m, item, {}, modules=False)
     m.write(vars(iterator), "items", iterator.items[1:])
     return first
 
@@ -184,7 +201,7 @@ def _reversed(m: Machine, sequence: object) -> object:
         return m.call_method(sequence, "__reversed__")
     if type(sequence) is range:
         return Seq(m.items(sequence[::-1]) if not sequence[MAX_ROUNDS:] else unknown_items("int"), "iterator")
-    return Seq(m.items(sequence)[::-1], "iterator")
+    return containers.iterator_over(m, (sequence,), lambda items: items[::-1])
 
 
 def _sum(m: Machine, iterable: object, start: object = 0) -> object:
@@ -195,6 +212,7 @@ def _sum(m: Machine, iterable: object, start: object = 0) -> object:
 
 def _extreme(pick: Callable[..., object], m: Machine, *given: object, **settings: object) -> object:
     items = m.items(given[0]) if len(given) == 1 else given
+    hand_over(m, (settings.get("key"), items))
     if has_gap(items) or settings or not all(type(item) in (int, float, str, Opaque) for item in items):
         item = any_of(m, items)
         return Opaque(kind_of(item)) if type(item) in (int, float, str) else item
@@ -202,15 +220,14 @@ def _extreme(pick: Callable[..., object], m: Machine, *given: object, **settings
 
 
 def _any(m: Machine, iterable: object) -> object:
-    generators.prepare(m, iterable)
-    flags = [as_condition(m, item) for item in samples(m.items(iterable))]
+    flags = [as_condition(m, item) for item in samples(containers.some_items_of(m, iterable))]
     unknown = [flag for flag in flags if type(flag) is Opaque]
     return any(flag is True for flag in flags) or (bool(unknown) and unknown_from("bool", "any", *unknown))
 
 
 def _all(m: Machine, iterable: object) -> object:
-    generators.prepare(m, iterable)
-    return negated(_any(m, tuple(negated(as_condition(m, item)) for item in samples(m.items(iterable)))))
+    items = samples(containers.some_items_of(m, iterable))
+    return negated(_any(m, tuple(negated(as_condition(m, item)) for item in items)))
 
 
 def _sorted(m: Machine, iterable: object, key: object = None, reverse: object = False) -> object:

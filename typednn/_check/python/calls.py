@@ -11,6 +11,7 @@ from typednn._check.machine import Machine, Raised
 from typednn._check.python.conditions import truth
 from typednn._check.python.escapes import hand_over
 from typednn._check.python.functions import call_function
+from typednn._check.python.generators import is_run_ahead
 from typednn._check.report.counting import count_unknown
 from typednn._check.search import summaries
 from typednn._check.tensors import ops, unknown_modules
@@ -101,6 +102,8 @@ def _call_unknown(m: Machine, callee: Opaque, arguments: Sequence[object], keywo
         forget(m, given)
         unknown_modules.forget(m, given)
     result = callee.derive("any", "call", *given, *keywords)
+    if not callee.harmless:
+        result.callbacks = tuple(value for value in given if type(value) in (Function, Bound) or is_run_ahead(value))
     if callee.free and on_gpu:
         result.on_gpu = "if a tensor"
     return result

@@ -8,9 +8,11 @@ from typing import Final
 
 from typednn._check.machine import Frame, Machine
 from typednn._check.python import dataclasses
+from typednn._check.python.escapes import hand_over
 from typednn._check.values.hidden import Hidden, visible
 from typednn._check.values.objects import (
     MISSING,
+    Bound,
     Class,
     Descriptor,
     External,
@@ -168,6 +170,8 @@ def construct(m: Machine, cls: object, /, *arguments: object, **keywords: object
             initialise_unseen(m, instance, *arguments, **keywords)
         else:
             m.call(initialise, (instance, *arguments), keywords)
+        if cls.place and type(finalise := cls.find("__del__")) is Function:
+            hand_over(m, (Bound(finalise, instance),))
     return instance
 
 

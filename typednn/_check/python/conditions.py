@@ -23,6 +23,7 @@ from typednn._check.values.objects import (
     now,
     samples,
 )
+from typednn._check.values.views import refresh
 from typednn._rules.libraries import LibraryValue
 from typednn._rules.sizes import Formula
 from typednn._rules.values import FLOATING, DeviceValue, DTypeValue
@@ -114,7 +115,7 @@ def as_condition(m: Machine, value: object) -> bool | Opaque:
         case Tensor():
             return secret_of(value)
         case tuple() | Seq() | Map():
-            items = value.items if isinstance(value, Seq) else value
+            items = refresh(m, value) if isinstance(value, Seq) else value
             gaps = [item for item in items if type(item) is Gap]
             return len(gaps) < len(items) or (bool(gaps) and gaps[0].length)
         case Instance():
@@ -186,6 +187,14 @@ def equal(m: Machine, left: Any, right: Any, depth: int = 0) -> object:
         return undecided("==", left, right, _result_kind(left, right))
     if type(left) is Seq and type(right) is Seq and left.kind == right.kind == "list":
         left, right = left.items, right.items
+    elif type(left) is Seq and type(right) is Seq and left.kind == right.kind == "set":
+        members = refresh(m, left), refresh(m, right)
+        if CONSTANTS.issuperset(map(type, members[0] + members[1])):
+            return set(members[0]) == set(members[1])
+    elif type(left) is Map and type(right) is Map and CONSTANTS.issuperset(map(type, [*left, *right])):
+        if left.keys() != right.keys():
+            return False
+        left, right = tuple(left.values()), tuple(right[key] for key in left)
     if isinstance(left, tuple) and isinstance(right, tuple) and depth < 3:
         if has_gap(left) or has_gap(right):
             return Opaque("bool")
@@ -196,8 +205,6 @@ def equal(m: Machine, left: Any, right: Any, depth: int = 0) -> object:
         return m.call_method(left, "__eq__", right)
     if isinstance(left, DeviceValue) and isinstance(right, DeviceValue):
         return not left.differs_from(right)
-    if any(isinstance(a, tuple | Seq | Map) and type(b) in CONSTANTS for a, b in ((left, right), (right, left))):
-        return False
     if any(isinstance(a, tuple | Seq | Map) and type(b) in CONSTANTS for a, b in ((left, right), (right, left))):
         return False
     vague = any(isinstance(side, tuple | Seq | Map | Tensor | Formula) or side is FLOATING for side in (left, right))
@@ -254,7 +261,7 @@ def contains(m: Machine, container: object, item: object) -> object:
         case range() if type(item) is int:
             return item in container
         case tuple() | Seq() | Map():
-            items = container.items if isinstance(container, Seq) else tuple(container)
+            items = refresh(m, container) if isinstance(container, Seq) else tuple(container)
             if type(item) is Opaque and all(type(option) in CONSTANTS for option in items):
                 return bool(items) and undecided("in", item, tuple(items))
             m.step(len(items) // 8)

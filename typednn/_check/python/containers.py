@@ -5,18 +5,20 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 from typednn._check.machine import Machine
 from typednn._check.project import registries
-from typednn._check.python import generators
+from typednn._check.python import aliases, generators
 from typednn._check.python.conditions import equal, unknown_for
 from typednn._check.python.constants import compute
 from typednn._check.python.loops import counter
 from typednn._check.search.limits import MAX_NESTING, MAX_ROUNDS
 from typednn._check.tensors import ops
+from typednn._check.values import views
 from typednn._check.values.hidden import Hidden, visible
-from typednn._check.values.joining import any_of, bounded, join, open_up
+from typednn._check.values.joining import any_of, bounded, join, open_up, spread
 from typednn._check.values.objects import (
     CONSTANTS,
     MISSING,
@@ -39,12 +41,6 @@ from typednn._check.values.objects import (
 )
 from typednn._rules.sizes import Formula
 from typednn._rules.values import DeviceValue, DTypeValue
-
-
-class View(NamedTuple):
-    """What a dict's `keys()`, `values()` or `items()` holds now."""
-
-    items: Callable[[], Items]
 
 
 def part_of(whole: Opaque, *how: object) -> Opaque:
@@ -79,7 +75,7 @@ def items_of(m: Machine, value: object, /) -> Items:
             m.write(vars(value), "items", tuple(item for item in items if type(item) is Gap))
             return items
         case Seq(items):
-            return value.pending.items() if type(value.pending) is View else items
+            return views.refresh(m, value) if value.pending else items
         case Map():
             return tuple(key for key in value if type(key) is not Hidden)
         case range() | str():
@@ -89,6 +85,40 @@ def items_of(m: Machine, value: object, /) -> Items:
         case Instance():
             return items_of(m, generators.iterator_of(m, value))
     return ops.rows(m, value) if ops.has_rules(value) else unknown_items()
+
+
+def some_items_of(m: Machine, value: object) -> Items:
+    """For a consumer that may stop early, after which it is not known what an iterator has left."""
+    generators.prepare(m, value)
+    items = m.items(value)
+    if type(value) is Seq and value.kind == "iterator" and len(value.items) < len(items):
+        m.write(vars(value), "items", (Gap(_vague(items)),))
+        m.write(vars(value), "pending", None)
+    return items
+
+
+def iterator_over(m: Machine, iterables: Items, arrange: Callable[..., Items] = tuple) -> Seq:
+    """One that gives the items of each as `arrange` puts them together, and sees later changes to them."""
+    readers: list[Callable[[], Items]] = []
+    watched: list[Seq | Map] = []
+    for iterable in iterables:
+        if type(iterable) is Seq:
+            views.refresh(m, iterable)
+        view = views.view_of(iterable)
+        if type(iterable) is Seq and iterable.kind == "iterator":
+            items = some_items_of(m, iterable)
+            readers.append(partial(_items_left, m, view, items))
+        elif isinstance(iterable, Seq | Map):
+            readers.append(partial(m.items, iterable))
+            watched += [] if view else [iterable]
+        else:
+            readers.append(partial(tuple, m.items(iterable)))
+        watched += view.watch.containers if view else ()
+    return views.viewing(tuple(watched), lambda: arrange(*[read() for read in readers]))
+
+
+def _items_left(m: Machine, view: views.View | None, items: Items) -> Items:
+    return view.renewed(m).rest(view, len(items)) if view and view.watch.is_stale else items
 
 
 def as_key(key: object) -> object:
@@ -107,7 +137,9 @@ def _is_hashed_here(key: object, depth: int = 0) -> bool:
 
 
 def set_of(items: Iterable[object]) -> Seq:
-    return Seq(tuple(dict.fromkeys(map(as_key, items))), "set")
+    members = tuple(dict.fromkeys(map(as_key, items)))
+    # The order of whole numbers is the same in every run. That of other things may be any, and so may be this one.
+    return Seq(tuple(set(members)) if all(type(member) is int for member in members) else members, "set")
 
 
 def entries_of(m: Machine, value: object) -> Map:
@@ -289,11 +321,14 @@ def set_item(m: Machine, owner: object, index: object, value: object) -> None:
                 if value is MISSING and owner and not owner.is_open:
                     open_up(m, owner)
             m.write(owner, key, value)
+            spread(m, owner)
         case Seq(items):
             m.write(vars(owner), "items", _with_item(m, items, index, value))
+            spread(m, owner)
         case Instance():
             m.call_method(owner, *(("__delitem__", index) if value is MISSING else ("__setitem__", index, value)))
         case Opaque() if value is not MISSING:
+            aliases.item_set(m, owner)
             m.write(m.run.path.values, part_of(owner, index), value)
         case _ if ops.has_rules(owner) and value is not MISSING:
             ops.call_method(m, owner, "__setitem__", (index, value), {})

@@ -33,7 +33,7 @@ from typednn._rules.moves import MODULE_MOVES
 from typednn._rules.table import RESHAPING
 from typednn._rules.values import TensorValue
 
-_CHANGING_METHODS: Final = frozenset(
+CHANGING_METHODS: Final = frozenset(
     {"append", "extend", "insert", "pop", "popitem", "remove", "clear", "reverse", "sort", "add", "discard"}
     | {"update", "setdefault", "__setitem__", "__delitem__"}
 )
@@ -129,7 +129,7 @@ class _Reader:
                 found = [holder.names[name]]
             case ast.Attribute(value, name):
                 owners = self._values(scope, value)
-                found = [_member(owner, name) for owner in owners if type(owner) is Instance]
+                found = [member_of(owner, name) for owner in owners if type(owner) is Instance]
             case ast.Call(function, arguments) if _passes_items_on(function):
                 parts = [*arguments, *([function.value] if type(function) is ast.Attribute else [])]
                 found = [each for part in parts for each in self._values(scope, part)]
@@ -166,12 +166,17 @@ class _Reader:
                 forget(self._m, self._values(scope, owner))
             case ast.Call(ast.Attribute(owner, method)):
                 for receiver in self._values(scope, owner):
-                    if isinstance(receiver, Seq | Map) and method in _CHANGING_METHODS:
-                        forget(self._m, (receiver,))
-                    elif type(receiver) is Instance and method in MODULE_MOVES:
-                        forget_placement(self._m, (receiver,))
-                    elif type(receiver) is Tensor and RESHAPING.fullmatch(method):
-                        self._m.write(vars(receiver), "value", TensorValue(receiver.value.device, receiver.value.dtype))
+                    change_by_name(self._m, receiver, method)
+
+
+def change_by_name(m: Machine, receiver: object, method: str) -> None:
+    """Forgets what a call of this method of Python's or of torch's may change."""
+    if isinstance(receiver, Seq | Map) and method in CHANGING_METHODS:
+        forget(m, (receiver,))
+    elif type(receiver) is Instance and method in MODULE_MOVES:
+        forget_placement(m, (receiver,))
+    elif type(receiver) is Tensor and RESHAPING.fullmatch(method):
+        m.write(vars(receiver), "value", TensorValue(receiver.value.device, receiver.value.dtype))
 
 
 def _passes_items_on(function: ast.expr) -> bool:
@@ -193,7 +198,7 @@ def _holder(scope: Scope | None, name: str) -> Scope | None:
     return scope
 
 
-def _member(owner: Instance, name: str) -> object:
+def member_of(owner: Instance, name: str) -> object:
     """An attribute, without running any of the program's code."""
     for table in (owner.attributes, *map(owner.attributes.get, ("_modules", "_parameters", "_buffers"))):
         if type(table) is Map and name in table:

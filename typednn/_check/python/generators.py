@@ -13,13 +13,16 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 from typednn._check.machine import Machine, Raised
 from typednn._check.values.hidden import Hidden
-from typednn._check.values.joining import bounded, widen
-from typednn._check.values.objects import MISSING, Gap, Instance, Items, Map, Opaque, Seq, now, unknown_items
+from typednn._check.values.joining import bounded, join, widen
+from typednn._check.values.journal import Change, changes_since
+from typednn._check.values.objects import MISSING, Gap, Instance, Items, Map, Opaque, Scope, Seq, now, unknown_items
+from typednn._check.values.views import Containers, Watch, refresh
 
 OnYield: TypeAlias = Callable[[object], None]
 
@@ -31,11 +34,15 @@ class Producer(NamedTuple):
     code: ast.AST | None
 
 
-class _RunAhead(NamedTuple):
+@dataclass(eq=False, repr=False, slots=True)
+class _RunAhead:
     """The producer has run before its time, when the journal had this length."""
 
     journal: int
-    code: ast.AST
+    # The names and the containers that it reads, and what it did after its first item.
+    names: frozenset[str]
+    watch: Watch
+    later: list[Change]
 
 
 class _Moment(NamedTuple):
@@ -61,6 +68,10 @@ def is_pending(value: object) -> bool:
     return type(value) is Seq and type(value.pending) is Producer
 
 
+def is_run_ahead(value: object) -> bool:
+    return type(value) is Seq and type(value.pending) is _RunAhead
+
+
 def _taken(m: Machine, iterator: Seq) -> Producer:
     producer = iterator.pending
     assert type(producer) is Producer
@@ -83,6 +94,8 @@ def finish(m: Machine, iterator: Seq, on_first: Callable[[], None] | None = None
 
 
 def awaited(m: Machine, value: object) -> object:
+    for task in value.callbacks if type(value) is Opaque else ():
+        prepare(m, task)
     return finish(m, value) if type(value) is Seq and is_pending(value) else Opaque()
 
 
@@ -91,25 +104,61 @@ def prepare(m: Machine, iterator: object) -> None:
     if type(iterator) is not Seq:
         return
     if type(state := iterator.pending) is Producer:
-        first: list[_Moment] = []
-
-        def on_first() -> None:
-            first.append(_Moment.of(m))
-
-        made = Seq((), "iterator", pending=state)
-        m.write(vars(iterator), "pending", None)
-        finish(m, made, on_first)
-        items = made.items
-        if first:
-            first[0].doubt_what_followed(m)
-        m.write(vars(iterator), "items", items)
-        if state.code:
-            m.write(vars(iterator), "pending", _RunAhead(len(m.run.journal), state.code))
+        _run_ahead(m, iterator, state)
     elif type(state) is _RunAhead:
-        read = names_read(state.code)
-        if any(type(key) is str and key in read for _, key, _ in m.run.journal[state.journal :]):
+        written = m.run.journal[state.journal :]
+        if state.watch.is_stale or any(type(key) is str and key in state.names for _, key, _ in written):
             m.write(vars(iterator), "items", tuple(map(_unknown_like, iterator.items)))
             m.write(vars(iterator), "pending", None)
+            for store, key, _, new in state.later:
+                if key in store and new is not MISSING and key != "items":
+                    m.write(store, key, join(m, store[key], new))
+    else:
+        refresh(m, iterator)
+
+
+def _run_ahead(m: Machine, iterator: Seq, producer: Producer) -> None:
+    run, depth, start = m.run, len(m.run.frames), _Moment.of(m)
+    first: list[_Moment] = []
+    scopes: list[Scope] = []
+
+    def on_first() -> None:
+        first.append(_Moment.of(m))
+        scopes.extend(frame.scope for frame in run.frames[depth:] if frame.is_users)
+
+    made = Seq((), "iterator", pending=producer)
+    m.write(vars(iterator), "pending", None)
+    called, run.called = run.called, set()
+    try:
+        finish(m, made, on_first)
+    finally:
+        functions, run.called = run.called, called | run.called
+    items, later = made.items, []
+    if first:
+        later = changes_since(m, first[0].journal, first[0].time)
+        first[0].doubt_what_followed(m)
+    elif type(producer.code) is ast.AsyncFunctionDef:
+        # Others may run before it, and at each `await` in it.
+        later = changes_since(m, start.journal, start.time)
+        start.doubt_what_followed(m)
+    m.write(vars(iterator), "items", items)
+    if producer.code:
+        own = [node for node in functions if m.reached.get(node) not in m.models]
+        names = names_read(producer.code).union(*map(names_read, own))
+        state = _RunAhead(len(run.journal), names, Watch(_containers_read(scopes, names)), later)
+        m.write(vars(iterator), "pending", state)
+
+
+def _containers_read(scopes: list[Scope], names: frozenset[str]) -> Containers:
+    """The lists and dicts in a generator's own variables, and those further out or in objects that it names."""
+    held = [value for scope in scopes for value in scope.names.values()]
+    for scope in scopes:
+        while scope.parent:
+            scope = scope.parent
+            held += [scope.names[name] for name in names & scope.names.keys()]
+    for owner in [value for value in held if type(value) is Instance]:
+        held += [owner.attributes[name] for name in names & owner.attributes.keys()]
+    return tuple(value for value in held if type(value) is Map or (type(value) is Seq and value.kind != "iterator"))
 
 
 def _unknown_like(item: object) -> object:
@@ -179,5 +228,7 @@ def iterator_of(m: Machine, value: object) -> object:
         if iterator.cls.find("__next__") is not MISSING:
             return m.call(m.external("itertools._drained"), (iterator,))
     elif value.cls.find("__getitem__") is not MISSING:
+        start = _Moment.of(m)
         items = (Gap((m.call_method(value, "__getitem__", Opaque("int")),)),)
+        widen(m, start.journal, start.time)
     return Seq(items, "iterator")

@@ -16,6 +16,7 @@ from typednn._check.search.paths import Constraint, Guess
 from typednn._check.values.joining import any_of, blur_counters, copied, widen
 from typednn._check.values.journal import changes_since
 from typednn._check.values.objects import Gap, Items, Opaque, Seq, has_gap, now
+from typednn._check.values.views import view_of
 
 
 def counter(m: Machine, least: object) -> Opaque:
@@ -36,8 +37,12 @@ def loop(
     """
     run = m.run
     start, built, previous = run.steps, run.modules_built, None
+    view = view_of(source)
+    is_live = type(source) is Seq and source.kind != "set" and not has_gap(items)
     live = (
-        source if type(source) is Seq and source.kind != "set" and not source.pending and not has_gap(items) else None
+        source
+        if type(source) is Seq and is_live and (not source.pending or (view and source.kind == "iterator"))
+        else None
     )
     at = -1
     while (at := at + 1) < len(items):
@@ -62,6 +67,8 @@ def loop(
             break
         if live and not has_gap(live.items):
             items = items[: at + 1] + live.items if live.kind == "iterator" else live.items
+        if view and at + 1 < len(items) and (renewed := view.renewed(m)) is not view:
+            items, view = items[: at + 1] + renewed.rest(view, len(items) - at - 1), renewed
         previous = this
     return None
 

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import Any, Final, Literal
+from typing import Any, Final
 
 from typednn._check.machine import Machine
 from typednn._check.project import registries
 from typednn._check.python import containers
 from typednn._check.python.conditions import contains, equal
 from typednn._check.python.constants import TEXT_METHODS, compute, fill_in, joined_text
+from typednn._check.python.escapes import CHANGING_METHODS, hand_over
 from typednn._check.python.operators import binary
 from typednn._check.search.limits import MAX_ROUNDS
 from typednn._check.values.hidden import visible
-from typednn._check.values.joining import any_of, forget
+from typednn._check.values.joining import any_of, forget, spread
 from typednn._check.values.objects import (
     CONSTANTS,
     MISSING,
@@ -31,6 +32,7 @@ from typednn._check.values.objects import (
     has_gap,
     samples,
 )
+from typednn._check.values.views import viewing
 
 
 def _put(m: Machine, seq: Seq, items: Items) -> None:
@@ -49,6 +51,7 @@ def _insert(m: Machine, seq: Seq, index: object, item: object) -> None:
 
 
 def _pop(m: Machine, seq: Seq, index: object = -1) -> object:
+    index = 0 if seq.kind == "set" else index
     item = containers.get_item(m, seq, index)
     containers.set_item(m, seq, index, MISSING)
     return item
@@ -63,6 +66,7 @@ def _index(m: Machine, owner: object, item: object) -> object:
 
 
 def _sort(m: Machine, seq: Seq, **settings: object) -> None:
+    hand_over(m, (settings.get("key"), seq.items))
     if set(settings) <= {"reverse"} and type(ordered := compute(m, sorted, (seq,), keywords=settings)) is Seq:
         _put(m, seq, ordered.items)
     elif len(seq.items) > 1:
@@ -134,8 +138,21 @@ def _replace(m: Machine, record: Record, /, **changes: object) -> object:
     return Record(items, record.fields, record.cls)
 
 
-def _view(items: Callable[[], Items], kind: Literal["list", "set"]) -> Seq:
-    return Seq(items(), kind, pending=containers.View(items))
+def _send(m: Machine, generator: Seq, value: object) -> object:
+    """What a generator makes of a value that it is sent is not followed."""
+    item = m.call(m.external("builtins.next"), (generator,))
+    if value is None:
+        return item
+    forget(m, (generator, value))
+    return Opaque()
+
+
+def _changing(
+    method: Callable[..., object], m: Machine, container: Seq | Map, /, *given: object, **named: object
+) -> object:
+    result = m.call(Native(method), (container, *given), named)
+    spread(m, container)
+    return result
 
 
 def from_keys(m: Machine, keys: object, value: object = None) -> Map:
@@ -182,7 +199,7 @@ _OPERATORS: Final[dict[str, Callable[..., object]]] = {
     "__setitem__": containers.set_item,
     "__delitem__": lambda m, owner, key: containers.set_item(m, owner, key, MISSING),
     "__contains__": contains,
-    "__iter__": lambda m, owner: Seq(m.items(owner), "iterator"),
+    "__iter__": lambda m, owner: containers.iterator_over(m, (owner,)),
     "__len__": lambda m, owner: m.call(m.external("builtins.len"), (owner,)),
 }
 _SEQ: Final[dict[str, Callable[..., object]]] = {
@@ -202,16 +219,17 @@ _SEQ: Final[dict[str, Callable[..., object]]] = {
     "reverse": lambda m, seq: _put(m, seq, seq.items[::-1]),
     "sort": _sort,
     "copy": lambda m, seq: Seq(seq.items, seq.kind),
-    **dict.fromkeys(("__next__", "send"), lambda m, seq, *_: m.call(m.external("builtins.next"), (seq,))),
+    "__next__": lambda m, seq: _send(m, seq, None),
+    "send": _send,
 }
 _MAP: Final[dict[str, Callable[..., object]]] = {
     **_OPERATORS,
     "get": _get,
     "pop": _pop_key,
     "setdefault": _set_default,
-    "keys": lambda m, entries: _view(lambda: m.items(entries), "set"),
-    "values": lambda m, entries: _view(lambda: tuple(value for _, value in visible(entries)), "list"),
-    "items": lambda m, entries: _view(lambda: pairs(entries), "list"),
+    "keys": lambda m, entries: viewing((entries,), lambda: m.items(entries), "set"),
+    "values": lambda m, entries: viewing((entries,), lambda: tuple(value for _, value in visible(entries)), "list"),
+    "items": lambda m, entries: viewing((entries,), lambda: pairs(entries), "list"),
     "update": update,
     "clear": _clear,
     "copy": lambda m, entries: Map(visible(entries), entries.factory),
@@ -242,6 +260,8 @@ def method_of(value: object, name: str) -> object:
     if is_text and name in TEXT_METHODS:
         return Bound(Native(partial(_text_method, name)), value)
     if method := _METHODS.get(type(value), {}).get(name):
+        if isinstance(value, Seq | Map) and value.sources and name in CHANGING_METHODS:
+            method = partial(_changing, method)
         return Bound(Native(method), value)
     real = str if is_text else dict if type(value) is Map else type(value)
     if type(value) is Seq:

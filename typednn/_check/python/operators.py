@@ -10,11 +10,11 @@ from typednn._check.machine import Machine
 from typednn._check.project import registries
 from typednn._check.python import conditions
 from typednn._check.python.constants import compute, fill_in, joined_text, unknown_from
-from typednn._check.python.containers import contents, extend, set_of, update
+from typednn._check.python.containers import contents, extend, set_of, some_items_of, update
 from typednn._check.search.limits import MAX_INTEGER_BITS, MAX_ITEMS, MAX_TEXT
 from typednn._check.tensors import ops
 from typednn._check.tensors.translation import from_rule
-from typednn._check.values.joining import bounded
+from typednn._check.values.joining import bounded, spread
 from typednn._check.values.objects import (
     CONSTANTS,
     MISSING,
@@ -149,6 +149,7 @@ def in_place(m: Machine, name: str, left: object, right: object) -> object:
         update(m, target, right)
     else:
         return binary(m, name, left, right)
+    spread(m, target)
     return left
 
 
@@ -178,6 +179,8 @@ def compare(m: Machine, name: str, left: object, right: object) -> object:
         case "in" | "not in":
             if type(entries := contents(right)) is Map:
                 registries.fill(m, entries, left)
+            elif type(right) is Seq and right.kind == "iterator":
+                right = some_items_of(m, right)
             result = conditions.as_condition(m, conditions.contains(m, contents(right, unless="__contains__"), left))
         case "lt" | "ge":
             result = conditions.less(m, left, right)

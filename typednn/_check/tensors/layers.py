@@ -7,6 +7,7 @@ from functools import partial
 from typing import Final
 
 from typednn._check.machine import Machine
+from typednn._check.python.escapes import hand_over
 from typednn._check.tensors import ops, slips
 from typednn._check.tensors.answers import remembered
 from typednn._check.tensors.modules import table
@@ -14,6 +15,7 @@ from typednn._check.tensors.translation import from_rule, text_of, to_rule
 from typednn._check.values.hidden import Hidden
 from typednn._check.values.objects import (
     MISSING,
+    Bound,
     Cause,
     Class,
     Function,
@@ -71,6 +73,10 @@ def _build(layer: Layer, m: Machine, module: object, /, *arguments: object, **ke
         for name, value in remembered(weights, built).items():
             weight = Tensor(value, place, cause, is_parameter=held == "_parameters", has_axes=True)
             m.write(table(module, held), name, weight)
+    if module.cls.place:
+        # torch's constructors call these.
+        found = [module.cls.find(name) for name in ("reset_parameters", "_reset_parameters", "reset_running_stats")]
+        hand_over(m, [Bound(method, module) for method in found if type(method) is Function])
 
 
 def _setting(m: Machine, module: Instance, name: str) -> object:
@@ -155,6 +161,8 @@ def _applied(
     if type(value) is Tensor:
         value.has_spare_axis |= bool(weights) and slips.is_column(value)
         value.has_axes |= bool(weights) and any(x.has_axes for x in operands)
+        if not weights and operands and value.value == operands[0].value:
+            value.sources = (operands[0],)  # Such a layer may give its input itself.
     return value
 
 

@@ -32,6 +32,7 @@ from typednn._check.values.objects import (
     now,
     samples,
 )
+from typednn._check.values.views import viewing
 from typednn._rules.checks import require_shape, tensors_in
 from typednn._rules.layers import Built
 from typednn._rules.moves import MODULE_MOVES, Change, change_of
@@ -45,9 +46,9 @@ _STATE_HOOKS: Final = (
     "register_load_state_dict_pre_hook _register_load_state_dict_pre_hook register_state_dict_post_hook "
     "_register_state_dict_hook"
 )
+_BACKWARD_HOOKS: Final = "register_backward_hook register_full_backward_hook register_full_backward_pre_hook"
 _UNFOLLOWED: Final = (
     "zero_grad extra_repr compile _get_name _load_from_state_dict _save_to_state_dict "
-    "register_backward_hook register_full_backward_hook register_full_backward_pre_hook "
     "register_load_state_dict_post_hook register_state_dict_pre_hook"
 )
 
@@ -170,8 +171,11 @@ def _listing(kind: str, with_names: bool) -> Native:
     parameters = ("memo", "prefix") if kind == "modules" else ("prefix", "recurse") if with_names else ("recurse",)
 
     def run(m: Machine, module: object, *arguments: object, **keywords: object) -> Seq:
-        found = _LISTINGS[kind](m, module, **(dict(zip(parameters, arguments, strict=False)) | keywords))
-        return Seq(found if with_names else _mapped(found, lambda pair: m.items(pair)[1:]), "iterator")
+        def listed() -> Items:
+            found = _LISTINGS[kind](m, module, **(dict(zip(parameters, arguments, strict=False)) | keywords))
+            return found if with_names else _mapped(found, lambda pair: m.items(pair)[1:])
+
+        return viewing(tuple(table(module, name) for name in _TABLES) if type(module) is Instance else (), listed)
 
     return Native(run)
 
@@ -242,6 +246,10 @@ def _adapting(m: Machine, module: object, *_: object, **__: object) -> object:
 def _unfollowed(m: Machine, module: object, /, *arguments: object, **keywords: object) -> object:
     hand_over(m, (*arguments, *keywords.values()))
     return Opaque(harmless=True)
+
+
+def _add_backward_hook(m: Machine, module: object, hook: object, prepend: object = False) -> object:
+    return m.call(m.external("torch.Tensor.register_hook"), (module, hook))
 
 
 def _move(method: str, m: Machine, module: object, /, *arguments: object, **keywords: object) -> object:
@@ -454,6 +462,7 @@ def _set_submodule(m: Machine, module: object, target: object, new: object, stri
 def module_class() -> Class:
     methods: dict[object, object] = {
         **dict.fromkeys(_UNFOLLOWED.split(), Native(_unfollowed, takes_gaps=True)),
+        **dict.fromkeys(_BACKWARD_HOOKS.split(), Native(_add_backward_hook)),
         **dict.fromkeys(("requires_grad_", "share_memory"), Native(lambda m, module, *_, **__: module)),
         **{method: Native(partial(_move, method), takes_gaps=True) for method in MODULE_MOVES},
         **{name: _listing(name, with_names=False) for name in _LISTINGS},

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -20,6 +21,7 @@ from typednn._check.tensors import slips
 from typednn._check.tensors.answers import remembered
 from typednn._check.tensors.translation import View, from_rule, sizes_of, to_rule
 from typednn._check.values.hidden import Hidden
+from typednn._check.values.joining import change_tensor
 from typednn._check.values.objects import (
     Bound,
     Cause,
@@ -59,6 +61,10 @@ _AMBIGUOUS: Final = frozenset({"split", "values", "sort", "index", "count", "res
 # These give the tensor itself where they have nothing to change.
 _IDLE: Final = frozenset(
     {f"Tensor.{name}" for name in ("to", "cuda", "cpu", "type", "type_as", *CASTS.values())} | {"torch.as_tensor"}
+)
+# These do so too, or a copy, by the layout in memory or by settings that the rules do not look at.
+_MAY_BE_IDLE: Final = re.compile(
+    r"contiguous|flatten|atleast_\dd|\w*dropout\w*|asarray|(resolve_)?conj|real|pin_memory"
 )
 _JOINS: Final = frozenset({"torch.cat", "torch.stack", "torch.concat"})
 _GATHERS: Final = frozenset({"torch.gather", "Tensor.gather"})
@@ -243,7 +249,7 @@ def call_op(m: Machine, name: str, arguments: Sequence[object], keywords: Keywor
         return libraries.array_of(first.value)
     if table.is_in_place(name) and type(first) is Tensor:
         if type(result) is TensorValue and result.shape != first.value.shape:
-            m.write(vars(first), "value", replace(first.value, shape=result.shape))
+            change_tensor(m, first, replace(first.value, shape=result.shape))
         return first
     if not is_whole:
         # It may be a tensor, several or none.
@@ -252,10 +258,13 @@ def call_op(m: Machine, name: str, arguments: Sequence[object], keywords: Keywor
     if name in _IDLE and type(first) is Tensor and result == first.value and not keywords.get("copy"):
         if first.is_parameter or (first.value.device and first.value.dtype):
             return first
-    if name == "Tensor.contiguous" and type(first) is Tensor:
-        return first
     takes_device = is_factory and any("device" in form.signature for form in table.all_ops().get(name, ()))
     value = wrapped(m, result, operands, name if takes_device and keywords.get("device") is None else "")
+    if type(value) is Tensor and type(first) is Tensor and (_may_be_idle(name) or "inplace" in keywords):
+        if name == "Tensor.contiguous":
+            value.has_axes, value.secret, value.made = first.has_axes, secret_of(first), first.made
+        if value.value.shape == first.value.shape:
+            value.sources = (first,)
     if type(value) is Tensor and operands and slips.is_column(value):
         # One that is reshaped to a column, or summed to one, has that axis on purpose.
         value.has_spare_axis = name in _GATHERS or (value.has_spare_axis and name not in _RESHAPES)
@@ -267,6 +276,11 @@ def call_op(m: Machine, name: str, arguments: Sequence[object], keywords: Keywor
         else:
             value.has_axes = any(x.has_axes for x in operands) and _keeps_an_axis(m, rule, arguments, keywords)
     return value
+
+
+@cache
+def _may_be_idle(name: str) -> bool:
+    return name in _IDLE or _MAY_BE_IDLE.fullmatch(name.rpartition(".")[2]) is not None
 
 
 def _keeps_an_axis(m: Machine, rule: Rule, arguments: Sequence[object], keywords: Keywords) -> bool:
@@ -444,6 +458,9 @@ def rows(m: Machine, value: object) -> Items:
 
 def replace_data(m: Machine, tensor: Tensor, data: object) -> None:
     value = data.value if type(data) is Tensor else TensorValue()
-    m.write(vars(tensor), "value", value)
+    if tensor.sources:
+        change_tensor(m, tensor, value)
+    else:
+        m.write(vars(tensor), "value", value)
     if type(data) is Tensor:
         tensor.cause = data.cause

@@ -55,14 +55,16 @@ def join(m: Machine, old: object, new: object, depth: int = 0) -> object:
             case TensorValue(), TensorValue():
                 return shared_tensor(new, old)
             case Tensor(), Tensor():
-                value = shared_tensor(new.value, old.value)
-                return replace(new, value=value, has_axes=old.has_axes and new.has_axes, secret=None)
+                value, has_axes = shared_tensor(new.value, old.value), old.has_axes and new.has_axes
+                return replace(new, value=value, has_axes=has_axes, secret=None, sources=(old, new))
             case tuple(), tuple():
                 return like(new, _joined_items(m, old, new, depth))
             case Seq(), Seq():
-                return Seq(_joined_items(m, old.items, new.items, depth), new.kind)
+                return Seq(_joined_items(m, old.items, new.items, depth), new.kind, sources=(old, new))
             case Map(), Map() if old.keys() == new.keys():
-                return Map((key, join(m, old[key], new[key], depth + 1)) for key in new)
+                entries = Map((key, join(m, old[key], new[key], depth + 1)) for key in new)
+                entries.sources = (old, new)
+                return entries
             case Gap(), Gap():
                 return Gap(_joined_items(m, old.group, new.group, depth))
             case LibraryValue(), _ if (shared := old.shared(new)) != UNKNOWN:
@@ -88,6 +90,39 @@ def _joined_items(m: Machine, old: Items, new: Items, depth: int) -> Items:
 def any_of(m: Machine, items: Iterable[object], depth: int = 0) -> object:
     found = samples(items)
     return reduce(lambda old, new: join(m, old, new, depth), found) if found else Opaque()
+
+
+def _sources(value: Tensor | Seq | Map) -> list[Tensor | Seq | Map]:
+    found, pending = {}, list(value.sources)
+    while pending:
+        if isinstance(source := pending.pop(), Tensor | Seq | Map) and id(source) not in found:
+            found[id(source)] = source
+            pending += source.sources
+    return list(found.values())
+
+
+def spread(m: Machine, changed: Seq | Map) -> None:
+    """It has been changed in place, and so may any list or dict that it stands for have been."""
+    for source in _sources(changed):
+        if type(source) is Seq and type(changed) is Seq:
+            m.write(vars(source), "items", _joined_items(m, source.items, changed.items, 0))
+        elif type(source) is Map and type(changed) is Map and source.keys() == changed.keys():
+            for key, value in changed.items():
+                m.write(source, key, join(m, source[key], value))
+        elif type(source) is Map:
+            _forget_entries(m, source)
+
+
+def change_tensor(m: Machine, tensor: Tensor, value: TensorValue) -> None:
+    """Reshapes it in place or replaces its data. Any tensor that may be the same object is then either way."""
+    same = {tensor, *_sources(tensor)}
+    held = [each for frame in m.run.frames if frame.is_users for each in frame.scope.names.values()]
+    for other in reachable(m, held, into_objects=False):
+        if type(other) is Tensor and other.sources and not same.isdisjoint(_sources(other)):
+            same.add(other)
+    for other in same:
+        if type(other) is Tensor:
+            m.write(vars(other), "value", value if other is tensor else shared_tensor(other.value, value))
 
 
 def like(model: Items, items: Iterable[object]) -> Items:
@@ -197,15 +232,22 @@ def forget(m: Machine, values: Iterable[object]) -> None:
     given = [value for value in samples(values) if type(value) not in CONSTANTS and type(value) is not Tensor]
     forget_placement(m, given)
     for value in given:
-        if type(value) is Seq:
-            m.write(vars(value), "items", unknown_items())
-        elif type(value) is Map:
-            _forget_entries(m, value)
+        if isinstance(value, Seq | Map):
+            loosen(m, value)
         elif type(value) is Instance and type(names := value.cls.attributes.get("_changeable")) is tuple:
             for name in names:
                 m.write(value.attributes, name, Opaque())
         elif type(value) is Instance and not value.cls.is_module:
             _forget_entries(m, value.attributes)
+
+
+def loosen(m: Machine, container: Seq | Map) -> None:
+    """Its items may have been replaced, added to or taken out."""
+    for each in (container, *_sources(container)):
+        if type(each) is Seq:
+            m.write(vars(each), "items", unknown_items())
+        elif type(each) is Map:
+            _forget_entries(m, each)
 
 
 def _forget_entries(m: Machine, entries: Map) -> None:
@@ -227,7 +269,7 @@ def copied(m: Machine, value: object, memo: dict[int, object], modules: bool = T
     copy = value
     match value:
         case Tensor() if modules or not value.is_parameter:
-            copy = replace(value, born=now())
+            copy = replace(value, born=now(), sources=())
         case tuple():
             copy = like(value, [copied(m, item, memo, modules) for item in value])
         case Gap():

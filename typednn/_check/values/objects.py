@@ -7,6 +7,7 @@ Each knows the moment at which it was *born*, which tells it from those that a s
 An `Opaque` is an unknown. What is worked out from one is *derived* from it, and is the same object each time. A *free*
 one is an input of the program, which depends on no other. A *lasting* one is met by every path. A tensor's or an
 instance's *secret* is the unknown from which all that is not known of it is derived. A `Gap` is any number of items.
+A tensor, list or dict that may really be some other one has those as its *sources*.
 
     config = json.load(file)            # A free `Opaque`.
     sizes = [4] + config["widths"]      # `Seq((4, Gap((an unknown derived from `config`,))))`.
@@ -52,6 +53,8 @@ class Opaque:
     made: Place | None = None
     # The objects of which it may be one.
     aliases: Items = ()
+    # The functions that the call which gave it was handed, and which its methods may call, as a thread's do.
+    callbacks: Items = ()
     # For the result of a test, the operator and what it was applied to.
     test: tuple[str, Opaque, object] | None = None
     # What a string is known to start with.
@@ -157,14 +160,15 @@ class Seq:
     items: Items
     kind: Literal["list", "set", "iterator"] = "list"
     born: int = field(default_factory=now)
-    # The state of a lazy iterator, which `python/generators.py` explains.
+    # The state of a lazy iterator (see `python/generators.py`), or of a view (see `views.py`).
     pending: object = None
+    sources: Items = ()
 
 
 class Map(dict[object, object]):
     """A dict. A key may be unknown, or a gap whose value is a gap too."""
 
-    __slots__ = ("born", "factory")
+    __slots__ = ("born", "factory", "sources")
     __hash__ = object.__hash__  # type: ignore[assignment]
     __eq__ = object.__eq__
 
@@ -172,6 +176,7 @@ class Map(dict[object, object]):
         super().__init__(entries)
         self.born = now()
         self.factory = factory
+        self.sources: Items = ()
 
     @property
     def is_open(self) -> bool:
@@ -229,6 +234,7 @@ class Tensor:
     # Stands for all that is unknown about it.
     secret: Opaque | None = None
     born: int = field(default_factory=now)
+    sources: Items = ()
 
 
 @dataclass(eq=False, repr=False, slots=True)

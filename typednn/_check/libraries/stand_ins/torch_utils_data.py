@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from typednn._check.libraries.primitives import (
+    drawn_from,
     is_known,
     is_users,
     many,
@@ -171,12 +172,21 @@ class DataLoader:
         return (length + (0 if self.drop_last else self.batch_size - 1)) // self.batch_size
 
     def __iter__(self) -> Any:
+        return drawn_from([self.dataset, self._source()], self._batches)
+
+    def _source(self) -> Any:
+        source = self.dataset
+        while surely(source, Subset):
+            source = source.dataset
+        return source
+
+    def _batches(self) -> Any:
         size = self.batch_size
         if (length := self._samples()) is None:
-            return iter(many(self._batch(size)))
+            return many(self._batch(size))
         full, rest = divmod(length, size)
         batches = many(self._batch(size)) if full >= _FEW_BATCHES else [self._batch(size) for _ in range(full)]
-        return iter(batches + ([self._batch(rest)] if rest and not self.drop_last else []))
+        return batches + ([self._batch(rest)] if rest and not self.drop_last else [])
 
     def _samples(self) -> Any:
         """How many there are, if that and the way in which they are batched is known."""
@@ -191,9 +201,7 @@ class DataLoader:
     def _batch(self, size: Any) -> Any:
         if surely(size, None):
             return unknown()
-        source = self.dataset
-        while surely(source, Subset):
-            source = source.dataset
+        source = self._source()
         if self._is_stream():
             stream = list(self.dataset)
             if is_known(stream) and is_known(size):
