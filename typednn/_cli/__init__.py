@@ -1,11 +1,15 @@
 """The `typednn` command. Each subcommand imports what it needs, so that `check` never waits for torch."""
 
 import argparse
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
 
 from typednn._cli.settings import Refused
+
+_INTERRUPTED = 130
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -21,16 +25,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         hint = "; a script's own arguments go after --" if takes_paths else ""
         parser.error(f"unrecognized arguments: {' '.join(others)}{hint}")
     try:
-        if options.command == "check":
-            from typednn._cli import check_command
-
+        if takes_paths:
             options.paths += others
-            return check_command.run(options, passed_on)
-        if options.command == "annotate":
-            from typednn._cli import annotate_command
-
-            options.paths += others
-            return annotate_command.run(options, passed_on)
+            return _read_code(options, passed_on)
         if options.command == "run":
             from typednn._cli import run_command
 
@@ -38,6 +35,28 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _serve()
     except Refused as error:
         parser.exit(2, f"typednn: error: {error}\n")
+
+
+def _read_code(options: argparse.Namespace, arguments: Sequence[str]) -> int:
+    # Syntax trees are millions of objects that all stay, and Python would look through them again and again.
+    gc.set_threshold(200_000, 20, 1_000)
+    atexit.register(gc.freeze)  # And again on its way out.
+    try:
+        if options.command == "check":
+            from typednn._cli import check_command
+
+            return check_command.run(options, arguments)
+        from typednn._cli import annotate_command
+
+        return annotate_command.run(options, arguments)
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except Refused:
+        raise
+    except Exception:
+        # Python's own status for this is 1, which would say that there are findings.
+        sys.excepthook(*sys.exc_info())
+        return 2
 
 
 def _parser() -> argparse.ArgumentParser:

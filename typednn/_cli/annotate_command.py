@@ -9,7 +9,6 @@ import sys
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Final
 
 from typednn._annotate.mypy_settings import MypySettings
 from typednn._annotate.planning import Level
@@ -21,15 +20,10 @@ from typednn._cli.formats import printable, shown_path
 from typednn._cli.saving import replace_files
 from typednn._cli.settings import Refused
 
-_INTERRUPTED: Final = 130
-
 
 def run(options: Namespace, arguments: Sequence[str]) -> int:
-    try:
-        job = _job(options, arguments)
-        result = port(job)
-    except KeyboardInterrupt:
-        return _INTERRUPTED
+    job = _job(options, arguments)
+    result = port(job)
     before, after = dict(job.code), dict(result.contents)
     if after and (with_plugin := job.settings.with_plugin()) != job.settings.content:
         before[job.settings.path], after[job.settings.path] = job.settings.content, with_plugin

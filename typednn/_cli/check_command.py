@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
-import gc
 import io
 import os
 import sys
@@ -18,8 +16,6 @@ from typednn._check.project.sources import Project
 from typednn._cli import checking, discovery, formats, settings
 from typednn._cli.checking import Progress, Result
 from typednn._cli.settings import Refused, Settings
-
-_INTERRUPTED = 130
 
 
 class Checker:
@@ -43,23 +39,6 @@ class Checker:
         return result, project
 
 
-def run(options: Namespace, arguments: Sequence[str]) -> int:
-    _refuse_conflicts(options)
-    # Syntax trees are millions of objects that all stay, and Python would look through them again and again.
-    gc.set_threshold(200_000, 20, 1_000)
-    atexit.register(gc.freeze)  # And again on its way out.
-    try:
-        return _run(options, arguments)
-    except KeyboardInterrupt:
-        return _INTERRUPTED
-    except Refused:
-        raise
-    except Exception:
-        # Python's own status for this is 1, which would say that there are findings.
-        sys.excepthook(*sys.exc_info())
-        return 2
-
-
 def _refuse_conflicts(options: Namespace) -> None:
     for name, is_given in (("--show", options.show), ("--why", options.why)):
         if is_given and options.format != "text":
@@ -72,7 +51,8 @@ def _refuse_conflicts(options: Namespace) -> None:
         raise Refused(f"--fail-under takes a percentage from 0 to 100, got {options.fail_under:g}")
 
 
-def _run(options: Namespace, arguments: Sequence[str]) -> int:
+def run(options: Namespace, arguments: Sequence[str]) -> int:
+    _refuse_conflicts(options)
     named = [Path(os.path.abspath(name)) for name in options.paths]
     asked = _place(options.why) if options.why else None
     paths = [Path.cwd()] if options.staged else named or [Path.cwd()]

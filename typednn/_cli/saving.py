@@ -1,11 +1,11 @@
 """Writes a user's file whole or not at all."""
 
-import os
-import shutil
 from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 
 from typednn._cli.settings import Refused
+from typednn._weights.replacing import replacing
 
 
 def replace_file(path: Path, content: bytes) -> None:
@@ -14,20 +14,12 @@ def replace_file(path: Path, content: bytes) -> None:
 
 def replace_files(contents: Mapping[Path, bytes]) -> None:
     """None is replaced until all are written. A link stays a link, and a file keeps its permissions."""
-    targets = {path: Path(os.path.realpath(path)) for path in contents}
-    unfinished = {path: target.with_name(f".typednn-{os.urandom(8).hex()}.tmp") for path, target in targets.items()}
     try:
-        for path, target in targets.items():
-            if target.exists() and not os.access(target, os.W_OK):
-                raise Refused(f"cannot write {str(path)!r}: it is read-only")
-            target.parent.mkdir(parents=True, exist_ok=True)
-            unfinished[path].write_bytes(contents[path])
-            if target.exists():
-                shutil.copymode(target, unfinished[path])
-        for path, target in targets.items():
-            unfinished[path].replace(target)
-    except OSError as error:
-        raise Refused(f"cannot write {str(path)!r}: {error.strerror}") from error
-    finally:
-        for leftover in filter(os.path.lexists, unfinished.values()):
-            leftover.unlink()
+        with ExitStack() as unfinished:
+            for path, content in contents.items():
+                path.parent.mkdir(parents=True, exist_ok=True)
+                unfinished.enter_context(replacing(path)).write_bytes(content)
+    except PermissionError as error:
+        raise Refused(f"cannot write {str(path)!r}: it or its folder is read-only") from error
+    except (OSError, ValueError) as error:
+        raise Refused(f"cannot write {str(path)!r}: {getattr(error, 'strerror', error)}") from error
