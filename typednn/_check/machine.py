@@ -105,6 +105,14 @@ class Suspect(NamedTuple):
     sizes: frozenset[object]
 
 
+class Witness(NamedTuple):
+    """What it takes to follow the path to a finding again: its suspect, and the search and options that found it."""
+
+    suspect: Suspect
+    search: Search
+    chosen: dict[str, object]
+
+
 @dataclass(slots=True)
 class Marks:
     """The bits of the guesses that have decided what a store holds. It is kept, so that its `id` is not used again."""
@@ -243,6 +251,7 @@ class Machine(ABC):
         self.options: dict[str, Option] = {}
         self.chosen: dict[str, object] = {}
         self.sides: dict[ast.If | ast.IfExp, tuple[bool, bool]] = {}
+        self.witnesses: dict[Span, Witness] = {}
         # The most steps that building each class of module has taken.
         self.costs: dict[Class, int] = {}
         self.models: set[Source] = set()

@@ -1,7 +1,7 @@
 """Points from a finding about sizes to the numbers in files of settings that it comes from.
 
-A number carries no origin. So each that might be one of the finding's is changed in turn, and the script is checked
-again: if the finding is then no longer the same, it depends on that number.
+A number carries no origin. So each that might be one of the finding's is changed in turn, and the path to the
+finding is followed again: if the finding is then no longer the same, it depends on that number.
 """
 
 from __future__ import annotations
@@ -14,15 +14,15 @@ from typing import Final, NamedTuple
 
 from typednn._check.configs.files import SUFFIXES
 from typednn._check.configs.formats import MAX_CHARACTERS
+from typednn._check.machine import Run
 from typednn._check.project.sources import Project
 from typednn._check.report.findings import Finding, Note, Report, Span
 
 _MOST_TRIED: Final = 8
 _MOST_NOTES: Final = 3
-# The ranks of a number that only divides a size in the message, and of one that does not even do that.
+# The ranks of a number that only divides one of the sizes, and of one that does not even do that.
 _FACTOR: Final = 2
 _UNRELATED: Final = 3
-_FIRST_AXIS: Final = re.compile(r"(?<= )\((?!\.\.\.)[^(),]+, ")
 # A key, a whole number, or what hides one: a string, a comment or another word.
 _TOKEN: Final = re.compile(
     r"""["']?(?P<key>[A-Za-z_][\w-]{0,80})["']?[ \t]*[:=]|"[^"\n]*"|'[^'\n]*'|#.*"""
@@ -47,39 +47,42 @@ class _Number(NamedTuple):
         return Note(span, f'this depends on the {self.value} in "{self.key}"')
 
 
-def add_notes(report: Report, project: Project, check_again: Callable[[Project], Report]) -> None:
+def add_notes(report: Report, project: Project, replays: Callable[[Project], Callable[[Finding], Run]]) -> None:
     findings = [finding for finding in report.findings if finding.code == "shape-mismatch"]
     numbers = list(_numbers(project)) if findings else []
     notes: dict[Finding, list[Note]] = {finding: [] for finding in findings}
     ranks = {number: min(_rank(number.value, finding) for finding in findings) for number in numbers}
     for number in sorted((each for each in numbers if ranks[each] < _UNRELATED), key=ranks.__getitem__)[:_MOST_TRIED]:
-        if all(len(found) == _MOST_NOTES for found in notes.values()):
-            break
         text = f"{number.text[: number.match.start()]}{2 * number.value}{number.text[number.match.end() :]}"
         changed = project.afresh(disk=project.disk.with_text(number.path, text))
         changed.shown = ()
-        others = {other.span: _gist(other) for other in check_again(changed).findings}
-        # A new mistake earlier on hides those after it, whatever they depend on.
-        is_hidden = not others.keys() <= {finding.span for finding in report.findings}
+        replay = replays(changed)
         for finding, found in notes.items():
-            is_changed = others.get(finding.span, _gist(finding) if is_hidden else None) != _gist(finding)
-            if is_changed and _rank(number.value, finding) < _UNRELATED and len(found) < _MOST_NOTES:
-                found.append(number.note())
+            if len(found) < _MOST_NOTES and _rank(number.value, finding) < _UNRELATED:
+                if _has_changed(finding, replay(finding)):
+                    found.append(number.note())
     report.findings = [replace(x, notes=(*x.notes, *notes[x])) if notes.get(x) else x for x in report.findings]
 
 
-def _gist(finding: Finding) -> str:
-    """The message, without a batch's size on which its shapes agree."""
-    is_agreed = len(set(_FIRST_AXIS.findall(finding.message))) == 1
-    return _FIRST_AXIS.sub("(", finding.message) if is_agreed else finding.message
+def _has_changed(finding: Finding, run: Run) -> bool:
+    if (other := run.confirmed) is None:
+        return run.watched_passed
+    return other.message != finding.message and _sizes(other) != _sizes(finding)
+
+
+def _sizes(finding: Finding) -> list[int]:
+    """Without a batch's size on which its operands agree."""
+    batches = {shape[0] for shape in finding.shapes if len(shape) > 1}
+    shapes = [shape[1:] if len(shape) > 1 and len(batches) == 1 else shape for shape in finding.shapes]
+    return [size for shape in (*shapes, finding.numbers) for size in shape if size]
 
 
 def _rank(value: int, finding: Finding) -> int:
-    """A size that the message has once is likelier to be at fault than one that both its shapes have."""
-    sizes = [int(size) for size in re.findall(r"(?<![\w.])[0-9]{1,18}(?!\w)", _gist(finding))]
+    """A size that the operation meets once is likelier to be at fault than one that both its sides have."""
+    sizes = _sizes(finding)
     if value in sizes:
         return int(sizes.count(value) > 1)
-    return _FACTOR if value > 1 and any(size and size % value == 0 for size in sizes) else _UNRELATED
+    return _FACTOR if value > 1 and any(size % value == 0 for size in sizes) else _UNRELATED
 
 
 def _numbers(project: Project) -> Iterator[_Number]:

@@ -140,7 +140,7 @@ def _unpacked(m: Machine, value: object, parts: Sequence[ast.expr]) -> Sequence[
         )
     elif type(value) is tuple and _come_from_one_op(items):
         message = f"there are {len(items)} tensors for {len(parts)} names; change the size of the parts or of the whole"
-        suspect(m, "shape-mismatch", message, None)
+        suspect(m, "shape-mismatch", message, None, numbers=(len(items),))
     return [unknown.derive("any", at) for at in range(len(parts))]
 
 

@@ -86,6 +86,9 @@ class Finding:
     trace: tuple[Call, ...] = ()
     notes: tuple[Note, ...] = ()
     remedy: Remedy | None = None
+    # Of a finding about sizes, the known ones: those of each operand, and the others that the operation was given.
+    shapes: tuple[tuple[int | None, ...], ...] = ()
+    numbers: tuple[int, ...] = ()
 
     @property
     def marks(self) -> set[tuple[str, Span]]:

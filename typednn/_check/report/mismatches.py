@@ -13,7 +13,7 @@ from typednn._check.report.numbers import where_given
 from typednn._check.search import dependence
 from typednn._check.tensors.translation import text_of
 from typednn._check.values.joining import forget_placement
-from typednn._check.values.objects import Cause, Instance, Map, Place, Tensor
+from typednn._check.values.objects import Cause, Instance, Map, Place, Seq, Tensor
 from typednn._rules.fixes import Append, Fix, Move
 from typednn._rules.values import ANY_SHAPE, CPU, DeviceValue, Mismatch, TensorValue
 
@@ -55,8 +55,10 @@ def _culprit(mismatch: Mismatch, labels: Labels, weights: Sequence[Tensor]) -> T
     return next(iter(named), None)
 
 
-def report(m: Machine, mismatch: Mismatch, labels: Labels, weights: Sequence[Tensor] = ()) -> None:
-    """`weights` are those of the layer that was called."""
+def report(
+    m: Machine, mismatch: Mismatch, labels: Labels, weights: Sequence[Tensor] = (), arguments: Sequence[object] = ()
+) -> None:
+    """`weights` are those of the layer that was called, and `arguments` all that the operation was given."""
     if m.expects_error():
         raise Raised(m.external("builtins.RuntimeError"))
     culprit, message = _culprit(mismatch, labels, weights), str(mismatch)
@@ -67,13 +69,20 @@ def report(m: Machine, mismatch: Mismatch, labels: Labels, weights: Sequence[Ten
             message, remedy = f"{mismatch.problem}; {fix[0]}", fix[1]
     notes = where_given(weights[0]) if weights and mismatch.part == "shape" else ()
     dependence.read_operands(m.run, [*labels.tensors.values(), *weights], ())
-    suspect(m, f"{mismatch.part}-mismatch", message, origin, [*labels.tensors.values(), *weights], notes, remedy)
+    numbers = _whole_numbers([*arguments, *(weight.value.shape for weight in weights)])
+    code, operands = f"{mismatch.part}-mismatch", [*labels.tensors.values()]
+    suspect(m, code, message, origin, operands, notes, remedy, weights, numbers)
     # What follows from this mistake is not another one.
     if culprit and culprit in weights:
         forget_placement(m, [frame.receiver for frame in m.run.frames if type(frame.receiver) is Instance])
     for tensor in weights if mismatch.part != "shape" and culprit in weights else (culprit,):
         if tensor and not (tensor.is_parameter and mismatch.part == "shape"):
             m.write(vars(tensor), "value", replace(tensor.value, **_FORGOTTEN[mismatch.part]))
+
+
+def _whole_numbers(values: Sequence[object]) -> tuple[int, ...]:
+    lists = [value.items if type(value) is Seq else value if isinstance(value, tuple) else (value,) for value in values]
+    return tuple(item for items in lists for item in items if type(item) is int)
 
 
 def watched_here(m: Machine) -> Finding | None:
@@ -87,11 +96,13 @@ def suspect(
     code: str,
     message: str,
     origin: Place | None,
-    tensors: Sequence[Tensor] = (),
+    operands: Sequence[Tensor] = (),
     notes: tuple[Note, ...] = (),
     remedy: Remedy | None = None,
+    weights: Sequence[Tensor] = (),
+    numbers: tuple[int, ...] = (),
 ) -> None:
-    run = m.run
+    run, tensors = m.run, (*operands, *weights)
     finding = Finding(
         span_of(m.place),
         code,
@@ -100,6 +111,8 @@ def suspect(
         m.trace,
         tuple(x for x in notes if x.span != span_of(m.place)),
         remedy,
+        tuple(tuple(size if type(size) is int else None for size in x.value.shape) for x in operands),
+        numbers,
     )
     if run.watched and run.watched.span == finding.span:
         run.confirmed = finding

@@ -21,10 +21,11 @@ from typednn._check.project import loading
 from typednn._check.project.sources import Project, Source
 from typednn._check.python import attributes, calls, containers, expressions, statements
 from typednn._check.report.coverage import STEPS, Written
-from typednn._check.report.findings import WRITTEN, Notice, Position, Report, merged, position_of, reached_in
+from typednn._check.report.findings import WRITTEN, Finding, Notice, Position, Report, merged, position_of, reached_in
 from typednn._check.search import entries, stops
 from typednn._check.search.exploration import explore
 from typednn._check.search.following import Entry
+from typednn._check.search.judging import replay
 from typednn._check.search.limits import LIBRARY, MAX_STEPS, SCRIPT, Budget
 from typednn._check.search.options import try_options
 from typednn._check.values.joining import forget
@@ -65,14 +66,6 @@ def check_script(
     budget: Budget | None = None,
     machine: MakeMachine = Interpreter,
 ) -> Report:
-    report = _check_script(project, source, arguments, budget, machine)
-    notes.add_notes(report, project, lambda other: _check_script(other, source, arguments, budget, Interpreter))
-    return report
-
-
-def _check_script(
-    project: Project, source: Source, arguments: Sequence[str], budget: Budget | None, machine: MakeMachine
-) -> Report:
     m = _machine(project, arguments, machine)
     m.script = source
     place = Place(source, source.tree.body[0])
@@ -80,7 +73,21 @@ def _check_script(
     is_part = any(type(node) is ast.ImportFrom and node.level for node in source.tree.body)
     budget = budget or (LIBRARY if is_part and not _has_main(source) else SCRIPT)
     _guarded(m, place, partial(_explore_script, m, Entry(place, partial(_run_script, m, source), budget)))
+    _guarded(m, place, partial(notes.add_notes, m.report, project, partial(_replays, m, source, budget)))
     return _report(m)
+
+
+def _replays(m: Machine, source: Source, budget: Budget, project: Project) -> Callable[[Finding], Run]:
+    """Follows the paths to the script's findings again, in a project whose files of settings differ."""
+    other = _machine(project, m.arguments, Interpreter)
+    other.script = source
+    entry = Entry(Place(source, source.tree.body[0]), partial(_run_script, other, source), budget)
+
+    def again(finding: Finding) -> Run:
+        suspect, search, other.chosen = m.witnesses[finding.span]
+        return replay(other, entry, search, suspect)
+
+    return again
 
 
 def _explore_script(m: Machine, entry: Entry) -> None:

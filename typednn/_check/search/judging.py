@@ -19,7 +19,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from typednn._check.machine import Machine, Run, Suspect
+from typednn._check.machine import Machine, Run, Suspect, Witness
 from typednn._check.report.findings import EXACT
 from typednn._check.search.following import Entry, follow
 from typednn._check.search.limits import MAX_STEPS
@@ -35,6 +35,13 @@ class Verdict(Enum):
     MADE_UP = auto()
 
 
+def replay(m: Machine, entry: Entry, search: Search, suspect: Suspect, turning: Sequence[Guess] = ()) -> Run:
+    """Follows a suspect's path again, until it comes."""
+    plan = turned(suspect.guesses, [guess.site for guess in turning], and_later=True)
+    most_steps = min(MAX_STEPS, 2 * suspect.steps + 2_000)
+    return follow(m, entry, Path(plan), search.replayed(), suspect.finding, most_steps)
+
+
 @dataclass
 class _Trial:
     m: Machine
@@ -46,9 +53,7 @@ class _Trial:
     gates: list[Guess] = field(default_factory=list)
 
     def replay(self, guesses: Sequence[Guess], entry: Entry | None = None) -> Run:
-        plan = turned(self.suspect.guesses, [guess.site for guess in guesses], and_later=True)
-        most_steps = min(MAX_STEPS, 2 * self.suspect.steps + 2_000)
-        run = follow(self.m, entry or self.entry, Path(plan), self.search.replayed(), self.suspect.finding, most_steps)
+        run = replay(self.m, entry or self.entry, self.search, self.suspect, guesses)
         self.steps += run.steps + run.detour_steps
         return run
 
@@ -111,7 +116,11 @@ def judge(m: Machine, entry: Entry, search: Search, suspect: Suspect) -> tuple[V
         may_cause = gate.bit & suspect.rests and not gate.bit & suspect.open
         if is_doubtful or may_cause or any(cause.moment < gate.moment for cause in trial.causes):
             trial.sort_out([gate])
-    return Verdict.HELD_BACK if trial.is_refuted() else Verdict.FINDING, trial.steps
+    if trial.is_refuted():
+        return Verdict.HELD_BACK, trial.steps
+    if m.script:
+        m.witnesses[suspect.finding.span] = Witness(suspect, search, m.chosen)
+    return Verdict.FINDING, trial.steps
 
 
 def _is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:

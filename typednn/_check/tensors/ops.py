@@ -174,7 +174,7 @@ def apply(
             try:
                 ask(labels)
             except Mismatch as named:
-                report(m, named, labels, weights)
+                report(m, named, labels, weights, [*arguments, *keywords.values()])
         return UNKNOWN, operands
     count(m, [*operands, *weights], result, arguments)
     dependence.read_operands(m.run, (*operands, *weights), arguments)
