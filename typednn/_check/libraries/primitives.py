@@ -26,7 +26,7 @@ from typednn._check.python.namespaces import namespace_of
 from typednn._check.report.findings import Notice
 from typednn._check.search.limits import MAX_NESTING
 from typednn._check.search.paths import Constraint
-from typednn._check.tensors import modules, ops
+from typednn._check.tensors import modules, naming, ops
 from typednn._check.tensors.translation import from_rule, to_rule
 from typednn._check.values import joining
 from typednn._check.values.hidden import Hidden
@@ -469,15 +469,26 @@ def swap_data(m: Machine, first: object, second: object) -> None:
 
 
 @primitive
-def stacked(m: Machine, item: object, size: object) -> object:
-    """What torch's default collation makes of so many tensors, arrays or numbers like this one."""
+def stacked(m: Machine, item: object, size: object, field: object = None) -> object:
+    """What torch's default collation makes of so many tensors, arrays or numbers like this one.
+
+    An unknown that stands for this `field` of a loader's batches gives names to the sizes that have none.
+    """
     size = to_rule(m, size, lambda x: x.value)
     result = collated(libraries.for_torch("collate", to_rule(m, item, lambda x: x.value)), as_size(size))
     if type(result) is TensorValue:
+        if type(field) is Opaque:
+            result = replace(result, shape=naming.with_names(m, result.shape, field))
         return from_rule(m, result, item.cause if type(item) is Tensor and item.value.device != CPU else None)
     if type(item) is Opaque and item.kind == "any":
         return Opaque(on_cpu=not item.on_gpu, on_gpu=item.on_gpu and "if a tensor", made=m.place)
     return Opaque(made=m.place)
+
+
+@primitive
+def with_spare_axis(m: Machine, column: object) -> object:
+    """The column has its last axis without the program having asked for it."""
+    return replace(column, has_spare_axis=True, born=now()) if type(column) is Tensor else column
 
 
 @primitive

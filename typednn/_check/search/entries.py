@@ -48,7 +48,7 @@ def entries(m: Machine, source: Source, left: Sequence[Position] | None) -> Iter
     """`left` are the ops that scripts have not shown the use of, if they have shown that of any."""
     for node in source.tree.body:
         if type(node) is ast.FunctionDef and _is_left(node, left) and _means_gpu(source, node):
-            yield from _with_options(Place(source, node), partial(_try_function, m, source, node), [node])
+            yield from _with_options(m, Place(source, node), partial(_try_function, m, source, node), [node])
         elif type(node) is ast.ClassDef and _is_left(node, left):
             yield from _class_entries(m, source, node, left)
 
@@ -60,7 +60,7 @@ def unreached_functions(m: Machine, source: Source, reached: Collection[Position
             continue
         if _holds(node, m.report.ops[source.path]) and not _holds(node, reached) and not _may_fail(node):
             trial, options = partial(_try_function, m, source, node), Options(is_placed=False)
-            vaguer = partial(_vaguer, trial, [node], options)
+            vaguer = partial(_vaguer, m, trial, [node], options)
             yield Entry(Place(source, node), partial(trial, options), GLANCE, vaguer, is_shallow=True)
 
 
@@ -96,14 +96,14 @@ def _class_entries(m: Machine, source: Source, node: ast.ClassDef, left: Sequenc
             is_placed = name in STEPS or not _moves_its_arguments(own[name])
             found = [f.node for f in (cls.find("__init__"), cls.find(name)) if type(f) is Function]
             place, trial = Place(source, own.get(name, node)), partial(_try_method, m, cls, name)
-            yield from _with_options(place, trial, found, is_placed, lambda: m.costs.get(cls, 0) > 4 * DEAR_PART)
+            yield from _with_options(m, place, trial, found, is_placed, lambda: m.costs.get(cls, 0) > 4 * DEAR_PART)
     unseen = m.report.ops[source.path] if left is None else left
     for name, method in own.items() if cls.is_module else ():
         # The module is on a GPU, and nothing is said of where these arguments are.
         if name not in names and not name.startswith("_") and method not in m.reached and _holds(method, unseen):
             found = [f.node for f in (cls.find("__init__"), cls.find(name)) if type(f) is Function]
             trial, options = partial(_try_method, m, cls, name), Options(is_placed=False)
-            vaguer = partial(_vaguer, trial, found, options)
+            vaguer = partial(_vaguer, m, trial, found, options)
             yield Entry(Place(source, method), partial(trial, options), GLANCE, vaguer, is_shallow=True)
 
 
@@ -125,6 +125,7 @@ def _moves_its_arguments(method: ast.FunctionDef) -> bool:
 
 
 def _with_options(
+    m: Machine,
     place: Place,
     trial: _Trial,
     nodes: Sequence[FunctionNode],
@@ -138,12 +139,12 @@ def _with_options(
     for _, options in sorted(counts.items()):
         # With only the flags open, sizes stay known. That is worth a trial of its own where a trial is cheap.
         if options.kinds is not _FLAGS or len(counts) < 3 or not is_dear():
-            vaguer = partial(_vaguer, trial, nodes, options)
+            vaguer = partial(_vaguer, m, trial, nodes, options)
             yield Entry(place, partial(trial, options), LIBRARY, vaguer, is_shallow=bool(options.kinds))
 
 
 def _vaguer(
-    trial: _Trial, nodes: Sequence[FunctionNode], options: Options, suspect: Suspect
+    m: Machine, trial: _Trial, nodes: Sequence[FunctionNode], options: Options, suspect: Suspect
 ) -> Iterator[Callable[[], None]]:
     """The trials with other values for the defaults that callers may be meant to replace."""
     pairs = [pair for node in nodes for pair in with_defaults(node)]
@@ -158,10 +159,19 @@ def _vaguer(
     has_more = vaguer.placeholders and any(node.args.vararg or node.args.kwarg for node in nodes)
     if has_more or any(vaguer.opens(default) and not options.opens(default) for _, default in pairs):
         yield partial(trial, vaguer)
+    if code in EXACT and options.is_placed:
+        yield partial(_unbatched, m, trial, options)
     if code == "device-mismatch":
         for parameter, default in pairs:
             if type(default) is ast.Constant and default.value is None and not parameter.annotation:
                 yield partial(trial, options._replace(device=parameter))
+
+
+def _unbatched(m: Machine, trial: _Trial, options: Options) -> None:
+    """A module may be written for single samples. If it fails on them in any way, the finding stands."""
+    trial(options._replace(is_batched=False))
+    if m.run.suspects or m.run.stops:
+        m.run.confirmed = m.run.watched
 
 
 def _try_function(m: Machine, source: Source, node: ast.FunctionDef, options: Options) -> None:

@@ -11,7 +11,8 @@ from typing import Final, NamedTuple
 from typednn._check.machine import Machine
 from typednn._check.tensors.hints import described
 from typednn._check.tensors.ops import if_surely_tensor
-from typednn._check.values.objects import Function, FunctionNode, Gap, Keywords, Kind, Opaque, Place, Seq
+from typednn._check.values.hidden import Hidden
+from typednn._check.values.objects import Function, FunctionNode, Gap, Keywords, Kind, Opaque, Place, Seq, Tensor
 from typednn._rules.op import ANY_KEYWORD
 from typednn._rules.values import CUDA, parse_device
 
@@ -32,6 +33,8 @@ class Options(NamedTuple):
     device: ast.arg | None = None
     # Whether the tensors among the arguments are on the GPU.
     is_placed: bool = True
+    # Whether they have a batch axis, where their first layer would also take them without.
+    is_batched: bool = True
 
     def opens(self, default: ast.expr | None) -> bool:
         match default:
@@ -71,6 +74,8 @@ def arguments_for(
             value = value or _argument(m, Place(source, parameter), default, on_gpu, is_input)
             if is_input and type(value) is Opaque and getattr(function.node, "name", "") == "forward":
                 value.is_input = True
+            if on_gpu and type(value) in (Opaque, Tensor):
+                m.set_member(value, Hidden.IS_BATCHED, options.is_batched)
         else:
             continue
         if default is None and parameter not in spec.kwonlyargs:

@@ -1,15 +1,19 @@
-"""What an `assert` says of a tensor's shape, which holds for the lines after it."""
+"""What an `assert` says of a tensor's shape, or a layer of a trial's argument, which holds for the lines after it."""
 
 from __future__ import annotations
 
 import ast
+import re
 from dataclasses import replace
 
 from typednn._check.machine import Machine
-from typednn._check.tensors.naming import size_of
+from typednn._check.python.conditions import secret_of
+from typednn._check.tensors.naming import size_of, with_names
+from typednn._check.values.hidden import Hidden
 from typednn._check.values.objects import Tensor, has_gap
+from typednn._rules.layers.layout import Layout
 from typednn._rules.sizes import ANY_SIZE, Size, Unknown
-from typednn._rules.values import ANY_RUN, ANY_SHAPE, Shape, has_rank
+from typednn._rules.values import ANY_RUN, ANY_SHAPE, Mismatch, Shape, has_rank
 
 _MOST_AXES = 8
 
@@ -26,6 +30,22 @@ def learn_from(m: Machine, test: ast.expr) -> None:
                 shape = _narrowed(m, tensor.value.shape, axes, m.evaluate(right))
                 if shape != tensor.value.shape:
                     m.write(vars(tensor), "value", replace(tensor.value, shape=shape))
+
+
+def learn_from_layer(m: Machine, x: Tensor, layout: Layout) -> None:
+    """An argument that a library is tried with becomes the least input that its first layer demands."""
+    is_batched = m.members(x).get(Hidden.IS_BATCHED)
+    if is_batched is None:
+        return
+    try:
+        shape = layout.require("", x.value)
+    except Mismatch:
+        return
+    if layout.text.startswith("[batch,]"):
+        shape = _spread(shape, layout.shapes[-1 if is_batched else 0])
+    m.set_member(x, Hidden.IS_BATCHED, None)
+    words = re.findall(r"\w+", layout.text)[-len(shape) :]
+    m.write(vars(x), "value", replace(x.value, shape=with_names(m, shape, secret_of(x), words)))
 
 
 def _is_simple(node: ast.expr) -> bool:

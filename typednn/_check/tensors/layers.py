@@ -10,6 +10,7 @@ from typednn._check.machine import Machine
 from typednn._check.python.escapes import hand_over
 from typednn._check.tensors import ops, slips
 from typednn._check.tensors.answers import remembered
+from typednn._check.tensors.asserted import learn_from_layer
 from typednn._check.tensors.modules import table
 from typednn._check.tensors.translation import from_rule, text_of, to_rule
 from typednn._check.values.hidden import Hidden
@@ -156,6 +157,8 @@ def _applied(
         return remembered(Built.call, layer, positional, named, m.run.default_dtype, training)
 
     inputs = [ops.if_surely_tensor(m, value, evidence=True) for value in arguments]
+    if not m.script and inputs and type(first := inputs[0]) is Tensor and built.layout:
+        learn_from_layer(m, first, built.layout)
     result, operands = ops.apply(m, rule, inputs, keywords, list(weights.values()))
     value = ops.wrapped(m, result, [*operands, *weights.values()])
     if type(value) is Tensor:

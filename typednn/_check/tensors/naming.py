@@ -18,7 +18,8 @@ from dataclasses import replace
 from typednn._check.machine import Machine
 from typednn._check.search.limits import MAX_NESTING
 from typednn._check.values.objects import Opaque, Tensor
-from typednn._rules.sizes import ANY_SIZE, OPERATORS, Formula, Size, is_inferred, symbol
+from typednn._rules.sizes import ANY_SIZE, OPERATORS, Formula, Size, Unknown, is_inferred, symbol
+from typednn._rules.values import Shape, has_rank
 
 
 def size_of(m: Machine, value: object, depth: int = 0) -> Size:
@@ -66,3 +67,16 @@ def learn_shape(m: Machine, tensor: Tensor, sizes: Sequence[object], targets: Se
     shape = tuple(size_of(m, size) for size in sizes)
     if shape != tensor.value.shape and not tensor.is_parameter:
         m.write(vars(tensor), "value", replace(tensor.value, shape=shape))
+
+
+def with_names(m: Machine, shape: Shape, source: Opaque, words: Sequence[str] = ()) -> Shape:
+    """The shape with a name for each unknown size, which is the same each time for one `source`."""
+    if not has_rank(shape):
+        return shape
+    named = list(shape)
+    for at, size in enumerate(shape):
+        if isinstance(size, Unknown):
+            unknown = source.derive("int", "size", at)
+            unknown.name = unknown.name or (words[at] if len(words) == len(shape) else f"n{at}")
+            named[at] = size_of(m, unknown)
+    return tuple(named)

@@ -97,6 +97,8 @@ def if_surely_tensor(m: Machine, value: object, evidence: bool = False) -> objec
     if value not in path.values and (evidence or value.on_gpu == "surely" or "torch.Tensor" in classes):
         device = CUDA if value.on_gpu else CPU
         path.values[value] = Tensor(TensorValue(device), value.made, Cause(value.made), has_axes=value.on_cpu)
+        if Hidden.IS_BATCHED in (members := m.members(value)):
+            m.set_member(path.values[value], Hidden.IS_BATCHED, members[Hidden.IS_BATCHED])
     return path.values.get(value, value)
 
 

@@ -28,6 +28,8 @@ class Hidden(StrEnum):
     # Of a tensor, that it is an `nn.Buffer`. Of a library's object, what the rules now know of it.
     IS_BUFFER = "<is buffer>"
     ALTERED = "<altered>"
+    # Of an argument that a library is tried with, whether it has a batch axis where a layer leaves that open.
+    IS_BATCHED = "<is batched>"
     # Of a list, a tensor on another device that other rounds of its loop may add.
     OTHER_ROUND = "<other round>"
 

@@ -273,6 +273,7 @@ FUNCTIONS: Final[dict[str, Function]] = {
     "random.normal": _drawn("loc=0, scale=1"),
     "random.uniform": _drawn("low=0, high=1"),
     "random.randint": _drawn("low, high=None", INT64),
+    **_each("logical_and logical_or logical_xor", _COMPARISON),
     "divide": _DIVISION,
     "full": _made("shape, a, dtype=None", _own_dtype, size="shape"),
     "eye": _array("N, *, dtype=None", lambda given: _sized((given["N"],) * 2), FLOAT64),

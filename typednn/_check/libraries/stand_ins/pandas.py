@@ -5,13 +5,11 @@ from typednn._check.libraries.primitives import host_call
 MODULES = (
     "pandas.*",
     "gym.*",
-    "gymnasium.*",
     "h5py.*",
     "librosa.*",
     "soundfile.*",
     "skimage.*",
     "imageio.*",
-    "tiktoken.*",
 )
 
 call_other = host_call

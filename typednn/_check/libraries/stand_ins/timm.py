@@ -4,20 +4,35 @@ from typing import Any
 
 import torch
 
-from typednn._check.libraries.primitives import installed_builder, is_known, is_users, really, surely, unknown
+from typednn._check.libraries.primitives import (
+    harmless_call,
+    installed_builder,
+    is_known,
+    is_users,
+    really,
+    surely,
+    unknown,
+    unreadable_call,
+)
 from typednn._check.libraries.stand_ins import frameworks
 from typednn._check.libraries.stand_ins.torch_nn import _ntuple
 from typednn._check.libraries.stand_ins.torch_nn_utils import trunc_normal_ as trunc_normal_
-from typednn._check.libraries.stand_ins.torchvision_models import Pretrained
+from typednn._check.libraries.stand_ins.torchvision_models import Pretrained, unread_model
 
 READS_SOURCE = True
 
-call_other = None
 to_2tuple, to_3tuple, to_4tuple, to_ntuple = _ntuple(2), _ntuple(3), _ntuple(4), _ntuple
 _registered: dict[str, Any] = {}
 # These change what is built, or only say where its weights come from.
 _REBUILDING = ("features_only", "pruned", "pretrained_cfg", "pretrained_cfg_overlay")
 _LOADING = ("checkpoint_path", "cache_dir", "scriptable", "exportable", "no_jit")
+
+
+def call_other(name: str, /, *arguments: object, **keywords: object) -> Any:
+    """Its helpers for training leave a model where it is."""
+    if name.startswith(("timm.optim.", "timm.scheduler.", "timm.data.")):
+        return harmless_call(name, *arguments, **keywords)
+    return unreadable_call(*arguments, **keywords)
 
 
 class DropPath(torch.nn.Identity):
@@ -53,7 +68,7 @@ def create_model(model_name: Any, pretrained: object = False, **settings: Any) -
             )
         if surely(model, torch.nn.Module):
             return model
-    unread: Any = Pretrained(**settings)
+    unread: Any = unread_model(model_name, settings)
     colours = (unknown("float"),) * 3
     unread.default_cfg = unread.pretrained_cfg = frameworks.Attributes(mean=colours, std=colours)
     return unread

@@ -22,6 +22,7 @@ from typednn._check.libraries.stand_ins.torch_version import __version__ as __ve
 MODULES = ("torch",)
 IS_NEVER_THE_PROJECTS = True
 
+pi, e, inf, nan, newaxis = 3.141592653589793, 2.718281828459045, float("inf"), float("nan"), None
 Size = as_class("torch.Size", as_sizes)
 
 

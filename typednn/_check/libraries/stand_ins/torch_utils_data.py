@@ -110,14 +110,14 @@ class SubsetRandomSampler(SequentialSampler):
         self.data_source, self.indices, self.num_samples = indices, indices, None
 
 
-def _collated(item: Any, size: Any, depth: int = 0) -> Any:
+def _collated(item: Any, size: Any, field: Any, depth: int = 0) -> Any:
     if depth > _DEEPEST:
         return unknown()
     if surely(item, dict):
-        return {key: _collated(part, size, depth + 1) for key, part in item.items()}
+        return {key: _collated(part, size, field[key], depth + 1) for key, part in item.items()}
     if surely(item, (tuple, list)):
-        return rebuilt(item, [_collated(part, size, depth + 1) for part in item])
-    return unknown() if surely(item, (str, Mapping)) else stacked(item, size)
+        return rebuilt(item, [_collated(part, size, field[at], depth + 1) for at, part in enumerate(item)])
+    return unknown() if surely(item, (str, Mapping)) else stacked(item, size, field)
 
 
 def _loaded(item: Any) -> Any:
@@ -129,7 +129,7 @@ def _loaded(item: Any) -> Any:
 
 
 def default_collate(batch: Any) -> Any:
-    return _collated(one_of(batch), len(batch))
+    return _collated(one_of(batch), len(batch), unknown())
 
 
 def _pin(batch: Any) -> None:
@@ -158,6 +158,7 @@ class DataLoader:
         self.collate_fn = default_collate if surely(collate_fn, None) else collate_fn
         self.batch_size = batch_size if surely(batch_sampler, None) else unknown("int")
         self.sampler = unknown() if surely(sampler, None) else sampler
+        self._fields = unknown()
         self._counted = dataset if surely(sampler, None) else sampler
 
     def __class_getitem__(cls, item: object) -> Any:
@@ -212,7 +213,7 @@ class DataLoader:
         else:
             items = many(_loaded(self.dataset[unknown("int")]))
         if is_known(self.collate_fn) and self.collate_fn is default_collate:
-            batch = _collated(one_of(items), size)
+            batch = _collated(one_of(items), size, self._fields)
         else:
             batch = self.collate_fn(items)
         if is_known(self.pin_memory) and self.pin_memory:

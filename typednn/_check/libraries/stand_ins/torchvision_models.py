@@ -11,6 +11,7 @@ from typednn._check.libraries.primitives import (
     many,
     on_gpu,
     part_of,
+    really,
     same_device,
     surely,
     unknown,
@@ -30,7 +31,7 @@ def register_model(name: object = None) -> Any:
 
 def get_model(name: str, **config: Any) -> Any:
     found = installed_builder("torchvision.models", name)
-    return found[0](**config) if found else Pretrained(**config)
+    return found[0](**config) if found else unread_model(name, config)
 
 
 def handle_legacy_interface(**weights: Any) -> Any:
@@ -65,18 +66,45 @@ def call_other(name: str, /, *arguments: object, **keywords: object) -> Any:
         return found[0](*arguments, **keywords)
     is_builder = short.islower() and not short.startswith(("get_", "list_", "create_", "_"))
     if is_builder and not any(surely(each, torch.nn.Module) for each in (*arguments, *keywords.values())):
-        return Pretrained(*arguments, **keywords)
+        return unread_model(short, keywords)
     return harmless_call(name, *arguments, **keywords)
+
+
+@really
+def _is_plain_classifier(name: str) -> object:
+    """Whether it is of a family that flattens its features for a head named `fc` or `classifier`."""
+    import re
+
+    families = r"(wide_|se)?res(net|next)\d|densenet\d|(tf_)?efficientnet(v2)?_|mobilenet_?v\d|alexnet$"
+    return re.match(families, name) is not None
+
+
+def unread_model(name: Any, settings: Any) -> Any:
+    """Ours: what a builder gives whose source is not at hand."""
+    model = Pretrained(**settings)
+    is_whole = is_known(settings) and not any(key in settings for key in ("features_only", "global_pool"))
+    if is_whole and is_known(name) and _is_plain_classifier(name) is True:
+        classes = settings.get("num_classes")
+        model._classes = classes if surely(classes, int) and is_known(classes) and classes else unknown("int")
+    return model
 
 
 class Pretrained(torch.nn.Module):
     """Ours: a model whose source is not at hand."""
+
+    # Of a plain classifier, the width of its result.
+    _classes: Any = None
 
     def __init__(self, *others: object, **settings: Any) -> None:
         super().__init__()
         self._weight = torch.nn.Parameter(torch.empty(unknown(), device=settings.get("device")))
 
     def __getattr__(self, name: str) -> Any:
+        # Its head may be changed through this.
+        if name == "reset_classifier":
+            self._classes = None
+        elif self._classes is not None and name in _HEADS:
+            self._classes = unknown("int")
         return part_of(self)
 
     def _require_here(self, x: Any) -> None:
@@ -88,11 +116,20 @@ class Pretrained(torch.nn.Module):
         for name in _STEMS:
             if name in self._modules:
                 getattr(self, name)(x)
+        if self._classes is not None and all(name in (*_STEMS, "fc", "classifier") for name in self._modules):
+            return self._scores(len(x) if surely(x, torch.Tensor) else unknown("int"))
         # A head that the user has put in is called on features of unknown shape.
         for name in _HEADS:
             if name in self._modules:
                 getattr(self, name)(self._weight.new_empty(unknown()))
         return on_gpu() if is_known(self._weight.is_cuda) and self._weight.is_cuda else unknown()
+
+    def _scores(self, rows: Any) -> Any:
+        features = self._weight.new_empty(rows, unknown("int"))
+        for name in ("fc", "classifier"):
+            if name in self._modules:
+                return getattr(self, name)(features)
+        return torch.nn.functional.linear(features, self._weight.new_empty(self._classes, unknown("int")))
 
     def children(self) -> Any:
         if any(name in self._modules for name in _HEADS):

@@ -1,0 +1,175 @@
+"""How much `typednn check` knows in the main model's `forward` and the training step of nine popular projects.
+
+    python -m benchmarks.check_lines CLONES [NAME ...]
+
+CLONES and NAME are as for `check_projects`, and the commits are those of planted_in_projects.tsv. Each project's script
+is followed. A tensor line has a tensor operation, or a call that gives a tensor. A part is known there if it is known
+for all operands of its operations and for what its calls give; a size may be known by name. Lines that the script
+never comes to, as in an arm that its settings leave out, are counted apart. The reasons are those of `--why`.
+
+To have the source of torchvision and timm read, name an environment that has them in VIRTUAL_ENV.
+"""
+
+import argparse
+import ast
+import csv
+from collections import Counter, defaultdict
+from contextlib import chdir
+from functools import reduce
+from operator import or_
+from pathlib import Path
+from typing import Final, NamedTuple
+
+from benchmarks.check_projects import tree_at
+from typednn._check.project.sources import Project
+from typednn._check.report.coverage import Written
+from typednn._check.report.findings import DEVICES, REACHED, SHAPES, Report, Span
+from typednn._check.search.analysis import check_script
+from typednn._cli.settings import installed_packages
+from typednn._rules.sizes import Unknown
+from typednn._rules.values import Run, TensorValue
+
+
+class Lines(NamedTuple):
+    path: str
+    first: int
+    last: int
+
+
+class Subject(NamedTuple):
+    """The script with its arguments, the lines of the `forward` and the methods that it calls, and the step."""
+
+    command: str
+    forward: list[Lines]
+    step: list[Lines]
+
+
+_CHAPTER: Final = "ch05/01_main-chapter-code"
+SUBJECTS: Final = {
+    "lightning-hydra-template": Subject(
+        "src/train.py",
+        [Lines("src/models/components/simple_dense_net.py", 39, 50)],
+        [Lines("src/models/mnist_module.py", 79, 85), Lines("src/models/mnist_module.py", 95, 132)],
+    ),
+    "Pytorch-UNet": Subject("train.py", [Lines("unet/unet_model.py", 25, 36)], [Lines("train.py", 89, 122)]),
+    "detr": Subject("main.py", [Lines("models/detr.py", 44, 72)], [Lines("engine.py", 28, 56)]),
+    "mae": Subject(
+        "main_pretrain.py",
+        [Lines("models_mae.py", 95, 107), Lines("models_mae.py", 123, 220)],
+        [Lines("engine_pretrain.py", 39, 64)],
+    ),
+    "cleanrl": Subject("cleanrl/ppo.py", [Lines("cleanrl/ppo.py", 118, 126)], [Lines("cleanrl/ppo.py", 246, 290)]),
+    # Its model is timm's.
+    "accelerate": Subject("examples/cv_example.py", [], [Lines("examples/cv_example.py", 152, 161)]),
+    "BasicSR": Subject(
+        "basicsr/train.py -opt options/train/SRResNet_SRGAN/train_MSRResNet_x4.yml",
+        [Lines("basicsr/archs/srresnet_arch.py", 52, 65)],
+        [Lines("basicsr/models/sr_model.py", 87, 119)],
+    ),
+    "yolov5": Subject(
+        "train.py",
+        [Lines("models/yolo.py", 91, 115), Lines("models/yolo.py", 160, 170)],
+        [Lines("train.py", 376, 425)],
+    ),
+    "LLMs-from-scratch": Subject(
+        f"{_CHAPTER}/ch05.ipynb",
+        [Lines(f"{_CHAPTER}/previous_chapters.py", 203, 212)],
+        [Lines(f"{_CHAPTER}/ch05.ipynb", 209, 213)],
+    ),
+}
+
+
+def _known_parts(x: TensorValue) -> int:
+    has_shape = not any(isinstance(size, Unknown | Run) for size in x.shape)
+    return (DEVICES if x.device else 0) | (SHAPES if has_shape else 0)
+
+
+def _tensor_lines(project: Project, report: Report, file: Path) -> dict[int, int | None]:
+    """For each line, the bits of the parts that are known there, or None if it was not reached."""
+    source = project.load(file)
+    assert source
+    reached = {span.line for span in (*report.values, *report.unknowns) if span.path == file}
+    ops = report.ops.get(file, {})
+    known = [(position[0], bits) for position, bits in ops.items() if bits & REACHED]
+    for position in Written(source).ops:
+        # One that is not followed as an operation has an unknown operand, or is a method of the project's own.
+        is_unknown = any(why.part == "value" for why in report.unknowns.get(Span(file, *position), ()))
+        if position not in ops and (is_unknown or position[0] not in reached):
+            known.append((position[0], 0))
+    for node in ast.walk(source.tree):
+        if type(node) is ast.Call and (tensors := report.values.get(Span.of(file, node))):
+            known.append((node.lineno, reduce(or_, map(_known_parts, tensors))))
+    lines: dict[int, int] = {}
+    for line, bits in known:
+        lines[line] = lines.get(line, bits) & bits
+    return {line: bits if bits or line in reached else None for line, bits in lines.items()}
+
+
+def _within(project: Project, report: Report, top: Path, stretches: list[Lines]) -> dict[tuple[Path, int], int | None]:
+    return {
+        (top / path, line): bits
+        for path, first, last in stretches
+        for line, bits in sorted(_tensor_lines(project, report, top / path).items())
+        if first <= line <= last
+    }
+
+
+def measure(top: Path, subject: Subject, is_verbose: bool) -> Counter[str]:
+    script, *arguments = subject.command.split()
+    shown = [top / lines.path for lines in subject.forward + subject.step]
+    with chdir(top):
+        project = Project(shown=shown, installed=installed_packages(None))
+        source = project.load(top / script)
+        assert source
+        report = check_script(project, source, arguments)
+        parts = [_within(project, report, top, part) for part in (subject.forward, subject.step) if part]
+    lines = {place: bits for part in parts for place, bits in part.items() if bits is not None}
+    counts = Counter(lines=len(lines), unreached=sum(map(len, parts)) - len(lines))
+    counts["entered"] = all(not lines.keys().isdisjoint(part) for part in parts)
+    unknowns = defaultdict(list)
+    for (path, line), bits in lines.items():
+        for part, bit in (("device", DEVICES), ("shape", SHAPES)):
+            counts[part] += bool(bits & bit)
+            if not bits & bit:
+                unknowns[f"{part}: {_reason(report, path, line, part)}"].append(f"{path.name}:{line}")
+    print(f"{top.name}: {'entered' if counts['entered'] else 'NOT ENTERED'}; {_shares(counts)}")
+    for reason, places in sorted(unknowns.items(), key=lambda entry: -len(entry[1]))[: None if is_verbose else 3]:
+        print(f"    {len(places):3} {reason}", *places if is_verbose else (), flush=True)
+    return counts
+
+
+def _reason(report: Report, path: Path, line: int, part: str) -> str:
+    here = [why for span, reasons in report.unknowns.items() if span[:2] == (path, line) for why in reasons]
+    for why in sorted(here, key=lambda why: why.part != part):
+        if why.part in (part, "value") and why.place:
+            return f"{why.place.path.name}:{why.place.line}: {why.reason}"
+    return "no reason was kept"
+
+
+def _shares(counts: Counter[str]) -> str:
+    device, shape = (counts[part] / max(counts["lines"], 1) for part in ("device", "shape"))
+    return (
+        f"devices on {device:.0%} and shapes on {shape:.0%} of {counts['lines']} lines; {counts['unreached']} unreached"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("clones", type=Path, metavar="CLONES")
+    parser.add_argument("names", nargs="*", metavar="NAME")
+    parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="the folder of the table")
+    parser.add_argument("--verbose", action="store_true", help="list every line and reason")
+    options = parser.parse_args()
+    with (options.data / "planted_in_projects.tsv").open(newline="") as file:
+        rows = csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE)
+        commits = {row["repo"].partition("/")[2]: row["commit"] for row in rows}
+    totals: Counter[str] = Counter()
+    for name, subject in SUBJECTS.items():
+        if any(word.lower() in name.lower() for word in options.names or [""]):
+            with tree_at(options.clones.absolute() / name, commits[name]) as top:
+                totals.update(measure(top.resolve(), subject, options.verbose), projects=1)
+    print(f"Entered {totals['entered']} of {totals['projects']}; {_shares(totals)}")
+
+
+if __name__ == "__main__":
+    main()
