@@ -59,7 +59,7 @@ class Stop(NamedTuple):
     is_exit: bool
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Frame:
     scope: Scope
     # What is being carried out.
@@ -67,16 +67,16 @@ class Frame:
     # Whether it is the user's code, and not the model of a library.
     is_users: bool
     function: Function | None = None
-    statement: ast.stmt | None = None
     receiver: object = None
-    result: object = None
     on_yield: Callable[[object], None] | None = None
+    # The node of the call that made it.
+    call: ast.expr | ast.stmt | ast.arg | None = None
+    statement: ast.stmt | None = None
+    result: object = None
     # The last test of a statement, the bits of the guesses that decided it, and whether it read an unknown.
     test: ast.expr | None = None
     tested: int = 0
     has_guessed: bool = False
-    # The node of the call that made it.
-    call: ast.expr | ast.stmt | ast.arg | None = None
 
 
 class Option(NamedTuple):
@@ -113,15 +113,6 @@ class Witness(NamedTuple):
     chosen: dict[str, object]
 
 
-@dataclass(slots=True)
-class Marks:
-    """The bits of the guesses that have decided what a store holds. It is kept, so that its `id` is not used again."""
-
-    store: Store
-    slots: dict[object, int]
-    any_slot: int = 0
-
-
 class _Setting(Generic[T]):
     """One of torch's global settings. It lives with the path's facts, so that a detour can undo it."""
 
@@ -140,7 +131,7 @@ class _Setting(Generic[T]):
         run.path.settings[self.name] = value
 
 
-@dataclass
+@dataclass(eq=False, repr=False, slots=True)
 class Run:
     """What belongs to one path, and is dropped after it."""
 
@@ -168,6 +159,8 @@ class Run:
     # Whether this is a round that stands for all the later ones of its loop.
     is_summing: bool = False
     called: set[ast.AST] = field(default_factory=set)
+    # The functions that have been entered and not left.
+    running: list[ast.AST] = field(default_factory=list)
     slow_decorators: set[ast.AST] = field(default_factory=set)
     endless: set[ast.AST] = field(default_factory=set)
     suspects: list[Suspect] = field(default_factory=list)
@@ -185,7 +178,11 @@ class Run:
     # The last bit that was given out, and the moment of the last guess.
     last_bit: int = 1
     last_guess: int = -1
-    marks: dict[int, Marks] = field(default_factory=dict)
+    # By the `id` of a store the marks of all its slots, and by a key those of that slot in each store. The stores are
+    # kept, so that their `id`s are not used again.
+    marks: dict[int, int] = field(default_factory=dict)
+    slot_marks: dict[object, dict[int, int]] = field(default_factory=dict)
+    marked: list[Store] = field(default_factory=list)
     rests: int = 0
     felt: int = 0
     steering: int = 0
@@ -197,10 +194,16 @@ class Run:
     symbols: dict[str, int] = field(default_factory=dict)
 
     def mark(self, store: Store, key: object, bits: int) -> None:
-        if (marks := self.marks.get(id(store))) is None:
-            marks = self.marks[id(store)] = Marks(store, {})
-        marks.slots[key] = marks.slots.get(key, 0) | bits
-        marks.any_slot |= bits
+        address, marks = id(store), self.marks
+        if address in marks:
+            marks[address] |= bits
+        else:
+            marks[address] = bits
+            self.marked.append(store)
+        if (slots := self.slot_marks.get(key)) is None:
+            self.slot_marks[key] = {address: bits}
+        else:
+            slots[address] = slots.get(address, 0) | bits
 
     @property
     def live(self) -> int:
@@ -209,7 +212,7 @@ class Run:
 
     def drop_state(self) -> None:
         """Of a path that has ended, only the guesses and suspects are needed."""
-        self.marks.clear()
+        self.marks, self.slot_marks, self.marked = {}, {}, []
         self.remembered.clear()
         self.path.log.clear()
         for guess in self.path.guesses.values():
@@ -308,7 +311,8 @@ class Machine(ABC):
 
     def members(self, library_value: object) -> Store:
         """What the program has set on an object that the rules describe, or taken from it and may change in place."""
-        return self._members.get(id(library_value), (None, {}))[1]
+        known = self._members.get(id(library_value))
+        return known[1] if known else {}
 
     def set_member(self, library_value: object, name: object, value: object) -> None:
         self.write(self._members.setdefault(id(library_value), (library_value, {}))[1], name, value)
@@ -360,13 +364,17 @@ class Machine(ABC):
         """Where the user's code is."""
         frame = self.frame
         if not frame.is_users:
-            frame = next((frame for frame in reversed(self.run.frames) if frame.is_users), frame)
-        return Place(frame.scope.source, frame.node)
+            for outer in reversed(self.run.frames):
+                if outer.is_users:
+                    frame = outer
+                    break
+        # Twice as quick as the constructor.
+        return tuple.__new__(Place, (frame.scope.source, frame.node))
 
     @property
     def running_modules(self) -> set[Instance]:
         """The modules of torch whose methods are running."""
-        receivers = (frame.receiver for frame in self.run.frames if frame.function and frame.function.owner)
+        receivers = [frame.receiver for frame in self.run.frames if frame.function and frame.function.owner]
         return {receiver for receiver in receivers if type(receiver) is Instance and receiver.cls.is_module}
 
     @property

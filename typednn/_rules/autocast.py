@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from typednn._rules.values import DTypeValue, autocast_dtype
 
 
-@contextmanager
-def exact_dtypes(cast_to: DTypeValue | None) -> Iterator[None]:
+class exact_dtypes:
     """Inside, autocast is off (None), casts to this element type, or may do either (`FLOATING`)."""
-    token = autocast_dtype.set(cast_to)
-    try:
-        yield
-    finally:
-        autocast_dtype.reset(token)
+
+    __slots__ = ("_cast_to", "_token")
+
+    def __init__(self, cast_to: DTypeValue | None) -> None:
+        self._cast_to = cast_to
+
+    def __enter__(self) -> None:
+        self._token = autocast_dtype.set(self._cast_to)
+
+    def __exit__(self, *_: object) -> None:
+        autocast_dtype.reset(self._token)

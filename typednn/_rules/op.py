@@ -14,8 +14,9 @@ import typing
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Final, NamedTuple, TypeAlias
+from typing import Any, Final, TypeAlias
 
+from typednn._rules.binding import Signature, written_defaults
 from typednn._rules.checks import elementwise_device, one_device, possible_tensors, tensors_in
 from typednn._rules.sizes import UNKNOWN, Undecidable
 from typednn._rules.values import (
@@ -135,24 +136,11 @@ def entries(prefix: str, names: str, *forms: Op) -> dict[str, tuple[Op, ...]]:
     return {f"{prefix}.{name}": forms for name in names.split()}
 
 
-class _Signature(NamedTuple):
-    positional: tuple[str, ...]
-    rest: str | None
-    names: tuple[str, ...]
-    defaults: dict[str, object]
-    open: bool
-
-
 @cache
-def parse_signature(signature: str) -> _Signature:
+def parse_signature(signature: str) -> Signature:
     function = ast.parse(f"lambda {signature}: 0", mode="eval").body
     assert isinstance(function, ast.Lambda)
-    spec = function.args
-    positional = tuple(parameter.arg for parameter in spec.args)
-    names = positional + tuple(parameter.arg for parameter in spec.kwonlyargs)
-    written = [None] * (len(positional) - len(spec.defaults)) + spec.defaults + spec.kw_defaults
-    defaults = {name: ast.literal_eval(node) for name, node in zip(names, written, strict=True) if node}
-    return _Signature(positional, spec.vararg.arg if spec.vararg else None, names, defaults, bool(spec.kwarg))
+    return Signature.of(function.args, {name: ast.literal_eval(x) for name, x in written_defaults(function.args)})
 
 
 def bind(signature: str, positional: Sequence[object], keywords: Mapping[str, object]) -> dict[str, object] | None:
@@ -162,30 +150,25 @@ def bind(signature: str, positional: Sequence[object], keywords: Mapping[str, ob
     """
     spec = parse_signature(signature)
     bound: dict[str, object] = {}
-    rest = list(positional)
-    for name in spec.positional:
-        if rest and not isinstance(rest[0], Run):
-            bound[name] = rest.pop(0)
-        elif rest and name not in keywords:
+    missing, rest, others = spec.bind(bound, positional, keywords, Run)
+    is_hidden = ANY_KEYWORD in others
+    others.pop(ANY_KEYWORD, None)
+    for name in missing:
+        if is_hidden or (rest and spec.is_positional(name)):
             bound[name] = UNKNOWN
+        elif name in spec.defaults:
+            bound[name] = spec.defaults[name]
+        else:
+            return None
     if spec.rest:
         # torch takes `*size` by keyword too, and so from a `**mapping`.
-        by_name = (keywords[spec.rest],) if spec.rest in keywords else (ANY_RUN,) * (ANY_KEYWORD in keywords)
+        by_name = (others.pop(spec.rest),) if spec.rest in others else (ANY_RUN,) if is_hidden else ()
         bound[spec.rest] = tuple(rest) or by_name
-    elif rest and not isinstance(rest[0], Run):
+    elif rest and type(rest[0]) is not Run:
         return None
-    for name, value in keywords.items():
-        if name in (ANY_KEYWORD, spec.rest):
-            continue
-        if name in bound or (name not in spec.names and not spec.open):
-            return None
-        bound[name] = value
-    for name in spec.names:
-        if name not in bound:
-            if ANY_KEYWORD not in keywords and name not in spec.defaults:
-                return None
-            bound[name] = UNKNOWN if ANY_KEYWORD in keywords else spec.defaults[name]
-    return bound
+    if not others:
+        return bound
+    return bound | others if spec.others and bound.keys().isdisjoint(others) else None
 
 
 @cache

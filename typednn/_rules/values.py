@@ -49,6 +49,9 @@ class DeviceValue:
         related = self.key == other.key or self.key in other.ancestors or other.key in self.ancestors
         return not related or differ(self.index, other.index)
 
+    def __hash__(self) -> int:
+        return hash(self.key)
+
     def __str__(self) -> str:
         return self.name if isinstance(self.index, Unknown) else f"{self.name}:{self.index}"
 
@@ -172,6 +175,10 @@ class TensorValue:
     shape: Shape = ANY_SHAPE
     source: str = field(default="input", compare=False)
     title: str = field(default="", compare=False)
+
+    def __hash__(self) -> int:
+        # Without a call for each part: every question to the rules is looked up by its tensors.
+        return hash((self.device and self.device.key, self.dtype and self.dtype.name, self.shape))
 
     @property
     def label(self) -> str:

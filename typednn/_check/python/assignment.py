@@ -88,7 +88,7 @@ def scope_for(m: Machine, name: str) -> Scope:
 
 def assign(m: Machine, target: ast.expr, value: object) -> None:
     """Binds the value, or deletes the target if that is `MISSING`."""
-    if m.project.shown and m.frame.is_users:
+    if m.is_observing and m.frame.is_users:
         observe(m, target, value)
     if type(target) is ast.Name:
         if type(value) is Opaque and not value.name and m.frame.is_users and target.id != "_":
@@ -96,11 +96,12 @@ def assign(m: Machine, target: ast.expr, value: object) -> None:
         scope = m.frame.scope
         m.write((scope.outer.get(target.id, scope) if scope.outer else scope).names, target.id, value)
         return
+    if type(target) is ast.Attribute:
+        found = m.evaluate(target.value)
+        m.frame.node = target
+        m.set_attribute(found, target.attr, value)
+        return
     match target:
-        case ast.Attribute(owner, name):
-            found = m.evaluate(owner)
-            m.frame.node = target
-            m.set_attribute(found, name, value)
         case ast.Subscript(owner, index):
             found, key = m.evaluate(owner), m.evaluate(index)
             m.frame.node = m.frame.statement if isinstance(m.frame.statement, ast.Assign) else target
@@ -112,7 +113,8 @@ def assign(m: Machine, target: ast.expr, value: object) -> None:
 
 
 def _unpacked(m: Machine, value: object, parts: Sequence[ast.expr]) -> Sequence[object]:
-    star = next((at for at, part in enumerate(parts) if type(part) is ast.Starred), None)
+    kinds = list(map(type, parts))
+    star = kinds.index(ast.Starred) if ast.Starred in kinds else None
     if type(value := ops.if_surely_tensor(m, value)) is Opaque and star is None:
         return [containers.part_of(value, at) for at in range(len(parts))]
     items = m.items(value)

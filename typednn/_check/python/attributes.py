@@ -30,6 +30,7 @@ from typednn._check.values.objects import (
     Native,
     Opaque,
     Record,
+    Seq,
     Super,
     Tensor,
     now,
@@ -40,27 +41,30 @@ from typednn._rules.values import DeviceValue, DTypeValue
 
 
 def get_attribute(m: Machine, owner: object, name: str) -> object:
-    match owner:
-        case Instance():
-            return _of_instance(m, owner, name)
-        case Tensor():
-            # The stand-in of `torch.Tensor` has some methods, and the program may have replaced others.
-            method = m.externals.get(f"torch.Tensor.{name}")
-            return Bound(method, owner) if type(method) is Function else ops.attribute(m, owner, name)
-        case External("builtins.object") if name in _OF_OBJECT:
+    # The commonest first, and not as cases, which take several times as long.
+    if type(owner) is Instance:
+        return _of_instance(m, owner, name)
+    if type(owner) is External:
+        if name in _OF_OBJECT and owner.name == "builtins.object":
             return Native(_OF_OBJECT[name], takes_gaps=True)
-        case External():
-            return m.external(f"{owner.name}.{name}")
-        case Opaque():
-            return _of_unknown(m, owner, name)
+        return m.external(f"{owner.name}.{name}")
+    if type(owner) is Tensor:
+        # The stand-in of `torch.Tensor` has some methods, and the program may have replaced others.
+        method = m.externals.get(f"torch.Tensor.{name}")
+        return Bound(method, owner) if type(method) is Function else ops.attribute(m, owner, name)
+    if type(owner) is Opaque:
+        return _of_unknown(m, owner, name)
+    if type(owner) is Super:
+        return _of_super(m, owner.after, owner.receiver, name)
+    if type(owner) in (Seq, Map, str, tuple):
+        return method_of(owner, name)
+    match owner:
         case Imported() if name == "__dict__":
             return namespace_of(loading.loaded(m, owner.source), owner)
         case Imported():
             return imports.member(m, owner.source, name)
         case Class():
             return _of_class(m, owner, name)
-        case Super(after, receiver):
-            return _of_super(m, after, receiver, name)
         case Record() if name in owner.fields:
             return owner[owner.fields.index(name)]
         case Record() if owner.cls and (found := owner.cls.find(name)) is not MISSING:
@@ -142,8 +146,10 @@ def _of_built_in_class(class_name: str, name: str) -> object:
 
 def _bound(m: Machine, found: object, receiver: object, cls: Class, name: str) -> object:
     """What an attribute of a class is when it is read from an instance."""
+    if type(found) is Function or (type(found) is Native and not found.class_name):
+        return Bound(found, receiver)
     match found:
-        case Function() | Native(class_name="") | Descriptor("contextmanager"):
+        case Descriptor("contextmanager"):
             return Bound(found, receiver)
         case Descriptor("staticmethod"):
             return found.function
@@ -168,8 +174,10 @@ def _controls_writes(found: object) -> bool:
 
 def _mangled(m: Machine, name: str) -> str:
     """The name under which a method keeps a private attribute."""
+    if name[:2] != "__" or name[-2:] == "__":
+        return name
     owner = m.frame.function.owner if m.frame.function else None
-    return f"_{owner.name.lstrip('_')}{name}" if owner and name.startswith("__") and not name.endswith("__") else name
+    return f"_{owner.name.lstrip('_')}{name}" if owner else name
 
 
 def _of_instance(m: Machine, instance: Instance, name: str) -> object:

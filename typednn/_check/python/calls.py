@@ -38,36 +38,39 @@ def call(m: Machine, callee: object, arguments: Sequence[object] = (), keywords:
     m.run.steps += 1
     while type(callee) is Bound:
         arguments, callee = (callee.receiver, *arguments), callee.function
-    match callee:
-        case Function():
-            return call_function(m, callee, arguments, keywords)
-        case Native():
-            return _call_native(m, callee, arguments, keywords)
-        case External():
-            result = call_external(m, callee, arguments, keywords)
-            return _call_unknown(m, m.lasting(callee, Opaque()), arguments, keywords) if result is MISSING else result
-        case Class():
-            return summaries.instantiate(m, callee, arguments, keywords)
-        case Instance() if (method := callee.cls.find("__call__")) is not MISSING and type(method) is not Instance:
+    if type(callee) is Native:
+        return _call_native(m, callee, arguments, keywords)
+    if type(callee) is Function:
+        return call_function(m, callee, arguments, keywords)
+    if type(callee) is External:
+        result = call_external(m, callee, arguments, keywords)
+        return _call_unknown(m, m.lasting(callee, Opaque()), arguments, keywords) if result is MISSING else result
+    if type(callee) is Class:
+        return summaries.instantiate(m, callee, arguments, keywords)
+    if type(callee) is Instance:
+        if (method := callee.cls.find("__call__")) is not MISSING and type(method) is not Instance:
             if callee.cls.is_module and m.script:
                 follow = partial(call, m, method, (callee, *arguments), keywords)
                 return summaries.call_module(m, callee, (*arguments, *keywords, *keywords.values()), follow)
             return call(m, method, (callee, *arguments), keywords)
+    elif type(callee) is Opaque:
+        if device := unknown_modules.gpu_of(m, callee):
+            return unknown_modules.call(m, callee, device, arguments)
+        return _call_unknown(m, callee, arguments, keywords)
+    match callee:
         case Descriptor("contextmanager"):
             return Managed(callee.function, tuple(arguments), keywords)
         case Managed() if arguments:
             return call(m, m.external("contextlib._decorating"), (callee, arguments[0]))
-        case Opaque() if device := unknown_modules.gpu_of(m, callee):
-            return unknown_modules.call(m, callee, device, arguments)
         case Descriptor("staticmethod"):
             return call(m, callee.function, arguments, keywords)
     if ops.has_rules(callee):
         return ops.call_method(m, callee, "__call__", arguments, keywords)
-    return _call_unknown(m, callee if type(callee) is Opaque else Opaque(), arguments, keywords)
+    return _call_unknown(m, Opaque(), arguments, keywords)
 
 
 def _call_native(m: Machine, native: Native, arguments: Sequence[object], keywords: Keywords) -> object:
-    if has_gap(arguments) and not native.takes_gaps:
+    if not native.takes_gaps and has_gap(arguments):
         return Opaque()
     try:
         return native.run(m, *arguments, **keywords)

@@ -41,12 +41,12 @@ def test(m: Machine, node: ast.expr, likely: bool = True, forced: bool = False) 
             if test(m, part, likely, forced and (likely != decisive or part is node.values[-1])) == decisive:
                 return decisive
         return not decisive
-    return truth(m, m.evaluate(node), node, likely, forced)
+    value = m.evaluate(node)
+    return value if type(value) is bool else truth(m, value, node, likely, forced)
 
 
 def truth(m: Machine, value: object, node: ast.AST | None = None, likely: bool = True, forced: bool = False) -> bool:
-    value = as_condition(m, value)
-    if type(value) is not Opaque:
+    if type(value) in CONSTANTS or type(value := as_condition(m, value)) is not Opaque:
         return bool(value)
     run, path = m.run, m.run.path
     operator, subject, other = value.test or ("true", value, None)
@@ -57,11 +57,7 @@ def truth(m: Machine, value: object, node: ast.AST | None = None, likely: bool =
     if value in path.answers:
         return path.answers[value]
     constrains = operator != "isinstance"
-    possible = [
-        answer
-        for answer in (True, False)
-        if not constrains or path.allows(subject, Constraint(operator, other, answer))
-    ]
+    possible = path.possible(subject, operator, other) if constrains else (True, False)
     answer = possible[0] if len(possible) == 1 else _guess(m, node or m.frame.node, value, subject, likely, forced)
     path.answers[value] = answer
     if constrains:
@@ -99,8 +95,9 @@ def decide(m: Machine, node: ast.expr, likely: bool = True, forced: bool = False
     frame.test, frame.tested, frame.has_guessed = node, 0, False
     opened = len(run.open)
     taken = test(m, node, likely, forced)
-    for guess in run.open[opened:]:
-        guess.is_statement = True
+    if len(run.open) > opened:
+        for guess in run.open[opened:]:
+            guess.is_statement = True
     frame.test = node
     frame.tested |= run.rests
     run.steering |= run.rests
@@ -109,9 +106,11 @@ def decide(m: Machine, node: ast.expr, likely: bool = True, forced: bool = False
 
 def as_condition(m: Machine, value: object) -> bool | Opaque:
     value = m.resolved(value)
+    if type(value) is Opaque:
+        return value
+    if type(value) in CONSTANTS:
+        return bool(value)
     match value:
-        case bool() | Opaque():
-            return value
         case Tensor():
             return secret_of(value)
         case tuple() | Seq() | Map():
@@ -154,10 +153,11 @@ def undecided(operator: str, left: object, right: Any, kind: Kind = "bool") -> O
         left, right, operator = right, left, _MIRRORED.get(operator, operator)
     if type(left) is not Opaque:
         return Opaque(kind)
-    if type(right) is Opaque and id(right) < id(left) and operator in _MIRRORED:
+    if type(right) is Opaque and operator in _MIRRORED and (_MIRRORED[operator], left) in right.derived:
+        # It has been asked the other way round.
         left, right, operator = right, left, _MIRRORED[operator]
     constant = type(right) in CONSTANTS or operator == "in"
-    named = str(right) if isinstance(right, DeviceValue | DTypeValue) else right
+    named = str(right) if type(right) is DeviceValue or type(right) is DTypeValue else right
     parts = right if operator == "in" and isinstance(right, tuple) else (named,)
     result = left.derive(kind, operator, *parts)
     if constant:
@@ -171,13 +171,16 @@ def _comparable(m: Machine, value: object) -> Any:
 
 def _result_kind(left: object, right: object) -> Kind:
     """Comparing gives a flag, unless a side may be a tensor."""
-    named = any(side is None or kind_of(side) in ("str", "device", "dtype") for side in (left, right))
-    return "bool" if named or "any" not in (kind_of(left), kind_of(right)) else "any"
+    kinds = {kind_of(left), kind_of(right)}
+    is_named = left is None or right is None or not kinds.isdisjoint(("str", "device", "dtype"))
+    return "bool" if is_named or "any" not in kinds else "any"
 
 
 def equal(m: Machine, left: Any, right: Any, depth: int = 0) -> object:
     if left is right and type(left) is not Opaque:
         return True
+    if type(left) in CONSTANTS and type(right) in CONSTANTS:
+        return left == right
     if type(left) is External and type(right) is External:
         return left == right or Opaque("bool")
     left, right = _comparable(m, left), _comparable(m, right)

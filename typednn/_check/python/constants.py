@@ -27,6 +27,8 @@ class NotPlain(Exception):
 
 def plain(value: object, room: Iterator[int] | None = None, depth: int = 0) -> Any:
     """The Python object that a value is."""
+    if room is None and type(value) in CONSTANTS:
+        return value
     room = room or iter(range(MAX_ITEMS))
     if next(room, None) is not None and depth <= MAX_NESTING:
         match value:
@@ -43,16 +45,17 @@ def plain(value: object, room: Iterator[int] | None = None, depth: int = 0) -> A
 
 def modelled(data: object) -> object:
     """The value for a Python object."""
-    match data:
-        case int() if data.bit_length() > MAX_INTEGER_BITS:
+    if isinstance(data, int):
+        if data.bit_length() > MAX_INTEGER_BITS:
             return Opaque("int")
-        case str() | bytes() if len(data) > MAX_TEXT:
+    elif isinstance(data, (str, bytes)):
+        if len(data) > MAX_TEXT:
             return Opaque(kind_of(data))
-        case list() | tuple():
-            items = tuple(map(modelled, data)) if len(data) <= MAX_ITEMS else unknown_items()
-            return Seq(items) if isinstance(data, list) else items
-        case dict():
-            return Map((key, modelled(item)) for key, item in data.items())
+    elif isinstance(data, (list, tuple)):
+        items = tuple(map(modelled, data)) if len(data) <= MAX_ITEMS else unknown_items()
+        return Seq(items) if isinstance(data, list) else items
+    elif isinstance(data, dict):
+        return Map((key, modelled(item)) for key, item in data.items())
     return data if type(data) in CONSTANTS else Opaque()
 
 
@@ -65,7 +68,7 @@ def compute(
 ) -> object:
     """Calls a pure function if its arguments are plain. Otherwise the result is an unknown of that kind."""
     try:
-        named = {name: plain(value) for name, value in (keywords or {}).items()}
+        named = {name: plain(value) for name, value in keywords.items()} if keywords else {}
         return modelled(function(*map(plain, arguments), **named))
     except NotPlain:
         return unknown_from(kind, function.__name__, *arguments)
@@ -75,10 +78,10 @@ def compute(
 
 def unknown_from(kind: Kind, *parts: object) -> Opaque:
     """The unknown result of a computation, which is the same whenever its parts are."""
-    source = next((part for part in parts if type(part) is Opaque), None)
-    if source is None:
-        return Opaque(kind)
-    return source.derive(kind, *(... if part is source else part for part in parts))
+    for source in parts:
+        if type(source) is Opaque:
+            return source.derive(kind, *[... if part is source else part for part in parts])
+    return Opaque(kind)
 
 
 def formatted(m: Machine, value: object) -> object:

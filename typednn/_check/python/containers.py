@@ -63,6 +63,8 @@ def contents(value: object, unless: str = "") -> object:
 
 
 def items_of(m: Machine, value: object, /) -> Items:
+    if type(value) is tuple:
+        return value
     value = ops.if_surely_tensor(m, m.resolved(value))
     match value:
         case tuple():

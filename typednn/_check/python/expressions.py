@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from ast import Constant, Name
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Final
@@ -20,29 +21,30 @@ from typednn._check.values.joining import bounded
 from typednn._check.values.objects import MISSING, Deferred, Items, Keywords, Map, Opaque, Scope, Seq, Tensor, new_names
 from typednn._rules.op import ANY_KEYWORD
 
-_MARKED: Final = (Tensor, Seq, Map)
+_FOLLOWED_UP: Final = frozenset({Opaque, Tensor, Seq, Map})
 
 
 def evaluate(m: Machine, node: Any) -> object:
     # Names and constants are most of all nodes, and a call costs more than they do.
-    kind, run = type(node), m.run
-    if kind is ast.Name:
-        scope = m.frame.scope
-        if run.marks:
-            dependence.read_name(run, scope, node.id)
-        value = scope.names.get(node.id, MISSING)
+    kind = type(node)
+    if kind is Name:
+        scope, name = m.frame.scope, node.id
+        if name in m.run.slot_marks:
+            dependence.read_name(m.run, scope, name)
+        value = scope.names.get(name, MISSING)
         if value is MISSING or type(value) is Deferred:
-            value = look_up(m, scope, node.id)
-    elif kind is ast.Constant:
+            value = look_up(m, scope, name)
+    elif kind is Constant:
         return node.value
     else:
         value = _HANDLERS[kind](m, node)
     unknown = None
-    if type(value) is Opaque and value in run.path.values:
-        run.rests |= run.path.decided.get(value, 0)
-        unknown, value = value, run.path.values[value]
-    if type(value) in _MARKED:
-        if run.marks:
+    if type(value) in _FOLLOWED_UP:
+        run = m.run
+        if type(value) is Opaque and value in run.path.values:
+            run.rests |= run.path.decided.get(value, 0)
+            unknown, value = value, run.path.values[value]
+        if run.marks and type(value) is not Opaque:
             run.rests |= dependence.of_object(run, value)
         if type(value) is Tensor and m.frame.is_users:
             value.seen = node
@@ -53,12 +55,12 @@ def evaluate(m: Machine, node: Any) -> object:
 
 def _attribute(m: Machine, node: ast.Attribute) -> object:
     owner = evaluate(m, node.value)
-    m.frame.node = node
-    if m.run.marks:
-        dependence.read_attribute(m, owner, node.attr)
-    value = m.attribute(owner, node.attr)
+    m.frame.node, name = node, node.attr
+    if name in m.run.slot_marks:
+        dependence.read_attribute(m, owner, name)
+    value = m.attribute(owner, name)
     if type(value) is Opaque and not value.name and type(owner) is not Tensor:
-        value.name = node.attr
+        value.name = name
     return m.fail("AttributeError") if value is MISSING else value
 
 
@@ -69,13 +71,16 @@ def _subscript(m: Machine, node: ast.Subscript) -> object:
 
 
 def _slice(m: Machine, node: ast.Slice) -> object:
-    return slice(*(part and evaluate(m, part) for part in (node.lower, node.upper, node.step)))
+    lower, upper, step = node.lower, node.upper, node.step
+    return slice(lower and evaluate(m, lower), upper and evaluate(m, upper), step and evaluate(m, step))
 
 
 def _listed(m: Machine, nodes: Sequence[ast.expr]) -> Items:
     items: list[object] = []
     for node in nodes:
-        if type(node) is ast.Starred:
+        if type(node) is Constant:
+            items.append(node.value)
+        elif type(node) is ast.Starred:
             items += m.items(evaluate(m, node.value))
         else:
             items.append(evaluate(m, node))
@@ -136,6 +141,10 @@ def _choice(m: Machine, node: ast.IfExp) -> object:
 
 def _compare(m: Machine, node: ast.Compare) -> object:
     left, result = evaluate(m, node.left), None
+    if len(node.ops) == 1:
+        right = evaluate(m, node.comparators[0])
+        m.frame.node = node
+        return operators.compare(m, operators.NAMES[type(node.ops[0])], left, right)
     for operator, side in zip(node.ops, node.comparators, strict=True):
         if result is not None and not truth(m, result, side):
             return False

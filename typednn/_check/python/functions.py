@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
+from typing import NamedTuple
 
 from typednn._check.machine import Frame, Machine, Raised
 from typednn._check.project.sources import Source
@@ -22,19 +23,19 @@ from typednn._check.values.objects import (
     Gap,
     Keywords,
     Managed,
+    Names,
     Opaque,
     Scope,
     Tensor,
     new_names,
 )
+from typednn._rules.binding import Signature, written_defaults
 from typednn._rules.op import ANY_KEYWORD
 
 
 def define(m: Machine, node: FunctionNode) -> Function:
-    spec, scope = node.args, m.frame.scope
-    last = zip(reversed(spec.posonlyargs + spec.args), reversed(spec.defaults), strict=False)
-    written = [*last, *zip(spec.kwonlyargs, spec.kw_defaults, strict=True)]
-    defaults = {parameter.arg: m.evaluate(default) for parameter, default in written if default}
+    scope = m.frame.scope
+    defaults = {name: m.evaluate(default) for name, default in written_defaults(node.args)}
     owner = scope.defines or (m.frame.function.owner if m.frame.function else None)
     return Function(node, scope.parent if scope.defines and scope.parent else scope, defaults, owner)
 
@@ -63,7 +64,21 @@ def decorated(m: Machine, decorators: Sequence[ast.expr], value: object) -> obje
     return value
 
 
-@lru_cache(maxsize=4096)
+class _Code(NamedTuple):
+    """What each call of a function needs to know of its text."""
+
+    signature: Signature
+    is_lazy: bool
+    has_hints: bool
+
+
+@lru_cache(maxsize=8192)
+def _code(node: FunctionNode, source: Source) -> _Code:
+    spec = node.args
+    has_hints = any(parameter.annotation for parameter in spec.posonlyargs + spec.args + spec.kwonlyargs)
+    return _Code(Signature.of(spec, {}), type(node) is ast.AsyncFunctionDef or _is_generator(node, source), has_hints)
+
+
 def _is_generator(node: FunctionNode, source: Source) -> bool:
     # Searching the text is far quicker than searching the tree.
     if not any("yield" in line for line in source.lines[node.lineno - 1 : node.end_lineno]):
@@ -77,30 +92,22 @@ def _is_generator(node: FunctionNode, source: Source) -> bool:
     return False
 
 
-def _bound(m: Machine, function: Function, arguments: Sequence[object], keywords: Keywords) -> dict[object, object]:
+def _bound(
+    m: Machine, function: Function, signature: Signature, arguments: Sequence[object], keywords: Keywords
+) -> Names:
     """The value of each parameter. One that is missing is unknown: such mistakes are not this checker's concern."""
-    spec = function.node.args
-    names = new_names()
-    rest, others = list(arguments), dict(keywords)
-    hidden = ANY_KEYWORD in keywords
-    for at, parameter in enumerate(spec.posonlyargs + spec.args):
-        name = parameter.arg
-        if rest and type(rest[0]) is not Gap:
-            names[name] = rest.pop(0)
-        elif name in others and at >= len(spec.posonlyargs):
-            names[name] = others.pop(name)
-        elif rest:
+    names, defaults = new_names(), function.defaults
+    missing, rest, others = signature.bind(names, arguments, keywords, Gap)
+    for name in missing:
+        if rest and signature.is_positional(name):
             item = any_of(m, rest)
-            names[name] = Opaque() if name in function.defaults or type(item) is not Tensor else item
+            names[name] = Opaque() if name in defaults or type(item) is not Tensor else item
         else:
-            names[name] = function.defaults[name] if name in function.defaults and not hidden else Opaque()
-    for parameter in spec.kwonlyargs:
-        name = parameter.arg
-        names[name] = others.pop(name) if name in others else Opaque() if hidden else function.defaults.get(name)
-    if spec.vararg:
-        names[spec.vararg.arg] = tuple(rest)
-    if spec.kwarg:
-        names[spec.kwarg.arg] = keyword_map(others)
+            names[name] = defaults[name] if name in defaults and ANY_KEYWORD not in keywords else Opaque()
+    if signature.rest:
+        names[signature.rest] = tuple(rest)
+    if signature.others:
+        names[signature.others] = keyword_map(others)
     return names
 
 
@@ -132,33 +139,37 @@ def call_function(
     on_yield: Callable[[object], None] | None = None,
 ) -> object:
     """The body of a generator or coroutine runs only once there is something to do `on_yield`."""
-    node, source = function.node, function.scope.source
-    if on_yield is None and (_is_generator(node, source) or type(node) is ast.AsyncFunctionDef):
+    node, source, run = function.node, function.scope.source, m.run
+    signature, is_lazy, has_hints = _code(node, source)
+    if is_lazy and on_yield is None:
         return lazily(partial(call_function, m, function, arguments, keywords), node)
-    if _too_deep(m, node, [*arguments, *keywords.values()], source in m.models):
-        forget(m, [*arguments, *keywords.values()])
-        return Opaque()
-    names = _bound(m, function, arguments, keywords)
+    if node in run.running or len(run.frames) >= MAX_CALL_DEPTH:
+        if _too_deep(m, node, given := [*arguments, *keywords.values()], source in m.models):
+            forget(m, given)
+            return Opaque()
+    names = _bound(m, function, signature, arguments, keywords)
     is_users = source not in m.models and source not in m.installed
-    sizes = check_arguments(m, function, names) if is_users else None
-    frame = Frame(Scope(names, function.scope, source), m.frame.node, is_users, function)
-    frame.receiver = arguments[0] if arguments else None
-    frame.on_yield, frame.call = on_yield, m.frame.node
-    m.run.called.add(node)
+    sizes = None if not is_users else check_arguments(m, function, names) if has_hints else {}
+    call, receiver = m.frame.node, arguments[0] if arguments else None
+    frame = Frame(Scope(names, function.scope, source), call, is_users, function, receiver, on_yield, call)
+    run.called.add(node)
     m.reached[node] = source
     m.project.stop_if_stale()
     m.enter(frame)
+    run.running.append(node)
     try:
-        for parameter in node.args.args + node.args.kwonlyargs if m.is_observing and frame.is_users else ():
-            observe(m, parameter, names[parameter.arg])
+        if m.is_observing and is_users:
+            for parameter in node.args.args + node.args.kwonlyargs:
+                observe(m, parameter, names[parameter.arg])
         if isinstance(node, ast.Lambda):
             frame.node = node
             return m.evaluate(node.body)
         m.execute(node.body)
-        if sizes is not None and node.returns:
+        if sizes is not None and type(frame.result) is Tensor:
             check_result(m, function, frame.result, sizes)
         return frame.result
     finally:
+        run.running.pop()
         m.leave()
 
 

@@ -46,6 +46,9 @@ NAMES: Final[dict[type, str]] = {
 _MIRRORED: Final = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 _NOT_IMPLEMENTED: Final = External("builtins.NotImplemented")
 _NUMBERS: Final = ("int", "float", "bool")
+_CONTAINERS: Final = (tuple, Seq, Map)
+# The values that have no operators of their own making.
+_PASSIVE: Final = CONSTANTS | {tuple, Seq, Map}
 
 
 def binary(m: Machine, name: str, left: Any, right: Any) -> object:
@@ -53,7 +56,7 @@ def binary(m: Machine, name: str, left: Any, right: Any) -> object:
         return _of_constants(m, name, left, right)
     if (result := _dispatched(m, left, f"__{name}__", right, f"__r{name}__")) is not MISSING:
         return result
-    if isinstance(contents(left), tuple | Seq | Map) or isinstance(contents(right), tuple | Seq | Map):
+    if isinstance(contents(left), _CONTAINERS) or isinstance(contents(right), _CONTAINERS):
         return _of_containers(m, name, contents(left), contents(right))
     if name == "or" and all(side is None or isinstance(side, Class | Native | External) for side in (left, right)):
         return (left, right)
@@ -62,7 +65,7 @@ def binary(m: Machine, name: str, left: Any, right: Any) -> object:
         if name == "mod" and type(left) is str:
             return fill_in(m, left, "%[sd]", (right,))
         return joined_text(left, right) if name == "add" else Opaque("any" if name == "truediv" else "str")
-    if name in OPERATORS and all(type(side) in (int, Formula) for side in (left, right)):
+    if name in OPERATORS and type(left) in (int, Formula) and type(right) in (int, Formula):
         return from_rule(m, OPERATORS[name](left, right))
     kind: Kind = "any"
     if kinds[0] in _NUMBERS and kinds[1] in _NUMBERS:
@@ -86,6 +89,8 @@ def _operand(m: Machine, value: object) -> object:
 def _dispatched(m: Machine, left: object, method: str, right: object, mirrored: str) -> object:
     """What a tensor, an array or an object of the user's makes of an operator."""
     for receiver, name, other in ((left, method, right), (right, mirrored, left)):
+        if type(receiver) in _PASSIVE:
+            continue
         if type(receiver) is Instance:
             if receiver.cls.find(name) is not MISSING:
                 if (result := m.call_method(receiver, name, other)) != _NOT_IMPLEMENTED:
@@ -98,10 +103,10 @@ def _dispatched(m: Machine, left: object, method: str, right: object, mirrored: 
 
 
 def _of_constants(m: Machine, name: str, left: Any, right: Any) -> object:
-    texts = [side for side in (left, right) if isinstance(side, str | bytes)]
-    if name == "mod" and texts:
+    has_text = type(left) in (str, bytes) or type(right) in (str, bytes)
+    if name == "mod" and has_text:
         return fill_in(m, left, "%[sd]", (right,)) if type(left) is str else Opaque()
-    if name == "mul" and texts and any(type(side) is int and side > MAX_TEXT for side in (left, right)):
+    if name == "mul" and has_text and any(type(side) is int and side > MAX_TEXT for side in (left, right)):
         return Opaque("str")
     if name in ("pow", "lshift") and type(left) is int and type(right) is int and right > MAX_INTEGER_BITS:
         return Opaque("int")
@@ -166,11 +171,11 @@ def unary(m: Machine, name: str, operand: object) -> object:
 
 
 def compare(m: Machine, name: str, left: object, right: object) -> object:
-    plain = type(left) in CONSTANTS and type(right) in CONSTANTS
-    has_name = any(side is None or type(side) is str for side in (left, right))
-    if name in _MIRRORED and not plain and (not has_name or Instance in (type(left), type(right))):
-        if (result := _dispatched(m, left, f"__{name}__", right, f"__{_MIRRORED[name]}__")) is not MISSING:
-            return result
+    if name in _MIRRORED and not (type(left) in _PASSIVE and type(right) in _PASSIVE):
+        has_name = left is None or right is None or type(left) is str or type(right) is str
+        if not has_name or type(left) is Instance or type(right) is Instance:
+            if (result := _dispatched(m, left, f"__{name}__", right, f"__{_MIRRORED[name]}__")) is not MISSING:
+                return result
     match name:
         case "eq" | "ne":
             result = conditions.equal(m, contents(left), contents(right))

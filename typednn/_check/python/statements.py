@@ -20,6 +20,8 @@ from typednn._check.search.branches import Start
 from typednn._check.tensors import asserted
 from typednn._check.values.objects import MISSING, Class, External, Opaque, Tensor, now
 
+_LEAVING: Final = (ast.Return, ast.Break, ast.Continue)
+
 
 def execute(m: Machine, body: Sequence[ast.stmt]) -> str | None:
     frame, run = m.frame, m.run
@@ -74,29 +76,27 @@ def _delete(m: Machine, node: ast.Delete) -> None:
 
 
 def _fails(body: Sequence[ast.stmt]) -> bool:
-    match body:
-        case [*_, ast.Raise() | ast.Assert(ast.Constant(False))]:
-            return True
-    return False
-
-
-def _leaves(body: Sequence[ast.stmt]) -> bool:
-    return type(body[-1]) in (ast.Return, ast.Break, ast.Continue)
+    last = body[-1]
+    if type(last) is ast.Assert:
+        return type(last.test) is ast.Constant and last.test.value is False
+    return type(last) is ast.Raise
 
 
 def _if(m: Machine, node: ast.If) -> str | None:
-    if _fails(node.body) or _fails(node.orelse):
-        taken = decide(m, node.test, likely=not _fails(node.body), forced=True)
+    body, orelse = node.body, node.orelse
+    fails, leaves = _fails(body), type(body[-1]) in _LEAVING
+    if fails or (orelse and _fails(orelse)):
+        taken = decide(m, node.test, not fails, True)
     else:
         # The rest of the block is likelier to be the point than an early way out of it.
-        taken = decide(m, node.test, bool(node.orelse) or not _leaves(node.body))
+        taken = decide(m, node.test, not leaves or bool(orelse))
     if m.options:
         m.note_side(node, taken)
     frame = m.frame
     tested = frame.tested
-    ended = execute(m, node.body if taken else node.orelse)
+    ended = execute(m, body) if taken else execute(m, orelse) if orelse else None
     # A `raise` after `if ...: return` depends on that test. One after any other `if` does not.
-    frame.test, frame.tested = (node.test, frame.tested | tested) if _leaves(node.body) else (None, 0)
+    frame.test, frame.tested = (node.test, frame.tested | tested) if leaves else (None, 0)
     return ended
 
 

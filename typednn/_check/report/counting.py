@@ -38,15 +38,19 @@ def count(m: Machine, operands: Sequence[Tensor], result: object, arguments: Seq
             parts &= (known := _known(tensor))
             if not known:
                 checked = 0
-        if operands and type(result) is TensorValue and any(type(x) is Opaque and x.kind == "any" for x in arguments):
+        if operands and type(result) is TensorValue and _has_unknown(arguments):
             # An unknown beside a tensor may be another tensor, or the device that it is moved to.
             parts &= _known(result) if len(arguments) > 2 or not _is_operator(m) else 0
         bits = findings.REACHED | parts | checked
         if m.script:
-            on_gpu = any(tensor.device not in (None, CPU) for tensor in tensors)
+            on_gpu = any(tensor.device and tensor.device.key != CPU.key for tensor in tensors)
             bits |= findings.BY_SCRIPT | (findings.BY_SCRIPT_ON_GPU if on_gpu else 0)
     place = m.place
     m.ops[place] = m.ops.get(place, 0) | bits
+
+
+def _has_unknown(arguments: Sequence[object]) -> bool:
+    return Opaque in map(type, arguments) and any(type(x) is Opaque and x.kind == "any" for x in arguments)
 
 
 def _is_operator(m: Machine) -> bool:

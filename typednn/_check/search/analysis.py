@@ -72,7 +72,8 @@ def check_script(
     # A package's module may have a loop at the top only to fill a registry.
     is_part = any(type(node) is ast.ImportFrom and node.level for node in source.tree.body)
     budget = budget or (LIBRARY if is_part and not _has_main(source) else SCRIPT)
-    _guarded(m, place, partial(_explore_script, m, Entry(place, partial(_run_script, m, source), budget)))
+    entry = Entry(place, partial(_run_script, m, source), budget)
+    _guarded(m, place, partial(_with_deep_stack, _explore_script, m, entry))
     _guarded(m, place, partial(notes.add_notes, m.report, project, partial(_replays, m, source, budget)))
     return _report(m)
 
@@ -103,7 +104,7 @@ def check_library(
     if not source.tree.body:
         return m.report
     top = Place(source, source.tree.body[0])
-    _guarded(m, top, partial(_check_library, m, source, reached))
+    _guarded(m, top, partial(_with_deep_stack, _check_library, m, source, reached))
     return _report(m)
 
 
@@ -199,6 +200,15 @@ def _run_script(m: Machine, source: Source) -> None:
         except Raised:
             place = Place(source, node)
             m.run.stops.append(Stop(place, "an error that nothing catches ends this statement", 0, is_exit=False))
+
+
+def _with_deep_stack(work: Callable[..., None], *arguments: object) -> None:
+    work(*arguments)
+
+
+# CPython keeps frames in blocks of 16 KiB, and maps and unmaps one each time that a call crosses into it. A frame this
+# large gets a block of 1 MiB, the rest of which holds all the frames of the interpreter.
+_with_deep_stack.__code__ = _with_deep_stack.__code__.replace(co_stacksize=2**16)
 
 
 def _guarded(m: Machine, place: Place, work: Callable[[], object]) -> None:

@@ -19,7 +19,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Final
 
-from typednn._check.machine import Machine, Run, Store
+from typednn._check.machine import Machine, Run
 from typednn._check.values.objects import Class, Imported, Instance, Map, Scope, Seq, Tensor
 
 # The bit of what was made up, such as the order of layers that a loop was too long to build. It is no guess's.
@@ -27,46 +27,40 @@ MADE_UP: Final = 1
 _MODULE_TABLES: Final = ("_modules", "_parameters", "_buffers")
 
 
-def _of_slot(run: Run, store: Store, key: object) -> int:
-    marks = run.marks.get(id(store))
-    return marks.slots.get(key, 0) if marks else 0
-
-
 def of_object(run: Run, value: object) -> int:
     """The marks of what was changed inside a tensor or a container."""
     if type(value) is Tensor or type(value) is Seq:
-        marks = run.marks.get(id(vars(value)))
-    else:
-        marks = run.marks.get(id(value)) if type(value) is Map else None
-    return marks.any_slot if marks else 0
+        return run.marks.get(id(value.__dict__), 0)
+    return run.marks.get(id(value), 0) if type(value) is Map else 0
 
 
 def read_name(run: Run, scope: Scope, name: str) -> None:
+    marks = run.slot_marks.get(name, {})
     while name not in scope.names and scope.parent:
         # It may be unbound only on this path.
-        run.rests |= _of_slot(run, scope.names, name)
+        run.rests |= marks.get(id(scope.names), 0)
         scope = scope.parent
-    run.rests |= _of_slot(run, scope.names, name)
+    run.rests |= marks.get(id(scope.names), 0)
 
 
 def read_attribute(m: Machine, owner: object, name: str) -> None:
     run = m.run
+    marks = run.slot_marks.get(name, {})
     if type(owner) is Instance:
-        run.rests |= _of_slot(run, owner.attributes, name)
-        for table in map(owner.attributes.get, _MODULE_TABLES):
-            if type(table) is Map:
-                run.rests |= _of_slot(run, table, name)
+        run.rests |= marks.get(id(owner.attributes), 0)
+        for table in _MODULE_TABLES if owner.cls.is_module else ():
+            run.rests |= marks.get(id(owner.attributes.get(table)), 0)
     elif type(owner) is Class:
-        run.rests |= _of_slot(run, owner.attributes, name)
+        run.rests |= marks.get(id(owner.attributes), 0)
     elif type(owner) is Imported and (scope := m.modules.get(owner.source)):
-        run.rests |= _of_slot(run, scope.names, name)
+        run.rests |= marks.get(id(scope.names), 0)
 
 
 def read_operands(run: Run, tensors: Iterable[Tensor], arguments: Iterable[object]) -> None:
     """An operation is about to use these."""
     if run.marks:
         for tensor in tensors:
-            run.rests |= of_object(run, tensor)
+            run.rests |= run.marks.get(id(tensor.__dict__), 0)
     for value in arguments:
         # A guess in a loop holds for all its rounds, so a list that is still empty after one may not really be.
         if type(value) is Seq and not value.items and value.born < run.last_guess:

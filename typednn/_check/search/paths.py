@@ -12,10 +12,11 @@ import operator
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any, Final, Literal, NamedTuple, TypeAlias, TypeVar
 
 from typednn._check.values.comparing import Difference
-from typednn._check.values.objects import CONSTANTS, MISSING, Opaque, now
+from typednn._check.values.objects import CONSTANTS, MISSING, Kind, Opaque, now
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -168,10 +169,11 @@ class Path:
 
     def allows(self, unknown: Opaque, constraint: Constraint) -> bool:
         """Whether some value satisfies this and all that the path has assumed of the unknown."""
-        constraints = (*self.constraints.get(unknown, ()), constraint)
-        if unknown.is_true:
-            constraints += (Constraint("true", None, True),)
-        return any(all(each.allows(value) for each in constraints) for value in _witnesses(unknown, constraints))
+        return constraint.answer in self.possible(unknown, constraint.operator, constraint.constant)
+
+    def possible(self, unknown: Opaque, operator: str, constant: object) -> tuple[bool, ...]:
+        """The answers to a test that go with all that the path has assumed of the unknown."""
+        return _possible(unknown.kind, unknown.is_true, self.constraints.get(unknown, ()), operator, constant)
 
     def assume(self, unknown: Opaque, constraint: Constraint) -> None:
         self.constraints[unknown] = (*self.constraints.get(unknown, ())[-16:], constraint)
@@ -215,15 +217,26 @@ def _is_name(constraint: Constraint) -> bool:
     return constraint.constant is None or isinstance(constraint.constant, str)
 
 
-def _witnesses(unknown: Opaque, constraints: tuple[Constraint, ...]) -> Iterator[object]:
+@lru_cache(maxsize=4096, typed=True)
+def _possible(
+    kind: Kind, is_true: bool, assumed: tuple[Constraint, ...], operator: str, constant: object
+) -> tuple[bool, ...]:
+    if is_true:
+        assumed += (Constraint("true", None, True),)
+    asked = [Constraint(operator, constant, answer) for answer in (True, False)]
+    values = [x for x in _witnesses(kind, (*assumed, asked[0])) if all(each.allows(x) for each in assumed)]
+    return tuple(each.answer for each in asked if any(map(each.allows, values)))
+
+
+def _witnesses(kind: Kind, constraints: tuple[Constraint, ...]) -> Iterator[object]:
     """A value from each of the ranges into which the constraints cut all values."""
-    if unknown.kind == "bool":
+    if kind == "bool":
         yield from (True, False)
         return
-    yield from (1, 0) if unknown.kind in ("int", "float") else ("\0", 1, 0, "", None)
+    yield from (1, 0) if kind in ("int", "float") else ("\0", 1, 0, "", None)
     for _, constant, _ in constraints:
         for value in constant if isinstance(constant, tuple) else (constant,):
             yield value
             if isinstance(value, int | float):
-                step = 1 if unknown.kind == "int" else 1e-6
+                step = 1 if kind == "int" else 1e-6
                 yield from (value - step, value + step)

@@ -90,13 +90,16 @@ def has_unknown_names(module: Instance) -> bool:
 
 def member(m: Machine, module: Instance, name: str) -> object:
     for held in _TABLES:
-        if name in (entries := table(module, held)):
+        if type(entries := module.attributes.get(held)) is Map and name in entries:
             return entries[name]
     return MISSING
 
 
 def set_member(m: Machine, module: Instance, name: object, value: object) -> None:
-    holder = next((held for held in _TABLES if name in table(module, held)), None)
+    holder = None
+    for held in reversed(_TABLES):
+        if type(entries := module.attributes.get(held)) is Map and name in entries:
+            holder = held
     wanted = "_modules" if is_module(value) else holder
     if type(value) is Tensor and value.is_parameter:
         wanted = "_parameters"
@@ -279,7 +282,8 @@ def _apply(m: Machine, module: object, fn: object, recurse: object = True) -> ob
         # First, since what an unknown member may hold is still moved for certain if it is also a child.
         forget_placement(m, [value for value in module.attributes.values() if type(value) is Opaque and value.aliases])
         for value in module.attributes.values():
-            unknown_modules.move_member(m, value, fn, is_module=False)
+            if type(value) is Opaque:
+                unknown_modules.move_member(m, value, fn, is_module=False)
         for child in children(module):
             if type(child) is not Instance:
                 forget_placement(m, (child,))
@@ -302,7 +306,7 @@ def _apply(m: Machine, module: object, fn: object, recurse: object = True) -> ob
 def _plain_members(m: Machine, module: Instance, fn: object) -> None:
     """torch leaves them behind, and typednn's `Module` takes them along."""
     for name, value in visible(module.attributes):
-        if isinstance(value, Tensor | Seq | Map | tuple) and name not in _TABLES:
+        if name not in _TABLES and isinstance(value, (Tensor, Seq, Map, tuple)):
             for held in reachable(m, (value,), into_objects=False):
                 if module.cls.find("moves_plain_members") is not True:
                     _advise(m, str(name), value, held)

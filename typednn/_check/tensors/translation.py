@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Final, TypeAlias, get_args
 
 from typednn._check.machine import Machine
 from typednn._check.python.conditions import secret_of
@@ -19,6 +19,7 @@ from typednn._check.values.objects import (
     External,
     Gap,
     Instance,
+    Kind,
     Native,
     Opaque,
     Record,
@@ -33,22 +34,30 @@ from typednn._rules.values import ANY_RUN, DeviceValue, DTypeValue, Listed, Many
 
 # Gives the value under which the rules see a tensor.
 View: TypeAlias = Callable[[Tensor], TensorValue]
+_UNKNOWNS: Final = {kind: Unknown(kind) for kind in get_args(Kind)}
 
 
 def to_rule(m: Machine, value: object, view: View, depth: int = 0) -> object:
     if type(value) in CONSTANTS:
         return value
+    if type(value) is Tensor:
+        return view(value)
+    if type(value) is Opaque:
+        known = m.resolved(value)
+        if known is not value:
+            return to_rule(m, known, view, depth)
+        may_be_size = (value.name or value.worked_out or value.kind == "int") and not (value.on_gpu or value.on_cpu)
+        if not may_be_size or type(size := naming.size_of(m, value)) is Unknown:
+            return _UNKNOWNS[value.kind]
+        return size if value.kind == "int" else Unknown(value.kind, size if type(size) is Formula else None)
     match value:
-        case Tensor():
-            return view(value)
-        case Opaque():
-            known = m.resolved(value)
-            if known is not value:
-                return to_rule(m, known, view, depth)
-            may_be_size = (value.name or value.worked_out or value.kind == "int") and not (value.on_gpu or value.on_cpu)
-            if not may_be_size or type(size := naming.size_of(m, value)) is Unknown:
-                return Unknown(value.kind)
-            return size if value.kind == "int" else Unknown(value.kind, size if type(size) is Formula else None)
+        case tuple() | Seq() | range() if depth < MAX_NESTING:
+            items = value.items if type(value) is Seq else m.items(value)
+            m.step(len(items) // 8)
+            if has_gap(items) and type(value) is not Sizes and not _are_sizes(items):
+                return Many(to_rule(m, any_of(m, items), view, depth + 1))
+            converted = [to_rule(m, item, view, depth + 1) for item in items]
+            return tuple(converted) if isinstance(value, tuple) else Listed(converted)
         case Gap():
             return ANY_RUN
         case DeviceValue() | DTypeValue() | Formula():
@@ -59,13 +68,6 @@ def to_rule(m: Machine, value: object, view: View, depth: int = 0) -> object:
             return PythonType(value.class_name.removeprefix("builtins."))
         case slice() if depth < MAX_NESTING:
             return slice(*(to_rule(m, bound, view, depth + 1) for bound in (value.start, value.stop, value.step)))
-        case tuple() | Seq() | range() if depth < MAX_NESTING:
-            items = value.items if type(value) is Seq else m.items(value)
-            m.step(len(items) // 8)
-            if has_gap(items) and type(value) is not Sizes and not _are_sizes(items):
-                return Many(to_rule(m, any_of(m, items), view, depth + 1))
-            converted = [to_rule(m, item, view, depth + 1) for item in items]
-            return tuple(converted) if isinstance(value, tuple) else Listed(converted)
         case Instance():
             return value.attributes.get(Hidden.BUILT, UNKNOWN)
         case External(name) if name.startswith("torch.") and name.endswith("Tensor"):
@@ -79,10 +81,13 @@ def _are_sizes(items: tuple[object, ...]) -> bool:
 
 
 def from_rule(m: Machine, result: object, cause: Cause | None = None) -> object:
+    if type(result) is TensorValue:
+        place, shape = m.place, result.shape
+        has_axes = len(shape) > 1 or (len(shape) == 1 and type(shape[0]) is not Run)
+        return Tensor(result, place, cause or Cause(place), False, has_axes)
+    if type(result) in CONSTANTS:
+        return result
     match result:
-        case TensorValue():
-            place = m.place
-            return Tensor(result, place, cause or Cause(place), has_axes=any(type(s) is not Run for s in result.shape))
         case Unknown(kind):
             return Opaque(kind)
         case Formula():

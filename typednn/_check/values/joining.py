@@ -50,7 +50,10 @@ def join(m: Machine, old: object, new: object, depth: int = 0) -> object:
     if old is new:
         return new
     m.step()
-    if type(old) is type(new) and depth < MAX_NESTING:
+    if type(old) is type(new) and type(old) in CONSTANTS:
+        if old == new and depth < MAX_NESTING:
+            return new
+    elif type(old) is type(new) and type(old) is not Opaque and depth < MAX_NESTING:
         match old, new:
             case TensorValue(), TensorValue():
                 return shared_tensor(new, old)
@@ -69,7 +72,7 @@ def join(m: Machine, old: object, new: object, depth: int = 0) -> object:
                 return Gap(_joined_items(m, old.group, new.group, depth))
             case LibraryValue(), _ if (shared := old.shared(new)) != UNKNOWN:
                 return shared
-        if (type(old) in CONSTANTS or isinstance(old, DeviceValue | DTypeValue)) and old == new:
+        if isinstance(old, DeviceValue | DTypeValue) and old == new:
             return new
     kinds = {kind_of(old), kind_of(new)}
     joined = Opaque(kind_of(new) if len(kinds) == 1 else "float" if kinds == {"int", "float"} else "any")
@@ -146,11 +149,13 @@ def blur_counters(m: Machine, since: int) -> None:
     """Makes the numbers that a round has changed unknown, so that the next stands for any later one."""
     for store, key, old in _changes(m, since):
         new = store.get(key)
+        if old is MISSING:
+            continue
         if isinstance(old, int | float) and isinstance(new, int | float) and old != new and type(new) is not bool:
             counter = Opaque(kind_of(new), is_count=True)
             m.run.path.assume(counter, Constraint("<" if new > old else ">", new, False))
             m.write(store, key, counter)
-        elif type(new) is Opaque and new.worked_out and new is not old and old is not MISSING and not new.on_gpu:
+        elif type(new) is Opaque and new.worked_out and new is not old and not new.on_gpu:
             if type(old) in (int, Opaque) and not (new.on_cpu or new.varies):
                 m.write(store, key, Opaque(new.kind, harmless=new.harmless, varies=True, parent=new))
 
@@ -160,7 +165,7 @@ def widen(m: Machine, since: int, moment: int) -> None:
     grown: dict[Map, list[object]] = {}
     for store, key, old in _changes(m, since):
         new = store.get(key, MISSING)
-        born = store.born if isinstance(store, Map | Names) else store.get("born")
+        born = store.born if type(store) is Names or type(store) is Map else store.get("born")
         if new is old or new is MISSING or (type(born) is int and born > moment):
             continue
         if old is MISSING:
@@ -198,17 +203,21 @@ def reachable(m: Machine, values: Iterable[object], into_objects: bool = True) -
         if type(value) in CONSTANTS or id(value) in seen:
             continue
         seen.add(id(value))
-        match value:
-            case tuple():
-                pending += value
-            case Gap(inner) | Seq(inner) | Opaque(aliases=inner):
-                pending += inner
-            case Map():
-                pending += value.values()
-            case Instance() if into_objects:
+        if type(value) is Opaque:
+            pending += value.aliases
+        elif type(value) is Map:
+            pending += value.values()
+        elif type(value) is Instance:
+            if into_objects:
                 pending += value.attributes.values()
-            case Bound() if into_objects:
-                pending.append(value.receiver)
+        elif isinstance(value, tuple):
+            pending += value
+        elif type(value) is Seq:
+            pending += value.items
+        elif type(value) is Gap:
+            pending += value.group
+        elif type(value) is Bound and into_objects:
+            pending.append(value.receiver)
         yield value
     m.step(len(seen) // 16)
 

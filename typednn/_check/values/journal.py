@@ -7,7 +7,6 @@ stay whole, so that the results of two attempts can be compared.
 from __future__ import annotations
 
 from collections.abc import Callable
-from itertools import takewhile
 from typing import NamedTuple, TypeAlias
 
 from typednn._check.machine import Machine, Store
@@ -21,35 +20,48 @@ class Change(NamedTuple):
     new: object
 
 
+Entry: TypeAlias = tuple[Store, object, object]
 # The writes that were taken back, the last first, and the part of the path's log that went with them.
-Undone: TypeAlias = tuple[list[tuple[Store, object, object]], list[tuple[Store, object, object, int]]]
+Undone: TypeAlias = tuple[list[Entry], list[tuple[Store, object, object, int]]]
 
 
 def older_than(m: Machine, moment: int) -> Callable[[Store], bool]:
     """What an import makes outlasts the statement that happened to need it first."""
-    imports = list(takewhile(lambda span: span.stop > moment, reversed(m.import_times)))
+    imports = []
+    for span in reversed(m.import_times):
+        if span.stop <= moment:
+            break
+        imports.append(span)
 
     def is_older(store: Store) -> bool:
-        born = store.born if isinstance(store, Names | Map) else store.get("born")
-        return type(born) is not int or born < moment or (bool(imports) and any(born in span for span in imports))
+        born = store.born if type(store) is Names or type(store) is Map else store.get("born")
+        if type(born) is not int or born < moment:
+            return True
+        return any(born in span for span in imports) if imports else False
 
     return is_older
 
 
+def to_older(m: Machine, entries: list[Entry], moment: int) -> list[Entry]:
+    """Those of the journal's entries that wrote to older objects."""
+    is_older = older_than(m, moment)
+    stores = {id(entry[0]): entry[0] for entry in entries}
+    older = {address for address, store in stores.items() if is_older(store)}
+    return [entry for entry in entries if id(entry[0]) in older]
+
+
 def _put(store: Store, key: object, value: object) -> None:
     if value is MISSING:
-        dict.pop(store, key, None)
+        store.pop(key, None)
     else:
         dict.__setitem__(store, key, value)
 
 
 def changes_since(m: Machine, written: int, moment: int) -> list[Change]:
     """The slots of older objects, and torch's settings, that differ from when the journal had that length."""
-    first: dict[tuple[int, object], tuple[Store, object, object]] = {}
-    is_older = older_than(m, moment)
-    for entry in m.run.journal[written:]:
-        if is_older(entry[0]):
-            first.setdefault((id(entry[0]), entry[1]), entry)
+    first: dict[tuple[int, object], Entry] = {}
+    for entry in to_older(m, m.run.journal[written:], moment):
+        first.setdefault((id(entry[0]), entry[1]), entry)
     path = m.run.path
     for store, key, old, _ in path.log[path.logged_before(moment) :]:
         if store is path.settings:
@@ -63,11 +75,10 @@ def undo(m: Machine, written: int, moment: int) -> Undone:
     path = m.run.path
     log = path.log[(logged := path.logged_before(moment)) :]
     del path.log[logged:]
-    writes, is_older = [], older_than(m, moment)
-    for store, key, old in (*(entry[:3] for entry in reversed(log)), *reversed(m.run.journal[written:])):
-        if is_older(store):
-            writes.append((store, key, store.get(key, MISSING)))
-            _put(store, key, old)
+    writes = []
+    for store, key, old in reversed(to_older(m, m.run.journal[written:] + [entry[:3] for entry in log], moment)):
+        writes.append((store, key, store.get(key, MISSING)))
+        _put(store, key, old)
     return writes, log
 
 
@@ -81,7 +92,10 @@ def redo(m: Machine, undone: Undone, written: int, moment: int) -> None:
     m.run.path.log += log
 
 
-def undo_all(journal: list[tuple[Store, object, object]]) -> None:
+def undo_all(journal: list[Entry]) -> None:
     for store, key, old in reversed(journal):
-        _put(store, key, old)
+        if old is MISSING:
+            store.pop(key, None)
+        else:
+            dict.__setitem__(store, key, old)
     journal.clear()

@@ -89,9 +89,12 @@ class Opaque:
             found = self.derived[key] = Opaque(kind, self.free and is_plain, self.harmless)
             found.made, found.aliases, found.is_lasting = self.made, self.aliases, self.is_lasting
             found.is_host_data = self.is_host_data and (is_plain or not any(map(_may_hold_tensor, how)))
-            found.parent = self
-            found.varies = self.varies or (not is_plain and any(type(x) is Opaque and x.varies for x in how))
-            found.is_count = self.is_count or (not is_plain and any(type(x) is Opaque and x.is_count for x in how))
+            found.parent, found.varies, found.is_count = self, self.varies, self.is_count
+            if not is_plain:
+                for part in how:
+                    if type(part) is Opaque:
+                        found.varies |= part.varies
+                        found.is_count |= part.is_count
         return found
 
 
@@ -101,14 +104,16 @@ def _may_hold_tensor(value: object) -> bool:
 
 def _identity(value: object) -> object:
     """A key for the value that does not keep an object of the program alive, and is never that of a later one."""
-    if isinstance(value, tuple):
-        return tuple([item if type(item) in CONSTANTS else _identity(item) for item in value])
-    if isinstance(value, Tensor | Seq | Map | Instance):
-        return Seq, (value.attributes if isinstance(value, Instance) else value).born
-    if isinstance(value, slice):
-        return slice, _identity((value.start, value.stop, value.step))
-    if isinstance(value, Opaque | Class | Function | External | Native | Formula | DeviceValue | DTypeValue):
+    if type(value) in _OWN_KEYS:
         return value
+    if isinstance(value, tuple):
+        return tuple([item if type(item) in _OWN_KEYS else _identity(item) for item in value])
+    if type(value) is Tensor or type(value) is Seq or type(value) is Map:
+        return Seq, value.born
+    if type(value) is Instance:
+        return Seq, value.attributes.born
+    if type(value) is slice:
+        return slice, _identity((value.start, value.stop, value.step))
     return Seq, now()
 
 
@@ -132,7 +137,13 @@ def has_gap(items: Iterable[object]) -> bool:
 
 def samples(items: Iterable[object]) -> Items:
     """The items, with each gap replaced by what it repeats."""
-    return tuple(part for item in items for part in (samples(item.group) if type(item) is Gap else (item,)))
+    found: list[object] = []
+    for item in items:
+        if type(item) is Gap:
+            found += samples(item.group)
+        else:
+            found.append(item)
+    return tuple(found)
 
 
 class Sizes(tuple[object, ...]):
@@ -173,14 +184,15 @@ class Map(dict[object, object]):
     __eq__ = object.__eq__
 
     def __init__(self, entries: Iterable[tuple[object, object]] = (), factory: object = None) -> None:
-        super().__init__(entries)
+        if entries:
+            self.update(entries)
         self.born = now()
         self.factory = factory
         self.sources: Items = ()
 
     @property
     def is_open(self) -> bool:
-        return any(type(key) in (Gap, Opaque) for key in self)
+        return not _OPEN_KEYS.isdisjoint(map(type, self))
 
 
 class Names(dict[object, object]):
@@ -304,8 +316,13 @@ class Class:
     fields: Keywords | None = None
 
     def find(self, name: str, after: Class | None = None) -> object:
-        order = (self, *self.ancestors)
-        for cls in order[order.index(after) + 1 :] if after in order else order:
+        order = self.ancestors
+        if after is not self:
+            if after is not None and after in order:
+                order = order[order.index(after) + 1 :]
+            elif name in self.attributes:
+                return self.attributes[name]
+        for cls in order:
             if name in cls.attributes:
                 return cls.attributes[name]
         return MISSING
@@ -364,18 +381,20 @@ class Managed:
 def kind_of(value: object) -> Kind:
     if type(value) is Opaque:
         return value.kind
-    return _KINDS.get(type(value).__name__, "any")
+    return _KINDS.get(type(value), "any")
 
 
-_KINDS: Final[dict[str, Kind]] = {
-    "int": "int",
-    "Formula": "int",
-    "float": "float",
-    "bool": "bool",
-    "str": "str",
-    "DeviceValue": "device",
-    "DTypeValue": "dtype",
+_KINDS: Final[dict[type, Kind]] = {
+    int: "int",
+    Formula: "int",
+    float: "float",
+    bool: "bool",
+    str: "str",
+    DeviceValue: "device",
+    DTypeValue: "dtype",
 }
+_OPEN_KEYS: Final = frozenset({Gap, Opaque})
+_OWN_KEYS: Final = CONSTANTS | {Opaque, Class, Function, External, Native, Formula, DeviceValue, DTypeValue}
 
 
 def unknown_items(kind: Kind = "any") -> Items:
