@@ -19,7 +19,7 @@ from typing import Final
 
 from typednn._check.libraries import index, installed, primitives
 from typednn._check.machine import Machine
-from typednn._check.project import loading
+from typednn._check.project import loading, registries
 from typednn._check.python.assignment import held
 from typednn._check.python.builtin_functions import BUILTINS
 from typednn._check.tensors import ops
@@ -87,6 +87,9 @@ def call_external(m: Machine, callee: External, arguments: Sequence[object], key
             arguments = (m.call_method(data, "__array__"), *arguments[1:])
         # A library that asks `torch.Tensor` for a device may count on its caller's `set_default_tensor_type`.
         is_callers = name == "torch.Tensor" and "device" in keywords and not m.script
+        is_callers = is_callers and any(
+            registries.is_mentioned(m, f"set_default_{x}") for x in ("tensor_type", "device")
+        )
         rule = partial(libraries.call, name, default_device=None if is_callers else m.run.default_device)
         return ops.call_library(m, rule, arguments, keywords)
     rule_name = table.rule_name(name) or name

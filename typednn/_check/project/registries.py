@@ -57,6 +57,11 @@ def run_definitions(m: Machine, name: str, is_found: Callable[[], bool]) -> None
             return
 
 
+def is_mentioned(m: Machine, word: str) -> bool:
+    """Whether any Python file of the project holds the word."""
+    return any(word in text for text, _ in _texts(m.project, m.project.top(m.place.source)).values())
+
+
 def _folded(text: str) -> str:
     """A registry may make its key from a class's name, in lower case or with underscores."""
     return text.lower().replace("_", "").replace("-", "")

@@ -93,7 +93,9 @@ class Finding:
     @property
     def marks(self) -> set[tuple[str, Span]]:
         """Findings that share a mark are one mistake, as is a tensor on the wrong device that reaches many ops."""
-        if self.code == "device-mismatch" and self.origin:
+        # Each place that reads a GPU's tensor on the host needs its own copy, wherever that tensor was moved.
+        is_read_on_host = self.remedy is not None and ".cpu()" in self.remedy.code
+        if self.code == "device-mismatch" and self.origin and not is_read_on_host:
             return {(self.code, self.span), ("origin", self.origin)}
         return {(self.code, self.span)}
 

@@ -101,6 +101,8 @@ def _compare(m: Machine, start: Start, guess: Guess, own: _Arm) -> bool:
     is_first = not guess.waits
     guess.waits, guess.leaves = "", not is_first
     known = search.outcomes.get(key)
+    if guess.site in search.other_rounds and is_first:
+        _mix_in_other_rounds(m, guess)
     if known is not None and known.waits:
         guess.waits, guess.frame = known.waits, m.frame
         return False
@@ -125,6 +127,10 @@ def _compare(m: Machine, start: Start, guess: Guess, own: _Arm) -> bool:
         _keep_untried(m, guess, own)
     elif other.ended != own.ended:
         guess.waits, guess.frame = "return" if "return" in (own.ended, other.ended) else "loop", m.frame
+        if other.ended == "continue":
+            for change in other.changes:
+                if change.key == "items" and type(change.new) is tuple:
+                    _note_other_round(m, start, guess, change, change.new)
     else:
         guess.leaves = False
         guess.difference = _mark_differences(m, start, guess, own, other)
@@ -191,23 +197,28 @@ def _mark_differences(m: Machine, start: Start, guess: Guess, own: _Arm, other: 
             m.run.mark(change.store, change.key, guess.bit)
             worst = max(worst, found)
             if found and change.key == "items" and type(mine) is type(alternative) is tuple:
-                _note_other_round(m, start, guess, change, mine, alternative)
+                _note_other_round(m, start, guess, change, alternative)
     return worst
 
 
-def _note_other_round(m: Machine, start: Start, guess: Guess, change: Change, mine: Items, theirs: Items) -> None:
+def _note_other_round(m: Machine, start: Start, guess: Guess, change: Change, theirs: Items) -> None:
     """A guess about a round's own data may go both ways in one loop, and then the list gets what both answers add."""
     source = guess.subject
     while source.parent and not (source.varies or source.of_tensor):
         source = source.parent
-    ours, others = ([x for x in samples(items) if type(x) is Tensor][-1:] for items in (mine, theirs))
-    if not (source.varies or source.of_tensor) or not (ours and others) or not _is_in_loop(m, start.node):
-        return
-    devices = ours[0].value.device, others[0].value.device
-    if all(devices) and devices.count(CPU) == 1 and others[0].born > start.moment:
-        for held in m.frame.scope.names.values():
+    added = [x for x in samples(theirs) if type(x) is Tensor and x.born > start.moment and x.value.device]
+    if (source.varies or source.of_tensor) and added and _is_in_loop(m, start.node):
+        for name, held in m.frame.scope.names.items():
             if type(held) is Seq and vars(held) is change.store:
-                m.set_member(held, Hidden.OTHER_ROUND, others[0])
+                m.run.search.other_rounds.setdefault(guess.site, {})[name] = added[-1]
+                _mix_in_other_rounds(m, guess)
+
+
+def _mix_in_other_rounds(m: Machine, guess: Guess) -> None:
+    for name, tensor in m.run.search.other_rounds[guess.site].items():
+        if type(held := m.frame.scope.names.get(name)) is Seq:
+            earlier = m.members(held).get(Hidden.OTHER_ROUND, {})
+            m.set_member(held, Hidden.OTHER_ROUND, {**earlier, tensor.value.device == CPU: tensor})
 
 
 def _is_in_loop(m: Machine, node: ast.stmt) -> bool:

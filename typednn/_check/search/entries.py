@@ -12,17 +12,19 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Final, TypeAlias
 
+from typednn._check.libraries.index import is_stand_in
 from typednn._check.machine import Machine, Suspect
 from typednn._check.project import loading
 from typednn._check.project.sources import Source
 from typednn._check.python import generators
 from typednn._check.python.assignment import held
 from typednn._check.report.coverage import STEPS
-from typednn._check.report.findings import EXACT, Position
+from typednn._check.report.findings import DEVICES, EXACT, Position, position_of
 from typednn._check.search.following import Entry
 from typednn._check.search.limits import DEAR_PART, GLANCE, LIBRARY
-from typednn._check.search.trial_arguments import Options, arguments_for, device_uses, with_defaults
+from typednn._check.search.trial_arguments import Options, arguments_for, device_uses, settings_class, with_defaults
 from typednn._check.tensors.hints import described
+from typednn._check.values.joining import forget_placement
 from typednn._check.values.objects import (
     Bound,
     Class,
@@ -35,6 +37,7 @@ from typednn._check.values.objects import (
     Place,
     Tensor,
 )
+from typednn._rules.moves import MODULE_MOVES
 from typednn._rules.op import ANY_KEYWORD
 from typednn._rules.sizes import Formula
 from typednn._rules.values import ANY_SHAPE, CPU, CUDA
@@ -42,6 +45,8 @@ from typednn._rules.values import ANY_SHAPE, CPU, CUDA
 _Trial: TypeAlias = Callable[[Options], None]
 _FLAGS: Final = (bool, str)
 _ALL: Final = (bool, str, type(None))
+# A method such as `fit` builds its model before it comes to the work.
+_WHOLE_JOB: Final = GLANCE._replace(steps=4 * GLANCE.steps)
 
 
 def entries(m: Machine, source: Source, left: Sequence[Position] | None) -> Iterator[Entry]:
@@ -56,12 +61,63 @@ def entries(m: Machine, source: Source, left: Sequence[Position] | None) -> Iter
 def unreached_functions(m: Machine, source: Source, reached: Collection[Position]) -> Iterator[Entry]:
     """The public functions with tensor work that nothing has entered. Nothing is said of where their arguments are."""
     for node in source.tree.body:
+        if type(node) is ast.ClassDef:
+            yield from _device_owner_entries(m, source, node, reached)
         if type(node) is not ast.FunctionDef or node.name.startswith("_") or node in m.reached:
             continue
         if _holds(node, m.report.ops[source.path]) and not _holds(node, reached) and not _may_fail(node):
             trial, options = partial(_try_function, m, source, node), Options(is_placed=False)
             vaguer = partial(_vaguer, m, trial, [node], options)
             yield Entry(Place(source, node), partial(trial, options), GLANCE, vaguer, is_shallow=True)
+
+
+def _device_owner_entries(
+    m: Machine, source: Source, node: ast.ClassDef, reached: Collection[Position]
+) -> Iterator[Entry]:
+    """Of a class that is no module and names a GPU, as a trainer does, the outermost methods that lead to new work."""
+    own = [part for part in node.body if type(part) is ast.FunctionDef and part.name != "__init__"]
+    own = [x for x in own if _holds(x, m.report.ops[source.path]) and not _holds(x, reached)]
+    cls = held(loading.loaded(m, source), node.name) if own else None
+    if type(cls) is not Class or cls.is_module or cls.is_open or not _names_gpu(cls):
+        return
+    methods = {name: method for name, _ in _methods(cls) if type(method := cls.find(name)) is Function}
+    calls = {name: _own_attributes_read(method.node) & methods.keys() - {name} for name, method in methods.items()}
+    inner = {name for caller, callees in calls.items() if caller != "__init__" for name in callees}
+    # Its own methods that have been tried were tried on this class, and inherited ones on another.
+    tried = [part for part in node.body if part in m.reached]
+    for name, method in methods.items():
+        if name not in inner and not name.startswith("_") and method.scope.source not in m.models:
+            leads_to = [name]
+            for callee in leads_to:
+                leads_to += sorted(calls[callee].difference(leads_to))
+            if method.node not in tried and any(x.name in leads_to and _has_unchecked_op(m, source, x) for x in own):
+                found = [f.node for f in (cls.find("__init__"), method) if type(f) is Function]
+                trial, options = partial(_try_method, m, cls, name), Options(is_placed=False)
+                vaguer = partial(_vaguer, m, trial, found, options)
+                yield Entry(Place(source, node), partial(trial, options), _WHOLE_JOB, vaguer, is_shallow=True)
+
+
+def _has_unchecked_op(m: Machine, source: Source, node: ast.FunctionDef) -> bool:
+    checked = {position_of(place.node) for place, bits in m.ops.items() if place.source is source and bits & DEVICES}
+    return _holds(node, m.report.ops[source.path].keys() - checked)
+
+
+def _names_gpu(cls: Class) -> bool:
+    """Whether a constructor picks a GPU, or is told of a device."""
+    for owner in (cls, *cls.ancestors):
+        if type(method := owner.attributes.get("__init__")) is Function and not is_stand_in(method.scope.source):
+            lines = method.scope.source.lines[method.node.lineno - 1 : method.node.end_lineno]
+            if any("cuda" in line for line in lines) or device_uses(method.node).names:
+                return True
+            if any(attribute == "device" for attribute, _ in device_uses(method.node).kept):
+                return True
+    return False
+
+
+@lru_cache(maxsize=256)
+def _own_attributes_read(node: FunctionNode) -> frozenset[str]:
+    parts = (part for part in ast.walk(node) if type(part) is ast.Attribute and type(part.value) is ast.Name)
+    return frozenset(part.attr for part in parts if getattr(part.value, "id", "") == "self")
 
 
 def _may_fail(node: ast.FunctionDef) -> bool:
@@ -97,6 +153,12 @@ def _class_entries(m: Machine, source: Source, node: ast.ClassDef, left: Sequenc
             found = [f.node for f in (cls.find("__init__"), cls.find(name)) if type(f) is Function]
             place, trial = Place(source, own.get(name, node)), partial(_try_method, m, cls, name)
             yield from _with_options(m, place, trial, found, is_placed, lambda: m.costs.get(cls, 0) > 4 * DEAR_PART)
+    if "forward" in names and type(initialise := cls.find("__init__")) is Function:
+        required = [parameter for parameter, default in with_defaults(initialise.node)[1:] if default is None]
+        if any(x.annotation and settings_class(m, initialise.scope, x) for x in required):
+            trial, options = partial(_try_method, m, cls, "forward"), Options(has_settings=True)
+            vaguer = partial(_vaguer, m, trial, [initialise.node], options)
+            yield Entry(Place(source, own.get("forward", node)), partial(trial, options), LIBRARY, vaguer)
     unseen = m.report.ops[source.path] if left is None else left
     for name, method in own.items() if cls.is_module else ():
         # The module is on a GPU, and nothing is said of where these arguments are.
@@ -225,10 +287,12 @@ def _is_for_cpu(m: Machine, method: Function) -> bool:
 
 def _forget_what_callers_set(m: Machine, instance: Instance, tried: str) -> None:
     """Attributes that another public method sets, such as `set_timesteps`, may hold only a placeholder so far."""
-    for name, method in _methods(instance):
+    for name, method in _methods(instance.cls):
         if name != tried and not name.startswith("_") and method not in m.run.called:
             for attribute in sorted(_attributes_set(method) & instance.attributes.keys()):
                 m.write(instance.attributes, attribute, Opaque(aliases=(instance.attributes[attribute],)))
+            if not instance.cls.is_module and _moves_a_member(method):
+                forget_placement(m, (instance,))
 
 
 def _forget_placeholder_shapes(m: Machine, instance: Instance, tried: str) -> None:
@@ -236,7 +300,7 @@ def _forget_placeholder_shapes(m: Machine, instance: Instance, tried: str) -> No
     buffers = instance.attributes.get("_buffers")
     if type(buffers) is not Map:
         return
-    for name, method in _methods(instance):
+    for name, method in _methods(instance.cls):
         if name != tried and method not in m.run.called:
             for buffer in map(buffers.get, sorted(_attributes_set(method))):
                 if type(buffer) is Tensor:
@@ -247,13 +311,13 @@ def _forget_chosen_cpu(m: Machine, instance: Instance) -> None:
     """If it places itself or chooses among devices, the one that it remembers is not one that a move has made stale."""
     for attribute, value in list(instance.attributes.items()):
         if value == CPU or value == "cpu":
-            called = (method for _, method in _methods(instance) if method in m.run.called)
+            called = (method for _, method in _methods(instance.cls) if method in m.run.called)
             if m.run.has_moved or any(_chooses(method, attribute) for method in called):
                 m.write(instance.attributes, attribute, Opaque("device"))
 
 
-def _methods(instance: Instance) -> Iterator[tuple[str, FunctionNode]]:
-    for cls in (instance.cls, *instance.cls.ancestors):
+def _methods(owner: Class) -> Iterator[tuple[str, FunctionNode]]:
+    for cls in (owner, *owner.ancestors):
         yield from ((str(name), value.node) for name, value in cls.attributes.items() if type(value) is Function)
 
 
@@ -271,6 +335,13 @@ def _chooses(method: FunctionNode, attribute: object) -> bool:
 def _attributes_set(node: FunctionNode) -> frozenset[str]:
     targets = (part for part in ast.walk(node) if type(part) is ast.Attribute and type(part.ctx) is ast.Store)
     return frozenset(part.attr for part in targets if type(part.value) is ast.Name and part.value.id == "self")
+
+
+@lru_cache(maxsize=256)
+def _moves_a_member(node: FunctionNode) -> bool:
+    """Whether it moves something in place, which callers may have to do first."""
+    calls = (part.value for part in ast.walk(node) if type(part) is ast.Expr and type(part.value) is ast.Call)
+    return any(type(call.func) is ast.Attribute and call.func.attr in MODULE_MOVES for call in calls)
 
 
 def _written(cls: Class, name: str) -> Function | None:

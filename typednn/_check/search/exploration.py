@@ -32,11 +32,14 @@ def explore(m: Machine, entry: Entry) -> int:
     """Gives the steps of the first path."""
     search = Search(room=entry.budget.detours, is_shallow=entry.is_shallow, is_brief=not m.script or bool(m.chosen))
     judged: dict[object, int] = {}
+    known_ops = len(m.ops)
     first = _first_path(m, entry, search, judged)
     runs, tried = [first], {(site, guess.answer) for site, guess in first.path.guesses.items()}
     spent, search.is_shallow, search.is_brief = 0, m.script is None, True
     idle = 0
     for guess, plan in _plans(runs, tried):
+        if entry.within is not None and (entry.within.isdisjoint(guess.site) or len(m.ops) == known_ops):
+            continue
         # Once paths reach nothing new, only another device or element type is worth one.
         if idle >= entry.budget.patience and guess.difference is not Difference.PLACEMENT:
             continue

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import ast
+from collections.abc import Callable, Iterable, Set
 from typing import NamedTuple
 
 from typednn._check.machine import Confirmed, Frame, Machine, OutOfSteps, Raised, Run, Stopped, Suspect
@@ -23,6 +24,8 @@ class Entry(NamedTuple):
     vaguer: Callable[[Suspect], Iterable[Callable[[], object]]] = lambda suspect: ()
     # Whether even its first path leaves out the parts that are dear to build.
     is_shallow: bool = False
+    # If set, further paths turn only the guesses that are made at these nodes, or in a call there.
+    within: Set[ast.AST | None] | None = None
 
 
 def follow(

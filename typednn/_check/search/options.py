@@ -1,19 +1,23 @@
 """Tries a script's options away from their defaults, where that leads to tensor code which the defaults leave out.
 
 Each try changes one option, and keeps any that was needed to reach a GPU at all. It is a run that a user can start, so
-its findings need no guess, and each has a note that says how to start it.
+its findings need no guess, and each has a note that says how to start it. A last try has all the options that added
+tensor code. They may not be meant to go together, so only a mistake about devices counts there.
 """
 
 from __future__ import annotations
 
 import ast
 import builtins
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple
 
 from typednn._check.configs import samples
 from typednn._check.machine import Machine, Option, span_of
+from typednn._check.project.sources import Source
 from typednn._check.report.coverage import tensor_methods
 from typednn._check.report.findings import BY_SCRIPT_ON_GPU, Note
 from typednn._check.search.exploration import explore
@@ -24,37 +28,47 @@ from typednn._check.values.objects import Opaque
 # What it is worth to reach code that names a GPU, where none has been used yet.
 _FIRST_GPU = 1_000
 _EARLY_RETURN = 5
+# What is loaded is often left on the wrong device.
+_RESUMING = 10
 
 
 def try_options(m: Machine, entry: Entry, steps: int) -> None:
     """`steps` is what one path through the script takes."""
-    budget = entry.budget._replace(detours=entry.budget.options // 8, paths=-1)
-    if files := samples.chosen_files(m) if entry.budget.options else {}:
-        steps = _explore_with(m, entry._replace(budget=budget), files)
-    kept = m.chosen
+    room = entry.budget.options
+    entry = entry._replace(budget=entry.budget._replace(detours=room // 8, paths=-1))
+    if files := samples.chosen_files(m) if room else {}:
+        steps = _explore_with(m, entry, files)
+    kept, adding = m.chosen, dict[str, object]()
     tried: set[tuple[str, int]] = set()
-    spent = 0
     while len(tried) < MAX_OPTIONS_TRIED and (best := next(_untried(m, tried, files), None)):
-        worth, name, at = best
-        if spent + steps > entry.budget.options and (worth < _FIRST_GPU or not entry.budget.options):
+        worth, name, at, arms = best
+        if steps > room and (worth < _FIRST_GPU or not entry.budget.options):
             break
         tried.add((name, at))
-        had_gpu = _has_gpu(m)
-        spent += _explore_with(m, entry._replace(budget=budget), {**kept, name: m.options[name].others[at]})
+        had_gpu, ops, value = _has_gpu(m), len(m.ops), m.options[name].others[at]
+        budget = entry.budget._replace(paths=steps if 2 * steps <= room else -1)
+        spent = _explore_with(m, entry._replace(budget=budget, within=arms), {**kept, name: value})
         if not files and (files := samples.chosen_files(m)):
             # The option that was just tried is the one that names the settings.
-            steps = _explore_with(m, entry._replace(budget=budget), kept := {**kept, **files})
+            steps = _explore_with(m, entry, kept := {**kept, **files})
         elif _has_gpu(m) and not had_gpu:
             kept = m.chosen
+            continue
+        elif len(m.ops) > ops and 2 * spent > steps and isinstance(value, bool | Opaque):
+            adding[name] = value
+        room -= spent
+    if len(adding) > 1 and steps <= room:
+        _explore_with(m, entry, {**kept, **adding}, only="device-mismatch")
     m.chosen = {}
 
 
-def _explore_with(m: Machine, entry: Entry, chosen: dict[str, object]) -> int:
+def _explore_with(m: Machine, entry: Entry, chosen: dict[str, object], only: str = "") -> int:
     found, held_back = len(m.report.findings), len(m.report.held_back)
     m.chosen = chosen
     steps = explore(m, entry)
     notes = tuple(_note(m.options[name], value) for name, value in chosen.items())
-    m.report.findings[found:] = [replace(x, notes=(*x.notes, *notes)) for x in m.report.findings[found:]]
+    new = [finding for finding in m.report.findings[found:] if only in finding.code]
+    m.report.findings[found:] = [replace(finding, notes=(*finding.notes, *notes)) for finding in new]
     del m.report.held_back[held_back:]
     return steps
 
@@ -65,22 +79,34 @@ def _note(option: Option, value: object) -> Note:
 
 
 def _has_gpu(m: Machine) -> bool:
-    return any(bits & BY_SCRIPT_ON_GPU for bits in m.ops.values())
+    """A few operations on a GPU may come only from a guess, such as one about `x.is_cuda`."""
+    return 10 * sum(bits & BY_SCRIPT_ON_GPU > 0 for bits in m.ops.values()) > len(m.ops)
 
 
-def _untried(m: Machine, tried: set[tuple[str, int]], files: Collection[str]) -> Iterator[tuple[int, str, int]]:
+class _Try(NamedTuple):
+    worth: int
+    name: str
+    at: int
+    # The nodes of the arms that it may open.
+    arms: set[ast.AST]
+
+
+def _untried(m: Machine, tried: set[tuple[str, int]], files: Collection[str]) -> Iterator[_Try]:
     """The other values of the options that tests name, by the calls in the arms that no path has taken."""
     worth: Counter[str] = Counter()
-    wants_gpu, named = not _has_gpu(m), set[tuple[str, object]]()
+    arms: dict[str, set[ast.AST]] = defaultdict(set)
+    wants_gpu, named, meanings = not _has_gpu(m), set[tuple[str, object]](), _meanings(m)
     for test, sides in m.sides.items():
-        names = _names_in(test.test) & m.options.keys() if sides != (True, True) else ()
+        names = {meanings[name] for name in _names_in(test.test) if name in meanings} if sides != (True, True) else ()
         if names:
             arm = test.orelse if sides[True] else test.body
             nodes = [node for part in (arm if isinstance(arm, list) else [arm]) for node in ast.walk(part)]
-            calls = sum(map(_may_do_tensor_work, nodes))
+            calls = sum(map(_worth_of, nodes))
             # An arm that returns leaves out the rest of its function.
             calls += _EARLY_RETURN * (sides[True] and type(test) is ast.If and type(test.body[-1]) is ast.Return)
-            worth.update(dict.fromkeys(sorted(names), calls + _FIRST_GPU * (wants_gpu and any(map(_names_gpu, nodes)))))
+            for name in sorted(names):
+                worth[name] += calls + _FIRST_GPU * (wants_gpu and any(map(_names_gpu, nodes)))
+                arms[name].update(nodes)
             named |= {(name, x.value) for name in names for x in ast.walk(test.test) if type(x) is ast.Constant}
     asked = _asked_with_gpu(m) if wants_gpu and m.options else set()
     for name, option in m.options.items():
@@ -92,20 +118,55 @@ def _untried(m: Machine, tried: set[tuple[str, int]], files: Collection[str]) ->
         others = () if name in files else m.options[name].others
         for at in sorted(range(len(others)), key=lambda at: (name, others[at]) not in named):
             if value and (name, at) not in tried and not (value == 1 and (name, at - 2) in tried):
-                yield value, name, at
+                yield _Try(value, name, at, arms[name])
+
+
+def _meanings(m: Machine) -> dict[str, str]:
+    """The option that each name may stand for. A flag is often handed on under another, as in `Net(deep=args.big)`."""
+    meanings = {name: name for name in m.options}
+    flags = [name for name, option in m.options.items() if type(option.others[0]) is bool]
+    if flags and m.script:
+        for code in (m.script.tree, *(node for node, source in m.reached.items() if _names_any(m, source, flags))):
+            for new, old in _renamings(code):
+                if old in flags:
+                    meanings.setdefault(new, old)
+    return meanings
+
+
+def _names_any(m: Machine, source: Source, names: Collection[str]) -> bool:
+    is_users = source not in m.models and source not in m.installed
+    return is_users and source is not m.script and any(f".{name}" in source.text for name in names)
+
+
+@lru_cache(maxsize=256)
+def _renamings(code: ast.AST) -> list[tuple[str, str]]:
+    pairs: list[tuple[object, ast.expr]] = []
+    for node in ast.walk(code):
+        if type(node) is ast.keyword:
+            pairs.append((node.arg, node.value))
+        elif type(node) is ast.Dict:
+            pairs += [(getattr(key, "value", None), value) for key, value in zip(node.keys, node.values, strict=True)]
+        elif type(node) is ast.Assign:
+            pairs += [(name, node.value) for name in _names_in(node.targets[0]) if name != "self"]
+    return [(new, old.attr) for new, old in pairs if type(new) is str and new and type(old) is ast.Attribute]
 
 
 def _names_in(test: ast.expr) -> set[str]:
     return {node.attr if type(node) is ast.Attribute else getattr(node, "id", "") for node in ast.walk(test)}
 
 
-def _may_do_tensor_work(node: ast.AST) -> bool:
-    match node:
-        case ast.Call(ast.Name(name)):
+def _worth_of(node: ast.AST) -> int:
+    """A call counts if it may do tensor work."""
+    if type(node) is not ast.Call:
+        return 0
+    match node.func:
+        case ast.Name(name):
             return not hasattr(builtins, name)
-        case ast.Call(ast.Attribute(owner, method)):
+        case ast.Attribute(attr="load_state_dict"):
+            return _RESUMING
+        case ast.Attribute(owner, method):
             return method in tensor_methods() or method[0].isupper() or getattr(owner, "id", "") in ("self", "torch")
-    return False
+    return 0
 
 
 def _names_gpu(node: ast.AST) -> bool:

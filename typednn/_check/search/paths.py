@@ -16,7 +16,7 @@ from functools import lru_cache
 from typing import Any, Final, Literal, NamedTuple, TypeAlias, TypeVar
 
 from typednn._check.values.comparing import Difference
-from typednn._check.values.objects import CONSTANTS, MISSING, Kind, Opaque, now
+from typednn._check.values.objects import CONSTANTS, MISSING, Kind, Opaque, Tensor, now
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -82,6 +82,8 @@ class Search:
     # By site, by the number of times that it was merged before on the path, and by the statement that was run again.
     outcomes: dict[tuple[Site, int, ast.stmt], Outcome] = field(default_factory=dict)
     turned: set[Site] = field(default_factory=set)
+    # For a guess that may go both ways in one loop, what its other answer adds to the lists with these names.
+    other_rounds: dict[Site, dict[object, Tensor]] = field(default_factory=dict)
     # The failures that no guess avoids.
     passed: set[ast.AST] = field(default_factory=set)
 

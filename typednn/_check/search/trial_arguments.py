@@ -8,11 +8,26 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Final, NamedTuple
 
+from typednn._check.configs.signatures import hint_of
 from typednn._check.machine import Machine
+from typednn._check.python.dataclasses import fields_in
 from typednn._check.tensors.hints import described
 from typednn._check.tensors.ops import if_surely_tensor
 from typednn._check.values.hidden import Hidden
-from typednn._check.values.objects import Function, FunctionNode, Gap, Keywords, Kind, Opaque, Place, Seq, Tensor
+from typednn._check.values.objects import (
+    MISSING,
+    Class,
+    Function,
+    FunctionNode,
+    Gap,
+    Keywords,
+    Kind,
+    Opaque,
+    Place,
+    Scope,
+    Seq,
+    Tensor,
+)
 from typednn._rules.op import ANY_KEYWORD
 from typednn._rules.values import CUDA, parse_device
 
@@ -33,6 +48,8 @@ class Options(NamedTuple):
     device: ast.arg | None = None
     # Whether the tensors among the arguments are on the GPU.
     is_placed: bool = True
+    # Whether a parameter that is annotated with a dataclass gets that class's defaults.
+    has_settings: bool = False
     # Whether they have a batch axis, where their first layer would also take them without.
     is_batched: bool = True
 
@@ -71,6 +88,8 @@ def arguments_for(
             value = CUDA
         elif default is None or is_input or options.opens(default):
             value = described(m, function.scope, parameter)
+            if options.has_settings and default is None and (cls := settings_class(m, function.scope, parameter)):
+                value = _default_settings(m, cls)
             value = value or _argument(m, Place(source, parameter), default, on_gpu, is_input)
             if is_input and type(value) is Opaque and getattr(function.node, "name", "") == "forward":
                 value.is_input = True
@@ -90,6 +109,23 @@ def arguments_for(
                 keywords[parameter.arg] = function.defaults[parameter.arg]
         keywords[ANY_KEYWORD] = Opaque()
     return arguments, keywords
+
+
+def settings_class(m: Machine, scope: Scope, parameter: ast.arg) -> Class | None:
+    """The dataclass that it is annotated with, if that has a default size."""
+    cls = hint_of(m, scope, parameter.annotation).cls
+    fields = fields_in(cls) if cls else None
+    return cls if fields and any(type(x.default) is int and x.default > 1 for x in fields.values()) else None
+
+
+def _default_settings(m: Machine, cls: Class) -> object:
+    """Unknowns stand for the fields that have no default, or only a placeholder."""
+    unknowns: Keywords = {}
+    for name, each in (fields_in(cls) or {}).items():
+        is_placeholder = each.default is None or (type(each.default) is int and each.default <= 0)
+        if each.in_init and each.factory is MISSING and (each.default is MISSING or is_placeholder):
+            unknowns[name] = Opaque(free=True, name=name)
+    return m.call(cls, (), unknowns)
 
 
 def _argument(m: Machine, place: Place, default: ast.expr | None, on_gpu: bool, is_input: bool) -> object:

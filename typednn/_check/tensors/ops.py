@@ -118,6 +118,9 @@ def device_named(m: Machine, name: object) -> DeviceValue | None:
         return gpu(name) if type(name) is int and name >= 0 else named_device(name)
     if name.prefix.startswith("cuda") or name.kind == "int":
         return CUDA
+    if name.kind == "device" and m.script and slips.is_from_unread_model(m, name):
+        path.values[name] = CUDA
+        return CUDA
     tested = any(known in path.answers and not known.test for known in name.derived.values())
     if name.free and not tested and path.allows(name, is_cuda := Constraint("==", "cuda", True)):
         path.assume(name, is_cuda)

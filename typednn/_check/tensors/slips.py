@@ -9,9 +9,9 @@ from typing import Final
 from typednn._check.machine import Machine
 from typednn._check.report.mismatches import Labels, suspect
 from typednn._check.values.hidden import Hidden
-from typednn._check.values.objects import Keywords, Seq, Tensor, samples
+from typednn._check.values.objects import CONSTANTS, Keywords, Opaque, Seq, Tensor, samples
 from typednn._rules.sizes import Unknown
-from typednn._rules.values import TensorValue, has_rank, named_device, show
+from typednn._rules.values import CPU, TensorValue, has_rank, named_device, show
 
 # Once a script has used one of these, the current GPU may be any.
 _CHOOSERS: Final = frozenset(
@@ -66,10 +66,29 @@ def _is_other_gpu(value: object) -> bool:
     return type(index) is int and index > 0
 
 
+def is_from_unread_model(m: Machine, device: Opaque) -> bool:
+    """Whether it is the device of what a package gave that is not read, and that was handed nothing from the CPU.
+
+    A script that takes the trouble to follow that device expects it to be a GPU.
+    """
+    part = device
+    while part.parent:
+        how = next((key for key, derived in part.parent.derived.items() if derived is part), ())
+        if Hidden.PLACE in m.members(part) or not all(type(x) in CONSTANTS and x != "cpu" for x in m.items(how)):
+            return False
+        part = part.parent
+    is_loading = any(frame.function and frame.function.name == "DataLoader._batch" for frame in m.run.frames)
+    is_tested = any(test in m.run.path.answers for test in device.derived.values())
+    return part.is_lasting and not (part.harmless or part.free or is_loading or is_tested)
+
+
 def with_other_rounds(m: Machine, items: object) -> object:
     """A list of tensors with what another round of its loop, which took the other branch, would have added."""
-    other = m.members(items).get(Hidden.OTHER_ROUND) if type(items) is Seq else None
-    if type(items) is not Seq or type(other) is not Tensor:
+    others = m.members(items).get(Hidden.OTHER_ROUND) if type(items) is Seq else None
+    if type(items) is not Seq or not others:
         return items
-    own = [item for item in samples(items.items) if type(item) is Tensor]
-    return Seq((own[-1], replace(other, value=replace(own[-1].value, device=other.value.device)))) if own else items
+    own = [item for item in samples(items.items) if type(item) is Tensor and item.value.device]
+    other = others.get(own[-1].value.device != CPU) if own else None
+    if type(other) is not Tensor:
+        return items
+    return Seq((own[-1], replace(other, value=replace(own[-1].value, device=other.value.device))))

@@ -30,7 +30,7 @@ class Hidden(StrEnum):
     ALTERED = "<altered>"
     # Of an argument that a library is tried with, whether it has a batch axis where a layer leaves that open.
     IS_BATCHED = "<is batched>"
-    # Of a list, a tensor on another device that other rounds of its loop may add.
+    # Of a list, the tensors that other rounds of its loop may add, by whether they are on the CPU.
     OTHER_ROUND = "<other round>"
 
     __hash__ = str.__hash__

@@ -25,6 +25,8 @@ MODULES = ("argparse", "configargparse")
 
 SUPPRESS, OPTIONAL, ZERO_OR_MORE, ONE_OR_MORE, REMAINDER, PARSER = "==SUPPRESS==", "?", "*", "+", "...", "A..."
 BooleanOptionalAction = "boolean_optional"
+# The defaults with which an option is commonly switched off.
+_OFF = (None, "", 0, -1)
 _WITHOUT_VALUE = ("store_true", "store_false", "store_const", "append_const", "count", "help", "version")
 
 
@@ -111,8 +113,9 @@ class Action:
         if surely(self.choices, (list, tuple, dict)):
             return self.choices
         kind: Any = "int" if self.type is int else "float" if self.type is float else "str"
-        is_plain = kind != "str" or self.type is None or self.type is str
-        return [given(self.dest, kind)] if surely(self.default, None) and is_plain else []
+        is_plain = kind != "str" or self.type is str or (self.type is None and not surely(self.default, (int, float)))
+        is_off = surely(self.default, (int, float, str, None)) and is_known(self.default) and self.default in _OFF
+        return [given(self.dest, kind)] if is_off and is_plain else []
 
     def _described(self) -> Any:
         """As much as `_matched` can check of its words."""

@@ -31,7 +31,9 @@ class ReplayBuffer:
     ) -> None:
         self.device = torch.device("cuda" if is_known(device) and surely(device, str) and device == "auto" else device)
         shape = observation_space.shape
-        self.obs_shape = shape if surely(shape, tuple) and is_known(shape) and shape else many(unknown("int"))
+        self.obs_shape = (
+            shape if surely(shape, tuple) and is_known(shape) and shape else (*many(unknown("int")), unknown("int"))
+        )
 
     def __getattr__(self, name: str) -> Any:
         return unknown()

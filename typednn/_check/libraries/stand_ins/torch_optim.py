@@ -28,7 +28,7 @@ class Optimizer:
     def add_param_group(self, param_group: Any) -> None:
         params = param_group["params"]
         listed = [params] if surely(params, torch.Tensor) else list(params)
-        tensors = [each[1] if surely(each, tuple) else each for each in listed[-1:]] if is_known(listed) else []
+        tensors = [each[1] if surely(each, tuple) else each for each in listed[-1:]]
         self.param_groups.append({**self.defaults, **param_group, "params": listed})
         # The last parameter is the least likely to be frozen, and so to have no state.
         self._added(self.param_groups[-1], [x for x in tensors if surely(x, torch.Tensor)])
