@@ -31,6 +31,7 @@ from typednn._check.values.objects import (
     kind_of,
     samples,
 )
+from typednn._rules import table
 from typednn._rules.libraries import LibraryValue
 from typednn._rules.moves import legacy_type
 from typednn._rules.values import FLOATING
@@ -97,7 +98,7 @@ def is_instance(m: Machine, value: object, classes: object) -> object:
     if True in answers or None not in answers:
         return True in answers
     secret = value if type(value) is Opaque else value.secret if type(value) is Instance else Opaque()
-    return secret.derive("bool", "isinstance", *(_name(cls) or cls for cls in options))
+    return _class_test(secret, [_name(cls) or cls for cls in options])
 
 
 def _unknown_is_instance(m: Machine, value: Opaque, options: list[object]) -> object:
@@ -108,6 +109,10 @@ def _unknown_is_instance(m: Machine, value: Opaque, options: list[object]) -> ob
         assert isinstance(known, list)
         if len(known) == 1 or not any(name in known for name in names):
             return any(name in known for name in names)
+    return _class_test(value, names)
+
+
+def _class_test(value: Opaque, names: list[object]) -> Opaque:
     result = value.derive("bool", "isinstance", *names)
     result.test = ("isinstance", value, names)
     return result
@@ -153,6 +158,8 @@ def _is_one(value: object, cls: object) -> bool | None:
         return value.factory is not None
     if own is not None:
         return issubclass(own, real) if real else None if type(cls) is Opaque else False
+    if type(value) is External and table.rule_name(value.name) in table.all_ops():
+        return real is collections.abc.Callable if real or name in _TENSOR_CLASSES else None
     if real is type:
         return type(value) is Class or (None if type(value) is External else False)
     if real is collections.abc.Callable and isinstance(value, Function | Bound | Class | Native):

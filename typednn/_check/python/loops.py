@@ -13,9 +13,10 @@ from typednn._check.python.conditions import test
 from typednn._check.search.dependence import MADE_UP
 from typednn._check.search.limits import COUNTING_LOOP_STEPS, DEAR_ROUND, MAX_ROUNDS
 from typednn._check.search.paths import Constraint, Guess
+from typednn._check.tensors import unknown_modules
 from typednn._check.values.joining import any_of, blur_counters, copied, widen
 from typednn._check.values.journal import changes_since
-from typednn._check.values.objects import Gap, Items, Opaque, Seq, has_gap, now
+from typednn._check.values.objects import Gap, Instance, Items, Opaque, Seq, has_gap, now
 from typednn._check.values.views import view_of
 
 
@@ -54,6 +55,8 @@ def loop(
         if cut:
             rising = type(item) is int and type(items[-1]) is int and item < items[-1]
             item = Gap((counter(m, item) if rising else any_of(m, items[at:]),))
+            if type(items[at]) is Instance:
+                unknown_modules.stand_for(m, item.group[0], items[at:])
         this, answers = _now(m), len(run.path.answers)
         m.step()
         ended = _repeat(m, item.group, body, previous) if type(item) is Gap else body(item)

@@ -75,7 +75,8 @@ def binary(m: Machine, name: str, left: Any, right: Any) -> object:
         result.worked_out = (name, left, right)
     for side, other in ((left, right), (right, left)):
         if type(side) is Opaque and side.on_gpu and kind_of(other) in _NUMBERS:
-            result.on_gpu = "if a tensor"
+            # What is worked out from a trial's argument may be a number, as that may.
+            result.on_gpu, result.harmless = "if a tensor", result.harmless or side.free or side.harmless
     return result
 
 

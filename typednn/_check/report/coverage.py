@@ -93,7 +93,8 @@ class Written:
                 self._read(owner)
                 return self._op(node, method in tensor_methods())
         self._read(node.func)
-        return False
+        built = self._dotted(node.func.func) if type(node.func) is ast.Call else ""
+        return self._op(node, bool(built and find_layer(built)))
 
     def _dotted(self, node: ast.expr) -> str:
         """The full name of something imported."""

@@ -114,7 +114,9 @@ def suspect(
         tuple(tuple(size if type(size) is int else None for size in x.value.shape) for x in operands),
         numbers,
     )
-    if run.watched and run.watched.span == finding.span:
+    # Another call may fail on the same line for a reason of its own.
+    watched = run.watched
+    if watched and watched.span == finding.span and (watched.trace == finding.trace or watched.message == message):
         run.confirmed = finding
         raise Confirmed
     opened = sum(guess.bit for guess in run.open)

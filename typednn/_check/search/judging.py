@@ -24,7 +24,9 @@ from typednn._check.report.findings import EXACT
 from typednn._check.search.following import Entry, follow
 from typednn._check.search.limits import MAX_STEPS
 from typednn._check.search.paths import Guess, Path, Search, turned
+from typednn._check.search.switches import only_places
 from typednn._check.values.comparing import Difference
+from typednn._check.values.objects import Opaque
 
 
 class Verdict(Enum):
@@ -82,17 +84,20 @@ class _Trial:
         if is_exact and any(_is_doubtful(self.m, guess, suspect) for guess in self.causes + self.gates):
             return True
         first = min((guess.moment for guess in self.causes), default=None)
-        deciding = self.causes + [gate for gate in self.gates if first is not None and gate.moment > first]
+        causes = _choices(self.causes)
+        deciding = _choices(causes + [gate for gate in self.gates if first is not None and gate.moment > first])
         if any(isinstance(guess.site[0], ast.Try) for guess in self.causes if guess.answer):
             return True  # What is not followed may never raise.
         if sum(map(_tests_a_number, deciding)) > 1:
             return True  # One number may be worked out from the other, as `depth - i` is.
         if is_exact and any(not guess.about.free or _compares_numbers(guess) for guess in self.causes):
             return True
+        if not self.m.script and any(_is_device_flag(self.m, guess) for guess in self.causes):
+            return True  # Whoever puts the module on a GPU also sets the flag that says so.
         if code == "shape-mismatch":
             # An option that is picked by name comes with sizes of its own, which another option's default is not.
             is_paired = suspect.has_default_size and any(map(_picks_by_name, self.causes))
-            return is_paired or len(self.causes if self.m.script else deciding) > 1
+            return is_paired or len(causes if self.m.script else deciding) > 1
         return len(deciding) > 1 and not all(guess.about.free for guess in deciding)
 
 
@@ -129,10 +134,30 @@ def _is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:
         return True  # A loop may always be left on some count before its last, shorter batch.
     if guess.about.aliases:
         return True  # The value that was tested was known once, and the rest of the state goes with it.
+    if guess.answer and _assumes_a_form(guess.about):
+        return True  # That branch is for other data, with other sizes all round.
     # Not every option of a library goes with the default sizes, or suits every part that it is handed on to.
     return m.script is None and (
         suspect.is_building or guess.nested or not guess.about.free or _compares_numbers(guess)
     )
+
+
+def _assumes_a_form(about: Opaque) -> bool:
+    """Whether it tests the class of something that the program has made, or for one size or rank of a tensor."""
+    if about.free or about.test is None:
+        return False
+    operator, subject, _ = about.test
+    return operator == "isinstance" or (operator == "==" and subject.parent is not None and subject.parent.of_tensor)
+
+
+def _is_device_flag(m: Machine, guess: Guess) -> bool:
+    made = guess.subject.made
+    return made is not None and type(made.node) is ast.arg and only_places(m, guess.site[0])
+
+
+def _choices(guesses: Sequence[Guess]) -> list[Guess]:
+    """The tests of one unknown against several names, as in a chain of `elif`, are one choice."""
+    return list({guess.subject if _picks_by_name(guess) else guess: guess for guess in guesses}.values())
 
 
 def _tests_a_number(guess: Guess) -> bool:

@@ -11,9 +11,9 @@ from typednn._check.tensors import ops
 from typednn._check.tensors.translation import from_rule
 from typednn._check.values.hidden import Hidden
 from typednn._check.values.joining import reachable
-from typednn._check.values.objects import MISSING, Map, Native, Opaque, Tensor
+from typednn._check.values.objects import MISSING, Instance, Map, Native, Opaque, Tensor, samples
 from typednn._rules.checks import layer_device, tensors_in
-from typednn._rules.values import CPU, DeviceValue, TensorValue
+from typednn._rules.values import CPU, CUDA, DeviceValue, TensorValue
 
 _GIVING_ITSELF: Final = ("eval", "train")
 
@@ -65,6 +65,12 @@ def move_member(m: Machine, member: object, fn: object, is_module: bool) -> None
     m.write(place, "device", device if is_module or device == before else None)
     # It may have no weights, as an activation has none.
     m.write(place, "takes_any", is_module)
+
+
+def stand_for(m: Machine, unknown: object, items: Sequence[object]) -> None:
+    """If the items of which it is any one are modules, it gives its result on the GPU where its input is."""
+    if type(unknown) is Opaque and all(type(item) is Instance and item.cls.is_module for item in samples(items)):
+        m.set_member(unknown, Hidden.PLACE, Map([("device", CUDA), ("takes_any", True)]))
 
 
 def gpu_of(m: Machine, callee: Opaque) -> DeviceValue | None:

@@ -42,7 +42,7 @@ from typednn._check.values.objects import (
 )
 from typednn._rules.libraries import LibraryValue
 from typednn._rules.sizes import UNKNOWN
-from typednn._rules.values import DeviceValue, DTypeValue, TensorValue, shared_tensor
+from typednn._rules.values import CUDA, DeviceValue, DTypeValue, TensorValue, shared_tensor
 
 
 def join(m: Machine, old: object, new: object, depth: int = 0) -> object:
@@ -81,7 +81,13 @@ def join(m: Machine, old: object, new: object, depth: int = 0) -> object:
     if type(old) is Opaque and type(new) is Opaque and old.on_gpu == new.on_gpu:
         joined.on_gpu, joined.made = new.on_gpu, new.made
         joined.on_cpu, joined.is_host_data = old.on_cpu and new.on_cpu, old.is_host_data and new.is_host_data
+    elif _is_on_gpu(old) and _is_on_gpu(new):
+        joined.on_gpu = "if a tensor"
     return joined
+
+
+def _is_on_gpu(value: object) -> bool:
+    return bool(value.on_gpu) if type(value) is Opaque else type(value) is Tensor and value.value.device == CUDA
 
 
 def _joined_items(m: Machine, old: Items, new: Items, depth: int) -> Items:
