@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
+from dataclasses import replace
 
 from typednn._check.machine import Frame, Machine
 from typednn._check.python import containers
@@ -12,6 +13,7 @@ from typednn._check.report.reasons import observe
 from typednn._check.tensors import naming, ops
 from typednn._check.values.joining import any_of
 from typednn._check.values.objects import MISSING, Deferred, Gap, Items, Opaque, Scope, Seq, Sizes, Tensor, has_gap
+from typednn._rules.values import ANY_SHAPE
 
 # In a module's names, the modules of which it has imported everything.
 STARRED = "*"
@@ -124,6 +126,9 @@ def _unpacked(m: Machine, value: object, parts: Sequence[ast.expr]) -> Sequence[
         middle = Seq(containers.sliced(items, slice(star, -after or None)))
         ends = [containers.get_item(m, whole, at) for at in (*range(star), *range(-after, 0))]
         return [*ends[:star], middle, *ends[star:]]
+    if type(value) is Tensor and has_gap(items):
+        # Nothing says that it has so many rows. It may be what another model gives, in place of a pair.
+        return [Tensor(replace(value.value, shape=ANY_SHAPE), m.place, value.cause) for _ in parts]
     if has_gap(items):
         items = tuple(_beside_gap(m, whole, at, len(parts)) for at in range(len(parts)))
     if len(items) == len(parts):

@@ -63,6 +63,8 @@ class Options(NamedTuple):
                 return isinstance(value, self.kinds) or (self.placeholders and type(value) is int and value == 0)
             case ast.Tuple([]) | ast.List([]):
                 return self.empties
+            case ast.Tuple(items) | ast.List(items):
+                return any(map(Options(placeholders=self.placeholders).opens, items))
         return False
 
 

@@ -17,7 +17,7 @@ from typednn._check.report.mismatches import Labels, report, watched_here
 from typednn._check.search import dependence
 from typednn._check.search.limits import MAX_ROUNDS
 from typednn._check.search.paths import Constraint
-from typednn._check.tensors import slips
+from typednn._check.tensors import bounds, slips
 from typednn._check.tensors.answers import remembered
 from typednn._check.tensors.translation import View, from_rule, sizes_of, to_rule
 from typednn._check.values.hidden import Hidden
@@ -250,6 +250,8 @@ def call_op(m: Machine, name: str, arguments: Sequence[object], keywords: Keywor
 
     result, operands = apply(m, rule, arguments, keywords)
     first = arguments[0] if arguments else None
+    if type(first) is Tensor and first.below is not None and (table.is_in_place(name) or name == "Tensor.__setitem__"):
+        m.write(vars(first), "below", None)
     if name == "Tensor.numpy" and type(first) is Tensor:
         return libraries.array_of(first.value)
     if table.is_in_place(name) and type(first) is Tensor:
@@ -270,6 +272,8 @@ def call_op(m: Machine, name: str, arguments: Sequence[object], keywords: Keywor
             value.has_axes, value.secret, value.made = first.has_axes, secret_of(first), first.made
         if value.value.shape == first.value.shape:
             value.sources = (first,)
+    if type(value) is Tensor and (short := name.rpartition(".")[2]) in bounds.WATCHED:
+        bounds.follow(short, arguments, keywords, value)
     if type(value) is Tensor and operands and slips.is_column(value):
         # One that is reshaped to a column, or summed to one, has that axis on purpose.
         value.has_spare_axis = name in _GATHERS or (value.has_spare_axis and name not in _RESHAPES)

@@ -69,7 +69,11 @@ def move_member(m: Machine, member: object, fn: object, is_module: bool) -> None
 
 def stand_for(m: Machine, unknown: object, items: Sequence[object]) -> None:
     """If the items of which it is any one are modules, it gives its result on the GPU where its input is."""
-    if type(unknown) is Opaque and all(type(item) is Instance and item.cls.is_module for item in samples(items)):
+
+    def is_module(item: object) -> bool:
+        return item.cls.is_module if type(item) is Instance else type(item) is Opaque and _place(m, item) is not None
+
+    if type(unknown) is Opaque and all(map(is_module, samples(items))):
         m.set_member(unknown, Hidden.PLACE, Map([("device", CUDA), ("takes_any", True)]))
 
 

@@ -59,7 +59,7 @@ def join(m: Machine, old: object, new: object, depth: int = 0) -> object:
                 return shared_tensor(new, old)
             case Tensor(), Tensor():
                 value, has_axes = shared_tensor(new.value, old.value), old.has_axes and new.has_axes
-                return replace(new, value=value, has_axes=has_axes, secret=None, sources=(old, new))
+                return replace(new, value=value, has_axes=has_axes, secret=None, below=None, sources=(old, new))
             case tuple(), tuple():
                 return like(new, _joined_items(m, old, new, depth))
             case Seq(), Seq():

@@ -241,6 +241,8 @@ class Tensor:
     has_axes: bool = False
     # Whether it is a column whose last axis nobody asked for, as that of a `Linear(n, 1)`.
     has_spare_axis: bool = False
+    # A number that all its values are known to be below.
+    below: int | None = None
     # The expression that last gave it, which names it in a message.
     seen: ast.expr | None = None
     # Stands for all that is unknown about it.
