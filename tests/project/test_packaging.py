@@ -15,7 +15,7 @@ def wheel(tmp_path_factory):
     # Built from a copy, since a stale build/ folder in the checkout could hide a missing file.
     source = tmp_path_factory.mktemp("source")
     shutil.copytree(ROOT / "typednn", source / "typednn", ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "README.md", "LICENSE"):
+    for name in ("pyproject.toml", "setup.py", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, source)
     subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation"], cwd=source, check=True)
     return next((source / "dist").glob("*.whl"))
@@ -24,6 +24,7 @@ def wheel(tmp_path_factory):
 def test_the_wheel_holds_the_whole_package(wheel):
     sources = {path.relative_to(ROOT).as_posix() for path in (ROOT / "typednn").rglob("*.py*")}
     expected = {name for name in sources if "__pycache__" not in name} | {"typednn/py.typed"}
+    expected |= {"typednn.pth", "typednn/testing/_startup/typednn.pth"}
     with zipfile.ZipFile(wheel) as archive:
         assert {name for name in archive.namelist() if ".dist-info/" not in name} == expected
 

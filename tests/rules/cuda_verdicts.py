@@ -14,19 +14,18 @@ errors; or `other`, which includes errors over values and calls that do not end.
 import contextlib
 import functools
 import importlib
-import multiprocessing
 import re
-import sys
 from pathlib import Path
 
 import torch
 from torch.nn.utils.rnn import PackedSequence
 from torch.utils._pytree import tree_map_only
 
+from tests import gpu_workers
 from tests.rules.harness import Random, describe, run_torch, tensors_in
 
 FILE = Path(__file__).with_name("cuda_verdicts.tsv")
-ROUNDS, SAMPLES_KEPT, SECONDS = 40, 2, 5
+ROUNDS, SAMPLES_KEPT = 40, 2
 ERRORS = {
     "device": re.compile(
         r"device|\bsim\b|[Ee]xpected .*(CUDA|cuda|CPU)|CPU tensor|cuda:0|'CUDA' backend|on (CPU|GPU)|\.cuda\."
@@ -115,16 +114,7 @@ def chosen_samples(name, all_draws):
 
 
 def _on_cuda(name, number, mix):
-    torch.backends.cudnn.enabled = torch.backends.cudnn.enabled and "--no-cudnn" not in sys.argv
     return verdict(name, sample(name, samples_by_name()[name], number), mix, "cuda")
-
-
-def _worker():
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["torch"])
-    pool = context.Pool(1)
-    pool.apply(_on_cuda, ("torch.add", 0, "gpu"))  # Starting up does not count against a call's time.
-    return pool
 
 
 def recorded():
@@ -135,20 +125,16 @@ def recorded():
 
 def main():
     torch.set_num_threads(1)
-    # Each call is made in another process, which is replaced if the call hangs or crashes.
-    pool, lines = _worker(), []
-    for name, all_draws in samples_by_name().items():
-        for number in chosen_samples(name, all_draws):
-            call, verdicts = sample(name, all_draws, number), []
-            for mix in mixes(name, call):
-                try:
-                    verdicts.append(f"{mix}={pool.apply_async(_on_cuda, (name, number, mix)).get(SECONDS)}")
-                except multiprocessing.TimeoutError:
-                    verdicts.append(f"{mix}=other")
-                    pool.terminate()
-                    pool = _worker()
-            lines.append(f"{name}\t{number}\t{shown(call)}\t{' '.join(verdicts)}")
-    pool.terminate()
+    calls = {
+        (name, number): sample(name, all_draws, number)
+        for name, all_draws in samples_by_name().items()
+        for number in chosen_samples(name, all_draws)
+    }
+    asked = [(name, number, mix) for (name, number), call in calls.items() for mix in mixes(name, call)]
+    verdicts = {key: [] for key in calls}
+    for (name, number, mix), found in zip(asked, gpu_workers.results(_on_cuda, asked, "other"), strict=True):
+        verdicts[name, number].append(f"{mix}={found}")
+    lines = [f"{key[0]}\t{key[1]}\t{shown(call)}\t{' '.join(verdicts[key])}" for key, call in calls.items()]
     FILE.write_text("\n".join([f"# torch {torch.__version__} on {torch.cuda.get_device_name()}", *lines, ""]))
 
 

@@ -8,6 +8,7 @@ The lines under `## with X` run in that context. Kernels need not run, so no ver
 import ast
 import contextlib
 import copy
+import inspect
 import multiprocessing
 import os
 import sys
@@ -68,6 +69,22 @@ def inside_function_handler(call):
     return torch.neg(Box())
 
 
+def waits(call):
+    """Whether the host waits for the GPU in `call`, whose parameters name the tensors that it is given."""
+    tensors = {"x": NAMES["f"](8, 8), "at": NAMES["l"](4), "mask": NAMES["m"](8, 8), "host": torch.ones(8, 8)}
+    given = [tensors[name] for name in inspect.signature(call).parameters]
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        call(*given)
+    except RuntimeError as error:
+        if "synchronizing" not in str(error):
+            raise
+        return True
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    return False
+
+
 @contextlib.contextmanager
 def deterministic():
     torch.use_deterministic_algorithms(True)
@@ -92,7 +109,7 @@ NAMES = {
     **{"m": ones(torch.bool), "c": ones(torch.complex64), "cpu": ones(torch.float32, "cpu")},
     **{"torch": torch, "nn": torch.nn, "F": F, "np": np, "dist": dist, "copy": copy, "cuda": torch.cuda},
     **{"sdpa": F.scaled_dot_product_attention, "sdpa_kernel": sdpa_kernel, **SDPBackend.__members__},
-    **{each.__name__: each for each in (back, stepped, unscaled, seen_by_mode, inside_function_handler)},
+    **{each.__name__: each for each in (back, stepped, unscaled, seen_by_mode, inside_function_handler, waits)},
     **{"deterministic": deterministic, "nccl": nccl, "choice": lambda *a, **k: torch._fused_sdp_choice(*a, **k)},
 }
 

@@ -21,7 +21,7 @@ def test_two_ranks_under_torchrun():
 
 
 CHILDREN = """
-import json, os, subprocess, sys, warnings
+import json, os, shlex, subprocess, sys, warnings
 import joblib
 
 ASK = "import torch; print(torch.cuda.device_count(), torch.cuda.is_available() and torch.ones(1).cuda().device)"
@@ -34,11 +34,12 @@ def count():
     return torch.cuda.device_count()
 
 with warnings.catch_warnings(record=True) as caught:
-    subprocess.run([sys.executable, "-I", "-c", ""])
+    subprocess.run([sys.executable, "-S", "-c", ""])
 print(json.dumps({
     "idle": ask("import sys, sitecustomize as s; print(s.OWNER, {'torch', 'typednn'} & {*sys.modules})"),
     "own environment": ask("import typednn.testing;" + ASK, env={"OMP_NUM_THREADS": "1", "PYTHONPATH": sys.argv[1]}),
     "hidden": ask(ASK, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""}, cwd=os.sep),
+    "shell": subprocess.getoutput(f"PYTHONPATH=src {shlex.join([sys.executable, '-I', '-c', ASK])}"),
     "joblib": joblib.Parallel(2)([joblib.delayed(count)()]),
     "isolated": [str(warning.message) for warning in caught],
 }))
@@ -56,8 +57,9 @@ def test_children_inherit_the_gpus(tmp_path):
         "idle": "user set()",
         "own environment": "2 cuda:0",
         "hidden": "0 False",
+        "shell": "2 cuda:0",
         "joblib": [2],
-        "isolated": ["a Python started with -I does not inherit the simulated GPU"],
+        "isolated": ["a Python started with -S does not inherit the simulated GPU"],
     }
 
 

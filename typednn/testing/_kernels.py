@@ -54,8 +54,6 @@ class _Crossing:
         self.views: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
 
     def lower(self, value: Any) -> Any:
-        if type(value) in _PLAIN_VALUES:
-            return value
         if isinstance(value, torch.Tensor):
             if (device := value.device) != self.device and not self._meets(device):
                 return value
@@ -64,7 +62,7 @@ class _Crossing:
                 pair = self.views[key] = value, _sparse.view_on_host(value) if value.is_sparse else self.view(value)
             return pair[1]
         if isinstance(value, _SEQUENCES):
-            return [self.lower(item) for item in value]
+            return [item if type(item) in _PLAIN_VALUES else self.lower(item) for item in value]
         if isinstance(value, torch.device):
             return HOST if self._meets(torch.device(value.type, value.index or 0)) else value
         if isinstance(value, HostGenerator):
@@ -89,14 +87,14 @@ class _Crossing:
             assert self.device is not None
             return (new_result_on if value.layout == torch.strided else _sparse.view_on)(self.device, value)
         if isinstance(value, _SEQUENCES):
-            return type(value)(self.lift(item) for item in value)
+            return type(value)(map(self.lift, value))
         return value
 
     def follow_resizing(self) -> None:
         for tensor, host in self.views.values():
             if tensor.is_sparse:
                 _sparse.point_at(tensor, host)
-            elif host.shape != tensor.shape:
+            elif self.view is view_on_host and host.shape != tensor.shape:
                 point_at(tensor, host)
 
 
@@ -127,7 +125,7 @@ class HostKernel:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         crossing = _Crossing(self.view)
         host_args = crossing.lower(args)
-        host_kwargs = {name: crossing.lower(value) for name, value in kwargs.items()}
+        host_kwargs = {name: crossing.lower(value) for name, value in kwargs.items()} if kwargs else kwargs
         assert crossing.device is not None
         if crossing.is_mixed:
             if self.is_foreach:

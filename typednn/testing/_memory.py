@@ -52,7 +52,7 @@ def storage_on(device: torch.device, host: torch.UntypedStorage) -> torch.Untype
     allocation = _Allocation(host, device)
     storage: torch.UntypedStorage = private.storage_at_address(host.data_ptr(), device, allocation.size)
     # torch's own `clone`, which `deepcopy` calls, needs an allocator that only C++ can supply.
-    vars(storage).update(allocation=allocation, clone=allocation.clone)
+    storage.__dict__.update(allocation=allocation, clone=allocation.clone)
     return storage
 
 
@@ -131,31 +131,29 @@ def view_on_host(tensor: torch.Tensor) -> torch.Tensor:
     return host
 
 
-def _geometry(tensor: torch.Tensor) -> object:
-    marks = tensor.dtype, tensor.is_conj(), tensor.is_neg(), torch.is_inference_mode_enabled()
-    return marks, tensor.storage_offset(), tensor.shape, tensor.stride()
-
-
 def kept_view_on_host(tensor: torch.Tensor) -> torch.Tensor:
     """`view_on_host` for an op that leaves its sizes alone. Making a view costs more than a small op does."""
-    allocation = vars(tensor.untyped_storage()).get("allocation")
-    if allocation is None:
+    allocation: _Allocation | None = getattr(tensor.untyped_storage(), "allocation", None)
+    if allocation is None or tensor.is_conj() or tensor.is_neg():
         return view_on_host(tensor)
-    views: dict[object, torch.Tensor] = allocation.views
-    if (host := views.get(geometry := _geometry(tensor))) is None:
-        if len(views) >= _VIEWS_KEPT:
-            views.clear()
-        host = views[geometry] = view_on_host(tensor)
+    kind = tensor.dtype, torch.is_inference_mode_enabled()
+    layout = tensor.storage_offset(), tensor.shape, tensor.stride()
+    if (host := allocation.views.get((kind, layout))) is None:
+        if len(allocation.views) >= _VIEWS_KEPT:
+            allocation.views.clear()
+        host = allocation.views[kind, layout] = _blank(HOST, *kind).data.set_(allocation.host, *layout)
     return host
 
 
 def new_result_on(device: torch.device, host: torch.Tensor) -> torch.Tensor:
     """`view_on` for what an op has just made, which then serves as the view that is kept."""
-    tensor = _blank(device, host.dtype, torch.is_inference_mode_enabled()).data
-    storage = storage_on(device, host.untyped_storage())
-    _set_storage(tensor, storage, host.storage_offset(), host.shape, host.stride())
-    _copy_sign_bits(host, tensor)
-    vars(storage)["allocation"].views[_geometry(host)] = host
+    if host.is_conj() or host.is_neg():
+        return view_on(device, host)
+    kind = host.dtype, torch.is_inference_mode_enabled()
+    layout = host.storage_offset(), host.shape, host.stride()
+    tensor, storage = _blank(device, *kind).data, storage_on(device, host.untyped_storage())
+    _set_storage(tensor, storage, *layout)
+    storage.__dict__["allocation"].views[kind, layout] = host
     return tensor
 
 

@@ -14,7 +14,7 @@ _STARTUP = os.path.dirname(os.path.abspath(_startup.__file__))
 _SWITCH = "TYPEDNN_SIMULATE"
 _SETTING = re.compile("TYPEDNN_(?!.*KEY)")  # A key is a secret, and no setting.
 _ENV_POSITION = 10  # in the arguments of `Popen`
-_IGNORES_ENVIRONMENT = re.compile(r"-[bBdiOPqRsuv]*[EIS]")
+_SKIPS_SITE = re.compile(r"-[bBdEiIOPqRsuv]*S")
 
 # These reach a child even if the program gives it an environment of its own.
 _settings: dict[str, str] = {}
@@ -22,7 +22,7 @@ _settings: dict[str, str] = {}
 
 def install() -> None:
     gpus.settle_machine()
-    os.environ[_SWITCH] = "1"
+    os.environ.update({_SWITCH: "1", "TYPEDNN_STARTUP": _STARTUP})  # `typednn.pth` reads the second.
     _settings.update({name: value for name, value in os.environ.items() if _SETTING.match(name)})
     os.environ["PYTHONPATH"] = _inherited(os.environ)["PYTHONPATH"]
     wrap("subprocess.Popen.__init__", _start)
@@ -52,5 +52,5 @@ def _start(start: Callable[..., None], process: object, *arguments: Any, **optio
 def _warn_if_isolated(command: object) -> None:
     if not isinstance(command, list | tuple) or len(command) < 2:
         return
-    if os.path.basename(str(command[0])).startswith("python") and _IGNORES_ENVIRONMENT.match(str(command[1])):
+    if os.path.basename(str(command[0])).startswith("python") and _SKIPS_SITE.match(str(command[1])):
         warnings.warn(f"a Python started with {command[1]} does not inherit the simulated GPU", stacklevel=4)

@@ -140,6 +140,7 @@ def _getter(name: str) -> Call:
 
 _SPECIAL: dict[Call, Call] = {
     _getter("device"): lambda get, tensor: as_shown(get(tensor)),
+    torch.ops.prim.device: lambda get, tensor: as_shown(get(tensor)),
     _getter("is_cuda"): lambda get, tensor: get(tensor) or is_gpu(tensor.device),
     _getter("is_sim"): lambda get, tensor: get(tensor) and not is_gpu(tensor.device),
     Tensor.get_device: lambda get, tensor: get(tensor) - is_gpu(tensor.device),
