@@ -93,6 +93,10 @@ def are_ops_watched() -> object:
     )
 
 
+def has_forward_hooks(module: torch.nn.Module) -> bool:
+    return bool(module._forward_pre_hooks or module._forward_hooks)
+
+
 def has_global_pre_hooks() -> bool:
     return bool(getattr(_module, "_global_forward_pre_hooks", None))
 
@@ -177,6 +181,7 @@ without_torch_function = _needed("_C.DisableTorchFunction")
 with_torch_function = _needed("_C._EnableTorchFunction")
 without_dispatch_keys = _needed("_C._ExcludeDispatchKeyGuard")
 function_modes = _needed("overrides._get_current_function_mode_stack")
+is_view = _needed("Tensor._is_view")
 are_subclasses_asked = _needed("_C._is_torch_function_enabled")
 no_torch_function = _needed("_C._disabled_torch_function_impl")
 push_function_mode = _needed("overrides._push_mode")

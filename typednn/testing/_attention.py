@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.attention import SDPBackend
 
@@ -18,6 +19,7 @@ from typednn.testing._names import as_shown
 _switches: Any = torch.backends.cuda
 _NARROW = (torch.float16, torch.bfloat16)
 _WIDEST_HEAD = 256
+_PADDING = 1  # as a `mask_type`
 
 
 class Request(NamedTuple):
@@ -166,3 +168,35 @@ def run_efficient(*args: Any, scale: float | None = None, **options: Any) -> tup
         bias = barred if bias is None else bias + barred
     result = attend(SDPBackend.EFFICIENT_ATTENTION, query, key, value, bias, dropout_p, False, scale)
     return result.transpose(1, 2), *(query.new_empty(0) for _ in range(3)), rows, columns
+
+
+def run_multi_head(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    width: int,
+    heads: int,
+    in_weight: Tensor,
+    in_bias: Tensor,
+    out_weight: Tensor,
+    out_bias: Tensor,
+    mask: Tensor | None = None,
+    need_weights: bool = True,
+    average_weights: bool = True,
+    mask_type: int | None = None,
+) -> tuple[Tensor, Tensor | None]:
+    """The fused path of `MultiheadAttention`. With a mask, or if they are asked for, it makes all the weights."""
+    if not query.is_set_to(key) or not key.is_set_to(value):
+        raise cannot_simulate("the fused attention layer on a key or value that is not the query")
+    parts = F.linear(query, in_weight, in_bias).unflatten(-1, (3, heads, -1)).permute(2, 0, 3, 1, 4)
+    if mask is None and not need_weights and width // heads % 8 == 0:
+        return F.linear(run(*parts).transpose(1, 2).flatten(2), out_weight, out_bias), None
+    parts = parts.contiguous()
+    weights = (parts[0] @ parts[1].mT).mul_((width // heads) ** -0.5)
+    if mask is not None:
+        weights.masked_fill_((mask[:, None, None] if mask_type == _PADDING else mask).bool(), -torch.inf)
+    weights = weights.softmax(-1) if mask is not None else torch.softmax(weights, -1, out=weights)
+    result = F.linear((weights @ parts[2]).transpose(1, 2).flatten(2), out_weight, out_bias)
+    if not need_weights:
+        return result, None
+    return result, weights.mean(1) if average_weights else weights

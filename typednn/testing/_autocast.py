@@ -1,6 +1,7 @@
 """Autocast on the simulated devices, by CUDA's lists."""
 
 import functools
+import threading
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -15,6 +16,15 @@ from typednn.testing._own_kernels import RECURRENT
 Choice = Callable[[list[torch.Tensor]], torch.dtype]
 
 _AUTOCAST = private.dispatch_key("AutocastPrivateUse1")
+
+
+class _Weights(threading.local):
+    def __init__(self) -> None:
+        # The weight is held too, so that its id stays its own.
+        self.copies: dict[tuple[int, torch.dtype], tuple[torch.Tensor, torch.Tensor]] = {}
+
+
+_weights = _Weights()
 
 
 def kernels() -> dict[str, Kernel]:
@@ -72,9 +82,27 @@ def _cast_arguments(choose: Choice, op: Kernel, /, *args: Any, **kwargs: Any) ->
     def cast(value: Any) -> Any:
         if isinstance(value, list):
             return [cast(item) for item in value]
-        return value.to(dtype) if _is_eligible(value) else value
+        return _cast(value, dtype) if _is_eligible(value) else value
 
     return op(*map(cast, args), **kwargs)
+
+
+def _cast(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    """A weight is cast once, and its copy is held until the outermost `autocast` block ends."""
+    is_weight = tensor.requires_grad and tensor.is_leaf and tensor.dtype == torch.float32 != dtype
+    is_kept = is_weight and torch.is_autocast_cache_enabled() and not torch.is_inference_mode_enabled()
+    if not is_kept or private.is_view(tensor):
+        return tensor.to(dtype)
+    if (key := (id(tensor), dtype)) not in _weights.copies:
+        with torch.enable_grad():
+            _weights.copies[key] = tensor, tensor.to(dtype)
+    return _weights.copies[key][1]
+
+
+def forget_weights(forget: Callable[[], None]) -> None:
+    """`torch.clear_autocast_cache`"""
+    _weights.copies.clear()
+    forget()
 
 
 def _ask_for_float32(op: private.OpOverload, /, *args: Any, **kwargs: Any) -> Any:

@@ -95,6 +95,7 @@ def _register_kernels() -> None:
             add_kernel(name, sparse.get(name) or _by_name(name), "SparsePrivateUse1")
     for name, kernel in _autocast.kernels().items():
         add_kernel(name, kernel, "AutocastPrivateUse1")
+    wrap("torch.clear_autocast_cache", _autocast.forget_weights)
     once_imported("torchvision", _add_vision_autocast)
     # torch resolves a lazy conjugate or negation by copying, so a copy must take one as it is.
     for key in ("Conjugate", "Negative"):

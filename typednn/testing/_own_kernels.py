@@ -157,6 +157,11 @@ def _group_norm(x: torch.Tensor, *args: Any) -> Any:
     return aten.group_norm.default.redispatch(HOST_KERNEL, x.contiguous(), *args)
 
 
+def _encoder_layer(*args: Any) -> Any:
+    """CUDA shares the CPU's code, which calls other ops."""
+    return aten._transformer_encoder_layer_fwd.default.redispatch(HOST_KERNEL, *args)
+
+
 def _can_swap_data(tensor: torch.Tensor, other: torch.Tensor) -> bool:
     """Lets `.data =` cross devices, so that `module.to` keeps its parameter objects as it does on CUDA."""
     return tensor.layout == other.layout and all(t.device.type in ("cpu", "cuda", "sim") for t in (tensor, other))
@@ -195,6 +200,8 @@ def composite_kernels() -> dict[OpOverload, Kernel]:
     return {
         **{op: functools.partial(fourier_function, op) for op in transforms},
         aten._efficient_attention_forward.default: _attention.run_efficient,
+        aten._native_multi_head_attention.default: _attention.run_multi_head,
+        aten._transformer_encoder_layer_fwd.default: _encoder_layer,
         aten.group_norm.default: _group_norm,
         **{op: functools.partial(_recurrent, op) for op in RECURRENT},
         aten.scaled_dot_product_attention.default: _attention.run,

@@ -361,3 +361,42 @@ def test_what_cudnn_refuses_of_a_recurrent_layer():
 def test_a_limit_too_large_for_float16_leaves_the_values():
     x = torch.tensor([-3, 2], dtype=torch.float16, device="cuda")
     assert x.clamp_(-1, 1e9) is x and x.tolist() == [-1, 2]
+
+
+@pytest.mark.parametrize("masks", [(), ("src_key_padding_mask",), ("src_mask",), ("src_mask", "src_key_padding_mask")])
+@torch.no_grad()
+def test_an_encoder_in_inference_takes_the_fused_path_and_gives_the_cpus_values(masks):
+    layer, x = nn.TransformerEncoderLayer(16, 2, 8, batch_first=True).eval(), torch.randn(3, 5, 16)
+    every = {"src_mask": torch.ones(5, 5).triu(1) > 0, "src_key_padding_mask": torch.arange(5).expand(3, 5) > 2}
+    # A hook keeps the twin off that path.
+    twin = copy.deepcopy(layer)
+    twin.register_forward_hook(lambda *args: None)
+    wanted = twin(x, **{name: every[name] for name in masks}), twin.self_attn(x, x, x)
+    layer, x = layer.cuda(), x.cuda()
+    with torch.profiler.profile() as profile:
+        found = layer(x, **{name: every[name].cuda() for name in masks}), layer.self_attn(x, x, x)
+    assert "aten::_transformer_encoder_layer_fwd" in {event.name for event in profile.events()}
+    assert found[0].device == GPU
+    assert_close(found, wanted, check_device=False)
+    with pytest.raises(RuntimeError, match="cuda:0"):
+        layer(x.cpu())
+
+
+@torch.no_grad()
+def test_the_programs_code_in_an_encoder_sees_cuda():
+    seen = []
+    layer = nn.TransformerEncoderLayer(16, 2, 8, activation=lambda x: seen.append(x.device) or x, batch_first=True)
+    layer.cuda().eval()(torch.ones(3, 5, 16).cuda())
+    assert seen == [GPU]
+
+
+def test_autocast_holds_one_copy_of_a_weight_until_its_block_ends():
+    layer, x = nn.Linear(256, 256, bias=False).cuda(), torch.ones(1, 256).cuda()
+    layer(x)
+    before = torch.cuda.memory_allocated()
+    with torch.autocast("cuda"):
+        with torch.no_grad():
+            layer(x), layer(x)
+        assert torch.cuda.memory_allocated() - before == layer.weight.nbytes // 2
+        assert layer(x).requires_grad
+    assert torch.cuda.memory_allocated() == before

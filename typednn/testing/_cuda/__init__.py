@@ -15,6 +15,7 @@ from typednn.testing._cuda import (
     children,
     compiling,
     disguise,
+    fast_path,
     handlers,
     legacy,
     libraries,
@@ -44,7 +45,7 @@ def _change_torch() -> None:
         warnings.warn("the simulated CUDA device is hiding this machine's real GPU from this process", stacklevel=4)
     for part in (children, disguise, handlers, stand_ins, storages, sharing, legacy, parallel):
         part.install()
-    for part in (refusals, compiling, libraries, torchscript):
+    for part in (refusals, compiling, libraries, torchscript, fast_path):
         part.install()
     _backend.add_kernel("lift_fresh", _note_new_tensor, "CPU")
     wrap(private.NEXT_BATCH, _note_batch)
