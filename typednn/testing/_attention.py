@@ -188,7 +188,7 @@ def run_multi_head(
     """The fused path of `MultiheadAttention`. With a mask, or if they are asked for, it makes all the weights."""
     if not query.is_set_to(key) or not key.is_set_to(value):
         raise cannot_simulate("the fused attention layer on a key or value that is not the query")
-    parts = F.linear(query, in_weight, in_bias).unflatten(-1, (3, heads, -1)).permute(2, 0, 3, 1, 4)
+    parts = F.linear(query, in_weight, in_bias).view(*query.shape[:2], 3, heads, -1).permute(2, 0, 3, 1, 4)
     if mask is None and not need_weights and width // heads % 8 == 0:
         return F.linear(run(*parts).transpose(1, 2).flatten(2), out_weight, out_bias), None
     parts = parts.contiguous()

@@ -249,6 +249,7 @@ SUBSTITUTES: dict[str, Callable[..., Any]] = {
     "aten::native_batch_norm": _batch_norm,
     "aten::native_batch_norm_backward": _batch_norm_gradients,
     "aten::_fused_dropout": _dropout,
+    "aten::trace": lambda x: x.diagonal().sum() if x.dim() == 2 else x.trace(),
     "aten::_masked_scale": lambda x, mask, scale: x * mask * scale,
     **{
         f"aten::{name}.{form}": functools.partial(_product_as, getattr(torch, name))

@@ -31,7 +31,7 @@ _IN_FLOAT32 = {
     *("mm", "addmm", "bmm", "baddbmm", "addbmm", "convolution", "convolution_backward"),
     *("avg_pool3d", "avg_pool3d_backward", "_upsample_bilinear2d_aa", "_upsample_bicubic2d_aa"),
     *("_upsample_bilinear2d_aa_backward", "_upsample_bicubic2d_aa_backward"),
-    *("multi_margin_loss", "multi_margin_loss_backward", "multilabel_margin_loss_backward", "trace"),
+    *("multi_margin_loss", "multi_margin_loss_backward", "multilabel_margin_loss_backward"),
 }
 
 
