@@ -1,9 +1,11 @@
 """What a report says besides its findings, and that a finding does not depend on what else is checked."""
 
+from collections import Counter
+
 from tests.check.markdown import OPENING
 from typednn._check.project.sources import Project
 from typednn._check.report.findings import Remedy
-from typednn._check.search.analysis import analyse, check_library
+from typednn._check.search.analysis import Interpreter, analyse, check_library, check_script
 
 FIRST = OPENING.count("\n") + 1
 MODEL = """
@@ -85,6 +87,33 @@ def test_an_unknown_names_the_place_where_it_was_lost(tmp_path):
     (why,) = {why for span, reasons in report.unknowns.items() if span.line == FIRST + 3 for why in reasons}
     assert (why.part, why.reason) == ("shape", "store.count is not followed")
     assert code_at(tmp_path, why.place) == "rows = store.count()"
+
+
+def test_repeated_constructors_and_calls_are_not_followed_again(tmp_path):
+    entered = Counter()
+
+    class Counting(Interpreter):
+        def enter(self, frame):
+            entered[frame.function and frame.function.name] += 1
+            super().enter(frame)
+
+    text = """
+class Block(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body = nn.Sequential(*[nn.Linear(3, 3) for _ in "abc"])
+def deeply(x):
+    return torch.stack([x.relu() for _ in "abcdef"]).sum(0)
+blocks, x = [Block() for _ in "a" * 20], torch.ones(3)
+for name in "a" * 20:
+    x = deeply(x)
+blocks[-1].body(x.cuda())
+"""
+    (path := tmp_path / "main.py").write_text(OPENING + text)
+    project = Project()
+    report = check_script(project, project.load(path), (), machine=Counting)
+    assert [finding.code for finding in report.findings] == ["device-mismatch"]
+    assert entered["Block.__init__"] == entered["deeply"] == 2
 
 
 def test_a_remembered_call_ends_when_a_global_changes(tmp_path):

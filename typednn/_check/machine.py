@@ -22,7 +22,7 @@ from typednn._rules.values import CPU, FLOAT32, DeviceValue, DTypeValue, TensorV
 
 if TYPE_CHECKING:
     from typednn._check.project.loading import Record
-    from typednn._check.search.summaries import Remembered
+    from typednn._check.search.remembering import Remembered
 
 T = TypeVar("T")
 Store: TypeAlias = dict[Any, Any]
@@ -151,6 +151,7 @@ class Run:
     # The `try` statements whose bodies are running, each with its frame.
     attempts: list[tuple[ast.Try | ast.TryStar, Frame]] = field(default_factory=list)
     modules_built: int = 0
+    operations: int = 0
     has_moved: bool = False
     # The unknowns that dear parts of a library's module were built with (see `summaries`).
     handed: set[Opaque] = field(default_factory=set)
@@ -161,7 +162,8 @@ class Run:
     called: set[ast.AST] = field(default_factory=set)
     # The functions that have been entered and not left.
     running: list[ast.AST] = field(default_factory=list)
-    slow_decorators: set[ast.AST] = field(default_factory=set)
+    # The steps that count against each decorator.
+    decorator_steps: dict[ast.AST, int] = field(default_factory=dict)
     endless: set[ast.AST] = field(default_factory=set)
     suspects: list[Suspect] = field(default_factory=list)
     stops: list[Stop] = field(default_factory=list)
@@ -186,8 +188,9 @@ class Run:
     rests: int = 0
     felt: int = 0
     steering: int = 0
-    # See `search.summaries`.
-    remembered: dict[object, list[Remembered]] = field(default_factory=dict)
+    # See `search.remembering`, which also needs each function that was called, in order.
+    remembered: dict[object, Remembered] = field(default_factory=dict)
+    calls: list[Function] = field(default_factory=list)
     # See `tensors.naming`: each unknown as a size, the other way round, and how many symbols have each name.
     sizes: dict[Opaque, Formula] = field(default_factory=dict)
     unknown_sizes: dict[Formula, Opaque] = field(default_factory=dict)
@@ -213,7 +216,7 @@ class Run:
     def drop_state(self) -> None:
         """Of a path that has ended, only the guesses and suspects are needed."""
         self.marks, self.slot_marks, self.marked = {}, {}, []
-        self.remembered.clear()
+        self.remembered, self.calls = {}, []
         self.path.log.clear()
         for guess in self.path.guesses.values():
             guess.frame = None
@@ -257,6 +260,8 @@ class Machine(ABC):
         self.witnesses: dict[Span, Witness] = {}
         # The most steps that building each class of module has taken.
         self.costs: dict[Class, int] = {}
+        # The functions and classes whose calls are worth remembering.
+        self.dear: set[object] = set()
         self.models: set[Source] = set()
         # The installed modules that are read for a stand-in, with their names. They are not the user's code.
         self.installed: dict[Source, str] = {}

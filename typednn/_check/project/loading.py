@@ -74,7 +74,7 @@ def start_afresh(m: Machine) -> None:
     _forget_lookups(m)
     m.modules = {source: scope for source, scope in m.modules.items() if source in m.models}
     m.loading, m.import_times, m.settled, m.run = [], [], Path(), Run()
-    m.report, m.ops, m.reached, m.costs, m.options = Report(), {}, {}, {}, {}
+    m.report, m.ops, m.reached, m.costs, m.dear, m.options = Report(), {}, {}, {}, set(), {}
 
 
 def _forget_lookups(m: Machine) -> None:

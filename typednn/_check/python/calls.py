@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
-from functools import partial
 
 from typednn._check.libraries.registry import call_external
 from typednn._check.machine import Machine, Raised
@@ -13,7 +12,7 @@ from typednn._check.python.escapes import hand_over
 from typednn._check.python.functions import call_function
 from typednn._check.python.generators import is_run_ahead
 from typednn._check.report.counting import count_unknown
-from typednn._check.search import summaries
+from typednn._check.search import remembering, summaries
 from typednn._check.tensors import ops, unknown_modules
 from typednn._check.values.joining import forget
 from typednn._check.values.objects import (
@@ -41,7 +40,7 @@ def call(m: Machine, callee: object, arguments: Sequence[object] = (), keywords:
     if type(callee) is Native:
         return _call_native(m, callee, arguments, keywords)
     if type(callee) is Function:
-        return call_function(m, callee, arguments, keywords)
+        return remembering.call(m, call_function, callee, arguments, keywords)
     if type(callee) is External:
         result = call_external(m, callee, arguments, keywords)
         return _call_unknown(m, m.lasting(callee, Opaque()), arguments, keywords) if result is MISSING else result
@@ -49,9 +48,6 @@ def call(m: Machine, callee: object, arguments: Sequence[object] = (), keywords:
         return summaries.instantiate(m, callee, arguments, keywords)
     if type(callee) is Instance:
         if (method := callee.cls.find("__call__")) is not MISSING and type(method) is not Instance:
-            if callee.cls.is_module and m.script:
-                follow = partial(call, m, method, (callee, *arguments), keywords)
-                return summaries.call_module(m, callee, (*arguments, *keywords, *keywords.values()), follow)
             return call(m, method, (callee, *arguments), keywords)
     elif type(callee) is Opaque:
         if device := unknown_modules.gpu_of(m, callee):

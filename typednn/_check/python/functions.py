@@ -42,9 +42,10 @@ def define(m: Machine, node: FunctionNode) -> Function:
 
 def decorated(m: Machine, decorators: Sequence[ast.expr], value: object) -> object:
     """A decorator that cannot be followed to its end is taken to leave what it decorates as it is."""
+    spent = m.run.decorator_steps
     for node in reversed(decorators):
         head = m.evaluate(node.func if type(node) is ast.Call else node)
-        if type(head) is Function and head.node in m.run.slow_decorators:
+        if type(head) is Function and spent.get(head.node, 0) > DECORATOR_STEPS:
             continue
         start = m.run.steps
         try:
@@ -53,8 +54,10 @@ def decorated(m: Machine, decorators: Sequence[ast.expr], value: object) -> obje
             result = m.call(decorator, (value,))
         except Raised:
             result = None
-        if type(head) is Function and m.run.steps - start > DECORATOR_STEPS:
-            m.run.slow_decorators.add(head.node)
+        if type(head) is Function:
+            # No trial has the name that it would take to find a function in a registry.
+            only_registers = m.loading and not m.script and result is value and type(value) is Function
+            spent[head.node] = m.run.steps - start + (spent.get(head.node, 0) if only_registers else 0)
         if (
             result is not None
             and type(result) is not Opaque
@@ -153,6 +156,7 @@ def call_function(
     call, receiver = m.frame.node, arguments[0] if arguments else None
     frame = Frame(Scope(names, function.scope, source), call, is_users, function, receiver, on_yield, call)
     run.called.add(node)
+    run.calls.append(function)
     m.reached[node] = source
     m.project.stop_if_stale()
     m.enter(frame)

@@ -165,18 +165,20 @@ def _unknown_like(item: object) -> object:
     return Gap((Opaque(),)) if type(item) is Gap else Opaque()
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=2048)
 def names_read(code: ast.AST) -> frozenset[str]:
     """The keys under which the journal would show a change to what the code reads. A move writes a "value"."""
-    read, own = {"value"}, set()
+    read, own, outer = {"value"}, set(), set()
     for node in ast.walk(code):
         match node:
             case ast.Name(name, ast.Store()) | ast.arg(name):
                 own.add(name)
             case ast.Name(name) | ast.Constant(str(name)):
                 read.add(name)
+            case ast.Global(names) | ast.Nonlocal(names):
+                outer.update(names)
     attributes = {node.attr for node in ast.walk(code) if type(node) is ast.Attribute}
-    return frozenset((read - own) | attributes) - {"items", "pending"}
+    return frozenset((read - own) | outer | attributes) - {"items", "pending"}
 
 
 def feed(m: Machine, iterator: Seq, body: Callable[[object], str | None]) -> str | None:

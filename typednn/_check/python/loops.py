@@ -37,7 +37,7 @@ def loop(
     change the list or iterator that is the `source` of the items.
     """
     run = m.run
-    start, built, previous = run.steps, run.modules_built, None
+    start, built, operations, previous = run.steps, run.modules_built, run.operations, None
     view = view_of(source)
     is_live = type(source) is Seq and source.kind != "set" and not has_gap(items)
     live = (
@@ -51,7 +51,11 @@ def loop(
         if live and live.kind == "iterator":
             m.write(vars(live), "items", items[at + 1 :])
         cheap = only_counts and run.modules_built == built
-        cut = 0 < at < len(items) - 1 and run.steps - start > (COUNTING_LOOP_STEPS if cheap else run.loop_steps)
+        spent, room = run.steps - start, COUNTING_LOOP_STEPS if cheap else run.loop_steps
+        cut = 0 < at < len(items) - 1 and spent > room
+        if spent > room // 10 and at > 1 and run.operations == operations and run.modules_built == built:
+            # Sums on plain numbers that cannot be followed to their end are as well given up at once.
+            cut |= spent * len(items) > 2 * room * at and at < len(items) - 1 and _is_numeric(item)
         if cut:
             rising = type(item) is int and type(items[-1]) is int and item < items[-1]
             item = Gap((counter(m, item) if rising else any_of(m, items[at:]),))
@@ -74,6 +78,10 @@ def loop(
             items, view = items[: at + 1] + renewed.rest(view, len(items) - at - 1), renewed
         previous = this
     return None
+
+
+def _is_numeric(item: object) -> bool:
+    return all(map(_is_numeric, item)) if type(item) is tuple else type(item) in (int, float)
 
 
 def loop_over(m: Machine, iterable: object, body: Callable[[object], str | None]) -> str | None:

@@ -26,6 +26,7 @@ def _known(tensor: TensorValue) -> int:
 
 def count(m: Machine, operands: Sequence[Tensor], result: object, arguments: Sequence[object] = ()) -> None:
     """A factory has no operands, and is judged by its `result`. That is None after a mismatch."""
+    m.run.operations += 1
     tensors = [operand.value for operand in operands]
     if not tensors and type(result) is TensorValue:
         tensors = [result]

@@ -195,6 +195,8 @@ def _mark_differences(m: Machine, start: Start, guess: Guess, own: _Arm, other: 
             continue
         if found := difference(mine, alternative, start.moment):
             m.run.mark(change.store, change.key, guess.bit)
+            # As a write that changes nothing, so that no call which read the slot is remembered without this mark.
+            m.run.journal.append((change.store, change.key, change.store.get(change.key, MISSING)))
             worst = max(worst, found)
             if found and change.key == "items" and type(mine) is type(alternative) is tuple:
                 _note_other_round(m, start, guess, change, alternative)

@@ -22,9 +22,12 @@ MAX_GUESSES_AT_ONCE: Final = 8
 
 MAX_OPTIONS_TRIED: Final = 8
 
-# A constructor or a call is remembered if it takes more steps than this, a call in at most so many states.
+# A library's other trials leave out a part that takes more steps than this to build.
 DEAR_PART: Final = 120
-MAX_REMEMBERED: Final = 4
+# A constructor or a call is remembered if it takes more steps than this. To find whether it still holds, so many writes
+# or objects are looked at for each of its steps.
+DEAR_CALL: Final = 16
+LOOKS_PER_STEP: Final = 20
 
 # A loop is followed round by round up to these or its budget, and its other rounds are then taken as one.
 MAX_ROUNDS: Final = 128
@@ -58,5 +61,6 @@ MAX_TEXT: Final = 2_000
 MAX_INTEGER_BITS: Final = 256
 MAX_NESTING: Final = 6
 
-# A decorator that takes longer than this is followed only once.
+# A decorator that takes longer than this is followed only once. In the import of a library, all the functions that
+# it has given back as they were count together.
 DECORATOR_STEPS: Final = 300

@@ -149,6 +149,7 @@ def _argument(m: Machine, place: Place, default: ast.expr | None, on_gpu: bool, 
     return if_surely_tensor(m, unknown) if (bare == hint and default is None) or is_input else unknown
 
 
+@lru_cache(maxsize=1024)
 def _is_device(parameter: ast.arg, default: ast.expr | None, function: FunctionNode, owner: ast.AST) -> bool:
     """Whether it is declared as a device, or is used as one here or through the attribute that keeps it."""
     if type(default) is ast.Constant and default.value is not None:
@@ -181,6 +182,8 @@ class DeviceUses(NamedTuple):
 def device_uses(code: ast.AST) -> DeviceUses:
     uses = DeviceUses(set(), set(), [], set())
     for node in ast.walk(code):
+        if type(node) not in (ast.keyword, ast.Dict, ast.Assign, ast.Attribute):
+            continue
         devices: Sequence[ast.expr] = ()
         match node:
             case ast.keyword("device" | "map_location", value):
@@ -195,6 +198,9 @@ def device_uses(code: ast.AST) -> DeviceUses:
                     owner = owner.value
                 if type(owner) is ast.Name:
                     uses.asked.add(owner.id)
-        uses.names.update(device.id for device in devices if type(device) is ast.Name)
-        uses.attributes.update(device.attr for device in devices if type(device) is ast.Attribute)
+        for device in devices:
+            if type(device) is ast.Name:
+                uses.names.add(device.id)
+            elif type(device) is ast.Attribute:
+                uses.attributes.add(device.attr)
     return uses

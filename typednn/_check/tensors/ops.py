@@ -164,7 +164,7 @@ def apply(
 
     def ask(view: View) -> object:
         with exact_dtypes(m.run.autocast):
-            named = {name: to_rule(m, value, view) for name, value in keywords.items()}
+            named = {name: to_rule(m, value, view) for name, value in keywords.items()} if keywords else {}
             return rule([to_rule(m, value, view) for value in arguments], named)
 
     m.step(4)
@@ -216,9 +216,9 @@ def wrapped(m: Machine, result: object, operands: Sequence[Tensor], factory: str
     first = result[0] if isinstance(result, tuple) and result else getattr(result, "item", result)
     if type(first) is not TensorValue:
         return from_rule(m, result)
-    same = [x for x in operands if x.value.device == first.device]
+    same = [x for x in operands if x.value.device is first.device or x.value.device == first.device]
     if same:
-        cause = next((x for x in same if x.value.shape != ()), same[0]).cause
+        cause = same[0].cause if same[0].value.shape else next((x for x in same if x.value.shape), same[0]).cause
     else:
         cause = Cause(m.place, factory, names=tuple(islice(m.frame.scope.names.items(), 64)) if factory else ())
     value = from_rule(m, result, cause)
@@ -230,11 +230,11 @@ def wrapped(m: Machine, result: object, operands: Sequence[Tensor], factory: str
 def call_op(m: Machine, name: str, arguments: Sequence[object], keywords: Keywords) -> object:
     """`name` is one of the rules' names, such as "F.relu" or "Tensor.view"."""
     run, has_rule = m.run, name in table.all_ops()
-    is_factory = name.startswith("torch.") and not any(type(value) is Tensor for value in arguments)
-    if (has_rule and not is_factory) or name.startswith("F."):
-        arguments = [if_surely_tensor(m, x, evidence=at == 0) for at, x in enumerate(arguments)]
-    else:
-        arguments = [if_surely_tensor(m, x, _takes_tensor_first(name) and at == 0) for at, x in enumerate(arguments)]
+    is_factory = name.startswith("torch.") and Tensor not in map(type, arguments)
+    arguments = list(arguments)
+    if Opaque in map(type, arguments):
+        is_first = (has_rule and not is_factory) or name.startswith("F.") or _takes_tensor_first(name)
+        arguments = [if_surely_tensor(m, x, evidence=is_first and at == 0) for at, x in enumerate(arguments)]
     if name in _JOINS and arguments:
         arguments[0] = slips.with_other_rounds(m, arguments[0])
     arguments, keywords = with_devices(m, name, arguments, keywords)
@@ -339,9 +339,9 @@ def _takes_tensor_first(name: str) -> bool:
 
 
 def _unpacked(m: Machine) -> int | None:
-    match m.frame.statement:
-        case ast.Assign([ast.Tuple(parts)], value) if value is m.frame.node:
-            return None if ast.Starred in map(type, parts) else len(parts)
+    node = m.frame.statement
+    if type(node) is ast.Assign and node.value is m.frame.node and type(target := node.targets[0]) is ast.Tuple:
+        return None if len(node.targets) > 1 or ast.Starred in map(type, target.elts) else len(target.elts)
     return None
 
 

@@ -15,6 +15,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import reduce
+from typing import Final
 
 from typednn._check.machine import Machine, Store
 from typednn._check.search.limits import MAX_ITEMS, MAX_NESTING
@@ -43,6 +44,8 @@ from typednn._check.values.objects import (
 from typednn._rules.libraries import LibraryValue
 from typednn._rules.sizes import UNKNOWN
 from typednn._rules.values import CUDA, DeviceValue, DTypeValue, TensorValue, shared_tensor
+
+_MANY: Final = 16
 
 
 def join(m: Machine, old: object, new: object, depth: int = 0) -> object:
@@ -98,6 +101,14 @@ def _joined_items(m: Machine, old: Items, new: Items, depth: int) -> Items:
 
 def any_of(m: Machine, items: Iterable[object], depth: int = 0) -> object:
     found = samples(items)
+    if len(found) > _MANY and depth < MAX_NESTING:
+        # Long tables of numbers are common, and joining them one by one is slow.
+        kinds = set(map(type, found))
+        if kinds == {int} or kinds == {float}:
+            return found[0] if len(set(found)) == 1 else Opaque(kind_of(found[0]))
+        rows = [row for row in found if type(row) is tuple and not has_gap(row)]
+        if len(rows) == len(found) and len(set(map(len, rows))) == 1:
+            return tuple(any_of(m, column, depth + 1) for column in zip(*rows, strict=True))
     return reduce(lambda old, new: join(m, old, new, depth), found) if found else Opaque()
 
 

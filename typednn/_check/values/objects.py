@@ -80,6 +80,7 @@ class Opaque:
     why: str = ""
     parent: Opaque | None = None
     derived: dict[object, Opaque] = field(default_factory=dict)
+    born: int = field(default_factory=now)
 
     def derive(self, kind: Kind, *how: object) -> Opaque:
         """The unknown that is computed from this one in some way: the same one each time."""
