@@ -1,6 +1,7 @@
 """How many real bugs `typednn check` finds: those from public reports, and those in published wheels.
 
     python -m benchmarks.real_bugs reported ../shared/data/real_bugs.txt
+    python -m benchmarks.real_bugs reported ../shared/data/framework_bugs.txt
     python -m benchmarks.real_bugs released ../shared/data/released_bugs.tsv WHEELS
     python -m benchmarks.real_bugs typed ../shared/data/real_bugs_typed.txt
 
@@ -43,7 +44,9 @@ def reported_programs(file: Path) -> Iterator[tuple[str, str, str]]:
 
 def reported(file: Path) -> Iterator[Outcome]:
     for title, buggy, fixed in reported_programs(file):
-        found = [finding for finding in findings_in(buggy) if finding.code == f"{title.split()[0]}-mismatch"]
+        kind = title.split()[0]
+        code = "copied-graph" if kind == "move" else f"{kind}-mismatch"
+        found = [finding for finding in findings_in(buggy) if finding.code == code]
         yield Outcome(title, found, findings_in(fixed))
 
 

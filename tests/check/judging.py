@@ -65,7 +65,7 @@ def _fits(real, stated):
 
 
 def faults_of_the_run(program, outcome):
-    crashes = [place for place, text in program.marks("error").items() if "-mismatch" in text]
+    crashes = [place for place, text in program.marks("error").items() if re.match(r"\w+-mismatch|copied-graph", text)]
     place = outcome["place"] and tuple(outcome["place"])
     faults = []
     if place and place not in crashes:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Final, Generic, NamedTuple, TypeAlias, TypeVar
 
 from typednn._check.project.sources import Project, Source
 from typednn._check.report.findings import Call, Finding, Notice, Report, Span, Why
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Store: TypeAlias = dict[Any, Any]
+# Among the chosen options, that the script is followed as the process of rank 1.
+SECOND_PROCESS: Final = "<second process>"
 
 
 class Raised(Exception):
@@ -87,6 +89,17 @@ class Option(NamedTuple):
     place: Place
 
 
+@dataclass
+class GpuChoice:
+    """How a script's code has named GPUs."""
+
+    # Whether it has written out "cuda", or the first one.
+    is_spelt_out: bool = False
+    # The options that gave a GPU's number, and a place where an unknown such as the rank did.
+    options: set[str] = field(default_factory=set)
+    by_rank: Place | None = None
+
+
 class Suspect(NamedTuple):
     """A mismatch on one path."""
 
@@ -146,6 +159,7 @@ class Run:
     default_device = _Setting[DeviceValue | None](CPU)
     default_dtype = _Setting[DTypeValue](FLOAT32)
     autocast = _Setting[DTypeValue | None](None)
+    no_grad = _Setting(False)
     # The context managers that have been entered and may end an error.
     managers: list[object] = field(default_factory=list)
     # The `try` statements whose bodies are running, each with its frame.
@@ -257,6 +271,7 @@ class Machine(ABC):
         self.options: dict[str, Option] = {}
         self.chosen: dict[str, object] = {}
         self.sides: dict[ast.If | ast.IfExp, tuple[bool, bool]] = {}
+        self.gpu_choice = GpuChoice()
         self.witnesses: dict[Span, Witness] = {}
         # The most steps that building each class of module has taken.
         self.costs: dict[Class, int] = {}

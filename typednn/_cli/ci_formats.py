@@ -28,6 +28,9 @@ _HELP: Final = {
     "discarded-move": "Moving a tensor gives a copy and leaves the tensor where it was. Assign the result.",
     "accidental-broadcast": "A column of shape (n, 1) meets a vector of shape (n,), which gives an (n, n) and no "
     "error. Squeeze the column, or give the vector the same axis.",
+    "weights-mismatch": "load_state_dict wants exactly the module's names. Pass the part of the checkpoint that holds "
+    "the weights, and build the model as it was saved.",
+    "copied-graph": "copy.deepcopy refuses a tensor that was computed from weights. Detach what a module keeps.",
 }
 
 

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Final
 
 from typednn._rules import cuda
 from typednn._rules.checks import one_device, tensors_in
 from typednn._rules.libraries.objects import Generator
 from typednn._rules.pointwise import convert
 from typednn._rules.values import (
+    BFLOAT16,
     CPU,
+    FLOAT16,
     FLOAT32,
     FLOAT64,
     FLOATING,
@@ -19,6 +22,11 @@ from typednn._rules.values import (
     Mismatch,
     TensorValue,
     autocast_dtype,
+)
+
+# No device has these in 16 bits, and only the CPU's autocast widens their input.
+_DECOMPOSITIONS: Final = frozenset(
+    {"inv", "inverse", "pinv", "pinverse", "cholesky", "det", "logdet", "slogdet", "solve", "svd", "eigh", "qr"}
 )
 
 
@@ -55,9 +63,8 @@ def as_on_gpu(name: str, arguments: Mapping[str, object], result: object) -> obj
     cast = autocast_dtype.get()
     if is_gpu:
         _require_kernel(short, arguments, may_be_cast=isinstance(cast, DTypeValue))
+        _require_32_bits(short, arguments)
     if not isinstance(cast, DTypeValue) or not isinstance(result, TensorValue):
-        return result
-    if result.dtype not in NARROW or arguments.get("dtype") is not None:
         return result
     is_certain = is_gpu and cast != FLOATING
     if short in cuda.AUTOCAST_REFUSES and is_certain:
@@ -66,6 +73,8 @@ def as_on_gpu(name: str, arguments: Mapping[str, object], result: object) -> obj
             f"autocast refuses {short}",
             fix=f"drop the sigmoid and use BCEWithLogitsLoss or {short}_with_logits",
         )
+    if result.dtype not in NARROW or arguments.get("dtype") is not None:
+        return result
     if short in cuda.AUTOCAST_TO_16_BITS:
         wanted = cast
     elif short in cuda.AUTOCAST_TO_32_BITS or short in cuda.AUTOCAST_RESULT_32_BITS:
@@ -78,6 +87,11 @@ def as_on_gpu(name: str, arguments: Mapping[str, object], result: object) -> obj
     if wanted == result.dtype or (result.device == CPU and cast != FLOATING):
         return result
     return replace(result, dtype=wanted if is_certain else FLOATING)
+
+
+def _require_32_bits(name: str, arguments: Mapping[str, object]) -> None:
+    if name in _DECOMPOSITIONS and (x := next(tensors_in(arguments.values()), None)) and x.dtype in (FLOAT16, BFLOAT16):
+        raise Mismatch("dtype", f"{name} takes no {x.dtype}, which {x.label} is", x, fix=convert(x, "float"))
 
 
 def _require_kernel(name: str, arguments: Mapping[str, object], *, may_be_cast: bool) -> None:

@@ -29,6 +29,8 @@ class Hint:
     # What `Annotated` adds.
     extras: Items = ()
     is_optional: bool = False
+    # The members of a union of dataclasses.
+    classes: tuple[Class, ...] = ()
 
 
 class Parameter(NamedTuple):
@@ -106,7 +108,12 @@ def _name(value: object) -> str:
 
 def _union(m: Machine, scope: Scope, parts: list[ast.expr], depth: int) -> Hint:
     others = [part for part in parts if not (type(part) is ast.Constant and part.value is None)]
-    return replace(hint_of(m, scope, others[0], depth + 1), is_optional=True) if len(others) == 1 else Hint()
+    hints = [hint_of(m, scope, part, depth + 1) for part in others]
+    if len(hints) == 1:
+        return replace(hints[0], is_optional=True)
+    members = [hint.classes or ((hint.cls,) if hint.cls and fields_in(hint.cls) is not None else ()) for hint in hints]
+    is_plain = all(members) and len(others) == len(parts) and not any(hint.extras for hint in hints)
+    return Hint(classes=tuple(cls for classes in members for cls in classes)) if is_plain else Hint()
 
 
 def _generic(m: Machine, scope: Scope, name: str, parts: list[ast.expr], depth: int) -> Hint:

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, Concatenate, Final, Literal, ParamSpec, TypeAlias, cast
 
 from typednn._check.libraries.index import is_stand_in
-from typednn._check.machine import Machine, Option
+from typednn._check.machine import SECOND_PROCESS, Machine, Option
 from typednn._check.python import containers, dataclasses, methods
 from typednn._check.python.assignment import evaluated_in
 from typednn._check.python.constants import compute, modelled
@@ -26,7 +26,7 @@ from typednn._check.python.namespaces import namespace_of
 from typednn._check.report.findings import Notice
 from typednn._check.search.limits import MAX_NESTING
 from typednn._check.search.paths import Constraint
-from typednn._check.tensors import modules, naming, ops
+from typednn._check.tensors import modules, naming, ops, slips, state
 from typednn._check.tensors.translation import from_rule, to_rule
 from typednn._check.values import joining
 from typednn._check.values.hidden import Hidden
@@ -71,6 +71,11 @@ from typednn._rules.values import (
 P = ParamSpec("P")
 _HF_HOME: Final = Path("~/.cache/huggingface")
 _COPYING: Final = ("__deepcopy__", "__getstate__", "__reduce__", "__reduce_ex__")
+_IN_SECOND_PROCESS: Final[dict[str, object]] = {
+    **{"rank": 1, "world size": 2, "several processes": True, "several GPUs": True, "the main process": False},
+    **{"$RANK": "1", "$LOCAL_RANK": "1", "$WORLD_SIZE": "2"},
+    **{f"${name} is set": True for name in ("RANK", "LOCAL_RANK", "WORLD_SIZE")},
+}
 Setting: TypeAlias = Literal["autocast", "default_device", "default_dtype"]
 
 
@@ -95,6 +100,8 @@ def unknown(m: Machine, kind: Kind = "any") -> object:
 @primitive
 def given(m: Machine, name: str, kind: Kind = "any") -> object:
     """An input of the run that depends on no other, the same for the same name. As a device's name it is a GPU."""
+    if SECOND_PROCESS in m.chosen and name in _IN_SECOND_PROCESS:
+        return _IN_SECOND_PROCESS[name]
     return m.lasting((name, kind), Opaque(kind, free=True, harmless=True))
 
 
@@ -323,6 +330,8 @@ def model_settings(m: Machine, name: object) -> object:
         if text := m.project.read_text(folder / "config.json"):
             with suppress(ValueError, RecursionError):
                 settings = json.loads(text)
+                if isinstance(settings, dict) and isinstance(labels := settings.get("id2label"), dict):
+                    settings["num_labels"] = len(labels)
                 scalars = settings.items() if isinstance(settings, dict) else ()
                 return modelled({key: value for key, value in scalars if not isinstance(value, dict | list)})
     return None
@@ -353,6 +362,12 @@ def swap(m: Machine, name: Setting, value: object) -> object:
     elif value is not None and not isinstance(value, DTypeValue):
         value = ops.MAYBE_AUTOCAST
     setattr(m.run, name, value)
+    return before
+
+
+@primitive
+def swap_no_grad(m: Machine, is_on: object) -> bool:
+    before, m.run.no_grad = m.run.no_grad, is_on is not False
     return before
 
 
@@ -516,11 +531,19 @@ def as_buffer(m: Machine, data: object) -> object:
     return buffer
 
 
+@primitive
+def rename_weight(m: Machine, module: object, name: object, saved_as: object) -> None:
+    """The module's `state_dict` has this weight under another name, or with None under its own again."""
+    if type(module) is Instance:
+        renamed = Map([*modules.table(module, Hidden.RENAMED).items(), (name, saved_as)])
+        m.write(module.attributes, Hidden.RENAMED, renamed)
+
+
 add_global_hook = primitive(modules.add_global_hook)
 pin = primitive(lambda m, module: m.write(module.attributes, Hidden.PINNED, True))
 as_parameter = primitive(partial(_marked, is_parameter=True))
 as_sizes = primitive(lambda m, sizes: Sizes(m.items(sizes)))
-module_class = primitive(lambda m: modules.module_class())
+module_class = primitive(lambda m: modules.module_class(state.METHODS))
 
 
 # Python's own machinery, for the stand-ins of its library.
@@ -542,9 +565,12 @@ def shallow_copy(m: Machine, value: object) -> object:
 def deep_copy(m: Machine, value: object, by_itself: object = None) -> object:
     """`by_itself` is called with each object whose class has a say in how it is copied."""
     memo: dict[int, object] = {}
-    for part in list(joining.reachable(m, (value,))) if by_itself else ():
+    parts = list(joining.reachable(m, (value,))) if by_itself else []
+    for part in parts:
         if type(part) is Instance and any(type(part.cls.find(name)) is Function for name in _COPYING):
             memo[id(part)] = m.call(by_itself, (part,))
+    if not memo and not any(type(part) is Opaque and part.aliases for part in parts):
+        slips.check_copy(m, parts)
     return joining.copied(m, value, memo)
 
 

@@ -56,6 +56,8 @@ def binary(m: Machine, name: str, left: Any, right: Any) -> object:
         return _of_constants(m, name, left, right)
     if (result := _dispatched(m, left, f"__{name}__", right, f"__r{name}__")) is not MISSING:
         return result
+    if name == "or" and type(left) is tuple and (right is None or type(right) is Class):
+        return (*left, right)  # A union of more than two classes.
     if isinstance(contents(left), _CONTAINERS) or isinstance(contents(right), _CONTAINERS):
         return _of_containers(m, name, contents(left), contents(right))
     if name == "or" and all(side is None or isinstance(side, Class | Native | External) for side in (left, right)):

@@ -16,10 +16,12 @@ CODES: Final = {
     "dtype-mismatch": "An element type is not the one wanted",
     "discarded-move": "The copy that a move returns is dropped",
     "accidental-broadcast": "A column and a vector of its length are broadcast to a square",
+    "weights-mismatch": "The names in a state dict are not those of the module that loads it",
+    "copied-graph": "A module is copied while it keeps a result that is part of a graph of gradients",
 }
 
 # The codes that are about exact sizes and types, and so are the first to be wrong when something is made up.
-EXACT: Final = frozenset({"shape-mismatch", "dtype-mismatch", "accidental-broadcast"})
+EXACT: Final = frozenset({"shape-mismatch", "dtype-mismatch", "accidental-broadcast", "weights-mismatch"})
 # Where an operation is in its file: the line and column at which it starts, and those at which it ends.
 Position: TypeAlias = tuple[int, int, int, int]
 

@@ -16,7 +16,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from typednn._check.configs import samples
-from typednn._check.machine import Machine, Option, span_of
+from typednn._check.machine import SECOND_PROCESS, Machine, Option, span_of
 from typednn._check.project.sources import Source
 from typednn._check.report.coverage import tensor_methods
 from typednn._check.report.findings import BY_SCRIPT_ON_GPU, Note
@@ -28,6 +28,7 @@ from typednn._check.values.objects import Opaque
 # What it is worth to reach code that names a GPU, where none has been used yet.
 _FIRST_GPU = 1_000
 _EARLY_RETURN = 5
+_STARTING = frozenset({"torch.distributed.init_process_group", "torch.multiprocessing.spawn"})
 # What is loaded is often left on the wrong device.
 _RESUMING = 10
 
@@ -59,7 +60,22 @@ def try_options(m: Machine, entry: Entry, steps: int) -> None:
         room -= spent
     if len(adding) > 1 and steps <= room:
         _explore_with(m, entry, {**kept, **adding}, only="device-mismatch")
+    if entry.budget.options and (second := _second_gpu(m)):
+        _explore_with(m, entry, {**kept, **second}, only="device-mismatch")
     m.chosen = {}
+
+
+def _second_gpu(m: Machine) -> dict[str, object]:
+    """What puts the work on a second GPU, if the script also spells out the first."""
+    choice = m.gpu_choice
+    if not choice.is_spelt_out:
+        return {}
+    # A package that starts the processes may also make each one's GPU the current one.
+    if choice.by_rank and not _STARTING.isdisjoint(m.externals):
+        m.options[SECOND_PROCESS] = Option("", (), choice.by_rank)
+        return {SECOND_PROCESS: True}
+    indices = [name for name in sorted(choice.options) if m.options[name].others[0] != "cuda:1"]
+    return dict.fromkeys(indices[:1], 1)
 
 
 def _explore_with(m: Machine, entry: Entry, chosen: dict[str, object], only: str = "") -> int:
@@ -74,6 +90,8 @@ def _explore_with(m: Machine, entry: Entry, chosen: dict[str, object], only: str
 
 
 def _note(option: Option, value: object) -> Note:
+    if not option.flag:
+        return Note(span_of(option.place), "this happens in the second of several processes")
     words = option.flag if isinstance(value, bool | Opaque) or "=" in option.flag else f"{option.flag} {value}"
     return Note(span_of(option.place), f"this happens when the script is given {words}")
 

@@ -163,6 +163,8 @@ def _applied(
     value = ops.wrapped(m, result, [*operands, *weights.values()])
     if type(value) is Tensor:
         value.has_spare_axis |= bool(weights) and slips.is_column(value)
+        if not m.run.no_grad and ("weight" in weights or (operands and operands[0].has_graph)):
+            value.has_graph = weights["weight"].is_parameter if "weight" in weights else True
         value.has_axes |= bool(weights) and any(x.has_axes for x in operands)
         if not weights and operands and value.value == operands[0].value:
             value.sources = (operands[0],)  # Such a layer may give its input itself.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Final
 
@@ -33,19 +32,13 @@ from typednn._check.values.objects import (
     samples,
 )
 from typednn._check.values.views import viewing
-from typednn._rules.checks import require_shape, tensors_in
 from typednn._rules.layers import Built
 from typednn._rules.moves import MODULE_MOVES, Change, change_of
 from typednn._rules.op import ANY_KEYWORD
-from typednn._rules.values import ANY_SHAPE, CPU, TensorValue
+from typednn._rules.values import CPU, TensorValue
 
 _TABLES: Final = ("_parameters", "_buffers", "_modules")
 _CAUSAL_MASK: Final = "generate_square_subsequent_mask"
-_STATE_METHODS: Final = ("_load_from_state_dict", "_save_to_state_dict", "set_extra_state")
-_STATE_HOOKS: Final = (
-    "register_load_state_dict_pre_hook _register_load_state_dict_pre_hook register_state_dict_post_hook "
-    "_register_state_dict_hook"
-)
 _BACKWARD_HOOKS: Final = "register_backward_hook register_full_backward_hook register_full_backward_pre_hook"
 _UNFOLLOWED: Final = (
     "zero_grad extra_repr compile _get_name _load_from_state_dict _save_to_state_dict "
@@ -191,59 +184,6 @@ _LISTINGS: Final[dict[str, Callable[..., Items]]] = {
     "parameters": partial(_members, ("_parameters",)),
     "buffers": partial(_members, ("_buffers",)),
 }
-
-
-def _state_dict(m: Machine, module: object, *others: object, **settings: object) -> object:
-    if others or settings or _adapting_parts(m, module):
-        return Opaque(harmless=True)
-
-    def detached(pair: object) -> Items:
-        name, x = m.items(pair)
-        return ((name, replace(x, is_parameter=False, born=now()) if type(x) is Tensor else x),)
-
-    pairs = _mapped(_members(("_parameters", "_buffers"), m, module), detached)
-    return m.call(m.external("builtins.dict"), (pairs,))
-
-
-def _load_state_dict(
-    m: Machine, module: object, state_dict: object, strict: object = True, assign: object = False
-) -> object:
-    def rule(values: list[object], _: object) -> object:
-        own, saved = tensors_in(values)
-        return require_shape(
-            f'"{name}"', saved.named("it", "the saved one"), own.shape, fix="build the model as it was saved"
-        )
-
-    if adapting := _adapting_parts(m, module):
-        for part in adapting:
-            hand_over(m, [Bound(part.cls.find(name), part) for name in _STATE_METHODS])
-            for weight in samples((*table(part, "_parameters").values(), *table(part, "_buffers").values())):
-                if type(weight) is Tensor and not part.cls.is_open:
-                    m.write(vars(weight), "value", replace(weight.value, shape=ANY_SHAPE))
-    if assign is not False:
-        forget_placement(m, (module,))
-    elif type(state_dict) is Map and not adapting:
-        for name, own in map(m.items, samples(_members(("_parameters", "_buffers"), m, module))):
-            if type(own) is Tensor and type(saved := state_dict.get(name)) is Tensor and own.value.shape != ():
-                ops.apply(m, rule, (own, saved), {})
-    return Opaque(harmless=True)
-
-
-def _adapting_parts(m: Machine, module: object) -> list[Instance]:
-    """The modules whose own code may change weights as they are saved or loaded."""
-    found = []
-    for pair in samples(_named(m, module, "", set())):
-        if type(part := m.items(pair)[1]) is Instance:
-            overrides = part.cls.place and any(type(part.cls.find(name)) is Function for name in _STATE_METHODS)
-            if overrides or part.cls.is_open or Hidden.ADAPTS_STATE in part.attributes:
-                found.append(part)
-    return found
-
-
-def _adapting(m: Machine, module: object, *_: object, **__: object) -> object:
-    if type(module) is Instance:
-        m.write(module.attributes, Hidden.ADAPTS_STATE, True)
-    return Opaque(harmless=True)
 
 
 def _unfollowed(m: Machine, module: object, /, *arguments: object, **keywords: object) -> object:
@@ -463,8 +403,9 @@ def _set_submodule(m: Machine, module: object, target: object, new: object, stri
                     m.write(table(each, "_modules"), key, Opaque(aliases=(child, new)))
 
 
-def module_class() -> Class:
+def module_class(for_state: dict[object, object]) -> Class:
     methods: dict[object, object] = {
+        **for_state,
         **dict.fromkeys(_UNFOLLOWED.split(), Native(_unfollowed, takes_gaps=True)),
         **dict.fromkeys(_BACKWARD_HOOKS.split(), Native(_add_backward_hook)),
         **dict.fromkeys(("requires_grad_", "share_memory"), Native(lambda m, module, *_, **__: module)),
@@ -480,13 +421,10 @@ def module_class() -> Class:
         "__call__": Native(_call, takes_gaps=True),
         "_apply": Native(_apply),
         "apply": Native(_apply_to_all),
-        "state_dict": Native(_state_dict),
         **dict.fromkeys(("get_submodule", "get_parameter", "get_buffer"), Native(_at_path)),
         "set_submodule": Native(_set_submodule),
-        **dict.fromkeys(_STATE_HOOKS.split(), Native(_adapting)),
         "train": Native(_train),
         "eval": Native(lambda m, module: (m.call_method(module, "train", False), module)[1]),
-        "load_state_dict": Native(_load_state_dict),
         _CAUSAL_MASK: Descriptor("staticmethod", External(f"torch.nn.Transformer.{_CAUSAL_MASK}")),
         "convert_sync_batchnorm": Descriptor("staticmethod", Native(lambda m, module, *_, **__: module)),
     }

@@ -274,6 +274,8 @@ def call_op(m: Machine, name: str, arguments: Sequence[object], keywords: Keywor
             value.sources = (first,)
     if type(value) is Tensor and (short := name.rpartition(".")[2]) in bounds.WATCHED:
         bounds.follow(short, arguments, keywords, value)
+    if type(first) is Tensor and first.has_graph and type(value) is Tensor and not run.no_grad:
+        value.has_graph = slips.keeps_graph(name)
     if type(value) is Tensor and operands and slips.is_column(value):
         # One that is reshaped to a column, or summed to one, has that axis on purpose.
         value.has_spare_axis = name in _GATHERS or (value.has_spare_axis and name not in _RESHAPES)

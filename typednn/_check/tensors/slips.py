@@ -1,9 +1,12 @@
-"""Mistakes that no rule sees in the operands: a broadcast by accident, a list that a loop mixes, and a bare "cuda"."""
+"""Mistakes that no rule sees in the operands: a broadcast by accident, a mixed list, a bare "cuda", a kept graph."""
 
 from __future__ import annotations
 
+import ast
+import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Final
 
 from typednn._check.machine import Machine
@@ -18,6 +21,25 @@ _CHOOSERS: Final = frozenset(
     {"torch.cuda.set_device", "torch.cuda.device", "torch.cuda.device_of", "torch.cuda.stream"}
     | {"torch.accelerator.set_device_index", "torch.accelerator.device_index", "torch.nn.DataParallel"}
 )
+_DIFFERENTIABLE: Final = re.compile(
+    r"__r?(add|sub|mul|truediv|matmul)__|\w*(relu|elu|silu|softmax|pool\dd)|tanh|sigmoid|view|reshape|flatten|mean|sum"
+)
+_MAY_CUT_GRAPHS: Final = re.compile(r"requires_grad|set_grad_enabled|freeze|detach_\(")
+
+
+@cache
+def keeps_graph(op: str) -> bool:
+    return _DIFFERENTIABLE.fullmatch(op.rpartition(".")[2]) is not None
+
+
+def check_copy(m: Machine, copied: Sequence[object]) -> None:
+    """`copy.deepcopy` refuses a tensor that is part of a graph. What weights are frozen is not followed."""
+    kept = next((x for x in copied if type(x) is Tensor and x.has_graph), None)
+    if kept and m.script and not m.expects_error():
+        sources = [source for source in (m.script, *m.modules) if source not in m.models]
+        if not any(_MAY_CUT_GRAPHS.search(source.text) for source in sources):
+            message = "deepcopy meets a tensor that was computed from weights; keep it with .detach()"
+            suspect(m, "copied-graph", message, kept.made)
 
 
 def is_column(value: object) -> bool:
@@ -49,7 +71,9 @@ def with_current_gpu(
     if not (is_move or name == "torch.device" or "device" in keywords):
         return arguments, keywords
     given = [*arguments[is_move : 2 if is_move or name == "torch.device" else 0], keywords.get("device")]
-    if any(map(_is_other_gpu, given)):
+    if m.frame.is_users:
+        _note_choice_of_gpu(m, name, given + list(arguments[1:2]))
+    if any(map(_is_other_gpu, given)) or (name == "torch.device" and _is_other_gpu([*arguments, None][1])):
         m.run.has_other_gpu = True
     elif m.run.has_other_gpu and m.frame.is_users and name != "torch.device" and _CHOOSERS.isdisjoint(m.externals):
         if name.endswith(".cuda") and len(arguments) == 1 and "device" not in keywords:
@@ -59,6 +83,22 @@ def with_current_gpu(
         if is_move and given[0] == "cuda":
             return (arguments[0], "cuda:0", *arguments[2:]), keywords
     return arguments, keywords
+
+
+def _note_choice_of_gpu(m: Machine, name: str, given: Sequence[object]) -> None:
+    """A script that both picks a GPU by number and spells one out is worth a try with the second."""
+    node = m.place.node
+    if type(node) is not ast.Call:
+        return
+    written = [*node.args, *(keyword.value for keyword in node.keywords if keyword.arg == "device")]
+    words = [part.value for part in written if type(part) is ast.Constant]
+    if (name.endswith(".cuda") and not written) or ("cuda" in words and len(written) == 1) or "cuda:0" in words:
+        m.gpu_choice.is_spelt_out = True
+    elif any(type(x) is Opaque and (x.kind == "int" or x.prefix.startswith("cuda")) for x in given):
+        m.gpu_choice.by_rank = m.place
+    elif any(x == "cuda:0" or (type(x) is int and x == 0) for x in given):
+        names = {getattr(part, "attr", getattr(part, "id", "")) for each in written for part in ast.walk(each)}
+        m.gpu_choice.options |= names & m.options.keys()
 
 
 def _is_other_gpu(value: object) -> bool:

@@ -15,6 +15,8 @@ class Hidden(StrEnum):
     ADAPTS_STATE = "<adapts state>"
     MOVING = "<moving>"
     PINNED = "<pinned>"
+    # Of a module whose weights are reparametrised, the names under which they are saved.
+    RENAMED = "<renamed>"
     # Of an object whose class derives from `dict` or `list`, what it holds as one.
     CONTENTS = "<contents>"
     # Of a class: the scope around it, its metaclass, and the names of its bases that are built in or cannot be read.

@@ -25,6 +25,7 @@ from typednn._rules.pointwise import as_tensors, broadcast_of, on_floats, requir
 from typednn._rules.sizes import ANY_SIZE, Unknown, as_size
 from typednn._rules.values import (
     ANY_RUN,
+    BFLOAT16,
     CASTS,
     CPU,
     CUDA,
@@ -93,6 +94,9 @@ def _on_cpu(input: TensorValue, force: object) -> None:
     if force is False and input.device is not None and input.device.differs_from(CPU):
         fix = "call .cpu() first" if input.title else Append(input.source, ".cpu().numpy()", "use")
         raise Mismatch("device", f"numpy wants a tensor on cpu but {input.label} is on {input.device}", fix=fix)
+    if input.dtype == BFLOAT16:
+        fix = "call .float() first" if input.title else Append(input.source, ".float().numpy()", "use")
+        raise Mismatch("dtype", f"numpy has no bfloat16, which {input.label} is", input, fix=fix)
 
 
 OPS: Final[dict[str, tuple[Op, ...]]] = {

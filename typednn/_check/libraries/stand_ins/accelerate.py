@@ -1,6 +1,7 @@
 """accelerate's `Accelerator`, on one GPU."""
 
 import contextlib
+import os
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,6 +9,7 @@ import torch
 
 from typednn._check.libraries.primitives import forget, given, is_input, is_known, is_users, surely, unknown
 from typednn._check.libraries.stand_ins import frameworks
+from typednn._check.libraries.stand_ins.safetensors import save_file, untied_state
 
 MODULES = ("accelerate", "accelerate.accelerator", "accelerate.utils")
 IS_NEVER_THE_PROJECTS = True
@@ -34,6 +36,7 @@ class Accelerator:
         plugins = [settings.get(name) for name in ("deepspeed_plugin", "fsdp_plugin", "megatron_lm_plugin")]
         self._is_plain = not others and all(surely(plugin, None) for plugin in plugins)
         self._precision = frameworks.Precision(self.mixed_precision if self._is_plain else unknown(), self.device)
+        self._models: list[Any] = []
         self._may_be_distributed = "kwargs_handlers" in settings
         self.is_main_process = self.is_local_main_process = given("the main process", "bool")
 
@@ -54,6 +57,7 @@ class Accelerator:
             return model if surely(model, torch.nn.Module) else unknown()
         if surely(model, torch.nn.Module):
             self._precision.wrap(model)
+            self._models.append(model)
             if self._may_be_distributed:
                 # It may be written for several processes, where the model's wrapper moves its inputs.
                 model.register_forward_pre_hook(
@@ -79,6 +83,11 @@ class Accelerator:
 
     def unwrap_model(self, model: Any, *others: object, **settings: object) -> Any:
         return model
+
+    def save_state(self, output_dir: Any = None, safe_serialization: Any = True, **settings: object) -> Any:
+        if not surely(output_dir, None) and is_known(self._models) and self._models and safe_serialization is True:
+            save_file(untied_state(self._models[0]), os.path.join(output_dir, "model.safetensors"))
+        return unknown()
 
     def backward(self, loss: Any, **settings: object) -> None:
         loss.backward()

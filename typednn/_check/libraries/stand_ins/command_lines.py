@@ -90,6 +90,7 @@ class Parameter:
     choices: Any
     extras: Any
     is_optional: bool
+    classes: Any
 
 
 def parameters(callee: object) -> Any:
@@ -174,10 +175,13 @@ def is_group(parameter: Any) -> bool:
     return parameter.cls is not None and not parameter.is_optional and dataclasses.is_dataclass(parameter.cls)
 
 
-def add_fields(options: Options, callee: Any, add: Any, default: Any = None, prefix: str = "") -> Any:
+def add_fields(
+    options: Options, callee: Any, add: Any, default: Any = None, prefix: str = "", choose: Any = None
+) -> Any:
     """Adds each parameter through `add`, and those of a group with its name before them.
 
-    `default` is an object or a dict with other defaults. Gives a function that makes the call from the values.
+    `default` is an object or a dict with other defaults, and `choose` picks the class of a group from a union.
+    Gives a function that makes the call from the values.
     """
     listed = parameters(callee)
     if not is_known(listed) or prefix.count(".") > 4:
@@ -190,9 +194,12 @@ def add_fields(options: Options, callee: Any, add: Any, default: Any = None, pre
             each.default, each.has_default = default[each.name], True
         elif not surely(default, (dict, None)):
             each.default, each.has_default = getattr(default, each.name), True
+        if each.classes and choose:
+            each.cls = choose(prefix + each.name, each)
+            each.default = each.default if surely(each.default, each.cls) else None
         if is_group(each):
             cls = type(each.default) if surely(each.default, each.cls) else each.cls
-            makers[each.name] = add_fields(options, cls, add, each.default, f"{prefix}{each.name}.")
+            makers[each.name] = add_fields(options, cls, add, each.default, f"{prefix}{each.name}.", choose)
         else:
             add(options, prefix + each.name, each)
             makers[each.name] = _picker(prefix + each.name, each.kind)

@@ -1,6 +1,7 @@
 """Lightning's `Trainer`, modules and data modules, and Fabric, on one GPU."""
 
 import argparse
+import contextlib
 from typing import Any
 
 import torch
@@ -191,6 +192,10 @@ class Trainer:
     ) -> Any:
         return self._run("predict", "predict", "predict_dataloader", model, dataloaders, datamodule)
 
+    def save_checkpoint(self, filepath: Any, *others: object, **settings: object) -> None:
+        weights = self.lightning_module.state_dict() if surely(self.lightning_module, LightningModule) else unknown()
+        torch.save(dict(many((unknown("str"), unknown())), state_dict=weights), filepath)
+
     def _run(self, stage: str, phase: str, source: str, model: Any, loaders: Any, datamodule: Any) -> Any:
         loaders = self._begin(stage, self.lightning_module if surely(model, None) else model, loaders, datamodule)
         if self.lightning_module is not None:
@@ -257,7 +262,7 @@ class Trainer:
         for at, batch in enumerate(many(next(iter(loader))) if self._stops_early else loader):
             batch = self._transferred(self._precision.of_batch(batch), index)
             self._tell(f"on_{phase}_batch_start", batch, at, *place)
-            with self._precision.context():
+            with self._precision.context(), contextlib.nullcontext() if phase == "train" else torch.no_grad():
                 output = getattr(model, f"{step}_step")(batch, at, *place)
             self._tell(f"on_{phase}_batch_end", output, batch, at, *place)
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from typednn._check.libraries.primitives import as_class, as_sizes, setting, surely, swap, unknown
+from typednn._check.libraries.primitives import as_class, as_sizes, is_known, setting, surely, swap, unknown
 
 # ruff: noqa: F401
 from typednn._check.libraries.stand_ins.torch_amp import GradScaler as GradScaler
@@ -23,7 +23,17 @@ MODULES = ("torch",)
 IS_NEVER_THE_PROJECTS = True
 
 pi, e, inf, nan, newaxis = 3.141592653589793, 2.718281828459045, float("inf"), float("nan"), None
+_LARGEST = {torch.float16: 65504.0, torch.bfloat16: 3.3895313892515355e38, torch.float32: 3.4028234663852886e38}
 Size = as_class("torch.Size", as_sizes)
+
+
+class finfo:
+    def __init__(self, type: Any = None) -> None:
+        dtype = setting("default_dtype") if surely(type, None) else type
+        self.max = _LARGEST.get(dtype, unknown("float")) if is_known(dtype) else unknown("float")
+        self.min = -self.max
+        self.eps = self.tiny = self.smallest_normal = self.resolution = unknown("float")
+        self.bits, self.dtype = unknown("int"), unknown("str")
 
 
 def is_tensor(obj: object) -> bool:

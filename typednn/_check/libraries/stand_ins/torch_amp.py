@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from typednn._check.libraries.primitives import is_known, setting, surely, swap, unknown
+from typednn._check.libraries.primitives import is_known, mismatch, setting, surely, swap, unknown
 from typednn._check.libraries.stand_ins.contextlib import ContextDecorator
 
 MODULES = ("torch.amp.*",)
@@ -46,9 +46,15 @@ def custom_fwd(fwd: Any = None, *, cast_inputs: object = None, **settings: objec
     return (lambda function: function) if fwd is None else fwd
 
 
+def _is_half_on_gpu(x: Any) -> Any:
+    is_on_gpu = surely(x, torch.Tensor) and is_known(x.is_cuda) and x.is_cuda
+    return is_on_gpu and is_known(is_half := x.dtype == torch.float16) and is_half
+
+
 class GradScaler:
-    def __init__(self, *others: object, **settings: object) -> None:
-        pass
+    def __init__(self, *others: object, enabled: Any = True, **settings: object) -> None:
+        # A flag that is given by position may turn it off.
+        self._is_on = is_known(enabled) and enabled and all(surely(each, str) for each in others)
 
     def __getattr__(self, name: str) -> Any:
         return unknown()
@@ -56,5 +62,15 @@ class GradScaler:
     def scale(self, outputs: Any) -> Any:
         return outputs
 
+    def unscale_(self, optimizer: Any) -> None:
+        groups = optimizer.param_groups if surely(optimizer, torch.optim.Optimizer) else unknown()
+        if self._is_on and is_known(groups):
+            weights = groups[0]["params"] if groups else []
+            # Some weights in float16 may be frozen, but not all of them.
+            if is_known(weights) and weights and all(map(_is_half_on_gpu, weights)):
+                problem = "GradScaler cannot unscale the gradients of weights that are float16"
+                mismatch("dtype", problem, weights[0], fix="keep the weights in float32, and leave 16 bits to autocast")
+
     def step(self, optimizer: Any, *arguments: object, **keywords: object) -> Any:
+        self.unscale_(optimizer)
         return optimizer.step(*arguments, **keywords)

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from typednn._check.libraries.primitives import as_class, is_known, same_device, unknown
+from typednn._check.libraries.primitives import as_class, is_known, same_device, swap_no_grad, unknown
 from typednn._check.libraries.stand_ins.contextlib import ContextDecorator
 
 MODULES = ("torch.autograd", "torch.autograd.function", "torch.autograd.grad_mode", "torch.autograd.variable")
@@ -21,10 +21,10 @@ class no_grad(ContextDecorator):
         pass
 
     def __enter__(self) -> None:
-        pass
+        self._before = swap_no_grad(True)
 
     def __exit__(self, *error: object) -> None:
-        pass
+        swap_no_grad(self._before)
 
 
 enable_grad = inference_mode = set_grad_enabled = no_grad

@@ -2,14 +2,31 @@
 
 from typing import Any
 
+from typednn._check.libraries.primitives import rename_weight
+
 MODULES = ("torch.nn.utils", "torch.nn.utils.parametrizations", "torch.nn.init")
 
 
-def weight_norm(module: Any, *others: object, **settings: object) -> Any:
+def weight_norm(module: Any, name: Any = "weight", *others: object, **settings: object) -> Any:
+    rename_weight(module, name, name + "_v")
     return module
 
 
-spectral_norm = remove_weight_norm = remove_spectral_norm = orthogonal = weight_norm
+def spectral_norm(module: Any, name: Any = "weight", *others: object, **settings: object) -> Any:
+    rename_weight(module, name, name + "_orig")
+    return module
+
+
+def remove_weight_norm(module: Any, name: Any = "weight") -> Any:
+    rename_weight(module, name, None)
+    return module
+
+
+remove_spectral_norm = remove_weight_norm
+
+
+def orthogonal(module: Any, *others: object, **settings: object) -> Any:
+    return module
 
 
 def uniform_(tensor: Any, *others: object, **settings: object) -> Any:

@@ -1,5 +1,6 @@
 """Hugging Face's models, tokenizers and `Trainer`. Sizes come from a model's config, where that is at hand."""
 
+import dataclasses
 from typing import Any
 
 import torch
@@ -29,6 +30,8 @@ _PLAIN_TYPES = (
     *("albert", "bert", "camembert", "deberta", "deberta-v2", "distilbert", "electra", "gemma", "gpt2", "gpt_neox"),
     *("llama", "mistral", "modernbert", "mpnet", "qwen2", "qwen3", "roberta", "xlm-roberta"),
 )
+# Through these a program may change the size of the last layer.
+_RESIZING = ("resize_token_embeddings", "set_output_embeddings", "lm_head", "cls", "classifier", "score")
 _BASE_SIZED = ("bert", "distilbert", "gpt2", "roberta")
 _PLACING = ("device_map", "quantization_config", "load_in_8bit", "load_in_4bit", "tp_plan")
 
@@ -47,8 +50,6 @@ def call_other(name: str, /, *arguments: Any, **keywords: Any) -> Any:
         return _Processor()
     if kind.endswith("Config"):
         return _config(first if is_loaded else None, kind, keywords)
-    if kind.endswith("TrainingArguments"):
-        return frameworks.Attributes({"fp16": False, "bf16": False, "use_cpu": False, "no_cuda": False, **keywords})
     if ".modeling_outputs." in name:
         return _Output(keywords)
     if kind.endswith("Model") or kind.startswith("AutoModel") or _is_for_a_task(kind):
@@ -71,6 +72,8 @@ def _config(source: Any, kind: str, changes: Any) -> Any:
         if config["model_type"] in _BASE_SIZED and not any(name in changes for name in ("n_embd", "dim")):
             config["hidden_size"] = 768
     config.update(changes)
+    if is_known(changes) and "id2label" in changes:
+        config["num_labels"] = len(changes["id2label"])
     for name in ("n_embd", "dim"):
         if is_known(config) and name in config and "hidden_size" not in config:
             config["hidden_size"] = config[name]
@@ -86,7 +89,7 @@ class _Output(frameworks.Attributes):
 
     def __getitem__(self, key: Any) -> Any:
         found = dict.get(self, key) if is_known(key) and surely(key, str) else None
-        if is_known(found) and found is not None:
+        if surely(found, tuple) or (is_known(found) and found is not None):
             return found
         return vars(self)["_rest"][key] if "_rest" in vars(self) else unknown()
 
@@ -101,7 +104,12 @@ class _Model(Pretrained):
             forget(self)
         self._kind, self._is_placed, self.config = kind, is_placed, config
         self._type, self._width = config["model_type"], config["hidden_size"]
-        self._labels = unknown("int") if not is_known(config) or "id2label" in config else config["num_labels"]
+        self.num_labels, self.vocab_size = config["num_labels"], config["vocab_size"]
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _RESIZING:
+            self.num_labels, self.vocab_size = unknown("int"), unknown("int")
+        return Pretrained.__getattr__(self, name)
 
     @property
     def device(self) -> Any:
@@ -124,14 +132,23 @@ class _Model(Pretrained):
         is_tokens = first is not None and is_known(first.ndim) and first.ndim == 2
         rows, length = first.shape if is_tokens else (unknown("int"), unknown("int"))
         is_plain = is_tokens and is_known(self._type) and self._type in _PLAIN_TYPES and not self._modules
-        labels = unknown("int") if self._modules else self._labels
-        if self._kind.endswith("SequenceClassification"):
+        labels = unknown("int") if self._modules else self.num_labels
+        if self._kind.endswith("ForImageClassification") and first is not None:
+            output["logits"] = weight.new_empty(len(first), labels)
+        elif self._kind.endswith("SequenceClassification"):
             output["logits"] = weight.new_empty(rows, labels)
         elif is_plain and self._kind.endswith("TokenClassification"):
             output["logits"] = weight.new_empty(rows, length, labels)
+        elif is_plain and self._kind.endswith(("CausalLM", "MaskedLM", "LMHeadModel")):
+            kept = length if is_known(named) and "logits_to_keep" not in named else unknown("int")
+            output["logits"] = weight.new_empty(rows, kept, self.vocab_size)
+        elif is_plain and self._kind.endswith("QuestionAnswering"):
+            output["start_logits"] = output["end_logits"] = weight.new_empty(rows, length)
         elif is_plain and self._kind.endswith("Model") and not self._kind.endswith("HeadModel"):
             output["last_hidden_state"] = weight.new_empty(rows, length, self._width)
             output["pooler_output"] = weight.new_empty(rows, self._width)
+        if is_plain and is_known(asked := named.get("output_hidden_states")) and asked:
+            output["hidden_states"] = tuple(many(weight.new_empty(rows, length, self._width)))
         vars(output)["_rest"] = self._somewhere_on_it()
         return output
 
@@ -139,7 +156,18 @@ class _Model(Pretrained):
         return on_gpu() if is_known(self._weight.is_cuda) and self._weight.is_cuda else unknown()
 
     def generate(self, *inputs: Any, **named: Any) -> Any:
-        self._take(inputs, named)
+        first = self._take(inputs, named)
+        gives_ids = is_known(named) and not any(
+            name in named for name in ("return_dict_in_generate", "generation_config")
+        )
+        if (
+            gives_ids
+            and first is not None
+            and not self._is_placed
+            and is_known(self._type)
+            and self._type in _PLAIN_TYPES
+        ):
+            return self._weight.new_empty(unknown("int"), unknown("int"), dtype=torch.int64)
         return self._somewhere_on_it()
 
     def save_pretrained(self, *others: object, **settings: object) -> None:
@@ -186,6 +214,8 @@ class _Tokenizer:
     batch_encode_plus = pad
 
     def encode(self, *texts: object, **settings: Any) -> Any:
+        if is_known(settings) and "return_tensors" not in settings and texts and surely(texts[0], str):
+            return many(unknown("int"))
         return _tokens(1, unknown("int"))["input_ids"] if _gives_tensors(settings) else host_data()
 
 
@@ -219,6 +249,39 @@ def _stacked(value: Any) -> Any:
     return stacked(value if surely(value, (torch.Tensor, int)) else unknown(), unknown("int"))
 
 
+def _device_of(args: Any) -> Any:
+    return torch.device("cpu" if any(is_known(flag) and flag for flag in (args.use_cpu, args.no_cuda)) else "cuda")
+
+
+@dataclasses.dataclass
+class TrainingArguments:
+    """Its other fields are unknown."""
+
+    output_dir: str = dataclasses.field(default_factory=lambda: unknown("str"))
+    per_device_train_batch_size: int = 8
+    per_device_eval_batch_size: int = 8
+    fp16: bool = False
+    bf16: bool = False
+    use_cpu: bool = False
+    no_cuda: bool = False
+
+    # A script that is checked without its arguments may be meant for any precision.
+    _usually_given = ("fp16", "bf16")
+
+    def __post_init__(self) -> None:
+        pass
+
+    def __getattr__(self, name: str) -> Any:
+        return unknown()
+
+    @property
+    def device(self) -> Any:
+        return _device_of(self)
+
+
+Seq2SeqTrainingArguments = TrainingArguments
+
+
 class Trainer:
     def __init__(
         self,
@@ -230,20 +293,17 @@ class Trainer:
         *others: object,
         **settings: Any,
     ) -> None:
-        self.args = call_other("TrainingArguments") if surely(args, None) else args
+        self.args = TrainingArguments() if surely(args, None) else args
         self.model = settings["model_init"]() if surely(model, None) and "model_init" in settings else model
         self.train_dataset, self.eval_dataset = train_dataset, eval_dataset
         pads = others or any(name in settings for name in ("tokenizer", "processing_class"))
         self.data_collator = (
             (unknown() if pads else default_data_collator) if surely(data_collator, None) else data_collator
         )
-        is_cpu = any(is_known(flag) and flag for flag in (self.args.use_cpu, self.args.no_cuda))
-        self._device = torch.device("cpu" if is_cpu else "cuda")
+        self._device = _device_of(self.args)
         flags = self.args.fp16, self.args.bf16
         name = ("fp16" if flags[0] else "bf16" if flags[1] else "no") if all(map(is_known, flags)) else unknown()
         self._precision = frameworks.Precision(name, self._device)
-        if surely(self.args, frameworks.Attributes):
-            self.args.device = self._device
         self.model.to(self._device)
 
     def __getattr__(self, name: str) -> Any:
@@ -260,7 +320,8 @@ class Trainer:
         if surely(self.model, torch.nn.Module):
             self._precision.wrap(self.model.eval())
             for inputs in self._loader(self.eval_dataset if surely(eval_dataset, None) else eval_dataset):
-                self.prediction_step(self.model, inputs, False)
+                with torch.no_grad():
+                    self.prediction_step(self.model, inputs, False)
         return unknown()
 
     def _loader(self, dataset: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from typednn._check.libraries.primitives import is_known, surely, unknown
+from typednn._check.libraries.primitives import given, is_known, surely, unknown
 from typednn._check.libraries.stand_ins.command_lines import Options, converter, parameters, spellings, words_of
 from typednn._check.libraries.stand_ins.open_files import loaded, opened
 
@@ -33,13 +33,17 @@ class HfArgumentParser:
         self, args: Any = None, return_remaining_strings: Any = False, **others: Any
     ) -> Any:
         options, takes_all = Options(), not (return_remaining_strings or self._has_others)
+        words = words_of(args)
         for cls in self.dataclass_types:
             listed = _fields(cls)
-            takes_all = takes_all and is_known(listed)
+            usually_given = getattr(cls, "_usually_given", ()) if is_known(listed) else ()
+            takes_all = takes_all and is_known(listed) and not usually_given
             for each in listed if is_known(listed) else ():
+                if each.name in usually_given and is_known(words) and not words:
+                    each.default = given(each.name, "bool")
                 _add(options, each)
         reads_files = "args_filename" in others or "args_file_flag" in others
-        values, rest = options.read(unknown() if reads_files else words_of(args), takes_all)
+        values, rest = options.read(unknown() if reads_files else words, takes_all)
         return *self.parse_dict(values), *[unknown()] * self._has_others, *[rest] * return_remaining_strings
 
     def parse_dict(self, args: Any, allow_extra_keys: object = False) -> Any:
