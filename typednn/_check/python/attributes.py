@@ -47,8 +47,12 @@ def get_attribute(m: Machine, owner: object, name: str) -> object:
     if type(owner) is External:
         if name in _OF_OBJECT and owner.name == "builtins.object":
             return Native(_OF_OBJECT[name], takes_gaps=True)
+        if name == "__name__" and owner.name == "torch.Tensor":
+            return "Tensor"
         return m.external(f"{owner.name}.{name}")
     if type(owner) is Tensor:
+        if name == "__class__":
+            return m.call(m.external("builtins.type"), (owner,))
         # The stand-in of `torch.Tensor` has some methods, and the program may have replaced others.
         method = m.externals.get(f"torch.Tensor.{name}")
         return Bound(method, owner) if type(method) is Function else ops.attribute(m, owner, name)

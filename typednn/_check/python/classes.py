@@ -110,7 +110,7 @@ def _finish(m: Machine, cls: Class, given: Items, keywords: Keywords) -> Class:
     if "typing.NamedTuple" in libraries:
         dataclasses.make_named_tuple(cls, dataclasses.declared_fields(m, cls))
     elif any(name.startswith("enum.") for name in library_bases(cls)):
-        _make_members(cls, are_plain=library_bases(cls) != {"enum.Enum"})
+        _make_members(cls, m.external("enum.auto"), are_plain=library_bases(cls) != {"enum.Enum"})
     for name, value in visible(cls.attributes):
         if type(value) is Instance and value.cls.find("__set_name__") is not MISSING:
             m.call_method(value, "__set_name__", cls, name)
@@ -133,11 +133,13 @@ def _linearised(bases: Sequence[Class]) -> tuple[Class, ...]:
     return tuple(order)
 
 
-def _make_members(cls: Class, are_plain: bool) -> None:
+def _make_members(cls: Class, auto: object, are_plain: bool) -> None:
     """Members that are also strings or numbers stand for just those."""
-    members = []
+    members: list[tuple[object, object]] = []
     for name, value in visible(cls.attributes):
-        if not isinstance(value, Function | Descriptor) and not str(name).startswith("_"):
+        if (value is auto or not isinstance(value, Function | Descriptor)) and not str(name).startswith("_"):
+            if value is auto:
+                value = _next_value(cls, str(name), members[-1][0] if members else 0)
             member = value if are_plain else Instance(cls, Map([("name", name), ("value", value)]))
             cls.attributes[name] = member
             members.append((value, member))
@@ -150,6 +152,18 @@ def _make_members(cls: Class, are_plain: bool) -> None:
 
     cls.attributes["__new__"] = Descriptor("staticmethod", Native(by_value))
     cls.attributes.pop("__init__", None)
+
+
+def _next_value(cls: Class, name: str, last: object) -> object:
+    """What `enum.auto()` stands for."""
+    bases = library_bases(cls)
+    if cls.find("_generate_next_value_") is not MISSING or type(last) not in (int, str):
+        return Opaque(harmless=True)
+    if "enum.StrEnum" in bases:
+        return name.lower()
+    if type(last) is not int or "builtins.str" in bases:
+        return Opaque(harmless=True)
+    return 1 << last.bit_length() if bases & {"enum.Flag", "enum.IntFlag"} else last + 1
 
 
 def instantiate(m: Machine, cls: Class, arguments: Sequence[object], keywords: Keywords) -> object:

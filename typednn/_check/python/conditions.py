@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import ast
+import math
+from operator import lt
 from typing import Any, Final
 
 from typednn._check.machine import Machine
+from typednn._check.python.constants import compute
 from typednn._check.search.paths import Constraint, Guess
 from typednn._check.values.objects import (
     CONSTANTS,
@@ -152,7 +155,7 @@ def undecided(operator: str, left: object, right: Any, kind: Kind = "bool") -> O
     if type(left) is not Opaque:
         left, right, operator = right, left, _MIRRORED.get(operator, operator)
     if type(left) is not Opaque:
-        return Opaque(kind)
+        return Opaque(kind, harmless=True)
     if type(right) is Opaque and operator in _MIRRORED and (_MIRRORED[operator], left) in right.derived:
         # It has been asked the other way round.
         left, right, operator = right, left, _MIRRORED[operator]
@@ -245,6 +248,12 @@ def less(m: Machine, left: Any, right: Any) -> object:
             return left < right
         except TypeError:
             return Opaque("bool")
+    if type(left) is type(right) is tuple:
+        return compute(m, lt, (left, right), "bool")
+    if (right == math.inf and kind_of(left) in ("int", "float")) or (
+        left == -math.inf and kind_of(right) in ("int", "float")
+    ):
+        return True  # As in the first round of a search for the lowest loss.
     return undecided("<", left, right, _result_kind(left, right))
 
 

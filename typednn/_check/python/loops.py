@@ -16,8 +16,9 @@ from typednn._check.search.paths import Constraint, Guess
 from typednn._check.tensors import unknown_modules
 from typednn._check.values.joining import any_of, blur_counters, copied, widen
 from typednn._check.values.journal import changes_since
-from typednn._check.values.objects import Gap, Instance, Items, Opaque, Seq, has_gap, now
+from typednn._check.values.objects import Gap, Instance, Items, Opaque, Seq, Tensor, has_gap, now
 from typednn._check.values.views import view_of
+from typednn._rules.values import TensorValue
 
 
 def counter(m: Machine, least: object) -> Opaque:
@@ -50,6 +51,8 @@ def loop(
         item = items[at]
         if live and live.kind == "iterator":
             m.write(vars(live), "items", items[at + 1 :])
+        if type(item) is Gap and _is_taken_as_empty(m, item):
+            continue
         cheap = only_counts and run.modules_built == built
         spent, room = run.steps - start, COUNTING_LOOP_STEPS if cheap else run.loop_steps
         cut = 0 < at < len(items) - 1 and spent > room
@@ -82,6 +85,17 @@ def loop(
 
 def _is_numeric(item: object) -> bool:
     return all(map(_is_numeric, item)) if type(item) is tuple else type(item) in (int, float)
+
+
+def _is_taken_as_empty(m: Machine, gap: Gap) -> bool:
+    """Whether a test has found a list to be empty that holds only this gap."""
+    for length in (gap.length, gap.length.derived.get((1,))):
+        if length in m.run.path.constraints and length is not None:
+            if not m.run.path.allows(length, Constraint("true", None, True)):
+                m.run.rests |= m.run.path.decided.get(length, 0)
+                m.run.steering |= m.run.rests
+                return True
+    return False
 
 
 def loop_over(m: Machine, iterable: object, body: Callable[[object], str | None]) -> str | None:
@@ -120,14 +134,40 @@ def _repeat(m: Machine, group: Items, body: Callable[[object], str | None], prev
         return None
     blur_counters(m, previous.written)
     last, is_summing, run.is_summing = _now(m), run.is_summing, True
+    suspects = len(run.suspects)
     try:
         for item in group:
             if (ended := body(item)) in ("break", "return"):
                 break
     finally:
         run.is_summing = is_summing
+        if len(run.suspects) > suspects:
+            _doubt_growing_sizes(m, suspects, previous.written)
     widen(m, last.written, last.moment)
     return ended
+
+
+def _doubt_growing_sizes(m: Machine, first: int, since: int) -> None:
+    """A test of the count has picked some later round, in which what grows has other sizes than in this one."""
+    run, grown, later = m.run, set[object](), dict[tuple[int, object], object]()
+    for store, key, old in reversed(run.journal[since:]):
+        new = later.get((id(store), key), store.get(key))
+        later[id(store), key] = old
+        if type(old) is Tensor and type(new) is Tensor:
+            # The mismatch has made its operand's shape unknown.
+            value = later.get((id(vars(new)), "value"), new.value)
+            if type(value) is TensorValue and len(old.value.shape) == len(value.shape):
+                grown |= {b for a, b in zip(old.value.shape, value.shape, strict=True) if a != b}
+        elif key == "items" and type(old) is tuple and type(new) is tuple and len(new) > len(old):
+            grown.add(len(new))
+    for at, suspect in enumerate(run.suspects[first:], first):
+        is_picked = any(guess.about.is_count for guess in suspect.candidates)
+        if (
+            is_picked
+            and suspect.finding.code == "shape-mismatch"
+            and any(map(grown.intersection, suspect.finding.shapes))
+        ):
+            run.suspects[at] = suspect._replace(is_made_up=True)
 
 
 def _stands_for_the_rest(m: Machine, previous: _Round) -> bool:

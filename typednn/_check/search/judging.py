@@ -8,8 +8,9 @@ One whose turn makes the operation pass is a *cause*; one whose turn leads elsew
     if verbose: level = 2           # No candidate: `level` never reaches the call.
     if evaluate: net(x)             # A gate: turned, the call is not reached.
 
-One cause can hold by itself. Two deciding guesses can only if both are about *free* unknowns, which are inputs of the
-program. Sizes and element types are judged more strictly, since the unknown ones often go with the tests of them.
+One cause can hold by itself, unless it is about something that the program fixes and we have failed to work out. Two
+deciding guesses can only if both are about *free* unknowns, which are inputs of the program. Sizes and element types
+are judged more strictly, since the unknown ones often go with the tests of them.
 """
 
 from __future__ import annotations
@@ -88,6 +89,11 @@ class _Trial:
         deciding = _choices(causes + [gate for gate in self.gates if first is not None and gate.moment > first])
         if any(isinstance(guess.site[0], ast.Try) for guess in self.causes if guess.answer):
             return True  # What is not followed may never raise.
+        felt = [gate for gate in self.gates if is_exact and gate.bit & suspect.rests]
+        if any(_is_our_gap(guess.subject) for guess in self.causes + felt):
+            return True
+        if any(one.subject in _forebears(other.subject)[1:] for one in deciding for other in deciding):
+            return True  # One is worked out from the other, as `name.lower()` is.
         if sum(map(_tests_a_number, deciding)) > 1:
             return True  # One number may be worked out from the other, as `depth - i` is.
         if is_exact and any(not guess.about.free or _compares_numbers(guess) for guess in self.causes):
@@ -140,6 +146,24 @@ def _is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:
     return m.script is None and (
         suspect.is_building or guess.nested or not guess.about.free or _compares_numbers(guess)
     )
+
+
+def _forebears(unknown: Opaque) -> list[Opaque]:
+    line = [unknown]
+    while line[-1].parent:
+        line.append(line[-1].parent)
+    return line
+
+
+def _is_our_gap(unknown: Opaque) -> bool:
+    """Whether it is unknown only because Python or a library is not followed, so that one answer may never come."""
+    *derived, root = _forebears(unknown)
+    if root.of_tensor:
+        # Its sizes and values are data, and its flags are not.
+        return bool(derived) and derived[-1].kind not in ("int", "float")
+    if root.free or root.is_host_data or root.varies or root.on_gpu or root.on_cpu or root.why:
+        return False
+    return root.kind in ("bool", "str") or (root.harmless and root.kind == "any")
 
 
 def _assumes_a_form(about: Opaque) -> bool:
