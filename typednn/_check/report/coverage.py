@@ -13,6 +13,7 @@ from typing import Final
 
 from typednn._check.project.sources import Source
 from typednn._check.report.findings import Position, position_of
+from typednn._check.values.objects import FunctionNode
 from typednn._rules import table
 from typednn._rules.layers import find_layer
 
@@ -28,6 +29,11 @@ def tensor_methods() -> frozenset[str]:
     return frozenset(name for name in names if not any(hasattr(owner, name) for owner in _OTHER_OWNERS)) - {"size"}
 
 
+def receiver_of(method: FunctionNode) -> str:
+    """The name under which a method knows its object."""
+    return next((parameter.arg for parameter in method.args.posonlyargs + method.args.args), "")
+
+
 class Written:
     """`ops` and `steps` are what the file holds; a step comes with the name of its class."""
 
@@ -38,6 +44,7 @@ class Written:
         # Of the class being read, the attributes that hold layers; of the function, the names that hold tensors.
         self._layers: set[str] = set()
         self._tensors: set[str] = set()
+        self._receiver = ""
         if "torch" in source.text or "import *" in source.text or "forward" in source.text:
             self._read(source.tree)
 
@@ -87,7 +94,7 @@ class Written:
         if name := self._dotted(node.func):
             return self._op(node, table.rule_name(name) in table.all_ops())
         match node.func:
-            case ast.Attribute(ast.Name("self"), member):
+            case ast.Attribute(ast.Name(owner_name), member) if owner_name == self._receiver:
                 return self._op(node, member in self._layers)
             case ast.Attribute(owner, method):
                 self._read(owner)
@@ -116,8 +123,10 @@ class Written:
         methods = [part for part in node.body if type(part) is ast.FunctionDef]
         outer, self._layers = self._layers, {name for method in methods for name in self._layers_set(method.body)}
         for part in node.body:
-            before = len(self.ops)
+            before, receiver = len(self.ops), self._receiver
+            self._receiver = receiver_of(part) if type(part) is ast.FunctionDef else ""
             self._read(part)
+            self._receiver = receiver
             if type(part) is ast.FunctionDef and part.name in STEPS and (len(self.ops) > before or _calls(part)):
                 self.steps.append((node.name, part))
         self._layers = outer
@@ -125,7 +134,7 @@ class Written:
     def _layers_set(self, body: list[ast.stmt]) -> Iterator[str]:
         for node in body:
             match node:
-                case ast.Assign([ast.Attribute(ast.Name("self"), name)], ast.Call(built)):
+                case ast.Assign([ast.Attribute(ast.Name(), name)], ast.Call(built)):
                     if (dotted := self._dotted(built)) == "torch.nn.Sequential" or (dotted and find_layer(dotted)):
                         yield name
                 case ast.If(_, first, second) | ast.For(_, _, first, second):

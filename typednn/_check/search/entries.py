@@ -18,7 +18,7 @@ from typednn._check.project import loading
 from typednn._check.project.sources import Source
 from typednn._check.python import generators
 from typednn._check.python.assignment import held
-from typednn._check.report.coverage import STEPS
+from typednn._check.report.coverage import STEPS, receiver_of
 from typednn._check.report.findings import DEVICES, EXACT, Position, position_of
 from typednn._check.search.following import Entry
 from typednn._check.search.limits import DEAR_PART, GLANCE, LIBRARY
@@ -117,7 +117,7 @@ def _names_gpu(cls: Class) -> bool:
 @lru_cache(maxsize=256)
 def _own_attributes_read(node: FunctionNode) -> frozenset[str]:
     parts = (part for part in ast.walk(node) if type(part) is ast.Attribute and type(part.value) is ast.Name)
-    return frozenset(part.attr for part in parts if getattr(part.value, "id", "") == "self")
+    return frozenset(part.attr for part in parts if getattr(part.value, "id", "") == receiver_of(node))
 
 
 def _may_fail(node: ast.FunctionDef) -> bool:
@@ -334,7 +334,9 @@ def _chooses(method: FunctionNode, attribute: object) -> bool:
 @lru_cache(maxsize=256)
 def _attributes_set(node: FunctionNode) -> frozenset[str]:
     targets = (part for part in ast.walk(node) if type(part) is ast.Attribute and type(part.ctx) is ast.Store)
-    return frozenset(part.attr for part in targets if type(part.value) is ast.Name and part.value.id == "self")
+    return frozenset(
+        part.attr for part in targets if type(part.value) is ast.Name and part.value.id == receiver_of(node)
+    )
 
 
 @lru_cache(maxsize=256)

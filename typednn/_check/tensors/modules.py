@@ -220,7 +220,7 @@ def _apply(m: Machine, module: object, fn: object, recurse: object = True) -> ob
     module.attributes[Hidden.MOVING] = True
     try:
         # First, since what an unknown member may hold is still moved for certain if it is also a child.
-        forget_placement(m, [value for value in module.attributes.values() if type(value) is Opaque and value.aliases])
+        forget_placement(m, filter(_may_be_module, module.attributes.values()))
         for value in module.attributes.values():
             if type(value) is Opaque:
                 unknown_modules.move_member(m, value, fn, is_module=False)
@@ -241,6 +241,11 @@ def _apply(m: Machine, module: object, fn: object, recurse: object = True) -> ob
             m.write(buffers, name, _mapped((buffer,), lambda x: (m.call(fn, (x,)),))[0])
     _plain_members(m, module, fn)
     return module
+
+
+def _may_be_module(value: object) -> bool:
+    """Whether it is an unknown with known parts, or an object of a class whose base cannot be read."""
+    return bool(value.aliases) if type(value) is Opaque else type(value) is Instance and value.cls.is_open
 
 
 def _plain_members(m: Machine, module: Instance, fn: object) -> None:

@@ -397,10 +397,19 @@ def _size(m: Machine, tensor: Tensor, dim: object) -> object:
 
 
 def _method(receiver: object, name: str, m: Machine, /, *arguments: object, **keywords: object) -> object:
+    if name == "type" and type(receiver) is Tensor and not (arguments or keywords):
+        return _legacy_name(receiver)
     result = call_method(m, receiver, name, arguments, keywords)
     if type(result) is Opaque and type(receiver) is Tensor and not arguments and result.kind != "any":
         return secret_of(receiver).derive(result.kind, "ndim" if name == "dim" else name)
     return result
+
+
+def _legacy_name(x: Tensor) -> object:
+    device, cast = x.value.device, x.value.dtype and CASTS.get(x.value.dtype)
+    if device is None or device.key not in (CPU.key, CUDA.key) or not cast:
+        return secret_of(x).derive("str", "type")
+    return f"torch.{'' if device == CPU else 'cuda.'}{cast.capitalize().replace('Bf', 'BF')}Tensor"
 
 
 def alter(m: Machine, owner: LibraryValue, name: object = None, value: object = None) -> None:
