@@ -23,7 +23,7 @@ from typing import Final, NamedTuple
 from benchmarks.check_projects import tree_at
 from typednn._check.project.sources import Project
 from typednn._check.report.coverage import Written
-from typednn._check.report.findings import DEVICES, REACHED, SHAPES, Report, Span
+from typednn._check.report.findings import DEVICES, REACHED, SHAPES, Report, Span, merged
 from typednn._check.search.analysis import check_script
 from typednn._cli.settings import installed_packages
 from typednn._rules.sizes import Unknown
@@ -37,7 +37,7 @@ class Lines(NamedTuple):
 
 
 class Subject(NamedTuple):
-    """The script with its arguments, the lines of the `forward` and the methods that it calls, and the step."""
+    """The scripts with their arguments, the lines of the `forward` and the methods that it calls, and the step."""
 
     command: str
     forward: list[Lines]
@@ -62,12 +62,13 @@ SUBJECTS: Final = {
     # Its model is timm's.
     "accelerate": Subject("examples/cv_example.py", [], [Lines("examples/cv_example.py", 152, 161)]),
     "BasicSR": Subject(
-        "basicsr/train.py -opt options/train/SRResNet_SRGAN/train_MSRResNet_x4.yml",
+        "basicsr/train.py -- -opt options/train/SRResNet_SRGAN/train_MSRResNet_x4.yml",
         [Lines("basicsr/archs/srresnet_arch.py", 52, 65)],
         [Lines("basicsr/models/sr_model.py", 87, 119)],
     ),
+    # train.py takes the layout of its model from a checkpoint.
     "yolov5": Subject(
-        "train.py",
+        "models/yolo.py train.py",
         [Lines("models/yolo.py", 91, 115), Lines("models/yolo.py", 160, 170)],
         [Lines("train.py", 376, 425)],
     ),
@@ -115,13 +116,12 @@ def _within(project: Project, report: Report, top: Path, stretches: list[Lines])
 
 
 def measure(top: Path, subject: Subject, is_verbose: bool) -> Counter[str]:
-    script, *arguments = subject.command.split()
+    scripts, _, arguments = subject.command.partition(" -- ")
     shown = [top / lines.path for lines in subject.forward + subject.step]
     with chdir(top):
         project = Project(shown=shown, installed=installed_packages(None))
-        source = project.load(top / script)
-        assert source
-        report = check_script(project, source, arguments)
+        sources = filter(None, (project.load(top / script) for script in scripts.split()))
+        report = merged(check_script(project, source, arguments.split()) for source in sources)
         parts = [_within(project, report, top, part) for part in (subject.forward, subject.step) if part]
     lines = {place: bits for part in parts for place, bits in part.items() if bits is not None}
     counts = Counter(lines=len(lines), unreached=sum(map(len, parts)) - len(lines))

@@ -90,7 +90,7 @@ class _Reader:
         if type(callee) is Instance and not callee.cls.is_module:
             # A `functools.partial` holds its function.
             callee = callee.attributes.get("func") or Bound(callee.cls.find("__call__"), callee)
-        if type(callee) is Bound:
+        if type(callee) is Bound and callee.function is not MISSING:
             receiver, callee = callee.receiver, callee.function
             if isinstance(receiver, Seq | Map):
                 forget(self._m, (receiver,))

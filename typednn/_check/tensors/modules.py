@@ -150,7 +150,7 @@ def _members(
         assert isinstance(pair, tuple)
         prefix, owner = pair
         if type(owner) is not Instance:
-            return (Gap(((Opaque("str"), Opaque(harmless=True)),)),)
+            return (Gap(((Opaque("str"), unknown_modules.weight_of(m, owner)),)),)
         entries = [entry for name in held for entry in table(owner, name).items() if entry[1] is not None]
         pairs = [
             Gap(tuple((Opaque("str"), x) for x in value.group))

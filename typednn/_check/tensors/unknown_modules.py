@@ -11,7 +11,7 @@ from typednn._check.tensors import ops
 from typednn._check.tensors.translation import from_rule
 from typednn._check.values.hidden import Hidden
 from typednn._check.values.joining import reachable
-from typednn._check.values.objects import MISSING, Instance, Map, Native, Opaque, Tensor, samples
+from typednn._check.values.objects import MISSING, Gap, Instance, Map, Native, Opaque, Seq, Tensor, samples
 from typednn._rules.checks import layer_device, tensors_in
 from typednn._rules.values import CPU, CUDA, DeviceValue, TensorValue
 
@@ -30,6 +30,8 @@ def method(m: Machine, owner: Opaque, name: str) -> object:
         return Native(partial(_move, owner, name), takes_gaps=True)
     if name in _GIVING_ITSELF and _place(m, owner) is not None:
         return Native(lambda m, *_, **__: owner)
+    if name == "parameters" and gpu_of(m, owner):
+        return Native(lambda m, *_, **__: Seq((Gap((weight_of(m, owner),)),), "iterator"))
     return MISSING
 
 
@@ -44,6 +46,12 @@ def _move(owner: Opaque, name: str, m: Machine, /, *arguments: object, **keyword
     m.set_member(result, Hidden.PLACE, place)
     m.write(place, "device", device)
     return result
+
+
+def weight_of(m: Machine, module: object) -> object:
+    """Any of an unknown module's parameters or buffers."""
+    device = gpu_of(m, module) if type(module) is Opaque else None
+    return from_rule(m, TensorValue(device)) if device else Opaque(harmless=True)
 
 
 def forget(m: Machine, values: Sequence[object]) -> None:

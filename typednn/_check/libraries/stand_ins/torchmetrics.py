@@ -63,12 +63,24 @@ class Metric(torch.nn.Module):
 
 
 class _Counting(Metric):
+    _is_scalar = False
+
     def update(self, preds: Any = None, *others: object, **keywords: object) -> None:
         if is_known(self._marker.is_cpu) and self._marker.is_cpu and surely(preds, torch.Tensor):
             same_device(preds.new_empty(1), self._marker, "move the metric, or make it an attribute of the module")
 
     def compute(self) -> Any:
-        return self._marker.new_empty(unknown(), dtype=unknown("dtype"))
+        return self._marker.new_empty(() if self._is_scalar else unknown(), dtype=unknown("dtype"))
+
+
+class _Aggregate(Metric):
+    def update(self, *values: object, **keywords: object) -> None:
+        pass
+
+    def compute(self) -> Any:
+        """While it is on the CPU, its state may follow what it is given."""
+        is_moved = is_known(self._marker.is_cuda) and self._marker.is_cuda
+        return self._marker.new_empty((), dtype=unknown("dtype")) if is_moved else unknown()
 
 
 class MetricCollection(torch.nn.ModuleList):
@@ -100,5 +112,10 @@ def call_other(name: str, /, *arguments: object, **keywords: object) -> Any:
     short = name.rpartition(".")[2]
     kind = short.removeprefix("Binary").removeprefix("Multiclass").removeprefix("Multilabel")
     if kind in _COUNTING and "multidim_average" not in keywords:
-        return _Counting()
+        metric = _Counting()
+        is_plain = is_known(keywords) and "average" not in keywords and "num_outputs" not in keywords
+        metric._is_scalar = is_plain and kind != "ConfusionMatrix" and is_known(arguments) and len(arguments) < 2
+        return metric
+    if short in ("MeanMetric", "SumMetric", "MaxMetric", "MinMetric"):
+        return _Aggregate()
     return harmless_call(name, *arguments, **keywords)
