@@ -154,3 +154,28 @@ def test_a_file_has_one_report_whatever_was_checked_before(tmp_path):
     together = reports("adds", "uses", "table")
     assert together == reports("table", "uses", "adds") == {name: reports(name)[name] for name in together}
     assert len(together["adds"][0].findings) == 1 and together["uses"][0].findings == []
+
+
+def test_a_shape_finding_has_a_note_where_each_clashing_size_was_given(tmp_path):
+    text = """import torch
+WIDTH = 12
+class Stage(torch.nn.Module):
+    def __init__(self, before, after):
+        super().__init__()
+        self.conv = torch.nn.Conv2d(before, after, 1)
+    def forward(self, x):
+        return self.conv(x).relu()
+first = Stage(3, 7)
+second = Stage(8, 16)
+table = torch.nn.Embedding(100, 6)
+offset = torch.nn.Parameter(torch.zeros(1, WIDTH))
+head = torch.nn.Linear(out_features=2, in_features=5)
+second(first(torch.ones(1, 3, 4, 4)))
+table(torch.arange(3)) + offset
+head(torch.ones(9))
+"""
+    report = report_on(tmp_path, text)
+    notes = [
+        {note.span.line - FIRST + 1: note.text.split()[2] for note in finding.notes} for finding in report.findings
+    ]
+    assert notes == [{10: "8", 9: "7"}, {11: "6", 2: "12"}, {13: "5"}]

@@ -67,7 +67,9 @@ def report(
         origin = culprit.cause.place
         if culprit.value.device == CPU and (fix := _fix_at_cause(culprit, culprit in weights))[0]:
             message, remedy = f"{mismatch.problem}; {fix[0]}", fix[1]
-    notes = where_given(weights[0]) if weights and mismatch.part == "shape" else ()
+    notes = (
+        where_given(m, [*labels.tensors.values()], weights) if mismatch.part == "shape" and not m.run.watched else ()
+    )
     dependence.read_operands(m.run, [*labels.tensors.values(), *weights], ())
     numbers = _whole_numbers([*arguments, *(weight.value.shape for weight in weights)])
     code, operands = f"{mismatch.part}-mismatch", [*labels.tensors.values()]

@@ -1,4 +1,8 @@
-"""The note at the line that gave a layer the size which a shape finding is about."""
+"""The notes at the lines that gave the sizes which clash in a shape finding.
+
+A number carries no origin. That of a layer's input is taken to come from the one weight in reach that has it as the
+size of its output, if there is just one.
+"""
 
 from __future__ import annotations
 
@@ -6,16 +10,49 @@ import ast
 from collections.abc import Sequence
 from itertools import pairwise
 
-from typednn._check.machine import Frame, span_of
+from typednn._check.machine import Frame, Machine, span_of
 from typednn._check.report.findings import Note
+from typednn._check.values.joining import reachable
 from typednn._check.values.objects import Place, Tensor
 
 
-def where_given(weight: Tensor) -> tuple[Note, ...]:
+def where_given(m: Machine, operands: Sequence[Tensor], weights: Sequence[Tensor]) -> tuple[Note, ...]:
+    """`weights` are those of the layer that was called."""
+    notes = []
+    if weights and (wanted := weights[0].cause.number) is not None:
+        notes.append(_note(weights[0], wanted))
+    for operand, number in _clashing(operands, weights):
+        found = {_note(weight, number) for weight in ([operand] if operand.is_parameter else _giving(m, number))}
+        notes += found if len(found) == 1 else ()
+    return tuple(note for note in notes if note)
+
+
+def _clashing(operands: Sequence[Tensor], weights: Sequence[Tensor]) -> list[tuple[Tensor, int]]:
+    """The size of a layer's input that is to fit it, or the one pair of sizes in which two operands differ."""
+    sizes: list[tuple[Tensor, object]] = []
+    if weights and operands and (shape := operands[0].value.shape):
+        # A linear layer reads the last axis, and a convolution or a batch norm the second.
+        size = shape[-1] if len(weights[0].value.shape) == 2 or len(shape) < 2 else shape[1]
+        sizes = [] if size == weights[0].cause.number else [(operands[0], size)]
+    elif len(operands) == 2:
+        pairs = zip(*(reversed(x.value.shape) for x in operands), strict=False)
+        differing = [pair for pair in pairs if pair[0] != pair[1] and 1 not in pair]
+        sizes = list(zip(operands, differing[0], strict=True)) if len(differing) == 1 else []
+    return [(operand, size) for operand, size in sizes if type(size) is int and size > 1]
+
+
+def _giving(m: Machine, number: int) -> list[Tensor]:
+    steps = m.run.steps
+    held = reachable(m, [value for frame in m.run.frames if frame.is_users for value in frame.scope.names.values()])
+    weights = [x for x in held if type(x) is Tensor and x.is_parameter and x.cause.frames and len(x.value.shape) > 1]
+    m.run.steps = steps
+    return [x for x in weights if number in x.value.shape[:2] and number != x.cause.number]
+
+
+def _note(weight: Tensor, number: int) -> Note | None:
     """Goes out through the calls that built the layer, for as long as each has handed the number on."""
-    number, place = weight.cause.number, weight.made
-    if number is None or place is None:
-        return ()
+    if (place := weight.made) is None:
+        return None
     frames = [frame for frame in weight.cause.frames if isinstance(frame, Frame)]
     for caller, frame in reversed(list(pairwise(frames))):
         if _spells(place.node, number):
@@ -29,7 +66,7 @@ def where_given(weight: Tensor) -> tuple[Note, ...]:
             place = Place(frame.scope.source, parameter)
             break
         place = Place(caller.scope.source, frame.call)
-    return (Note(span_of(_definition(place, number) or place), f"the size {number} was given here"),)
+    return Note(span_of(_definition(place, number) or place), f"the size {number} was given here")
 
 
 def _spells(call: ast.AST, number: int) -> bool:

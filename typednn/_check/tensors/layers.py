@@ -66,8 +66,9 @@ def _build(layer: Layer, m: Machine, module: object, /, *arguments: object, **ke
     m.write(module.attributes, Hidden.BUILT, built)
     place = m.place
     cause = given[0].cause if given else Cause(place)
-    if not given and type(number := next(iter([*arguments, *keywords.values()]), None)) is int:
-        cause.number, cause.frames = number, tuple(run.frames)
+    if not given and layer.settings:
+        number = arguments[0] if arguments else keywords.get(layer.settings[0])
+        cause.number, cause.frames = number if type(number) is int else None, tuple(run.frames)
     if any(frame.function and frame.function.name.endswith(".forward") for frame in run.frames):
         cause.advice = "build the layer in __init__, so that it moves with its module"
     for held, weights in (("_parameters", Built.parameters), ("_buffers", Built.buffers)):
