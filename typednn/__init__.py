@@ -1,7 +1,6 @@
 """Statically typed, device-generic neural network layers for PyTorch."""
 
 import sys as _sys
-import traceback as _traceback
 import typing as _typing
 
 from typednn import _released_paths
@@ -21,11 +20,13 @@ _WITHOUT_TORCH = (
 def _only_passing_through() -> bool:
     """Whether Python is on its way to a checker or a command, which must not pay for torch."""
     # importlib keeps the name of what it is after in `name`, and `python -m` in `mod_name`.
-    return any(
-        f"{frame.f_locals.get('name') or frame.f_locals.get('mod_name')}.".startswith(_WITHOUT_TORCH)
-        for frame, _ in _traceback.walk_stack(_sys._getframe())
-        if frame.f_code.co_name in ("_find_and_load", "_get_module_details")
-    )
+    frame = _sys._getframe().f_back
+    while frame:
+        if frame.f_code.co_name in ("_find_and_load", "_get_module_details"):
+            if f"{frame.f_locals.get('name') or frame.f_locals.get('mod_name')}.".startswith(_WITHOUT_TORCH):
+                return True
+        frame = frame.f_back
+    return False
 
 
 _released_paths.keep_resolving()

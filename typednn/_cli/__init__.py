@@ -3,8 +3,10 @@
 import argparse
 import atexit
 import gc
+import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib.util import find_spec
 
 from typednn._cli.settings import Refused
@@ -27,7 +29,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         if takes_paths:
             options.paths += others
-            return _read_code(options, passed_on)
+            status = _read_code(options, passed_on)
+            if arguments is None and options.command == "check":
+                _exit_at_once(status)
+            return status
         if options.command == "run":
             from typednn._cli import run_command
 
@@ -57,6 +62,14 @@ def _read_code(options: argparse.Namespace, arguments: Sequence[str]) -> int:
         # Python's own status for this is 1, which would say that there are findings.
         sys.excepthook(*sys.exc_info())
         return 2
+
+
+def _exit_at_once(status: int) -> None:
+    """Python would first free each of those objects."""
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError):
+            stream.flush()
+    os._exit(status)
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -81,6 +81,7 @@ def all_ops() -> dict[str, tuple[Op, ...]]:
     return table
 
 
+@cache
 def rule_name(function: str) -> str | None:
     """The name under which `evaluate` knows a function such as "torch.nn.functional.relu"."""
     module, _, short = function.rpartition(".")
@@ -89,6 +90,7 @@ def rule_name(function: str) -> str | None:
     return None if module == "torch.nn.utils.rnn" and name not in all_ops() else name
 
 
+@cache
 def is_in_place(name: str) -> bool:
     return name in AUGMENTED or (name.endswith("_") and not name.endswith("__"))
 

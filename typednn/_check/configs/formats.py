@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-import tomllib
 from collections.abc import Iterator
 from functools import cache, lru_cache
 from pathlib import Path
@@ -56,6 +55,8 @@ def note(m: Machine, message: str) -> None:
 
 @lru_cache(maxsize=256)
 def _parsed(text: str, form: Format) -> _Parsed:
+    import tomllib
+
     if len(text) > MAX_CHARACTERS:
         return _Parsed(fault=f"it has more than {MAX_CHARACTERS:,} characters")
     try:

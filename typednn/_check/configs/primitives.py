@@ -11,11 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from typednn._check.configs import (
-    composing,
     files,
     formats,
     interpolation,
-    overrides,
     samples,
     signatures,
     texts,
@@ -284,6 +282,8 @@ def _merge_into(m: Machine, node: Instance, new: object, depth: int) -> None:
 @_on_node
 def set_at(m: Machine, node: Instance, path: object, value: object) -> None:
     """Merges a value in at a path such as `layers[0].width`."""
+    from typednn._check.configs import overrides
+
     if type(path) is not str:
         _merge_into(m, node, trees.unknown(), 0)
         return
@@ -356,6 +356,8 @@ def schema_of(m: Machine, node: Instance) -> object:
 @primitive
 def compose(m: Machine, folder: object, name: object, words: object, stored: object, base: object = None) -> object:
     """Hydra's tree. With `base`, the words are a whole command line, and the folder is relative to that one."""
+    from typednn._check.configs import composing
+
     try:
         folder, name, words = plain(folder), plain(name), [str(word) for word in plain(words)]
         if type(folder) is not str or type(stored) is not Map or not (name is None or type(name) is str):

@@ -8,7 +8,7 @@ module alone, and "tqdm.*" those below it too. It offers the names that it defin
 from __future__ import annotations
 
 import ast
-import re
+import os
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -18,18 +18,23 @@ from typednn._check.project.sources import Source, parse
 
 _FOLDER: Final = Path(__file__).with_name("stand_ins")
 _INSTALL_FOLDERS: Final = frozenset({"site-packages", "dist-packages"})
-_MODULES: Final = re.compile(r"^MODULES = (\([^)]*\))", re.MULTILINE)
 
 
 @cache
 def texts() -> dict[str, str]:
-    return {path.stem: path.read_text(encoding="utf-8") for path in _FOLDER.iterdir() if path.suffix == ".py"}
+    found = {}
+    # Without `Path` and text files, which take three times as long.
+    for entry in os.scandir(_FOLDER):
+        if entry.name.endswith(".py"):
+            with open(entry, "rb", buffering=0) as file:
+                found[entry.name.removesuffix(".py")] = file.read().decode()
+    return found
 
 
 def claimed(file: str) -> list[str]:
     """Read from the text, so that only a library that is used has its file parsed."""
-    listed = _MODULES.search(texts()[file])
-    return re.findall(r'"(.+?)"', listed[1]) if listed else [f"{file}.*"]
+    listed = texts()[file].partition("\nMODULES = (")[2].partition(")")[0]
+    return listed.split('"')[1::2] or [f"{file}.*"]
 
 
 @cache
@@ -79,8 +84,9 @@ def nearest_file(name: str) -> str | None:
     return next(filter(None, (stand_ins().get(each + end) for each in _prefixes(name) for end in ("", ".*"))), None)
 
 
+@cache
 def declares(name: str, setting: str) -> bool:
-    return (file := nearest_file(name)) is not None and setting in offered_names(file)
+    return (file := nearest_file(name)) is not None and f"\n{setting} = " in texts()[file]
 
 
 def _is_installed(source: Source) -> bool:

@@ -56,7 +56,8 @@ def loop(
         cheap = only_counts and run.modules_built == built
         spent, room = run.steps - start, COUNTING_LOOP_STEPS if cheap else run.loop_steps
         cut = 0 < at < len(items) - 1 and spent > room
-        if spent > room // 10 and at > 1 and run.operations == operations and run.modules_built == built:
+        is_plain = at > 1 and run.operations == operations and run.modules_built == built
+        if is_plain and spent > min(room // 10, COUNTING_LOOP_STEPS):
             # Sums on plain numbers that cannot be followed to their end are as well given up at once.
             cut |= spent * len(items) > 2 * room * at and at < len(items) - 1 and _is_numeric(item)
         if cut:

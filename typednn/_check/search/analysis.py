@@ -7,14 +7,12 @@ from __future__ import annotations
 
 import ast
 import sys
-import traceback
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import TypeAlias
 
-from typednn._check.configs import notes
 from typednn._check.libraries import registry
 from typednn._check.machine import Frame, Machine, OutOfSteps, Raised, Run, Stop
 from typednn._check.project import loading
@@ -74,7 +72,10 @@ def check_script(
     budget = budget or (LIBRARY if is_part and not _has_main(source) else SCRIPT)
     entry = Entry(place, partial(_run_script, m, source), budget)
     _guarded(m, place, partial(_with_deep_stack, _explore_script, m, entry))
-    _guarded(m, place, partial(notes.add_notes, m.report, project, partial(_replays, m, source, budget)))
+    if m.report.findings:
+        from typednn._check.configs import notes
+
+        _guarded(m, place, partial(notes.add_notes, m.report, project, partial(_replays, m, source, budget)))
     return _report(m)
 
 
@@ -216,6 +217,8 @@ def _guarded(m: Machine, place: Place, work: Callable[[], object]) -> None:
     try:
         work()
     except Exception as error:
+        import traceback
+
         where = traceback.extract_tb(error.__traceback__)[-1]
         message = f"{type(error).__name__}: {error} ({Path(where.filename).name}:{where.lineno})"
         m.report.internal_errors.append(Notice(place.source.path, place.node.lineno, message))

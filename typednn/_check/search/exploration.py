@@ -38,7 +38,8 @@ def explore(m: Machine, entry: Entry) -> int:
     spent, search.is_shallow, search.is_brief = 0, m.script is None, True
     idle = 0
     for guess, plan in _plans(runs, tried):
-        if guess.difference is Difference.NONE and not m.script:
+        # A detour has shown that its other answer comes to the same.
+        if guess.difference is Difference.NONE:
             continue
         if entry.within is not None and (entry.within.isdisjoint(guess.site) or len(m.ops) == known_ops):
             continue

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import re
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Final
 
 from typednn._rules.checks import require_host
@@ -46,6 +47,7 @@ def _require_host(full_name: str, positional: Sequence[object]) -> None:
     require_host(full_name, [value for value in positional[:2] if not (reduces and isinstance(value, TensorValue))])
 
 
+@cache
 def _find(full_name: str) -> Function | None:
     for file, names in _FILES.items():
         if match := names.fullmatch(full_name):
@@ -54,6 +56,7 @@ def _find(full_name: str) -> Function | None:
     return None
 
 
+@cache
 def knows(full_name: str) -> bool:
     return _find(full_name) is not None or _READS_ON_HOST.fullmatch(full_name) is not None
 
@@ -93,6 +96,7 @@ def with_array(operator: str, positional: Sequence[object], keywords: Mapping[st
     return result.tensor if isinstance(result, ArrayValue) else UNKNOWN
 
 
+@cache
 def takes_data(op: str) -> bool:
     """Whether it makes a tensor of arrays or numbers."""
     return _TAKES_DATA.fullmatch(op) is not None
@@ -100,6 +104,8 @@ def takes_data(op: str) -> bool:
 
 def for_torch(op: str, value: object) -> object:
     """An argument as torch's op of this name, or "collate", sees it."""
+    if type(value) is TensorValue or type(value) is int:
+        return value
     if takes_data(op) and holds_array(value):
         return to_array(value, python_float=None).tensor
     if isinstance(value, ArrayValue):
