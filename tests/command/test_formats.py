@@ -6,6 +6,7 @@ import jsonschema
 import pytest
 
 from tests.command.programs import MODEL, SCRIPT, WRONG, notebook
+from typednn._cli.ci_formats import line_hash
 
 SARIF_SCHEMA = Path(__file__).resolve().parents[3] / "shared" / "data" / "sarif-schema-2.1.0.json"
 ODD_NAME = "a,b:%0A \x1b[2J\n::warning::é#.py"
@@ -67,6 +68,21 @@ def test_sarif_has_what_github_asks_for(output):
     assert all(f"]({related['id']})" in result["message"]["text"] for related in result["relatedLocations"])
     steps = [step["location"]["physicalLocation"] for step in result["codeFlows"][0]["threadFlows"][0]["locations"]]
     assert [step["artifactLocation"]["uri"] for step in steps] == ["train.py", "model.py"]
+    assert result["partialFingerprints"] == {"primaryLocationLineHash": line_hash(Path("model.py").read_text(), 13)}
+    assert steps[0]["artifactLocation"]["uriBaseId"] in run["originalUriBaseIds"]
+
+
+def test_a_fingerprint_is_that_of_githubs_upload_action():
+    """The values are those that github/codeql-action expects of itself."""
+    assert line_hash("", 1) == "c129715d7a2bc9a3:1"
+    assert line_hash(" a\r\nb\r  \t\tc\n d", 2) == "54703d4cd895b18:1"
+    assert line_hash("Lorem ipsum dolor sit amet.\n" * 10, 6) == "a7f2ff13bc495cf2:6"
+
+
+def test_ci_formats_name_the_file_behind_a_link(project, output):
+    (project({"real/a.py": WRONG}) / "link.py").symlink_to("real/a.py")
+    [location] = json.loads(output("sarif", "link.py"))["runs"][0]["results"][0]["locations"]
+    assert location["physicalLocation"]["artifactLocation"]["uri"] == "real/a.py"
 
 
 def test_ci_formats_name_real_lines_from_the_top_of_the_repository(project, typednn, monkeypatch):

@@ -3,16 +3,16 @@
 import json
 import os
 import re
+import struct
+from functools import reduce
 from pathlib import Path
 from typing import Final, NamedTuple
 from urllib.parse import quote
 
-from typednn._check.project.disk import digest
 from typednn._check.project.notebooks import places_in_file
 from typednn._check.project.sources import Project
 from typednn._check.report.findings import CODES, Finding, Notice, Span
 from typednn._cli import formats, git
-from typednn._cli.baseline import identity
 from typednn._cli.checking import Result
 from typednn._cli.formats import cell, printable, shown_path
 from typednn._cli.settings import version
@@ -54,7 +54,17 @@ class _Places:
         return self._top if (self._top / ".git").exists() else git.top_of(path) or self._top
 
     def name(self, path: Path) -> str:
-        return shown_path(path, self.top(path))
+        """GitHub shows nothing for a link, so a file of the repository is named where it really is."""
+        top = self.top(path)
+        real, real_top = Path(os.path.realpath(path)), Path(os.path.realpath(top))
+        return shown_path(real, real_top) if real.is_relative_to(real_top) else shown_path(path, top)
+
+    def fingerprint(self, at: Span) -> str:
+        return line_hash(self._project.read_text(at.path) or self._code(at.path), self.region(at).startLine)
+
+    def _code(self, path: Path) -> str:
+        source = self._project.load(path)
+        return source.text if source else ""
 
     def region(self, at: Span | Notice) -> _Region:
         """In a notebook, that of the JSON string which holds the line."""
@@ -97,6 +107,18 @@ def as_github(result: Result, project: Project) -> str:
     return "\n".join([*lines, *more, formats.summary(result)])
 
 
+def line_hash(text: str, line: int) -> str:
+    """The one fingerprint that GitHub reads, as its upload action works it out. That warns of any other value.
+
+    It is a hash of the 100 UTF-16 units from the start of the line, without blanks, and a count among equal hashes.
+    """
+    bare = re.sub(r"[ \t]", "", re.sub(r"\r\n?", "\n", text)) + "\uffff" + "\0" * 100
+    starts = [0, *(match.end() for match in re.finditer("\n", bare))][:line]
+    windows = [bare[start : start + 100].encode("utf-16-le", "surrogatepass")[:200] for start in starts]
+    units = struct.unpack("<100H", windows[-1])
+    return f"{reduce(lambda total, unit: (37 * total + unit) % 2**64, units):x}:{windows.count(windows[-1])}"
+
+
 def _plain(text: str, beside_links: bool = False) -> str:
     """SARIF reads `{0}` as a placeholder and `[text](target)` as a link."""
     text = re.sub(r"[{}]", r"\g<0>\g<0>", text)
@@ -119,7 +141,6 @@ def as_sarif(result: Result, project: Project) -> str:
         # GitHub shows a related location only if the message links to it.
         links = [f"[{_plain(note, True)}]({number})" for number, (_, note) in enumerate(notes, 1)]
         message = _plain(finding.message + cell(project, span.path, span.line), bool(links))
-        same = identity(finding, project)._replace(path=places.name(span.path))
         found: dict[str, object] = {
             "ruleId": finding.code,
             "ruleIndex": list(CODES).index(finding.code),
@@ -127,7 +148,7 @@ def as_sarif(result: Result, project: Project) -> str:
             "message": {"text": "\n".join([message, *links])},
             "locations": [location(span)],
             "relatedLocations": [{"id": number, **location(*note)} for number, note in enumerate(notes, 1)],
-            "partialFingerprints": {"typednn/v1": digest("\n".join(same))},
+            "partialFingerprints": {"primaryLocationLineHash": places.fingerprint(span)},
         }
         if finding.trace:
             steps = [location(call.span, f'"{call.function}" was called here') for call in finding.trace]
@@ -144,6 +165,7 @@ def as_sarif(result: Result, project: Project) -> str:
     is_whole = not any(remark.level == "error" for remark in remarks)
     run = {
         "tool": {"driver": {"name": "typednn", "version": version(), "rules": list(map(_rule, CODES))}},
+        "originalUriBaseIds": {_ROOT: {"description": {"text": "The top of the repository."}}},
         "columnKind": "unicodeCodePoints",
         "invocations": [{"executionSuccessful": is_whole, "toolExecutionNotifications": notifications}],
         "results": list(map(entry, result.findings)),
