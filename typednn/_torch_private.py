@@ -159,6 +159,12 @@ def before_clipping(look: Callable[[list[torch.Tensor]], None]) -> None:
             cell.cell_contents = looking_first(cell.cell_contents)
 
 
+def wrap_script_resolvers(wrap: Callable[[Callable[[str], object]], Callable[[str], object]]) -> None:
+    """A resolver tells TorchScript what a name or an annotation in the source of a function stands for."""
+    if make := _optional("_jit_internal.createResolutionCallbackFromEnv"):
+        vars(torch._jit_internal)[make.__name__] = functools.wraps(make)(lambda names: wrap(make(names)))
+
+
 def gloo_options(gloo: Any, device: object, timeout: timedelta, threads: int) -> Any:
     options = gloo._Options()
     options._devices, options._timeout, options._threads = [device], timeout, threads

@@ -1,6 +1,7 @@
 """`torch.jit.script` takes every layer, in the releases of torch that have it."""
 
 import io
+from typing import Generic, Optional
 
 import pytest
 import torch
@@ -9,6 +10,8 @@ from torch.testing import assert_close
 import typednn as tn
 from tests.layers.cases import CASES
 from tests.marks import needs_torchscript
+from typednn import Dim, Float, Long
+from typednn.dims import B, Batch, D, L, W
 
 pytestmark = [
     needs_torchscript,
@@ -64,6 +67,37 @@ class Mixed(tn.Module):
 def test_layers_script_as_parts_of_a_users_model():
     model, x = Mixed(), torch.randn(4, 2, 3)
     assert_close(torch.jit.script(model)(x), model(x))
+
+
+Ids = Long[D, B]
+
+
+def halves(x: Float[D, *Batch, W], _: Ids | None, at: Dim[W]) -> tuple[tn.Tensor[D], list[Float]]:
+    return x[..., :at], [x[..., at:]]
+
+
+class Annotated(tn.Module[D], Generic[D, W]):
+    def __init__(self, width: Dim[W]):
+        super().__init__()
+        self.fc = torch.nn.Linear(width, 4)
+
+    def forward(
+        self,
+        x: Float[D, B, W],
+        ids: Ids,
+        gain: Optional[Float[D, L[4]]] = None,  # noqa: UP045
+        bias: Float[D, L[4]] | None = None,
+    ) -> "Float[D, B, L[2]]":
+        y = self.fc(x[ids])
+        if gain is not None and bias is not None:
+            y = y * gain + bias
+        return halves(y, None, 2)[0]
+
+
+def test_annotations_are_read_as_tensors_and_ints():
+    model, inputs = Annotated(3), (torch.randn(2, 3), torch.tensor([1, 0]), torch.randn(4), torch.randn(4))
+    scripted = torch.jit.script(model)
+    assert_close([scripted(*inputs), scripted(*inputs[:2])], [model(*inputs), model(*inputs[:2])])
 
 
 def test_a_scripted_skip_connection_does_not_broadcast():
