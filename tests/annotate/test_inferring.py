@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.marks import needs_torchscript
 from typednn._annotate.verifying import Verifier
 from typednn._cli import main
 
@@ -164,7 +165,7 @@ def test_a_star_import_gets_no_new_name(port, tmp_path):
 
 @pytest.mark.parametrize(
     ("member", "reason"),
-    [("self.device = 'cpu'", "has a `device` of its own"), ("self.table = torch.ones(3)", "in a plain attribute")],
+    [("self.device = 'cpu'", "has a `device` of its own"), ("self.table = torch.ones(3)", "which is no buffer")],
 )
 def test_a_class_that_would_act_differently_stays_stock_with_its_base(port, member, reason):
     lines, said = port(f"""
@@ -177,7 +178,7 @@ def test_a_class_that_would_act_differently_stays_stock_with_its_base(port, memb
                 {member}
 
             def forward(self, x):
-                return x * 2
+                return x * getattr(self, "table", 2)
 
         Net()(torch.ones(3))
     """)
@@ -245,21 +246,70 @@ def test_a_stride_does_not_fix_the_size_of_an_image(port):
     assert "tuple[B, Width, H, W]]" in lines[-1]
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_what_torchscript_compiles_is_left(port):
-    lines, said = port(MLP + "torch.jit.script(Mlp(3, 4))(torch.ones(2, 3))")
-    assert lines[0] == "class Mlp(nn.Module):" and "may script it" in said
-    lines, said = port("""
-        def helper(x):
-            return x * 2
+@needs_torchscript
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_what_torchscript_compiles_still_compiles(port):
+    lines, _ = port("""
+        def parts(x):
+            return x * 2, len(x)
 
-        @torch.jit.script
-        def fused(x):
-            return helper(x)
+        class Net(nn.Module):
+            def __init__(self, width):
+                super().__init__()
+                self.fc = nn.Linear(width, 2)
 
-        def other(x):
-            return x + 1
+            def forward(self, x):
+                y, rows = parts(self.fc(x))
+                return y / rows
 
-        other(helper(torch.ones(3)))
+        net, x = Net(3), torch.ones(2, 3)
+        assert torch.equal(net(x), torch.jit.script(net)(x))
     """)
-    assert lines == ["def helper(x):", "def fused(x):", "def other(x: Float[D, B]) -> Float[D, B]:"]
+    assert lines[0] == "def parts(x: Float[D, B, N]):"
+    assert lines[-1] == "def forward(self, x: Float[D, B, Width]) -> Float[D, B, L[2]]:"
+
+
+def test_a_stock_class_has_its_sizes_and_a_tensor_that_is_moved_at_each_use_may_move(port):
+    lines, _ = port("""
+        class Placed(nn.Module):
+            def __init__(self, width, gain):
+                super().__init__()
+                self.device, self.fc, self.gain = "cpu", nn.Linear(width, 2), gain
+
+            def forward(self, x, shift=None):
+                return self.fc(x) * self.gain
+
+        class Centred(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.centre = torch.zeros(3)
+
+            def forward(self, x):
+                return x - self.centre.to(x.device)
+
+        Placed(3, 0.5)(Centred()(torch.ones(2, 3)))
+    """)
+    assert lines[:2] == [
+        "class Placed(nn.Module, Generic[Width]):",
+        "def __init__(self, width: Dim[Width], gain: float) -> None:",
+    ]
+    assert lines[3] == "class Centred(Module[D]):"
+
+
+def test_a_loader_has_its_items_without_the_sizes_of_one_run(port):
+    lines, _ = port("""
+        from torch.utils.data import DataLoader
+
+        class Rows:
+            def __len__(self):
+                return 2
+
+            def __getitem__(self, index):
+                return torch.ones(3, 4), index, "name"
+
+        loader = DataLoader(Rows(), batch_size=2)
+        collated = DataLoader(Rows(), collate_fn=list)
+        twice = DataLoader(Rows())
+        twice = None
+    """)
+    assert lines[3:] == ["loader: DataLoader[tuple[Float[Cpu, Any, Any], int, Any]] = DataLoader(Rows(), batch_size=2)"]

@@ -3,7 +3,6 @@
 import contextlib
 import io
 import runpy
-import shutil
 import sys
 
 import torch
@@ -37,6 +36,20 @@ class Skip(nn.Module):
 class Noise(nn.Module):
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         return x + torch.randn(x.shape)
+
+
+class Stack(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        layers = [nn.Linear(width, width)]
+        layers.append(nn.ReLU())
+        self.body, self.head = nn.Sequential(*layers), nn.Linear(width, 2)
+        self.last = nn.Tanh()
+        if width > 8:
+            self.last = nn.Sigmoid()
+
+    def forward(self, x):
+        return self.last(self.head(x) * self.body(x).mean())
 """
 SCRIPT = """\
 import torch
@@ -66,7 +79,7 @@ def run(folder, patch):
 def test_a_project_gains_no_error_but_for_its_own_bug(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MYPY_CACHE_DIR", str(CACHE))
-    shutil.copy(CONFIG, tmp_path)
+    (tmp_path / "mypy.ini").write_text(CONFIG.read_text() + "[mypy-layers]\ncheck_untyped_defs = False\n")
     for name, code in (("layers.py", MODEL), ("use.py", SCRIPT), ("setup.py", ""), ("mypy.py", "open('ran', 'w')")):
         (tmp_path / name).write_text(code)
     before, said = run(tmp_path, monkeypatch), annotate()
@@ -75,6 +88,8 @@ def test_a_project_gains_no_error_but_for_its_own_bug(tmp_path, monkeypatch):
     assert torch.equal(before["result"], after["result"]) and before["keys"] == after["keys"]
     assert "def forward(self, x: Float[D, B, Width]) -> Float[D, B, Width]:" in ported
     assert "layers.py:19: left out: no sizes are written for the parameters, as mypy says at layers.py:20" in said
+    assert "width: Dim[Width]) -> None:\n        super().__init__()\n        layers: list[Any] = [" in ported
+    assert "self.last: Any = nn.Tanh()" in ported and "layers.py:34: left out: the type of `self.last`" in said
     assert "layers.py:25: a bug that stays visible" in said and not (tmp_path / "ran").exists()
     assert "Nothing to change" in annotate() and (tmp_path / "layers.py").read_text() == ported
 

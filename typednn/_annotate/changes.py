@@ -12,10 +12,10 @@ from typednn._annotate.editing import Changes
 from typednn._annotate.equations import Origin, Role, origin_of
 from typednn._annotate.hints import Definition, Hint, IntHint, RecordHint
 from typednn._annotate.names import Names
-from typednn._annotate.outline import Outline, fields_of, own_nodes, parameters_of, returns_a_value
+from typednn._annotate.outline import Outline, fields_of, is_bare, own_nodes, parameters_of, returns_a_value
 from typednn._annotate.planning import Level, Plan, Unit
 from typednn._annotate.signatures import Signature, origins_in, with_axes_for
-from typednn._annotate.spelling import Speller, at_level
+from typednn._annotate.spelling import Speller, at_level, is_spelt_whole
 from typednn._rules.sizes import lone_symbol
 from typednn._rules.values import Run
 
@@ -25,13 +25,18 @@ _USUAL_LETTERS: Final = {1: "B", 2: "BN", 3: "BTC", 4: "BCHW", 5: "BCTHW"}
 def changes_to(outline: Outline, plan: Plan, is_star_imported: bool) -> Changes:
     writer = _Writer(outline, plan, Names(outline, is_star_imported))
     for cls in outline.classes:
-        if plan.is_converted(cls):
+        if cls in plan.classes:
             writer.convert(cls)
         elif cls in plan.records:
             writer.type_record(cls)
     for function in outline.functions:
         if function in plan.functions:
             writer.annotate(function)
+    for unit, level in plan.levels.items():
+        if unit.of.path == outline.source.path and unit.part == "variable":
+            writer.loosen(unit.of)
+        elif unit.of.path == outline.source.path and unit.part == "loader":
+            writer.type_loader(unit.of, level)
     writer.changes.imports, writer.changes.variables = writer.names.imports_and_variables()
     return writer.changes
 
@@ -78,14 +83,38 @@ class _Writer:
     def convert(self, cls: Definition) -> None:
         bases, parent = self.outline.classes[cls].bases, self.plan.classes[cls].parent
         sizes = self._name_all(cls, self._class_sizes(cls))
-        if parent is None:
+        device = [self._device()] if self.plan.is_converted(cls) else []
+        if parent is None and device:
             at = next(at for at, base in enumerate(bases) if self.outline.is_stock_base(base))
-            self.changes.bases[cls.line, at] = f"{self.names.of('typednn', 'Module')}[{self._device()}]"
-        else:
-            unknowns = [self.names.of("typing", "Any") for _ in self._class_sizes(parent)]
-            self.changes.bases[cls.line, 0] = f"{ast.unparse(bases[0])}[{', '.join([self._device(), *unknowns])}]"
+            self.changes.bases[cls.line, at] = f"{self.names.of('typednn', 'Module')}[{device[0]}]"
+        elif parent is not None and (device or self._class_sizes(parent)):
+            unknowns = len(self._class_sizes(parent)) + self.plan.is_converted(parent) - len(device)
+            arguments = [*device, *(self.names.of("typing", "Any") for _ in range(unknowns))]
+            self.changes.bases[cls.line, 0] = f"{ast.unparse(bases[0])}[{', '.join(arguments)}]"
         if sizes:
-            self.changes.further_bases[cls.line] = self._generic([self._device(), *sizes])
+            self.changes.further_bases[cls.line] = self._generic([*device, *sizes])
+
+    def type_loader(self, place: Definition, level: Level) -> None:
+        variable = self.plan.variables[place.path].assigned_at(place.line)
+        call = variable and variable.values[0]
+        assert variable is not None and isinstance(call, ast.Call)
+        speller = Speller(self.outline, self.names, {}, None, lambda *_: None)
+        if level and (item := speller.item(self.plan.loaders[place], level)):
+            self.changes.assignments[place.line, variable.name] = f"{ast.unparse(call.func)}[{item}]"
+
+    def loosen(self, place: Definition) -> None:
+        """mypy would hold a variable to its first value, and stock code often goes on to give it another kind."""
+        function = self.outline.function_around(place.line)
+        # mypy would remark on an annotation in a function that it passes over.
+        if function and not self.changes.annotates(function.line) and is_bare(self.outline.functions[function]):
+            return
+        if function and place.path in self.plan.scripted and self.outline.functions[function].name != "__init__":
+            return
+        if variable := self.plan.variables[place.path].assigned_at(place.line):
+            text = self.names.of("typing", "Any")
+            if all(isinstance(value, ast.List | ast.ListComp) for value in variable.values):
+                text = f"list[{text}]"
+            self.changes.assignments[place.line, variable.name] = text
 
     def type_record(self, cls: Definition) -> None:
         level, fields = self.plan.levels[Unit(cls, "class")], fields_of(self.outline.classes[cls])
@@ -135,14 +164,24 @@ class _Writer:
                 hint = hints.joined(hint, hints.NoneHint())
             elif default is not None and hints.tensors_in(hint):
                 continue
-            if text := speller.annotation(hint, parameter.annotation):
+            if self._can_be_compiled(hint) and (text := speller.annotation(hint, parameter.annotation)):
                 self.changes.parameters[function.line, name] = text
+        if self.plan.levels[Unit(function, "numbers")] >= Level.DTYPES:
+            floats = self.plan.floats(function)
+            for name, (parameter, default) in parameters_of(node).items():
+                is_number = default is None or (isinstance(default, ast.Constant) and default.value is not None)
+                if name in floats and is_number and not parameter.annotation:
+                    self.changes.parameters[function.line, name] = "float"
         if returns_a_value(node):
             result = signature.result if node.returns else _without_optionals(signature.result)
-            if text := speller.annotation(result, node.returns):
+            if self._can_be_compiled(result) and (text := speller.annotation(result, node.returns)):
                 self.changes.results[function.line] = text
         elif signature.result is not None and node.returns is None:
             self.changes.results[function.line] = "None"
+
+    def _can_be_compiled(self, hint: Hint) -> bool:
+        """To TorchScript the `Any` in `tuple[Float[D], Any]` would be no tensor."""
+        return self.outline.source.path not in self.plan.scripted or is_spelt_whole(hint)
 
     def _signature(self, function: Definition, of_class: set[Origin]) -> Signature:
         whole = self.plan.functions[function]

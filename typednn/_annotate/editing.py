@@ -6,24 +6,29 @@ from dataclasses import dataclass, field
 
 import libcst as cst
 from libcst import matchers
+from libcst.helpers import get_full_name_for_node
 from libcst.metadata import MetadataWrapper, PositionProvider
 
 
 @dataclass
 class Changes:
-    """Each is found by the line of its `class`, `def` or field, and then by a position or a name."""
+    """Each is found by the line of its `class`, `def`, field or assignment, and then by a position or a name."""
 
     bases: dict[tuple[int, int], str] = field(default_factory=dict)
     further_bases: dict[int, str] = field(default_factory=dict)
     fields: dict[tuple[int, str], str] = field(default_factory=dict)
     parameters: dict[tuple[int, str], str] = field(default_factory=dict)
     results: dict[int, str] = field(default_factory=dict)
+    assignments: dict[tuple[int, str], str] = field(default_factory=dict)
     imports: list[str] = field(default_factory=list)
     variables: list[str] = field(default_factory=list)
 
     def first_line(self) -> int | None:
-        lines = [*self.further_bases, *self.results, *(key[0] for key in (*self.bases, *self.fields, *self.parameters))]
-        return min(lines, default=None)
+        named = (*self.bases, *self.fields, *self.parameters, *self.assignments)
+        return min([*self.further_bases, *self.results, *(key[0] for key in named)], default=None)
+
+    def annotates(self, function_line: int) -> bool:
+        return function_line in self.results or any(line == function_line for line, _ in self.parameters)
 
 
 class Document:
@@ -36,11 +41,15 @@ class Document:
         if module.bytes != content:
             raise ValueError("its layout would not be kept")
         self.content = content
+        self._latest = Changes(), content
         self._wrapper = MetadataWrapper(module, unsafe_skip_copy=True)
 
     def edited(self, changes: Changes) -> bytes:
-        first_line = changes.first_line()
-        return self.content if first_line is None else self._wrapper.visit(_Editor(changes, first_line)).bytes
+        if (first_line := changes.first_line()) is None:
+            return self.content
+        if changes != self._latest[0]:
+            self._latest = changes, self._wrapper.visit(_Editor(changes, first_line)).bytes
+        return self._latest[1]
 
 
 class _Editor(cst.CSTTransformer):
@@ -76,6 +85,14 @@ class _Editor(cst.CSTTransformer):
         if text := self._changes.fields.get((self._line(original_node), name)):
             return updated_node.with_changes(annotation=_annotation(updated_node.annotation, text))
         return updated_node
+
+    def leave_Assign(self, original_node: cst.Assign, updated_node: cst.Assign) -> cst.Assign | cst.AnnAssign:
+        target, *others = updated_node.targets
+        key = self._line(original_node), get_full_name_for_node(target.target) or ""
+        if others or isinstance(target.target, cst.Subscript) or not (text := self._changes.assignments.get(key)):
+            return updated_node
+        equal = cst.AssignEqual(target.whitespace_before_equal, target.whitespace_after_equal)
+        return cst.AnnAssign(target.target, _annotation(None, text), updated_node.value, equal, updated_node.semicolon)
 
     def leave_ClassDef(self, original_node: cst.ClassDef, updated_node: cst.ClassDef) -> cst.ClassDef:
         line, bases = self._line(original_node), list(updated_node.bases)

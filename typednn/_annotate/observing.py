@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -13,7 +13,7 @@ from typing import Final
 from typednn._annotate import hints
 from typednn._annotate.equations import is_free_axis, number_of
 from typednn._annotate.hints import Definition
-from typednn._annotate.outline import returns_a_value
+from typednn._annotate.outline import Outline, returns_a_value
 from typednn._annotate.rehearsing import (
     ANY_RANK,
     Call,
@@ -26,12 +26,18 @@ from typednn._annotate.rehearsing import (
 )
 from typednn._check.machine import Frame
 from typednn._check.project.sources import Project
-from typednn._check.report.findings import Notice
+from typednn._check.report.findings import Report, merged, reached_in
 from typednn._check.search import analysis
-from typednn._check.values.objects import Class, Function, Instance, Keywords, Tensor
+from typednn._check.search.exploration import explore
+from typednn._check.search.following import Entry
+from typednn._check.search.limits import LIBRARY
+from typednn._check.values.hidden import visible
+from typednn._check.values.objects import Class, Function, Instance, Keywords, Map, Opaque, Tensor, has_gap, kind_of
+from typednn._rules.sizes import ANY_SIZE
 
 _MOST_KINDS: Final = 12
 _RANKS: Final = range(1, 6)
+_REGISTERED: Final = ("_parameters", "_buffers", "_modules")
 
 
 @dataclass
@@ -43,11 +49,20 @@ class Observed:
     callees: defaultdict[Definition, set[Definition]] = field(default_factory=lambda: defaultdict(set))
     # For each module class that was built, the project's classes among its ancestors, nearest first.
     ancestors: dict[Definition, list[Definition]] = field(default_factory=dict)
-    faults: list[Notice] = field(default_factory=list)
+    # For each module class, the plain attributes in which its constructor has left a tensor.
+    plain_tensors: defaultdict[Definition, set[str]] = field(default_factory=lambda: defaultdict(set))
+    # For each parameter of each function, the kinds of value that it was given.
+    given: defaultdict[Definition, dict[str, set[str]]] = field(default_factory=lambda: defaultdict(dict))
+    # For each line that has made a `DataLoader`, the items of its data set where those were known.
+    items: defaultdict[Definition, list[hints.Hint]] = field(default_factory=lambda: defaultdict(list))
+    # What `check` would say.
+    report: Report = field(default_factory=Report)
     kinds: defaultdict[Definition, set[object]] = field(default_factory=lambda: defaultdict(set))
 
 
-def observe(project: Project, scripts: Mapping[Path, Sequence[Sequence[str]]], edited: Collection[Path]) -> Observed:
+def observe(
+    project: Project, scripts: Mapping[Path, Sequence[Sequence[str]]], edited: Mapping[Path, Outline]
+) -> Observed:
     """`scripts` has each file that may start something, with the arguments of each of its runs."""
     observed = Observed()
     observer = partial(_Observer, observed=observed, edited=edited)
@@ -55,17 +70,18 @@ def observe(project: Project, scripts: Mapping[Path, Sequence[Sequence[str]]], e
     for path, runs in scripts.items():
         if (source := project.load(path)) and analysis.is_script(project, source):
             reports += [analysis.check_script(project, source, arguments, machine=observer) for arguments in runs]
-    reports += [
-        analysis.check_library(project, source, (), machine=observer) for source in map(project.load, edited) if source
+    libraries = [
+        analysis.check_library(project, source, reached_in(source.path, reports), machine=observer)
+        for source in map(project.load, edited)
+        if source
     ]
-    for fault in (fault for report in reports for fault in report.internal_errors):
-        observed.faults.append(fault._replace(message=f"what starts here, for a fault of typednn's: {fault.message}"))
+    observed.report = merged([*reports, *libraries])
     return observed
 
 
 class _Observer(analysis.Interpreter):
     def __init__(
-        self, project: Project, arguments: Sequence[str], observed: Observed, edited: Collection[Path]
+        self, project: Project, arguments: Sequence[str], observed: Observed, edited: Mapping[Path, Outline]
     ) -> None:
         super().__init__(project, arguments)
         self.observed, self.edited = observed, edited
@@ -77,7 +93,34 @@ class _Observer(analysis.Interpreter):
         result = super().call(callee, arguments, keywords)
         if type(result) is Tensor and self._rehearsals:
             self._rehearsals[-1].note(result)
+        elif type(callee) is Class and type(result) is Instance and self.frame.is_users:
+            if callee.name == "DataLoader" and callee is self.external("torch.utils.data.DataLoader"):
+                self._note_items(result)
         return result
+
+    def _note_items(self, loader: Instance) -> None:
+        place, settings = self.place, loader.attributes
+        if place.source.path not in self.edited:
+            return
+        items = self.observed.items[definition_of(place)]
+
+        def fetch() -> None:
+            if item := _item_hint(self.call_method(settings["dataset"], "__getitem__", Opaque("int"))):
+                items.append(item)
+            self.run.suspects.clear()
+
+        is_collated = settings.get("collate_fn") is self.external("torch.utils.data.default_collate")
+        if is_collated and settings.get("batch_size") is not None and len(items) < _MOST_KINDS:
+            explore(self, Entry(place, fetch, LIBRARY))
+
+    def leave(self) -> None:
+        function, module = self.frame.function, self.frame.receiver
+        if function and type(module) is Instance and module.cls.is_module and module.cls.place and self.frame.is_users:
+            if function is module.cls.find("__init__"):
+                members = visible(module.attributes)
+                held = {str(name) for name, value in members if name not in _REGISTERED and _holds_tensor(value)}
+                self.observed.plain_tensors[definition_of(module.cls.place)] |= held
+        super().leave()
 
     def enter(self, frame: Frame) -> None:
         function = frame.function
@@ -90,6 +133,10 @@ class _Observer(analysis.Interpreter):
         caller, node = self.place
         for line in range(node.lineno, (node.end_lineno or node.lineno) + 1):
             self.observed.callees[Definition(caller.path, line)].add(definition)
+        if not self._rehearsals:
+            for name, value in values.items():
+                kind = "unknown" if is_unknown(value) else kind_of(value)
+                self.observed.given[definition].setdefault(str(name), set()).add(kind)
         call, owner = Call(function, values), function.owner
         if type(receiver) is Instance and owner and receiver.cls.inherits(owner) and receiver.cls.is_module:
             constructors = self._constructors.setdefault(id(receiver), (receiver, {}))[1]
@@ -100,7 +147,8 @@ class _Observer(analysis.Interpreter):
             # A method is typed for the class that it is written in, where that can be built by itself.
             cls = owner if owner in constructors else receiver.cls
             call = Call(function, values, constructors.get(owner) or next(iter(constructors.values()), None), cls)
-        if definition.path in self.edited and function.scope.parent is None:
+        outline = self.edited.get(definition.path)
+        if outline and function.scope.parent is None and definition not in outline.typed:
             self._rehearse_if_new(definition, call)
 
     def _note_ancestors(self, cls: Class) -> None:
@@ -138,22 +186,10 @@ class _Observer(analysis.Interpreter):
         may_be_tensor = first is None and call.function.name.endswith(".forward")
         is_rankless = isinstance(first, hints.TensorHint) and first.shape is None
         if (may_be_tensor or is_rankless) and not any(sketch.first_shape() for sketch in earlier):
-            if ranks := self._ranks_taken(call):
-                return [self._rehearsed(Rehearsal(self, call, rank)) for rank in ranks]
+            guesses = {rank: Rehearsal(self, call, rank) for rank in (*_RANKS, ANY_RANK)}
+            if ranks := _ranks_taken({rank: self._rehearsed(guesses[rank], is_a_guess=True) for rank in _RANKS}):
+                return [self._rehearsed(guesses[rank]) for rank in ranks]
         return [self._rehearsed(Rehearsal(self, call))]
-
-    def _ranks_taken(self, call: Call) -> list[int]:
-        """What the body shows of its first argument: one rank, any with a certain last axis, or just a tensor."""
-        tries = {rank: self._rehearsed(Rehearsal(self, call, rank, is_a_guess=True)) for rank in _RANKS}
-        working = [rank for rank, sketch in tries.items() if sketch.results and not sketch.faults]
-        if len(working) == 1:
-            return working
-        lasts = [shape[-1] for rank in working if (shape := tries[rank].first_shape())]
-        results = [x.shape for result in tries[3].results for x in hints.tensors_in(result)]
-        changes_last_axis = any(shape and shape != tries[3].first_shape() for shape in results)
-        if len(working) == len(_RANKS) and lasts and (changes_last_axis or not any(map(is_free_axis, lasts))):
-            return [2, 3]
-        return [ANY_RANK] if 0 < len(working) < len(_RANKS) else []
 
     def _meets_a_gpu(self, call: Call, tensors: Sequence[hints.TensorHint]) -> bool:
         weights: Sequence[object] = ()
@@ -163,14 +199,40 @@ class _Observer(analysis.Interpreter):
         known = [*tensors, *(tensor for weight in weights for tensor in hints.tensors_in(hint_of(weight)))]
         return any(tensor.device == "own" for tensor in known)
 
-    def _rehearsed(self, rehearsal: Rehearsal) -> Sketch:
+    def _rehearsed(self, rehearsal: Rehearsal, *, is_a_guess: bool = False) -> Sketch:
         self._rehearsals.append(rehearsal)
         try:
-            sketch = rehearsal.run()
+            sketch = rehearsal.run(is_a_guess=is_a_guess)
             sketch.has_tried_rank = any(each.rank is not None for each in self._rehearsals)
             return sketch
         finally:
             self._rehearsals.pop()
+
+
+def _ranks_taken(tries: Mapping[int, Sketch]) -> list[int]:
+    """What the body shows of its first argument: one rank, any with a certain last axis, or just a tensor."""
+    working = [rank for rank, sketch in tries.items() if sketch.results and not sketch.faults]
+    if len(working) == 1:
+        return working
+    lasts = [shape[-1] for rank in working if (shape := tries[rank].first_shape())]
+    results = [x.shape for result in tries[3].results for x in hints.tensors_in(result)]
+    changes_last_axis = any(shape and shape != tries[3].first_shape() for shape in results)
+    if len(working) == len(_RANKS) and lasts and (changes_last_axis or not any(map(is_free_axis, lasts))):
+        return [2, 3]
+    return [ANY_RANK] if 0 < len(working) < len(_RANKS) else []
+
+
+def _holds_tensor(value: object) -> bool:
+    held = value.values() if type(value) is Map else (value,)
+    return any(hints.tensors_in(hint_of(each)) for each in held)
+
+
+def _item_hint(value: object) -> hints.Hint:
+    if type(value) is tuple and not has_gap(value):
+        return hints.TupleHint(tuple(map(_item_hint, value)))
+    if kind_of(value) == "int":
+        return hints.IntHint(ANY_SIZE)
+    return hint_of(value) if type(value) is Tensor else None
 
 
 def _kind_of(hint: hints.Hint) -> hints.Hint:

@@ -28,6 +28,8 @@ class Outline:
         self.imported: dict[str, str] = {}
         for node in _statements(source.tree.body):
             self._add(node)
+        # The functions that are ported already.
+        self.typed = {key for key, node in self.functions.items() if self.is_typed(node.args, node.returns)}
         self.taken = set(_global_names(symtable.symtable(source.text, "file", "exec")))
 
     def _add(self, node: ast.stmt) -> None:
@@ -102,6 +104,11 @@ def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
         if not isinstance(child, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda | ast.ClassDef):
             yield child
             yield from own_nodes(child)
+
+
+def is_bare(function: ast.FunctionDef) -> bool:
+    """Whether it has no annotation at all."""
+    return not function.returns and not any(getattr(node, "annotation", None) for node in ast.walk(function.args))
 
 
 def returns_a_value(function: ast.AST) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from pathlib import Path
@@ -14,12 +14,15 @@ from typednn._annotate import hints
 from typednn._annotate.equations import Origin, Role, lasting
 from typednn._annotate.hints import Definition, Hint, IntHint, RecordHint, TensorHint
 from typednn._annotate.observing import Observed
+from typednn._annotate.obstacles import obstacles_in
 from typednn._annotate.outline import Outline, fields_of, parameters_of, returns_a_value
 from typednn._annotate.signatures import Signature, joined_all, signature_of
+from typednn._annotate.variables import Variables
 from typednn._check.project.sources import Source
 from typednn._check.report.findings import Notice
+from typednn._rules.sizes import ANY_SIZE
 
-_MEMBERS_OF_MODULE: Final = ("device", "to_device", "to_dtype")
+_LOADERS: Final = ("torch.utils.data.DataLoader", "torch.utils.data.dataloader.DataLoader")
 
 
 class Level(IntEnum):
@@ -30,7 +33,8 @@ class Level(IntEnum):
     SIZES = 4
 
 
-Part: TypeAlias = Literal["parameters", "result", "class"]
+# "numbers" are a function's `float` parameters. A "variable" is a unit only once it is lowered, and declared `Any`.
+Part: TypeAlias = Literal["parameters", "numbers", "result", "class", "loader", "variable"]
 
 
 class Unit(NamedTuple):
@@ -42,6 +46,7 @@ class Unit(NamedTuple):
 class ModuleClass:
     # The class of the project's that it derives from, if not directly from torch's.
     parent: Definition | None
+    stays_stock: bool
     # The `int` parameters of its constructor that are sizes, and those that are configs with sizes.
     sizes: list[str] = field(default_factory=list)
     configs: dict[str, Definition] = field(default_factory=dict)
@@ -56,12 +61,21 @@ class RecordClass:
 
 class Plan:
     def __init__(
-        self, outlines: Mapping[Path, Outline], project: Sequence[Source], observed: Observed, highest: Level
+        self,
+        outlines: Mapping[Path, Outline],
+        project: Sequence[Source],
+        observed: Observed,
+        highest: Level,
+        scripted: Collection[Path],
     ) -> None:
         self.outlines, self._project, self._observed = outlines, project, observed
+        self.scripted = scripted
         self.functions: dict[Definition, Signature] = {}
         self.classes: dict[Definition, ModuleClass] = {}
         self.records: dict[Definition, RecordClass] = {}
+        self.variables = {path: Variables(outline) for path, outline in outlines.items()}
+        # The item of the data set, for each assignment of a `DataLoader`.
+        self.loaders: dict[Definition, Hint] = {}
         self.left_out: list[Notice] = []
         self._add_classes()
         for outline in outlines.values():
@@ -70,19 +84,26 @@ class Plan:
         self._add_records()
         self._add_constructors()
         self._add_callers()
-        units = [Unit(function, part) for function in self.functions for part in ("parameters", "result")]
+        self._add_loaders()
+        units = [Unit(function, part) for function in self.functions for part in ("parameters", "numbers", "result")]
+        units += [Unit(loader, "loader") for loader in self.loaders]
         self.levels = dict.fromkeys([*units, *(Unit(cls, "class") for cls in (*self.classes, *self.records))], highest)
 
     def is_converted(self, cls: Definition | None) -> bool:
-        if cls not in self.classes or not self.levels[Unit(cls, "class")]:
+        if cls not in self.classes or self.classes[cls].stays_stock or not self.levels[Unit(cls, "class")]:
             return False
         return (parent := self.classes[cls].parent) is None or self.is_converted(parent)
+
+    def floats(self, function: Definition) -> set[str]:
+        """The parameters that were given a float. With no annotation, they would make a tensor's result unknown."""
+        given = self._observed.given.get(function, {})
+        return {name for name, kinds in given.items() if "float" in kinds and kinds <= {"float", "int", "unknown"}}
 
     def _note(self, place: Definition, message: str) -> None:
         self.left_out.append(Notice(*place, message))
 
     def _add_classes(self) -> None:
-        obstacles = dict(self._obstacles())
+        obstacles = dict(obstacles_in(self._project, self._observed))
         nodes = {cls: node for outline in self.outlines.values() for cls, node in outline.classes.items()}
         for cls in sorted(nodes, key=lambda cls: len(self._observed.ancestors.get(cls, ()))):
             outline, node = self.outlines[cls.path], nodes[cls]
@@ -91,31 +112,17 @@ class Plan:
             is_derived = parent in self.classes and len(node.bases) == 1 and not isinstance(node.bases[0], ast.Call)
             if not is_direct and not is_derived and not (parent and cls in obstacles):
                 continue
-            if any(isinstance(base, ast.Subscript) for base in node.bases) or getattr(node, "type_params", None):
-                if is_direct:
-                    self._note(cls, f"{node.name} stays a stock module, as it has type parameters of its own")
-            elif cls in obstacles:
+            is_generic = any(isinstance(x, ast.Subscript) for x in node.bases) or getattr(node, "type_params", None)
+            if cls in obstacles:
                 self._note(cls, f"{node.name} stays a stock module, as {obstacles[cls]}")
-            else:
-                self.classes[cls] = ModuleClass(None if is_direct else parent)
-
-    def _obstacles(self) -> Iterator[tuple[Definition, str]]:
-        """The classes that would act differently as a `Module`, or have a subclass that would."""
-        reasons = {}
-        for source in self._project:
-            for node in ast.walk(source.tree):
-                if isinstance(node, ast.ClassDef) and (name := _member_of_module(node)):
-                    reasons[Definition(source.path, node.lineno)] = f"{node.name} has a `{name}` of its own"
-        for outline in self.outlines.values():
-            for method, cls in outline.owners.items():
-                if any(sketch.holds_plain_tensor for sketch in self._observed.sketches.get(method, ())):
-                    reasons[cls] = f"{outline.classes[cls].name} keeps a tensor in a plain attribute, which would move"
-        for cls, reason in reasons.items():
-            yield from ((each, reason) for each in (cls, *self._observed.ancestors.get(cls, ())))
+            elif is_generic and is_direct:
+                self._note(cls, f"{node.name} stays a stock module, as it has type parameters of its own")
+            if not is_generic and (is_direct or is_derived):
+                self.classes[cls] = ModuleClass(None if is_direct else parent, stays_stock=cls in obstacles)
 
     def _add_function(self, outline: Outline, function: Definition) -> None:
         node, sketches = outline.functions[function], self._observed.sketches.get(function)
-        if outline.is_typed(node.args, node.returns) or node.name == "__init__":
+        if function in outline.typed or node.name == "__init__":
             return
         signature = signature_of(sketches) if sketches else Signature({}, None)
         if not any(map(hints.tensors_in, (*signature.parameters.values(), signature.result))):
@@ -139,7 +146,7 @@ class Plan:
             whole = joined_all(found)
             fields = whole.fields if isinstance(whole, RecordHint) else ()
             tensors = {name: hint for name, hint in fields if isinstance(hints.without_none(hint), TensorHint)}
-            if tensors and (record := self._record(cls)):
+            if tensors and cls.path not in self.scripted and (record := self._record(cls)):
                 record.tensors = tensors
 
     def _record(self, cls: Definition) -> RecordClass | None:
@@ -206,18 +213,13 @@ class Plan:
                 if not node.returns and not returns_a_value(node) and outline.is_plain(node):
                     self.functions[caller] = Signature({}, hints.NoneHint())
 
-
-def _member_of_module(cls: ast.ClassDef) -> str | None:
-    """A member that `Module` has too. Its `device` is where the weights are, whatever was assigned."""
-    for node in cls.body:
-        targets = node.targets if isinstance(node, ast.Assign) else [getattr(node, "target", node)]
-        for target in targets:
-            if (name := getattr(target, "id", None) or getattr(target, "name", None)) in _MEMBERS_OF_MODULE:
-                return str(name)
-    for part in ast.walk(cls):
-        if isinstance(part, ast.Attribute) and isinstance(part.ctx, ast.Store) and part.attr in _MEMBERS_OF_MODULE:
-            return part.attr
-    return None
+    def _add_loaders(self) -> None:
+        for place, items in self._observed.items.items():
+            variable = self.variables[place.path].assigned_at(place.line) if place.path in self.outlines else None
+            item = hints.with_shapes(joined_all(items), lambda shape: (ANY_SIZE,) * len(shape))
+            if variable and len(variable.values) == 1 and any(x.device == "cpu" for x in hints.tensors_in(item)):
+                if self.outlines[place.path].meaning(variable.values[0]) in _LOADERS:
+                    self.loaders[place] = item
 
 
 def _is_handed_on(name: str, source: Source) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import itertools
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,16 +13,19 @@ from typing import Final
 from typednn._annotate import hints
 from typednn._annotate.changes import changes_to
 from typednn._annotate.editing import Changes, Document
+from typednn._annotate.hints import Definition
+from typednn._annotate.imports import Imports
 from typednn._annotate.mypy_settings import MypySettings
 from typednn._annotate.observing import observe
 from typednn._annotate.outline import Outline, parameters_of, returns_a_value
-from typednn._annotate.planning import Level, Plan
+from typednn._annotate.planning import Level, Plan, Unit
 from typednn._annotate.scripting import scripted
 from typednn._annotate.verifying import Error, Verifier
-from typednn._annotate.weakening import Weakener, is_written
+from typednn._annotate.weakening import MISMATCHES, Weakener, is_written
 from typednn._check.project.disk import Disk
-from typednn._check.project.sources import Project, Source
-from typednn._check.report.findings import Finding, Notice
+from typednn._check.project.sources import Project
+from typednn._check.report.findings import Finding, Notice, Report
+from typednn._check.search import analysis
 from typednn._cli.settings import Refused
 
 _GENTLE_ROUNDS: Final = 10
@@ -39,7 +41,9 @@ class Job:
     edited: Sequence[Path]
     # The files that may use those, each with the arguments of its runs.
     users: Mapping[Path, Sequence[Sequence[str]]]
-    findings: Sequence[Finding]
+    imports: Imports
+    # Those that the user has not silenced.
+    findings_in: Callable[[Report], Sequence[Finding]]
     settings: MypySettings
     highest: Level
     mypy_cache: Path
@@ -82,39 +86,34 @@ class _Pass:
                     self.outlines[source.path] = Outline(source)
                 except (ValueError, SyntaxError) as error:
                     self.result.left_out.append(Notice(source.path, 1, f"the file is left as it is: {error}"))
-        self._leave_scripted_code()
-        self.star_imported = {
-            found.path for source in self.sources for found in _star_imports(self.project, source) if found
-        }
-
-    def _leave_scripted_code(self) -> None:
-        files, functions = scripted(self.project, self.sources, self.outlines)
-        why = "and TorchScript cannot read typednn's annotations"
-        for function in functions:
-            name = self.outlines[function.path].functions.pop(function).name
-            self.result.left_out.append(Notice(*function, f"{name} is left as it is, as it is scripted {why}"))
-        for path in files.keys() & self.outlines.keys():
-            del self.outlines[path]
-            place = f"{files[path].path.name}:{files[path].line}"
-            self.result.left_out.append(Notice(path, 1, f"the file is left as it is, as {place} may script it {why}"))
+        stars = [each for path in job.users for each in job.imports.of[path] if each.is_star]
+        self.star_imported = {path for each in stars for path in each.files}
+        self.findings: list[Finding] = []
+        self.tried = set(self.outlines)
 
     def run(self) -> Port:
         job = self.job
         job.progress("Following the code")
         observed = observe(self.project, job.users, self.outlines)
-        plan = Plan(self.outlines, self.sources, observed, job.highest)
-        self.result.left_out += [*plan.left_out, *observed.faults, *_unknown(plan, job.highest)]
+        self.findings += job.findings_in(observed.report)
+        plan = Plan(self.outlines, self.sources, observed, job.highest, scripted(job.imports, self.sources))
+        self.result.left_out += [*plan.left_out, *_unknown(plan, job.highest)]
+        for fault in observed.report.internal_errors:
+            self.result.left_out.append(
+                Notice(*fault[:2], f"what starts here, for a fault of typednn's: {fault.message}")
+            )
         if self._edited(self._changes(plan)):
-            self._confirm(plan, Weakener(plan, observed.callees))
+            self._confirm(plan, observed.callees)
         return self.result
 
-    def _confirm(self, plan: Plan, weakener: Weakener) -> None:
+    def _confirm(self, plan: Plan, callees: Mapping[Definition, set[Definition]]) -> None:
         job = self.job
-        checked = [source for source in self.sources if source.path in self.code]
+        checked = {source.path: job.imports.of[source.path] for source in self.sources if source.path in self.code}
         verifier = Verifier(job.top, self.code, checked, job.settings, self.folder, job.mypy_cache)
         job.progress("Asking mypy about the code as it is")
         shown = verifier.errors({}, in_untyped_functions=False)
         hidden = verifier.errors({}, in_untyped_functions=True) - shown
+        weakener = Weakener(plan, callees, {error.key for error in hidden})
 
         def wrong_errors() -> list[Error]:
             """Keeps the plan's files as the result if there are none."""
@@ -132,15 +131,14 @@ class _Pass:
                 break
             if not weakener.weaken(wrong, self._changes(plan), drastically=rounds > _GENTLE_ROUNDS):
                 raise Refused(f"mypy's answers do not settle, so nothing was changed: {wrong[0].message}")
-        confirmed, plan.levels = plan.levels, weakener.without_needless_steps()
-        if plan.levels != confirmed and wrong_errors():
+        confirmed = plan.levels
+        for _ in range(2):
+            plan.levels = weakener.without_needless_steps(but_for=wrong)
+            if plan.levels == confirmed or not (wrong := wrong_errors()):
+                break
+        else:
             plan.levels = confirmed
-        changes = self._changes(plan)
-        for unit, error in weakener.reasons.items():
-            if plan.levels[unit] < job.highest:
-                level = plan.levels[unit] if is_written(unit, changes) else Level.NOTHING
-                said = f"mypy says at {error.path.name}:{error.line}: {error.message}"
-                self.result.left_out.append(Notice(*unit.of, f"{_KEPT[level]} the {unit.part}, as {said}"))
+        self.result.left_out += _weakened(plan, weakener.reasons, self._changes(plan), job.highest)
 
     def _changes(self, plan: Plan) -> dict[Path, Changes]:
         return {
@@ -156,12 +154,16 @@ class _Pass:
         outline = self.outlines.get(error.path)
         if outline is None or (function := outline.function_around(error.line)) is None:
             return False
-        made = changes[error.path]
-        return function.line in made.results or any(line == function.line for line, _ in made.parameters)
+        return changes[error.path].annotates(function.line)
 
     def _is_users_bug(self, error: Error) -> bool:
         """mypy reports at a call what `check` finds inside it. Later passes have other lines, and add no errors."""
-        for finding in self.job.findings if self.is_first else ():
+        if not self.is_first:
+            return False
+        if error.code in MISMATCHES and error.path not in self.tried and (source := self.project.load(error.path)):
+            self.tried.add(error.path)
+            self.findings += self.job.findings_in(analysis.check_library(self.project, source, ()))
+        for finding in self.findings:
             spans = [finding.span, *(call.span for call in finding.trace)]
             if finding.code == error.code:
                 if any(span.path == error.path and span.line <= error.line <= span.end_line for span in spans):
@@ -177,10 +179,20 @@ _KEPT: Final = {
 }
 
 
-def _star_imports(project: Project, source: Source) -> Iterator[Source | None]:
-    for node in ast.walk(source.tree) if "*" in source.text else ():
-        if isinstance(node, ast.ImportFrom) and node.names[0].name == "*":
-            yield project.find(node.module or "", source, node.level)
+def _weakened(
+    plan: Plan, reasons: Mapping[Unit, Error], changes: Mapping[Path, Changes], highest: Level
+) -> Iterator[Notice]:
+    for unit, error in reasons.items():
+        if plan.levels.get(unit, highest) == highest or (unit.part == "variable" and not is_written(unit, changes)):
+            continue
+        if unit.part == "variable":
+            name = next(name for line, name in changes[unit.of.path].assignments if line == unit.of.line)
+            outcome = f"the type of `{name}`"
+        elif unit.of in plan.functions and not changes[unit.of.path].annotates(unit.of.line):
+            outcome = "nothing is written for the function"
+        else:
+            outcome = f"{_KEPT[plan.levels[unit] if is_written(unit, changes) else Level.NOTHING]} the {unit.part}"
+        yield Notice(*unit.of, f"{outcome}, as mypy says at {error.path.name}:{error.line}: {error.message}")
 
 
 def _unknown(plan: Plan, highest: Level) -> Iterator[Notice]:

@@ -22,9 +22,8 @@ from typednn._annotate.outline import fields_of
 from typednn._check.machine import Machine
 from typednn._check.search.exploration import explore
 from typednn._check.search.following import Entry
-from typednn._check.search.limits import LIBRARY
+from typednn._check.search.limits import LIBRARY, Budget
 from typednn._check.search.trial_arguments import SCALAR_KINDS
-from typednn._check.values.hidden import visible
 from typednn._check.values.objects import (
     Cause,
     Class,
@@ -47,7 +46,9 @@ from typednn._rules.values import CPU, CUDA, FLOAT32, FLOATING, Run, Shape, Tens
 ANY_RANK: Final = -1
 _MOST_TRIES: Final = 4
 _DEEPEST: Final = 3
-_BUDGET: Final = LIBRARY._replace(paths=10_000)
+_ORDERINGS: Final = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
+_ALL_PATHS: Final = LIBRARY._replace(paths=10_000)
+_FIRST_PATH: Final = LIBRARY._replace(paths=-1)
 
 
 class Call(NamedTuple):
@@ -69,7 +70,6 @@ class Sketch:
     # The `int`s from outside that were seen to make up an axis by themselves, which a stride never does.
     sizes: set[Origin] = field(default_factory=set)
     faults: set[str] = field(default_factory=set)
-    holds_plain_tensor: bool = False
     # Whether the rank of its first argument was only tried, by this call or one around it.
     has_tried_rank: bool = False
 
@@ -115,40 +115,41 @@ def hint_of(value: object, depth: int = 0) -> Hint:
 
 
 class Rehearsal:
-    """With a `rank`, the first argument is taken for a tensor of that rank, which `is_a_guess` while others are tried.
+    """With a `rank`, the first argument is taken for a tensor of that rank.
 
     With `keeps_cpu`, tensors that came on the CPU stay there.
     """
 
-    def __init__(
-        self, m: Machine, call: Call, rank: int | None = None, *, is_a_guess: bool = False, keeps_cpu: bool = False
-    ) -> None:
-        self.m, self.call, self.rank, self.is_a_guess, self.keeps_cpu = m, call, rank, is_a_guess, keeps_cpu
+    def __init__(self, m: Machine, call: Call, rank: int | None = None, *, keeps_cpu: bool = False) -> None:
+        self.m, self.call, self.rank, self.keeps_cpu = m, call, rank, keeps_cpu
         self.place = Place(call.function.scope.source, call.function.node)
         self.equations = Equations()
         self.sketch = Sketch()
+        # While it is a guess, the calls inside it are not worth learning from.
+        self.is_a_guess = True
+        self._is_solved = False
         self._configs: set[Class] = set()
         self._axes_seen: set[object] = set()
 
-    def run(self) -> Sketch:
-        is_a_guess, token = self.is_a_guess, comparison.set(self.equations.differ)
+    def run(self, *, is_a_guess: bool) -> Sketch:
+        """A guess follows the first path alone, and may be run again in full."""
+        token = comparison.set(self.equations.differ)
         try:
-            self.is_a_guess = True
-            for _ in range(_MOST_TRIES):
-                self._try()
-                if not self.equations.solve() and not self._pins_a_flattened_batch():
-                    break
+            if not self._is_solved:
+                self._solve(_FIRST_PATH)
+            self._is_solved, self.is_a_guess = True, is_a_guess
             if not is_a_guess:
-                # Only now are the calls inside it worth learning from.
-                self.is_a_guess = False
-                self._try()
+                self._solve(_ALL_PATHS)
         finally:
             comparison.reset(token)
         return self._finished()
 
-    def _try(self) -> None:
-        self.sketch = Sketch()
-        explore(self.m, Entry(self.place, self._follow, _BUDGET))
+    def _solve(self, budget: Budget) -> None:
+        for _ in range(_MOST_TRIES):
+            self.sketch = Sketch()
+            explore(self.m, Entry(self.place, self._follow, budget))
+            if not self.equations.solve() and not self._pins_a_flattened_batch():
+                return
 
     def note(self, tensor: Tensor) -> None:
         self._axes_seen.update(tensor.value.shape)
@@ -166,7 +167,6 @@ class Rehearsal:
             receiver = m.call(call.cls, *(_arguments(call.constructor, given) if call.constructor else ((), {})))
             if type(receiver) is not Instance:
                 return
-            sketch.holds_plain_tensor |= any(hints.tensors_in(hint_of(x)) for _, x in visible(receiver.attributes))
             m.call(m.library_class("torch.nn.Module").find("to"), (receiver, CUDA))
             m.write(receiver.attributes, "training", Opaque("bool", free=True))
         given = self._opened_parameters(call, Role.PARAMETER)
@@ -177,6 +177,7 @@ class Rehearsal:
         before = len(m.run.suspects)
         result = m.call(call.function, arguments if receiver is None else (receiver, *arguments), keywords)
         sketch.faults |= {suspect.finding.code for suspect in m.run.suspects[before:]}
+        m.run.suspects.clear()  # They are about our symbols, and no findings.
         m.run.felt |= m.run.live  # The result depends on every guess, also one that no operation has met.
         sketch.results.append(hint_of(result))
 
@@ -295,14 +296,17 @@ def _annotation_of_field(cls: ast.AST, name: object) -> ast.expr | None:
 
 
 def _is_used_as_number(parameter: ast.arg, function: ast.AST) -> bool:
-    """Whether it has no annotation, and is only ever passed on, kept or computed with."""
+    """Whether it has no annotation, and is only ever passed on, kept, computed with or compared by size."""
     if parameter.annotation:
         return False
     for parent in ast.walk(function):
         for child in ast.iter_child_nodes(parent):
             if isinstance(child, ast.Name) and child.id == parameter.arg:
                 is_passed = isinstance(parent, ast.Call) and child is not parent.func
-                if not is_passed and not isinstance(parent, ast.keyword | ast.BinOp | ast.Assign | ast.Tuple):
+                is_ordered = isinstance(parent, ast.Compare) and isinstance(parent.ops[0], _ORDERINGS)
+                if not (
+                    is_passed or is_ordered or isinstance(parent, ast.keyword | ast.BinOp | ast.Assign | ast.Tuple)
+                ):
                     return False
     return True
 

@@ -28,7 +28,8 @@ class Signature:
 
 
 def signature_of(sketches: Sequence[Sketch]) -> Signature:
-    best = _best_informed([sketch for sketch in sketches if sketch.results and not sketch.faults] or sketches)
+    sketches = [sketch for sketch in sketches if sketch.results and not sketch.faults] or sketches
+    best = _best_informed(sketches)
     each = [Signature(sketch.parameters, joined_all(sketch.results)) for sketch in best]
     ranks = {len(first.shape) for signature in each if (first := _first_tensor(signature)) and first.shape is not None}
     if len(ranks) > 1:
@@ -36,6 +37,10 @@ def signature_of(sketches: Sequence[Sketch]) -> Signature:
     parameters = {}
     for name in each[0].parameters:
         hint = joined_all(signature.parameters[name] for signature in each if signature.parameters[name] is not None)
+        if isinstance(hint, hints.NoneHint):
+            # Only calls of which less is known have given it, and their sizes have other names.
+            given = joined_all(filter(None, (sketch.parameters[name] for sketch in sketches)))
+            hint = hints.with_shapes(given, lambda _: None)
         # A tensor that came on the CPU, and did no harm there, may be anywhere.
         parameters[name] = hints.mapped(hint, _anywhere_if_on_cpu)
     return Signature(parameters, joined_all(signature.result for signature in each))

@@ -48,6 +48,12 @@ def at_level(hint: Hint, level: Level) -> Hint:
     return hints.mapped(hint, weakened)
 
 
+def is_spelt_whole(hint: Hint) -> bool:
+    """Whether no item of a tuple in it would be spelt `Any`."""
+    items = [item for part in hints.parts(hint) if isinstance(part, TupleHint) for item in part.items]
+    return not any(item is None or isinstance(item, IntHint | RecordHint) for item in items)
+
+
 class Speller:
     """`variables` names the sizes in scope, and any other is `Any`. `record` spells a dataclass, or declines."""
 
@@ -90,6 +96,12 @@ class Speller:
             case RecordHint():
                 return self.record(hint, self)
         return None
+
+    def item(self, hint: Hint, level: Level) -> str | None:
+        """Of a data set, whose label is often a plain number."""
+        if isinstance(hint, TupleHint):
+            return f"tuple[{', '.join(self.item(part, level) or self.any() for part in hint.items)}]"
+        return "int" if isinstance(hint, IntHint) else self.new(at_level(hint, level))
 
     def _refined(self, node: ast.expr, hint: Hint) -> ast.expr:
         meaning = self.outline.meaning(node).removeprefix("typing.").lower()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import difflib
 import json
 import os
@@ -12,10 +11,10 @@ import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Final, NamedTuple
+from typing import Any, Final, NamedTuple
 
+from typednn._annotate.imports import Import
 from typednn._annotate.mypy_settings import MypySettings
-from typednn._check.project.sources import Source
 from typednn._cli.settings import Refused
 
 # As an option it would make mypy read torch again.
@@ -23,12 +22,13 @@ _CHECK_UNTYPED: Final = b"\n# mypy: check-untyped-defs\n"
 
 
 class Error(NamedTuple):
-    """`line` is counted in the file as the user has it."""
+    """`line` is counted in the file as the user has it, and `text` is the code there that mypy points at."""
 
     path: Path
     line: int
     code: str
     message: str
+    text: str
 
     @property
     def key(self) -> tuple[Path, int, str]:
@@ -37,13 +37,13 @@ class Error(NamedTuple):
 
 
 class Verifier:
-    """`checked` are the files whose errors may change. All of `code` is there for them to import."""
+    """`checked` are the files whose errors may change, with their imports. All of `code` is there for them."""
 
     def __init__(
         self,
         top: Path,
         code: Mapping[Path, bytes],
-        checked: Sequence[Source],
+        checked: Mapping[Path, Sequence[Import]],
         settings: MypySettings,
         folder: Path,
         cache: Path,
@@ -54,8 +54,8 @@ class Verifier:
         self._config.write_text(settings.for_verifying(), "utf-8")
         self._groups: defaultdict[Path, list[Path]] = defaultdict(list)
         roots = _import_roots(top, checked, code)
-        for source in checked:
-            self._groups[next(parent for parent in source.path.parents if parent in roots)].append(source.path)
+        for path in checked:
+            self._groups[next(parent for parent in path.parents if parent in roots)].append(path)
 
     def errors(self, edited: Mapping[Path, bytes], *, in_untyped_functions: bool) -> set[Error]:
         checked = {path for group in self._groups.values() for path in group}
@@ -91,38 +91,30 @@ class Verifier:
         if done.returncode not in (0, 1) or (done.returncode and not reports):
             said = [f"{report['file']}: {report['message']}" for report in reports] or [done.stdout + done.stderr]
             raise Refused(f"mypy cannot check the project, so nothing was changed: {said[0].strip()}")
-        return [
-            Error(Path(os.path.abspath(self._top / report["file"])), report["line"], report["code"], report["message"])
-            for report in reports
-            if report["severity"] == "error"
-        ]
+        return [self._error(report) for report in reports if report["severity"] == "error"]
+
+    def _error(self, report: Mapping[str, Any]) -> Error:
+        path, line = Path(os.path.abspath(self._top / report["file"])), report["line"]
+        end = report["end_column"] if report["end_line"] == line else None
+        text = b"".join(self._written.get(path, b"").splitlines()[line - 1 : line])[max(report["column"], 0) : end]
+        return Error(path, line, report["code"], report["message"], text.decode(errors="replace"))
 
 
-def _import_roots(top: Path, checked: Sequence[Source], code: Mapping[Path, bytes]) -> set[Path]:
+def _import_roots(top: Path, checked: Mapping[Path, Sequence[Import]], code: Mapping[Path, bytes]) -> set[Path]:
     """The folders from which imports start: each whose files import their neighbours by a bare name, and the top."""
     roots = {top}
-    for source in checked:
-        imported = set(_top_level_imports(source))
-        for folder in source.path.parents:
+    for file, imports in checked.items():
+        imported = {each.name.partition(".")[0] for each in imports} - {""}
+        for folder in file.parents:
             if folder == top:
                 break
             is_package = folder / "__init__.py" in code
             neighbours = (folder / path for name in imported for path in (f"{name}.py", f"{name}/__init__.py"))
             is_source_folder = folder == top / "src" and not is_package and "src" not in imported
-            has_neighbour = not is_package and any(path in code and path != source.path for path in neighbours)
+            has_neighbour = not is_package and any(path in code and path != file for path in neighbours)
             if is_source_folder or has_neighbour or not folder.name.isidentifier():
                 roots.add(folder)
     return roots
-
-
-def _top_level_imports(source: Source) -> list[str]:
-    names = []
-    for node in ast.walk(source.tree):
-        if isinstance(node, ast.Import):
-            names += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            names.append(node.module)
-    return [name.partition(".")[0] for name in names]
 
 
 def _original_lines(original: bytes, edited: bytes) -> dict[int, int]:

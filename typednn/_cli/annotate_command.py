@@ -7,14 +7,16 @@ import os
 import re
 import sys
 from argparse import Namespace
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
+from typednn._annotate.imports import Imports
 from typednn._annotate.mypy_settings import MypySettings
 from typednn._annotate.planning import Level
 from typednn._annotate.porting import Job, Port, port
 from typednn._check.project.cache import FOLDER_NAME
 from typednn._check.project.sources import Project
+from typednn._check.report.findings import Finding, Report
 from typednn._cli import checking, discovery, settings
 from typednn._cli.formats import printable, shown_path
 from typednn._cli.saving import replace_files
@@ -50,21 +52,23 @@ def _job(options: Namespace, arguments: Sequence[str]) -> Job:
     for path in named:
         if not project.load(path):
             raise Refused(f"cannot read {str(path)!r}: {project.unreadable[-1].message}")
-    readable = {
-        path: source.text for path in {*named, *discovery.files_at([top], chosen)} if (source := project.load(path))
-    }
-    edited = [path for path in named if path.suffix == ".py"]
-    users = _users(named, readable)
-    checked = checking.check(project.afresh(), users, arguments, chosen)
-    if checked.refused:
-        raise Refused(f"{shown_path(checked.refused[0].path)}: {checked.refused[0].message}")
+    readable = {path: source for path in (*named, *discovery.files_at([top], chosen)) if (source := project.load(path))}
+    imports = Imports(project, readable.values())
+    users = imports.users_of(named)
+
+    def findings_in(report: Report) -> Sequence[Finding]:
+        if report.refused:
+            raise Refused(f"{shown_path(report.refused[0].path)}: {report.refused[0].message}")
+        return checking.judged(report, project, users, chosen).findings
+
     return Job(
         top,
         project,
         {path: path.read_bytes() for path in readable if path.suffix == ".py"},
-        edited,
+        [path for path in named if path.suffix == ".py"],
         {path: [arguments] if arguments else chosen.runs_of(path) or [()] for path in users},
-        checked.findings,
+        imports,
+        findings_in,
         MypySettings(top),
         Level.DEVICES if options.devices_only else Level.SIZES,
         Path(os.path.abspath(os.environ.get("MYPY_CACHE_DIR") or top / FOLDER_NAME / "mypy")),
@@ -76,18 +80,6 @@ def _above_packages(path: Path) -> Path:
     """The folder from which a file or folder outside any project is imported."""
     folders = (path, *path.parents) if path.is_dir() else path.parents
     return next((folder for folder in folders if not (folder / "__init__.py").exists()), path)
-
-
-def _users(named: Sequence[Path], texts: Mapping[Path, str]) -> list[Path]:
-    """The named files, and those that may import them, at any remove."""
-    words = {
-        path: set(re.findall(r"\w+", " ".join(re.findall(r".*\bimport\b.*", text)))) for path, text in texts.items()
-    }
-    users = list(named)
-    for used in users:
-        name = used.parent.name if used.stem == "__init__" else used.stem
-        users += sorted(path for path in texts if name in words[path] and path not in users)
-    return users
 
 
 def _show_progress(stage: str) -> None:
