@@ -163,10 +163,21 @@ def _class_entries(m: Machine, source: Source, node: ast.ClassDef, left: Sequenc
     for name, method in own.items() if cls.is_module else ():
         # The module is on a GPU, and nothing is said of where these arguments are.
         if name not in names and not name.startswith("_") and method not in m.reached and _holds(method, unseen):
+            if name in _called_while_building(source):
+                continue
             found = [f.node for f in (cls.find("__init__"), cls.find(name)) if type(f) is Function]
             trial, options = partial(_try_method, m, cls, name), Options(is_placed=False)
             vaguer = partial(_vaguer, m, trial, found, options)
             yield Entry(Place(source, method), partial(trial, options), GLANCE, vaguer, is_shallow=True)
+
+
+@lru_cache(maxsize=8)
+def _called_while_building(source: Source) -> frozenset[str]:
+    """The methods that the file's constructors call, such as one that probes for a size. That is before any move."""
+    classes = [node for node in source.tree.body if type(node) is ast.ClassDef]
+    builders = [part for node in classes for part in node.body if getattr(part, "name", "") == "__init__"]
+    calls = [node.func for builder in builders for node in ast.walk(builder) if type(node) is ast.Call]
+    return frozenset(callee.attr for callee in calls if type(callee) is ast.Attribute)
 
 
 def _means_gpu(source: Source, node: ast.FunctionDef) -> bool:
