@@ -114,6 +114,13 @@ def absolute(m: Machine, name: object) -> object:
 
 
 @primitive
+def add_import_folder(m: Machine, name: object) -> None:
+    folder = files.locate(m, name) if type(name) is str and m.script else None
+    if folder and folder not in imports.added_folders(m):
+        imports.added_folders(m).append(folder)
+
+
+@primitive
 def folder_of(m: Machine, function: object = None) -> object:
     """That of the file which defines the function, or else of the user's code that is running."""
     while type(function) is Function and type(inner := function.attributes.get("__wrapped__")) is Function:

@@ -24,12 +24,21 @@ def module_named(m: Machine, name: str, importer: Source, level: int = 0) -> obj
         above = package.split(".")[: -level + (importer.folder is not None) or None]
         return m.external(".".join(filter(None, [*above, name])) if level else name)
     source = None if importer in m.models else m.project.find(name, importer, level, m.script)
+    if not source and not level and importer not in m.models and (folders := added_folders(m)):
+        source = m.project.find_in(folders, name)
     if source and not level and index.replaces(name, source, importer):
         source = None
     # A folder with no code of its own, such as `data` or `wandb`, does not hide an installed package.
     if source and (level or source.folder != source.path or _holds_code(m, source.path)):
         return Imported(source)
     return Opaque() if level else m.external(name)
+
+
+def added_folders(m: Machine) -> list[Path]:
+    """Those of the project that the script has added to `sys.path`."""
+    folders = m.externals.setdefault("added to sys.path", [])
+    assert isinstance(folders, list)
+    return folders
 
 
 def _holds_code(m: Machine, folder: Path) -> bool:

@@ -198,6 +198,14 @@ class Project:
             module = module and self.submodule(module, part)
         return module
 
+    def find_in(self, folders: list[Path], name: str) -> Source | None:
+        """The module of that dotted name below one of the folders."""
+        top, *parts = name.split(".")
+        module = None if top in sys.stdlib_module_names else self._module(folders, top)
+        for part in parts:
+            module = module and self.submodule(module, part)
+        return module
+
     def submodule(self, package: Source, name: str) -> Source | None:
         if package.folder is None:
             return None

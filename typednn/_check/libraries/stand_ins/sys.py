@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from typednn._check.configs.primitives import callers_names
+from typednn._check.configs.primitives import add_import_folder, callers_names
+from typednn._check.configs.primitives import fspath as as_text
 from typednn._check.libraries.primitives import given, is_known, many, script_arguments, unknown
 
 # With no arguments given, a script that reads them may have any.
@@ -11,6 +12,29 @@ argv = [unknown("str"), *(script_arguments() or many(given("an argument", "str")
 
 def exit(status: object = None) -> None:
     raise SystemExit
+
+
+class _ImportPath:
+    """A folder of the project that is added here is searched after the usual ones."""
+
+    def append(self, folder: object) -> None:
+        add_import_folder(as_text(folder))
+
+    def insert(self, index: object, folder: object) -> None:
+        self.append(folder)
+
+    def extend(self, folders: Any) -> None:
+        for folder in folders:
+            self.append(folder)
+
+    def __contains__(self, folder: object) -> bool:
+        return False
+
+    def __getattr__(self, name: str) -> Any:
+        return unknown()
+
+
+path = _ImportPath()
 
 
 class _OwnModule:
