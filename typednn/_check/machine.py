@@ -116,6 +116,9 @@ class Suspect(NamedTuple):
     # Whether one of its sizes is the default of a script's option, and all of them.
     has_default_size: bool
     sizes: frozenset[object]
+    # In a trial, the functions that have been called, and the parameters from which its operands have their device.
+    functions: frozenset[ast.AST]
+    placed_arguments: frozenset[ast.AST]
 
 
 class Witness(NamedTuple):

@@ -36,6 +36,8 @@ _MIRRORED: Final = {"==": "==", "<": ">", ">": "<"}
 
 def test(m: Machine, node: ast.expr, likely: bool = True, forced: bool = False) -> bool:
     """Which way a condition goes on this path. If `forced`, the unlikely answer only leads to an error."""
+    if m.run.watched and (node, node) in m.run.path.plan:
+        return m.run.path.plan[node, node]  # A replay has set this switch (see `search/readings.py`).
     if type(node) is ast.UnaryOp and type(node.op) is ast.Not:
         return not test(m, node.operand, not likely, forced)
     if type(node) is ast.BoolOp:

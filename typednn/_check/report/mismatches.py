@@ -11,6 +11,7 @@ from typednn._check.machine import Confirmed, Machine, Raised, Suspect, span_of
 from typednn._check.report.findings import EXACT, Finding, Note, Remedy
 from typednn._check.report.numbers import where_given
 from typednn._check.search import dependence
+from typednn._check.search.switches import asks_for_device
 from typednn._check.tensors.translation import text_of
 from typednn._check.values.joining import forget_placement
 from typednn._check.values.objects import Cause, Instance, Map, Place, Seq, Tensor
@@ -132,9 +133,26 @@ def suspect(
         size for x in tensors for size in x.value.shape
     )
     sizes = frozenset(size for x in tensors for size in x.value.shape)
-    run.suspects.append(
-        Suspect(finding, guesses, run.rests, opened, candidates, run.steps, is_building, is_made_up, has_default, sizes)
-    )
+    functions: frozenset[ast.AST] = frozenset()
+    if m.script is None and code == "device-mismatch":
+        functions = frozenset(node for node in run.called if m.reached.get(node) not in m.models)
+        is_made_up = any(asks_for_device(node, stop.place.node) for stop in run.stops for node in functions)
+        is_made_up |= origin is not None and _is_configured_cpu(m, origin)
+    placed = frozenset(x.cause.place.node for x in operands if x.cause.place and x.value.device != CPU)
+    facts = is_building, is_made_up, has_default, sizes, functions, placed
+    run.suspects.append(Suspect(finding, guesses, run.rests, opened, candidates, run.steps, *facts))
+
+
+def _is_configured_cpu(m: Machine, origin: Place) -> bool:
+    """Whether a tensor was put where its file's variable says, which whoever wants a GPU would change."""
+    variables = getattr(m.modules.get(origin.source), "names", {})
+    cpus = {name for name, value in variables.items() if type(value) in (str, DeviceValue) and str(value) == "cpu"}
+    for call in ast.walk(origin.source.tree) if cpus else ():
+        if type(call) is ast.Call and origin.node in (call, *ast.walk(call.func)):
+            given = [*call.args, *(keyword.value for keyword in call.keywords)]
+            if any(type(node) is ast.Name and node.id in cpus for node in given):
+                return True
+    return False
 
 
 def _option_values(m: Machine) -> set[object]:

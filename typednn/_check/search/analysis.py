@@ -117,6 +117,8 @@ def _check_library(m: Machine, source: Source, reached: Collection[tuple[Positio
     # A package is there to be called in other ways than its scripts show. A file that works as soon as it is
     # imported is no library, so what it has done on the CPU is not tried again on a GPU.
     is_whole = not _has_main(source) and any(_runs(node, reached) for node in source.tree.body)
+    # Nor is one that trains its own models and has no thought of a GPU.
+    is_whole |= _trains(source) and not any(on_gpu for _, on_gpu in reached)
     seen = {position for position, _ in reached}
     settled = (
         set() if _in_package(m.project, source) else {position for position, on_gpu in reached if on_gpu or is_whole}
@@ -177,6 +179,13 @@ def _runs(node: ast.stmt, reached: Collection[tuple[Position, bool]]) -> bool:
     if isinstance(node, ast.ClassDef | ast.FunctionDef):
         return False
     return any(node.lineno <= position[0] <= (node.end_lineno or 0) for position, _ in reached)
+
+
+def _trains(source: Source) -> bool:
+    """Whether it makes both a backward pass and an optimizer's step, which is more than a demo does."""
+    if ".backward(" not in source.text:
+        return False
+    return {"backward", "step"} <= {node.attr for node in ast.walk(source.tree) if type(node) is ast.Attribute}
 
 
 def _moves_or_trains(node: ast.AST) -> bool:

@@ -10,18 +10,19 @@ import ast
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
-from typing import Final, TypeAlias
+from typing import Final
 
 from typednn._check.libraries.index import is_stand_in
-from typednn._check.machine import Machine, Suspect
+from typednn._check.machine import Machine
 from typednn._check.project import loading
 from typednn._check.project.sources import Source
 from typednn._check.python import generators
 from typednn._check.python.assignment import held
 from typednn._check.report.coverage import STEPS, receiver_of
-from typednn._check.report.findings import DEVICES, EXACT, Position, position_of
+from typednn._check.report.findings import DEVICES, Position, position_of
 from typednn._check.search.following import Entry
 from typednn._check.search.limits import DEAR_PART, GLANCE, LIBRARY
+from typednn._check.search.readings import Trial, other_readings, set_from_outside
 from typednn._check.search.trial_arguments import Options, arguments_for, device_uses, settings_class, with_defaults
 from typednn._check.tensors.hints import described
 from typednn._check.values.joining import forget_placement
@@ -39,10 +40,8 @@ from typednn._check.values.objects import (
 )
 from typednn._rules.moves import MODULE_MOVES
 from typednn._rules.op import ANY_KEYWORD
-from typednn._rules.sizes import Formula
 from typednn._rules.values import ANY_SHAPE, CPU, CUDA
 
-_Trial: TypeAlias = Callable[[Options], None]
 _FLAGS: Final = (bool, str)
 _ALL: Final = (bool, str, type(None))
 # A method such as `fit` builds its model before it comes to the work.
@@ -67,7 +66,7 @@ def unreached_functions(m: Machine, source: Source, reached: Collection[Position
             continue
         if _holds(node, m.report.ops[source.path]) and not _holds(node, reached) and not _may_fail(node):
             trial, options = partial(_try_function, m, source, node), Options(is_placed=False)
-            vaguer = partial(_vaguer, m, trial, [node], options)
+            vaguer = partial(other_readings, m, trial, [node], options)
             yield Entry(Place(source, node), partial(trial, options), GLANCE, vaguer, is_shallow=True)
 
 
@@ -93,7 +92,7 @@ def _device_owner_entries(
             if method.node not in tried and any(x.name in leads_to and _has_unchecked_op(m, source, x) for x in own):
                 found = [f.node for f in (cls.find("__init__"), method) if type(f) is Function]
                 trial, options = partial(_try_method, m, cls, name), Options(is_placed=False)
-                vaguer = partial(_vaguer, m, trial, found, options)
+                vaguer = partial(other_readings, m, trial, found, options)
                 yield Entry(Place(source, node), partial(trial, options), _WHOLE_JOB, vaguer, is_shallow=True)
 
 
@@ -157,7 +156,7 @@ def _class_entries(m: Machine, source: Source, node: ast.ClassDef, left: Sequenc
         required = [parameter for parameter, default in with_defaults(initialise.node)[1:] if default is None]
         if any(x.annotation and settings_class(m, initialise.scope, x) for x in required):
             trial, options = partial(_try_method, m, cls, "forward"), Options(has_settings=True)
-            vaguer = partial(_vaguer, m, trial, [initialise.node], options)
+            vaguer = partial(other_readings, m, trial, [initialise.node], options)
             yield Entry(Place(source, own.get("forward", node)), partial(trial, options), LIBRARY, vaguer)
     unseen = m.report.ops[source.path] if left is None else left
     for name, method in own.items() if cls.is_module else ():
@@ -167,7 +166,7 @@ def _class_entries(m: Machine, source: Source, node: ast.ClassDef, left: Sequenc
                 continue
             found = [f.node for f in (cls.find("__init__"), cls.find(name)) if type(f) is Function]
             trial, options = partial(_try_method, m, cls, name), Options(is_placed=False)
-            vaguer = partial(_vaguer, m, trial, found, options)
+            vaguer = partial(other_readings, m, trial, found, options)
             yield Entry(Place(source, method), partial(trial, options), GLANCE, vaguer, is_shallow=True)
 
 
@@ -200,7 +199,7 @@ def _moves_its_arguments(method: ast.FunctionDef) -> bool:
 def _with_options(
     m: Machine,
     place: Place,
-    trial: _Trial,
+    trial: Trial,
     nodes: Sequence[FunctionNode],
     is_placed: bool = True,
     is_dear: Callable[[], bool] = bool,
@@ -212,49 +211,20 @@ def _with_options(
     for _, options in sorted(counts.items()):
         # With only the flags open, sizes stay known. That is worth a trial of its own where a trial is cheap.
         if options.kinds is not _FLAGS or len(counts) < 3 or not is_dear():
-            vaguer = partial(_vaguer, m, trial, nodes, options)
+            vaguer = partial(other_readings, m, trial, nodes, options)
             yield Entry(place, partial(trial, options), LIBRARY, vaguer, is_shallow=bool(options.kinds))
 
 
-def _vaguer(
-    m: Machine, trial: _Trial, nodes: Sequence[FunctionNode], options: Options, suspect: Suspect
-) -> Iterator[Callable[[], None]]:
-    """The trials with other values for the defaults that callers may be meant to replace."""
-    pairs = [pair for node in nodes for pair in with_defaults(node)]
-    code = suspect.finding.code
-    vaguer = options._replace(empties=True, placeholders=code in EXACT)
-    if code == "shape-mismatch" and options.kinds:
-        # An option need not go with the default sizes.
-        vaguer = vaguer._replace(numbers=suspect.sizes)
-    if code in EXACT and any(type(size) is Formula for size in suspect.sizes):
-        # Sizes that callers give go with the optional arguments that they give.
-        vaguer = vaguer._replace(kinds=(*options.kinds, type(None)))
-    has_more = vaguer.placeholders and any(node.args.vararg or node.args.kwarg for node in nodes)
-    if has_more or any(vaguer.opens(default) and not options.opens(default) for _, default in pairs):
-        yield partial(trial, vaguer)
-    if code in EXACT and options.is_placed:
-        yield partial(_unbatched, m, trial, options)
-    if code == "device-mismatch":
-        for parameter, default in pairs:
-            if type(default) is ast.Constant and default.value is None and not parameter.annotation:
-                yield partial(trial, options._replace(device=parameter))
-
-
-def _unbatched(m: Machine, trial: _Trial, options: Options) -> None:
-    """A module may be written for single samples. If it fails on them in any way, the finding stands."""
-    trial(options._replace(is_batched=False))
-    if m.run.suspects or m.run.stops:
-        m.run.confirmed = m.run.watched
-
-
-def _try_function(m: Machine, source: Source, node: ast.FunctionDef, options: Options) -> None:
+def _try_function(m: Machine, source: Source, node: ast.FunctionDef, options: Options) -> object:
     scope = loading.loaded(m, source)
     function = held(scope, node.name)
     is_plain = type(function) is Function and function.node is node
-    _call(m, function, function if type(function) is Function and is_plain else Function(node, scope, {}), options)
+    return _call(
+        m, function, function if type(function) is Function and is_plain else Function(node, scope, {}), options
+    )
 
 
-def _try_method(m: Machine, cls: Class, name: str, options: Options) -> None:
+def _try_method(m: Machine, cls: Class, name: str, options: Options) -> object:
     initialise = cls.find("__init__")
     if type(initialise) is Function:
         written = _written(cls, "__init__") or initialise
@@ -264,7 +234,7 @@ def _try_method(m: Machine, cls: Class, name: str, options: Options) -> None:
     method = cls.find(name)
     tried = _written(cls, name) or (method.function if type(method) is Descriptor else method)
     if type(instance) is not Instance or type(tried) is not Function:
-        return
+        return None
     _forget_what_callers_set(m, instance, name)
     _forget_placeholder_shapes(m, instance, name)
     _forget_chosen_cpu(m, instance)
@@ -272,22 +242,22 @@ def _try_method(m: Machine, cls: Class, name: str, options: Options) -> None:
         m.run.has_moved = False
         m.call_method(instance, "to", CUDA)
         if not m.run.has_moved:
-            return  # Its own `to` has refused.
-        if options.kinds:
+            return None  # Its own `to` has refused.
+        if options.kinds or "training" in _own_attributes_read(tried.node):
             # Not its own `train`, which may be a loop of training.
             m.call(m.library_class("torch.nn.Module").find("train"), (instance, Opaque("bool", free=True)))
     if name == "forward" and type(example := instance.attributes.get("example_input_array")) is Tensor:
-        m.call_method(instance, name, m.call_method(example, "cuda"))
-    elif not (type(method) is Descriptor and "property" in method.kind):
-        _call(m, m.attribute(instance, name), tried, options)
+        return m.call_method(instance, name, m.call_method(example, "cuda"))
+    if type(method) is Descriptor and "property" in method.kind:
+        return None
+    return _call(m, m.attribute(instance, name), tried, options)
 
 
-def _call(m: Machine, callee: object, written: Function, options: Options) -> None:
+def _call(m: Machine, callee: object, written: Function, options: Options) -> object:
     result = m.call(
         callee, *arguments_for(m, written, options, is_bound=type(callee) is Bound, on_gpu=options.is_placed)
     )
-    if generators.is_pending(result):
-        m.items(result)
+    return m.items(result) if generators.is_pending(result) else result
 
 
 def _is_for_cpu(m: Machine, method: Function) -> bool:
@@ -304,6 +274,12 @@ def _forget_what_callers_set(m: Machine, instance: Instance, tried: str) -> None
                 m.write(instance.attributes, attribute, Opaque(aliases=(instance.attributes[attribute],)))
             if not instance.cls.is_module and _moves_a_member(method):
                 forget_placement(m, (instance,))
+    # So may a tensor or a layer that other code in the file replaces.
+    for attribute in sorted(set_from_outside(instance.cls.place.source)) if instance.cls.place else ():
+        if type(instance.attributes.get(attribute)) is Tensor:
+            m.write(instance.attributes, attribute, Opaque())
+        elif type(layers := instance.attributes.get("_modules")) is Map and attribute in layers:
+            m.write(layers, attribute, Opaque(free=True, harmless=True))
 
 
 def _forget_placeholder_shapes(m: Machine, instance: Instance, tried: str) -> None:

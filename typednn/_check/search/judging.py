@@ -25,7 +25,6 @@ from typednn._check.report.findings import EXACT
 from typednn._check.search.following import Entry, follow
 from typednn._check.search.limits import MAX_STEPS
 from typednn._check.search.paths import Guess, Path, Search, turned
-from typednn._check.search.switches import only_places
 from typednn._check.values.comparing import Difference
 from typednn._check.values.objects import Opaque
 
@@ -98,8 +97,6 @@ class _Trial:
             return True  # One number may be worked out from the other, as `depth - i` is.
         if is_exact and any(not guess.about.free or _compares_numbers(guess) for guess in self.causes):
             return True
-        if not self.m.script and any(_is_device_flag(self.m, guess) for guess in self.causes):
-            return True  # Whoever puts the module on a GPU also sets the flag that says so.
         if code == "shape-mismatch":
             # An option that is picked by name comes with sizes of its own, which another option's default is not.
             is_paired = suspect.has_default_size and any(map(_picks_by_name, self.causes))
@@ -142,9 +139,11 @@ def _is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:
         return True  # The value that was tested was known once, and the rest of the state goes with it.
     if guess.answer and _assumes_a_form(guess.about):
         return True  # That branch is for other data, with other sizes all round.
-    # Not every option of a library goes with the default sizes, or suits every part that it is handed on to.
+    # Not every option of a library goes with the default sizes, or suits every part that it is handed on to. Nor is
+    # every model that a config can name meant for each class that reads configs.
+    is_setting = _picks_by_name(guess) and guess.subject.parent is not None
     return m.script is None and (
-        suspect.is_building or guess.nested or not guess.about.free or _compares_numbers(guess)
+        is_setting or suspect.is_building or guess.nested or not guess.about.free or _compares_numbers(guess)
     )
 
 
@@ -172,11 +171,6 @@ def _assumes_a_form(about: Opaque) -> bool:
         return False
     operator, subject, _ = about.test
     return operator == "isinstance" or (operator == "==" and subject.parent is not None and subject.parent.of_tensor)
-
-
-def _is_device_flag(m: Machine, guess: Guess) -> bool:
-    made = guess.subject.made
-    return made is not None and type(made.node) is ast.arg and only_places(m, guess.site[0])
 
 
 def _choices(guesses: Sequence[Guess]) -> list[Guess]:

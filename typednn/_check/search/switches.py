@@ -1,55 +1,61 @@
-"""Tests that only choose between the CPU and a GPU, such as `if self.use_gpu: x = x.cuda()`."""
+"""Tests of a setting that says whether to use a GPU, such as `if self.use_gpu: x = x.cuda()`.
+
+Whoever puts a library's module on a GPU also sets these, wherever they are kept and whatever their defaults.
+"""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
-from copy import deepcopy
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
-from typednn._check.machine import Machine
-
-
-def only_places(m: Machine, test: ast.AST) -> bool:
-    """Whether the two arms of this test are the same but for naming a GPU."""
-    line = getattr(test, "lineno", 0)
-    for function in m.reached:
-        if getattr(function, "lineno", 0) <= line <= getattr(function, "end_lineno", 0):
-            for node in ast.walk(function):
-                if isinstance(node, ast.If | ast.IfExp) and any(part is test for part in ast.walk(node.test)):
-                    return _on_cpu(node.body) == _on_cpu(node.orelse)
-    return False
+from typednn._check.report.coverage import tensor_methods
 
 
-def _on_cpu(arm: ast.expr | Sequence[ast.stmt]) -> list[str]:
-    parts = [_WithoutGpu().visit(deepcopy(part)) for part in ([arm] if isinstance(arm, ast.expr) else arm)]
-    return [ast.unparse(part) for part in parts if not _does_nothing(part)]
+@lru_cache(maxsize=256)
+def gpu_sides(function: ast.AST) -> dict[ast.expr, bool]:
+    """For each such test in the function, the answer that leads to the GPU."""
+    sides: dict[ast.expr, bool] = {}
+    for test, first, second in _choices(function):
+        if _names_gpu(first) != _names_gpu(second) and _reads_only_settings(test):
+            sides[test] = _names_gpu(first)
+    return sides
 
 
-def _does_nothing(node: ast.AST) -> bool:
-    match node:
-        case ast.Assign([target], value):
-            return ast.unparse(target).strip("()") == ast.unparse(value).strip("()")
-        case ast.Expr(ast.Name() | ast.Attribute()) | ast.Pass():
+def _choices(function: ast.AST) -> Iterator[tuple[ast.expr, Sequence[ast.AST], Sequence[ast.AST]]]:
+    for node in ast.walk(function):
+        if type(node) is ast.IfExp:
+            yield node.test, [node.body], [node.orelse]
+        for block in (getattr(node, "body", None), getattr(node, "orelse", None)):
+            for at, part in enumerate(block if isinstance(block, list) else ()):
+                if type(part) is ast.If:
+                    rest = block[at + 1 :] if isinstance(block, list) and type(part.body[-1]) is ast.Return else []
+                    yield part.test, part.body, part.orelse or rest
+
+
+def _names_gpu(arm: Sequence[ast.AST]) -> bool:
+    for node in (node for part in arm for node in ast.walk(part)):
+        text = node.attr if type(node) is ast.Attribute else node.value if type(node) is ast.Constant else ""
+        if type(text) is str and text.partition(":")[0] in ("cuda", "torch.cuda"):
             return True
-        case ast.If(_, body, others):
-            return all(map(_does_nothing, body + others))
     return False
 
 
-class _WithoutGpu(ast.NodeTransformer):
-    def visit_Call(self, node: ast.Call) -> ast.AST:
-        is_move = type(node.func) is ast.Attribute and node.func.attr == "cuda"
-        self.generic_visit(node)
-        if is_move:
-            return node.func
+def _reads_only_settings(test: ast.expr) -> bool:
+    for node in ast.walk(test):
         match node:
-            case ast.Call(ast.Attribute(owner, "to"), [ast.Constant("cpu")]) | ast.Call(ast.Attribute(owner, "cpu")):
-                return owner
-        return node
+            case ast.Attribute(attr=name) if name == "training" or (name in tensor_methods() and "cuda" not in name):
+                return False
+            case ast.Call(ast.Name("len" | "bool" | "getattr") | ast.Attribute(attr="get" | "is_available")):
+                pass
+            case ast.Call():
+                return False
+    return True
 
-    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
-        self.generic_visit(node)
-        return node.value if node.attr == "cuda" else node
 
-    def visit_Constant(self, node: ast.Constant) -> ast.AST:
-        return ast.Constant("cpu") if type(node.value) is str and node.value.startswith("cuda") else node
+def asks_for_device(function: ast.AST, failure: ast.AST) -> bool:
+    """Whether an `assert` or a `raise` of the function comes of a test of where a tensor is."""
+    tests = [failure.test] if type(failure) is ast.Assert else []
+    tests += [node.test for node in ast.walk(function) if type(node) is ast.If and failure in node.body + node.orelse]
+    parts = (node for test in tests for node in ast.walk(test))
+    return any(type(node) is ast.Attribute and node.attr in ("device", "is_cuda", "is_cpu") for node in parts)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Final, NamedTuple
 
@@ -16,7 +17,9 @@ from typednn._check.tensors.ops import if_surely_tensor
 from typednn._check.values.hidden import Hidden
 from typednn._check.values.objects import (
     MISSING,
+    Cause,
     Class,
+    External,
     Function,
     FunctionNode,
     Gap,
@@ -28,8 +31,9 @@ from typednn._check.values.objects import (
     Seq,
     Tensor,
 )
+from typednn._rules.moves import legacy_type
 from typednn._rules.op import ANY_KEYWORD
-from typednn._rules.values import CUDA, parse_device
+from typednn._rules.values import CPU, CUDA, TensorValue, parse_device
 
 SCALAR_KINDS: Final[dict[str, Kind]] = {"int": "int", "float": "float", "bool": "bool", "str": "str"}
 
@@ -46,6 +50,8 @@ class Options(NamedTuple):
     numbers: frozenset[object] = frozenset()
     # A parameter that is given the GPU, in case it is a device.
     device: ast.arg | None = None
+    # One that is left on the CPU.
+    on_cpu: ast.arg | None = None
     # Whether the tensors among the arguments are on the GPU.
     is_placed: bool = True
     # Whether a parameter that is annotated with a dataclass gets that class's defaults.
@@ -88,6 +94,10 @@ def arguments_for(
         value: object
         if parameter is options.device or _is_device(parameter, default, function.node, owner):
             value = CUDA
+        elif parameter is options.on_cpu:
+            value = Tensor(TensorValue(CPU), Place(source, parameter), Cause(None), has_axes=True)
+        elif not is_input and (twin := _gpu_twin(m, function.defaults.get(parameter.arg))) is not None:
+            value = twin
         elif default is None or is_input or options.opens(default):
             value = described(m, function.scope, parameter)
             if options.has_settings and default is None and (cls := settings_class(m, function.scope, parameter)):
@@ -111,6 +121,15 @@ def arguments_for(
                 keywords[parameter.arg] = function.defaults[parameter.arg]
         keywords[ANY_KEYWORD] = Opaque()
     return arguments, keywords
+
+
+def _gpu_twin(m: Machine, default: object) -> object:
+    """What callers on a GPU give in place of a default that is a tensor, or a class such as `torch.FloatTensor`."""
+    if type(default) is External and (legacy := legacy_type(default.name)) and legacy.dtype and legacy.device == CPU:
+        return m.external(default.name.replace("torch.", "torch.cuda."))
+    if type(default) is Tensor and default.value.device == CPU and not default.is_parameter:
+        return Tensor(replace(default.value, device=CUDA), default.made, Cause(default.made), has_axes=default.has_axes)
+    return None
 
 
 def settings_class(m: Machine, scope: Scope, parameter: ast.arg) -> Class | None:
