@@ -208,6 +208,8 @@ def _with_options(
     counts = {
         sum(map(Options(kinds).opens, defaults)): Options(kinds, is_placed=is_placed) for kinds in (_ALL, _FLAGS, ())
     }
+    if len(counts) == 1 and nodes and "training" in _own_attributes_read(nodes[-1]):
+        counts[1] = Options(_FLAGS, is_placed=is_placed)  # Its mode is a flag too.
     for _, options in sorted(counts.items()):
         # With only the flags open, sizes stay known. That is worth a trial of its own where a trial is cheap.
         if options.kinds is not _FLAGS or len(counts) < 3 or not is_dear():
@@ -243,7 +245,7 @@ def _try_method(m: Machine, cls: Class, name: str, options: Options) -> object:
         m.call_method(instance, "to", CUDA)
         if not m.run.has_moved:
             return None  # Its own `to` has refused.
-        if options.kinds or "training" in _own_attributes_read(tried.node):
+        if options.kinds:
             # Not its own `train`, which may be a loop of training.
             m.call(m.library_class("torch.nn.Module").find("train"), (instance, Opaque("bool", free=True)))
     if name == "forward" and type(example := instance.attributes.get("example_input_array")) is Tensor:
