@@ -131,6 +131,11 @@ def test_stand_ins(rows):
     x[mask] = x[mask] * 2
 
 
+def test_probabilities_add_up():
+    gathered = torch.cat([large(1 << 17, 4).softmax(-1).cpu() for _ in range(2)])
+    assert set(gathered.numpy().sum(1)) == {1}
+
+
 def test_a_router_spreads_its_tokens_and_the_shares_add_up():
     chosen = (large(4096, 512) @ large(512, 8)).topk(2).indices
     assert [len(torch.where(chosen == expert)[0]) for expert in range(8)] == [1024] * 8

@@ -79,8 +79,11 @@ def guess_for(call: Call, guesses: list[Guess | None], result: Result) -> Guess:
         tensor.numel() > 1 if guess is None else guess.is_open or guess.fill is None
         for tensor, guess in zip(call.read, guesses, strict=True)
     )
+    if is_open and name == "_softmax" and result.shape:
+        return Guess(1 / max(result.shape[call.args[1]], 1), is_open=True)  # Metrics check that these add up to 1.
     if is_open and is_float(result.dtype):
-        return unknown
+        is_gathered = name in ("cat", "stack") and set(guesses) == {first}
+        return first if is_gathered and first is not None and first.fill is not None else unknown
     if name in ("gt", "lt") and len(guesses) == 2 and guesses[0] == guesses[1] == values.unknown(torch.float32):
         return unknown  # A search goes on while one score beats another.
     if call.op.is_pointwise and not call.op.is_random:
