@@ -127,6 +127,25 @@ def decoding() -> None:
             tokens, cache = result.logits.argmax(-1), result.past_key_values
 
 
+@torch.no_grad()
+def scoring() -> None:
+    model = llama().eval()
+    with torch.autocast("cuda", torch.bfloat16):
+        on_text(2, 512, is_padded=True)(model)
+
+
+@torch.no_grad()
+def encoding() -> None:
+    layer = nn.TransformerEncoderLayer(512, 8, batch_first=True, norm_first=True, device="cuda").eval()
+    padding = torch.arange(1024, device="cuda").expand(32, -1) > 900
+    layer(torch.randn(32, 1024, 512, device="cuda"), src_key_padding_mask=padding)
+
+
+def recurrent() -> None:
+    model = nn.GRU(512, 1024, 2, device="cuda")
+    train(model, lambda model: model(torch.randn(32, 256, 512, device="cuda"))[0].float().mean(), torch.float16)
+
+
 BF16, FP16 = torch.bfloat16, torch.float16
 FUSED, MOMENTUM = partial(torch.optim.AdamW, fused=True), partial(torch.optim.SGD, momentum=0.9)
 JOBS: dict[str, Callable[[], None]] = {
@@ -138,11 +157,14 @@ JOBS: dict[str, Callable[[], None]] = {
     "Llama, eager attention": lambda: train(llama(BF16, "eager"), on_text(2, 2048)),
     "Llama, LoRA": lambda: train(with_lora(llama(BF16)), on_text(2, 1024)),
     "Llama, decoding": decoding,
+    "Llama, inference under autocast": scoring,
     "GPT-2, accumulating": lambda: train(build("gpt2", "CausalLM", n_layer=4), on_text(2, 512), BF16, accumulated=2),
     "BERT, float32": lambda: train(build("bert", "MaskedLM", num_hidden_layers=4), on_text(16, 256)),
     "BERT, float16 autocast": lambda: train(build("bert", "MaskedLM", num_hidden_layers=4), on_text(16, 512), FP16),
     "T5": lambda: train(build("t5", "Seq2SeqLM", num_layers=3, decoder_start_token_id=0), on_text(8, 512), BF16),
     "nn.Transformer": stock_transformer,
+    "nn.TransformerEncoderLayer, inference": encoding,
+    "GRU, float16 autocast": recurrent,
     "ViT": lambda: train(build("vit", "ImageClassification", num_hidden_layers=4), on_images(64), BF16),
     "ResNet-50, float32": lambda: train(build("resnet", "ImageClassification"), on_images(16), None, MOMENTUM),
     "ResNet-50, float16 autocast": lambda: train(build("resnet", "ImageClassification"), on_images(16), FP16, MOMENTUM),

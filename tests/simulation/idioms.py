@@ -9,7 +9,6 @@ import ast
 import contextlib
 import copy
 import inspect
-import multiprocessing
 import os
 import sys
 import warnings
@@ -22,8 +21,9 @@ import torch.nn.functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from tests import gpu_workers
+
 FILE = Path(__file__).with_name("idioms.tsv")
-SECONDS = 20
 
 
 def ones(dtype, device="cuda"):
@@ -145,29 +145,13 @@ def lines():
         yield (None if line.startswith("#") or not line else context), code, recorded
 
 
-def _without_cudnn():
-    torch.backends.cudnn.enabled = False
-
-
-def _worker():
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["torch", "torch._dynamo"])
-    return context.Pool(1, _without_cudnn)
-
-
 def main():
     os.environ |= {"CUBLAS_WORKSPACE_CONFIG": ":4096:8", "NCCL_SOCKET_IFNAME": "lo", "GLOO_SOCKET_IFNAME": "lo"}
-    # Each line runs in another process, which is replaced if the line hangs or crashes.
-    pool, written = _worker(), [f"# torch {torch.__version__} on {torch.cuda.get_device_name()}"]
-    for context, code, recorded in lines():
-        if context is not None and not (recorded and "--new" in sys.argv):
-            try:
-                recorded = pool.apply_async(verdict, (context, code)).get(SECONDS)
-            except multiprocessing.TimeoutError:
-                recorded, pool, _ = "?", _worker(), pool.terminate()
-        written.append(f"{code}\t{recorded}".rstrip())
-    pool.terminate()
-    FILE.write_text("\n".join([*written, ""]))
+    known = list(lines())
+    asked = [line[:2] for line in known if line[0] is not None and not (line[2] and "--new" in sys.argv)]
+    found = dict(zip(asked, gpu_workers.results(verdict, asked, "?"), strict=True))
+    written = [f"{code}\t{found.get((context, code), recorded)}".rstrip() for context, code, recorded in known]
+    FILE.write_text("\n".join([f"# torch {torch.__version__} on {torch.cuda.get_device_name()}", *written, ""]))
 
 
 if __name__ == "__main__":

@@ -141,6 +141,7 @@ AUTOCAST_TO_16_BITS: Final = _names(
     "_convolution convolution conv1d conv2d conv3d conv_tbc conv_transpose1d conv_transpose2d conv_transpose3d prelu",
     "addmm addmv addr matmul einsum mm mv linalg_vecdot linear addbmm baddbmm bmm chain_matmul linalg_multi_dot",
     "lstm gru rnn_tanh rnn_relu lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell scaled_dot_product_attention",
+    "_thnn_fused_lstm_cell _thnn_fused_gru_cell",
 )
 AUTOCAST_TO_32_BITS: Final = _names(
     "acos asin cosh erfinv exp expm1 log log10 log2 log1p reciprocal rsqrt sinh tan pow softplus",

@@ -10,6 +10,7 @@ import torch
 from typednn import _torch_private as private
 from typednn._rules import cuda
 from typednn.testing._kernels import Kernel, find_op, floats_as
+from typednn.testing._memory import HOST_KERNEL
 from typednn.testing._names import is_simulated
 from typednn.testing._own_kernels import RECURRENT
 
@@ -37,11 +38,18 @@ def kernels() -> dict[str, Kernel]:
     }
     # Which forms of an op are covered changes from one release of torch to the next.
     covered = [*private.ops_with_kernel("AutocastCUDA"), *(op.name() for op in RECURRENT)]
-    return {
+    found: dict[str, Kernel] = {
         name: functools.partial(_run, policy, name)
         for name in covered
         if (policy := policies.get(name.removeprefix("aten::").partition(".")[0]))
     }
+    layers = [op for op in RECURRENT if private.schema_of(op).overload_name]
+    return found | {op.name(): functools.partial(_run_layer, op, found[op.name()]) for op in layers}
+
+
+def _run_layer(op: private.OpOverload, whole: Kernel, /, *args: Any) -> Any:
+    """cuDNN takes a recurrent layer whole. Without it, each op of each step is cast on its own."""
+    return whole(*args) if torch.backends.cudnn.enabled else op.redispatch(HOST_KERNEL, *args)
 
 
 def vision_kernels() -> dict[str, Kernel]:

@@ -22,7 +22,7 @@ _SIZED = "the size of the result depends on values"
 _ALWAYS = {
     **dict.fromkeys(("_local_scalar_dense", "equal", "_ctc_loss", "_linalg_eigh", "_linalg_svd"), _READS),
     **dict.fromkeys(("nonzero", "masked_select", "bincount", "_unique", "_unique2", "unique_dim"), _SIZED),
-    **dict.fromkeys(("unique_consecutive", "unique_dim_consecutive", "nms"), _SIZED),
+    **dict.fromkeys(("unique_consecutive", "unique_dim_consecutive", "nms", "_to_sparse"), _SIZED),
 }
 
 Reason = Callable[[Sequence[Any], dict[str, Any]], str | None]

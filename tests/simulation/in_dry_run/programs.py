@@ -254,7 +254,7 @@ def unknown_token(x):
 
 
 def sampled_by_numpy(x):
-    chances = x[0].softmax(0).tolist()
+    chances = x[0].exp().tolist()
     np.random.choice(1024, p=chances)
 
 

@@ -18,6 +18,9 @@ EXPLAINED = {
 if torch.__version__ < "2.14":
     EXPLAINED[r"rfft\(b\(8\)\)"] = "CUDA refuses it too in this release."
 if torch.__version__ < "2.12":
+    EXPLAINED[r"cross_entropy\(f\(2, 4\), i|mse_loss\(f\(2, grad=True\), h|Adagrad.*fused"] = (
+        "torch's own code differs."
+    )
     EXPLAINED[r"resize_"] = "This release cannot swap a storage's memory."
 if not importlib.util.find_spec("torchvision"):
     EXPLAINED["torchvision"] = "It is not installed."

@@ -17,7 +17,8 @@ def install() -> None:
     # Ahead of the entries of Sim (19) and of CUDA (20).
     torch.serialization.register_package(18, _location, _restore)
     replace("torch.UntypedStorage.device", property(_device))
-    wrap("torch.UntypedStorage.resizable", lambda ask, storage: is_gpu(_true_device(storage)) or ask(storage))
+    for question in ("resizable", "is_shared"):
+        wrap(f"torch.UntypedStorage.{question}", lambda ask, storage: is_gpu(_true_device(storage)) or ask(storage))
     wrap("torch.UntypedStorage.__new__", disguise.with_devices_behind)
 
 
