@@ -9,7 +9,7 @@ from typing import Final
 from typednn._rules import cuda
 from typednn._rules.checks import one_device, tensors_in
 from typednn._rules.libraries.objects import Generator
-from typednn._rules.pointwise import convert
+from typednn._rules.pointwise import convert, overflows_float16
 from typednn._rules.values import (
     BFLOAT16,
     CPU,
@@ -64,6 +64,9 @@ def as_on_gpu(name: str, arguments: Mapping[str, object], result: object) -> obj
     if is_gpu:
         _require_kernel(short, arguments, may_be_cast=isinstance(cast, DTypeValue))
         _require_32_bits(short, arguments)
+        if short in ("full", "full_like", "new_full") and isinstance(result, TensorValue) and result.dtype == FLOAT16:
+            if overflows_float16(value := arguments.get("fill_value")):
+                raise Mismatch("dtype", f"float16 cannot hold {value:g}", fix="take the limit from torch.finfo(dtype)")
     if not isinstance(cast, DTypeValue) or not isinstance(result, TensorValue):
         return result
     is_certain = is_gpu and cast != FLOATING

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import TypeAlias
+from typing import TypeAlias, TypeGuard
 
 from typednn._rules.broadcasting import broadcast, is_higher_kind, number_dtype, require_broadcasts_to
 from typednn._rules.checks import elementwise_device, one_device, tensors_in
@@ -115,3 +116,7 @@ def with_in_place(names: str, *forms: Op) -> dict[str, tuple[Op, ...]]:
 
 def in_place_entries(prefix: str, names: str, *forms: Op) -> dict[str, tuple[Op, ...]]:
     return entries(prefix, " ".join(f"{name}_" for name in names.split()), *map(in_place, forms))
+
+
+def overflows_float16(value: object) -> TypeGuard[float]:
+    return isinstance(value, int | float) and 65504 < abs(value) < math.inf

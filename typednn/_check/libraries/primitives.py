@@ -134,6 +134,12 @@ def on_cpu(m: Machine, value: object) -> object:
 
 
 @primitive
+def as_tensor(m: Machine, value: object) -> object:
+    """What can only be a tensor. An unknown whose device is known becomes one."""
+    return ops.if_surely_tensor(m, value, evidence=True)
+
+
+@primitive
 def host_data(m: Machine) -> object:
     """An unknown that holds no tensor, and gives none: numbers, lists or arrays."""
     return Opaque(harmless=True, is_host_data=True)

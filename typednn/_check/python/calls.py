@@ -51,7 +51,7 @@ def call(m: Machine, callee: object, arguments: Sequence[object] = (), keywords:
             return call(m, method, (callee, *arguments), keywords)
     elif type(callee) is Opaque:
         if device := unknown_modules.gpu_of(m, callee):
-            return unknown_modules.call(m, callee, device, arguments)
+            return unknown_modules.call(m, callee, device, arguments, keywords)
         return _call_unknown(m, callee, arguments, keywords)
     match callee:
         case Descriptor("contextmanager"):

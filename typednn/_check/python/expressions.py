@@ -97,9 +97,16 @@ def _call(m: Machine, node: ast.Call) -> object:
             keywords[keyword.arg] = value
         else:
             for key, item in containers.entries_of(m, value).items():
-                keywords[key if type(key) is str else ANY_KEYWORD] = item if type(key) is str else Opaque()
+                keywords[key if type(key) is str else ANY_KEYWORD] = item if type(key) is str else _any_entry(value)
     m.frame.node = node
     return m.call(callee, arguments, keywords)
+
+
+def _any_entry(mapping: object) -> Opaque:
+    """Of an unknown batch, it is where that is."""
+    if type(mapping) is Opaque and not mapping.free:
+        return Opaque(on_cpu=mapping.on_cpu, on_gpu=mapping.on_gpu and "if a tensor", made=mapping.made)
+    return Opaque()
 
 
 def _dict(m: Machine, node: ast.Dict) -> object:

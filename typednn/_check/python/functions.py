@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from typednn._check.machine import Frame, Machine, Raised
 from typednn._check.project.sources import Source
+from typednn._check.python.containers import part_of
 from typednn._check.python.generators import lazily
 from typednn._check.python.methods import keyword_map
 from typednn._check.report.reasons import observe
@@ -105,6 +106,8 @@ def _bound(
         if rest and signature.is_positional(name):
             item = any_of(m, rest)
             names[name] = Opaque() if name in defaults or type(item) is not Tensor else item
+        elif name not in defaults and type(entry := keywords.get(ANY_KEYWORD)) is Opaque:
+            names[name] = part_of(entry, name) if entry.on_cpu or entry.on_gpu else Opaque()
         else:
             names[name] = defaults[name] if name in defaults and ANY_KEYWORD not in keywords else Opaque()
     if signature.rest:

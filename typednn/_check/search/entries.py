@@ -42,6 +42,7 @@ from typednn._rules.moves import MODULE_MOVES
 from typednn._rules.op import ANY_KEYWORD
 from typednn._rules.values import ANY_SHAPE, CPU, CUDA
 
+_FRAMEWORKS: Final = "typednn._check.libraries.stand_ins.frameworks"
 _FLAGS: Final = (bool, str)
 _ALL: Final = (bool, str, type(None))
 # A method such as `fit` builds its model before it comes to the work.
@@ -248,8 +249,8 @@ def _try_method(m: Machine, cls: Class, name: str, options: Options) -> object:
         if options.kinds:
             # Not its own `train`, which may be a loop of training.
             m.call(m.library_class("torch.nn.Module").find("train"), (instance, Opaque("bool", free=True)))
-    if name == "forward" and type(example := instance.attributes.get("example_input_array")) is Tensor:
-        return m.call_method(instance, name, m.call_method(example, "cuda"))
+    if name == "forward" and type(instance.attributes.get("example_input_array")) in (Tensor, tuple, Map):
+        return m.call(m.attribute(m.external(_FRAMEWORKS), "call_with_example"), (instance,))
     if type(method) is Descriptor and "property" in method.kind:
         return None
     return _call(m, m.attribute(instance, name), tried, options)

@@ -11,7 +11,7 @@ from typednn._check.tensors import ops
 from typednn._check.tensors.translation import from_rule
 from typednn._check.values.hidden import Hidden
 from typednn._check.values.joining import reachable
-from typednn._check.values.objects import MISSING, Gap, Instance, Map, Native, Opaque, Seq, Tensor, samples
+from typednn._check.values.objects import MISSING, Gap, Instance, Keywords, Map, Native, Opaque, Seq, Tensor, samples
 from typednn._rules.checks import layer_device, tensors_in
 from typednn._rules.values import CPU, CUDA, DeviceValue, TensorValue
 
@@ -91,10 +91,12 @@ def gpu_of(m: Machine, callee: Opaque) -> DeviceValue | None:
     return device if isinstance(device, DeviceValue) and device != CPU else None
 
 
-def call(m: Machine, callee: Opaque, device: DeviceValue, arguments: Sequence[object]) -> object:
-    """Only the first argument is judged, since lengths and the like may stay on the CPU."""
+def call(m: Machine, callee: Opaque, device: DeviceValue, arguments: Sequence[object], keywords: Keywords) -> object:
+    """Only the first argument is judged, or keywords that are all on the CPU, since lengths may stay there."""
     module = TensorValue(device, source="module", title="the module")
-    first = arguments[0] if arguments else None
+    named = [x for x in keywords.values() if type(x) is Tensor or type(x) is Opaque]
+    are_on_cpu = all(type(x) is Tensor and x.value.device == CPU for x in named)
+    first = arguments[0] if arguments else named[0] if named and are_on_cpu else None
     if (place := _place(m, callee)) and place.get("takes_any"):
         is_there = (type(first) is Tensor and ops.is_on_gpu(first)) or (type(first) is Opaque and first.on_gpu)
         return Opaque(on_gpu="if a tensor" if is_there else "", made=m.place)

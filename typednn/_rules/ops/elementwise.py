@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 from typing import Final
 
@@ -17,6 +16,7 @@ from typednn._rules.pointwise import (
     floating,
     in_place,
     in_place_entries,
+    overflows_float16,
     require_floats,
     require_numbers,
     with_in_place,
@@ -137,12 +137,7 @@ def _chosen(operands: list[object], default: DTypeValue) -> DTypeValue | None:
 def _filled(operands: list[object], default: DTypeValue) -> DTypeValue | None:
     require_mask(operands[1], BOOL)
     x, _, value = operands
-    if (
-        isinstance(x, TensorValue)
-        and x.dtype == FLOAT16
-        and isinstance(value, int | float)
-        and 65504 < abs(value) < math.inf
-    ):
+    if isinstance(x, TensorValue) and x.dtype == FLOAT16 and overflows_float16(value):
         fix = f"use torch.finfo({x.source}.dtype).{'min' if value < 0 else 'max'}"
         raise Mismatch("dtype", f"{x.label} is float16, which cannot hold {value:g}", x, fix=fix)
     return _promote(operands[:1], default)

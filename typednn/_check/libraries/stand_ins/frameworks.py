@@ -52,6 +52,14 @@ def moved(batch: Any, device: Any) -> Any:
     return mapped(batch, move)
 
 
+def call_with_example(module: Any) -> Any:
+    """As Lightning does for its summary."""
+    example = moved(module.example_input_array, torch.device("cuda"))
+    if surely(example, dict):
+        return module.forward(**example)
+    return module.forward(*example if surely(example, tuple) else [example])
+
+
 class MovingLoader:
     def __init__(self, loader: Any, device: Any) -> None:
         self._loader, self._device = loader, device

@@ -1,6 +1,7 @@
 """jsonargparse's commands that are made from signatures, and its `ArgumentParser` without links or subcommands."""
 
 import dataclasses
+import importlib
 from typing import Any
 
 from typednn._check.configs.primitives import callers_names, member_names, parsed
@@ -179,8 +180,10 @@ class ArgumentParser:
         for callee, name, default in self._groups:
             add_fields(options, callee, add, default, f"{name}.")
         found = Namespace()
-        for name, value in options.read(words)[0].items():
-            found[name] = value
+        values, rest = options.read(words)
+        for name, value in values.items():
+            is_described = is_known(rest) and f"--{name}" not in words and surely(_at(saved, name, None), dict)
+            found[name] = _at(saved, name, None) if is_described else value
         return found
 
     def instantiate(self, cfg: Any, *others: object, **settings: object) -> Any:
@@ -198,6 +201,18 @@ def _instance(cls: Any, values: Any) -> Any:
     given = {}
     for each in parameters(cls):
         value = values[each.name]
-        # A class of another kind is named by its path, in a dict.
-        given[each.name] = _instance(each.cls, value) if is_group(each) else unknown() if each.cls else value
+        if not each.name.startswith("*"):
+            given[each.name] = _instance(each.cls, value) if is_group(each) else by_path(value, each.cls is not None)
     return cls(**given)
+
+
+def by_path(value: Any, is_object: bool = False) -> Any:
+    """Ours: the object that a dict with `class_path` and `init_args` describes. Any other value is as it was."""
+    if not (surely(value, dict) and is_known(value) and "class_path" in value):
+        return unknown() if is_object and surely(value, (str, dict)) else value
+    module, _, name = value["class_path"].rpartition(".")
+    cls: Any = getattr(importlib.import_module(module), name) if is_known(module) and module else None
+    # For a parameter that is a callable, it gives a function that makes the object later.
+    if not surely(cls, type) or not is_object:
+        return unknown()
+    return cls(**{key: by_path(item) for key, item in value.get("init_args", {}).items()})

@@ -5,7 +5,7 @@ from typing import Any
 
 from typednn._check.libraries.primitives import harmless_call, many, read_on_host, unknown
 
-_DRAWING = ("plot", "imshow", "matshow", "scatter", "hist", "contour", "contourf", "pcolormesh")
+_DRAWING = ("plot", "imshow", "matshow", "scatter", "hist", "bar", "contour", "contourf", "pcolormesh")
 _GIVING_AXES = ("figure", "gca", "gcf", "subplot", "add_subplot", "add_axes", "twinx", "ravel", "flatten")
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from typednn._check.libraries.primitives import (
+    as_tensor,
     forget,
     harmless_call,
     host_data,
@@ -33,6 +34,10 @@ _PLAIN_TYPES = (
 # Through these a program may change the size of the last layer.
 _RESIZING = ("resize_token_embeddings", "set_output_embeddings", "lm_head", "cls", "classifier", "score")
 _BASE_SIZED = ("bert", "distilbert", "gpt2", "roberta")
+_PADDING_COLLATORS = (
+    *("DataCollatorWithPadding", "DataCollatorForLanguageModeling"),
+    *("DataCollatorForTokenClassification", "DataCollatorForSeq2Seq"),
+)
 _PLACING = ("device_map", "quantization_config", "load_in_8bit", "load_in_4bit", "tp_plan")
 
 
@@ -48,6 +53,8 @@ def call_other(name: str, /, *arguments: Any, **keywords: Any) -> Any:
         return _Tokenizer()
     if kind.endswith(("Processor", "FeatureExtractor")) and is_loaded:
         return _Processor()
+    if kind in _PADDING_COLLATORS:
+        return _padded if is_known(keywords) and keywords.get("return_tensors", "pt") == "pt" else unknown()
     if kind.endswith("Config"):
         return _config(first if is_loaded else None, kind, keywords)
     if ".modeling_outputs." in name:
@@ -80,6 +87,11 @@ def _config(source: Any, kind: str, changes: Any) -> Any:
     return config
 
 
+def _type_in(kind: str) -> Any:
+    name = kind.removesuffix("Model").removesuffix("LMHead").partition("For")[0].lower()
+    return name if name in _PLAIN_TYPES else unknown("str")
+
+
 def _other_entries() -> Any:
     return dict(many((unknown("str"), unknown())))
 
@@ -103,6 +115,10 @@ class _Model(Pretrained):
             # Its parts may be anywhere, and hooks then move its input.
             forget(self)
         self._kind, self._is_placed, self.config = kind, is_placed, config
+        if surely(config, frameworks.Attributes) and is_known(config):
+            # A class such as `BertModel` tells the type of a model whose config is not at hand.
+            config.setdefault("model_type", _type_in(kind))
+            config.setdefault("hidden_size", unknown("int"))
         self._type, self._width = config["model_type"], config["hidden_size"]
         self.num_labels, self.vocab_size = config["num_labels"], config["vocab_size"]
 
@@ -116,7 +132,7 @@ class _Model(Pretrained):
         return self._weight.device
 
     def _take(self, inputs: Any, named: Any) -> Any:
-        found = [*inputs[:1], *[named.get(name) for name in _INPUTS]]
+        found = [as_tensor(x) for x in (*inputs[:1], *[named.get(name) for name in _INPUTS])]
         first = next((x for x in found if surely(x, torch.Tensor)), None)
         if first is not None and not self._is_placed:
             self._require_here(first)
@@ -222,6 +238,10 @@ class _Tokenizer:
 def _tokens(*sizes: Any) -> Any:
     ids = torch.empty(*sizes, dtype=torch.int64)
     return _Encoding(_other_entries(), input_ids=ids, attention_mask=ids.clone())
+
+
+def _padded(features: Any) -> Any:
+    return _tokens(len(features), unknown("int"))
 
 
 class _Processor:
