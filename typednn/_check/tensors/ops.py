@@ -67,6 +67,7 @@ _MAY_BE_IDLE: Final = re.compile(
     r"contiguous|flatten|atleast_\dd|\w*dropout\w*|asarray|(resolve_)?conj|real|pin_memory"
 )
 _JOINS: Final = frozenset({"torch.cat", "torch.stack", "torch.concat"})
+_SELECTING: Final = frozenset(f"{home}.{name}" for home in ("torch", "Tensor") for name in ("nonzero", "masked_select"))
 _GATHERS: Final = frozenset({"torch.gather", "Tensor.gather"})
 _RESHAPES: Final = frozenset({"Tensor.view", "Tensor.reshape", "torch.reshape"})
 _ARITHMETIC: Final = frozenset(f"__{name}__" for name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"))
@@ -274,6 +275,9 @@ def call_op(m: Machine, name: str, arguments: Sequence[object], keywords: Keywor
             value.sources = (first,)
     if type(value) is Tensor and (short := name.rpartition(".")[2]) in bounds.WATCHED:
         bounds.follow(short, arguments, keywords, value)
+    if type(value) is Tensor and (name in _SELECTING or (name == "Tensor.__getitem__" and len(operands) > 1)):
+        # Other unknown sizes are taken to be at least 1.
+        run.path.constraints[secret_of(value).derive("int", "size", 0)] = (Constraint("<", 0, False),)
     if type(first) is Tensor and first.has_graph and type(value) is Tensor and not run.no_grad:
         value.has_graph = slips.keeps_graph(name)
     if type(value) is Tensor and operands and slips.is_column(value):
