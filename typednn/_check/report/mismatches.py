@@ -213,4 +213,6 @@ def report_discarded(m: Machine, node: ast.expr, moved: Tensor) -> None:
 
 
 def _is_variable(node: ast.expr) -> bool:
+    if type(node) is ast.Subscript:
+        return isinstance(node.slice, ast.Constant | ast.Name) and _is_variable(node.value)
     return type(node) is ast.Name or (type(node) is ast.Attribute and _is_variable(node.value))

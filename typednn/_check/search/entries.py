@@ -27,6 +27,7 @@ from typednn._check.search.trial_arguments import Options, arguments_for, device
 from typednn._check.tensors.hints import described
 from typednn._check.values.joining import forget_placement
 from typednn._check.values.objects import (
+    MISSING,
     Bound,
     Class,
     Descriptor,
@@ -51,11 +52,20 @@ _WHOLE_JOB: Final = GLANCE._replace(steps=4 * GLANCE.steps)
 
 def entries(m: Machine, source: Source, left: Sequence[Position] | None) -> Iterator[Entry]:
     """`left` are the ops that scripts have not shown the use of, if they have shown that of any."""
-    for node in source.tree.body:
+    for node in (*source.tree.body, *_guarded_classes(source.tree.body)):
         if type(node) is ast.FunctionDef and _is_left(node, left) and _means_gpu(source, node):
             yield from _with_options(m, Place(source, node), partial(_try_function, m, source, node), [node])
         elif type(node) is ast.ClassDef and _is_left(node, left):
             yield from _class_entries(m, source, node, left)
+
+
+def _guarded_classes(body: Sequence[ast.stmt]) -> Iterator[ast.ClassDef]:
+    """Those under an `if` or a `try`, as for a package that may be missing."""
+    for node in body:
+        if type(node) is ast.If or type(node) is ast.Try:
+            parts = node.body + node.orelse
+            yield from (part for part in parts if type(part) is ast.ClassDef)
+            yield from _guarded_classes(parts)
 
 
 def unreached_functions(m: Machine, source: Source, reached: Collection[Position]) -> Iterator[Entry]:
@@ -63,12 +73,31 @@ def unreached_functions(m: Machine, source: Source, reached: Collection[Position
     for node in source.tree.body:
         if type(node) is ast.ClassDef:
             yield from _device_owner_entries(m, source, node, reached)
+            yield from _stateless_entries(m, source, node, reached)
         if type(node) is not ast.FunctionDef or node.name.startswith("_") or node in m.reached:
             continue
         if _holds(node, m.report.ops[source.path]) and not _holds(node, reached) and not _may_fail(node):
             trial, options = partial(_try_function, m, source, node), Options(is_placed=False)
             vaguer = partial(other_readings, m, trial, [node], options)
             yield Entry(Place(source, node), partial(trial, options), GLANCE, vaguer, is_shallow=True)
+
+
+def _stateless_entries(
+    m: Machine, source: Source, node: ast.ClassDef, reached: Collection[Position]
+) -> Iterator[Entry]:
+    """A class with no constructor, as one of tests is, only groups its functions."""
+    own = [part for part in node.body if type(part) is ast.FunctionDef]
+    if any(part.name == "__init__" for part in own) or node.decorator_list:
+        return
+    for method in own:
+        if method.name.startswith("_") or method in m.reached or _holds(method, reached):
+            continue
+        if _holds(method, m.report.ops[source.path]) and not _may_fail(method):
+            cls = held(loading.loaded(m, source), node.name)
+            if type(cls) is Class and not cls.is_module and cls.find("__init__") is MISSING:
+                trial, options = partial(_try_method, m, cls, method.name), Options(is_placed=False)
+                vaguer = partial(other_readings, m, trial, [method], options)
+                yield Entry(Place(source, method), partial(trial, options), GLANCE, vaguer, is_shallow=True)
 
 
 def _device_owner_entries(
@@ -142,6 +171,8 @@ def _class_entries(m: Machine, source: Source, node: ast.ClassDef, left: Sequenc
     own = {part.name: part for part in node.body if type(part) is ast.FunctionDef}
     if not own or type(cls := held(loading.loaded(m, source), node.name)) is not Class:
         return
+    if node.col_offset and (cls.place is None or cls.place.node is not node):
+        return  # The other arm has defined it.
     names = ["forward"] if cls.is_module and type(cls.find("forward")) is Function else []
     for name, method in own.items():
         if name != "forward" and _is_left(method, left):
