@@ -26,6 +26,9 @@ if TYPE_CHECKING:
             @property
             def _grad_fn(self) -> tuple[D, E, S]: ...
 
+            # mypy compares members in the order of their names, and this one tells two typed tensors apart at once.
+            def __abs__(self) -> "Tensor[D, E, S]": ...
+
         class Parameter(Tensor[D, E, S], torch.nn.Parameter, Protocol[D, E, S]):  # type: ignore[misc]
             """A typed `torch.nn.Parameter`."""
 

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from sys import intern, stdlib_module_names
-from typing import Any, Final
+from sys import stdlib_module_names
+from typing import Any, Final, TypeVar
 
 from mypy import plugin
 from mypy.nodes import MypyFile, TypeInfo
@@ -47,9 +47,11 @@ from typednn.mypy._features.annotations import Annotations
 from typednn.mypy._features.flow import is_combinator
 from typednn.mypy._flow.syntax import ADDING_LAYERS, PROBE
 from typednn.mypy._site import Call, Hook
-from typednn.mypy._state import RUNNING, Build, remembered
+from typednn.mypy._state import RUNNING, Build, build
 from typednn.mypy._types import names
 from typednn.mypy._versions import fingerprint
+
+H = TypeVar("H")
 
 _UNTOUCHED: Final = stdlib_module_names | {prefix.rstrip(".") for prefix in names.FOREIGN}
 _FEATURES: Final = (devices, iteration, modules, moving, records, size_reads, stock_containers)
@@ -57,6 +59,10 @@ _FUNCTIONS: Final[dict[str, Hook]] = {name: hook for feature in _FEATURES for na
 # The first of these to offer a hook for a method gets it.
 _OF_VALUES: Final = (moving, modules, arithmetic, size_reads, iteration, ops)
 _WITH_METHODS: Final = (*_OF_VALUES, stock, stock_containers, libraries, combinators, outside_changes)
+
+
+def _offered(find: Callable[[str], H], fullname: str) -> H | None:
+    return find(fullname) if names.library_loaded() else None
 
 
 def _owner(fullname: str) -> tuple[TypeInfo | None, str]:
@@ -88,7 +94,6 @@ def _for_mypy(hook: Hook | None, method: str = "") -> Callable[[FunctionContext 
     return None if hook is None else lambda ctx: hook(Call(ctx, method))
 
 
-@remembered
 def _function_signature_hook(fullname: str) -> Callable[[FunctionSigContext], FunctionLike] | None:
     if fullname == records.REPLACE:
         return records.loosen_fields
@@ -97,7 +102,6 @@ def _function_signature_hook(fullname: str) -> Callable[[FunctionSigContext], Fu
     return signatures.loosen_call if signatures.concerns(fullname) else None
 
 
-@remembered
 def _function_hook(fullname: str) -> Callable[[FunctionContext], Type] | None:
     if fullname == split.CONNECT:
         return _for_mypy(split.connect)
@@ -119,7 +123,6 @@ def _function_result(fullname: str) -> Hook | None:
     return construction.construct if isinstance(node, TypeInfo) else signatures.solved
 
 
-@remembered
 def _method_signature_hook(fullname: str) -> Callable[[MethodSigContext], FunctionLike] | None:
     if fullname == PROBE:
         return probes.check_value
@@ -137,7 +140,6 @@ def _method_signature_hook(fullname: str) -> Callable[[MethodSigContext], Functi
     return signatures.loosen_call if signatures.concerns_member(info, method) else None
 
 
-@remembered
 def _method_hook(fullname: str) -> Callable[[MethodContext], Type] | None:
     # mypy has no full name for the method of a type variable, and gives one like "to of Module".
     info, method = _owner(fullname.partition(" of ")[0])
@@ -198,21 +200,19 @@ class TypedNNPlugin(Plugin):
     def get_base_class_hook(self, fullname: str) -> Callable[[ClassDefContext], None] | None:
         return modules.define if names.library_loaded() and modules.is_base(fullname) else None
 
-    # These answers are kept by the identity of the name, which is why it is interned.
-    def get_function_signature_hook(self, fullname: str) -> Callable[[FunctionSigContext], FunctionLike] | None:
-        return _function_signature_hook(intern(fullname)) if names.library_loaded() else None
+    def get_function_signature_hook(self, fullname: str) -> Any:
+        return build().by_name(_offered, _function_signature_hook, fullname)
 
-    def get_function_hook(self, fullname: str) -> Callable[[FunctionContext], Type] | None:
-        return _function_hook(intern(fullname)) if names.library_loaded() else None
+    def get_function_hook(self, fullname: str) -> Any:
+        return build().by_name(_offered, _function_hook, fullname)
 
-    def get_method_signature_hook(self, fullname: str) -> Callable[[MethodSigContext], FunctionLike] | None:
-        return _method_signature_hook(intern(fullname)) if names.library_loaded() else None
+    def get_method_signature_hook(self, fullname: str) -> Any:
+        return build().by_name(_offered, _method_signature_hook, fullname)
 
-    def get_method_hook(self, fullname: str) -> Callable[[MethodContext], Type] | None:
-        return _method_hook(intern(fullname)) if names.library_loaded() else None
+    def get_method_hook(self, fullname: str) -> Any:
+        return build().by_name(_offered, _method_hook, fullname)
 
     def get_attribute_hook(self, fullname: str) -> Callable[[plugin.AttributeContext], Type] | None:
-        if not names.library_loaded():
-            return None
-        info, name = _owner(fullname)
+        # The hook itself is not kept, as the member's type may be inferred later.
+        info, name = build().by_name(_offered, _owner, fullname) or (None, "")
         return attributes.hook(info, name) if info is not None else None

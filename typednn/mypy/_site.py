@@ -23,7 +23,7 @@ from typednn.mypy import _internals as internals
 from typednn.mypy._expressions import source_text, value_of_expression
 from typednn.mypy._flow.equalities import known_at
 from typednn.mypy._flow.guards import guarded_at
-from typednn.mypy._flow.index import Index, index_of
+from typednn.mypy._flow.index import index_of
 from typednn.mypy._flow.lookup import type_of, uses_typednn
 from typednn.mypy._flow.settings import held_device
 from typednn.mypy._flow.syntax import called_name, receiver_of
@@ -46,17 +46,9 @@ DISCARDED_MOVE: Final = ErrorCode("discarded-move", "Check that the result of a 
 class Site:
     def __init__(self, api: CheckerPluginInterface, node: Context) -> None:
         assert isinstance(api, TypeChecker)
-        self.checker = api
-        self.node = node
-
-    @property
-    def index(self) -> Index:
-        return index_of(self.checker.tree)
-
-    @property
-    def is_active(self) -> bool:
-        """Whether this file uses typednn, so that plain torch code in it is to be typed."""
-        return uses_typednn(self.checker.tree)
+        self.checker, self.node, self.index = api, node, index_of(api.tree)
+        # Whether this file uses typednn, so that plain torch code in it is to be typed.
+        self.is_active = uses_typednn(api.tree)
 
     def type_of(self, expr: Expression | None) -> ProperType:
         return type_of(self.checker, expr) if expr else names.ANY

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from functools import cache
 from typing import TYPE_CHECKING, Any, Final, TypeVar
 
 if TYPE_CHECKING:
@@ -22,19 +23,21 @@ R = TypeVar("R")
 _MOST_ANSWERS: Final = 20_000
 
 
-@dataclass
 class Build:
-    modules: dict[str, MypyFile]
-    index: Index | None = None
-    # Each answer is kept with its question, so that no other object gets the same id.
-    answers: dict[tuple[object, int], tuple[Any, object]] = field(default_factory=dict)
-    # The full names of the type variables that were made covariant in some class.
-    covariant: set[str] = field(default_factory=set)
-    # What is read as unknown while a mismatch is tried again.
-    guarded: Guarded | None = None
-    # The expression that is being tried with one of its alternatives, the type of that, and what has gone wrong.
-    assumed: dict[Expression, Type] = field(default_factory=dict)
-    mismatches: list[Mismatch] = field(default_factory=list)
+    def __init__(self, modules: dict[str, MypyFile]) -> None:
+        self.modules = modules
+        self.index: Index | None = None
+        # Each answer is kept with its question, so that no other object gets the same id.
+        self.answers: dict[tuple[object, int], tuple[Any, object]] = {}
+        # Calls a function of a full name, unless its answer is known.
+        self.by_name = cache(operator.call)
+        # The full names of the type variables that were made covariant in some class.
+        self.covariant: set[str] = set()
+        # What is read as unknown while a mismatch is tried again.
+        self.guarded: Guarded | None = None
+        # The expression that is being tried with one of its alternatives, the type of that, and what has gone wrong.
+        self.assumed: dict[Expression, Type] = {}
+        self.mismatches: list[Mismatch] = []
 
 
 # A type leads back to neither its checker nor the plugin, so the build that is running is found here.

@@ -15,7 +15,7 @@ from mypy import nodes
 from mypy.nodes import Expression, NameExpr
 from mypy.plugin import MethodContext
 from mypy.subtypes import is_subtype
-from mypy.types import CallableType, NoneType, Type, TypeVarType, get_proper_type
+from mypy.types import CallableType, NoneType, ProperType, Type, TypeVarType, get_proper_type
 
 from typednn._rules.values import ANY_SHAPE, CPU, FLOAT32, FLOATING, RUN_TIME, DeviceValue, Mismatch
 from typednn.mypy import _internals as internals
@@ -53,10 +53,11 @@ def _alternatives(site: Site, expr: Expression, seen: frozenset[Expression] = fr
     expr = unprobed(expr)
     if isinstance(expr, nodes.ConditionalExpr):
         origins = [Origin(branch).after(expr) for branch in (expr.if_expr, expr.else_expr)]
-    elif isinstance(expr, NameExpr) and expr not in seen:
+    elif isinstance(expr, NameExpr) and expr not in seen and not is_a(site.type_of(expr), "builtins.int"):
         origins = origins_of(site.index, expr)
     elif isinstance(expr, nodes.MemberExpr):
-        return _optional_member(site, expr) or _either_layer(site, expr)
+        kinds = read.union_items(site.type_of(expr))
+        return _optional_member(site, expr, kinds) or _either_layer(site, expr, kinds) if len(kinds) > 1 else []
     else:
         results: list[Alternative] = site.index.cache[Alternative].get(expr, [])
         return results
@@ -114,20 +115,19 @@ def _as_met(site: Site, expr: Expression, option: Alternative) -> Type | None:
     return option.type
 
 
-def _optional_member(site: Site, member: nodes.MemberExpr) -> list[Alternative]:
+def _optional_member(site: Site, member: nodes.MemberExpr, options: list[ProperType]) -> list[Alternative]:
     """A member such as a bias, which is a tensor or None."""
-    options = read.union_items(site.type_of(member))
     tensors = [option for option in options if is_a(option, names.TENSOR)]
     is_optional = len(options) == 2 and len(tensors) == 1 and NoneType in map(type, options)
     variable = variable_of(site.checker, member) if is_optional else None
     return [Alternative(tensors[0], variable.line, frozenset())] if variable and site.owns(variable) else []
 
 
-def _either_layer(site: Site, member: nodes.MemberExpr) -> list[Alternative]:
+def _either_layer(site: Site, member: nodes.MemberExpr, options: list[ProperType]) -> list[Alternative]:
     """A member such as `Conv2D(...) if wider else Identity()`. Any branch on the way may be there to tell which."""
-    options, value = read.union_items(site.type_of(member)), site.index.symbol(member).only_value
-    if len(options) < 2 or not all(is_a(option, names.TORCH_MODULE) for option in options):
+    if not all(is_a(option, names.TORCH_MODULE) for option in options):
         return []
+    value = site.index.symbol(member).only_value
     if not isinstance(value, nodes.ConditionalExpr) or any(test.is_branch for test in tests_before(site.index, member)):
         return []
     return [Alternative(option, value.line, frozenset([value])) for option in options]

@@ -79,8 +79,9 @@ class Annotations:
         if tree is None or options is None or self.analyzer is None:
             return
         # The daemon analyses a function again without parsing it, and makes new variables for it.
-        build().index = None
-        build().answers.clear()
+        state = build()
+        state.index, state.answers = None, {}
+        state.by_name.cache_clear()
         self.file = self.visits.get(tree.fullname) or _Visit()
         if self.file.body is tree.defs and self.file.was_loaded == names.library_loaded():
             return

@@ -11,10 +11,10 @@ from itertools import permutations
 from mypy import nodes
 from mypy.nodes import Context, Expression, MemberExpr
 
-from typednn.mypy._flow.guards import ASKING_FOR_GPUS, FACTS, picks_device, tests_before, with_flags
+from typednn.mypy._flow.guards import ASKING_FOR_GPUS, FACTS, tests_before, with_flags
 from typednn.mypy._flow.index import Index
 from typednn.mypy._flow.origins import Choice
-from typednn.mypy._flow.syntax import Loop, Reference, chain, is_probe
+from typednn.mypy._flow.syntax import Loop, Reference, chain, is_probe, names_device
 
 
 def _tests(choice: Choice) -> list[Expression]:
@@ -76,7 +76,6 @@ class Path:
 
     def picks_device(self) -> bool:
         """Whether it turns on the test that picks the program's device, such as `torch.cuda.is_available()`."""
-        index = self.index
-        picking = [e.cond for e in index.of_kind(nodes.ConditionalExpr) if picks_device(index, e.cond)]
+        picking = [choice.cond for choice in self.index.of_kind(nodes.ConditionalExpr) if names_device(choice)]
         subjects = self._subjects(self.tests)
         return any(use.name in ASKING_FOR_GPUS for use in subjects) or bool(subjects & self._subjects(picking))

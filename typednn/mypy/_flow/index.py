@@ -23,6 +23,7 @@ from typing import Any, Final, NamedTuple, TypeVar, TypeVarTuple
 
 from mypy import nodes
 from mypy.nodes import CallExpr, ClassDef, Context, Expression, FuncItem, MemberExpr, MypyFile, NameExpr, Node, TypeInfo
+from mypy.patterns import Pattern
 from mypy.types import CallableType, Instance, Type, get_proper_type
 
 from typednn.mypy._flow import syntax
@@ -105,6 +106,7 @@ class Index:
         self._kinds: defaultdict[type, list[Any]] = defaultdict(list)
         self._spans: dict[Context, range] = {}
         self._scopes: dict[Context, Node] = {}
+        self._binders: dict[Context, Node] = {}
         self._enter(tree, tree)
 
     def _enter(self, node: Node, scope: Node) -> None:
@@ -112,21 +114,26 @@ class Index:
         self._nodes.append(node)
         self._kinds[kind].append(node)
         self._scopes[node] = scope
-        if isinstance(node, (NameExpr, MemberExpr)):
+        if isinstance(node, Reference):
             self.named[node.name].append(node)
         elif isinstance(node, nodes.Argument):
             self.named[node.variable.name].append(node)
+            self._binders[node] = scope
             scope = self._scopes[scope]  # Its default is worked out where the function is defined.
-        for position, child in enumerate(syntax.children(node)):
+        elif kind in syntax.TARGETS or isinstance(node, Pattern):
+            self._binders.update(dict.fromkeys(syntax.bound_by(node), node))
+        # So is the first thing that a comprehension goes over.
+        inner = node if kind in _SCOPES else scope
+        seen = scope if isinstance(node, Comprehension) else inner
+        for child in syntax.children(node) if kind is not NameExpr else ():
             self.parent[child] = node
-            # So is the first thing that a comprehension goes over.
-            inner = node if kind in _SCOPES and (position or not isinstance(node, Comprehension)) else scope
             if type(child) is CallExpr and syntax.is_probe(child):
                 self.parent[child.args[0]] = node
-                self._enter(child.args[0], inner)
-                self._spans[child], self._scopes[child] = self._spans[child.args[0]], inner
+                self._enter(child.args[0], seen)
+                self._spans[child], self._scopes[child] = self._spans[child.args[0]], seen
             else:
-                self._enter(child, inner)
+                self._enter(child, seen)
+            seen = inner
         self._spans[node] = range(start, len(self._nodes))
 
     def of_kind(self, kind: type[N]) -> list[N]:
@@ -168,11 +175,14 @@ class Index:
         return self._scopes.get(node)
 
     def function(self, node: Context) -> FuncItem | None:
-        return next((parent for parent in self.ancestors(node) if isinstance(parent, FuncItem)), None)
+        scope = self._scopes.get(node, self.tree)
+        return scope if isinstance(scope, FuncItem) else None if scope is self.tree else self.function(scope)
 
     def statement(self, node: Context) -> Context:
         """The innermost statement that is or holds the node."""
-        return next((part for part in (node, *self.ancestors(node)) if isinstance(part, nodes.Statement)), node)
+        return (
+            node if isinstance(node, nodes.Statement) or node not in self.parent else self.statement(self.parent[node])
+        )
 
     def original(self, node: Context) -> Context:
         """The node as it was written. mypy checks copies of a function whose type variables list their values."""
@@ -216,15 +226,12 @@ class Index:
 
     def entered_at(self, node: Context) -> list[Expression]:
         """The context managers that are active at a node."""
-        holders = (self.parent.get(b) for b in self.ancestors(self.original(node)) if isinstance(b, nodes.Block))
-        return [expr for holder in holders if isinstance(holder, nodes.WithStmt) for expr in holder.expr]
+        holders = (s for s in self.of_kind(nodes.WithStmt) if self.contains(s.body, self.original(node)))
+        return [expr for holder in holders for expr in holder.expr]
 
     def binder_of(self, target: Context) -> Node | None:
         """The statement or expression that gives the target a value, if it is one."""
-        holder = self.parent.get(target)
-        while isinstance(holder, (nodes.TupleExpr, nodes.ListExpr, nodes.StarExpr)):
-            holder = self.parent[holder]
-        return holder if holder and (type(target) is nodes.Argument or target in syntax.bound_by(holder)) else None
+        return self._binders.get(target)
 
     def target_of(self, value: Context) -> Expression | None:
         """What an assignment gives the whole value to."""
@@ -258,7 +265,7 @@ class Index:
         return symbol
 
     def _add(self, symbol: Symbol, reference: Reference | nodes.Argument) -> None:
-        if (statement := self.binder_of(reference)) is not None:
+        if (statement := self._binders.get(reference)) is not None:
             values = syntax.paired_values(statement) if isinstance(statement, nodes.AssignmentStmt) else {}
             value = values.get(reference) if isinstance(reference, Reference) else None
             symbol.bindings.append(Binding(reference, statement, value))
@@ -271,7 +278,7 @@ class Index:
         uses = [use for use in self.named.get(name, ()) if not isinstance(use, MemberExpr)]
         declarations = self._kinds[nodes.GlobalDecl] + self._kinds[nodes.NonlocalDecl]
         declared = {self._scopes[declaration]: declaration for declaration in declarations if name in declaration.names}
-        binding = {self._bound_in(use) for use in uses if self.binder_of(use)} - declared.keys()
+        binding = {self._bound_in(use) for use in uses if use in self._binders} - declared.keys()
         symbols: dict[Node, Symbol] = {}
         found: dict[Context | None, Symbol] = {}
         for use in uses:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from operator import attrgetter
 from typing import Any, Final, TypeVar
 
 from mypy import nodes
@@ -67,9 +66,8 @@ _FIELDS: Final[dict[tuple[type, ...], tuple[str, ...]]] = {
     (nodes.DictionaryComprehension,): ("sequences", "indices", "condlists", "key", "value"),
 }
 CHILDREN: Final = {kind: fields for kinds, fields in _FIELDS.items() for kind in kinds}
-_GETTERS: Final = {kind: attrgetter(*fields) for kind, fields in CHILDREN.items()}
 # Of those, the fields that hold what it binds.
-_TARGETS: Final[dict[type, str]] = {
+TARGETS: Final[dict[type, str]] = {
     AssignmentStmt: "lvalues",
     nodes.OperatorAssignmentStmt: "lvalue",
     nodes.ForStmt: "index",
@@ -80,19 +78,19 @@ _TARGETS: Final[dict[type, str]] = {
 }
 
 
-def _gather(field: Any, found: list[Any]) -> list[Any]:
-    """Adds the nodes in a field, which may be None or lists within lists."""
-    if isinstance(field, Node):
-        found.append(field)
-    elif type(field) is list or type(field) is tuple:
-        for item in field:
-            _gather(item, found)
+def _gather(fields: Iterable[Any], found: list[Any]) -> list[Any]:
+    """Adds the nodes in the fields, each of which may be None or lists within lists."""
+    for field in fields:
+        if isinstance(field, Node):
+            found.append(field)
+        elif type(field) is list or type(field) is tuple:
+            _gather(field, found)
     return found
 
 
 def children(node: Context) -> list[Node]:
-    if (fields := _GETTERS.get(type(node))) is not None:
-        return _gather(fields(node), [])
+    if (fields := CHILDREN.get(type(node))) is not None:
+        return _gather(map(node.__getattribute__, fields), [])
     return [name for name in get_subexpressions(node) if type(name) is NameExpr] if isinstance(node, Pattern) else []
 
 
@@ -121,11 +119,11 @@ def _mark(expr: Context | None) -> str:
 
 
 def is_probe(expr: Context | None) -> bool:
-    return _mark(expr) == PROBE_MARK
+    return type(expr) is CallExpr and _mark(expr) == PROBE_MARK
 
 
 def unprobed(expr: Expression) -> Expression:
-    return expr.args[0] if isinstance(expr, CallExpr) and is_probe(expr) else expr
+    return expr.args[0] if type(expr) is CallExpr and _mark(expr) == PROBE_MARK else expr
 
 
 def step_of(expr: Context) -> str:
@@ -218,7 +216,7 @@ def entries(expr: Context | None) -> dict[str, Expression] | None:
 
 
 def targets(row: Expression) -> Iterator[Expression]:
-    if isinstance(row, nodes.TupleExpr | nodes.ListExpr | nodes.StarExpr):
+    if isinstance(row, (nodes.TupleExpr, nodes.ListExpr, nodes.StarExpr)):
         for item in items_of(row):
             yield from targets(item)
     else:
@@ -227,9 +225,9 @@ def targets(row: Expression) -> Iterator[Expression]:
 
 def bound_by(node: Context) -> list[Expression]:
     """The targets of an assignment, a loop, a `with` and their kin. Any name in a pattern is taken for one."""
-    field = _TARGETS.get(type(node))
-    rows = getattr(node, field) if field else children(node) if isinstance(node, Pattern) else []
-    return [target for row in _gather(rows, []) for target in targets(row)]
+    if (field := TARGETS.get(type(node))) is None:
+        return _gather(children(node), []) if isinstance(node, Pattern) else []
+    return [target for row in _gather([getattr(node, field)], []) for target in targets(row)]
 
 
 def paired_values(statement: AssignmentStmt) -> dict[Expression, Expression]:

@@ -81,9 +81,14 @@ def file_of(fullname: str) -> MypyFile:
 
 def instance(fullname: str, *args: Type) -> Instance:
     """An instance of a class that must exist. Omitted type arguments are Any."""
+    blank: Instance = build().by_name(_blank, fullname)
+    return Instance(blank.type, args + blank.args[len(args) :]) if args else blank
+
+
+def _blank(fullname: str) -> Instance:
     info = find(fullname)
     assert isinstance(info, TypeInfo), fullname
-    return Instance(info, args + (ANY,) * (len(info.type_vars) - len(args)))
+    return Instance(info, [ANY] * len(info.type_vars))
 
 
 def is_a(typ: Type, fullname: str) -> TypeGuard[Instance]:
