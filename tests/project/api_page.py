@@ -15,8 +15,8 @@ SUBMODULES = ("typednn.testing", "typednn.split", "typednn.nvflare")
 # A name goes under the first title that lists the start of its module's name.
 SECTIONS = {
     "Devices": ("_devices",),
-    "Tensors and sizes": ("_tensor", "_shorthands", "_dtypes", "_sizes"),
-    "Modules and moving": ("_module", "_moving", "_on_device", "_pinned", "_build"),
+    "Tensors and sizes": ("_types.tensor", "_types.shorthands", "_dtypes", "_types.sizes"),
+    "Modules and moving": ("_module", "_moves", "_types.on_device", "_build"),
     "Layers": ("_layers",),
     "Weights": ("_weights",),
     "Errors and checks": ("",),
@@ -193,6 +193,8 @@ def page():
     for title, names in public_names().items():
         links = (f"[`{name_of(node)}`](#{name_of(node).lower()})" for _, node in names)
         parts += [f"## {title}", " ".join(links), *(part for found in names for part in entry(*found))]
+    dims = ast.get_docstring(ast.parse(source_of("typednn.dims").read_text()))
+    parts += ["## `typednn.dims`", " ".join(f"`{name}`" for name in sorted(exports("typednn.dims"))), dims]
     return "\n\n".join(parts) + "\n"
 
 

@@ -23,7 +23,7 @@ from typednn.mypy._flow.syntax import CHILDREN, Loop
 
 _USED: Final[dict[type, str]] = {
     TypeChecker: "accept analyze_index_variables binder current_node_deferred errors expr_checker local_type_map "
-    "lookup_type_or_none return_types scope store_type tree tscope",
+    "lookup_type_or_none module_refs modules return_types scope store_type tree tscope",
     ExpressionChecker: "accept analyze_external_member_access in_lambda_expr type_context type_overrides",
     ConditionalTypeBinder: "allow_jump declarations frame_context frames get is_unreachable put try_frames version",
     Frame: "types",
@@ -146,7 +146,9 @@ def unwatched(checker: TypeChecker) -> Iterator[None]:
     checker.errors._watchers = watchers
 
 
-def depend_on(checker: TypeChecker, fullname: str) -> None:
-    """Has the daemon check this code again when a definition changes, though the code never names it."""
+def depend_on(checker: TypeChecker, owner: str, name: str) -> None:
+    """Has this code checked again when a member of a module or class changes, though the code never names it."""
+    if owner in checker.modules:
+        checker.module_refs.add(owner)
     if checker.options.fine_grained_incremental:
-        checker.tree.plugin_deps.setdefault(make_trigger(fullname), set()).add(checker.tscope.current_target())
+        checker.tree.plugin_deps.setdefault(make_trigger(f"{owner}.{name}"), set()).add(checker.tscope.current_target())

@@ -24,12 +24,13 @@ from typednn.mypy._expressions import source_text, value_of_expression
 from typednn.mypy._flow.equalities import known_at
 from typednn.mypy._flow.guards import guarded_at
 from typednn.mypy._flow.index import index_of
-from typednn.mypy._flow.lookup import type_of, uses_typednn
+from typednn.mypy._flow.lookup import method_owner, type_of, uses_typednn
 from typednn.mypy._flow.settings import held_device
-from typednn.mypy._flow.syntax import called_name, receiver_of
+from typednn.mypy._flow.syntax import called_name, receiver_of, written
 from typednn.mypy._state import build
 from typednn.mypy._types import names, read
 from typednn.mypy._types.fixes import pasteable
+from typednn.mypy._types.transform import mentions_ours
 from typednn.mypy._types.unify import Given
 from typednn.mypy._types.widening import merged
 
@@ -49,6 +50,12 @@ class Site:
         self.checker, self.node, self.index = api, node, index_of(api.tree)
         # Whether this file uses typednn, so that plain torch code in it is to be typed.
         self.is_active = uses_typednn(api.tree)
+
+    @property
+    def is_plain_code(self) -> bool:
+        """Whether it is in a function that has nothing of typednn in its signature or its class."""
+        function, owner = self.checker.scope.top_level_function(), method_owner(self.checker)
+        return bool(function and not mentions_ours(function.type) and not (owner and owner.has_base(names.MODULE)))
 
     def type_of(self, expr: Expression | None) -> ProperType:
         return type_of(self.checker, expr) if expr else names.ANY
@@ -122,6 +129,19 @@ class Site:
             # After a branch mypy falls back on the declared type, so that must admit both.
             self.declare(expr, variable, new if self.is_for_good(expr) else make_simplified_union([variable.type, new]))
         self.put(expr, new)
+
+    @property
+    def is_discarded(self) -> bool:
+        """Whether a call's result is dropped, and it is not there only to see if it raises."""
+        index = self.index
+        if not index.is_dropped(self.node):
+            return False
+        holder = index.parent.get(block := index.parent[index.statement(self.node)])
+        if isinstance(holder, nodes.WithStmt):
+            exits = (internals.member_type(self.checker, self.type_of(e), "__exit__", e) for e in holder.expr)
+            return all(hasattr(f, "ret_type") and names.class_name(f.ret_type) != "builtins.bool" for f in exits)
+        is_tried = isinstance(holder, nodes.TryStmt) and holder.handlers and block is holder.body
+        return not is_tried or len(written(block)) > 1
 
     def put(self, expr: Expression, new: Type) -> None:
         internals.put(self.checker, expr, new)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import importlib.util
+import os
 import re
 import sys
 from functools import cache
@@ -55,7 +56,8 @@ def _refusing(reason: str) -> type[Plugin]:
 @cache
 def fingerprint() -> str:
     """Changes whenever the types that the plugin infers may: with its code, the rules, and the release of torch."""
-    paths = [path for part in ("mypy", "_rules") for path in sorted((_PACKAGE / part).rglob("*.py"))]
+    folders = (found for part in ("mypy", "_rules") for found in os.walk(_PACKAGE / part))
+    paths = sorted(os.path.join(folder, name) for folder, _, files in folders for name in files if name.endswith(".py"))
     if (torch := importlib.util.find_spec("torch")) is not None and torch.origin is not None:
-        paths.append(Path(torch.origin).with_name("version.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
+        paths.append(os.path.join(os.path.dirname(torch.origin), "version.py"))
+    return hashlib.sha256(b"".join(Path(path).read_bytes() for path in paths)).hexdigest()

@@ -57,8 +57,9 @@ def may_have_moved(trainer: Trainer, gpu: torch.device, where: Device) -> None:
 def stays(gpu: torch.device) -> None:
     moved, other = Linear(2, 2, device="cuda"), Linear(2, 2, device="cuda")
     fetch(moved, other)
-    passes_on(other, gpu)
     reveal_type((moved, other))  # T: tuple[Linear[Any, 2, 2, F32], Linear[Cuda[Any], 2, 2, F32]]
+    passes_on(other, gpu)
+    reveal_type(other)  # T: Linear[Any, 2, 2, F32]
     host = Linear(2, 2)
     in_place(host, Cpu())
     _ = to_device(host, gpu)

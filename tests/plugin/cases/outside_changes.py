@@ -107,7 +107,9 @@ def asserted(x: Float[D, B, W], y: Float[D, T, W]) -> Float[D, B, W]:
     return x + y
 
 
-def prepare(value: T, device: str) -> T:
+def prepare(value: T, where: str) -> T:
+    if isinstance(value, torch.nn.Module):
+        value.to(where)
     return value
 
 

@@ -314,6 +314,8 @@ def untyped_arrays(x: Float[Cuda, B], ended: Any, cut_off: Any, flag: bool) -> N
     if flag:
         done = cut_off
     x * torch.Tensor(done)
+    reveal_type(torch.LongTensor(ended))  # T: Tensor[Cpu, I64, tuple[Any, ...]]
+    reveal_type(torch.Tensor([[1, 2, 3]]))  # T: Tensor[Cpu, F32, tuple[1, 3]]
 
 
 def indexed_by_arrays(x: Float[Cuda, B, L[4]], count: int, unknown: np.ndarray) -> None:

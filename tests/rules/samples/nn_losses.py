@@ -73,7 +73,7 @@ def pairs(rng):
 
 def ctc(rng):
     lengths = (rng.tensor((2 + rng.chance(0.1),), torch.int64, rng.choice(["cpu", None])) for _ in range(2))
-    targets = torch.ones(2, 2, dtype=torch.int64, device=rng.choice(["cpu", rng.device]))
+    targets = torch.ones(2 + rng.chance(0.1), 2, dtype=torch.int64, device=rng.choice(["cpu", rng.device]))
     return call(rng.floats(rng.choice([(5, 2, 3)] * 8 + [(2, 5, 3), (5,)])), targets, *lengths, **reduction(rng))
 
 

@@ -221,10 +221,14 @@ def triplets(
     return TensorValue(shape=ranked(anchor, positive, negative)).sizes[:-1]
 
 
-def aligned(log_probs: TensorValue, input_lengths: object, target_lengths: object) -> Shape:
+def aligned(log_probs: TensorValue, targets: object, input_lengths: object, target_lengths: object) -> Shape:
     fix = "put time first, then the batch, then the classes"
     require_shape(_WHO, log_probs, (ANY_SIZE,) * 3, (ANY_SIZE,) * 2, fix=fix)
     batch = log_probs.sizes[1:-1]
+    if batch and isinstance(targets, TensorValue) and len(targets.shape) == 2 and has_rank(targets.shape):
+        require_shape(
+            _WHO, targets, (*batch, ANY_SIZE), fix=f"give one row per sample, on axis 1 of {log_probs.source}"
+        )
     for lengths in (input_lengths, target_lengths):
         if batch and isinstance(lengths, TensorValue) and len(lengths.shape) == 1:
             require_shape(_WHO, lengths, batch, fix=f"give one length per sample, on axis 1 of {log_probs.source}")

@@ -15,7 +15,7 @@ from typednn._rules.values import FLOATING
 from typednn.mypy._features.members import changed_in_place
 from typednn.mypy._flow import syntax
 from typednn.mypy._flow.syntax import called_name, is_self, items_of, root, unprobed
-from typednn.mypy._site import Call
+from typednn.mypy._site import Site
 from typednn.mypy._types import names
 from typednn.mypy._types.transform import moving_parts, nested, on_device, with_dtype
 
@@ -50,25 +50,25 @@ def _references(value: Expression, relation: _Relation = _Relation.SAME) -> Iter
             yield from _references(part, _Relation.HOLDER)
 
 
-def _links(call: Call) -> Iterator[tuple[Expression, Expression]]:
+def _links(site: Site) -> Iterator[tuple[Expression, Expression]]:
     """Each name of the function that may hold another, with that other."""
-    index, function = call.index, call.index.function(call.node)
+    index, function = site.index, site.index.function(site.node)
     for part in index.inside(function or index.tree):
         given = syntax.paired_values(part) if isinstance(part, nodes.AssignmentStmt) else {}
         if isinstance(part, nodes.ForStmt):
             given = dict.fromkeys(syntax.bound_by(part), part.expr)
-        for target in (target for target in given if index.function(target) is function and _has_weights(call, target)):
+        for target in (target for target in given if index.function(target) is function and _has_weights(site, target)):
             # Two models that were built from one config have nothing else in common.
-            for other, relation in (found for found in _references(given[target]) if _has_weights(call, found[0])):
+            for other, relation in (found for found in _references(given[target]) if _has_weights(site, found[0])):
                 if relation is not _Relation.PART:
                     yield target, other
                 if relation is not _Relation.HOLDER or isinstance(part, nodes.ForStmt):
                     yield other, target
 
 
-def _moving_with(call: Call, moved: list[Expression]) -> list[Expression]:
+def _moving_with(site: Site, moved: list[Expression]) -> list[Expression]:
     """The parts of what moves, and then all that holds any of those."""
-    links = list(_links(call))
+    links = list(_links(site))
     keys = [(literal_hash(holder), literal_hash(part)) for holder, part in links]
     parts = syntax.closure(map(literal_hash, moved), lambda key: (part for holder, part in keys if holder == key))
     found = syntax.closure(parts, lambda key: (holder for holder, part in keys if part == key))
@@ -76,22 +76,22 @@ def _moving_with(call: Call, moved: list[Expression]) -> list[Expression]:
     return [expr for key, expr in named.items() if key in found and key is not None]
 
 
-def _has_weights(call: Call, expr: Expression) -> bool:
-    typ = call.current_type(expr) if isinstance(expr, NameExpr | MemberExpr) and literal_hash(expr) else None
+def _has_weights(site: Site, expr: Expression) -> bool:
+    typ = site.current_type(expr) if isinstance(expr, NameExpr | MemberExpr) and literal_hash(expr) else None
     return typ is not None and any(names.is_a(part, base) for part in nested(typ) for base in _WEIGHTS)
 
 
-def forget_others(call: Call, receiver: Expression, change: Change) -> None:
+def forget_others(site: Site, receiver: Expression, change: Change) -> None:
     """After `receiver.to(...)`, forgets the place of all else in the function that shares weights with it."""
     moved = root(receiver)
     is_named = isinstance(moved, NameExpr | MemberExpr)
     start = [moved] if is_named else [expr for expr, _ in _references(moved)]
-    for other in _moving_with(call, start):
-        typ = call.current_type(other)
+    for other in _moving_with(site, start):
+        typ = site.current_type(other)
         if typ is None or (is_named and literal_hash(other) == literal_hash(moved)):
             continue
         homes = [home for part, home in moving_parts(typ) if any(names.is_a(part, base) for base in _WEIGHTS)]
         new = on_device(typ, names.ANY) if change.moves and any(home != change.device for home in homes) else typ
         new = with_dtype(new, FLOATING) if change.converts and homes else new
         if new is not typ:
-            changed_in_place(call, other, new)
+            changed_in_place(site, other, new)

@@ -28,7 +28,7 @@ from typednn.mypy._types.names import is_a
 from typednn.mypy._types.transform import converted_to, mentions_ours, nested, normalize, rewrite, with_dtype
 
 _VIEWS: Final = ("T", "mT", "H", "mH", "real", "imag")
-_SETTINGS: Final = {name for layer in TYPED.values() for name in layer.type_arguments} - {"device", "dtype"}
+_SETTINGS: Final = {name for layer in TYPED.values() for name in (layer.typed or "").split()} - {"device", "dtype"}
 
 
 def hook(info: TypeInfo, name: str) -> Callable[[AttributeContext], Type] | None:

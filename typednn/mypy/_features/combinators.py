@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial, reduce
 from typing import Final
 
-from mypy.nodes import ARG_STAR, TypeInfo
-from mypy.types import CallableType, Instance, Type, UnionType, get_proper_type
+from mypy.nodes import TypeInfo
+from mypy.types import CallableType, Instance, Type, UnionType, UnpackType, get_proper_type
 
 from typednn._rules.values import ANY_SHAPE, Mismatch, TensorValue
 from typednn.mypy._features import module_collections
-from typednn.mypy._features.flow import COLLECTIONS, Flow, Part, is_too_large, listed
+from typednn.mypy._features.flow import COLLECTIONS, Flow, Part, is_too_large, listed, single
 from typednn.mypy._features.layers import as_constructed
 from typednn.mypy._features.members import changed_in_place
 from typednn.mypy._features.outside_changes import forget_sizes_of_owners
@@ -74,14 +75,24 @@ def check_parts(site: Call, model: Type) -> Type:
 
 
 def _listed_parts(site: Call) -> list[Type] | None:
-    given = site.positional()
-    if given is not None:
-        if any(is_a(get_proper_type(item.type), "builtins.dict") for item in given):
-            return None
-        return [write.tuple_type([as_layer(item.type) for item in given])]
-    # With `*layers` of unknown length, only what all the layers share is known.
-    rows = [read.arguments(a.type, "typing.Iterable") if a.kind == ARG_STAR else (a.type,) for a in site.arguments]
-    return [instance("builtins.tuple", reduce(shared, (as_layer(row[0]) for row in rows)))] if all(rows) else None
+    if site.is_partial or any(is_a(site.type_of(argument.expr), "builtins.dict") for argument in site.arguments):
+        return None
+    return [parts_given(site, partial(reduce, shared))]
+
+
+def parts_given(call: Call, common: Callable[[list[Type]], Type]) -> Type:
+    """The layers passed. From the first `*layers` to the last, only what they have in `common` is known."""
+    if (given := call.positional()) is not None:
+        return write.tuple_type([as_layer(item.type) for item in given])
+    parts = [as_layer(argument.type) for argument in call.arguments]
+    stars = [position for position, argument in enumerate(call.arguments) if argument.kind.is_star()]
+    start, stop = min(stars, default=0), max(stars, default=len(parts)) + 1
+    items: list[Type] = []
+    for argument, part in zip(call.arguments[start:stop], parts[start:stop], strict=True):
+        items += module_collections.contents(call, argument.expr, named=False) if argument.kind.is_star() else [part]
+    middle = instance("builtins.tuple", common(items) if items else ANY)
+    parts[start:stop] = [UnpackType(middle)]
+    return write.tuple_type(parts) if len(parts) > 1 else middle
 
 
 def _held_parts(site: Call, layer: TypeInfo) -> list[Type] | None:
@@ -123,27 +134,26 @@ def _look_inside(layer: TypeInfo, call: Call) -> Type:
     whole = get_proper_type(call.receiver.type)
     if not is_a(whole, layer.fullname) or (parts := listed(read.as_base(whole, layer.fullname).args[1])) is None:
         return call.default
-    first, rest = parts
-    any_part = any_of([*first, *([rest] if rest else [])])
+    any_part, is_fixed = any_of(parts), UnpackType not in map(type, parts)
     if call.method == "__iter__":
         return instance("typing.Iterator", any_part)
     index = call.value(call.arguments[0]) if call.arguments else None
     if isinstance(index, slice):
         if whole.type != layer:
             return call.default
-        if rest is not None:
-            return whole
+        if not is_fixed:
+            return whole if len(parts) == 1 else call.default
         if not all(isinstance(bound, int | None) for bound in (index.start, index.stop, index.step)) or index.step == 0:
             return call.default
-        kept = write.tuple_type(first[index])
+        kept = write.tuple_type(parts[index])
         return whole.copy_modified(args=[whole.args[0] if moving_parts(kept) else ANY, kept])
-    if not isinstance(index, int) or rest is not None:
+    if not isinstance(index, int) or not is_fixed:
         return any_part if names.class_name(call.default) != layer.fullname else call.default
-    if not -len(first) <= index < len(first):
-        message = f'"{layer.name}" has {len(first)} layers, so there is no layer {index}; use a smaller index'
+    if not -len(parts) <= index < len(parts):
+        message = f'"{layer.name}" has {len(parts)} layers, so there is no layer {index}; use a smaller index'
         call.report(Mismatch("shape", message))
         return ANY
-    return _unpinned(first[index])
+    return _unpinned(parts[index])
 
 
 def _unpinned(part: Type) -> Type:
@@ -153,5 +163,5 @@ def _unpinned(part: Type) -> Type:
 
 def any_of(parts: list[Type]) -> Type:
     """What all the parts share. Of layers of several classes, any attribute may be the right one."""
-    one = get_proper_type(merged(UnionType(list(map(_unpinned, parts))))) if parts else ANY
+    one = get_proper_type(merged(UnionType([_unpinned(single(part)) for part in parts]))) if parts else ANY
     return ANY if isinstance(one, UnionType) else one

@@ -6,6 +6,7 @@ from collections.abc import Callable, Container, Mapping, Sequence
 from functools import reduce
 from typing import Final, NamedTuple, TypeVar
 
+from mypy import types
 from mypy.nodes import ARG_POS, ARG_STAR2, TypeInfo
 from mypy.subtypes import is_subtype
 from mypy.types import CallableType, Instance, NoneType, ProperType, TupleType, Type, UnionType, get_proper_type
@@ -68,11 +69,16 @@ class Part(NamedTuple):
         return Given(typ, "it", f"the output of layer {self.path}")
 
 
-def listed(parts: Type) -> tuple[list[Type], Type | None] | None:
-    """The parts of a `Sequential` or its kin: those at the start, and the type of any number that follow."""
+def listed(parts: Type) -> list[Type] | None:
+    """The parts of a `Sequential` or its kin. One of them may stand for any number."""
     if names.class_name(parts) == "builtins.tuple":
-        return [], read.instance_of(parts).args[0]
-    return None if (items := read.fixed_items(parts)) is None else (items, None)
+        return [types.UnpackType(parts)]
+    return proper.items if isinstance(proper := get_proper_type(parts), TupleType) else None
+
+
+def single(part: Type) -> Type:
+    """One of those that a part stands for."""
+    return read.instance_of(part.type).args[0] if isinstance(part, types.UnpackType) else part
 
 
 def is_too_large(parts: list[Type]) -> bool:
@@ -140,11 +146,11 @@ class Flow:
     def _stock(self, module: Instance, part: Part, x: Given) -> Type:
         parts = listed(notes.of(module).get(notes.PARTS, ANY))
         if module.type.fullname == STOCK_SEQUENTIAL:
-            return self._sequence(part, *parts, x) if parts else ANY
+            return ANY if parts is None else self._sequence(part, parts, x)
         if module.type.fullname in WRAPPERS:
             # A wrapper may move its inputs to the model, and gather the outputs elsewhere.
             self.others = [other._replace(type=on_device(other.type, ANY)) for other in self.others]
-            return self.run(part._replace(type=parts[0][0]), x._replace(type=on_device(x.type, ANY))) if parts else ANY
+            return self.run(part._replace(type=parts[0]), x._replace(type=on_device(x.type, ANY))) if parts else ANY
         if stock.description(module.type):
             return self._layer(part, x)
         self.require_precision(part, x)
@@ -157,10 +163,10 @@ class Flow:
     def require_precision(self, part: Part, x: Given) -> None:
         """A `Float` in the signature of `forward` is any floating type, but the first layer takes only its own."""
         tensor, converted = read.tensor_of(x.type), transform.converted_to(part.type)
-        if tensor is None or not (converted or tensor.dtype == FLOAT64):
+        if not (tensor and tensor.dtype and tensor.dtype.kind == "float" and (converted or tensor.dtype == FLOAT64)):
             return
-        if first := placement.first_layer(part.type):
-            layer = part.child(with_dtype(first[1], read.dtype_of(converted)) if converted else first[1], first[0])
+        for name, member in placement.first_layers(part.type):
+            layer = part.child(with_dtype(member, read.dtype_of(converted)) if converted else member, name)
             x = x._replace(type=write.tensor_type(TensorValue(dtype=tensor.dtype)))
             if is_a(own := get_proper_type(layer.type), names.MODULE) and not names.library_layer(own.type, "forward"):
                 self.require_precision(layer, x)
@@ -189,10 +195,10 @@ class Flow:
         if parts is None:
             return ANY
         if layer.name == "Sequential":
-            return self._sequence(part, *parts, x)
-        if parts[1] is not None:
+            return self._sequence(part, parts, x)
+        if read.fixed_items(args[1]) is None:
             return ANY
-        children = [part.child(item, position) for position, item in enumerate(parts[0])]
+        children = [part.child(item, position) for position, item in enumerate(parts)]
         if layer.name == "SplitInto":
             return write.tuple_type([self.run(child, x) for child in children])
         return self._add_into(part, children, x)
@@ -217,7 +223,7 @@ class Flow:
         return self._remembered(module, lambda: self._wanted_by_parts(layer.name, args, part))
 
     def _wanted_by_parts(self, kind: str, args: tuple[Type, ...], part: Part) -> Shape:
-        listing = read.fixed_items(args[1]) if kind in ("Sequential", "SplitInto") else None
+        listing = listed(args[1]) if kind in ("Sequential", "SplitInto") else None
         inner = listing or [args[position] for position in HOLDING.get(kind, ())]
         if kind == "Sequential":
             inner = [item for item in inner if not layers.keeps_shape(item)][:1]
@@ -268,13 +274,17 @@ class Flow:
         unifier.match(pairs)
         return unifier.substitute(plan.signature.ret_type)
 
-    def _sequence(self, part: Part, first: list[Type], rest: Type | None, x: Given) -> Type:
-        for position, item in enumerate(first):
-            child = part.child(item, position)
-            result = self.run(child, x)
+    def _sequence(self, part: Part, items: list[Type], x: Given) -> Type:
+        offset = 0
+        for position, item in enumerate(items):
+            if isinstance(item, types.UnpackType):
+                child, offset = part.child(single(item), "i"), len(items)  # The rest are counted from the end.
+                result = self._repeated(child, None, x)
+            else:
+                result = self.run(child := part.child(item, position - offset), x)
             # A layer that changes nothing leaves the blame with whatever came before it.
             x = x if result == x.type and layers.keeps_shape(item) else child.output(result)
-        return x.type if rest is None else self._repeated(part.child(rest, "i"), None, x)
+        return x.type
 
     def _repeated(self, child: Part, count: object, x: Given) -> Type:
         def layer(position: int) -> Part:

@@ -19,7 +19,7 @@ from typednn.mypy._types.widening import loosen
 def forward_of(site: Site, module: Type) -> ProperType:
     checker, proper = site.checker, get_proper_type(module)
     if isinstance(proper, Instance):
-        internals.depend_on(checker, f"{proper.type.fullname}.forward")
+        internals.depend_on(checker, proper.type.fullname, "forward")
     # Between two functions, the daemon may have changed the class.
     found, key = site.index.cache[forward_of], (internals.function_run(checker), proper)
     if not isinstance(forward := found.get(key), CallableType):

@@ -44,19 +44,19 @@ def _collated(item: Type) -> Type:
     return write.tensor_type(batch) if isinstance(batch, TensorValue) else ANY
 
 
-def item_of(iterable: Type) -> Type | None:
+def _item_of(call: Call, iterable: Type) -> Type | None:
     proper = get_proper_type(iterable)
     if is_a(proper, names.TENSOR) and (tensor := read.tensor_of(proper)) is not None:
-        # A row that may be a scalar stays Any, as in torch: code uses it as a number.
+        # A row that may be a scalar stays Any, as in torch: code uses it as a number. Plain code leans on any row.
         axes = sum(not isinstance(size, values.Run) for size in tensor.shape)
-        return write.tensor_type(row(tensor)) if axes > 1 else None
+        return write.tensor_type(row(tensor)) if axes > 1 and (tensor.device or not call.is_plain_code) else None
     item = read.instance_of(proper).args[0] if names.class_name(proper) == LOADER else ANY
     return _collated(item) if mentions_ours(item) else None
 
 
 def _iterator(call: Call) -> Type:
     # `len`, `next` and the other methods of torch's own iterator are lost, so only a loop is given ours.
-    item = None if called_name(call.node) == "__iter__" else item_of(call.owner)
+    item = None if called_name(call.node) == "__iter__" else _item_of(call, call.owner)
     tensor, targets = read.tensor_of(call.owner), call.index.target_of(call.node)
     if tensor and targets and isinstance(call.node, Expression) and call.type_of(call.node) == call.owner:
         call.attempt(partial(_check_count, call.node, call.owner, call.index.unpacked_into(call.node)))
@@ -85,7 +85,7 @@ def _is_number(call: Call, use: Expression, scalar: TensorValue) -> bool:
 def _wrapping(call: Call) -> Type:
     """`enumerate(loader)`, `tqdm(loader)`, `iter(loader)` or `list(loader)`."""
     result = get_proper_type(call.default)
-    item = item_of(call.arguments[0].type) if call.arguments and not call.arguments[0].kind.is_star() else None
+    item = _item_of(call, call.arguments[0].type) if call.arguments and not call.arguments[0].kind.is_star() else None
     if item is None:
         return call.default
     if isinstance(result, Instance) and len(result.args) == 1:
@@ -98,7 +98,7 @@ def _zipping(call: Call) -> Type:
     zipped = get_proper_type(result.args[0]) if isinstance(result, Instance) and result.args else None
     if not isinstance(result, Instance) or not isinstance(zipped, TupleType):
         return call.default
-    given = [item_of(group[0]) if group else None for group in call.ctx.arg_types]
+    given = [_item_of(call, group[0]) if group else None for group in call.ctx.arg_types]
     items = [known or item for known, item in zip(given, zipped.items, strict=False)]
     return result.copy_modified(args=[zipped.copy_modified(items=items)])
 

@@ -22,7 +22,7 @@ from typednn.mypy._flow.syntax import MOVES, called_name, is_on_self, unprobed
 from typednn.mypy._site import Site
 from typednn.mypy._types import names, notes, read, transform, write
 from typednn.mypy._types.names import ANY, is_a
-from typednn.mypy._types.transform import is_ours, mentions_ours, moving_parts, on_device, rewrite, variables_in
+from typednn.mypy._types.transform import is_ours, mentions_ours, moving_parts, nested, on_device, rewrite
 from typednn.mypy._types.unify import Unifier, module_device
 from typednn.mypy._types.widening import forgotten, loosen, shared
 
@@ -37,13 +37,15 @@ def is_unannotated(variable: Var) -> bool:
 def _within_class(typ: Type, info: TypeInfo) -> Type:
     """Forgets the type variables of the method: they mean nothing once it has returned."""
     own = {variable.id for variable in info.defn.type_vars}
-    foreign: list[types.TypeVarLikeType] = [variable for variable in variables_in(typ) if variable.id not in own]
+    foreign: list[types.TypeVarLikeType] = [
+        variable for variable in transform.variables_in(typ) if variable.id not in own
+    ]
     if not foreign:
         return typ
     unifier = Unifier("", foreign)
     # A size that only the constructor names is still one size, and not one of the others that the constructor has.
     init = info.get_method("__init__")
-    named = variables_in(init.type) if init and init.type else []
+    named = transform.variables_in(init.type) if init and init.type else []
     others = " ".join(map(read.variable_key, [*info.defn.type_vars, *named]))
     for variable in foreign:
         if isinstance(variable, TypeVarType) and variable in named and not read.is_device(variable):
@@ -64,7 +66,7 @@ def as_member(site: Site, target: MemberExpr, info: TypeInfo, value: Type) -> Ty
 
     def left_behind(item: Instance | TypeVarType) -> Type | None:
         """What is pinned to its owner's device is no longer there once the owner has moved."""
-        if is_a(item, names.PINNED) and home.origin in variables_in(item):
+        if is_a(item, names.PINNED) and home.origin in transform.variables_in(item):
             return names.instance(names.PINNED, on_device(item.args[0], ANY))
         return None
 
@@ -138,7 +140,7 @@ def _without_sizes(typ: Type) -> Type:
 def _adopted(site: Site, info: TypeInfo, value: Type) -> Type:
     """The value with what it has on the CPU put where `info` will have it, and with notes that outlast the method."""
     home = module_device(fill_typevars(info))
-    if not site.is_active or not (mentions_ours(value) or is_a(get_proper_type(value), names.TORCH_MODULE)):
+    if not site.is_active or not any(is_ours(part) or is_a(part, names.TORCH_MODULE) for part in nested(value)):
         return value
     if info.has_base(names.TORCH_MODULE):
         value = placement.adopted(site, info, value, write.device_type(home))
@@ -197,7 +199,7 @@ def rebind(site: Site, target: NameExpr, variable: Var, value: Type) -> Type:
     if kind in _CONTAINERS:
         # From a union of containers mypy can infer nothing, so a plain one stays plain.
         plain = names.class_name(declared) == kind and not mentions_ours(declared) and is_subtype(value, declared)
-        return declared if plain else value
+        return loosen(value) if plain else value
     options = read.union_items(declared)
     alike = [item for item in options if names.class_name(item) == kind]
     if is_ours(get_proper_type(value)) and kind and len(alike) > 1 and target.kind == nodes.LDEF:

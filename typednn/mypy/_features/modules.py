@@ -10,14 +10,15 @@ from mypy.nodes import ARG_POS, Argument, MypyFile, TypeAlias, TypeInfo, Var
 from mypy.plugin import ClassDefContext, MethodSigContext
 from mypy.plugins.common import add_attribute_to_class, add_method_to_class
 from mypy.server.trigger import make_trigger
-from mypy.types import CallableType, FunctionLike, Instance, Overloaded, Type, TypeVarType, get_proper_type
+from mypy.types import CallableType, FunctionLike, Instance, Overloaded, Type, TypeVarId, TypeVarType, get_proper_type
 from mypy.typevars import fill_typevars
 
-from typednn._rules.values import TensorValue
+from typednn._rules.values import DeviceValue, TensorValue
 from typednn.mypy._features import combinators, flow, layers, placement, signatures
 from typednn.mypy._features.forward import forward_of
 from typednn.mypy._flow.index import Index
 from typednn.mypy._flow.inserted_hooks import declare_registered
+from typednn.mypy._flow.lookup import method_owner
 from typednn.mypy._flow.syntax import called_name, imports_typednn, items_of
 from typednn.mypy._site import Call, Hook, Site
 from typednn.mypy._state import remembered
@@ -127,6 +128,8 @@ def checkpoint(call: Call) -> Type:
 def _weights(call: Call) -> Type:
     """`parameters()` and its kin are where the module is, unless it holds one that is elsewhere."""
     place = layers.place_of(as_bound(call.owner))
+    if place.device is None and isinstance(call.owner, TypeVarType):
+        place = TensorValue(_own_device(call, call.owner))
     # mypy finds nothing but `object` in common between the weights of two devices, as an optimizer may be given.
     holders = takewhile(lambda holder: isinstance(holder, _HOLDERS), call.index.around(call.node))
     is_gathered = any(items_of(holder) or called_name(holder) == "chain" for holder in holders)
@@ -139,6 +142,18 @@ def _weights(call: Call) -> Type:
         return write.tensor_type(TensorValue(place.device)) if names.is_a(item, names.TORCH_TENSOR) else None
 
     return rewrite(call.default, change)
+
+
+def _own_device(call: Call, variable: TypeVarType) -> DeviceValue | None:
+    """Code that has both an `M` and an `OnDevice[M, D]` must work wherever the first is."""
+    function, owner = call.checker.scope.current_function(), method_owner(call.checker)
+    held = [symbol.type for symbol in owner.names.values() if isinstance(symbol.node, Var)] if owner else []
+    local = map(call.checker.lookup_type_or_none, call.index.calls("to_device"))
+    parts = (part for typ in (function and function.type, *held, *local) if typ for part in nested(typ))
+    if not any(names.is_a(part, names.MOVED) and part.args[0] == variable for part in parts):
+        return None
+    name, key = f"the device of {variable.name}", TypeVarId(variable.id.raw_id, namespace=f"{variable.id.namespace}:")
+    return read.device_of(TypeVarType(name, name, key, [], names.instance(names.DEVICE), names.ANY))
 
 
 def _is_in_one_place(typ: Type, seen: set[TypeInfo]) -> bool:

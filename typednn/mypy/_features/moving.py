@@ -42,7 +42,7 @@ def _moved(call: Call, typ: Type, device: DeviceValue | None) -> Type:
 
 
 def _report_dropped(call: Call, source: str, moved: Expression | None) -> None:
-    if call.index.is_dropped(call.node):
+    if call.is_discarded:
         written = source_text(call.node) if isinstance(call.node, CallExpr) else "..."
         fix = f"assign the result to {source}" if "..." in written else f"write {source} = {written}"
         fix = "use the result" if source.endswith(")") or "..." in source else fix

@@ -11,8 +11,9 @@ from typing import Final
 from mypy.nodes import ARG_STAR, ARG_STAR2, CallExpr, Expression, ListExpr, MypyFile, OpExpr, TupleExpr, TypeInfo, Var
 from mypy.types import AnyType, CallableType, Instance, TupleType, Type, get_proper_type
 
+from typednn._rules import libraries
 from typednn._rules.checks import tensors_in
-from typednn._rules.sizes import UNKNOWN, Size
+from typednn._rules.sizes import UNKNOWN
 from typednn._rules.table import RESHAPING, all_ops, evaluate, is_in_place, rule_name
 from typednn._rules.values import ANY_SHAPE, CPU, FLOAT64, INT64, Many, Named, TensorValue, shared_tensor
 from typednn.mypy._features.alternatives import certain_value
@@ -49,9 +50,9 @@ def declare_untyped_functions(modules: dict[str, MypyFile]) -> None:
 def function_hook(fullname: str) -> Hook | None:
     if fullname in _WRAPPERS:
         return partial(_wrapped, _WRAPPERS[fullname])
-    if fullname == names.TORCH_TENSOR:
-        return _legacy_constructor
     module, _, name = fullname.rpartition(".")
+    if module in ("torch._tensor", "torch._C") and name.endswith("Tensor"):
+        return partial(_legacy_constructor, name)
     if module == "torch" or name.startswith("_") or not name.islower():
         return None
     rule = rule_name(f"{_MODULES.get(module, module)}.{_PUBLIC_NAMES.get(name, name)}")
@@ -73,16 +74,19 @@ def _wrapped(fullname: str, call: Call) -> Type:
     return write.tensor_type(tensor, fullname) if tensor and call.is_active else call.default
 
 
-def _legacy_constructor(call: Call) -> Type:
-    """`torch.Tensor(3, 4)` takes sizes, and `torch.Tensor([3, 4])` values."""
-    positional, keywords = call.values()
-    if not call.is_active or keywords or not positional:
+def _legacy_constructor(name: str, call: Call) -> Type:
+    """`torch.Tensor(3, 4)`, `torch.LongTensor([3, 4])` and their kin. Plain code may need the latter's own class."""
+    if not call.is_active or (name != "Tensor" and call.is_plain_code):
         return call.default
-    if all(isinstance(value, Size) and value != UNKNOWN for value in positional):
-        return typed_result(call, "torch.empty", call.values, call.default)
-    first = call.arguments[0]
-    listed = isinstance(first.expr, ListExpr) or _array(call, first.expr, first.type) is not None
-    return write.tensor_type(TensorValue(default_device(call), default_dtype(call))) if listed else call.default
+    for argument in call.arguments if name == "Tensor" and len(call.arguments) == 1 else ():
+        # It gives a tensor back as it is, and what is unknown may be one.
+        if call.value(argument) == UNKNOWN and _array(call, argument.expr, argument.type) is None:
+            return call.default
+    made = call.attempt(lambda: libraries.call(f"torch.{name}", *call.values(), default_device(call)))
+    if not isinstance(made, TensorValue):
+        return call.default
+    is_new = name == "Tensor" and made.device and not any(read.tensor_of(a.type) for a in call.arguments)
+    return write.tensor_type(replace(made, dtype=default_dtype(call)) if is_new else made)
 
 
 def _array(call: Call, expr: Expression, typ: Type) -> TensorValue | None:

@@ -19,7 +19,7 @@ from typednn.mypy._types.unify import module_device
 from typednn.mypy._types.widening import is_detail, loosen, shared
 
 
-def assigned(site: Site, target: MemberExpr, expr: Expression, declared: Type | None, value: Type) -> Type:
+def assigned_from_outside(site: Site, target: MemberExpr, expr: Expression, declared: Type | None, value: Type) -> Type:
     """Updates the owner's type for `owner.name = expr`, and returns the type to take the value for."""
     owner = site.type_of(target.expr)
     if is_on_self(target) or not is_a(owner, names.MODULE):

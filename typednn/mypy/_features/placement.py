@@ -5,8 +5,8 @@ A class that takes no device is built on the CPU as a whole. In one that does, s
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
-from itertools import takewhile
 from typing import Any, Final
 
 from mypy import nodes
@@ -15,13 +15,16 @@ from mypy.nodes import CallExpr, ClassDef, Expression, FuncDef, MemberExpr, Type
 from mypy.server.subexpr import get_subexpressions
 from mypy.types import CallableType, Instance, ProperType, Type, TypeType, TypeVarType, get_proper_type
 
-from typednn._rules.layers import STOCK
+from typednn._rules.layers import STOCK, find_layer
 from typednn._rules.values import CPU, DTYPES, Mismatch
 from typednn.mypy._features.devices import default_device
+from typednn.mypy._flow.equalities import always_runs
+from typednn.mypy._flow.guards import tests_before
 from typednn.mypy._flow.index import Index
 from typednn.mypy._flow.lookup import method_owner
-from typednn.mypy._flow.sharing import Fate, fate_of_new
-from typednn.mypy._flow.syntax import MOVES, blocks, called_name, is_on_self, receiver_of, unprobed
+from typednn.mypy._flow.origins import Origin, origins_of
+from typednn.mypy._flow.sharing import Fate, fate_of_new, outermost
+from typednn.mypy._flow.syntax import MOVES, bound_by, called_name, is_on_self, receiver_of, unprobed
 from typednn.mypy._site import Call, Site
 from typednn.mypy._state import remembered
 from typednn.mypy._types import names, notes, read, write
@@ -30,7 +33,12 @@ from typednn.mypy._types.transform import converted_to, moving_parts, nested, no
 from typednn.mypy._types.unify import Given, module_device
 
 _KEY: Final = "typednn"
-_RESHAPING: Final = ("view", "reshape", "flatten", "permute", "transpose", "unsqueeze", "squeeze", "contiguous")
+# Methods and functions that keep the element type of their first argument.
+_KEEPING: Final = re.compile(
+    r"view|reshape|flatten|permute|transpose|(un)?squeeze|contiguous|expand|repeat|mean|clamp|pad|dropout|normalize"
+    r"|relu|gelu|silu|tanh|sigmoid|(max|avg)_pool\dd"
+)
+_MOST_STEPS: Final = 16
 
 
 def record(index: Index, cls: ClassDef) -> None:
@@ -47,14 +55,14 @@ def record(index: Index, cls: ClassDef) -> None:
         facts["places"] = places or "device" in init.arg_names or nodes.WithStmt in map(type, init.body.body)
         facts["moves_by_hand"] |= any(_is_move(call) and receiver_of(call) in this for call in calls)
         if nodes.ReturnStmt not in map(type, parts):
-            targets = [target for s in init.body.body if isinstance(s, nodes.AssignmentStmt) for target in s.lvalues]
+            targets = [target for s in init.body.body if isinstance(s, nodes.AssignmentStmt) for target in bound_by(s)]
             facts["members"] = [t.name for t in targets if isinstance(t, MemberExpr) and t.expr in this]
     named = [call.args[0] for call in index.calls("register_buffer") if call.args]
     # By mypy's second pass over the class, those calls have become assignments.
     facts["buffers"] = cls.info.metadata.get(_KEY, {}).get("buffers", [])
     facts["buffers"] += [name.value for name in named if isinstance(name, nodes.StrExpr)]
     if (forward := methods.get("forward")) and len(forward.arg_names) > 1:
-        facts["first"] = _first_layer(index, forward)
+        facts["first"] = list(_ways(index, forward, forward.arguments[1], _MOST_STEPS))
     cls.info.metadata[_KEY] = facts
 
 
@@ -87,18 +95,30 @@ def _is_slice(expr: nodes.Node) -> bool:
     return all(isinstance(item, plain) or getattr(item, "name", "") == "None" for item in items)
 
 
-def _first_layer(index: Index, forward: FuncDef) -> str:
-    """The member that `forward` always hands its input to, with its element type unchanged."""
-    this, x = map(index.symbol, forward.arguments[:2])
-    for use in x.reads:
-        earlier = [s for s in forward.body.body if not index.precedes(use, s)]
-        if any(map(blocks, earlier)) or any(index.precedes(binding.target, use) for binding in x.bindings[1:]):
-            break
-        given = [use, *takewhile(lambda call: called_name(call) in _RESHAPING, index.method_chain(use))][-1]
-        call = index.parent[given]
-        if isinstance(call, CallExpr) and call.args[:1] == [given] and receiver_of(call) in this.reads:
-            return called_name(call)
-    return ""
+def _ways(index: Index, forward: FuncDef, x: Expression | nodes.Argument, steps: int) -> Iterator[list[str]]:
+    """Each row of members that `forward` always hands a value through, with nothing converting it on the way."""
+    holder, variable = index.parent[x], x if isinstance(x, nodes.Argument) else index.target_of(x)
+    following: list[Expression] = []
+    if isinstance(variable, nodes.Argument | nodes.NameExpr):
+        uses = (use for use in index.symbol(variable).reads if origins_of(index, use) == [Origin(x)])
+        following += [
+            use for use in uses if always_runs(index, use) and not any(t.is_branch for t in tests_before(index, use))
+        ]
+    elif (
+        isinstance(holder, nodes.OpExpr)
+        and {nodes.IntExpr, nodes.FloatExpr}
+        & {
+            type(holder.left),
+            type(holder.right),
+        }
+    ) or (_is_slice(holder) and isinstance(holder, Expression)):
+        following.append(holder)
+    elif isinstance(call := index.method_call(x) or holder, CallExpr) and x in (receiver_of(call), *call.args[:1]):
+        if receiver_of(call) in index.symbol(forward.arguments[0]).reads:
+            yield from ([called_name(call), *way] for way in [[], *_ways(index, forward, call, steps // 2)])
+        elif receiver_of(call) and _KEEPING.fullmatch(called_name(call)) and "dtype" not in call.arg_names:
+            following.append(call)
+    yield from (way for value in following if steps for way in _ways(index, forward, value, steps - 1))
 
 
 def _fact(info: TypeInfo, name: str) -> list[Any]:
@@ -216,7 +236,8 @@ def constructed(call: Call, made: Instance) -> Type:
             made = read.instance_of(on_device(made, write.device_type(default_device(call))))
     elif behind and device not in (None, CPU) and not any(_fact(made.type, "moves_by_hand")):
         stray = next((name for name, is_certain in behind.items() if is_certain), None)
-        if isinstance(device and device.origin, TypeVarType):
+        is_local = is_followed and isinstance(call.index.target_of(outermost(call.index, call.node)), nodes.NameExpr)
+        if isinstance(device and device.origin, TypeVarType) and not (stray and is_local):
             found[notes.BEHIND] = write.literal(stray is not None)
         elif default_device(call) == CPU:
             made = read.instance_of(on_device(made, ANY))
@@ -239,11 +260,17 @@ def require_whole(module: Given) -> None:
         raise Mismatch("device", f"{problem} is on cpu", fix=fix)
 
 
-def first_layer(module: Type) -> tuple[str, Type] | None:
-    """The member that a module's input goes to first, if its element type is known."""
+def first_layers(module: Type) -> Iterator[tuple[str, Type]]:
+    """The members that a module's input reaches with its own element type, if theirs is known."""
     proper = read.instance_of(module)
     owner = proper.type.get_containing_type_info("forward")
-    if owner is None or not (notes.FRESH in notes.of(proper) or converted_to(proper)):
-        return None
-    first = owner.metadata.get(_KEY, {}).get("first")
-    return next((member for member in members(proper) if member[0] == first), None)
+    if owner is not None and (notes.FRESH in notes.of(proper) or converted_to(proper)):
+        held = dict(members(proper))
+        for *before, name in owner.metadata.get(_KEY, {}).get("first", ()):
+            if name in held and all(_has_no_weights(held.get(earlier, ANY)) for earlier in before):
+                yield name, held[name]
+
+
+def _has_no_weights(module: Type) -> bool:
+    layer = find_layer(names.class_name(module))
+    return layer is not None and layer.parameters is None

@@ -21,16 +21,18 @@ from mypy.types import AnyType, CallableType, NoneType, TupleType, Type, TypeVar
 from typednn._rules.values import named_device
 from typednn.mypy import _internals as internals
 from typednn.mypy._expressions import source_text, value_of_expression
-from typednn.mypy._features import alternatives, loops, members, narrowing, outside_changes, stale_names, unchecked
+from typednn.mypy._features import alternatives, handed_over, loops, members, narrowing, stale_names, unchecked
 from typednn.mypy._features.flow import Flow
 from typednn.mypy._features.moving import promised_by_method
+from typednn.mypy._features.outside_changes import assigned_from_outside
 from typednn.mypy._features.signatures import spread
 from typednn.mypy._flow.guards import tests_before
 from typednn.mypy._flow.index import Index
 from typednn.mypy._flow.inserted_hooks import Step, insert_probes, insert_steps, step_at
 from typednn.mypy._flow.lookup import variable_of
-from typednn.mypy._flow.syntax import called_name, entries, is_probe, names_device, step_of
+from typednn.mypy._flow.syntax import called_name, entries, is_probe, names_device, step_of, unprobed
 from typednn.mypy._site import CODES, Call, Site
+from typednn.mypy._state import build
 from typednn.mypy._types import names, read, write
 from typednn.mypy._types.transform import as_bound, mentions_ours, with_public_names
 from typednn.mypy._types.unify import Given, Unifier
@@ -39,6 +41,7 @@ from typednn.mypy._types.widening import forgotten, loosen, merged, shared, with
 _STEPS: Final[dict[str, Callable[[Site, Step], None]]] = {
     stale_names.FORGET: stale_names.forget,
     stale_names.CAPTURE: stale_names.forget,
+    handed_over.HANDED: handed_over.forget_given,
     loops.LOOP: loops.follow,
     narrowing.NARROW: narrowing.narrow,
     unchecked.REPORT: unchecked.report_statement,
@@ -49,7 +52,12 @@ def prepare(index: Index, options: Options) -> None:
     """Inserts the steps and the probes in a file that mypy has begun to analyse."""
     if options.mypyc:
         return  # It would compile them.
-    steps = [*stale_names.plan(index), *loops.plan(index), *narrowing.plan(index)]
+    steps = [
+        *stale_names.plan(index),
+        *loops.plan(index),
+        *narrowing.plan(index),
+        *handed_over.plan(index, build().modules),
+    ]
     if unchecked.CODE.code in options.enable_error_code:
         steps += unchecked.plan(index)
     insert_steps(index, steps)
@@ -82,6 +90,8 @@ def check_value(ctx: MethodSigContext) -> CallableType:
     failed = any(error.code in CODES.values() for error in errors.filtered_errors())
     if failed and target is None and expected is not None and isinstance(get_proper_type(value), AnyType):
         value = expected  # One mistake gets one error, and no `no-any-return` beside it.
+    if revealed := isinstance(expr, CallExpr) and isinstance(expr.analyzed, nodes.RevealExpr) and expr.analyzed.expr:
+        value = site.type_of(unprobed(revealed))
     unchecked.report(site, expr)
     if isinstance(expr, ListExpr) and names.class_name(value) == "builtins.list" and expected is None:
         value = _list_of_shared(site, expr, value)
@@ -96,7 +106,7 @@ def check_value(ctx: MethodSigContext) -> CallableType:
     elif isinstance(holder, nodes.OpExpr):
         result = merged(value) if read.tensor_of(value) else value
     else:
-        result = value if is_row else _fitted(site, expected, value)
+        result = value if is_row or (revealed and isinstance(holder, Expression)) else _fitted(site, expected, value)
     return _giving(ctx, result)
 
 
@@ -202,7 +212,7 @@ def _assigned(site: Site, target: NameExpr | MemberExpr, expr: Expression, expec
         return members.define(site, target, target.def_var, value)
     variable = variable_of(site.checker, target)
     if isinstance(target, MemberExpr):
-        value = outside_changes.assigned(site, target, expr, expected, value)
+        value = assigned_from_outside(site, target, expr, expected, value)
     if variable is not None and isinstance(target, MemberExpr) and isinstance(variable.type, types.PartialType):
         return members.define(site, target, variable, value)
     if variable is None or not (members.is_unannotated(variable) or variable.is_argument):

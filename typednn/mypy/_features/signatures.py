@@ -6,6 +6,8 @@ So it is shown the signature as plain torch code would have it, and the plugin s
 
 from __future__ import annotations
 
+from typing import Final
+
 from mypy import nodes, types
 from mypy.nodes import CallExpr, Decorator, DictExpr, FuncBase, OpExpr, StarExpr, TupleExpr, TypeAlias, TypeInfo, Var
 from mypy.plugin import FunctionSigContext, MethodSigContext
@@ -18,6 +20,7 @@ from typednn.mypy._expressions import source_text
 from typednn.mypy._features import defaults
 from typednn.mypy._features.flow import Flow
 from typednn.mypy._features.forward import Plan, freshened, plain_formal, solvable
+from typednn.mypy._features.handed_over import moves_a_parameter
 from typednn.mypy._flow.syntax import items_of
 from typednn.mypy._site import Argument, Call, Site
 from typednn.mypy._state import build, remembered
@@ -25,6 +28,8 @@ from typednn.mypy._types import names, read, write
 from typednn.mypy._types.transform import is_ours, mentions_ours, moving_parts, nested, on_device, rewrite, variables_in
 from typednn.mypy._types.unify import Given, Unifier
 from typednn.mypy._types.widening import forgotten, has_device
+
+_PLAIN_DEVICES: Final = ("builtins.str", names.TORCH_DEVICE)
 
 
 def concerns(fullname: str) -> bool:
@@ -48,20 +53,26 @@ def _is_typed(node: nodes.SymbolNode | None) -> bool:
         if names.library_layer(node, "__init__") or node.fullname.startswith("typednn._"):
             return False
         return node.has_base(names.MODULE) or any(concerns_member(node, name) for name in ("__init__", "__new__"))
-    return isinstance(node, FuncBase | Decorator | Var) and (mentions_ours(node.type) or _takes_device(node.type))
+    signature = get_proper_type(node.type) if isinstance(node, FuncBase | Decorator | Var) else None
+    is_mover = isinstance(signature, CallableType) and _may_move(signature) and moves_a_parameter(node)
+    return mentions_ours(signature) or _takes_device(signature) or is_mover
 
 
 def _takes_device(signature: Type | None) -> bool:
     proper = get_proper_type(signature)
-    return isinstance(proper, CallableType) and (any(map(_is_torch_device, proper.arg_types)) or _may_move(proper))
+    return isinstance(proper, CallableType) and any(map(_is_torch_device, proper.arg_types))
 
 
 def _may_move(signature: CallableType) -> bool:
     """Whether this is a helper like `prepare(model: M, device) -> M`, whose result only seems to be where it was."""
     result = get_proper_type(signature.ret_type)
     generic = isinstance(result, TypeVarType) and not read.is_device(result)
-    takes_device = "device" in signature.arg_names or any(map(read.is_device, signature.arg_types))
-    return generic and takes_device and result in signature.arg_types
+    return generic and result in signature.arg_types and any(map(_admits_device, signature.arg_types))
+
+
+def _admits_device(formal: Type) -> bool:
+    kinds = read.union_items(formal)
+    return any(read.is_device(t) or t == names.ANY or names.class_name(t) in _PLAIN_DEVICES for t in kinds)
 
 
 def _is_torch_device(formal: Type) -> bool:
@@ -158,7 +169,7 @@ def solved(call: Call, module: Given | None = None) -> Type:
         unifier = Unifier(who, plan.variables, module, Flow(call))
         given = [spread(call, formal, argument.expr, _given(call, argument, formal)) for formal, argument in passed]
         unifier.match([pair for pairs in given for pair in pairs] + omitted)
-        _solve_named_device(call, unifier)
+        _solve_named_device(call, unifier, passed)
         result, declared = unifier.substitute(call.default), get_proper_type(call.default)
         if _may_move(signature) and moving_parts(result):
             result = on_device(result, names.ANY)
@@ -201,12 +212,13 @@ def spread(site: Site, formal: Type, expr: nodes.Expression, given: Given) -> li
     return found
 
 
-def _solve_named_device(call: Call, unifier: Unifier) -> None:
-    """Solves the `D` of `device: D | str`, which mypy has simplified to `str` by now."""
-    argument = call.argument("device")
+def _solve_named_device(call: Call, unifier: Unifier, passed: list[tuple[Type, Argument]]) -> None:
+    """Solves the `D` of `device: D | str`, which mypy has simplified to `str` by now, if only one argument can."""
     open_devices = [v for key, v in unifier.variables.items() if key not in unifier.solved and is_ours(v)]
-    if argument is not None and len(open_devices) == 1 and (device := named_device(call.value(argument))):
-        unifier.solved[open_devices[0].id] = write.device_type(device)
+    if len(open_devices) == 1:
+        devices = (named_device(call.value(argument)) for formal, argument in passed if _admits_device(formal))
+        if len(named := list(filter(None, devices))) == 1:
+            unifier.solved[open_devices[0].id] = write.device_type(named[0])
 
 
 def _given(call: Call, argument: Argument, formal: Type) -> Given:

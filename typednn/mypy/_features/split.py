@@ -56,7 +56,7 @@ def method(call: Call) -> Type:
     if is_a(call.owner, _MODULE) and name in _RUNS:
         result = call.attempt(partial(_run, call, name), quiet=call.is_one_of_several) or ANY
         return result if name == "__call__" else call.default
-    if name == "to_device" and call.index.is_dropped(call.node):
+    if name == "to_device" and call.is_discarded:
         source = call.receiver.source
         message = f'to_device() returns a copy and leaves "{source}" as it was; use the result, or call to()'
         call.checker.fail(message, call.node, code=DISCARDED_MOVE)

@@ -18,7 +18,7 @@ from typednn._rules.table import RESHAPING
 from typednn.mypy._features.members import is_unannotated
 from typednn.mypy._flow import syntax
 from typednn.mypy._flow.index import Index, Symbol, query
-from typednn.mypy._flow.inserted_hooks import Step
+from typednn.mypy._flow.inserted_hooks import Step, after
 from typednn.mypy._flow.sharing import aliases
 from typednn.mypy._site import Site
 from typednn.mypy._types.transform import mentions_ours
@@ -34,15 +34,8 @@ CAPTURE: Final = "capture"
 def plan(index: Index) -> dict[Step, set[Symbol]]:
     steps: dict[Step, set[Symbol]] = defaultdict(set)
     for step, variable in _stale(index):
-        if step.where == "before" or not isinstance(step.statement, syntax.Leaving):
-            steps[step].add(variable)
+        steps[step].add(variable)
     return steps
-
-
-def _after(index: Index, node: Context) -> Step:
-    """For a loop or a `with`, this is once it has bound its targets."""
-    statement = index.statement(node)
-    return Step(FORGET, "within" if syntax.blocks(statement) else "after", statement)
 
 
 def _stale(index: Index) -> Iterator[tuple[Step, Symbol]]:
@@ -53,7 +46,7 @@ def _stale(index: Index) -> Iterator[tuple[Step, Symbol]]:
         for variable in aliases(index, reshaped) if reshaped.scope else ():
             inline[variable].append(call)
             if variable is not reshaped:
-                yield _after(index, call), variable
+                yield after(index, FORGET, call), variable
     for walrus in index.of_kind(nodes.AssignmentExpr):
         inline[variable := index.symbol(walrus.target)].append(walrus)
         if isinstance(index.scope(walrus), syntax.Comprehension):
@@ -61,7 +54,7 @@ def _stale(index: Index) -> Iterator[tuple[Step, Symbol]]:
     for star in index.of_kind(nodes.StarExpr):
         # No hook sees the list that a starred target gets, and of a union of lists mypy calls none either.
         if index.binder_of(star.expr) and len((variable := index.symbol(star.expr)).bindings) > 1:
-            yield _after(index, star), variable
+            yield after(index, FORGET, star), variable
     for function in [*index.of_kind(FuncDef), *filter(index.target_of, index.of_kind(LambdaExpr))]:
         if isinstance(function, LambdaExpr) or index.function(function) or index.of_kind(nodes.GlobalDecl):
             for variable in {index.symbol(name) for name in index.inside(function) if isinstance(name, NameExpr)}:
@@ -78,7 +71,7 @@ def _captured(index: Index, function: nodes.FuncItem, variable: Symbol, inline: 
     if variable.is_shared and any(index.contains(function, binding.target) for binding in variable.bindings):
         yield Step(FORGET, "before", definition)
         own = (change for change in changes if index.scope(change) is variable.scope)
-        yield from (_after(index, change) for change in own if not isinstance(change, nodes.Argument))
+        yield from (after(index, FORGET, change) for change in own if not isinstance(change, nodes.Argument))
     # mypy checks the functions of a module after all its top level, and so knows what a global may hold.
     elif later and (isinstance(function, LambdaExpr) or isinstance(variable.scope, FuncDef)):
         # It keeps what it knows of a captured variable unless it sees an assignment to it further down.

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Final
 
-from mypy.nodes import ARG_POS, ARG_STAR, CallExpr, ClassDef, MemberExpr, TypeInfo
+from mypy.nodes import CallExpr, ClassDef, MemberExpr, TypeInfo
 from mypy.plugin import AttributeContext
 from mypy.types import AnyType, Type, get_proper_type
 
 from typednn.mypy._features import layers, members, stock
-from typednn.mypy._features.combinators import any_of, check_parts
+from typednn.mypy._features.combinators import any_of, check_parts, parts_given
 from typednn.mypy._features.flow import STOCK_SEQUENTIAL, WRAPPERS, applied, listed, note_wanted_sizes, of_either
 from typednn.mypy._features.module_collections import common, contents, keyed, one_by_one
 from typednn.mypy._flow.lookup import method_owner, variable_of
@@ -37,15 +37,9 @@ def method_hook(info: TypeInfo, method: str) -> Hook | None:
 def _sequence(call: Call) -> Type:
     if not call.is_active or call.is_partial:
         return call.default
-    if all(argument.kind == ARG_POS for argument in call.arguments):
-        parts = [argument.type for argument in call.arguments]
-        if len(parts) == 1 and not is_a(get_proper_type(parts[0]), names.TORCH_MODULE):
-            parts = list((keyed(call, call.arguments[0].expr) or {"": ANY}).values())
-        found: Type = write.tuple_type(parts)
-    else:
-        starred = all(argument.kind == ARG_STAR for argument in call.arguments)
-        items = [item for argument in call.arguments for item in contents(call, argument.expr, named=False)]
-        found = names.instance("builtins.tuple", common(items) if starred and items else ANY)
+    found, given = parts_given(call, common), call.positional() or []
+    if len(given) == 1 and not is_a(get_proper_type(given[0].type), names.TORCH_MODULE):
+        found = write.tuple_type(list((keyed(call, call.arguments[0].expr) or {"": ANY}).values()))
     made = stock.noted(call, {notes.PARTS: found})
     if is_only_a_list(call.index, call.node):
         return made
@@ -75,8 +69,8 @@ def _append(call: Call) -> Type:
     if is_empty and is_only_filler and not has_heir and info.has_base(names.MODULE):
         item = members.as_member(call, receiver, info, as_layer(call.arguments[0].type))
         # mypy may go round a loop again, with wider types.
-        before = listed(notes.of(variable.type or ANY).get(notes.PARTS, ANY))
-        parts = names.instance("builtins.tuple", common([item, *filter(None, before[1:] if before else ())]))
+        before = read.arguments(notes.of(variable.type or ANY).get(notes.PARTS, ANY), "builtins.tuple")
+        parts = names.instance("builtins.tuple", common([item, *before]))
         members.replace_type(call, receiver, variable, notes.replaced(names.instance(_LIST), {notes.PARTS: parts}))
     return call.default
 
@@ -102,12 +96,6 @@ def _compiled(call: Call) -> Type:
     return model.type if model and is_model and call.is_active else call.default
 
 
-def _is_plain_code(call: Call) -> bool:
-    """Whether the call is in a function that has nothing of typednn in its signature or its class."""
-    function, owner = call.checker.scope.top_level_function(), method_owner(call.checker)
-    return function is not None and not mentions_ours(function.type) and not (owner and owner.has_base(names.MODULE))
-
-
 def _goes_to_torch(call: Call) -> bool:
     """Whether the result goes straight into one of torch's functions, or into a member that is no method."""
     taker = call.index.parent.get(call.node)
@@ -127,7 +115,7 @@ def _call(call: Call) -> Type:
         result = layers.call(call, call.receiver) if is_layer else applied(call, call.receiver, call.positional())
     # Plain code counts on getting torch's `Any` back: a tensor would bring out every loose annotation near it.
     is_placed = any((x := read.tensor_of(part)) and x.device for part in nested(result))
-    return result if is_placed or not _is_plain_code(call) or _goes_to_torch(call) else call.default
+    return result if is_placed or not call.is_plain_code or _goes_to_torch(call) else call.default
 
 
 def _look_inside(call: Call) -> Type:
@@ -138,13 +126,12 @@ def _look_inside(call: Call) -> Type:
     parts = listed(found[notes.PARTS]) if notes.PARTS in found and call.is_active else None
     if parts is None or isinstance(index, slice):
         return notes.without(call.default)
-    first, rest = parts
-    is_placed = type(index) is int and -len(first) <= index < len(first)
-    item = first[index] if is_placed and isinstance(index, int) else any_of([*first, *([rest] if rest else [])])
+    is_placed = type(index) is int and read.fixed_items(found[notes.PARTS]) and -len(parts) <= index < len(parts)
+    item = parts[index] if is_placed and isinstance(index, int) else any_of(parts)
     if isinstance(get_proper_type(item), AnyType):
         return call.default
     # In plain code, the class of a layer of the user's would only bring out loose annotations.
-    if _is_plain_code(call) and not mentions_ours(item) and not names.class_name(item).startswith("torch."):
+    if call.is_plain_code and not mentions_ours(item) and not names.class_name(item).startswith("torch."):
         item = ANY
     return names.instance("typing.Iterator", item) if call.method == "__iter__" else item
 

@@ -29,7 +29,7 @@ class Equality(NamedTuple):
         return f"line {self.call.line} needs {self.symbol} to be {self.size}"
 
 
-def _always_runs(index: Index, call: Context) -> bool:
+def always_runs(index: Index, call: Context) -> bool:
     """Whether it is evaluated on every way to the lines after it."""
     for holder in index.around(call):
         if isinstance(holder, nodes.WithStmt):
@@ -44,7 +44,7 @@ def _always_runs(index: Index, call: Context) -> bool:
 def note(checker: TypeChecker, call: Context, wanted: Shape, given: Shape) -> None:
     """Records what it takes for a tensor of the `given` shape to be of the `wanted` one, as the call demands."""
     index, aligned = index_of(checker.tree), align(wanted, given)
-    if aligned is None or (function := index.function(call)) is None or not _always_runs(index, call):
+    if aligned is None or (function := index.function(call)) is None or not always_runs(index, call):
         return
     for want, got in zip(fixed(aligned[0]), fixed(aligned[1]), strict=True):
         symbol = lone_symbol(got)

@@ -32,6 +32,7 @@ FACTS: Final = {
 }
 ASKING_FOR_GPUS: Final = ("is_available", "device_count")
 _TELLING_CALLS: Final = {*ASKING_FOR_GPUS, "bool", "getattr", "get"}.union(*FACTS.values())
+_AUTOCAST: Final = "torch.amp.autocast_mode.autocast"
 _EQUALITIES: Final = {"==", "!=", "in", "not in", "is", "is not"}
 _ORDERS: Final = {"<": int.__lt__, "<=": int.__le__, ">": int.__gt__, ">=": int.__ge__}
 
@@ -145,7 +146,7 @@ class Guards:
     def __init__(self, checker: TypeChecker, node: Context) -> None:
         self.checker, self.index = checker, index_of(checker.tree)
         self.node, self._type = self.index.original(node), partial(type_of, checker)
-        self.guarded = Guarded(precision=any("autocast" in called_name(e) for e in self.index.entered_at(node)))
+        self.guarded = Guarded(precision=any(map(self._may_autocast, self.index.entered_at(node))))
         tests = tests_before(self.index, node)
         for test in tests:
             if not self._tells_nothing(test):
@@ -153,6 +154,11 @@ class Guards:
         for loop in self.index.around(self.node):
             if isinstance(loop, Loop) and any(self._may_tell_the_round(test, loop) for test in tests):
                 self._note_carried(loop)
+
+    def _may_autocast(self, manager: Expression) -> bool:
+        """Any context manager may, but for files and torch's others."""
+        kinds = read.union_items(self._type(manager))
+        return any(names.is_a(k, _AUTOCAST) or not names.class_name(k).startswith(("torch.", "_io.")) for k in kinds)
 
     def _value(self, expr: Expression) -> object:
         if (owner := ranked(self.index, expr)) is not None:

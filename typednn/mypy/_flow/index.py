@@ -215,14 +215,8 @@ class Index:
         return [call for name in names for callee in self.named.get(name, ()) if (call := self.call_of(callee))]
 
     def is_dropped(self, call: Context) -> bool:
-        """Whether a call is a whole statement, and is not there to see if it raises."""
-        if not isinstance(statement := self.parent.get(call), nodes.ExpressionStmt):
-            return False
-        holder = self.parent.get(block := self.parent[statement])
-        if isinstance(holder, nodes.WithStmt):
-            return not any("raises" in syntax.called_name(expr).lower() for expr in holder.expr)
-        is_tried = isinstance(holder, nodes.TryStmt) and holder.handlers and block is holder.body
-        return not is_tried or len(syntax.written(block)) > 1
+        """Whether a call is a whole statement."""
+        return isinstance(self.parent.get(call), nodes.ExpressionStmt)
 
     def entered_at(self, node: Context) -> list[Expression]:
         """The context managers that are active at a node."""

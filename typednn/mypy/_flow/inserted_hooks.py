@@ -33,6 +33,12 @@ class Step(NamedTuple):
     statement: Context
 
 
+def after(index: Index, action: str, node: Context) -> Step:
+    """The step that follows a node. For a loop or a `with`, this is once it has bound its targets."""
+    statement = index.statement(node)
+    return Step(action, "within" if syntax.blocks(statement) else "after", statement)
+
+
 def _probed(expr: Expression) -> Expression:
     return expr if is_probe(expr) else _marked_call(PROBE_MARK, [expr], expr)
 
@@ -48,19 +54,21 @@ def _marked_call(text: str, arguments: list[Expression], place: nodes.Context) -
 
 def insert_steps(index: Index, steps: Iterable[Step]) -> None:
     """Puts these steps in place of any that the file had."""
-    before, after = defaultdict[Context, list[Statement]](list), defaultdict[Context, list[Statement]](list)
+    ahead, behind = defaultdict[Context, list[Statement]](list), defaultdict[Context, list[Statement]](list)
     for action, where, statement in sorted(steps, key=lambda step: step[:2]):
+        if where == "after" and isinstance(statement, syntax.Leaving):
+            continue
         point = Context(statement.line, statement.column)
         step = nodes.ExpressionStmt(_marked_call(f"{STEP_MARK}{action} {where}", [], point))
         step.set_line(point)
         if where == "within" and isinstance(statement, Statement):
-            before[syntax.written(syntax.blocks(statement)[0])[0]].insert(0, step)
+            ahead[syntax.written(syntax.blocks(statement)[0])[0]].insert(0, step)
         else:
-            (after if where == "after" else before)[statement].append(step)
-    for block in {index.parent[statement] for statement in [*before, *after]}:
+            (behind if where == "after" else ahead)[statement].append(step)
+    for block in {index.parent[statement] for statement in [*ahead, *behind]}:
         # A class's body may allow only fields, and a lambda's is no list of statements.
         if not isinstance(index.scope(block), nodes.ClassDef | nodes.LambdaExpr):
-            syntax.body_of(block)[:] = [part for s in syntax.written(block) for part in (*before[s], s, *after[s])]
+            syntax.body_of(block)[:] = [part for s in syntax.written(block) for part in (*ahead[s], s, *behind[s])]
 
 
 def step_at(index: Index, call: Context) -> Step | None:
@@ -76,6 +84,12 @@ def step_at(index: Index, call: Context) -> Step | None:
 def insert_probes(index: Index, *, redefinition_allowed: bool) -> None:
     """Wraps the values that the plugin must see. Doing it again changes nothing."""
     is_typed = syntax.imports_typednn(index.tree)
+    for reveal in index.calls("reveal_type"):
+        if reveal.arg_kinds == [nodes.ARG_POS] and not is_probe(reveal.args[0]):
+            # The inner probe gives a type that is only for showing, and the call becomes one that gives the real type.
+            shown = CallExpr(reveal.callee, [_probed(reveal.args[0])], [nodes.ARG_POS], [None])
+            shown.set_line(reveal)
+            reveal.callee, reveal.args, reveal.analyzed = _marked_call(PROBE_MARK, [], reveal).callee, [shown], None
     for assignment in index.of_kind(AssignmentStmt):
         if not isinstance(index.scope(assignment), nodes.ClassDef):
             _probe_assignment(index, assignment, is_typed, redefinition_allowed)
@@ -91,9 +105,6 @@ def insert_probes(index: Index, *, redefinition_allowed: bool) -> None:
         earlier = (use for use in index.symbol(walrus.target).reads if index.precedes(use, walrus.target))
         if any(index.statement(use) is index.statement(walrus) for use in earlier):
             walrus.value = _probed(walrus.value)
-    for reveal in index.calls("reveal_type"):
-        if reveal.args and isinstance(index.parent[reveal], nodes.ExpressionStmt):
-            reveal.args[0] = _probed(reveal.args[0])
     if not is_typed:
         return
     for loop in index.of_kind(nodes.ForStmt):

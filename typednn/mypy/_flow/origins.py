@@ -72,7 +72,7 @@ def carried(index: Index, loop: Loop) -> list[Symbol]:
 
 
 @query
-def origins_of(index: Index, name: NameExpr) -> list[Origin]:
+def origins_of(index: Index, name: Expression) -> list[Origin]:
     variable = index.symbol(name)
     is_own = variable.scope is (index.function(name) or index.tree) and not variable.is_shared
     return _before(index, variable, index.statement(name), frozenset()) if is_own else []

@@ -72,7 +72,7 @@ def fate_at(index: Index, use: Reference) -> Fate:
     if (target := index.target_of(whole)) is not None:
         return found if target in symbol.references else found | (Fate.LOST if whole is use else Fate.MOVED)
     holder = index.parent[_in_display(index, whole)]
-    if _moves_items(index, whole) or (_HOLDING.fullmatch(library_call(holder)) and library_call(holder) != "compile"):
+    if moves_items(index, whole) or (_HOLDING.fullmatch(library_call(holder)) and library_call(holder) != "compile"):
         return Fate.MOVED
     looks = isinstance(index.parent[whole], nodes.ComparisonExpr | nodes.ExpressionStmt | MemberExpr)
     is_iterated = isinstance(index.parent[whole], nodes.ForStmt) or whole in getattr(holder, "sequences", ())
@@ -93,7 +93,7 @@ def _fate_of_owner(index: Index, symbol: Symbol, path: list[Expression]) -> Fate
         return Fate.KEPT if is_tie or getattr(path[1], "name", "") in keys else Fate.LOST
     if _ALTERING.fullmatch(called_name(call)):
         return Fate.LOST
-    return Fate.MOVED if called_name(call) in MODULE_MOVES or _moves_items(index, call or end) else Fate.KEPT
+    return Fate.MOVED if called_name(call) in MODULE_MOVES or moves_items(index, call or end) else Fate.KEPT
 
 
 def is_moved(index: Index, use: Context) -> bool:
@@ -127,7 +127,7 @@ def _in_display(index: Index, item: Context) -> Context:
     return _in_display(index, holder) if holder and item in [*map(unprobed, syntax.items_of(holder))] else item
 
 
-def _moves_items(index: Index, expr: Context) -> bool:
+def moves_items(index: Index, expr: Context) -> bool:
     """Whether a loop over it, directly or through a call, moves what it gets."""
     loop = index.statement(expr)
     variables = map(index.symbol, syntax.bound_by(loop)) if isinstance(loop, nodes.ForStmt) else ()

@@ -239,14 +239,20 @@ def paired_values(statement: AssignmentStmt) -> dict[Expression, Expression]:
     return {} if others else {target: value}
 
 
-def imports_typednn(tree: nodes.MypyFile) -> bool:
-    modules = []
+def imported(tree: nodes.MypyFile) -> dict[str, str]:
+    """The module that each name is imported from, or is. Relative imports are left out."""
+    found: dict[str, str] = {}
     for statement in tree.imports:
         if isinstance(statement, nodes.Import):
-            modules += [name for name, _ in statement.ids]
+            found |= {alias or name.partition(".")[0]: name for name, alias in statement.ids}
         elif isinstance(statement, nodes.ImportFrom | nodes.ImportAll) and not statement.relative:
-            modules.append(statement.id)
-    return any(name.partition(".")[0] == "typednn" for name in modules)
+            names = statement.names if isinstance(statement, nodes.ImportFrom) else [(f"{statement.id}.*", None)]
+            found |= {alias or name: statement.id for name, alias in names}
+    return found
+
+
+def imports_typednn(tree: nodes.MypyFile) -> bool:
+    return any(module.partition(".")[0] == "typednn" for module in imported(tree).values())
 
 
 def closure(start: Iterable[T], following: Callable[[T], Iterable[T]]) -> set[T]:

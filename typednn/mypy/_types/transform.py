@@ -126,11 +126,14 @@ def with_public_names(typ: Type) -> Type:
     """A type that is only for showing, with `typednn.Linear` for `typednn._layers.linear.Linear`."""
 
     def change(item: Instance | TypeVarType) -> Type | None:
-        if isinstance(item, Instance) and item.type.fullname.startswith("typednn."):
-            return Instance(_public_twin(item.type), list(map(with_public_names, item.args)))
-        return None
+        if not isinstance(item, Instance) or not item.type.fullname.startswith("typednn."):
+            return None
+        twin = Instance(_public_twin(item.type), list(map(with_public_names, item.args)))
+        return instance("builtins.str") if item.type.name == "_PlainString" else twin
 
-    if isinstance(typ := get_proper_type(typ), CallableType):
+    if isinstance(typ := get_proper_type(typ), types.Overloaded):
+        return types.Overloaded([t for t in map(with_public_names, typ.items) if type(t) is CallableType])
+    if isinstance(typ, CallableType):
         typ = typ.copy_modified(
             variables=[v.copy_modified(id=v.id, upper_bound=rewrite(v.upper_bound, change)) for v in typ.variables]
         )
