@@ -3,12 +3,10 @@
 mypy uses only the first hook offered for a name, so one is offered only where typednn's types take part.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from sys import stdlib_module_names
-from typing import Any, Final, TypeVar
+from typing import Any, Final
 
 from mypy import plugin
 from mypy.nodes import MypyFile, TypeInfo
@@ -19,10 +17,8 @@ from mypy.types import FunctionLike, Type
 from typednn.mypy import _internals as internals
 from typednn.mypy._features import (
     alternatives,
-    arithmetic,
     attributes,
     combinators,
-    construction,
     containers,
     devices,
     generics,
@@ -35,7 +31,6 @@ from typednn.mypy._features import (
     ops,
     outside_changes,
     probes,
-    records,
     signatures,
     size_reads,
     split,
@@ -51,18 +46,20 @@ from typednn.mypy._state import RUNNING, Build, build
 from typednn.mypy._types import names
 from typednn.mypy._versions import fingerprint
 
-H = TypeVar("H")
-
 _UNTOUCHED: Final = stdlib_module_names | {prefix.rstrip(".") for prefix in names.FOREIGN}
-_FEATURES: Final = (devices, iteration, modules, moving, records, size_reads, stock_containers)
+_FEATURES: Final = (devices, iteration, modules, moving, containers, size_reads, stock_containers)
 _FUNCTIONS: Final[dict[str, Hook]] = {name: hook for feature in _FEATURES for name, hook in feature.FUNCTIONS.items()}
 # The first of these to offer a hook for a method gets it.
-_OF_VALUES: Final = (moving, modules, arithmetic, size_reads, iteration, ops)
+_OF_VALUES: Final = (moving, modules, size_reads, iteration, ops)
 _WITH_METHODS: Final = (*_OF_VALUES, stock, stock_containers, libraries, combinators, outside_changes)
 
 
-def _offered(find: Callable[[str], H], fullname: str) -> H | None:
+def _offered(find: Callable[[str], object], fullname: str) -> object:
     return find(fullname) if names.library_loaded() else None
+
+
+def _asking(find: Callable[[str], object]) -> Any:
+    return lambda _plugin, fullname: build().by_name(_offered, find, fullname)
 
 
 def _owner(fullname: str) -> tuple[TypeInfo | None, str]:
@@ -95,8 +92,8 @@ def _for_mypy(hook: Hook | None, method: str = "") -> Callable[[FunctionContext 
 
 
 def _function_signature_hook(fullname: str) -> Callable[[FunctionSigContext], FunctionLike] | None:
-    if fullname == records.REPLACE:
-        return records.loosen_fields
+    if fullname == containers.REPLACE:
+        return containers.loosen_fields
     if fullname in generics.FOLDING:
         return generics.folding_signature
     return signatures.loosen_call if signatures.concerns(fullname) else None
@@ -120,7 +117,7 @@ def _function_result(fullname: str) -> Hook | None:
         return partial(combinators.construct if is_combinator(layer) else layers.construct, layer)
     if not signatures.concerns(fullname):
         return generics.hook(fullname, node)
-    return construction.construct if isinstance(node, TypeInfo) else signatures.solved
+    return modules.construct if isinstance(node, TypeInfo) else signatures.solved
 
 
 def _method_signature_hook(fullname: str) -> Callable[[MethodSigContext], FunctionLike] | None:
@@ -135,8 +132,8 @@ def _method_signature_hook(fullname: str) -> Callable[[MethodSigContext], Functi
         return partial(split.signature, method)
     if modules.runs_forward(info, method):
         return partial(modules.forward_signature, method)
-    if records.is_replacing(info, method):
-        return records.loosen_fields
+    if containers.is_replacing(info, method):
+        return containers.loosen_fields
     return signatures.loosen_call if signatures.concerns_member(info, method) else None
 
 
@@ -167,8 +164,8 @@ def _method_result(fullname: str, info: TypeInfo | None, method: str) -> Hook | 
         hook: Hook | None = feature.method_hook(info, method)
         if hook is not None:
             return hook
-    if records.is_replacing(info, method):
-        return records.replaced
+    if containers.is_replacing(info, method):
+        return containers.replaced
     if signatures.concerns_member(info, method):
         return signatures.solved
     return generics.hook(fullname, symbol.node) if (symbol := info.get(method)) else None
@@ -200,17 +197,10 @@ class TypedNNPlugin(Plugin):
     def get_base_class_hook(self, fullname: str) -> Callable[[ClassDefContext], None] | None:
         return modules.define if names.library_loaded() and modules.is_base(fullname) else None
 
-    def get_function_signature_hook(self, fullname: str) -> Any:
-        return build().by_name(_offered, _function_signature_hook, fullname)
-
-    def get_function_hook(self, fullname: str) -> Any:
-        return build().by_name(_offered, _function_hook, fullname)
-
-    def get_method_signature_hook(self, fullname: str) -> Any:
-        return build().by_name(_offered, _method_signature_hook, fullname)
-
-    def get_method_hook(self, fullname: str) -> Any:
-        return build().by_name(_offered, _method_hook, fullname)
+    get_function_signature_hook = _asking(_function_signature_hook)
+    get_function_hook = _asking(_function_hook)
+    get_method_signature_hook = _asking(_method_signature_hook)
+    get_method_hook = _asking(_method_hook)
 
     def get_attribute_hook(self, fullname: str) -> Callable[[plugin.AttributeContext], Type] | None:
         # The hook itself is not kept, as the member's type may be inferred later.

@@ -1,28 +1,31 @@
 """What an expression tells beyond its type: its value, and how to quote it."""
 
-from __future__ import annotations
-
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import reduce
 from typing import Final
 
 from mypy import nodes
 from mypy.checker import TypeChecker
-from mypy.nodes import Expression, MemberExpr, NameExpr, RefExpr
+from mypy.nodes import Context, Expression, MemberExpr, NameExpr, RefExpr
+from mypy.server.subexpr import get_subexpressions
 from mypy.types import Type
 
 from typednn._rules import values
+from typednn._rules.fixes import Append, Move, Replace
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Formula, Unknown
-from typednn._rules.values import ANY_RUN, CHOSEN, Many, TensorValue, named, named_device, shared_value
+from typednn._rules.values import ANY_RUN, Many, Mismatch, TensorValue, named, named_device, shared_value
 from typednn.mypy._flow.lookup import type_of
 from typednn.mypy._flow.sizes import held_size
 from typednn.mypy._flow.syntax import called_name, unprobed
 from typednn.mypy._state import build
 from typednn.mypy._types import names, read
-from typednn.mypy._types.names import ANY
+from typednn.mypy._types.unify import home_of
 
 _TORCH_DTYPES: Final = {f"torch._C.{name}": dtype for name, dtype in values.DTYPES.items()}
 _LONGEST_QUOTE: Final = 40
 _LONGEST_LIST: Final = 64
+_LEFT_OUT: Final = "..."
 
 
 def source_text(expr: Expression) -> str:
@@ -96,10 +99,10 @@ def value_of_expression(checker: TypeChecker, expr: Expression, typ: Type | None
         first, second = map(named_device, branches)
         # Only a choice among named devices is `Chosen`; one that may be `D` is simply unknown.
         if first and second and first.key != second.key and first.origin is second.origin is None:
-            return CHOSEN
+            return values.CHOSEN
         return reduce(shared_value, branches)
-    typ = typ or checker.lookup_type_or_none(expr) or ANY
-    value = UNKNOWN if typ is ANY else read.value_of(typ)
+    typ = typ or checker.lookup_type_or_none(expr) or names.ANY
+    value = UNKNOWN if typ is names.ANY else read.value_of(typ)
     if isinstance(value, Unknown) and value in (ANY_SIZE, UNKNOWN):
         return held_size(checker, expr, value)
     return named(value, source_text(expr)) if isinstance(value, (TensorValue, Many, tuple)) else value
@@ -138,3 +141,30 @@ def _repeated(items: tuple[object, ...], times: object) -> object:
     if type(times) is int and 0 < times * len(items) <= _LONGEST_LIST:
         return values.Listed(items * times)
     return Many(reduce(shared_value, items))
+
+
+def pasteable(mismatch: Mismatch, checker: TypeChecker, node: Context) -> str:
+    """A fix is offered as code only if it can be pasted, which a quote with its details left out cannot."""
+    fix = mismatch.fix
+    # A call is not worth making twice just to ask where its result is.
+    if isinstance(fix, Move | Replace) and ("(" in fix.beside or _LEFT_OUT in fix.beside):
+        spellings = (text for text in _spellings(fix.beside, checker, node) if _LEFT_OUT not in text)
+        fix = replace(fix, device=next(spellings, fix.device))
+        if _LEFT_OUT in fix.device:
+            return mismatch.problem
+    if isinstance(fix, Append | Move) and _LEFT_OUT in str(fix):
+        fix = f"add {fix.calls} to it"
+    return f"{mismatch.problem}; {fix}" if fix else mismatch.problem
+
+
+def _spellings(quote: str, checker: TypeChecker, node: Context) -> Iterator[str]:
+    """Other ways to name the device of the quoted expression."""
+    for whole in get_subexpressions(node) if isinstance(node, Expression) else []:
+        if source_text(whole).lstrip("~-+") == quote and (device := home_of(type_of(checker, whole))) is not None:
+            for part in get_subexpressions(whole):
+                if isinstance(part, NameExpr | MemberExpr) and home_of(type_of(checker, part)) == device:
+                    yield f"{source_text(part)}.device"
+                elif read.device_of(type_of(checker, part)) == device:
+                    yield source_text(part)
+            if device.origin is None and values.parse_device(str(device)):
+                yield f'"{device}"'

@@ -1,7 +1,5 @@
 """All that the plugin does to mypy's checker which mypy does not offer to plugins. It is verified at load."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from typing import Final

@@ -1,7 +1,5 @@
 """The place in a user's code that a hook was called for: its arguments, its file, and its errors."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cached_property
@@ -20,7 +18,7 @@ from typednn._rules.op import ANY_KEYWORD
 from typednn._rules.sizes import Unknown, known_sizes, limits_reached
 from typednn._rules.values import ANY_RUN, Mismatch
 from typednn.mypy import _internals as internals
-from typednn.mypy._expressions import source_text, value_of_expression
+from typednn.mypy._expressions import pasteable, source_text, value_of_expression
 from typednn.mypy._flow.equalities import known_at
 from typednn.mypy._flow.guards import guarded_at
 from typednn.mypy._flow.index import index_of
@@ -29,7 +27,6 @@ from typednn.mypy._flow.settings import held_device
 from typednn.mypy._flow.syntax import called_name, receiver_of, written
 from typednn.mypy._state import build
 from typednn.mypy._types import names, read
-from typednn.mypy._types.fixes import pasteable
 from typednn.mypy._types.transform import mentions_ours
 from typednn.mypy._types.unify import Given
 from typednn.mypy._types.widening import merged

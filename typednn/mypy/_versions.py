@@ -1,7 +1,5 @@
 """The releases that the plugin depends on: mypy's, which it must be able to work with, and torch's and its own."""
 
-from __future__ import annotations
-
 import hashlib
 import importlib.util
 import os

@@ -1,7 +1,5 @@
 """A module that moves in place moves under its other names too, and with its parts. Their devices become unknown."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from enum import Enum, auto
 from typing import Final
@@ -14,7 +12,6 @@ from typednn._rules.moves import Change
 from typednn._rules.values import FLOATING
 from typednn.mypy._features.members import changed_in_place
 from typednn.mypy._flow import syntax
-from typednn.mypy._flow.syntax import called_name, is_self, items_of, root, unprobed
 from typednn.mypy._site import Site
 from typednn.mypy._types import names
 from typednn.mypy._types.transform import moving_parts, nested, on_device, with_dtype
@@ -34,19 +31,19 @@ class _Relation(Enum):
 
 
 def _references(value: Expression, relation: _Relation = _Relation.SAME) -> Iterator[tuple[Expression, _Relation]]:
-    value = root(unprobed(value))
-    if isinstance(value, NameExpr | MemberExpr) and not is_self(value):
+    value = syntax.root(syntax.unprobed(value))
+    if isinstance(value, NameExpr | MemberExpr) and not syntax.is_self(value):
         yield value, relation
     if isinstance(value, MemberExpr) and relation is not _Relation.HOLDER:
         yield from _references(value.expr, _Relation.PART)
     elif isinstance(value, IndexExpr):
         # It may be any of the items, so it stands for them all.
         yield from _references(value.base, relation)
-    elif isinstance(value, CallExpr) and called_name(value) in _LISTING:
+    elif isinstance(value, CallExpr) and syntax.called_name(value) in _LISTING:
         for part in [value.callee.expr] if isinstance(value.callee, MemberExpr) else value.args:
             yield from _references(part, relation)
-    elif called_name(value) not in _COPYING:
-        for part in value.args if isinstance(value, CallExpr) else items_of(value):
+    elif syntax.called_name(value) not in _COPYING:
+        for part in value.args if isinstance(value, CallExpr) else syntax.items_of(value):
             yield from _references(part, _Relation.HOLDER)
 
 
@@ -83,7 +80,7 @@ def _has_weights(site: Site, expr: Expression) -> bool:
 
 def forget_others(site: Site, receiver: Expression, change: Change) -> None:
     """After `receiver.to(...)`, forgets the place of all else in the function that shares weights with it."""
-    moved = root(receiver)
+    moved = syntax.root(receiver)
     is_named = isinstance(moved, NameExpr | MemberExpr)
     start = [moved] if is_named else [expr for expr, _ in _references(moved)]
     for other in _moving_with(site, start):

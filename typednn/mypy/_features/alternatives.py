@@ -3,8 +3,6 @@
 One operand at a time is replaced, so a clash is reported only if it holds whatever the other operands are.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -27,7 +25,6 @@ from typednn.mypy._flow.origins import Choice, Origin, carried, origins_of
 from typednn.mypy._flow.syntax import Loop, unprobed
 from typednn.mypy._site import Call, Hook, Site, trying
 from typednn.mypy._types import names, read, write
-from typednn.mypy._types.names import ANY, is_a
 from typednn.mypy._types.transform import on_device, variables_in
 from typednn.mypy._types.unify import module_device
 
@@ -46,14 +43,14 @@ def _device(typ: Type) -> DeviceValue | None:
 
 
 def _is_followed(typ: Type) -> bool:
-    return isinstance(typ, TypeVarType) or is_a(get_proper_type(typ), names.TENSOR) or _device(typ) is not None
+    return isinstance(typ, TypeVarType) or names.is_a(get_proper_type(typ), names.TENSOR) or _device(typ) is not None
 
 
 def _alternatives(site: Site, expr: Expression, seen: frozenset[Expression] = frozenset()) -> list[Alternative]:
     expr = unprobed(expr)
     if isinstance(expr, nodes.ConditionalExpr):
         origins = [Origin(branch).after(expr) for branch in (expr.if_expr, expr.else_expr)]
-    elif isinstance(expr, NameExpr) and expr not in seen and not is_a(site.type_of(expr), "builtins.int"):
+    elif isinstance(expr, NameExpr) and expr not in seen and not names.is_a(site.type_of(expr), "builtins.int"):
         origins = origins_of(site.index, expr)
     elif isinstance(expr, nodes.MemberExpr):
         kinds = read.union_items(site.type_of(expr))
@@ -117,7 +114,7 @@ def _as_met(site: Site, expr: Expression, option: Alternative) -> Type | None:
 
 def _optional_member(site: Site, member: nodes.MemberExpr, options: list[ProperType]) -> list[Alternative]:
     """A member such as a bias, which is a tensor or None."""
-    tensors = [option for option in options if is_a(option, names.TENSOR)]
+    tensors = [option for option in options if names.is_a(option, names.TENSOR)]
     is_optional = len(options) == 2 and len(tensors) == 1 and NoneType in map(type, options)
     variable = variable_of(site.checker, member) if is_optional else None
     return [Alternative(tensors[0], variable.line, frozenset())] if variable and site.owns(variable) else []
@@ -125,7 +122,7 @@ def _optional_member(site: Site, member: nodes.MemberExpr, options: list[ProperT
 
 def _either_layer(site: Site, member: nodes.MemberExpr, options: list[ProperType]) -> list[Alternative]:
     """A member such as `Conv2D(...) if wider else Identity()`. Any branch on the way may be there to tell which."""
-    if not all(is_a(option, names.TORCH_MODULE) for option in options):
+    if not all(names.is_a(option, names.TORCH_MODULE) for option in options):
         return []
     value = site.index.symbol(member).only_value
     if not isinstance(value, nodes.ConditionalExpr) or any(test.is_branch for test in tests_before(site.index, member)):
@@ -176,7 +173,7 @@ def _outcomes(site: Site, expr: Expression, options: list[Alternative], run: Cal
             continue
         if path.picks_device():
             # Whatever else is on the program's device is there by the same test.
-            typ = on_device(typ, ANY if _device(typ) in (None, CPU) else write.device_type(RUN_TIME))
+            typ = on_device(typ, names.ANY if _device(typ) in (None, CPU) else write.device_type(RUN_TIME))
         with trying(site, expr, typ) as mismatches:
             result = run(typ)
         if not mismatches or not path.has_tested(mismatches[0].part):
@@ -256,6 +253,6 @@ def _rerun(hook: Hook, call: Call, is_receiver: bool, typ: Type) -> Type:
         # For a module, mypy has bound the signature to one item of the union, and comes back for the others.
         is_member = call.method == "__call__" and isinstance(call.receiver_expression, nodes.MemberExpr)
         if typ != ctx.type and not is_member and not (read.tensor_of(typ) and read.tensor_of(ctx.type)):
-            return ANY
+            return names.ANY
         ctx = ctx._replace(type=get_proper_type(typ))
     return hook(Call(ctx, call.method))

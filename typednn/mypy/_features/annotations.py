@@ -3,8 +3,6 @@
 This is also the plugin's only view of each file before it is checked, so the probes are inserted from here.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import Final, NamedTuple
 
@@ -21,7 +19,6 @@ from typednn.mypy._flow.index import Index
 from typednn.mypy._flow.syntax import imports_typednn
 from typednn.mypy._state import build
 from typednn.mypy._types import names
-from typednn.mypy._types.names import is_a
 from typednn.mypy._types.transform import nested, normalize
 from typednn.mypy._types.write import shape_type
 
@@ -66,7 +63,7 @@ class Annotations:
         if not ctx.type.args or not names.library_loaded() or not _is_complete(typ) or in_library:
             return typ
         result = get_proper_type(normalize(typ))
-        if isinstance(typ, TypeAliasType) and len(ctx.type.args) == 1 and is_a(result, names.TENSOR):
+        if isinstance(typ, TypeAliasType) and len(ctx.type.args) == 1 and names.is_a(result, names.TENSOR):
             result = result.copy_modified(args=[*result.args[:2], shape_type(())])
         if (default := self.file.defaults.get(id(ctx.type))) is not None and self.analyzer is not None:
             result = defaults.noted(result, default, self.analyzer)

@@ -1,7 +1,5 @@
 """Reading attributes: a tensor's `device`, `dtype` and `shape`, and members whose types need evaluating."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Final

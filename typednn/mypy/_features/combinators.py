@@ -1,7 +1,5 @@
 """Combinators: their parts become type arguments, are checked against each other, and come back by index."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial, reduce
 from typing import Final

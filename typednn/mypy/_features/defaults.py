@@ -3,8 +3,6 @@
 mypy's cache keeps no defaults, so each travels as a hidden note on its parameter's type.
 """
 
-from __future__ import annotations
-
 from typing import Final
 
 from mypy.nodes import AssignmentStmt, CallExpr, ClassDef, Expression, FuncDef, IntExpr, NameExpr, Var
@@ -15,7 +13,6 @@ from typednn.mypy._flow.index import Index
 from typednn.mypy._flow.syntax import called_name
 from typednn.mypy._site import Call
 from typednn.mypy._types import names, read, write
-from typednn.mypy._types.names import is_a
 from typednn.mypy._types.unify import Given
 
 _DEFAULT: Final = f"{names.NOTE}default"
@@ -43,7 +40,7 @@ def noted(annotation: ProperType, default: Expression, analyzer: SemanticAnalyze
     size: object = default.value if isinstance(default, IntExpr) else None
     if isinstance(default, NameExpr) and (symbol := analyzer.lookup(default.name, default, suppress_errors=True)):
         size = symbol.node.final_value if isinstance(symbol.node, Var) else None
-    if type(size) is not int or not is_a(annotation, names.DIM):
+    if type(size) is not int or not names.is_a(annotation, names.DIM):
         return annotation
     return annotation.copy_with_extra_attr(_DEFAULT, write.literal(size))
 

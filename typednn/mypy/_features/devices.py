@@ -1,7 +1,5 @@
 """Expressions that name a device, and the device and element type that torch uses when none is named."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Final
 
@@ -14,7 +12,6 @@ from typednn._rules.values import CHOSEN, CPU, CUDA, FLOAT32, FLOATING, DeviceVa
 from typednn.mypy._flow.syntax import called_name
 from typednn.mypy._site import Argument, Call, Hook, Site
 from typednn.mypy._types import names, read, write
-from typednn.mypy._types.names import is_a
 
 _SETTING_DEVICE: Final = {"set_default_device", "set_default_tensor_type"}
 _CHOOSING_GPU: Final = {"set_device", "set_device_index", "device", "device_index", "device_of", "stream"}
@@ -40,7 +37,7 @@ def change_made(call: Call) -> Change:
     def target(argument: Argument) -> object:
         """Of an unknown value, the type may still tell whether it names a device or an element type."""
         kinds = [kind for kind in read.union_items(argument.type) if not isinstance(kind, NoneType)]
-        dtypes = [is_a(kind, names.TORCH_DTYPE) for kind in kinds]
+        dtypes = [names.is_a(kind, names.TORCH_DTYPE) for kind in kinds]
         is_telling = any(names.class_name(kind) or read.is_device(kind) for kind in kinds)
         if (value := call.value(argument)) != UNKNOWN or not is_telling:
             return value

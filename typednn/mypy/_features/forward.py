@@ -1,7 +1,5 @@
 """Finds a module's `forward`, and readies a signature to be solved."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from mypy import types

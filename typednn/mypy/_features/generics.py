@@ -1,7 +1,5 @@
 """Generic functions that know nothing of typednn. To them `T -> T` says "a tensor again", not "the same shape"."""
 
-from __future__ import annotations
-
 import sys
 from functools import partial
 from typing import Final
@@ -12,6 +10,7 @@ from mypy.plugin import FunctionSigContext
 from mypy.types import CallableType, FunctionLike, Type, TypeVarType, get_proper_type
 
 from typednn.mypy import _internals as internals
+from typednn.mypy._flow.lookup import uses_typednn
 from typednn.mypy._flow.sharing import initialised_layer, outermost, returns_its_argument
 from typednn.mypy._flow.syntax import root
 from typednn.mypy._site import Call, Hook, Site
@@ -56,13 +55,8 @@ def _generic_hook(fullname: str, node: SymbolNode | None) -> Hook | None:
     if not isinstance(signature, FunctionLike) or not any(item.variables for item in signature.items):
         return None
     # Of the user's own functions, one such as `first(items: list[T]) -> T` is taken to pick rather than to compute.
-    picks = _is_in_typed_file(node.fullname)
+    picks = uses_typednn(names.file_of(node.fullname))
     return partial(_built, any(_returns_its_argument(item, picks, bool(node.info)) for item in signature.items))
-
-
-def _is_in_typed_file(fullname: str) -> bool:
-    symbols = () if fullname.startswith(names.FOREIGN) else names.file_of(fullname).names.values()
-    return any((symbol.fullname or "").startswith("typednn") for symbol in symbols)
 
 
 def _returns_its_argument(signature: CallableType, picks: bool, is_method: bool) -> bool:

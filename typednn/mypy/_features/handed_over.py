@@ -4,8 +4,6 @@ mypy's cache keeps no function bodies, so where a file's functions hand their pa
 For `def fit(net): Trainer().run(net)` that is "fit:net:Trainer.run:0", which is followed when `fit` is called.
 """
 
-from __future__ import annotations
-
 import sys
 from collections import defaultdict
 from collections.abc import Container, Iterator

@@ -1,7 +1,5 @@
 """What a loop gets from a `DataLoader` or a tensor, directly or through `enumerate`, `zip` and the like."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import partial
 from typing import Final
@@ -14,7 +12,6 @@ from mypy.types import AnyType, Instance, NoneType, TupleType, Type, UnionType, 
 from typednn._rules import values
 from typednn._rules.batches import collated, row
 from typednn._rules.sizes import differ
-from typednn._rules.values import TensorValue
 from typednn.mypy import _internals as internals
 from typednn.mypy._expressions import source_text
 from typednn.mypy._flow.syntax import called_name, library_call
@@ -41,7 +38,7 @@ def _collated(item: Type) -> Type:
     if isinstance(proper, Instance) and proper.type.fullname == "builtins.dict":
         return proper.copy_modified(args=[proper.args[0], _collated(proper.args[1])])
     batch = collated(read.value_of(proper))
-    return write.tensor_type(batch) if isinstance(batch, TensorValue) else ANY
+    return write.tensor_type(batch) if isinstance(batch, values.TensorValue) else ANY
 
 
 def _item_of(call: Call, iterable: Type) -> Type | None:
@@ -67,13 +64,13 @@ def _iterator(call: Call) -> Type:
 
 
 def _check_count(expr: Expression, typ: Type, count: int | None) -> None:
-    shape = (read.tensor_of(typ) or TensorValue()).shape
+    shape = (read.tensor_of(typ) or values.TensorValue()).shape
     if shape and count is not None and not isinstance(shape[0], values.Run) and differ(shape[0], count):
         problem = f'"{source_text(expr)}" has shape {values.show(shape)}, so it unpacks into {shape[0]} and not {count}'
         raise values.Mismatch("shape", problem, fix="use unbind(dim) for another axis")
 
 
-def _is_number(call: Call, use: Expression, scalar: TensorValue) -> bool:
+def _is_number(call: Call, use: Expression, scalar: values.TensorValue) -> bool:
     """Whether a scalar goes to a function that may be declared to take a number, which only Any would pass for."""
     taker = next((holder for holder in call.index.around(use) if isinstance(holder, CallExpr)), None)
     if taker is None or call.index.contains(taker.callee, use) or library_call(taker) in _TAKING_TENSORS:
@@ -118,7 +115,7 @@ def _tensor_dataset(call: Call) -> Type:
     tensors = [read.tensor_of(given.type) for given in call.positional() or ()]
     if not call.is_active or not isinstance(result, Instance) or not tensors:
         return result
-    return result.copy_with_extra_attr(_ITEM, write.result_type([row(t or TensorValue()) for t in tensors]))
+    return result.copy_with_extra_attr(_ITEM, write.result_type([row(t or values.TensorValue()) for t in tensors]))
 
 
 def _dataset_item(call: Call, dataset: Type) -> Type | None:

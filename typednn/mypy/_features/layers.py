@@ -1,7 +1,5 @@
 """The library's layers: type arguments from constructor arguments, and results from their rules."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Final
 
@@ -16,6 +14,7 @@ from typednn.mypy._features import stock
 from typednn.mypy._features.devices import default_device, default_dtype
 from typednn.mypy._site import Call
 from typednn.mypy._types import names, read, write
+from typednn.mypy._types.transform import each_tensor
 from typednn.mypy._types.unify import Given, module_device
 
 # The type of a norm does not record these, and one with a device is taken to have weights there.
@@ -109,7 +108,7 @@ def attribute(module: Type, name: str, declared: Type) -> Type:
 
 
 def call(site: Call, module: Given) -> Type:
-    return site.attempt(lambda: apply(module, *site.values())) or write.unknown_like(site.default)
+    return site.attempt(lambda: apply(module, *site.values())) or each_tensor(site.default, TensorValue())
 
 
 def keeps_shape(module: Type) -> bool:

@@ -1,7 +1,5 @@
 """einops and `torch.distributions`, typed by their rules. A distribution keeps its arguments as notes."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Final
 
@@ -9,7 +7,6 @@ from mypy.nodes import TypeInfo
 from mypy.types import Instance, Type, get_proper_type
 
 from typednn._rules import libraries
-from typednn._rules.libraries import LibraryValue
 from typednn._rules.libraries.objects import Generator
 from typednn._rules.op import ANY_KEYWORD
 from typednn._rules.values import Run, TensorValue
@@ -54,25 +51,24 @@ def _call(fullname: str, call: Call) -> Type:
     result = call.attempt(lambda: libraries.call(fullname, *_values(call), default_device(call)))
     if isinstance(result, TensorValue):
         return write.tensor_type(result)
-    if not isinstance(result, LibraryValue):
+    if not isinstance(result, libraries.LibraryValue):
         return forgotten(call.default)
     positional, keywords = _values(call)
-    if ANY_KEYWORD in keywords or any(isinstance(value, Run | LibraryValue) for value in positional):
+    if ANY_KEYWORD in keywords or any(isinstance(value, Run | libraries.LibraryValue) for value in positional):
         return call.default
     found = {notes.SETTING + name: stock.as_note(value) for name, value in keywords.items()}
     return stock.noted(call, {**found, notes.PARTS: stock.as_note(tuple(positional))})
 
 
-def _distribution(typ: Type) -> LibraryValue | None:
+def _distribution(typ: Type) -> libraries.LibraryValue | None:
     fullname, positional = names.class_name(typ), stock.from_note(notes.of(typ).get(notes.PARTS, names.ANY))
     if not fullname.startswith(_DISTRIBUTIONS) or not isinstance(positional, tuple):
         return None
     made = libraries.call(fullname, positional, stock.settings_of(typ))
-    return made if isinstance(made, LibraryValue) else None
+    return made if isinstance(made, libraries.LibraryValue) else None
 
 
 def _method(call: Call) -> Type:
-
     def compute() -> object:
         distribution = _distribution(call.owner)
         return distribution and distribution.call(call.method, *call.values())

@@ -4,13 +4,10 @@ So after a loop that has changed a typed variable, the body is gone through agai
 that is known, and otherwise until what the rounds have in common stays the same.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Final
 
 from mypy import nodes
-from mypy.nodes import CallExpr, Expression, NameExpr
 from mypy.types import Type
 
 from typednn._rules.combinators import MAX_REPEATS
@@ -31,7 +28,7 @@ _MOST_ROUNDS_TO_SETTLE: Final = 8
 _DEEPEST: Final = 8
 _LISTING: Final = ("enumerate", "reversed", "zip", "list", "tuple", "ModuleList")
 
-_State = dict[NameExpr, Type]
+_State = dict[nodes.NameExpr, Type]
 
 
 def plan(index: Index) -> Iterator[Step]:
@@ -43,7 +40,7 @@ def plan(index: Index) -> Iterator[Step]:
 
 def _state(site: Site, loop: Loop) -> _State:
     uses = (variable.references[0] for variable in carried(site.index, loop))
-    return {use: merged(typ) for use in uses if isinstance(use, NameExpr) and (typ := site.current_type(use))}
+    return {use: merged(typ) for use in uses if isinstance(use, nodes.NameExpr) and (typ := site.current_type(use))}
 
 
 def follow(site: Site, step: Step) -> None:
@@ -69,7 +66,7 @@ def follow(site: Site, step: Step) -> None:
     entries[MAX_REPEATS] = limit
 
 
-def _has_seen(site: Site, loop: Loop, name: NameExpr, typ: Type) -> bool:
+def _has_seen(site: Site, loop: Loop, name: nodes.NameExpr, typ: Type) -> bool:
     """Whether mypy's last round began with all that the variable may hold, or had no use for it."""
     index, variable = site.index, site.index.symbol(name)
     uses = [use for use in variable.references if index.contains(loop, use) and not is_filled(index, use)]
@@ -116,9 +113,9 @@ def rounds(site: Site, loop: object, limit: int = MAX_REPEATS) -> list[Type] | N
     return _parts(site, over) or [loop.inferred_item_type] * count
 
 
-def _parts(site: Site, expr: Expression) -> list[Type] | None:
+def _parts(site: Site, expr: nodes.Expression) -> list[Type] | None:
     """The items of a tuple, a `Sequential`, or a `ModuleList` that was written out."""
-    if isinstance(expr, CallExpr) and library_call(expr) in ("enumerate", "reversed") and expr.args:
+    if isinstance(expr, nodes.CallExpr) and library_call(expr) in ("enumerate", "reversed") and expr.args:
         if (parts := _parts(site, expr.args[0])) is None:
             return None
         numbered: list[Type] = [write.tuple_type([names.instance("builtins.int"), part]) for part in parts]
@@ -128,7 +125,7 @@ def _parts(site: Site, expr: Expression) -> list[Type] | None:
     return read.fixed_items(notes.of(typ).get(notes.LAYERS, listed))
 
 
-def _count(site: Site, expr: Expression | None, depth: int = 0) -> int | None:
+def _count(site: Site, expr: nodes.Expression | None, depth: int = 0) -> int | None:
     if expr is None or depth > _DEEPEST:
         return None
     if isinstance(expr, nodes.ListExpr | nodes.TupleExpr):
@@ -139,7 +136,7 @@ def _count(site: Site, expr: Expression | None, depth: int = 0) -> int | None:
         return _count(site, expr.sequences[0], depth + 1) if expr.condlists == [[]] else None
     if (parts := _parts(site, expr)) is not None:
         return len(parts)
-    if not isinstance(expr, CallExpr):
+    if not isinstance(expr, nodes.CallExpr):
         # An iterator, which has no length, may have been used up.
         symbol, has_length = site.index.symbol(expr), read.instance_of(site.type_of(expr)).type.get("__len__")
         is_whole = has_length and Fate.LOST not in fate(site.index, symbol)
@@ -154,8 +151,8 @@ def _count(site: Site, expr: Expression | None, depth: int = 0) -> int | None:
     return None if None in counts else min((count or 0 for count in counts), default=None)
 
 
-def _number(site: Site, expr: Expression, depth: int) -> int | None:
-    if isinstance(expr, CallExpr) and library_call(expr) == "len" and expr.args:
+def _number(site: Site, expr: nodes.Expression, depth: int) -> int | None:
+    if isinstance(expr, nodes.CallExpr) and library_call(expr) == "len" and expr.args:
         if (count := _count(site, expr.args[0], depth + 1)) is not None:
             return count if count <= MAX_REPEATS else None
     return size if type(size := Sizes(site.checker).size(expr)) is int else None

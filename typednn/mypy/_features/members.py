@@ -1,7 +1,5 @@
 """Attributes and variables whose type mypy infers from a first value, though they go on to hold others."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Final
 

@@ -1,7 +1,5 @@
 """`ModuleList` and `ModuleDict`: the device and item type come from what is put in. Reading needs only generics."""
 
-from __future__ import annotations
-
 from functools import partial, reduce
 from typing import Final
 

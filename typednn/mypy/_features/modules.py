@@ -1,7 +1,6 @@
 """Classes derived from `Module`: calling one is calling its `forward`, and what it registers is a member."""
 
-from __future__ import annotations
-
+from collections.abc import Iterator
 from itertools import takewhile
 from typing import Final
 
@@ -13,6 +12,7 @@ from mypy.server.trigger import make_trigger
 from mypy.types import CallableType, FunctionLike, Instance, Overloaded, Type, TypeVarId, TypeVarType, get_proper_type
 from mypy.typevars import fill_typevars
 
+from typednn._rules.layers import TYPED
 from typednn._rules.values import DeviceValue, TensorValue
 from typednn.mypy._features import combinators, flow, layers, placement, signatures
 from typednn.mypy._features.forward import forward_of
@@ -25,10 +25,12 @@ from typednn.mypy._state import remembered
 from typednn.mypy._types import names, notes, read, write
 from typednn.mypy._types.transform import as_bound, mentions_ours, nested, rewrite
 from typednn.mypy._types.unify import Given
-from typednn.mypy._types.widening import without_legacy_classes
+from typednn.mypy._types.widening import unsolved_as_unknown, without_legacy_classes
 
 _HOLDERS: Final = (nodes.CallExpr, nodes.StarExpr, nodes.ListExpr, nodes.DictExpr)
 _BASES: Final = (names.MODULE, names.TORCH_MODULE)
+# A class may hold itself with ever different sizes.
+_DEEPEST: Final = 6
 
 
 def is_base(fullname: str) -> bool:
@@ -167,6 +169,39 @@ def _is_in_one_place(typ: Type, seen: set[TypeInfo]) -> bool:
             if not all(member and _is_in_one_place(member, seen) for member in members):
                 return False
     return True
+
+
+def _layers(module: Instance, path: tuple[str, ...]) -> Iterator[Given]:
+    """The library's layers that a module is sure to build."""
+    layer = names.library_layer(module.type, "__init__")
+    if layer is not None and layer.name in TYPED:
+        if TYPED[layer.name].valid is not None:
+            yield Given(module, "", f'"{".".join(path)}"')
+    elif len(path) < _DEEPEST:
+        listed = ((read.fixed_items(part), part) for part in module.args)
+        parts = [named for items, part in listed for named in (enumerate(items) if items else [("i", part)])]
+        for name, typ in parts if layer else placement.members(module):
+            if names.is_a(member := get_proper_type(typ), names.MODULE):
+                yield from _layers(member, (*path, str(name)))
+
+
+def construct(call: Call) -> Type:
+    """A new module of the user's, whose layers are checked again with the sizes that it was given."""
+    result = unsolved_as_unknown(signatures.solved(call))
+
+    def check(module: Type) -> bool:
+        if names.is_a(proper := get_proper_type(module), names.MODULE):
+            for layer in _layers(proper, (proper.type.name,)):
+                layers.described(layer).check()
+        return True
+
+    made = get_proper_type(result)
+    has_numbers = any(read.literal_of(item) is not None for item in nested(made))
+    if isinstance(made, Instance) and has_numbers and not call.attempt(lambda: check(made), quiet=True):
+        # What is wrong with any sizes has been reported inside the class.
+        if call.attempt(lambda: check(fill_typevars(made.type)), quiet=True):
+            call.attempt(lambda: check(made), quiet=call.has_union_callee)
+    return placement.constructed(call, made) if names.is_a(made, names.MODULE) and call.is_active else result
 
 
 FUNCTIONS: Final = {f"torch.utils.checkpoint.{name}": checkpoint for name in ("checkpoint", "checkpoint_sequential")}

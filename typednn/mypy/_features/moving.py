@@ -1,7 +1,5 @@
 """Moves and conversions: `to_device`, `build`, `.to`, `.cuda`, `.cpu`, `to_dtype` and `.half()` with its kin."""
 
-from __future__ import annotations
-
 from typing import Final
 
 from mypy.nodes import CallExpr, Expression, TypeInfo
@@ -11,7 +9,6 @@ from mypy.typevars import fill_typevars
 from typednn._rules import values
 from typednn._rules.moves import MODULE_MOVES
 from typednn._rules.on_gpu import as_on_gpu
-from typednn._rules.values import DeviceValue, named_device
 from typednn.mypy._expressions import source_text
 from typednn.mypy._features.aliases import forget_others
 from typednn.mypy._features.combinators import check_parts
@@ -30,7 +27,7 @@ _LAZY: Final = ("typing.Generator", "typing.Iterator", "builtins.map", "builtins
 _MODULE_METHODS: Final = (*MODULE_MOVES, "to_device", "to_dtype")
 
 
-def _moved(call: Call, typ: Type, device: DeviceValue | None) -> Type:
+def _moved(call: Call, typ: Type, device: values.DeviceValue | None) -> Type:
     for item in nested(typ, lambda item: not is_a(item, names.PINNED)):
         home = module_device(item) if is_a(item, names.MODULE) and not device_positions(item.type) else None
         if home is not None and isinstance(item, Instance) and (device is None or device.differs_from(home)):
@@ -98,9 +95,9 @@ def _tensor_method(call: Call) -> Type:
     return write.tensor_type(moved)
 
 
-def _target(call: Call) -> DeviceValue | None:
+def _target(call: Call) -> values.DeviceValue | None:
     device = call.argument("device")
-    return named_device(call.value(device)) if device else None
+    return values.named_device(call.value(device)) if device else None
 
 
 def _to_device(call: Call) -> Type:

@@ -1,13 +1,10 @@
 """A test of a tensor's rank gives it that many axes: past `assert x.ndim == 2`, `(..., 4)` is `(?, 4)`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Final
 
 from mypy import nodes
-from mypy.nodes import ComparisonExpr, IntExpr, NameExpr
 
 from typednn._rules.shapes import meet
 from typednn._rules.sizes import ANY_SIZE
@@ -24,11 +21,11 @@ _MOST_AXES: Final = 64
 
 
 @query
-def plan(index: Index) -> dict[Step, dict[NameExpr, int]]:
-    steps: dict[Step, dict[NameExpr, int]] = {}
-    for comparison in index.of_kind(ComparisonExpr):
+def plan(index: Index) -> dict[Step, dict[nodes.NameExpr, int]]:
+    steps: dict[Step, dict[nodes.NameExpr, int]] = {}
+    for comparison in index.of_kind(nodes.ComparisonExpr):
         tensor, right, sign = ranked(index, comparison.operands[0]), comparison.operands[1], comparison.operators
-        if isinstance(tensor, NameExpr) and isinstance(right, IntExpr) and sign in (["=="], ["!="]):
+        if isinstance(tensor, nodes.NameExpr) and isinstance(right, nodes.IntExpr) and sign in (["=="], ["!="]):
             for step, test in _tests_of(index.statement(comparison)):
                 if any((c.expr, c.outcome) == (comparison, sign == ["=="]) for c in clauses(test)):
                     steps.setdefault(step, {})[tensor] = min(right.value, _MOST_AXES)

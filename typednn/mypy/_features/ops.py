@@ -1,7 +1,5 @@
 """torch's own functions, tensor methods and operators, typed by the table of rules."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from dataclasses import replace
@@ -23,7 +21,7 @@ from typednn.mypy._flow.syntax import called_name, chain_start
 from typednn.mypy._site import Argument, Call, Hook, Site
 from typednn.mypy._types import names, read, write
 from typednn.mypy._types.names import ANY, is_a
-from typednn.mypy._types.transform import nested, rewrite
+from typednn.mypy._types.transform import each_tensor, nested
 
 # The public names of the modules where mypy finds some of torch's functions.
 _IN_TORCH: Final = ("torch._C._VariableFunctions", "torch.functional")
@@ -182,14 +180,9 @@ def typed_result(
         result, whole = evaluate(name, *arguments(), default_device(call), default_dtype(call), unpacked)
         if next(tensors_in([result]), None) is None:
             return declared
-        return _as_declared(result, declared) if whole else _each_tensor(declared, result)
+        return _as_declared(result, declared) if whole else each_tensor(declared, result)
 
-    return call.attempt(compute) or _each_tensor(declared, TensorValue())
-
-
-def _each_tensor(declared: Type, tensor: object) -> Type:
-    assert isinstance(tensor, TensorValue)
-    return rewrite(declared, lambda t: write.tensor_type(tensor) if names.class_name(t) == names.TORCH_TENSOR else None)
+    return call.attempt(compute) or each_tensor(declared, TensorValue())
 
 
 def _as_declared(result: object, declared: Type) -> Type:
@@ -205,7 +198,7 @@ def _as_declared(result: object, declared: Type) -> Type:
     if is_a(proper, "builtins.tuple") and isinstance(result, tuple | Many):
         return _spelt_out(result)
     tensors = list(tensors_in([result]))
-    return _each_tensor(declared, reduce(shared_tensor, tensors) if tensors else TensorValue())
+    return each_tensor(declared, reduce(shared_tensor, tensors) if tensors else TensorValue())
 
 
 def _spelt_out(result: object) -> Type:

@@ -1,7 +1,5 @@
 """Changes made to an object from outside its class: members that are added, replaced or given another size."""
 
-from __future__ import annotations
-
 from mypy.literals import literal_hash
 from mypy.nodes import CallExpr, Expression, IndexExpr, MemberExpr, StrExpr, TypeInfo
 from mypy.server.subexpr import get_subexpressions
@@ -13,7 +11,6 @@ from typednn.mypy._flow.lookup import variable_of
 from typednn.mypy._flow.syntax import is_on_self, is_self, receiver_of
 from typednn.mypy._site import Call, Hook, Site
 from typednn.mypy._types import names, read, write
-from typednn.mypy._types.names import ANY, is_a
 from typednn.mypy._types.transform import call_signature, mentions_ours, on_device
 from typednn.mypy._types.unify import module_device
 from typednn.mypy._types.widening import is_detail, loosen, shared
@@ -22,15 +19,15 @@ from typednn.mypy._types.widening import is_detail, loosen, shared
 def assigned_from_outside(site: Site, target: MemberExpr, expr: Expression, declared: Type | None, value: Type) -> Type:
     """Updates the owner's type for `owner.name = expr`, and returns the type to take the value for."""
     owner = site.type_of(target.expr)
-    if is_on_self(target) or not is_a(owner, names.MODULE):
+    if is_on_self(target) or not names.is_a(owner, names.MODULE):
         return value
     if owner.type.get(target.name) is None:
         _add_member(site, target.expr, owner, target.name)
-    elif names.library_layer(owner.type) and is_a(get_proper_type(value), names.PARAMETER):
+    elif names.library_layer(owner.type) and names.is_a(get_proper_type(value), names.PARAMETER):
         return _weight(site, target, expr, value)
     elif declared is not None and mentions_ours(declared) and not call_signature(get_proper_type(declared)):
-        anywhere = on_device(declared, ANY)
-        if shared(anywhere, on_device(value, ANY)) != anywhere:
+        anywhere = on_device(declared, names.ANY)
+        if shared(anywhere, on_device(value, names.ANY)) != anywhere:
             forget_sizes_of_owners(site, target)
     return value
 
@@ -64,7 +61,7 @@ def _add_member(site: Site, expr: Expression, owner: Instance, name: str) -> Non
     if literal_hash(expr) is None or owner.type.get(name) or is_self(expr):
         return
     variable = variable_of(site.checker, expr)
-    extended = owner.copy_with_extra_attr(name, ANY)
+    extended = owner.copy_with_extra_attr(name, names.ANY)
     if variable is not None and not variable.info and site.owns(variable) and variable.type == owner:
         site.declare(expr, variable, extended)
     site.put(expr, extended)
@@ -81,12 +78,12 @@ def forget_sizes_of_owners(site: Site, member: Expression, *, parts: bool = Fals
     if isinstance(typ, Instance) and (forgotten := _without_sizes(typ, parts)) != typ:
         # A member of another class keeps its declaration, which would fill in the sizes again.
         foreign = isinstance(owner, MemberExpr) and not is_on_self(owner)
-        members.changed_in_place(site, owner, ANY if foreign else forgotten)
+        members.changed_in_place(site, owner, names.ANY if foreign else forgotten)
 
 
 def _without_sizes(owner: Instance, parts: bool) -> Type:
-    if is_a(owner, names.MODULE):
+    if names.is_a(owner, names.MODULE):
         return on_device(loosen(owner, parts=parts), write.device_type(module_device(owner)))
     if owner.type.fullname.startswith(("builtins.", "collections.")):
         return owner
-    return owner.copy_modified(args=[ANY if is_detail(a) and not read.is_device(a) else a for a in owner.args])
+    return owner.copy_modified(args=[names.ANY if is_detail(a) and not read.is_device(a) else a for a in owner.args])

@@ -3,8 +3,6 @@
 A class that takes no device is built on the CPU as a whole. In one that does, such a member stays behind.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from typing import Any, Final
@@ -267,10 +265,6 @@ def first_layers(module: Type) -> Iterator[tuple[str, Type]]:
     if owner is not None and (notes.FRESH in notes.of(proper) or converted_to(proper)):
         held = dict(members(proper))
         for *before, name in owner.metadata.get(_KEY, {}).get("first", ()):
-            if name in held and all(_has_no_weights(held.get(earlier, ANY)) for earlier in before):
+            layers = (find_layer(names.class_name(held.get(earlier, names.ANY))) for earlier in before)
+            if name in held and all(layer and layer.parameters is None for layer in layers):
                 yield name, held[name]
-
-
-def _has_no_weights(module: Type) -> bool:
-    layer = find_layer(names.class_name(module))
-    return layer is not None and layer.parameters is None

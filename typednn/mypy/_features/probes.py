@@ -4,15 +4,13 @@ mypy compares types to the letter, so devices, element types and sizes are judge
 accepts. Where the value is of another class altogether, mypy is shown the real one and writes its own message.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import reduce
 from typing import Final
 
 from mypy import nodes, types
 from mypy.errorcodes import ASSIGNMENT, RETURN_VALUE
-from mypy.nodes import ARG_POS, AssignmentStmt, CallExpr, Expression, ListExpr, MemberExpr, NameExpr, Var
+from mypy.nodes import ARG_POS, AssignmentStmt, CallExpr, Expression, ListExpr, MemberExpr, NameExpr
 from mypy.options import Options
 from mypy.plugin import MethodSigContext
 from mypy.subtypes import is_subtype
@@ -73,7 +71,8 @@ def check_value(ctx: MethodSigContext) -> CallableType:
     holder, target = site.index.parent.get(probe), site.index.target_of(probe)
     if isinstance(target, MemberExpr) and target.def_var is not None and target.def_var.type == expected:
         # mypy looks at a definition again, expecting the type that we gave it, to compare it with the bases'.
-        if expected is not None and target.is_inferred_def and not _overrides(target.def_var):
+        is_new = not any(target.name in base.names for base in target.def_var.info.mro[1:])
+        if expected is not None and target.is_inferred_def and is_new:
             overrides[expr] = expected
             return _giving(ctx, expected)
         expected = None if target.is_inferred_def and mentions_ours(expected) else expected
@@ -108,10 +107,6 @@ def check_value(ctx: MethodSigContext) -> CallableType:
     else:
         result = value if is_row or (revealed and isinstance(holder, Expression)) else _fitted(site, expected, value)
     return _giving(ctx, result)
-
-
-def _overrides(member: Var) -> bool:
-    return any(member.name in base.names for base in member.info.mro[1:])
 
 
 def _giving(ctx: MethodSigContext, result: Type) -> CallableType:

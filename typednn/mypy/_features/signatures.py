@@ -4,8 +4,6 @@ Left to itself mypy would join two devices into `Device`, or let the expected re
 So it is shown the signature as plain torch code would have it, and the plugin solves the rest afterwards.
 """
 
-from __future__ import annotations
-
 from typing import Final
 
 from mypy import nodes, types

@@ -1,19 +1,20 @@
-"""Reading sizes off a tensor: `x.shape`, `x.size(i)`, `x.numel()` and `len(x)`."""
-
-from __future__ import annotations
+"""Sizes as values: `x.shape`, `x.size(i)`, `x.numel()` and `len(x)`, and arithmetic on what they give."""
 
 from typing import Final
 
 from mypy.nodes import CallExpr, Expression, IndexExpr, MemberExpr, TypeInfo
-from mypy.types import Type
+from mypy.types import Type, get_proper_type
 
-from typednn._rules.sizes import Formula, Size
+from typednn._rules.sizes import OPERATORS, Formula, Size
 from typednn._rules.table import evaluate
 from typednn._rules.values import Shape, TensorValue, fixed, has_rank
 from typednn.mypy._expressions import source_text
 from typednn.mypy._flow.guards import Guards
 from typednn.mypy._site import Call, Hook, Site
 from typednn.mypy._types import names, read, write
+from typednn.mypy._types.transform import mentions_ours
+
+_METHODS: Final = {f"__{side}{name}__": name for name in OPERATORS for side in ("", "r")}
 
 
 def size_tuple(shape: Shape) -> Type:
@@ -49,7 +50,6 @@ def _answer(call: Call, name: str, x: TensorValue, *arguments: object) -> Type |
 
 
 def _index(call: Call) -> Type:
-
     def compute() -> Type | None:
         x = _owner(call, call.node.base) if isinstance(call.node, IndexExpr) else None
         return _answer(call, "Tensor.size", x, call.value(call.arguments[0])) if x and call.arguments else None
@@ -95,4 +95,43 @@ _OF_SIZE: Final[dict[str, Hook]] = {
 def method_hook(info: TypeInfo, method: str) -> Hook | None:
     if info.has_base(names.TORCH_SIZE):
         return _OF_SIZE.get(method)
-    return _measure if method in ("size", "numel", "nelement") and info.has_base(names.TENSOR) else None
+    is_read = method in ("size", "numel", "nelement") and info.has_base(names.TENSOR)
+    return _measure if is_read else _arithmetic_hook(info, method)
+
+
+def _arithmetic_hook(info: TypeInfo, method: str) -> Hook | None:
+    if method == "__rpow__" and info.fullname == "builtins.float":
+        return _root
+    if method not in _METHODS or info.fullname not in ("builtins.int", names.DIM):
+        return None
+    # mypy has a hook of its own for powers of a plain int.
+    return None if method == "__pow__" and info.fullname != names.DIM else _compute
+
+
+def _root(call: Call) -> Type:
+    """`width ** -0.5`. A negative base would give a complex number, so typeshed says Any, which would spread."""
+    whole = len(call.arguments) == 1 and names.is_a(get_proper_type(call.arguments[0].type), "builtins.int")
+    # Plain torch code may be leaning on that Any, so only typed functions are told.
+    function = call.checker.scope.top_level_function()
+    return names.instance("builtins.float") if whole and function and mentions_ours(function.type) else call.default
+
+
+def _compute(call: Call) -> Type:
+    """`4 * width` is a `Dim[Mul[4, Width]]`."""
+    if read.literal_of(call.owner) is None and not names.is_a(call.owner, names.DIM):
+        return call.default
+    if len(call.arguments) != 1:
+        return call.default
+    types = [call.receiver.type, call.arguments[0].type]
+    sizes = [size for size in map(read.value_of, types) if isinstance(size, Formula) or type(size) is int]
+    from_dim = any(names.is_a(get_proper_type(typ), names.DIM) for typ in types)
+    if len(sizes) < 2 or not (from_dim or call.is_active):
+        return call.default
+    name = _METHODS[call.method]
+    result = call.attempt(lambda: OPERATORS[name](*(sizes if call.method == f"__{name}__" else sizes[::-1])))
+    if from_dim:
+        return write.dim_type(result) if isinstance(result, int | Formula) else call.default
+    # As with a literal, the value lasts until it is stored in a variable that is not Final.
+    if not isinstance(result, int):
+        return call.default
+    return names.instance("builtins.int").copy_modified(last_known_value=write.literal(result))

@@ -1,7 +1,5 @@
 """`typednn.split`: calls of a remote module, and keeping the peer's device off local values."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Final
 

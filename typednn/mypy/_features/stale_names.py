@@ -3,8 +3,6 @@ by `:=` in a comprehension, or by a reshaping in place under another name. Their
 at steps inserted for the purpose.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Final

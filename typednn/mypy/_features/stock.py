@@ -1,7 +1,5 @@
 """The layers and losses of stock `torch.nn`, typed by the same descriptions as their twins."""
 
-from __future__ import annotations
-
 from functools import partial
 
 from mypy.nodes import NameExpr, TypeInfo, Var

@@ -1,7 +1,5 @@
 """Stock `Sequential`, `ModuleList` and `ModuleDict`, the wrappers around a model, and calling any stock module."""
 
-from __future__ import annotations
-
 from typing import Final
 
 from mypy.nodes import CallExpr, ClassDef, MemberExpr, TypeInfo

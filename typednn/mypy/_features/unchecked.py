@@ -1,12 +1,9 @@
 """The opt-in code `unchecked-tensor`: the places at which a known device, shape or axis becomes unknown."""
 
-from __future__ import annotations
-
 from typing import Final
 
 from mypy import nodes
 from mypy.errorcodes import ErrorCode
-from mypy.nodes import AssignmentStmt, CallExpr, Expression
 from mypy.types import AnyType
 
 from typednn._rules.sizes import Unknown
@@ -27,29 +24,29 @@ REPORT: Final = "report"
 
 def plan(index: Index) -> list[Step]:
     """Asks to see each statement once it is checked. A probe would hide a TypeVar or an alias from mypy."""
-    statements = [*index.of_kind(AssignmentStmt), *index.of_kind(nodes.ExpressionStmt)]
+    statements = [*index.of_kind(nodes.AssignmentStmt), *index.of_kind(nodes.ExpressionStmt)]
     return [Step(REPORT, "after", s) for s in statements if imports_typednn(index.tree) and _may_compute(index, s)]
 
 
 def _may_compute(index: Index, statement: nodes.Node) -> bool:
-    return any(isinstance(part, CallExpr | nodes.IndexExpr | nodes.OpExpr) for part in index.inside(statement))
+    return any(isinstance(part, nodes.CallExpr | nodes.IndexExpr | nodes.OpExpr) for part in index.inside(statement))
 
 
 def report_statement(site: Site, step: Step) -> None:
-    value = step.statement.rvalue if isinstance(step.statement, AssignmentStmt) else step.statement
+    value = step.statement.rvalue if isinstance(step.statement, nodes.AssignmentStmt) else step.statement
     if not is_probe(value):  # A probe has made its own report.
         report(site, value)
 
 
 def report(site: Site, value: nodes.Context) -> None:
     for part in site.index.inside(value) if internals.is_enabled(site.checker, CODE) else ():
-        if isinstance(part, CallExpr | nodes.IndexExpr | nodes.OpExpr) and site.checker.lookup_type_or_none(part):
+        if isinstance(part, nodes.CallExpr | nodes.IndexExpr | nodes.OpExpr) and site.checker.lookup_type_or_none(part):
             if not site.index.is_dropped(part) and (loss := _loss(site, part)):
                 site.checker.fail(internals.reported_at(site.checker, part, CODE) or loss, part, code=CODE)
 
 
-def _loss(site: Site, expr: Expression) -> str:
-    parts = (part for part in (receiver_of(expr), *children(expr)) if isinstance(part, Expression))
+def _loss(site: Site, expr: nodes.Expression) -> str:
+    parts = (part for part in (receiver_of(expr), *children(expr)) if isinstance(part, nodes.Expression))
     inputs = {part: tensor for part in parts if (tensor := read.tensor_of(site.type_of(part)))}
     typ, given = site.type_of(expr), list(inputs.values())
     result = TensorValue() if isinstance(typ, AnyType) else read.tensor_of(typ)
@@ -71,7 +68,7 @@ def _loss(site: Site, expr: Expression) -> str:
     return ""
 
 
-def _axis_lost(expr: Expression, x: TensorValue, reason: str) -> str:
+def _axis_lost(expr: nodes.Expression, x: TensorValue, reason: str) -> str:
     return f'an axis of "{source_text(expr)}" is unknown, leaving {show(x.shape)}: {reason}'
 
 
@@ -79,8 +76,8 @@ def _gaps(x: TensorValue) -> tuple[bool, int]:
     return ANY_RUN in x.shape, sum(isinstance(size, Unknown) for size in x.shape)
 
 
-def _reason(site: Site, expr: Expression) -> str:
-    if isinstance(expr, CallExpr):
+def _reason(site: Site, expr: nodes.Expression) -> str:
+    if isinstance(expr, nodes.CallExpr):
         name, callee = source_text(expr.callee), site.type_of(expr.callee)
         if isinstance(callee, AnyType):
             return f'"{name}" has no type'

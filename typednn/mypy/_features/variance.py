@@ -4,8 +4,6 @@ With an ordinary `TypeVar`, mypy finds nothing in common between `Block[64]` and
 of blocks or a dict of configs would be useless.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from mypy.errorcodes import RETURN_VALUE

@@ -3,8 +3,6 @@
 Tests are not evaluated. Two that read the same symbol are taken to be linked, and then nothing is certain.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable
 from itertools import permutations
 

@@ -3,13 +3,10 @@
 This changes no type. It only lets a later line fail that could not work with any value of that width.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from mypy import nodes
 from mypy.checker import TypeChecker
-from mypy.nodes import Context
 
 from typednn._rules.shapes import align
 from typednn._rules.sizes import Size, Symbol, is_inferred, lone_symbol, symbols_in
@@ -23,13 +20,13 @@ _DECIDING = nodes.IfStmt | nodes.TryStmt | nodes.MatchStmt | nodes.ConditionalEx
 class Equality(NamedTuple):
     symbol: Symbol
     size: Size
-    call: Context
+    call: nodes.Context
 
     def __str__(self) -> str:
         return f"line {self.call.line} needs {self.symbol} to be {self.size}"
 
 
-def always_runs(index: Index, call: Context) -> bool:
+def always_runs(index: Index, call: nodes.Context) -> bool:
     """Whether it is evaluated on every way to the lines after it."""
     for holder in index.around(call):
         if isinstance(holder, nodes.WithStmt):
@@ -41,7 +38,7 @@ def always_runs(index: Index, call: Context) -> bool:
     return call in index.parent
 
 
-def note(checker: TypeChecker, call: Context, wanted: Shape, given: Shape) -> None:
+def note(checker: TypeChecker, call: nodes.Context, wanted: Shape, given: Shape) -> None:
     """Records what it takes for a tensor of the `given` shape to be of the `wanted` one, as the call demands."""
     index, aligned = index_of(checker.tree), align(wanted, given)
     if aligned is None or (function := index.function(call)) is None or not always_runs(index, call):
@@ -52,7 +49,7 @@ def note(checker: TypeChecker, call: Context, wanted: Shape, given: Shape) -> No
             index.cache[Equality].setdefault(function, {}).setdefault(symbol, Equality(symbol, want, call))
 
 
-def known_at(checker: TypeChecker, node: Context) -> list[Equality]:
+def known_at(checker: TypeChecker, node: nodes.Context) -> list[Equality]:
     index = index_of(checker.tree)
     shown: dict[Symbol, Equality] = index.cache[Equality].get(checker.scope.current_function(), {})
     return [known for known in shown.values() if not index.precedes(index.statement(node), known.call)]

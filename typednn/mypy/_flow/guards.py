@@ -1,7 +1,5 @@
 """Finds what the code has tested on the way to a line: under `if x.shape[0] == 1:` that size is unknown."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
@@ -21,7 +19,6 @@ from typednn.mypy._flow.origins import carried
 from typednn.mypy._flow.settings import is_given_as_device
 from typednn.mypy._flow.syntax import MOVES, Loop, Reference, called_name, library_call, receiver_of
 from typednn.mypy._types import names, read
-from typednn.mypy._types.read import Guarded
 from typednn.mypy._types.unify import home_of, module_device
 
 # A test that reads one of these may be there to rule out a mismatch of that kind.
@@ -136,7 +133,7 @@ def ranked(index: Index, expr: Node) -> Expression | None:
     return receiver_of(expr) if called_name(expr) in ("dim", "ndimension") else None
 
 
-def guarded_at(checker: TypeChecker, node: Context) -> Guarded:
+def guarded_at(checker: TypeChecker, node: Context) -> read.Guarded:
     guards = Guards(checker, node)
     guards.note_unseen_changes()
     return guards.guarded
@@ -146,7 +143,7 @@ class Guards:
     def __init__(self, checker: TypeChecker, node: Context) -> None:
         self.checker, self.index = checker, index_of(checker.tree)
         self.node, self._type = self.index.original(node), partial(type_of, checker)
-        self.guarded = Guarded(precision=any(map(self._may_autocast, self.index.entered_at(node))))
+        self.guarded = read.Guarded(precision=any(map(self._may_autocast, self.index.entered_at(node))))
         tests = tests_before(self.index, node)
         for test in tests:
             if not self._tells_nothing(test):

@@ -5,8 +5,6 @@ that does nothing, `"".__sizeof__(value)`, and the hook on that call stands in f
 a call as a statement of its own, for work that is done between two statements.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Final, NamedTuple

@@ -1,7 +1,5 @@
 """What mypy knows of a name, an expression or the file that it is checking."""
 
-from __future__ import annotations
-
 from mypy import nodes
 from mypy.checker import TypeChecker
 from mypy.nodes import Expression, MemberExpr, MypyFile, NameExpr, TypeInfo, Var
@@ -40,12 +38,12 @@ def uses_typednn(tree: MypyFile) -> bool:
     """Whether the file imports typednn, or a typed model, function or alias that is built on it."""
     if tree.fullname.startswith(("typednn.", *FOREIGN)):
         return False
-    return imports_typednn(tree) or any(_is_typed(symbol.node) for symbol in tree.names.values())
+    return imports_typednn(tree) or any(_is_typed(symbol.node) for symbol in tree.names.values() if symbol.node)
 
 
-def _is_typed(node: nodes.SymbolNode | None) -> bool:
-    if isinstance(node, TypeInfo):
-        return node.has_base(MODULE)
+def _is_typed(node: nodes.SymbolNode) -> bool:
+    if node.fullname.partition(".")[0] == "typednn" or (isinstance(node, TypeInfo) and node.has_base(MODULE)):
+        return True
     if isinstance(node, nodes.TypeAlias):
         return mentions_ours(node.target)
     return isinstance(node, nodes.FuncBase | nodes.Decorator) and mentions_ours(node.type)

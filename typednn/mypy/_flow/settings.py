@@ -3,8 +3,6 @@
 Such a device may be any device, though code must not count on the CPU.
 """
 
-from __future__ import annotations
-
 from mypy import nodes
 from mypy.checker import TypeChecker
 from mypy.nodes import CallExpr, Expression, MemberExpr, NameExpr, StrExpr

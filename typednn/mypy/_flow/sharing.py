@@ -4,8 +4,6 @@ mypy ignores notes when it compares types, so an object that is put in a list, r
 could come to stand for another one, or be changed unseen. Such an object gets none.
 """
 
-from __future__ import annotations
-
 import re
 from enum import Flag, auto
 from typing import Final, TypeGuard

@@ -3,8 +3,6 @@
 Such a size may equal any other.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Final, NamedTuple
 
@@ -21,7 +19,6 @@ from typednn.mypy._flow.lookup import method_owner, type_of, uses_typednn, varia
 from typednn.mypy._flow.settings import is_whole_option
 from typednn.mypy._flow.syntax import Loop, Reference, called_name, is_on_self, is_self
 from typednn.mypy._types import names, read, write
-from typednn.mypy._types.names import ANY, is_a
 from typednn.mypy._types.transform import nested, normalize, rewrite
 
 _OPERATORS: Final = {"+": "add", "-": "sub", "*": "mul", "//": "floordiv"}
@@ -169,7 +166,7 @@ class Sizes:
     def is_untyped_int(self, expr: Expression, depth: int = 0) -> bool:
         """Whether the way that a value of type `Any` was got shows it to be an `int`."""
         if isinstance(expr, OpExpr) and expr.op in _OPERATORS:
-            untyped = (e for e in (expr.left, expr.right) if not is_a(type_of(self.checker, e), "builtins.int"))
+            untyped = (e for e in (expr.left, expr.right) if not names.is_a(type_of(self.checker, e), "builtins.int"))
             return all(self.is_untyped_int(side, depth) for side in untyped)
         if isinstance(expr, nodes.CallExpr):
             return isinstance(expr.callee, MemberExpr) and expr.callee.name == "size" and len(expr.args) == 1
@@ -211,6 +208,6 @@ def of_member(member: Type, owner: Type, expr: Context) -> Type:
         symbol = lone_symbol(read.size_of(item)) if names.class_name(item) == names.RUN_TIME_SIZE else None
         if symbol is None:
             return None
-        return item if item in given or (on_self and ".__init__:" in symbol.key) else ANY
+        return item if item in given or (on_self and ".__init__:" in symbol.key) else names.ANY
 
     return normalize(rewrite(member, change))

@@ -1,7 +1,5 @@
 """What one node of the syntax tree tells by itself. What needs the rest of the file is asked of the index."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Final, TypeVar
 

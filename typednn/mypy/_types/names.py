@@ -1,7 +1,5 @@
 """Full names of the library's classes, and ways to find symbols and recognise types by them."""
 
-from __future__ import annotations
-
 from typing import Final, TypeGuard
 
 from mypy.lookup import lookup_fully_qualified

@@ -1,7 +1,5 @@
 """What is known of an object of another library. Its class is not generic, so that travels as hidden notes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import Final
 

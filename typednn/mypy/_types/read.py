@@ -1,7 +1,5 @@
 """From mypy's types to the values that rules work on."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -19,7 +17,6 @@ from typednn._rules.sizes import ANY_SIZE, OPERATORS, UNKNOWN, Size, Unknown, na
 from typednn._rules.values import ANY_RUN, ANY_SHAPE, DeviceValue, DTypeValue, Many, Run, Shape, TensorValue
 from typednn.mypy._state import build, remembered
 from typednn.mypy._types import names, notes
-from typednn.mypy._types.names import is_a
 
 T = TypeVar("T")
 
@@ -109,7 +106,7 @@ def as_base(typ: Instance, fullname: str) -> Instance:
 def arguments(typ: Type, *bases: str) -> tuple[Type, ...]:
     """The type arguments that an instance gives the first of these classes that it derives from, if any."""
     proper = get_proper_type(typ)
-    return next((as_base(proper, base).args for base in bases if is_a(proper, base)), ())
+    return next((as_base(proper, base).args for base in bases if names.is_a(proper, base)), ())
 
 
 def fixed_items(typ: Type) -> list[Type] | None:
@@ -279,9 +276,9 @@ def tensor_of(typ: Type) -> TensorValue | None:
     if isinstance(proper, UnionType):
         tensors = [tensor for item in proper.items if (tensor := tensor_of(item))]
         return reduce(values.shared_tensor, tensors) if 0 < len(tensors) == len(proper.items) else None
-    if is_a(proper, names.TENSOR):
+    if names.is_a(proper, names.TENSOR):
         return _typed_tensor(proper)
-    return TensorValue() if is_a(proper, names.TORCH_TENSOR) else None
+    return TensorValue() if names.is_a(proper, names.TORCH_TENSOR) else None
 
 
 def setting_of(typ: Type, *, words: bool = False) -> object:
@@ -307,7 +304,7 @@ def value_of(typ: Type) -> object:
         return None
     if isinstance(literal := literal_of(proper), bool | str):
         return literal
-    if literal is not None or is_a(proper, names.DIM):
+    if literal is not None or names.is_a(proper, names.DIM):
         return size_of(proper)
     if isinstance(proper, TupleType):
         return _items(proper, value_of)
@@ -321,7 +318,7 @@ def value_of(typ: Type) -> object:
         return Generator(place.device)
     if proper.type.has_base("typing.Sequence") and not proper.type.has_base("builtins.str"):
         item = get_proper_type(as_base(proper, "typing.Sequence").args[0])
-        if is_a(item, "builtins.int") and not is_a(item, "builtins.bool"):
+        if names.is_a(item, "builtins.int") and not names.is_a(item, "builtins.bool"):
             return values.Listed(ANY_SHAPE) if proper.type.has_base("builtins.list") else ANY_SHAPE
         # Lists of lists are not looked into: a recursive alias would never end.
         return Many(tensor_of(item) or _SCALARS.get(names.class_name(item), UNKNOWN))

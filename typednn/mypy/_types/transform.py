@@ -1,7 +1,5 @@
 """Questions about whole types, and rewrites of them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import Any, Final
@@ -14,7 +12,7 @@ from mypy.typeops import bind_self
 from mypy.types import CallableType, Instance, ProperType, TupleType, Type, TypeVarType, UnionType, get_proper_type
 from mypy.typevars import fill_typevars
 
-from typednn._rules.values import ANY_RUN, DeviceValue, DTypeValue
+from typednn._rules.values import ANY_RUN, DeviceValue, DTypeValue, TensorValue
 from typednn.mypy._state import remembered
 from typednn.mypy._types import names, notes, read, write
 from typednn.mypy._types.names import ANY, instance, is_a
@@ -120,6 +118,12 @@ class _Rewriter(TypeTranslator):
 
 def rewrite(typ: Type, change: Callable[[Instance | TypeVarType], Type | None]) -> Type:
     return typ.accept(_Rewriter(change))
+
+
+def each_tensor(declared: Type, tensor: object) -> Type:
+    """A declared result, with what is known of each plain tensor in it."""
+    assert isinstance(tensor, TensorValue)
+    return rewrite(declared, lambda t: write.tensor_type(tensor) if names.class_name(t) == names.TORCH_TENSOR else None)
 
 
 def with_public_names(typ: Type) -> Type:

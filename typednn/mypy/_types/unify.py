@@ -1,7 +1,5 @@
 """Matching what a signature wants against what it is given, and solving its devices, sizes and element types."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Final, NamedTuple, Protocol, TypeGuard
 

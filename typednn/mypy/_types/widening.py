@@ -1,7 +1,5 @@
 """Forgetting: a type without its devices and sizes, and what two types have in common."""
 
-from __future__ import annotations
-
 from mypy import types
 from mypy.subtypes import is_subtype
 from mypy.typeops import make_simplified_union

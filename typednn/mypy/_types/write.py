@@ -1,7 +1,5 @@
 """From the values that rules give back to mypy's types."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from functools import reduce
 
@@ -127,8 +125,3 @@ def result_type(result: object) -> Type:
     if isinstance(result, Many):
         return instance("builtins.tuple", result_type(result.item))
     return tuple_type(list(map(result_type, result))) if isinstance(result, Iterable) else ANY
-
-
-def unknown_like(declared: Type) -> Type:
-    """A declared result, with a plain tensor as a typed one of which nothing is known."""
-    return tensor_type(TensorValue()) if names.class_name(declared) == names.TORCH_TENSOR else declared
