@@ -112,6 +112,15 @@ def count_from(m: Machine, least: int) -> object:
 
 
 @primitive
+def chance(m: Machine) -> object:
+    """An unknown number from 0 up to 1, so that what has no chance never happens."""
+    value = Opaque("float", harmless=True)
+    m.run.path.assume(value, Constraint("<", 0, False))
+    m.run.path.assume(value, Constraint("<", 1, True))
+    return value
+
+
+@primitive
 def part_of(m: Machine, owner: object) -> object:
     """Something unknown inside `owner`, which is no longer known to be in one place once that part has moved."""
     return Opaque(harmless=True, aliases=(owner,))

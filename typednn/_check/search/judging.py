@@ -137,6 +137,8 @@ def _is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:
         return True  # A loop may always be left on some count before its last, shorter batch.
     if guess.about.aliases:
         return True  # The value that was tested was known once, and the rest of the state goes with it.
+    if any(0 in shape for shape in suspect.finding.shapes):
+        return True  # The branch is likely not meant for so little data.
     if guess.answer and _assumes_a_form(guess.about):
         return True  # That branch is for other data, with other sizes all round.
     # Not every option of a library goes with the default sizes, or suits every part that it is handed on to. Nor is

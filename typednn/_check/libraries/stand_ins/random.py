@@ -2,14 +2,18 @@
 
 from typing import Any
 
-from typednn._check.libraries.primitives import many, surely, unknown
+from typednn._check.libraries.primitives import chance, many, surely, unknown
 
 
-def random(*bounds: object) -> Any:
+def random() -> Any:
+    return chance()
+
+
+def uniform(*bounds: object) -> Any:
     return unknown("float")
 
 
-uniform = gauss = random
+gauss = uniform
 
 
 def randint(*bounds: object) -> Any:
