@@ -126,7 +126,7 @@ def _check_library(m: Machine, source: Source, reached: Collection[tuple[Positio
     left = [position for position in written.ops if position not in settled]
     with m.running(Run(), Frame(Scope({}, None, source), source.tree.body[0], True)):
         trials = entries.entries(m, source, left if settled else None)
-        for entry in chain(trials, entries.unreached_functions(m, source, seen)):
+        for entry in chain(trials, entries.unreached(m, source, seen)):
             _guarded(m, entry.place, partial(explore, m, entry))
     m.report.findings = [x for x in m.report.findings if x.span.path != source.path or x.span[1:] not in settled]
 

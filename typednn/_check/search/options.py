@@ -71,11 +71,13 @@ def _second_gpu(m: Machine) -> dict[str, object]:
     if not choice.is_spelt_out:
         return {}
     # A package that starts the processes may also make each one's GPU the current one.
-    if choice.by_rank and not _STARTING.isdisjoint(m.externals):
+    starts_them = not _STARTING.isdisjoint(m.externals)
+    if choice.by_rank and starts_them:
         m.options[SECOND_PROCESS] = Option("", (), choice.by_rank)
         return {SECOND_PROCESS: True}
     indices = [name for name in sorted(choice.options) if m.options[name].others[0] != "cuda:1"]
-    return dict.fromkeys(indices[:1], 1)
+    # torch's launcher gives this option.
+    return dict.fromkeys([name for name in indices if starts_them or name != "local_rank"][:1], 1)
 
 
 def _explore_with(m: Machine, entry: Entry, chosen: dict[str, object], only: str = "") -> int:

@@ -20,6 +20,7 @@ from typednn._rules.values import CPU, TensorValue, has_rank, named_device, show
 _CHOOSERS: Final = frozenset(
     {"torch.cuda.set_device", "torch.cuda.device", "torch.cuda.device_of", "torch.cuda.stream"}
     | {"torch.accelerator.set_device_index", "torch.accelerator.device_index", "torch.nn.DataParallel"}
+    | {"accelerate.Accelerator", "accelerate.PartialState", "lightning.Fabric", "lightning.fabric.Fabric"}
 )
 _DIFFERENTIABLE: Final = re.compile(
     r"__r?(add|sub|mul|truediv|matmul)__|\w*(relu|elu|silu|softmax|pool\dd)|tanh|sigmoid|view|reshape|flatten|mean|sum"

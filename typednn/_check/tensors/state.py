@@ -110,8 +110,10 @@ def _wrong_name(m: Machine, weights: Map, saved: Map) -> str:
     # Names that the program has rewritten may be those of a wrapper that is not followed, as torch.compile's.
     if saved.is_open or not saved or not _saved_names(m).issuperset(saved):
         return ""
+    # A weight whose type was lost has been through code that may have renamed it.
+    if not all(type(weight) is Tensor and weight.value.dtype for weight in saved.values()):
+        return ""
     for name, weight in weights.items():
-        # A weight whose type was lost has been through code that may have renamed it.
         if type(name) is str and type(weight) is Tensor and weight.is_parameter and weight.value.dtype:
             if name not in saved and not name.rpartition(".")[2].startswith(("_", "bias")):
                 return f'the module wants "{name}" but the state dict lacks it; {_AS_SAVED}, or pass strict=False'

@@ -41,7 +41,8 @@ class Function:
     @classmethod
     def apply(cls: Any, *arguments: object, **keywords: object) -> Any:
         context = () if hasattr(cls, "setup_context") else (_Context(),)
-        return cls.forward(*context, *arguments, **keywords)
+        with no_grad():
+            return cls.forward(*context, *arguments, **keywords)
 
 
 def grad(outputs: Any, inputs: Any, grad_outputs: Any = None, *others: object, **settings: object) -> Any:

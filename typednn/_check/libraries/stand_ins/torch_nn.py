@@ -9,6 +9,7 @@ from typednn._check.libraries.primitives import (
     as_buffer,
     as_class,
     as_parameter,
+    forget,
     is_known,
     module_class,
     surely,
@@ -29,6 +30,10 @@ def register_module_forward_pre_hook(hook: object) -> Any:
 
 def register_module_forward_hook(hook: object, **settings: object) -> Any:
     return add_global_hook(hook, is_before=False, **settings)
+
+
+def consume_prefix_in_state_dict_if_present(state_dict: object, prefix: object) -> None:
+    forget(state_dict)
 
 
 def _ntuple(count: int, name: str = "") -> Any:
