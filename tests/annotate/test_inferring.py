@@ -148,6 +148,26 @@ def test_a_result_holds_for_flags_that_the_program_did_not_set(port):
     assert lines == ["def pooled(x: Float[D, B, N], wide=False) -> Float[D, B, Any]:"]
 
 
+def test_a_result_is_left_open_where_another_return_gives_another_kind(port):
+    lines, _ = port("""
+        def both(x, mask=None):
+            if mask is None:
+                return x, x * 2
+            return x, None
+
+        def either(x, mask=None):
+            if mask is None:
+                return x, x * 2
+            return x
+
+        both(torch.ones(3)), either(torch.ones(3))
+    """)
+    assert lines == [
+        "def both(x: Float[D, B], mask=None) -> tuple[Float[D, B], Any]:",
+        "def either(x: Float[D, B], mask=None):",
+    ]
+
+
 def test_names_that_the_file_uses_are_left_to_it(port):
     lines, _ = port(
         "from torch import Tensor\nfrom torch.nn import Module\n" + MLP + "D = B = Mlp(3, 4)(torch.ones(2, 3))"
@@ -313,3 +333,24 @@ def test_a_loader_has_its_items_without_the_sizes_of_one_run(port):
         twice = None
     """)
     assert lines[3:] == ["loader: DataLoader[tuple[Float[Cpu, Any, Any], int, Any]] = DataLoader(Rows(), batch_size=2)"]
+
+
+def test_an_environment_gives_arrays_only_if_they_go_into_a_tensor(port):
+    lines, _ = port("""
+        import numpy as np
+
+        try:
+            import gymnasium as gym
+        except ImportError:
+            pass
+
+        def train(makers: list):
+            boxes = gym.vector.SyncVectorEnv(makers)
+            dicts = gym.vector.SyncVectorEnv(makers)
+            seen, _ = boxes.reset()
+            parts, _ = dicts.reset()
+            return torch.Tensor(seen), torch.Tensor(parts["image"])
+    """)
+    assert [line for line in lines if "Env" in line] == [
+        'boxes: "gym.vector.SyncVectorEnv[np.ndarray, Any]" = gym.vector.SyncVectorEnv(makers)'
+    ]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Final
 
@@ -33,10 +33,12 @@ def changes_to(outline: Outline, plan: Plan, is_star_imported: bool) -> Changes:
         if function in plan.functions:
             writer.annotate(function)
     for unit, level in plan.levels.items():
-        if unit.of.path == outline.source.path and unit.part == "variable":
+        if unit.of.path != outline.source.path or writer.is_passed_over(unit.of.line):
+            continue
+        if unit.part == "variable":
             writer.loosen(unit.of)
-        elif unit.of.path == outline.source.path and unit.part == "loader":
-            writer.type_loader(unit.of, level)
+        elif unit.part == "data" and level:
+            writer.type_data(unit.of, level)
     writer.changes.imports, writer.changes.variables = writer.names.imports_and_variables()
     return writer.changes
 
@@ -94,20 +96,28 @@ class _Writer:
         if sizes:
             self.changes.further_bases[cls.line] = self._generic([*device, *sizes])
 
-    def type_loader(self, place: Definition, level: Level) -> None:
+    def is_passed_over(self, line: int) -> bool:
+        """mypy would only remark on a variable's annotation in a function that has none."""
+        function = self.outline.function_around(line)
+        return bool(
+            function and not self.changes.annotates(function.line) and is_bare(self.outline.functions[function])
+        )
+
+    def type_data(self, place: Definition, level: Level) -> None:
         variable = self.plan.variables[place.path].assigned_at(place.line)
         call = variable and variable.values[0]
         assert variable is not None and isinstance(call, ast.Call)
         speller = Speller(self.outline, self.names, {}, None, lambda *_: None)
-        if level and (item := speller.item(self.plan.loaders[place], level)):
-            self.changes.assignments[place.line, variable.name] = f"{ast.unparse(call.func)}[{item}]"
+        if place in self.plan.environments:
+            # In quotes, since older releases of gymnasium take no arguments here when the program runs.
+            text = f'"{ast.unparse(call.func)}[{self.names.of("numpy", "ndarray")}, {speller.any()}]"'
+        else:
+            text = f"{ast.unparse(call.func)}[{speller.item(self.plan.loaders[place], level) or speller.any()}]"
+        self.changes.assignments[place.line, variable.name] = text
 
     def loosen(self, place: Definition) -> None:
         """mypy would hold a variable to its first value, and stock code often goes on to give it another kind."""
         function = self.outline.function_around(place.line)
-        # mypy would remark on an annotation in a function that it passes over.
-        if function and not self.changes.annotates(function.line) and is_bare(self.outline.functions[function]):
-            return
         if function and place.path in self.plan.scripted and self.outline.functions[function].name != "__init__":
             return
         if variable := self.plan.variables[place.path].assigned_at(place.line):
@@ -173,7 +183,7 @@ class _Writer:
                 if name in floats and is_number and not parameter.annotation:
                     self.changes.parameters[function.line, name] = "float"
         if returns_a_value(node):
-            result = signature.result if node.returns else _without_optionals(signature.result)
+            result = signature.result if node.returns else _without_optionals(signature.result, _returned(node))
             if self._can_be_compiled(result) and (text := speller.annotation(result, node.returns)):
                 self.changes.results[function.line] = text
         elif signature.result is not None and node.returns is None:
@@ -235,11 +245,25 @@ class _Writer:
                     speller.variables.setdefault(origin, cache(partial(name, origin)))
 
 
-def _without_optionals(result: Hint) -> Hint:
-    """A caller knows from its own arguments whether a part is None, and mypy would make it test that."""
+def _returned(function: ast.FunctionDef) -> list[ast.expr]:
+    return [node.value or ast.Constant(None) for node in own_nodes(function) if isinstance(node, ast.Return)]
+
+
+def _without_optionals(result: Hint, written: Sequence[ast.expr]) -> Hint:
+    """A caller knows from its own arguments whether a part is None, and mypy would make it test that.
+
+    `written` are the expressions that give the result, some of which no path may have reached.
+    """
+    if len({len(x.elts) if isinstance(x, ast.Tuple) else None for x in written}) > 1:
+        return None
     if isinstance(result, hints.TupleHint):
-        return hints.TupleHint(tuple(map(_without_optionals, result.items)))
-    return None if isinstance(result, hints.OptionalHint) else result
+        rows = [x.elts for x in written if isinstance(x, ast.Tuple) and len(x.elts) == len(result.items)]
+        items = (_without_optionals(item, [row[at] for row in rows]) for at, item in enumerate(result.items))
+        result = hints.TupleHint(tuple(items))
+    are_none = [isinstance(node, ast.Constant) and node.value is None for node in written]
+    if isinstance(result, hints.NoneHint):
+        return result if all(are_none) else None
+    return None if isinstance(result, hints.OptionalHint) or any(are_none) else result
 
 
 def _would_be_refined(outline: Outline, hint: Hint, annotation: ast.expr | None) -> bool:

@@ -25,6 +25,10 @@ class Names:
     def of(self, module: str, name: str) -> str:
         if self._outline.imported.get(name) == f"{module}.{name}":
             return name
+        if alias := next(
+            (alias for alias, meant in self._outline.imported.items() if meant == module == "numpy"), None
+        ):
+            return f"{alias}.{name}"
         if self._is_free(name) and not self._is_star_imported:
             self._from[module].add(name)
             return name

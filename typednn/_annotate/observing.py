@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -36,6 +36,7 @@ from typednn._check.values.objects import Class, Function, Instance, Keywords, M
 from typednn._rules.sizes import ANY_SIZE
 
 _MOST_KINDS: Final = 12
+_MOST_GUESSES: Final = 2
 _RANKS: Final = range(1, 6)
 _REGISTERED: Final = ("_parameters", "_buffers", "_modules")
 
@@ -57,6 +58,8 @@ class Observed:
     items: defaultdict[Definition, list[hints.Hint]] = field(default_factory=lambda: defaultdict(list))
     # What `check` would say.
     report: Report = field(default_factory=Report)
+    # How often the rank of each function's first argument was guessed.
+    guessed: Counter[Definition] = field(default_factory=Counter)
     kinds: defaultdict[Definition, set[object]] = field(default_factory=lambda: defaultdict(set))
 
 
@@ -173,9 +176,9 @@ class _Observer(analysis.Interpreter):
             return
         kinds.add(kind)
         if any(map(hints.tensors_in, given)) or returns_a_value(call.function.node):
-            self.observed.sketches[definition] += self._sketches(call, given, self.observed.sketches[definition])
+            self.observed.sketches[definition] += self._sketches(definition, call, given)
 
-    def _sketches(self, call: Call, given: Sequence[hints.Hint], earlier: Sequence[Sketch]) -> list[Sketch]:
+    def _sketches(self, definition: Definition, call: Call, given: Sequence[hints.Hint]) -> list[Sketch]:
         tensors = [tensor for hint in given for tensor in hints.tensors_in(hint)]
         if any(tensor.device == "cpu" for tensor in tensors) and self._meets_a_gpu(call, tensors):
             # Either it moves its input, or the caller has forgotten to, which the annotation must then show.
@@ -185,7 +188,9 @@ class _Observer(analysis.Interpreter):
         first = given[0] if given else hints.NoneHint()
         may_be_tensor = first is None and call.function.name.endswith(".forward")
         is_rankless = isinstance(first, hints.TensorHint) and first.shape is None
-        if (may_be_tensor or is_rankless) and not any(sketch.first_shape() for sketch in earlier):
+        has_shape = any(sketch.first_shape() for sketch in self.observed.sketches[definition])
+        if (may_be_tensor or is_rankless) and not has_shape and self.observed.guessed[definition] < _MOST_GUESSES:
+            self.observed.guessed[definition] += 1
             guesses = {rank: Rehearsal(self, call, rank) for rank in (*_RANKS, ANY_RANK)}
             if ranks := _ranks_taken({rank: self._rehearsed(guesses[rank], is_a_guess=True) for rank in _RANKS}):
                 return [self._rehearsed(guesses[rank]) for rank in ranks]

@@ -70,12 +70,14 @@ class Outline:
         found = (part for node in nodes if node for part in ast.walk(node) if isinstance(part, ast.Name))
         return any(self.meaning(name).partition(".")[0] == "typednn" for name in found)
 
-    def is_plain(self, function: ast.FunctionDef) -> bool:
-        """Whether annotations on it would be what its callers meet, and nothing acts on them."""
+    def why_unfit(self, function: ast.FunctionDef) -> str | None:
+        """None if annotations on it would be what its callers meet, and nothing acts on them."""
         if any(isinstance(node, ast.Yield | ast.YieldFrom) for node in own_nodes(function)):
-            return False
-        has_comment = "# type: (" in "".join(self.source.lines[function.lineno - 1 : function.body[0].lineno])
-        return not has_comment and _PLAIN_DECORATORS.issuperset(map(self.meaning, function.decorator_list))
+            return "it is a generator"
+        if "# type: (" in "".join(self.source.lines[function.lineno - 1 : function.body[0].lineno]):
+            return "it has a type comment"
+        unknown = [name for name in map(self.meaning, function.decorator_list) if name not in _PLAIN_DECORATORS]
+        return f"@{unknown[0]} may read or change its signature" if unknown else None
 
     def method(self, cls: Definition, name: str) -> Definition | None:
         own = (method for method, owner in self.owners.items() if owner == cls)

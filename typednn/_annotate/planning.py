@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Final, Literal, NamedTuple, TypeAlias
 
 from typednn._annotate import hints
+from typednn._annotate.environments import giving_arrays
 from typednn._annotate.equations import Origin, Role, lasting
 from typednn._annotate.hints import Definition, Hint, IntHint, RecordHint, TensorHint
 from typednn._annotate.observing import Observed
@@ -33,8 +34,9 @@ class Level(IntEnum):
     SIZES = 4
 
 
-# "numbers" are a function's `float` parameters. A "variable" is a unit only once it is lowered, and declared `Any`.
-Part: TypeAlias = Literal["parameters", "numbers", "result", "class", "loader", "variable"]
+# "numbers" are a function's `float` parameters, and "data" is a variable that holds a loader or an environment.
+# Any other "variable" is a unit only once it is lowered, and declared `Any`.
+Part: TypeAlias = Literal["parameters", "numbers", "result", "class", "data", "variable"]
 
 
 class Unit(NamedTuple):
@@ -76,6 +78,7 @@ class Plan:
         self.variables = {path: Variables(outline) for path, outline in outlines.items()}
         # The item of the data set, for each assignment of a `DataLoader`.
         self.loaders: dict[Definition, Hint] = {}
+        self.environments = {x for path, each in outlines.items() for x in giving_arrays(each, self.variables[path])}
         self.left_out: list[Notice] = []
         self._add_classes()
         for outline in outlines.values():
@@ -86,7 +89,7 @@ class Plan:
         self._add_callers()
         self._add_loaders()
         units = [Unit(function, part) for function in self.functions for part in ("parameters", "numbers", "result")]
-        units += [Unit(loader, "loader") for loader in self.loaders]
+        units += [Unit(source, "data") for source in (*self.loaders, *sorted(self.environments))]
         self.levels = dict.fromkeys([*units, *(Unit(cls, "class") for cls in (*self.classes, *self.records))], highest)
 
     def is_converted(self, cls: Definition | None) -> bool:
@@ -128,8 +131,8 @@ class Plan:
         if not any(map(hints.tensors_in, (*signature.parameters.values(), signature.result))):
             if node.name == "forward":
                 self._note(function, "nothing is known of what forward takes; name a script that calls it")
-        elif not outline.is_plain(node):
-            self._note(function, f"{node.name} is left as it is, for its decorator, its type comment or its yield")
+        elif reason := outline.why_unfit(node):
+            self._note(function, f"{node.name} is left as it is, since {reason}")
         else:
             is_varied = function in self._observed.too_varied
             self.functions[function] = signature.with_sizes_dropped() if is_varied else signature
@@ -168,7 +171,7 @@ class Plan:
             typed = {outline.owners.get(function) for function in self.functions} | self.classes.keys()
             for cls in outline.classes:
                 constructor = outline.method(cls, "__init__") if cls in typed else None
-                if constructor is None or not outline.is_plain(node := outline.functions[constructor]):
+                if constructor is None or outline.why_unfit(node := outline.functions[constructor]):
                     continue
                 if not outline.is_typed(node.args):
                     self.functions[constructor] = Signature(self._sizes_taken(outline, cls, node), hints.NoneHint())
@@ -210,7 +213,7 @@ class Plan:
             caller = outline.function_around(place.line) if outline else None
             if outline and caller and caller not in self.functions and not typed.isdisjoint(callees):
                 node = outline.functions[caller]
-                if not node.returns and not returns_a_value(node) and outline.is_plain(node):
+                if not node.returns and not returns_a_value(node) and not outline.why_unfit(node):
                     self.functions[caller] = Signature({}, hints.NoneHint())
 
     def _add_loaders(self) -> None:

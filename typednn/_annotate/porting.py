@@ -182,6 +182,7 @@ _KEPT: Final = {
 def _weakened(
     plan: Plan, reasons: Mapping[Unit, Error], changes: Mapping[Path, Changes], highest: Level
 ) -> Iterator[Notice]:
+    said: dict[tuple[Definition, str], Error] = {}
     for unit, error in reasons.items():
         if plan.levels.get(unit, highest) == highest or (unit.part == "variable" and not is_written(unit, changes)):
             continue
@@ -192,7 +193,9 @@ def _weakened(
             outcome = "nothing is written for the function"
         else:
             outcome = f"{_KEPT[plan.levels[unit] if is_written(unit, changes) else Level.NOTHING]} the {unit.part}"
-        yield Notice(*unit.of, f"{outcome}, as mypy says at {error.path.name}:{error.line}: {error.message}")
+        said.setdefault((unit.of, outcome), error)
+    for (place, outcome), error in said.items():
+        yield Notice(*place, f"{outcome}, as mypy says at {error.path.name}:{error.line}: {error.message}")
 
 
 def _unknown(plan: Plan, highest: Level) -> Iterator[Notice]:

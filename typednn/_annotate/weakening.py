@@ -19,6 +19,7 @@ from typednn._annotate.verifying import Error
 _SAFE_LEVELS: Final = {"dtype-mismatch": Level.DEVICES, "device-mismatch": Level.NOTHING}
 MISMATCHES: Final = ("shape-mismatch", "dtype-mismatch", "device-mismatch")
 _ABOUT_TENSORS: Final = (*MISMATCHES, "return-value")
+_NOT_ABOUT_VALUES: Final = ("call-arg", "name-defined", "no-redef", "override", "return", "return-value")
 _NAME: Final = re.compile(r"(?<![\w.])(?:self\.)?\w+(?!\w|\s*=[^=])")
 
 # Units that are lowered together, each with its new level.
@@ -97,8 +98,10 @@ class Weakener:
         if error.code == "return" or (outline and function and _returns_at(outline.functions[function], error.line)):
             yield from each([function], "result")
         if "cpu" in words or error.code not in ("device-mismatch", "return-value"):
-            loaders = [loader for loader in plan.loaders if loader.path == error.path and loader.line <= error.line]
-            yield from each([x for x in loaders if outline and outline.function_around(x.line) == function], "loader")
+            data = [
+                x.of for x in plan.levels if x.part == "data" and x.of.path == error.path and x.of.line <= error.line
+            ]
+            yield from each([x for x in data if outline and outline.function_around(x.line) == function], "data")
         yield from each(named, "parameters")
         if error.code in ("assignment", "var-annotated"):
             yield variables
@@ -128,13 +131,15 @@ class Weakener:
             yield {unit: Level.NOTHING}
 
     def _variables(self, outline: Outline, error: Error) -> Iterator[Unit]:
-        """Those whose inferred type may be too narrow: what is assigned or added to, or else what mypy points at."""
+        """Those whose inferred type may be too narrow: what is filled, or what mypy points at, or any on the line."""
+        if error.code in _NOT_ABOUT_VALUES or not 0 < error.line <= len(outline.source.lines):
+            return
         culprits = []
         for node in ast.walk(outline.source.tree):
             if isinstance(node, ast.Assign | ast.AugAssign | ast.Call):
                 if node.lineno <= error.line <= (node.end_lineno or 0):
                     culprits += _filled(node, error)
-        for text in (" ".join(map(ast.unparse, culprits)), error.text):
+        for text in (" ".join(map(ast.unparse, culprits)), error.text, outline.source.lines[error.line - 1]):
             found = [self._plan.variables[error.path].named(name, error.line) for name in _NAME.findall(text)]
             if any(found):
                 yield from (Unit(variable.first, "variable") for variable in found if variable)
@@ -142,14 +147,15 @@ class Weakener:
 
     def _next_level(self, unit: Unit, error: Error) -> Level:
         level = self._plan.levels.get(unit, Level.NOTHING)
-        if unit.part in ("numbers", "loader"):
+        if unit.part in ("numbers", "data"):
             return Level.NOTHING
         if unit.part == "class" and (unit.of in self._plan.classes or level < Level.SIZES):
             return Level.NOTHING
         if error.code == "shape-mismatch":
             return Level(max(level - 1, Level.DTYPES))
         if error.code == "return-value" and unit.part == "result":
-            return Level(max(level - 1, Level.NOTHING))
+            # The plugin has its own words for a tensor that does not fit. mypy's are for another kind of value.
+            return Level.NOTHING if error.message.startswith("Incompatible") else Level(max(level - 1, Level.NOTHING))
         if error.code in _SAFE_LEVELS:
             return _SAFE_LEVELS[error.code]
         return Level.DEVICES if level > Level.DEVICES and unit.part != "result" else Level.NOTHING
@@ -168,7 +174,7 @@ def is_written(unit: Unit, changes: Mapping[Path, Changes]) -> bool:
     if unit.part in ("parameters", "numbers"):
         is_number = unit.part == "numbers"
         return any(key[0] == line and (text == "float") == is_number for key, text in made.parameters.items())
-    if unit.part in ("loader", "variable"):
+    if unit.part in ("data", "variable"):
         return any(key[0] == line for key in made.assignments)
     return line in made.further_bases or any(key[0] == line for key in made.bases) or bool(made.fields)
 
