@@ -66,6 +66,9 @@ class _Trial:
             # Past the budget, the marks on the operands decide, of the guesses that were seen to change that part.
             part = Difference.SHAPE if self.suspect.finding.code == "shape-mismatch" else Difference.PLACEMENT
             self.causes += [x for x in guesses if x.bit & self.suspect.rests and x.difference is part]
+            if not self.m.script and self.suspect.finding.code in EXACT:
+                # Nothing has shown that the trial's sizes were not made up by these.
+                self.causes += [x for x in guesses if _has_no_data(self.suspect) or _fixes_a_size(x)]
             return
         run = self.replay(guesses)
         # With two causes turned, the same line may fail the other way round.
@@ -137,7 +140,7 @@ def _is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:
         return True  # A loop may always be left on some count before its last, shorter batch.
     if guess.about.aliases:
         return True  # The value that was tested was known once, and the rest of the state goes with it.
-    if any(0 in shape for shape in suspect.finding.shapes):
+    if _has_no_data(suspect):
         return True  # The branch is likely not meant for so little data.
     if guess.answer and _assumes_a_form(guess.about):
         return True  # That branch is for other data, with other sizes all round.
@@ -147,6 +150,15 @@ def _is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:
     return m.script is None and (
         is_setting or suspect.is_building or guess.nested or not guess.about.free or _compares_numbers(guess)
     )
+
+
+def _has_no_data(suspect: Suspect) -> bool:
+    return any(0 in shape for shape in suspect.finding.shapes)
+
+
+def _fixes_a_size(guess: Guess) -> bool:
+    test = guess.about.test
+    return guess.answer and guess.about.free and test is not None and test[0] == "==" and type(test[2]) is int
 
 
 def _forebears(unknown: Opaque) -> list[Opaque]:
