@@ -197,6 +197,8 @@ class Run:
     # The last bit that was given out, and the moment of the last guess.
     last_bit: int = 1
     last_guess: int = -1
+    # How often a guess was made or used.
+    consulted: int = 0
     # By the `id` of a store the marks of all its slots, and by a key those of that slot in each store. The stores are
     # kept, so that their `id`s are not used again.
     marks: dict[int, int] = field(default_factory=dict)
@@ -280,6 +282,8 @@ class Machine(ABC):
         self.costs: dict[Class, int] = {}
         # The functions and classes whose calls are worth remembering.
         self.dear: set[object] = set()
+        # See `search.following`.
+        self.made_once: dict[object, tuple[object, Path]] = {}
         self.models: set[Source] = set()
         # The installed modules that are read for a stand-in, with their names. They are not the user's code.
         self.installed: dict[Source, str] = {}

@@ -14,6 +14,8 @@ from typednn._check.report.findings import Notice, Report
 
 # These remember facts about the user's code by its nodes. The other parts remember only the stand-ins and the rules.
 _REMEMBERING: Final = tuple(f"typednn._check.{part}" for part in ("python", "search", "configs", "project.imports"))
+# About 400 MB. A process that has gathered so much lets go of its imports.
+_MOST_BLOCKS: Final = 5_000_000
 
 
 class Task(NamedTuple):
@@ -44,11 +46,13 @@ class Performer:
 
     def __init__(self, project: Project) -> None:
         self._project = project
+        self._blocks = sys.getallocatedblocks()
 
     def __call__(self, task: Task) -> Done:
-        if self._project.is_full:
+        if sys.getallocatedblocks() - self._blocks > _MOST_BLOCKS:
             self._project = self._project.afresh()
             free_old_trees()
+            self._blocks = sys.getallocatedblocks()
         if (self._project.roots, self._project.installed) != (task.roots, task.installed):
             self._project = self._project.afresh(task.roots)
             self._project.installed = task.installed

@@ -15,7 +15,7 @@ from typednn._check.machine import Frame, Machine, OutOfSteps, Raised, Run
 from typednn._check.project.disk import Reads
 from typednn._check.project.sources import Source
 from typednn._check.report.findings import Report
-from typednn._check.search.limits import MAX_STEPS
+from typednn._check.search.limits import LIBRARY_IMPORT_LOOP, MAX_STEPS, SCRIPT
 from typednn._check.search.paths import Path
 from typednn._check.values.joining import open_up, reachable
 from typednn._check.values.journal import Change, changes_since, older_than, undo_all
@@ -74,7 +74,8 @@ def start_afresh(m: Machine) -> None:
     _forget_lookups(m)
     m.modules = {source: scope for source, scope in m.modules.items() if source in m.models}
     m.loading, m.import_times, m.settled, m.run = [], [], Path(), Run()
-    m.report, m.ops, m.reached, m.costs, m.dear, m.options = Report(), {}, {}, {}, set(), {}
+    m.report, m.ops, m.reached, m.options = Report(), {}, {}, {}
+    m.costs, m.dear, m.made_once = {}, set(), {}
 
 
 def _forget_lookups(m: Machine) -> None:
@@ -120,7 +121,7 @@ def _run(m: Machine, source: Source) -> Record:
     outer = m.report, m.ops, m.reached
     m.report, m.ops, m.reached = record.report, record.ops, record.reached
     record.report.values, record.report.unknowns = outer[0].values, outer[0].unknowns
-    run = Run(journal=m.import_journal)
+    run = Run(journal=m.import_journal, loop_steps=SCRIPT.loop if m.script or not is_users else LIBRARY_IMPORT_LOOP)
     frame = Frame(record.scope, source.tree.body[0], is_users and source not in m.installed)
     m.loading.append(record)
     try:

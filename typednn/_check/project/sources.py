@@ -91,6 +91,7 @@ class Project:
         # For what the tasks of a check may share, such as imported modules. It goes when the project does.
         self.shared: dict[object, object] = {}
         self._contents: dict[Path, Reads] = {}
+        self._found: dict[tuple[str, Source, int, Source | None], tuple[Source | None, Reads]] = {}
         self._submodules: dict[tuple[object, ...], tuple[Source | None, Reads]] = {}
         self._imports: dict[tuple[str, Path, Path | None], tuple[Source | None, Reads]] = {}
         # All the folders of a package without `__init__.py`, by the first of them.
@@ -106,11 +107,6 @@ class Project:
             if kept > _MOST_TEXT_KEPT:
                 del self._parsed[path]
         return other
-
-    @property
-    def is_full(self) -> bool:
-        """Whether it holds so many syntax trees that the next task should start `afresh`."""
-        return sum(len(source.text) for source in self.sources.values() if source) > 2 * _MOST_TEXT_KEPT
 
     @contextmanager
     def recording(self) -> Iterator[Reads]:
@@ -181,6 +177,14 @@ class Project:
 
     def find(self, name: str, importer: Source, level: int = 0, script: Source | None = None) -> Source | None:
         """The project's module that `importer` means by `name` after `level` dots, in a run started from `script`."""
+        if (asked := (name, importer, level, script)) not in self._found:
+            with self.recording() as reads:
+                self._found[asked] = self._find(*asked), reads
+        module, reads = self._found[asked]
+        self.replay(reads)
+        return module
+
+    def _find(self, name: str, importer: Source, level: int, script: Source | None) -> Source | None:
         parts = name.split(".") if name else []
         if level > len(importer.path.parents):
             return None
@@ -209,7 +213,7 @@ class Project:
     def submodule(self, package: Source, name: str) -> Source | None:
         if package.folder is None:
             return None
-        key = (name, *self._portions.get(package.path, [package.folder]))
+        key = (name, package, *self._portions.get(package.path, ()))
         if key not in self._submodules:
             with self.recording() as reads:
                 self._submodules[key] = self._module(self._portions.get(package.path, [package.folder]), name), reads

@@ -22,6 +22,7 @@ from typednn._check.values.objects import (
     Function,
     FunctionNode,
     Gap,
+    Instance,
     Keywords,
     Managed,
     Names,
@@ -120,10 +121,11 @@ def _bound(
 def _too_deep(m: Machine, node: FunctionNode, arguments: Sequence[object], is_stand_in: bool) -> bool:
     frames = m.run.frames
     depth = [frame.function and frame.function.node for frame in frames].count(node)
+    # A module's parts may be of its own class, and are all worth calling with an unknown input.
+    is_method = bool(arguments) and type(arguments[0]) is Instance and not arguments[0].cls.is_module
+    walked = arguments if depth >= 3 else arguments[:2] if is_method else arguments[:1]
     # A stand-in that walks down a batch or a config also has something to say of its unknown leaves.
-    if depth > (3 if is_stand_in else 0) and any(
-        type(value) in (Opaque, Gap) for value in (arguments[:1] if depth < 3 else arguments)
-    ):
+    if depth > (3 if is_stand_in else 0) and any(type(value) in (Opaque, Gap) for value in walked):
         # A walk down an unknown structure finds no end, and nothing to check.
         return True
     if depth >= MAX_RECURSION or (depth and node in m.run.endless):
@@ -161,7 +163,8 @@ def call_function(
     run.called.add(node)
     run.calls.append(function)
     m.reached[node] = source
-    m.project.stop_if_stale()
+    if not len(run.calls) % 32:
+        m.project.stop_if_stale()
     m.enter(frame)
     run.running.append(node)
     try:

@@ -78,8 +78,9 @@ def loop(
             break
         if live and not has_gap(live.items):
             items = items[: at + 1] + live.items if live.kind == "iterator" else live.items
-        if view and at + 1 < len(items) and (renewed := view.renewed(m)) is not view:
-            items, view = items[: at + 1] + renewed.rest(view, len(items) - at - 1), renewed
+        if view and at + 1 < len(items) and view.watch.is_written(run.journal[this.written :]):
+            if (renewed := view.renewed(m)) is not view:
+                items, view = items[: at + 1] + renewed.rest(view, len(items) - at - 1), renewed
         previous = this
     return None
 

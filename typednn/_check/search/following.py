@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterable, Set
+from contextlib import suppress
 from typing import NamedTuple
 
 from typednn._check.machine import Confirmed, Frame, Machine, OutOfSteps, Raised, Run, Stopped, Suspect
 from typednn._check.report.findings import Finding
 from typednn._check.search.limits import MAX_STEPS, Budget
 from typednn._check.search.paths import Path, Search
-from typednn._check.values.journal import undo_all
-from typednn._check.values.objects import Place, Scope
+from typednn._check.values.joining import reachable
+from typednn._check.values.journal import to_older, undo_all
+from typednn._check.values.objects import Place, Scope, now
 
 
 class Entry(NamedTuple):
@@ -53,3 +55,17 @@ def follow(
             undo_all(run.journal)
     run.drop_state()
     return run
+
+
+def made_once(m: Machine, key: object, make: Callable[[], object]) -> object:
+    """An object that all paths of a task share, as they do what an import has made. None if making it fails."""
+    if key not in m.made_once:
+        run, began, value = Run(search=Search()), now(), None
+        with m.running(run, Frame(m.frame.scope, m.frame.node, True)):
+            with suppress(Raised, Stopped, OutOfSteps):
+                value = make()
+            undo_all(to_older(m, run.journal, began))
+            m.made_once[key] = value, run.path.about(reachable(m, (value,)))
+    value, assumed = m.made_once[key]
+    m.run.path.learn(assumed)
+    return value

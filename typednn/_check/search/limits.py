@@ -33,6 +33,8 @@ LOOKS_PER_STEP: Final = 20
 MAX_ROUNDS: Final = 128
 COUNTING_LOOP_STEPS: Final = 400
 DEAR_ROUND: Final = 600
+# The steps of a loop at the top of a module that a library imports. Longer ones fill tables that no trial reads.
+LIBRARY_IMPORT_LOOP: Final = 1_500
 
 
 class Budget(NamedTuple):

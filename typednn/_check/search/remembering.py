@@ -1,7 +1,7 @@
 """Remembers constructors and calls, so that a path does not follow the same one again.
 
 A call is *quiet* if it has left no guess, suspect or stop behind, and has changed nothing but what it made itself. Its
-result then serves for the next call from the same place with equal arguments, as a copy. The journal tells whether it
+result then serves for the next call with equal arguments, as a copy. The journal tells whether it
 still may: since then nothing that the call could read, and nothing in its result, must have changed.
 
     for x in loader:
@@ -13,6 +13,7 @@ Most calls are never repeated. So noting one costs little, and all questions abo
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Final, TypeVar
@@ -69,6 +70,7 @@ class Remembered:
     modules_built: int
     operations: int
     rests: int
+    trace: list[ast.expr | ast.stmt | ast.arg] | None
     # Found at the first repeat: the functions that it called, the names that they read, and the stores within reach.
     functions: set[Function] | None = None
     names: frozenset[str] = frozenset()
@@ -93,27 +95,34 @@ def call(
     tensors: list[Tensor] = []
     given: tuple[object, ...] = (*arguments, *keywords.values())
     state = _state(m)
-    key = (callee, _described(given, tensors), *keywords, run.rests, state[0], *[frame.node for frame in run.frames])
-    if (known := run.remembered.get(key)) is not None:
+    key = (callee, _described(given, tensors), *keywords, run.rests, state[0], *[node for node, _ in run.attempts])
+    if known := run.remembered.get(key) or run.remembered.get((key, m.frame.node)):
         try:
             return _again(m, known, tensors)
         except _NotRepeatable:
-            del run.remembered[key]
-    began, written, calls = now(), len(run.journal), len(run.calls)
-    built, operations = run.modules_built, run.operations
+            run.remembered.pop(key, None)
+            run.remembered.pop((key, m.frame.node), None)
+    began, written, calls, site = now(), len(run.journal), len(run.calls), m.frame.node
+    built, operations, consulted = run.modules_built, run.operations, run.consulted
     result = follow(m, callee, arguments, keywords)
-    if run.steps - steps > DEAR_CALL and _state(m) == state and not m.loading:
+    steps, built, operations = run.steps - steps, run.modules_built - built, run.operations - operations
+    if steps > DEAR_CALL and _state(m) == state and not m.loading and code not in run.running:
         stretches = slice(written, len(run.journal)), slice(calls, len(run.calls))
-        costs = run.steps - steps, run.modules_built - built, run.operations - operations
-        run.remembered[key] = Remembered(tensors, (callee, *given), result, began, now(), *stretches, *costs, run.rests)
+        # A layer knows the calls that built it, and a replay looks for an operation under certain calls.
+        trace = [frame.node for frame in run.frames] if built or (operations and run.watched) else None
+        known = Remembered(
+            tensors, (callee, *given), result, began, now(), *stretches, steps, built, operations, run.rests, trace
+        )
+        # A guess holds for the call through which it was reached.
+        run.remembered[(key, site) if trace or run.consulted > consulted else key] = known
     return result
 
 
-def _state(m: Machine) -> tuple[object, ...]:
+def _state(m: Machine) -> tuple[object, object]:
     """What a call must leave as it was. A module that it imports would look like something that it made."""
     run = m.run
-    counts = len(run.path.guesses), len(run.suspects), len(run.stops), len(m.import_times)
-    return tuple(run.path.settings.items()), run.has_moved, counts
+    counts = len(run.path.guesses), len(run.suspects), len(run.stops), len(m.import_times), run.has_moved
+    return (*run.path.settings.items(), len(run.managers)), counts
 
 
 def _described(value: Any, tensors: list[Tensor]) -> object:
@@ -133,6 +142,8 @@ def _again(m: Machine, known: Remembered, tensors: list[Tensor]) -> object:
     run = m.run
     if len(run.journal) - known.written.stop > LOOKS_PER_STEP * known.steps:
         raise _NotRepeatable
+    if known.trace and known.trace != [frame.node for frame in run.frames]:
+        raise _NotRepeatable
     if known.functions is None:
         if any(_born(store) < known.began for store, _, _ in run.journal[known.written]):
             raise _NotRepeatable
@@ -147,10 +158,15 @@ def _again(m: Machine, known: Remembered, tensors: list[Tensor]) -> object:
     run.called.update(function.node for function in known.functions)
     run.modules_built += known.modules_built
     run.operations += known.operations
+    run.consulted += 1
     run.felt |= run.rests if known.operations else 0
     run.rests |= known.rests
     known.written = slice(known.written.start, len(run.journal))
     return result
+
+
+def _store(value: object) -> Store:
+    return value if type(value) is Map else vars(value)
 
 
 def _born(store: Store) -> int:
@@ -229,6 +245,8 @@ class _Copier:
             return value
         if id(value) not in self._copies:
             copy = self._copies[id(value)] = self._made(value)
+            if copy is not value and type(value) in (Tensor, Seq, Map):
+                self._marked(value, copy)
             if type(value) in (Tensor, Opaque, Instance) and value in self._m.reasons:
                 self._m.reasons.setdefault(copy, self._m.reasons[value])
         return self._copies[id(value)]
@@ -271,11 +289,13 @@ class _Copier:
         return tuple(map(self.copy, values))
 
     def _is_new(self, store: Store) -> bool:
-        if _born(store) < self._known.began:
-            return False
-        if self._m.run.marks.get(id(store), 0) & ~self._known.rests:
-            raise _NotRepeatable
-        return True
+        return _born(store) >= self._known.began
+
+    def _marked(self, value: object, copy: object) -> None:
+        run, old, new = self._m.run, _store(value), _store(copy)
+        for key in old if id(old) in run.marks else ():
+            if bits := run.slot_marks.get(key, {}).get(id(old)):
+                run.mark(new, key if type(key) is str else self.copy(key), bits)
 
     def _cause(self, cause: Cause) -> Cause:
         """Advice is added to that of weights as their module moves, so each layer has its own."""

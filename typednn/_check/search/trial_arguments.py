@@ -6,12 +6,13 @@ import ast
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Final, NamedTuple
 
 from typednn._check.configs.signatures import hint_of
 from typednn._check.machine import Machine
 from typednn._check.python.dataclasses import fields_in
+from typednn._check.search.following import made_once
 from typednn._check.tensors.hints import described
 from typednn._check.tensors.ops import if_surely_tensor
 from typednn._check.values.hidden import Hidden
@@ -146,7 +147,7 @@ def _default_settings(m: Machine, cls: Class) -> object:
         is_placeholder = each.default is None or (type(each.default) is int and each.default <= 0)
         if each.in_init and each.factory is MISSING and (each.default is MISSING or is_placeholder):
             unknowns[name] = Opaque(free=True, name=name)
-    return m.call(cls, (), unknowns)
+    return made_once(m, cls, partial(m.call, cls, (), unknowns))
 
 
 def _argument(m: Machine, place: Place, default: ast.expr | None, on_gpu: bool, is_input: bool) -> object:

@@ -6,6 +6,7 @@ stay whole, so that the results of two attempts can be compared.
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
@@ -27,17 +28,17 @@ Undone: TypeAlias = tuple[list[Entry], list[tuple[Store, object, object, int]]]
 
 def older_than(m: Machine, moment: int) -> Callable[[Store], bool]:
     """What an import makes outlasts the statement that happened to need it first."""
-    imports = []
+    # The moments at which such imports began and ended, in order, so an odd number come before one inside an import.
+    bounds: list[int] = []
     for span in reversed(m.import_times):
         if span.stop <= moment:
             break
-        imports.append(span)
+        if not bounds or span.stop <= bounds[0]:
+            bounds[:0] = span.start, span.stop
 
     def is_older(store: Store) -> bool:
         born = store.born if type(store) is Names or type(store) is Map else store.get("born")
-        if type(born) is not int or born < moment:
-            return True
-        return any(born in span for span in imports) if imports else False
+        return type(born) is not int or born < moment or (bool(bounds) and bisect_right(bounds, born) % 2 == 1)
 
     return is_older
 

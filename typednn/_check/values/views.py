@@ -15,7 +15,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from typednn._check.machine import Machine
+from typednn._check.machine import Machine, Store
 from typednn._check.values.objects import Gap, Items, Map, Seq, has_gap, unknown_items
 
 Containers: TypeAlias = tuple[Seq | Map, ...]
@@ -36,6 +36,11 @@ class Watch:
             if old is not new and (len(old) != len(new) or not all(map(operator.is_, old, new))):
                 return True
         return False
+
+    def is_written(self, journal: list[tuple[Store, object, object]]) -> bool:
+        """Quicker than `is_stale` for a long dict and a short stretch of the journal."""
+        stores = {id(each if type(each) is Map else vars(each)) for each in self.containers}
+        return not stores.isdisjoint(map(id, map(operator.itemgetter(0), journal)))
 
 
 def _held(container: Seq | Map) -> Items:
