@@ -26,7 +26,7 @@ from typednn._check.python.namespaces import namespace_of
 from typednn._check.report.findings import Notice
 from typednn._check.search.limits import MAX_NESTING
 from typednn._check.search.paths import Constraint
-from typednn._check.tensors import modules, naming, ops, slips, state
+from typednn._check.tensors import modules, naming, ops, slips, state, unknown_modules
 from typednn._check.tensors.translation import from_rule, to_rule
 from typednn._check.values import joining
 from typednn._check.values.hidden import Hidden
@@ -73,8 +73,7 @@ _HF_HOME: Final = Path("~/.cache/huggingface")
 _COPYING: Final = ("__deepcopy__", "__getstate__", "__reduce__", "__reduce_ex__")
 _IN_SECOND_PROCESS: Final[dict[str, object]] = {
     **{"rank": 1, "world size": 2, "several processes": True, "several GPUs": True, "the main process": False},
-    **{"$RANK": "1", "$LOCAL_RANK": "1", "$WORLD_SIZE": "2"},
-    **{f"${name} is set": True for name in ("RANK", "LOCAL_RANK", "WORLD_SIZE")},
+    **{"$RANK": "1", "$LOCAL_RANK": "1", "$WORLD_SIZE": "2", "$RANK is set": True},
 }
 Setting: TypeAlias = Literal["autocast", "default_device", "default_dtype"]
 
@@ -580,12 +579,16 @@ def shallow_copy(m: Machine, value: object) -> object:
 def deep_copy(m: Machine, value: object, by_itself: object = None) -> object:
     """`by_itself` is called with each object whose class has a say in how it is copied."""
     memo: dict[int, object] = {}
-    parts = list(joining.reachable(m, (value,))) if by_itself else []
-    for part in parts:
+    parts = list(joining.reachable(m, (value,)))
+    for part in parts if by_itself else ():
         if type(part) is Instance and any(type(part.cls.find(name)) is Function for name in _COPYING):
             memo[id(part)] = m.call(by_itself, (part,))
-    if not memo and not any(type(part) is Opaque and part.aliases for part in parts):
+    if by_itself and not memo and not any(type(part) is Opaque and part.aliases for part in parts):
         slips.check_copy(m, parts)
+    for part in parts:
+        for child in modules.children(part) if type(part) is Instance and part.cls.is_module else (part,):
+            if type(child) is Opaque and (child is not part or Hidden.PLACE in m.members(child)):
+                memo[id(child)] = unknown_modules.copy_of(m, child)
     return joining.copied(m, value, memo)
 
 

@@ -48,6 +48,14 @@ def _move(owner: Opaque, name: str, m: Machine, /, *arguments: object, **keyword
     return result
 
 
+def copy_of(m: Machine, module: Opaque) -> Opaque:
+    """Another unknown module in the same place, which moves by itself."""
+    copy = Opaque(free=module.free, harmless=module.harmless, made=module.made, aliases=module.aliases)
+    if (place := _place(m, module)) is not None:
+        m.set_member(copy, Hidden.PLACE, Map(place.items()))
+    return copy
+
+
 def weight_of(m: Machine, module: object) -> object:
     """Any of an unknown module's parameters or buffers."""
     device = gpu_of(m, module) if type(module) is Opaque else None

@@ -9,15 +9,29 @@ from typednn._check.libraries.stand_ins.open_files import change_folder, from_he
 
 MODULES = ("os", "os.path")
 
+# torch's launcher sets these together.
+_FROM_LAUNCHER = ("RANK", "LOCAL_RANK", "WORLD_SIZE")
+
 
 class _Environment:
     def __init__(self) -> None:
         self._written: dict[str, Any] = {}
 
     def __contains__(self, name: str) -> Any:
-        if is_known(name) and name in self._written and surely(self._written[name], None):
-            return False
-        return name in self._written or given(f"${name} is set", "bool") if is_known(name) else unknown("bool")
+        is_set = self._is_set(name)
+        if not is_known(name) or name not in (*_FROM_LAUNCHER, "SLURM_PROCID"):
+            return is_set
+        # An early return is the less likely arm, so the first path is that of a script that was started by itself.
+        if is_set:  # noqa: SIM103
+            return True
+        return False
+
+    def _is_set(self, name: str) -> Any:
+        if not is_known(name):
+            return unknown("bool")
+        if name in self._written:
+            return not surely(self._written[name], None)
+        return given(f"${'RANK' if name in _FROM_LAUNCHER else name} is set", "bool")
 
     def __getitem__(self, name: str) -> Any:
         return self._written.get(name, given(f"${name}", "str")) if is_known(name) else unknown("str")
@@ -29,7 +43,7 @@ class _Environment:
         return unknown()
 
     def get(self, key: str, default: object = None) -> Any:
-        return self[key] if key in self else default  # noqa: SIM401
+        return self[key] if self._is_set(key) else default
 
     def __delitem__(self, name: str) -> None:
         self._written[name] = None

@@ -85,14 +85,14 @@ def unread_model(name: Any, settings: Any) -> Any:
     is_whole = is_known(settings) and not any(key in settings for key in ("features_only", "global_pool"))
     if is_whole and is_known(name) and _is_plain_classifier(name) is True:
         classes = settings.get("num_classes")
-        model._classes = classes if surely(classes, int) and is_known(classes) and classes else unknown("int")
+        model._classes = (classes if surely(classes, int) and is_known(classes) and classes else unknown("int"),)
     return model
 
 
 class Pretrained(torch.nn.Module):
     """Ours: a model whose source is not at hand."""
 
-    # Of a plain classifier, the width of its result.
+    # Of a plain classifier, the shape of the scores for one picture.
     _classes: Any = None
 
     def __init__(self, *others: object, **settings: Any) -> None:
@@ -104,7 +104,7 @@ class Pretrained(torch.nn.Module):
         if name == "reset_classifier":
             self._classes = None
         elif self._classes is not None and name in _HEADS:
-            self._classes = unknown("int")
+            self._classes = (unknown("int"),)
         return part_of(self)
 
     def _require_here(self, x: Any) -> None:
@@ -129,7 +129,7 @@ class Pretrained(torch.nn.Module):
         for name in ("fc", "classifier"):
             if name in self._modules:
                 return getattr(self, name)(features)
-        return torch.nn.functional.linear(features, self._weight.new_empty(self._classes, unknown("int")))
+        return torch.nn.functional.linear(features, self._weight.new_empty(*self._classes, unknown("int")))
 
     def children(self) -> Any:
         if any(name in self._modules for name in _HEADS):
