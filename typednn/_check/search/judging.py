@@ -171,6 +171,8 @@ def _forebears(unknown: Opaque) -> list[Opaque]:
 def _is_our_gap(unknown: Opaque) -> bool:
     """Whether it is unknown only because Python or a library is not followed, so that one answer may never come."""
     *derived, root = _forebears(unknown)
+    if not root.free and any(part.kind == "device" for part in (*derived, root)):
+        return True  # It is most likely the GPU that the rest of the program is on.
     if root.of_tensor:
         # Its sizes and values are data, and its flags are not.
         return bool(derived) and derived[-1].kind not in ("int", "float")

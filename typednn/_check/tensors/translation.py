@@ -70,6 +70,8 @@ def to_rule(m: Machine, value: object, view: View, depth: int = 0) -> object:
             return slice(*(to_rule(m, bound, view, depth + 1) for bound in (value.start, value.stop, value.step)))
         case Instance():
             return value.attributes.get(Hidden.BUILT, UNKNOWN)
+        case External("builtins.object" | "numpy.object" | "numpy.object_"):
+            return "object"
         case External(name) if name.startswith("torch.") and name.endswith("Tensor"):
             return name
     return UNKNOWN
