@@ -33,14 +33,21 @@ def changes_to(outline: Outline, plan: Plan, is_star_imported: bool) -> Changes:
         if function in plan.functions:
             writer.annotate(function)
     for unit, level in plan.levels.items():
-        if unit.of.path != outline.source.path or writer.is_passed_over(unit.of.line):
-            continue
-        if unit.part == "variable":
-            writer.loosen(unit.of)
-        elif unit.part == "data" and level:
-            writer.type_data(unit.of, level)
+        if unit.part in ("variable", "data") and unit.of.path == outline.source.path:
+            if is_passed_over(outline, unit.of.line, writer.changes):
+                continue
+            if unit.part == "variable":
+                writer.loosen(unit.of)
+            elif level:
+                writer.type_data(unit.of, level)
     writer.changes.imports, writer.changes.variables = writer.names.imports_and_variables()
     return writer.changes
+
+
+def is_passed_over(outline: Outline, line: int, changes: Changes) -> bool:
+    """Whether the line is in a function with no annotation, where mypy would only remark on a variable's."""
+    function = outline.function_around(line)
+    return bool(function and not changes.annotates(function.line) and is_bare(outline.functions[function]))
 
 
 class _Writer:
@@ -96,13 +103,6 @@ class _Writer:
         if sizes:
             self.changes.further_bases[cls.line] = self._generic([*device, *sizes])
 
-    def is_passed_over(self, line: int) -> bool:
-        """mypy would only remark on a variable's annotation in a function that has none."""
-        function = self.outline.function_around(line)
-        return bool(
-            function and not self.changes.annotates(function.line) and is_bare(self.outline.functions[function])
-        )
-
     def type_data(self, place: Definition, level: Level) -> None:
         variable = self.plan.variables[place.path].assigned_at(place.line)
         call = variable and variable.values[0]
@@ -117,9 +117,6 @@ class _Writer:
 
     def loosen(self, place: Definition) -> None:
         """mypy would hold a variable to its first value, and stock code often goes on to give it another kind."""
-        function = self.outline.function_around(place.line)
-        if function and place.path in self.plan.scripted and self.outline.functions[function].name != "__init__":
-            return
         if variable := self.plan.variables[place.path].assigned_at(place.line):
             text = self.names.of("typing", "Any")
             if all(isinstance(value, ast.List | ast.ListComp) for value in variable.values):

@@ -88,6 +88,9 @@ class _Pass:
                     self.result.left_out.append(Notice(source.path, 1, f"the file is left as it is: {error}"))
         stars = [each for path in job.users for each in job.imports.of[path] if each.is_star]
         self.star_imported = {path for each in stars for path in each.files}
+        # The levels for which the changes were last worked out, and those.
+        self._levels: dict[Unit, Level] | None = None
+        self._latest: dict[Path, Changes] = {}
         self.findings: list[Finding] = []
         self.tried = set(self.outlines)
 
@@ -141,10 +144,13 @@ class _Pass:
         self.result.left_out += _weakened(plan, weakener.reasons, self._changes(plan), job.highest)
 
     def _changes(self, plan: Plan) -> dict[Path, Changes]:
-        return {
-            path: changes_to(each, plan, path in self.star_imported and "__all__" not in each.taken)
-            for path, each in self.outlines.items()
-        }
+        if plan.levels != self._levels:
+            self._levels = dict(plan.levels)
+            self._latest = {
+                path: changes_to(each, plan, path in self.star_imported and "__all__" not in each.taken)
+                for path, each in self.outlines.items()
+            }
+        return self._latest
 
     def _edited(self, changes: Mapping[Path, Changes]) -> dict[Path, bytes]:
         edited = {path: self.documents[path].edited(made) for path, made in changes.items()}
@@ -189,6 +195,8 @@ def _weakened(
         if unit.part == "variable":
             name = next(name for line, name in changes[unit.of.path].assignments if line == unit.of.line)
             outcome = f"the type of `{name}`"
+        elif changes[unit.of.path].first_line() is None:
+            unit, outcome = unit._replace(of=unit.of._replace(line=1)), "nothing is written for the file"
         elif unit.of in plan.functions and not changes[unit.of.path].annotates(unit.of.line):
             outcome = "nothing is written for the function"
         else:

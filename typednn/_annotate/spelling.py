@@ -75,7 +75,7 @@ class Speller:
         """None if there is nothing to add. Of an existing one, only a plain tensor, `int` or dataclass is refined."""
         if existing is None:
             return self.new(hint)
-        if "#" in (ast.get_source_segment(self.outline.source.text, existing) or ""):
+        if "#" in "".join(self.outline.source.lines[existing.lineno - 1 : (existing.end_lineno or 0) - 1]):
             return None
         refined = ast.unparse(self._refined(existing, hint))
         return None if refined == ast.unparse(existing) else refined

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Final, TypeAlias
 
+from typednn._annotate.changes import is_passed_over
 from typednn._annotate.editing import Changes
 from typednn._annotate.hints import Definition
 from typednn._annotate.outline import Outline, own_nodes
@@ -52,7 +53,7 @@ class Weakener:
 
         def would_change(unit: Unit, level: Level) -> bool:
             if unit.part == "variable":
-                return unit not in levels and not drastically
+                return unit not in levels and not drastically and self._can_be_declared(unit.of, changes)
             return levels.get(unit, Level.NOTHING) > level and is_written(unit, changes)
 
         steps: dict[object, _Step] = {}
@@ -67,6 +68,13 @@ class Weakener:
             self._steps[key].append(step)
             levels |= {unit: min(level, levels.get(unit, level)) for unit, level in step.items()}
         return bool(steps)
+
+    def _can_be_declared(self, variable: Definition, changes: Mapping[Path, Changes]) -> bool:
+        outline = self._plan.outlines[variable.path]
+        function = outline.function_around(variable.line)
+        if function and variable.path in self._plan.scripted and outline.functions[function].name != "__init__":
+            return False
+        return not is_passed_over(outline, variable.line, changes[variable.path])
 
     def _suspects(self, error: Error) -> Iterator[_Step]:
         """The likeliest come first."""
@@ -119,8 +127,10 @@ class Weakener:
         yield from each(sources, "parameters")
         yield from each(constructors, "result")
         near = [unit for unit in plan.levels if unit.of.path == error.path]
-        for unit in sorted(near, key=lambda unit: abs(unit.of.line - error.line)):
-            yield {unit: Level.NOTHING}
+        members = [unit for unit in near if outline and cls and outline.class_around(unit.of.line) == cls]
+        yield dict.fromkeys((unit for unit in members if unit.part == "result"), Level.NOTHING)
+        yield dict.fromkeys(members, Level.NOTHING)
+        yield dict.fromkeys(near, Level.NOTHING)
         # The plugin acts on a file once it imports something typed. All its errors should then blame the same units.
         used = sorted(
             {callee for place, found in self._callees.items() if place.path == error.path for callee in found}
@@ -154,8 +164,10 @@ class Weakener:
         if error.code == "shape-mismatch":
             return Level(max(level - 1, Level.DTYPES))
         if error.code == "return-value" and unit.part == "result":
-            # The plugin has its own words for a tensor that does not fit. mypy's are for another kind of value.
-            return Level.NOTHING if error.message.startswith("Incompatible") else Level(max(level - 1, Level.NOTHING))
+            # The plugin says "wants shape", "is on" or "wants float32". mypy's own words are for another kind of value.
+            if error.message.startswith("Incompatible") or " is on " in error.message:
+                return Level.NOTHING
+            return Level(max(level - 1, Level.NOTHING))
         if error.code in _SAFE_LEVELS:
             return _SAFE_LEVELS[error.code]
         return Level.DEVICES if level > Level.DEVICES and unit.part != "result" else Level.NOTHING
