@@ -297,3 +297,9 @@ def test_why_names_each_cause_at_the_operand_that_first_shows_it(project, typedn
     assert (title, operand) == ("model.py:12: y = self.fc(x)", "  x: cuda ? ?")
     assert cause.startswith("    train.py:6:") and "elsewhere.read" in cause
     assert "no path reached it" in typednn("check", "--why", "train.py:8").out
+
+
+def test_a_script_that_is_cut_short_does_not_pass(project, typednn):
+    project({"a.py": "def count(n):\n    return n and sum([count(n - 1), count(n - 1), count(n - 1), 1])\ncount(11)\n"})
+    done = typednn("check")
+    assert done.status == 2 and "is not checked to its end" in done.out

@@ -149,4 +149,4 @@ def _status(result: Result, least: float | None) -> int:
         return 2
     if result.findings:
         return 1
-    return 2 if result.unreadable or result.internal_errors else 0
+    return 2 if result.unreadable or result.internal_errors or result.unfinished else 0

@@ -48,7 +48,16 @@ class Commit:
             )
             caused = beyond((identity(finding, project_before) for finding in before.findings), elsewhere, project)
             result.findings = [x for x in result.findings if x.span.path in self._files or x in caused]
-        for name in ("unreadable", "internal_errors", "limits", "untried", "stopped", "unreached", "silenced"):
+        for name in (
+            "unreadable",
+            "internal_errors",
+            "limits",
+            "unfinished",
+            "untried",
+            "stopped",
+            "unreached",
+            "silenced",
+        ):
             setattr(result, name, [notice for notice in getattr(result, name) if notice.path in self._files])
         return result, project
 

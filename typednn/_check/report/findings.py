@@ -139,6 +139,8 @@ class Report:
     unreadable: list[Notice] = field(default_factory=list)
     # Where one of the limits cut a path short.
     limits: list[Notice] = field(default_factory=list)
+    # The scripts of which a statement took too many steps to be checked to its end. Each is among the limits too.
+    unfinished: list[Notice] = field(default_factory=list)
     internal_errors: list[Notice] = field(default_factory=list)
     # Where a script raises or exits on every path. What follows was still checked.
     stopped: list[Notice] = field(default_factory=list)
@@ -162,7 +164,7 @@ class Report:
 
 _NOTICES: Final = (
     *("unreadable", "limits", "internal_errors", "stopped"),
-    *("unreached", "refused", "held_back", "untried"),
+    *("unreached", "refused", "held_back", "untried", "unfinished"),
 )
 
 

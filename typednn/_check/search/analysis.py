@@ -202,6 +202,8 @@ def _run_script(m: Machine, source: Source) -> None:
                 raise
             # Once, the rest of the script gets steps of its own. What the statement was to do is then unknown.
             m.note_limit(f"this takes more than {MAX_STEPS:,} steps, and is not checked to its end", *stop.args)
+            if not (m.chosen or m.run.watched):
+                m.report.unfinished.append(Notice(source.path, node.lineno, "this is not checked to its end"))
             m.run.most_steps += MAX_STEPS // 2
             forget(m, list(m.frame.scope.names.values()))
             for part in ast.walk(node):
