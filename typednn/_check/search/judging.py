@@ -91,6 +91,8 @@ class _Trial:
         deciding = _choices(causes + [gate for gate in self.gates if first is not None and gate.moment > first])
         if any(isinstance(guess.site[0], ast.Try) for guess in self.causes if guess.answer):
             return True  # What is not followed may never raise.
+        if code == "device-mismatch" and any(map(_takes_lost_device_for_cpu, suspect.candidates)):
+            return True  # It is most likely the GPU that the rest of the program is on.
         felt = [gate for gate in self.gates if is_exact and gate.bit & suspect.rests]
         if any(_is_our_gap(guess.subject) for guess in self.causes + felt):
             return True
@@ -171,14 +173,19 @@ def _forebears(unknown: Opaque) -> list[Opaque]:
 def _is_our_gap(unknown: Opaque) -> bool:
     """Whether it is unknown only because Python or a library is not followed, so that one answer may never come."""
     *derived, root = _forebears(unknown)
-    if not root.free and any(part.kind == "device" for part in (*derived, root)):
-        return True  # It is most likely the GPU that the rest of the program is on.
     if root.of_tensor:
         # Its sizes and values are data, and its flags are not.
         return bool(derived) and derived[-1].kind not in ("int", "float")
     if root.free or root.is_host_data or root.varies or root.on_gpu or root.on_cpu or root.why:
         return False
     return root.kind in ("bool", "str") or (root.harmless and root.kind == "any")
+
+
+def _takes_lost_device_for_cpu(guess: Guess) -> bool:
+    test = guess.about.test
+    if test is None or test[0] != "==" or test[2] != ("cpu" if guess.answer else "cuda") or guess.subject.free:
+        return False
+    return any(unknown.kind == "device" for unknown in _forebears(guess.subject))
 
 
 def _assumes_a_form(about: Opaque) -> bool:
