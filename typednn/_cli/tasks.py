@@ -21,7 +21,7 @@ _MOST_BLOCKS: Final = 5_000_000
 class Task(NamedTuple):
     """To follow a file as a script, if it is one; or with `reached`, which `reached_in` gives, as a library.
 
-    `is_run` says that the settings name the file as a script, and `is_quick` that its first path will do.
+    `is_run` says that the settings name the file as a script, and `is_quick` that a short first path will do.
     """
 
     path: Path
@@ -86,6 +86,6 @@ def _report(task: Task, project: Project) -> Report:
     if source and task.reached is not None:
         return replace(analysis.check_library(project, source, task.reached), files=1)
     if source and ((task.is_run and source.tree.body) or analysis.is_script(project, source)):
-        budget = limits.LIBRARY._replace(detours=0, paths=-1) if task.is_quick else None
+        budget = limits.LIBRARY._replace(detours=0, paths=-1, loop=0) if task.is_quick else None
         return analysis.check_script(project, source, task.arguments, budget)
     return Report()

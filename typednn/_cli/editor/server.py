@@ -99,8 +99,10 @@ class Server(LanguageServer):
         }
         moment = Moment(self._documents, self.folders(), disk)
 
+        deadline = loop.time() + _PATIENCE_SECONDS
+
         def on_early(snapshot: Snapshot) -> None:
-            loop.call_soon_threadsafe(loop.call_later, _PATIENCE_SECONDS, self._show_early, snapshot)
+            loop.call_soon_threadsafe(loop.call_at, deadline, self._show_early, snapshot)
 
         try:
             path = self.path_of(edited) if edited else None

@@ -9,6 +9,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Final, NamedTuple
 
@@ -104,9 +105,10 @@ class Session:
             if chosen.excludes(path):
                 return Checked(Result())
             is_quick = self._is_slow and stage != "whole"
-            own = self._run(runner, checking.script_tasks(project, path, (), chosen), is_quick)
+            run = partial(_first_paths, project, cache) if is_quick else partial(self._run, runner)
+            own = run(checking.script_tasks(project, path, (), chosen))
             tasks = [] if stage == "alone" else self._other_scripts(path, moment, project, chosen)
-            others = [done for done in self._run(runner, tasks, is_quick) if done.has_read(path)]
+            others = [done for done in run(tasks) if done.has_read(path)]
             # The trial of a slow script's functions is as slow, so it waits for the last stage.
             is_late = self._seconds.get(path, 0) > _SLOW_SECONDS
             tasks = checking.library_tasks(project, [path], chosen, own if is_quick else own + others)
@@ -125,9 +127,7 @@ class Session:
         _take_values(result, path, others + own)
         return Checked(result, set(result.findings) - (set(judged(own).findings) if is_late else mine))
 
-    def _run(self, runner: Runner, scripts: list[Task], is_quick: bool) -> list[Done]:
-        if is_quick:
-            return runner.run([task if runner.kept(task) else task._replace(is_quick=True) for task in scripts])
+    def _run(self, runner: Runner, scripts: list[Task]) -> list[Done]:
         results = []
         for task in scripts:
             start, is_new = time.thread_time(), not runner.kept(task)
@@ -158,6 +158,14 @@ class Session:
                 except Refused:
                     continue  # Its own check says what is wrong with its settings.
         return tasks
+
+
+def _first_paths(project: Project, cache: Cache, scripts: list[Task]) -> list[Done]:
+    """For the findings alone. Keeping each value for a hover would take half as long again."""
+    project = project.afresh()
+    project.shown = ()
+    runner = Runner(project, cache)
+    return runner.run([task if runner.kept(task) else task._replace(is_quick=True) for task in scripts])
 
 
 def _project_of(path: Path, moment: Moment, project: Project) -> Project:
