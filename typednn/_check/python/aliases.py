@@ -47,3 +47,13 @@ def item_set(m: Machine, owner: Opaque) -> None:
     for alias in owner.aliases[:_MOST]:
         if isinstance(alias, Seq | Map):
             loosen(m, alias)
+        elif type(alias) is Instance and alias.cls.is_module and alias.cls.find("__setitem__") is not MISSING:
+            child_set(m, alias, Opaque("str"))
+
+
+def child_set(m: Machine, module: Instance, name: Opaque) -> None:
+    """From outside a module, one of its layers is set under an unknown name. It may replace any that the name fits."""
+    if type(children := module.attributes.get("_modules")) is Map and module not in m.running_modules:
+        for key, child in list(children.items()):
+            if type(key) is str and key.startswith(name.prefix):
+                m.write(children, key, Opaque(aliases=(child,)))

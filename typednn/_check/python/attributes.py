@@ -379,6 +379,8 @@ def _store_in_instance(m: Machine, owner: Instance, name: object, value: object)
             for key, method in visible(cls.attributes) if not owner.cls.inherits(cls) else ():
                 m.write(owner.attributes, key, Bound(method, owner) if type(method) is Function else Opaque())
     elif owner.cls.is_module:
+        if type(name) is Opaque and modules.is_module(value):
+            aliases.child_set(m, owner, name)
         modules.set_member(m, owner, name, value)
     else:
         _write(m, owner.attributes, _mangled(m, name) if type(name) is str else name, value)

@@ -56,7 +56,7 @@ def decorated(m: Machine, decorators: Sequence[ast.expr], value: object) -> obje
             result = m.call(decorator, (value,))
         except Raised:
             result = None
-        if type(head) is Function:
+        if type(head) is Function and (result is value or type(result) is not Function):
             # No trial has the name that it would take to find a function in a registry.
             only_registers = m.loading and not m.script and result is value and type(value) is Function
             spent[head.node] = m.run.steps - start + (spent.get(head.node, 0) if only_registers else 0)

@@ -93,7 +93,10 @@ class _Trial:
             return True  # What is not followed may never raise.
         if code == "device-mismatch" and any(map(_takes_lost_device_for_cpu, suspect.candidates)):
             return True  # It is most likely the GPU that the rest of the program is on.
-        felt = [gate for gate in self.gates if is_exact and gate.bit & suspect.rests]
+        # A guess whose turn only makes the operands unknown has passed for a gate.
+        felt = [x for x in self.gates if (is_exact and x.bit & suspect.rests) or not (x.leaves or x.bit & suspect.open)]
+        if any(guess.about.is_count and not guess.answer for guess in self.causes + felt):
+            return True  # Some round of the loop may well be the one that it waits for.
         if any(_is_our_gap(guess.subject) for guess in self.causes + felt):
             return True
         if any(one.subject in _forebears(other.subject)[1:] for one in deciding for other in deciding):
