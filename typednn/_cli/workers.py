@@ -71,7 +71,7 @@ class Workers:
             how = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
             hint = ", perhaps for lack of memory" if status == -9 else ""
             raise Refused(f"the process that was checking {str(task.path)!r} {how}{hint}") from None
-        return done
+        return done.interned()
 
     def close(self) -> None:
         for worker, process in self._processes.items():

@@ -36,6 +36,10 @@ class Done(NamedTuple):
     def has_read(self, path: Path) -> bool:
         return f"content {path}" in self.reads
 
+    def interned(self) -> Done:
+        """Thousands of tasks ask the same questions, and each that is read or received has its own copy of them."""
+        return self._replace(reads=dict(zip(map(sys.intern, self.reads), map(sys.intern, self.reads.values()), strict=True)))
+
 
 class Cache:
     """A `slot` holds one result, and `key` is all else, beside the disk, that the result depends on."""
@@ -78,7 +82,7 @@ class Cache:
             if text != _sealed(slot, key, body):
                 return None
             _, reads, report = json.loads(text)
-            return Done(_decoded(report), reads)
+            return Done(_decoded(report), reads).interned()
         except (OSError, ValueError, LookupError, TypeError, RecursionError):
             return None
 
