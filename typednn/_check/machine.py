@@ -420,7 +420,7 @@ class Machine(ABC):
 
     def note_side(self, test: ast.If | ast.IfExp, taken: bool) -> None:
         sides = self.sides.get(test, (False, False))
-        if not sides[taken] and self.frame.is_users:
+        if not sides[taken]:
             self.sides[test] = (sides[False] or not taken, sides[True] or taken)
 
     def note_loss(self, tensor: object, reason: str) -> None:

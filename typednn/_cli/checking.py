@@ -21,7 +21,9 @@ from typednn._cli.tasks import Performer, Task
 Progress: TypeAlias = Callable[[str, int, int], None]
 
 _MOST_WORKERS: Final = 8
+# A process is worth starting for so many files, or for one of this size.
 _TASKS_PER_WORKER: Final = 6
+_BYTES_PER_WORKER: Final = 4_000
 
 
 @dataclass
@@ -69,14 +71,26 @@ class Runner:
 
     def _performed(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Done]]:
         processors = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        count = min(processors, _MOST_WORKERS, len(tasks) // _TASKS_PER_WORKER)
+        sizes = {task: _size(task.path) for task in tasks}
+        worth = max(len(tasks) // _TASKS_PER_WORKER, sum(size > _BYTES_PER_WORKER for size in sizes.values()))
+        count = min(processors, _MOST_WORKERS, worth)
         if self._in_parallel and count > 1 and not self._elsewhere:
             from typednn._cli.workers import Workers
 
             workers = self._cleanup.enter_context(closing(Workers()))
             workers.start(count, self._project.disk.overlays)
             self._elsewhere = workers.perform
+        if self._elsewhere and tasks and tasks[0].reached is None:
+            # A long script that starts last keeps all the others waiting. Libraries share more in their own order.
+            tasks = sorted(tasks, key=sizes.__getitem__, reverse=True)
         yield from self._elsewhere(tasks) if self._elsewhere else ((task, self._here(task)) for task in tasks)
+
+
+def _size(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except (OSError, ValueError):
+        return 0
 
 
 def check(

@@ -30,7 +30,9 @@ class Workers:
         can_fork = sys.platform == "linux" and threading.active_count() == 1
         context: Any = multiprocessing.get_context("fork" if can_fork else "spawn")
         if can_fork:
-            import_module("typednn._check.search.analysis")  # Once, and not by each copy.
+            # Once, and not by each copy.
+            import_module("typednn._check.search.analysis")
+            import_module("typednn._rules.table").all_ops()
         else:
             # A new Python would look for its own modules in the current folder first, and so run the user's.
             os.environ["PYTHONSAFEPATH"] = "1"

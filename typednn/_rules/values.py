@@ -91,6 +91,9 @@ class DTypeValue:
             return {self.kind, other.kind} <= {"float", None}
         return self == other or (autocast_mixes(self, other) and (self == FLOAT32 or autocast_dtype.get() != UNKNOWN))
 
+    def __hash__(self) -> int:
+        return hash(self.name)
+
     def __str__(self) -> str:
         return self.name
 

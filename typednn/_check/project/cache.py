@@ -38,7 +38,9 @@ class Done(NamedTuple):
 
     def interned(self) -> Done:
         """Thousands of tasks ask the same questions, and each that is read or received has its own copy of them."""
-        return self._replace(reads=dict(zip(map(sys.intern, self.reads), map(sys.intern, self.reads.values()), strict=True)))
+        return self._replace(
+            reads=dict(zip(map(sys.intern, self.reads), map(sys.intern, self.reads.values()), strict=True))
+        )
 
 
 class Cache:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import stat
 from collections.abc import Mapping
-from hashlib import blake2b
+from importlib.util import source_hash
 from pathlib import Path
 from typing import Final, Literal, TypeAlias
 
@@ -103,7 +103,8 @@ class Disk:
 
 def digest(content: str | bytes) -> str:
     data = content if isinstance(content, bytes) else content.encode(errors="surrogatepass")
-    return blake2b(data, digest_size=16).hexdigest()
+    # What Python checks its own cached files with. `hashlib` would load OpenSSL.
+    return source_hash(data).hex()
 
 
 def too_large(limit: int) -> str:

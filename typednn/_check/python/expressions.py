@@ -44,10 +44,13 @@ def evaluate(m: Machine, node: Any) -> object:
         if type(value) is Opaque and value in run.path.values:
             run.rests |= run.path.decided.get(value, 0)
             unknown, value = value, run.path.values[value]
-        if run.marks and type(value) is not Opaque:
+        if type(value) is Tensor:
+            if run.marks:
+                run.rests |= run.marks.get(id(value.__dict__), 0)
+            if m.frame.is_users:
+                value.seen = node
+        elif run.marks and type(value) is not Opaque:
             run.rests |= dependence.of_object(run, value)
-        if type(value) is Tensor and m.frame.is_users:
-            value.seen = node
     if m.is_observing and m.frame.is_users:
         observe(m, node, value, unknown)
     return value
@@ -141,7 +144,7 @@ def _boolean(m: Machine, node: ast.BoolOp) -> object:
 
 def _choice(m: Machine, node: ast.IfExp) -> object:
     taken = test(m, node.test)
-    if m.options:
+    if m.options and m.frame.is_users:
         m.note_side(node, taken)
     return evaluate(m, node.body if taken else node.orelse)
 

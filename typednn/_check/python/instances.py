@@ -6,6 +6,7 @@ import builtins
 import collections.abc
 import numbers
 import re
+from functools import cache
 from typing import Any, Final
 
 from typednn._check.libraries import index
@@ -70,7 +71,12 @@ def _name(cls: object) -> str:
 
 
 def _real_class(cls: object) -> Any:
-    home, _, name = _name(cls).rpartition(".")
+    return _class_named(_name(cls))
+
+
+@cache
+def _class_named(dotted: str) -> Any:
+    home, _, name = dotted.rpartition(".")
     found = _ALIASES.get(name) or getattr(_HOMES[home], name, None) if home in _HOMES else None
     return found if isinstance(found, type) else None
 
@@ -92,6 +98,8 @@ def _options(classes: object, depth: int = 0) -> list[object]:
 
 def is_instance(m: Machine, value: object, classes: object) -> object:
     value, options = m.resolved(value), _options(classes)
+    if type(value) in CONSTANTS and all(reals := [x if x is type(None) else _real_class(x) for x in options]):
+        return isinstance(value, tuple(reals))
     if type(value) is Opaque and value.kind == "any":
         return _unknown_is_instance(m, value, options)
     answers = [_is_one(value, cls) for cls in options]

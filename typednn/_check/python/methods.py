@@ -260,7 +260,7 @@ def method_of(value: object, name: str) -> object:
     if is_text and name in TEXT_METHODS:
         return Bound(Native(partial(_text_method, name)), value)
     if method := _METHODS.get(type(value), {}).get(name):
-        if isinstance(value, Seq | Map) and value.sources and name in CHANGING_METHODS:
+        if name in CHANGING_METHODS and isinstance(value, (Seq, Map)) and value.sources:
             method = partial(_changing, method)
         return Bound(Native(method), value)
     real = str if is_text else dict if type(value) is Map else type(value)

@@ -90,7 +90,7 @@ def _if(m: Machine, node: ast.If) -> str | None:
     else:
         # The rest of the block is likelier to be the point than an early way out of it.
         taken = decide(m, node.test, not leaves or bool(orelse))
-    if m.options:
+    if m.options and m.frame.is_users:
         m.note_side(node, taken)
     frame = m.frame
     tested = frame.tested

@@ -12,7 +12,7 @@ from typednn._rules.values import DeviceValue, DTypeValue, Listed, Run, TensorVa
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
 
-_MOST_KEPT: Final = 20_000
+_MOST_KEPT: Final = 50_000
 _OWN_KEYS: Final = frozenset({TensorValue, DeviceValue, DTypeValue, Formula, Run, str, int, NoneType, EllipsisType})
 # Each answer is kept with its arguments, so that no other object takes the `id` of one.
 _answers: Final[dict[object, tuple[Any, object]]] = {}
