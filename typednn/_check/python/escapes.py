@@ -7,7 +7,7 @@ forgotten.
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Final, NamedTuple
 
@@ -69,22 +69,24 @@ def _effects(node: FunctionNode) -> _Effects:
 
 def hand_over(m: Machine, values: Iterable[object]) -> None:
     """The values are the arguments of a call that is not followed."""
-    given = samples(values)
+    given, reader = samples(values), None
     for value in given:
         if type(value) is Seq and value.kind == "iterator":
             generators.prepare(m, value)
             if value.items:
                 m.write(vars(value), "items", (Gap((any_of(m, value.items),)),))
         elif type(value) in (Function, Bound, Instance):
-            _Reader(m).read(value, given, _CALLS_FOLLOWED)
+            reader = reader or _Reader(m)
+            reader.read(value, lambda: given, _CALLS_FOLLOWED)
 
 
 class _Reader:
     def __init__(self, m: Machine) -> None:
         self._m = m
-        self._done: set[Function] = set()
+        # For each function and object that it was read with, how many calls were followed from it.
+        self._done: dict[tuple[Function, int], int] = {}
 
-    def read(self, callee: object, arguments: Items, depth: int) -> None:
+    def read(self, callee: object, arguments: Callable[[], Items], depth: int) -> None:
         """Each parameter may be any of the arguments, or an item of one."""
         receiver: object = MISSING
         if type(callee) is Instance and not callee.cls.is_module:
@@ -96,15 +98,14 @@ class _Reader:
                 forget(self._m, (receiver,))
             elif type(receiver) is Instance and any(receiver.cls.find(name) is callee for name in MODULE_MOVES):
                 forget_placement(self._m, (receiver,))
-        if type(callee) is not Function or callee in self._done or not depth:
+        if type(callee) is not Function or self._done.get((callee, id(receiver)), 0) >= depth:
             return
-        self._done.add(callee)
-        self._m.step()
+        self._done[callee, id(receiver)] = depth
         spec, effects = callee.node.args, _effects(callee.node)
+        self._m.step(1 + (len(effects.calls) + len(effects.sources)) // 2)
         parameters = [parameter.arg for parameter in spec.posonlyargs + spec.args + spec.kwonlyargs]
-        names: dict[object, object] = {
-            name: (callee.defaults.get(name), *_with_items(arguments)) for name in parameters
-        }
+        given = _with_items(arguments())
+        names: dict[object, object] = {name: (callee.defaults.get(name), *given) for name in parameters}
         if receiver is not MISSING and parameters:
             names[parameters[0]] = receiver
         scope = Scope(names, callee.scope, callee.scope.source)
@@ -136,6 +137,8 @@ class _Reader:
             case ast.Subscript(value):
                 for owner in self._values(scope, value):
                     found += owner.values() if type(owner) is Map else owner.items if type(owner) is Seq else ()
+        if not found:
+            return ()
         for _ in range(2):
             found = [item for each in samples(found) for item in (each if type(each) is tuple else (each,))]
         return samples(found[:_MOST_VALUES])
@@ -157,10 +160,13 @@ class _Reader:
                 forget(self._m, (owner,))
 
     def _called(self, scope: Scope, call: ast.Call, depth: int) -> None:
+        def arguments() -> Items:
+            parts = (*call.args, *(keyword.value for keyword in call.keywords))
+            return tuple(each for part in parts for each in self._values(scope, part))
+
         for callee in self._values(scope, call.func):
             if type(callee) in (Function, Bound):
-                parts = (*call.args, *(keyword.value for keyword in call.keywords))
-                self.read(callee, tuple(each for part in parts for each in self._values(scope, part)), depth - 1)
+                self.read(callee, arguments, depth - 1)
         match call:
             case ast.Call(ast.Name("setattr"), [owner, *_]):
                 forget(self._m, self._values(scope, owner))
@@ -186,8 +192,8 @@ def _passes_items_on(function: ast.expr) -> bool:
 
 
 def _with_items(values: Items) -> Items:
-    items = list(values)
-    for value in values:
+    items = list(values[:_MOST_VALUES])
+    for value in values[:_MOST_VALUES]:
         items += value.values() if type(value) is Map else value.items if type(value) is Seq else ()
     return samples(items[:_MOST_VALUES])
 
