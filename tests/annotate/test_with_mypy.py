@@ -3,6 +3,7 @@
 import contextlib
 import io
 import runpy
+import shutil
 import sys
 
 import torch
@@ -79,7 +80,7 @@ def run(folder, patch):
 def test_a_project_gains_no_error_but_for_its_own_bug(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MYPY_CACHE_DIR", str(CACHE))
-    (tmp_path / "mypy.ini").write_text(CONFIG.read_text() + "[mypy-layers]\ncheck_untyped_defs = False\n")
+    shutil.copy(CONFIG, tmp_path)
     for name, code in (("layers.py", MODEL), ("use.py", SCRIPT), ("setup.py", ""), ("mypy.py", "open('ran', 'w')")):
         (tmp_path / name).write_text(code)
     before, said = run(tmp_path, monkeypatch), annotate()

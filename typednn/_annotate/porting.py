@@ -17,7 +17,7 @@ from typednn._annotate.hints import Definition
 from typednn._annotate.imports import Imports
 from typednn._annotate.mypy_settings import MypySettings
 from typednn._annotate.observing import observe
-from typednn._annotate.outline import Outline, parameters_of, returns_a_value
+from typednn._annotate.outline import Outline, is_bare, parameters_of, returns_a_value
 from typednn._annotate.planning import Level, Plan, Unit
 from typednn._annotate.scripting import scripted
 from typednn._annotate.verifying import Error, Verifier
@@ -61,18 +61,20 @@ class Port:
 def port(job: Job) -> Port:
     """Goes on until a pass changes nothing, which is why a second run changes nothing either."""
     with tempfile.TemporaryDirectory() as folder:
-        first = latest = _Pass(job, {}, Path(folder)).run()
+        checked = {path: job.imports.of[path] for path in job.users if path in job.code}
+        verifier = Verifier(job.top, job.code, checked, job.settings, Path(folder), job.mypy_cache)
+        first = latest = _Pass(job, {}, verifier).run()
         for _ in range(_MOST_PASSES):
             if not latest.contents:
                 break
-            latest = _Pass(job, first.contents, Path(folder)).run()
+            latest = _Pass(job, first.contents, verifier).run()
             first.contents |= latest.contents
     return first
 
 
 class _Pass:
-    def __init__(self, job: Job, so_far: Mapping[Path, bytes], folder: Path) -> None:
-        self.job, self.folder, self.result = job, folder, Port()
+    def __init__(self, job: Job, so_far: Mapping[Path, bytes], verifier: Verifier) -> None:
+        self.job, self.verifier, self.result = job, verifier, Port()
         self.is_first = not so_far
         self.code = {**job.code, **so_far}
         self.project = job.project.afresh(disk=Disk({path: decode_source(content) for path, content in so_far.items()}))
@@ -111,19 +113,17 @@ class _Pass:
 
     def _confirm(self, plan: Plan, callees: Mapping[Definition, set[Definition]]) -> None:
         job = self.job
-        checked = {source.path: job.imports.of[source.path] for source in self.sources if source.path in self.code}
-        verifier = Verifier(job.top, self.code, checked, job.settings, self.folder, job.mypy_cache)
         job.progress("Asking mypy about the code as it is")
-        shown = verifier.errors({}, in_untyped_functions=False)
-        hidden = verifier.errors({}, in_untyped_functions=True) - shown
-        weakener = Weakener(plan, callees, {error.key for error in hidden})
+        before = self.verifier.errors(self.code, {})
+        latent = {error for error in before if self._is_in_bare_function(error)}
+        weakener = Weakener(plan, callees, {error.key for error in latent})
 
         def wrong_errors() -> list[Error]:
             """Keeps the plan's files as the result if there are none."""
             contents = self._edited(changes := self._changes(plan))
             job.progress("Asking mypy about the annotations")
-            old = {error.key for error in (*shown, *(x for x in hidden if not self._is_newly_typed(x, changes)))}
-            errors = verifier.errors(contents, in_untyped_functions=True) if contents else set()
+            old = {error.key for error in before if error not in latent or not self._is_newly_typed(error, changes)}
+            errors = self.verifier.errors(self.code, contents) if contents else set()
             new = sorted(error for error in errors if error.key not in old)
             if all(map(self._is_users_bug, new)):
                 self.result.contents, self.result.bugs = contents, new
@@ -155,6 +155,12 @@ class _Pass:
     def _edited(self, changes: Mapping[Path, Changes]) -> dict[Path, bytes]:
         edited = {path: self.documents[path].edited(made) for path, made in changes.items()}
         return {path: content for path, content in edited.items() if content != self.code[path]}
+
+    def _is_in_bare_function(self, error: Error) -> bool:
+        """One in its signature is another matter, since mypy reports that anyway."""
+        outline = self.outlines.get(error.path)
+        function = outline and outline.function_around(error.line)
+        return bool(outline and function and is_bare(outline.functions[function]) and error.line > function.line)
 
     def _is_newly_typed(self, error: Error, changes: Mapping[Path, Changes]) -> bool:
         outline = self.outlines.get(error.path)

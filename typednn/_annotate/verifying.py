@@ -48,7 +48,10 @@ class Verifier:
         folder: Path,
         cache: Path,
     ) -> None:
-        self._top, self._code, self._folder, self._cache = top, code, folder, cache
+        self._top, self._folder, self._cache = top, folder, cache
+        self._checked = set(checked)
+        # mypy's errors in the copy as it is now, once it has been asked.
+        self._found: set[Error] | None = None
         self._written: dict[Path, bytes] = {}
         self._config = folder / f"verifying{settings.path.suffix}"
         self._config.write_text(settings.for_verifying(), "utf-8")
@@ -57,21 +60,22 @@ class Verifier:
         for path in checked:
             self._groups[next(parent for parent in path.parents if parent in roots)].append(path)
 
-    def errors(self, edited: Mapping[Path, bytes], *, in_untyped_functions: bool) -> set[Error]:
-        checked = {path for group in self._groups.values() for path in group}
-        for path, original in self._code.items():
+    def errors(self, code: Mapping[Path, bytes], edited: Mapping[Path, bytes]) -> set[Error]:
+        """Also those in functions with no annotation, which mypy passes over unless it is told otherwise."""
+        for path, original in code.items():
             content = edited.get(path, original)
-            self._write(path, content + _CHECK_UNTYPED if in_untyped_functions and path in checked else content)
-        found = {error for root, files in self._groups.items() for error in self._run(root, files)}
-        lines = {path: _original_lines(self._code[path], content) for path, content in edited.items()}
-        return {error._replace(line=lines.get(error.path, {}).get(error.line, error.line)) for error in found}
+            self._write(path, content + _CHECK_UNTYPED if path in self._checked else content)
+        if self._found is None:
+            self._found = {error for root, files in self._groups.items() for error in self._run(root, files)}
+        lines = {path: _original_lines(code[path], content) for path, content in edited.items()}
+        return {error._replace(line=lines.get(error.path, {}).get(error.line, error.line)) for error in self._found}
 
     def _copy_of(self, path: Path) -> Path:
         return self._folder / path.relative_to(self._top)
 
     def _write(self, path: Path, content: bytes) -> None:
         if self._written.get(path) != content:
-            self._written[path], copy = content, self._copy_of(path)
+            self._written[path], self._found, copy = content, None, self._copy_of(path)
             copy.parent.mkdir(parents=True, exist_ok=True)
             copy.write_bytes(content)
             # mypy takes a file of the same size and second for the same file.
