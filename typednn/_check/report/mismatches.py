@@ -5,9 +5,11 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, Final
 
-from typednn._check.machine import Confirmed, Machine, Raised, Suspect, span_of
+from typednn._check.machine import Confirmed, Frame, Machine, Raised, Suspect, span_of
+from typednn._check.project.sources import Source
 from typednn._check.report.findings import EXACT, Finding, Note, Remedy
 from typednn._check.report.numbers import where_given
 from typednn._check.search import dependence
@@ -144,15 +146,39 @@ def suspect(
 
 
 def _is_configured_cpu(m: Machine, origin: Place) -> bool:
-    """Whether a tensor was put where its file's variable says, which whoever wants a GPU would change."""
-    variables = getattr(m.modules.get(origin.source), "names", {})
-    cpus = {name for name, value in variables.items() if type(value) in (str, DeviceValue) and str(value) == "cpu"}
-    for call in ast.walk(origin.source.tree) if cpus else ():
-        if type(call) is ast.Call and origin.node in (call, *ast.walk(call.func)):
-            given = [*call.args, *(keyword.value for keyword in call.keywords)]
-            if any(type(node) is ast.Name and node.id in cpus for node in given):
+    """Whether a tensor was put where a variable of its file says, which whoever wants a GPU would change."""
+    scope = m.modules.get(origin.source)
+    calls = [x for x in _calls_on_line(origin.source, origin.node.lineno) if origin.node in (x, *ast.walk(x.func))]
+    for node in [part for call in calls for part in (*call.args, *(keyword.value for keyword in call.keywords))]:
+        root = node.value if type(node) is ast.Attribute else node
+        if scope and type(root) is ast.Name and not _is_local(m, origin, root.id):
+            m.enter(Frame(scope, node, is_users=False))
+            try:
+                value = m.evaluate(node)
+            finally:
+                m.leave()
+            if type(value) in (str, DeviceValue) and str(value) == "cpu":
                 return True
     return False
+
+
+def _is_local(m: Machine, origin: Place, name: str) -> bool:
+    functions = [
+        x for x in m.run.called if getattr(x, "lineno", 0) <= origin.node.lineno <= getattr(x, "end_lineno", 0)
+    ]
+    nodes = (node for function in functions if m.reached[function] is origin.source for node in ast.walk(function))
+    bound = (
+        x.arg if type(x) is ast.arg else x.id
+        for x in nodes
+        if type(x) is ast.arg or (type(x) is ast.Name and type(x.ctx) is ast.Store)
+    )
+    return name in bound
+
+
+@lru_cache(maxsize=64)
+def _calls_on_line(source: Source, line: int) -> list[ast.Call]:
+    tops = [node for node in source.tree.body if node.lineno <= line <= (node.end_lineno or 0)]
+    return [x for top in tops for x in ast.walk(top) if type(x) is ast.Call and x.lineno <= line <= (x.end_lineno or 0)]
 
 
 def _option_values(m: Machine) -> set[object]:

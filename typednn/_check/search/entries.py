@@ -185,12 +185,23 @@ def _class_entries(m: Machine, source: Source, node: ast.ClassDef, left: Sequenc
     for name, method in own.items() if cls.is_module else ():
         # The module is on a GPU, and nothing is said of where these arguments are.
         if name not in names and not name.startswith("_") and method not in m.reached and _holds(method, unseen):
-            if name in _called_while_building(source):
+            if name in _called_while_building(source) or _only_tests_itself(method):
                 continue
             found = [f.node for f in (cls.find("__init__"), cls.find(name)) if type(f) is Function]
             trial, options = partial(try_method, m, cls, name), Options(is_placed=False)
             vaguer = partial(other_readings, m, trial, found, options)
             yield Entry(Place(source, method), partial(trial, options), GLANCE, vaguer, is_shallow=True)
+
+
+def _only_tests_itself(method: ast.FunctionDef) -> bool:
+    """Whether it needs nothing, and neither gives, keeps nor trains anything. That is run before any move."""
+    if any(default is None for _, default in with_defaults(method)[1:]):
+        return False
+    for node in ast.walk(method):
+        match node:
+            case ast.Return(ast.expr()) | ast.Yield() | ast.Attribute(attr="backward") | ast.Attribute(ctx=ast.Store()):
+                return False
+    return any(type(node) is ast.Assert or getattr(node, "id", "") == "print" for node in ast.walk(method))
 
 
 @lru_cache(maxsize=8)

@@ -23,7 +23,7 @@ from enum import Enum, auto
 from typednn._check.machine import Machine, Run, Suspect, Witness
 from typednn._check.report.findings import EXACT
 from typednn._check.search.following import Entry, follow
-from typednn._check.search.limits import MAX_STEPS
+from typednn._check.search.limits import MAX_GUESSES_AT_ONCE, MAX_STEPS
 from typednn._check.search.paths import Guess, Path, Search, turned
 from typednn._check.values.comparing import Difference
 from typednn._check.values.objects import Opaque
@@ -68,7 +68,8 @@ class _Trial:
             self.causes += [x for x in guesses if x.bit & self.suspect.rests and x.difference is part]
             if not self.m.script and self.suspect.finding.code in EXACT:
                 # Nothing has shown that the trial's sizes were not made up by these.
-                self.causes += [x for x in guesses if _has_no_data(self.suspect) or _fixes_a_size(x)]
+                is_tangled = bool(self.causes) and len(self.suspect.candidates) > MAX_GUESSES_AT_ONCE
+                self.causes += [x for x in guesses if is_tangled or _has_no_data(self.suspect) or _fixes_a_size(x)]
             return
         run = self.replay(guesses)
         # With two causes turned, the same line may fail the other way round.

@@ -104,8 +104,9 @@ def is_expected(m: Machine) -> bool:
             # A handler of every error is meant for this one only if little else can fail.
             is_alone = len(attempt.body) == 1 and frame.scope.source is place.source and frame.node is place.node
             if is_named or (is_alone and (kinds is None or is_subclass(m, error, kinds) is True)):
-                reraises = any(type(node) is ast.Raise for node in ast.walk(handler))
-                if reraises or _ends_program(m, frame, handler.body[-1]):
+                if any(type(node) is ast.Raise for node in ast.walk(handler)):
+                    return _is_swallowed(m, error)
+                if _ends_program(m, frame, handler.body[-1]):
                     return False
                 # An operation whose result is dropped is there only to show its error.
                 is_shown = is_alone and type(only := attempt.body[0]) is ast.Expr and only.value is place.node
