@@ -166,13 +166,11 @@ def _is_local(m: Machine, origin: Place, name: str) -> bool:
     functions = [
         x for x in m.run.called if getattr(x, "lineno", 0) <= origin.node.lineno <= getattr(x, "end_lineno", 0)
     ]
-    nodes = (node for function in functions if m.reached[function] is origin.source for node in ast.walk(function))
-    bound = (
-        x.arg if type(x) is ast.arg else x.id
-        for x in nodes
-        if type(x) is ast.arg or (type(x) is ast.Name and type(x.ctx) is ast.Store)
-    )
-    return name in bound
+    for node in (part for function in functions if m.reached[function] is origin.source for part in ast.walk(function)):
+        match node:
+            case ast.arg(bound) | ast.Name(bound, ast.Store()) if bound == name:
+                return True
+    return False
 
 
 @lru_cache(maxsize=64)
