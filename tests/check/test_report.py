@@ -132,6 +132,19 @@ for name in "abc":
     assert [code_at(tmp_path, x.span) for x in report_on(tmp_path, text).findings] == ["return x + shift"]
 
 
+def test_a_name_is_found_among_many_starred_modules_without_parsing_the_others(tmp_path):
+    (zoo := tmp_path / "zoo").mkdir()
+    (zoo / "__init__.py").write_text("".join(f"from .family{at} import *\n" for at in range(20)))
+    for at in range(20):
+        (family := zoo / f"family{at}").mkdir()
+        (family / "__init__.py").write_text("from .model import *\n")
+        (family / "model.py").write_text(f"import torch\ndef make_{at}_wide():\n    return torch.ones({at})\n")
+    (path := tmp_path / "main.py").write_text(OPENING + "from zoo import make_3_wide\nmake_3_wide() + torch.ones(2)\n")
+    report = analyse(project := Project(), [path], ())
+    assert [finding.code for finding in report.findings] == ["shape-mismatch"]
+    assert [file.parent.name for file in project.sources if file.name == "model.py"] == ["family3"]
+
+
 def test_a_file_has_one_report_whatever_was_checked_before(tmp_path):
     files = {
         "__init__": "",

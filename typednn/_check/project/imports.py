@@ -6,6 +6,7 @@ import ast
 import re
 from functools import lru_cache, partial
 from pathlib import Path
+from typing import Final
 
 from typednn._check.libraries import index
 from typednn._check.machine import Frame, Machine, Run
@@ -13,6 +14,8 @@ from typednn._check.project.loading import loaded
 from typednn._check.project.sources import Source
 from typednn._check.python.assignment import STARRED, from_starred, held, scope_for
 from typednn._check.values.objects import MISSING, Deferred, Imported, Opaque, Scope
+
+_MANY_STARS: Final = 16
 
 
 def module_named(m: Machine, name: str, importer: Source, level: int = 0) -> object:
@@ -70,7 +73,7 @@ def import_names(m: Machine, node: ast.ImportFrom) -> None:
         if alias.name == STARRED:
             earlier = scope.names.get(STARRED, ())
             assert isinstance(earlier, tuple)
-            m.write(scope.names, STARRED, (*earlier, module))
+            m.write(scope.names, STARRED, (*earlier, partial(_starred_name, m, scope, node, module)))
         else:
             name = alias.asname or alias.name
             m.write(scope_for(m, name).names, name, Deferred(partial(_imported_name, m, module, alias.name), m.lookups))
@@ -78,6 +81,15 @@ def import_names(m: Machine, node: ast.ImportFrom) -> None:
 
 def _imported_name(m: Machine, module: Deferred, name: str) -> object:
     return m.attribute(module.get(), name)
+
+
+def _starred_name(m: Machine, scope: Scope, node: ast.ImportFrom, module: Deferred, name: str) -> object:
+    """A package that gathers hundreds of modules would have them all parsed and run for one name."""
+    stars, folders = scope.names.get(STARRED), scope.source.path.parents
+    if isinstance(stars, tuple) and len(stars) > _MANY_STARS and node.module and 0 < node.level <= len(folders):
+        if not m.project.may_offer(folders[node.level - 1], node.module, name):
+            return MISSING
+    return _imported_name(m, module, name)
 
 
 def member(m: Machine, source: Source, name: str) -> object:

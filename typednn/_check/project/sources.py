@@ -92,6 +92,7 @@ class Project:
         self.shared: dict[object, object] = {}
         self._contents: dict[Path, Reads] = {}
         self._found: dict[tuple[str, Source, int, Source | None], tuple[Source | None, Reads]] = {}
+        self._offers: dict[tuple[Path, str, str], tuple[bool, Reads]] = {}
         self._submodules: dict[tuple[object, ...], tuple[Source | None, Reads]] = {}
         self._imports: dict[tuple[str, Path, Path | None], tuple[Source | None, Reads]] = {}
         # All the folders of a package without `__init__.py`, by the first of them.
@@ -220,6 +221,29 @@ class Project:
         module, reads = self._submodules[key]
         self.replay(reads)
         return module
+
+    def may_offer(self, folder: Path, module: str, name: str) -> bool:
+        """Whether `from .module import *` may bind the name, as far as text tells. Nothing is parsed."""
+        if (asked := (folder, module, name)) not in self._offers:
+            # A circle of such imports ends here.
+            self._offers[asked] = True, {}
+            with self.recording() as reads:
+                self._offers[asked] = self._may_offer(*asked), reads
+        answer, reads = self._offers[asked]
+        self.replay(reads)
+        return answer
+
+    def _may_offer(self, folder: Path, module: str, name: str) -> bool:
+        *above, last = module.split(".")
+        file = self._file(folder.joinpath(*above), last)
+        if file is None or (text := self.read_text(file)) is None or name in text or "exec(" in text:
+            return True
+        if "globals()[" in text or "globals().update" in text:
+            return True
+        if file.name == "__init__.py" and (self._file(file.parent, name) or self.is_dir(file.parent / name)):
+            return True
+        stars = re.findall(r"from \.(\w[\w.]*) import \*", text) if "import *" in text else []
+        return text.count("import *") > len(stars) or any(self.may_offer(file.parent, star, name) for star in stars)
 
     def _ask(self, topic: Topic, path: Path) -> str:
         question = f"{topic} {path}"

@@ -15,7 +15,7 @@ from typednn._check.values.joining import any_of
 from typednn._check.values.objects import MISSING, Deferred, Gap, Items, Opaque, Scope, Seq, Sizes, Tensor, has_gap
 from typednn._rules.values import ANY_SHAPE
 
-# In a module's names, the modules of which it has imported everything.
+# In a module's names, a function for each `import *`, which gives what that binds to a name.
 STARRED = "*"
 
 
@@ -63,8 +63,8 @@ def from_starred(m: Machine, scope: Scope, name: str) -> object:
     is_outermost = not asked
     asked.add(scope.source)
     try:
-        for module in reversed(modules):
-            value = m.attribute(module.get(), name)
+        for take in reversed(modules):
+            value = take(name)
             if value is not MISSING and type(value) is not Opaque:
                 asked.discard(scope.source)
                 return value
