@@ -20,7 +20,7 @@ from typednn._annotate.observing import observe
 from typednn._annotate.outline import Outline, is_bare, parameters_of, returns_a_value
 from typednn._annotate.planning import Level, Plan, Unit
 from typednn._annotate.scripting import scripted
-from typednn._annotate.verifying import Error, Verifier
+from typednn._annotate.verifying import Error, Verifier, as_in_originals
 from typednn._annotate.weakening import MISMATCHES, Weakener, is_written
 from typednn._check.project.disk import Disk
 from typednn._check.project.sources import Project
@@ -68,6 +68,7 @@ def port(job: Job) -> Port:
             if not latest.contents:
                 break
             latest = _Pass(job, first.contents, verifier).run()
+            first.bugs += as_in_originals(latest.bugs, job.code, first.contents)
             first.contents |= latest.contents
     return first
 
@@ -75,7 +76,6 @@ def port(job: Job) -> Port:
 class _Pass:
     def __init__(self, job: Job, so_far: Mapping[Path, bytes], verifier: Verifier) -> None:
         self.job, self.verifier, self.result = job, verifier, Port()
-        self.is_first = not so_far
         self.code = {**job.code, **so_far}
         self.project = job.project.afresh(disk=Disk({path: decode_source(content) for path, content in so_far.items()}))
         self.sources = [source for path in job.users if (source := self.project.load(path))]
@@ -169,9 +169,7 @@ class _Pass:
         return changes[error.path].annotates(function.line)
 
     def _is_users_bug(self, error: Error) -> bool:
-        """mypy reports at a call what `check` finds inside it. Later passes have other lines, and add no errors."""
-        if not self.is_first:
-            return False
+        """mypy reports at a call what `check` finds inside it."""
         if error.code in MISMATCHES and error.path not in self.tried and (source := self.project.load(error.path)):
             self.tried.add(error.path)
             self.findings += self.job.findings_in(analysis.check_library(self.project, source, ()))

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Final, NamedTuple
 
@@ -67,8 +67,7 @@ class Verifier:
             self._write(path, content + _CHECK_UNTYPED if path in self._checked else content)
         if self._found is None:
             self._found = {error for root, files in self._groups.items() for error in self._run(root, files)}
-        lines = {path: _original_lines(code[path], content) for path, content in edited.items()}
-        return {error._replace(line=lines.get(error.path, {}).get(error.line, error.line)) for error in self._found}
+        return as_in_originals(self._found, code, edited)
 
     def _copy_of(self, path: Path) -> Path:
         return self._folder / path.relative_to(self._top)
@@ -119,6 +118,12 @@ def _import_roots(top: Path, checked: Mapping[Path, Sequence[Import]], code: Map
             if is_source_folder or has_neighbour or not folder.name.isidentifier():
                 roots.add(folder)
     return roots
+
+
+def as_in_originals(errors: Collection[Error], code: Mapping[Path, bytes], edited: Mapping[Path, bytes]) -> set[Error]:
+    """With the lines that they would have without the edits."""
+    lines = {path: _original_lines(code[path], edited[path]) for path in edited.keys() & {x.path for x in errors}}
+    return {error._replace(line=lines.get(error.path, {}).get(error.line, error.line)) for error in errors}
 
 
 def _original_lines(original: bytes, edited: bytes) -> dict[int, int]:
