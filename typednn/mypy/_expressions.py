@@ -80,7 +80,8 @@ def value_of_expression(checker: TypeChecker, expr: Expression, typ: Type | None
                 if len(expr.items) == 1 and not isinstance(starred, tuple):
                     # A run by itself would stand for integers.
                     return starred if isinstance(starred, Many) else UNKNOWN
-                items.extend(starred if isinstance(starred, tuple) else [ANY_RUN])
+                held = [starred.item] if isinstance(starred, Many) and isinstance(starred.item, TensorValue) else []
+                items.extend(starred if isinstance(starred, tuple) else [*held, ANY_RUN])
             else:
                 items.append(inner(item))
         return values.Listed(items) if isinstance(expr, nodes.ListExpr) else tuple(items)

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import nn
 
 from typednn import Conv2D, Cpu, Cuda, Dim, Dropout, Flatten, Float, Linear, Module, OnDevice, ReLU, Sequential
-from typednn.dims import B, D, L, W
+from typednn.dims import B, D, E, L, T, W
 
 M = TypeVar("M", bound=Module[Any])
 
@@ -134,3 +134,17 @@ class Plain(nn.Module):
     def forward(self, x: Any, rows: torch.Tensor) -> None:
         reveal_type(self.head(x))  # T: Any
         reveal_type(next(iter(rows[:, :3])))  # T: Any
+
+
+class Router(Module[D], Generic[D, W]):
+    def __init__(self, width: Dim[W], experts: Dim[E], length: Dim[T], device: D) -> None:
+        super().__init__(device)
+        self.fc = Linear(width, experts, device=device)
+        self.positions = nn.Parameter(torch.zeros(length, width, device=device))
+
+    def forward(self, x: Float[D, T, W], others: list[Float[D, W, T]]) -> None:
+        scores = self.fc(x + self.positions)
+        # E: "scores.mean(...)" has shape (E,) but "scores.mean(...)" has shape (T,); to broadcast, E and T must be equal or one must be 1 [shape-mismatch]
+        scores.mean(0) * scores.mean(1)
+        # E: "x" has shape (T, W), but "others[i]" has shape (W, T); to stack them, give them the same shape [shape-mismatch]
+        torch.stack([x, *others])

@@ -41,12 +41,12 @@ def _within_class(typ: Type, info: TypeInfo) -> Type:
     if not foreign:
         return typ
     unifier = Unifier("", foreign)
-    # A size that only the constructor names is still one size, and not one of the others that the constructor has.
-    init = info.get_method("__init__")
-    named = transform.variables_in(init.type) if init and init.type else []
-    others = " ".join(map(read.variable_key, [*info.defn.type_vars, *named]))
-    for variable in foreign:
-        if isinstance(variable, TypeVarType) and variable in named and not read.is_device(variable):
+    # A size that only the constructor names is still one size, and none of the others that it or `forward` names.
+    methods = filter(None, map(info.get_method, ("__init__", "forward")))
+    named = [*info.defn.type_vars, *(v for m in methods if m.type for v in transform.variables_in(m.type))]
+    for variable in (variable for variable in foreign if variable.id.namespace.endswith(".__init__")):
+        if isinstance(variable, TypeVarType) and not read.is_device(variable):
+            others = " ".join(read.variable_key(other) for other in named if other.name != variable.name)
             unifier.solved[variable.id] = write.run_time_size(variable.name, read.variable_key(variable), others)
     return unifier.substitute(typ)
 
