@@ -81,3 +81,11 @@ def assigned_back(gpu: Cuda) -> None:
     model = returned(model, gpu)
     # E: "Linear" is on cuda but "torch.zeros(...)" is on cpu; pass device=model.device to torch.zeros [device-mismatch]
     model(torch.zeros(2))
+
+
+def to_unknown_code(accelerator: Any, wanted: bool) -> None:
+    model, other = Linear(2, 2), Linear(2, 2)
+    if wanted:
+        accelerator.prepare(model, other.weight)
+    model(torch.zeros(2, device="cuda"))
+    reveal_type(other(torch.zeros(2)))  # T: Tensor[Cpu, F32, tuple[2]]

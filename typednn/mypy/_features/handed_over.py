@@ -6,7 +6,7 @@ For `def fit(net): Trainer().run(net)` that is "fit:net:Trainer.run:0", which is
 
 import sys
 from collections import defaultdict
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Final
 
@@ -24,7 +24,7 @@ from typednn.mypy._flow.index import Index, Symbol
 from typednn.mypy._flow.inserted_hooks import Step, after
 from typednn.mypy._flow.sharing import aliases, moves_items
 from typednn.mypy._site import Call, Hook, Site
-from typednn.mypy._state import remembered
+from typednn.mypy._state import build, remembered
 from typednn.mypy._types import names, read, write
 from typednn.mypy._types.transform import as_bound, is_ours, nested, on_device
 from typednn.mypy._types.unify import module_device
@@ -161,7 +161,7 @@ def _after_call(function: FuncDef, hook: Hook | None, call: Call) -> Type:
     result = hook(call) if hook else call.default
     tree, given = names.file_of(function.fullname), dict(zip(call.ctx.callee_arg_names, call.ctx.args, strict=False))
     if (receiver := call.receiver_expression) and _RECORD in tree.names and function.name != "to_device":
-        given[next(iter(function.arg_names), None)] = [receiver] if not syntax.is_self(receiver) else []
+        given[next(iter(function.arg_names), None)] = [receiver]
     for parameter, exprs in given.items():
         for module in syntax.closure(exprs, syntax.items_of):
             if (device := module_device(call.type_of(module))) is None:
@@ -179,16 +179,17 @@ def _forget(site: Site, module: Expression) -> None:
     forget_others(site, module, Change(moves=True))
 
 
-def plan(index: Index, modules: Container[str]) -> set[Step]:
-    """mypy calls no hook for what comes from a package without types, so a step follows each call of such."""
-    untyped = {name for name, module in syntax.imported(index.tree).items() if module not in modules}
-    calls = (call for call in index.of_kind(CallExpr) if untyped and call.args)
-    return {after(index, HANDED, call) for call in calls if _path(index, call.callee).partition(".")[0] in untyped}
+def plan(index: Index) -> set[Step]:
+    """mypy calls no hook for Any, so a step follows each call that uses an untyped package or is given a callable."""
+    untyped = {name for name, module in syntax.imported(index.tree).items() if module not in build().modules}
+    called = set(map(syntax.called_name, calls := index.of_kind(CallExpr)))
+    found = [call for call in calls if any(getattr(argument, "name", None) in called for argument in call.args)]
+    found += [call for call in calls if untyped and _path(index, call).partition(".")[0] in untyped]
+    return {after(index, HANDED, call) for call in found if call.args}
 
 
 def forget_given(site: Site, step: Step) -> None:
-    for call in site.index.inside(step.statement):
-        if isinstance(call, CallExpr) and site.index.statement(call) is step.statement:
-            given = syntax.closure(call.args, syntax.items_of) if site.type_of(call.callee) == names.ANY else ()
-            for module in (argument for argument in given if module_device(site.type_of(argument))):
-                _forget(site, module)
+    own = (part for part in site.index.inside(step.statement) if site.index.statement(part) is step.statement)
+    given = [x for call in own if type(call) is CallExpr and site.type_of(call.callee) == names.ANY for x in call.args]
+    for module in (part for part in syntax.closure(given, syntax.items_of) if module_device(site.type_of(part))):
+        _forget(site, module)

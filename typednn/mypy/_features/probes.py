@@ -30,7 +30,6 @@ from typednn.mypy._flow.inserted_hooks import Step, insert_probes, insert_steps,
 from typednn.mypy._flow.lookup import variable_of
 from typednn.mypy._flow.syntax import called_name, entries, is_probe, names_device, step_of, unprobed
 from typednn.mypy._site import CODES, Call, Site
-from typednn.mypy._state import build
 from typednn.mypy._types import names, read, write
 from typednn.mypy._types.transform import as_bound, mentions_ours, with_public_names
 from typednn.mypy._types.unify import Given, Unifier
@@ -50,12 +49,7 @@ def prepare(index: Index, options: Options) -> None:
     """Inserts the steps and the probes in a file that mypy has begun to analyse."""
     if options.mypyc:
         return  # It would compile them.
-    steps = [
-        *stale_names.plan(index),
-        *loops.plan(index),
-        *narrowing.plan(index),
-        *handed_over.plan(index, build().modules),
-    ]
+    steps = [step for feature in (stale_names, loops, narrowing, handed_over) for step in feature.plan(index)]
     if unchecked.CODE.code in options.enable_error_code:
         steps += unchecked.plan(index)
     insert_steps(index, steps)

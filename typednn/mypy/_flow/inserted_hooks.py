@@ -54,7 +54,7 @@ def insert_steps(index: Index, steps: Iterable[Step]) -> None:
     """Puts these steps in place of any that the file had."""
     ahead, behind = defaultdict[Context, list[Statement]](list), defaultdict[Context, list[Statement]](list)
     for action, where, statement in sorted(steps, key=lambda step: step[:2]):
-        if where == "after" and isinstance(statement, syntax.Leaving):
+        if where != "before" and isinstance(statement, syntax.Leaving | nodes.FuncDef):
             continue
         point = Context(statement.line, statement.column)
         step = nodes.ExpressionStmt(_marked_call(f"{STEP_MARK}{action} {where}", [], point))
