@@ -27,6 +27,8 @@ class Build:
     def __init__(self, modules: dict[str, MypyFile]) -> None:
         self.modules = modules
         self.index: Index | None = None
+        # That of the file which is being analysed, as it was written.
+        self.analysed: Index | None = None
         # Each answer is kept with its question, so that no other object gets the same id.
         self.answers: dict[tuple[object, int], tuple[Any, object]] = {}
         # Calls a function of a full name, unless its answer is known.

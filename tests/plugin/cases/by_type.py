@@ -4,6 +4,7 @@ import contextlib
 import unittest
 from typing import Any, Generic, TypeVar, reveal_type
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import nn
@@ -148,3 +149,7 @@ class Router(Module[D], Generic[D, W]):
         scores.mean(0) * scores.mean(1)
         # E: "x" has shape (T, W), but "others[i]" has shape (W, T); to stack them, give them the same shape [shape-mismatch]
         torch.stack([x, *others])
+
+
+def tensor_or_array(video: torch.Tensor | np.ndarray) -> None:
+    video.repeat(3, -3)

@@ -87,7 +87,7 @@ class Annotations:
         is_outside = tree.is_stub or options.ignore_errors or tree.path in self.analyzer.errors.ignored_files
         if tree.fullname.startswith(("typednn.", *names.FOREIGN)) or (is_outside and not is_typed):
             return
-        index = Index(tree)
+        index = state.analysed = Index(tree)
         if is_typed:
             self.file = self.visits[tree.fullname] = self.file._replace(defaults=defaults.by_annotation(index))
         if not is_outside:  # Of those files mypy drops the functions' bodies.

@@ -17,11 +17,11 @@ from typednn._rules.values import DeviceValue, TensorValue
 from typednn.mypy._features import combinators, flow, layers, placement, signatures
 from typednn.mypy._features.forward import forward_of
 from typednn.mypy._flow.index import Index
-from typednn.mypy._flow.inserted_hooks import declare_registered
+from typednn.mypy._flow.inserted_hooks import REGISTERING, declare_registered
 from typednn.mypy._flow.lookup import method_owner
 from typednn.mypy._flow.syntax import called_name, imports_typednn, items_of
 from typednn.mypy._site import Call, Hook, Site
-from typednn.mypy._state import remembered
+from typednn.mypy._state import build, remembered
 from typednn.mypy._types import names, notes, read, write
 from typednn.mypy._types.transform import as_bound, mentions_ours, nested, rewrite
 from typednn.mypy._types.unify import Given
@@ -49,7 +49,9 @@ def define(ctx: ClassDefContext) -> None:
         return
     # The daemon knows that a caller depends on `__call__`, but not that this stands for `forward`.
     ctx.api.add_plugin_dependency(make_trigger(f"{info.fullname}.forward"), make_trigger(f"{info.fullname}.__call__"))
-    index = Index(MypyFile([ctx.cls], []))
+    # The file's index will do, unless this class is to be rewritten or has been.
+    if (index := build().analysed) is None or ctx.cls not in index.parent or index.calls("setattr", *REGISTERING):
+        index = Index(MypyFile([ctx.cls], []))
     placement.record(index, ctx.cls)
     has_other_device = any("device" in base.names for base in info.mro[1:] if not base.has_base(names.MODULE))
     if typed and has_other_device and "device" not in info.names:

@@ -42,7 +42,7 @@ _MOST_STEPS: Final = 16
 def record(index: Index, cls: ClassDef) -> None:
     """Notes what callers need to know of the class's methods. mypy's cache keeps no function bodies."""
     methods = {s.name: s for s in cls.defs.body if isinstance(s, FuncDef) and s.arg_names}
-    facts: dict[str, Any] = {"moves_by_hand": bool(index.calls("cpu"))}
+    facts: dict[str, Any] = {"moves_by_hand": any(index.contains(cls, call) for call in index.calls("cpu"))}
     if init := methods.get("__init__"):
         parts, this = index.inside(init.body), index.symbol(init.arguments[0]).reads
         calls = [part for part in parts if isinstance(part, CallExpr)]

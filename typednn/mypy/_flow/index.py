@@ -114,9 +114,9 @@ class Index:
         self._nodes.append(node)
         self._kinds[kind].append(node)
         self._scopes[node] = scope
-        if isinstance(node, Reference):
+        if type(node) is NameExpr or type(node) is MemberExpr:
             self.named[node.name].append(node)
-        elif isinstance(node, nodes.Argument):
+        elif type(node) is nodes.Argument:
             self.named[node.variable.name].append(node)
             self._binders[node] = scope
             scope = self._scopes[scope]  # Its default is worked out where the function is defined.
@@ -124,7 +124,7 @@ class Index:
             self._binders.update(dict.fromkeys(syntax.bound_by(node), node))
         # So is the first thing that a comprehension goes over.
         inner = node if kind in _SCOPES else scope
-        seen = scope if isinstance(node, Comprehension) else inner
+        seen = scope if inner is node and isinstance(node, Comprehension) else inner
         for child in syntax.children(node) if kind is not NameExpr else ():
             self.parent[child] = node
             if type(child) is CallExpr and syntax.is_probe(child):
@@ -232,7 +232,7 @@ class Index:
         statement = self.parent.get(value)
         statement = self.parent[statement] if isinstance(statement, nodes.TupleExpr) else statement
         paired = syntax.paired_values(statement) if isinstance(statement, nodes.AssignmentStmt) else {}
-        return next((target for target, given in paired.items() if self._spans[given] == self._spans[value]), None)
+        return next((target for target, given in paired.items() if self._spans.get(given) == self._spans[value]), None)
 
     def unpacked_into(self, value: Context) -> int | None:
         """The number of targets in `a, b = value`, if it is fixed."""
@@ -346,5 +346,5 @@ def index_of(tree: MypyFile) -> Index:
     """mypy works on one file at a time, so only the latest index is kept."""
     state = build()
     if state.index is None or state.index.tree is not tree or state.index.body is not tree.defs:
-        state.index = Index(tree)
+        state.index, state.analysed = Index(tree), None
     return state.index
