@@ -3,7 +3,8 @@
     python -m benchmarks.false_alarms timm transformers
 
 Each package is copied, `import typednn` is added to every file so that the plugin acts there, and mypy is run
-with and without the plugin. An error on a line that had none is a false alarm, or else a bug in the package.
+with and without the plugin. An error of typednn's own, or any on a line that had none, is a false alarm or else
+a bug in the package.
 """
 
 import argparse
@@ -16,6 +17,7 @@ import tempfile
 from pathlib import Path
 
 SETTINGS = "[mypy]\nallow_redefinition = True\ncheck_untyped_defs = True\nignore_missing_imports = True\n"
+OWN_CODE = re.compile(r"\[((device|shape|dtype)-mismatch|discarded-move)\]$")
 
 
 def copy_activated(package: str, folder: Path) -> int:
@@ -38,7 +40,8 @@ def errors_by_line(package: str, folder: Path, settings: str) -> dict[str, str]:
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     if done.returncode not in (0, 1):
         sys.exit(f"mypy failed on {package}:\n{done.stdout[-3000:]}{done.stderr}")
-    return dict(re.findall(r"^(\S+:\d+): error: (.*)$", done.stdout, re.MULTILINE))
+    errors = re.findall(r"^(\S+:\d+): error: (.*)$", done.stdout, re.MULTILINE)
+    return {f"{place}{' (typednn)' if OWN_CODE.search(message) else ''}": message for place, message in errors}
 
 
 def added_errors(package: str) -> tuple[int, dict[str, str]]:

@@ -316,7 +316,8 @@ class Call(Site):
     @property
     def receiver(self) -> Given:
         text = source_text(self.receiver_expression) if self.receiver_expression else "x"
-        return Given(self.owner if self.is_one_of_several else self._kinds[0], text)
+        alike = (kind for kind in self._kinds if names.class_name(kind) == names.class_name(self.owner))
+        return Given(next(alike, self.owner) if self.is_one_of_several else self._kinds[0], text)
 
 
 Hook = Callable[[Call], Type]

@@ -153,3 +153,12 @@ class Router(Module[D], Generic[D, W]):
 
 def tensor_or_array(video: torch.Tensor | np.ndarray) -> None:
     video.repeat(3, -3)
+
+
+def tensor_or_list(samples: list[float], is_stereo: bool, is_many: bool) -> None:
+    audio = torch.tensor(samples)
+    if is_stereo and audio.ndim > 1:
+        audio = audio.mean(-1)
+    if is_many:
+        audio = [audio]
+    audio[:, None]  # type: ignore[call-overload]

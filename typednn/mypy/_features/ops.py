@@ -130,9 +130,8 @@ def _function(name: str, call: Call) -> Type:
 
 
 def _method(call: Call) -> Type:
-    # Code that is given a plain tensor or an array may mean the array's method.
     if (not call.is_active or call.is_one_of_several) and not is_a(call.owner, names.TENSOR):
-        return call.default
+        return call.default  # Code that takes a plain tensor or an array may mean the array's method.
     x, name = call.receiver, f"Tensor.{call.method}"
 
     def value_of(argument: Argument) -> object:
