@@ -162,3 +162,15 @@ def tensor_or_list(samples: list[float], is_stereo: bool, is_many: bool) -> None
     if is_many:
         audio = [audio]
     audio[:, None]  # type: ignore[call-overload]
+
+
+class Biased(nn.Module):
+    def __init__(self, wanted: bool) -> None:
+        super().__init__()
+        self.always, self.perhaps = nn.Conv1d(2, 2, 1), nn.Conv1d(2, 2, 1, bias=wanted)
+        self.always.bias.data.zero_()
+        nn.init.constant_(self.always.bias, 0)
+        reveal_type(self.perhaps.bias)  # T: Tensor | None
+        removed = nn.Conv1d(2, 2, 1)
+        removed.bias = None
+        reveal_type(removed.bias)  # T: None

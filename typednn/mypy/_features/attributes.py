@@ -37,7 +37,7 @@ def hook(info: TypeInfo, name: str) -> Callable[[AttributeContext], Type] | None
         return partial(_of_bound, name)
     if info.has_base(names.TORCH_MODULE) and (symbol is None or (name == "module" and info.fullname in WRAPPERS)):
         return partial(stock_containers.member, name)
-    if name in ("weight", "bias") and info.fullname.startswith(names.LAYERS_PACKAGE):
+    if name in ("weight", "bias") and info.fullname.startswith(("torch.nn.", names.LAYERS_PACKAGE)):
         return partial(_weights, name)
     if name in _SETTINGS and info.fullname.startswith(("torch.nn.", names.LAYERS_PACKAGE)):
         return partial(_setting, name)

@@ -13,6 +13,7 @@ from mypy.types import CallableType, Instance, NoneType, ProperType, TupleType, 
 
 from typednn._rules.checks import layer_device, tensors_in
 from typednn._rules.combinators import repeated, require_kind, summed
+from typednn._rules.layers import TYPED
 from typednn._rules.shapes import meet
 from typednn._rules.sizes import limits_reached
 from typednn._rules.values import ANY_SHAPE, FLOAT64, Mismatch, Shape, TensorValue, named
@@ -138,7 +139,7 @@ class Flow:
             value = read.value_of(x.type)
             if layer.name == "Identity" and not isinstance(value, TensorValue):
                 return x.type
-            if not layers.takes_packed(layer):
+            if layer.name not in TYPED or not TYPED[layer.name].takes_packed:
                 require_kind(part.title, x.label, value, "a tensor")
             return self._layer(part, x)
         return self._remembered((module, x.type), lambda: self._combinator(layer, module, part, x))

@@ -77,10 +77,6 @@ def place_of(module: Type) -> TensorValue:
     return TensorValue(built.device, built.dtype) if built else TensorValue(module_device(module))
 
 
-def takes_packed(layer: TypeInfo) -> bool:
-    return layer.name in TYPED and TYPED[layer.name].takes_packed
-
-
 def apply(module: Given, positional: Sequence[object], keywords: Mapping[str, object]) -> Type | None:
     """The result of calling a layer, or None if it cannot be told. Raises `Mismatch` for a wrong input."""
     result = described(module).call(positional, keywords, FLOATING)
@@ -102,6 +98,8 @@ def attribute(module: Type, name: str, declared: Type) -> Type:
     layer = names.library_layer(read.instance_of(module).type, name)
     weight = described(Given(module, "")).attribute(name) if layer is not None and layer.name in TYPED else None
     first, *others = read.union_items(declared)
+    if name == "bias" and stock.settings_of(module).get("bias") is True:
+        return first  # torch declares it optional.
     if not isinstance(weight, TensorValue) or not names.is_a(first, names.PARAMETER):
         return declared
     return UnionType.make_union([first.copy_modified(args=[*first.args[:2], write.shape_type(weight.shape)]), *others])
