@@ -121,9 +121,10 @@ def _bound(
 def _too_deep(m: Machine, node: FunctionNode, arguments: Sequence[object], is_stand_in: bool) -> bool:
     frames = m.run.frames
     depth = [frame.function and frame.function.node for frame in frames].count(node)
-    # A module's parts may be of its own class, and are all worth calling with an unknown input.
-    is_method = bool(arguments) and type(arguments[0]) is Instance and not arguments[0].cls.is_module
-    walked = arguments if depth >= 3 else arguments[:2] if is_method else arguments[:1]
+    # An object's parts may be of its own class, as in nested transforms, and are all worth calling with an unknown.
+    receiver = arguments[0] if depth and arguments and type(arguments[0]) is Instance else None
+    is_again = receiver and any(x.receiver is receiver and x.function and x.function.node is node for x in frames)
+    walked = arguments if depth >= 3 else arguments[:2] if is_again else arguments[:1]
     # A stand-in that walks down a batch or a config also has something to say of its unknown leaves.
     if depth > (3 if is_stand_in else 0) and any(type(value) in (Opaque, Gap) for value in walked):
         # A walk down an unknown structure finds no end, and nothing to check.
