@@ -19,6 +19,7 @@ import ast
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from itertools import pairwise
 
 from typednn._check.machine import Machine, Run, Suspect, Witness
 from typednn._check.report.findings import EXACT
@@ -74,6 +75,10 @@ class _Trial:
         run = self.replay(guesses)
         # With two causes turned, the same line may fail the other way round.
         if run.confirmed and (len(guesses) == 1 or run.confirmed.message == self.suspect.finding.message):
+            # `a and b` fails as well with both turned as with `b` alone false.
+            for first, second in pairwise(guesses):
+                if _are_one_test(first, second) and second.difference is Difference.PLACEMENT:
+                    self.sort_out([second])
             return
         if len(guesses) > 1:
             self.sort_out(guesses[len(guesses) // 2 :])
@@ -156,6 +161,12 @@ def _is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:
     return m.script is None and (
         is_setting or suspect.is_building or guess.nested or not guess.about.free or _compares_numbers(guess)
     )
+
+
+def _are_one_test(first: Guess, second: Guess) -> bool:
+    (node, caller), (other, other_caller) = first.site, second.site
+    is_on_one_line = getattr(node, "end_lineno", 0) == getattr(other, "lineno", None)
+    return is_on_one_line and caller is other_caller and first.answer != second.answer
 
 
 def _has_no_data(suspect: Suspect) -> bool:
