@@ -15,7 +15,8 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from operator import attrgetter
 from typing import Any, Final, TypeVar
 
 from typednn._check.machine import Machine, Run, Store
@@ -49,6 +50,8 @@ from typednn._rules.values import DeviceValue, DTypeValue
 Callee = TypeVar("Callee", Function, Class)
 
 _UNCHANGING: Final = CONSTANTS | {DeviceValue, DTypeValue, External, Formula, range}
+_HISTORY: Final = ("made", "cause", "seen", "secret", "born", "sources")
+_qualities: Final = attrgetter(*(each.name for each in fields(Tensor) if each.name not in _HISTORY))
 
 
 class _NotRepeatable(Exception):
@@ -131,7 +134,7 @@ def _described(value: Any, tensors: list[Tensor]) -> object:
     if kind is Tensor:
         if value not in tensors:
             tensors.append(value)
-        return value.value, tensors.index(value), value.is_parameter, value.has_axes, value.has_spare_axis, value.below
+        return _qualities(value), tensors.index(value)
     if kind is tuple:
         return tuple([_described(item, tensors) for item in value])
     # A record keeps its arguments, so no other object takes the `id` of one.
