@@ -161,8 +161,13 @@ def before_clipping(look: Callable[[list[torch.Tensor]], None]) -> None:
 
 def wrap_script_resolvers(wrap: Callable[[Callable[[str], object]], Callable[[str], object]]) -> None:
     """A resolver tells TorchScript what a name or an annotation in the source of a function stands for."""
-    if make := _optional("_jit_internal.createResolutionCallbackFromEnv"):
-        vars(torch._jit_internal)[make.__name__] = functools.wraps(make)(lambda names: wrap(make(names)))
+
+    def wrapping(make: Callable[[object], Callable[[str], object]]) -> Callable[[object], object]:
+        return lambda names: wrap(make(names))
+
+    for name in ("createResolutionCallbackFromEnv", "createResolutionCallbackForClassMethods"):
+        if make := _optional(f"_jit_internal.{name}"):
+            setattr(torch._jit_internal, name, wrapping(make))
 
 
 def gloo_options(gloo: Any, device: object, timeout: timedelta, threads: int) -> Any:

@@ -76,10 +76,18 @@ def halves(x: Float[D, *Batch, W], _: Ids | None, at: Dim[W]) -> tuple[tn.Tensor
     return x[..., :at], [x[..., at:]]
 
 
+class Scaler:
+    def __init__(self, by: float):
+        self.by = by
+
+    def scaled(self, x: tn.Float[D, B, W]) -> list[Float[D, B, W]]:
+        return [x * self.by]
+
+
 class Annotated(tn.Module[D], Generic[D, W]):
     def __init__(self, width: Dim[W]):
         super().__init__()
-        self.fc = torch.nn.Linear(width, 4)
+        self.fc, self.scaler = torch.nn.Linear(width, 4), Scaler(2.0)
 
     def forward(
         self,
@@ -88,7 +96,7 @@ class Annotated(tn.Module[D], Generic[D, W]):
         gain: Optional[Float[D, L[4]]] = None,  # noqa: UP045
         bias: Float[D, L[4]] | None = None,
     ) -> "Float[D, B, L[2]]":
-        y = self.fc(x[ids])
+        y = self.scaler.scaled(self.fc(x[ids]))[0]
         if gain is not None and bias is not None:
             y = y * gain + bias
         return halves(y, None, 2)[0]

@@ -44,7 +44,7 @@ _REGISTERED: Final = ("_parameters", "_buffers", "_modules")
 @dataclass
 class Observed:
     sketches: defaultdict[Definition, list[Sketch]] = field(default_factory=lambda: defaultdict(list))
-    # The functions that were called in more ways than were rehearsed.
+    # The functions that were called with other shapes than were rehearsed.
     too_varied: set[Definition] = field(default_factory=set)
     # For each line, the functions that were called from it.
     callees: defaultdict[Definition, set[Definition]] = field(default_factory=lambda: defaultdict(set))
@@ -58,6 +58,7 @@ class Observed:
     items: defaultdict[Definition, list[hints.Hint]] = field(default_factory=lambda: defaultdict(list))
     # What `check` would say.
     report: Report = field(default_factory=Report)
+    shapes: defaultdict[Definition, set[tuple[int, object]]] = field(default_factory=lambda: defaultdict(set))
     # How often the rank of each function's first argument was guessed.
     guessed: Counter[Definition] = field(default_factory=Counter)
     kinds: defaultdict[Definition, set[object]] = field(default_factory=lambda: defaultdict(set))
@@ -171,9 +172,13 @@ class _Observer(analysis.Interpreter):
         kinds = self.observed.kinds[definition]
         if kind in kinds:
             return
+        tensors = [(at, tensor) for at, hint in enumerate(given) for tensor in hints.tensors_in(_kind_of(hint))]
+        shapes = {(at, tensor.shape) for at, tensor in tensors if tensor.shape is not None}
         if len(kinds) >= _MOST_KINDS:
-            self.observed.too_varied.add(definition)
+            if not shapes <= self.observed.shapes[definition]:
+                self.observed.too_varied.add(definition)
             return
+        self.observed.shapes[definition] |= shapes
         kinds.add(kind)
         if any(map(hints.tensors_in, given)) or returns_a_value(call.function.node):
             self.observed.sketches[definition] += self._sketches(definition, call, given)
