@@ -125,7 +125,7 @@ def measure(top: Path, subject: Subject, is_verbose: bool) -> Counter[str]:
         parts = [_within(project, report, top, part) for part in (subject.forward, subject.step) if part]
     lines = {place: bits for part in parts for place, bits in part.items() if bits is not None}
     counts = Counter(lines=len(lines), unreached=sum(map(len, parts)) - len(lines))
-    counts["entered"] = all(not lines.keys().isdisjoint(part) for part in parts)
+    counts["entered"] = int(all(not lines.keys().isdisjoint(part) for part in parts))
     unknowns = defaultdict(list)
     for (path, line), bits in lines.items():
         for part, bit in (("device", DEVICES), ("shape", SHAPES)):
