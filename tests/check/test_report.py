@@ -145,6 +145,15 @@ def test_a_name_is_found_among_many_starred_modules_without_parsing_the_others(t
     assert [file.parent.name for file in project.sources if file.name == "model.py"] == ["family3"]
 
 
+def test_imports_past_their_limit_are_unknown_and_said_to_be(tmp_path, monkeypatch):
+    monkeypatch.setattr("typednn._check.project.loading.MAX_IMPORTED", 100)
+    for name in ("first", "second"):
+        (tmp_path / f"{name}.py").write_text(f"import torch\nx = torch.ones(3)\n{'#' * 100}\n")
+    report = report_on(tmp_path, "import first, second\nfirst.x + torch.ones(2)\nsecond.x + torch.ones(2)\n")
+    assert [finding.span.line for finding in report.findings] == [FIRST + 1]
+    assert [notice.line for notice in report.limits if "the rest of it is unknown" in notice.message] == [FIRST + 2]
+
+
 def test_a_file_has_one_report_whatever_was_checked_before(tmp_path):
     files = {
         "__init__": "",

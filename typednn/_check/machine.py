@@ -252,6 +252,8 @@ class Machine(ABC):
         self.frame: Frame
         self.script: Source | None = None
         self.modules: dict[Source, Scope] = {}
+        # The characters of those that are no stand-ins.
+        self.imported = 0
         self.externals: dict[object, object] = {}
         # What importing has assumed, which holds on every path, and found.
         self.settled = Path()

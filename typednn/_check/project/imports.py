@@ -10,7 +10,7 @@ from typing import Final
 
 from typednn._check.libraries import index
 from typednn._check.machine import Frame, Machine, Run
-from typednn._check.project.loading import loaded
+from typednn._check.project.loading import has_room, loaded
 from typednn._check.project.sources import Source
 from typednn._check.python.assignment import STARRED, from_starred, held, scope_for
 from typednn._check.values.objects import MISSING, Deferred, Imported, Opaque, Scope
@@ -21,6 +21,9 @@ _MANY_STARS: Final = 16
 def module_named(m: Machine, name: str, importer: Source, level: int = 0) -> object:
     if f"{name}.".startswith("typednn._check.") and importer not in m.models:
         # The primitives there are for stand-ins alone.
+        return Opaque()
+    is_librarys = not level and index.nearest_file(name)
+    if importer not in m.models and not is_librarys and not has_room(m):
         return Opaque()
     if package := m.installed.get(importer):
         # By its full name, so that a stand-in can replace a part of the package.
@@ -95,6 +98,8 @@ def _starred_name(m: Machine, scope: Scope, node: ast.ImportFrom, module: Deferr
 def member(m: Machine, source: Source, name: str) -> object:
     scope = loaded(m, source)
     value = held(scope, name)
+    if value is MISSING and source.folder and not has_room(m):
+        return Opaque()
     if value is MISSING and (submodule := m.project.submodule(source, name)):
         return Imported(submodule)
     if value is MISSING:

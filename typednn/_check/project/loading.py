@@ -15,7 +15,7 @@ from typednn._check.machine import Frame, Machine, OutOfSteps, Raised, Run
 from typednn._check.project.disk import Reads
 from typednn._check.project.sources import Source
 from typednn._check.report.findings import Report
-from typednn._check.search.limits import LIBRARY_IMPORT_LOOP, MAX_STEPS, SCRIPT
+from typednn._check.search.limits import LIBRARY_IMPORT_LOOP, MAX_IMPORTED, MAX_STEPS, SCRIPT
 from typednn._check.search.paths import Path
 from typednn._check.values.joining import open_up, reachable
 from typednn._check.values.journal import Change, changes_since, older_than, undo_all
@@ -56,6 +56,7 @@ def loaded(m: Machine, source: Source) -> Scope:
     if (scope := m.modules.get(source)) is None:
         # It is set aside meanwhile, since the records of two tasks may each need the other's module.
         record = m.records.pop(source, None)
+        m.imported += 0 if source in m.models else len(source.text)
         if record is not None and _is_reused(m, record):
             m.records[source] = record
             _take_over(m, record)
@@ -68,6 +69,16 @@ def loaded(m: Machine, source: Source) -> Scope:
     return scope
 
 
+def has_room(m: Machine) -> bool:
+    """Whether another module may be read. A loop over a library's table of models would import them all."""
+    if m.imported <= MAX_IMPORTED:
+        return True
+    message = f"what this imports is more than {MAX_IMPORTED // 1_000_000} MB of code; the rest of it is unknown"
+    if all(notice.message != message for notice in m.report.limits):
+        m.note_limit(message)
+    return False
+
+
 def start_afresh(m: Machine) -> None:
     """Makes the machine what it was before the last task, but for the stand-ins and the records."""
     undo_all(m.import_journal)
@@ -75,7 +86,7 @@ def start_afresh(m: Machine) -> None:
     m.modules = {source: scope for source, scope in m.modules.items() if source in m.models}
     m.loading, m.import_times, m.settled, m.run = [], [], Path(), Run()
     m.report, m.ops, m.reached, m.options = Report(), {}, {}, {}
-    m.costs, m.dear, m.made_once = {}, set(), {}
+    m.costs, m.dear, m.made_once, m.imported = {}, set(), {}, 0
 
 
 def _forget_lookups(m: Machine) -> None:
@@ -89,7 +100,7 @@ def _forget_lookups(m: Machine) -> None:
 def _is_reused(m: Machine, record: Record) -> bool:
     m.loading.append(Record(record.scope))
     try:
-        if any(loaded(m, source) is not scope for source, scope in record.needed.items()):
+        if any(loaded(m, source) is not scope or m.imported > MAX_IMPORTED for source, scope in record.needed.items()):
             return False
     finally:
         m.loading.pop()
@@ -140,7 +151,7 @@ def _run(m: Machine, source: Source) -> Record:
     m.import_journal[written:] = [entry for entry in m.import_journal[written:] if is_users and is_older(entry[0])]
     m.import_times.append(range(began, now()))
     record.report.findings += [x.finding for x in run.suspects if not (x.candidates or x.is_made_up)]
-    if is_users and not record.is_in_cycle:
+    if is_users and not record.is_in_cycle and m.imported <= MAX_IMPORTED:
         m.records[source] = record
     return record
 

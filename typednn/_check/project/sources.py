@@ -27,6 +27,7 @@ _ALWAYS_STANDARD: Final = (
     "re select shutil signal site socket stat string struct subprocess sys tarfile tempfile textwrap threading time "
     "timeit token tokenize traceback types typing unittest urllib uuid warnings weakref zipfile"
 )
+_ALL: Final = re.compile(r"""^__all__ = \[([\w\s,"']*)\]$""", re.MULTILINE)
 _NEWER_SYNTAX: Final = re.compile(r"""\b(def|class) +\w+\[|^\s*type +\w+.*=|\b[ft]["']|^\s*except [\w.]+, [A-Z]""")
 
 
@@ -236,7 +237,11 @@ class Project:
     def _may_offer(self, folder: Path, module: str, name: str) -> bool:
         *above, last = module.split(".")
         file = self._file(folder.joinpath(*above), last)
-        if file is None or (text := self.read_text(file)) is None or name in text or "exec(" in text:
+        if file is None or (text := self.read_text(file)) is None:
+            return True
+        if text.count("__all__") == 1 and (listed := _ALL.search(text)):
+            return name in listed[1]
+        if name in text or "exec(" in text:
             return True
         if "globals()[" in text or "globals().update" in text:
             return True

@@ -6,6 +6,8 @@ from typing import Final, NamedTuple
 MAX_STEPS: Final = 300_000
 MAX_CALL_DEPTH: Final = 64
 MAX_RECURSION: Final = 12
+# The characters of all the modules that one task imports. Their syntax trees take 50 to 90 times as many bytes.
+MAX_IMPORTED: Final = 7_000_000
 
 # Other paths of an entry point are followed until it has taken this many, or spent its budget.
 MAX_PATHS: Final = 24
