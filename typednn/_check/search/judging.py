@@ -100,7 +100,7 @@ class _Trial:
         if code == "device-mismatch" and any(map(_takes_lost_device_for_cpu, suspect.candidates)):
             return True  # It is most likely the GPU that the rest of the program is on.
         # A guess whose turn only makes the operands unknown has passed for a gate.
-        felt = [x for x in self.gates if (is_exact and x.bit & suspect.rests) or not (x.leaves or x.bit & suspect.open)]
+        felt = [x for x in self.gates if (is_exact and x.bit & suspect.rests) or _has_placed(x, suspect)]
         if any(guess.about.is_count and not guess.answer for guess in self.causes + felt):
             return True  # Some round of the loop may well be the one that it waits for.
         if any(_is_our_gap(guess.subject) for guess in self.causes + felt):
@@ -161,6 +161,11 @@ def _is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:
     return m.script is None and (
         is_setting or suspect.is_building or guess.nested or not guess.about.free or _compares_numbers(guess)
     )
+
+
+def _has_placed(guess: Guess, suspect: Suspect) -> bool:
+    """Whether its statement is over, and has left another device or element type than its other answer would."""
+    return guess.difference is Difference.PLACEMENT and not (guess.leaves or guess.bit & suspect.open)
 
 
 def _are_one_test(first: Guess, second: Guess) -> bool:
