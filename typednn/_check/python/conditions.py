@@ -18,6 +18,7 @@ from typednn._check.values.objects import (
     Instance,
     Kind,
     Map,
+    Native,
     Opaque,
     Seq,
     Tensor,
@@ -191,6 +192,12 @@ def equal(m: Machine, left: Any, right: Any, depth: int = 0) -> object:
         return left == right
     if type(left) is External and type(right) is External:
         return left == right or Opaque("bool")
+    if {type(left), type(right)} == {External, Native} and any(
+        getattr(side, "class_name", "") for side in (left, right)
+    ):
+        # No class of torch's is one of Python's own, as in `type(x) == list`.
+        if any(type(side) is External and side.name.startswith("torch.") for side in (left, right)):
+            return False
     left, right = _comparable(m, left), _comparable(m, right)
     if type(left) is Opaque or type(right) is Opaque:
         if left is right and kind_of(left) != "any":
