@@ -157,10 +157,10 @@ class _Pass:
         return {path: content for path, content in edited.items() if content != self.code[path]}
 
     def _is_in_bare_function(self, error: Error) -> bool:
-        """One in its signature is another matter, since mypy reports that anyway."""
+        """Other than the error that it is bare, which strict settings show."""
         outline = self.outlines.get(error.path)
         function = outline and outline.function_around(error.line)
-        return bool(outline and function and is_bare(outline.functions[function]) and error.line > function.line)
+        return bool(outline and function and is_bare(outline.functions[function]) and error.code != "no-untyped-def")
 
     def _is_newly_typed(self, error: Error, changes: Mapping[Path, Changes]) -> bool:
         outline = self.outlines.get(error.path)
