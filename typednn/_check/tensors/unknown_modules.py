@@ -93,6 +93,12 @@ def stand_for(m: Machine, unknown: object, items: Sequence[object]) -> None:
         m.set_member(unknown, Hidden.PLACE, Map([("device", CUDA), ("takes_any", True)]))
 
 
+def _has_parallel_part(m: Machine, module: Opaque) -> bool:
+    """Such a part brings its own input to the GPU, and may be the first."""
+    parts = [part for part in map(m.resolved, module.derived.values()) if type(part) is Instance]
+    return any(part.cls is m.external("torch.nn.DataParallel") for part in parts)
+
+
 def gpu_of(m: Machine, callee: Opaque) -> DeviceValue | None:
     place = _place(m, callee)
     device = place.get("device") if place else None
@@ -108,6 +114,6 @@ def call(m: Machine, callee: Opaque, device: DeviceValue, arguments: Sequence[ob
     if (place := _place(m, callee)) and place.get("takes_any"):
         is_there = (type(first) is Tensor and ops.is_on_gpu(first)) or (type(first) is Opaque and first.on_gpu)
         return Opaque(on_gpu="if a tensor" if is_there else "", made=m.place)
-    if type(first) is Tensor and first.value.shape != ():
+    if type(first) is Tensor and first.value.shape != () and not _has_parallel_part(m, callee):
         ops.apply(m, lambda values, _: layer_device(module, tensors_in(values), "parameters"), (first,), {})
     return Opaque(on_gpu="if a tensor", made=m.place)
