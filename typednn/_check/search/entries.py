@@ -12,16 +12,16 @@ from functools import lru_cache, partial
 from typing import Final
 
 from typednn._check.libraries.index import is_stand_in
-from typednn._check.machine import Machine
+from typednn._check.machine import Machine, Suspect
 from typednn._check.project import loading
 from typednn._check.project.sources import Source
 from typednn._check.python.assignment import held
 from typednn._check.report.coverage import STEPS
-from typednn._check.report.findings import DEVICES, Position, position_of
+from typednn._check.report.findings import DEVICES, EXACT, Position, position_of
 from typednn._check.search.following import Entry
-from typednn._check.search.limits import DEAR_PART, GLANCE, LIBRARY
+from typednn._check.search.limits import DEAR_PART, GLANCE, LIBRARY, MAX_OPTIONS_TRIED
 from typednn._check.search.readings import Trial, other_readings
-from typednn._check.search.trial_arguments import Options, device_uses, settings_class, with_defaults
+from typednn._check.search.trial_arguments import Options, device_uses, modes, settings_class, with_defaults
 from typednn._check.search.trials import attributes_read, methods_of, try_function, try_method
 from typednn._check.values.objects import (
     MISSING,
@@ -181,6 +181,12 @@ def _class_entries(m: Machine, source: Source, node: ast.ClassDef, left: Sequenc
             trial, options = partial(try_method, m, cls, "forward"), Options(has_settings=True)
             vaguer = partial(other_readings, m, trial, [initialise.node], options)
             yield Entry(Place(source, own.get("forward", node)), partial(trial, options), LIBRARY, vaguer)
+        for mode in modes(initialise.node)[:MAX_OPTIONS_TRIED]:
+            trial, options = partial(try_method, m, cls, "forward"), Options(mode=mode)
+            found = [f.node for f in (initialise, cls.find("forward")) if type(f) is Function]
+            vaguer = partial(_readings_of_mode, m, trial, found, options)
+            place = Place(source, own.get("forward", node))
+            yield Entry(place, partial(trial, options), GLANCE, vaguer, is_shallow=True)
     unseen = m.report.ops[source.path] if left is None else left
     for name, method in own.items() if cls.is_module else ():
         # The module is on a GPU, and nothing is said of where these arguments are.
@@ -191,6 +197,15 @@ def _class_entries(m: Machine, source: Source, node: ast.ClassDef, left: Sequenc
             trial, options = partial(try_method, m, cls, name), Options(is_placed=False)
             vaguer = partial(other_readings, m, trial, found, options)
             yield Entry(Place(source, method), partial(trial, options), GLANCE, vaguer, is_shallow=True)
+
+
+def _readings_of_mode(
+    m: Machine, trial: Trial, nodes: Sequence[FunctionNode], options: Options, suspect: Suspect
+) -> Iterator[Callable[[], object]]:
+    """A mode need not go with the other defaults, so a mistake in sizes or types has to show without it too."""
+    if suspect.finding.code in EXACT:
+        yield partial(trial, options._replace(mode=None))
+    yield from other_readings(m, trial, nodes, options, suspect)
 
 
 def _only_tests_itself(method: ast.FunctionDef) -> bool:

@@ -59,6 +59,8 @@ class Options(NamedTuple):
     has_settings: bool = False
     # Whether they have a batch axis, where their first layer would also take them without.
     is_batched: bool = True
+    # A parameter that is given one of the numbers that its function tests it for.
+    mode: tuple[ast.arg, int] | None = None
 
     def opens(self, default: ast.expr | None) -> bool:
         match default:
@@ -82,6 +84,34 @@ def with_defaults(node: FunctionNode) -> list[tuple[ast.arg, ast.expr | None]]:
     return list(zip(positional + spec.kwonlyargs, [*defaults, *spec.defaults, *spec.kw_defaults], strict=True))
 
 
+def modes(constructor: FunctionNode) -> list[tuple[ast.arg, int]]:
+    """The numbers, other than their defaults, for which parameters have it keep what a call makes."""
+    defaults = {
+        x.arg: (x, number) for x, default in with_defaults(constructor) if (number := _int(default)) is not None
+    }
+    found = []
+    for node in ast.walk(constructor) if defaults else ():
+        match node:
+            case ast.If(ast.Compare(ast.Name(name), [ast.Eq()], [other]), body) if name in defaults:
+                parameter, default = defaults[name]
+                if (number := _int(other)) is not None and number != default and any(map(_keeps_a_result, body)):
+                    found.append((parameter, number))
+    return list(dict.fromkeys(found))
+
+
+def _int(node: ast.expr | None) -> int | None:
+    match node:
+        case ast.Constant(value) if type(value) is int:
+            return value
+        case ast.UnaryOp(ast.USub(), ast.Constant(value)) if type(value) is int:
+            return -value
+    return None
+
+
+def _keeps_a_result(node: ast.stmt) -> bool:
+    return type(node) is ast.Assign and type(node.targets[0]) is ast.Attribute and type(node.value) is ast.Call
+
+
 def arguments_for(
     m: Machine, function: Function, options: Options, *, is_bound: bool, on_gpu: bool
 ) -> tuple[list[object], Keywords]:
@@ -95,6 +125,8 @@ def arguments_for(
         value: object
         if parameter is options.device or _is_device(parameter, default, function.node, owner):
             value = CUDA
+        elif options.mode and parameter is options.mode[0]:
+            value = options.mode[1]
         elif parameter is options.on_cpu:
             value = Tensor(TensorValue(CPU), Place(source, parameter), Cause(None), has_axes=True)
         elif not is_input and (twin := _gpu_twin(m, function.defaults.get(parameter.arg))) is not None:
