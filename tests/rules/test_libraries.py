@@ -133,6 +133,9 @@ a[0, 0, 0]
 a[None].squeeze(0)
 np.expand_dims(a, -1)
 np.moveaxis(a, -1, 0)
+a[::-1]
+a[..., ::-1]
+a.round()
 np.stack([a, a], axis=1)
 np.concatenate((a, pixels))
 np.vstack([singles, singles])

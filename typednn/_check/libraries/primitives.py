@@ -16,6 +16,7 @@ from typing import Any, Concatenate, Final, Literal, ParamSpec, TypeAlias, cast
 
 from typednn._check.libraries.index import is_stand_in
 from typednn._check.machine import SECOND_PROCESS, Machine, Option
+from typednn._check.project import registries
 from typednn._check.python import containers, dataclasses, methods
 from typednn._check.python.assignment import evaluated_in
 from typednn._check.python.constants import compute, modelled
@@ -283,6 +284,9 @@ class _Key(frozenset[object]):
         return super().__new__(cls, [part])
 
 
+is_mentioned = primitive(registries.is_mentioned)
+
+
 # The run.
 
 
@@ -512,6 +516,15 @@ def stacked(m: Machine, item: object, size: object, field: object = None) -> obj
     if type(item) is Opaque and item.kind == "any":
         return Opaque(on_cpu=not item.on_gpu, on_gpu=item.on_gpu and "if a tensor", made=m.place)
     return Opaque(made=m.place)
+
+
+@primitive
+def with_named_sizes(m: Machine, batch: object, field: object) -> object:
+    """A tensor of a loader's batches, with names as in `stacked`."""
+    if type(batch) is not Tensor or type(field) is not Opaque or batch.is_parameter:
+        return batch
+    shape = naming.with_names(m, batch.value.shape, field)
+    return batch if shape == batch.value.shape else replace(batch, value=replace(batch.value, shape=shape), born=now())
 
 
 @primitive

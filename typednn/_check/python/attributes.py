@@ -8,7 +8,7 @@ from functools import partial
 from typing import Final
 
 from typednn._check.machine import Machine
-from typednn._check.project import imports, loading
+from typednn._check.project import imports, loading, registries
 from typednn._check.python import aliases, classes, containers, generators
 from typednn._check.python.escapes import hand_over
 from typednn._check.python.methods import from_keys, method_of
@@ -35,8 +35,9 @@ from typednn._check.values.objects import (
     Tensor,
     now,
 )
-from typednn._rules.libraries import LibraryValue
+from typednn._rules.libraries import ArrayValue, LibraryValue
 from typednn._rules.moves import MODULE_MOVES
+from typednn._rules.sizes import ANY_SIZE
 from typednn._rules.values import DeviceValue, DTypeValue
 
 
@@ -313,7 +314,20 @@ def _of_unknown(m: Machine, owner: Opaque, name: str) -> object:
         aliases.attribute_read(m, owner, name, found)
     if owner.callbacks and ops.is_called(m):
         hand_over(m, owner.callbacks)
+    if name == "update":
+        containers.forget_batch(m, owner)
+    if name == "transpose" and m.script and not owner.aliases and ops.is_called(m):
+        return Native(partial(_transpose, m.resolved(found)), takes_gaps=True)
     return m.resolved(found)
+
+
+def _transpose(method: object, m: Machine, /, *arguments: object, **keywords: object) -> object:
+    """A tensor swaps two axes, so what is given an order of three or more is an array with that many."""
+    order = arguments[0] if len(arguments) == 1 and type(arguments[0]) is tuple else arguments
+    if len(order) > 2 and all(type(axis) is int for axis in order):
+        if not any(registries.is_mentioned(m, other) for other in ("cupy", "jax")):
+            return ArrayValue(None, (ANY_SIZE,) * len(order))
+    return m.call(method, arguments, keywords)
 
 
 def _move_one_of(owner: Opaque, m: Machine, /, *arguments: object, **keywords: object) -> object:

@@ -52,6 +52,15 @@ def part_of(whole: Opaque, *how: object) -> Opaque:
     return part
 
 
+def forget_batch(m: Machine, batch: Opaque) -> None:
+    """Any item of a loader's batch may have been replaced, as by its copy on a GPU."""
+    if batch.on_cpu:
+        batch.on_cpu = False  # No detour undoes this, which only leaves less known.
+        for part in batch.derived.values():
+            if part.on_cpu:
+                m.write(m.run.path.values, part, Opaque())
+
+
 def contents(value: object, unless: str = "") -> object:
     """What an object holds as the `dict` or `list` that it derives from, unless its class defines that method.
 
@@ -331,6 +340,8 @@ def set_item(m: Machine, owner: object, index: object, value: object) -> None:
             m.call_method(owner, *(("__delitem__", index) if value is MISSING else ("__setitem__", index, value)))
         case Opaque() if value is not MISSING:
             aliases.item_set(m, owner)
+            if type(index) is Opaque and type(value) not in CONSTANTS:
+                forget_batch(m, owner)
             m.write(m.run.path.values, part_of(owner, index), value)
         case _ if ops.has_rules(owner) and value is not MISSING:
             ops.call_method(m, owner, "__setitem__", (index, value), {})

@@ -200,14 +200,15 @@ def _indexed(given: _Arguments) -> Shape:
     """To NumPy an integer beside an index array is one too, so where a slice parts them their axes come first."""
     index = given["index"]
     parts = index if type(index) is tuple else (index,)
+    # torch takes no step backwards.
+    parts = tuple(slice(None) if part == slice(None, None, -1) else part for part in parts)
     picking = [at for at, part in enumerate(parts) if not (part is None or part is ... or isinstance(part, slice))]
     has_array = any(not isinstance(parts[at], int | Formula) and parts[at] != ANY_SIZE for at in picking)
     if has_array and picking[-1] - picking[0] >= len(picking):
         parts = tuple(
             TensorValue(None, INT64, (1,)) if isinstance(x, int | Formula) or x == ANY_SIZE else x for x in parts
         )
-        return _like("Tensor.__getitem__", "index")({**given, "index": parts})
-    return _like("Tensor.__getitem__", "index")(given)
+    return _like("Tensor.__getitem__", "index")({**given, "index": parts})
 
 
 def _length(a: ArrayValue) -> object:
@@ -255,6 +256,7 @@ METHODS: Final[dict[str, Function]] = {
     "__getitem__": _INDEXED,
     "__iter__": lambda positional, keywords: _INDEXED([*positional, ANY_SIZE], keywords),
     "__len__": function("a", _length),
+    "round": _array("a, decimals=0", _own_shape, lambda given: None if (x := _own_dtype(given)) == BOOL else x),
     "flatten": _FUNCTIONS_AND_METHODS["ravel"],
 }
 
@@ -289,6 +291,7 @@ FUNCTIONS: Final[dict[str, Function]] = {
         lambda given: (*_sized((given["num"],)), *_broadcast(given["a"], given["b"])),
         lambda given: _floats(_promoted(given["a"], given["b"], 0.0)),
     ),
+    "interp": _array("a, xp, fp", _own_shape, lambda _: None),
     "ascontiguousarray": _array("a, dtype=None", _like("torch.atleast_1d")),
     "expand_dims": _array(
         "a, axis", lambda given: _like("torch.unsqueeze", "axis")(given) if type(given["axis"]) is int else ANY_SHAPE

@@ -17,6 +17,7 @@ from typednn._check.libraries.primitives import (
     stacked,
     surely,
     unknown,
+    with_named_sizes,
 )
 
 MODULES = ("torch.utils.data.*",)
@@ -120,6 +121,14 @@ def _collated(item: Any, size: Any, field: Any, depth: int = 0) -> Any:
     return unknown() if surely(item, (str, Mapping)) else stacked(item, size, field)
 
 
+def _named(batch: Any, field: Any) -> Any:
+    if surely(batch, tuple) and type(batch) is tuple and is_known(batch):
+        return tuple([with_named_sizes(part, field[at]) for at, part in enumerate(batch)])
+    if surely(batch, dict) and type(batch) is dict and is_known(batch):
+        return {key: with_named_sizes(part, field[key]) for key, part in batch.items()}
+    return with_named_sizes(batch, field)
+
+
 def _loaded(item: Any) -> Any:
     if surely(item, dict) and type(item) is dict and is_known(item):
         return {key: on_cpu(part) for key, part in item.items()}
@@ -215,7 +224,7 @@ class DataLoader:
         if is_known(self.collate_fn) and self.collate_fn is default_collate:
             batch = _collated(one_of(items), size, self._fields)
         else:
-            batch = self.collate_fn(items)
+            batch = _named(self.collate_fn(items), self._fields)
         if is_known(self.pin_memory) and self.pin_memory:
             _pin(batch)
         return batch
