@@ -354,3 +354,24 @@ def test_an_environment_gives_arrays_only_if_they_go_into_a_tensor(port):
     assert [line for line in lines if "Env" in line] == [
         'boxes: "gym.vector.SyncVectorEnv[np.ndarray, Any]" = gym.vector.SyncVectorEnv(makers)'
     ]
+
+
+@pytest.mark.parametrize(("otherwise", "names"), [("pass", 4), ("x = x * y", 2)])
+def test_sizes_are_tied_only_if_both_arms_of_a_flag_tie_them(port, otherwise, names):
+    code = f"""
+    class Mix(nn.Module):
+        def __init__(self, adds):
+            super().__init__()
+            self.adds = adds
+
+        def forward(self, x, y):
+            if self.adds:
+                x = x + y
+            else:
+                {otherwise}
+            return x.sum() + y.sum()
+
+    Mix(True)(torch.ones(2, 3), torch.ones(2, 3))
+    """
+    axes = re.findall(r"\b[xy]: Float\[D, (\w+), (\w+)\]", port(code)[0][-1])
+    assert len(axes) == 2 and len({*axes[0], *axes[1]}) == names

@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from enum import Enum, auto
-from typing import Final, NamedTuple
+from typing import Final, NamedTuple, TypeAlias
 
 from typednn._annotate.hints import Definition
 from typednn._rules.sizes import (
@@ -26,6 +26,9 @@ from typednn._rules.sizes import (
     symbols_in,
 )
 from typednn._rules.values import Run
+
+# The tests of flags whose arms are being followed, each with its answer.
+Flags: TypeAlias = frozenset[tuple[object, bool]]
 
 _serial: Final = itertools.count()
 
@@ -72,11 +75,12 @@ def number_of(size: object) -> int | None:
 class Equations:
     """Those of one function, over several tries. Each try starts from what the ones before it have solved."""
 
-    def __init__(self) -> None:
+    def __init__(self, flags: Callable[[], Flags]) -> None:
+        self._flags = flags
         self._symbols: dict[Origin, Formula] = {}
         self._given: dict[Origin, object] = {}
         self._solved: dict[Symbol, Size] = {}
-        self._compared: list[tuple[Size, Size]] = []
+        self._compared: list[tuple[Size, Size, Flags]] = []
 
     def size(self, origin: Origin, given: object) -> Size:
         """The symbol for a size that the caller has `given`."""
@@ -108,13 +112,13 @@ class Equations:
                 return True
         elif first is not None and second is not None and first != second:
             return True
-        self._compared.append((left, right))
+        self._compared.append((left, right, self._flags()))
         return False
 
     def solve(self) -> bool:
         """Whether the comparisons since the last time have told anything new."""
         before = len(self._solved)
-        for left, right in dict.fromkeys(self._compared):
+        for left, right in self._demanded():
             gap = self.solved(left) - self.solved(right)
             if isinstance(gap, Formula) and symbols_in(gap) <= self._own():
                 for values in self._solutions(gap):
@@ -123,6 +127,18 @@ class Equations:
                         break
         self._compared.clear()
         return len(self._solved) > before
+
+    def _demanded(self) -> list[tuple[Size, Size]]:
+        """What only one arm of a flag compares does not bind a caller who chooses the other."""
+        met: dict[Size, set[tuple[object, bool]]] = {}
+        for left, right, flags in self._compared:
+            for gap in (left - right, right - left):
+                met.setdefault(self.solved(gap), set()).update(flags)
+        return [
+            (left, right)
+            for left, right, flags in dict.fromkeys(self._compared)
+            if all((test, not answer) in met.get(self.solved(left - right), ()) for test, answer in flags)
+        ]
 
     def pin(self, size: Size) -> bool:
         """Sets the axes in it, but for a batch, to the numbers that they had."""

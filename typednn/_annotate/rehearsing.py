@@ -123,7 +123,7 @@ class Rehearsal:
     def __init__(self, m: Machine, call: Call, rank: int | None = None, *, keeps_cpu: bool = False) -> None:
         self.m, self.call, self.rank, self.keeps_cpu = m, call, rank, keeps_cpu
         self.place = Place(call.function.scope.source, call.function.node)
-        self.equations = Equations()
+        self.equations = Equations(lambda: frozenset((x.site, x.answer) for x in m.run.open if x.subject.free))
         self.sketch = Sketch()
         # While it is a guess, the calls inside it are not worth learning from.
         self.is_a_guess = True
