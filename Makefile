@@ -3,10 +3,17 @@ BIN := .venv/bin
 # One example is stock torch, and wrong on purpose: the demo starts from it.
 SOURCE := typednn $(filter-out examples/train_stock.py,$(wildcard examples/*.py benchmarks/*.py))
 
-.PHONY: test bench lint types test-cuda test-versions demo federated split vsix test-vscode
+.PHONY: test pytest quick-bench bench lint types test-cuda test-versions demo federated split vsix test-vscode
 
-test: lint types
+# mypy and the benchmarks use one core, so they run beside the tests.
+test: lint
+	$(MAKE) --no-print-directory --jobs 2 pytest quick-bench
+
+pytest: .venv/dev
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+# After `types`, whose cache it uses.
+quick-bench: types
 	$(BIN)/python -m benchmarks --quick >/dev/null
 
 # For example: make bench ARGS="mlp --device cuda --json results.json"
