@@ -187,6 +187,8 @@ def device_kernels() -> dict[OpOverload, Kernel]:
         aten.resize_.default: _resize,
         aten.set_.default: _empty_in_place,
         aten._fused_sdp_choice.default: _attention.choice,
+        aten._native_multi_head_attention.default: _attention.run_multi_head,
+        aten._transformer_encoder_layer_fwd.default: _encoder_layer,
         aten.histc.default: _histogram,
         aten._pin_memory.default: _refuse_pinning,
         aten.is_pinned.default: lambda tensor, device=None: False,
@@ -200,8 +202,6 @@ def composite_kernels() -> dict[OpOverload, Kernel]:
     return {
         **{op: functools.partial(fourier_function, op) for op in transforms},
         aten._efficient_attention_forward.default: _attention.run_efficient,
-        aten._native_multi_head_attention.default: _attention.run_multi_head,
-        aten._transformer_encoder_layer_fwd.default: _encoder_layer,
         aten.group_norm.default: _group_norm,
         **{op: functools.partial(_recurrent, op) for op in RECURRENT},
         aten.scaled_dot_product_attention.default: _attention.run,

@@ -400,3 +400,10 @@ def test_autocast_holds_one_copy_of_a_weight_until_its_block_ends():
         assert torch.cuda.memory_allocated() - before == layer.weight.nbytes // 2
         assert layer(x).requires_grad
     assert torch.cuda.memory_allocated() == before
+
+
+@torch.no_grad()
+def test_an_encoder_in_inference_is_checked_for_graph_breaks(caplog):
+    layer = nn.TransformerEncoderLayer(16, 2, 8, batch_first=True).cuda().eval()
+    assert torch.compile(layer, fullgraph=True)(torch.ones(3, 5, 16).cuda()).device == GPU
+    assert "not checked" not in caplog.text
