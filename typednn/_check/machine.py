@@ -8,7 +8,6 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Final, Generic, NamedTuple, TypeAlias, TypeVar
 
@@ -18,6 +17,7 @@ from typednn._check.search.limits import MAX_STEPS, SCRIPT
 from typednn._check.search.paths import Guess, Path, Search, Site
 from typednn._check.values.objects import MISSING, Class, Function, Instance, Items, Keywords, Opaque, Place, Scope
 from typednn._rules.sizes import Formula
+from typednn._rules.structs import dataclass, field
 from typednn._rules.values import CPU, FLOAT32, DeviceValue, DTypeValue, TensorValue
 
 if TYPE_CHECKING:

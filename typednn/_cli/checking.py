@@ -6,7 +6,6 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Final, TypeAlias
 
@@ -16,6 +15,7 @@ from typednn._check.report.findings import Notice, Report, merged, reached_in
 from typednn._cli.settings import Settings
 from typednn._cli.silencing import Silencer
 from typednn._cli.tasks import Performer, Task
+from typednn._rules.structs import dataclass, field, replace
 
 # Told the stage, how many of its files are done, and how many it has.
 Progress: TypeAlias = Callable[[str, int, int], None]

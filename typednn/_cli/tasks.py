@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import gc
 import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Final, NamedTuple
 
 from typednn._check.project.cache import Done
 from typednn._check.project.sources import Project
 from typednn._check.report.findings import Notice, Report
+from typednn._rules.structs import replace
 
 # These remember facts about the user's code by its nodes. The other parts remember only the stand-ins and the rules.
 _REMEMBERING: Final = tuple(f"typednn._check.{part}" for part in ("python", "search", "configs", "project.imports"))

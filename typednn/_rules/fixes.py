@@ -6,8 +6,9 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from typing import Final, TypeAlias
+
+from typednn._rules.structs import dataclass
 
 _FACTORY_CALL: Final = re.compile(r"(torch\.(?:zeros|ones|full|empty|eye|arange|linspace|rand\w*|tensor))\([^()]*\)")
 

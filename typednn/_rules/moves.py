@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Final, NamedTuple
 
 from typednn._rules.op import ANY_KEYWORD
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Unknown
+from typednn._rules.structs import replace
 from typednn._rules.values import CASTS, CPU, CUDA, DeviceValue, DTypeValue, Run, TensorValue, named_device
 
 _CAST_TO: Final = {method: dtype for dtype, method in CASTS.items()}

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Final
 
 from typednn._rules import cuda
 from typednn._rules.checks import one_device, tensors_in
 from typednn._rules.libraries.objects import Generator
 from typednn._rules.pointwise import convert, overflows_float16
+from typednn._rules.structs import replace
 from typednn._rules.values import (
     BFLOAT16,
     CPU,

@@ -8,17 +8,16 @@ stand. A rule that takes `**arguments` also gets all those it does not name.
 from __future__ import annotations
 
 import ast
-import inspect
 import types
 import typing
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache
 from typing import Any, Final, TypeAlias
 
 from typednn._rules.binding import Signature, written_defaults
 from typednn._rules.checks import elementwise_device, one_device, possible_tensors, tensors_in
 from typednn._rules.sizes import UNKNOWN, Undecidable
+from typednn._rules.structs import dataclass
 from typednn._rules.values import (
     ANY_RUN,
     ANY_SHAPE,
@@ -36,6 +35,7 @@ Rule: TypeAlias = Callable[..., object]
 
 # The key, among keyword arguments, of a `**mapping` that may hold any of them.
 ANY_KEYWORD: Final = "**"
+_CO_VARKEYWORDS: Final = 0x08
 
 
 def input_shape(input: TensorValue) -> Shape:
@@ -174,13 +174,17 @@ def bind(signature: str, positional: Sequence[object], keywords: Mapping[str, ob
 @cache
 def _needs(rule: Rule) -> tuple[list[tuple[str, Any, bool]], bool]:
     """Each named argument of a rule with its annotation and whether it is optional; and whether it takes all."""
-    parameters = inspect.signature(rule, eval_str=True).parameters.values()
-    named = [
-        (p.name, object if p.annotation is p.empty else p.annotation, p.default is not p.empty)
-        for p in parameters
-        if p.kind is not p.VAR_KEYWORD
-    ]
-    return named, len(named) < len(parameters)
+    # Read from the code, since importing `inspect` takes longer than all the rules that a script needs.
+    if isinstance(rule, types.MethodType):
+        named, takes_all = _needs(rule.__func__)
+        return named[1:], takes_all
+    assert isinstance(rule, types.FunctionType), "a rule is a function or a method"
+    code = rule.__code__
+    hints = {name: eval(x, rule.__globals__) if type(x) is str else x for name, x in rule.__annotations__.items()}
+    names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    first_default = code.co_argcount - len(rule.__defaults__ or ())
+    optional = {*names[first_default : code.co_argcount], *(rule.__kwdefaults__ or ())}
+    return [(name, hints.get(name, object), name in optional) for name in names], bool(code.co_flags & _CO_VARKEYWORDS)
 
 
 def run_rule(rule: Rule | None, arguments: Mapping[str, object]) -> object:

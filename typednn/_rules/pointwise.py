@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import TypeAlias, TypeGuard
 
 from typednn._rules.broadcasting import broadcast, is_higher_kind, number_dtype, require_broadcasts_to
 from typednn._rules.checks import elementwise_device, one_device, tensors_in
 from typednn._rules.fixes import Append, Fix
 from typednn._rules.op import Op, Rule, entries, functions_and_methods, run_rule
+from typednn._rules.structs import replace
 from typednn._rules.values import BOOL, CASTS, CPU, DeviceValue, DTypeValue, Mismatch, Shape, TensorValue
 
 # From an op's operands and the default element type, the element type of its result.

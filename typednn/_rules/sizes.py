@@ -8,9 +8,10 @@ import operator
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextvars import ContextVar
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Final, Literal, NoReturn, TypeAlias
+
+from typednn._rules.structs import dataclass, field
 
 # A formula longer than this, counted in symbols and divisions, becomes unknown.
 MAX_FORMULA_LENGTH: Final = 64

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import importlib
-import pkgutil
+import os
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -74,8 +74,10 @@ _NO_DEVICE: Final = re.compile(
 @cache
 def all_ops() -> dict[str, tuple[Op, ...]]:
     table: dict[str, tuple[Op, ...]] = {}
-    for family in pkgutil.iter_modules(ops.__path__):
-        rules = getattr(importlib.import_module(f"{ops.__name__}.{family.name}"), "OPS", {})
+    for file in sorted(os.listdir(ops.__path__[0])):
+        if not file.endswith(".py") or file.startswith(("_", ".")):
+            continue
+        rules = getattr(importlib.import_module(f"{ops.__name__}.{file.removesuffix('.py')}"), "OPS", {})
         assert not rules.keys() & table.keys(), rules.keys() & table.keys()
         table.update(rules)
     return table

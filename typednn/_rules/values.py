@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
 from typing import Final, Literal, TypeAlias, cast
 
 from typednn._rules.fixes import Fix
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Size, Undecidable, Unknown, differ
+from typednn._rules.structs import dataclass, field, replace
 
 
 class Mismatch(Exception):

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Final, NamedTuple
 
@@ -17,6 +16,7 @@ from typednn._check.configs.formats import MAX_CHARACTERS
 from typednn._check.machine import Run
 from typednn._check.project.sources import Project
 from typednn._check.report.findings import Finding, Note, Report, Span
+from typednn._rules.structs import replace
 
 _MOST_TRIED: Final = 8
 _MOST_NOTES: Final = 3

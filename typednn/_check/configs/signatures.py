@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from typing import Final, NamedTuple
 
 from typednn._check.libraries import index
@@ -12,6 +11,7 @@ from typednn._check.machine import Machine
 from typednn._check.python.assignment import evaluated_in
 from typednn._check.python.dataclasses import fields_in
 from typednn._check.values.objects import MISSING, Bound, Class, External, Function, Instance, Items, Native, Scope
+from typednn._rules.structs import dataclass, replace
 
 _SCALARS: Final = ("int", "float", "str", "bool")
 _DEEPEST: Final = 6

@@ -6,11 +6,10 @@ import __future__
 import ast
 import json
 import os
-import pkgutil
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from functools import cache, partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any, Concatenate, Final, Literal, ParamSpec, TypeAlias, cast
 
@@ -57,6 +56,7 @@ from typednn._rules import combinators, libraries
 from typednn._rules.batches import collated
 from typednn._rules.checks import one_device, require_host, tensors_in
 from typednn._rules.sizes import as_size, named_size, symbol
+from typednn._rules.structs import replace
 from typednn._rules.values import (
     ANY_RUN,
     ANY_SHAPE,
@@ -407,8 +407,10 @@ def really(m: Machine, function: object, kind: Kind = "any") -> object:
         return Opaque()
 
     def run(m: Machine, /, *arguments: object, **keywords: object) -> object:
-        real = _compiled(function.node) if type(function) is Function else pkgutil.resolve_name(str(function))
-        return compute(m, real, arguments, kind, keywords)
+        if type(function) is Function:
+            return compute(m, _compiled(function.node), arguments, kind, keywords)
+        module, _, name = str(function).rpartition(".")
+        return compute(m, getattr(import_module(module), name), arguments, kind, keywords)
 
     return Native(run)
 

@@ -12,7 +12,6 @@ import os
 import sys
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import is_dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, Final, NamedTuple
@@ -20,6 +19,7 @@ from typing import Any, Final, NamedTuple
 from typednn._check.project.disk import Disk, Reads, digest
 from typednn._check.report import findings
 from typednn._check.report.findings import Report
+from typednn._rules.structs import replace
 
 FOLDER_NAME: Final = ".typednn_cache"
 _MARKS: Final = {".gitignore": "*\n", "CACHEDIR.TAG": "Signature: 8a477f597d28d172789f06886806bc55\n"}
@@ -153,6 +153,6 @@ def _decoded(value: Any) -> Any:
 
 def _class_named(name: str) -> Any:
     found = vars(findings).get(name)
-    if not isinstance(found, type) or not (is_dataclass(found) or issubclass(found, tuple)):
+    if not isinstance(found, type) or not hasattr(found, "__match_args__"):
         raise TypeError(f"{name} is no part of a report")
     return found

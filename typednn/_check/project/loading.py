@@ -9,7 +9,6 @@ undone. It uses a record only if the needed modules are the same objects, and th
 from __future__ import annotations
 
 import ast
-from dataclasses import dataclass, field
 
 from typednn._check.machine import Frame, Machine, OutOfSteps, Raised, Run
 from typednn._check.project.disk import Reads
@@ -20,6 +19,7 @@ from typednn._check.search.paths import Path
 from typednn._check.values.joining import open_up, reachable
 from typednn._check.values.journal import Change, changes_since, older_than, undo_all
 from typednn._check.values.objects import MISSING, Map, Opaque, Place, Scope, Seq, new_names, now, unknown_items
+from typednn._rules.structs import dataclass, field
 
 
 @dataclass

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
-from dataclasses import replace
 
 from typednn._check.machine import Frame, Machine
 from typednn._check.python import containers
@@ -13,6 +12,7 @@ from typednn._check.report.reasons import observe
 from typednn._check.tensors import naming, ops
 from typednn._check.values.joining import any_of
 from typednn._check.values.objects import MISSING, Deferred, Gap, Items, Opaque, Scope, Seq, Sizes, Tensor, has_gap
+from typednn._rules.structs import replace
 from typednn._rules.values import ANY_SHAPE
 
 # In a module's names, a function for each `import *`, which gives what that binds to a name.

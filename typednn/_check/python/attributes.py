@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Final
 
@@ -38,6 +37,7 @@ from typednn._check.values.objects import (
 from typednn._rules.libraries import ArrayValue, LibraryValue
 from typednn._rules.moves import MODULE_MOVES
 from typednn._rules.sizes import ANY_SIZE
+from typednn._rules.structs import replace
 from typednn._rules.values import DeviceValue, DTypeValue
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import builtins
 import itertools
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial, reduce
 from typing import Any, Final
 
@@ -50,6 +49,7 @@ from typednn._check.values.objects import (
 )
 from typednn._check.values.views import refresh
 from typednn._rules.libraries import ArrayValue
+from typednn._rules.structs import replace
 
 # No tensor has these, by which programs tell containers from tensors.
 _OF_CONTAINERS: Final = ("keys", "items", "get", "append", "extend", "_fields", "_asdict", "__dataclass_fields__")

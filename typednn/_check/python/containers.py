@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -40,6 +39,7 @@ from typednn._check.values.objects import (
     unknown_items,
 )
 from typednn._rules.sizes import Formula
+from typednn._rules.structs import replace
 from typednn._rules.values import DeviceValue, DTypeValue
 
 

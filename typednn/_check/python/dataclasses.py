@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 
 from typednn._check.machine import Machine
@@ -26,6 +25,7 @@ from typednn._check.values.objects import (
     has_gap,
 )
 from typednn._rules.op import ANY_KEYWORD
+from typednn._rules.structs import dataclass, replace
 
 
 @dataclass(eq=False)

@@ -13,7 +13,6 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
@@ -23,6 +22,7 @@ from typednn._check.values.joining import bounded, join, widen
 from typednn._check.values.journal import Change, changes_since
 from typednn._check.values.objects import MISSING, Gap, Instance, Items, Map, Opaque, Scope, Seq, now, unknown_items
 from typednn._check.values.views import Containers, Watch, refresh
+from typednn._rules.structs import dataclass
 
 OnYield: TypeAlias = Callable[[object], None]
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Final, Literal, NamedTuple, TypeAlias
 
+from typednn._rules.structs import dataclass, field
 from typednn._rules.values import TensorValue
 
 CODES: Final = {

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import lru_cache
 from typing import Any, Final
 
@@ -18,6 +17,7 @@ from typednn._check.tensors.translation import text_of
 from typednn._check.values.joining import forget_placement
 from typednn._check.values.objects import Cause, Instance, Map, Place, Seq, Tensor
 from typednn._rules.fixes import Append, Fix, Move
+from typednn._rules.structs import replace
 from typednn._rules.values import ANY_SHAPE, CPU, DeviceValue, Mismatch, TensorValue
 
 _MOVES: Final = ("to", "cuda", "to_device")

@@ -17,7 +17,6 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 
 from typednn._check.machine import Machine, Run, Suspect, span_of
 from typednn._check.report.findings import Finding, Notice
@@ -26,6 +25,7 @@ from typednn._check.search.judging import Verdict, judge
 from typednn._check.search.limits import MAX_JUDGED, MAX_PATHS, MAX_RESTARTS
 from typednn._check.search.paths import Guess, Path, Search, Site, turned
 from typednn._check.values.comparing import Difference
+from typednn._rules.structs import replace
 
 
 def explore(m: Machine, entry: Entry) -> int:

@@ -17,7 +17,6 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from enum import Enum, auto
 from itertools import pairwise
 
@@ -28,6 +27,7 @@ from typednn._check.search.limits import MAX_GUESSES_AT_ONCE, MAX_STEPS
 from typednn._check.search.paths import Guess, Path, Search, turned
 from typednn._check.values.comparing import Difference
 from typednn._check.values.objects import Opaque
+from typednn._rules.structs import dataclass, field
 
 
 class Verdict(Enum):

@@ -11,7 +11,6 @@ import ast
 import builtins
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
-from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -24,6 +23,7 @@ from typednn._check.search.exploration import explore
 from typednn._check.search.following import Entry
 from typednn._check.search.limits import MAX_OPTIONS_TRIED
 from typednn._check.values.objects import Opaque
+from typednn._rules.structs import replace
 
 # What it is worth to reach code that names a GPU, where none has been used yet.
 _FIRST_GPU = 1_000

@@ -11,12 +11,12 @@ import ast
 import operator
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Set
-from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, Final, Literal, NamedTuple, TypeAlias, TypeVar
 
 from typednn._check.values.comparing import Difference
 from typednn._check.values.objects import CONSTANTS, MISSING, Kind, Opaque, Tensor, now
+from typednn._rules.structs import dataclass, field, replace
 
 K = TypeVar("K")
 V = TypeVar("V")

@@ -15,7 +15,6 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, fields, replace
 from operator import attrgetter
 from typing import Any, Final, TypeVar
 
@@ -45,13 +44,14 @@ from typednn._check.values.objects import (
 )
 from typednn._rules.layers import Built
 from typednn._rules.sizes import Formula
+from typednn._rules.structs import dataclass, replace
 from typednn._rules.values import DeviceValue, DTypeValue
 
 Callee = TypeVar("Callee", Function, Class)
 
 _UNCHANGING: Final = CONSTANTS | {DeviceValue, DTypeValue, External, Formula, range}
 _HISTORY: Final = ("made", "cause", "seen", "secret", "born", "sources")
-_qualities: Final = attrgetter(*(each.name for each in fields(Tensor) if each.name not in _HISTORY))
+_qualities: Final = attrgetter(*(name for name in Tensor.__match_args__ if name not in _HISTORY))
 
 
 class _NotRepeatable(Exception):

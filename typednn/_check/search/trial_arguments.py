@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Final, NamedTuple
 
@@ -34,6 +33,7 @@ from typednn._check.values.objects import (
 )
 from typednn._rules.moves import legacy_type
 from typednn._rules.op import ANY_KEYWORD
+from typednn._rules.structs import replace
 from typednn._rules.values import CPU, CUDA, TensorValue, parse_device
 
 SCALAR_KINDS: Final[dict[str, Kind]] = {"int": "int", "float": "float", "bool": "bool", "str": "str"}

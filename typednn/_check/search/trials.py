@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import lru_cache
 from typing import Final
 
@@ -31,6 +30,7 @@ from typednn._check.values.objects import (
 )
 from typednn._rules.moves import MODULE_MOVES
 from typednn._rules.op import ANY_KEYWORD
+from typednn._rules.structs import replace
 from typednn._rules.values import ANY_SHAPE, CPU, CUDA
 
 _FRAMEWORKS: Final = "typednn._check.libraries.stand_ins.frameworks"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import re
-from dataclasses import replace
 
 from typednn._check.machine import Machine
 from typednn._check.python.conditions import secret_of
@@ -13,6 +12,7 @@ from typednn._check.values.hidden import Hidden
 from typednn._check.values.objects import Tensor, has_gap
 from typednn._rules.layers.layout import Layout
 from typednn._rules.sizes import ANY_SIZE, Size, Unknown
+from typednn._rules.structs import replace
 from typednn._rules.values import ANY_RUN, ANY_SHAPE, Mismatch, Shape, has_rank
 
 _MOST_AXES = 8

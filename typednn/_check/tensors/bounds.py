@@ -7,10 +7,10 @@ torch.bincount(labels, minlength=4)     # so this has 4 items. Without the bound
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Final
 
 from typednn._check.values.objects import Keywords, Seq, Tensor
+from typednn._rules.structs import replace
 from typednn._rules.values import has_rank
 
 _KEEPING: Final = frozenset({"to", "cuda", "cpu", "long", "flatten", "view", "reshape", "clone", "detach"})

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import NamedTuple
 
 from typednn._check.libraries.index import is_stand_in
@@ -19,6 +18,7 @@ from typednn._check.tensors import ops
 from typednn._check.values.objects import MISSING, Cause, Function, Instance, Place, Scope, Tensor
 from typednn._rules.checks import one_device, require_dtype, require_shape, tensors_in
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Formula, Size
+from typednn._rules.structs import replace
 from typednn._rules.values import Run, Shape, TensorValue, has_rank
 
 

@@ -13,12 +13,12 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
-from dataclasses import replace
 
 from typednn._check.machine import Machine
 from typednn._check.search.limits import MAX_NESTING
 from typednn._check.values.objects import Opaque, Tensor
 from typednn._rules.sizes import ANY_SIZE, OPERATORS, Formula, Size, Unknown, is_inferred, symbol
+from typednn._rules.structs import replace
 from typednn._rules.values import Shape, has_rank
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cache, partial
 from itertools import islice
 from typing import Final
@@ -41,6 +40,7 @@ from typednn._rules.batches import row
 from typednn._rules.libraries import ArrayValue, LibraryValue
 from typednn._rules.moves import gpu, legacy_type
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN
+from typednn._rules.structs import replace
 from typednn._rules.values import (
     ANY_SHAPE,
     CASTS,

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache
 from typing import Final
 
@@ -14,6 +13,7 @@ from typednn._check.report.mismatches import Labels, suspect
 from typednn._check.values.hidden import Hidden
 from typednn._check.values.objects import CONSTANTS, Keywords, Opaque, Seq, Tensor, samples
 from typednn._rules.sizes import Unknown
+from typednn._rules.structs import replace
 from typednn._rules.values import CPU, TensorValue, has_rank, named_device, show
 
 # Once a script has used one of these, the current GPU may be any.

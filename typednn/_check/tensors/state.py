@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Final
 
 from typednn._check.machine import Machine
@@ -16,6 +15,7 @@ from typednn._check.values.hidden import Hidden
 from typednn._check.values.joining import forget_placement
 from typednn._check.values.objects import Bound, Function, Gap, Instance, Map, Native, Opaque, Tensor, now, samples
 from typednn._rules.checks import require_shape, tensors_in
+from typednn._rules.structs import replace
 from typednn._rules.values import ANY_SHAPE
 
 _ADAPTING_METHODS: Final = ("_load_from_state_dict", "_save_to_state_dict", "set_extra_state")

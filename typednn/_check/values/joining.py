@@ -13,7 +13,6 @@ held before, so that the state holds after any number of rounds. To *forget* is 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from functools import reduce
 from typing import Final
 
@@ -43,6 +42,7 @@ from typednn._check.values.objects import (
 )
 from typednn._rules.libraries import LibraryValue
 from typednn._rules.sizes import UNKNOWN
+from typednn._rules.structs import replace
 from typednn._rules.values import CUDA, DeviceValue, DTypeValue, TensorValue, shared_tensor
 
 _MANY: Final = 16

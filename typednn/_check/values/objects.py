@@ -19,11 +19,11 @@ from __future__ import annotations
 import ast
 import itertools
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from typing import Final, Literal, NamedTuple, TypeAlias
 
 from typednn._check.project.sources import Source
 from typednn._rules.sizes import Formula
+from typednn._rules.structs import dataclass, field
 from typednn._rules.values import DeviceValue, DTypeValue, TensorValue
 
 Kind: TypeAlias = Literal["any", "int", "float", "bool", "str", "device", "dtype"]

@@ -12,11 +12,11 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from typednn._check.machine import Machine, Store
 from typednn._check.values.objects import Gap, Items, Map, Seq, has_gap, unknown_items
+from typednn._rules.structs import dataclass
 
 Containers: TypeAlias = tuple[Seq | Map, ...]
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any, Final, NamedTuple, TypeAlias
 
 from typednn._rules.checks import require_divides, require_shape
@@ -11,6 +10,7 @@ from typednn._rules.fixes import Append
 from typednn._rules.layers.built import Built
 from typednn._rules.layers.description import PLACED, Layer
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Size, as_size
+from typednn._rules.structs import replace
 from typednn._rules.values import ANY_RUN, FLOATING, Mismatch, Run, Shape, TensorValue, has_rank
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Final
 
@@ -12,6 +11,7 @@ from typednn._rules.checks import layer_device, require_dtype, tensors_in
 from typednn._rules.layers.layout import Layout, Wanting
 from typednn._rules.op import Rule, bind, run_rule
 from typednn._rules.sizes import UNKNOWN, as_size
+from typednn._rules.structs import dataclass, field, replace
 from typednn._rules.values import (
     ANY_SHAPE,
     CASTS,

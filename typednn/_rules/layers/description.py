@@ -7,12 +7,12 @@ Its rules are written as those of ops are. They name the constructor arguments t
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Final, Literal, TypeAlias
 
 from typednn._rules.layers.built import Built
 from typednn._rules.op import Op, Rule, bind, input_device, parse_signature, run_rule
+from typednn._rules.structs import dataclass, replace
 from typednn._rules.table import all_ops, evaluate
 from typednn._rules.values import CPU, FLOAT32, DeviceValue, DTypeValue, named_device
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import reduce
 from typing import Any, Final
 
@@ -11,6 +10,7 @@ from typednn._rules.checks import require_shape
 from typednn._rules.layers.description import PLACED, Layer, by_rules, through
 from typednn._rules.op import input_dtype
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN
+from typednn._rules.structs import replace
 from typednn._rules.values import ANY_SHAPE, Named, TensorValue, shared_tensor
 
 _REDUCED: Final = "size_average=None, reduce=None, reduction='mean'"

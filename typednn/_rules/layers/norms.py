@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, Final
 
 from typednn._rules.checks import require_divides
@@ -13,6 +12,7 @@ from typednn._rules.layers.spatial import SIDES
 from typednn._rules.op import input_shape
 from typednn._rules.ops.nn_parts import floats_kept
 from typednn._rules.sizes import ANY_SIZE, Formula, Size, Unknown
+from typednn._rules.structs import replace
 from typednn._rules.values import ANY_SHAPE, INT64, Mismatch, Shape, TensorValue, show
 
 

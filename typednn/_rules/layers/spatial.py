@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, Final
 
 from typednn._rules.checks import require_divides
@@ -13,6 +12,7 @@ from typednn._rules.ops.nn_parts import floats_kept
 from typednn._rules.resizing import with_indices
 from typednn._rules.shapes import per_axis
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Formula, Size, as_size, divide
+from typednn._rules.structs import replace
 from typednn._rules.values import Each, Mismatch, TensorValue
 
 SIDES: Final = {1: "length", 2: "height, width", 3: "depth, height, width"}

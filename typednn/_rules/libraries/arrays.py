@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import reduce
 
 from typednn._rules.broadcasting import is_higher_kind, number_dtype
 from typednn._rules.libraries.objects import Function, LibraryValue
 from typednn._rules.rearranging import one_run
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Unknown, product_of
+from typednn._rules.structs import dataclass
 from typednn._rules.values import (
     ANY_SHAPE,
     BFLOAT16,

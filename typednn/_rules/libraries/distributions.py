@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from typing import Final
 
 from typednn._rules.broadcasting import broadcast, number_dtype
@@ -11,6 +10,7 @@ from typednn._rules.checks import elementwise_device, require_axes
 from typednn._rules.libraries.objects import Function, LibraryValue, function
 from typednn._rules.rearranging import one_run
 from typednn._rules.sizes import UNKNOWN, as_size
+from typednn._rules.structs import dataclass, replace
 from typednn._rules.values import (
     ANY_SHAPE,
     CPU,

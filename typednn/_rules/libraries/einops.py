@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Final, TypeAlias
 
 from typednn._rules.checks import one_device, tensors_in
@@ -14,6 +13,7 @@ from typednn._rules.op import ANY_KEYWORD
 from typednn._rules.rearranging import one_run
 from typednn._rules.shapes import with_ends, with_rank
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Size, as_size, differ, divide, product_of
+from typednn._rules.structs import dataclass
 from typednn._rules.table import evaluate
 from typednn._rules.values import ANY_SHAPE, Many, Mismatch, Run, Shape, TensorValue, fixed, has_rank, misshapen
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TypeAlias
 
 from typednn._rules.op import Rule, bind, run_rule
 from typednn._rules.sizes import UNKNOWN
+from typednn._rules.structs import dataclass
 from typednn._rules.values import BOOL, FLOAT64, INT64, DeviceValue, DTypeValue
 
 # From positional and keyword arguments, the result.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Final
 
 from typednn._rules.libraries.arrays import ArrayValue, holds_array, to_array
@@ -11,6 +10,7 @@ from typednn._rules.libraries.objects import Function, Generator, function
 from typednn._rules.moves import legacy_type
 from typednn._rules.ops.factories import data_shape
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Formula, as_size
+from typednn._rules.structs import replace
 from typednn._rules.values import (
     ANY_SHAPE,
     CASTS,

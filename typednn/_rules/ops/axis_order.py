@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Final
 
 from typednn._rules.checks import require_axes, require_shape
@@ -22,6 +21,7 @@ from typednn._rules.rearranging import (
 )
 from typednn._rules.shapes import with_rank
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Size, Undecidable, as_size, product_of
+from typednn._rules.structs import replace
 from typednn._rules.values import ANY_RUN, Many, Run, Shape, TensorValue, has_rank, misshapen, shared_shape, show
 
 

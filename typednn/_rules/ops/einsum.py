@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from dataclasses import replace
 from functools import reduce
 from typing import Final
 
@@ -12,6 +11,7 @@ from typednn._rules.op import Op, scalars_allowed
 from typednn._rules.rearranging import listed
 from typednn._rules.shapes import with_ends, with_rank
 from typednn._rules.sizes import UNKNOWN, Size, differ
+from typednn._rules.structs import replace
 from typednn._rules.values import (
     BOOL,
     INT32,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Final
 
 from typednn._rules.broadcasting import broadcast, promoted, same_dtype
@@ -22,6 +21,7 @@ from typednn._rules.pointwise import (
     with_in_place,
 )
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Unknown
+from typednn._rules.structs import replace
 from typednn._rules.values import (
     BOOL,
     FLOAT16,

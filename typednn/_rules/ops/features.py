@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Final
 
 from typednn._rules.broadcasting import broadcast, promoted, require_broadcasts_to, same_dtype
@@ -19,6 +18,7 @@ from typednn._rules.op import Op, scalars_allowed
 from typednn._rules.ops.nn_parts import all_alike, floats_alike, functional_and_torch, require_optional
 from typednn._rules.shapes import axis
 from typednn._rules.sizes import ANY_SIZE, Undecidable, as_size, divide
+from typednn._rules.structs import replace
 from typednn._rules.values import ANY_RUN, BOOL, FLOAT64, FLOATING, INT64, DTypeValue, Shape, TensorValue, has_rank
 
 

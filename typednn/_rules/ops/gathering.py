@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Final
 
 from typednn._rules.broadcasting import broadcast, same_dtype, written_from
@@ -13,6 +12,7 @@ from typednn._rules.pointwise import as_tensors, broadcast_of
 from typednn._rules.rearranging import exceeds, may_be_scalar, rank_only, rearranges, replaced, size_along
 from typednn._rules.shapes import axis, flattened, meet, with_rank
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Size, Undecidable
+from typednn._rules.structs import replace
 from typednn._rules.values import (
     ANY_RUN,
     ANY_SHAPE,

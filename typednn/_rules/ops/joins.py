@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Final
 
@@ -27,6 +26,7 @@ from typednn._rules.sizes import (
     lone_symbol,
     product_of,
 )
+from typednn._rules.structs import replace
 from typednn._rules.values import (
     ANY_RUN,
     ANY_SHAPE,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Final
 
 from typednn._rules.broadcasting import broadcast
@@ -14,6 +13,7 @@ from typednn._rules.ops.nn_parts import all_alike, floats_alike, floats_kept
 from typednn._rules.ops.reductions import of_floats, reduced, summed_dtype
 from typednn._rules.pointwise import on_floats
 from typednn._rules.sizes import ANY_SIZE, Size, Undecidable, as_size, differ, simpler
+from typednn._rules.structs import replace
 from typednn._rules.values import (
     ANY_RUN,
     INT32,

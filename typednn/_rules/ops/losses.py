@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Final
 
 from typednn._rules.broadcasting import broadcast, number_dtype, promoted, require_broadcasts_to, same_dtype
@@ -13,6 +12,7 @@ from typednn._rules.op import Op, Rule, common_device, input_device, renamed, ru
 from typednn._rules.ops.nn_parts import floats_alike, floats_kept, require_optional
 from typednn._rules.shapes import meet
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Undecidable
+from typednn._rules.structs import replace
 from typednn._rules.values import (
     ANY_RUN,
     FLOATING,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-from dataclasses import replace
 from typing import Final
 
 from typednn._rules.broadcasting import broadcast, promoted, require_broadcasts_to, same_dtype
@@ -14,6 +13,7 @@ from typednn._rules.ops.reductions import summed_dtype
 from typednn._rules.rearranging import located, may_be_scalar, one_run, replaced, size_along
 from typednn._rules.shapes import with_rank
 from typednn._rules.sizes import ANY_SIZE, Size, Undecidable, as_size, differ, simpler
+from typednn._rules.structs import replace
 from typednn._rules.values import (
     ANY_RUN,
     FLOATING,

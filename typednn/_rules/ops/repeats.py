@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Final
 
 from typednn._rules.checks import require_index, require_shape
@@ -19,6 +18,7 @@ from typednn._rules.rearranging import (
 )
 from typednn._rules.shapes import flattened
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Undecidable, Unknown, as_size, differ, divide, simpler
+from typednn._rules.structs import replace
 from typednn._rules.values import (
     DTypeValue,
     Mismatch,

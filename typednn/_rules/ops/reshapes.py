@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Final
 
 from typednn._rules.broadcasting import broadcast
@@ -25,6 +24,7 @@ from typednn._rules.rearranging import (
 from typednn._rules.resizing import rejoined, reshaped
 from typednn._rules.shapes import flattened
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Size, Undecidable, divide, product_of
+from typednn._rules.structs import replace
 from typednn._rules.values import (
     ANY_RUN,
     ANY_SHAPE,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Final
 
 from typednn._rules.checks import require_axes, require_channels_first, require_divides, require_shape
@@ -12,6 +11,7 @@ from typednn._rules.pointwise import made_floating
 from typednn._rules.resizing import adapted, pooled, transposed, upsampled, with_indices
 from typednn._rules.shapes import per_axis, window_count, windowed
 from typednn._rules.sizes import ANY_SIZE, Size, Undecidable, Unknown, as_size, differ, divide, product_of, simpler
+from typednn._rules.structs import replace
 from typednn._rules.values import Each, Mismatch, Shape, TensorValue, fixed, has_rank, show
 
 

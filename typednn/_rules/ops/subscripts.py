@@ -7,7 +7,6 @@ from the start is in range, as when a table of positions is cut to the length of
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import Final
 
 from typednn._rules.broadcasting import broadcast, same_dtype
@@ -27,6 +26,7 @@ from typednn._rules.sizes import (
     differ,
     divide,
 )
+from typednn._rules.structs import dataclass, replace
 from typednn._rules.values import (
     ANY_SHAPE,
     BOOL,
