@@ -32,6 +32,7 @@ from typednn._rules.values import DTYPES
 
 _PACKAGE: Final = f"{__package__}.stand_ins"
 _PRIMITIVES: Final = (primitives.__name__, "typednn._check.configs.primitives")
+_IDLE: Final = ("numpy.asarray", "numpy.asanyarray", "numpy.ascontiguousarray")
 
 
 def _from_stand_in(m: Machine, file: str, name: str) -> object:
@@ -91,7 +92,9 @@ def call_external(m: Machine, callee: External, arguments: Sequence[object], key
             registries.is_mentioned(m, f"set_default_{x}") for x in ("tensor_type", "device")
         )
         rule = partial(libraries.call, name, default_device=None if is_callers else m.run.default_device)
-        return ops.call_library(m, rule, arguments, keywords)
+        result = ops.call_library(m, rule, arguments, keywords)
+        # One array has one object, so that a change in place is seen under each of its names.
+        return data if name in _IDLE and arguments and type(data) is type(result) and data == result else result
     rule_name = table.rule_name(name) or name
     if rule_name in table.all_ops() or (table.rule_name(name) and any(type(x) is Tensor for x in arguments)):
         return ops.call_op(m, rule_name, arguments, keywords)

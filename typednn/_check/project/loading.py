@@ -18,8 +18,20 @@ from typednn._check.search.limits import LIBRARY_IMPORT_LOOP, MAX_IMPORTED, MAX_
 from typednn._check.search.paths import Path
 from typednn._check.values.joining import open_up, reachable
 from typednn._check.values.journal import Change, changes_since, older_than, undo_all
-from typednn._check.values.objects import MISSING, Map, Opaque, Place, Scope, Seq, new_names, now, unknown_items
+from typednn._check.values.objects import (
+    CONSTANTS,
+    MISSING,
+    Map,
+    Opaque,
+    Place,
+    Scope,
+    Seq,
+    new_names,
+    now,
+    unknown_items,
+)
 from typednn._rules.structs import dataclass, field
+from typednn._rules.values import DeviceValue, DTypeValue
 
 
 @dataclass
@@ -172,6 +184,22 @@ def _execute(m: Machine, scope: Scope, is_users: bool) -> None:
             open_up(m, value)
         elif type(value) is Seq and not value.items:
             value.items = unknown_items()
+    if is_users and not m.script and "global " in scope.source.text:
+        # A library's callers choose these, as with a `set_device(name)`.
+        for name in _settings(scope.source) & scope.names.keys():
+            if type(scope.names[name]) in CONSTANTS or isinstance(scope.names[name], DeviceValue | DTypeValue):
+                scope.names[name] = Opaque(harmless=True, name=name)
+
+
+def _settings(source: Source) -> set[str]:
+    """The module's variables that a function sets without looking at them, which one that fills a cache does."""
+    names: set[str] = set()
+    for function in source.tree.body:
+        if type(function) is ast.FunctionDef and any(type(node) is ast.Global for node in function.body):
+            tests = [node.test for node in ast.walk(function) if type(node) is ast.If]
+            tested = {node.id for test in tests for node in ast.walk(test) if type(node) is ast.Name}
+            names |= {name for node in function.body if type(node) is ast.Global for name in node.names} - tested
+    return names
 
 
 def _take_over(m: Machine, record: Record) -> None:

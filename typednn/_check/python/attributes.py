@@ -9,7 +9,7 @@ from typing import Final
 from typednn._check.machine import Machine
 from typednn._check.project import imports, loading, registries
 from typednn._check.python import aliases, classes, containers, generators
-from typednn._check.python.escapes import hand_over
+from typednn._check.python.escapes import hand_over, waiting_methods
 from typednn._check.python.methods import from_keys, method_of
 from typednn._check.python.namespaces import namespace_of
 from typednn._check.tensors import modules, ops, unknown_modules
@@ -197,22 +197,11 @@ def _of_instance(m: Machine, instance: Instance, name: str) -> object:
         return m.call(fallback, (instance, name))
     if cls.is_open or instance.attributes.is_open or (cls.is_module and modules.has_unknown_names(instance)):
         if cls.is_open and not cls.is_module and ops.is_called(m):
-            hand_over(m, _waiting_methods(m, instance))
+            hand_over(m, waiting_methods(m, instance))
         unknown = instance.secret.derive("any", name)
         unknown.aliases = (instance,) if cls.is_open else modules.children(instance)
         return unknown
     return MISSING
-
-
-def _waiting_methods(m: Machine, instance: Instance) -> list[Bound]:
-    """Those that a method of a base which cannot be read may call, as `Thread.start` calls `run`."""
-    running = {frame.function for frame in m.run.frames}
-    own = [entry for cls in (instance.cls, *instance.cls.ancestors) for entry in visible(cls.attributes)]
-    return [
-        Bound(method, instance)
-        for name, method in own
-        if type(method) is Function and method not in running and not str(name).startswith("__")
-    ]
 
 
 def _looked_up(m: Machine, instance: Instance, name: str) -> object:
@@ -397,10 +386,16 @@ def _store_in_instance(m: Machine, owner: Instance, name: object, value: object)
             aliases.child_set(m, owner, name)
         modules.set_member(m, owner, name, value)
     else:
+        if type(found) is int:
+            # The journal must hold what a counter started from, also if that was the class's.
+            owner.attributes.setdefault(name, found)
         _write(m, owner.attributes, _mangled(m, name) if type(name) is str else name, value)
 
 
 def _replace_attributes(m: Machine, owner: Instance, entries: object) -> None:
+    if type(entries) is Map and any(entries is shared for _, shared in visible(owner.cls.attributes)):
+        # All objects of the class have these, and a write through one would not be seen through the others.
+        forget(m, (entries,))
     containers.update(m, owner.attributes, containers.contents(entries))
     if entries is owner:
         # From here on its items are its attributes.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import builtins
 import itertools
 from collections.abc import Callable
@@ -13,7 +14,7 @@ from typednn._check.python import classes, containers, generators, methods, oper
 from typednn._check.python.assignment import held
 from typednn._check.python.conditions import as_condition, negated, secret_of, truth
 from typednn._check.python.constants import compute, formatted, unknown_from
-from typednn._check.python.escapes import hand_over
+from typednn._check.python.escapes import change_by_name, hand_over, waiting_methods
 from typednn._check.python.instances import is_instance, is_subclass, python_class
 from typednn._check.python.loops import counter, loop_over
 from typednn._check.python.namespaces import namespace_of
@@ -267,11 +268,21 @@ def _dict(m: Machine, other: object = (), /, **keywords: object) -> Map:
 
 def _getattr(m: Machine, owner: object, name: object, default: object = MISSING) -> object:
     if type(name) is not str:
+        prefix = name.prefix if type(name) is Opaque else ""
+        if type(owner) is Instance and (prefix or _is_called_at_once(m)):
+            hand_over(m, waiting_methods(m, owner, prefix))
+        elif type(owner) is Tensor and _is_called_at_once(m):
+            change_by_name(m, owner, "resize_")
         return Opaque(aliases=(owner,))
     value = _attribute(m, owner, name)
     if type(owner) is Opaque and default is not MISSING and type(value) is Opaque and not owner.free:
         return Opaque()
     return value if value is not MISSING else m.fail("AttributeError") if default is MISSING else default
+
+
+def _is_called_at_once(m: Machine) -> bool:
+    parts = ast.walk(m.frame.statement) if m.frame.statement and m.frame.is_users else ()
+    return any(type(part) is ast.Call and part.func is m.frame.node for part in parts)
 
 
 def _attribute(m: Machine, owner: object, name: str) -> object:

@@ -29,10 +29,12 @@ from typednn._check.values.objects import (
 )
 from typednn._check.values.views import refresh
 from typednn._rules.libraries import LibraryValue
-from typednn._rules.sizes import Formula
+from typednn._rules.sizes import Formula, Unknown
 from typednn._rules.values import FLOATING, DeviceValue, DTypeValue
 
 _MIRRORED: Final = {"==": "==", "<": ">", ">": "<"}
+_OF_CONSTANTS: Final = frozenset(f"torch.{name}" for name in ("ones", "zeros", "full", "arange", "eye", "linspace"))
+_NO_VALUES: Final = "the values in tensors and arrays are not worked out"
 
 
 def test(m: Machine, node: ast.expr, likely: bool = True, forced: bool = False) -> bool:
@@ -134,12 +136,14 @@ def as_condition(m: Machine, value: object) -> bool | Opaque:
         case External():
             return unknown_for(m, value)
         case LibraryValue():
-            return value.has_method("__call__") or Opaque()
+            return value.has_method("__call__") or Opaque(of_tensor=True, why=_NO_VALUES)
     return bool(value)
 
 
 def secret_of(tensor: Tensor) -> Opaque:
-    tensor.secret = tensor.secret or Opaque(of_tensor=True)
+    if tensor.secret is None:
+        is_fixed = tensor.cause.factory in _OF_CONSTANTS and Unknown not in map(type, tensor.value.shape)
+        tensor.secret = Opaque(of_tensor=True, why=_NO_VALUES if is_fixed else "")
     return tensor.secret
 
 
@@ -260,8 +264,10 @@ def less(m: Machine, left: Any, right: Any) -> object:
             return left < right
         except TypeError:
             return Opaque("bool")
-    if type(left) is type(right) is tuple:
+    if isinstance(left, tuple) and isinstance(right, tuple):
         return compute(m, lt, (left, right), "bool")
+    if type(left) is type(right) is Seq:
+        return Opaque("bool")
     if (right == math.inf and kind_of(left) in ("int", "float")) or (
         left == -math.inf and kind_of(right) in ("int", "float")
     ):

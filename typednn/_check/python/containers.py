@@ -176,6 +176,9 @@ def update(m: Machine, entries: Map, other: object) -> None:
     m.step(len(added) // 8)
     if added.is_open:
         _blur(m, entries)
+    if Hidden.BUILT in entries:
+        # They are the attributes of a stock layer, and may be its settings.
+        m.write(entries, Hidden.BUILT, MISSING)
     for key, value in list(added.items()):
         m.write(entries, key, value)
 
@@ -331,6 +334,8 @@ def set_item(m: Machine, owner: object, index: object, value: object) -> None:
                 _blur(m, owner)
                 if value is MISSING and owner and not owner.is_open:
                     open_up(m, owner)
+            if Hidden.BUILT in owner:
+                m.write(owner, Hidden.BUILT, MISSING)
             m.write(owner, key, value)
             spread(m, owner)
         case Seq(items):

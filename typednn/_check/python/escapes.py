@@ -13,10 +13,12 @@ from typing import Final, NamedTuple
 
 from typednn._check.machine import Machine
 from typednn._check.python import generators
+from typednn._check.values.hidden import visible
 from typednn._check.values.joining import any_of, forget, forget_placement
 from typednn._check.values.objects import (
     MISSING,
     Bound,
+    External,
     Function,
     FunctionNode,
     Gap,
@@ -78,6 +80,12 @@ def hand_over(m: Machine, values: Iterable[object]) -> None:
         elif type(value) in (Function, Bound, Instance):
             reader = reader or _Reader(m)
             reader.read(value, lambda: given, _CALLS_FOLLOWED)
+            if type(value) is Instance and value.cls.place:
+                for name in ("__str__", "__repr__"):
+                    reader.read(Bound(value.cls.find(name), value), tuple, 1)
+        elif type(value) is External and value.name.startswith("torch.Tensor."):
+            for receiver in _with_items(given):
+                change_by_name(m, receiver, value.name.rpartition(".")[2])
 
 
 class _Reader:
@@ -210,3 +218,15 @@ def member_of(owner: Instance, name: str) -> object:
         if type(table) is Map and name in table:
             return table[name]
     return Bound(owner.cls.find(name), owner)
+
+
+def waiting_methods(m: Machine, instance: Instance, prefix: str = "") -> list[Bound]:
+    """Those that a call by an unknown name, or a method of a base which cannot be read, may lead to."""
+    running = {frame.function for frame in m.run.frames}
+    own = [entry for cls in (instance.cls, *instance.cls.ancestors) for entry in visible(cls.attributes)]
+    return [
+        Bound(method, instance)
+        for name, method in own
+        if type(method) is Function and method not in running and str(name).startswith(prefix)
+        if not str(name).startswith("__")
+    ]

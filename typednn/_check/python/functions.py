@@ -15,6 +15,7 @@ from typednn._check.python.methods import keyword_map
 from typednn._check.report.reasons import observe
 from typednn._check.search.limits import DECORATOR_STEPS, MAX_CALL_DEPTH, MAX_RECURSION
 from typednn._check.tensors.hints import check_arguments, check_result
+from typednn._check.values.hidden import Hidden
 from typednn._check.values.joining import any_of, forget
 from typednn._check.values.objects import (
     Bound,
@@ -66,6 +67,8 @@ def decorated(m: Machine, decorators: Sequence[ast.expr], value: object) -> obje
             and (type(value) is not Class or type(result) in (Class, Function))
         ):
             value = result
+        elif type(result) is Opaque and type(value) is Function and (type(decorator) is Opaque or not result.harmless):
+            value.attributes[Hidden.WRAPPED] = True
     return value
 
 

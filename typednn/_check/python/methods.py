@@ -219,6 +219,7 @@ _SEQ: Final[dict[str, Callable[..., object]]] = {
     "reverse": lambda m, seq: _put(m, seq, seq.items[::-1]),
     "sort": _sort,
     "copy": lambda m, seq: Seq(seq.items, seq.kind),
+    **dict.fromkeys(("issubset", "issuperset", "isdisjoint"), lambda m, seq, other: Opaque("bool")),
     "__next__": lambda m, seq: _send(m, seq, None),
     "send": _send,
 }

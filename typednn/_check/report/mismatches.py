@@ -9,18 +9,20 @@ from typing import Any, Final
 
 from typednn._check.machine import Confirmed, Frame, Machine, Raised, Suspect, span_of
 from typednn._check.project.sources import Source
-from typednn._check.report.findings import EXACT, Finding, Note, Remedy
+from typednn._check.report.findings import EXACT, Finding, Note, Notice, Remedy
 from typednn._check.report.numbers import where_given
 from typednn._check.search import dependence
 from typednn._check.search.switches import asks_for_device
 from typednn._check.tensors.translation import text_of
-from typednn._check.values.joining import forget_placement
-from typednn._check.values.objects import Cause, Instance, Map, Place, Seq, Tensor
+from typednn._check.values.hidden import Hidden
+from typednn._check.values.joining import forget_placement, reachable
+from typednn._check.values.objects import Cause, Instance, Map, Names, Place, Seq, Tensor
 from typednn._rules.fixes import Append, Fix, Move
 from typednn._rules.structs import replace
-from typednn._rules.values import ANY_SHAPE, CPU, DeviceValue, Mismatch, TensorValue
+from typednn._rules.values import ANY_RUN, ANY_SHAPE, CASTS, CPU, DeviceValue, Mismatch, TensorValue
 
 _MOVES: Final = ("to", "cuda", "to_device")
+_COPYING: Final = frozenset({*_MOVES, *CASTS.values(), "type", "contiguous", "detach", "clone", "pin_memory"})
 _FORGOTTEN: Final[dict[str, Any]] = {
     "device": {"device": None},
     "dtype": {"dtype": None},
@@ -124,6 +126,9 @@ def suspect(
     if watched and watched.span == finding.span and (watched.trace == finding.trace or watched.message == message):
         run.confirmed = finding
         raise Confirmed
+    if origin and m.script and _came_through_decorator(m, origin):
+        m.report.held_back.append(Notice(*finding.span[:2], message))
+        return
     opened = sum(guess.bit for guess in run.open)
     guesses, needed = dict(run.path.guesses), run.rests | run.steering | opened
     candidates = [guess for guess in guesses.values() if guess.bit & needed and not guess.forced]
@@ -131,6 +136,11 @@ def suspect(
     # A library that has refused the arguments that it was tried with was not written for their sizes.
     is_refused = m.script is None and bool(run.stops)
     is_made_up = code in EXACT and (is_refused or bool(run.rests & dependence.MADE_UP))
+    if code == "shape-mismatch" and any(
+        x.finding.code == code and x.finding.span != finding.span for x in run.suspects
+    ):
+        # Axes that an earlier mistake has left unknown have been broadcast with known ones.
+        is_made_up |= any(ANY_RUN in x.value.shape and len(x.value.shape) > 3 for x in operands)
     has_default = bool(candidates or m.chosen) and not _option_values(m).isdisjoint(
         size for x in tensors for size in x.value.shape
     )
@@ -143,6 +153,19 @@ def suspect(
     placed = frozenset(x.cause.place.node for x in operands if x.cause.place and x.value.device != CPU)
     facts = is_building, is_made_up, has_default, sizes, functions, placed
     run.suspects.append(Suspect(finding, guesses, run.rests, opened, candidates, run.steps, *facts))
+
+
+def _came_through_decorator(m: Machine, origin: Place) -> bool:
+    """Whether what was made there is an argument of a function whose unread decorator may have moved or cast it."""
+    for frame in m.run.frames:
+        if frame.function and Hidden.WRAPPED in frame.function.attributes:
+            names = frame.scope.names
+            born = names.born if type(names) is Names else 0
+            given = [names.get(parameter.arg) for parameter in frame.function.node.args.args]
+            tensors = [x for x in reachable(m, given, into_objects=False) if type(x) is Tensor and x.born < born]
+            if any(origin in (x.made, x.cause.place) for x in tensors):
+                return True
+    return False
 
 
 def _is_configured_cpu(m: Machine, origin: Place) -> bool:
@@ -223,17 +246,22 @@ def _device_at(cause: Cause) -> str:
 
 
 def report_discarded(m: Machine, node: ast.expr, moved: Tensor) -> None:
-    """A statement that is only `x.to(device)`."""
-    match node:
-        case ast.Call(ast.Attribute(owner, method)) if method in _MOVES and _is_gpu(moved) and _is_variable(owner):
-            source = m.evaluate(owner)
-            if type(source) is not Tensor or _is_gpu(source) or not m.frame.is_users or m.expects_error():
-                return
-            name, m.frame.node = text_of(owner), node
-            advice = f'{method}() returns a copy and leaves "{name}" as it was; write {name} = {text_of(node)}'
-            source.cause = Cause(m.place, advice=advice)
-            if not m.run.watched or m.run.watched.code == "discarded-move":
-                suspect(m, "discarded-move", advice, None, remedy=Remedy("assign", source=name))
+    """A statement that is only `x.to(device)`, with any casts before or after the move."""
+    owner, methods = node, []
+    while type(owner) is ast.Call and type(owner.func) is ast.Attribute and owner.func.attr in _COPYING:
+        methods.append(owner.func.attr)
+        owner = owner.func.value
+    method = next((each for each in methods if each in _MOVES), None)
+    if not (method and _is_gpu(moved) and _is_variable(owner)):
+        return
+    source = m.evaluate(owner)
+    if type(source) is not Tensor or _is_gpu(source) or not m.frame.is_users or m.expects_error():
+        return
+    name, m.frame.node = text_of(owner), node
+    advice = f'{method}() returns a copy and leaves "{name}" as it was; write {name} = {text_of(node)}'
+    source.cause = Cause(m.place, advice=advice)
+    if not m.run.watched or m.run.watched.code == "discarded-move":
+        suspect(m, "discarded-move", advice, None, remedy=Remedy("assign", source=name))
 
 
 def _is_variable(node: ast.expr) -> bool:

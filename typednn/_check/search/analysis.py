@@ -212,6 +212,8 @@ def _run_script(m: Machine, source: Source) -> None:
         except Raised:
             place = Place(source, node)
             m.run.stops.append(Stop(place, "an error that nothing catches ends this statement", 0, is_exit=False))
+    if "atexit.register" in m.externals:
+        m.call(m.external("atexit._run_exitfuncs"))
 
 
 def _with_deep_stack(work: Callable[..., None], *arguments: object) -> None:

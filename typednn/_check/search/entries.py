@@ -12,7 +12,7 @@ from functools import lru_cache, partial
 from typing import Final
 
 from typednn._check.libraries.index import is_stand_in
-from typednn._check.machine import Machine, Suspect
+from typednn._check.machine import Frame, Machine, Raised, Suspect
 from typednn._check.project import loading
 from typednn._check.project.sources import Source
 from typednn._check.python.assignment import held
@@ -28,7 +28,10 @@ from typednn._check.values.objects import (
     Class,
     Function,
     FunctionNode,
+    Opaque,
     Place,
+    Scope,
+    new_names,
 )
 
 _FLAGS: Final = (bool, str)
@@ -43,7 +46,7 @@ def entries(m: Machine, source: Source, left: Sequence[Position] | None) -> Iter
         if type(node) is ast.FunctionDef and _is_left(node, left) and _means_gpu(source, node):
             yield from _with_options(m, Place(source, node), partial(try_function, m, source, node), [node])
         elif type(node) is ast.ClassDef and _is_left(node, left):
-            yield from _class_entries(m, source, node, left)
+            yield from _class_entries(m, source, None, node, left)
 
 
 def _guarded_classes(body: Sequence[ast.stmt]) -> Iterator[ast.ClassDef]:
@@ -56,17 +59,43 @@ def _guarded_classes(body: Sequence[ast.stmt]) -> Iterator[ast.ClassDef]:
 
 
 def unreached(m: Machine, source: Source, reached: Collection[Position]) -> Iterator[Entry]:
-    """The public functions and trainers with work that nothing has entered. Their arguments may be anywhere."""
-    for node in source.tree.body:
+    """The functions and trainers with work that nothing has entered. Their arguments may be anywhere."""
+    # Private ones come last, since the others' trials show how they are called.
+    for node in sorted(source.tree.body, key=lambda node: getattr(node, "name", "").startswith("_")):
         if type(node) is ast.ClassDef:
             yield from _device_owner_entries(m, source, node, reached)
             yield from _stateless_entries(m, source, node, reached)
-        if type(node) is not ast.FunctionDef or node.name.startswith("_") or node in m.reached:
+        if isinstance(node, ast.ClassDef | ast.FunctionDef):
+            yield from _inner_entries(m, source, node, reached)
+        if type(node) is not ast.FunctionDef or node in m.reached:
             continue
         if _holds(node, m.report.ops[source.path]) and not _holds(node, reached) and not _may_fail(node):
             trial, options = partial(try_function, m, source, node), Options(is_placed=False)
             vaguer = partial(other_readings, m, trial, [node], options)
             yield Entry(Place(source, node), partial(trial, options), GLANCE, vaguer, is_shallow=True)
+
+
+def _inner_entries(
+    m: Machine, source: Source, outer: ast.ClassDef | ast.FunctionDef, reached: Collection[Position]
+) -> Iterator[Entry]:
+    """The modules that a class holds or a function returns. The variables of that function are unknown."""
+    for node in outer.body:
+        if type(node) is not ast.ClassDef or _holds(node, reached) or any(part in m.reached for part in node.body):
+            continue
+        parts = list(ast.walk(outer))
+        returned = {x.value.id for x in parts if type(x) is ast.Return and type(x.value) is ast.Name}
+        if _holds(node, m.report.ops[source.path]) and (type(outer) is ast.ClassDef or node.name in returned):
+            bound = [x.arg for x in parts if type(x) is ast.arg]
+            bound += [x.id for x in parts if type(x) is ast.Name and type(x.ctx) is ast.Store]
+            scope = Scope(new_names({name: Opaque() for name in bound}), loading.loaded(m, source), source)
+            m.enter(Frame(scope, node, is_users=True))
+            try:
+                m.execute((node,))
+            except Raised:
+                continue
+            finally:
+                m.leave()
+            yield from _class_entries(m, source, scope, node, None)
 
 
 def _stateless_entries(
@@ -156,14 +185,18 @@ def _holds(node: ast.stmt, ops: Iterable[Position]) -> bool:
     return any(node.lineno <= position[0] <= (node.end_lineno or 0) for position in ops)
 
 
-def _class_entries(m: Machine, source: Source, node: ast.ClassDef, left: Sequence[Position] | None) -> Iterator[Entry]:
+def _class_entries(
+    m: Machine, source: Source, inner: Scope | None, node: ast.ClassDef, left: Sequence[Position] | None
+) -> Iterator[Entry]:
     own = {part.name: part for part in node.body if type(part) is ast.FunctionDef}
-    if not own or type(cls := held(loading.loaded(m, source), node.name)) is not Class:
+    if not own or type(cls := held(inner or loading.loaded(m, source), node.name)) is not Class:
         return
     if node.col_offset and (cls.place is None or cls.place.node is not node):
         return  # The other arm has defined it.
     if not cls.is_module and any(_completes(other, node) for other in source.tree.body):
         return
+    if (variant := _variant_of(source, node)) and type(other := held(loading.loaded(m, source), variant)) is Class:
+        cls = other
     names = ["forward"] if cls.is_module and type(cls.find("forward")) is Function else []
     for name, method in own.items():
         if name != "forward" and _is_left(method, left):
@@ -197,6 +230,15 @@ def _class_entries(m: Machine, source: Source, node: ast.ClassDef, left: Sequenc
             trial, options = partial(try_method, m, cls, name), Options(is_placed=False)
             vaguer = partial(other_readings, m, trial, found, options)
             yield Entry(Place(source, method), partial(trial, options), GLANCE, vaguer, is_shallow=True)
+
+
+def _variant_of(source: Source, base: ast.ClassDef) -> str:
+    """A subclass that only sets the constants of a base that its file never builds, which may be placeholders."""
+    for node in source.tree.body:
+        if type(node) is ast.ClassDef and [getattr(each, "id", "") for each in node.bases] == [base.name]:
+            if all(type(part) is ast.Assign for part in node.body) and source.text.count(f"{base.name}(") == 1:
+                return node.name
+    return ""
 
 
 def _readings_of_mode(

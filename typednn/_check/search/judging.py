@@ -19,6 +19,7 @@ import ast
 from collections.abc import Sequence
 from enum import Enum, auto
 from itertools import pairwise
+from typing import Final
 
 from typednn._check.machine import Machine, Run, Suspect, Witness
 from typednn._check.report.findings import EXACT
@@ -28,6 +29,8 @@ from typednn._check.search.paths import Guess, Path, Search, turned
 from typednn._check.values.comparing import Difference
 from typednn._check.values.objects import Opaque
 from typednn._rules.structs import dataclass, field
+
+_HIGHEST_SCORE: Final = 1_000
 
 
 class Verdict(Enum):
@@ -105,6 +108,9 @@ class _Trial:
             return True  # Some round of the loop may well be the one that it waits for.
         if any(_is_our_gap(guess.subject) for guess in self.causes + felt):
             return True
+        for guess in self.causes + felt:
+            if _picks_unknown_key(guess) or _is_out_of_range(guess) or _skips_on_constants(guess, suspect):
+                return True
         if any(one.subject in _forebears(other.subject)[1:] for one in deciding for other in deciding):
             return True  # One is worked out from the other, as `name.lower()` is.
         if sum(map(_tests_a_number, deciding)) > 1:
@@ -171,7 +177,7 @@ def _has_placed(guess: Guess, suspect: Suspect) -> bool:
 def _are_one_test(first: Guess, second: Guess) -> bool:
     (node, caller), (other, other_caller) = first.site, second.site
     is_on_one_line = getattr(node, "end_lineno", 0) == getattr(other, "lineno", None)
-    return is_on_one_line and caller is other_caller and first.answer != second.answer
+    return is_on_one_line and caller is other_caller
 
 
 def _has_no_data(suspect: Suspect) -> bool:
@@ -201,8 +207,32 @@ def _is_our_gap(unknown: Opaque) -> bool:
     return root.kind in ("bool", "str") or (root.harmless and root.kind == "any")
 
 
+def _picks_unknown_key(guess: Guess) -> bool:
+    """As in `for key in batch: if key != "meta":`. Nothing says which of the entries that key goes with."""
+    return guess.subject.varies and not guess.subject.free and _picks_by_name(guess)
+
+
+def _is_out_of_range(guess: Guess) -> bool:
+    """Whether it has a score no better than the number with which a search for the best one starts."""
+    if guess.subject.kind != "float" or not guess.about.test or not _tests_a_number(guess):
+        return False
+    operator, _, limit = guess.about.test
+    assert isinstance(limit, int | float)
+    is_low = guess.answer == (operator == "<")
+    return operator in ("<", ">") and not guess.subject.free and (limit <= 0 if is_low else limit >= _HIGHEST_SCORE)
+
+
+def _skips_on_constants(guess: Guess, suspect: Suspect) -> bool:
+    """Whether it leaves a tensor as it was, by a test of values that may well be the same in every run."""
+    root, origin = _forebears(guess.subject)[-1], suspect.finding.origin
+    is_older = origin is not None and origin.line < getattr(guess.site[0], "lineno", 0)
+    return root.of_tensor and bool(root.why) and is_older
+
+
 def _takes_lost_device_for_cpu(guess: Guess) -> bool:
-    test = guess.about.test
+    test, owner = guess.about.test, guess.subject.parent
+    if owner and not owner.free and not test and owner.derived.get(("is_cuda",)) is guess.subject:
+        return not guess.answer
     if test is None or test[0] != "==" or test[2] != ("cpu" if guess.answer else "cuda") or guess.subject.free:
         return False
     return any(unknown.kind == "device" for unknown in _forebears(guess.subject))

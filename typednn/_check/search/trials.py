@@ -16,6 +16,7 @@ from typednn._check.report.coverage import receiver_of
 from typednn._check.search.readings import set_from_outside
 from typednn._check.search.trial_arguments import Options, arguments_for
 from typednn._check.tensors.hints import described
+from typednn._check.tensors.modules import children
 from typednn._check.values.joining import forget_placement
 from typednn._check.values.objects import (
     Bound,
@@ -59,6 +60,7 @@ def try_method(m: Machine, cls: Class, name: str, options: Options) -> object:
     _forget_what_callers_set(m, instance, name)
     _forget_placeholder_shapes(m, instance, name)
     _forget_chosen_cpu(m, instance)
+    _forget_what_parts_place(m, instance, set())
     if cls.is_module and not _is_for_cpu(m, tried):
         m.run.has_moved = False
         m.call_method(instance, "to", CUDA)
@@ -101,6 +103,19 @@ def _forget_what_callers_set(m: Machine, instance: Instance, tried: str) -> None
             m.write(instance.attributes, attribute, Opaque())
         elif type(layers := instance.attributes.get("_modules")) is Map and attribute in layers:
             m.write(layers, attribute, Opaque(free=True, harmless=True))
+
+
+def _forget_what_parts_place(m: Machine, module: Instance, seen: set[Instance]) -> None:
+    """A part may have a method that moves its plain tensors, such as a `cuda` of its own, which its holder calls."""
+    for part in children(module):
+        if type(part) is Instance and part.cls.place and part not in seen:
+            seen.add(part)
+            tensors = {name for name, value in part.attributes.items() if type(value) is Tensor}
+            for name, method in methods_of(part.cls) if tensors else ():
+                if name != "forward" and method not in m.run.called and _is_for_callers(part.cls, name):
+                    for attribute in sorted(_attributes_set(method) & tensors):
+                        m.write(part.attributes, attribute, Opaque())
+            _forget_what_parts_place(m, part, seen)
 
 
 def _is_for_callers(cls: Class, name: str) -> bool:

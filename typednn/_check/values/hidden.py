@@ -25,6 +25,8 @@ class Hidden(StrEnum):
     LIBRARY_BASES = "<library bases>"
     # Of an abstract class, those that were registered with it.
     ADOPTED = "<adopted>"
+    # Of a function, that it has a decorator which is not followed.
+    WRAPPED = "<wrapped>"
     # Of an unknown that was moved, where it is if it is a module.
     PLACE = "<place>"
     # Of a tensor, that it is an `nn.Buffer`. Of a library's object, what the rules now know of it.

@@ -2,5 +2,5 @@
 
 MODULES = (
     *["wandb.*", "tensorboardX.*", "mlflow.*", "comet_ml.*", "clearml.*", "neptune.*", "aim.*", "swanlab.*"],
-    *["loguru.*", "rich.*", "termcolor.*", "tabulate.*"],
+    *["loguru.*", "rich.*", "termcolor.*", "tabulate.*", "beartype.*", "typeguard.*"],
 )

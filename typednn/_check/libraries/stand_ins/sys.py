@@ -1,5 +1,6 @@
 """`sys`."""
 
+from collections import namedtuple
 from typing import Any
 
 from typednn._check.configs.primitives import add_import_folder, callers_names
@@ -8,6 +9,9 @@ from typednn._check.libraries.primitives import given, is_known, many, script_ar
 
 # With no arguments given, a script that reads them may have any.
 argv = [unknown("str"), *(script_arguments() or many(given("an argument", "str")))]
+
+# That of the oldest Python that is supported, so that code for older ones is left alone.
+version_info = namedtuple("version_info", "major minor micro releaselevel serial")(3, 11, 0, "final", 0)
 
 
 def exit(status: object = None) -> None:

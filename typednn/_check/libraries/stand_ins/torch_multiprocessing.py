@@ -3,6 +3,7 @@
 from typing import Any
 
 from typednn._check.libraries.primitives import given
+from typednn._check.libraries.stand_ins.multiprocessing import Process as Process
 
 MODULES = ("torch.multiprocessing",)
 
