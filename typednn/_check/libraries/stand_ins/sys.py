@@ -11,7 +11,8 @@ from typednn._check.libraries.primitives import given, is_known, many, script_ar
 argv = [unknown("str"), *(script_arguments() or many(given("an argument", "str")))]
 
 # That of the oldest Python that is supported, so that code for older ones is left alone.
-version_info = namedtuple("version_info", "major minor micro releaselevel serial")(3, 11, 0, "final", 0)
+_Version = namedtuple("_Version", "major minor micro releaselevel serial")
+version_info = _Version(3, 11, 0, "final", 0)
 
 
 def exit(status: object = None) -> None:

@@ -32,7 +32,7 @@ class Thread:
     def __getattr__(self, name: str) -> Any:
         return unknown()
 
-    def run(self) -> None:
+    def run(self) -> Any:
         if not surely(self._target, None):
             self._target(*self._args, **self._kwargs)
 
