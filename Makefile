@@ -3,22 +3,29 @@ BIN := .venv/bin
 # One example is stock torch, and wrong on purpose: the demo starts from it.
 SOURCE := typednn $(filter-out examples/train_stock.py,$(wildcard examples/*.py benchmarks/*.py))
 
-.PHONY: test pytest quick-bench bench lint types test-cuda test-versions demo federated split vsix test-vscode
+# Packages are installed without bytecode, as most of theirs is never imported. Python must be free to keep the rest.
+unexport PYTHONDONTWRITEBYTECODE
 
-# mypy and the benchmarks use one core, so they run beside the tests.
+.PHONY: test bytecode pytest quick-bench bench lint types test-cuda test-versions demo federated split vsix test-vscode
+
+# mypy reads torch once, in `types`. The tests and the benchmarks start from its cache.
 test: lint
+	$(MAKE) --no-print-directory --jobs 2 types bytecode
 	$(MAKE) --no-print-directory --jobs 2 pytest quick-bench
+
+# Or each of pytest's workers would compile the same modules at the same time. `pytest` shows any error.
+bytecode: .venv/dev
+	$(BIN)/python -m compileall -q typednn
+	-$(BIN)/python -m pytest --collect-only >/dev/null
 
 pytest: .venv/dev
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-# After `types`, whose cache it uses.
-quick-bench: types
+quick-bench: .venv/dev
 	$(BIN)/python -m benchmarks --quick >/dev/null
 
 # For example: make bench ARGS="mlp --device cuda --json results.json"
 bench: .venv/dev
-	$(BIN)/python -m compileall -q typednn
 	$(BIN)/python -m benchmarks $(ARGS)
 
 lint: .venv/dev
@@ -68,9 +75,10 @@ $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 
-# torch goes first so that pip fetches no other release on the way.
+# torch goes first so that pip fetches no other release on the way, and is compiled while the rest is installed.
 # Compat mode puts the checkout on the path; mypy cannot follow the default mode's import hook.
 .venv/dev .venv/demo: .venv/%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet torch==2.13.0
-	$(BIN)/python -m pip install --quiet --editable '.[$*]' --config-settings editable_mode=compat
+	$(BIN)/python -m pip install --quiet --no-compile torch==2.13.0
+	$(BIN)/python -m compileall -qq .venv/lib/python*/site-packages/torch .venv/lib/python*/site-packages/sympy & \
+		$(BIN)/python -m pip install --quiet --no-compile --editable '.[$*]' --config-settings editable_mode=compat
 	touch $@

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
-from benchmarks.commands import seconds
+from benchmarks.commands import LESS_OF_TORCH, seconds
 from benchmarks.harness import Bench, Row, row, take_turns
 from benchmarks.mutants import MODELS
 from benchmarks.twins import example_source, plain_source
@@ -78,11 +78,11 @@ class _Project:
 
 def mypy(bench: Bench) -> Iterator[Row]:
     # A quick run starts the daemons from the cache, to spare them a second reading of torch.
-    settings = _SETTINGS + bench.pick("", "cache_fine_grained = True\n")
+    more = bench.pick("", f"cache_fine_grained = True\n{LESS_OF_TORCH}")
     with ExitStack() as stack:
         folders = [Path(stack.enter_context(tempfile.TemporaryDirectory())) for _ in range(2)]
-        ours = _Project(folders[0], str, settings + "plugins = typednn.mypy\n")
-        plain = _Project(folders[1], plain_source, settings)
+        ours = _Project(folders[0], str, f"{_SETTINGS}plugins = typednn.mypy\n{more}")
+        plain = _Project(folders[1], plain_source, _SETTINGS + more)
 
         def compare(name: str, action: Callable[[_Project], float], rounds: int, target: float = 1.15) -> Row:
             samples = take_turns(partial(action, ours), partial(action, plain), bench.pick(rounds, 1))

@@ -11,6 +11,15 @@ from typing import Final
 CACHED_CHECK: Final = (sys.executable, "-m", "typednn", "check")
 CHECK: Final = (*CACHED_CHECK, "--no-cache")
 COLD_MYPY: Final = (sys.executable, "-m", "mypy", "--config-file=", f"--cache-dir={os.devnull}", "--check-untyped-defs")
+# Settings that take two thirds off mypy's reading of torch, for runs that must start cold but measure nothing.
+LESS_OF_TORCH: Final = """
+[mypy-sympy.*,torchgen.*,torch._decomp.*,torch._dynamo.*,torch._export.*,torch._functorch.*,torch._inductor.*]
+follow_imports = skip
+[mypy-torch._higher_order_ops.*,torch._meta_registrations,torch._prims.*,torch._refs.*,torch._subclasses.*,torch.ao.*]
+follow_imports = skip
+[mypy-torch.distributed.*,torch.export.*,torch.fx.*,torch.onnx.*,torch.package.*,torch.profiler.*,torch.testing.*]
+follow_imports = skip
+"""
 
 
 def seconds(command: Sequence[object], folder: Path | None = None, *, may_report: bool = True) -> float:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from collections import defaultdict
@@ -11,6 +12,10 @@ ROOT = Path(__file__).parents[2]
 CONFIG = ROOT / "mypy.ini"
 # Kept between runs: analysing torch from cold takes far longer than all the cases together.
 CACHE = ROOT / ".mypy_cache" / os.environ.get("PYTEST_XDIST_WORKER", "gw0")
+# Two processes cannot share a cache, so each starts from a copy of the one that `make types` leaves.
+_READY = ROOT / ".mypy_cache" / "{}.{}".format(*sys.version_info)
+if _READY.exists() and not CACHE.exists():
+    shutil.copytree(_READY, CACHE / _READY.name)
 
 
 def run_mypy(*arguments, cwd=ROOT, cache=CACHE, config=CONFIG):

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from benchmarks.commands import LESS_OF_TORCH
 from tests.plugin.runner import CONFIG, findings, run_mypy
 
 MODEL = """
@@ -57,6 +58,7 @@ EDITED_MODEL = MODEL.replace("L[3]]", "L[7]]").replace("2, 3,", "2, 7,")
 def project(tmp_path):
     (tmp_path / "model.py").write_text(MODEL)
     (tmp_path / "train.py").write_text(TRAIN)
+    (tmp_path / "mypy.ini").write_text(CONFIG.read_text() + LESS_OF_TORCH)
     return tmp_path
 
 
@@ -93,7 +95,7 @@ def check_edited(output):
 @pytest.mark.parametrize("flags", [[], ["--num-workers", "2"]], ids=["serial", "parallel"])
 def test_cold_and_warm_cache(project, flags):
     def check():
-        return run_mypy(*flags, "train.py", cwd=project, cache=project / "cache")
+        return run_mypy(*flags, "train.py", cwd=project, cache=project / "cache", config="mypy.ini")
 
     check_first(check())
     rewrite(project / "train.py", TRAIN + "# edited\n")
@@ -108,7 +110,7 @@ def daemon(project):
         command = [sys.executable, "-m", "mypy.dmypy", *arguments]
         return subprocess.run(command, cwd=project, capture_output=True, text=True).stdout
 
-    dmypy("start", "--timeout", "300", "--", "--config-file", CONFIG)
+    dmypy("start", "--timeout", "300", "--", "--config-file", "mypy.ini")
     try:
         yield dmypy
     finally:
@@ -151,7 +153,7 @@ def test_the_daemon_types_a_file_that_it_read_before_typednn(project):
 def test_rebinding_needs_no_flag(project):
     """Without `allow_redefinition` a rebound variable keeps less, but correct code still passes."""
     config = project / "plain.ini"
-    config.write_text("[mypy]\nplugins = typednn.mypy\n")
+    config.write_text("[mypy]\nplugins = typednn.mypy\n" + LESS_OF_TORCH)
     (project / "rebind.py").write_text(
         "import torch, typednn\nx = torch.zeros(5, 2)\nx = typednn.Linear(2, 3)(x)\nreveal_type(x)\n"
     )

@@ -1,5 +1,6 @@
 """Code that calls typed models passes `mypy --strict` in a project that has not turned the plugin on."""
 
+from benchmarks.commands import LESS_OF_TORCH
 from tests.plugin.runner import CACHE, ROOT, findings, run_mypy
 
 CALLER = """
@@ -29,6 +30,6 @@ mistake: int = images
 def test_calling_code_has_no_false_alarm(tmp_path):
     (tmp_path / "caller.py").write_text(CALLER)
     config = tmp_path / "mypy.ini"
-    config.write_text(f"[mypy]\nstrict = True\nfollow_imports = silent\nmypy_path = {ROOT}\n")
+    config.write_text(f"[mypy]\nstrict = True\nfollow_imports = silent\nmypy_path = {ROOT}\n{LESS_OF_TORCH}")
     found = findings(run_mypy(tmp_path / "caller.py", config=config, cache=CACHE.with_name("no-plugin")))
     assert {name: list(lines) for name, lines in found.items()} == {"caller.py": [len(CALLER.splitlines())]}, found
