@@ -19,6 +19,7 @@ from typing import Final, NamedTuple
 from typednn._check.configs import formats
 from typednn._check.machine import Machine, Option
 from typednn._check.project.listing import files_under
+from typednn._check.project.nodes import walk
 from typednn._check.project.sources import Source
 from typednn._check.values.objects import Map, Opaque
 
@@ -93,7 +94,7 @@ def _asked(settings: Opaque) -> set[str]:
 
 
 def _keys_written(sources: list[Source]) -> set[object]:
-    targets = (x for source in sources for x in ast.walk(source.tree) if type(x) is ast.Subscript)
+    targets = (x for source in sources for x in walk(source.tree) if type(x) is ast.Subscript)
     return {x.slice.value for x in targets if type(x.ctx) is ast.Store and type(x.slice) is ast.Constant}
 
 

@@ -7,6 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from typednn._check.machine import Frame, Machine
+from typednn._check.project.nodes import walk
 from typednn._check.project.sources import syntax_tree
 from typednn._check.python.assignment import STARRED
 from typednn._check.search.limits import MAX_CALL_DEPTH
@@ -32,7 +33,7 @@ def _statements(text: str, call: ast.AST) -> list[ast.stmt] | None:
         tree = syntax_tree(text.strip())
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
-    for node in ast.walk(tree):
+    for node in walk(tree):
         if isinstance(node, ast.Yield | ast.YieldFrom | ast.Await | ast.Return | ast.Break | ast.Continue):
             return None
         ast.copy_location(node, call)

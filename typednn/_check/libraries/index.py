@@ -14,6 +14,7 @@ from functools import cache
 from pathlib import Path
 from typing import Final
 
+from typednn._check.project.nodes import walk
 from typednn._check.project.sources import Source, parse
 
 _FOLDER: Final = Path(__file__).with_name("stand_ins")
@@ -60,7 +61,7 @@ def offered_names(file: str) -> frozenset[str]:
             case ast.FunctionDef(name) | ast.ClassDef(name) | ast.AnnAssign(ast.Name(name)):
                 names.append(name)
             case ast.Assign(targets):
-                names += [part.id for target in targets for part in ast.walk(target) if type(part) is ast.Name]
+                names += [part.id for target in targets for part in walk(target) if type(part) is ast.Name]
             case ast.ImportFrom(_, aliases):
                 names += [alias.asname for alias in aliases if alias.asname]
     return frozenset(names)

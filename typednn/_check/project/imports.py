@@ -11,6 +11,7 @@ from typing import Final
 from typednn._check.libraries import index
 from typednn._check.machine import Frame, Machine, Run
 from typednn._check.project.loading import has_room, loaded
+from typednn._check.project.nodes import walk
 from typednn._check.project.sources import Source
 from typednn._check.python.assignment import STARRED, from_starred, held, scope_for
 from typednn._check.values.objects import MISSING, Deferred, Imported, Opaque, Scope
@@ -118,6 +119,6 @@ def _for_type_checkers(m: Machine, source: Source) -> Scope | None:
         for block in source.tree.body:
             if type(block) is ast.If and "TYPE_CHECKING" in ast.unparse(block.test):
                 with m.running(Run(), Frame(scope, block, True)):
-                    m.execute([node for node in ast.walk(block) if type(node) is ast.ImportFrom])
+                    m.execute([node for node in walk(block) if type(node) is ast.ImportFrom])
     found = m.externals[key]
     return found if type(found) is Scope else None

@@ -22,6 +22,7 @@ from typednn._check.machine import Machine
 from typednn._check.project.disk import Reads
 from typednn._check.project.listing import files_under
 from typednn._check.project.loading import loaded
+from typednn._check.project.nodes import walk
 from typednn._check.project.sources import Project
 from typednn._check.values.objects import Class, External, Function, Gap, Instance, Map
 
@@ -83,7 +84,7 @@ def _defined(tree: ast.Module) -> Iterator[str]:
             parts = [node]
         elif type(node) is ast.Assign:
             parts = [*node.targets]
-        for part in (inner for outer in parts for inner in ast.walk(outer)):
+        for part in (inner for outer in parts for inner in walk(outer)):
             if type(part) is ast.Constant and type(part.value) is str:
                 yield part.value
 

@@ -12,6 +12,7 @@ from functools import lru_cache
 from typing import Final, NamedTuple
 
 from typednn._check.machine import Machine
+from typednn._check.project.nodes import walk
 from typednn._check.python import generators
 from typednn._check.values.hidden import visible
 from typednn._check.values.joining import any_of, forget, forget_placement
@@ -53,12 +54,12 @@ class _Effects(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def _effects(node: FunctionNode) -> _Effects:
-    parts = list(ast.walk(node))
+    parts = list(walk(node))
     sources: dict[str, list[ast.expr]] = {}
     for part in parts:
         match part:
             case ast.Assign([target, *_], value) | ast.For(target, value) | ast.comprehension(target, value):
-                for name in ast.walk(target):
+                for name in walk(target):
                     if type(name) is ast.Name and type(name.ctx) is ast.Store:
                         sources.setdefault(name.id, []).append(value)
     return _Effects(

@@ -17,6 +17,7 @@ from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 from typednn._check.machine import Machine, Raised
+from typednn._check.project.nodes import walk
 from typednn._check.values.hidden import Hidden
 from typednn._check.values.joining import bounded, join, widen
 from typednn._check.values.journal import Change, changes_since
@@ -169,7 +170,7 @@ def _unknown_like(item: object) -> object:
 def names_read(code: ast.AST) -> frozenset[str]:
     """The keys under which the journal would show a change to what the code reads. A move writes a "value"."""
     read, own, outer = {"value"}, set(), set()
-    for node in ast.walk(code):
+    for node in walk(code):
         match node:
             case ast.Name(name, ast.Store()) | ast.arg(name):
                 own.add(name)
@@ -177,7 +178,7 @@ def names_read(code: ast.AST) -> frozenset[str]:
                 read.add(name)
             case ast.Global(names) | ast.Nonlocal(names):
                 outer.update(names)
-    attributes = {node.attr for node in ast.walk(code) if type(node) is ast.Attribute}
+    attributes = {node.attr for node in walk(code) if type(node) is ast.Attribute}
     return frozenset((read - own) | outer | attributes) - {"items", "pending"}
 
 

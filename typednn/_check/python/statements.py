@@ -9,6 +9,7 @@ from typing import Any, Final
 
 from typednn._check.machine import Machine, OutOfSteps, Stopped
 from typednn._check.project import imports
+from typednn._check.project.nodes import walk
 from typednn._check.python import classes, containers, control, generators, operators
 from typednn._check.python.assignment import assign, scope_for
 from typednn._check.python.conditions import decide
@@ -115,10 +116,8 @@ def _assert(m: Machine, node: ast.Assert) -> None:
 @lru_cache(maxsize=256)
 def _picks_by_count(node: ast.For) -> bool:
     """Whether the body uses the loop's variable to pick something, as in `self.layers[i](x)`."""
-    indices = [
-        part.slice for part in ast.walk(node) if type(part) is ast.Subscript and type(part.slice) is not ast.Slice
-    ]
-    names = {part.id for index in indices for part in ast.walk(index) if type(part) is ast.Name}
+    indices = [part.slice for part in walk(node) if type(part) is ast.Subscript and type(part.slice) is not ast.Slice]
+    names = {part.id for index in indices for part in walk(index) if type(part) is ast.Name}
     return type(node.target) is ast.Name and node.target.id in names
 
 

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Final
 
+from typednn._check.project.nodes import walk
 from typednn._check.project.sources import Source
 from typednn._check.report.findings import Position, position_of
 from typednn._check.values.objects import FunctionNode
@@ -143,4 +144,4 @@ class Written:
 
 def _calls(method: ast.FunctionDef) -> bool:
     """Whether it does more than stand for what subclasses write."""
-    return any(type(part) is ast.Call for node in method.body if type(node) is not ast.Raise for part in ast.walk(node))
+    return any(type(part) is ast.Call for node in method.body if type(node) is not ast.Raise for part in walk(node))

@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Any, Final
 
 from typednn._check.machine import Confirmed, Frame, Machine, Raised, Suspect, span_of
+from typednn._check.project.nodes import walk
 from typednn._check.project.sources import Source
 from typednn._check.report.findings import EXACT, Finding, Note, Notice, Remedy
 from typednn._check.report.numbers import where_given
@@ -34,7 +35,7 @@ class Labels:
     """Names the tensors of an op after the expressions that gave them."""
 
     def __init__(self, m: Machine) -> None:
-        self._written = set(ast.walk(m.place.node))
+        self._written = set(walk(m.place.node))
         self.tensors: dict[str, Tensor] = {}
 
     def __call__(self, tensor: Tensor) -> TensorValue:
@@ -171,7 +172,7 @@ def _came_through_decorator(m: Machine, origin: Place) -> bool:
 def _is_configured_cpu(m: Machine, origin: Place) -> bool:
     """Whether a tensor was put where a variable of its file says, which whoever wants a GPU would change."""
     scope = m.modules.get(origin.source)
-    calls = [x for x in _calls_on_line(origin.source, origin.node.lineno) if origin.node in (x, *ast.walk(x.func))]
+    calls = [x for x in _calls_on_line(origin.source, origin.node.lineno) if origin.node in (x, *walk(x.func))]
     for node in [part for call in calls for part in (*call.args, *(keyword.value for keyword in call.keywords))]:
         root = node.value if type(node) is ast.Attribute else node
         if scope and type(root) is ast.Name and not _is_local(m, origin, root.id):
@@ -189,7 +190,7 @@ def _is_local(m: Machine, origin: Place, name: str) -> bool:
     functions = [
         x for x in m.run.called if getattr(x, "lineno", 0) <= origin.node.lineno <= getattr(x, "end_lineno", 0)
     ]
-    for node in (part for function in functions if m.reached[function] is origin.source for part in ast.walk(function)):
+    for node in (part for function in functions if m.reached[function] is origin.source for part in walk(function)):
         match node:
             case ast.arg(bound) | ast.Name(bound, ast.Store()) if bound == name:
                 return True
@@ -199,7 +200,7 @@ def _is_local(m: Machine, origin: Place, name: str) -> bool:
 @lru_cache(maxsize=64)
 def _calls_on_line(source: Source, line: int) -> list[ast.Call]:
     tops = [node for node in source.tree.body if node.lineno <= line <= (node.end_lineno or 0)]
-    return [x for top in tops for x in ast.walk(top) if type(x) is ast.Call and x.lineno <= line <= (x.end_lineno or 0)]
+    return [x for top in tops for x in walk(top) if type(x) is ast.Call and x.lineno <= line <= (x.end_lineno or 0)]
 
 
 def _option_values(m: Machine) -> set[object]:

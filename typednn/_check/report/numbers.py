@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from typednn._check.machine import Frame, Machine, span_of
+from typednn._check.project.nodes import walk
 from typednn._check.report.findings import Note
 from typednn._check.values.joining import reachable
 from typednn._check.values.objects import Place, Tensor
@@ -98,7 +99,7 @@ def _definition(place: Place, number: int) -> Place | None:
     if _spells(place.node, number):
         return None
     names = {node.attr if type(node) is ast.Attribute else getattr(node, "id", "") for node in _arguments(place.node)}
-    for node in ast.walk(place.source.tree) if names else ():
+    for node in walk(place.source.tree) if names else ():
         match node:
             case ast.Assign([ast.Name(name) | ast.Attribute(attr=name)], ast.Constant(value)) | ast.AnnAssign(
                 ast.Name(name), _, ast.Constant(value)

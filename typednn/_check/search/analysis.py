@@ -16,6 +16,7 @@ from typing import TypeAlias
 from typednn._check.libraries import registry
 from typednn._check.machine import Frame, Machine, OutOfSteps, Raised, Run, Stop
 from typednn._check.project import loading
+from typednn._check.project.nodes import walk
 from typednn._check.project.sources import Project, Source
 from typednn._check.python import attributes, calls, containers, expressions, statements
 from typednn._check.report.coverage import STEPS, Written
@@ -168,7 +169,7 @@ def _has_main(source: Source) -> bool:
 def _is_work(node: ast.stmt) -> bool:
     """Whether a statement does more than define: it loops, moves something or trains."""
     if isinstance(node, ast.Assign | ast.Expr) and type(node.value) is ast.Call:
-        return any(map(_moves_or_trains, ast.walk(node.value)))
+        return any(map(_moves_or_trains, walk(node.value)))
     return isinstance(node, ast.For | ast.While | ast.With)
 
 
@@ -185,7 +186,7 @@ def _trains(source: Source) -> bool:
     """Whether it makes both a backward pass and an optimizer's step, which is more than a demo does."""
     if ".backward(" not in source.text:
         return False
-    return {"backward", "step"} <= {node.attr for node in ast.walk(source.tree) if type(node) is ast.Attribute}
+    return {"backward", "step"} <= {node.attr for node in walk(source.tree) if type(node) is ast.Attribute}
 
 
 def _moves_or_trains(node: ast.AST) -> bool:
@@ -206,7 +207,7 @@ def _run_script(m: Machine, source: Source) -> None:
                 m.report.unfinished.append(Notice(source.path, node.lineno, "this is not checked to its end"))
             m.run.most_steps += MAX_STEPS // 2
             forget(m, list(m.frame.scope.names.values()))
-            for part in ast.walk(node):
+            for part in walk(node):
                 if type(part) is ast.Name and type(part.ctx) is ast.Store:
                     m.write(m.frame.scope.names, part.id, Opaque())
         except Raised:

@@ -21,6 +21,7 @@ from itertools import takewhile
 from typing import Final, NamedTuple
 
 from typednn._check.machine import Machine, OutOfSteps, Raised, Stopped
+from typednn._check.project.nodes import walk
 from typednn._check.search.limits import CHEAP_DETOUR, MAX_GUESSES_AT_ONCE, MAX_MERGES
 from typednn._check.search.paths import Guess
 from typednn._check.values.comparing import Difference, difference
@@ -84,7 +85,7 @@ def settle(m: Machine, start: Start, ended: str | None) -> None:
 
 def _yields(m: Machine, node: ast.stmt) -> bool:
     """Whether it hands an item to code that is in the middle of a statement of its own."""
-    return m.frame.on_yield is not None and any(isinstance(part, ast.Yield | ast.YieldFrom) for part in ast.walk(node))
+    return m.frame.on_yield is not None and any(isinstance(part, ast.Yield | ast.YieldFrom) for part in walk(node))
 
 
 def _waits(m: Machine, guess: Guess, node: ast.stmt) -> bool:
@@ -225,7 +226,7 @@ def _mix_in_other_rounds(m: Machine, guess: Guess) -> None:
 
 def _is_in_loop(m: Machine, node: ast.stmt) -> bool:
     code = m.frame.function.node if m.frame.function else m.frame.scope.source.tree
-    return any(isinstance(x, _LOOPS) and x.lineno <= node.lineno <= (x.end_lineno or 0) for x in ast.walk(code))
+    return any(isinstance(x, _LOOPS) and x.lineno <= node.lineno <= (x.end_lineno or 0) for x in walk(code))
 
 
 def _keep_untried(m: Machine, guess: Guess, own: _Arm) -> None:

@@ -14,6 +14,7 @@ from typing import Final
 from typednn._check.libraries.index import is_stand_in
 from typednn._check.machine import Frame, Machine, Raised, Suspect
 from typednn._check.project import loading
+from typednn._check.project.nodes import walk
 from typednn._check.project.sources import Source
 from typednn._check.python.assignment import held
 from typednn._check.report.coverage import STEPS
@@ -82,7 +83,7 @@ def _inner_entries(
     for node in outer.body:
         if type(node) is not ast.ClassDef or _holds(node, reached) or any(part in m.reached for part in node.body):
             continue
-        parts = list(ast.walk(outer))
+        parts = list(walk(outer))
         returned = {x.value.id for x in parts if type(x) is ast.Return and type(x.value) is ast.Name}
         if _holds(node, m.report.ops[source.path]) and (type(outer) is ast.ClassDef or node.name in returned):
             bound = [x.arg for x in parts if type(x) is ast.arg]
@@ -169,11 +170,11 @@ def _names_gpu(cls: Class) -> bool:
 
 def _may_fail(node: ast.FunctionDef) -> bool:
     """Whether it is a test that is not expected to pass, or one that replaces code through pytest or `mock`."""
-    for part in ast.walk(node):
+    for part in walk(node):
         match part:
             case ast.Attribute(attr="xfail" | "expectedFailure" | "setattr" | "setitem" | "patch") | ast.Name("patch"):
                 return True
-    parts = (part for decorator in node.decorator_list for part in ast.walk(decorator))
+    parts = (part for decorator in node.decorator_list for part in walk(decorator))
     return any(type(part) is ast.Attribute and part.attr == "skip" for part in parts)
 
 
@@ -254,11 +255,11 @@ def _only_tests_itself(method: ast.FunctionDef) -> bool:
     """Whether it needs nothing, and neither gives, keeps nor trains anything. That is run before any move."""
     if any(default is None for _, default in with_defaults(method)[1:]):
         return False
-    for node in ast.walk(method):
+    for node in walk(method):
         match node:
             case ast.Return(ast.expr()) | ast.Yield() | ast.Attribute(attr="backward") | ast.Attribute(ctx=ast.Store()):
                 return False
-    return any(type(node) is ast.Assert or getattr(node, "id", "") == "print" for node in ast.walk(method))
+    return any(type(node) is ast.Assert or getattr(node, "id", "") == "print" for node in walk(method))
 
 
 @lru_cache(maxsize=8)
@@ -266,7 +267,7 @@ def _called_while_building(source: Source) -> frozenset[str]:
     """The methods that the file's constructors call, such as one that probes for a size. That is before any move."""
     classes = [node for node in source.tree.body if type(node) is ast.ClassDef]
     builders = [part for node in classes for part in node.body if getattr(part, "name", "") == "__init__"]
-    calls = [node.func for builder in builders for node in ast.walk(builder) if type(node) is ast.Call]
+    calls = [node.func for builder in builders for node in walk(builder) if type(node) is ast.Call]
     return frozenset(callee.attr for callee in calls if type(callee) is ast.Attribute)
 
 
@@ -284,7 +285,7 @@ def _moves_its_arguments(method: ast.FunctionDef) -> bool:
     parameters = [parameter.arg for parameter, _ in with_defaults(method)]
     if not device_uses(method).asked.isdisjoint(parameters[1:]) or method.name == "__call__":
         return False
-    return any(type(node) is ast.Attribute and node.attr == "to" for node in ast.walk(method))
+    return any(type(node) is ast.Attribute and node.attr == "to" for node in walk(method))
 
 
 def _with_options(

@@ -17,6 +17,7 @@ from typing import Final, TypeAlias
 
 from typednn._check.machine import Machine, Suspect
 from typednn._check.project import registries
+from typednn._check.project.nodes import walk
 from typednn._check.project.sources import Source
 from typednn._check.report.coverage import receiver_of
 from typednn._check.report.findings import EXACT
@@ -110,7 +111,7 @@ def _has_unused_default(m: Machine, constructor: FunctionNode, suspect: Suspect)
 
 def _calls_of(source: Source, constructor: FunctionNode) -> list[ast.Call]:
     names = {node.name for node in source.tree.body if type(node) is ast.ClassDef and constructor in node.body}
-    return [x for x in ast.walk(source.tree) if type(x) is ast.Call and getattr(x.func, "id", "") in names]
+    return [x for x in walk(source.tree) if type(x) is ast.Call and getattr(x.func, "id", "") in names]
 
 
 @lru_cache(maxsize=8)
@@ -120,6 +121,6 @@ def set_from_outside(source: Source) -> frozenset[str]:
     for cls in (node for node in source.tree.body if type(node) is ast.ClassDef):
         for method in (part for part in cls.body if type(part) is ast.FunctionDef):
             receiver = receiver_of(method)
-            own |= {x for x in ast.walk(method) if type(x) is ast.Name and x.id == receiver}
-    targets = (x for x in ast.walk(source.tree) if type(x) is ast.Attribute and type(x.ctx) is not ast.Load)
+            own |= {x for x in walk(method) if type(x) is ast.Name and x.id == receiver}
+    targets = (x for x in walk(source.tree) if type(x) is ast.Attribute and type(x.ctx) is not ast.Load)
     return frozenset(x.attr for x in targets if x.value not in own or type(x.ctx) is ast.Del)

@@ -15,6 +15,7 @@ from functools import lru_cache
 from typing import Final
 
 from typednn._check.machine import Frame, Machine, Raised, Stop, Stopped
+from typednn._check.project.nodes import walk
 from typednn._check.python.instances import is_subclass
 from typednn._check.values.journal import undo
 from typednn._check.values.objects import (
@@ -68,7 +69,7 @@ def _only_fails(frame: Frame) -> bool:
 
 def _forget_tested(m: Machine, test: ast.expr) -> None:
     """The code that follows was written for other values than those which failed its test."""
-    for node in ast.walk(test):
+    for node in walk(test):
         match node:
             case ast.Name(name) if _is_plain(m.frame.scope.names.get(name, m)):
                 m.write(m.frame.scope.names, name, Opaque(harmless=True))
@@ -104,7 +105,7 @@ def is_expected(m: Machine) -> bool:
             # A handler of every error is meant for this one only if little else can fail.
             is_alone = len(attempt.body) == 1 and frame.scope.source is place.source and frame.node is place.node
             if is_named or (is_alone and (kinds is None or is_subclass(m, error, kinds) is True)):
-                if any(type(node) is ast.Raise for node in ast.walk(handler)):
+                if any(type(node) is ast.Raise for node in walk(handler)):
                     return _is_swallowed(m, error)
                 if _ends_program(m, frame, handler.body[-1]):
                     return False
@@ -165,7 +166,7 @@ def _is_dotted(node: ast.expr) -> bool:
 
 def _has_message(call: ast.Call, handler: ast.ExceptHandler) -> bool:
     """The user's own logger is given a text, or the error."""
-    for node in (part for argument in call.args for part in ast.walk(argument)):
+    for node in (part for argument in call.args for part in walk(argument)):
         if type(node) is ast.Name and node.id == handler.name:
             return True
     first = call.args[0] if call.args else None
@@ -193,4 +194,4 @@ def _is_swallowed(m: Machine, error: object) -> bool:
 
 @lru_cache(maxsize=64)
 def _returns_something(function: ast.AST) -> bool:
-    return any(type(node) is ast.Return and node.value for node in ast.walk(function))
+    return any(type(node) is ast.Return and node.value for node in walk(function))

@@ -9,6 +9,7 @@ import ast
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
+from typednn._check.project.nodes import walk
 from typednn._check.report.coverage import tensor_methods
 
 
@@ -23,7 +24,7 @@ def gpu_sides(function: ast.AST) -> dict[ast.expr, bool]:
 
 
 def _choices(function: ast.AST) -> Iterator[tuple[ast.expr, Sequence[ast.AST], Sequence[ast.AST]]]:
-    for node in ast.walk(function):
+    for node in walk(function):
         if type(node) is ast.IfExp:
             yield node.test, [node.body], [node.orelse]
         for block in (getattr(node, "body", None), getattr(node, "orelse", None)):
@@ -34,7 +35,7 @@ def _choices(function: ast.AST) -> Iterator[tuple[ast.expr, Sequence[ast.AST], S
 
 
 def _names_gpu(arm: Sequence[ast.AST]) -> bool:
-    for node in (node for part in arm for node in ast.walk(part)):
+    for node in (node for part in arm for node in walk(part)):
         text = node.attr if type(node) is ast.Attribute else node.value if type(node) is ast.Constant else ""
         if type(text) is str and text.partition(":")[0] in ("cuda", "torch.cuda"):
             return True
@@ -42,7 +43,7 @@ def _names_gpu(arm: Sequence[ast.AST]) -> bool:
 
 
 def _reads_only_settings(test: ast.expr) -> bool:
-    for node in ast.walk(test):
+    for node in walk(test):
         match node:
             case ast.Attribute(attr=name) if name == "training" or (name in tensor_methods() and "cuda" not in name):
                 return False
@@ -56,6 +57,6 @@ def _reads_only_settings(test: ast.expr) -> bool:
 def asks_for_device(function: ast.AST, failure: ast.AST) -> bool:
     """Whether an `assert` or a `raise` of the function comes of a test of where a tensor is."""
     tests = [failure.test] if type(failure) is ast.Assert else []
-    tests += [node.test for node in ast.walk(function) if type(node) is ast.If and failure in node.body + node.orelse]
-    parts = (node for test in tests for node in ast.walk(test))
+    tests += [node.test for node in walk(function) if type(node) is ast.If and failure in node.body + node.orelse]
+    parts = (node for test in tests for node in walk(test))
     return any(type(node) is ast.Attribute and node.attr in ("device", "is_cuda", "is_cpu") for node in parts)

@@ -10,6 +10,7 @@ from typing import Final, NamedTuple
 
 from typednn._check.configs.signatures import hint_of
 from typednn._check.machine import Machine
+from typednn._check.project.nodes import walk
 from typednn._check.python.dataclasses import fields_in
 from typednn._check.search.following import made_once
 from typednn._check.tensors.hints import described
@@ -90,7 +91,7 @@ def modes(constructor: FunctionNode) -> list[tuple[ast.arg, int]]:
         x.arg: (x, number) for x, default in with_defaults(constructor) if (number := _int(default)) is not None
     }
     found = []
-    for node in ast.walk(constructor) if defaults else ():
+    for node in walk(constructor) if defaults else ():
         match node:
             case ast.If(ast.Compare(ast.Name(name), [ast.Eq()], [other]), body) if name in defaults:
                 parameter, default = defaults[name]
@@ -218,7 +219,7 @@ def _is_device(parameter: ast.arg, default: ast.expr | None, function: FunctionN
 def _declared(parameter: ast.arg, default: ast.expr | None) -> Iterator[ast.AST]:
     for node in (parameter.annotation, default):
         if node is not None and type(node) not in (ast.Name, ast.Constant):
-            yield from ast.walk(node)
+            yield from walk(node)
 
 
 class DeviceUses(NamedTuple):
@@ -233,7 +234,7 @@ class DeviceUses(NamedTuple):
 @lru_cache(maxsize=128)
 def device_uses(code: ast.AST) -> DeviceUses:
     uses = DeviceUses(set(), set(), [], set())
-    for node in ast.walk(code):
+    for node in walk(code):
         if type(node) not in (ast.keyword, ast.Dict, ast.Assign, ast.Attribute):
             continue
         devices: Sequence[ast.expr] = ()

@@ -9,6 +9,7 @@ from typing import Final
 
 from typednn._check.machine import Machine
 from typednn._check.project import loading
+from typednn._check.project.nodes import walk
 from typednn._check.project.sources import Source
 from typednn._check.python import generators
 from typednn._check.python.assignment import held
@@ -155,15 +156,15 @@ def _chooses(method: FunctionNode, attribute: object) -> bool:
     """Whether it has more than one value for the attribute."""
     values = [
         node.value
-        for node in ast.walk(method)
+        for node in walk(method)
         if type(node) is ast.Assign and any(type(x) is ast.Attribute and x.attr == attribute for x in node.targets)
     ]
-    return len(values) > 1 or any(type(part) is ast.IfExp for value in values for part in ast.walk(value))
+    return len(values) > 1 or any(type(part) is ast.IfExp for value in values for part in walk(value))
 
 
 @lru_cache(maxsize=256)
 def _attributes_set(node: FunctionNode) -> frozenset[str]:
-    targets = (part for part in ast.walk(node) if type(part) is ast.Attribute and type(part.ctx) is ast.Store)
+    targets = (part for part in walk(node) if type(part) is ast.Attribute and type(part.ctx) is ast.Store)
     return frozenset(
         part.attr for part in targets if type(part.value) is ast.Name and part.value.id == receiver_of(node)
     )
@@ -172,7 +173,7 @@ def _attributes_set(node: FunctionNode) -> frozenset[str]:
 @lru_cache(maxsize=256)
 def _moves_a_member(node: FunctionNode) -> bool:
     """Whether it moves something in place, which callers may have to do first."""
-    calls = (part.value for part in ast.walk(node) if type(part) is ast.Expr and type(part.value) is ast.Call)
+    calls = (part.value for part in walk(node) if type(part) is ast.Expr and type(part.value) is ast.Call)
     return any(type(call.func) is ast.Attribute and call.func.attr in MODULE_MOVES for call in calls)
 
 
@@ -189,5 +190,5 @@ def _written(cls: Class, name: str) -> Function | None:
 
 @lru_cache(maxsize=256)
 def attributes_read(node: FunctionNode) -> frozenset[str]:
-    parts = (part for part in ast.walk(node) if type(part) is ast.Attribute and type(part.value) is ast.Name)
+    parts = (part for part in walk(node) if type(part) is ast.Attribute and type(part.value) is ast.Name)
     return frozenset(part.attr for part in parts if getattr(part.value, "id", "") == receiver_of(node))

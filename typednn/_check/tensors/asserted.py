@@ -6,6 +6,7 @@ import ast
 import re
 
 from typednn._check.machine import Machine
+from typednn._check.project.nodes import walk
 from typednn._check.python.conditions import secret_of
 from typednn._check.tensors.naming import size_of, with_names
 from typednn._check.values.hidden import Hidden
@@ -50,7 +51,7 @@ def learn_from_layer(m: Machine, x: Tensor, layout: Layout) -> None:
 
 def _is_simple(node: ast.expr) -> bool:
     """Whether evaluating it again does nothing."""
-    return not any(isinstance(part, ast.Call | ast.NamedExpr) for part in ast.walk(node))
+    return not any(isinstance(part, ast.Call | ast.NamedExpr) for part in walk(node))
 
 
 def _subject(node: ast.expr) -> tuple[ast.Name | None, object]:
