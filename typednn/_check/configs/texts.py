@@ -10,8 +10,9 @@ from typednn._check.machine import Frame, Machine
 from typednn._check.project.nodes import walk
 from typednn._check.project.sources import syntax_tree
 from typednn._check.python.assignment import STARRED
+from typednn._check.python.namespaces import forget_tensors
 from typednn._check.search.limits import MAX_CALL_DEPTH
-from typednn._check.values.joining import forget
+from typednn._check.values.joining import forget, forget_placement
 from typednn._check.values.objects import MISSING, Map, Opaque, Scope, new_names
 
 
@@ -80,3 +81,6 @@ def execute(m: Machine, text: object, *namespaces: object) -> None:
         _within(m, scope, body, is_expression=False)
     else:
         forget(m, [namespace for namespace in namespaces if type(namespace) is Map])
+        if not (namespaces or path):
+            forget_tensors(m, scope)
+            forget_placement(m, m.frame.scope.names.values())

@@ -12,7 +12,7 @@ from typing import Final
 from typednn._check.machine import Machine
 from typednn._check.python.escapes import change_by_name, hand_over, member_of
 from typednn._check.tensors import ops
-from typednn._check.values.joining import join, loosen
+from typednn._check.values.joining import join, loosen, reachable
 from typednn._check.values.objects import MISSING, Bound, Function, Instance, Map, Opaque, Seq, Tensor
 
 _MOST: Final = 64
@@ -32,6 +32,10 @@ def attribute_read(m: Machine, owner: Opaque, name: str, found: Opaque) -> None:
 
 
 def attribute_set(m: Machine, owner: Opaque, name: object, value: object) -> None:
+    if type(name) is Opaque and type(value) is Instance and value.cls.is_module:
+        for part in list(reachable(m, owner.aliases[:_MOST])):
+            if type(part) is Instance:
+                child_set(m, part, name)
     for alias in owner.aliases[:_MOST]:
         if type(alias) is not Instance or type(name) is not str:
             continue

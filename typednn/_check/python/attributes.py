@@ -126,7 +126,7 @@ def _of_function(function: Function, name: str) -> object:
         return Native(lambda m, receiver, *_: Bound(function, receiver))
     if name == "__call__":
         return function
-    return function.name.rpartition(".")[2] if name == "__name__" else Opaque()
+    return function.name.rpartition(".")[2] if name == "__name__" else Opaque(harmless=name[:2] == "__")
 
 
 def _of_built_in_class(class_name: str, name: str) -> object:
@@ -349,6 +349,9 @@ def store(m: Machine, owner: object, name: object, value: object) -> None:
         case External() if type(name) is str and value is not MISSING:
             m.external(dotted := f"{owner.name}.{name}")
             m.write(m.externals, dotted, value)
+        case External() if type(name) is Opaque:
+            # Any of torch's factories may have been replaced.
+            m.run.default_device = None if owner.name == "torch" else m.run.default_device
         case Tensor() if name == "data":
             ops.replace_data(m, owner, value)
         case LibraryValue():

@@ -81,9 +81,11 @@ def hand_over(m: Machine, values: Iterable[object]) -> None:
         elif type(value) in (Function, Bound, Instance):
             reader = reader or _Reader(m)
             reader.read(value, lambda: given, _CALLS_FOLLOWED)
-            if type(value) is Instance and value.cls.place:
-                for name in ("__str__", "__repr__"):
-                    reader.read(Bound(value.cls.find(name), value), tuple, 1)
+            if type(value) is Instance and value.cls.place and value.cls.place.source not in m.models:
+                # The library of a base that cannot be read calls what the class overrides, as a handler's `emit`.
+                methods = waiting_methods(m, value) if value.cls.is_open and not value.cls.is_module else []
+                for method in (*methods, *(Bound(value.cls.find(name), value) for name in ("__str__", "__repr__"))):
+                    reader.read(method, tuple, 1)
         elif type(value) is External and value.name.startswith("torch.Tensor."):
             for receiver in _with_items(given):
                 change_by_name(m, receiver, value.name.rpartition(".")[2])

@@ -175,7 +175,7 @@ def _comprehension(m: Machine, node: ast.ListComp | ast.SetComp | ast.DictComp) 
 
     iterable, frame = evaluate(m, node.generators[0].iter), m.frame
     outside = frame.scope
-    frame.scope = Scope(new_names(), outside, outside.source, is_comprehension=True)
+    frame.scope = Scope(new_names(), outside.parent if outside.defines else outside, outside.source, None, None, True)
     try:
         comprehend(m, node.generators, partial(assign, m), emit, iterable)
     finally:
@@ -231,11 +231,6 @@ def _yield_from(m: Machine, node: ast.YieldFrom) -> object:
     return Opaque()
 
 
-def _await(m: Machine, node: ast.Await) -> object:
-    value = evaluate(m, node.value)
-    return generators.finish(m, value) if type(value) is Seq and generators.is_pending(value) else Opaque()
-
-
 _HANDLERS: Final[dict[type, Callable[[Machine, Any], object]]] = {
     **dict.fromkeys(ast.expr.__subclasses__(), lambda m, node: Opaque()),
     ast.Attribute: _attribute,
@@ -259,5 +254,5 @@ _HANDLERS: Final[dict[type, Callable[[Machine, Any], object]]] = {
     ast.FormattedValue: _formatted,
     ast.Yield: _yield,
     ast.YieldFrom: _yield_from,
-    ast.Await: _await,
+    ast.Await: lambda m, node: generators.awaited(m, evaluate(m, node.value)),
 }

@@ -6,7 +6,27 @@ from functools import partial
 
 from typednn._check.machine import Machine
 from typednn._check.python.assignment import STARRED, from_starred, held
-from typednn._check.values.objects import MISSING, Class, Deferred, Gap, Imported, Instance, Map, Native, Opaque, Scope
+from typednn._check.values.objects import (
+    MISSING,
+    Class,
+    Deferred,
+    Function,
+    Gap,
+    Imported,
+    Instance,
+    Map,
+    Native,
+    Opaque,
+    Scope,
+    Tensor,
+)
+
+
+def forget_tensors(m: Machine, scope: Scope) -> None:
+    """Any of its variables may have been assigned to. Only those that hold tensors are given up."""
+    for name, value in list(scope.names.items()):
+        if type(value) is Tensor:
+            m.write(scope.names, name, Opaque())
 
 
 def namespace_of(scope: Scope, module: Imported | None = None) -> Instance:
@@ -31,6 +51,8 @@ def namespace_of(scope: Scope, module: Imported | None = None) -> Instance:
         for name, value in added.items() if type(added) is Map else ():
             if type(name) is str:
                 m.write(scope.names, name, value)
+            elif type(value) not in (Class, Function, Gap):
+                forget_tensors(m, scope)
 
     def entries() -> Map:
         """Imported names are left out, as looking them up would run their modules."""

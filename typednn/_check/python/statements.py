@@ -19,7 +19,8 @@ from typednn._check.report.mismatches import report_discarded
 from typednn._check.search import branches, stops
 from typednn._check.search.branches import Start
 from typednn._check.tensors import asserted
-from typednn._check.values.objects import MISSING, Class, External, Opaque, Tensor, now
+from typednn._check.values.joining import forget
+from typednn._check.values.objects import MISSING, Class, External, Map, Opaque, Seq, Tensor, now
 
 _LEAVING: Final = (ast.Return, ast.Break, ast.Continue)
 
@@ -146,6 +147,10 @@ def _raise(m: Machine, node: ast.Raise) -> None:
     # Building the message would be work for nothing.
     raised = node.exc.func if type(node.exc) is ast.Call else node.exc
     error = m.evaluate(raised) if raised else Opaque()
+    if m.run.attempts and m.frame.is_users and type(node.exc) is ast.Call:
+        # A handler may take these from the error.
+        given = [m.evaluate(part) for part in node.exc.args if type(part) in (ast.Name, ast.Call)]
+        forget(m, [value for value in given if type(value) in (Seq, Map)])
     m.frame.node = node
     name = error.name.rpartition(".")[2] if isinstance(error, Class | External) else "an error"
     stops.fail(m, error, "the script exits here" if name == "SystemExit" else f"{name} is raised here")

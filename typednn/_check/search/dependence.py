@@ -16,6 +16,7 @@ few, and `judging` replays the path to sort them out.
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterable
 from typing import Final
 
@@ -63,6 +64,11 @@ def read_operands(run: Run, tensors: Iterable[Tensor], arguments: Iterable[objec
             run.rests |= run.marks.get(id(tensor.__dict__), 0)
     for value in arguments:
         # A guess in a loop holds for all its rounds, so a list that is still empty after one may not really be.
-        if type(value) is Seq and not value.items and value.born < run.last_guess:
+        if type(value) is Seq and not value.items and (value.born < run.last_guess or _is_unfilled(run)):
             run.rests |= MADE_UP
     run.felt |= run.rests
+
+
+def _is_unfilled(run: Run) -> bool:
+    """Whether an empty list that is not written out here may be so because a guess has left another one empty."""
+    return bool(run.kept) and not any(type(node) is ast.List for node in ast.walk(run.frames[-1].node))
