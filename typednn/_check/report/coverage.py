@@ -20,6 +20,11 @@ from typednn._rules.layers import find_layer
 
 # The methods that torch and the training frameworks call.
 STEPS: Final = frozenset({"forward", "training_step", "validation_step", "test_step", "predict_step", "compute_loss"})
+# A file with none of these works on arrays, if on anything. Their methods have the same names as a tensor's.
+_SIGNS: Final = (
+    *("torch", "import *", "forward", ".cuda(", ".cpu(", ".detach(", ".backward(", ".unsqueeze(", ".permute("),
+    *(".contiguous(", ".masked_fill", ".softmax(", ".expand_as(", ".type_as(", ".view(-1"),
+)
 _OTHER_OWNERS: Final = (str, list, dict, set, float)
 _LEAVES: Final = (ast.Constant, ast.expr_context, ast.operator, ast.Import, ast.ImportFrom)
 
@@ -46,7 +51,7 @@ class Written:
         self._layers: set[str] = set()
         self._tensors: set[str] = set()
         self._receiver = ""
-        if "torch" in source.text or "import *" in source.text or "forward" in source.text:
+        if any(sign in source.text for sign in _SIGNS):
             self._read(source.tree)
 
     def _read(self, node: ast.AST) -> bool:

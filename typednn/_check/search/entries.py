@@ -22,7 +22,7 @@ from typednn._check.report.findings import DEVICES, EXACT, Position, position_of
 from typednn._check.search.following import Entry
 from typednn._check.search.limits import DEAR_PART, GLANCE, LIBRARY, MAX_OPTIONS_TRIED
 from typednn._check.search.readings import Trial, other_readings
-from typednn._check.search.trial_arguments import Options, device_uses, modes, settings_class, with_defaults
+from typednn._check.search.trial_arguments import Options, device_uses, is_device, modes, settings_class, with_defaults
 from typednn._check.search.trials import attributes_read, methods_of, try_function, try_method
 from typednn._check.values.objects import (
     MISSING,
@@ -163,7 +163,8 @@ def _names_gpu(cls: Class) -> bool:
             lines = method.scope.source.lines[method.node.lineno - 1 : method.node.end_lineno]
             if any("cuda" in line for line in lines) or device_uses(method.node).names:
                 return True
-            if any(attribute == "device" for attribute, _ in device_uses(method.node).kept):
+            body = owner.place.node if owner.place else method.node
+            if any(is_device(*pair, method.node, body) for pair in with_defaults(method.node)):
                 return True
     return False
 
@@ -201,7 +202,7 @@ def _class_entries(
     names = ["forward"] if cls.is_module and type(cls.find("forward")) is Function else []
     for name, method in own.items():
         if name != "forward" and _is_left(method, left):
-            if (cls.is_module and name in STEPS) or _means_gpu(source, method):
+            if (cls.is_module and (name in STEPS or name == "__call__")) or _means_gpu(source, method):
                 names.append(name)
     for name in names:
         if name == "forward" or own[name] not in m.reached:

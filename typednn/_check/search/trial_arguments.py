@@ -124,7 +124,7 @@ def arguments_for(
     for at, (parameter, default) in enumerate(with_defaults(function.node)[is_bound:]):
         is_input = on_gpu and at == 0 and (default is None or is_bound)
         value: object
-        if parameter is options.device or _is_device(parameter, default, function.node, owner):
+        if parameter is options.device or is_device(parameter, default, function.node, owner):
             value = CUDA
         elif options.mode and parameter is options.mode[0]:
             value = options.mode[1]
@@ -203,7 +203,7 @@ def _argument(m: Machine, place: Place, default: ast.expr | None, on_gpu: bool, 
 
 
 @lru_cache(maxsize=1024)
-def _is_device(parameter: ast.arg, default: ast.expr | None, function: FunctionNode, owner: ast.AST) -> bool:
+def is_device(parameter: ast.arg, default: ast.expr | None, function: FunctionNode, owner: ast.AST) -> bool:
     """Whether it is declared as a device, or is used as one here or through the attribute that keeps it."""
     if type(default) is ast.Constant and default.value is not None:
         return type(default.value) is str and parse_device(default.value) is not None
@@ -213,7 +213,12 @@ def _is_device(parameter: ast.arg, default: ast.expr | None, function: FunctionN
     if parameter.arg in uses.names:
         return True
     kept = [attribute for attribute, name in uses.kept if name == parameter.arg]
-    return bool(kept) and ("device" in kept or not device_uses(owner).attributes.isdisjoint(kept))
+    if not kept:
+        return False
+    # What tensors are moved to is a device, unless its default or another use shows an element type.
+    uses = device_uses(owner)
+    targets = uses.targets - uses.types if default is None or type(default) is ast.Constant else set()
+    return not (uses.attributes | targets).isdisjoint(kept)
 
 
 def _declared(parameter: ast.arg, default: ast.expr | None) -> Iterator[ast.AST]:
@@ -229,18 +234,25 @@ class DeviceUses(NamedTuple):
     # The attributes that a name is assigned to, and the names whose device is read.
     kept: list[tuple[str, str]]
     asked: set[str]
+    # The attributes that are given to `to` or to `torch.device`, and those that are passed as `dtype=`.
+    targets: set[str]
+    types: set[str]
 
 
 @lru_cache(maxsize=128)
 def device_uses(code: ast.AST) -> DeviceUses:
-    uses = DeviceUses(set(), set(), [], set())
+    uses = DeviceUses(set(), set(), [], set(), set(), set())
     for node in walk(code):
-        if type(node) not in (ast.keyword, ast.Dict, ast.Assign, ast.Attribute):
+        if type(node) not in (ast.keyword, ast.Dict, ast.Assign, ast.Attribute, ast.Call):
             continue
         devices: Sequence[ast.expr] = ()
         match node:
             case ast.keyword("device" | "map_location", value):
                 devices = (value,)
+            case ast.keyword("dtype", ast.Attribute(attr=attribute)):
+                uses.types.add(attribute)
+            case ast.Call(ast.Attribute(attr="to" | "cuda" | "device"), [ast.Attribute(attr=attribute)]):
+                uses.targets.add(attribute)
             case ast.Dict(keys, values):
                 pairs = zip(keys, values, strict=True)
                 devices = [value for key, value in pairs if type(key) is ast.Constant and key.value == "device"]
