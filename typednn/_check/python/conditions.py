@@ -84,6 +84,7 @@ def _guess(m: Machine, node: ast.AST, about: Opaque, subject: Opaque, likely: bo
     run.consulted += 1
     if guess := path.guesses.get(site):
         run.rests |= 0 if guess.forced or guess.nested else guess.bit
+        guess.is_tied |= subject is not guess.subject
     else:
         forced = forced or site in path.forced
         answer, nested = path.answer_at(site, likely, forced), m.script is None and len(m.running_modules) > 1

@@ -69,13 +69,18 @@ class _Trial:
         if self.steps > self.entry.budget.confirming:
             # Past the budget, the marks on the operands decide, of the guesses that were seen to change that part.
             part = Difference.SHAPE if self.suspect.finding.code == "shape-mismatch" else Difference.PLACEMENT
-            self.causes += [x for x in guesses if x.bit & self.suspect.rests and x.difference is part]
+            felt = [x for x in guesses if x.bit & self.suspect.rests]
+            self.causes += [x for x in felt if x.difference is part or _ties_sizes(x, self.suspect)]
             if not self.m.script and self.suspect.finding.code in EXACT:
                 # Nothing has shown that the trial's sizes were not made up by these.
                 is_tangled = bool(self.causes) and len(self.suspect.candidates) > MAX_GUESSES_AT_ONCE
                 self.causes += [x for x in guesses if is_tangled or _has_no_data(self.suspect) or _fixes_a_size(x)]
             return
         run = self.replay(guesses)
+        is_resized = run.confirmed is not None and run.confirmed.shapes != self.suspect.finding.shapes
+        if is_resized and len(guesses) == 1 and _ties_sizes(guesses[0], self.suspect):
+            # It fails if all rounds go one way and if all go the other, but they need not.
+            self.causes.append(guesses[0])
         # With two causes turned, the same line may fail the other way round.
         if run.confirmed and (len(guesses) == 1 or run.confirmed.message == self.suspect.finding.message):
             # `a and b` fails as well with both turned as with `b` alone false.
@@ -167,6 +172,10 @@ def _is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:
     return m.script is None and (
         is_setting or suspect.is_building or guess.nested or not guess.about.free or _compares_numbers(guess)
     )
+
+
+def _ties_sizes(guess: Guess, suspect: Suspect) -> bool:
+    return guess.is_tied and not guess.about.free and suspect.finding.code == "shape-mismatch"
 
 
 def _has_placed(guess: Guess, suspect: Suspect) -> bool:
