@@ -95,9 +95,14 @@ class GpuChoice:
 
     # Whether it has written out "cuda", or the first one.
     is_spelt_out: bool = False
+    names_first: bool = False
     # The options that gave a GPU's number, and a place where an unknown such as the rank did.
     options: set[str] = field(default_factory=set)
     by_rank: Place | None = None
+    # Where a framework is set up that gives each process a GPU, and makes that the current one, and whether the
+    # script leaves it room for several.
+    by_framework: Place | None = None
+    has_several: bool = False
 
 
 class Suspect(NamedTuple):

@@ -143,6 +143,13 @@ def on_cpu(m: Machine, value: object) -> object:
 
 
 @primitive
+def batch_on_cpu(m: Machine) -> object:
+    """An unknown whose items are on the CPU, until any of its attributes is used."""
+    m.set_member(batch := Opaque(on_cpu=True, made=m.place), ops.HOLDS_TENSORS, True)
+    return batch
+
+
+@primitive
 def as_tensor(m: Machine, value: object) -> object:
     """What can only be a tensor. An unknown whose device is known becomes one."""
     return ops.if_surely_tensor(m, value, evidence=True)
@@ -310,6 +317,15 @@ def varied(m: Machine, name: object, flag: object, default: object, others: obje
     if type(chosen) is Opaque:
         m.run.path.assume(chosen, Constraint("true", None, True))
     return chosen
+
+
+@primitive
+def gpu_of_process(m: Machine, has_several: object) -> object:
+    """The GPU that a framework gives this process, and makes the current one."""
+    if m.script:
+        m.gpu_choice.by_framework = m.place
+        m.gpu_choice.has_several |= has_several is True
+    return named_device("cuda:1" if has_several is True and SECOND_PROCESS in m.chosen else "cuda")
 
 
 @primitive

@@ -103,6 +103,6 @@ def _call_unknown(m: Machine, callee: Opaque, arguments: Sequence[object], keywo
     result = callee.derive("any", "call", *given, *keywords)
     if not callee.harmless:
         result.callbacks = tuple(value for value in given if type(value) in (Function, Bound) or is_run_ahead(value))
-    if callee.free and on_gpu:
+    if (callee.free and on_gpu) or unknown_modules.is_layer(m, callee, arguments):
         result.on_gpu = "if a tensor"
     return result

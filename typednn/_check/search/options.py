@@ -68,6 +68,9 @@ def try_options(m: Machine, entry: Entry, steps: int) -> None:
 def _second_gpu(m: Machine) -> dict[str, object]:
     """What puts the work on a second GPU, if the script also spells out the first."""
     choice = m.gpu_choice
+    if choice.by_framework and choice.has_several and choice.names_first:
+        m.options[SECOND_PROCESS] = Option("", (), choice.by_framework)
+        return {SECOND_PROCESS: True}
     if not choice.is_spelt_out:
         return {}
     # A package that starts the processes may also make each one's GPU the current one.

@@ -56,6 +56,8 @@ from typednn._rules.values import (
 )
 
 MAYBE_AUTOCAST: Final = FLOATING
+# Among the members of an unknown batch: only its items are taken for tensors, since it may move in place.
+HOLDS_TENSORS: Final = "<holds tensors>"
 # Strings, lists, dicts and images have these too.
 _AMBIGUOUS: Final = frozenset({"split", "values", "sort", "index", "count", "resize", "add", "copy", "type", "apply"})
 # These give the tensor itself where they have nothing to change.
@@ -93,6 +95,8 @@ def if_surely_tensor(m: Machine, value: object, evidence: bool = False) -> objec
     if type(value) is not Opaque or not (value.on_gpu or value.on_cpu):
         return value
     path = m.run.path
+    if value.on_cpu and HOLDS_TENSORS in m.members(value):
+        return value
     if (classes := _classes(m, value)) and not any(map(_is_tensor_class, classes)):
         return value
     if value not in path.values and (evidence or value.on_gpu == "surely" or "torch.Tensor" in classes):
@@ -362,6 +366,9 @@ def call_method(m: Machine, receiver: object, name: str, arguments: Sequence[obj
         if type(receiver) is ArrayValue and name.startswith("__") and any(type(x) is Tensor for x in arguments):
             return Opaque()
         return call_library(m, partial(_now(m, receiver).call, name), arguments, keywords)
+    if name == "__getitem__" and arguments and type(arguments[0]) is str and type(receiver) is Tensor:
+        # What was taken for a tensor by its `to` is a batch of them, which may have moved in place.
+        return Opaque(on_gpu="if a tensor" if is_on_gpu(receiver) else "", made=receiver.made)
     if arguments and type(given := arguments[0]) is Opaque and given.is_input and type(receiver) is Tensor:
         if name in _ARITHMETIC or name.replace("__r", "__") in _ARITHMETIC or "matmul" in name:
             arguments = (if_surely_tensor(m, given, evidence=True), *arguments[1:])

@@ -20,7 +20,7 @@ from typednn._rules.values import CPU, TensorValue, has_rank, named_device, show
 _CHOOSERS: Final = frozenset(
     {"torch.cuda.set_device", "torch.cuda.device", "torch.cuda.device_of", "torch.cuda.stream"}
     | {"torch.accelerator.set_device_index", "torch.accelerator.device_index", "torch.nn.DataParallel"}
-    | {"accelerate.Accelerator", "accelerate.PartialState", "lightning.Fabric", "lightning.fabric.Fabric"}
+    | {"accelerate.PartialState"}
 )
 _DIFFERENTIABLE: Final = re.compile(
     r"__r?(add|sub|mul|truediv|matmul)__|\w*(relu|elu|silu|softmax|pool\dd)|tanh|sigmoid|view|reshape|flatten|mean|sum"
@@ -76,7 +76,7 @@ def with_current_gpu(
         _note_choice_of_gpu(m, name, given + list(arguments[1:2]))
     if any(map(_is_other_gpu, given)) or (name == "torch.device" and _is_other_gpu([*arguments, None][1])):
         m.run.has_other_gpu = True
-    elif m.run.has_other_gpu and m.frame.is_users and name != "torch.device" and _CHOOSERS.isdisjoint(m.externals):
+    elif m.run.has_other_gpu and m.frame.is_users and name != "torch.device" and not _has_chosen(m):
         if name.endswith(".cuda") and len(arguments) == 1 and "device" not in keywords:
             return (*arguments, 0), keywords
         if keywords.get("device") == "cuda":
@@ -86,6 +86,10 @@ def with_current_gpu(
     return arguments, keywords
 
 
+def _has_chosen(m: Machine) -> bool:
+    return m.gpu_choice.by_framework is not None or not _CHOOSERS.isdisjoint(m.externals)
+
+
 def _note_choice_of_gpu(m: Machine, name: str, given: Sequence[object]) -> None:
     """A script that both picks a GPU by number and spells one out is worth a try with the second."""
     node = m.place.node
@@ -93,7 +97,9 @@ def _note_choice_of_gpu(m: Machine, name: str, given: Sequence[object]) -> None:
         return
     written = [*node.args, *(keyword.value for keyword in node.keywords if keyword.arg == "device")]
     words = [part.value for part in written if type(part) is ast.Constant]
-    if (name.endswith(".cuda") and not written) or ("cuda" in words and len(written) == 1) or "cuda:0" in words:
+    if "cuda:0" in words or (words == [0] and name.endswith((".cuda", ".to"))):
+        m.gpu_choice.is_spelt_out = m.gpu_choice.names_first = True
+    elif (name.endswith(".cuda") and not written) or ("cuda" in words and len(written) == 1):
         m.gpu_choice.is_spelt_out = True
     elif any(type(x) is Opaque and (x.kind == "int" or x.prefix.startswith("cuda")) for x in given):
         m.gpu_choice.by_rank = m.place

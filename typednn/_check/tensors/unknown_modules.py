@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import ast
+import re
 from collections.abc import Sequence
 from functools import partial
 from typing import Final
 
 from typednn._check.machine import Machine
+from typednn._check.python import containers
 from typednn._check.tensors import ops
 from typednn._check.tensors.translation import from_rule
 from typednn._check.values.hidden import Hidden
@@ -16,6 +19,15 @@ from typednn._rules.checks import layer_device, tensors_in
 from typednn._rules.values import CPU, CUDA, DeviceValue, TensorValue
 
 _GIVING_ITSELF: Final = ("eval", "train")
+# The parts and methods of a model that, by their names, take tensors to tensors.
+_LAYER: Final = re.compile(
+    r"(encode|decode|forward|embed|generate|extract_feat|get_\w*features)\w*"
+    r"|\w*(coder|backbone|features|head|layers?|blocks?|embeddings?|norm|pooler|proj|classifier|fc|visual|model|conv)\d*"
+)
+# The fields of a model's output, and the methods of a distribution among them.
+_FIELDS: Final = re.compile(
+    r"loss|logits|(prev_)?sample|latent_dist|latents|\w*hidden_states?|pooler_output|\w+_embeds"
+)
 
 
 def _place(m: Machine, unknown: Opaque) -> Map | None:
@@ -26,13 +38,45 @@ def _place(m: Machine, unknown: Opaque) -> Map | None:
 
 def method(m: Machine, owner: Opaque, name: str) -> object:
     """One that moves the unknown or gives it back, or `MISSING`."""
+    if owner.on_cpu and ops.HOLDS_TENSORS in m.members(owner):
+        containers.forget_batch(m, owner)
     if name in ("to", "cuda", "cpu") and not owner.free:
         return Native(partial(_move, owner, name), takes_gaps=True)
     if name in _GIVING_ITSELF and _place(m, owner) is not None:
         return Native(lambda m, *_, **__: owner)
     if name == "parameters" and gpu_of(m, owner):
         return Native(lambda m, *_, **__: Seq((Gap((weight_of(m, owner),)),), "iterator"))
+    if owner.on_gpu and not owner.free and _FIELDS.fullmatch(name) and _place(m, owner) is None:
+        field = owner.derive("any", name)
+        field.on_gpu = "if a tensor"
+        return m.resolved(field)
     return MISSING
+
+
+def is_layer(m: Machine, callee: Opaque, arguments: Sequence[object]) -> bool:
+    """Whether a call that is not followed gives its result on the GPU, since its first input is there.
+
+    So does what a `forward` calls, a part of a model that is not read, and the `sample` of what that gave.
+    """
+    if not arguments:
+        return bool(callee.on_gpu) and not callee.free
+    first = arguments[0]
+    if not (
+        ops.is_on_gpu(first) if type(first) is Tensor else type(first) is Opaque and first.on_gpu and not first.free
+    ):
+        return False
+    function, node = m.frame.function, m.frame.node
+    if function and function.owner and function.owner.is_module and ".forward" in function.name:
+        if not callee.harmless and not callee.is_host_data:
+            return True
+    whole = callee
+    while whole.parent and _place(m, whole) is None:
+        whole = whole.parent
+    is_model = _place(m, whole) is not None or any(type(x) is Instance and x.cls.is_module for x in whole.aliases)
+    called = node.func if type(node) is ast.Call else None
+    while type(called) is ast.Subscript:
+        called = called.value
+    return is_model and _LAYER.fullmatch(getattr(called, "attr", getattr(called, "id", ""))) is not None
 
 
 def _move(owner: Opaque, name: str, m: Machine, /, *arguments: object, **keywords: object) -> object:

@@ -1,4 +1,4 @@
-"""accelerate's `Accelerator`, on one GPU."""
+"""accelerate's `Accelerator`. Any script that has one may be launched on several GPUs."""
 
 import contextlib
 import os
@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from typednn._check.libraries.primitives import forget, given, is_input, is_known, is_users, surely, unknown
+from typednn._check.libraries.primitives import forget, gpu_of_process, is_input, is_known, is_users, surely, unknown
 from typednn._check.libraries.stand_ins import frameworks
 from typednn._check.libraries.stand_ins.safetensors import save_file, untied_state
 
@@ -28,7 +28,7 @@ def send_to_device(tensor: Any, device: Any, *others: object, **settings: object
 class Accelerator:
     def __init__(self, device_placement: Any = True, *others: object, **settings: Any) -> None:
         on_cpu_only = settings.get("cpu", False)
-        self.device = torch.device("cpu" if is_known(on_cpu_only) and on_cpu_only else "cuda")
+        self.device = torch.device("cpu") if is_known(on_cpu_only) and on_cpu_only else gpu_of_process(True)
         self.device_placement = device_placement
         precision = settings.get("mixed_precision")
         self.mixed_precision = "no" if surely(precision, None) else precision
@@ -38,10 +38,9 @@ class Accelerator:
         self._precision = frameworks.Precision(self.mixed_precision if self._is_plain else unknown(), self.device)
         self._models: list[Any] = []
         self._may_be_distributed = "kwargs_handlers" in settings
-        self.is_main_process = self.is_local_main_process = given("the main process", "bool")
 
     def __getattr__(self, name: str) -> Any:
-        return unknown()
+        return frameworks.other_attribute(name)
 
     def prepare(self, *things: Any, device_placement: Any = None) -> Any:
         if not is_known(things) or not surely(device_placement, None):

@@ -6,7 +6,17 @@ from typing import Any
 
 import torch
 
-from typednn._check.libraries.primitives import is_known, is_users, on_gpu, rebuilt, shallow_copy, surely, unknown
+from typednn._check.libraries.primitives import (
+    given,
+    gpu_of_process,
+    is_known,
+    is_users,
+    on_gpu,
+    rebuilt,
+    shallow_copy,
+    surely,
+    unknown,
+)
 
 MODULES = ()
 
@@ -16,6 +26,11 @@ _MIXED = {
     **dict.fromkeys(("bf16", "bf16-mixed"), torch.bfloat16),
 }
 _FULL = ("None", "no", "32", "32-true")
+_OF_PROCESS = {
+    **dict.fromkeys(("global_rank", "local_rank", "process_index", "local_process_index"), "rank"),
+    **dict.fromkeys(("world_size", "num_processes"), "world size"),
+    **dict.fromkeys(("is_global_zero", "is_main_process", "is_local_main_process"), "the main process"),
+}
 
 
 def mapped(value: Any, change: Any, depth: int = 0) -> Any:
@@ -50,6 +65,23 @@ def moved(batch: Any, device: Any) -> Any:
         return unknown()
 
     return mapped(batch, move)
+
+
+def device_for(accelerator: Any, devices: Any) -> Any:
+    """Where Lightning's settings put the work. Several GPUs have a process each."""
+    if is_known(accelerator) and surely(accelerator, str) and accelerator == "cpu":
+        return torch.device("cpu")
+    if surely(devices, (list, tuple)) and is_known(devices) and devices and surely(devices[0], int):
+        first = gpu_of_process(len(devices) > 1)
+        return torch.device("cuda", devices[0]) if is_known(devices[0]) and devices[0] else first
+    return gpu_of_process(surely(devices, int) and is_known(devices) and devices not in (0, 1))
+
+
+def other_attribute(name: str) -> Any:
+    """Of a framework's attributes that are not followed, some tell which process this is."""
+    if not is_known(name) or name not in _OF_PROCESS:
+        return unknown()
+    return given(_OF_PROCESS[name], "bool" if name.startswith("is_") else "int")
 
 
 def call_with_example(module: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Lightning's `Trainer`, modules and data modules, and Fabric, on one GPU."""
+"""Lightning's `Trainer`, modules and data modules, and Fabric."""
 
 import argparse
 import contextlib
@@ -40,7 +40,7 @@ class _WithHyperparameters:
         if name == "hparams":
             vars(self)["hparams"] = frameworks.Attributes()
             return vars(self)["hparams"]
-        return unknown()
+        return frameworks.other_attribute(name)
 
     def save_hyperparameters(self, *names: Any, ignore: object = None, **settings: object) -> None:
         given_whole = [each for each in names if not (is_known(each) and surely(each, str))]
@@ -108,8 +108,7 @@ def _holds(args: Any, name: str) -> Any:
 
 class Trainer:
     def __init__(self, *others: object, accelerator: Any = "auto", callbacks: Any = None, **settings: Any) -> None:
-        is_cpu = is_known(accelerator) and surely(accelerator, str) and accelerator == "cpu"
-        self._device = torch.device("cpu" if is_cpu else "cuda")
+        self._device = frameworks.device_for(accelerator, settings.get("devices", settings.get("gpus")))
         self._precision = frameworks.Precision(settings.get("precision"), self._device)
         self.callbacks = [] if surely(callbacks, None) else callbacks if surely(callbacks, list) else [callbacks]
         self._stops_early = any(name in settings for name in _LIMITS)
@@ -129,7 +128,7 @@ class Trainer:
         return cls(**{**given, **settings})
 
     def __getattr__(self, name: str) -> Any:
-        return unknown()
+        return frameworks.other_attribute(name)
 
     def fit(
         self,

@@ -1,4 +1,4 @@
-"""Lightning Fabric, on one GPU."""
+"""Lightning Fabric."""
 
 import contextlib
 from typing import Any
@@ -15,12 +15,11 @@ call_other = None
 
 class Fabric:
     def __init__(self, *others: object, accelerator: Any = "auto", precision: object = None, **settings: Any) -> None:
-        is_cpu = is_known(accelerator) and surely(accelerator, str) and accelerator == "cpu"
-        self.device = torch.device("cpu" if is_cpu else "cuda")
+        self.device = frameworks.device_for(accelerator, settings.get("devices"))
         self._precision = frameworks.Precision(precision, self.device)
 
     def __getattr__(self, name: str) -> Any:
-        return unknown()
+        return frameworks.other_attribute(name)
 
     def launch(self, function: Any = None, *arguments: object, **keywords: object) -> Any:
         return None if surely(function, None) else function(self, *arguments, **keywords)

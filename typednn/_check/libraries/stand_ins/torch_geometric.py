@@ -1,4 +1,4 @@
-"""PyTorch Geometric's loader of whole graphs, and the data sets that it ships.
+"""PyTorch Geometric's loaders, and the data sets that it ships.
 
 Graphs are often moved before they are loaded, so a batch is taken to be on the CPU only where something shows that.
 """
@@ -7,27 +7,42 @@ from typing import Any
 
 import torch
 
-from typednn._check.libraries.primitives import as_tensor, is_known, many, on_cpu, surely, unknown, unreadable_call
+from typednn._check.libraries.primitives import (
+    as_tensor,
+    is_known,
+    is_mentioned,
+    many,
+    on_cpu,
+    surely,
+    unknown,
+    unreadable_call,
+)
 from typednn._check.libraries.stand_ins import torch_utils_data
 
-MODULES = ("torch_geometric.loader", "torch_geometric.datasets")
+MODULES = ("torch_geometric.loader", "torch_geometric.datasets", "torch_geometric.data")
 
-_TENSORS = ("x", "y", "pos", "edge_index", "edge_attr", "batch")
-_COUNTS = ("num_graphs", "num_nodes", "num_edges", "num_features", "num_node_features", "num_classes")
+_TENSORS = ("x", "y", "pos", "edge_index", "edge_attr", "batch", "train_mask", "val_mask", "test_mask")
+_COUNTS = ("num_graphs", "num_nodes", "num_edges", "num_features", "num_node_features", "num_classes", "batch_size")
 # The data sets whose items are all plain graphs.
 _OF_GRAPHS = (
     *("TUDataset", "QM9", "ZINC", "MoleculeNet", "PPI", "MNISTSuperpixels", "GNNBenchmarkDataset"),
     *("LRGBDataset", "ModelNet", "ShapeNet", "FakeDataset"),
+    *("Planetoid", "Reddit", "Flickr", "Amazon", "Coauthor", "CitationFull", "WikiCS", "KarateClub"),
 )
 
 
 def call_other(name: str, /, *arguments: object, **keywords: object) -> Any:
     is_plain = is_known(arguments) and len(arguments) <= 2 and is_known(keywords)
     if is_plain and name.rpartition(".")[2] in _OF_GRAPHS:
-        if surely(keywords.get("transform"), None) and surely(keywords.get("pre_transform"), None):
+        if _moves_nothing(keywords.get("transform")) and _moves_nothing(keywords.get("pre_transform")):
             if all(surely(x, str) for x in arguments[1:]):
                 return _Dataset()
     return unreadable_call(*arguments, **keywords)
+
+
+def _moves_nothing(transform: Any) -> Any:
+    """Of the library's own transforms, only one moves a graph."""
+    return surely(transform, None) or not (is_known(transform) or is_mentioned("ToDevice"))
 
 
 class _Placed:
@@ -62,6 +77,8 @@ class _Dataset(_Placed):
         return unknown() if flag or named else self
 
     def __getitem__(self, index: object) -> Any:
+        if surely(index, int):
+            return _Graphs(self._device)
         return self if surely(index, (slice, list)) else unknown()
 
 
@@ -106,3 +123,18 @@ class DataLoader(torch_utils_data.DataLoader):
     def _batch(self, size: Any) -> Any:
         source = self._source()
         return _Graphs() if surely(source, _Dataset) and is_known(source._device) else unknown()
+
+
+class NeighborLoader(torch_utils_data.DataLoader):
+    """Its batches are where the graph is, even with workers."""
+
+    def __init__(self, data: Any, *others: object, **settings: Any) -> None:
+        super().__init__(data, unknown("int"))
+        self._is_plain = is_known(settings) and not others[1:] and _moves_nothing(settings.get("transform"))
+
+    def _batch(self, size: Any) -> Any:
+        is_on_cpu = surely(self.dataset, _Graphs) and is_known(self.dataset._device) and self.dataset._device == "cpu"
+        return _Graphs() if is_on_cpu and self._is_plain else unknown()
+
+
+LinkNeighborLoader = RandomNodeLoader = GraphSAINTRandomWalkSampler = NeighborLoader

@@ -6,8 +6,10 @@ from typing import Any
 import torch
 
 from typednn._check.libraries.primitives import (
+    batch_on_cpu,
     drawn_from,
     is_known,
+    is_mentioned,
     is_users,
     many,
     mismatch,
@@ -167,7 +169,7 @@ class DataLoader:
         self.collate_fn = default_collate if surely(collate_fn, None) else collate_fn
         self.batch_size = batch_size if surely(batch_sampler, None) else unknown("int")
         self.sampler = unknown() if surely(sampler, None) else sampler
-        self._fields = unknown()
+        self._fields, self._workers = unknown(), num_workers if "multiprocessing_context" not in settings else 0
         self._counted = dataset if surely(sampler, None) else sampler
 
     def __class_getitem__(cls, item: object) -> Any:
@@ -225,6 +227,15 @@ class DataLoader:
             batch = _collated(one_of(items), size, self._fields)
         else:
             batch = _named(self.collate_fn(items), self._fields)
+            if not (is_known(batch) or surely(batch, (list, tuple, dict))) and self._keeps_to_cpu():
+                batch = batch_on_cpu()
         if is_known(self.pin_memory) and self.pin_memory:
             _pin(batch)
         return batch
+
+    def _keeps_to_cpu(self) -> Any:
+        """Only the CPU's memory can be pinned, and a forked worker cannot use a GPU."""
+        if is_known(self.pin_memory) and self.pin_memory:
+            return True
+        has_workers = is_known(self._workers) and surely(self._workers, int) and self._workers > 0
+        return has_workers and not is_mentioned("spawn") and not is_mentioned("set_start_method")

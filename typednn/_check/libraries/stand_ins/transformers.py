@@ -1,4 +1,4 @@
-"""Hugging Face's models, tokenizers and `Trainer`. Sizes come from a model's config, where that is at hand."""
+"""Hugging Face's tokenizers and `Trainer`, and which of its names are models."""
 
 import dataclasses
 from typing import Any
@@ -6,14 +6,10 @@ from typing import Any
 import torch
 
 from typednn._check.libraries.primitives import (
-    as_tensor,
-    forget,
     harmless_call,
     host_data,
     is_known,
     many,
-    model_settings,
-    on_gpu,
     one_of,
     stacked,
     surely,
@@ -21,24 +17,17 @@ from typednn._check.libraries.primitives import (
     unreadable_call,
 )
 from typednn._check.libraries.stand_ins import frameworks
-from typednn._check.libraries.stand_ins.torchvision_models import Pretrained
 from typednn._check.libraries.stand_ins.transformers_hf_argparser import HfArgumentParser as HfArgumentParser
+from typednn._check.libraries.stand_ins.transformers_models import PreTrainedModel as PreTrainedModel
+from typednn._check.libraries.stand_ins.transformers_models import _config, _Model, _other_entries, _Output
 
-# The first of these that a model is given goes straight into its first layer.
-_INPUTS = ("input_ids", "inputs_embeds", "pixel_values", "input_values", "input_features", "inputs")
-# These give one vector of the config's width for each token.
-_PLAIN_TYPES = (
-    *("albert", "bert", "camembert", "deberta", "deberta-v2", "distilbert", "electra", "gemma", "gpt2", "gpt_neox"),
-    *("llama", "mistral", "modernbert", "mpnet", "qwen2", "qwen3", "roberta", "xlm-roberta"),
-)
-# Through these a program may change the size of the last layer.
-_RESIZING = ("resize_token_embeddings", "set_output_embeddings", "lm_head", "cls", "classifier", "score")
-_BASE_SIZED = ("bert", "distilbert", "gpt2", "roberta")
+BertPreTrainedModel = RobertaPreTrainedModel = DistilBertPreTrainedModel = AlbertPreTrainedModel = PreTrainedModel
+ElectraPreTrainedModel = DebertaV2PreTrainedModel = GPT2PreTrainedModel = LlamaPreTrainedModel = PreTrainedModel
+
 _PADDING_COLLATORS = (
     *("DataCollatorWithPadding", "DataCollatorForLanguageModeling"),
     *("DataCollatorForTokenClassification", "DataCollatorForSeq2Seq"),
 )
-_PLACING = ("device_map", "quantization_config", "load_in_8bit", "load_in_4bit", "tp_plan")
 
 
 def call_other(name: str, /, *arguments: Any, **keywords: Any) -> Any:
@@ -60,134 +49,12 @@ def call_other(name: str, /, *arguments: Any, **keywords: Any) -> Any:
     if ".modeling_outputs." in name:
         return _Output(keywords)
     if kind.endswith("Model") or kind.startswith("AutoModel") or _is_for_a_task(kind):
-        config = keywords.get("config", first)
-        return _Model(
-            kind, config if surely(config, frameworks.Attributes) else _config(config, "", keywords), keywords
-        )
+        return _Model(kind, first, keywords)
     return harmless_call(name, *arguments, **keywords)
 
 
 def _is_for_a_task(kind: str) -> bool:
     return kind.endswith(("Classification", "CausalLM", "MaskedLM", "QuestionAnswering", "ConditionalGeneration"))
-
-
-def _config(source: Any, kind: str, changes: Any) -> Any:
-    saved = model_settings(source)
-    config = frameworks.Attributes(saved or {})
-    if saved is None and surely(source, None):
-        config["model_type"] = kind.removesuffix("Config").lower()
-        if config["model_type"] in _BASE_SIZED and not any(name in changes for name in ("n_embd", "dim")):
-            config["hidden_size"] = 768
-    config.update(changes)
-    if is_known(changes) and "id2label" in changes:
-        config["num_labels"] = len(changes["id2label"])
-    for name in ("n_embd", "dim"):
-        if is_known(config) and name in config and "hidden_size" not in config:
-            config["hidden_size"] = config[name]
-    return config
-
-
-def _type_in(kind: str) -> Any:
-    name = kind.removesuffix("Model").removesuffix("LMHead").partition("For")[0].lower()
-    return name if name in _PLAIN_TYPES else unknown("str")
-
-
-def _other_entries() -> Any:
-    return dict(many((unknown("str"), unknown())))
-
-
-class _Output(frameworks.Attributes):
-    """Which of its fields are there, and so their places, depends on the model."""
-
-    def __getitem__(self, key: Any) -> Any:
-        found = dict.get(self, key) if is_known(key) and surely(key, str) else None
-        if surely(found, tuple) or (is_known(found) and found is not None):
-            return found
-        return vars(self)["_rest"][key] if "_rest" in vars(self) else unknown()
-
-
-class _Model(Pretrained):
-    def __init__(self, kind: str, config: Any, settings: Any) -> None:
-        is_placed = not is_known(settings) or any(not surely(settings.get(name), None) for name in _PLACING)
-        super().__init__()
-        self._weight.data = self._weight.to(dtype=unknown("dtype"))
-        if is_placed:
-            # Its parts may be anywhere, and hooks then move its input.
-            forget(self)
-        self._kind, self._is_placed, self.config = kind, is_placed, config
-        if surely(config, frameworks.Attributes) and is_known(config):
-            # A class such as `BertModel` tells the type of a model whose config is not at hand.
-            config.setdefault("model_type", _type_in(kind))
-            config.setdefault("hidden_size", unknown("int"))
-        self._type, self._width = config["model_type"], config["hidden_size"]
-        self.num_labels, self.vocab_size = config["num_labels"], config["vocab_size"]
-
-    def __getattr__(self, name: str) -> Any:
-        if name in _RESIZING:
-            self.num_labels, self.vocab_size = unknown("int"), unknown("int")
-        return Pretrained.__getattr__(self, name)
-
-    @property
-    def device(self) -> Any:
-        return self._weight.device
-
-    def _take(self, inputs: Any, named: Any) -> Any:
-        found = [as_tensor(x) for x in (*inputs[:1], *[named.get(name) for name in _INPUTS])]
-        first = next((x for x in found if surely(x, torch.Tensor)), None)
-        if first is not None and not self._is_placed:
-            self._require_here(first)
-        return first
-
-    def forward(self, *inputs: Any, **named: Any) -> Any:
-        first, weight = self._take(inputs, named), self._weight
-        if self._is_placed or (is_known(named) and "return_dict" in named):
-            return self._somewhere_on_it()
-        output = _Output(_other_entries())
-        if not surely(named.get("labels"), None):
-            output["loss"] = weight.new_empty(unknown()) if surely(named["labels"], torch.Tensor) else unknown()
-        is_tokens = first is not None and is_known(first.ndim) and first.ndim == 2
-        rows, length = first.shape if is_tokens else (unknown("int"), unknown("int"))
-        is_plain = is_tokens and is_known(self._type) and self._type in _PLAIN_TYPES and not self._modules
-        labels = unknown("int") if self._modules else self.num_labels
-        if self._kind.endswith("ForImageClassification") and first is not None:
-            output["logits"] = weight.new_empty(len(first), labels)
-        elif self._kind.endswith("SequenceClassification"):
-            output["logits"] = weight.new_empty(rows, labels)
-        elif is_plain and self._kind.endswith("TokenClassification"):
-            output["logits"] = weight.new_empty(rows, length, labels)
-        elif is_plain and self._kind.endswith(("CausalLM", "MaskedLM", "LMHeadModel")):
-            kept = length if is_known(named) and "logits_to_keep" not in named else unknown("int")
-            output["logits"] = weight.new_empty(rows, kept, self.vocab_size)
-        elif is_plain and self._kind.endswith("QuestionAnswering"):
-            output["start_logits"] = output["end_logits"] = weight.new_empty(rows, length)
-        elif is_plain and self._kind.endswith("Model") and not self._kind.endswith("HeadModel"):
-            output["last_hidden_state"] = weight.new_empty(rows, length, self._width)
-            output["pooler_output"] = weight.new_empty(rows, self._width)
-        if is_plain and is_known(asked := named.get("output_hidden_states")) and asked:
-            output["hidden_states"] = tuple(many(weight.new_empty(rows, length, self._width)))
-        vars(output)["_rest"] = self._somewhere_on_it()
-        return output
-
-    def _somewhere_on_it(self) -> Any:
-        return on_gpu() if is_known(self._weight.is_cuda) and self._weight.is_cuda else unknown()
-
-    def generate(self, *inputs: Any, **named: Any) -> Any:
-        first = self._take(inputs, named)
-        gives_ids = is_known(named) and not any(
-            name in named for name in ("return_dict_in_generate", "generation_config")
-        )
-        if (
-            gives_ids
-            and first is not None
-            and not self._is_placed
-            and is_known(self._type)
-            and self._type in _PLAIN_TYPES
-        ):
-            return self._weight.new_empty(unknown("int"), unknown("int"), dtype=torch.int64)
-        return self._somewhere_on_it()
-
-    def save_pretrained(self, *others: object, **settings: object) -> None:
-        pass
 
 
 class _Encoding(frameworks.Attributes):
