@@ -3,9 +3,9 @@
     python -m benchmarks.check_lines CLONES [NAME ...]
 
 CLONES and NAME are as for `check_projects`, and the commits are those of planted_in_projects.tsv. Each project's script
-is followed. A tensor line has a tensor operation, or a call that gives a tensor. A part is known there if it is known
-for all operands of its operations and for what its calls give; a size may be known by name. Lines that the script
-never comes to, as in an arm that its settings leave out, are counted apart. The reasons are those of `--why`.
+is checked, with the files that hold those lines. A tensor line has a tensor operation, or a call that gives a tensor.
+A part is known there if it is known for all operands of its operations and for what its calls give; a size may be
+known by name. A line that is never reached counts as unknown. The reasons are those of `--why`.
 
 To have the source of torchvision and timm read, name an environment that has them in VIRTUAL_ENV.
 """
@@ -23,8 +23,8 @@ from typing import Final, NamedTuple
 from benchmarks.check_projects import tree_at
 from typednn._check.project.sources import Project
 from typednn._check.report.coverage import Written
-from typednn._check.report.findings import DEVICES, REACHED, SHAPES, Report, Span, merged
-from typednn._check.search.analysis import check_script
+from typednn._check.report.findings import DEVICES, REACHED, SHAPES, Report, Span
+from typednn._check.search.analysis import analyse
 from typednn._cli.settings import installed_packages
 from typednn._rules.sizes import Unknown
 from typednn._rules.values import Run, TensorValue
@@ -66,9 +66,8 @@ SUBJECTS: Final = {
         [Lines("basicsr/archs/srresnet_arch.py", 52, 65)],
         [Lines("basicsr/models/sr_model.py", 87, 119)],
     ),
-    # train.py takes the layout of its model from a checkpoint.
     "yolov5": Subject(
-        "models/yolo.py train.py",
+        "train.py",
         [Lines("models/yolo.py", 91, 115), Lines("models/yolo.py", 160, 170)],
         [Lines("train.py", 376, 425)],
     ),
@@ -120,18 +119,20 @@ def measure(top: Path, subject: Subject, is_verbose: bool) -> Counter[str]:
     shown = [top / lines.path for lines in subject.forward + subject.step]
     with chdir(top):
         project = Project(shown=shown, installed=installed_packages(None))
-        sources = filter(None, (project.load(top / script) for script in scripts.split()))
-        report = merged(check_script(project, source, arguments.split()) for source in sources)
+        files = dict.fromkeys([*(top / script for script in scripts.split()), *shown])
+        report = analyse(project, list(files), arguments.split())
         parts = [_within(project, report, top, part) for part in (subject.forward, subject.step) if part]
-    lines = {place: bits for part in parts for place, bits in part.items() if bits is not None}
-    counts = Counter(lines=len(lines), unreached=sum(map(len, parts)) - len(lines))
-    counts["entered"] = int(all(not lines.keys().isdisjoint(part) for part in parts))
+    lines = {place: bits for part in parts for place, bits in part.items()}
+    counts = Counter(lines=len(lines), unreached=list(lines.values()).count(None))
+    counts["entered"] = int(all(any(bits is not None for bits in part.values()) for part in parts))
     unknowns = defaultdict(list)
     for (path, line), bits in lines.items():
         for part, bit in (("device", DEVICES), ("shape", SHAPES)):
-            counts[part] += bool(bits & bit)
-            if not bits & bit:
-                unknowns[f"{part}: {_reason(report, path, line, part)}"].append(f"{path.name}:{line}")
+            if bits and bits & bit:
+                counts[part] += 1
+            else:
+                reason = "it is not reached" if bits is None else _reason(report, path, line, part)
+                unknowns[f"{part}: {reason}"].append(f"{path.name}:{line}")
     print(f"{top.name}: {'entered' if counts['entered'] else 'NOT ENTERED'}; {_shares(counts)}")
     for reason, places in sorted(unknowns.items(), key=lambda entry: -len(entry[1]))[: None if is_verbose else 3]:
         print(f"    {len(places):3} {reason}", *places if is_verbose else (), flush=True)

@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from typednn._check.configs import samples
 from typednn._check.machine import SECOND_PROCESS, Machine, Option, span_of
+from typednn._check.project.nodes import walk
 from typednn._check.project.sources import Source
 from typednn._check.report.coverage import tensor_methods
 from typednn._check.report.findings import BY_SCRIPT_ON_GPU, Note
@@ -123,14 +124,14 @@ def _untried(m: Machine, tried: set[tuple[str, int]], files: Collection[str]) ->
         names = {meanings[name] for name in _names_in(test.test) if name in meanings} if sides != (True, True) else ()
         if names:
             arm = test.orelse if sides[True] else test.body
-            nodes = [node for part in (arm if isinstance(arm, list) else [arm]) for node in ast.walk(part)]
+            nodes = [node for part in (arm if isinstance(arm, list) else [arm]) for node in walk(part)]
             calls = sum(map(_worth_of, nodes))
             # An arm that returns leaves out the rest of its function.
             calls += _EARLY_RETURN * (sides[True] and type(test) is ast.If and type(test.body[-1]) is ast.Return)
             for name in sorted(names):
                 worth[name] += calls + _FIRST_GPU * (wants_gpu and any(map(_names_gpu, nodes)))
                 arms[name].update(nodes)
-            named |= {(name, x.value) for name in names for x in ast.walk(test.test) if type(x) is ast.Constant}
+            named |= {(name, x.value) for name in names for x in walk(test.test) if type(x) is ast.Constant}
     asked = _asked_with_gpu(m) if wants_gpu and m.options else set()
     for name, option in m.options.items():
         if len(option.others) > 1 or any(type(other) is str for other in option.others):
@@ -164,7 +165,7 @@ def _names_any(m: Machine, source: Source, names: Collection[str]) -> bool:
 @lru_cache(maxsize=256)
 def _renamings(code: ast.AST) -> list[tuple[str, str]]:
     pairs: list[tuple[object, ast.expr]] = []
-    for node in ast.walk(code):
+    for node in walk(code):
         if type(node) is ast.keyword:
             pairs.append((node.arg, node.value))
         elif type(node) is ast.Dict:
@@ -175,7 +176,7 @@ def _renamings(code: ast.AST) -> list[tuple[str, str]]:
 
 
 def _names_in(test: ast.expr) -> set[str]:
-    return {node.attr if type(node) is ast.Attribute else getattr(node, "id", "") for node in ast.walk(test)}
+    return {node.attr if type(node) is ast.Attribute else getattr(node, "id", "") for node in walk(test)}
 
 
 def _worth_of(node: ast.AST) -> int:
@@ -187,6 +188,8 @@ def _worth_of(node: ast.AST) -> int:
             return not hasattr(builtins, name)
         case ast.Attribute(attr="load_state_dict"):
             return _RESUMING
+        case ast.Attribute(ast.Name("torch"), method) if method.startswith(("save", "manual_seed", "set_")):
+            return 0
         case ast.Attribute(owner, method):
             return method in tensor_methods() or method[0].isupper() or getattr(owner, "id", "") in ("self", "torch")
     return 0
@@ -199,6 +202,6 @@ def _names_gpu(node: ast.AST) -> bool:
 
 def _asked_with_gpu(m: Machine) -> set[str]:
     """The names in the script's expressions such as `args.gpu and torch.cuda.is_available()`."""
-    nodes = ast.walk(m.script.tree) if m.script and "cuda" in m.script.text else ()
-    tests = [node for node in nodes if type(node) is ast.BoolOp and any(map(_names_gpu, ast.walk(node)))]
+    nodes = walk(m.script.tree) if m.script and "cuda" in m.script.text else ()
+    tests = [node for node in nodes if type(node) is ast.BoolOp and any(map(_names_gpu, walk(node)))]
     return {name for test in tests for name in _names_in(test)}

@@ -9,6 +9,7 @@ from functools import cache
 from typing import Final
 
 from typednn._check.machine import Machine
+from typednn._check.project.nodes import walk
 from typednn._check.report.mismatches import Labels, suspect
 from typednn._check.values.hidden import Hidden
 from typednn._check.values.objects import CONSTANTS, Keywords, Opaque, Seq, Tensor, samples
@@ -104,7 +105,7 @@ def _note_choice_of_gpu(m: Machine, name: str, given: Sequence[object]) -> None:
     elif any(type(x) is Opaque and (x.kind == "int" or x.prefix.startswith("cuda")) for x in given):
         m.gpu_choice.by_rank = m.place
     elif any(x == "cuda:0" or (type(x) is int and x == 0) for x in given):
-        names = {getattr(part, "attr", getattr(part, "id", "")) for each in written for part in ast.walk(each)}
+        names = {getattr(part, "attr", getattr(part, "id", "")) for each in written for part in walk(each)}
         m.gpu_choice.options |= names & m.options.keys()
 
 
