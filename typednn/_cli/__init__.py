@@ -7,7 +7,9 @@ import os
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from importlib.util import find_spec
+from typing import Any
 
 from typednn._cli.settings import Refused
 
@@ -73,7 +75,7 @@ def _exit_at_once(status: int) -> None:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("typednn", description="Finds device, shape and dtype mistakes in torch code.")
+    parser = _Parser("typednn", description="Finds device, shape and dtype mistakes in torch code.")
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
@@ -126,6 +128,12 @@ def _parser() -> argparse.ArgumentParser:
     lsp = commands.add_parser("lsp", help=about, description=about)
     lsp.add_argument("--stdio", action="store_true", help=argparse.SUPPRESS)  # Some editors add it unasked.
     return parser
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, prog: str, **settings: Any) -> None:
+        # To find the terminal's width, argparse would import `shutil` and its three compressors at every start.
+        super().__init__(prog, formatter_class=partial(argparse.HelpFormatter, width=79), **settings)
 
 
 class _Version(argparse.Action):

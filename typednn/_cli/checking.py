@@ -24,6 +24,8 @@ _MOST_WORKERS: Final = 8
 # A process is worth starting for so many files, or for one of this size.
 _TASKS_PER_WORKER: Final = 6
 _BYTES_PER_WORKER: Final = 4_000
+# In a project up to this size, every worker comes to read most files.
+_MOST_BYTES_IN_COMMON: Final = 500_000
 
 
 @dataclass
@@ -70,20 +72,24 @@ class Runner:
         self._cleanup.close()
 
     def _performed(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Done]]:
+        if self._in_parallel and not self._elsewhere and len(tasks) > 1:
+            self._start_workers([task.path for task in tasks])
+        if self._elsewhere and tasks[0].reached is None:
+            # A long script that starts last keeps all the others waiting. Libraries share more in their own order.
+            tasks = sorted(tasks, key=lambda task: _size(task.path), reverse=True)
+        yield from self._elsewhere(tasks) if self._elsewhere else ((task, self._here(task)) for task in tasks)
+
+    def _start_workers(self, files: Sequence[Path]) -> None:
+        """If they will pay."""
         processors = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        sizes = {task: _size(task.path) for task in tasks}
-        worth = max(len(tasks) // _TASKS_PER_WORKER, sum(size > _BYTES_PER_WORKER for size in sizes.values()))
-        count = min(processors, _MOST_WORKERS, worth)
-        if self._in_parallel and count > 1 and not self._elsewhere:
+        sizes = list(map(_size, files))
+        worth = max(len(files) // _TASKS_PER_WORKER, sum(size > _BYTES_PER_WORKER for size in sizes))
+        if (count := min(processors, _MOST_WORKERS, worth)) > 1:
             from typednn._cli.workers import Workers
 
             workers = self._cleanup.enter_context(closing(Workers()))
-            workers.start(count, self._project.disk.overlays)
+            workers.start(count, self._project, files if sum(sizes) <= _MOST_BYTES_IN_COMMON else ())
             self._elsewhere = workers.perform
-        if self._elsewhere and tasks and tasks[0].reached is None:
-            # A long script that starts last keeps all the others waiting. Libraries share more in their own order.
-            tasks = sorted(tasks, key=sizes.__getitem__, reverse=True)
-        yield from self._elsewhere(tasks) if self._elsewhere else ((task, self._here(task)) for task in tasks)
 
 
 def _size(path: Path) -> int:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import gc
 import multiprocessing
 import os
+import re
 import signal
 import sys
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from importlib import import_module
 from multiprocessing.connection import Connection, wait
@@ -26,14 +27,14 @@ class Workers:
     def __init__(self) -> None:
         self._processes: dict[Connection, BaseProcess] = {}
 
-    def start(self, count: int, overlays: Mapping[Path, str]) -> None:
+    def start(self, count: int, project: Project, files: Iterable[Path]) -> None:
+        """The workers are likely to read all of `files`."""
         can_fork = sys.platform == "linux" and threading.active_count() == 1
         context: Any = multiprocessing.get_context("fork" if can_fork else "spawn")
         if can_fork:
-            # Once, and not by each copy.
-            import_module("typednn._check.search.analysis")
-            import_module("typednn._rules.table").all_ops()
+            _prepare(project.afresh(), files)
         else:
+            project = Project(overlays=project.disk.overlays)
             # A new Python would look for its own modules in the current folder first, and so run the user's.
             os.environ["PYTHONSAFEPATH"] = "1"
         # Ctrl-C reaches the workers too. They start deaf to it, and are ended from here.
@@ -41,7 +42,7 @@ class Workers:
         try:
             for _ in range(count):
                 ours, theirs = context.Pipe()
-                process = context.Process(target=_serve, args=(theirs, overlays, gc.get_threshold()), daemon=True)
+                process = context.Process(target=_serve, args=(theirs, project, gc.get_threshold()), daemon=True)
                 process.start()
                 theirs.close()
                 self._processes[ours] = process
@@ -82,10 +83,23 @@ class Workers:
             worker.close()
 
 
-def _serve(parent: Connection, overlays: Mapping[Path, str], thresholds: tuple[int, int, int]) -> None:
+def _prepare(project: Project, files: Iterable[Path]) -> None:
+    """Does once what each copy of this process would do."""
+    from typednn._check.libraries import index
+    from typednn._rules.table import all_ops
+
+    import_module("typednn._check.search.analysis")
+    all_ops()
+    text = "".join(source.text for source in map(project.load, files) if source)
+    for file in {index.file_for(name) for name in re.findall(r"(?m)^(?:import|from) ([\w.]+)", text)}:
+        if file:
+            index.source_of(file)
+
+
+def _serve(parent: Connection, project: Project, thresholds: tuple[int, int, int]) -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
     gc.set_threshold(*thresholds)
-    perform = Performer(Project(overlays=overlays))
+    perform = Performer(project.afresh())
     with suppress(EOFError, ConnectionError):
         while True:
             parent.send(perform(parent.recv()))
