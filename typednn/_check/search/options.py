@@ -9,12 +9,14 @@ from __future__ import annotations
 
 import ast
 import builtins
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
 from typednn._check.configs import samples
+from typednn._check.libraries import index
 from typednn._check.machine import SECOND_PROCESS, Machine, Option, span_of
 from typednn._check.project.nodes import walk
 from typednn._check.project.sources import Source
@@ -24,6 +26,8 @@ from typednn._check.search.exploration import explore
 from typednn._check.search.following import Entry
 from typednn._check.search.limits import MAX_OPTIONS_TRIED
 from typednn._check.values.objects import Opaque
+from typednn._rules import table
+from typednn._rules.layers import find_layer
 from typednn._rules.structs import replace
 
 # What it is worth to reach code that names a GPU, where none has been used yet.
@@ -32,6 +36,7 @@ _EARLY_RETURN = 5
 _STARTING = frozenset({"torch.distributed.init_process_group", "torch.multiprocessing.spawn"})
 # What is loaded is often left on the wrong device.
 _RESUMING = 10
+_DEFINITION = re.compile(r"(?:def|class) (\w+)|\.(\w+) = ")
 
 
 def try_options(m: Machine, entry: Entry, steps: int) -> None:
@@ -120,12 +125,13 @@ def _untried(m: Machine, tried: set[tuple[str, int]], files: Collection[str]) ->
     worth: Counter[str] = Counter()
     arms: dict[str, set[ast.AST]] = defaultdict(set)
     wants_gpu, named, meanings = not _has_gpu(m), set[tuple[str, object]](), _meanings(m)
+    sources = [source for source in (m.script, *m.modules) if source and source not in m.models]
     for test, sides in m.sides.items():
         names = {meanings[name] for name in _names_in(test.test) if name in meanings} if sides != (True, True) else ()
         if names:
             arm = test.orelse if sides[True] else test.body
             nodes = [node for part in (arm if isinstance(arm, list) else [arm]) for node in walk(part)]
-            calls = sum(map(_worth_of, nodes))
+            calls = sum(_worth_of(node, sources) for node in nodes)
             # An arm that returns leaves out the rest of its function.
             calls += _EARLY_RETURN * (sides[True] and type(test) is ast.If and type(test.body[-1]) is ast.Return)
             for name in sorted(names):
@@ -179,7 +185,7 @@ def _names_in(test: ast.expr) -> set[str]:
     return {node.attr if type(node) is ast.Attribute else getattr(node, "id", "") for node in walk(test)}
 
 
-def _worth_of(node: ast.AST) -> int:
+def _worth_of(node: ast.AST, sources: Collection[Source]) -> int:
     """A call counts if it may do tensor work."""
     if type(node) is not ast.Call:
         return 0
@@ -188,11 +194,22 @@ def _worth_of(node: ast.AST) -> int:
             return not hasattr(builtins, name)
         case ast.Attribute(attr="load_state_dict"):
             return _RESUMING
-        case ast.Attribute(ast.Name("torch"), method) if method.startswith(("save", "manual_seed", "set_")):
-            return 0
-        case ast.Attribute(owner, method):
-            return method in tensor_methods() or method[0].isupper() or getattr(owner, "id", "") in ("self", "torch")
+        case ast.Attribute(attr=method):
+            return _is_torchs(method) or any(method in _defined_in(source) for source in sources)
     return 0
+
+
+@lru_cache(maxsize=1024)
+def _is_torchs(name: str) -> bool:
+    """Whether an op, a layer or a class of a library that is followed has this name."""
+    is_op = name in tensor_methods() or any(f"{home}.{name}" in table.all_ops() for home in ("torch", "F"))
+    is_class = any(f"\nclass {name}{end}" in text for text in index.texts().values() for end in "(:")
+    return is_op or is_class or find_layer(f"torch.nn.{name}") is not None
+
+
+@lru_cache(maxsize=256)
+def _defined_in(source: Source) -> frozenset[str]:
+    return frozenset(name for names in _DEFINITION.findall(source.text) for name in names)
 
 
 def _names_gpu(node: ast.AST) -> bool:

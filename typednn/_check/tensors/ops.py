@@ -396,6 +396,10 @@ def _is_array(value: object) -> bool:
 def in_place(m: Machine, target: object, operator: str, other: object) -> object:
     if type(target) is ArrayValue and target.shape not in ((), ANY_SHAPE):
         return target
+    if type(target) is ArrayValue and target.shape == ANY_SHAPE:
+        # An array keeps its element type, and a scalar gets that of the result.
+        result = call_method(m, target, f"__{operator}__", (other,), {})
+        return ArrayValue() if type(result) is ArrayValue and result.dtype != target.dtype else result
     if type(target) is not Tensor or _is_array(other):
         # Python falls back on the plain operator.
         return call_method(m, target, f"__{operator}__", (other,), {})
