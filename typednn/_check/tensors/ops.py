@@ -68,6 +68,7 @@ _IDLE: Final = frozenset(
 _MAY_BE_IDLE: Final = re.compile(
     r"contiguous|flatten|atleast_\dd|\w*dropout\w*|asarray|(resolve_)?conj|real|pin_memory"
 )
+_PICKING: Final = frozenset({"Tensor.__getitem__", "Tensor.squeeze", "torch.squeeze"})
 _JOINS: Final = frozenset({"torch.cat", "torch.stack", "torch.concat"})
 _SELECTING: Final = frozenset(f"{home}.{name}" for home in ("torch", "Tensor") for name in ("nonzero", "masked_select"))
 _GATHERS: Final = frozenset({"torch.gather", "Tensor.gather"})
@@ -294,12 +295,23 @@ def call_op(m: Machine, name: str, arguments: Sequence[object], keywords: Keywor
             value.has_axes = True
         else:
             value.has_axes = any(x.has_axes for x in operands) and _keeps_an_axis(m, rule, arguments, keywords)
+            if name in _PICKING and operands:
+                has_second = "squeeze" in name and any(type(x) is int and x not in (0, -1) for x in arguments)
+                value.has_axes &= has_second or _is_sliced(operands[0], [*arguments[1:], *keywords.values()])
     return value
 
 
 @cache
 def _may_be_idle(name: str) -> bool:
     return name in _IDLE or _MAY_BE_IDLE.fullmatch(name.rpartition(".")[2]) is not None
+
+
+def _is_sliced(x: Tensor, given: Sequence[object]) -> bool:
+    """Whether an axis is left by an index or a `squeeze` whose result the rules cannot tell."""
+    parts = [part for each in given for part in (each if type(each) is tuple else (each,))]
+    if any(type(part) in (slice, Seq) or part is None or (type(part) is Tensor and part.has_axes) for part in parts):
+        return True
+    return bool(parts) and sum(type(size) is not Run for size in x.value.shape) > len(parts)
 
 
 def _keeps_an_axis(m: Machine, rule: Rule, arguments: Sequence[object], keywords: Keywords) -> bool:
