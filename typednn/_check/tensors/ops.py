@@ -68,7 +68,27 @@ _IDLE: Final = frozenset(
 _MAY_BE_IDLE: Final = re.compile(
     r"contiguous|flatten|atleast_\dd|\w*dropout\w*|asarray|(resolve_)?conj|real|pin_memory"
 )
-_PICKING: Final = frozenset({"Tensor.__getitem__", "Tensor.squeeze", "torch.squeeze"})
+_DROPPING_AXES: Final = frozenset(
+    [
+        "__getitem__",
+        "squeeze",
+        "select",
+        "sum",
+        "mean",
+        "prod",
+        "amax",
+        "amin",
+        "argmax",
+        "argmin",
+        "norm",
+        "logsumexp",
+        "any",
+        "all",
+        "std",
+        "var",
+    ]
+)
+_MAY_GIVE_SCALAR: Final = ("_loss", "_entropy", "_similarity", ".einsum", ".new_tensor", ".det")
 _JOINS: Final = frozenset({"torch.cat", "torch.stack", "torch.concat"})
 _SELECTING: Final = frozenset(f"{home}.{name}" for home in ("torch", "Tensor") for name in ("nonzero", "masked_select"))
 _GATHERS: Final = frozenset({"torch.gather", "Tensor.gather"})
@@ -295,8 +315,10 @@ def call_op(m: Machine, name: str, arguments: Sequence[object], keywords: Keywor
             value.has_axes = True
         else:
             value.has_axes = any(x.has_axes for x in operands) and _keeps_an_axis(m, rule, arguments, keywords)
-            if name in _PICKING and operands:
-                has_second = "squeeze" in name and any(type(x) is int and x not in (0, -1) for x in arguments)
+            if name.endswith(_MAY_GIVE_SCALAR):
+                value.has_axes = False
+            elif name.rpartition(".")[2] in _DROPPING_AXES and operands:
+                has_second = "getitem" not in name and any(type(x) is int and x not in (0, -1) for x in arguments)
                 value.has_axes &= has_second or _is_sliced(operands[0], [*arguments[1:], *keywords.values()])
     return value
 
@@ -307,9 +329,12 @@ def _may_be_idle(name: str) -> bool:
 
 
 def _is_sliced(x: Tensor, given: Sequence[object]) -> bool:
-    """Whether an axis is left by an index or a `squeeze` whose result the rules cannot tell."""
+    """Whether an axis is left by an index or a reduction whose result the rules cannot tell."""
     parts = [part for each in given for part in (each if type(each) is tuple else (each,))]
-    if any(type(part) in (slice, Seq) or part is None or (type(part) is Tensor and part.has_axes) for part in parts):
+    if any(
+        type(part) in (slice, Seq) or part is None or part is True or (type(part) is Tensor and part.has_axes)
+        for part in parts
+    ):
         return True
     return bool(parts) and sum(type(size) is not Run for size in x.value.shape) > len(parts)
 
