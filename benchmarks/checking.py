@@ -16,6 +16,12 @@ from benchmarks.twins import example_source, plain_source
 
 # In plain torch a layer call gives Any and `backward` is untyped, which strict mode would refuse.
 _SETTINGS = "[mypy]\nstrict = True\nallow_redefinition = True\ndisable_error_code = no-any-return, no-untyped-call\n"
+# A quick run reads little of torch, and starts the daemons from the cache to spare them a second reading.
+_QUICK_SETTINGS = f"""cache_fine_grained = True
+follow_imports = skip
+[mypy-numpy.*,torch.*,typednn.*]
+follow_imports = normal
+{LESS_OF_TORCH}"""
 
 _TIMED_IMPORTS = """
 from time import perf_counter as now
@@ -77,8 +83,7 @@ class _Project:
 
 
 def mypy(bench: Bench) -> Iterator[Row]:
-    # A quick run starts the daemons from the cache, to spare them a second reading of torch.
-    more = bench.pick("", f"cache_fine_grained = True\n{LESS_OF_TORCH}")
+    more = bench.pick("", _QUICK_SETTINGS)
     with ExitStack() as stack:
         folders = [Path(stack.enter_context(tempfile.TemporaryDirectory())) for _ in range(2)]
         ours = _Project(folders[0], str, f"{_SETTINGS}plugins = typednn.mypy\n{more}")

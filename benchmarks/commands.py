@@ -12,6 +12,7 @@ CACHED_CHECK: Final = (sys.executable, "-m", "typednn", "check")
 CHECK: Final = (*CACHED_CHECK, "--no-cache")
 COLD_MYPY: Final = (sys.executable, "-m", "mypy", "--config-file=", f"--cache-dir={os.devnull}", "--check-untyped-defs")
 # Settings that take two thirds off mypy's reading of torch, for runs that must start cold but measure nothing.
+# dmypy reads those modules all the same, and far more slowly, unless it follows no imports by default.
 LESS_OF_TORCH: Final = """
 [mypy-sympy.*,torchgen.*,torch._decomp.*,torch._dynamo.*,torch._export.*,torch._functorch.*,torch._inductor.*]
 follow_imports = skip

@@ -110,7 +110,7 @@ def daemon(project):
         command = [sys.executable, "-m", "mypy.dmypy", *arguments]
         return subprocess.run(command, cwd=project, capture_output=True, text=True).stdout
 
-    dmypy("start", "--timeout", "300", "--", "--config-file", "mypy.ini")
+    dmypy("start", "--timeout", "300", "--", "--config-file", CONFIG)
     try:
         yield dmypy
     finally:
