@@ -375,3 +375,33 @@ def test_sizes_are_tied_only_if_both_arms_of_a_flag_tie_them(port, otherwise, na
     """
     axes = re.findall(r"\b[xy]: Float\[D, (\w+), (\w+)\]", port(code)[0][-1])
     assert len(axes) == 2 and len({*axes[0], *axes[1]}) == names
+
+
+def test_a_mask_that_broadcasts_costs_no_shapes_and_may_be_whole(port):
+    lines, _ = port("""
+        class Attend(nn.Module):
+            def __init__(self, width, heads):
+                super().__init__()
+                self.scores = nn.Linear(width, heads)
+
+            def forward(self, x, mask, bias):
+                each = self.scores(x).transpose(1, 2)
+                return (each[..., None] * each[:, :, None] + bias).masked_fill(mask, 0)
+
+        Attend(8, 4)(torch.ones(2, 5, 8), torch.zeros(2, 1, 1, 5, dtype=torch.bool), torch.ones(1, 4, 5, 5))
+    """)
+    assert lines[-1] == (
+        "def forward(self, x: Float[D, B, T, Width], mask: Bool[D, B, Any, Any, T], bias: Float[D, Any, Heads, T, T])"
+        " -> Float[D, B, Heads, T, T]:"
+    )
+
+
+def test_a_parameter_of_forward_that_is_not_known_is_listed(port):
+    _, said = port("""
+        class Net(nn.Module):
+            def forward(self, x, extra, steps):
+                return x + 1
+
+        Net()(torch.ones(2), torch.get_autocast_dtype("cpu").itemsize.real, 3)
+    """)
+    assert "not known for forward: `extra`\n" in said

@@ -80,7 +80,9 @@ class Equations:
         self._symbols: dict[Origin, Formula] = {}
         self._given: dict[Origin, object] = {}
         self._solved: dict[Symbol, Size] = {}
-        self._compared: list[tuple[Size, Size, Flags]] = []
+        self._compared: dict[tuple[Size, Size, Flags], None] = {}
+        # The axes that were 1 in the program, and have met another size.
+        self._stretched: set[Symbol] = set()
 
     def size(self, origin: Origin, given: object) -> Size:
         """The symbol for a size that the caller has `given`."""
@@ -110,9 +112,12 @@ class Equations:
         if left in (0, 1) or right in (0, 1):
             if first != second or any(map(_is_first_axis, symbols_in(left - right))):
                 return True
+        elif stretched := _stretched(left, right) or _stretched(right, left):
+            self._stretched.add(stretched)
+            return True
         elif first is not None and second is not None and first != second:
             return True
-        self._compared.append((left, right, self._flags()))
+        self._compared[left, right, self._flags()] = None
         return False
 
     def solve(self) -> bool:
@@ -130,21 +135,36 @@ class Equations:
 
     def _demanded(self) -> list[tuple[Size, Size]]:
         """What only one arm of a flag compares does not bind a caller who chooses the other."""
+        gaps = {pair: self.solved(pair[0] - pair[1]) for pair in {each[:2] for each in self._compared}}
         met: dict[Size, set[tuple[object, bool]]] = {}
         for left, right, flags in self._compared:
-            for gap in (left - right, right - left):
-                met.setdefault(self.solved(gap), set()).update(flags)
-        return [
+            for gap in (gaps[left, right], -gaps[left, right]):
+                met.setdefault(gap, set()).update(flags)
+        demanded = (
             (left, right)
-            for left, right, flags in dict.fromkeys(self._compared)
-            if all((test, not answer) in met.get(self.solved(left - right), ()) for test, answer in flags)
-        ]
+            for left, right, flags in self._compared
+            if all((test, not answer) in met[gaps[left, right]] for test, answer in flags)
+        )
+        return list(dict.fromkeys(demanded))
 
     def pin(self, size: Size) -> bool:
         """Sets the axes in it, but for a batch, to the numbers that they had."""
         numbers = _as_numbers([item for item in symbols_in(size) & self._own() if _is_axis(item)])
         self._set(numbers)
         return bool(numbers)
+
+    def pin_stretched(self) -> bool:
+        """Sets to 1 the axes that could not broadcast as symbols, such as a mask's, and the same tensors' other 1s."""
+        free = self._own() - self._solved.keys()
+        stretched = self._stretched & free
+        tensors = {origin_of(item).name for item in stretched}
+        others = _as_numbers([item for item in free if _is_axis(item) and origin_of(item).name in tensors])
+        self._set(dict.fromkeys([*stretched, *(item for item, number in others.items() if number == 1)], 1))
+        return bool(stretched)
+
+    def is_stretched(self, parameter: str) -> bool:
+        pinned = (item for item in self._stretched if self._solved.get(item) == 1)
+        return any(origin_of(item).name.partition(".")[0] == parameter for item in pinned)
 
     def _solutions(self, gap: Formula) -> Iterator[dict[Symbol, Size]]:
         """Values for its axes that may close the gap, the most general first."""
@@ -193,6 +213,15 @@ def _solved_for_one(gap: Size, axes: Sequence[Symbol]) -> Iterator[dict[Symbol, 
         is_trivial = isinstance(value, int) and value <= 1 and value != _number(item) and scale not in (1, -1)
         if not isinstance(value, Unknown) and not is_trivial and evaluate(gap, {item: value}) == 0:
             yield {item: value}
+
+
+def _stretched(size: Size, other: Size) -> Symbol | None:
+    """The size's axis, if it was 1 and the other was not. An unknown batch or width of a layer may well be 1 too."""
+    item, number = lone_symbol(size), number_of(other)
+    if item is None or not _is_axis(item) or _number(item) != 1 or number == 1:
+        return None
+    is_of_tensors = not _is_first_axis(item) and all(map(_is_axis, symbols_in(other)))
+    return item if number is not None or is_of_tensors else None
 
 
 def _is_axis(item: Symbol) -> bool:

@@ -102,6 +102,10 @@ class Plan:
         given = self._observed.given.get(function, {})
         return {name for name, kinds in given.items() if "float" in kinds and kinds <= {"float", "int", "unknown"}}
 
+    def never_known(self, function: Definition) -> set[str]:
+        given, hinted = self._observed.given.get(function, {}), self.functions[function].parameters
+        return {name for name, kinds in given.items() if kinds == {"unknown"} and hinted.get(name) is None}
+
     def _note(self, place: Definition, message: str) -> None:
         self.left_out.append(Notice(*place, message))
 

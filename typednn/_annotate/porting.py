@@ -217,6 +217,10 @@ def _unknown(plan: Plan, highest: Level) -> Iterator[Notice]:
         described["the result"] = signature.result
         shapeless = [name for name, hint in described.items() if any(x.shape is None for x in hints.tensors_in(hint))]
         unknown = [f"the shape of {' and '.join(shapeless)}"] if shapeless and highest is Level.SIZES else []
+        if node.name == "forward":
+            # Elsewhere an unknown parameter is seldom a tensor.
+            bare = [name for name, (x, default) in parameters_of(node).items() if not (x.annotation or default)]
+            unknown += [f"`{name}`" for name in bare[1:] if name in plan.never_known(function)]
         if signature.result is None and returns_a_value(node):
             unknown.append("the result")
         if unknown:

@@ -148,7 +148,8 @@ class Rehearsal:
         for _ in range(_MOST_TRIES):
             self.sketch = Sketch()
             explore(self.m, Entry(self.place, self._follow, budget))
-            if not self.equations.solve() and not self._pins_a_flattened_batch():
+            is_pinned = "shape-mismatch" in self.sketch.faults and self.equations.pin_stretched()
+            if not self.equations.solve() and not is_pinned and not self._pins_a_flattened_batch():
                 return
 
     def note(self, tensor: Tensor) -> None:
@@ -266,6 +267,9 @@ class Rehearsal:
 
         sketch = self.sketch
         sketch.parameters = {name: outside(hint) for name, hint in sketch.parameters.items()}
+        for name in filter(self.equations.is_stretched, sketch.parameters):
+            # Another caller may give the full size where this one gave 1.
+            sketch.parameters[name] = hints.with_sizes(sketch.parameters[name], lambda x: ANY_SIZE if x == 1 else x)
         sketch.constructor = {name: outside(hint) for name, hint in sketch.constructor.items()}
         sketch.results = list(map(outside, sketch.results))
         for size in self._axes_seen:
