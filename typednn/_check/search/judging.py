@@ -168,7 +168,9 @@ def _is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:
         return True  # That branch is for other data, with other sizes all round.
     # Not every option of a library goes with the default sizes, or suits every part that it is handed on to. Nor is
     # every model that a config can name meant for each class that reads configs.
-    is_setting = _picks_by_name(guess) and guess.subject.parent is not None
+    # What is worked out from an argument need not be able to have any class.
+    is_class_test = guess.about.test is not None and guess.about.test[0] == "isinstance"
+    is_setting = (is_class_test or _picks_by_name(guess)) and guess.subject.parent is not None
     return m.script is None and (
         is_setting or suspect.is_building or guess.nested or not guess.about.free or _compares_numbers(guess)
     )
