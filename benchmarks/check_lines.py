@@ -23,7 +23,7 @@ from typing import Final, NamedTuple
 from benchmarks.check_projects import tree_at
 from typednn._check.project.sources import Project
 from typednn._check.report.coverage import Written
-from typednn._check.report.findings import DEVICES, REACHED, SHAPES, Report, Span
+from typednn._check.report.findings import CHECKED, DEVICES, REACHED, SHAPES, Report, Span, position_of
 from typednn._check.search.analysis import analyse
 from typednn._cli.settings import installed_packages
 from typednn._rules.sizes import Unknown
@@ -66,8 +66,9 @@ SUBJECTS: Final = {
         [Lines("basicsr/archs/srresnet_arch.py", 52, 65)],
         [Lines("basicsr/models/sr_model.py", 87, 119)],
     ),
+    # Without this option it takes the layout of its model from a checkpoint.
     "yolov5": Subject(
-        "train.py",
+        "train.py -- --cfg models/yolov5s.yaml",
         [Lines("models/yolo.py", 91, 115), Lines("models/yolo.py", 160, 170)],
         [Lines("train.py", 376, 425)],
     ),
@@ -89,18 +90,22 @@ def _tensor_lines(project: Project, report: Report, file: Path) -> dict[int, int
     source = project.load(file)
     assert source
     reached = {span.line for span in (*report.values, *report.unknowns) if span.path == file}
-    ops = report.ops.get(file, {})
-    known = [(position[0], bits) for position, bits in ops.items() if bits & REACHED]
+    known = {position: bits for position, bits in report.ops.get(file, {}).items() if bits & REACHED}
     for position in Written(source).ops:
         # One that is not followed as an operation has an unknown operand, or is a method of the project's own.
         is_unknown = any(why.part == "value" for why in report.unknowns.get(Span(file, *position), ()))
-        if position not in ops and (is_unknown or position[0] not in reached):
-            known.append((position[0], 0))
+        if is_unknown or position[0] not in reached:
+            known.setdefault(position, 0)
     for node in ast.walk(source.tree):
         if type(node) is ast.Call and (tensors := report.values.get(Span.of(file, node))):
-            known.append((node.lineno, reduce(or_, map(_known_parts, tensors))))
+            given, operands = reduce(or_, map(_known_parts, tensors)), known.get(position_of(node), 0)
+            # A call of the project's own module has no operands, even if its callee is unknown on another path.
+            known[position_of(node)] = given & operands if operands & CHECKED else given
+        elif type(node) is ast.Subscript and position_of(node) in known:
+            # What one path takes for a tensor may be a list of them on another.
+            known[position_of(node)] |= reduce(or_, map(_known_parts, report.values.get(Span.of(file, node), ())), 0)
     lines: dict[int, int] = {}
-    for line, bits in known:
+    for (line, *_), bits in known.items():
         lines[line] = lines.get(line, bits) & bits
     return {line: bits if bits or line in reached else None for line, bits in lines.items()}
 

@@ -282,6 +282,8 @@ class Machine(ABC):
         # (false, true) that have been taken.
         self.options: dict[str, Option] = {}
         self.chosen: dict[str, object] = {}
+        # The other options that hold a number or a word, each with its default.
+        self.plain_options: dict[str, Option] = {}
         self.sides: dict[ast.If | ast.IfExp, tuple[bool, bool]] = {}
         self.gpu_choice = GpuChoice()
         self.witnesses: dict[Span, Witness] = {}

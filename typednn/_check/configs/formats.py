@@ -26,6 +26,7 @@ MAX_VALUES: Final = 10_000
 MAX_DEPTH: Final = 32
 
 _EXPONENT: Final = re.compile(r"[-+]?[0-9][0-9_]*(\.[0-9_]*)?[eE][-+]?[0-9]+$")
+_COMMENT: Final = re.compile(r'("(?:[^"\\\n]|\\.)*"?)|//.*')
 _TAG: Final = "tag:yaml.org,2002:"
 _UNKNOWN: Final = object()
 
@@ -45,6 +46,11 @@ def from_file(m: Machine, path: Path, form: Format) -> object:
 
 def from_text(text: str, form: Format) -> object:
     return _value(_parsed(text, form).data, {})
+
+
+def from_commented_json(text: str) -> object:
+    bare = _COMMENT.sub(r"\1", text) if len(text) <= MAX_CHARACTERS else text
+    return Opaque() if bare == text else from_text(bare, "json")
 
 
 def note(m: Machine, message: str) -> None:

@@ -86,6 +86,13 @@ def parsed(m: Machine, text: object, form: formats.Format) -> object:
     return settings
 
 
+@primitive
+def without_comments(m: Machine, name: str) -> object:
+    """What a JSON file that has `//` comments holds. Unknown for any other."""
+    path = files.readable(m, name)
+    return formats.from_commented_json((path and m.project.read_text(path)) or "")
+
+
 def _worked_out(m: Machine, source: object, *how: object) -> Opaque:
     """An unknown that is seen to come from that one."""
     result = source.derive("any", *how) if type(source) is Opaque else Opaque()

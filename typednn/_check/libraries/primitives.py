@@ -313,6 +313,8 @@ def varied(m: Machine, name: object, flag: object, default: object, others: obje
         values.append("cuda:1")
     if values:
         m.options.setdefault(name, Option(flag, tuple(values), m.place))
+    elif type(default) in (int, str):
+        m.plain_options.setdefault(name, Option(flag, (default,), m.place))
     chosen = m.chosen.get(name, default)
     if type(chosen) is Opaque:
         m.run.path.assume(chosen, Constraint("true", None, True))

@@ -5,12 +5,13 @@
 3. The installed source, if the stand-in says `READS_SOURCE = True`.
 4. Nothing. The name stays an `External`, and calling it is left to the stand-in's `call_other(name, ...)`.
    Without that function, and in Python's own library, the call changes nothing. With `call_other = None`, and in a
-   library that has no stand-in, it may change its arguments.
+   library that has no stand-in, it may change its arguments, unless its name says that it only looks at them.
 """
 
 from __future__ import annotations
 
 import builtins
+import re
 import sys
 from collections.abc import Sequence
 from functools import partial
@@ -33,6 +34,8 @@ from typednn._rules.values import DTYPES
 _PACKAGE: Final = f"{__package__}.stand_ins"
 _PRIMITIVES: Final = (primitives.__name__, "typednn._check.configs.primitives")
 _IDLE: Final = ("numpy.asarray", "numpy.asanyarray", "numpy.ascontiguousarray")
+# By its name, such a function leaves what it is handed as it was, or only fills in its numbers.
+_ONLY_LOOKS: Final = re.compile(r"\.((is|has|count|print|log)_\w+|\w+_info|init(ialize)?_weights)$")
 
 
 def _from_stand_in(m: Machine, file: str, name: str) -> object:
@@ -100,8 +103,11 @@ def call_external(m: Machine, callee: External, arguments: Sequence[object], key
         return ops.call_op(m, rule_name, arguments, keywords)
     file = index.nearest_file(name)
     if file and "call_other" in index.offered_names(file):
-        call_other = _from_stand_in(m, file, "call_other")
-        return MISSING if call_other is None else m.call(call_other, (name, *arguments), keywords)
-    if file or name.partition(".")[0] in sys.stdlib_module_names:
+        if (call_other := _from_stand_in(m, file, "call_other")) is not None:
+            return m.call(call_other, (name, *arguments), keywords)
+        is_harmless = False
+    else:
+        is_harmless = file is not None or name.partition(".")[0] in sys.stdlib_module_names
+    if is_harmless or _ONLY_LOOKS.search(name):
         return m.call(primitives.harmless_call, (name, *arguments), keywords)
     return MISSING

@@ -64,11 +64,36 @@ def try_options(m: Machine, entry: Entry, steps: int) -> None:
         elif len(m.ops) > ops and 2 * spent > steps and isinstance(value, bool | Opaque):
             adding[name] = value
         room -= spent
+    if 2 * steps <= room and (compared := _compared(m)):
+        # Other options may have to change with it, so only a mistake about devices counts.
+        room -= _explore_with(m, entry, {**kept, **compared}, only="device-mismatch")
     if len(adding) > 1 and steps <= room:
         _explore_with(m, entry, {**kept, **adding}, only="device-mismatch")
     if entry.budget.options and (second := _second_gpu(m)):
         _explore_with(m, entry, {**kept, **second}, only="device-mismatch")
     m.chosen = {}
+
+
+def _compared(m: Machine) -> dict[str, object]:
+    """An option as a test such as `args.classes == 1` wants it, for the untaken arm that has most tensor operations."""
+    found: list[tuple[int, str, object]] = []
+    for test, sides in m.sides.items() if m.plain_options else ():
+        match test:
+            case ast.If(ast.Compare(ast.Attribute(attr=name) | ast.Name(name), [ast.Eq()], [ast.Constant(value)])):
+                if not sides[True] and (count := sum(map(_is_operation, (x for y in test.body for x in walk(y))))) > 1:
+                    found.append((count, name, value))
+    meanings = _meanings(m, m.plain_options, m.plain_options) if found else {}
+    for _, name, value in sorted(found, key=lambda each: -each[0]):
+        if (option := m.plain_options.get(meanings.get(name, ""))) and type(option.others[0]) is type(value):
+            m.options[meanings[name]] = option._replace(others=(value,))
+            return {meanings[name]: value}
+    return {}
+
+
+def _is_operation(node: ast.AST) -> bool:
+    if type(node) is not ast.Call or type(node.func) is not ast.Attribute:
+        return False
+    return node.func.attr in tensor_methods()
 
 
 def _second_gpu(m: Machine) -> dict[str, object]:
@@ -124,7 +149,8 @@ def _untried(m: Machine, tried: set[tuple[str, int]], files: Collection[str]) ->
     """The other values of the options that tests name, by the calls in the arms that no path has taken."""
     worth: Counter[str] = Counter()
     arms: dict[str, set[ast.AST]] = defaultdict(set)
-    wants_gpu, named, meanings = not _has_gpu(m), set[tuple[str, object]](), _meanings(m)
+    flags = [name for name, option in m.options.items() if type(option.others[0]) is bool]
+    wants_gpu, named, meanings = not _has_gpu(m), set[tuple[str, object]](), _meanings(m, m.options, flags)
     sources = [source for source in (m.script, *m.modules) if source and source not in m.models]
     for test, sides in m.sides.items():
         names = {meanings[name] for name in _names_in(test.test) if name in meanings} if sides != (True, True) else ()
@@ -151,10 +177,9 @@ def _untried(m: Machine, tried: set[tuple[str, int]], files: Collection[str]) ->
                 yield _Try(value, name, at, arms[name])
 
 
-def _meanings(m: Machine) -> dict[str, str]:
+def _meanings(m: Machine, options: Collection[str], flags: Collection[str]) -> dict[str, str]:
     """The option that each name may stand for. A flag is often handed on under another, as in `Net(deep=args.big)`."""
-    meanings = {name: name for name in m.options}
-    flags = [name for name, option in m.options.items() if type(option.others[0]) is bool]
+    meanings = {name: name for name in options}
     if flags and m.script:
         for code in (m.script.tree, *(node for node, source in m.reached.items() if _names_any(m, source, flags))):
             for new, old in _renamings(code):

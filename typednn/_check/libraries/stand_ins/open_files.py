@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from typednn._check.configs.primitives import fspath, is_readable, parsed, text_of, worked_out
+from typednn._check.configs.primitives import fspath, is_readable, parsed, text_of, without_comments, worked_out
 from typednn._check.libraries.primitives import input_call, is_known, really, surely, unknown
 
 MODULES = ()
@@ -10,6 +10,7 @@ MODULES = ()
 _written: dict[str, bool] = {}
 # The folders that the program has changed to, in order.
 _folders: list[object] = []
+_last_opened: list[str] = []
 _joined = really("posixpath.join", "str")
 
 
@@ -18,6 +19,7 @@ class File:
 
     def __init__(self, name: str) -> None:
         self.name = name
+        _last_opened[:] = [name]
 
     def read(self, *size: object) -> Any:
         return unknown("str") if size else text_of(self.name)
@@ -59,4 +61,8 @@ def loaded(source: Any, form: Any) -> Any:
     """What an open file or a text holds."""
     if surely(source, File):
         return parsed(source.read(), form)
+    if form == "json" and not is_known(source) and _last_opened and (name := _last_opened.pop()).endswith(".json"):
+        # Programs take the comments out of such a file line by line, which is not followed.
+        if is_known(settings := without_comments(name)):
+            return settings
     return parsed(source, form)
