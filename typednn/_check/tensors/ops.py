@@ -209,7 +209,7 @@ def apply(
         return UNKNOWN, operands
     count(m, [*operands, *weights], result, arguments)
     dependence.read_operands(m.run, (*operands, *weights), arguments)
-    if len(operands) == 2 and (operands[0].has_spare_axis or operands[1].has_spare_axis):
+    if len(operands) == 2 and (operands[0].has_spare_axis or operands[1].has_spare_axis or operands[0].is_per_sample):
         slips.check_broadcast(m, operands, result)
     if watched := watched_here(m):
         m.run.watched_passed |= _could_fail(watched.code, [*operands, *weights], [*arguments, *keywords.values()])
@@ -248,8 +248,8 @@ def wrapped(m: Machine, result: object, operands: Sequence[Tensor], factory: str
     else:
         cause = Cause(m.place, factory, names=tuple(islice(m.frame.scope.names.items(), 64)) if factory else ())
     value = from_rule(m, result, cause)
-    if type(value) is Tensor and operands and operands[0].has_spare_axis:
-        value.has_spare_axis = first.shape == operands[0].value.shape
+    if type(value) is Tensor and operands and (operands[0].has_spare_axis or operands[0].is_per_sample):
+        slips.pass_on(operands[0], value)
     return value
 
 
@@ -308,6 +308,7 @@ def call_op(m: Machine, name: str, arguments: Sequence[object], keywords: Keywor
     if type(value) is Tensor and operands and slips.is_column(value):
         # One that is reshaped to a column, or summed to one, has that axis on purpose.
         value.has_spare_axis = name in _GATHERS or (value.has_spare_axis and name not in _RESHAPES)
+        value.is_per_sample |= "keepdim" in keywords
     if type(value) is Tensor and not value.has_axes and value.value.shape == ANY_SHAPE:
         if is_factory and not operands:
             value.has_axes = not any(form.signature.startswith("data") for form in table.all_ops().get(name, ()))

@@ -48,9 +48,22 @@ def is_column(value: object) -> bool:
     return type(value) is Tensor and len(shape := value.value.shape) == 2 and shape[1] == 1 and has_rank(shape)
 
 
+def pass_on(operand: Tensor, result: Tensor) -> None:
+    before, after = operand.value.shape, result.value.shape
+    if after == before:
+        result.has_spare_axis, result.is_per_sample = operand.has_spare_axis, operand.is_per_sample
+    else:
+        result.is_per_sample = operand.has_spare_axis and after == before[:1]
+
+
 def check_broadcast(m: Machine, operands: Sequence[Tensor], result: object) -> None:
-    """A column whose last axis a layer or `gather` has left meets a vector of its length."""
-    column, vector = operands if operands[0].has_spare_axis else reversed(operands)
+    """A column whose last axis a layer or `gather` has left meets a vector of its length.
+
+    One that `keepdim` has left counts too, if the program has taken that axis from the vector.
+    """
+    column, vector = operands if is_column(operands[0]) else reversed(operands)
+    if not column.has_spare_axis and not (column.is_per_sample and vector.is_per_sample):
+        return
     if type(result) is not TensorValue or not is_column(column) or len(vector.value.shape) != 1:
         return
     length, other = column.value.shape[0], vector.value.shape[0]

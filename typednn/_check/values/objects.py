@@ -242,6 +242,8 @@ class Tensor:
     has_axes: bool = False
     # Whether it is a column whose last axis nobody asked for, as that of a `Linear(n, 1)`.
     has_spare_axis: bool = False
+    # Whether it has one number for each sample: a column that `keepdim` left, or a spare one that was flattened.
+    is_per_sample: bool = False
     # Whether it was surely computed from weights while gradients were recorded.
     has_graph: bool = False
     # A number that all its values are known to be below.

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from typednn._check.libraries.primitives import (
+    as_tensor,
     harmless_call,
     installed_builder,
     is_known,
@@ -14,7 +15,7 @@ from typednn._check.libraries.primitives import (
     unknown,
     unreadable_call,
 )
-from typednn._check.libraries.stand_ins import frameworks
+from typednn._check.libraries.stand_ins import PIL, frameworks
 from typednn._check.libraries.stand_ins.torch_nn import _ntuple
 from typednn._check.libraries.stand_ins.torch_nn_utils import trunc_normal_ as trunc_normal_
 from typednn._check.libraries.stand_ins.torchvision_models import Pretrained, unread_model
@@ -26,11 +27,13 @@ _registered: dict[str, Any] = {}
 # These change what is built, or only say where its weights come from.
 _REBUILDING = ("features_only", "pruned", "pretrained_cfg", "pretrained_cfg_overlay")
 _LOADING = ("checkpoint_path", "cache_dir", "scriptable", "exportable", "no_jit")
+# With these a transform may give something other than one picture of floats.
+_OTHER_PICTURES = ("use_prefetcher", "separate", "tf_preprocessing", "normalize", "naflex", "patchify")
 
 
 def call_other(name: str, /, *arguments: object, **keywords: object) -> Any:
     """Its helpers for training leave a model where it is."""
-    if name.startswith(("timm.optim.", "timm.scheduler.", "timm.data.")):
+    if name.startswith(("timm.optim.", "timm.scheduler.", "timm.data.", "timm.utils.", "timm.loss.")):
         return harmless_call(name, *arguments, **keywords)
     return unreadable_call(*arguments, **keywords)
 
@@ -125,3 +128,48 @@ def build_model_with_cfg(
     model = model_cls(**settings) if surely(model_cfg, None) else model_cls(cfg=model_cfg, **settings)
     model.default_cfg = model.pretrained_cfg = frameworks.Attributes(config)
     return model
+
+
+class SoftTargetCrossEntropy(torch.nn.Module):
+    def forward(self, x: Any, target: Any) -> Any:
+        return (as_tensor(x) * as_tensor(target)).sum(-1).mean()
+
+
+class LabelSmoothingCrossEntropy(torch.nn.Module):
+    def __init__(self, smoothing: object = 0.1) -> None:
+        super().__init__()
+
+    def forward(self, x: Any, target: Any) -> Any:
+        return as_tensor(x).gather(-1, target.unsqueeze(1)).mean()
+
+
+class Mixup:
+    def __init__(self, *others: object, **settings: Any) -> None:
+        self.num_classes = settings.get("num_classes", unknown("int"))
+
+    def __call__(self, x: Any, target: Any) -> Any:
+        """Older releases made the mixed labels on the GPU, wherever the given ones were."""
+        is_on_gpu = surely(target, torch.Tensor) and is_known(target.is_cuda) and target.is_cuda
+        rows = len(target) if is_on_gpu else unknown("int")
+        return x, target.new_empty(rows, self.num_classes, dtype=torch.float32) if is_on_gpu else unknown()
+
+
+def create_transform(input_size: Any = 224, *others: object, **settings: Any) -> Any:
+    if others or not is_known(settings) or any(name in settings for name in _OTHER_PICTURES):
+        return unknown()
+    return _Transform((input_size, input_size) if surely(input_size, int) else input_size[-2:])
+
+
+class _Transform:
+    def __init__(self, sides: Any) -> None:
+        self._sides = sides
+
+    def __getattr__(self, name: str) -> Any:
+        # Its steps may be replaced.
+        self._sides = None
+        return unknown()
+
+    def __call__(self, image: Any) -> Any:
+        if surely(self._sides, None) or not surely(image, PIL.Image):
+            return unknown()
+        return torch.empty(image._channels, self._sides[0], self._sides[1], dtype=torch.float32, device="cpu")

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from typednn._check.libraries.primitives import input_call, is_known, is_users, surely
+from typednn._check.libraries.primitives import input_call, is_known, is_users, many, surely
 from typednn._check.libraries.stand_ins.open_files import loaded
 
 call_other = input_call
@@ -27,4 +27,11 @@ def load(stream: object, Loader: Any = SafeLoader) -> Any:
     return input_call("yaml.load", stream)
 
 
+def load_all(stream: object, Loader: Any = SafeLoader) -> Any:
+    """A file of several documents is unknown."""
+    document = load(stream, Loader)
+    return iter([document] if is_known(document) else many(document))
+
+
 safe_load = full_load = unsafe_load = load
+safe_load_all = load_all
