@@ -52,6 +52,24 @@ class Stack(nn.Module):
     def forward(self, x):
         return self.last(self.head(x) * self.body(x).mean())
 """
+# mypy objects to an override only once it has an annotation.
+OVERRIDING = """\
+import torch
+from torch import nn
+
+
+class Pair(nn.Module):
+    def forward(self, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        return x + y
+
+
+class Single(Pair):
+    def forward(self, x):
+        return x + 1
+
+
+Single()(torch.ones(2, 3))
+"""
 SCRIPT = """\
 import torch
 from layers import Block, Noise, Skip
@@ -81,7 +99,8 @@ def test_a_project_gains_no_error_but_for_its_own_bug(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MYPY_CACHE_DIR", str(CACHE))
     shutil.copy(CONFIG, tmp_path)
-    for name, code in (("layers.py", MODEL), ("use.py", SCRIPT), ("setup.py", ""), ("mypy.py", "open('ran', 'w')")):
+    files = {"layers.py": MODEL, "use.py": SCRIPT, "family.py": OVERRIDING, "mypy.py": "open('ran', 'w')"}
+    for name, code in (files | {"setup.py": ""}).items():
         (tmp_path / name).write_text(code)
     before, said = run(tmp_path, monkeypatch), annotate()
     after, ported = run(tmp_path, monkeypatch), (tmp_path / "layers.py").read_text()
@@ -92,6 +111,8 @@ def test_a_project_gains_no_error_but_for_its_own_bug(tmp_path, monkeypatch):
     assert "width: Dim[Width]) -> None:\n        super().__init__()\n        layers: list[Any] = [" in ported
     assert "self.last: Any = nn.Tanh()" in ported and "layers.py:34: left out: the type of `self.last`" in said
     assert "layers.py:25: a bug that stays visible" in said and not (tmp_path / "ran").exists()
+    assert "def forward(self, x):" in (tmp_path / "family.py").read_text()
+    assert "family.py:11: left out: nothing is written for the function" in said
     assert "Nothing to change" in annotate() and (tmp_path / "layers.py").read_text() == ported
 
     (tmp_path / "mypy.py").unlink()

@@ -89,10 +89,41 @@ def test_the_hook_passes_over_what_is_untracked_or_excluded(project, git):
     assert (done.returncode, errors) == (1, ["a.py"])
 
 
-@pytest.mark.parametrize(("before", "is_fixed"), [("pass", True), ("self.offset = None", False)])
-def test_fix_registers_a_buffer_only_under_a_name_that_is_free(project, typednn, before, is_fixed):
-    built = f"Linear(4, 2)\n        {before}\n        self.offset = torch.ones(2)"
-    model = MODEL.replace("= torch.ones(2)", "= self.offset").replace("Linear(4, 2)", built)
+@pytest.mark.parametrize(
+    ("member", "use", "is_fixed"),
+    [
+        ("self.held = torch.ones(2)", "self.held", True),
+        ("self.held = None\n        self.held = torch.ones(2)", "self.held", False),
+        ("self.held = torch.ones(2, requires_grad=True)", "self.held", False),
+        ("self.held = [torch.nn.Linear(4, 2)]", "self.held[0](x)", True),
+        ("self.held = [torch.nn.Linear(4, 2), torch.relu]", "self.held[0](x)", False),
+    ],
+)
+def test_fix_registers_a_member_only_where_that_is_safe(project, typednn, member, use, is_fixed):
+    model = MODEL.replace("= torch.ones(2)", f"= {use}").replace("Linear(4, 2)", f"Linear(4, 2)\n        {member}")
     folder = project({"model.py": model, "train.py": SCRIPT})
-    typednn("check", "--fix")
-    assert ("register_buffer" in (folder / "model.py").read_text()) == is_fixed
+    assert typednn("check", "--fix").status == (0 if is_fixed else 1)
+    assert ((folder / "model.py").read_text() != model) == is_fixed
+
+
+@pytest.mark.parametrize(
+    ("line", "fixed"),
+    [
+        ("gpu.numpy()", "gpu.cpu().numpy()"),
+        ("net(gpu).detach().numpy()", "net(gpu).detach().cpu().numpy()"),
+        ("cpu[ 0:4 ] + gpu", "cpu[ 0:4 ].to(gpu.device) + gpu"),
+        ("cpu.add_(gpu)", "cpu.add_(gpu.to(cpu.device))"),
+        ("cpu.to(gpu.device)\ngpu + cpu", "cpu = cpu.to(gpu.device)\ngpu + cpu"),
+        # These would raise, run the net twice, or write to a copy.
+        ("gpu + torch.ones(4, pin_memory=True)", None),
+        ("cpu + net(gpu)", None),
+        ("cpu[gpu > 0] = 0", None),
+        ("cpu[gpu > 0] += 1", None),
+    ],
+)
+def test_a_fix_does_what_the_line_was_meant_to(project, typednn, line, fixed):
+    start = "import numpy, torch\nnet, gpu = torch.nn.Linear(4, 4).cuda(), torch.ones(4).cuda()\n"
+    start += "cpu = torch.from_numpy(numpy.ones(4))\n"
+    file = project({"a.py": start + line}) / "a.py"
+    assert typednn("check", "--fix").status == (0 if fixed else 1)
+    assert file.read_text().removeprefix(start) == (fixed or line)

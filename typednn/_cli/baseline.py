@@ -13,7 +13,7 @@ from typing import NamedTuple
 from typednn._check.project.sources import Project
 from typednn._check.report.findings import Finding, Span
 from typednn._cli.checking import Result
-from typednn._cli.saving import replace_file
+from typednn._cli.saving import replace_files
 from typednn._cli.settings import Refused
 
 
@@ -87,4 +87,4 @@ class Baseline:
             for entry in self._known
         )
         text = json.dumps({"findings": [entry._asdict() for entry in sorted(relative)]}, indent=2)
-        replace_file(self._file, f"{text}\n".encode())
+        replace_files({self._file: f"{text}\n".encode()})

@@ -4,12 +4,16 @@ import ast
 import io
 import json
 import re
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Final, NamedTuple
 
 from typednn._check.project.notebooks import places_in_file
 from typednn._check.project.sources import Project, Source
 from typednn._check.report.findings import Finding, Report, Span
+
+# None is a `**mapping`.
+_DECIDING_THE_DEVICE: Final = ("device", "pin_memory", "generator", "out", None)
+_IDLE_CALLS: Final = ("next", "parameters", "buffers", "detach", "t", "view", "squeeze", "unsqueeze", "transpose")
 
 
 class Fix(NamedTuple):
@@ -50,55 +54,94 @@ def _at_origin(finding: Finding, origin: Span, node: ast.expr | ast.stmt, source
     kind, code, _ = finding.remedy or ("", "", "")
     match node:
         case ast.Call() if here == origin and kind == "device":
-            if any(named.arg in ("device", None) for named in node.keywords):
+            if any(named.arg in _DECIDING_THE_DEVICE for named in node.keywords) or _computes(f"x.to({code})"):
                 return
             given = [Span.of(source.path, part) for part in (*node.args, *(named.value for named in node.keywords))]
             end = max(given)[3:] if given else (here.end_line, here.end_column - 1)
             yield Fix(f"Pass device={code}", Span(source.path, *end, *end), f"{', ' if given else ''}device={code}")
+        case ast.Expr(ast.Call(ast.Attribute()) as move) if here == origin and finding.code == "device-mismatch":
+            yield _assigned(move, here)
         case ast.Assign([ast.Attribute(ast.Name(owner), name)], value) if _holds(here, origin):
             text = ast.get_source_segment(source.text, value)
-            if kind == "buffer" and _is_first_binding(node, name, source):
+            # An optimizer would go on training the tensor that a moved buffer was copied from.
+            is_trained = "requires_grad" in str(text) or f".{name}.requires_grad" in source.text
+            # torch refuses a function among the modules.
+            items = value.values if isinstance(value, ast.Dict) else getattr(value, "elts", [])
+            if kind == "buffer" and not is_trained and _is_first_binding(node, name, source):
                 # A buffer that is saved would keep the old checkpoints from loading.
                 call = f'{owner}.register_buffer("{name}", {text}, persistent=False)'
                 yield Fix(f"Register {name} as a buffer", here, call)
-            elif kind in ("ModuleList", "ModuleDict"):
+            elif kind in ("ModuleList", "ModuleDict") and not any(map(_may_be_function, items)):
                 module = "nn" if re.search(r"\(nn\.Module\)", source.text) else "torch.nn"
                 wrapped = f"{module}.{kind}({text})"
                 yield Fix(f"Keep {name} in a {kind}", Span.of(source.path, value), wrapped)
 
 
+def _assigned(move: ast.expr, statement: Span) -> Fix:
+    """For a move whose result is dropped."""
+    while isinstance(move, ast.Call) and isinstance(move.func, ast.Attribute):
+        move = move.func.value
+    target = ast.unparse(move)
+    return Fix(
+        f"Assign it to {target}",
+        statement._replace(end_line=statement.line, end_column=statement.column),
+        f"{target} = ",
+    )
+
+
+def _may_be_function(node: ast.expr) -> bool:
+    return isinstance(node, ast.Lambda | ast.Attribute) and not ast.unparse(node).startswith("self.")
+
+
 def _is_first_binding(assignment: ast.stmt, name: str, source: Source) -> bool:
     """Whether a constructor makes the attribute here. `register_buffer` refuses a name that is taken."""
-    for owner in ast.walk(source.tree):
-        if isinstance(owner, ast.ClassDef):
-            for method in owner.body:
-                if isinstance(method, ast.FunctionDef) and method.name == "__init__" and assignment in ast.walk(method):
-                    earlier = [
-                        node
-                        for node in ast.walk(method)
-                        if isinstance(node, ast.Attribute) and node.lineno < assignment.lineno
-                    ]
-                    in_class = [
-                        node.id
-                        for part in owner.body
-                        if isinstance(part, ast.Assign)
-                        for node in part.targets
-                        if isinstance(node, ast.Name)
-                    ]
-                    return name not in [*(node.attr for node in earlier if isinstance(node.ctx, ast.Store)), *in_class]
+    for owner in (node for node in ast.walk(source.tree) if isinstance(node, ast.ClassDef)):
+        for method in owner.body:
+            if isinstance(method, ast.FunctionDef) and method.name == "__init__" and assignment in ast.walk(method):
+                members = [x for x in ast.walk(method) if isinstance(x, ast.Attribute) and isinstance(x.ctx, ast.Store)]
+                taken = [member.attr for member in members if member.lineno < assignment.lineno]
+                taken += [ast.unparse(x) for part in owner.body if isinstance(part, ast.Assign) for x in part.targets]
+                return name not in taken
     return False
 
 
 def _at_mistake(finding: Finding, mistake: Span, node: ast.expr | ast.stmt, source: Source) -> Iterator[Fix]:
     here = Span.of(source.path, node)
     match node:
-        case ast.Expr(ast.Call(ast.Attribute(ast.Name() | ast.Attribute() as moved))) if here == mistake:
-            if finding.code == "discarded-move":
-                target = ast.unparse(moved)
-                yield Fix(f"Assign it to {target}", Span(source.path, *here[1:3], *here[1:3]), f"{target} = ")
-        case ast.Name() | ast.Attribute() if _holds(mistake, here):
+        case ast.Expr(ast.Call() as move) if here == mistake and finding.code == "discarded-move":
+            yield _assigned(move, here)
+        case ast.Name() | ast.Attribute() | ast.Subscript() | ast.Call() if _holds(mistake, here):
             if (remedy := finding.remedy) and remedy.kind == "replace" and remedy.source == ast.unparse(node):
-                yield Fix(f"Use {remedy.code}", here, remedy.code)
+                parents = {child: each for each in ast.walk(source.tree) for child in ast.iter_child_nodes(each)}
+                added = remedy.code.removeprefix(remedy.source)
+                if getattr(parents[node], "attr", "") == "numpy":  # The advice spells out that call too.
+                    added = added.removesuffix(".numpy()")
+                if not _computes(f"x{added}") and not _is_written_to(node, parents):
+                    yield Fix(f"Use {remedy.code}", Span(source.path, *here[3:], *here[3:]), added)
+
+
+def _is_written_to(node: ast.AST, parents: Mapping[ast.AST, ast.AST]) -> bool:
+    """Itself or through a view. A moved or cast copy would then take the write in its place."""
+    match parents[node]:
+        case ast.Attribute(attr=method) if method.endswith("_"):
+            return True
+        case ast.Attribute(value) | ast.Subscript(value) | ast.Call(value) if value is node:
+            return _is_written_to(parents[node], parents)
+        case ast.Call(function, [first, *_]) if first is node:
+            return bool(re.fullmatch(r"((torch|nn|F|init)\.)*\w+_", ast.unparse(function)))
+        case ast.keyword("out"):
+            return True
+    return not isinstance(getattr(node, "ctx", ast.Load()), ast.Load)
+
+
+def _computes(code: str) -> bool:
+    """Whether a move would do some of the program's work again, as `x.to(net(y).device)` does."""
+    try:
+        calls = [node for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Call)]
+    except SyntaxError:  # A long operand is abridged in the advice.
+        return True
+    inner = [part for call in calls for given in call.args for part in ast.walk(given) if isinstance(part, ast.Call)]
+    return any(ast.unparse(call.func).rpartition(".")[2] not in _IDLE_CALLS for call in inner)
 
 
 def _holds(outer: Span, inner: Span) -> bool:

@@ -14,7 +14,7 @@ from typednn._check.report.findings import Span
 from typednn._cli.checking import Result
 from typednn._cli.fixes import Fix, applied, is_confirmed, proposals
 from typednn._cli.formats import printable, shown_path
-from typednn._cli.saving import replace_file
+from typednn._cli.saving import replace_files
 from typednn._cli.settings import Refused
 
 if TYPE_CHECKING:
@@ -52,11 +52,9 @@ def fix_files(result: Result, project: Project, checker: Checker) -> tuple[Resul
     for path in contents:
         if path.read_bytes() != originals[path]:
             raise Refused(f"{str(path)!r} changed during the check, so nothing was fixed")
-    for path, content in contents.items():
-        replace_file(path, content)
-        for fix in made:
-            if fix.span.path == path:
-                print(printable(f"{shown_path(path)}:{fix.span.line}: fixed: {fix.title}"), file=sys.stderr)
+    replace_files(contents)
+    for fix in sorted(made, key=lambda fix: fix.span):
+        print(printable(f"{shown_path(fix.span.path)}:{fix.span.line}: fixed: {fix.title}"), file=sys.stderr)
     return result, project
 
 

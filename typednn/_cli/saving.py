@@ -1,4 +1,4 @@
-"""Writes a user's file whole or not at all."""
+"""Writes a user's files whole or not at all."""
 
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -6,10 +6,6 @@ from pathlib import Path
 
 from typednn._cli.settings import Refused
 from typednn._weights.replacing import replacing
-
-
-def replace_file(path: Path, content: bytes) -> None:
-    replace_files({path: content})
 
 
 def replace_files(contents: Mapping[Path, bytes]) -> None:
