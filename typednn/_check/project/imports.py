@@ -36,7 +36,7 @@ def module_named(m: Machine, name: str, importer: Source, level: int = 0) -> obj
     if source and not level and index.replaces(name, source, importer):
         source = None
     # A folder with no code of its own, such as `data` or `wandb`, does not hide an installed package.
-    if source and (level or source.folder != source.path or _holds_code(m, source.path)):
+    if source and (level or source.folder != source.path or _holds_code(m, source.path, not is_librarys)):
         return Imported(source)
     return Opaque() if level else m.external(name)
 
@@ -48,8 +48,11 @@ def added_folders(m: Machine) -> list[Path]:
     return folders
 
 
-def _holds_code(m: Machine, folder: Path) -> bool:
-    return any(name.endswith(".py") for name in m.project.names_in(folder))
+def _holds_code(m: Machine, folder: Path, or_below: bool = False) -> bool:
+    names = m.project.names_in(folder)
+    if any(name.endswith(".py") for name in names):
+        return True
+    return or_below and any(_holds_code(m, folder / name) for name in names[:32] if name.isidentifier())
 
 
 def import_modules(m: Machine, node: ast.Import) -> None:
