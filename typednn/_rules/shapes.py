@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Final
+from typing import Any, Final
 
 from typednn._rules.sizes import (
     ANY_SIZE,
@@ -22,10 +22,11 @@ _MOST_AXES: Final = 64
 
 def split_at_run(shape: Shape) -> tuple[tuple[Size, ...], Run | None, tuple[Size, ...]]:
     """The sizes before the run, the run, and the sizes after it."""
-    for position, size in enumerate(shape):
-        if isinstance(size, Run):
-            return fixed(shape[:position]), size, fixed(shape[position + 1 :])
-    return fixed(shape), None, ()
+    sizes: Any = shape
+    if Run not in (kinds := list(map(type, shape))):
+        return sizes, None, ()
+    position = kinds.index(Run)
+    return sizes[:position], sizes[position], fixed(shape[position + 1 :])
 
 
 def with_rank(shape: Shape, rank: int) -> tuple[Size, ...] | None:

@@ -165,15 +165,17 @@ def names_in(size: Size) -> set[Symbol]:
 
 
 def is_inferred(size: Size) -> bool:
+    if (lone := lone_symbol(size)) is not None:
+        return lone.inferred
     return isinstance(size, Formula) and any(isinstance(f, Symbol) and f.inferred for f in size.factors())
 
 
 def lone_symbol(size: Size) -> Symbol | None:
     """The symbol that is the whole of this size, if there is one."""
-    match size:
-        case Formula((((Symbol() as lone,), 1),)):
-            return lone
-    return None
+    if type(size) is not Formula or len(size.terms) != 1:
+        return None
+    product, coefficient = size.terms[0]
+    return product[0] if coefficient == 1 and len(product) == 1 and type(product[0]) is Symbol else None
 
 
 def symbols_in(size: Size) -> set[Symbol]:
