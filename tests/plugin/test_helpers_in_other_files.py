@@ -38,6 +38,8 @@ def to_new_object(model: Linear[Cpu], other: Linear[Cpu]) -> None:
     runner = further.Runner()
     runner.fit(model)
     runner.look(other)
+def moves_field(holder: further.Holder) -> None:
+    to_gpu(holder.model)
 def to_untyped(model: Linear[Cpu]) -> None:
     launch(model)
 def wraps(model: Linear[Cpu]) -> None:
@@ -46,6 +48,9 @@ def in_a_loop(model: Linear[Cpu], other: Linear[Cpu]) -> None:
     for each in (model, other):
         each.cuda()
 
+def keeps(model: Linear[Cpu]) -> None:
+    further.KEPT.append(model)
+
 class Net(Module[D]):
     def __init__(self, device: D) -> None:
         super().__init__(device)
@@ -53,6 +58,8 @@ class Net(Module[D]):
         self.go()
     def go(self) -> None:
         self.cuda()
+    def forward(self, wanted: str) -> None:
+        self.to(wanted)
     def describe(self) -> None:
         print(self, next(self.parameters()).cuda())
 """
@@ -61,6 +68,14 @@ from typednn import Cpu, Linear
 
 def second_goes(first: Linear[Cpu], second: Linear[Cpu]) -> None:
     second.cuda()
+
+KEPT: list[Linear[Cpu]] = []
+
+class Holder:
+    def __init__(self, model: Linear[Cpu]) -> None:
+        self.model = model
+    def show(self) -> None:
+        print(self.model)
 
 class Runner:
     def fit(self, model: Linear[Cpu]) -> None:
@@ -83,6 +98,11 @@ CALLS = {
     "helpers.wraps(net)": "Any",
     "helpers.in_a_loop(Linear(2, 2), net)": "Any",
     "net = helpers.Net(Cpu()); net.setup()": "Any",
+    "net = helpers.Net(Cpu()); net('cuda')": "Any",
+    "holder = Holder(net); helpers.moves_field(holder)": "Any",
+    "helpers.moves_field(Holder(net))": "Any",
+    "helpers.keeps(net)": "Any",
+    "holder = Holder(net); holder.show()": "Cpu",
     "launch(net)": "Any",
     "engine = launch(); engine.prepare([net])": "Any",
     "helpers.fetch(Linear(2, 2), net)": "Cpu",
@@ -94,7 +114,8 @@ CALLS = {
     "launch(net.weight)": "Cpu",
 }
 IMPORTS = "import moving_helpers as helpers\nfrom typednn import Cpu, Linear\n"
-CALLER = f"{IMPORTS}from further_helpers import Runner\nfrom no_such_package import launch  # type: ignore\n" + "".join(
+CALLER = f"{IMPORTS}from further_helpers import Holder, Runner\nfrom no_such_package import launch  # type: ignore\n"
+CALLER += "".join(
     f"def case{n}() -> None:\n net = Linear(2, 2)\n alias = net\n {call}\n reveal_type(net.device)\n"
     for n, call in enumerate(CALLS)
 )

@@ -42,12 +42,12 @@ from typednn.mypy._features.annotations import Annotations
 from typednn.mypy._features.flow import is_combinator
 from typednn.mypy._flow.syntax import ADDING_LAYERS, PROBE
 from typednn.mypy._site import Call, Hook
-from typednn.mypy._state import RUNNING, Build, build
+from typednn.mypy._state import RUNNING, Build, Steps, build
 from typednn.mypy._types import names
 from typednn.mypy._versions import fingerprint
 
 _UNTOUCHED: Final = stdlib_module_names | {prefix.rstrip(".") for prefix in names.FOREIGN}
-_FEATURES: Final = (devices, iteration, modules, moving, containers, size_reads, stock_containers)
+_FEATURES: Final = (devices, iteration, modules, moving, containers, size_reads, split, stock_containers)
 _FUNCTIONS: Final[dict[str, Hook]] = {name: hook for feature in _FEATURES for name, hook in feature.FUNCTIONS.items()}
 # The first of these to offer a hook for a method gets it.
 _OF_VALUES: Final = (moving, modules, size_reads, iteration, ops)
@@ -100,19 +100,17 @@ def _function_signature_hook(fullname: str) -> Callable[[FunctionSigContext], Fu
 
 
 def _function_hook(fullname: str) -> Callable[[FunctionContext], Type] | None:
-    if fullname == split.CONNECT:
-        return _for_mypy(split.connect)
     hook = _function_result(fullname)
-    hook = handed_over.watched(names.find(fullname), hook and _on_each_path(hook))
+    hook = handed_over.watched(names.find(fullname), hook and _on_each_path(hook), is_local=fullname.isidentifier())
     return _for_mypy(split.guarded(fullname, hook))
 
 
 def _function_result(fullname: str) -> Hook | None:
-    if hook := _FUNCTIONS.get(fullname) or ops.function_hook(fullname):
+    if hook := _FUNCTIONS.get(fullname) or ops.function_hook(fullname) or libraries.function_hook(fullname):
         return hook
     node = names.find(fullname)
-    if hook := libraries.function_hook(fullname) or (isinstance(node, TypeInfo) and stock.function_hook(node)):
-        return hook
+    if isinstance(node, TypeInfo) and (description := stock.description(node)):
+        return partial(stock.construct, description)
     if isinstance(node, TypeInfo) and (layer := names.library_layer(node, "__init__")):
         return partial(combinators.construct if is_combinator(layer) else layers.construct, layer)
     if not signatures.concerns(fullname):
@@ -138,18 +136,19 @@ def _method_signature_hook(fullname: str) -> Callable[[MethodSigContext], Functi
 
 
 def _method_hook(fullname: str) -> Callable[[MethodContext], Type] | None:
+    if fullname == PROBE:
+        return probes.finish
     # mypy has no full name for the method of a type variable, and gives one like "to of Module".
     info, method = _owner(fullname.partition(" of ")[0])
     hook = _method_result(fullname, info, method)
     fills = method in ADDING_LAYERS and not fullname.endswith(("Tensor.__setitem__", "Tensor.__iadd__"))
     if hook and not fills and not fullname.startswith(("builtins.", "collections.")):
         hook = _on_each_path(hook)
-    return _for_mypy(split.guarded(fullname, handed_over.watched(info and info.get_method(method), hook)), method)
+    member = info and info.get("forward" if method == "__call__" and info.has_base(names.TORCH_MODULE) else method)
+    return _for_mypy(split.guarded(fullname, handed_over.watched(member and member.node, hook)), method)
 
 
 def _method_result(fullname: str, info: TypeInfo | None, method: str) -> Hook | None:
-    if fullname == PROBE:
-        return probes.finish
     if fullname in containers.ADDING:
         return containers.add
     if " of " in fullname:
@@ -174,11 +173,11 @@ def _method_result(fullname: str, info: TypeInfo | None, method: str) -> Hook | 
 class TypedNNPlugin(Plugin):
     def __init__(self, options: Options) -> None:
         super().__init__(options)
-        self.annotations = Annotations()
+        self.annotations, self.steps = Annotations(), Steps()
 
     def set_modules(self, modules: dict[str, MypyFile]) -> None:
-        super().set_modules(modules)
-        RUNNING.set(Build(modules))
+        # The daemon calls this at each change, and what was inserted in the other files stays.
+        RUNNING.set(Build(modules, self.steps))
 
     def report_config_data(self, ctx: plugin.ReportConfigContext) -> Any:
         # mypy notices changes to this package's `__init__` only, and stale types would outlive an upgrade.

@@ -1,7 +1,6 @@
 """What an expression tells beyond its type: its value, and how to quote it."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import reduce
 from typing import Final
 
@@ -14,6 +13,7 @@ from mypy.types import Type
 from typednn._rules import values
 from typednn._rules.fixes import Append, Move, Replace
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Formula, Unknown
+from typednn._rules.structs import replace
 from typednn._rules.values import ANY_RUN, Many, Mismatch, TensorValue, named, named_device, shared_value
 from typednn.mypy._flow.lookup import type_of
 from typednn.mypy._flow.sizes import held_size
@@ -47,13 +47,13 @@ def _text(expr: Expression, depth: int = 0) -> str:
         inner = _text(expr.args[0], depth + 1) if whole else "..."
         return f"{_text(expr.callee, depth + 1)}({inner if expr.args else ''})"
     if isinstance(expr, nodes.IndexExpr):
-        simple = isinstance(expr.index, NameExpr | nodes.IntExpr | nodes.StrExpr | nodes.UnaryExpr)
+        simple = isinstance(expr.index, (NameExpr, nodes.IntExpr, nodes.StrExpr, nodes.UnaryExpr))
         return f"{_text(expr.base, depth + 1)}[{_text(expr.index, depth + 1) if simple else '...'}]"
-    if isinstance(expr, nodes.IntExpr | nodes.FloatExpr | nodes.StrExpr):
+    if isinstance(expr, (nodes.IntExpr, nodes.FloatExpr, nodes.StrExpr)):
         return repr(expr.value)
     if isinstance(expr, nodes.UnaryExpr):
         return f"{expr.op}{_text(expr.expr, depth + 1)}"
-    if isinstance(expr, nodes.TupleExpr | nodes.ListExpr) and depth == 0:
+    if isinstance(expr, (nodes.TupleExpr, nodes.ListExpr)) and depth == 0:
         items = ", ".join(_text(item, depth + 1) for item in expr.items)
         return f"({items})" if isinstance(expr, nodes.TupleExpr) else f"[{items}]"
     if isinstance(expr, nodes.OpExpr) and depth == 0:
@@ -148,12 +148,12 @@ def pasteable(mismatch: Mismatch, checker: TypeChecker, node: Context) -> str:
     """A fix is offered as code only if it can be pasted, which a quote with its details left out cannot."""
     fix = mismatch.fix
     # A call is not worth making twice just to ask where its result is.
-    if isinstance(fix, Move | Replace) and ("(" in fix.beside or _LEFT_OUT in fix.beside):
+    if isinstance(fix, (Move, Replace)) and ("(" in fix.beside or _LEFT_OUT in fix.beside):
         spellings = (text for text in _spellings(fix.beside, checker, node) if _LEFT_OUT not in text)
         fix = replace(fix, device=next(spellings, fix.device))
         if _LEFT_OUT in fix.device:
             return mismatch.problem
-    if isinstance(fix, Append | Move) and _LEFT_OUT in str(fix):
+    if isinstance(fix, (Append, Move)) and _LEFT_OUT in str(fix):
         fix = f"add {fix.calls} to it"
     return f"{mismatch.problem}; {fix}" if fix else mismatch.problem
 
@@ -163,7 +163,7 @@ def _spellings(quote: str, checker: TypeChecker, node: Context) -> Iterator[str]
     for whole in get_subexpressions(node) if isinstance(node, Expression) else []:
         if source_text(whole).lstrip("~-+") == quote and (device := home_of(type_of(checker, whole))) is not None:
             for part in get_subexpressions(whole):
-                if isinstance(part, NameExpr | MemberExpr) and home_of(type_of(checker, part)) == device:
+                if isinstance(part, (NameExpr, MemberExpr)) and home_of(type_of(checker, part)) == device:
                     yield f"{source_text(part)}.device"
                 elif read.device_of(type_of(checker, part)) == device:
                     yield source_text(part)

@@ -120,9 +120,8 @@ def supposing(checker: TypeChecker, expr: Expression, typ: Type) -> Iterator[Non
 
 @contextmanager
 def reporting_only(checker: TypeChecker, codes: Collection[ErrorCode]) -> Iterator[None]:
-    with checker.msg.filter_errors(
-        filter_errors=lambda _, error: error.code not in codes, filter_deprecated=True, filter_revealed_type=True
-    ):
+    hidden = {"filter_deprecated": True, "filter_revealed_type": True}
+    with checker.msg.filter_errors(filter_errors=lambda _, error: error.code not in codes, **hidden):
         yield
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from functools import cached_property
 from typing import Final, NamedTuple, TypeVar
 
 from mypy import nodes
@@ -19,11 +18,11 @@ from typednn._rules.sizes import Unknown, known_sizes, limits_reached
 from typednn._rules.values import ANY_RUN, Mismatch
 from typednn.mypy import _internals as internals
 from typednn.mypy._expressions import pasteable, source_text, value_of_expression
-from typednn.mypy._flow.equalities import known_at
-from typednn.mypy._flow.guards import guarded_at
+from typednn.mypy._flow.guards import Guards
 from typednn.mypy._flow.index import index_of
 from typednn.mypy._flow.lookup import method_owner, type_of, uses_typednn
 from typednn.mypy._flow.settings import held_device
+from typednn.mypy._flow.sizes import known_at
 from typednn.mypy._flow.syntax import called_name, receiver_of, written
 from typednn.mypy._state import build
 from typednn.mypy._types import names, read
@@ -32,6 +31,7 @@ from typednn.mypy._types.unify import Given
 from typednn.mypy._types.widening import merged
 
 T = TypeVar("T")
+Values = tuple[list[object], dict[str, object]]
 
 CODES: Final = {
     "device": ErrorCode("device-mismatch", "Check that tensors and layers are on the same device", "typednn"),
@@ -76,7 +76,7 @@ class Site:
                     self.checker.note(f"typednn treats this as unknown: {limits_reached.pop()}", self.node)
             return result
         except Mismatch as first:
-            guarded = guarded_at(self.checker, self.node)
+            guarded = Guards(self.checker, self.node).with_unseen_changes()
             # A branch may be taken just when two sizes are equal.
             guarded.symbols = bool(build().assumed)
             with read.hide_guarded(guarded):
@@ -91,7 +91,7 @@ class Site:
         return None
 
     def _knowing_sizes(self, compute: Callable[[], T]) -> T:
-        if not (equalities := known_at(self.checker, self.node)):
+        if not (equalities := known_at(self.index, self.checker.scope.current_function(), self.node)):
             return compute()
         before = known_sizes.set({equality.symbol: equality.size for equality in equalities})
         try:
@@ -114,7 +114,7 @@ class Site:
 
     def retype(self, expr: Expression, new: Type, *, widening: bool = True) -> None:
         """Gives a variable that was changed in place its new type from here on."""
-        if build().assumed or literal_hash(expr) is None or not isinstance(expr, NameExpr | MemberExpr):
+        if build().assumed or literal_hash(expr) is None or not isinstance(expr, (NameExpr, MemberExpr)):
             return
         # In `model = model.to(device)` the assignment does it, and mypy has already read the old type.
         if any(b.value and self.index.contains(b.value, self.node) for b in self.index.symbol(expr).bindings):
@@ -155,7 +155,7 @@ class Site:
         """Whether a global changes here for all the file's functions: on every path, and before any is called."""
         index = self.index
         statement, bindings = index.statement(self.node), index.symbol(name).bindings
-        is_simple = isinstance(statement, nodes.ExpressionStmt | nodes.AssignmentStmt)
+        is_simple = isinstance(statement, (nodes.ExpressionStmt, nodes.AssignmentStmt))
         if not is_simple or index.parent.get(statement) is not index.tree or not bindings:
             return False
         functions = (function.name for function in index.of_kind(nodes.FuncDef) if index.scope(function) is index.tree)
@@ -201,12 +201,23 @@ class Call(Site):
         # The type that mypy found the method on.
         self.owner: ProperType = ctx.type if isinstance(ctx, MethodContext) else names.ANY
 
-    @cached_property
-    def arguments(self) -> list[Argument]:
-        ctx, assumed = self.ctx, build().assumed
-        columns = zip(ctx.args, ctx.arg_types, ctx.arg_kinds, ctx.arg_names, strict=True)
+        self.arguments = self._arguments()
+        # The expression whose method is being called.
+        self.receiver_expression = self._receiver_expression() if method else None
+        # mypy calls the hook once for each item of a union, but only what the items share is certain.
+        self._kinds = [self.owner]
+        if type(whole := self.type_of(self.receiver_expression)) is UnionType:
+            self._kinds = [option for option in read.union_items(merged(whole)) if type(option) is not NoneType]
+        # Whether the object whose method is being called may be of another class too.
+        self.is_one_of_several = len(self._kinds) != 1
+
+    def _arguments(self) -> list[Argument]:
+        ctx, assumed, by_expression = self.ctx, build().assumed, {}
         # A starred argument is listed under each parameter that it fills.
-        found = list({row[0]: Argument(*row) for group in columns for row in zip(*group, strict=True)}.values())
+        for formal, exprs in enumerate(ctx.args):
+            for row in zip(exprs, ctx.arg_types[formal], ctx.arg_kinds[formal], ctx.arg_names[formal], strict=True):
+                by_expression[row[0]] = Argument(*row)
+        found = list(by_expression.values())
         if len(found) == 1 and isinstance(found[0].expr, nodes.TempNode) and len(operands := self._operands) == 2:
             # A reflected operator is passed only the type of the left operand.
             found = [found[0]._replace(expr=operands[0])]
@@ -246,18 +257,19 @@ class Call(Site):
         passed = self.ctx.args[self.ctx.callee_arg_names.index(name)]
         return next((a for a in self.arguments if a.expr in passed and not a.kind.is_star()), None)
 
-    def value(self, argument: Argument) -> object:
+    def value(self, argument: Argument, is_device: bool = False) -> object:
         value = value_of_expression(self.checker, argument.expr, argument.type)
-        if isinstance(value, Unknown) and self._may_be_device(argument) and self.is_active:
+        if isinstance(value, Unknown) and (is_device or self._may_be_device(argument)) and self.is_active:
             return held_device(self.checker, argument.expr, argument.type) or value
         return value
 
     def _may_be_device(self, argument: Argument) -> bool:
+        """Whether it is where torch's functions and ours take a device."""
         moves = isinstance(self.node, CallExpr) and called_name(self.node) in ("to", "to_device", "device")
         first = moves and argument.kind == nodes.ARG_POS and argument == self.arguments[0]
         return first or argument.name == "device" or argument == self.argument("device")
 
-    def values(self, value_of: Callable[[Argument], object] | None = None) -> tuple[list[object], dict[str, object]]:
+    def values(self, value_of: Callable[[Argument], object] | None = None) -> Values:
         """The positional and keyword arguments, in the form that `Op.bind` takes."""
         positional: list[object] = []
         keywords: dict[str, object] = {}
@@ -291,33 +303,19 @@ class Call(Site):
                 given += [Given(item, f"{argument.given.source}[{i}]") for i, item in enumerate(items)]
         return given
 
-    @cached_property
-    def receiver_expression(self) -> Expression | None:
-        """The expression whose method is being called."""
-        if not self.method:
-            return None
+    def _receiver_expression(self) -> Expression | None:
         if isinstance(self.node, CallExpr):
             return (called_name(self.node) == self.method and receiver_of(self.node)) or self.node.callee
         passed = [argument.expr for argument in self.arguments]
         return next((operand for operand in self._operands if operand not in passed), None)
 
-    @cached_property
-    def _kinds(self) -> list[ProperType]:
-        """mypy calls the hook once for each item of a union, but only what the items share is certain."""
-        whole = self.type_of(self.receiver_expression)
-        options = read.union_items(merged(whole)) if isinstance(whole, UnionType) else [self.owner]
-        return [option for option in options if not isinstance(option, NoneType)]
-
-    @property
-    def is_one_of_several(self) -> bool:
-        """Whether the object whose method is being called may be of another class too."""
-        return len(self._kinds) != 1
-
     @property
     def receiver(self) -> Given:
         text = source_text(self.receiver_expression) if self.receiver_expression else "x"
+        if not self.is_one_of_several:
+            return Given(self._kinds[0], text)
         alike = (kind for kind in self._kinds if names.class_name(kind) == names.class_name(self.owner))
-        return Given(next(alike, self.owner) if self.is_one_of_several else self._kinds[0], text)
+        return Given(next(alike, self.owner), text)
 
 
 Hook = Callable[[Call], Type]

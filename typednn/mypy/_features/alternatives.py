@@ -3,26 +3,26 @@
 One operand at a time is replaced, so a clash is reported only if it holds whatever the other operands are.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
-from itertools import combinations
+from itertools import combinations, permutations
 from typing import Final, NamedTuple
 
 from mypy import nodes
-from mypy.nodes import Expression, NameExpr
+from mypy.nodes import Context, Expression, MemberExpr, NameExpr
 from mypy.plugin import MethodContext
 from mypy.subtypes import is_subtype
 from mypy.types import CallableType, NoneType, ProperType, Type, TypeVarType, get_proper_type
 
+from typednn._rules.structs import replace
 from typednn._rules.values import ANY_SHAPE, CPU, FLOAT32, FLOATING, RUN_TIME, DeviceValue, Mismatch
 from typednn.mypy import _internals as internals
 from typednn.mypy._features.loops import rounds
-from typednn.mypy._flow.choices import Path
-from typednn.mypy._flow.guards import tests_before
+from typednn.mypy._flow.guards import ASKING_FOR_GPUS, FACTS, deciding, tests_before, with_flags
+from typednn.mypy._flow.index import Index
 from typednn.mypy._flow.lookup import variable_of
 from typednn.mypy._flow.origins import Choice, Origin, carried, origins_of
-from typednn.mypy._flow.syntax import Loop, unprobed
+from typednn.mypy._flow.syntax import Loop, Reference, chain, is_probe, names_device, unprobed
 from typednn.mypy._site import Call, Hook, Site, trying
 from typednn.mypy._types import names, read, write
 from typednn.mypy._types.transform import on_device, variables_in
@@ -149,11 +149,73 @@ def _of_list(items: list[Alternative]) -> list[Alternative]:
     tensors = [(item, tensor) for item in items if (tensor := read.tensor_of(item.type))]
     found = [item._replace(type=names.instance("builtins.list", item.type)) for item, _ in tensors]
     for (first, a), (second, b) in combinations(tensors, 2):
-        together = not any(isinstance(c, nodes.IfStmt | nodes.ConditionalExpr) for c in first.choices & second.choices)
+        together = not any(isinstance(c, (nodes.IfStmt, nodes.ConditionalExpr)) for c in first.choices & second.choices)
         if together and a.device and b.device and a.device.differs_from(b.device):
             pair = write.tuple_type([_unsized(first.type), _unsized(second.type)])
             return [Alternative(pair, second.line, first.choices | second.choices), *found]
     return found
+
+
+def _tests(choice: Choice) -> list[Expression]:
+    links: list[Choice] = [*chain(choice)] if isinstance(choice, nodes.IfStmt) else [choice]
+    return [test.expr for link in links for test in deciding(link, None)]
+
+
+class Path:
+    """The choices that lead to a value, and the tests that guard its use. Two that read one symbol may be linked."""
+
+    def __init__(self, index: Index, node: Context, choices: Collection[Choice]) -> None:
+        self.index, self.node, self.choices = index, node, choices
+        behind = [choice for choice in choices if isinstance(choice, Loop) or not index.contains(choice, node)]
+        own = {part for choice in behind for test in _tests(choice) for part in index.inside(test)}
+        self.guards = [test.expr for test in tests_before(index, node) if test.expr not in own]
+        # Another operand may be chosen by the same test.
+        others = (part for part in index.inside(node) if part not in choices or not is_probe(node))
+        self.guards += [part.cond for part in others if isinstance(part, nodes.ConditionalExpr)]
+        self.tests = [test for choice in choices for test in _tests(choice)]
+
+    def _reads(self, tests: Iterable[Expression]) -> list[Reference]:
+        return [part for test in tests for part in with_flags(self.index, test) if isinstance(part, Reference)]
+
+    def _subjects(self, tests: Iterable[Expression]) -> set[Reference]:
+        """Each use of what the tests are about: `flag` for `args.flag`, and not `args`, `None` or `isinstance`."""
+        index, found = self.index, set[Reference]()
+        for use in self._reads(tests):
+            is_owner = isinstance(index.parent[use], MemberExpr) and not index.method_call(use)
+            if not is_owner and not use.fullname.startswith("builtins."):
+                found.update(index.symbol(use).references)
+        return found
+
+    def is_certain(self) -> bool:
+        if any(self._depends_on(choice, self.guards) for choice in self.choices):
+            return False
+        pairs = (pair for pair in permutations(self.choices, 2) if not all(isinstance(c, Loop) for c in pair))
+        return not any(self._depends_on(first, _tests(second)) for first, second in pairs)
+
+    def _depends_on(self, choice: Choice, tests: list[Expression]) -> bool:
+        """Whether the tests may tell how the choice went."""
+        index = self.index
+        if isinstance(choice, nodes.ForStmt) and not index.contains(choice, self.node):
+            # A test of nothing but what the loop goes over may ask if that had any items.
+            over = self._subjects([choice.expr])
+            if any(asked and asked <= over for asked in (self._subjects([test]) for test in tests)):
+                return True
+        if isinstance(choice, (Loop, nodes.Argument)):
+            bindings = (binding for use in self._reads(tests) for binding in index.symbol(use).bindings)
+            if any(index.contains(choice, binding.target) for binding in bindings):
+                return True
+        return bool(self._subjects(tests) & self._subjects(_tests(choice)))
+
+    def has_tested(self, part: str) -> bool:
+        """Whether the code has looked at a device, element type or shape on the way."""
+        reads = (use for use in self._reads(self.tests + self.guards) if use.name in FACTS[part])
+        return any(isinstance(use, MemberExpr) or self.index.call_of(use) or part != "shape" for use in reads)
+
+    def picks_device(self) -> bool:
+        """Whether it turns on the test that picks the program's device, such as `torch.cuda.is_available()`."""
+        picking = [choice.cond for choice in self.index.of_kind(nodes.ConditionalExpr) if names_device(choice)]
+        subjects = self._subjects(self.tests)
+        return any(use.name in ASKING_FOR_GPUS for use in subjects) or bool(subjects & self._subjects(picking))
 
 
 class _Outcome(NamedTuple):
@@ -188,14 +250,6 @@ def _clash(outcomes: list[_Outcome]) -> _Outcome | None:
     return failed[0] if failed and not (len(devices) > 1 and len(failed) == len(outcomes)) else None
 
 
-def certain_value(site: Site, expr: Expression) -> Expression:
-    """What a variable was last assigned, if that is the same on every path. Otherwise the expression itself."""
-    match origins_of(site.index, expr) if isinstance(expr, NameExpr) else []:
-        case [Origin(value=Expression() as value, choices=choices, is_item=False, position=None)] if not choices:
-            return value
-    return expr
-
-
 def unfitting(site: Site, expr: Expression, check: Callable[[Type], object]) -> Type | None:
     """The type of an alternative for which `check` raises `Mismatch`."""
 
@@ -212,7 +266,7 @@ def unfitting(site: Site, expr: Expression, check: Callable[[Type], object]) -> 
 
 def _operands(call: Call, receiver: Expression | None) -> Iterator[Expression]:
     for expr in filter(None, [receiver, *(argument.expr for argument in call.arguments)]):
-        yield from expr.items if isinstance(expr, nodes.ListExpr | nodes.TupleExpr) else [expr]
+        yield from expr.items if isinstance(expr, (nodes.ListExpr, nodes.TupleExpr)) else [expr]
 
 
 def on_each_path(hook: Hook, call: Call) -> Type:

@@ -6,19 +6,19 @@ This is also the plugin's only view of each file before it is checked, so the pr
 from collections.abc import Callable, Mapping
 from typing import Final, NamedTuple
 
-from mypy.nodes import Expression, Statement
+from mypy.nodes import AssignmentStmt, ClassDef, Expression, FuncDef, IntExpr, NameExpr, Statement, Var
 from mypy.plugin import AnalyzeTypeContext
 from mypy.semanal import SemanticAnalyzer
 from mypy.semanal_shared import has_placeholder
 from mypy.typeanal import TypeAnalyser
-from mypy.types import Type, TypeAliasType, TypeVarType, UnboundType, get_proper_type
+from mypy.types import ProperType, Type, TypeAliasType, TypeVarType, UnboundType, get_proper_type
 
-from typednn.mypy._features import defaults, handed_over, probes, variance
+from typednn.mypy._features import handed_over, probes, variance
 from typednn.mypy._features.ops import declare_untyped_functions
 from typednn.mypy._flow.index import Index
-from typednn.mypy._flow.syntax import imports_typednn
+from typednn.mypy._flow.syntax import called_name, entries, imports_typednn
 from typednn.mypy._state import build
-from typednn.mypy._types import names
+from typednn.mypy._types import names, read, write
 from typednn.mypy._types.transform import nested, normalize
 from typednn.mypy._types.write import shape_type
 
@@ -66,7 +66,7 @@ class Annotations:
         if isinstance(typ, TypeAliasType) and len(ctx.type.args) == 1 and names.is_a(result, names.TENSOR):
             result = result.copy_modified(args=[*result.args[:2], shape_type(())])
         if (default := self.file.defaults.get(id(ctx.type))) is not None and self.analyzer is not None:
-            result = defaults.noted(result, default, self.analyzer)
+            result = _with_default(result, default, self.analyzer)
         result.set_line(ctx.type)
         return result
 
@@ -77,7 +77,8 @@ class Annotations:
             return
         # The daemon analyses a function again without parsing it, and makes new variables for it.
         state = build()
-        state.index, state.answers = None, {}
+        state.index = None
+        state.answers.clear()
         state.by_name.cache_clear()
         self.file = self.visits.get(tree.fullname) or _Visit()
         if self.file.body is tree.defs and self.file.was_loaded == names.library_loaded():
@@ -85,11 +86,11 @@ class Annotations:
         is_typed = imports_typednn(tree) and not tree.fullname.startswith("typednn.")
         self.file = self.visits[tree.fullname] = _Visit(tree.defs, names.library_loaded(), is_typed)
         is_outside = tree.is_stub or options.ignore_errors or tree.path in self.analyzer.errors.ignored_files
-        if tree.fullname.startswith(("typednn.", *names.FOREIGN)) or (is_outside and not is_typed):
+        if tree.fullname.startswith(names.LIBRARIES) or (is_outside and not is_typed):
             return
         index = state.analysed = Index(tree)
         if is_typed:
-            self.file = self.visits[tree.fullname] = self.file._replace(defaults=defaults.by_annotation(index))
+            self.file = self.visits[tree.fullname] = self.file._replace(defaults=_defaults_by_annotation(index))
         if not is_outside:  # Of those files mypy drops the functions' bodies.
             handed_over.record(index)
         if names.library_loaded() and not tree.is_stub:
@@ -102,3 +103,25 @@ def _is_complete(typ: Type) -> bool:
     if has_placeholder(typ) or (isinstance(typ, TypeAliasType) and typ.alias and has_placeholder(typ.alias.target)):
         return False
     return not any(isinstance(item, UnboundType) for item in nested(typ))
+
+
+def _defaults_by_annotation(index: Index) -> dict[int, Expression]:
+    """The defaults of parameters and of dataclass fields, by the identity of their annotations."""
+    found: dict[int, Expression] = {}
+    for function in index.of_kind(FuncDef):
+        annotations = getattr(function.unanalyzed_type, "arg_types", ())
+        found |= {id(a): p.initializer for a, p in zip(annotations, function.arguments, strict=False) if p.initializer}
+    for field in index.of_kind(AssignmentStmt):
+        if field.unanalyzed_type is not None and isinstance(index.scope(field), ClassDef):
+            keywords = entries(field.rvalue) if called_name(field.rvalue) == "field" else None
+            found[id(field.unanalyzed_type)] = (keywords or {}).get("default", field.rvalue)
+    return found
+
+
+def _with_default(annotation: ProperType, default: Expression, analyzer: SemanticAnalyzer) -> ProperType:
+    size: object = default.value if isinstance(default, IntExpr) else None
+    if isinstance(default, NameExpr) and (symbol := analyzer.lookup(default.name, default, suppress_errors=True)):
+        size = symbol.node.final_value if isinstance(symbol.node, Var) else None
+    if type(size) is not int or not names.is_a(annotation, names.DIM):
+        return annotation
+    return annotation.copy_with_extra_attr(read.DEFAULT, write.literal(size))

@@ -14,12 +14,14 @@ from typednn._rules.values import FLOATING, TensorValue
 from typednn.mypy import _internals as internals
 from typednn.mypy._expressions import source_text
 from typednn.mypy._features import layers, placement, stock_containers
+from typednn.mypy._features.aliases import as_converted
 from typednn.mypy._features.flow import WRAPPERS
 from typednn.mypy._features.ops import typed_result
 from typednn.mypy._features.outside_changes import forget_sizes_of_owners
 from typednn.mypy._features.size_reads import shape_attribute
 from typednn.mypy._flow.sharing import Fate, fate
 from typednn.mypy._flow.sizes import of_member
+from typednn.mypy._flow.syntax import is_on_self
 from typednn.mypy._site import Site
 from typednn.mypy._types import names, notes, read, transform, write
 from typednn.mypy._types.names import is_a
@@ -42,7 +44,7 @@ def hook(info: TypeInfo, name: str) -> Callable[[AttributeContext], Type] | None
     if name in _SETTINGS and info.fullname.startswith(("torch.nn.", names.LAYERS_PACKAGE)):
         return partial(_setting, name)
     if info.module_name == "torch.return_types":
-        return partial(_field, name)
+        return lambda ctx: read.hidden(ctx.type, name) or ctx.default_attr_type  # A field of `x.max(1)` and its kin.
     # mypy reads the members of our protocols to compare tensors, and they need no evaluating.
     if symbol is None or (info.is_protocol and info.module_name.startswith("typednn.")):
         return None
@@ -82,11 +84,6 @@ def _of_bound(name: str, ctx: AttributeContext) -> Type:
     return internals.member_type(Site(ctx.api, ctx.context).checker, bound, name, ctx.context)
 
 
-def _field(name: str, ctx: AttributeContext) -> Type:
-    """A field of a named tuple such as the one from `x.max(1)`."""
-    return read.hidden(ctx.type, name) or ctx.default_attr_type
-
-
 def _weights(name: str, ctx: AttributeContext) -> Type:
     return _member(ctx) if ctx.is_lvalue else layers.attribute(ctx.type, name, _member(ctx))
 
@@ -104,7 +101,7 @@ def _noted_member(info: TypeInfo, ctx: AttributeContext) -> Type:
     member, owner, node = _member(ctx), transform.as_bound(ctx.type), ctx.context
     if ctx.is_lvalue or not isinstance(node, MemberExpr) or not any(map(notes.of, nested(member))):
         return member
-    dtype = converted_to(owner)
+    dtype = converted_to(_owner(ctx))
 
     def change(item: Instance | TypeVarType) -> Type | None:
         if not isinstance(item, Instance) or not notes.of(item):
@@ -120,9 +117,15 @@ def _noted_member(info: TypeInfo, ctx: AttributeContext) -> Type:
             # The owner may have been converted, and nothing in its type would say so.
             return with_dtype(note, read.dtype_of(dtype) if dtype else FLOATING) if read.tensor_of(note) else note
 
-        return notes.mapped(notes.replaced(item, notes.of(notes.without(item, notes.BEHIND, notes.FRESH))), settled)
+        return notes.mapped(notes.replaced(item, notes.of(notes.without(item, notes.BEHIND))), settled)
 
     return rewrite(member, change)
+
+
+def _owner(ctx: AttributeContext) -> Type:
+    node, owner = ctx.context, transform.as_bound(ctx.type)
+    expr = node.expr if isinstance(node, MemberExpr) and not ctx.is_lvalue and not is_on_self(node) else None
+    return as_converted(Site(ctx.api, node), expr, owner) if expr else owner
 
 
 def _member(ctx: AttributeContext) -> Type:
@@ -130,7 +133,7 @@ def _member(ctx: AttributeContext) -> Type:
         return ctx.default_attr_type
     if ctx.is_lvalue and isinstance(ctx.context, MemberExpr) and names.class_name(ctx.default_attr_type) == names.DIM:
         forget_sizes_of_owners(Site(ctx.api, ctx.context), ctx.context)
-    member, dtype = normalize(_unpinned(ctx.default_attr_type)), converted_to(ctx.type)
+    member, dtype = normalize(transform.unpinned(ctx.default_attr_type)), converted_to(_owner(ctx))
     member = of_member(member, ctx.type, ctx.context)
     if (device := read.hidden(ctx.type, transform.MOVED_TO)) is not None:
         member = transform.on_device(member, device)
@@ -141,8 +144,3 @@ def _member(ctx: AttributeContext) -> Type:
     is_converted = any(is_a(item, base) for item in read.union_items(member) for base in weights)
     is_buffer = placement.is_registered_in(read.instance_of(ctx.type).type, getattr(ctx.context, "name", ""))
     return with_dtype(member, read.dtype_of(dtype) if is_converted or is_buffer else FLOATING)
-
-
-def _unpinned(typ: Type) -> Type:
-    """At run time `Pinned(member)` is the member itself. Only a combinator's type must remember the pin."""
-    return rewrite(typ, lambda t: t.args[0] if is_a(t, names.PINNED) else t if is_a(t, names.MODULE) else None)

@@ -5,7 +5,7 @@ from functools import partial, reduce
 from typing import Final
 
 from mypy.nodes import TypeInfo
-from mypy.types import CallableType, Instance, Type, UnionType, UnpackType, get_proper_type
+from mypy.types import CallableType, Instance, Type, UnpackType, get_proper_type
 
 from typednn._rules.values import ANY_SHAPE, Mismatch, TensorValue
 from typednn.mypy._features import module_collections
@@ -17,9 +17,9 @@ from typednn.mypy._flow.syntax import ADDING_LAYERS
 from typednn.mypy._site import Call, Hook
 from typednn.mypy._types import names, notes, read, write
 from typednn.mypy._types.names import ANY, instance, is_a
-from typednn.mypy._types.transform import LISTING, as_layer, moving_parts, nested, rewrite, without_place
+from typednn.mypy._types.transform import LISTING, as_layer, moving_parts, nested, rewrite, unpinned, without_place
 from typednn.mypy._types.unify import Given, Unifier
-from typednn.mypy._types.widening import merged, shared
+from typednn.mypy._types.widening import shared
 
 _CHANGING: Final = (*ADDING_LAYERS, "pop", "__delitem__", "__imul__")
 
@@ -151,15 +151,8 @@ def _look_inside(layer: TypeInfo, call: Call) -> Type:
         message = f'"{layer.name}" has {len(parts)} layers, so there is no layer {index}; use a smaller index'
         call.report(Mismatch("shape", message))
         return ANY
-    return _unpinned(parts[index])
-
-
-def _unpinned(part: Type) -> Type:
-    proper = get_proper_type(part)
-    return proper.args[0] if is_a(proper, names.PINNED) else part
+    return unpinned(parts[index])
 
 
 def any_of(parts: list[Type]) -> Type:
-    """What all the parts share. Of layers of several classes, any attribute may be the right one."""
-    one = get_proper_type(merged(UnionType([_unpinned(single(part)) for part in parts]))) if parts else ANY
-    return ANY if isinstance(one, UnionType) else one
+    return module_collections.common([unpinned(single(part)) for part in parts] or [ANY])

@@ -11,14 +11,13 @@ from mypy.types import CallableType, Instance, TupleType, Type, UnionType, get_p
 from mypy.typevars import fill_typevars
 
 from typednn.mypy._features import members, signatures
-from typednn.mypy._features.forward import freshened
 from typednn.mypy._flow.lookup import variable_of
 from typednn.mypy._flow.syntax import STORING_ONE, STORING_SEVERAL, receiver_of
 from typednn.mypy._site import Call, Site
 from typednn.mypy._types import read
 from typednn.mypy._types.names import ANY, is_a
 from typednn.mypy._types.transform import mentions_ours, variables_in
-from typednn.mypy._types.unify import Unifier
+from typednn.mypy._types.unify import Unifier, freshened
 from typednn.mypy._types.widening import loosen, shared
 
 _BUILT_IN: Final = ("builtins.list", "builtins.dict", "builtins.set")

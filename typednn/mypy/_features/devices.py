@@ -1,12 +1,12 @@
 """Expressions that name a device, and the device and element type that torch uses when none is named."""
 
-from dataclasses import replace
 from typing import Final
 
 from mypy.types import NoneType, Type
 
 from typednn._rules.moves import Change, change_of, gpu
 from typednn._rules.sizes import UNKNOWN, Unknown
+from typednn._rules.structs import replace
 from typednn._rules.table import evaluate
 from typednn._rules.values import CHOSEN, CPU, CUDA, FLOAT32, FLOATING, DeviceValue, DTypeValue, named_device
 from typednn.mypy._flow.syntax import called_name

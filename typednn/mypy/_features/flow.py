@@ -9,23 +9,32 @@ from typing import Final, NamedTuple, TypeVar
 from mypy import types
 from mypy.nodes import ARG_POS, ARG_STAR2, TypeInfo
 from mypy.subtypes import is_subtype
-from mypy.types import CallableType, Instance, NoneType, ProperType, TupleType, Type, UnionType, get_proper_type
+from mypy.types import (
+    CallableType,
+    Instance,
+    NoneType,
+    ProperType,
+    TupleType,
+    Type,
+    UnionType,
+    get_proper_type,
+)
 
 from typednn._rules.checks import layer_device, tensors_in
 from typednn._rules.combinators import repeated, require_kind, summed
 from typednn._rules.layers import TYPED
 from typednn._rules.shapes import meet
 from typednn._rules.sizes import limits_reached
-from typednn._rules.values import ANY_SHAPE, FLOAT64, Mismatch, Shape, TensorValue, named
+from typednn._rules.values import ANY_SHAPE, Mismatch, Shape, TensorValue, named
+from typednn.mypy import _internals as internals
 from typednn.mypy._features import layers, placement, stock
-from typednn.mypy._features.forward import forward_of, freshened, plain_formal, solvable
-from typednn.mypy._flow import equalities
+from typednn.mypy._flow.sizes import note_equalities
 from typednn.mypy._site import Call, Site
 from typednn.mypy._state import build
 from typednn.mypy._types import names, notes, read, transform, write
 from typednn.mypy._types.names import ANY, is_a
 from typednn.mypy._types.transform import HOLDING, LISTING, as_bound, as_layer, nested, on_device, with_dtype
-from typednn.mypy._types.unify import Given, Unifier, module_device
+from typednn.mypy._types.unify import Given, Unifier, freshened, module_device, plain_formal, solvable
 from typednn.mypy._types.widening import merged, shared
 
 T = TypeVar("T")
@@ -96,6 +105,17 @@ def is_too_large(parts: list[Type]) -> bool:
     return bool(modules)
 
 
+def forward_of(site: Site, module: Type) -> ProperType:
+    checker, proper = site.checker, get_proper_type(module)
+    if isinstance(proper, Instance):
+        internals.depend_on(checker, proper.type.fullname, "forward")
+    # Between two functions, the daemon may have changed the class.
+    found, key = site.index.cache[forward_of], (internals.function_run(checker), proper)
+    if not isinstance(forward := found.get(key), CallableType):
+        forward = found[key] = get_proper_type(internals.member_type(checker, module, "forward", site.node))
+    return forward
+
+
 class Flow:
     def __init__(self, site: Site, others: Sequence[Given] = ()) -> None:
         """`others` are further arguments, which a wrapper passes on to its model."""
@@ -161,16 +181,16 @@ class Flow:
         keywords = {name: _value(given) for name, given in self.keywords.items()}
         return layers.apply(part.given, list(map(_value, [x, *self.others])), keywords) or ANY
 
-    def require_precision(self, part: Part, x: Given) -> None:
+    def require_precision(self, part: Part, x: Given, is_as_built: bool = False) -> None:
         """A `Float` in the signature of `forward` is any floating type, but the first layer takes only its own."""
         tensor, converted = read.tensor_of(x.type), transform.converted_to(part.type)
-        if not (tensor and tensor.dtype and tensor.dtype.kind == "float" and (converted or tensor.dtype == FLOAT64)):
+        if not (tensor and tensor.dtype and tensor.dtype.kind == "float" and (converted or is_as_built)):
             return
         for name, member in placement.first_layers(part.type):
             layer = part.child(with_dtype(member, read.dtype_of(converted)) if converted else member, name)
             x = x._replace(type=write.tensor_type(TensorValue(dtype=tensor.dtype)))
             if is_a(own := get_proper_type(layer.type), names.MODULE) and not names.library_layer(own.type, "forward"):
-                self.require_precision(layer, x)
+                self.require_precision(layer, x, is_as_built)
             else:
                 Flow(self.site).run(layer, x)
 
@@ -338,7 +358,7 @@ def note_wanted_sizes(call: Call) -> None:
     first = call.arguments[0] if call.arguments and not (build().assumed or call.is_one_of_several) else None
     x = read.tensor_of(first.type) if first is not None and first.kind == ARG_POS else None
     if x is not None and x.shape != ANY_SHAPE and _has_run_time_size(call.receiver.type):
-        equalities.note(call.checker, call.node, Flow(call).wanted_shape(Part(call.receiver.type, "")), x.shape)
+        note_equalities(call.checker, call.node, Flow(call).wanted_shape(Part(call.receiver.type, "")), x.shape)
 
 
 def _value(given: Given) -> object:

@@ -47,7 +47,7 @@ def _handed_back(otherwise: Hook | None, call: Call) -> Type:
 def _generic_hook(fullname: str, node: SymbolNode | None) -> Hook | None:
     if fullname.startswith((*_COMPUTING, _TRANSFORMING)):
         return partial(_built, True)
-    if not isinstance(node, FuncBase | Decorator) or node.fullname.startswith(_KEEPING):
+    if not isinstance(node, (FuncBase, Decorator)) or node.fullname.startswith(_KEEPING):
         return None
     if node.fullname.partition(".")[0] in sys.stdlib_module_names:
         return None

@@ -1,6 +1,5 @@
 """What a loop gets from a `DataLoader` or a tensor, directly or through `enumerate`, `zip` and the like."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Final
 
@@ -12,6 +11,7 @@ from mypy.types import AnyType, Instance, NoneType, TupleType, Type, UnionType, 
 from typednn._rules import values
 from typednn._rules.batches import collated, row
 from typednn._rules.sizes import differ
+from typednn._rules.structs import replace
 from typednn.mypy import _internals as internals
 from typednn.mypy._expressions import source_text
 from typednn.mypy._flow.syntax import called_name, library_call
@@ -136,7 +136,7 @@ def _loader(call: Call) -> Type:
     if item is None or not mentions_ours(item):
         return result
     collate, size = call.argument("collate_fn"), call.argument("batch_size")
-    batched = size is None or not any(isinstance(t, NoneType | AnyType) for t in read.union_items(size.type))
+    batched = size is None or not any(isinstance(t, (NoneType, AnyType)) for t in read.union_items(size.type))
     custom = (collate is not None and call.value(collate) is not None) or any(a.kind.is_star() for a in call.arguments)
     if custom or not batched:
         return result.copy_modified(args=[ANY])

@@ -7,6 +7,7 @@ from mypy.nodes import TypeInfo
 from mypy.types import Instance, Type, TypeVarType, UnionType, get_proper_type
 from mypy.typevars import fill_typevars
 
+from typednn._rules.checks import tensors_in
 from typednn._rules.layers import TYPED, Built
 from typednn._rules.sizes import UNKNOWN
 from typednn._rules.values import FLOATING, TensorValue
@@ -86,11 +87,7 @@ def apply(module: Given, positional: Sequence[object], keywords: Mapping[str, ob
         named_tuple = packed.type.tuple_type
         output = named_tuple.copy_modified(fallback=packed) if named_tuple and isinstance(first, tuple) else names.ANY
         return write.tuple_type([output, write.result_type(result[1])])
-    return write.result_type(result) if _is_of_tensors(result) else None
-
-
-def _is_of_tensors(result: object) -> bool:
-    return isinstance(result, TensorValue) or (type(result) is tuple and any(map(_is_of_tensors, result)))
+    return write.result_type(result) if next(tensors_in([result]), None) else None
 
 
 def attribute(module: Type, name: str, declared: Type) -> Type:
@@ -111,7 +108,5 @@ def call(site: Call, module: Given) -> Type:
 
 def keeps_shape(module: Type) -> bool:
     """Whether this is a layer that takes any shape and gives it back."""
-    if (found := stock.built(Given(module, ""))) is not None:
-        return found.keeps_shape
-    layer = names.library_layer(read.instance_of(module).type, "forward")
-    return layer is not None and layer.name in TYPED and described(Given(module, "")).keeps_shape
+    layer = names.library_layer(info := read.instance_of(module).type, "forward")
+    return bool(stock.description(info) or (layer and layer.name in TYPED)) and described(Given(module, "")).keeps_shape

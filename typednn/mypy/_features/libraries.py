@@ -54,7 +54,7 @@ def _call(fullname: str, call: Call) -> Type:
     if not isinstance(result, libraries.LibraryValue):
         return forgotten(call.default)
     positional, keywords = _values(call)
-    if ANY_KEYWORD in keywords or any(isinstance(value, Run | libraries.LibraryValue) for value in positional):
+    if ANY_KEYWORD in keywords or any(isinstance(value, (Run, libraries.LibraryValue)) for value in positional):
         return call.default
     found = {notes.SETTING + name: stock.as_note(value) for name, value in keywords.items()}
     return stock.noted(call, {**found, notes.PARTS: stock.as_note(tuple(positional))})

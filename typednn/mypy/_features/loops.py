@@ -32,8 +32,7 @@ _State = dict[nodes.NameExpr, Type]
 
 
 def plan(index: Index) -> Iterator[Step]:
-    loops: list[Loop] = [*index.of_kind(nodes.ForStmt), *index.of_kind(nodes.WhileStmt)]
-    for loop in loops:
+    for loop in index.of_kind(nodes.ForStmt) + index.of_kind(nodes.WhileStmt):
         if not loop.else_body and carried(index, loop):
             yield from (Step(LOOP, "before", loop), Step(LOOP, "after", loop))
 
@@ -128,7 +127,7 @@ def _parts(site: Site, expr: nodes.Expression) -> list[Type] | None:
 def _count(site: Site, expr: nodes.Expression | None, depth: int = 0) -> int | None:
     if expr is None or depth > _DEEPEST:
         return None
-    if isinstance(expr, nodes.ListExpr | nodes.TupleExpr):
+    if isinstance(expr, (nodes.ListExpr, nodes.TupleExpr)):
         return None if nodes.StarExpr in map(type, expr.items) else len(expr.items)
     if isinstance(expr, nodes.ListComprehension):
         expr = expr.generator

@@ -1,9 +1,8 @@
 """Attributes and variables whose type mypy infers from a first value, though they go on to hold others."""
 
-from dataclasses import replace
 from typing import Final
 
-from mypy import nodes, types
+from mypy import nodes
 from mypy.erasetype import erase_type
 from mypy.literals import literal_hash
 from mypy.nodes import CallExpr, Expression, MemberExpr, NameExpr, TypeInfo, Var
@@ -11,9 +10,9 @@ from mypy.subtypes import is_proper_subtype, is_subtype
 from mypy.types import AnyType, Instance, PartialType, Type, TypeVarType, UninhabitedType, UnionType, get_proper_type
 from mypy.typevars import fill_typevars
 
+from typednn._rules.structs import replace
 from typednn._rules.values import ANY_SHAPE, CPU, Mismatch
 from typednn.mypy._features import placement
-from typednn.mypy._flow.inserted_hooks import is_registered
 from typednn.mypy._flow.lookup import method_owner, variable_of
 from typednn.mypy._flow.sharing import is_filled
 from typednn.mypy._flow.syntax import MOVES, called_name, is_on_self, unprobed
@@ -35,9 +34,7 @@ def is_unannotated(variable: Var) -> bool:
 def _within_class(typ: Type, info: TypeInfo) -> Type:
     """Forgets the type variables of the method: they mean nothing once it has returned."""
     own = {variable.id for variable in info.defn.type_vars}
-    foreign: list[types.TypeVarLikeType] = [
-        variable for variable in transform.variables_in(typ) if variable.id not in own
-    ]
+    foreign = [variable for variable in transform.variables_in(typ) if variable.id not in own]
     if not foreign:
         return typ
     unifier = Unifier("", foreign)
@@ -78,7 +75,7 @@ def as_member(site: Site, target: MemberExpr, info: TypeInfo, value: Type) -> Ty
         return value
 
     checked = site.attempt(check, quiet=True)
-    if checked is None and _is_meant_for_cpu(site, target, value):
+    if checked is None and not placement.is_registered_in(info, target.name) and _is_meant_for_cpu(site, target, value):
         return _within_class(on_device(value, ANY), info)
     if checked is None and not _is_moved(site, target) and not _moves_itself_later(site):
         site.attempt(check)
@@ -88,7 +85,7 @@ def as_member(site: Site, target: MemberExpr, info: TypeInfo, value: Type) -> Ty
 def _is_meant_for_cpu(site: Site, target: MemberExpr, value: Type) -> bool:
     """Whether a plain attribute is a scalar, which mixes with any device, or is fetched or moved on purpose."""
     expr, tensor = unprobed(site.node) if isinstance(site.node, Expression) else None, read.tensor_of(value)
-    if names.class_name(value) != names.TENSOR or tensor is None or tensor.device != CPU or is_registered(target):
+    if names.class_name(value) != names.TENSOR or tensor is None or tensor.device != CPU:
         return False
     if called_name(expr) == "append" and isinstance(expr, CallExpr) and expr.args:
         expr = expr.args[0]
@@ -160,7 +157,7 @@ def define(site: Site, target: MemberExpr, variable: Var, value: Type) -> Type:
     member = as_member(site, target, variable.info, value)
     symbol = site.index.symbol(target)
     # Other methods may be checked before the one that reassigns it, so what may change is forgotten now.
-    assigned = (b for b in symbol.bindings if not isinstance(b.statement, nodes.OperatorAssignmentStmt | nodes.DelStmt))
+    assigned = (b for b in symbol.bindings if type(b.statement) not in (nodes.OperatorAssignmentStmt, nodes.DelStmt))
     # What is not probed cannot widen the attribute later, so it counts as done elsewhere.
     is_reassigned = len({binding.value and site.index.function(binding.target) for binding in assigned}) > 1
     if not read.tensor_of(member) and not is_a(get_proper_type(member), names.TORCH_MODULE):
@@ -259,13 +256,13 @@ def changed_in_place(site: Site, expr: Expression, wider: Type) -> None:
 
 def replace_type(site: Site, expr: Expression, variable: Var, new: Type) -> None:
     """Gives a variable or attribute that held an empty collection the type of its first contents."""
-    if isinstance(expr, NameExpr | MemberExpr):
+    if isinstance(expr, (NameExpr, MemberExpr)):
         site.declare(expr, variable, _within_class(new, variable.info) if variable.info else new)
         site.put(expr, new)
 
 
 def started_from_zero(site: Site, total: Expression, result: Type) -> None:
     """After `total = 0` and `total += loss` in a loop, `total` is a tensor: nobody means the loop to be empty."""
-    starts = (start for start in site.index.symbol(total).values if isinstance(start, nodes.IntExpr | nodes.FloatExpr))
+    starts = (start for start in site.index.symbol(total).values if isinstance(start, (nodes.IntExpr, nodes.FloatExpr)))
     if isinstance(total, NameExpr) and site.index.binder_of(total) and any(start.value == 0 for start in starts):
         site.overwrite(total, ("builtins.int", "builtins.float"), lambda _: result)

@@ -5,7 +5,7 @@ from itertools import takewhile
 from typing import Final
 
 from mypy import nodes
-from mypy.nodes import ARG_POS, Argument, MypyFile, TypeAlias, TypeInfo, Var
+from mypy.nodes import ARG_POS, Argument, MypyFile, TypeInfo, Var
 from mypy.plugin import ClassDefContext, MethodSigContext
 from mypy.plugins.common import add_attribute_to_class, add_method_to_class
 from mypy.server.trigger import make_trigger
@@ -13,9 +13,10 @@ from mypy.types import CallableType, FunctionLike, Instance, Overloaded, Type, T
 from mypy.typevars import fill_typevars
 
 from typednn._rules.layers import TYPED
-from typednn._rules.values import DeviceValue, TensorValue
+from typednn._rules.values import FLOAT64, DeviceValue, TensorValue
 from typednn.mypy._features import combinators, flow, layers, placement, signatures
-from typednn.mypy._features.forward import forward_of
+from typednn.mypy._features.aliases import as_converted, last_converted
+from typednn.mypy._features.flow import forward_of
 from typednn.mypy._flow.index import Index
 from typednn.mypy._flow.inserted_hooks import REGISTERING, declare_registered
 from typednn.mypy._flow.lookup import method_owner
@@ -23,7 +24,7 @@ from typednn.mypy._flow.syntax import called_name, imports_typednn, items_of
 from typednn.mypy._site import Call, Hook, Site
 from typednn.mypy._state import build, remembered
 from typednn.mypy._types import names, notes, read, write
-from typednn.mypy._types.transform import as_bound, mentions_ours, nested, rewrite
+from typednn.mypy._types.transform import as_bound, converted_to, mentions_ours, nested, own_fields, rewrite
 from typednn.mypy._types.unify import Given
 from typednn.mypy._types.widening import unsolved_as_unknown, without_legacy_classes
 
@@ -34,10 +35,7 @@ _DEEPEST: Final = 6
 
 
 def is_base(fullname: str) -> bool:
-    node = names.find(fullname)
-    if isinstance(node, TypeAlias) and isinstance(target := get_proper_type(node.target), Instance):
-        node = target.type
-    return isinstance(node, TypeInfo) and node.has_base(names.TORCH_MODULE)
+    return isinstance(node := names.find(fullname), TypeInfo) and node.has_base(names.TORCH_MODULE)
 
 
 def define(ctx: ClassDefContext) -> None:
@@ -102,8 +100,11 @@ def call(call: Call) -> Type:
     def check_use() -> None:
         """What the signature of `forward` cannot say: that every member has moved, and which `Float` it takes."""
         placement.require_whole(module)
-        for x in (call.positional() or [])[:1]:
-            flow.Flow(call).require_precision(flow.Part(module.type, module.source), x)
+        x = read.tensor_of(call.arguments[0].type) if call.arguments else None
+        if x is not None and (x.dtype == FLOAT64 or converted_to(module.type)) and (given := call.positional()):
+            is_as_built = isinstance(last_converted(call, call.receiver_expression), nodes.CallExpr)
+            part = flow.Part(as_converted(call, call.receiver_expression, module.type), module.source)
+            flow.Flow(call).require_precision(part, given[0], is_as_built)
 
     call.attempt(check_use)
     return signatures.solved(call, module)
@@ -151,7 +152,7 @@ def _weights(call: Call) -> Type:
 def _own_device(call: Call, variable: TypeVarType) -> DeviceValue | None:
     """Code that has both an `M` and an `OnDevice[M, D]` must work wherever the first is."""
     function, owner = call.checker.scope.current_function(), method_owner(call.checker)
-    held = [symbol.type for symbol in owner.names.values() if isinstance(symbol.node, Var)] if owner else []
+    held = own_fields(owner) if owner else []
     local = map(call.checker.lookup_type_or_none, call.index.calls("to_device"))
     parts = (part for typ in (function and function.type, *held, *local) if typ for part in nested(typ))
     if not any(names.is_a(part, names.MOVED) and part.args[0] == variable for part in parts):
@@ -166,9 +167,7 @@ def _is_in_one_place(typ: Type, seen: set[TypeInfo]) -> bool:
             return False
         if names.is_a(part, names.TORCH_MODULE) and part.type not in seen:
             seen.add(part.type)
-            own = (base for base in part.type.mro if not base.fullname.startswith(("typednn.", *names.FOREIGN)))
-            members = [symbol.type for base in own for symbol in base.names.values() if isinstance(symbol.node, Var)]
-            if not all(member and _is_in_one_place(member, seen) for member in members):
+            if not all(member and _is_in_one_place(member, seen) for member in own_fields(part.type)):
                 return False
     return True
 

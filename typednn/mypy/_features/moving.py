@@ -10,7 +10,7 @@ from typednn._rules import values
 from typednn._rules.moves import MODULE_MOVES
 from typednn._rules.on_gpu import as_on_gpu
 from typednn.mypy._expressions import source_text
-from typednn.mypy._features.aliases import forget_others
+from typednn.mypy._features.aliases import as_converted, forget_others
 from typednn.mypy._features.combinators import check_parts
 from typednn.mypy._features.devices import change_made
 from typednn.mypy._features.iteration import LOADER
@@ -53,7 +53,7 @@ def _report_dropped(call: Call, source: str, moved: Expression | None) -> None:
 def _module_method(call: Call) -> Type:
     module, change = call.receiver, change_made(call)
     receiver = call.receiver_expression
-    result = module.type
+    result = as_converted(call, receiver, module.type)
     if change.moves:
         result = _moved(call, result, change.device)
     if change.converts:
@@ -109,7 +109,8 @@ def _to_device(call: Call) -> Type:
     device = _target(call)
     if any(names.class_name(item) in _LAZY for item in nested(value.type)):
         device = None  # Their items are not made yet, and so do not move.
-    return transform.with_records_moved(_moved(call, value.type, device), write.device_type(device))
+    moved = _moved(call, as_converted(call, value.expr, value.type), device)
+    return transform.with_records_moved(moved, write.device_type(device))
 
 
 def _load_copy(call: Call) -> Type:
@@ -143,7 +144,7 @@ def method_hook(info: TypeInfo, method: str) -> Hook | None:
         return None
     # A class's own `to_device` that says no more than `Self` or `Any` is taken to keep the protocol.
     own = get_proper_type(owner.names[method].type) if method == "to_device" else None
-    is_vague = isinstance(own, CallableType) and isinstance(get_proper_type(own.ret_type), AnyType | TypeVarType)
+    is_vague = isinstance(own, CallableType) and isinstance(get_proper_type(own.ret_type), (AnyType, TypeVarType))
     is_known = owner.fullname.startswith(("typednn._", "torch."))
     return _module_method if (is_known or is_vague) and owner.fullname != names.TO_DEVICE else None
 

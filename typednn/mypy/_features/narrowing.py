@@ -1,13 +1,13 @@
 """A test of a tensor's rank gives it that many axes: past `assert x.ndim == 2`, `(..., 4)` is `(?, 4)`."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Final
 
 from mypy import nodes
 
 from typednn._rules.shapes import meet
 from typednn._rules.sizes import ANY_SIZE
+from typednn._rules.structs import replace
 from typednn._rules.values import ANY_RUN
 from typednn.mypy._flow.guards import Test, clauses, passed, ranked
 from typednn.mypy._flow.index import Index, query

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial, reduce
 from typing import Final
 
@@ -12,13 +11,14 @@ from mypy.types import AnyType, CallableType, Instance, TupleType, Type, get_pro
 from typednn._rules import libraries
 from typednn._rules.checks import tensors_in
 from typednn._rules.sizes import UNKNOWN
+from typednn._rules.structs import replace
 from typednn._rules.table import RESHAPING, all_ops, evaluate, is_in_place, rule_name
 from typednn._rules.values import ANY_SHAPE, CPU, FLOAT64, INT64, Many, Named, TensorValue, shared_tensor
-from typednn.mypy._features.alternatives import certain_value
 from typednn.mypy._features.devices import default_device, default_dtype
 from typednn.mypy._features.members import started_from_zero
+from typednn.mypy._flow.origins import only_origin
 from typednn.mypy._flow.syntax import called_name, chain_start
-from typednn.mypy._site import Argument, Call, Hook, Site
+from typednn.mypy._site import Argument, Call, Hook, Site, Values
 from typednn.mypy._types import names, read, write
 from typednn.mypy._types.names import ANY, is_a
 from typednn.mypy._types.transform import each_tensor, nested
@@ -93,7 +93,7 @@ def _array(call: Call, expr: Expression, typ: Type) -> TensorValue | None:
         items = {_array(call, item, call.type_of(item)) for item in expr.items}
         return items.pop() if len(items) == 1 else None
     proper = get_proper_type(typ)
-    if isinstance(proper, AnyType) and isinstance(value := certain_value(call, expr), CallExpr):
+    if isinstance(proper, AnyType) and isinstance(value := only_origin(call.index, expr) or expr, CallExpr):
         # The stubs of NumPy's elementwise functions often give Any, but these work only on the CPU.
         return TensorValue(CPU) if is_a(call.type_of(value.callee), "numpy.ufunc") else None
     if not is_a(proper, "numpy.ndarray") and not is_a(proper, "numpy.generic"):
@@ -139,7 +139,7 @@ def _method(call: Call) -> Type:
         is_index = call.method in ("__getitem__", "__setitem__") and argument == call.arguments[0]
         return _with_arrays(call, argument.expr, value) if is_index else value
 
-    def arguments() -> tuple[list[object], dict[str, object]]:
+    def arguments() -> Values:
         positional, keywords = call.values(value_of)
         return [(read.tensor_of(x.type) or TensorValue()).named(x.source), *positional], keywords
 
@@ -148,6 +148,9 @@ def _method(call: Call) -> Type:
     # torch's `Self` would carry over all that is known of the receiver.
     plain = compares or is_a(get_proper_type(call.default), names.TENSOR)
     result = typed_result(call, name, arguments, names.instance(names.TORCH_TENSOR) if plain else call.default)
+    if call.method == "__getitem__" and (item := read.tensor_of(result)) and item.shape == ANY_SHAPE:
+        if item.device == CPU and names.is_a(get_proper_type(call.arguments[0].type), "builtins.int"):
+            return write.tensor_type(TensorValue(dtype=item.dtype))  # It may be a scalar, which mixes with any device.
     if call.method == "__radd__" and isinstance(call.node, OpExpr):
         started_from_zero(call, call.node.left, result)
     if not is_in_place(name) or (after := read.tensor_of(result)) is None:
@@ -170,9 +173,7 @@ def _method(call: Call) -> Type:
     return result
 
 
-def typed_result(
-    call: Site, name: str, arguments: Callable[[], tuple[list[object], dict[str, object]]], declared: Type
-) -> Type:
+def typed_result(call: Site, name: str, arguments: Callable[[], Values], declared: Type) -> Type:
     """The type of an op's result, after reporting what is wrong with its arguments."""
 
     def compute() -> Type:
@@ -195,7 +196,7 @@ def _as_declared(result: object, declared: Type) -> Type:
     if isinstance(proper, TupleType) and isinstance(result, tuple) and len(result) == len(proper.items):
         items = list(map(_as_declared, result, proper.items))
         return _with_fields(items, proper.partial_fallback, result.fields if isinstance(result, Named) else ())
-    if is_a(proper, "builtins.tuple") and isinstance(result, tuple | Many):
+    if is_a(proper, "builtins.tuple") and isinstance(result, (tuple, Many)):
         return _spelt_out(result)
     tensors = list(tensors_in([result]))
     return each_tensor(declared, reduce(shared_tensor, tensors) if tensors else TensorValue())

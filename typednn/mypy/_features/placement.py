@@ -14,20 +14,20 @@ from mypy.server.subexpr import get_subexpressions
 from mypy.types import CallableType, Instance, ProperType, Type, TypeType, TypeVarType, get_proper_type
 
 from typednn._rules.layers import STOCK, find_layer
-from typednn._rules.values import CPU, DTYPES, Mismatch
+from typednn._rules.values import CPU, RUN_TIME, Mismatch
 from typednn.mypy._features.devices import default_device
-from typednn.mypy._flow.equalities import always_runs
 from typednn.mypy._flow.guards import tests_before
 from typednn.mypy._flow.index import Index
 from typednn.mypy._flow.lookup import method_owner
-from typednn.mypy._flow.origins import Origin, origins_of
+from typednn.mypy._flow.origins import only_origin
 from typednn.mypy._flow.sharing import Fate, fate_of_new, outermost
-from typednn.mypy._flow.syntax import MOVES, bound_by, called_name, is_on_self, receiver_of, unprobed
+from typednn.mypy._flow.sizes import always_runs
+from typednn.mypy._flow.syntax import MOVES, bound_by, called_name, children, dtype_arguments, receiver_of, unprobed
 from typednn.mypy._site import Call, Site
 from typednn.mypy._state import remembered
 from typednn.mypy._types import names, notes, read, write
 from typednn.mypy._types.names import ANY, is_a
-from typednn.mypy._types.transform import converted_to, moving_parts, nested, normalize, on_device, rewrite
+from typednn.mypy._types.transform import moving_parts, nested, normalize, on_device, rewrite
 from typednn.mypy._types.unify import Given, module_device
 
 _KEY: Final = "typednn"
@@ -67,9 +67,7 @@ def record(index: Index, cls: ClassDef) -> None:
 def _is_move(expr: Expression) -> bool:
     if not isinstance(expr, CallExpr) or called_name(expr) not in (*MOVES, "to_device", "to_empty"):
         return False
-    given = zip(expr.arg_names, expr.args, strict=True)
-    only_converts = all(name == "dtype" or getattr(arg, "name", "") in (*DTYPES, "dtype") for name, arg in given)
-    return called_name(expr) != "to" or not only_converts
+    return called_name(expr) != "to" or not all(dtype_arguments(expr))
 
 
 def _places(call: Expression) -> bool:
@@ -96,20 +94,12 @@ def _is_slice(expr: nodes.Node) -> bool:
 def _ways(index: Index, forward: FuncDef, x: Expression | nodes.Argument, steps: int) -> Iterator[list[str]]:
     """Each row of members that `forward` always hands a value through, with nothing converting it on the way."""
     holder, variable = index.parent[x], x if isinstance(x, nodes.Argument) else index.target_of(x)
+    is_scaled = isinstance(holder, nodes.OpExpr) and {nodes.IntExpr, nodes.FloatExpr} & set(map(type, children(holder)))
     following: list[Expression] = []
-    if isinstance(variable, nodes.Argument | nodes.NameExpr):
-        uses = (use for use in index.symbol(variable).reads if origins_of(index, use) == [Origin(x)])
-        following += [
-            use for use in uses if always_runs(index, use) and not any(t.is_branch for t in tests_before(index, use))
-        ]
-    elif (
-        isinstance(holder, nodes.OpExpr)
-        and {nodes.IntExpr, nodes.FloatExpr}
-        & {
-            type(holder.left),
-            type(holder.right),
-        }
-    ) or (_is_slice(holder) and isinstance(holder, Expression)):
+    if isinstance(variable, (nodes.Argument, nodes.NameExpr)):
+        uses = (use for use in index.symbol(variable).reads if only_origin(index, use) is x)
+        following = [u for u in uses if always_runs(index, u) and not any(t.is_branch for t in tests_before(index, u))]
+    elif isinstance(holder, Expression) and (_is_slice(holder) or is_scaled):
         following.append(holder)
     elif isinstance(call := index.method_call(x) or holder, CallExpr) and x in (receiver_of(call), *call.args[:1]):
         if receiver_of(call) in index.symbol(forward.arguments[0]).reads:
@@ -159,7 +149,7 @@ def _given(info: TypeInfo) -> list[ProperType]:
     formals = signature.arg_types[1:] if isinstance(signature, CallableType) else []
 
     def is_given(part: ProperType) -> bool:
-        return not isinstance(part, CallableType | TypeType) or any(map(read.is_device, nested(part)))
+        return not isinstance(part, (CallableType, TypeType)) or any(map(read.is_device, nested(part)))
 
     return [part for formal in formals for part in nested(formal, is_given)]
 
@@ -219,12 +209,10 @@ def adopted(site: Site, info: TypeInfo, value: Type, home: Type) -> Type:
 def constructed(call: Call, made: Instance) -> Type:
     """The type of a new module of the user's, given what its members say of where it is."""
     behind = {name: _has_weights_on_cpu(t) for name, t in _declared_members(made.type) if notes.BEHIND in notes.of(t)}
-    # A member is converted with its owner, so it does not stay as it was built.
-    is_fresh = any(_fact(made.type, "first")) and not is_on_self(call.index.target_of(call.node))
-    if not behind and not is_fresh:
+    if not behind:
         return notes.without(made)
     is_followed, device = fate_of_new(call.index, call.node) is Fate.KEPT, module_device(made)
-    found: dict[str, Type] = {notes.FRESH: write.literal(True)} if is_followed and is_fresh else {}
+    found: dict[str, Type] = {}
     if takes_no_device(made.type):
         # Inside a constructor that takes a device, it stays behind like a stock layer.
         owner = method_owner(call.checker)
@@ -232,7 +220,7 @@ def constructed(call: Call, made: Instance) -> Type:
             found[notes.BEHIND] = write.literal(True)
         elif any(behind.values()) and is_followed and device is None and not _is_given_weights(made.type):
             made = read.instance_of(on_device(made, write.device_type(default_device(call))))
-    elif behind and device not in (None, CPU) and not any(_fact(made.type, "moves_by_hand")):
+    elif device not in (None, CPU) and not any(_fact(made.type, "moves_by_hand")):
         stray = next((name for name, is_certain in behind.items() if is_certain), None)
         is_local = is_followed and isinstance(call.index.target_of(outermost(call.index, call.node)), nodes.NameExpr)
         if isinstance(device and device.origin, TypeVarType) and not (stray and is_local):
@@ -245,8 +233,9 @@ def constructed(call: Call, made: Instance) -> Type:
 
 
 def _is_given_weights(info: TypeInfo) -> bool:
-    """Whether the constructor takes a plain module or tensor, which may be anywhere."""
-    return any(is_a(part, base) for part in _given(info) for base in (names.TORCH_MODULE, names.TORCH_TENSOR))
+    """Whether the constructor takes a plain module or tensor, which may be anywhere, or tells a member where to be."""
+    is_told = any(module_device(member) == RUN_TIME for _, member in _declared_members(info))
+    return is_told or any(is_a(t, base) for t in _given(info) for base in (names.TORCH_MODULE, names.TORCH_TENSOR))
 
 
 def require_whole(module: Given) -> None:
@@ -259,10 +248,10 @@ def require_whole(module: Given) -> None:
 
 
 def first_layers(module: Type) -> Iterator[tuple[str, Type]]:
-    """The members that a module's input reaches with its own element type, if theirs is known."""
+    """The members that a module's input reaches with its own element type."""
     proper = read.instance_of(module)
     owner = proper.type.get_containing_type_info("forward")
-    if owner is not None and (notes.FRESH in notes.of(proper) or converted_to(proper)):
+    if owner is not None:
         held = dict(members(proper))
         for *before, name in owner.metadata.get(_KEY, {}).get("first", ()):
             layers = (find_layer(names.class_name(held.get(earlier, names.ANY))) for earlier in before)

@@ -1,4 +1,4 @@
-"""The hooks on `return` and assignment (see `_inserted_hooks` for how they are inserted).
+"""The hooks on `return` and assignment (see `inserted_hooks` for how they are inserted).
 
 mypy compares types to the letter, so devices, element types and sizes are judged here, and mypy is shown a type that it
 accepts. Where the value is of another class altogether, mypy is shown the real one and writes its own message.
@@ -12,7 +12,7 @@ from mypy import nodes, types
 from mypy.errorcodes import ASSIGNMENT, RETURN_VALUE
 from mypy.nodes import ARG_POS, AssignmentStmt, CallExpr, Expression, ListExpr, MemberExpr, NameExpr
 from mypy.options import Options
-from mypy.plugin import MethodSigContext
+from mypy.plugin import MethodContext, MethodSigContext
 from mypy.subtypes import is_subtype
 from mypy.types import AnyType, CallableType, NoneType, TupleType, Type, TypeVarType, UnionType, get_proper_type
 
@@ -26,10 +26,11 @@ from typednn.mypy._features.outside_changes import assigned_from_outside
 from typednn.mypy._features.signatures import spread
 from typednn.mypy._flow.guards import tests_before
 from typednn.mypy._flow.index import Index
-from typednn.mypy._flow.inserted_hooks import Step, insert_probes, insert_steps, step_at
+from typednn.mypy._flow.inserted_hooks import Step, insert_probes, insert_steps
 from typednn.mypy._flow.lookup import variable_of
-from typednn.mypy._flow.syntax import called_name, entries, is_probe, names_device, step_of, unprobed
-from typednn.mypy._site import CODES, Call, Site
+from typednn.mypy._flow.syntax import STEP_MARK, called_name, entries, is_probe, mark_of, names_device, unprobed
+from typednn.mypy._site import CODES, Site
+from typednn.mypy._state import build
 from typednn.mypy._types import names, read, write
 from typednn.mypy._types.transform import as_bound, mentions_ours, with_public_names
 from typednn.mypy._types.unify import Given, Unifier
@@ -71,7 +72,7 @@ def check_value(ctx: MethodSigContext) -> CallableType:
             return _giving(ctx, expected)
         expected = None if target.is_inferred_def and mentions_ours(expected) else expected
     is_row = isinstance(holder, AssignmentStmt) and isinstance(holder.lvalues[0], nodes.TupleExpr)
-    returns_nothing = target is None and isinstance(get_proper_type(expected), AnyType | NoneType)
+    returns_nothing = target is None and isinstance(get_proper_type(expected), (AnyType, NoneType))
     with site.checker.msg.filter_errors(save_filtered_errors=True) as errors:
         value = internals.infer(site.checker, expr, expected, may_be_none=returns_nothing)
     if errors.has_new_errors() and is_row:
@@ -90,7 +91,7 @@ def check_value(ctx: MethodSigContext) -> CallableType:
         value = _list_of_shared(site, expr, value)
     # mypy goes on to check the argument of the probe, which must not happen twice.
     overrides[expr] = value
-    if isinstance(target, NameExpr | MemberExpr):
+    if isinstance(target, (NameExpr, MemberExpr)):
         result = _assigned(site, target, expr, expected, value)
     elif called_name(holder) == "reveal_type" or isinstance(holder, nodes.RevealExpr):
         result = with_public_names(value)
@@ -107,14 +108,15 @@ def _giving(ctx: MethodSigContext, result: Type) -> CallableType:
     return CallableType([names.ANY], [ARG_POS], [None], result, ctx.default_signature.fallback)
 
 
-def finish(call: Call) -> Type:
-    if isinstance(call.node, CallExpr) and is_probe(call.node):
-        internals.overrides(call.checker).pop(call.node.args[0], None)
-    elif step_of(call.node) and internals.is_unreachable(call.checker):
+def finish(ctx: MethodContext) -> Type:
+    call, checker = ctx.context, Site(ctx.api, ctx.context).checker
+    if isinstance(call, CallExpr) and is_probe(call):
+        internals.overrides(checker).pop(call.args[0], None)
+    elif mark_of(call) == STEP_MARK and internals.is_unreachable(checker):
         return types.UninhabitedType()  # mypy then does not report the step as unreachable code.
-    elif step := step_at(call.index, call.node):
-        _STEPS[step.action](call, step)
-    return call.default
+    elif step := build().steps.get(checker.tree.fullname, {}).get(call):
+        _STEPS[step.action](Site(checker, step.statement), step)
+    return ctx.default_return_type
 
 
 def _list_of_shared(site: Site, display: ListExpr, value: Type) -> Type:
@@ -127,14 +129,10 @@ def _list_of_shared(site: Site, display: ListExpr, value: Type) -> Type:
 def _loosely(site: Site, expr: Expression, expected: Type) -> Type | None:
     """The type of a list or dict written out here, whose items mypy has held to the letter of the context."""
     record, made = get_proper_type(expected), getattr(getattr(expr, "callee", None), "node", None)
-    fields = entries(expr) if getattr(made, "typeddict_type", None) else None
+    fields = (entries(expr) if getattr(made, "typeddict_type", None) else None) or {}
     for context in (None, loosen(expected)) if mentions_ours(expected) else ():
         with site.checker.msg.filter_errors() as errors:
-            if (
-                fields
-                and type(record) is types.TypedDictType
-                and record.required_keys <= set(fields) <= set(record.items)
-            ):
+            if fields and type(record) is types.TypedDictType and record.required_keys <= {*fields} <= {*record.items}:
                 given = {key: internals.infer(site.checker, field) for key, field in fields.items()}
                 value: Type = record.copy_modified(item_types=list((record.items | given).values()))
             else:

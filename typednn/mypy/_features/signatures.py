@@ -7,24 +7,41 @@ So it is shown the signature as plain torch code would have it, and the plugin s
 from typing import Final
 
 from mypy import nodes, types
-from mypy.nodes import CallExpr, Decorator, DictExpr, FuncBase, OpExpr, StarExpr, TupleExpr, TypeAlias, TypeInfo, Var
+from mypy.nodes import (
+    CallExpr,
+    Decorator,
+    DictExpr,
+    FuncBase,
+    OpExpr,
+    StarExpr,
+    TupleExpr,
+    TypeInfo,
+    Var,
+)
 from mypy.plugin import FunctionSigContext, MethodSigContext
-from mypy.types import CallableType, Instance, NoneType, Type, TypeVarLikeType, TypeVarType, UnionType, get_proper_type
+from mypy.types import (
+    CallableType,
+    NoneType,
+    Type,
+    TypeVarLikeType,
+    TypeVarType,
+    UnionType,
+    get_proper_type,
+)
 
 from typednn._rules.sizes import Formula
 from typednn._rules.values import Mismatch, named_device
 from typednn.mypy import _internals as internals
 from typednn.mypy._expressions import source_text
-from typednn.mypy._features import defaults
 from typednn.mypy._features.flow import Flow
-from typednn.mypy._features.forward import Plan, freshened, plain_formal, solvable
 from typednn.mypy._features.handed_over import moves_a_parameter
+from typednn.mypy._features.placement import takes_no_device
 from typednn.mypy._flow.syntax import items_of
 from typednn.mypy._site import Argument, Call, Site
 from typednn.mypy._state import build, remembered
 from typednn.mypy._types import names, read, write
 from typednn.mypy._types.transform import is_ours, mentions_ours, moving_parts, nested, on_device, rewrite, variables_in
-from typednn.mypy._types.unify import Given, Unifier
+from typednn.mypy._types.unify import Given, Plan, Unifier, freshened, plain_formal, solvable
 from typednn.mypy._types.widening import forgotten, has_device
 
 _PLAIN_DEVICES: Final = ("builtins.str", names.TORCH_DEVICE)
@@ -40,18 +57,16 @@ def concerns(fullname: str) -> bool:
 def concerns_member(info: TypeInfo, name: str) -> bool:
     symbol = info.get(name)
     node = symbol.node if symbol else None
-    owner = node.info.fullname if isinstance(node, FuncBase | Decorator | Var) and node.info else ""
+    owner = node.info.fullname if isinstance(node, (FuncBase, Decorator, Var)) and node.info else ""
     return not owner.startswith((*names.FOREIGN, "typednn._")) and _is_typed(node)
 
 
 def _is_typed(node: nodes.SymbolNode | None) -> bool:
-    if isinstance(node, TypeAlias) and isinstance(target := get_proper_type(node.target), Instance):
-        node = target.type
     if isinstance(node, TypeInfo):
         if names.library_layer(node, "__init__") or node.fullname.startswith("typednn._"):
             return False
         return node.has_base(names.MODULE) or any(concerns_member(node, name) for name in ("__init__", "__new__"))
-    signature = get_proper_type(node.type) if isinstance(node, FuncBase | Decorator | Var) else None
+    signature = get_proper_type(node.type) if isinstance(node, (FuncBase, Decorator, Var)) else None
     is_mover = isinstance(signature, CallableType) and _may_move(signature) and moves_a_parameter(node)
     return mentions_ours(signature) or _takes_device(signature) or is_mover
 
@@ -159,15 +174,16 @@ def solved(call: Call, module: Given | None = None) -> Type:
     who = f'"{name}"' if signature.name else name
     if module is None and names.is_a(call.owner, names.MODULE):
         module, who = call.receiver, f'"{call.owner.type.name}"'
-    exprs = dict.fromkeys(expr for group in call.ctx.args for expr in group)
-    by_expression = dict(zip(exprs, call.arguments, strict=True))
-    formals = zip(signature.arg_types, call.ctx.args, strict=False)
+    by_expression = {argument.expr: argument for argument in call.arguments if not argument.kind.is_star()}
+    groups = call.ctx.args if len(signature.arg_types) == len(call.ctx.args) else []
+    formals = (row for row in zip(signature.arg_types, groups, strict=False) if type(row[0]) is not types.UnpackType)
+    passed = [(formal, by_expression[expr]) for formal, group in formals for expr in group if expr in by_expression]
 
     def compute() -> Type:
         unifier = Unifier(who, plan.variables, module, Flow(call))
         given = [spread(call, formal, argument.expr, _given(call, argument, formal)) for formal, argument in passed]
-        unifier.match([pair for pairs in given for pair in pairs] + omitted)
-        _solve_named_device(call, unifier, passed)
+        unifier.match([pair for pairs in given for pair in pairs] + _omitted(call, signature))
+        _solve_named_device(call, unifier, signature)
         result, declared = unifier.substitute(call.default), get_proper_type(call.default)
         if _may_move(signature) and moving_parts(result):
             result = on_device(result, names.ANY)
@@ -177,14 +193,16 @@ def solved(call: Call, module: Given | None = None) -> Type:
         unsolved = isinstance(declared, TypeVarType) and declared in plan.variables and result == names.ANY
         return declared.upper_bound if unsolved and isinstance(declared, TypeVarType) and is_ours(declared) else result
 
-    passed = [
-        (formal, by_expression[expr])
-        for formal, group in (formals if len(signature.arg_types) == len(call.ctx.args) else ())
-        for expr in group
-        if not by_expression[expr].kind.is_star() and not isinstance(formal, types.UnpackType)
-    ]
-    omitted = defaults.omitted(call, signature)
     return call.attempt(compute, quiet=call.has_union_callee) or Unifier(who, plan.variables).substitute(call.default)
+
+
+def _omitted(call: Call, signature: CallableType) -> list[tuple[Type, Given]]:
+    """Each `Dim` parameter that the call leaves out, with its default."""
+    if call.is_partial or len(signature.arg_types) != len(call.ctx.args):
+        return []
+    formals = zip(signature.arg_types, signature.arg_names, call.ctx.args, strict=True)
+    left_out = ((formal, name, read.hidden(formal, read.DEFAULT)) for formal, name, passed in formals if not passed)
+    return [(formal, Given(size, str(name), f'the default of "{name}"')) for formal, name, size in left_out if size]
 
 
 def spread(site: Site, formal: Type, expr: nodes.Expression, given: Given) -> list[tuple[Type, Given]]:
@@ -198,7 +216,7 @@ def spread(site: Site, formal: Type, expr: nodes.Expression, given: Given) -> li
     elif want and isinstance(expr, TupleExpr) and (parts := read.fixed_items(want)) is not None:
         formals = [] if StarExpr in map(type, items) else [*parts]
     elif want and names.is_a(want, "typing.Iterable") and want.args and not isinstance(expr, OpExpr):
-        base = "typing.Mapping" if isinstance(expr, DictExpr | nodes.DictionaryComprehension) else "typing.Iterable"
+        base = "typing.Mapping" if isinstance(expr, (DictExpr, nodes.DictionaryComprehension)) else "typing.Iterable"
         formals = [read.as_base(want, base).args[-1] if want.type.has_base(base) else None] * len(items)
         given = given._replace(is_item=True)
     if not items or len(formals) != len(items):
@@ -210,13 +228,22 @@ def spread(site: Site, formal: Type, expr: nodes.Expression, given: Given) -> li
     return found
 
 
-def _solve_named_device(call: Call, unifier: Unifier, passed: list[tuple[Type, Argument]]) -> None:
-    """Solves the `D` of `device: D | str`, which mypy has simplified to `str` by now, if only one argument can."""
+def _solve_named_device(call: Call, unifier: Unifier, signature: CallableType) -> None:
+    """Solves the `D` of `where: D | str`, which mypy has simplified to `str` by now, if only one argument can."""
     open_devices = [v for key, v in unifier.variables.items() if key not in unifier.solved and is_ours(v)]
-    if len(open_devices) == 1:
-        devices = (named_device(call.value(argument)) for formal, argument in passed if _admits_device(formal))
-        if len(named := list(filter(None, devices))) == 1:
-            unifier.solved[open_devices[0].id] = write.device_type(named[0])
+    if len(open_devices) != 1:
+        return
+    declared = get_proper_type(getattr(signature.definition, "type", None))
+    declared = declared if isinstance(declared, CallableType) else signature
+    formals = {str(name): read.union_items(t) for name, t in zip(declared.arg_names, declared.arg_types, strict=True)}
+    sure = [name for name, kinds in formals.items() if any(read.is_device(t) or _is_torch_device(t) for t in kinds)]
+    made = read.instance_of(call.default).type
+    # Failing that a string may name it, unless the constructor puts nothing anywhere.
+    maybe = [name for name, kinds in formals.items() if any(map(_admits_device, kinds)) and not takes_no_device(made)]
+    arguments = list(filter(None, map(call.argument, sure or maybe)))
+    devices = (named_device(call.value(argument, bool(sure) or len(maybe) == 1)) for argument in arguments)
+    if len(named := list(filter(None, devices))) == 1:
+        unifier.solved[open_devices[0].id] = write.device_type(named[0])
 
 
 def _given(call: Call, argument: Argument, formal: Type) -> Given:

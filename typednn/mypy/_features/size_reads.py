@@ -46,7 +46,7 @@ def _answer(call: Call, name: str, x: TensorValue, *arguments: object) -> Type |
     result = evaluate(name, [x, *arguments], {})[0]
     if isinstance(result, tuple):
         return size_tuple(result) if arguments else shape_attribute(call, x)
-    return write.dim_type(result) if isinstance(result, int | Formula) else None
+    return write.dim_type(result) if isinstance(result, (int, Formula)) else None
 
 
 def _index(call: Call) -> Type:
@@ -84,12 +84,7 @@ def _length(call: Call) -> Type:
 
 
 FUNCTIONS: Final = {"builtins.len": _length}
-_OF_SIZE: Final[dict[str, Hook]] = {
-    "__getitem__": _index,
-    "__add__": _joined,
-    "__radd__": _joined,
-    "numel": _size_count,
-}
+_OF_SIZE: Final = {"__getitem__": _index, "__add__": _joined, "__radd__": _joined, "numel": _size_count}
 
 
 def method_hook(info: TypeInfo, method: str) -> Hook | None:
@@ -130,7 +125,7 @@ def _compute(call: Call) -> Type:
     name = _METHODS[call.method]
     result = call.attempt(lambda: OPERATORS[name](*(sizes if call.method == f"__{name}__" else sizes[::-1])))
     if from_dim:
-        return write.dim_type(result) if isinstance(result, int | Formula) else call.default
+        return write.dim_type(result) if isinstance(result, (int, Formula)) else call.default
     # As with a literal, the value lasts until it is stored in a variable that is not Final.
     if not isinstance(result, int):
         return call.default

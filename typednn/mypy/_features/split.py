@@ -22,14 +22,13 @@ _REMOTE: Final = f"{_PACKAGE}_remote.Remote"
 _MODULE: Final = f"{_PACKAGE}_handles.RemoteModule"
 _TENSOR: Final = f"{_PACKAGE}_batches.RemoteTensor"
 _RUNS: Final = ("__call__", "loss")
-CONNECT: Final = f"{_PACKAGE}_peer.connect"
 
 
 def defines(info: TypeInfo) -> bool:
     return info.fullname.startswith(_PACKAGE)
 
 
-def connect(call: Call) -> Type:
+def _connect(call: Call) -> Type:
     argument = call.argument("device")
     if argument is not None and _is_remote(argument.type):
         call.report(_not_local(argument.given))
@@ -38,6 +37,9 @@ def connect(call: Call) -> Type:
     hidden = argument is None and any(other.kind.is_star() for other in call.arguments)
     device = CPU if value is None and not hidden else named_device(value)
     return instance(f"{_PACKAGE}_peer.Peer", write.device_type(device))
+
+
+FUNCTIONS: Final = {f"{_PACKAGE}_peer.connect": _connect}
 
 
 def signature(method: str, ctx: MethodSigContext) -> FunctionLike:

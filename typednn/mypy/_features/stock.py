@@ -1,7 +1,5 @@
 """The layers and losses of stock `torch.nn`, typed by the same descriptions as their twins."""
 
-from functools import partial
-
 from mypy.nodes import NameExpr, TypeInfo, Var
 from mypy.types import AnyType, Instance, LiteralType, TupleType, Type, get_proper_type
 
@@ -21,10 +19,6 @@ from typednn.mypy._types.unify import Given
 
 def description(info: TypeInfo) -> Layer | None:
     return STOCK.get(info.name) if info.module_name.startswith("torch.nn.modules.") else None
-
-
-def function_hook(info: TypeInfo) -> Hook | None:
-    return partial(_construct, layer) if (layer := description(info)) else None
 
 
 def method_hook(info: TypeInfo, method: str) -> Hook | None:
@@ -65,7 +59,7 @@ def noted(call: Call, found: dict[str, Type]) -> Type:
     return without_place(result) if Fate.MOVED in fate else result
 
 
-def _construct(layer: Layer, call: Call) -> Type:
+def construct(layer: Layer, call: Call) -> Type:
     built = layer.build(*call.values(), default_device(call), default_dtype(call), False) if call.is_active else None
     if built is None:
         return call.default

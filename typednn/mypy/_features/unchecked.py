@@ -20,16 +20,14 @@ from typednn.mypy._types import names, read
 
 CODE: Final = ErrorCode("unchecked-tensor", "Show where a device or shape becomes unknown", "typednn", False)
 REPORT: Final = "report"
+_Computed = nodes.CallExpr | nodes.IndexExpr | nodes.OpExpr
 
 
 def plan(index: Index) -> list[Step]:
     """Asks to see each statement once it is checked. A probe would hide a TypeVar or an alias from mypy."""
     statements = [*index.of_kind(nodes.AssignmentStmt), *index.of_kind(nodes.ExpressionStmt)]
-    return [Step(REPORT, "after", s) for s in statements if imports_typednn(index.tree) and _may_compute(index, s)]
-
-
-def _may_compute(index: Index, statement: nodes.Node) -> bool:
-    return any(isinstance(part, nodes.CallExpr | nodes.IndexExpr | nodes.OpExpr) for part in index.inside(statement))
+    computing = (s for s in statements if any(isinstance(part, _Computed) for part in index.inside(s)))
+    return [Step(REPORT, "after", statement) for statement in computing] if imports_typednn(index.tree) else []
 
 
 def report_statement(site: Site, step: Step) -> None:
@@ -40,7 +38,7 @@ def report_statement(site: Site, step: Step) -> None:
 
 def report(site: Site, value: nodes.Context) -> None:
     for part in site.index.inside(value) if internals.is_enabled(site.checker, CODE) else ():
-        if isinstance(part, nodes.CallExpr | nodes.IndexExpr | nodes.OpExpr) and site.checker.lookup_type_or_none(part):
+        if isinstance(part, _Computed) and site.checker.lookup_type_or_none(part):
             if not site.index.is_dropped(part) and (loss := _loss(site, part)):
                 site.checker.fail(internals.reported_at(site.checker, part, CODE) or loss, part, code=CODE)
 

@@ -32,14 +32,9 @@ def make_covariant(ctx: ClassDefContext) -> None:
         typed = {name for part in [*call.arg_types, call.ret_type] for name in _names_under_ours(ctx, part, False)}
         ours = typed & (taken ^ set(_names_under_ours(ctx, call.ret_type, True)))
     own = methods.get("to_device")
-    if (
-        isinstance(own, CallableType)
-        and getattr(own.ret_type, "name", "") == "None"
-        and device_positions(definition.info)
-    ):
-        ctx.api.fail(
-            f'"{definition.name}.to_device" must return a copy on the device, and not None', own, code=RETURN_VALUE
-        )
+    if getattr(getattr(own, "ret_type", None), "name", "") == "None" and own and device_positions(definition.info):
+        problem = f'"{definition.name}.to_device" must return a copy on the device, and not None'
+        ctx.api.fail(problem, own, code=RETURN_VALUE)
     is_module = definition.info.has_base(names.MODULE)
     definition.type_vars = [v.copy_modified() if isinstance(v, TypeVarType) else v for v in definition.type_vars]
     for variable in definition.type_vars:

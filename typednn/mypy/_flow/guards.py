@@ -11,7 +11,7 @@ from mypy.nodes import CallExpr, ComparisonExpr, Context, Expression, MemberExpr
 from mypy.types import AnyType
 
 from typednn._rules.sizes import Formula
-from typednn._rules.values import CASTS, CHOSEN, DTYPES, RUN_TIME, DeviceValue, has_rank, parse_device
+from typednn._rules.values import CASTS, CHOSEN, RUN_TIME, DeviceValue, has_rank, parse_device
 from typednn.mypy._flow import syntax
 from typednn.mypy._flow.index import Index, index_of, query
 from typednn.mypy._flow.lookup import type_of
@@ -61,15 +61,15 @@ def tests_before(index: Index, node: Context) -> list[Test]:
     for child, holder in pairwise([node := index.original(node), *index.ancestors(node)]):
         if isinstance(holder, nodes.FuncDef) and index.function(holder) is None:
             break
-        if isinstance(holder, nodes.Block | nodes.MypyFile):
+        if isinstance(holder, (nodes.Block, nodes.MypyFile)):
             earlier = (statement for statement in syntax.body_of(holder) if index.precedes(statement, child))
             found += [test for statement in earlier for test in _passed_within(index, statement)]
         elif isinstance(holder, Node):
-            found += [test for test in _deciding(holder, child) if test.expr is not child]
+            found += [test for test in deciding(holder, child) if test.expr is not child]
     return [clause for test in found for clause in clauses(test)]
 
 
-def _deciding(holder: Node, part: Context | None) -> list[Test]:
+def deciding(holder: Node, part: Context | None) -> list[Test]:
     """The tests that a node makes before it runs one of its parts."""
     match holder:
         case nodes.IfStmt(expr=[test], body=[taken]):
@@ -92,9 +92,9 @@ def passed(statement: Node) -> list[Test]:
     if isinstance(statement, nodes.ExpressionStmt) and library_call(statement.expr) in ("_assert", "_check"):
         return [Test(test, True, statement, is_branch=False) for test in getattr(statement.expr, "args", ())[:1]]
     if not isinstance(statement, nodes.IfStmt):
-        return _deciding(statement, None)
+        return deciding(statement, None)
     ends = [syntax.written(block)[-1] for block in syntax.blocks(statement) if block.body]
-    if not any(isinstance(end, syntax.Leaving | nodes.IfStmt) for end in ends):
+    if not any(isinstance(end, (syntax.Leaving, nodes.IfStmt)) for end in ends):
         return []
     leaving = [end for end in ends if isinstance(end, syntax.Leaving)]
     outcome = leaving[0] is not ends[0] if leaving else None
@@ -103,7 +103,7 @@ def passed(statement: Node) -> list[Test]:
 
 @query
 def _passed_within(index: Index, statement: Node) -> list[Test]:
-    inner = [] if isinstance(statement, nodes.FuncDef | nodes.ClassDef) else syntax.blocks(statement)
+    inner = [] if isinstance(statement, (nodes.FuncDef, nodes.ClassDef)) else syntax.blocks(statement)
     return passed(statement) + [test for block in inner for s in block.body for test in _passed_within(index, s)]
 
 
@@ -118,7 +118,7 @@ def with_flags(index: Index, test: Expression, depth: int = 2) -> Iterator[Node]
 
 def _is_flag(value: Expression) -> bool:
     logical = isinstance(value, nodes.OpExpr) and value.op in ("and", "or")
-    plain = isinstance(value, ComparisonExpr | nodes.UnaryExpr | nodes.IndexExpr | Reference)
+    plain = isinstance(value, (ComparisonExpr, nodes.UnaryExpr, nodes.IndexExpr, Reference))
     return logical or plain or called_name(value) in _TELLING_CALLS
 
 
@@ -131,12 +131,6 @@ def ranked(index: Index, expr: Node) -> Expression | None:
     if isinstance(expr, MemberExpr):
         return expr.expr if expr.name == "ndim" else None
     return receiver_of(expr) if called_name(expr) in ("dim", "ndimension") else None
-
-
-def guarded_at(checker: TypeChecker, node: Context) -> read.Guarded:
-    guards = Guards(checker, node)
-    guards.note_unseen_changes()
-    return guards.guarded
 
 
 class Guards:
@@ -173,7 +167,7 @@ class Guards:
         options = right if sign.endswith("in") and isinstance(right, tuple) else (right,)
         are_equal = test.outcome == (sign in ("==", "in", "is"))
         sizes = [size for side in (left, *options) for size in (side if isinstance(side, tuple) else [side])]
-        if not all(isinstance(size, int | Formula) and not isinstance(size, bool) for size in sizes):
+        if not all(isinstance(size, (int, Formula)) and not isinstance(size, bool) for size in sizes):
             return False
         if are_equal:
             return left in options
@@ -198,7 +192,7 @@ class Guards:
         if any(isinstance(part, NameExpr) for part in self.index.inside(operand)):
             value = read.value_of(self._type(operand))
             for size in value if isinstance(value, tuple) else [value]:
-                if isinstance(size, int | Formula) and not isinstance(size, bool):
+                if isinstance(size, (int, Formula)) and not isinstance(size, bool):
                     self.guarded.sizes.add(size)
 
     def _note_part(self, part: Expression) -> None:
@@ -243,7 +237,7 @@ class Guards:
                         self.guarded.devices.update([tensor.device.key] if tensor.device else ())
                         self.guarded.dtypes.update([tensor.dtype] if tensor.dtype else ())
 
-    def note_unseen_changes(self) -> None:
+    def with_unseen_changes(self) -> read.Guarded:
         """Modules that may have changed though their types have not: `self`, and those that a function captures."""
         index, function = self.index, self.index.function(self.node)
         for call in index.calls(*MOVES, "to_device", "type") if function else ():
@@ -256,9 +250,9 @@ class Guards:
                 if (device := module_device(self._type(module))) is not None:
                     self.guarded.devices.add(device.key)
             is_own_class = is_itself and index.contains(index.parent[index.parent[scope]], function)
-            mentioned = [*call.arg_names, *(getattr(part, "name", "") for part in index.inside(call))]
-            if is_own_class and any(name in (*DTYPES, "dtype") for name in mentioned):
+            if is_own_class and any(syntax.dtype_arguments(call)):
                 self.guarded.dtypes.update(dtype for dtype in CASTS if dtype.kind == "float")
+        return self.guarded
 
 
 def picks_device(index: Index, part: Node) -> bool:

@@ -17,7 +17,6 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from functools import wraps
 from typing import Any, Final, NamedTuple, TypeVar, TypeVarTuple
 
@@ -47,14 +46,14 @@ class Binding(NamedTuple):
     value: Expression | None
 
 
-@dataclass(eq=False)
 class Symbol:
-    # The function, class, comprehension or file of a variable. An attribute has none.
-    scope: Node | None = None
-    bindings: list[Binding] = field(default_factory=list)
-    reads: list[Reference] = field(default_factory=list)
-    # Whether some function declares it `global` or `nonlocal`.
-    is_shared: bool = False
+    def __init__(self, scope: Node | None = None) -> None:
+        # The function, class, comprehension or file of a variable. An attribute has none.
+        self.scope = scope
+        self.bindings: list[Binding] = []
+        self.reads: list[Reference] = []
+        # Whether some function declares it `global` or `nonlocal`.
+        self.is_shared = False
 
     @property
     def references(self) -> list[Reference]:
@@ -107,33 +106,32 @@ class Index:
         self._spans: dict[Context, range] = {}
         self._scopes: dict[Context, Node] = {}
         self._binders: dict[Context, Node] = {}
+        self._variables: dict[str, dict[Context | None, Symbol]] = {}
         self._enter(tree, tree)
 
-    def _enter(self, node: Node, scope: Node) -> None:
+    def _enter(self, node: Any, scope: Node) -> None:
         start, kind = len(self._nodes), type(node)
         self._nodes.append(node)
         self._kinds[kind].append(node)
-        self._scopes[node] = scope
-        if type(node) is NameExpr or type(node) is MemberExpr:
+        self._scopes[node] = inner = scope
+        if kind is NameExpr or kind is MemberExpr:
             self.named[node.name].append(node)
-        elif type(node) is nodes.Argument:
+        elif kind is nodes.Argument:
             self.named[node.variable.name].append(node)
             self._binders[node] = scope
-            scope = self._scopes[scope]  # Its default is worked out where the function is defined.
-        elif kind in syntax.TARGETS or isinstance(node, Pattern):
+            inner = scope = self._scopes[scope]  # Its default is worked out where the function is defined.
+        elif kind in syntax.TARGETS or (kind not in syntax.CHILDREN and isinstance(node, Pattern)):
             self._binders.update(dict.fromkeys(syntax.bound_by(node), node))
-        # So is the first thing that a comprehension goes over.
-        inner = node if kind in _SCOPES else scope
-        seen = scope if inner is node and isinstance(node, Comprehension) else inner
+        if kind in _SCOPES:
+            # So is the first thing that a comprehension goes over.
+            inner, scope = node, scope if isinstance(node, Comprehension) else node
         for child in syntax.children(node) if kind is not NameExpr else ():
-            self.parent[child] = node
-            if type(child) is CallExpr and syntax.is_probe(child):
-                self.parent[child.args[0]] = node
-                self._enter(child.args[0], seen)
-                self._spans[child], self._scopes[child] = self._spans[child.args[0]], seen
-            else:
-                self._enter(child, seen)
-            seen = inner
+            written = syntax.unprobed(child) if type(child) is CallExpr else child
+            self.parent[written] = node
+            self._enter(written, scope)
+            if written is not child:
+                self.parent[child], self._spans[child], self._scopes[child] = node, self._spans[written], scope
+            scope = inner
         self._spans[node] = range(start, len(self._nodes))
 
     def of_kind(self, kind: type[N]) -> list[N]:
@@ -180,9 +178,9 @@ class Index:
 
     def statement(self, node: Context) -> Context:
         """The innermost statement that is or holds the node."""
-        return (
-            node if isinstance(node, nodes.Statement) or node not in self.parent else self.statement(self.parent[node])
-        )
+        while not isinstance(node, nodes.Statement) and node in self.parent:
+            node = self.parent[node]
+        return node
 
     def original(self, node: Context) -> Context:
         """The node as it was written. mypy checks copies of a function whose type variables list their values."""
@@ -237,7 +235,7 @@ class Index:
     def unpacked_into(self, value: Context) -> int | None:
         """The number of targets in `a, b = value`, if it is fixed."""
         row = self.target_of(value)
-        is_fixed = isinstance(row, nodes.TupleExpr | nodes.ListExpr) and nodes.StarExpr not in map(type, row.items)
+        is_fixed = isinstance(row, (nodes.TupleExpr, nodes.ListExpr)) and nodes.StarExpr not in map(type, row.items)
         return len(syntax.items_of(row)) if is_fixed else None
 
     def symbol(self, reference: Context | None) -> Symbol:
@@ -245,7 +243,9 @@ class Index:
         if isinstance(reference, MemberExpr) and reference in self.parent:
             return self.attribute(self.owner(reference.expr, 0), reference.name)
         name = reference.variable.name if isinstance(reference, nodes.Argument) else getattr(reference, "name", "")
-        return self._variables(name).get(reference) or Symbol()
+        if name not in self._variables:
+            self._variables[name] = self._resolve(name)
+        return self._variables[name].get(reference) or Symbol()
 
     def symbols_in(self, node: Context) -> set[Symbol]:
         return {self.symbol(part) for part in self.inside(node) if isinstance(part, Reference)}
@@ -266,8 +266,7 @@ class Index:
         elif isinstance(reference, Reference):
             symbol.reads.append(reference)
 
-    @query
-    def _variables(self, name: str) -> dict[Context | None, Symbol]:
+    def _resolve(self, name: str) -> dict[Context | None, Symbol]:
         """The variable that each use of the name means."""
         uses = [use for use in self.named.get(name, ()) if not isinstance(use, MemberExpr)]
         declarations = self._kinds[nodes.GlobalDecl] + self._kinds[nodes.NonlocalDecl]
@@ -308,7 +307,7 @@ class Index:
             return made if isinstance(made := getattr(expr.callee, "node", None), TypeInfo) else None
         if not isinstance(expr, Reference) or depth > _DEEPEST_OWNER:
             return None
-        if isinstance(expr.node, TypeInfo | MypyFile):
+        if isinstance(expr.node, (TypeInfo, MypyFile)):
             return expr.node
         symbol = self.symbol(expr) if isinstance(expr, NameExpr) else Symbol()
         if is_self(expr) and isinstance(symbol.scope, FuncItem):
@@ -345,6 +344,6 @@ def _class_of(annotation: Type | None) -> TypeInfo | None:
 def index_of(tree: MypyFile) -> Index:
     """mypy works on one file at a time, so only the latest index is kept."""
     state = build()
-    if state.index is None or state.index.tree is not tree or state.index.body is not tree.defs:
+    if state.index is None or state.index.body is not tree.defs or state.index.tree is not tree:
         state.index, state.analysed = Index(tree), None
     return state.index

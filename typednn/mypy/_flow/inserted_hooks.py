@@ -16,6 +16,7 @@ from mypy.types import CallableType, UnboundType
 from typednn.mypy._flow import syntax
 from typednn.mypy._flow.index import Index, Symbol
 from typednn.mypy._flow.syntax import PROBE, PROBE_MARK, STEP_MARK, Reference, called_name, is_probe, unprobed
+from typednn.mypy._state import build
 from typednn.mypy._types.names import ANY
 
 _COMPUTED: Final = (CallExpr, nodes.OpExpr, nodes.IndexExpr, nodes.ListComprehension, nodes.DictionaryComprehension)
@@ -53,11 +54,13 @@ def _marked_call(text: str, arguments: list[Expression], place: nodes.Context) -
 def insert_steps(index: Index, steps: Iterable[Step]) -> None:
     """Puts these steps in place of any that the file had."""
     ahead, behind = defaultdict[Context, list[Statement]](list), defaultdict[Context, list[Statement]](list)
+    inserted = build().steps[index.tree.fullname] = {}
     for action, where, statement in sorted(steps, key=lambda step: step[:2]):
-        if where != "before" and isinstance(statement, syntax.Leaving | nodes.FuncDef):
+        if where != "before" and isinstance(statement, (syntax.Leaving, nodes.FuncDef)):
             continue
         point = Context(statement.line, statement.column)
-        step = nodes.ExpressionStmt(_marked_call(f"{STEP_MARK}{action} {where}", [], point))
+        step = nodes.ExpressionStmt(_marked_call(STEP_MARK, [], point))
+        inserted[step.expr] = Step(action, where, statement)
         step.set_line(point)
         if where == "within" and isinstance(statement, Statement):
             ahead[syntax.written(syntax.blocks(statement)[0])[0]].insert(0, step)
@@ -65,18 +68,8 @@ def insert_steps(index: Index, steps: Iterable[Step]) -> None:
             (behind if where == "after" else ahead)[statement].append(step)
     for block in {index.parent[statement] for statement in [*ahead, *behind]}:
         # A class's body may allow only fields, and a lambda's is no list of statements.
-        if not isinstance(index.scope(block), nodes.ClassDef | nodes.LambdaExpr):
+        if not isinstance(index.scope(block), (nodes.ClassDef, nodes.LambdaExpr)):
             syntax.body_of(block)[:] = [part for s in syntax.written(block) for part in (*ahead[s], s, *behind[s])]
-
-
-def step_at(index: Index, call: Context) -> Step | None:
-    """The step that an inserted call stands for. It has the place of its statement."""
-    if not (text := syntax.step_of(call)) or call not in index.parent:
-        return None
-    block = index.parent[index.parent[call]]
-    action, where = text.split()
-    near = [index.parent[block]] if where == "within" else syntax.written(block)
-    return next((Step(action, where, s) for s in near if (s.line, s.column) == (call.line, call.column)), None)
 
 
 def insert_probes(index: Index, *, redefinition_allowed: bool) -> None:
@@ -91,11 +84,7 @@ def insert_probes(index: Index, *, redefinition_allowed: bool) -> None:
     for assignment in index.of_kind(AssignmentStmt):
         if not isinstance(index.scope(assignment), nodes.ClassDef):
             _probe_assignment(index, assignment, is_typed, redefinition_allowed)
-    results: list[nodes.ReturnStmt | nodes.YieldExpr] = [
-        *index.of_kind(nodes.ReturnStmt),
-        *index.of_kind(nodes.YieldExpr),
-    ]
-    for result in results:
+    for result in index.of_kind(nodes.ReturnStmt) + index.of_kind(nodes.YieldExpr):
         if result.expr and not _is_constant(result.expr) and _returns_value(index.scope(result)):
             result.expr = _probed(result.expr)
     for walrus in index.of_kind(nodes.AssignmentExpr):
@@ -129,7 +118,7 @@ def _probe_assignment(index: Index, statement: AssignmentStmt, is_typed: bool, r
     for position, (target, value) in enumerate(syntax.paired_values(statement).items()):
         if not isinstance(target, Reference) or target.name.startswith("__") or is_special:
             continue
-        is_filled = is_typed and isinstance(value, nodes.ListExpr | nodes.DictExpr) and bool(value.items)
+        is_filled = is_typed and isinstance(value, (nodes.ListExpr, nodes.DictExpr)) and bool(value.items)
         may_widen = not redefinition_allowed or is_filled or isinstance(value, _COMPUTED)
         is_wanted = isinstance(target, MemberExpr) or annotation or (is_typed and _is_mixed(value))
         is_device = is_typed and isinstance(target, NameExpr) and not annotation and syntax.names_device(value)
@@ -138,7 +127,7 @@ def _probe_assignment(index: Index, statement: AssignmentStmt, is_typed: bool, r
                 statement.rvalue = _probed(value)
             elif isinstance(row, nodes.TupleExpr):
                 row.items[position] = _probed(value)
-    if _is_parallel(index, statement) and isinstance(row, nodes.TupleExpr | nodes.ListExpr):
+    if _is_parallel(index, statement) and isinstance(row, (nodes.TupleExpr, nodes.ListExpr)):
         values = nodes.TupleExpr(row.items)
         values.set_line(row)
         statement.rvalue = _probed(values)
@@ -155,15 +144,12 @@ def _rebinds(index: Index, target: Reference) -> bool:
 def _is_parallel(index: Index, statement: AssignmentStmt) -> bool:
     """Whether it is like `a, b = b, a`, whose values mypy would assign one by one unless they are in a probe."""
     row, value = statement.lvalues[-1], statement.rvalue
-    if not isinstance(row, nodes.TupleExpr) or not isinstance(value, nodes.TupleExpr | nodes.ListExpr):
+    if not isinstance(row, nodes.TupleExpr) or not isinstance(value, (nodes.TupleExpr, nodes.ListExpr)):
         return False
     assigned = [set(index.symbol(target).reads) for target in syntax.targets(row)]
     is_flat = len(assigned) == len(value.items)
-    return any(
-        reads.intersection(index.inside(unprobed(item)))
-        for position, item in enumerate(value.items)
-        for reads in (assigned[:position] if is_flat else assigned)
-    )
+    before = (set[Reference]().union(*(assigned[:at] if is_flat else assigned)) for at in range(len(value.items)))
+    return any(reads.intersection(index.inside(unprobed(x))) for x, reads in zip(value.items, before, strict=True))
 
 
 def _is_mixed(expr: Expression) -> bool:
@@ -219,9 +205,3 @@ def declare_registered(index: Index) -> bool:
 def _unless_none(value: Expression) -> Expression:
     """torch lets a registered member be None, which must not clash with what is assigned to it elsewhere."""
     return nodes.TempNode(ANY, context=value) if isinstance(value, NameExpr) and value.name == "None" else value
-
-
-def is_registered(target: MemberExpr) -> bool:
-    """Whether the target stands for a call such as `register_buffer`. It then spans the whole call."""
-    end_of_name = (target.expr.end_column or 0) + len(f".{target.name}".encode())
-    return (target.end_line, target.end_column) != (target.line, end_of_name)

@@ -7,7 +7,7 @@ from mypy.types import Instance, PartialType, ProperType, get_proper_type
 
 from typednn.mypy._flow.syntax import imports_typednn
 from typednn.mypy._state import remembered
-from typednn.mypy._types.names import ANY, FOREIGN, MODULE
+from typednn.mypy._types.names import ANY, LIBRARIES, MODULE
 from typednn.mypy._types.transform import as_bound, mentions_ours
 
 
@@ -20,7 +20,7 @@ def type_of(checker: TypeChecker, expr: Expression) -> ProperType:
 
 
 def variable_of(checker: TypeChecker, expr: Expression | None) -> Var | None:
-    node = expr.node if isinstance(expr, NameExpr | MemberExpr) else None
+    node = expr.node if isinstance(expr, (NameExpr, MemberExpr)) else None
     if node is None and isinstance(expr, MemberExpr):
         owner = as_bound(type_of(checker, expr.expr))
         symbol = owner.type.get(expr.name) if isinstance(owner, Instance) else None
@@ -36,7 +36,7 @@ def method_owner(checker: TypeChecker) -> TypeInfo | None:
 @remembered
 def uses_typednn(tree: MypyFile) -> bool:
     """Whether the file imports typednn, or a typed model, function or alias that is built on it."""
-    if tree.fullname.startswith(("typednn.", *FOREIGN)):
+    if tree.fullname.startswith(LIBRARIES):
         return False
     return imports_typednn(tree) or any(_is_typed(symbol.node) for symbol in tree.names.values() if symbol.node)
 
@@ -46,4 +46,4 @@ def _is_typed(node: nodes.SymbolNode) -> bool:
         return True
     if isinstance(node, nodes.TypeAlias):
         return mentions_ours(node.target)
-    return isinstance(node, nodes.FuncBase | nodes.Decorator) and mentions_ours(node.type)
+    return isinstance(node, (nodes.FuncBase, nodes.Decorator)) and mentions_ours(node.type)

@@ -45,7 +45,8 @@ def changes(index: Index, variable: Symbol) -> list[Node]:
     found: list[Node] = [b.target for b in variable.bindings if type(b.statement) is not nodes.OperatorAssignmentStmt]
     for read in variable.reads:
         calls = index.method_chain(read)
-        if calls and isinstance(index.parent[calls[-1]], nodes.ExpressionStmt) and any(map(_retypes, calls)):
+        retypes = any(name in MODULE_MOVES or is_in_place(name) for name in map(called_name, calls))
+        if retypes and index.is_dropped(calls[-1]):
             found.append(calls[-1])
         elif calls and called_name(calls[0]) in _STORING:
             found.append(calls[0])
@@ -54,21 +55,14 @@ def changes(index: Index, variable: Symbol) -> list[Node]:
     return sorted(found, key=index.position)
 
 
-def _retypes(call: CallExpr) -> bool:
-    return called_name(call) in MODULE_MOVES or is_in_place(called_name(call))
-
-
 @query
 def carried(index: Index, loop: Loop) -> list[Symbol]:
     """The variables that a loop takes over from the code before it, and changes."""
     names = (name for name in index.inside(loop.body) if isinstance(name, NameExpr))
     own = {index.symbol(target) for target in syntax.bound_by(loop)}
-    return [
-        variable
-        for variable in dict.fromkeys(map(index.symbol, names))
-        if variable not in own and variable.bindings and index.precedes(variable.bindings[0].target, loop)
-        if index.among(changes(index, variable), loop.body)
-    ]
+    others = (variable for variable in dict.fromkeys(map(index.symbol, names)) if variable not in own)
+    earlier = (v for v in others if v.bindings and index.precedes(v.bindings[0].target, loop))
+    return [variable for variable in earlier if index.among(changes(index, variable), loop.body)]
 
 
 @query
@@ -76,6 +70,12 @@ def origins_of(index: Index, name: Expression) -> list[Origin]:
     variable = index.symbol(name)
     is_own = variable.scope is (index.function(name) or index.tree) and not variable.is_shared
     return _before(index, variable, index.statement(name), frozenset()) if is_own else []
+
+
+def only_origin(index: Index, expr: Expression) -> Expression | nodes.Argument | None:
+    """What a variable was last given, if that is the same on every path."""
+    origins = origins_of(index, expr) if isinstance(expr, NameExpr) else []
+    return origins[0].value if origins and origins == [Origin(origins[0].value)] else None
 
 
 @query
@@ -154,7 +154,7 @@ def _assigned(index: Index, statement: nodes.AssignmentStmt, target: NameExpr) -
 
 
 def _items(value: Expression) -> list[Origin]:
-    listed = value.items if isinstance(value, nodes.ListExpr | nodes.TupleExpr) else []
+    listed = value.items if isinstance(value, (nodes.ListExpr, nodes.TupleExpr)) else []
     return [Origin(item, is_item=True) for item in listed if not isinstance(item, nodes.StarExpr)]
 
 

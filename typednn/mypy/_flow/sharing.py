@@ -72,7 +72,7 @@ def fate_at(index: Index, use: Reference) -> Fate:
     holder = index.parent[_in_display(index, whole)]
     if moves_items(index, whole) or (_HOLDING.fullmatch(library_call(holder)) and library_call(holder) != "compile"):
         return Fate.MOVED
-    looks = isinstance(index.parent[whole], nodes.ComparisonExpr | nodes.ExpressionStmt | MemberExpr)
+    looks = isinstance(index.parent[whole], (nodes.ComparisonExpr, nodes.ExpressionStmt, MemberExpr))
     is_iterated = isinstance(index.parent[whole], nodes.ForStmt) or whole in getattr(holder, "sequences", ())
     if looks or is_iterated or isinstance(holder, nodes.ReturnStmt) or _is_used_up(index, whole):
         return found
@@ -144,11 +144,10 @@ def _is_used_up(index: Index, module: Context) -> bool:
 def _only_looks(call: CallExpr, module: Context) -> bool:
     """So does a function that says on which device it wants its arguments."""
     node = getattr(call.callee, "node", None)
-    if isinstance(node, nodes.TypeInfo) and not isinstance(
-        root(module) if isinstance(module, Expression) else None, Reference
-    ):
+    is_named = isinstance(module, Expression) and isinstance(root(module), Reference)
+    if isinstance(node, nodes.TypeInfo) and not is_named:
         node = node.get_method("__init__")  # No name is left to know better.
-    signature = node.type if isinstance(node, FuncDef | nodes.Decorator) else None
+    signature = node.type if isinstance(node, (FuncDef, nodes.Decorator)) else None
     takes_any_module = names.TORCH_MODULE in map(names.class_name, getattr(signature, "arg_types", ()))
     return bool(_ONLY_LOOKING.fullmatch(library_call(call))) or (mentions_ours(signature) and not takes_any_module)
 
@@ -200,10 +199,8 @@ def _only_fills(index: Index, function: FuncDef) -> bool:
     holders = {index.parent[use] for use in layer.reads}
     if len(layer.bindings) > 1 or any(isinstance(part, MemberExpr) and index.binder_of(part) for part in parts):
         return False
-    return returns <= holders and all(
-        getattr(holder, "name", "") in _WEIGHTS or library_call(holder) in ("isinstance", "hasattr")
-        for holder in holders - returns
-    )
+    others = (holder for holder in holders - returns if getattr(holder, "name", "") not in _WEIGHTS)
+    return returns <= holders and all(library_call(holder) in ("isinstance", "hasattr") for holder in others)
 
 
 def aliases(index: Index, symbol: Symbol) -> set[Symbol]:

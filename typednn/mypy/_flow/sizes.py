@@ -12,12 +12,14 @@ from mypy.nodes import Context, Expression, FuncDef, MemberExpr, NameExpr, OpExp
 from mypy.types import Instance, Type, TypeVarType
 
 from typednn._rules import sizes
-from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Formula, Size, Unknown, lone_symbol
+from typednn._rules.shapes import align
+from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Formula, Size, Unknown, is_inferred, lone_symbol, symbols_in
+from typednn._rules.values import Shape, fixed
 from typednn.mypy._flow import syntax
 from typednn.mypy._flow.index import Binding, Index, Symbol, index_of, query
 from typednn.mypy._flow.lookup import method_owner, type_of, uses_typednn, variable_of
 from typednn.mypy._flow.settings import is_whole_option
-from typednn.mypy._flow.syntax import Loop, Reference, called_name, is_on_self, is_self
+from typednn.mypy._flow.syntax import Comprehension, Loop, Reference, called_name, is_on_self, is_self
 from typednn.mypy._types import names, read, write
 from typednn.mypy._types.transform import nested, normalize, rewrite
 
@@ -150,8 +152,8 @@ class Sizes:
             return sizes.OPERATORS[_OPERATORS[expr.op]](*(self.size(e, depth + 1) for e in (expr.left, expr.right)))
         if not isinstance(expr, Reference) or (held := self._held(expr, 0)) is None:
             return ANY_SIZE
-        computed = self.size(held.value, depth + 1) if isinstance(held.value, OpExpr | nodes.IntExpr) else ANY_SIZE
-        if sizes.is_inferred(computed) or self._stays(expr, computed):
+        computed = self.size(held.value, depth + 1) if isinstance(held.value, (OpExpr, nodes.IntExpr)) else ANY_SIZE
+        if is_inferred(computed) or self._stays(expr, computed):
             return computed
         return read.size_of(write.run_time_size(expr.name, held.key, self._scaled(expr, held.value)))
 
@@ -161,7 +163,7 @@ class Sizes:
             return expr.kind == nodes.LDEF and size != ANY_SIZE
         owner = method_owner(self.checker)
         own = owner.defn.type_vars if owner else []
-        return isinstance(size, Formula) and all(symbol.origin in own for symbol in sizes.symbols_in(size))
+        return isinstance(size, Formula) and all(symbol.origin in own for symbol in symbols_in(size))
 
     def is_untyped_int(self, expr: Expression, depth: int = 0) -> bool:
         """Whether the way that a value of type `Any` was got shows it to be an `int`."""
@@ -211,3 +213,45 @@ def of_member(member: Type, owner: Type, expr: Context) -> Type:
         return item if item in given or (on_self and ".__init__:" in symbol.key) else names.ANY
 
     return normalize(rewrite(member, change))
+
+
+_DECIDING = nodes.IfStmt | nodes.TryStmt | nodes.MatchStmt | nodes.ConditionalExpr | Loop | Comprehension
+
+
+class Equality(NamedTuple):
+    """Past `self.fc(x)`, the `W` of `x` is the run-time width of `fc`. No type changes, but a later line may fail."""
+
+    symbol: sizes.Symbol
+    size: Size
+    call: nodes.Context
+
+    def __str__(self) -> str:
+        return f"line {self.call.line} needs {self.symbol} to be {self.size}"
+
+
+def always_runs(index: Index, call: nodes.Context) -> bool:
+    """Whether it is evaluated on every way to the lines after it."""
+    for holder in index.around(call):
+        if isinstance(holder, nodes.WithStmt):
+            # Other context managers may swallow an error.
+            if not all(getattr(getattr(e, "callee", e), "fullname", "").startswith("torch.") for e in holder.expr):
+                return False
+        elif isinstance(holder, _DECIDING) or (isinstance(holder, nodes.OpExpr) and holder.op in ("and", "or")):
+            return False
+    return call in index.parent
+
+
+def note_equalities(checker: TypeChecker, call: nodes.Context, wanted: Shape, given: Shape) -> None:
+    """Records what it takes for a tensor of the `given` shape to be of the `wanted` one, as the call demands."""
+    index, aligned = index_of(checker.tree), align(wanted, given)
+    if aligned is None or (function := index.function(call)) is None or not always_runs(index, call):
+        return
+    for want, got in zip(fixed(aligned[0]), fixed(aligned[1]), strict=True):
+        symbol = lone_symbol(got)
+        if symbol is not None and not symbol.inferred and is_inferred(want) and symbol not in symbols_in(want):
+            index.cache[Equality].setdefault(function, {}).setdefault(symbol, Equality(symbol, want, call))
+
+
+def known_at(index: Index, function: object, node: nodes.Context) -> list[Equality]:
+    shown: dict[sizes.Symbol, Equality] | None = index.cache[Equality].get(function)
+    return [known for known in shown.values() if not index.precedes(index.statement(node), known.call)] if shown else []

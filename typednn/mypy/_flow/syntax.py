@@ -10,7 +10,7 @@ from mypy.server.subexpr import get_subexpressions
 
 from typednn._rules.moves import MODULE_MOVES
 from typednn._rules.table import is_in_place
-from typednn._rules.values import parse_device
+from typednn._rules.values import DTYPES, parse_device
 
 T = TypeVar("T")
 
@@ -21,7 +21,7 @@ Leaving = nodes.ReturnStmt | nodes.RaiseStmt | nodes.ContinueStmt | nodes.BreakS
 
 PROBE: Final = "builtins.str.__sizeof__"
 PROBE_MARK: Final = "typednn probe"
-STEP_MARK: Final = "typednn step "
+STEP_MARK: Final = "typednn step"
 MOVES: Final = ("to", "cuda", "cpu")
 RETURNING_SELF: Final = (*MODULE_MOVES, "eval", "train", "requires_grad_", "apply")
 ADDING_SEVERAL: Final = ("extend", "__iadd__", "update")
@@ -79,10 +79,10 @@ TARGETS: Final[dict[type, str]] = {
 def _gather(fields: Iterable[Any], found: list[Any]) -> list[Any]:
     """Adds the nodes in the fields, each of which may be None or lists within lists."""
     for field in fields:
-        if isinstance(field, Node):
-            found.append(field)
-        elif type(field) is list or type(field) is tuple:
+        if type(field) is list or type(field) is tuple:
             _gather(field, found)
+        elif isinstance(field, Node):
+            found.append(field)
     return found
 
 
@@ -102,7 +102,7 @@ def body_of(block: Node) -> list[Statement]:
 
 def written(block: Node) -> list[Statement]:
     """The statements of a block or a file, without the steps that were inserted."""
-    return [s for s in body_of(block) if not (isinstance(s, nodes.ExpressionStmt) and step_of(s.expr))]
+    return [s for s in body_of(block) if not (type(s) is nodes.ExpressionStmt and mark_of(s.expr) == STEP_MARK)]
 
 
 def chain(statement: nodes.IfStmt) -> list[nodes.IfStmt]:
@@ -111,22 +111,18 @@ def chain(statement: nodes.IfStmt) -> list[nodes.IfStmt]:
     return [statement, *(chain(rest[0]) if len(rest) == 1 and isinstance(rest[0], nodes.IfStmt) else [])]
 
 
-def _mark(expr: Context | None) -> str:
-    callee = expr.callee if isinstance(expr, CallExpr) else None
-    return callee.expr.value if isinstance(callee, MemberExpr) and isinstance(callee.expr, nodes.StrExpr) else ""
+def mark_of(expr: Context | None) -> str:
+    """What kind of inserted call this is, if it is one."""
+    callee = expr.callee if type(expr) is CallExpr else None
+    return callee.expr.value if type(callee) is MemberExpr and type(callee.expr) is nodes.StrExpr else ""
 
 
 def is_probe(expr: Context | None) -> bool:
-    return type(expr) is CallExpr and _mark(expr) == PROBE_MARK
+    return mark_of(expr) == PROBE_MARK
 
 
 def unprobed(expr: Expression) -> Expression:
-    return expr.args[0] if type(expr) is CallExpr and _mark(expr) == PROBE_MARK else expr
-
-
-def step_of(expr: Context) -> str:
-    """What an inserted step is to do. Empty for any other expression."""
-    return mark.removeprefix(STEP_MARK) if (mark := _mark(expr)).startswith(STEP_MARK) else ""
+    return expr.args[0] if type(expr) is CallExpr and mark_of(expr) == PROBE_MARK else expr
 
 
 def is_self(expr: Context | None) -> bool:
@@ -177,6 +173,12 @@ def names_device(expr: Expression) -> bool:
     if isinstance(expr, nodes.ConditionalExpr):
         return all(names_device(e) or called_name(e) == "device" for e in (expr.if_expr, expr.else_expr))
     return isinstance(expr, nodes.StrExpr) and parse_device(expr.value) is not None
+
+
+def dtype_arguments(call: CallExpr) -> list[bool]:
+    """For each argument of a move, whether it is written as an element type."""
+    given = zip(call.arg_names, call.args, strict=True)
+    return [name == "dtype" or getattr(argument, "name", "") in (*DTYPES, "dtype") for name, argument in given]
 
 
 def items_of(expr: Context | None) -> list[Expression]:
@@ -243,7 +245,7 @@ def imported(tree: nodes.MypyFile) -> dict[str, str]:
     for statement in tree.imports:
         if isinstance(statement, nodes.Import):
             found |= {alias or name.partition(".")[0]: name for name, alias in statement.ids}
-        elif isinstance(statement, nodes.ImportFrom | nodes.ImportAll) and not statement.relative:
+        elif isinstance(statement, (nodes.ImportFrom, nodes.ImportAll)) and not statement.relative:
             names = statement.names if isinstance(statement, nodes.ImportFrom) else [(f"{statement.id}.*", None)]
             found |= {alias or name: statement.id for name, alias in names}
     return found

@@ -3,13 +3,14 @@
 from typing import Final, TypeGuard
 
 from mypy.lookup import lookup_fully_qualified
-from mypy.nodes import MypyFile, SymbolNode, TypeInfo
+from mypy.nodes import MypyFile, SymbolNode, TypeAlias, TypeInfo
 from mypy.types import AnyType, Instance, Type, TypeOfAny, get_proper_type
 
 from typednn.mypy._state import build
 
 # Every project reads these, they are most of what it reads, and nothing in them is built on typednn.
 FOREIGN: Final = ("builtins.", "typing.", "torch.", "numpy.", "sympy.")
+LIBRARIES: Final = (*FOREIGN, "typednn.")
 
 TENSOR: Final = "typednn._types.tensor.Tensor"
 PARAMETER: Final = "typednn._types.tensor.Parameter"
@@ -64,12 +65,13 @@ def library_loaded() -> bool:
 
 
 def find(fullname: str) -> SymbolNode | None:
-    parent, _, name = fullname.rpartition(".")
+    """What a full name means. An alias of a class means the class."""
+    (parent, _, name), modules = fullname.rpartition("."), build().modules
     # Nearly every name is at the top of a module, and this is asked several times for each call.
-    modules = build().modules
-    module = modules.get(parent)
-    symbol = module.names.get(name) if module is not None else lookup_fully_qualified(fullname, modules)
-    return symbol.node if symbol else None
+    symbol = modules[parent].names.get(name) if parent in modules else lookup_fully_qualified(fullname, modules)
+    node = symbol.node if symbol else None
+    target = get_proper_type(node.target) if isinstance(node, TypeAlias) else None
+    return target.type if isinstance(target, Instance) else node
 
 
 def file_of(fullname: str) -> MypyFile:

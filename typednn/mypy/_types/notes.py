@@ -20,8 +20,6 @@ SETTING: Final = "setting "
 BEHIND: Final = "behind"
 # On a module of the user's, the name of such a member, until the module is moved.
 STRAY: Final = "stray"
-# On a module of the user's whose weights surely have the element types that they were built with.
-FRESH: Final = "fresh"
 
 
 def of(typ: Type) -> dict[str, Type]:

@@ -1,8 +1,8 @@
 """From mypy's types to the values that rules work on."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from functools import reduce
 from typing import Final, TypeVar
 
@@ -14,21 +14,15 @@ from mypy.types import Instance, NoneType, ProperType, TupleType, Type, TypeVarT
 from typednn._rules import values
 from typednn._rules.libraries.objects import Generator
 from typednn._rules.sizes import ANY_SIZE, OPERATORS, UNKNOWN, Size, Unknown, named_size, symbol, symbols_in
+from typednn._rules.structs import dataclass, field
 from typednn._rules.values import ANY_RUN, ANY_SHAPE, DeviceValue, DTypeValue, Many, Run, Shape, TensorValue
 from typednn.mypy._state import build, remembered
 from typednn.mypy._types import names, notes
 
 T = TypeVar("T")
 
-DEVICE_CLASSES: Final = {
-    "typednn._devices.Cpu": "cpu",
-    "typednn._devices.Cuda": "cuda",
-    "typednn._devices.Mps": "mps",
-    "typednn._devices.Meta": "meta",
-    "typednn._devices.Chosen": "chosen",
-    "typednn._devices.Sim": "sim",
-    names.RUN_TIME_DEVICE: values.RUN_TIME.key,
-}
+_DEVICES: Final = {f"typednn._devices.{name}": name.lower() for name in ("Cpu", "Cuda", "Mps", "Meta", "Chosen", "Sim")}
+DEVICE_CLASSES: Final = {**_DEVICES, names.RUN_TIME_DEVICE: values.RUN_TIME.key}
 DTYPE_CLASSES: Final = {
     "Floating": values.FLOATING,
     "F16": values.FLOAT16,
@@ -45,12 +39,9 @@ _OPERATIONS: Final = {"Add": "add", "Sub": "sub", "Mul": "mul", "Div": "floordiv
 KEY: Final = f"{names.NOTE}key"
 UNLIKE: Final = f"{names.NOTE}unlike"
 CURRENT: Final = f"{names.NOTE}current"
-_SCALARS: Final = {
-    "builtins.bool": Unknown("bool"),
-    "builtins.int": ANY_SIZE,
-    "builtins.float": Unknown("float"),
-    "builtins.str": Unknown("str"),
-}
+# On the type of `width: Dim[W] = 64`, the size for a caller who leaves it out. mypy's cache keeps no defaults.
+DEFAULT: Final = f"{names.NOTE}default"
+_SCALARS: Final = {f"builtins.{x.kind}": x for x in (Unknown("bool"), ANY_SIZE, Unknown("float"), Unknown("str"))}
 
 
 @dataclass
@@ -76,7 +67,7 @@ class Guarded:
 def hide_guarded(guarded: Guarded) -> Iterator[None]:
     state = build()
     before = state.guarded, state.answers
-    state.guarded, state.answers = guarded, {}  # Meanwhile the same questions have other answers.
+    state.guarded, state.answers = guarded, defaultdict(dict)  # Meanwhile the same questions have other answers.
     try:
         yield
     finally:
@@ -302,7 +293,7 @@ def value_of(typ: Type) -> object:
         return _shared(proper, value_of, values.shared_value)
     if isinstance(proper, NoneType):
         return None
-    if isinstance(literal := literal_of(proper), bool | str):
+    if isinstance(literal := literal_of(proper), (bool, str)):
         return literal
     if literal is not None or names.is_a(proper, names.DIM):
         return size_of(proper)

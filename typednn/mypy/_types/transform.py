@@ -6,7 +6,7 @@ from typing import Any, Final
 
 from mypy import types
 from mypy.expandtype import expand_type_by_instance
-from mypy.nodes import Block, ClassDef, SymbolTable, TypeInfo
+from mypy.nodes import Block, ClassDef, SymbolTable, TypeInfo, Var
 from mypy.type_visitor import TypeTranslator
 from mypy.typeops import bind_self
 from mypy.types import CallableType, Instance, ProperType, TupleType, Type, TypeVarType, UnionType, get_proper_type
@@ -21,7 +21,7 @@ SEQUENTIAL: Final = "typednn._layers.sequential.Sequential"
 # The combinators whose second type argument is a tuple of parts, and those with a part in each of some.
 LISTING: Final = ("Sequential", "AddInto", "SplitInto")
 HOLDING: Final = {"Residual": (1,), "GeneralizedResidual": (1, 2), "Repeated": (1,)}
-_CONVERTED: Final = f"{names.NOTE}converted to"
+CONVERTED: Final = f"{names.NOTE}converted to"
 MOVED_TO: Final = f"{names.NOTE}moved to"
 _INSIDE: Final[dict[type, Callable[[Any], Sequence[Type]]]] = {
     Instance: attrgetter("args"),
@@ -138,9 +138,8 @@ def with_public_names(typ: Type) -> Type:
     if isinstance(typ := get_proper_type(typ), types.Overloaded):
         return types.Overloaded([t for t in map(with_public_names, typ.items) if type(t) is CallableType])
     if isinstance(typ, CallableType):
-        typ = typ.copy_modified(
-            variables=[v.copy_modified(id=v.id, upper_bound=rewrite(v.upper_bound, change)) for v in typ.variables]
-        )
+        variables = [v.copy_modified(id=v.id, upper_bound=rewrite(v.upper_bound, change)) for v in typ.variables]
+        typ = typ.copy_modified(variables=variables)
     return rewrite(typ, change)
 
 
@@ -234,8 +233,7 @@ def with_dtype(typ: Type, dtype: DTypeValue | None) -> Type:
             return item.copy_modified(args=[*item.args[:position], new, *item.args[position + 1 :]])
         if is_a(item, names.MODULE) and not item.type.fullname.startswith(names.LAYERS_PACKAGE):
             noted = item.copy_modified(args=[with_dtype(argument, dtype) for argument in item.args])
-            noted = notes.replaced(noted, {name: note for name, note in notes.of(noted).items() if name != notes.FRESH})
-            return noted.copy_with_extra_attr(_CONVERTED, new)
+            return noted.copy_with_extra_attr(CONVERTED, new)
         known = read.dtype_of(item) if read.is_dtype(item) else None
         return new if known is not None and known.kind == "float" else None
 
@@ -244,7 +242,7 @@ def with_dtype(typ: Type, dtype: DTypeValue | None) -> Type:
 
 def converted_to(module: Type) -> Type | None:
     """The element type that a user's module was last converted to."""
-    return read.hidden(module, _CONVERTED)
+    return read.hidden(module, CONVERTED)
 
 
 def with_records_moved(typ: Type, device: Type) -> Type:
@@ -264,16 +262,38 @@ def without_place(typ: Type) -> Type:
     return with_dtype(on_device(typ, ANY), None)
 
 
+def holds(typ: Type, base: str, depth: int = 2) -> bool:
+    """Whether a value is an instance of the class, or has one among its items or in the fields of a user's class."""
+    for part in nested(as_bound(typ), lambda item: type(item) is not CallableType and not is_ours(item)):
+        if is_a(part, base):
+            return True
+        if depth and type(part) is Instance and not part.type.fullname.startswith(names.LIBRARIES):
+            if any(field and holds(field, base, depth - 1) for field in own_fields(part.type)):
+                return True
+    return False
+
+
+def own_fields(info: TypeInfo) -> list[Type | None]:
+    """The types of the attributes that the user's classes give an object. Some may not be inferred yet."""
+    own = (base for base in info.mro if not base.fullname.startswith(names.LIBRARIES))
+    return [symbol.type for base in own for symbol in base.names.values() if type(symbol.node) is Var]
+
+
 def moving_parts(typ: Type) -> list[tuple[Instance, DeviceValue]]:
     """The tensors and modules in a type that move with their owner, each with its device, where that is known."""
 
     def enter(item: ProperType) -> bool:
-        opaque = isinstance(item, CallableType | types.Overloaded | types.TypeType) or is_a(item, names.PINNED)
+        opaque = isinstance(item, (CallableType, types.Overloaded, types.TypeType)) or is_a(item, names.PINNED)
         return not opaque and not is_a(item, names.MODULE)
 
     parts = (item for item in nested(typ, enter) if isinstance(item, Instance))
     placed = ((item, on[0]) for item in parts if (on := read.arguments(item, names.TENSOR, names.MODULE)))
     return [(item, device) for item, on in placed if (device := read.device_of(on))]
+
+
+def unpinned(typ: Type) -> Type:
+    """At run time `Pinned(member)` is the member itself. Only a combinator's type must remember the pin."""
+    return rewrite(typ, lambda t: t.args[0] if is_a(t, names.PINNED) else t if is_ours(t) else None)
 
 
 def as_layer(part: Type) -> Type:

@@ -9,7 +9,19 @@ from mypy.expandtype import expand_type
 from mypy.maptype import map_instance_to_supertype
 from mypy.subtypes import is_subtype
 from mypy.typeops import tuple_fallback
-from mypy.types import Instance, ProperType, TupleType, Type, TypeVarLikeType, TypeVarType, UnionType, get_proper_type
+from mypy.types import (
+    CallableType,
+    Instance,
+    ProperType,
+    TupleType,
+    Type,
+    TypeVarId,
+    TypeVarLikeType,
+    TypeVarType,
+    UnionType,
+    UnpackType,
+    get_proper_type,
+)
 
 from typednn._rules import values
 from typednn._rules.checks import require_dtype, require_shape
@@ -75,10 +87,8 @@ class Unifier:
     ) -> None:
         self.who, self.module, self.caller, self.scope = who, module, caller, scope
         self.variables = {variable.id: variable for variable in variables}
-        self._unknown: dict[types.TypeVarId, Type] = {
-            variable.id: instance("builtins.tuple") if isinstance(variable, types.TypeVarTupleType) else ANY
-            for variable in variables
-        }
+        run = instance("builtins.tuple")
+        self._unknown = {v.id: run if isinstance(v, types.TypeVarTupleType) else ANY for v in variables}
         self.solved: dict[types.TypeVarId, Type] = {}
         self.solved_by: dict[types.TypeVarId, _Pair] = {}
         # Any number fits a named size, but only one at a time.
@@ -123,7 +133,7 @@ class Unifier:
         elif isinstance(want, types.TypedDictType) and isinstance(got, types.TypedDictType):
             for key, a, b in want.zip(got):
                 yield from self._pairs(a, b, _part(given, f"[{key!r}]"), owner)
-        elif isinstance(want, types.TypeType) and isinstance(got, types.TypeType | types.FunctionLike):
+        elif isinstance(want, types.TypeType) and isinstance(got, (types.TypeType, types.FunctionLike)):
             made = got.item if isinstance(got, types.TypeType) else erase_typevars(got.items[0].ret_type)
             yield from self._pairs(want.item, made, given)
         elif isinstance(want, Instance):
@@ -144,13 +154,10 @@ class Unifier:
             # `D | str` takes a string as the device D, but of two devices or sizes neither is certain.
             if any(is_detail(other) and is_detail(option) for other in rivals):
                 continue
-            items = [
-                item
-                for item in read.union_items(got)
-                if not isinstance(item, types.NoneType)
-                and is_subtype(item, loose)
-                and (read.is_device(option) or not any(is_subtype(item, loosen(other)) for other in rivals))
-            ]
+            items = [item for item in read.union_items(got) if type(item) is not types.NoneType]
+            items = [item for item in items if is_subtype(item, loose)]
+            if not read.is_device(option):
+                items = [item for item in items if not any(is_subtype(item, loosen(other)) for other in rivals)]
             # An optional device that is left out is the default one, whichever that is.
             if items and not (read.is_device(option) and len(items) < len(read.union_items(got))):
                 yield from self._pairs(option, UnionType.make_union(items), given, owner)
@@ -198,7 +205,7 @@ class Unifier:
     def _bind_size(self, want: Size, got: Size, pair: _Pair) -> None:
         if (lone := lone_symbol(want)) is not None:
             self._bind(lone.origin, write.size_type(got), pair)
-        if lone is not None and names_in(want) and isinstance(got, int):
+        if lone is not None and isinstance(got, int) and names_in(want):
             number, first = self.numbers.setdefault(lone, (got, pair.given))
             if number != got:
                 sizes = f"{first.label} has {number} and {pair.given.label} has {got}"
@@ -235,8 +242,8 @@ class Unifier:
         if (aligned := align(shape, tensor.shape)) is not None:
             for a, b in zip(fixed(aligned[0]), fixed(aligned[1]), strict=True):
                 self._bind_size(a, b, pair)
-        run, stretch = split_at_run(shape)[1], stretch_under_run(shape, tensor.shape)
-        if run is not None and stretch is not None and stretch != ANY_SHAPE:
+        run = split_at_run(shape)[1]
+        if run and (stretch := stretch_under_run(shape, tensor.shape)) is not None and stretch != ANY_SHAPE:
             self._bind(run.origin, write.shape_type(stretch), pair)
 
     def _check(self, pair: _Pair) -> None:
@@ -245,7 +252,7 @@ class Unifier:
             require_copying(pair.given._replace(type=got))
         if expanded == got:
             return
-        want = get_proper_type(normalize(expanded))
+        want = expanded if is_a(expanded, names.TENSOR) else get_proper_type(normalize(expanded))
         if is_a(want, names.MOVED):
             self._check_moved(want, pair)
         elif is_a(pair.want, names.MOVED):
@@ -349,6 +356,33 @@ class Unifier:
         elif want == CPU and not pair.owner and self.module is not None and beside == self.module.source:
             fix = move_layer(self.module.source, pair.given.source)
         raise Mismatch("device", both, fix=fix)
+
+
+class Plan(NamedTuple):
+    signature: CallableType
+    variables: list[TypeVarLikeType]
+
+
+def solvable(signature: CallableType) -> list[TypeVarLikeType]:
+    return [variable for variable in signature.variables if not isinstance(variable, types.ParamSpecType)]
+
+
+def freshened(signature: CallableType, chosen: list[TypeVarLikeType]) -> Plan:
+    """Takes the chosen variables from mypy, under new ids: a recursive call has the old ones in scope too."""
+    fresh = [v.copy_modified(id=TypeVarId(raw_id, namespace="typednn")) for raw_id, v in enumerate(chosen, 1)]
+    renaming: dict[TypeVarId, Type] = {
+        old.id: write.tuple_type([UnpackType(new)]) if isinstance(new, types.TypeVarTupleType) else new
+        for old, new in zip(chosen, fresh, strict=True)
+    }
+    kept = [variable for variable in signature.variables if variable.id not in renaming]
+    return Plan(expand_type(signature, renaming).copy_modified(variables=kept), fresh)
+
+
+def plain_formal(formal: Type, variables: list[TypeVarLikeType]) -> Type:
+    loose = loosen(formal)
+    if loose in variables and names.class_name(bound := as_bound(loose)) != "builtins.object":
+        return loosen(bound)
+    return Unifier("", variables).substitute(loose)
 
 
 def _is_vague(solution: Type | None) -> bool:

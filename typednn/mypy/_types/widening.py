@@ -1,27 +1,28 @@
 """Forgetting: a type without its devices and sizes, and what two types have in common."""
 
 from mypy import types
+from mypy.erasetype import erase_type
 from mypy.subtypes import is_subtype
 from mypy.typeops import make_simplified_union
-from mypy.types import Instance, ProperType, TupleType, Type, TypeVarType, UnionType, UnpackType, get_proper_type
+from mypy.types import Instance, ProperType, TupleType, Type, TypeVarType, UnionType, get_proper_type
 
-from typednn._rules.values import shared_device, shared_tensor
+from typednn._rules.values import FLOATING, shared_device, shared_tensor
 from typednn.mypy._state import remembered
 from typednn.mypy._types import names, notes, read, write
 from typednn.mypy._types.names import ANY, instance, is_a
-from typednn.mypy._types.transform import device_positions, is_ours, rewrite
+from typednn.mypy._types.transform import CONVERTED, MOVED_TO, device_positions, is_ours, rewrite
 
 
 def is_detail(typ: Type) -> bool:
     """Whether a type argument of a module is a device, element type, size or setting rather than a part."""
     proper = get_proper_type(typ)
-    if isinstance(proper, UnionType | TupleType):
+    if isinstance(proper, (UnionType, TupleType)):
         return all(map(is_detail, proper.items))
     if isinstance(proper, Instance):
         vague = proper.type.fullname in ("builtins.int", "builtins.object")
         size = proper.type.fullname in names.ARITHMETIC or proper.type.fullname == names.RUN_TIME_SIZE
         return vague or size or bool(read.size_name(proper)) or read.is_device(proper) or read.is_dtype(proper)
-    return isinstance(proper, types.LiteralType | TypeVarType)
+    return isinstance(proper, (types.LiteralType, TypeVarType))
 
 
 def loosen(typ: Type, *, parts: bool = False) -> Type:
@@ -42,7 +43,7 @@ def loosen(typ: Type, *, parts: bool = False) -> Type:
             return ANY
         ours = is_a(item, names.MODULE) or bool(device_positions(item.type))
         if item.type.has_type_var_tuple_type and ours:
-            return item.copy_modified(args=[_any_like(variable) for variable in item.type.defn.type_vars])
+            return erase_type(item)
         if ours:
             return item.copy_modified(args=[ANY if parts or is_detail(arg) else loosen(arg) for arg in item.args])
         return None
@@ -75,10 +76,6 @@ def unsolved_as_unknown(made: Type) -> Type:
 
 def has_device(typ: ProperType) -> bool:
     return isinstance(typ, Instance) and bool(device_positions(typ.type))
-
-
-def _any_like(variable: types.TypeVarLikeType) -> Type:
-    return UnpackType(instance("builtins.tuple")) if isinstance(variable, types.TypeVarTupleType) else ANY
 
 
 def shared(left: Type, right: Type) -> Type:
@@ -124,6 +121,8 @@ def _shared(left: ProperType, right: ProperType) -> Type | None:
     if left.type != right.type or len(left.args) != len(right.args):
         return None
     both = left.copy_modified(args=[_shared_argument(a, b) for a, b in zip(left.args, right.args, strict=True)])
+    for name, vague in ((CONVERTED, write.dtype_type(FLOATING)), (MOVED_TO, ANY)):
+        both = both if read.hidden(left, name) == read.hidden(right, name) else both.copy_with_extra_attr(name, vague)
     theirs = notes.of(right)
     kept = {name: _shared_note(note, theirs[name]) for name, note in notes.of(left).items() if name in theirs}
     return notes.replaced(both, kept) if notes.of(left) else both

@@ -68,7 +68,7 @@ def run_time_size(name: str, key: str, unlike: str) -> Type:
 
 def dim_type(size: Size) -> Type:
     """The type of an `int` that holds this size."""
-    return instance(names.DIM, size_type(size)) if isinstance(size, int | Formula) else instance("builtins.int")
+    return instance(names.DIM, size_type(size)) if isinstance(size, (int, Formula)) else instance("builtins.int")
 
 
 def device_type(device: DeviceValue | None) -> Type:
@@ -111,7 +111,7 @@ def setting_type(setting: object) -> Type:
     """The type argument that records a layer's constructor argument."""
     if setting is None:
         return NoneType()
-    if isinstance(setting, int | str):
+    if isinstance(setting, (int, str)):
         return literal(setting)
     if isinstance(setting, tuple) and not any(isinstance(item, Run) for item in setting):
         return tuple_type(list(map(setting_type, setting)))
