@@ -12,7 +12,6 @@ from typednn._rules.values import CPU, FLOAT16
 # Each pattern of "judge op mix", with the reason why CUDA's verdict is not expected there.
 EXPLAINED = {
     r"\w+ Tensor.ldexp_ scalar1": "With integer exponents, only torch 2.16 refuses a scalar on the CPU.",
-    r"\w+ Tensor.__setitem__ only1": "CUDA takes a GPU index for a CPU tensor here, though not when reading.",
     r"by_rules rnn.pad_packed_sequence .*": "`PackedSequence.to` does not change the type.",
     r"by_rules \w+.(igammac?_?|gammaincc?) half": "No rule tells which kernels lack 16 bits.",
     r"by_rules \w+.(einsum|matrix_power|lp_pool.d) .*": "Whether integers reach the kernel depends on the settings.",

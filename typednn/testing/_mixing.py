@@ -40,7 +40,10 @@ def check_mix(op: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any]) ->
             for operand in operands
             if name == "masked_fill" or operand.tensor.dim() or not operand.tensor.is_cpu
         ]
-    if name == "index_put":
+    if name == "index_put" and operands[0].is_written:
+        # A write brings its indices from any device.
+        bound = [operand for operand in bound if operand.name != "indices"]
+    elif name == "index_put":
         bound.sort(key=lambda operand: operand.name == "indices")
     other = next((operand for operand in bound if operand.device != bound[0].device), None)
     if other is not None:

@@ -13,6 +13,7 @@ from typednn._check.project.sources import Source
 from typednn._check.report.findings import EXACT, Finding, Note, Notice, Remedy
 from typednn._check.report.numbers import where_given
 from typednn._check.search import dependence
+from typednn._check.search.paths import Guess
 from typednn._check.search.switches import asks_for_device
 from typednn._check.tensors.translation import text_of
 from typednn._check.values.hidden import Hidden
@@ -151,9 +152,18 @@ def suspect(
         functions = frozenset(node for node in run.called if m.reached.get(node) not in m.models)
         is_made_up = any(asks_for_device(node, stop.place.node) for stop in run.stops for node in functions)
         is_made_up |= origin is not None and _is_configured_cpu(m, origin)
+    is_made_up |= any(_denies_a_tensor(m, guess) for guess in candidates)
     placed = frozenset(x.cause.place.node for x in operands if x.cause.place and x.value.device != CPU)
     facts = is_building, is_made_up, has_default, sizes, functions, placed
     run.suspects.append(Suspect(finding, guesses, run.rests, opened, candidates, run.steps, *facts))
+
+
+def _denies_a_tensor(m: Machine, guess: Guess) -> bool:
+    """Whether it says that something is no tensor, which the path has since taken for one."""
+    match guess.about.test:
+        case ("isinstance", subject, list(names)) if not guess.answer and "torch.Tensor" in names:
+            return type(m.run.path.values.get(subject)) is Tensor
+    return False
 
 
 def _came_through_decorator(m: Machine, origin: Place) -> bool:

@@ -105,7 +105,7 @@ class _Trial:
         deciding = _choices(causes + [gate for gate in self.gates if first is not None and gate.moment > first])
         if any(isinstance(guess.site[0], ast.Try) for guess in self.causes if guess.answer):
             return True  # What is not followed may never raise.
-        if code == "device-mismatch" and any(map(_takes_lost_device_for_cpu, suspect.candidates)):
+        if code == "device-mismatch" and any(_takes_lost_device_for_cpu(self.m, x) for x in suspect.candidates):
             return True  # It is most likely the GPU that the rest of the program is on.
         # A guess whose turn only makes the operands unknown has passed for a gate.
         felt = [x for x in self.gates if (is_exact and x.bit & suspect.rests) or _has_placed(x, suspect)]
@@ -133,6 +133,8 @@ def judge(m: Machine, entry: Entry, search: Search, suspect: Suspect) -> tuple[V
     """The verdict, and the steps that it took."""
     if suspect.is_made_up or (m.chosen and suspect.has_default_size and suspect.finding.code == "shape-mismatch"):
         return Verdict.MADE_UP, 0
+    if suspect.finding.code in EXACT and any(_has_picked_a_class(x, suspect) for x in suspect.candidates):
+        return Verdict.HELD_BACK, 0
     trial = _Trial(m, entry, search, suspect)
     for start in entry.vaguer(suspect):
         run = trial.replay((), entry._replace(start=start))
@@ -240,9 +242,9 @@ def _skips_on_constants(guess: Guess, suspect: Suspect) -> bool:
     return root.of_tensor and bool(root.why) and is_older
 
 
-def _takes_lost_device_for_cpu(guess: Guess) -> bool:
+def _takes_lost_device_for_cpu(m: Machine, guess: Guess) -> bool:
     test, owner = guess.about.test, guess.subject.parent
-    if owner and not owner.free and not test and owner.derived.get(("is_cuda",)) is guess.subject:
+    if owner and not (owner.free and m.script) and not test and owner.derived.get(("is_cuda",)) is guess.subject:
         return not guess.answer
     if test is None or test[0] != "==" or test[2] != ("cpu" if guess.answer else "cuda") or guess.subject.free:
         return False
@@ -255,6 +257,14 @@ def _assumes_a_form(about: Opaque) -> bool:
         return False
     operator, subject, _ = about.test
     return operator == "isinstance" or (operator == "==" and subject.parent is not None and subject.parent.of_tensor)
+
+
+def _has_picked_a_class(guess: Guess, suspect: Suspect) -> bool:
+    """Whether an operand has its type from `type(x) is int` or the like, said of one item for all the others."""
+    match guess.site[0]:
+        case ast.Compare(ast.Call(ast.Name("type"))) if guess.subject.varies and guess.bit & suspect.rests:
+            return guess.difference is Difference.PLACEMENT
+    return False
 
 
 def _choices(guesses: Sequence[Guess]) -> list[Guess]:

@@ -211,7 +211,8 @@ def _is_put(index: object, value: object) -> bool:
 def _written_device(input: TensorValue, index: object, value: object) -> DeviceValue | None:
     if _is_put(index, value):
         one_device(tensors_in([input, value]))
-    return _read_device(input, index)
+    # Unlike a read, a write brings its indices from any device.
+    return input.device
 
 
 def _written_dtype(input: TensorValue, index: object, value: object) -> DTypeValue | None:
