@@ -33,6 +33,7 @@ from typednn._check.values.objects import (
     Seq,
     Sizes,
     Tensor,
+    samples,
 )
 from typednn._rules import libraries, table
 from typednn._rules.autocast import exact_dtypes
@@ -262,7 +263,7 @@ def call_op(m: Machine, name: str, arguments: Sequence[object], keywords: Keywor
         is_first = (has_rule and not is_factory) or name.startswith("F.") or _takes_tensor_first(name)
         arguments = [if_surely_tensor(m, x, evidence=is_first and at == 0) for at, x in enumerate(arguments)]
     if name in _JOINS and arguments:
-        arguments[0] = slips.with_other_rounds(m, arguments[0])
+        arguments[0] = _as_tensors(m, slips.with_other_rounds(m, arguments[0]))
     arguments, keywords = with_devices(m, name, arguments, keywords)
     if keywords.get("out") is not None:
         return _written_out(m, name, arguments, keywords)
@@ -322,6 +323,18 @@ def call_op(m: Machine, name: str, arguments: Sequence[object], keywords: Keywor
                 has_second = "getitem" not in name and any(type(x) is int and x not in (0, -1) for x in arguments)
                 value.has_axes &= has_second or _is_sliced(operands[0], [*arguments[1:], *keywords.values()])
     return value
+
+
+def _as_tensors(m: Machine, parts: object) -> object:
+    """What is joined can only be tensors."""
+    items = parts.items if type(parts) is Seq else parts if type(parts) is tuple else ()
+    if not any(type(x) is Opaque and (x.on_cpu or x.on_gpu) for x in samples(items)):
+        return parts
+
+    def each(x: object) -> object:
+        return Gap(tuple(map(each, x.group)), x.length) if type(x) is Gap else if_surely_tensor(m, x, evidence=True)
+
+    return tuple(map(each, items))
 
 
 @cache
