@@ -212,6 +212,8 @@ class Run:
     rests: int = 0
     felt: int = 0
     steering: int = 0
+    # For each side of a test that was not taken, the bits of the guesses that decided so.
+    openings: dict[tuple[Source, ast.If | ast.IfExp | ast.For, bool], int] = field(default_factory=dict)
     # See `search.remembering`, which also needs each function that was called, in order.
     remembered: dict[object, Remembered] = field(default_factory=dict)
     calls: list[Function] = field(default_factory=list)
@@ -284,7 +286,7 @@ class Machine(ABC):
         self.chosen: dict[str, object] = {}
         # The other options that hold a number or a word, each with its default.
         self.plain_options: dict[str, Option] = {}
-        self.sides: dict[ast.If | ast.IfExp, tuple[bool, bool]] = {}
+        self.sides: dict[ast.If | ast.IfExp | ast.For, tuple[bool, bool]] = {}
         self.gpu_choice = GpuChoice()
         self.witnesses: dict[Span, Witness] = {}
         # The most steps that building each class of module has taken.
@@ -427,10 +429,16 @@ class Machine(ABC):
         if (notice := Notice(source.path, node.lineno, message)) not in self.report.limits:
             self.report.limits.append(notice)
 
-    def note_side(self, test: ast.If | ast.IfExp, taken: bool) -> None:
+    def note_side(self, test: ast.If | ast.IfExp | ast.For, taken: bool, rests: int) -> None:
+        """`rests` has the bits of the guesses that decided it. A loop is taken if it has a round."""
+        if self.loading and not self.script:
+            return  # Another task may have run that module.
         sides = self.sides.get(test, (False, False))
         if not sides[taken]:
             self.sides[test] = (sides[False] or not taken, sides[True] or taken)
+        if rests and not sides[not taken]:
+            openings, key = self.run.openings, (self.frame.scope.source, test, not taken)
+            openings[key] = openings.get(key, 0) | rests
 
     def note_loss(self, tensor: object, reason: str) -> None:
         """The tensor's device and element type become unknown here."""

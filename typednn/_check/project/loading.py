@@ -98,7 +98,7 @@ def start_afresh(m: Machine) -> None:
     m.modules = {source: scope for source, scope in m.modules.items() if source in m.models}
     m.loading, m.import_times, m.settled, m.run = [], [], Path(), Run()
     m.report, m.ops, m.reached, m.options = Report(), {}, {}, {}
-    m.costs, m.dear, m.made_once, m.imported = {}, set(), {}, 0
+    m.costs, m.dear, m.made_once, m.imported, m.sides = {}, set(), {}, 0, {}
 
 
 def _forget_lookups(m: Machine) -> None:

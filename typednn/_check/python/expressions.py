@@ -144,8 +144,8 @@ def _boolean(m: Machine, node: ast.BoolOp) -> object:
 
 def _choice(m: Machine, node: ast.IfExp) -> object:
     taken = test(m, node.test)
-    if m.options and m.frame.is_users:
-        m.note_side(node, taken)
+    if m.frame.is_users:
+        m.note_side(node, taken, m.run.rests)
     return evaluate(m, node.body if taken else node.orelse)
 
 

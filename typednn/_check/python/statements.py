@@ -92,10 +92,10 @@ def _if(m: Machine, node: ast.If) -> str | None:
     else:
         # The rest of the block is likelier to be the point than an early way out of it.
         taken = decide(m, node.test, not leaves or bool(orelse))
-    if m.options and m.frame.is_users:
-        m.note_side(node, taken)
     frame = m.frame
     tested = frame.tested
+    if frame.is_users:
+        m.note_side(node, taken, tested)
     ended = execute(m, body) if taken else execute(m, orelse) if orelse else None
     # A `raise` after `if ...: return` depends on that test. One after any other `if` does not.
     frame.test, frame.tested = (node.test, frame.tested | tested) if leaves else (None, 0)
@@ -133,6 +133,8 @@ def _for(m: Machine, node: ast.For) -> str | None:
         ended = loop_over(m, iterable, one_round)
     else:
         items = containers.items_of(m, iterable)
+        if m.frame.is_users:
+            m.note_side(node, bool(items), 0 if items else m.run.rests)
         only_counts = len(items) > 2 and all(type(item) is int for item in items) and not _picks_by_count(node)
         ended = loop(m, items, one_round, only_counts, iterable)
     return execute(m, node.orelse) if ended is None else None if ended == "break" else ended

@@ -71,6 +71,7 @@ def settle(m: Machine, start: Start, ended: str | None) -> None:
     for guess in made:
         if len(made) > MAX_GUESSES_AT_ONCE:
             _keep_untried(m, guess, own)
+            guess.hides_code = True
         else:
             are_idle &= _compare(m, start, guess, own)
     for guess in made:
@@ -115,6 +116,7 @@ def _compare(m: Machine, start: Start, guess: Guess, own: _Arm) -> bool:
     is_dear = not is_first and run.steps - start.steps > 4 * CHEAP_DETOUR
     if (known is not None and not known.is_idle) or key[1] >= MAX_MERGES or room <= 0 or is_dear or guess.nested:
         _keep_untried(m, guess, own)
+        guess.hides_code |= is_first and guess.site not in search.turned
         guess.difference = Difference.NONE if key[1] else known.difference if known else guess.difference
         return False
     search.turned.add(guess.site)
@@ -124,16 +126,17 @@ def _compare(m: Machine, start: Start, guess: Guess, own: _Arm) -> bool:
         guess.forced = True
         return True
     if other.ended in ("raise", "cut"):
-        guess.leaves = True
+        guess.leaves, guess.hides_code = True, other.ended == "cut" and is_first
         _keep_untried(m, guess, own)
     elif other.ended != own.ended:
         guess.waits, guess.frame = "return" if "return" in (own.ended, other.ended) else "loop", m.frame
+        guess.hides_code = own.ended is not None
         if other.ended == "continue":
             for change in other.changes:
                 if change.key == "items" and type(change.new) is tuple:
                     _note_other_round(m, start, guess, change, change.new)
     else:
-        guess.leaves = False
+        guess.leaves = guess.hides_code = False
         guess.difference = _mark_differences(m, start, guess, own, other)
     is_idle = guess.difference is Difference.NONE
     search.remember(key, is_idle, guess, run.detour_steps - spent)

@@ -2,7 +2,7 @@
 
 A *path* runs from the top, with a *plan* that fixes some of its guesses, and is undone before the next. The first has
 no plan. Its detours (see `branches`) have checked both arms of each test, so another path is followed only for a kept
-guess that an operation has felt, and those that change most come first. A mismatch on a path is a *suspect* until
+guess that promises something (see `openings`), and those that change most come first. A mismatch on a path is a *suspect* until
 `judging` has found that the path can happen.
 
     net = Net()
@@ -23,6 +23,7 @@ from typednn._check.report.findings import Finding, Notice
 from typednn._check.search.following import Entry, follow
 from typednn._check.search.judging import Verdict, judge
 from typednn._check.search.limits import MAX_JUDGED, MAX_PATHS, MAX_RESTARTS
+from typednn._check.search.openings import is_promising
 from typednn._check.search.paths import Guess, Path, Search, Site, turned
 from typednn._check.values.comparing import Difference
 from typednn._rules.structs import replace
@@ -37,7 +38,7 @@ def explore(m: Machine, entry: Entry) -> int:
     runs, tried = [first], {(site, guess.answer) for site, guess in first.path.guesses.items()}
     spent, search.is_shallow, search.is_brief = 0, m.script is None, True
     idle = 0
-    for guess, plan in _plans(runs, tried):
+    for guess, plan in _plans(m, entry, runs, tried):
         # A detour has shown that its other answer comes to the same.
         if guess.difference is Difference.NONE:
             continue
@@ -115,20 +116,24 @@ def _worth_turning(run: Run) -> list[Guess]:
     return sorted(guesses, key=lambda guess: -guess.difference)
 
 
-def _plans(runs: Sequence[Run], tried: set[tuple[Site, bool]]) -> Iterator[tuple[Guess, dict[Site, bool]]]:
+def _plans(
+    m: Machine, entry: Entry, runs: Sequence[Run], tried: set[tuple[Site, bool]]
+) -> Iterator[tuple[Guess, dict[Site, bool]]]:
     """First a way to each answer that no path has had, and then each single change to the first path."""
     for run in runs:
         for guess in _worth_turning(run):
-            if (guess.site, not guess.answer) not in tried:
+            if (guess.site, not guess.answer) not in tried and is_promising(m, entry.place.source, run, guess):
                 yield guess, turned(run.path.guesses, [guess.site], and_later=False)
     if len(first := _worth_turning(runs[0])) > 1:
         for guess in first:
-            if guess.difference >= Difference.SHAPE:
+            if guess.difference >= Difference.CODE and guess.bit & runs[0].felt:
                 yield guess, turned(runs[0].path.guesses, [guess.site], and_later=True)
 
 
 def _note_untried(m: Machine, entry: Entry, runs: Sequence[Run], tried: set[tuple[Site, bool]]) -> None:
-    guesses = [guess for run in runs for guess in _worth_turning(run) if guess.difference >= Difference.CODE]
+    guesses = [
+        guess for run in runs for guess in _worth_turning(run) if is_promising(m, entry.place.source, run, guess)
+    ]
     left = {guess.site for guess in guesses if (guess.site, not guess.answer) not in tried}
     if left and m.script and not m.chosen:
         message = f"after {len(runs)} paths, the other side of {len(left)} of its tests was not followed to the end"

@@ -11,6 +11,8 @@ MAX_IMPORTED: Final = 7_000_000
 
 # Other paths of an entry point are followed until it has taken this many, or spent its budget.
 MAX_PATHS: Final = 24
+# A library is tried with other sizes only where a path takes fewer steps than this.
+CHEAP_PATH: Final = 300
 # The first path starts again at most so often to get past a failure.
 MAX_RESTARTS: Final = 12
 # A mismatch that rests on guesses is judged with at most so many sets of them.

@@ -8,35 +8,27 @@ tensor code. They may not be meant to go together, so only a mistake about devic
 from __future__ import annotations
 
 import ast
-import builtins
-import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
 from typednn._check.configs import samples
-from typednn._check.libraries import index
 from typednn._check.machine import SECOND_PROCESS, Machine, Option, span_of
 from typednn._check.project.nodes import walk
 from typednn._check.project.sources import Source
-from typednn._check.report.coverage import tensor_methods
 from typednn._check.report.findings import BY_SCRIPT_ON_GPU, Note
 from typednn._check.search.exploration import explore
 from typednn._check.search.following import Entry
 from typednn._check.search.limits import MAX_OPTIONS_TRIED
+from typednn._check.search.openings import users_sources, worth_of
 from typednn._check.values.objects import Opaque
-from typednn._rules import table
-from typednn._rules.layers import find_layer
 from typednn._rules.structs import replace
 
 # What it is worth to reach code that names a GPU, where none has been used yet.
 _FIRST_GPU = 1_000
 _EARLY_RETURN = 5
 _STARTING = frozenset({"torch.distributed.init_process_group", "torch.multiprocessing.spawn"})
-# What is loaded is often left on the wrong device.
-_RESUMING = 10
-_DEFINITION = re.compile(r"(?:def|class) (\w+)|\.(\w+) = ")
 
 
 def try_options(m: Machine, entry: Entry, steps: int) -> None:
@@ -151,13 +143,14 @@ def _untried(m: Machine, tried: set[tuple[str, int]], files: Collection[str]) ->
     arms: dict[str, set[ast.AST]] = defaultdict(set)
     flags = [name for name, option in m.options.items() if type(option.others[0]) is bool]
     wants_gpu, named, meanings = not _has_gpu(m), set[tuple[str, object]](), _meanings(m, m.options, flags)
-    sources = [source for source in (m.script, *m.modules) if source and source not in m.models]
+    sources = users_sources(m)
     for test, sides in m.sides.items():
-        names = {meanings[name] for name in _names_in(test.test) if name in meanings} if sides != (True, True) else ()
-        if names:
+        if isinstance(test, ast.For) or sides == (True, True):
+            continue
+        if names := {meanings[name] for name in _names_in(test.test) if name in meanings}:
             arm = test.orelse if sides[True] else test.body
             nodes = [node for part in (arm if isinstance(arm, list) else [arm]) for node in walk(part)]
-            calls = sum(_worth_of(node, sources) for node in nodes)
+            calls = sum(worth_of(node, sources) for node in nodes)
             # An arm that returns leaves out the rest of its function.
             calls += _EARLY_RETURN * (sides[True] and type(test) is ast.If and type(test.body[-1]) is ast.Return)
             for name in sorted(names):
@@ -208,33 +201,6 @@ def _renamings(code: ast.AST) -> list[tuple[str, str]]:
 
 def _names_in(test: ast.expr) -> set[str]:
     return {node.attr if type(node) is ast.Attribute else getattr(node, "id", "") for node in walk(test)}
-
-
-def _worth_of(node: ast.AST, sources: Collection[Source]) -> int:
-    """A call counts if it may do tensor work."""
-    if type(node) is not ast.Call:
-        return 0
-    match node.func:
-        case ast.Name(name):
-            return not hasattr(builtins, name)
-        case ast.Attribute(attr="load_state_dict"):
-            return _RESUMING
-        case ast.Attribute(attr=method):
-            return _is_torchs(method) or any(method in _defined_in(source) for source in sources)
-    return 0
-
-
-@lru_cache(maxsize=1024)
-def _is_torchs(name: str) -> bool:
-    """Whether an op, a layer or a class of a library that is followed has this name."""
-    is_op = name in tensor_methods() or any(f"{home}.{name}" in table.all_ops() for home in ("torch", "F"))
-    is_class = any(f"\nclass {name}{end}" in text for text in index.texts().values() for end in "(:")
-    return is_op or is_class or find_layer(f"torch.nn.{name}") is not None
-
-
-@lru_cache(maxsize=256)
-def _defined_in(source: Source) -> frozenset[str]:
-    return frozenset(name for names in _DEFINITION.findall(source.text) for name in names)
 
 
 def _names_gpu(node: ast.AST) -> bool:

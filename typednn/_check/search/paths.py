@@ -56,6 +56,8 @@ class Guess:
     # Whether it is the test of an `if`, and whether one of its answers has been seen to leave a function or a loop.
     is_statement: bool = False
     leaves: bool = False
+    # Whether its other answer leads to code that no detour has followed to its end.
+    hides_code: bool = False
     # Whether it has also answered for another unknown, as in the next round of a loop.
     is_tied: bool = False
 

@@ -18,10 +18,12 @@ class Difference(IntEnum):
     NONE = 0
     OTHER = 1
     SHAPE = 2
-    # Not known, or one of them leads to other code: another module, class or function.
-    CODE = 3
+    # Another layer or parameter, which a move of its module takes along, or another name.
+    PART = 3
+    # Not known, or one of them is a loose tensor or leads to other code: another object, class or function.
+    CODE = 4
     # A device or an element type.
-    PLACEMENT = 4
+    PLACEMENT = 5
 
 
 def difference(left: Any, right: Any, moment: int, depth: int = 0) -> Difference:
@@ -53,6 +55,8 @@ def difference(left: Any, right: Any, moment: int, depth: int = 0) -> Difference
         case _ if type(left) in CONSTANTS or isinstance(left, DeviceValue | DTypeValue):
             if left == right:
                 return Difference.NONE
+            if type(left) is str:
+                return max(Difference.PART, _weight(left), _weight(right))
     return max(_weight(left), _weight(right))
 
 
@@ -64,9 +68,19 @@ def _is_blank(unknown: Opaque) -> bool:
     return not (unknown.aliases or unknown.test or unknown.prefix or unknown.is_lasting)
 
 
-def _weight(value: object) -> Difference:
-    if isinstance(value, DeviceValue | DTypeValue) or (type(value) is str and value.startswith(("cpu", "cuda"))):
-        return Difference.PLACEMENT
-    if isinstance(value, Instance | Class | Function | Bound | Tensor | Map | Seq | tuple) or type(value) is bool:
+def _weight(value: Any, depth: int = 0) -> Difference:
+    kind = type(value)
+    if kind is DeviceValue or kind is DTypeValue or (kind is str and value.startswith(("cpu", "cuda"))):
+        return Difference.CODE if depth else Difference.PLACEMENT
+    if kind is Tensor:
+        return Difference.PART if value.is_parameter else Difference.CODE
+    if kind is Instance or kind is Class:
+        return Difference.PART if (value if kind is Class else value.cls).is_module else Difference.CODE
+    if kind is Function or kind is Bound or (depth and kind is Opaque and (value.on_cpu or value.aliases)):
         return Difference.CODE
-    return Difference.SHAPE if type(value) is int else Difference.OTHER
+    if kind is Seq or kind is Map or kind is Gap or isinstance(value, tuple):
+        if depth > _DEEPEST or (kind is Seq and value.pending):
+            return Difference.CODE
+        items = value.items if kind is Seq else value.values() if kind is Map else value.group if kind is Gap else value
+        return max([Difference.SHAPE, *(_weight(item, depth + 1) for item in items)])
+    return Difference.SHAPE if kind is int or kind is bool else Difference.OTHER
