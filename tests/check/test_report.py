@@ -116,6 +116,49 @@ blocks[-1].body(x.cuda())
     assert entered["Block.__init__"] == entered["deeply"] == 2
 
 
+def tried_with_a_base(folder, work):
+    """The findings in ten modules whose base, in another file, sets them up; and how often that was followed."""
+    entered = Counter()
+
+    class Counting(Interpreter):
+        def enter(self, frame):
+            entered[frame.function and frame.function.name] += 1
+            super().enter(frame)
+
+    base = f"""
+class Base(nn.Module):
+    def set_up(self):
+        for letter in "a" * 90:
+            self.letter = letter
+        {work}
+"""
+    part = """
+class Net{}(Base):
+    def __init__(self):
+        super().__init__()
+        self.shift = torch.ones(3)
+        self.set_up()
+    def forward(self, x):
+        return x.relu() + self.shift
+"""
+    (folder / "base.py").write_text(OPENING + base)
+    (path := folder / "nets.py").write_text(OPENING + "from base import Base\n" + "".join(map(part.format, range(10))))
+    project = Project()
+    report = check_library(project, project.load(path), (), machine=Counting)
+    assert report.internal_errors == []
+    return len(report.findings), entered["Base.set_up"]
+
+
+def test_a_chore_is_left_out_and_hides_no_finding(tmp_path):
+    assert tried_with_a_base(tmp_path, "self.shift.add_(1)")[0] == 10
+    # The first two trials show that it is a chore, and the others follow it only to confirm their findings.
+    assert tried_with_a_base(tmp_path, "self.shift = 1") == (0, 2)
+
+
+def test_a_call_that_stores_a_tensor_is_no_chore(tmp_path):
+    assert tried_with_a_base(tmp_path, "self.shift = nn.Parameter(self.shift)") == (0, 10)
+
+
 def test_a_remembered_call_ends_when_a_global_changes(tmp_path):
     text = """
 class Deep(nn.Module):

@@ -105,6 +105,17 @@ class GpuChoice:
     has_several: bool = False
 
 
+@dataclass(eq=False, repr=False, slots=True)
+class Chore:
+    """What the calls of one have done so far (see `search.chores`)."""
+
+    # Those set on its first argument, each with the number of the argument that it was set to, if any.
+    attributes: dict[str, int | None]
+    loses_placement: bool = False
+    calls: int = 0
+    steps: int = 0
+
+
 class Suspect(NamedTuple):
     """A mismatch on one path."""
 
@@ -175,6 +186,7 @@ class Run:
     modules_built: int = 0
     operations: int = 0
     has_moved: bool = False
+    has_skipped: bool = False
     # The unknowns that dear parts of a library's module were built with (see `summaries`).
     handed: set[Opaque] = field(default_factory=set)
     # Whether the script has named a GPU other than the first.
@@ -229,10 +241,12 @@ class Run:
         else:
             marks[address] = bits
             self.marked.append(store)
-        if (slots := self.slot_marks.get(key)) is None:
+        if key not in self.slot_marks:
             self.slot_marks[key] = {address: bits}
+        elif address in (slots := self.slot_marks[key]):
+            slots[address] |= bits
         else:
-            slots[address] = slots.get(address, 0) | bits
+            slots[address] = bits
 
     @property
     def live(self) -> int:
@@ -251,6 +265,9 @@ class Run:
 class Machine(ABC):
     """The abstract methods are the parts that call one another."""
 
+    # Python reads the attributes of an object that has many more slowly, and these are read at every step.
+    __slots__ = ("__dict__", "dear", "externals", "frame", "is_observing", "loading", "models", "run", "script")
+
     def __init__(self, project: Project, arguments: Sequence[str]) -> None:
         self.project = project
         self.arguments = arguments
@@ -258,6 +275,8 @@ class Machine(ABC):
         self.run = Run()
         self.frame: Frame
         self.script: Source | None = None
+        # The file whose modules and functions are being tried.
+        self.library: Source | None = None
         self.modules: dict[Source, Scope] = {}
         # The characters of those that are no stand-ins.
         self.imported = 0
@@ -293,6 +312,8 @@ class Machine(ABC):
         self.costs: dict[Class, int] = {}
         # The functions and classes whose calls are worth remembering.
         self.dear: set[object] = set()
+        # None for a function that has proved to be no chore.
+        self.chores: dict[object, Chore | None] = {}
         # See `search.following`.
         self.made_once: dict[object, tuple[object, Path]] = {}
         self.models: set[Source] = set()
@@ -363,7 +384,7 @@ class Machine(ABC):
 
     def write(self, store: Store, key: object, value: object) -> None:
         run = self.run
-        run.journal.append((store, key, store.get(key, MISSING)))
+        run.journal.append((store, key, store[key] if key in store else MISSING))  # noqa: SIM401 (It is quicker.)
         if run.rests:
             run.mark(store, key, run.rests)
         if value is MISSING:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 from typednn._rules.fixes import Append, Fix, move_beside, move_layer
 from typednn._rules.shapes import meet, with_ends
-from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Size
+from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Size, Unknown
 from typednn._rules.values import (
     ANY_RUN,
     ANY_SHAPE,
@@ -29,18 +29,20 @@ from typednn._rules.values import (
 
 def tensors_in(values: Iterable[object]) -> Iterator[TensorValue]:
     for value in values:
-        if isinstance(value, TensorValue):
+        if type(value) is TensorValue:
             yield value
+        elif type(value) is int or value is None:
+            continue
         elif isinstance(value, tuple):
             yield from tensors_in(value)
-        elif isinstance(value, Many):
+        elif type(value) is Many:
             yield from tensors_in([value.item])
 
 
 def possible_tensors(values: Collection[object]) -> list[TensorValue]:
     """The tensors among the values, and one of which nothing is known if any other value may be a tensor."""
-    hidden = any(isinstance(value, Run) or value == UNKNOWN for value in values)
-    return [*tensors_in(values), *[TensorValue()] * hidden]
+    hidden = any(type(value) is Run or (type(value) is Unknown and value == UNKNOWN) for value in values)
+    return [*tensors_in(values), TensorValue()] if hidden else [*tensors_in(values)]
 
 
 def require_host(who: str, data: Iterable[object]) -> None:

@@ -55,7 +55,7 @@ _COUNTS = frozenset(("num_samples", "num_classes", "minlength", "k", "n", "dim",
 
 
 def common_device(**arguments: object) -> DeviceValue | None:
-    return one_device(tensors_in(value for name, value in arguments.items() if name not in _COUNTS))
+    return one_device(tensors_in([value for name, value in arguments.items() if name not in _COUNTS]))
 
 
 def scalars_allowed(**arguments: object) -> DeviceValue | None:
@@ -79,7 +79,8 @@ class Op:
 
     def apply(self, arguments: Mapping[str, object]) -> object:
         """A `TensorValue`, a tuple of them, or `Many`. Raises `Mismatch` if the arguments are wrong."""
-        return _assemble(*(run_rule(rule, arguments) for rule in (self.device, self.dtype, self.shape)))
+        device, dtype = run_rule(self.device, arguments), run_rule(self.dtype, arguments)
+        return _assemble(device, dtype, run_rule(self.shape, arguments))
 
 
 @dataclass(frozen=True)
@@ -115,9 +116,9 @@ def _assemble(device: object, dtype: object, shape: object) -> object:
             return Named(results, fields) if fields else results
     if isinstance(shape, Many):
         return Many(_assemble(device, dtype, shape.item))
-    assert isinstance(device, DeviceValue | None) and isinstance(dtype, DTypeValue | None)
-    assert isinstance(shape, tuple | None)
-    known = shape is not None and sum(isinstance(size, Run) for size in shape) <= 1
+    assert (device is None or type(device) is DeviceValue) and (dtype is None or type(dtype) is DTypeValue)
+    assert shape is None or isinstance(shape, tuple)
+    known = shape is not None and [*map(type, shape)].count(Run) <= 1
     return TensorValue(device, dtype, shape if known and shape is not None else ANY_SHAPE)
 
 
@@ -196,18 +197,24 @@ def run_rule(rule: Rule | None, arguments: Mapping[str, object]) -> object:
     try:
         for name, annotation, optional in named:
             if name in arguments or not optional:
-                given[name] = _conform(arguments[name], annotation)
+                value = arguments[name]
+                given[name] = (
+                    value if annotation is object or type(value) is annotation else _conform(value, annotation)
+                )
         return rule(**given)
     except Undecidable:
         return None
 
 
+@cache
+def _parts_of(annotation: Any) -> tuple[object, tuple[Any, ...]]:
+    return typing.get_origin(annotation), typing.get_args(annotation)
+
+
 def _conform(value: object, annotation: Any) -> object:
     if annotation is object or type(value) is annotation:
         return value
-    origin, options = (
-        (None, ()) if type(annotation) is type else (typing.get_origin(annotation), typing.get_args(annotation))
-    )
+    origin, options = (None, ()) if type(annotation) is type else _parts_of(annotation)
     if origin in (types.UnionType, typing.Union):
         for option in options:
             # A wholly unknown value passes for a tensor only where nothing else is allowed.

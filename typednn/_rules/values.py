@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from contextvars import ContextVar
-from typing import Final, Literal, TypeAlias, cast
+from typing import Any, Final, Literal, TypeAlias
 
 from typednn._rules.fixes import Fix
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Size, Undecidable, Unknown, differ
@@ -41,6 +41,8 @@ class DeviceValue:
     is_current: bool = field(default=False, compare=False, repr=False)
 
     def differs_from(self, other: DeviceValue) -> bool:
+        if self is other:
+            return False
         for current, numbered in ((self, other), (other, self)):
             if current.is_current and isinstance(numbered.index, int) and numbered.index > 0:
                 return True
@@ -157,13 +159,18 @@ def show(shape: Shape) -> str:
 
 def fixed(shape: Shape) -> tuple[Size, ...]:
     """The sizes of a shape whose rank is known."""
-    if not has_rank(shape):
-        raise Undecidable
-    return cast("tuple[Size, ...]", shape)
+    for size in shape:
+        if type(size) is Run:
+            raise Undecidable
+    sizes: tuple[Any, ...] = shape
+    return sizes
 
 
 def has_rank(shape: tuple[object, ...]) -> bool:
-    return Run not in map(type, shape)
+    for size in shape:  # noqa: SIM110 (`all` takes three times as long for a few sizes.)
+        if type(size) is Run:
+            return False
+    return True
 
 
 @dataclass(frozen=True)

@@ -98,7 +98,8 @@ def start_afresh(m: Machine) -> None:
     m.modules = {source: scope for source, scope in m.modules.items() if source in m.models}
     m.loading, m.import_times, m.settled, m.run = [], [], Path(), Run()
     m.report, m.ops, m.reached, m.options = Report(), {}, {}, {}
-    m.costs, m.dear, m.made_once, m.imported, m.sides = {}, set(), {}, 0, {}
+    m.costs, m.dear, m.made_once, m.imported = {}, set(), {}, 0
+    m.sides, m.chores = {}, {}
 
 
 def _forget_lookups(m: Machine) -> None:
@@ -171,6 +172,8 @@ def _run(m: Machine, source: Source) -> Record:
 def _execute(m: Machine, scope: Scope, is_users: bool) -> None:
     try:
         for node in scope.source.tree.body:
+            if m.run.loop_steps == LIBRARY_IMPORT_LOOP and m.run.steps > 10 * LIBRARY_IMPORT_LOOP:
+                m.run.loop_steps //= 10
             try:
                 m.execute((node,))
             except Raised:

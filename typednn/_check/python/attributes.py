@@ -187,6 +187,11 @@ def _mangled(m: Machine, name: str) -> str:
 
 def _of_instance(m: Machine, instance: Instance, name: str) -> object:
     cls = instance.cls
+    if cls.lacks(name, "__getattribute__") and name[:2] != "__":
+        if name in instance.attributes:
+            return instance.attributes[name]
+        if cls.is_module and (member := modules.member(m, instance, name)) is not MISSING:
+            return member
     if name[:2] == "__" and (private := _mangled(m, name)) in instance.attributes:
         return instance.attributes[private]
     if cls.place and type(hook := cls.find("__getattribute__")) is Function:
@@ -327,6 +332,8 @@ def _move_one_of(owner: Opaque, m: Machine, /, *arguments: object, **keywords: o
 def set_attribute(m: Machine, owner: object, name: object, value: object) -> None:
     """Writes an attribute, or deletes it if the value is `MISSING`."""
     if type(owner) is Instance and type(name) is str:
+        if value is not MISSING and owner.cls.is_module and owner.cls.lacks(name, "__setattr__") and name[:2] != "__":
+            return modules.set_member(m, owner, name, value)
         hook = owner.cls.find("__delattr__" if value is MISSING else "__setattr__")
         if hook is not MISSING:
             m.call(hook, (owner, name) if value is MISSING else (owner, name, value))

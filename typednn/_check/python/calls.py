@@ -12,7 +12,8 @@ from typednn._check.python.escapes import hand_over
 from typednn._check.python.functions import call_function
 from typednn._check.python.generators import is_run_ahead
 from typednn._check.report.counting import count_unknown
-from typednn._check.search import remembering, summaries
+from typednn._check.search import chores, summaries
+from typednn._check.search.limits import DEAR_CALL
 from typednn._check.tensors import ops, unknown_modules
 from typednn._check.values.joining import forget
 from typednn._check.values.objects import (
@@ -33,14 +34,27 @@ from typednn._check.values.objects import (
 
 
 def call(m: Machine, callee: object, arguments: Sequence[object] = (), keywords: Keywords | None = None) -> object:
-    keywords = keywords or {}
-    m.run.steps += 1
+    keywords, run = keywords or {}, m.run
+    steps = run.steps = run.steps + 1
     while type(callee) is Bound:
         arguments, callee = (callee.receiver, *arguments), callee.function
     if type(callee) is Native:
-        return _call_native(m, callee, arguments, keywords)
+        if not callee.takes_gaps and has_gap(arguments):
+            return Opaque()
+        try:
+            return callee.run(m, *arguments, **keywords) if keywords else callee.run(m, *arguments)
+        except TypeError as error:
+            # If the function was never entered, the program calls it in a way that is not followed.
+            if (error.__traceback__ and error.__traceback__.tb_next) or _is_our_own_call(m, callee):
+                raise
+        return _call_unknown(m, Opaque(), arguments, keywords)
     if type(callee) is Function:
-        return remembering.call(m, call_function, callee, arguments, keywords)
+        if callee.node in m.dear:
+            return chores.call(m, callee, arguments, keywords)
+        result = call_function(m, callee, arguments, keywords)
+        if run.steps - steps > DEAR_CALL and not m.loading:
+            m.dear.add(callee.node)
+        return result
     if type(callee) is External:
         result = call_external(m, callee, arguments, keywords)
         return _call_unknown(m, m.lasting(callee, Opaque()), arguments, keywords) if result is MISSING else result
@@ -62,18 +76,6 @@ def call(m: Machine, callee: object, arguments: Sequence[object] = (), keywords:
             return call(m, callee.function, arguments, keywords)
     if ops.has_rules(callee):
         return ops.call_method(m, callee, "__call__", arguments, keywords)
-    return _call_unknown(m, Opaque(), arguments, keywords)
-
-
-def _call_native(m: Machine, native: Native, arguments: Sequence[object], keywords: Keywords) -> object:
-    if not native.takes_gaps and has_gap(arguments):
-        return Opaque()
-    try:
-        return native.run(m, *arguments, **keywords)
-    except TypeError as error:
-        # If the function was never entered, the program calls it in a way that is not followed.
-        if (error.__traceback__ and error.__traceback__.tb_next) or _is_our_own_call(m, native):
-            raise
     return _call_unknown(m, Opaque(), arguments, keywords)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from ast import Constant, Name
+from ast import Attribute, Call, Constant, Name, Starred
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Final
@@ -21,50 +21,50 @@ from typednn._check.values.joining import bounded
 from typednn._check.values.objects import MISSING, Deferred, Items, Keywords, Map, Opaque, Scope, Seq, Tensor, new_names
 from typednn._rules.op import ANY_KEYWORD
 
-_FOLLOWED_UP: Final = frozenset({Opaque, Tensor, Seq, Map})
-
 
 def evaluate(m: Machine, node: Any) -> object:
-    # Names and constants are most of all nodes, and a call costs more than they do.
-    kind = type(node)
+    # This runs more often than anything else, so it makes as few calls as it can.
+    kind, run = type(node), m.run
     if kind is Name:
         scope, name = m.frame.scope, node.id
-        if name in m.run.slot_marks:
-            dependence.read_name(m.run, scope, name)
-        value = scope.names.get(name, MISSING)
-        if value is MISSING or type(value) is Deferred:
+        if name in run.slot_marks:
+            dependence.read_name(run, scope, name)
+        while name not in scope.names and scope.parent:
+            scope = scope.parent
+        if name not in scope.names or type(value := scope.names[name]) is Deferred or value is MISSING:
             value = look_up(m, scope, name)
+    elif kind is Attribute:
+        owner = evaluate(m, node.value)
+        m.frame.node, name = node, node.attr
+        if name in run.slot_marks:
+            dependence.read_attribute(m, owner, name)
+        if (value := m.attribute(owner, name)) is MISSING:
+            value = m.fail("AttributeError")
+        elif type(value) is Opaque and not value.name and type(owner) is not Tensor:
+            value.name = name
+    elif kind is Call:
+        callee, arguments = evaluate(m, node.func), _listed(m, node.args) if node.args else ()
+        keywords = _keywords(m, node.keywords) if node.keywords else None
+        m.frame.node = node
+        value = m.call(callee, arguments, keywords)
     elif kind is Constant:
         return node.value
     else:
         value = _HANDLERS[kind](m, node)
     unknown = None
-    if type(value) in _FOLLOWED_UP:
-        run = m.run
-        if type(value) is Opaque and value in run.path.values:
-            run.rests |= run.path.decided.get(value, 0)
-            unknown, value = value, run.path.values[value]
-        if type(value) is Tensor:
-            if run.marks:
-                run.rests |= run.marks.get(id(value.__dict__), 0)
-            if m.frame.is_users:
-                value.seen = node
-        elif run.marks and type(value) is not Opaque:
-            run.rests |= dependence.of_object(run, value)
+    if type(value) is Opaque and value in run.path.values:
+        run.rests |= run.path.decided.get(value, 0)
+        unknown, value = value, run.path.values[value]
+    if type(value) is Tensor:
+        if run.marks and (address := id(value.__dict__)) in run.marks:
+            run.rests |= run.marks[address]
+        if m.frame.is_users:
+            value.seen = node
+    elif run.marks and (type(value) is Seq or type(value) is Map):
+        run.rests |= dependence.of_object(run, value)
     if m.is_observing and m.frame.is_users:
         observe(m, node, value, unknown)
     return value
-
-
-def _attribute(m: Machine, node: ast.Attribute) -> object:
-    owner = evaluate(m, node.value)
-    m.frame.node, name = node, node.attr
-    if name in m.run.slot_marks:
-        dependence.read_attribute(m, owner, name)
-    value = m.attribute(owner, name)
-    if type(value) is Opaque and not value.name and type(owner) is not Tensor:
-        value.name = name
-    return m.fail("AttributeError") if value is MISSING else value
 
 
 def _subscript(m: Machine, node: ast.Subscript) -> object:
@@ -83,26 +83,23 @@ def _listed(m: Machine, nodes: Sequence[ast.expr]) -> Items:
     for node in nodes:
         if type(node) is Constant:
             items.append(node.value)
-        elif type(node) is ast.Starred:
+        elif type(node) is Starred:
             items += m.items(evaluate(m, node.value))
         else:
             items.append(evaluate(m, node))
     return tuple(items) if len(items) < 64 else bounded(m, tuple(items))
 
 
-def _call(m: Machine, node: ast.Call) -> object:
-    callee = evaluate(m, node.func)
-    arguments = _listed(m, node.args) if node.args else ()
+def _keywords(m: Machine, nodes: Sequence[ast.keyword]) -> Keywords:
     keywords: Keywords = {}
-    for keyword in node.keywords:
+    for keyword in nodes:
         value = evaluate(m, keyword.value)
         if keyword.arg:
             keywords[keyword.arg] = value
         else:
             for key, item in containers.entries_of(m, value).items():
                 keywords[key if type(key) is str else ANY_KEYWORD] = item if type(key) is str else _any_entry(value)
-    m.frame.node = node
-    return m.call(callee, arguments, keywords)
+    return keywords
 
 
 def _any_entry(mapping: object) -> Opaque:
@@ -233,10 +230,8 @@ def _yield_from(m: Machine, node: ast.YieldFrom) -> object:
 
 _HANDLERS: Final[dict[type, Callable[[Machine, Any], object]]] = {
     **dict.fromkeys(ast.expr.__subclasses__(), lambda m, node: Opaque()),
-    ast.Attribute: _attribute,
     ast.Subscript: _subscript,
     ast.Slice: _slice,
-    ast.Call: _call,
     ast.Tuple: lambda m, node: _listed(m, node.elts),
     ast.List: lambda m, node: Seq(_listed(m, node.elts)),
     ast.Set: lambda m, node: containers.set_of(_listed(m, node.elts)),

@@ -5,9 +5,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
-from typing import NamedTuple
 
-from typednn._check.machine import Frame, Machine, Raised
+from typednn._check.machine import Frame, Machine, OutOfSteps, Raised
 from typednn._check.project.sources import Source
 from typednn._check.python.containers import part_of
 from typednn._check.python.generators import lazily
@@ -18,8 +17,10 @@ from typednn._check.tensors.hints import check_arguments, check_result
 from typednn._check.values.hidden import Hidden
 from typednn._check.values.joining import any_of, forget
 from typednn._check.values.objects import (
+    MISSING,
     Bound,
     Class,
+    Code,
     Function,
     FunctionNode,
     Gap,
@@ -50,13 +51,21 @@ def decorated(m: Machine, decorators: Sequence[ast.expr], value: object) -> obje
         head = m.evaluate(node.func if type(node) is ast.Call else node)
         if type(head) is Function and spent.get(head.node, 0) > DECORATOR_STEPS:
             continue
-        start = m.run.steps
+        start, most_steps = m.run.steps, m.run.most_steps
+        if m.loading and not m.script and type(head) is Function and head.scope.source not in m.models:
+            m.run.most_steps = min(most_steps, start + 2 * DECORATOR_STEPS)
         try:
             decorator = m.evaluate(node) if type(node) is ast.Call else head
             m.frame.node = node
             result = m.call(decorator, (value,))
         except Raised:
             result = None
+        except OutOfSteps:
+            if m.run.steps > most_steps:
+                raise
+            result = None
+        finally:
+            m.run.most_steps = most_steps
         if type(head) is Function and (result is value or type(result) is not Function):
             # No trial has the name that it would take to find a function in a registry.
             only_registers = m.loading and not m.script and result is value and type(value) is Function
@@ -72,19 +81,12 @@ def decorated(m: Machine, decorators: Sequence[ast.expr], value: object) -> obje
     return value
 
 
-class _Code(NamedTuple):
-    """What each call of a function needs to know of its text."""
-
-    signature: Signature
-    is_lazy: bool
-    has_hints: bool
-
-
 @lru_cache(maxsize=8192)
-def _code(node: FunctionNode, source: Source) -> _Code:
-    spec = node.args
-    has_hints = any(parameter.annotation for parameter in spec.posonlyargs + spec.args + spec.kwonlyargs)
-    return _Code(Signature.of(spec, {}), type(node) is ast.AsyncFunctionDef or _is_generator(node, source), has_hints)
+def _code(node: FunctionNode, source: Source) -> Code:
+    spec, signature = node.args, Signature.of(node.args, {})
+    hinted = tuple(parameter for parameter in spec.posonlyargs + spec.args + spec.kwonlyargs if parameter.annotation)
+    is_lazy = type(node) is ast.AsyncFunctionDef or _is_generator(node, source)
+    return Code(signature, dict.fromkeys(signature.names, MISSING), is_lazy, hinted)
 
 
 def _is_generator(node: FunctionNode, source: Source) -> bool:
@@ -100,11 +102,26 @@ def _is_generator(node: FunctionNode, source: Source) -> bool:
     return False
 
 
-def _bound(
-    m: Machine, function: Function, signature: Signature, arguments: Sequence[object], keywords: Keywords
-) -> Names:
+def _bound(m: Machine, function: Function, code: Code, arguments: Sequence[object], keywords: Keywords) -> Names:
     """The value of each parameter. One that is missing is unknown: such mistakes are not this checker's concern."""
-    names, defaults = new_names(), function.defaults
+    signature, defaults = code.signature, function.defaults
+    if not (signature.rest or signature.others or signature.positional_only) and len(arguments) <= signature.positional:
+        # Most calls are as plain as can be.
+        names = new_names(code.unbound)
+        if defaults or keywords:
+            names |= defaults
+            names |= keywords
+        at = 0
+        for argument in arguments:
+            names[signature.names[at]] = argument
+            at += 1  # noqa: SIM113
+        for value in names.values():
+            if value is MISSING or type(value) is Gap:
+                break
+        else:
+            if len(names) == len(code.unbound):
+                return names
+    names = new_names()
     missing, rest, others = signature.bind(names, arguments, keywords, Gap)
     for name in missing:
         if rest and signature.is_positional(name):
@@ -152,16 +169,17 @@ def call_function(
 ) -> object:
     """The body of a generator or coroutine runs only once there is something to do `on_yield`."""
     node, source, run = function.node, function.scope.source, m.run
-    signature, is_lazy, has_hints = _code(node, source)
-    if is_lazy and on_yield is None:
+    if (code := function.code) is None:
+        code = function.code = _code(node, source)
+    if code.is_lazy and on_yield is None:
         return lazily(partial(call_function, m, function, arguments, keywords), node)
     if node in run.running or len(run.frames) >= MAX_CALL_DEPTH:
         if _too_deep(m, node, given := [*arguments, *keywords.values()], source in m.models):
             forget(m, given)
             return Opaque()
-    names = _bound(m, function, signature, arguments, keywords)
+    names = _bound(m, function, code, arguments, keywords)
     is_users = source not in m.models and source not in m.installed
-    sizes = None if not is_users else check_arguments(m, function, names) if has_hints else {}
+    sizes = None if not is_users else check_arguments(m, function, code.hinted, names) if code.hinted else {}
     call, receiver = m.frame.node, arguments[0] if arguments else None
     frame = Frame(Scope(names, function.scope, source), call, is_users, function, receiver, on_yield, call)
     run.called.add(node)
@@ -175,7 +193,7 @@ def call_function(
         if m.is_observing and is_users:
             for parameter in node.args.args + node.args.kwonlyargs:
                 observe(m, parameter, names[parameter.arg])
-        if isinstance(node, ast.Lambda):
+        if type(node) is ast.Lambda:
             frame.node = node
             return m.evaluate(node.body)
         m.execute(node.body)

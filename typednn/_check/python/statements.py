@@ -22,8 +22,6 @@ from typednn._check.tensors import asserted
 from typednn._check.values.joining import forget
 from typednn._check.values.objects import MISSING, Class, External, Map, Opaque, Seq, Tensor, now
 
-_LEAVING: Final = (ast.Return, ast.Break, ast.Continue)
-
 
 def execute(m: Machine, body: Sequence[ast.stmt]) -> str | None:
     frame, run = m.frame, m.run
@@ -86,7 +84,9 @@ def _fails(body: Sequence[ast.stmt]) -> bool:
 
 def _if(m: Machine, node: ast.If) -> str | None:
     body, orelse = node.body, node.orelse
-    fails, leaves = _fails(body), type(body[-1]) in _LEAVING
+    last = type(body[-1])
+    leaves = last is ast.Return or last is ast.Break or last is ast.Continue
+    fails = (last is ast.Raise or last is ast.Assert) and _fails(body)
     if fails or (orelse and _fails(orelse)):
         taken = decide(m, node.test, not fails, True)
     else:

@@ -102,6 +102,7 @@ def check_library(
 ) -> Report:
     """Tries the file's modules and functions, and counts its ops. `reached` is what `reached_in` gives for it."""
     m = _shared_machine(project, machine)
+    m.library = source
     m.report.counted.add(source.path)
     if not source.tree.body:
         return m.report

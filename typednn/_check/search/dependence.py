@@ -36,7 +36,7 @@ def of_object(run: Run, value: object) -> int:
 
 
 def read_name(run: Run, scope: Scope, name: str) -> None:
-    marks = run.slot_marks.get(name, {})
+    marks = run.slot_marks[name]
     while name not in scope.names and scope.parent:
         # It may be unbound only on this path.
         run.rests |= marks.get(id(scope.names), 0)

@@ -2,8 +2,8 @@
 
 A *path* runs from the top, with a *plan* that fixes some of its guesses, and is undone before the next. The first has
 no plan. Its detours (see `branches`) have checked both arms of each test, so another path is followed only for a kept
-guess that promises something (see `openings`), and those that change most come first. A mismatch on a path is a *suspect* until
-`judging` has found that the path can happen.
+guess that promises something (see `openings`), and those that change most come first. A mismatch on a path is a
+*suspect* until `judging` has found that the path can happen.
 
     net = Net()
     if resume:                      # Merged: both answers leave the same state.
@@ -32,13 +32,14 @@ from typednn._rules.structs import replace
 def explore(m: Machine, entry: Entry) -> int:
     """Gives the steps of the first path."""
     search = Search(room=entry.budget.detours, is_shallow=entry.is_shallow, is_brief=not m.script or bool(m.chosen))
+    search.skips_chores = m.library is not None
     judged: dict[object, int] = {}
     known_ops = len(m.ops)
     first = _first_path(m, entry, search, judged)
     runs, tried = [first], {(site, guess.answer) for site, guess in first.path.guesses.items()}
     spent, search.is_shallow, search.is_brief = 0, m.script is None, True
     idle = 0
-    for guess, plan in _plans(m, entry, runs, tried):
+    for guess, plan in _plans(m, runs, tried):
         # A detour has shown that its other answer comes to the same.
         if guess.difference is Difference.NONE:
             continue
@@ -116,13 +117,11 @@ def _worth_turning(run: Run) -> list[Guess]:
     return sorted(guesses, key=lambda guess: -guess.difference)
 
 
-def _plans(
-    m: Machine, entry: Entry, runs: Sequence[Run], tried: set[tuple[Site, bool]]
-) -> Iterator[tuple[Guess, dict[Site, bool]]]:
+def _plans(m: Machine, runs: Sequence[Run], tried: set[tuple[Site, bool]]) -> Iterator[tuple[Guess, dict[Site, bool]]]:
     """First a way to each answer that no path has had, and then each single change to the first path."""
     for run in runs:
         for guess in _worth_turning(run):
-            if (guess.site, not guess.answer) not in tried and is_promising(m, entry.place.source, run, guess):
+            if (guess.site, not guess.answer) not in tried and is_promising(m, run, guess):
                 yield guess, turned(run.path.guesses, [guess.site], and_later=False)
     if len(first := _worth_turning(runs[0])) > 1:
         for guess in first:
@@ -131,9 +130,7 @@ def _plans(
 
 
 def _note_untried(m: Machine, entry: Entry, runs: Sequence[Run], tried: set[tuple[Site, bool]]) -> None:
-    guesses = [
-        guess for run in runs for guess in _worth_turning(run) if is_promising(m, entry.place.source, run, guess)
-    ]
+    guesses = [guess for run in runs for guess in _worth_turning(run) if is_promising(m, run, guess)]
     left = {guess.site for guess in guesses if (guess.site, not guess.answer) not in tried}
     if left and m.script and not m.chosen:
         message = f"after {len(runs)} paths, the other side of {len(left)} of its tests was not followed to the end"
@@ -146,7 +143,7 @@ def _judge_all(m: Machine, entry: Entry, run: Run, judged: dict[object, int]) ->
         finding = suspect.finding
         if _is_known(m, finding) or not _is_due(suspect, judged):
             continue
-        verdict, steps = judge(m, entry, run.search, suspect)
+        verdict, steps = judge(m, entry, run, suspect)
         judged[finding.span] += steps * MAX_JUDGED // entry.budget.confirming
         if verdict is Verdict.FINDING:
             m.report.findings.append(finding)

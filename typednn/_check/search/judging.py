@@ -129,13 +129,15 @@ class _Trial:
         return len(deciding) > 1 and not all(guess.about.free for guess in deciding)
 
 
-def judge(m: Machine, entry: Entry, search: Search, suspect: Suspect) -> tuple[Verdict, int]:
+def judge(m: Machine, entry: Entry, found_on: Run, suspect: Suspect) -> tuple[Verdict, int]:
     """The verdict, and the steps that it took."""
     if suspect.is_made_up or (m.chosen and suspect.has_default_size and suspect.finding.code == "shape-mismatch"):
         return Verdict.MADE_UP, 0
     if suspect.finding.code in EXACT and any(_has_picked_a_class(x, suspect) for x in suspect.candidates):
         return Verdict.HELD_BACK, 0
-    trial = _Trial(m, entry, search, suspect)
+    trial = _Trial(m, entry, found_on.search, suspect)
+    if found_on.has_skipped and not trial.replay(()).confirmed:
+        return Verdict.MADE_UP, trial.steps
     for start in entry.vaguer(suspect):
         run = trial.replay((), entry._replace(start=start))
         if not run.confirmed and (run.watched_passed or suspect.finding.code in EXACT):
@@ -154,7 +156,7 @@ def judge(m: Machine, entry: Entry, search: Search, suspect: Suspect) -> tuple[V
     if trial.is_refuted():
         return Verdict.HELD_BACK, trial.steps
     if m.script:
-        m.witnesses[suspect.finding.span] = Witness(suspect, search, m.chosen)
+        m.witnesses[suspect.finding.span] = Witness(suspect, found_on.search, m.chosen)
     return Verdict.FINDING, trial.steps
 
 

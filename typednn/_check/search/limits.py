@@ -28,6 +28,9 @@ MAX_OPTIONS_TRIED: Final = 8
 
 # A library's other trials leave out a part that takes more steps than this to build.
 DEAR_PART: Final = 120
+# A chore is left out once its calls have taken so many steps. One that changes anything must take these on average.
+CHORE_STEPS: Final = 80
+DEAR_CHORE: Final = 150
 # A constructor or a call is remembered if it takes more steps than this. To find whether it still holds, so many writes
 # or objects are looked at for each of its steps.
 DEAR_CALL: Final = 16
@@ -38,7 +41,8 @@ MAX_ROUNDS: Final = 128
 COUNTING_LOOP_STEPS: Final = 400
 DEAR_ROUND: Final = 600
 # The steps of a loop at the top of a module that a library imports. Longer ones fill tables that no trial reads.
-LIBRARY_IMPORT_LOOP: Final = 1_500
+# They get a tenth once the module has taken ten times as many.
+LIBRARY_IMPORT_LOOP: Final = 500
 
 
 class Budget(NamedTuple):
@@ -68,5 +72,5 @@ MAX_INTEGER_BITS: Final = 256
 MAX_NESTING: Final = 6
 
 # A decorator that takes longer than this is followed only once. In the import of a library, all the functions that
-# it has given back as they were count together.
+# it has given back as they were count together, and a single one is given up after twice as many.
 DECORATOR_STEPS: Final = 300

@@ -35,8 +35,7 @@ _RESUMING: Final = 10
 _DEFINITION: Final = re.compile(r"(?:def|class) (\w+)|\.(\w+) = ")
 
 
-def is_promising(m: Machine, tried: Source, run: Run, guess: Guess) -> bool:
-    """`tried` is the file of the entry point. A library's other files have trials of their own."""
+def is_promising(m: Machine, run: Run, guess: Guess) -> bool:
     if guess.difference is Difference.PLACEMENT or guess.hides_code:
         return True
     if guess.bit & run.felt:
@@ -46,7 +45,8 @@ def is_promising(m: Machine, tried: Source, run: Run, guess: Guess) -> bool:
         if guess.difference >= Difference.SHAPE and guess.about.free and (m.script or run.steps < CHEAP_PATH):
             return True
     for (source, test, side), bits in run.openings.items():
-        if bits & guess.bit and (m.script or source is tried) and not m.sides[test][side] and _does_work(m, test):
+        # A library's other files have trials of their own.
+        if bits & guess.bit and (m.script or source is m.library) and not m.sides[test][side] and _does_work(m, test):
             return True
     return False
 

@@ -83,6 +83,8 @@ class Search:
     is_shallow: bool = False
     # Whether a dear round of a loop stands for the others at once.
     is_brief: bool = False
+    # See `chores`.
+    skips_chores: bool = False
     # By site, by the number of times that it was merged before on the path, and by the statement that was run again.
     outcomes: dict[tuple[Site, int, ast.stmt], Outcome] = field(default_factory=dict)
     turned: set[Site] = field(default_factory=set)
@@ -96,7 +98,7 @@ class Search:
 
     def replayed(self) -> Search:
         """For a path that is to merge what the others did, and try nothing new."""
-        return replace(self, room=0)
+        return replace(self, room=0, skips_chores=False)
 
 
 class Facts(dict[K, V]):

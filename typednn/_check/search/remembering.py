@@ -87,14 +87,9 @@ def call(
     arguments: Sequence[object],
     keywords: Keywords,
 ) -> object:
-    """What `follow` gives for the call."""
+    """What `follow` gives for a call of something that has been dear before."""
     run: Run = m.run
     steps, code = run.steps, callee.node if isinstance(callee, Function) else callee.place
-    if code not in m.dear:
-        result = follow(m, callee, arguments, keywords)
-        if run.steps - steps > DEAR_CALL and code and not m.loading:
-            m.dear.add(code)
-        return result
     tensors: list[Tensor] = []
     given: tuple[object, ...] = (*arguments, *keywords.values())
     state = _state(m)

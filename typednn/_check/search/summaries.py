@@ -13,19 +13,24 @@ from collections.abc import Sequence
 from typednn._check.machine import Machine
 from typednn._check.python import classes
 from typednn._check.search import remembering
-from typednn._check.search.limits import DEAR_PART
+from typednn._check.search.limits import DEAR_CALL, DEAR_PART
 from typednn._check.values.objects import Class, Keywords, Opaque
 
 
 def instantiate(m: Machine, cls: Class, arguments: Sequence[object], keywords: Keywords) -> object:
-    if m.script or not cls.is_module or not cls.place or cls.place.source in m.models:
-        return remembering.call(m, classes.instantiate, cls, arguments, keywords)
-    run = m.run
-    if run.search.is_shallow and m.costs.get(cls, 0) > DEAR_PART and m.running_modules:
+    if not cls.place:
+        return classes.instantiate(m, cls, arguments, keywords)
+    run, start = m.run, m.run.steps
+    is_tried = not m.script and cls.is_module and cls.place.source not in m.models
+    if is_tried and run.search.is_shallow and m.costs.get(cls, 0) > DEAR_PART and m.running_modules:
         return Opaque(free=True, harmless=True, why="this part is followed only with its module's defaults")
-    start = run.steps
-    instance = remembering.call(m, classes.instantiate, cls, arguments, keywords)
-    if not run.search.is_shallow and not m.loading:
+    if cls.place in m.dear:
+        instance = remembering.call(m, classes.instantiate, cls, arguments, keywords)
+    else:
+        instance = classes.instantiate(m, cls, arguments, keywords)
+        if run.steps - start > DEAR_CALL and not m.loading:
+            m.dear.add(cls.place)
+    if is_tried and not run.search.is_shallow and not m.loading:
         m.costs[cls] = max(m.costs.get(cls, 0), run.steps - start)
         if m.costs[cls] > DEAR_PART and m.running_modules:
             run.handed.update(value for value in (*arguments, *keywords.values()) if type(value) is Opaque)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import EllipsisType, NoneType
 from typing import Any, Final, TypeVar, TypeVarTuple
 
@@ -13,33 +13,47 @@ T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
 
 _MOST_KEPT: Final = 50_000
-_OWN_KEYS: Final = frozenset({TensorValue, DeviceValue, DTypeValue, Formula, Run, str, int, NoneType, EllipsisType})
+_OWN_KEYS: Final = frozenset({str, int, NoneType, EllipsisType})
+_VALUES: Final = frozenset({TensorValue, DeviceValue, DTypeValue, Formula, Run})
 # Each answer is kept with its arguments, so that no other object takes the `id` of one.
 _answers: Final[dict[object, tuple[Any, object]]] = {}
+# Equal values of the rules have one token, which is far quicker to hash. It is kept by value, and with each by `id`.
+_tokens: Final[dict[object, object]] = {}
+_known_tokens: Final[dict[int, tuple[object, object]]] = {}
 
 
 def remembered(rule: Callable[[*Ts], T], *arguments: *Ts) -> T:
     """`rule(*arguments)`, for a rule whose answer is never changed. A mismatch is raised anew each time."""
-    key = rule, autocast_dtype.get(), _key(arguments)
-    if (known := _answers.get(key)) is None:
-        if len(_answers) >= _MOST_KEPT:
-            _answers.clear()
+    parts: list[object] = [rule]
+    _add_keys(parts, (autocast_dtype.get(), *arguments))
+    if (known := _answers.get(key := tuple(parts))) is None:
         known = _answers[key] = rule(*arguments), arguments
+        if len(_answers) + len(_known_tokens) > 2 * _MOST_KEPT:
+            for kept in (_answers, _tokens, _known_tokens):
+                kept.clear()
     answer: T = known[0]
     return answer
 
 
-def _key(value: Any) -> object:
+def _add_keys(parts: list[object], values: Iterable[Any]) -> None:
     """Python holds `1`, `1.0` and `True` to be equal, and torch does not."""
-    kind = type(value)
-    if kind in _OWN_KEYS:
-        return value
-    if kind is Unknown:
-        return value.kind, value.size
-    if kind in (tuple, list, Listed):
-        return kind, *[item if type(item) in _OWN_KEYS else _key(item) for item in value]
-    if kind is dict:
-        return kind, *value, *map(_key, value.values())
-    if kind is slice:
-        return kind, _key((value.start, value.stop, value.step))
-    return kind, value if kind in (bool, float) else id(value)
+    for value in values:
+        kind = type(value)
+        if kind in _OWN_KEYS:
+            parts.append(value)
+        elif kind in _VALUES:
+            if (address := id(value)) not in _known_tokens:
+                _known_tokens[address] = _tokens.setdefault(value, object()), value
+            parts.append(_known_tokens[address][0])
+        elif kind is list or kind is tuple or kind is Listed:
+            parts += kind, len(value)
+            _add_keys(parts, value)
+        elif kind is dict:
+            parts += kind, len(value), *value
+            if value:
+                _add_keys(parts, value.values())
+        elif kind is Unknown or kind is slice:
+            parts.append(kind)
+            _add_keys(parts, (value.kind, value.size) if kind is Unknown else (value.start, value.stop, value.step))
+        else:
+            parts += kind, value if kind is bool or kind is float else id(value)

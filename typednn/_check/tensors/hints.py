@@ -7,7 +7,7 @@ jaxtyping give objects whose `_example(is_trial)` is a tensor that fits.
 from __future__ import annotations
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from typednn._check.libraries.index import is_stand_in
@@ -91,12 +91,13 @@ def _check(m: Machine, who: str, hint: _Hint, value: Tensor, sizes: dict[object,
             sizes.setdefault(name, size)
 
 
-def check_arguments(m: Machine, function: Function, names: Mapping[object, object]) -> dict[object, Size]:
+def check_arguments(
+    m: Machine, function: Function, hinted: Sequence[ast.arg], names: Mapping[object, object]
+) -> dict[object, Size]:
     """Reports the tensors that do not fit their annotations, and gives the sizes that names have taken."""
     sizes: dict[object, Size] = {}
-    spec = function.node.args
-    for parameter in (*spec.posonlyargs, *spec.args, *spec.kwonlyargs):
-        if parameter.annotation and type(value := names[parameter.arg]) is Tensor:
+    for parameter in hinted:
+        if type(value := names[parameter.arg]) is Tensor and parameter.annotation:
             if hint := _hint(m, function.scope, parameter.annotation):
                 _check(m, f'parameter "{parameter.arg}"', hint, value, sizes)
     return sizes

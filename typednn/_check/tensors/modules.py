@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Final
 
@@ -82,18 +82,19 @@ def has_unknown_names(module: Instance) -> bool:
 
 
 def member(m: Machine, module: Instance, name: str) -> object:
+    attributes = module.attributes
     for held in _TABLES:
-        if type(entries := module.attributes.get(held)) is Map and name in entries:
+        if held in attributes and type(entries := attributes[held]) is Map and name in entries:
             return entries[name]
     return MISSING
 
 
 def set_member(m: Machine, module: Instance, name: object, value: object) -> None:
     holder = None
-    for held in reversed(_TABLES):
-        if type(entries := module.attributes.get(held)) is Map and name in entries:
-            holder = held
-    wanted = "_modules" if is_module(value) else holder
+    for held in _TABLES:
+        if held in module.attributes and type(entries := module.attributes[held]) is Map and name in entries:
+            holder = holder or held
+    wanted = "_modules" if type(value) is Instance and value.cls.is_module else holder
     if type(value) is Tensor and value.is_parameter:
         wanted = "_parameters"
     elif type(value) is Tensor and Hidden.IS_BUFFER in m.members(value):
@@ -220,8 +221,10 @@ def _apply(m: Machine, module: object, fn: object, recurse: object = True) -> ob
     module.attributes[Hidden.MOVING] = True
     try:
         # First, since what an unknown member may hold is still moved for certain if it is also a child.
-        forget_placement(m, filter(_may_be_module, module.attributes.values()))
-        for value in module.attributes.values():
+        objects = [value for value in module.attributes.values() if type(value) is Opaque or type(value) is Instance]
+        if objects:
+            forget_placement(m, filter(_may_be_module, objects))
+        for value in objects:
             if type(value) is Opaque:
                 unknown_modules.move_member(m, value, fn, is_module=False)
         for child in children(module):
@@ -285,7 +288,7 @@ def _advise(m: Machine, name: str, container: object, held: object) -> None:
 def _call(m: Machine, module: object, /, *arguments: object, **keywords: object) -> object:
     if type(module) is not Instance:
         return Opaque()
-    for hook, with_keywords in map(m.items, _hooks(m, module, Hidden.HOOKS_BEFORE)):
+    for hook, with_keywords in _hooks(m, module, Hidden.HOOKS_BEFORE):
         if with_keywords is not False:
             named: object = Map(keywords.items())
             if (changed := m.call(hook, (module, arguments, named))) is not None:
@@ -299,19 +302,19 @@ def _call(m: Machine, module: object, /, *arguments: object, **keywords: object)
         hand_over(m, (Bound(initialise, module),))
     forward = m.attribute(module, "forward")
     result = m.call(Opaque(harmless=True) if forward is MISSING else forward, arguments, keywords)
-    for hook, with_keywords in map(m.items, _hooks(m, module, Hidden.HOOKS_AFTER)):
+    for hook, with_keywords in _hooks(m, module, Hidden.HOOKS_AFTER):
         inputs = (arguments,) if with_keywords is False else (arguments, Map(keywords.items()))
         if (changed := m.call(hook, (module, *inputs, result))) is not None:
             result = changed
     return result
 
 
-def _hooks(m: Machine, module: Instance, when: Hidden) -> Items:
+def _hooks(m: Machine, module: Instance, when: Hidden) -> Sequence[Items]:
     """Those for all modules come first. It is a copy, since a hook may remove itself."""
-    base = m.library_class("torch.nn.Module")
-    if when not in module.attributes and when not in base.attributes:
+    if when not in module.attributes and module.cls.find(when) is MISSING:
         return ()
-    return (*table(base, when).values(), *table(module, when).values())
+    base = m.library_class("torch.nn.Module")
+    return [m.items(hook) for owner in (base, module) for hook in table(owner, when).values()]
 
 
 def add_global_hook(m: Machine, /, hook: object, is_before: bool, **settings: object) -> object:

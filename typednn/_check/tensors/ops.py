@@ -190,13 +190,11 @@ def apply(
         return tensor.value
 
     def ask(view: View) -> object:
-        with exact_dtypes(m.run.autocast):
-            named = {name: to_rule(m, value, view) for name, value in keywords.items()} if keywords else {}
-            return rule([to_rule(m, value, view) for value in arguments], named)
+        return _asked(m, rule, arguments, keywords, view)
 
     m.step(4)
     try:
-        result = ask(noted)
+        result = _asked(m, rule, arguments, keywords, noted)
     except Mismatch as mismatch:
         count(m, [*operands, *weights], None)
         # A list that looks empty may have been filled by a hook or a callback.
@@ -212,9 +210,18 @@ def apply(
     dependence.read_operands(m.run, (*operands, *weights), arguments)
     if len(operands) == 2 and (operands[0].has_spare_axis or operands[1].has_spare_axis or operands[0].is_per_sample):
         slips.check_broadcast(m, operands, result)
-    if watched := watched_here(m):
+    if m.run.watched and (watched := watched_here(m)):
         m.run.watched_passed |= _could_fail(watched.code, [*operands, *weights], [*arguments, *keywords.values()])
     return result, operands
+
+
+def _asked(m: Machine, rule: Rule, arguments: Sequence[object], keywords: Keywords, view: View) -> object:
+    with exact_dtypes(m.run.autocast):
+        named = {name: to_rule(m, value, view) for name, value in keywords.items()} if keywords else {}
+        positional = []
+        for value in arguments:
+            positional.append(view(value) if type(value) is Tensor else to_rule(m, value, view))
+        return rule(positional, named)
 
 
 def _fails_for_scalars(ask: Callable[[View], object]) -> bool:
@@ -361,9 +368,7 @@ def _keeps_an_axis(m: Machine, rule: Rule, arguments: Sequence[object], keywords
         return replace(x.value, shape=(ANY_SIZE,) * 3 if x.has_axes else ()) if is_vague else x.value
 
     try:
-        with exact_dtypes(m.run.autocast):
-            named = {name: to_rule(m, value, view) for name, value in keywords.items()}
-            result = rule([to_rule(m, value, view) for value in arguments], named)
+        result = _asked(m, rule, arguments, keywords, view)
     except Mismatch:
         return True
     return type(result) is TensorValue and (len(result.shape) >= 3 or result.shape == ANY_SHAPE)
@@ -500,7 +505,7 @@ def attribute(m: Machine, owner: object, name: str) -> object:
     if type(owner) is Tensor and name in table.ATTRIBUTES:
         if name == "shape":
             return sizes_of(m, owner)
-        result, is_whole = table.evaluate(f"Tensor.{name}", [owner.value], {})
+        result, is_whole = remembered(table.evaluate, f"Tensor.{name}", [owner.value], {})
         value = from_rule(m, result if is_whole and name != "grad" else UNKNOWN, owner.cause)
         if type(value) is Tensor:
             value.has_axes = owner.has_axes

@@ -22,6 +22,7 @@ from collections.abc import Callable, Iterable
 from typing import Final, Literal, NamedTuple, TypeAlias
 
 from typednn._check.project.sources import Source
+from typednn._rules.binding import Signature
 from typednn._rules.sizes import Formula
 from typednn._rules.structs import dataclass, field
 from typednn._rules.values import DeviceValue, DTypeValue, TensorValue
@@ -84,7 +85,10 @@ class Opaque:
 
     def derive(self, kind: Kind, *how: object) -> Opaque:
         """The unknown that is computed from this one in some way: the same one each time."""
-        is_plain = CONSTANTS.issuperset(map(type, how))
+        is_plain = True
+        for part in how:
+            if type(part) not in CONSTANTS:
+                is_plain = False
         key = how if is_plain else _identity(how)
         if (found := self.derived.get(key)) is None:
             found = self.derived[key] = Opaque(kind, self.free and is_plain, self.harmless)
@@ -133,7 +137,10 @@ class Gap:
 
 
 def has_gap(items: Iterable[object]) -> bool:
-    return Gap in map(type, items)
+    for item in items:  # noqa: SIM110 (`any` takes three times as long for a few items.)
+        if type(item) is Gap:
+            return True
+    return False
 
 
 def samples(items: Iterable[object]) -> Items:
@@ -272,13 +279,26 @@ class Scope:
         return self.parent.top if self.parent else self
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, slots=True)
+class Code:
+    """What each call of a function needs to know of its text."""
+
+    signature: Signature
+    # Each parameter without a star, as `MISSING`.
+    unbound: dict[object, object]
+    is_lazy: bool
+    hinted: tuple[ast.arg, ...]
+
+
+@dataclass(eq=False, repr=False, slots=True)
 class Function:
     node: FunctionNode
     scope: Scope
     defaults: Keywords
     owner: Class | None = None
     attributes: dict[object, object] = field(default_factory=dict)
+    # Set at its first call.
+    code: Code | None = None
 
     @property
     def name(self) -> str:
@@ -333,6 +353,15 @@ class Class:
             if name in cls.attributes:
                 return cls.attributes[name]
         return MISSING
+
+    def lacks(self, name: str, hook: str) -> bool:
+        """Whether neither name is found. That is usual, and quicker to tell than with two searches."""
+        if name in self.attributes or hook in self.attributes:
+            return False
+        for cls in self.ancestors:  # noqa: SIM110
+            if name in cls.attributes or hook in cls.attributes:
+                return False
+        return True
 
     def inherits(self, other: object) -> bool:
         return self is other or other in self.ancestors

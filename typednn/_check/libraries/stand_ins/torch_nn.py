@@ -118,10 +118,11 @@ class Sequential(_Numbered):
             for name, layer in layers[0].items():
                 self.add_module(name, layer)
         else:
-            self.extend(layers)
+            for layer in layers:
+                self.add_module(str(len(self._modules)), layer)
 
     def forward(self, input: Any) -> Any:
-        for layer in self._items():
+        for layer in [*self._modules.values()]:
             input = layer(input)
         return input
 
