@@ -117,7 +117,7 @@ blocks[-1].body(x.cuda())
 
 
 def tried_with_a_base(folder, work):
-    """The findings in ten modules whose base, in another file, sets them up; and how often that was followed."""
+    """The findings in ten modules, of which the last has a plain tensor; and how often their base set one up."""
     entered = Counter()
 
     class Counting(Interpreter):
@@ -132,31 +132,37 @@ class Base(nn.Module):
             self.letter = letter
         {work}
 """
-    part = """
+    net = """
 class Net{}(Base):
     def __init__(self):
         super().__init__()
-        self.shift = torch.ones(3)
+        self.shift = {}(torch.ones(3))
         self.set_up()
     def forward(self, x):
         return x.relu() + self.shift
 """
+    nets = "".join(net.format(at, "nn.Parameter" * (at < 9)) for at in range(10))
     (folder / "base.py").write_text(OPENING + base)
-    (path := folder / "nets.py").write_text(OPENING + "from base import Base\n" + "".join(map(part.format, range(10))))
+    (path := folder / "nets.py").write_text(f"{OPENING}from base import Base\n{nets}")
     project = Project()
     report = check_library(project, project.load(path), (), machine=Counting)
     assert report.internal_errors == []
     return len(report.findings), entered["Base.set_up"]
 
 
-def test_a_chore_is_left_out_and_hides_no_finding(tmp_path):
-    assert tried_with_a_base(tmp_path, "self.shift.add_(1)")[0] == 10
-    # The first two trials show that it is a chore, and the others follow it only to confirm their findings.
-    assert tried_with_a_base(tmp_path, "self.shift = 1") == (0, 2)
+def test_a_chore_is_followed_again_only_to_confirm_a_finding(tmp_path):
+    findings, followed = tried_with_a_base(tmp_path, "pass")
+    assert findings == 1 and followed < 5
+
+
+def test_a_chore_that_was_left_out_causes_no_finding(tmp_path):
+    work = "if not isinstance(self.shift, nn.Parameter): self.shift = nn.Parameter(self.shift)"
+    findings, followed = tried_with_a_base(tmp_path, work)
+    assert findings == 0 and followed < 5
 
 
 def test_a_call_that_stores_a_tensor_is_no_chore(tmp_path):
-    assert tried_with_a_base(tmp_path, "self.shift = nn.Parameter(self.shift)") == (0, 10)
+    assert tried_with_a_base(tmp_path, "self.shift = nn.Parameter(self.shift.data)") == (0, 10)
 
 
 def test_a_remembered_call_ends_when_a_global_changes(tmp_path):

@@ -21,7 +21,18 @@ from typednn._check.search.limits import CHORE_STEPS, DEAR_CHORE, MAX_NESTING
 from typednn._check.tensors.modules import is_module
 from typednn._check.values.joining import forget_placement
 from typednn._check.values.journal import changes_since
-from typednn._check.values.objects import CONSTANTS, Function, Instance, Keywords, Map, Opaque, Seq, Tensor, now, samples
+from typednn._check.values.objects import (
+    CONSTANTS,
+    Function,
+    Instance,
+    Keywords,
+    Map,
+    Opaque,
+    Seq,
+    Tensor,
+    now,
+    samples,
+)
 from typednn._rules.values import DeviceValue, DTypeValue, TensorValue, shared_tensor
 
 

@@ -17,6 +17,7 @@ from typednn._check.configs import samples
 from typednn._check.machine import SECOND_PROCESS, Machine, Option, span_of
 from typednn._check.project.nodes import walk
 from typednn._check.project.sources import Source
+from typednn._check.report.coverage import tensor_methods
 from typednn._check.report.findings import BY_SCRIPT_ON_GPU, Note
 from typednn._check.search.exploration import explore
 from typednn._check.search.following import Entry
