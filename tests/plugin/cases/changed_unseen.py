@@ -155,3 +155,21 @@ class Shortcut(Module[D]):
     def forward(self, x: Float[D, B, int, H, W]) -> None:
         # E: with the value from line 153, "x" has shape (B, ?, H, W) but "self.skip(x)" has shape (B, O, H - 1, W - 1); to broadcast, W and W - 1 must be equal or one must be 1 [shape-mismatch]
         x + self.skip(x)
+
+
+class PartlyPlaced(Module[D]):
+    def __init__(self, device: D) -> None:
+        super().__init__(device)
+        self.fc = nn.Linear(4, 4)
+
+    def forward(self, x: Float[D, L[4]]) -> Float[D, L[4]]:
+        return self.fc(x)
+
+
+class MovedByItsCaller(nn.Module):
+    def __init__(self, device: torch.device) -> None:
+        super().__init__()
+        self.part = PartlyPlaced(device)
+
+    def forward(self, x: Float[D, L[4]]) -> None:
+        self.part(x)

@@ -212,10 +212,9 @@ def constructed(call: Call, made: Instance) -> Type:
     if not behind:
         return notes.without(made)
     is_followed, device = fate_of_new(call.index, call.node) is Fate.KEPT, module_device(made)
-    found: dict[str, Type] = {}
+    found, owner = dict[str, Type](), method_owner(call.checker)
     if takes_no_device(made.type):
         # Inside a constructor that takes a device, it stays behind like a stock layer.
-        owner = method_owner(call.checker)
         if any(behind.values()) and owner is not None and owner.has_base(names.MODULE) and not takes_no_device(owner):
             found[notes.BEHIND] = write.literal(True)
         elif any(behind.values()) and is_followed and device is None and not _is_given_weights(made.type):
@@ -227,7 +226,8 @@ def constructed(call: Call, made: Instance) -> Type:
             found[notes.BEHIND] = write.literal(stray is not None)
         elif default_device(call) == CPU:
             made = read.instance_of(on_device(made, ANY))
-            if stray and is_followed:
+            # Whoever moves a module moves its members.
+            if stray and is_followed and (is_local or owner is None or not owner.has_base(names.TORCH_MODULE)):
                 found[notes.STRAY] = write.tuple_type([write.literal(stray), write.device_type(device)])
     return notes.replaced(made, found)
 

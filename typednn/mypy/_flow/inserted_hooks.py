@@ -99,10 +99,11 @@ def insert_probes(index: Index, *, redefinition_allowed: bool) -> None:
             loop.expr = _probed(loop.expr)
     for operation in index.of_kind(nodes.OpExpr):
         # With a union on the right, mypy would go by that side's methods, and call no hook.
-        if operation.op in ("+", "-", "*", "/", "@", "&", "|") and isinstance(operation.right, NameExpr):
+        is_chosen = isinstance(operation.right, nodes.ConditionalExpr)
+        if operation.op in ("+", "-", "*", "/", "@", "&", "|") and (is_chosen or type(operation.right) is NameExpr):
             variable = index.symbol(operation.right)
             may_be_type = operation.op == "|" and not isinstance(variable.scope, nodes.FuncItem)
-            if _varies(index, variable) and not may_be_type:
+            if (is_chosen or _varies(index, variable)) and not may_be_type:
                 operation.right = _probed(operation.right)
 
 
