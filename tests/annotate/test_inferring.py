@@ -176,11 +176,13 @@ def test_names_that_the_file_uses_are_left_to_it(port):
     assert "Float[typednn.dims.D, N, Inputs]" in lines[2]
 
 
-def test_a_star_import_gets_no_new_name(port, tmp_path):
-    (tmp_path / "user.py").write_text("import math as B\nfrom net import *\nMlp(3, 4)(torch.ones(2, 3))\n")
-    port(MLP)
-    names = {name for name in runpy.run_path(str(tmp_path / "net.py")) if not name.startswith("_")}
-    assert names == {"torch", "F", "nn", "Mlp", "typednn", "typing"}
+def test_a_star_import_replaces_no_name_of_its_importer(port, tmp_path):
+    (tmp_path / "parts.py").write_text("Dim = 3\n")
+    user = "import math as B\nfrom parts import *\nfrom net import *\nMlp(Dim, 4)(torch.ones(2, 3))\n"
+    (tmp_path / "user.py").write_text(user)
+    lines, _ = port(MLP)
+    assert lines[2] == "def forward(self, x: Float[D, N, _Inputs]) -> Float[D, N, _Outputs]:"
+    assert not {"B", "Dim"} & runpy.run_path(str(tmp_path / "net.py")).keys()
 
 
 @pytest.mark.parametrize(

@@ -22,8 +22,8 @@ from typednn._rules.values import Run
 _USUAL_LETTERS: Final = {1: "B", 2: "BN", 3: "BTC", 4: "BCHW", 5: "BCTHW"}
 
 
-def changes_to(outline: Outline, plan: Plan, is_star_imported: bool) -> Changes:
-    writer = _Writer(outline, plan, Names(outline, is_star_imported))
+def changes_to(outline: Outline, plan: Plan, sharing: Sequence[Outline]) -> Changes:
+    writer = _Writer(outline, plan, Names(outline, sharing))
     for cls in outline.classes:
         if cls in plan.classes:
             writer.convert(cls)
@@ -266,7 +266,7 @@ def _without_optionals(result: Hint, written: Sequence[ast.expr]) -> Hint:
 def _would_be_refined(outline: Outline, hint: Hint, annotation: ast.expr | None) -> bool:
     if annotation is None:
         return True
-    trial = Speller(outline, Names(outline, False), {}, None, lambda *_: None)
+    trial = Speller(outline, Names(outline), {}, None, lambda *_: None)
     if isinstance(hints.without_none(hint), IntHint):
         return outline.meaning(annotation) == "int"
     return trial.annotation(hint, annotation) is not None

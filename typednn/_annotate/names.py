@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Final
 
 from typednn._annotate.outline import Outline
@@ -14,10 +14,10 @@ _SPARE_LETTERS: Final = "NMKSPQRUVXYZAGJ"
 
 
 class Names:
-    """With `is_star_imported`, no name is added that could replace one of the importing file's."""
+    """`sharing` are the files that an `import *` may hand this one's names to. None of theirs may be replaced."""
 
-    def __init__(self, outline: Outline, is_star_imported: bool) -> None:
-        self._outline, self._is_star_imported = outline, is_star_imported
+    def __init__(self, outline: Outline, sharing: Sequence[Outline] = ()) -> None:
+        self._outline, self._sharing = outline, sharing
         self._from: defaultdict[str, set[str]] = defaultdict(set)
         self._modules: set[str] = set()
         self._variables: dict[str, None] = {}
@@ -29,7 +29,7 @@ class Names:
             (alias for alias, meant in self._outline.imported.items() if meant == module == "numpy"), None
         ):
             return f"{alias}.{name}"
-        if self._is_free(name) and not self._is_star_imported:
+        if self._can_import(module, name):
             self._from[module].add(name)
             return name
         self._modules.add(module)
@@ -39,7 +39,7 @@ class Names:
         """A variable of `typednn.dims`, for an axis."""
         for letter in (wanted, *_SPARE_LETTERS):
             is_ours = self._outline.imported.get(letter) == f"typednn.dims.{letter}"
-            if letter not in "DL" and (is_ours or self._is_free(letter)):
+            if letter not in "DL" and (is_ours or self._can_import("typednn.dims", letter)):
                 if not any(name.rpartition(".")[2] == letter for name in used):
                     return self.of("typednn.dims", letter)
         return self.variable("axis", used)
@@ -49,7 +49,7 @@ class Names:
         stem = "".join(word[:1].upper() + word[1:] for word in source.split("_"))
         if len(stem) < 3 or not self._is_free(stem) or stem in _OUR_NAMES:
             stem += "Size"
-        if self._is_star_imported or not stem.isidentifier():
+        if self._sharing or not stem.isidentifier():
             stem = f"_{stem}"
         numbered = (f"{stem}{number}" for number in itertools.count(2))
         name = next(name for name in itertools.chain([stem], numbered) if self._is_free(name) and name not in used)
@@ -64,6 +64,10 @@ class Names:
         ]
         imports.sort(key=lambda line: ("typednn" in line, line.startswith("from"), line))
         return imports, [f'{name} = {make}("{name}")' for name in self._variables]
+
+    def _can_import(self, module: str, name: str) -> bool:
+        meanings = {each.imported.get(name) for each in self._sharing if name in each.taken}
+        return self._is_free(name) and meanings <= {f"{module}.{name}"}
 
     def _is_free(self, name: str) -> bool:
         return name not in self._outline.taken

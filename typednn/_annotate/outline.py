@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 import symtable
 from collections.abc import Iterator, Sequence
 from typing import Final
@@ -30,7 +31,10 @@ class Outline:
             self._add(node)
         # The functions that are ported already.
         self.typed = {key for key, node in self.functions.items() if self.is_typed(node.args, node.returns)}
-        self.taken = set(_global_names(symtable.symtable(source.text, "file", "exec")))
+        try:
+            self.taken = set(_global_names(symtable.symtable(source.text, "file", "exec")))
+        except SyntaxError:  # A notebook's cells need not make one valid module.
+            self.taken = set(re.findall(r"\w+", source.text))
 
     def _add(self, node: ast.stmt) -> None:
         here = Definition(self.source.path, node.lineno)

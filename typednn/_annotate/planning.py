@@ -133,7 +133,7 @@ class Plan:
             return
         signature = signature_of(sketches) if sketches else Signature({}, None)
         if not any(map(hints.tensors_in, (*signature.parameters.values(), signature.result))):
-            if node.name == "forward":
+            if node.name == "forward" and len(parameters_of(node)) > 1:
                 self._note(function, "nothing is known of what forward takes; name a script that calls it")
         elif reason := outline.why_unfit(node):
             self._note(function, f"{node.name} is left as it is, since {reason}")

@@ -86,10 +86,12 @@ class _Pass:
                 try:
                     self.documents[source.path] = Document(self.code[source.path])
                     self.outlines[source.path] = Outline(source)
-                except (ValueError, SyntaxError) as error:
+                except ValueError as error:
                     self.result.left_out.append(Notice(source.path, 1, f"the file is left as it is: {error}"))
-        stars = [each for path in job.users for each in job.imports.of[path] if each.is_star]
-        self.star_imported = {path for each in stars for path in each.files}
+        stars = [(path, each) for path in job.users for each in job.imports.of[path] if each.is_star]
+        self.star_imported = {path for _, each in stars for path in each.files}
+        starring = map(self.project.load, self.star_imported | {path for path, _ in stars})
+        self.sharing = [Outline(source) for source in starring if source]
         # The levels for which the changes were last worked out, and those.
         self._levels: dict[Unit, Level] | None = None
         self._latest: dict[Path, Changes] = {}
@@ -146,10 +148,10 @@ class _Pass:
     def _changes(self, plan: Plan) -> dict[Path, Changes]:
         if plan.levels != self._levels:
             self._levels = dict(plan.levels)
-            self._latest = {
-                path: changes_to(each, plan, path in self.star_imported and "__all__" not in each.taken)
-                for path, each in self.outlines.items()
-            }
+            self._latest = {}
+            for path, outline in self.outlines.items():
+                is_shared = path in self.star_imported and "__all__" not in outline.taken
+                self._latest[path] = changes_to(outline, plan, self.sharing if is_shared else ())
         return self._latest
 
     def _edited(self, changes: Mapping[Path, Changes]) -> dict[Path, bytes]:
