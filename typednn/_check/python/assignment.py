@@ -44,7 +44,7 @@ def look_up(m: Machine, scope: Scope, name: str) -> object:
         if scope.parent is None:
             break
         scope = scope.parent
-    value = m.external("builtins." + name)
+    value = m.external(f"builtins.{name}")
     if value is MISSING:
         value = from_starred(m, scope, name)
     return m.lasting((scope, name), Opaque()) if value is MISSING else value

@@ -109,8 +109,7 @@ def _bound(m: Machine, function: Function, code: Code, arguments: Sequence[objec
         # Most calls are as plain as can be.
         names = new_names(code.unbound)
         if defaults or keywords:
-            names |= defaults
-            names |= keywords
+            names.update(defaults, **keywords)
         at = 0
         for argument in arguments:
             names[signature.names[at]] = argument
@@ -193,7 +192,7 @@ def call_function(
         if m.is_observing and is_users:
             for parameter in node.args.args + node.args.kwonlyargs:
                 observe(m, parameter, names[parameter.arg])
-        if type(node) is ast.Lambda:
+        if isinstance(node, ast.Lambda):
             frame.node = node
             return m.evaluate(node.body)
         m.execute(node.body)

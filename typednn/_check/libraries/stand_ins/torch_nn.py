@@ -122,7 +122,8 @@ class Sequential(_Numbered):
                 self.add_module(str(len(self._modules)), layer)
 
     def forward(self, input: Any) -> Any:
-        for layer in [*self._modules.values()]:
+        layers: list[Any] = [*self._modules.values()]
+        for layer in layers:
             input = layer(input)
         return input
 
