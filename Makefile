@@ -18,8 +18,9 @@ bytecode: .venv/dev
 	$(BIN)/python -m compileall -q typednn
 	-$(BIN)/python -m pytest --collect-only >/dev/null
 
+# By default the files with fewest tests would start last, and those are the slowest.
 pytest: .venv/dev
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 quick-bench: .venv/dev
 	$(BIN)/python -m benchmarks --quick >/dev/null
@@ -46,7 +47,7 @@ test-versions:
 define test_with
 uv venv --quiet --allow-existing --python $(2) build/$(1)
 uv pip install --quiet --python build/$(1) --upgrade $(foreach name,$(3),'$(name)') --editable '.[test]' --config-settings editable_mode=compat
-build/$(1)/bin/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+build/$(1)/bin/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 endef
 
 demo: .venv/demo

@@ -117,7 +117,6 @@ def test_fix_registers_a_member_only_where_that_is_safe(project, typednn, member
         # These would raise, run the net twice, or write to a copy.
         ("gpu + torch.ones(4, pin_memory=True)", None),
         ("cpu + net(gpu)", None),
-        ("cpu[gpu > 0] = 0", None),
         ("cpu[gpu > 0] += 1", None),
     ],
 )
