@@ -308,6 +308,8 @@ class Machine(ABC):
         self.sides: dict[ast.If | ast.IfExp | ast.For, tuple[bool, bool]] = {}
         self.gpu_choice = GpuChoice()
         self.witnesses: dict[Span, Witness] = {}
+        # By the place and message of a script's suspect, each set of answers with which it has been held back.
+        self.refuted: dict[tuple[Span, str], list[set[tuple[Site, bool]]]] = {}
         # The most steps that building each class of module has taken.
         self.costs: dict[Class, int] = {}
         # The functions and classes whose calls are worth remembering.

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, Concatenate, Final, Literal, ParamSpec, TypeAlias, cast
 
 from typednn._check.libraries.index import is_stand_in
-from typednn._check.machine import SECOND_PROCESS, Machine, Option
+from typednn._check.machine import SECOND_PROCESS, Frame, Machine, Option
 from typednn._check.project import registries
 from typednn._check.python import containers, dataclasses, methods
 from typednn._check.python.assignment import evaluated_in
@@ -45,6 +45,7 @@ from typednn._check.values.objects import (
     Native,
     Opaque,
     Record,
+    Scope,
     Seq,
     Sizes,
     Tensor,
@@ -446,6 +447,21 @@ def mismatch(m: Machine, part: Literal["device", "shape", "dtype"], problem: str
 
     if not m.frame.is_users:
         ops.apply(m, rule, operands, {})
+
+
+@primitive
+def misbuilt(m: Machine, culprit: object, problem: str, fix: str) -> None:
+    """Reports a mistake in sizes where the object was built, which is one place however many use it."""
+    source, node = culprit.made if type(culprit) is Instance and culprit.made else m.place
+
+    def rule(*_: object) -> object:
+        raise Mismatch("shape", problem, fix=fix)
+
+    m.enter(Frame(Scope({}, None, source), node, is_users=True))
+    try:
+        ops.apply(m, rule, (), {})
+    finally:
+        m.leave()
 
 
 @primitive

@@ -28,6 +28,7 @@ from typednn._check.search.limits import MAX_GUESSES_AT_ONCE, MAX_STEPS
 from typednn._check.search.paths import Guess, Path, Search, turned
 from typednn._check.values.comparing import Difference
 from typednn._check.values.objects import Opaque
+from typednn._rules.sizes import Formula
 from typednn._rules.structs import dataclass, field
 
 _HIGHEST_SCORE: Final = 1_000
@@ -45,7 +46,13 @@ def replay(m: Machine, entry: Entry, search: Search, suspect: Suspect, turning: 
     """Follows a suspect's path again, until it comes."""
     plan = turned(suspect.guesses, [guess.site for guess in turning], and_later=True)
     most_steps = min(MAX_STEPS, 2 * suspect.steps + 2_000)
-    return follow(m, entry, Path(plan), search.replayed(), suspect.finding, most_steps)
+    # Its other suspects are not judged, so what only it reaches does not count as checked.
+    checked = m.ops, m.sides, m.reached
+    m.ops, m.sides, m.reached = {}, {}, dict(m.reached)
+    try:
+        return follow(m, entry, Path(plan), search.replayed(), suspect.finding, most_steps)
+    finally:
+        m.ops, m.sides, m.reached = checked
 
 
 @dataclass
@@ -57,6 +64,8 @@ class _Trial:
     steps: int = 0
     causes: list[Guess] = field(default_factory=list)
     gates: list[Guess] = field(default_factory=list)
+    # Those for which the budget left no replay.
+    unsorted: list[Guess] = field(default_factory=list)
 
     def replay(self, guesses: Sequence[Guess], entry: Entry | None = None) -> Run:
         run = replay(self.m, entry or self.entry, self.search, self.suspect, guesses)
@@ -67,6 +76,7 @@ class _Trial:
         if not guesses or self.is_refuted():
             return
         if self.steps > self.entry.budget.confirming:
+            self.unsorted += guesses
             # Past the budget, the marks on the operands decide, of the guesses that were seen to change that part.
             part = Difference.SHAPE if self.suspect.finding.code == "shape-mismatch" else Difference.PLACEMENT
             felt = [x for x in guesses if x.bit & self.suspect.rests]
@@ -94,6 +104,14 @@ class _Trial:
         else:
             (self.causes if run.watched_passed else self.gates).append(guesses[0])
 
+    def may_rest_on_our_gaps(self) -> bool:
+        """One more replay, past the budget, turns all that would refute it by being a cause."""
+        gaps = [x for x in self.unsorted if _is_our_gap(x.subject) and x.difference >= Difference.CODE]
+        if not gaps or (run := self.replay(gaps)).confirmed:
+            return False
+        is_felt = any(guess.bit & self.suspect.rests for guess in gaps)
+        return run.watched_passed or (is_felt and self.suspect.finding.code in EXACT)
+
     def is_refuted(self) -> bool:
         """More causes and gates never make it likelier."""
         suspect, code = self.suspect, self.suspect.finding.code
@@ -108,7 +126,8 @@ class _Trial:
         if code == "device-mismatch" and any(_takes_lost_device_for_cpu(self.m, x) for x in suspect.candidates):
             return True  # It is most likely the GPU that the rest of the program is on.
         # A guess whose turn only makes the operands unknown has passed for a gate.
-        felt = [x for x in self.gates if (is_exact and x.bit & suspect.rests) or _has_placed(x, suspect)]
+        is_strict = is_exact or code == "discarded-move"
+        felt = [x for x in self.gates if (is_strict and x.bit & suspect.rests) or _has_placed(x, suspect)]
         if any(guess.about.is_count and not guess.answer for guess in self.causes + felt):
             return True  # Some round of the loop may well be the one that it waits for.
         if any(_is_our_gap(guess.subject) for guess in self.causes + felt):
@@ -135,6 +154,8 @@ def judge(m: Machine, entry: Entry, found_on: Run, suspect: Suspect) -> tuple[Ve
         return Verdict.MADE_UP, 0
     if suspect.finding.code in EXACT and any(_has_picked_a_class(x, suspect) for x in suspect.candidates):
         return Verdict.HELD_BACK, 0
+    if _is_tangled(suspect) or _was_refuted(m, suspect):
+        return Verdict.HELD_BACK, 0
     trial = _Trial(m, entry, found_on.search, suspect)
     if found_on.has_skipped and not trial.replay(()).confirmed:
         return Verdict.MADE_UP, trial.steps
@@ -153,11 +174,26 @@ def judge(m: Machine, entry: Entry, found_on: Run, suspect: Suspect) -> tuple[Ve
         may_cause = gate.bit & suspect.rests and not gate.bit & suspect.open
         if is_doubtful or may_cause or any(cause.moment < gate.moment for cause in trial.causes):
             trial.sort_out([gate])
-    if trial.is_refuted():
+    if trial.is_refuted() or trial.may_rest_on_our_gaps():
+        if m.script and trial.causes + trial.gates:
+            answers = {(guess.site, guess.answer) for guess in trial.causes + trial.gates}
+            m.refuted.setdefault((suspect.finding.span, suspect.finding.message), []).append(answers)
         return Verdict.HELD_BACK, trial.steps
     if m.script:
         m.witnesses[suspect.finding.span] = Witness(suspect, found_on.search, m.chosen)
     return Verdict.FINDING, trial.steps
+
+
+def _was_refuted(m: Machine, suspect: Suspect) -> bool:
+    """Whether another path has had it with the same answers to the guesses that decided against it."""
+    answers = {(guess.site, guess.answer) for guess in suspect.candidates}
+    return any(each <= answers for each in m.refuted.get((suspect.finding.span, suspect.finding.message), ()))
+
+
+def _is_tangled(suspect: Suspect) -> bool:
+    """Whether its sizes are unknown, and have come through many tests that were taken to go alike in all rounds."""
+    tied = sum(_ties_sizes(guess, suspect) for guess in suspect.candidates)
+    return tied > 2 * MAX_GUESSES_AT_ONCE and Formula in map(type, suspect.sizes)
 
 
 def _is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:
@@ -170,6 +206,8 @@ def _is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:
         return True  # The branch is likely not meant for so little data.
     if guess.answer and _assumes_a_form(guess.about):
         return True  # That branch is for other data, with other sizes all round.
+    if guess.subject.of_tensor and guess.subject.why and _reads_sizes(guess.site[0]):
+        return True  # The sizes that it tests may be known, and only lost on the way, as through `np.prod`.
     # Not every option of a library goes with the default sizes, or suits every part that it is handed on to. Nor is
     # every model that a config can name meant for each class that reads configs.
     # What is worked out from an argument need not be able to have any class.
@@ -178,6 +216,10 @@ def _is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:
     return m.script is None and (
         is_setting or suspect.is_building or guess.nested or not guess.about.free or _compares_numbers(guess)
     )
+
+
+def _reads_sizes(test: ast.AST) -> bool:
+    return any(type(node) is ast.Attribute and node.attr in ("shape", "size") for node in ast.walk(test))
 
 
 def _ties_sizes(guess: Guess, suspect: Suspect) -> bool:

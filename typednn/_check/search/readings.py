@@ -26,6 +26,7 @@ from typednn._check.search.trial_arguments import Options, with_defaults
 from typednn._check.tensors.ops import is_on_gpu
 from typednn._check.values.joining import reachable
 from typednn._check.values.objects import FunctionNode, Opaque, Tensor
+from typednn._rules.libraries import ArrayValue
 from typednn._rules.sizes import Formula
 from typednn._rules.values import CUDA
 
@@ -87,13 +88,14 @@ def _with_gpu_as_default(m: Machine, trial: Trial, options: Options) -> None:
 
 
 def _with_argument_on_cpu(m: Machine, trial: Trial, options: Options) -> None:
-    """It is meant to be there if nothing then fails, and the work still ends on the GPU."""
+    """It is meant to be there if nothing then fails, and the work still ends on the GPU or gives only arrays."""
     run, is_meant = m.run, False
     try:
         parts = list(reachable(m, (trial(options),), into_objects=False))
         places = [is_on_gpu(x) for x in parts if type(x) is Tensor and x.value.device]
         places += [True for x in parts if type(x) is Opaque and x.on_gpu]
-        is_meant = bool(places) and all(places) and not run.suspects and not run.stops
+        ends_well = all(places) if places else ArrayValue in map(type, parts)
+        is_meant = ends_well and not run.suspects and not run.stops
     finally:
         run.watched_passed &= is_meant
 

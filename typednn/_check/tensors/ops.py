@@ -69,26 +69,8 @@ _IDLE: Final = frozenset(
 _MAY_BE_IDLE: Final = re.compile(
     r"contiguous|flatten|atleast_\dd|\w*dropout\w*|asarray|(resolve_)?conj|real|pin_memory"
 )
-_DROPPING_AXES: Final = frozenset(
-    [
-        "__getitem__",
-        "squeeze",
-        "select",
-        "sum",
-        "mean",
-        "prod",
-        "amax",
-        "amin",
-        "argmax",
-        "argmin",
-        "norm",
-        "logsumexp",
-        "any",
-        "all",
-        "std",
-        "var",
-    ]
-)
+_REDUCING: Final = ("sum", "mean", "prod", "amax", "amin", "argmax", "argmin", "norm", "logsumexp", "std", "var")
+_DROPPING_AXES: Final = frozenset({"__getitem__", "squeeze", "select", "any", "all", *_REDUCING})
 _MAY_GIVE_SCALAR: Final = ("_loss", "_entropy", "_similarity", ".einsum", ".new_tensor", ".det")
 _JOINS: Final = frozenset({"torch.cat", "torch.stack", "torch.concat"})
 _SELECTING: Final = frozenset(f"{home}.{name}" for home in ("torch", "Tensor") for name in ("nonzero", "masked_select"))
@@ -225,16 +207,17 @@ def _asked(m: Machine, rule: Rule, arguments: Sequence[object], keywords: Keywor
 
 
 def _fails_for_scalars(ask: Callable[[View], object]) -> bool:
-    """Whether a device mismatch remains if each tensor on the CPU that may be a scalar is one."""
+    """Whether a device mismatch remains if each tensor that may well be a scalar is one."""
     try:
-        ask(lambda x: replace(x.value, shape=()) if _may_be_cpu_scalar(x) else x.value)
+        ask(lambda x: replace(x.value, shape=()) if _may_be_scalar(x) else x.value)
     except Mismatch:
         return True
     return False
 
 
-def _may_be_cpu_scalar(x: Tensor) -> bool:
-    return x.value.device == CPU and x.value.shape == ANY_SHAPE and not x.has_axes
+def _may_be_scalar(x: Tensor) -> bool:
+    """A scalar on the CPU mixes with any device, and one on a GPU can index a tensor on the CPU."""
+    return (x.value.device == CPU or x.may_be_element) and x.value.shape == ANY_SHAPE and not x.has_axes
 
 
 def _could_fail(code: str, tensors: Sequence[Tensor], given: Sequence[object]) -> bool:
@@ -328,7 +311,8 @@ def call_op(m: Machine, name: str, arguments: Sequence[object], keywords: Keywor
                 value.has_axes = False
             elif name.rpartition(".")[2] in _DROPPING_AXES and operands:
                 has_second = "getitem" not in name and any(type(x) is int and x not in (0, -1) for x in arguments)
-                value.has_axes &= has_second or _is_sliced(operands[0], [*arguments[1:], *keywords.values()])
+                if not (has_second or _is_sliced(operands[0], [*arguments[1:], *keywords.values()])):
+                    value.has_axes, value.may_be_element = False, True
     return value
 
 
@@ -352,10 +336,9 @@ def _may_be_idle(name: str) -> bool:
 def _is_sliced(x: Tensor, given: Sequence[object]) -> bool:
     """Whether an axis is left by an index or a reduction whose result the rules cannot tell."""
     parts = [part for each in given for part in (each if type(each) is tuple else (each,))]
-    if any(
-        type(part) in (slice, Seq) or part is None or part is True or (type(part) is Tensor and part.has_axes)
-        for part in parts
-    ):
+    if any(type(part) in (slice, Seq) or part is None or part is True for part in parts):
+        return True
+    if any(type(part) is Tensor and part.value.shape != () and not part.may_be_element for part in parts):
         return True
     return bool(parts) and sum(type(size) is not Run for size in x.value.shape) > len(parts)
 
@@ -544,7 +527,9 @@ def rows(m: Machine, value: object) -> Items:
     length = value.value.shape[0] if value.value.shape else None
     if type(length) is int and length <= MAX_ROUNDS // 16:
         return tuple(from_rule(m, row(value.value), value.cause) for _ in range(length))
-    return (Gap((from_rule(m, row(value.value), value.cause),)),)
+    if type(item := from_rule(m, row(value.value), value.cause)) is Tensor:
+        item.may_be_element = True
+    return (Gap((item,)),)
 
 
 def replace_data(m: Machine, tensor: Tensor, data: object) -> None:

@@ -247,6 +247,8 @@ class Tensor:
     is_parameter: bool = False
     # Whether it surely has an axis, even if its shape is unknown.
     has_axes: bool = False
+    # Whether its rank is unknown, and it has just lost an axis that may have been its last.
+    may_be_element: bool = False
     # Whether it is a column whose last axis nobody asked for, as that of a `Linear(n, 1)`.
     has_spare_axis: bool = False
     # Whether it has one number for each sample: a column that `keepdim` left, or a spare one that was flattened.

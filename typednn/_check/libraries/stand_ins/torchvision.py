@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from typednn._check.libraries.primitives import is_known, is_users, mismatch, surely, unknown
+from typednn._check.libraries.primitives import is_known, is_users, misbuilt, surely, unknown
 from typednn._check.libraries.stand_ins.PIL import Image
 
 MODULES = ("torchvision", "torchvision.datasets.*", "torchvision.transforms", "torchvision.transforms.transforms")
@@ -340,6 +340,6 @@ class Normalize(_Transform):
 
     def _of_tensor(self, x: Any) -> Any:
         if self._stretches(x):
-            problem = "Normalize has {} means but the picture has {} channels"
-            mismatch("shape", problem, len(self.mean), x.shape[-3], fix="give it one mean for each channel")
+            problem = f"Normalize has {len(self.mean)} means but the picture has {x.shape[-3]} channels"
+            misbuilt(self, problem, "give it one mean for each channel")
         return x.clone()
