@@ -23,7 +23,7 @@ from typing import Final, NamedTuple
 from benchmarks.check_projects import tree_at
 from typednn._check.project.sources import Project
 from typednn._check.report.coverage import Written
-from typednn._check.report.findings import CHECKED, DEVICES, REACHED, SHAPES, Report, Span, position_of
+from typednn._check.report.findings import CHECKED, DEVICES, NO_OP, REACHED, SHAPES, Report, Span, position_of
 from typednn._check.search.analysis import analyse
 from typednn._cli.settings import installed_packages
 from typednn._rules.sizes import Unknown
@@ -90,9 +90,11 @@ def _tensor_lines(project: Project, report: Report, file: Path) -> dict[int, int
     source = project.load(file)
     assert source
     reached = {span.line for span in (*report.values, *report.unknowns) if span.path == file}
-    known = {position: bits for position, bits in report.ops.get(file, {}).items() if bits & REACHED}
-    for position in Written(source).ops:
-        # One that is not followed as an operation has an unknown operand, or is a method of the project's own.
+    ops = report.ops.get(file, {})
+    others = {position for position, bits in ops.items() if bits & NO_OP and not bits & CHECKED}
+    known = {position: bits for position, bits in ops.items() if bits & REACHED and position not in others}
+    for position in set(Written(source).ops) - others:
+        # One that is not followed as an operation has an unknown operand.
         is_unknown = any(why.part == "value" for why in report.unknowns.get(Span(file, *position), ()))
         if is_unknown or position[0] not in reached:
             known.setdefault(position, 0)

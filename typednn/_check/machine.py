@@ -6,7 +6,7 @@ import ast
 import builtins
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Final, Generic, NamedTuple, TypeAlias, TypeVar
@@ -303,10 +303,12 @@ class Machine(ABC):
         # (false, true) that have been taken.
         self.options: dict[str, Option] = {}
         self.chosen: dict[str, object] = {}
-        # The other options that hold a number or a word, each with its default.
+        # The other options, each with its default.
         self.plain_options: dict[str, Option] = {}
         self.sides: dict[ast.If | ast.IfExp | ast.For, tuple[bool, bool]] = {}
         self.gpu_choice = GpuChoice()
+        # The guesses that take the script to its end with its defaults, and the failures that it has to go on past.
+        self.way_through: tuple[Mapping[Site, bool], Set[ast.AST]] = {}, frozenset()
         self.witnesses: dict[Span, Witness] = {}
         # By the place and message of a script's suspect, each set of answers with which it has been held back.
         self.refuted: dict[tuple[Span, str], list[set[tuple[Site, bool]]]] = {}
@@ -323,6 +325,8 @@ class Machine(ABC):
         self.installed: dict[Source, str] = {}
         # The functions that any path has entered.
         self.reached: dict[ast.AST, Source] = {}
+        # The calls that have proved to be of the program's own functions, and so no operations.
+        self.followed: dict[ast.AST, Source] = {}
         self._lasting: dict[object, Opaque] = {}
         # By identity, since equal values are different objects. Each is kept so that its `id` is not used again.
         self._members: dict[int, tuple[object, Store]] = {}

@@ -32,6 +32,7 @@ from typednn._check.values import joining
 from typednn._check.values.hidden import Hidden
 from typednn._check.values.objects import (
     CONSTANTS,
+    Bound,
     Class,
     Descriptor,
     External,
@@ -306,16 +307,21 @@ def script_arguments(m: Machine) -> object:
 
 @primitive
 def varied(m: Machine, name: object, flag: object, default: object, others: object) -> object:
-    """The value of an option that was not given: its default, or one of the others while those are tried."""
+    """The value of an option that was not given: its default, or one of the others while those are tried.
+
+    `others` may be a method that lists them, which is called only on the first path.
+    """
     if type(name) is not str or type(flag) is not str or not m.script:
         return default
-    values = [x for x in m.items(others) if (type(x) in CONSTANTS or type(x) is Opaque) and x != default]
-    if default == "cuda:0":
-        values.append("cuda:1")
-    if values:
-        m.options.setdefault(name, Option(flag, tuple(values), m.place))
-    elif type(default) in (int, str):
-        m.plain_options.setdefault(name, Option(flag, (default,), m.place))
+    if name not in m.options and (type(others) is not Bound or name not in m.plain_options):
+        listed = m.items(m.call(others) if type(others) is Bound else others)
+        values = [x for x in listed if (type(x) in CONSTANTS or type(x) is Opaque) and x != default]
+        if default == "cuda:0":
+            values.append("cuda:1")
+        if values:
+            m.options[name] = Option(flag, tuple(values), m.place)
+        else:
+            m.plain_options.setdefault(name, Option(flag, (default,), m.place))
     chosen = m.chosen.get(name, default)
     if type(chosen) is Opaque:
         m.run.path.assume(chosen, Constraint("true", None, True))

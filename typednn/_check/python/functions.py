@@ -184,6 +184,8 @@ def call_function(
     run.called.add(node)
     run.calls.append(function)
     m.reached[node] = source
+    if is_users and m.frame.is_users and not m.loading:
+        m.followed[call] = m.frame.scope.source
     if not len(run.calls) % 32:
         m.project.stop_if_stale()
     m.enter(frame)

@@ -208,7 +208,7 @@ def _count(report: Report) -> None:
             if bits & REACHED:
                 report.ops_checked += bool(bits & CHECKED)
                 report.ops_unknown += not bits & CHECKED
-            if path in report.counted and (bits & REACHED or (bits & WRITTEN and not bits & NO_OP)):
+            if path in report.counted and (bits & CHECKED or (bits & (REACHED | WRITTEN) and not bits & NO_OP)):
                 report.ops_total += 1
                 report.devices_checked += bool(bits & DEVICES)
                 report.dtypes_checked += bool(bits & DTYPES)

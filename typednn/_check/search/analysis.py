@@ -20,7 +20,17 @@ from typednn._check.project.nodes import walk
 from typednn._check.project.sources import Project, Source
 from typednn._check.python import attributes, calls, containers, expressions, statements
 from typednn._check.report.coverage import STEPS, Written
-from typednn._check.report.findings import WRITTEN, Finding, Notice, Position, Report, merged, position_of, reached_in
+from typednn._check.report.findings import (
+    NO_OP,
+    WRITTEN,
+    Finding,
+    Notice,
+    Position,
+    Report,
+    merged,
+    position_of,
+    reached_in,
+)
 from typednn._check.search import entries, stops
 from typednn._check.search.exploration import explore
 from typednn._check.search.following import Entry
@@ -151,6 +161,10 @@ def _report(m: Machine) -> Report:
     for node, source in m.reached.items():
         if type(node) is ast.FunctionDef and node.name in STEPS and source not in m.models:
             m.report.entered.add((source.path, node.lineno))
+    for call, source in m.followed.items():
+        if type(call) is ast.Call and type(call.func) is ast.Attribute:
+            ops, position = m.report.ops.setdefault(source.path, {}), position_of(call)
+            ops[position] = ops.get(position, 0) | NO_OP
     for (source, node), bits in m.ops.items():
         if source not in m.models:
             ops, position = m.report.ops.setdefault(source.path, {}), position_of(node)

@@ -222,6 +222,12 @@ def _class_entries(
             vaguer = partial(_readings_of_mode, m, trial, found, options)
             place = Place(source, own.get("forward", node))
             yield Entry(place, partial(trial, options), GLANCE, vaguer, is_shallow=True)
+        options = Options(empties=True)
+        if "forward" in own and any(options.opens(default) for _, default in with_defaults(initialise.node)):
+            # With an empty default it may have built nothing for its `forward` to go through.
+            trial = partial(try_method, m, cls, "forward")
+            vaguer = partial(other_readings, m, trial, [initialise.node, own["forward"]], options)
+            yield Entry(Place(source, own["forward"]), partial(trial, options), GLANCE, vaguer, is_shallow=True)
     unseen = m.report.ops[source.path] if left is None else left
     for name, method in own.items() if cls.is_module else ():
         # The module is on a GPU, and nothing is said of where these arguments are.

@@ -77,7 +77,9 @@ def _turn_handed_switch(m: Machine, entry: Entry, first: Run, judged: dict[objec
 
 def _first_path(m: Machine, entry: Entry, search: Search, judged: dict[object, int]) -> Run:
     """A path that gets to the end. Where it fails, a guess is turned; where that does not help, it goes on past."""
-    plan: Mapping[Site, bool] = {}
+    # A try of an option would otherwise come to each of the same failures.
+    plan, passed = m.way_through
+    search.passed |= passed
     before: dict[ast.AST, Mapping[Site, bool]] = {}
     spent = 0
     for restarts in range(MAX_RESTARTS + 1):
@@ -97,6 +99,7 @@ def _first_path(m: Machine, entry: Entry, search: Search, judged: dict[object, i
             plan = before[node]
     if m.script and not m.chosen:
         _note_stops(m, run)
+        m.way_through = plan, set(search.passed)
     return run
 
 

@@ -39,7 +39,7 @@ def try_options(m: Machine, entry: Entry, steps: int) -> None:
     if files := samples.chosen_files(m) if room else {}:
         steps = _explore_with(m, entry, files)
     kept, adding = m.chosen, dict[str, object]()
-    tried: set[tuple[str, int]] = set()
+    tried, briefest = set[tuple[str, int]](), steps
     while len(tried) < MAX_OPTIONS_TRIED and (best := next(_untried(m, tried, files), None)):
         worth, name, at, arms = best
         if steps > room and (worth < _FIRST_GPU or not entry.budget.options):
@@ -57,6 +57,9 @@ def try_options(m: Machine, entry: Entry, steps: int) -> None:
         elif len(m.ops) > ops and 2 * spent > steps and isinstance(value, bool | Opaque):
             adding[name] = value
         room -= spent
+        briefest = min(briefest, spent)
+    # A try takes fewer rounds of each loop than the first path did.
+    steps = briefest
     if 2 * steps <= room and (compared := _compared(m)):
         # Other options may have to change with it, so only a mistake about devices counts.
         room -= _explore_with(m, entry, {**kept, **compared}, only="device-mismatch")

@@ -93,10 +93,10 @@ def modes(constructor: FunctionNode) -> list[tuple[ast.arg, int]]:
     found = []
     for node in walk(constructor) if defaults else ():
         match node:
-            case ast.If(ast.Compare(ast.Name(name), [ast.Eq()], [other]), body) if name in defaults:
-                parameter, default = defaults[name]
-                if (number := _int(other)) is not None and number != default and any(map(_keeps_a_result, body)):
-                    found.append((parameter, number))
+            case ast.If(ast.Compare(ast.Name(name) | ast.Attribute(attr=name), [ast.Eq() | ast.In()], [other]), body):
+                numbers = [_int(each) for each in getattr(other, "elts", [other])]
+                if name in defaults and defaults[name][1] not in numbers and any(map(_keeps_a_result, body)):
+                    found += [(defaults[name][0], number) for number in numbers[:1] if number is not None]
     return list(dict.fromkeys(found))
 
 

@@ -95,9 +95,8 @@ class Action:
         if not self.option_strings and (self.nargs == REMAINDER or (self.nargs == "*" and self.default is None)):
             return []
         if not self.required:
-            return varied(
-                self.dest, [*self.option_strings, self.dest][0], self._converted(self.default), self._others()
-            )
+            default = self._converted(self.default) if surely(self.default, str) else self.default
+            return varied(self.dest, [*self.option_strings, self.dest][0], default, self._others)
         if self.type is int or self.type is float:
             value = given(self.dest, "int" if self.type is int else "float")
         else:
@@ -218,12 +217,12 @@ class ArgumentParser:
     def _add_action(self, option: Any) -> Any:
         """A later option takes a flag from an earlier one, as it does wherever that is no error."""
         for flag in option.option_strings:
-            if is_known(flag) and flag in self._by_flag:
-                earlier = self._by_flag[flag]
-                earlier.option_strings = [other for other in earlier.option_strings if other != flag]
-                if not earlier.option_strings:
-                    self._actions.remove(earlier)
             if is_known(flag):
+                if flag in self._by_flag:
+                    earlier = self._by_flag[flag]
+                    earlier.option_strings = [other for other in earlier.option_strings if other != flag]
+                    if not earlier.option_strings:
+                        self._actions.remove(earlier)
                 self._by_flag[flag] = option
         self._actions.append(option)
         return option
