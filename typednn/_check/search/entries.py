@@ -1,7 +1,7 @@
 """The entry points of a library: its modules on a GPU, and what else shows that it means to work there.
 
 A module is built with unknowns for what it requires, moved to a GPU and called with tensors there. That is a *trial*.
-It is made with the defaults, then with the flags left open, and then with the optional arguments open too.
+It is made with the defaults, then with the flags left open, and then with the optional and empty arguments too.
 """
 
 from __future__ import annotations
@@ -222,12 +222,6 @@ def _class_entries(
             vaguer = partial(_readings_of_mode, m, trial, found, options)
             place = Place(source, own.get("forward", node))
             yield Entry(place, partial(trial, options), GLANCE, vaguer, is_shallow=True)
-        options = Options(empties=True)
-        if "forward" in own and any(options.opens(default) for _, default in with_defaults(initialise.node)):
-            # With an empty default it may have built nothing for its `forward` to go through.
-            trial = partial(try_method, m, cls, "forward")
-            vaguer = partial(other_readings, m, trial, [initialise.node, own["forward"]], options)
-            yield Entry(Place(source, own["forward"]), partial(trial, options), GLANCE, vaguer, is_shallow=True)
     unseen = m.report.ops[source.path] if left is None else left
     for name, method in own.items() if cls.is_module else ():
         # The module is on a GPU, and nothing is said of where these arguments are.
@@ -304,9 +298,8 @@ def _with_options(
     is_dear: Callable[[], bool] = bool,
 ) -> Iterator[Entry]:
     defaults = [default for node in nodes for _, default in with_defaults(node)]
-    counts = {
-        sum(map(Options(kinds).opens, defaults)): Options(kinds, is_placed=is_placed) for kinds in (_ALL, _FLAGS, ())
-    }
+    ways = [Options(kinds, empties=kinds is _ALL, is_placed=is_placed) for kinds in (_ALL, _FLAGS, ())]
+    counts = {sum(map(options.opens, defaults)): options for options in ways}
     if len(counts) == 1 and nodes and "training" in attributes_read(nodes[-1]):
         counts[1] = Options(_FLAGS, is_placed=is_placed)  # Its mode is a flag too.
     for _, options in sorted(counts.items()):
