@@ -16,6 +16,7 @@ are judged more strictly, since the unknown ones often go with the tests of them
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Sequence
 from enum import Enum, auto
 from itertools import pairwise
@@ -32,6 +33,7 @@ from typednn._rules.sizes import Formula
 from typednn._rules.structs import dataclass, field
 
 _HIGHEST_SCORE: Final = 1_000
+_RANK: Final = re.compile(r"\.n?dim\b|len\([\w.]+\.(shape|size\(\))\)")
 
 
 class Verdict(Enum):
@@ -83,7 +85,7 @@ class _Trial:
             self.causes += [x for x in felt if x.difference is part or _ties_sizes(x, self.suspect)]
             if not self.m.script and self.suspect.finding.code in EXACT:
                 # Nothing has shown that the trial's sizes were not made up by these.
-                is_tangled = bool(self.causes) and len(self.suspect.candidates) > MAX_GUESSES_AT_ONCE
+                is_tangled = len(self.suspect.candidates) > MAX_GUESSES_AT_ONCE
                 self.causes += [x for x in guesses if is_tangled or _has_no_data(self.suspect) or _fixes_a_size(x)]
             return
         run = self.replay(guesses)
@@ -208,6 +210,8 @@ def _is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:
         return True  # That branch is for other data, with other sizes all round.
     if guess.subject.of_tensor and guess.subject.why and _reads_sizes(guess.site[0]):
         return True  # The sizes that it tests may be known, and only lost on the way, as through `np.prod`.
+    if guess.is_statement and guess.bit & suspect.open and not guess.leaves and _picks_a_layout(guess):
+        return True  # The other operands are laid out for the arm that is really taken.
     # Not every option of a library goes with the default sizes, or suits every part that it is handed on to. Nor is
     # every model that a config can name meant for each class that reads configs.
     # What is worked out from an argument need not be able to have any class.
@@ -216,6 +220,15 @@ def _is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:
     return m.script is None and (
         is_setting or suspect.is_building or guess.nested or not guess.about.free or _compares_numbers(guess)
     )
+
+
+def _picks_a_layout(guess: Guess) -> bool:
+    """Whether it tests a tensor's rank, or a flag that the program has set and we have lost."""
+    root = _forebears(guess.subject)[-1]
+    if root.of_tensor:
+        return _RANK.search(ast.unparse(guess.site[0])) is not None
+    is_lost = root.kind == "any" and not (root.free or root.on_gpu or root.on_cpu or root.is_host_data or root.varies)
+    return is_lost and guess.about is guess.subject
 
 
 def _reads_sizes(test: ast.AST) -> bool:

@@ -94,7 +94,7 @@ def _with_argument_on_cpu(m: Machine, trial: Trial, options: Options) -> None:
         parts = list(reachable(m, (trial(options),), into_objects=False))
         places = [is_on_gpu(x) for x in parts if type(x) is Tensor and x.value.device]
         places += [True for x in parts if type(x) is Opaque and x.on_gpu]
-        ends_well = all(places) if places else ArrayValue in map(type, parts)
+        ends_well = any(places) if places else ArrayValue in map(type, parts)
         is_meant = ends_well and not run.suspects and not run.stops
     finally:
         run.watched_passed &= is_meant

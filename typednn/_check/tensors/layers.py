@@ -127,6 +127,8 @@ def _forward(m: Machine, module: object, /, *arguments: object, **keywords: obje
             return Opaque()
     held = table(module, "_parameters") | table(module, "_buffers")
     weights = {name: weight for name, weight in held.items() if type(weight) is Tensor}
+    if "weight" in weights and (dtype := weights["weight"].value.dtype) and dtype.kind == "int":
+        return Opaque()  # The CPU has kernels for some layers with whole numbers as weights, and the rules do not.
     built = _current(described, weights)
     if built is not described:
         m.write(module.attributes, Hidden.BUILT, built)

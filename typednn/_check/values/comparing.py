@@ -65,7 +65,8 @@ def _worst(pairs: Iterable[tuple[object, object]], moment: int, depth: int) -> D
 
 
 def _is_blank(unknown: Opaque) -> bool:
-    return not (unknown.aliases or unknown.test or unknown.prefix or unknown.is_lasting)
+    is_size = unknown.worked_out and unknown.name and not (unknown.varies or unknown.is_count)
+    return not (unknown.aliases or unknown.test or unknown.prefix or unknown.is_lasting or is_size)
 
 
 def _weight(value: Any, depth: int = 0) -> Difference:
