@@ -316,6 +316,8 @@ class Machine(ABC):
         self.costs: dict[Class, int] = {}
         # The functions and classes whose calls are worth remembering.
         self.dear: set[object] = set()
+        # The program's `__str__` methods that have given an unknown, as for a line of a log. Once is enough for each.
+        self.vague_texts: set[ast.AST] = set()
         # None for a function that has proved to be no chore.
         self.chores: dict[object, Chore | None] = {}
         # See `search.following`.

@@ -99,7 +99,7 @@ def start_afresh(m: Machine) -> None:
     m.loading, m.import_times, m.settled, m.run = [], [], Path(), Run()
     m.report, m.ops, m.reached, m.options = Report(), {}, {}, {}
     m.costs, m.dear, m.made_once, m.imported = {}, set(), {}, 0
-    m.sides, m.chores, m.followed = {}, {}, {}
+    m.sides, m.chores, m.followed, m.vague_texts = {}, {}, {}, set()
 
 
 def _forget_lookups(m: Machine) -> None:

@@ -88,8 +88,11 @@ def formatted(m: Machine, value: object) -> object:
     """`str(value)`."""
     if type(value) in CONSTANTS and type(value) is not bytes:
         return modelled(str(modelled(value))) if type(modelled(value)) is not Opaque else Opaque("str")
-    if type(value) is Instance and type(value.cls.find("__str__")) is Function:
-        return text if kind_of(text := m.call_method(value, "__str__")) == "str" else Opaque("str")
+    if type(value) is Instance and type(method := value.cls.find("__str__")) is Function:
+        text = Opaque() if method.node in m.vague_texts else m.call_method(value, "__str__")
+        if type(text) is not str and method.scope.source not in m.models and not m.loading:
+            m.vague_texts.add(method.node)
+        return text if kind_of(text) == "str" else Opaque("str")
     if isinstance(value, DeviceValue):
         return str(value)
     if isinstance(value, DTypeValue) and value.name.isidentifier():

@@ -115,11 +115,17 @@ def _assert(m: Machine, node: ast.Assert) -> None:
 
 
 @lru_cache(maxsize=256)
-def _picks_by_count(node: ast.For) -> bool:
-    """Whether the body uses the loop's variable to pick something, as in `self.layers[i](x)`."""
-    indices = [part.slice for part in walk(node) if type(part) is ast.Subscript and type(part.slice) is not ast.Slice]
-    names = {part.id for index in indices for part in walk(index) if type(part) is ast.Name}
-    return type(node.target) is ast.Name and node.target.id in names
+def _picked_from(node: ast.For) -> list[ast.expr]:
+    """What the body indexes with the loop's variable, as `self.layers` in `self.layers[i](x)`."""
+    parts = [part for part in walk(node) if type(part) is ast.Subscript and type(part.slice) is not ast.Slice]
+    count = getattr(node.target, "id", None)
+    return [part.value for part in parts if any(type(x) is ast.Name and x.id == count for x in walk(part.slice))]
+
+
+def _picks_by_count(m: Machine, node: ast.For) -> bool:
+    """Whether its rounds may work with different things. The rows of a tensor are all alike."""
+    names = m.frame.scope.names
+    return not all(type(x) is ast.Name and type(names.get(x.id)) is Tensor for x in _picked_from(node))
 
 
 def _for(m: Machine, node: ast.For) -> str | None:
@@ -135,7 +141,7 @@ def _for(m: Machine, node: ast.For) -> str | None:
         items = containers.items_of(m, iterable)
         if m.frame.is_users:
             m.note_side(node, bool(items), 0 if items else m.run.rests)
-        only_counts = len(items) > 2 and all(type(item) is int for item in items) and not _picks_by_count(node)
+        only_counts = len(items) > 2 and all(type(item) is int for item in items) and not _picks_by_count(m, node)
         ended = loop(m, items, one_round, only_counts, iterable)
     return execute(m, node.orelse) if ended is None else None if ended == "break" else ended
 

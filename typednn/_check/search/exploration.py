@@ -22,8 +22,8 @@ from typednn._check.machine import Machine, Run, Suspect, span_of
 from typednn._check.report.findings import Finding, Notice
 from typednn._check.search.following import Entry, follow
 from typednn._check.search.judging import Verdict, judge
-from typednn._check.search.limits import MAX_JUDGED, MAX_PATHS, MAX_RESTARTS
-from typednn._check.search.openings import is_promising
+from typednn._check.search.limits import MAX_IDLE_PATHS, MAX_JUDGED, MAX_PATHS, MAX_RESTARTS
+from typednn._check.search.openings import is_promising, opens_code
 from typednn._check.search.paths import Guess, Path, Search, Site, turned
 from typednn._check.values.comparing import Difference
 from typednn._rules.structs import replace
@@ -39,15 +39,16 @@ def explore(m: Machine, entry: Entry) -> int:
     runs, tried = [first], {(site, guess.answer) for site, guess in first.path.guesses.items()}
     spent, search.is_shallow, search.is_brief = 0, m.script is None, True
     idle = 0
-    for guess, plan in _plans(m, runs, tried):
+    for before, guess, plan in _plans(m, runs, tried):
         # A detour has shown that its other answer comes to the same.
         if guess.difference is Difference.NONE:
             continue
         if entry.within is not None and (entry.within.isdisjoint(guess.site) or len(m.ops) == known_ops):
             continue
-        # Once paths reach nothing new, only another device or element type is worth one.
-        if idle >= entry.budget.patience and guess.difference is not Difference.PLACEMENT:
-            continue
+        # Once paths reach nothing new, only another device or element type is worth one, or a script's unseen code.
+        if idle >= MAX_IDLE_PATHS and guess.difference is not Difference.PLACEMENT:
+            if not m.script or idle >= 3 * MAX_IDLE_PATHS or not opens_code(m, before, guess):
+                continue
         # A path that would far overrun the budget is worth it only for another device or element type.
         is_dear = first.steps > 2 * entry.budget.paths and guess.difference is not Difference.PLACEMENT
         if is_dear and (m.script or first.steps > 20 * entry.budget.paths):
@@ -120,16 +121,18 @@ def _worth_turning(run: Run) -> list[Guess]:
     return sorted(guesses, key=lambda guess: -guess.difference)
 
 
-def _plans(m: Machine, runs: Sequence[Run], tried: set[tuple[Site, bool]]) -> Iterator[tuple[Guess, dict[Site, bool]]]:
+def _plans(
+    m: Machine, runs: Sequence[Run], tried: set[tuple[Site, bool]]
+) -> Iterator[tuple[Run, Guess, dict[Site, bool]]]:
     """First a way to each answer that no path has had, and then each single change to the first path."""
     for run in runs:
         for guess in _worth_turning(run):
             if (guess.site, not guess.answer) not in tried and is_promising(m, run, guess):
-                yield guess, turned(run.path.guesses, [guess.site], and_later=False)
+                yield run, guess, turned(run.path.guesses, [guess.site], and_later=False)
     if len(first := _worth_turning(runs[0])) > 1:
         for guess in first:
             if guess.difference >= Difference.CODE and guess.bit & runs[0].felt:
-                yield guess, turned(runs[0].path.guesses, [guess.site], and_later=True)
+                yield runs[0], guess, turned(runs[0].path.guesses, [guess.site], and_later=True)
 
 
 def _note_untried(m: Machine, entry: Entry, runs: Sequence[Run], tried: set[tuple[Site, bool]]) -> None:

@@ -11,6 +11,8 @@ MAX_IMPORTED: Final = 7_000_000
 
 # Other paths of an entry point are followed until it has taken this many, or spent its budget.
 MAX_PATHS: Final = 24
+# So many in a row may reach no new operation.
+MAX_IDLE_PATHS: Final = 2
 # A library is tried with other sizes only where a path takes fewer steps than this.
 CHEAP_PATH: Final = 300
 # The first path starts again at most so often to get past a failure.
@@ -54,14 +56,12 @@ class Budget(NamedTuple):
     loop: int
     # For a script, the steps for its options away from their defaults.
     options: int = 0
-    # How many paths in a row may reach no new operation.
-    patience: int = 6
     # The steps of one path. Below the most, it ends in silence, and what it leaves out shows in the coverage.
     steps: int = MAX_STEPS
 
 
 SCRIPT: Final = Budget(detours=100_000, paths=30_000, confirming=100_000, loop=20_000, options=40_000)
-LIBRARY: Final = Budget(detours=3_000, paths=1_500, confirming=30_000, loop=500, patience=2)
+LIBRARY: Final = Budget(detours=3_000, paths=1_500, confirming=30_000, loop=500)
 # For a function or method that shows no sign of being meant for a GPU.
 GLANCE: Final = Budget(detours=600, paths=-1, confirming=15_000, loop=500, steps=4_000)
 

@@ -36,7 +36,7 @@ _DEFINITION: Final = re.compile(r"(?:def|class) (\w+)|\.(\w+) = ")
 
 
 def is_promising(m: Machine, run: Run, guess: Guess) -> bool:
-    if guess.difference is Difference.PLACEMENT or guess.hides_code:
+    if guess.difference is Difference.PLACEMENT:
         return True
     if guess.bit & run.felt:
         if guess.difference >= (Difference.PART if m.script else Difference.CODE):
@@ -44,6 +44,12 @@ def is_promising(m: Machine, run: Run, guess: Guess) -> bool:
         # Other sizes count only where they are the caller's to choose (see `judging`).
         if guess.difference >= Difference.SHAPE and guess.about.free and (m.script or run.steps < CHEAP_PATH):
             return True
+    return opens_code(m, run, guess)
+
+
+def opens_code(m: Machine, run: Run, guess: Guess) -> bool:
+    if guess.hides_code:
+        return True
     for (source, test, side), bits in run.openings.items():
         # A library's other files have trials of their own.
         if bits & guess.bit and (m.script or source is m.library) and not m.sides[test][side] and _does_work(m, test):

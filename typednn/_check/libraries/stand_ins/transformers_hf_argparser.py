@@ -14,7 +14,7 @@ def _add(options: Options, each: Any) -> None:
     if each.kind == "bool":
         default = each.default if each.has_default or each.is_optional else False
         options.value(name, flags, converter("bool"), default, False, nargs="?", const=True)
-        if default is True:
+        if is_known(default) and default is True:
             options.switch(name, spellings(f"no_{name}"), True, "store_false")
     else:
         settings = {"nargs": "+"} if each.kind == "list" else {"choices": each.choices}
