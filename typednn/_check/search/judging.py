@@ -101,8 +101,13 @@ class _Trial:
                     self.sort_out([second])
             return
         if len(guesses) > 1:
+            decisive = len(self.causes + self.gates)
             self.sort_out(guesses[len(guesses) // 2 :])
             self.sort_out(guesses[: len(guesses) // 2])
+            is_joint = run.watched_passed and not run.confirmed and len(self.causes + self.gates) == decisive
+            if is_joint and self.suspect.finding.code in EXACT:
+                # It passes only if guesses of both halves are turned.
+                self.causes += [guess for guess in guesses if guess.bit & self.suspect.rests]
         else:
             (self.causes if run.watched_passed else self.gates).append(guesses[0])
 
@@ -217,6 +222,8 @@ def _is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:
     # What is worked out from an argument need not be able to have any class.
     is_class_test = guess.about.test is not None and guess.about.test[0] == "isinstance"
     is_setting = (is_class_test or _picks_by_name(guess)) and guess.subject.parent is not None
+    # Nor need two arguments that one test has met have the same class.
+    is_setting |= is_class_test and guess.is_tied
     return m.script is None and (
         is_setting or suspect.is_building or guess.nested or not guess.about.free or _compares_numbers(guess)
     )

@@ -45,8 +45,8 @@ def other_readings(
     if code == "shape-mismatch" and (options.kinds or (nodes and _has_unused_default(m, nodes[0], suspect))):
         # An option need not go with the default sizes, nor one of those with another.
         vaguer = vaguer._replace(numbers=suspect.sizes)
-    if code in EXACT and any(type(size) is Formula for size in suspect.sizes):
-        # Sizes that callers give go with the optional arguments that they give.
+    if code in EXACT and (options.kinds or Formula in map(type, suspect.sizes)):
+        # Sizes and flags that callers give go with the optional arguments that they give.
         vaguer = vaguer._replace(kinds=(*options.kinds, type(None)))
     has_more = vaguer.placeholders and any(node.args.vararg or node.args.kwarg for node in nodes)
     if has_more or any(vaguer.opens(default) and not options.opens(default) for _, default in pairs):
