@@ -8,8 +8,9 @@ import json
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache, partial, reduce
 from importlib import import_module
+from operator import or_
 from pathlib import Path
 from typing import Any, Concatenate, Final, Literal, ParamSpec, TypeAlias, cast
 
@@ -29,6 +30,7 @@ from typednn._check.search.paths import Constraint
 from typednn._check.tensors import modules, naming, ops, slips, state, unknown_modules
 from typednn._check.tensors.translation import from_rule, to_rule
 from typednn._check.values import joining
+from typednn._check.values.comparing import Difference
 from typednn._check.values.hidden import Hidden
 from typednn._check.values.objects import (
     CONSTANTS,
@@ -247,6 +249,20 @@ def surely(m: Machine, value: object, classes: object) -> bool:
 def is_assumed(m: Machine, flag: object) -> bool:
     """Whether this path has already taken an unknown flag to be true."""
     return type(flag) is Opaque and m.run.path.answers.get(flag) is True
+
+
+@primitive
+def deciding_guesses(m: Machine) -> int:
+    """The bits of those that decided the last test of each running function, as of the `if` that it is in."""
+    return reduce(or_, (frame.tested for frame in m.run.frames if frame.is_users), 0)
+
+
+@primitive
+def note_placing(m: Machine, bits: object) -> None:
+    """A tensor is where it is because of these guesses, so their other answers are worth a path."""
+    for guess in m.run.path.guesses.values():
+        if type(bits) is int and guess.bit & bits:
+            guess.difference = Difference.PLACEMENT
 
 
 @primitive

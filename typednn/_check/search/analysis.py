@@ -182,9 +182,9 @@ def _has_main(source: Source) -> bool:
 
 
 def _is_work(node: ast.stmt) -> bool:
-    """Whether a statement does more than define: it loops, moves something or trains."""
+    """Whether a statement does more than define: it loops, reads options, moves something or trains."""
     if isinstance(node, ast.Assign | ast.Expr) and type(node.value) is ast.Call:
-        return any(map(_moves_or_trains, walk(node.value)))
+        return any(map(_is_scripts_call, walk(node.value)))
     return isinstance(node, ast.For | ast.While | ast.With)
 
 
@@ -204,8 +204,8 @@ def _trains(source: Source) -> bool:
     return {"backward", "step"} <= {node.attr for node in walk(source.tree) if type(node) is ast.Attribute}
 
 
-def _moves_or_trains(node: ast.AST) -> bool:
-    return type(node) is ast.Attribute and node.attr in ("to", "cuda", "backward")
+def _is_scripts_call(node: ast.AST) -> bool:
+    return type(node) is ast.Attribute and node.attr in ("to", "cuda", "backward", "parse_args")
 
 
 def _run_script(m: Machine, source: Source) -> None:

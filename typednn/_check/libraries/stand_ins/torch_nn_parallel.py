@@ -4,7 +4,16 @@ from typing import Any
 
 import torch
 
-from typednn._check.libraries.primitives import deep_copy, is_assumed, is_known, mismatch, surely, unknown
+from typednn._check.libraries.primitives import (
+    deciding_guesses,
+    deep_copy,
+    is_assumed,
+    is_known,
+    mismatch,
+    note_placing,
+    surely,
+    unknown,
+)
 from typednn._check.libraries.stand_ins import frameworks, torch_cuda
 
 MODULES = ("torch.nn.parallel.*",)
@@ -19,13 +28,13 @@ def _require_gpu(module: Any, who: str) -> None:
 class DistributedDataParallel(torch.nn.Module):
     def __init__(self, module: Any, device_ids: Any = None, *others: object, **settings: object) -> None:
         super().__init__()
-        self.module, self.device_ids = module, device_ids
+        self.module, self.device_ids, self._guesses = module, device_ids, deciding_guesses()
         if surely(device_ids, list) and is_known(device_ids) and device_ids:
             _require_gpu(module, "DistributedDataParallel with device_ids")
 
     def forward(self, *inputs: Any, **keywords: Any) -> Any:
         if not surely(self.device_ids, None):
-            inputs, keywords = _scattered((inputs, keywords), lambda x: x.cuda())
+            inputs, keywords = _scattered((inputs, keywords), lambda x: _brought(self, x).cuda())
         return self.module(*inputs, **keywords)
 
     def no_sync(self) -> Any:
@@ -37,7 +46,7 @@ class DataParallel(torch.nn.Module):
 
     def __init__(self, module: Any, device_ids: Any = None, *others: object, **settings: object) -> None:
         super().__init__()
-        self.module, self.device_ids = module, unknown()
+        self.module, self.device_ids, self._guesses = module, unknown(), deciding_guesses()
         self._second = 1 if surely(device_ids, None) and is_assumed(torch_cuda._several) else None
         if surely(device_ids, (list, tuple)) and is_known(device_ids) and len(device_ids) > 1:
             self._second = device_ids[1]
@@ -47,11 +56,11 @@ class DataParallel(torch.nn.Module):
 
     def forward(self, *inputs: Any, **keywords: Any) -> Any:
         if surely(self._second, None):
-            inputs, keywords = _scattered((inputs, keywords), lambda x: x.cuda())
+            inputs, keywords = _scattered((inputs, keywords), lambda x: _brought(self, x).cuda())
             return self.module(*inputs, **keywords)
         _require_gpu(self.module, "DataParallel on several GPUs")
         replica = deep_copy(self.module).cuda(self._second)
-        inputs, keywords = _scattered((inputs, keywords), lambda x: _some_rows(x).cuda(self._second))
+        inputs, keywords = _scattered((inputs, keywords), lambda x: _some_rows(_brought(self, x)).cuda(self._second))
         return _scattered(replica(*inputs, **keywords), lambda x: _some_rows(x).cuda())
 
 
@@ -62,6 +71,13 @@ def data_parallel(
     keywords = module_kwargs if surely(module_kwargs, dict) else {}
     inputs, keywords = _scattered((inputs, keywords), lambda x: x.cuda())
     return module(*inputs, **keywords)
+
+
+def _brought(wrapper: Any, x: Any) -> Any:
+    """Without the wrapper, as on one GPU, nothing would bring an input over from the CPU."""
+    if is_known(x.is_cpu) and x.is_cpu:
+        note_placing(wrapper._guesses)
+    return x
 
 
 def _some_rows(x: Any) -> Any:
