@@ -307,6 +307,8 @@ class Machine(ABC):
         self.plain_options: dict[str, Option] = {}
         self.sides: dict[ast.If | ast.IfExp | ast.For, tuple[bool, bool]] = {}
         self.gpu_choice = GpuChoice()
+        # The unknowns about how it was started, such as on how many GPUs. Nothing in the program has a say in them.
+        self.of_launch: set[Opaque] = set()
         # The guesses that take the script to its end with its defaults, and the failures that it has to go on past.
         self.way_through: tuple[Mapping[Site, bool], Set[ast.AST]] = {}, frozenset()
         self.witnesses: dict[Span, Witness] = {}

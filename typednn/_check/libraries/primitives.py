@@ -30,7 +30,6 @@ from typednn._check.search.paths import Constraint
 from typednn._check.tensors import modules, naming, ops, slips, state, unknown_modules
 from typednn._check.tensors.translation import from_rule, to_rule
 from typednn._check.values import joining
-from typednn._check.values.comparing import Difference
 from typednn._check.values.hidden import Hidden
 from typednn._check.values.objects import (
     CONSTANTS,
@@ -106,7 +105,10 @@ def given(m: Machine, name: str, kind: Kind = "any") -> object:
     """An input of the run that depends on no other, the same for the same name. As a device's name it is a GPU."""
     if SECOND_PROCESS in m.chosen and name in _IN_SECOND_PROCESS:
         return _IN_SECOND_PROCESS[name]
-    return m.lasting((name, kind), Opaque(kind, free=True, harmless=True))
+    value = m.lasting((name, kind), Opaque(kind, free=True, harmless=True))
+    if name in _IN_SECOND_PROCESS:
+        m.of_launch.add(value)
+    return value
 
 
 @primitive
@@ -258,11 +260,13 @@ def deciding_guesses(m: Machine) -> int:
 
 
 @primitive
-def note_placing(m: Machine, bits: object) -> None:
-    """A tensor is where it is because of these guesses, so their other answers are worth a path."""
-    for guess in m.run.path.guesses.values():
-        if type(bits) is int and guess.bit & bits:
-            guess.difference = Difference.PLACEMENT
+def note_bringing(m: Machine, bits: object, inputs: object) -> None:
+    """A wrapper that these guesses have led to brings the inputs to the GPU. Without it, nothing might."""
+    parts = joining.reachable(m, (inputs,), into_objects=False) if bits else ()
+    if any(x.value.device == CPU if type(x) is Tensor else type(x) is Opaque and x.on_cpu for x in parts):
+        for guess in m.run.path.guesses.values():
+            if type(bits) is int and guess.bit & bits and guess.about.free and not guess.forced:
+                guess.brings_inputs = True
 
 
 @primitive

@@ -101,10 +101,10 @@ def formatted(m: Machine, value: object) -> object:
 
 
 def fill_in(m: Machine, template: str, hole: str, values: Sequence[object]) -> object:
-    """A template with each plain `hole` replaced by a value. One with other fields is unknown."""
+    """A template with each plain `hole` replaced by a value. One with other fields is known only up to the first."""
     pieces = re.split(hole, template)
     if len(pieces) != len(values) + 1 or any("{" in piece or "%" in piece for piece in pieces):
-        return Opaque("str")
+        return Opaque("str", prefix=re.split("[{%]", template)[0])
     text: object = pieces[0]
     for value, piece in zip(values, pieces[1:], strict=True):
         text = joined_text(joined_text(text, formatted(m, value)), piece)

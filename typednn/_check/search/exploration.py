@@ -39,6 +39,16 @@ def explore(m: Machine, entry: Entry) -> int:
     runs, tried = [first], {(site, guess.answer) for site, guess in first.path.guesses.items()}
     spent, search.is_shallow, search.is_brief = 0, m.script is None, True
     idle = 0
+    # Most people run it on one GPU, so the path without a parallel wrapper is followed whatever the budget.
+    if (
+        m.script
+        and entry.budget.detours
+        and (wrapping := [site for site, guess in first.path.guesses.items() if guess.brings_inputs])
+    ):
+        runs.append(run := follow(m, entry, Path(turned(first.path.guesses, wrapping, and_later=True)), search))
+        _judge_all(m, entry, run, judged)
+        tried |= {(site, guess.answer) for site, guess in run.path.guesses.items()}
+        spent += run.steps
     for before, guess, plan in _plans(m, runs, tried):
         # A detour has shown that its other answer comes to the same.
         if guess.difference is Difference.NONE:

@@ -152,6 +152,7 @@ class _Trial:
             # An option that is picked by name comes with sizes of its own, which another option's default is not.
             is_paired = suspect.has_default_size and any(map(_picks_by_name, self.causes))
             return is_paired or len(causes if self.m.script else deciding) > 1
+        deciding = [guess for guess in deciding if guess.about not in self.m.of_launch]
         return len(deciding) > 1 and not all(guess.about.free for guess in deciding)
 
 

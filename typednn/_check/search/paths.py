@@ -58,6 +58,8 @@ class Guess:
     leaves: bool = False
     # Whether its other answer leads to code that no detour has followed to its end.
     hides_code: bool = False
+    # Whether it has led to a wrapper, such as `DataParallel`, that was then given tensors on the CPU.
+    brings_inputs: bool = False
     # Whether it has also answered for another unknown, as in the next round of a loop.
     is_tied: bool = False
 

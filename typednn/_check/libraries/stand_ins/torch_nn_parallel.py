@@ -10,7 +10,7 @@ from typednn._check.libraries.primitives import (
     is_assumed,
     is_known,
     mismatch,
-    note_placing,
+    note_bringing,
     surely,
     unknown,
 )
@@ -34,7 +34,8 @@ class DistributedDataParallel(torch.nn.Module):
 
     def forward(self, *inputs: Any, **keywords: Any) -> Any:
         if not surely(self.device_ids, None):
-            inputs, keywords = _scattered((inputs, keywords), lambda x: _brought(self, x).cuda())
+            note_bringing(self._guesses, (inputs, keywords))
+            inputs, keywords = _scattered((inputs, keywords), lambda x: x.cuda())
         return self.module(*inputs, **keywords)
 
     def no_sync(self) -> Any:
@@ -55,12 +56,13 @@ class DataParallel(torch.nn.Module):
             module.cuda()
 
     def forward(self, *inputs: Any, **keywords: Any) -> Any:
+        note_bringing(self._guesses, (inputs, keywords))
         if surely(self._second, None):
-            inputs, keywords = _scattered((inputs, keywords), lambda x: _brought(self, x).cuda())
+            inputs, keywords = _scattered((inputs, keywords), lambda x: x.cuda())
             return self.module(*inputs, **keywords)
         _require_gpu(self.module, "DataParallel on several GPUs")
         replica = deep_copy(self.module).cuda(self._second)
-        inputs, keywords = _scattered((inputs, keywords), lambda x: _some_rows(_brought(self, x)).cuda(self._second))
+        inputs, keywords = _scattered((inputs, keywords), lambda x: _some_rows(x).cuda(self._second))
         return _scattered(replica(*inputs, **keywords), lambda x: _some_rows(x).cuda())
 
 
@@ -71,13 +73,6 @@ def data_parallel(
     keywords = module_kwargs if surely(module_kwargs, dict) else {}
     inputs, keywords = _scattered((inputs, keywords), lambda x: x.cuda())
     return module(*inputs, **keywords)
-
-
-def _brought(wrapper: Any, x: Any) -> Any:
-    """Without the wrapper, as on one GPU, nothing would bring an input over from the CPU."""
-    if is_known(x.is_cpu) and x.is_cpu:
-        note_placing(wrapper._guesses)
-    return x
 
 
 def _some_rows(x: Any) -> Any:
