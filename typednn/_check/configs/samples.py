@@ -82,7 +82,7 @@ def _matches(m: Machine, top: Path, unread: _Unread) -> Iterator[tuple[tuple[flo
         text = m.project.read_text(path) or ""
         keys = _keys(text, unread.form) if len(text) <= formats.MAX_CHARACTERS else set()
         if len(keys) > 1 and (not words or asked <= keys):
-            share = len(keys & words) / len(keys) if words else len(keys & asked) / len(asked)
+            share = len(keys & words) / len(keys) if words else len(keys & asked) / max(len(asked), 1)
             if share >= _LEAST_SHARE:
                 yield (-share, len(text)), path
 

@@ -369,6 +369,8 @@ def store(m: Machine, owner: object, name: object, value: object) -> None:
             if type(value) is Tensor and not owner.free:
                 # It may be a module's buffer, and move with that.
                 value = replace(value, value=replace(value.value, device=None), born=now())
+            if type(value) is Opaque and value.test and value.test[1] in owner.derived.values():
+                value = Opaque(value.kind)  # As in `x.on = not x.on`, which must not be worked out from itself.
             for kind in ("any", "device"):
                 m.write(m.run.path.values, owner.derive(kind, name), value)
 

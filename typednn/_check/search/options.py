@@ -149,7 +149,7 @@ def _untried(m: Machine, tried: set[tuple[str, int]], files: Collection[str]) ->
     wants_gpu, named, meanings = not _has_gpu(m), set[tuple[str, object]](), _meanings(m, m.options, flags)
     sources = users_sources(m)
     for test, sides in m.sides.items():
-        if isinstance(test, ast.For) or sides == (True, True):
+        if not isinstance(test, ast.If | ast.IfExp) or sides == (True, True):
             continue
         if names := {meanings[name] for name in _names_in(test.test) if name in meanings}:
             arm = test.orelse if sides[True] else test.body
