@@ -22,7 +22,7 @@ from typednn._check.machine import Machine, Run, Suspect, span_of
 from typednn._check.report.findings import Finding, Notice
 from typednn._check.search.following import Entry, follow
 from typednn._check.search.judging import Verdict, judge
-from typednn._check.search.limits import MAX_IDLE_PATHS, MAX_JUDGED, MAX_PATHS, MAX_RESTARTS
+from typednn._check.search.limits import MAX_JUDGED, MAX_PATHS, MAX_RESTARTS
 from typednn._check.search.openings import is_promising, opens_code
 from typednn._check.search.paths import Guess, Path, Search, Site, turned
 from typednn._check.values.comparing import Difference
@@ -56,8 +56,8 @@ def explore(m: Machine, entry: Entry) -> int:
         if entry.within is not None and (entry.within.isdisjoint(guess.site) or len(m.ops) == known_ops):
             continue
         # Once paths reach nothing new, only another device or element type is worth one, or a script's unseen code.
-        if idle >= MAX_IDLE_PATHS and guess.difference is not Difference.PLACEMENT:
-            if not m.script or idle >= 3 * MAX_IDLE_PATHS or not opens_code(m, before, guess):
+        if idle >= entry.budget.patience and guess.difference is not Difference.PLACEMENT:
+            if not m.script or idle >= 3 * entry.budget.patience or not opens_code(m, before, guess):
                 continue
         # A path that would far overrun the budget is worth it only for another device or element type.
         is_dear = first.steps > 2 * entry.budget.paths and guess.difference is not Difference.PLACEMENT

@@ -132,6 +132,8 @@ class _Trial:
             return True  # What is not followed may never raise.
         if code == "device-mismatch" and any(_takes_lost_device_for_cpu(self.m, x) for x in suspect.candidates):
             return True  # It is most likely the GPU that the rest of the program is on.
+        if any(_asks_lost_device(guess) for guess in self.causes):
+            return True  # It may well be asking where the very weights are that the tensor then meets.
         # A guess whose turn only makes the operands unknown has passed for a gate.
         is_strict = is_exact or code == "discarded-move"
         felt = [x for x in self.gates if (is_strict and x.bit & suspect.rests) or _has_placed(x, suspect)]
@@ -307,9 +309,18 @@ def _skips_on_constants(guess: Guess, suspect: Suspect) -> bool:
     return root.of_tensor and bool(root.why) and is_older
 
 
+def _asks_is_cuda(guess: Guess) -> bool:
+    owner = guess.subject.parent
+    return owner is not None and not guess.about.test and owner.derived.get(("is_cuda",)) is guess.subject
+
+
+def _asks_lost_device(guess: Guess) -> bool:
+    return _asks_is_cuda(guess) and not guess.subject.free
+
+
 def _takes_lost_device_for_cpu(m: Machine, guess: Guess) -> bool:
-    test, owner = guess.about.test, guess.subject.parent
-    if owner and not (owner.free and m.script) and not test and owner.derived.get(("is_cuda",)) is guess.subject:
+    test = guess.about.test
+    if _asks_is_cuda(guess) and not (guess.subject.free and m.script):
         return not guess.answer
     if test is None or test[0] != "==" or test[2] != ("cpu" if guess.answer else "cuda") or guess.subject.free:
         return False

@@ -11,8 +11,6 @@ MAX_IMPORTED: Final = 7_000_000
 
 # Other paths of an entry point are followed until it has taken this many, or spent its budget.
 MAX_PATHS: Final = 24
-# So many in a row may reach no new operation.
-MAX_IDLE_PATHS: Final = 2
 # A library is tried with other sizes only where a path takes fewer steps than this.
 CHEAP_PATH: Final = 300
 # The first path starts again at most so often to get past a failure.
@@ -56,6 +54,8 @@ class Budget(NamedTuple):
     loop: int
     # For a script, the steps for its options away from their defaults.
     options: int = 0
+    # How many paths in a row may reach no new operation.
+    patience: int = 2
     # The steps of one path. Below the most, it ends in silence, and what it leaves out shows in the coverage.
     steps: int = MAX_STEPS
 

@@ -26,6 +26,7 @@ from typednn._check.values.objects import (
     Function,
     FunctionNode,
     Instance,
+    Keywords,
     Map,
     Opaque,
     Tensor,
@@ -48,10 +49,11 @@ def try_function(m: Machine, source: Source, node: ast.FunctionDef, options: Opt
 
 
 def try_method(m: Machine, cls: Class, name: str, options: Options) -> object:
-    initialise = cls.find("__init__")
+    initialise, settings = cls.find("__init__"), Keywords()
     if type(initialise) is Function:
         written = _written(cls, "__init__") or initialise
-        instance = m.call(cls, *arguments_for(m, written, options, is_bound=True, on_gpu=False))
+        arguments, settings = arguments_for(m, written, options, is_bound=True, on_gpu=False)
+        instance = m.call(cls, arguments, settings)
     else:
         instance = m.call(cls, (), {field: Opaque(free=True) for field in cls.fields or (ANY_KEYWORD,)})
     method = cls.find(name)
@@ -74,13 +76,16 @@ def try_method(m: Machine, cls: Class, name: str, options: Options) -> object:
         return m.call(m.attribute(m.external(_FRAMEWORKS), "call_with_example"), (instance,))
     if type(method) is Descriptor and "property" in method.kind:
         return None
-    return _call(m, m.attribute(instance, name), tried, options)
+    return _call(m, m.attribute(instance, name), tried, options, settings)
 
 
-def _call(m: Machine, callee: object, written: Function, options: Options) -> object:
-    result = m.call(
-        callee, *arguments_for(m, written, options, is_bound=type(callee) is Bound, on_gpu=options.is_placed)
-    )
+def _call(m: Machine, callee: object, written: Function, options: Options, settings: Keywords | None = None) -> object:
+    """An option that the constructor has too, among its `settings`, is given the same again."""
+    arguments, keywords = arguments_for(m, written, options, is_bound=type(callee) is Bound, on_gpu=options.is_placed)
+    for name, value in settings.items() if settings else ():
+        if name in keywords and type(written.defaults.get(name)) in (str, bool):
+            keywords[name] = value
+    result = m.call(callee, arguments, keywords)
     return m.items(result) if generators.is_pending(result) else result
 
 

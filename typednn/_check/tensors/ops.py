@@ -61,6 +61,7 @@ MAYBE_AUTOCAST: Final = FLOATING
 HOLDS_TENSORS: Final = "<holds tensors>"
 # Strings, lists, dicts and images have these too.
 _AMBIGUOUS: Final = frozenset({"split", "values", "sort", "index", "count", "resize", "add", "copy", "type", "apply"})
+_ARRAYS_TOO: Final = re.compile(r"Tensor\.(__\w+|reshape|squeeze|transpose|flatten|sum|mean|(arg)?(max|min)|clip)")
 # These give the tensor itself where they have nothing to change.
 _IDLE: Final = frozenset(
     {f"Tensor.{name}" for name in ("to", "cuda", "cpu", "type", "type_as", *CASTS.values())} | {"torch.as_tensor"}
@@ -105,7 +106,10 @@ def if_surely_tensor(m: Machine, value: object, evidence: bool = False) -> objec
         return value
     if value not in path.values and (evidence or value.on_gpu == "surely" or "torch.Tensor" in classes):
         device = CUDA if value.on_gpu else CPU
-        path.values[value] = Tensor(TensorValue(device), value.made, Cause(value.made), has_axes=value.on_cpu)
+        # An item of a batch has an axis. An item of that may be a single number.
+        is_inner = value.parent and value.parent.parent and value.parent.parent.on_cpu
+        cause = Cause(value.made, is_presumed=value.on_gpu == "if a tensor" and not (classes or value.free))
+        path.values[value] = Tensor(TensorValue(device), value.made, cause, has_axes=value.on_cpu and not is_inner)
         if Hidden.IS_BATCHED in (members := m.members(value)):
             m.set_member(path.values[value], Hidden.IS_BATCHED, members[Hidden.IS_BATCHED])
     return path.values.get(value, value)
@@ -181,7 +185,8 @@ def apply(
         count(m, [*operands, *weights], None)
         # A list that looks empty may have been filled by a hook or a callback.
         is_empty = any(type(value) is Seq and not value.items for value in arguments)
-        if not is_empty and (mismatch.part != "device" or _fails_for_scalars(ask)):
+        may_be_arrays = bool(operands) and not weights and all(x.cause.is_presumed for x in operands)
+        if not is_empty and (mismatch.part != "device" or (not may_be_arrays and _fails_for_scalars(ask))):
             labels = Labels(m)
             try:
                 ask(labels)
@@ -257,6 +262,8 @@ def call_op(m: Machine, name: str, arguments: Sequence[object], keywords: Keywor
     arguments, keywords = with_devices(m, name, arguments, keywords)
     if keywords.get("out") is not None:
         return _written_out(m, name, arguments, keywords)
+    if arguments and type(arguments[0]) is Tensor and arguments[0].cause.is_presumed:
+        arguments[0].cause.is_presumed = _ARRAYS_TOO.fullmatch(name) is not None
     is_whole = True
 
     def rule(positional: list[object], named: Keywords) -> object:

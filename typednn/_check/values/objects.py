@@ -237,6 +237,8 @@ class Cause:
     # For a layer's weights, its first size and the frames of the calls that built it.
     number: int | None = None
     frames: tuple[object, ...] = ()
+    # Whether code that is not read gave it, and nothing has been done with it that an array could not do too.
+    is_presumed: bool = False
 
 
 @dataclass(eq=False, repr=False)

@@ -13,7 +13,20 @@ from typednn._rules.pointwise import made_floating
 from typednn._rules.rearranging import needing
 from typednn._rules.shapes import along
 from typednn._rules.sizes import ANY_SIZE, as_size, divide
-from typednn._rules.values import ANY_RUN, BOOL, FLOATING, DTypeValue, Mismatch, Shape, TensorValue, has_rank
+from typednn._rules.structs import replace
+from typednn._rules.values import (
+    ANY_RUN,
+    BFLOAT16,
+    BOOL,
+    FLOAT16,
+    FLOAT32,
+    FLOATING,
+    DTypeValue,
+    Mismatch,
+    Shape,
+    TensorValue,
+    has_rank,
+)
 
 
 def numbers_kept(input: TensorValue) -> DTypeValue | None:
@@ -57,6 +70,14 @@ def sloped(input: TensorValue, weight: TensorValue) -> Shape:
 def normalised_dtype(input: TensorValue, weight: object, bias: object) -> DTypeValue | None:
     same_dtype(input, *tensors_in([weight, bias]))
     return floats_kept(input)
+
+
+def batch_normalised_dtype(input: TensorValue, **arguments: object) -> DTypeValue | None:
+    """An input of 16 bits may have all its statistics and weights in float32."""
+    if input.dtype in (FLOAT16, BFLOAT16) and all(x.dtype != input.dtype for x in tensors_in(arguments.values())):
+        floats_alike(input=replace(input, dtype=FLOAT32), **arguments)
+        return input.dtype
+    return floats_alike(input=input, **arguments)
 
 
 def per_channel(input: TensorValue, **arguments: object) -> Shape:
@@ -138,7 +159,11 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
     ),
     "F.normalize": (Op("input, p=2, dim=1, eps=0", along, floats_kept),),
     "F.batch_norm": (
-        Op("input, running_mean, running_var, weight=None, bias=None, *settings, **others", per_channel, floats_alike),
+        Op(
+            "input, running_mean, running_var, weight=None, bias=None, *settings, **others",
+            per_channel,
+            batch_normalised_dtype,
+        ),
     ),
     "F.instance_norm": (
         Op(
@@ -147,7 +172,7 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
             normalised_dtype,
         ),
     ),
-    "torch.batch_norm": (Op(f"input, {_STATISTICS}", per_channel, floats_alike),),
+    "torch.batch_norm": (Op(f"input, {_STATISTICS}", per_channel, batch_normalised_dtype),),
     "torch.instance_norm": (Op(f"input, {_STATISTICS}", per_channel, normalised_dtype),),
     **functional_and_torch(
         "group_norm", Op("input, num_groups, weight=None, bias=None, *settings, **others", grouped, normalised_dtype)

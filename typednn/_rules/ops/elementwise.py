@@ -6,7 +6,7 @@ from typing import Final
 
 from typednn._rules.broadcasting import broadcast, promoted, same_dtype
 from typednn._rules.checks import tensors_in
-from typednn._rules.op import Op, entries, functions_and_methods, input_shape
+from typednn._rules.op import Op, entries, functions_and_methods, input_shape, run_rule
 from typednn._rules.pointwise import (
     Typing,
     as_tensors,
@@ -174,6 +174,18 @@ def _binary(typing: Typing, first: str = "input", second: str = "other", setting
     return elementwise(f"{first}, {second}, {settings}", f"{first} {second}", typing)
 
 
+def _clamp() -> Op:
+    op = elementwise("input, min=None, max=None", "input min max", _promote, "input min max")
+
+    def device(input: TensorValue, min: object, max: object, default_device: object) -> object:
+        # Beside a number the other bound is read as one too, from wherever it is.
+        if isinstance(min, int | float) or isinstance(max, int | float):
+            return input.device
+        return run_rule(op.device, {"input": input, "min": min, "max": max, "default_device": default_device})
+
+    return replace(op, device=device)
+
+
 _TO_FLOAT: Final = (
     "acos arccos acosh arccosh asin arcsin asinh arcsinh atan arctan atanh arctanh cos cosh sin sinc sinh tan tanh "
     "deg2rad rad2deg erf erfc exp exp2 expm1 i0 log log10 log1p log2 reciprocal rsqrt sigmoid sqrt"
@@ -201,7 +213,7 @@ _UNARY: Final = {
     "round": _unary(_promote, "*, decimals=0"),
     "logit": _unary(_to_float, "eps=None"),
     "nan_to_num": _unary(_promote, "nan=None, posinf=None, neginf=None"),
-    "clamp clip": elementwise("input, min=None, max=None", "input min max", _promote, "input min max"),
+    "clamp clip": _clamp(),
     "clamp_min": _binary(_promote, second="min"),
     "clamp_max": _binary(_promote, second="max"),
 }

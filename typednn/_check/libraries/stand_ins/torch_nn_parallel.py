@@ -26,9 +26,12 @@ def _require_gpu(module: Any, who: str) -> None:
 
 
 class DistributedDataParallel(torch.nn.Module):
+    module: Any
+
     def __init__(self, module: Any, device_ids: Any = None, *others: object, **settings: object) -> None:
         super().__init__()
-        self.module, self.device_ids, self._guesses = module, device_ids, deciding_guesses()
+        self.add_module("module", module)
+        self.device_ids, self._guesses = device_ids, deciding_guesses()
         if surely(device_ids, list) and is_known(device_ids) and device_ids:
             _require_gpu(module, "DistributedDataParallel with device_ids")
 
@@ -45,9 +48,12 @@ class DistributedDataParallel(torch.nn.Module):
 class DataParallel(torch.nn.Module):
     """It has replicas where the program names several GPUs, or has found that it has several."""
 
+    module: Any
+
     def __init__(self, module: Any, device_ids: Any = None, *others: object, **settings: object) -> None:
         super().__init__()
-        self.module, self.device_ids, self._guesses = module, unknown(), deciding_guesses()
+        self.add_module("module", module)
+        self.device_ids, self._guesses = unknown(), deciding_guesses()
         self._second = 1 if surely(device_ids, None) and is_assumed(torch_cuda._several) else None
         if surely(device_ids, (list, tuple)) and is_known(device_ids) and len(device_ids) > 1:
             self._second = device_ids[1]
