@@ -364,7 +364,8 @@ def store(m: Machine, owner: object, name: object, value: object) -> None:
         case LibraryValue():
             ops.alter(m, owner, name, value)
         case Opaque() if value is not MISSING:
-            forget_placement(m, (owner,) if type(value) is Instance else ())
+            # A layer that is put in an unknown module moves with that.
+            forget_placement(m, (owner, value) if type(value) is Instance else ())
             aliases.attribute_set(m, owner, name, value)
             if type(value) is Tensor and not owner.free:
                 # It may be a module's buffer, and move with that.
