@@ -51,7 +51,9 @@ def input_device(input: TensorValue) -> DeviceValue | None:
 
 
 # A tensor given for one of these is read as a number, on whichever device it is.
-_COUNTS = frozenset(("num_samples", "num_classes", "minlength", "k", "n", "dim", "size", "start", "length", "steps"))
+_COUNTS = frozenset(
+    ("num_samples", "num_classes", "minlength", "k", "n", "dim", "size", "start", "length", "steps", "pad")
+)
 
 
 def common_device(**arguments: object) -> DeviceValue | None:

@@ -27,6 +27,7 @@ from typednn._check.search.trials import attributes_read, methods_of, try_functi
 from typednn._check.values.objects import (
     MISSING,
     Class,
+    Descriptor,
     Function,
     FunctionNode,
     Opaque,
@@ -139,7 +140,7 @@ def _device_owner_entries(
             for callee in leads_to:
                 leads_to += sorted(calls[callee].difference(leads_to))
             if method.node not in tried and any(x.name in leads_to and _has_unchecked_op(m, source, x) for x in own):
-                found = [f.node for f in (cls.find("__init__"), method) if type(f) is Function]
+                found = _constructor_and(cls, name)
                 trial, options = partial(try_method, m, cls, name), Options(is_placed=False)
                 vaguer = partial(other_readings, m, trial, found, options)
                 yield Entry(Place(source, node), partial(trial, options), _WHOLE_JOB, vaguer, is_shallow=True)
@@ -207,7 +208,7 @@ def _class_entries(
     for name in names:
         if name == "forward" or own[name] not in m.reached:
             is_placed = name in STEPS or not _moves_its_arguments(own[name])
-            found = [f.node for f in (cls.find("__init__"), cls.find(name)) if type(f) is Function]
+            found = _constructor_and(cls, name)
             place, trial = Place(source, own.get(name, node)), partial(try_method, m, cls, name)
             yield from _with_options(m, place, trial, found, is_placed, lambda: m.costs.get(cls, 0) > 4 * DEAR_PART)
     if "forward" in names and type(initialise := cls.find("__init__")) is Function:
@@ -218,7 +219,7 @@ def _class_entries(
             yield Entry(Place(source, own.get("forward", node)), partial(trial, options), LIBRARY, vaguer)
         for mode in modes(initialise.node)[:MAX_OPTIONS_TRIED]:
             trial, options = partial(try_method, m, cls, "forward"), Options(mode=mode)
-            found = [f.node for f in (initialise, cls.find("forward")) if type(f) is Function]
+            found = _constructor_and(cls, "forward")
             vaguer = partial(_readings_of_mode, m, trial, found, options)
             place = Place(source, own.get("forward", node))
             yield Entry(place, partial(trial, options), GLANCE, vaguer, is_shallow=True)
@@ -228,10 +229,15 @@ def _class_entries(
         if name not in names and not name.startswith("_") and method not in m.reached and _holds(method, unseen):
             if name in _called_while_building(source) or _only_tests_itself(method):
                 continue
-            found = [f.node for f in (cls.find("__init__"), cls.find(name)) if type(f) is Function]
+            found = _constructor_and(cls, name)
             trial, options = partial(try_method, m, cls, name), Options(is_placed=False)
             vaguer = partial(other_readings, m, trial, found, options)
             yield Entry(Place(source, method), partial(trial, options), GLANCE, vaguer, is_shallow=True)
+
+
+def _constructor_and(cls: Class, method: str) -> list[FunctionNode]:
+    found = [each.function if type(each) is Descriptor else each for each in map(cls.find, ("__init__", method))]
+    return [each.node for each in found if type(each) is Function]
 
 
 def _variant_of(source: Source, base: ast.ClassDef) -> str:

@@ -153,7 +153,9 @@ class _Trial:
         if code == "shape-mismatch":
             # An option that is picked by name comes with sizes of its own, which another option's default is not.
             is_paired = suspect.has_default_size and any(map(_picks_by_name, self.causes))
-            return is_paired or len(causes if self.m.script else deciding) > 1
+            first = min((guess.moment for guess in self.causes + felt), default=None)
+            later = [gate for gate in self.gates if first is not None and gate.moment >= first]
+            return is_paired or len(causes if self.m.script else _choices(causes + later)) > 1
         deciding = [guess for guess in deciding if guess.about not in self.m.of_launch]
         return len(deciding) > 1 and not all(guess.about.free for guess in deciding)
 
@@ -164,7 +166,7 @@ def judge(m: Machine, entry: Entry, found_on: Run, suspect: Suspect) -> tuple[Ve
         return Verdict.MADE_UP, 0
     if suspect.finding.code in EXACT and any(_has_picked_a_class(x, suspect) for x in suspect.candidates):
         return Verdict.HELD_BACK, 0
-    if _is_tangled(suspect) or _was_refuted(m, suspect):
+    if _is_tangled(suspect) or _rests_on_a_layout(suspect) or _was_refuted(m, suspect):
         return Verdict.HELD_BACK, 0
     trial = _Trial(m, entry, found_on.search, suspect)
     if found_on.has_skipped and not trial.replay(()).confirmed:
@@ -182,7 +184,8 @@ def judge(m: Machine, entry: Entry, found_on: Run, suspect: Suspect) -> tuple[Ve
         is_doubtful = suspect.finding.code in EXACT and _is_doubtful(m, gate, suspect)
         # One that has left a function may have decided what that returned.
         may_cause = gate.bit & suspect.rests and not gate.bit & suspect.open
-        if is_doubtful or may_cause or any(cause.moment < gate.moment for cause in trial.causes):
+        felt = [x for x in trial.gates if x.bit & suspect.rests and not m.script]
+        if is_doubtful or may_cause or any(guess.moment < gate.moment for guess in trial.causes + felt):
             trial.sort_out([gate])
     if trial.is_refuted() or trial.may_rest_on_our_gaps():
         if m.script and trial.causes + trial.gates:
@@ -204,6 +207,12 @@ def _is_tangled(suspect: Suspect) -> bool:
     """Whether its sizes are unknown, and have come through many tests that were taken to go alike in all rounds."""
     tied = sum(_ties_sizes(guess, suspect) for guess in suspect.candidates)
     return tied > 2 * MAX_GUESSES_AT_ONCE and Formula in map(type, suspect.sizes)
+
+
+def _rests_on_a_layout(suspect: Suspect) -> bool:
+    """Whether its sizes come of a guess at a rank, or of one test of sizes that has answered for several tensors."""
+    felt = [x for x in suspect.candidates if x.bit & suspect.rests and suspect.finding.code == "shape-mismatch"]
+    return any(_RANK.search(ast.unparse(x.site[0])) or (x.is_tied and _reads_sizes(x.site[0])) for x in felt)
 
 
 def _is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:

@@ -27,7 +27,6 @@ from typednn._check.tensors.ops import is_on_gpu
 from typednn._check.values.joining import reachable
 from typednn._check.values.objects import FunctionNode, Opaque, Tensor
 from typednn._rules.libraries import ArrayValue
-from typednn._rules.sizes import Formula
 from typednn._rules.values import CUDA
 
 # It gives the result of the call that it makes.
@@ -45,8 +44,8 @@ def other_readings(
     if code == "shape-mismatch" and (options.kinds or (nodes and _has_unused_default(m, nodes[0], suspect))):
         # An option need not go with the default sizes, nor one of those with another.
         vaguer = vaguer._replace(numbers=suspect.sizes)
-    if code in EXACT and (options.kinds or Formula in map(type, suspect.sizes)):
-        # Sizes and flags that callers give go with the optional arguments that they give.
+    if code in EXACT:
+        # Sizes and flags go with the optional arguments that callers give, and some of those they always give.
         vaguer = vaguer._replace(kinds=(*options.kinds, type(None)))
     has_more = vaguer.placeholders and any(node.args.vararg or node.args.kwarg for node in nodes)
     if has_more or any(vaguer.opens(default) and not options.opens(default) for _, default in pairs):
