@@ -196,7 +196,9 @@ def equal(m: Machine, left: Any, right: Any, depth: int = 0) -> object:
     if type(left) in CONSTANTS and type(right) in CONSTANTS:
         return left == right
     if type(left) is External and type(right) is External:
-        return left == right or Opaque("bool")
+        # One object may have two names, but not in both of these.
+        are_apart = {left.name.partition(".")[0], right.name.partition(".")[0]} == {"torch", "numpy"}
+        return left == right or (not are_apart and Opaque("bool"))
     if {type(left), type(right)} == {External, Native} and any(
         getattr(side, "class_name", "") for side in (left, right)
     ):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, Final
@@ -25,6 +26,7 @@ from typednn._rules.values import ANY_RUN, ANY_SHAPE, CASTS, CPU, DeviceValue, M
 
 _MOVES: Final = ("to", "cuda", "to_device")
 _COPYING: Final = frozenset({*_MOVES, *CASTS.values(), "type", "contiguous", "detach", "clone", "pin_memory"})
+_HOLDING_TENSORS: Final = re.compile(r"(?i)(tensor|parameter|list|tuple|dict|mapping|sequence|iterable)$")
 _FORGOTTEN: Final[dict[str, Any]] = {
     "device": {"device": None},
     "dtype": {"dtype": None},
@@ -152,6 +154,7 @@ def suspect(
         functions = frozenset(node for node in run.called if m.reached.get(node) not in m.models)
         is_made_up = any(asks_for_device(node, stop.place.node) for stop in run.stops for node in functions)
         is_made_up |= origin is not None and _is_configured_cpu(m, origin)
+        is_made_up |= any(_finds_an_object(guess) for guess in candidates if guess.bit & opened)
     is_made_up |= any(_denies_a_tensor(m, guess) for guess in candidates)
     placed = frozenset(x.cause.place.node for x in operands if x.cause.place and x.value.device != CPU)
     facts = is_building, is_made_up, has_default, sizes, functions, placed
@@ -163,6 +166,14 @@ def _denies_a_tensor(m: Machine, guess: Guess) -> bool:
     match guess.about.test:
         case ("isinstance", subject, list(names)) if not guess.answer and "torch.Tensor" in names:
             return type(m.run.path.values.get(subject)) is Tensor
+    return False
+
+
+def _finds_an_object(guess: Guess) -> bool:
+    """Whether it says that an argument which a trial has put on the GPU is an object such as a loader."""
+    match guess.about.test:
+        case ("isinstance", subject, list(names)) if guess.answer and subject.on_gpu:
+            return not any(type(name) is str and _HOLDING_TENSORS.search(name) for name in names)
     return False
 
 

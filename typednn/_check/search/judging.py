@@ -45,8 +45,9 @@ class Verdict(Enum):
 
 
 def replay(m: Machine, entry: Entry, search: Search, suspect: Suspect, turning: Sequence[Guess] = ()) -> Run:
-    """Follows a suspect's path again, until it comes."""
-    plan = turned(suspect.guesses, [guess.site for guess in turning], and_later=True)
+    """Follows a suspect's path again, until it comes. The guesses to turn may also be those of another replay."""
+    guesses = {**suspect.guesses, **{guess.site: guess for guess in turning}}
+    plan = turned(guesses, [guess.site for guess in turning], and_later=True)
     most_steps = min(MAX_STEPS, 2 * suspect.steps + 2_000)
     # Its other suspects are not judged, so what only it reaches does not count as checked.
     checked = m.ops, m.sides, m.reached
@@ -72,7 +73,16 @@ class _Trial:
     def replay(self, guesses: Sequence[Guess], entry: Entry | None = None) -> Run:
         run = replay(self.m, entry or self.entry, self.search, self.suspect, guesses)
         self.steps += run.steps + run.detour_steps
+        if run.confirmed and self.suspect.finding.code in EXACT and (later := self._next_in_chain(run, guesses)):
+            return self.replay([*guesses, *later], entry) if len(guesses) < len(self.suspect.guesses) + 3 else run
         return run
+
+    def _next_in_chain(self, run: Run, guesses: Sequence[Guess]) -> list[Guess]:
+        """A turn may only lead to another test of the same unknown, as in a chain of `elif`, that fails alike."""
+        sites = {guess.site for guess in guesses}
+        subjects = {guess.subject for site, guess in run.path.guesses.items() if site in sites}
+        new = [x for site, x in run.path.guesses.items() if site not in self.suspect.guesses and site not in sites]
+        return [guess for guess in new if guess.subject in subjects and not guess.forced]
 
     def sort_out(self, guesses: Sequence[Guess]) -> None:
         if not guesses or self.is_refuted():
@@ -211,7 +221,10 @@ def _is_tangled(suspect: Suspect) -> bool:
 
 def _rests_on_a_layout(suspect: Suspect) -> bool:
     """Whether its sizes come of a guess at a rank, or of one test of sizes that has answered for several tensors."""
-    felt = [x for x in suspect.candidates if x.bit & suspect.rests and suspect.finding.code == "shape-mismatch"]
+    if suspect.finding.code != "shape-mismatch":
+        return False
+    # One inside a part of a library's module leaves no marks.
+    felt = [x for x in suspect.candidates if x.bit & suspect.rests or x.nested]
     return any(_RANK.search(ast.unparse(x.site[0])) or (x.is_tied and _reads_sizes(x.site[0])) for x in felt)
 
 
