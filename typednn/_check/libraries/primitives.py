@@ -141,6 +141,8 @@ def on_gpu(m: Machine) -> object:
 @primitive
 def on_cpu(m: Machine, value: object) -> object:
     """What a data set gave, taken to be on the CPU unless the program has said where it is."""
+    if type(value) is Opaque and value.on_gpu and value.parent and value.parent.free:
+        return Opaque()  # Only a trial has said so, of all its arguments.
     if type(value) is Opaque and value.kind == "any" and not value.on_gpu:
         return Opaque(on_cpu=True, made=m.place, aliases=value.aliases)
     if type(value) is Tensor and value.value.device is None and value.cause.factory:

@@ -29,6 +29,7 @@ from typednn._check.values.objects import (
 )
 from typednn._check.values.views import refresh
 from typednn._rules.libraries import LibraryValue
+from typednn._rules.moves import legacy_type
 from typednn._rules.sizes import Formula, Unknown
 from typednn._rules.values import FLOATING, DeviceValue, DTypeValue
 
@@ -196,9 +197,10 @@ def equal(m: Machine, left: Any, right: Any, depth: int = 0) -> object:
     if type(left) in CONSTANTS and type(right) in CONSTANTS:
         return left == right
     if type(left) is External and type(right) is External:
-        # One object may have two names, but not in both of these.
-        are_apart = {left.name.partition(".")[0], right.name.partition(".")[0]} == {"torch", "numpy"}
-        return left == right or (not are_apart and Opaque("bool"))
+        # One object may have two names. But `torch.Tensor` is no array's class, nor an old one such as `FloatTensor`.
+        names = {left.name, right.name}
+        is_other = any(name.startswith("numpy.") or legacy_type(name) for name in names - {"torch.Tensor"})
+        return left == right or (not (is_other and "torch.Tensor" in names) and Opaque("bool"))
     if {type(left), type(right)} == {External, Native} and any(
         getattr(side, "class_name", "") for side in (left, right)
     ):

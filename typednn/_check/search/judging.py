@@ -104,7 +104,10 @@ class _Trial:
             # It fails if all rounds go one way and if all go the other, but they need not.
             self.causes.append(guesses[0])
         # With two causes turned, the same line may fail the other way round.
-        if run.confirmed and (len(guesses) == 1 or run.confirmed.message == self.suspect.finding.message):
+        is_same = run.confirmed is not None and run.confirmed.message == self.suspect.finding.message
+        # And the turns of two tests of one unknown may undo each other.
+        may_cancel = self.suspect.finding.code in EXACT and len({guess.subject for guess in guesses}) < len(guesses)
+        if run.confirmed and (len(guesses) == 1 or (is_same and not may_cancel)):
             # `a and b` fails as well with both turned as with `b` alone false.
             for first, second in pairwise(guesses):
                 if _are_one_test(first, second) and second.difference is Difference.PLACEMENT:
