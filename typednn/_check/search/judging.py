@@ -127,6 +127,8 @@ class _Trial:
     def may_rest_on_our_gaps(self) -> bool:
         """One more replay, past the budget, turns all that would refute it by being a cause."""
         gaps = [x for x in self.unsorted if _is_our_gap(x.subject) and x.difference >= Difference.CODE]
+        if self.suspect.finding.code in EXACT:
+            gaps += [x for x in self.unsorted if x.bit & self.suspect.rests and not x.about.free and x not in gaps]
         if not gaps or (run := self.replay(gaps)).confirmed:
             return False
         is_felt = any(guess.bit & self.suspect.rests for guess in gaps)
@@ -226,8 +228,8 @@ def _rests_on_a_layout(suspect: Suspect) -> bool:
     """Whether its sizes come of a guess at a rank, or of one test of sizes that has answered for several tensors."""
     if suspect.finding.code != "shape-mismatch":
         return False
-    # One inside a part of a library's module leaves no marks.
-    felt = [x for x in suspect.candidates if x.bit & suspect.rests or x.nested]
+    # While a library's part is built, its guesses leave no marks.
+    felt = [x for x in suspect.candidates if x.bit & suspect.rests or (x.nested and suspect.is_building)]
     return any(_RANK.search(ast.unparse(x.site[0])) or (x.is_tied and _reads_sizes(x.site[0])) for x in felt)
 
 
