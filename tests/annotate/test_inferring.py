@@ -407,3 +407,22 @@ def test_a_parameter_of_forward_that_is_not_known_is_listed(port):
         Net()(torch.ones(2), torch.get_autocast_dtype("cpu").itemsize.real, 3)
     """)
     assert "not known for forward: `extra`\n" in said
+
+
+def test_a_size_that_a_switch_doubles_is_not_written_as_one_of_its_values(port):
+    lines, _ = port("""
+        class Net(nn.Module):
+            def __init__(self, width, doubled=True):
+                super().__init__()
+                self.outputs = width * 2 if doubled else width
+                self.blocks = nn.ModuleList([nn.Sequential(nn.Linear(width, width), nn.GELU()) for _ in range(40)])
+                self.last = nn.Linear(width, self.outputs)
+
+            def forward(self, x):
+                for block in self.blocks:
+                    x = x + block(x)
+                return self.last(x)
+
+        Net(8)(torch.ones(2, 8))
+    """)
+    assert lines[-1] == "def forward(self, x: Float[D, B, Width]) -> Float[D, B, Any]:"

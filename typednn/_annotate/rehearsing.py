@@ -47,7 +47,7 @@ ANY_RANK: Final = -1
 _MOST_TRIES: Final = 4
 _DEEPEST: Final = 3
 _ORDERINGS: Final = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
-_ALL_PATHS: Final = LIBRARY._replace(paths=10_000, patience=4)
+_ALL_PATHS: Final = LIBRARY._replace(paths=10_000, patience=4, is_thorough=True)
 _FIRST_PATH: Final = LIBRARY._replace(paths=-1)
 
 

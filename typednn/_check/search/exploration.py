@@ -49,7 +49,7 @@ def explore(m: Machine, entry: Entry) -> int:
         _judge_all(m, entry, run, judged)
         tried |= {(site, guess.answer) for site, guess in run.path.guesses.items()}
         spent += run.steps
-    for before, guess, plan in _plans(m, runs, tried):
+    for before, guess, plan in _plans(m, runs, tried, entry.budget.is_thorough):
         # A detour has shown that its other answer comes to the same.
         if guess.difference is Difference.NONE:
             continue
@@ -132,16 +132,17 @@ def _worth_turning(run: Run) -> list[Guess]:
 
 
 def _plans(
-    m: Machine, runs: Sequence[Run], tried: set[tuple[Site, bool]]
+    m: Machine, runs: Sequence[Run], tried: set[tuple[Site, bool]], is_thorough: bool
 ) -> Iterator[tuple[Run, Guess, dict[Site, bool]]]:
     """First a way to each answer that no path has had, and then each single change to the first path."""
     for run in runs:
         for guess in _worth_turning(run):
-            if (guess.site, not guess.answer) not in tried and is_promising(m, run, guess):
+            if (guess.site, not guess.answer) not in tried and (is_thorough or is_promising(m, run, guess)):
                 yield run, guess, turned(run.path.guesses, [guess.site], and_later=False)
     if len(first := _worth_turning(runs[0])) > 1:
         for guess in first:
-            if guess.difference >= Difference.CODE and guess.bit & runs[0].felt:
+            is_felt = guess.difference >= Difference.CODE and guess.bit & runs[0].felt
+            if is_felt or (is_thorough and guess.difference >= Difference.SHAPE):
                 yield runs[0], guess, turned(runs[0].path.guesses, [guess.site], and_later=True)
 
 

@@ -58,6 +58,8 @@ class Budget(NamedTuple):
     patience: int = 2
     # The steps of one path. Below the most, it ends in silence, and what it leaves out shows in the coverage.
     steps: int = MAX_STEPS
+    # A type must hold on every path, also on one that could show no new mismatch.
+    is_thorough: bool = False
 
 
 SCRIPT: Final = Budget(detours=100_000, paths=30_000, confirming=100_000, loop=20_000, options=40_000)
