@@ -105,8 +105,10 @@ class _Trial:
             self.causes.append(guesses[0])
         # With two causes turned, the same line may fail the other way round.
         is_same = run.confirmed is not None and run.confirmed.message == self.suspect.finding.message
-        # And the turns of two tests of one unknown may undo each other.
-        may_cancel = self.suspect.finding.code in EXACT and len({guess.subject for guess in guesses}) < len(guesses)
+        # And the turns of two tests of one unknown may undo each other, unless a script's operands rest on no guess.
+        is_marked = bool(self.suspect.rests | self.suspect.open) or not self.m.script
+        has_pair = len({guess.subject for guess in guesses}) < len(guesses)
+        may_cancel = self.suspect.finding.code in EXACT and is_marked and has_pair
         if run.confirmed and (len(guesses) == 1 or (is_same and not may_cancel)):
             # `a and b` fails as well with both turned as with `b` alone false.
             for first, second in pairwise(guesses):

@@ -81,7 +81,7 @@ def worth_of(node: ast.AST, sources: Collection[Source]) -> int:
         case ast.Attribute(attr="load_state_dict"):
             return _RESUMING
         case ast.Attribute(attr=method):
-            return _is_torchs(method) or any(method in _defined_in(source) for source in sources)
+            return _is_torchs(method) or any(method in _defined_in(source.text) for source in sources)
     return 0
 
 
@@ -94,5 +94,5 @@ def _is_torchs(name: str) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _defined_in(source: Source) -> frozenset[str]:
-    return frozenset(name for names in _DEFINITION.findall(source.text) for name in names)
+def _defined_in(text: str) -> frozenset[str]:
+    return frozenset(name for names in _DEFINITION.findall(text) for name in names)
