@@ -13,8 +13,9 @@ import torch
 from tests.rules.harness import to_value
 from typednn._rules import libraries, table
 from typednn._rules.libraries import ArrayValue, LibraryValue
-from typednn._rules.sizes import ANY_SIZE, UNKNOWN, symbol
-from typednn._rules.values import ANY_RUN, CUDA, DTYPES, FLOAT32, Listed, Mismatch, TensorValue
+from typednn._rules.shapes import meet
+from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Unknown, symbol
+from typednn._rules.values import ANY_RUN, CUDA, DTYPES, FLOAT32, Listed, Many, Mismatch, TensorValue
 from typednn.testing import Sim
 
 OPERATORS = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.Pow: "pow"}
@@ -38,6 +39,8 @@ def as_value(real):
 
 
 def by_rules(node):
+    if hasattr(node, "seen_as"):
+        return node.seen_as
     match node:
         case ast.Name(name):
             return as_value(NAMES[name])
@@ -65,9 +68,8 @@ def by_rules(node):
                 return libraries.call(full, given, named)
             if full:
                 return table.evaluate(full, [libraries.for_torch(full, value) for value in given], named)[0]
-            if isinstance(callee, ast.Attribute):
-                return by_rules(callee.value).call(callee.attr, given, named)
-            return by_rules(callee).call("__call__", given, named)
+            owner, name = (callee.value, callee.attr) if isinstance(callee, ast.Attribute) else (callee, "__call__")
+            return UNKNOWN if (value := by_rules(owner)) == UNKNOWN else value.call(name, given, named)
     return ast.literal_eval(node)
 
 
@@ -198,6 +200,44 @@ D.kl_divergence(D.Normal(rows, 1.0), D.Normal(far, 1.0))
 @pytest.mark.parametrize("expression", EXACT.strip().splitlines())
 def test_the_rules_give_exactly_the_real_result(expression):
     assert as_value(really(expression)) == ruled(expression)
+
+
+def vaguer_forms(value):
+    yield UNKNOWN
+    if isinstance(value, ArrayValue):
+        yield from (ArrayValue(), ArrayValue(value.dtype), ArrayValue(None, value.shape))
+    elif isinstance(value, TensorValue):
+        yield from (TensorValue(), TensorValue(value.device, value.dtype))
+    elif isinstance(value, tuple):
+        yield Many(UNKNOWN)
+    elif type(value) in (int, float, bool, str):
+        yield Unknown(type(value).__name__)
+
+
+def arguments_in(tree):
+    for node in ast.walk(tree):
+        match node:
+            case ast.Call(_, positional, keywords):
+                yield from (*positional, *(keyword.value for keyword in keywords))
+            case ast.Tuple(items) | ast.List(items):
+                yield from items
+            case ast.Subscript(_, index):
+                yield index
+
+
+@pytest.mark.parametrize("expression", EXACT.strip().splitlines())
+def test_knowing_less_of_an_argument_never_makes_the_result_wrong(expression):
+    tree, real = ast.parse(expression, mode="eval").body, ruled(expression)
+    for argument in arguments_in(tree):
+        for form in vaguer_forms(by_rules(argument)):
+            argument.seen_as = form
+            told = by_rules(tree)
+            del argument.seen_as
+            if isinstance(told, ArrayValue | TensorValue):
+                about = f"{told}, with {form} for {ast.unparse(argument)}"
+                assert getattr(told, "device", None) in (None, getattr(real, "device", None)), about
+                assert told.dtype is None or told.dtype.accepts(real.dtype), about
+                assert meet(told.shape, real.shape) is not None, about
 
 
 @pytest.mark.parametrize("expression", REFUSED.strip().splitlines())

@@ -120,7 +120,7 @@ def count_from(m: Machine, least: int) -> object:
 @primitive
 def chance(m: Machine) -> object:
     """An unknown number from 0 up to 1, so that what has no chance never happens."""
-    value = Opaque("float", harmless=True)
+    value = Opaque("float", harmless=True, varies=True)
     m.run.path.assume(value, Constraint("<", 0, False))
     m.run.path.assume(value, Constraint("<", 1, True))
     return value
@@ -292,6 +292,14 @@ def is_users(m: Machine, value: object) -> bool:
 def is_placed(m: Machine, tensor: object) -> bool:
     """Whether its device was asked for, and is not just where a factory makes tensors by default."""
     return type(tensor) is not Tensor or not tensor.cause.factory
+
+
+@primitive
+def has_gpu(m: Machine) -> bool:
+    """Whether a running function holds a tensor that is on a GPU."""
+    held = [value for frame in m.run.frames if frame.is_users for value in frame.scope.names.values()]
+    values = map(m.resolved, joining.reachable(m, held))
+    return any(ops.is_on_gpu(x) if type(x) is Tensor else type(x) is Opaque and x.on_gpu for x in values)
 
 
 @primitive

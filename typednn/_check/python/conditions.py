@@ -68,6 +68,8 @@ def truth(m: Machine, value: object, node: ast.AST | None = None, likely: bool =
     if operator == "==" and type(other) is int and other < 0 and not (m.script or forced):
         likely = False  # A library's argument is seldom the placeholder, which is no size.
     constrains = operator != "isinstance"
+    if constrains and subject.was is not MISSING and not forced:
+        likely = Constraint(operator, other, True).allows(subject.was)
     possible = path.possible(subject, operator, other) if constrains else (True, False)
     answer = possible[0] if len(possible) == 1 else _guess(m, node or m.frame.node, value, subject, likely, forced)
     path.answers[value] = answer

@@ -16,7 +16,7 @@ from typednn._check.python.constants import formatted
 from typednn._check.python.functions import define
 from typednn._check.python.loops import comprehend, loop_over
 from typednn._check.report.reasons import observe
-from typednn._check.search import dependence
+from typednn._check.search import dependence, stops
 from typednn._check.values.joining import bounded
 from typednn._check.values.objects import MISSING, Deferred, Items, Keywords, Map, Opaque, Scope, Seq, Tensor, new_names
 from typednn._rules.op import ANY_KEYWORD
@@ -40,6 +40,8 @@ def evaluate(m: Machine, node: Any) -> object:
             dependence.read_attribute(m, owner, name)
         if (value := m.attribute(owner, name)) is MISSING:
             value = m.fail("AttributeError")
+            if owner is None:
+                stops.use_none(m)
         elif type(value) is Opaque and not value.name and type(owner) is not Tensor:
             value.name = name
     elif kind is Call:

@@ -76,10 +76,15 @@ def binary(m: Machine, name: str, left: Any, right: Any) -> object:
     if name in OPERATORS:
         result.worked_out = (name, left, right)
     for side, other in ((left, right), (right, left)):
-        if type(side) is Opaque and side.on_gpu and kind_of(other) in _NUMBERS:
-            # What is worked out from a trial's argument may be a number, as that may.
-            result.on_gpu, result.harmless = "if a tensor", result.harmless or side.free or side.harmless
+        if kind_of(other) in _NUMBERS:
+            _keep_place(side, result)
     return result
+
+
+def _keep_place(operand: object, result: object) -> None:
+    if type(operand) is Opaque and operand.on_gpu and type(result) is Opaque:
+        # What is worked out from a trial's argument may be a number, as that may.
+        result.on_gpu, result.harmless = "if a tensor", result.harmless or operand.free or operand.harmless
 
 
 def _operand(m: Machine, value: object) -> object:
@@ -170,7 +175,9 @@ def unary(m: Machine, name: str, operand: object) -> object:
         return m.call_method(operand, f"__{name}__")
     if type(operand) is Formula and name == "neg":
         return -operand
-    return compute(m, getattr(operator, name), (operand,), kind_of(operand))
+    result = compute(m, getattr(operator, name), (operand,), kind_of(operand))
+    _keep_place(operand, result)
+    return result
 
 
 def compare(m: Machine, name: str, left: object, right: object) -> object:

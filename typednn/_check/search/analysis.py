@@ -8,7 +8,7 @@ from __future__ import annotations
 import ast
 import sys
 from collections.abc import Callable, Collection, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain
 from pathlib import Path
 from typing import TypeAlias
@@ -16,6 +16,7 @@ from typing import TypeAlias
 from typednn._check.libraries import registry
 from typednn._check.machine import Frame, Machine, OutOfSteps, Raised, Run, Stop
 from typednn._check.project import loading
+from typednn._check.project.commands import commands_in
 from typednn._check.project.nodes import walk
 from typednn._check.project.sources import Project, Source
 from typednn._check.python import attributes, calls, containers, expressions, statements
@@ -64,8 +65,9 @@ def is_script(project: Project, source: Source) -> bool:
     """Whether the file may be run. One that is only imported is checked from its top as a library."""
     if not source.tree.body:
         return False
-    is_loose = not _in_package(project, source)
-    return is_loose or _has_main(source) or bool(source.cells) or any(map(_is_work, source.tree.body))
+    if not _in_package(project, source) or source.cells or any(map(_is_work, source.tree.body)):
+        return True
+    return _has_main(source) or bool(commands_in(project, source))
 
 
 def check_script(
@@ -80,7 +82,8 @@ def check_script(
     place = Place(source, source.tree.body[0])
     # A package's module may have a loop at the top only to fill a registry.
     is_part = any(type(node) is ast.ImportFrom and node.level for node in source.tree.body)
-    budget = budget or (LIBRARY if is_part and not _has_main(source) else SCRIPT)
+    is_part = is_part and not _has_main(source) and not commands_in(project, source)
+    budget = budget or (LIBRARY if is_part else SCRIPT)
     entry = Entry(place, partial(_run_script, m, source), budget)
     _guarded(m, place, partial(_with_deep_stack, _explore_script, m, entry))
     if m.report.findings:
@@ -208,9 +211,17 @@ def _is_scripts_call(node: ast.AST) -> bool:
     return type(node) is ast.Attribute and node.attr in ("to", "cuda", "backward", "parse_args")
 
 
+@lru_cache(maxsize=64)
+def _call_of(command: ast.FunctionDef) -> ast.stmt:
+    """It is the same node on every path, since guesses belong to nodes."""
+    call = ast.Expr(ast.Call(ast.Name(command.name, ast.Load()), [], []))
+    return ast.fix_missing_locations(ast.copy_location(call, command))
+
+
 def _run_script(m: Machine, source: Source) -> None:
     m.frame.scope = loading.new_scope(source, "__main__")
-    for node in source.tree.body:
+    commands = [] if _has_main(source) else commands_in(m.project, source)
+    for node in (*source.tree.body, *map(_call_of, commands)):
         try:
             m.execute((node,))
         except OutOfSteps as stop:

@@ -226,13 +226,31 @@ def _class_entries(
     unseen = m.report.ops[source.path] if left is None else left
     for name, method in own.items() if cls.is_module else ():
         # The module is on a GPU, and nothing is said of where these arguments are.
-        if name not in names and not name.startswith("_") and method not in m.reached and _holds(method, unseen):
+        if name not in names and method not in m.reached and _holds(method, unseen):
             if name in _called_while_building(source) or _only_tests_itself(method):
+                continue
+            if not (name := _public_way_to(m, cls, name, own)):
                 continue
             found = _constructor_and(cls, name)
             trial, options = partial(try_method, m, cls, name), Options(is_placed=False)
             vaguer = partial(other_readings, m, trial, found, options)
             yield Entry(Place(source, method), partial(trial, options), GLANCE, vaguer, is_shallow=True)
+
+
+def _public_way_to(m: Machine, cls: Class, name: str, own: Collection[str]) -> str:
+    """The method itself, or for a private one an inherited method that calls it, as `sample` does `_sample`."""
+    if not name.startswith("_"):
+        return name
+    for other, _ in methods_of(cls):
+        if other not in own and other != "forward" and not other.startswith("_"):
+            method = cls.find(other)
+            if (
+                type(method) is Function
+                and method.scope.source not in m.models
+                and name in attributes_read(method.node)
+            ):
+                return other
+    return ""
 
 
 def _constructor_and(cls: Class, method: str) -> list[FunctionNode]:

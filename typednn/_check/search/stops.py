@@ -60,6 +60,15 @@ def fail(m: Machine, error: object, reason: str) -> None:
             m.leave()
 
 
+def use_none(m: Machine) -> None:
+    """The program takes None for an object. A guess that has made an unknown None then cannot hold."""
+    run, path = m.run, m.run.path
+    if run.search.goes_on and not run.attempts and m.frame.is_users and m.frame.node not in run.search.passed:
+        felt = [guess for guess in path.guesses.values() if guess.bit & run.rests and not guess.forced]
+        if blamed := sum(guess.bit for guess in felt if path.values.get(guess.subject, guess) is None):
+            raise Stopped(m.place, blamed)
+
+
 def _only_fails(frame: Frame) -> bool:
     if frame.function is None or type(frame.statement) is not ast.Raise or frame.function.owner:
         return False

@@ -279,7 +279,11 @@ def loosen(m: Machine, container: Seq | Map) -> None:
 def _forget_entries(m: Machine, entries: Map) -> None:
     for key, value in list(entries.items()):
         if type(value) not in (Instance, Gap):
-            m.write(entries, key, Opaque(made=m.place, why="what holds it is handed to code that is not followed"))
+            unknown = Opaque(made=m.place, why="what holds it is handed to code that is not followed")
+            # None is mostly there to be replaced.
+            if value is not None:
+                unknown.was = value if type(value) in CONSTANTS else getattr(value, "was", MISSING)
+            m.write(entries, key, unknown)
     if not entries.is_open:
         open_up(m, entries)
 

@@ -80,6 +80,8 @@ class Opaque:
     # Why it is unknown, if the expression that first gives it does not tell, and the unknown that it comes from.
     why: str = ""
     parent: Opaque | None = None
+    # The constant whose place it has taken, when code that is not read may have replaced that.
+    was: object = MISSING
     derived: dict[object, Opaque] = field(default_factory=dict)
     born: int = field(default_factory=now)
 

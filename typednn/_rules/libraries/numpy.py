@@ -187,6 +187,10 @@ def _transposed(given: _Arguments) -> Shape:
     return _shape_from("Tensor.permute", _data(given["a"]), axes)
 
 
+def _reshaped(given: _Arguments) -> Shape:
+    return _shape_from("Tensor.reshape", _data(given["a"]), *map(_bare, listed(given["shape"])))
+
+
 def _squeezed(given: _Arguments) -> Shape:
     return _like("torch.squeeze", *["axis"] * (given["axis"] is not None))(given)
 
@@ -240,7 +244,7 @@ _FUNCTIONS_AND_METHODS: Final[dict[str, Function]] = {
     "ravel": _array("a", _like("torch.flatten")),
     "squeeze": _array("a, axis=None", _squeezed),
     "swapaxes": _array("a, axis1, axis2", _like("torch.swapaxes", "axis1", "axis2")),
-    "reshape": _array("a, *shape", lambda given: _like("torch.reshape", "to")({**given, "to": listed(given["shape"])})),
+    "reshape": _array("a, *shape", _reshaped),
     "transpose": _array("a, *axes", _transposed),
     "astype": _array("a, dtype, **options", _own_shape),
 }

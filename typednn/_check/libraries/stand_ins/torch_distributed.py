@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from typednn._check.libraries.primitives import forget, given, is_known, is_placed, mismatch, surely, unknown
+from typednn._check.libraries.primitives import forget, given, has_gpu, is_known, is_placed, mismatch, surely, unknown
 
 MODULES = ("torch.distributed", "torch.distributed.distributed_c10d")
 
@@ -40,8 +40,8 @@ def get_world_size(group: object = None) -> Any:
 def _is_misplaced(x: Any) -> bool:
     if not surely(x, torch.Tensor) or not is_known(x.is_cpu) or not x.is_cpu:
         return False
-    # Where no back end was named, code that chose the CPU has one in mind that takes it.
-    return bool(_state["started"]) or not is_placed(x)
+    # Where no back end was named, code that chose the CPU, or uses nothing else, has one in mind that takes it.
+    return bool(_state["started"]) or (not is_placed(x) and has_gpu())
 
 
 def _collective(name: str, group_position: int) -> Any:

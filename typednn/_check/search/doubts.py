@@ -1,0 +1,228 @@
+"""What speaks against the guesses that a suspect needs. `judging` finds which those are.
+
+A guess is *sound* if a run can really answer it either way: it is about an input, about data or about a round of a
+loop. Any other is about a *gap*, which the program fixes and we have failed to work out, so one answer may never come.
+
+    if args.fast: net.cuda()        # Sound, as the user chooses.
+    if x.sum() > 0: x = x.cpu()     # Sound, as the data do.
+    if helper(net): net.cuda()      # A gap, where `helper` is not followed.
+
+Sizes and element types are judged more strictly, since the unknown ones often go with the tests of them.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+from typing import Final
+
+from typednn._check.machine import Machine, Suspect
+from typednn._check.project.nodes import walk
+from typednn._check.report.findings import EXACT
+from typednn._check.search.limits import MAX_GUESSES_AT_ONCE
+from typednn._check.search.paths import Guess
+from typednn._check.values.comparing import Difference
+from typednn._check.values.objects import MISSING, Opaque
+from typednn._rules.sizes import Formula
+
+_HIGHEST_SCORE: Final = 1_000
+
+
+def is_hopeless(m: Machine, suspect: Suspect) -> bool:
+    """Whether its candidates speak against it, whatever replays would show of them."""
+    code, candidates = suspect.finding.code, suspect.candidates
+    if code == "device-mismatch":
+        return any(_takes_lost_device_for_cpu(m, guess) for guess in candidates)
+    if code != "shape-mismatch":
+        return False
+    # Its sizes are unknown, and have come through many tests that were taken to go alike in all rounds.
+    if sum(ties_sizes(x, suspect) for x in candidates) > 2 * MAX_GUESSES_AT_ONCE and Formula in map(
+        type, suspect.sizes
+    ):
+        return True
+    # Or they come of a guess at a rank, or of one test of sizes that has answered for several tensors.
+    # While a library's part is built, its guesses leave no marks.
+    felt = [x for x in candidates if x.bit & suspect.rests or (x.nested and suspect.is_building)]
+    return any(_reads_rank(x.site[0]) or (x.is_tied and _reads_sizes(x.site[0])) for x in felt)
+
+
+def is_refuted(m: Machine, suspect: Suspect, causes: list[Guess], gates: list[Guess]) -> bool:
+    """More causes and gates never make it likelier."""
+    code = suspect.finding.code
+    is_exact = code in EXACT
+    if any(is_doubtful(m, guess, suspect) for guess in causes + gates):
+        return True
+    if is_exact and any(not guess.about.free or _compares_numbers(guess) for guess in causes):
+        return True
+    # A guess whose turn only makes the operands unknown has passed for a gate.
+    is_strict = is_exact or code == "discarded-move"
+    felt = [x for x in gates if (is_strict and x.bit & suspect.rests) or _has_placed(x, suspect)]
+    if not all(_is_sound(guess, suspect) for guess in causes + felt):
+        return True
+    choices = _choices(causes)
+    deciding = _choices(choices + _since_first(causes, gates))
+    if any(one.subject in _forebears(other.subject)[1:] for one in deciding for other in deciding):
+        return True  # One is worked out from the other, as `name.lower()` is.
+    if sum(map(_tests_a_number, deciding)) > 1:
+        return True  # One number may be worked out from the other, as `depth - i` is.
+    if code == "shape-mismatch":
+        # An option that is picked by name comes with sizes of its own, which another option's default is not.
+        if suspect.has_default_size and any(map(_picks_by_name, causes)):
+            return True
+        return len(choices if m.script else _choices(choices + _since_first(causes + felt, gates))) > 1
+    deciding = [guess for guess in deciding if guess.about not in m.of_launch]
+    return len(deciding) > 1 and not all(guess.about.free for guess in deciding)
+
+
+def _since_first(guesses: Sequence[Guess], gates: Sequence[Guess]) -> list[Guess]:
+    return [gate for gate in gates if any(guess.moment <= gate.moment for guess in guesses)]
+
+
+def _choices(guesses: Sequence[Guess]) -> list[Guess]:
+    """The tests of one unknown against several names, as in a chain of `elif`, are one choice."""
+    return list({guess.subject if _picks_by_name(guess) else guess: guess for guess in guesses}.values())
+
+
+def is_gap(unknown: Opaque) -> bool:
+    *derived, root = _forebears(unknown)
+    if root.of_tensor:
+        # Its sizes and values are data, and its flags are not.
+        return bool(derived) and derived[-1].kind not in ("int", "float")
+    is_data = root.is_host_data or root.varies or root.on_gpu or root.on_cpu
+    return not (unknown.free or unknown.is_count or is_data)
+
+
+def _is_sound(guess: Guess, suspect: Suspect) -> bool:
+    if is_gap(guess.subject):
+        return False
+    if guess.about.is_count and not guess.answer:
+        return False  # Some round of the loop may well be the one that it waits for.
+    if guess.subject.varies and not guess.subject.free and _picks_by_name(guess):
+        return False  # As in `for key in batch: if key != "meta":`. Nothing says which entry that key goes with.
+    return not _is_out_of_range(guess) and not _skips_on_constants(guess, suspect)
+
+
+def is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:
+    """Whether a suspect that needs this guess, if only to be reached, may just show that the guess cannot be."""
+    if guess.subject.was is not MISSING and guess.answer != guess.likely:
+        return True  # The code that was handed the setting has most likely left it, and the rest goes with that.
+    if suspect.finding.code not in EXACT:
+        return False
+    if not guess.answer and guess.about.is_count:
+        return True  # A loop may always be left on some count before its last, shorter batch.
+    if guess.about.aliases:
+        return True  # The value that was tested was known once, and the rest of the state goes with it.
+    if has_no_data(suspect):
+        return True  # The branch is likely not meant for so little data.
+    if guess.answer and _assumes_a_form(guess.about):
+        return True  # That branch is for other data, with other sizes all round.
+    if guess.subject.of_tensor and guess.subject.why and _reads_sizes(guess.site[0]):
+        return True  # The sizes that it tests may be known, and only lost on the way, as through `np.prod`.
+    if guess.is_statement and guess.bit & suspect.open and not guess.leaves and _picks_a_layout(guess):
+        return True  # The other operands are laid out for the arm that is really taken.
+    if m.script:
+        return False
+    # Not every option of a library goes with the default sizes, or suits every part that it is handed on to. Nor is
+    # every model that a config can name meant for each class that reads configs.
+    # What is worked out from an argument need not be able to have any class.
+    is_class_test = guess.about.test is not None and guess.about.test[0] == "isinstance"
+    is_setting = (is_class_test or _picks_by_name(guess)) and guess.subject.parent is not None
+    # Nor need two arguments that one test has met have the same class.
+    is_setting |= is_class_test and guess.is_tied
+    return is_setting or suspect.is_building or guess.nested or not guess.about.free or _compares_numbers(guess)
+
+
+def ties_sizes(guess: Guess, suspect: Suspect) -> bool:
+    return guess.is_tied and not guess.about.free and suspect.finding.code == "shape-mismatch"
+
+
+def has_no_data(suspect: Suspect) -> bool:
+    return any(0 in shape for shape in suspect.finding.shapes)
+
+
+def fixes_a_size(guess: Guess) -> bool:
+    test = guess.about.test
+    return guess.answer and guess.about.free and test is not None and test[0] == "==" and type(test[2]) is int
+
+
+def _forebears(unknown: Opaque) -> list[Opaque]:
+    line = [unknown]
+    while line[-1].parent:
+        line.append(line[-1].parent)
+    return line
+
+
+def _has_placed(guess: Guess, suspect: Suspect) -> bool:
+    """Whether its statement is over, and has left another device or element type than its other answer would."""
+    return guess.difference is Difference.PLACEMENT and not (guess.leaves or guess.bit & suspect.open)
+
+
+def _picks_a_layout(guess: Guess) -> bool:
+    """Whether it tests a tensor's rank, or a flag that the program has set and we have lost."""
+    root = _forebears(guess.subject)[-1]
+    if root.of_tensor:
+        return _reads_rank(guess.site[0])
+    return root.kind == "any" and guess.about is guess.subject and is_gap(guess.subject)
+
+
+def _reads_sizes(test: ast.AST) -> bool:
+    return any(type(node) is ast.Attribute and node.attr in ("shape", "size") for node in walk(test))
+
+
+def _reads_rank(test: ast.AST) -> bool:
+    for node in walk(test):
+        match node:
+            case ast.Attribute(attr="dim" | "ndim"):
+                return True
+            case ast.Call(ast.Name("len"), [ast.Attribute(attr="shape") | ast.Call(ast.Attribute(attr="size"), [])]):
+                return True
+    return False
+
+
+def _is_out_of_range(guess: Guess) -> bool:
+    """Whether it has a score no better than the number with which a search for the best one starts."""
+    match guess.about.test:
+        case ("<" | ">" as operator, subject, int() | float() as limit) if subject.kind == "float" and not subject.free:
+            is_low = guess.answer == (operator == "<")
+            return limit <= 0 if is_low else limit >= _HIGHEST_SCORE
+    return False
+
+
+def _skips_on_constants(guess: Guess, suspect: Suspect) -> bool:
+    """Whether it leaves a tensor as it was, by a test of values that may well be the same in every run."""
+    root, origin = _forebears(guess.subject)[-1], suspect.finding.origin
+    is_older = origin is not None and origin.line < getattr(guess.site[0], "lineno", 0)
+    return root.of_tensor and bool(root.why) and is_older
+
+
+def _takes_lost_device_for_cpu(m: Machine, guess: Guess) -> bool:
+    """That device is most likely the GPU that the rest of the program is on."""
+    test, owner = guess.about.test, guess.subject.parent
+    if test is None:
+        asks_is_cuda = owner is not None and owner.derived.get(("is_cuda",)) is guess.subject
+        return asks_is_cuda and not guess.answer and not (guess.subject.free and m.script)
+    if test[0] != "==" or test[2] != ("cpu" if guess.answer else "cuda") or guess.subject.free:
+        return False
+    return any(unknown.kind == "device" for unknown in _forebears(guess.subject))
+
+
+def _assumes_a_form(about: Opaque) -> bool:
+    """Whether it tests the class of something that the program has made, or for one size or rank of a tensor."""
+    if about.free or about.test is None:
+        return False
+    operator, subject, _ = about.test
+    return operator == "isinstance" or (operator == "==" and subject.parent is not None and subject.parent.of_tensor)
+
+
+def _tests_a_number(guess: Guess) -> bool:
+    test = guess.about.test
+    return test is not None and type(test[2]) in (int, float)
+
+
+def _compares_numbers(guess: Guess) -> bool:
+    return guess.about.kind != "bool" and _tests_a_number(guess)
+
+
+def _picks_by_name(guess: Guess) -> bool:
+    test = guess.about.test
+    return test is not None and isinstance(test[2], str | tuple)
