@@ -135,6 +135,8 @@ class Suspect(NamedTuple):
     # In a trial, the functions that have been called, and the parameters from which its operands have their device.
     functions: frozenset[ast.AST]
     placed_arguments: frozenset[ast.AST]
+    # The bits of the open guesses whose tests name one of its operands.
+    guards: int
 
 
 class Witness(NamedTuple):

@@ -13,9 +13,11 @@ from typednn._check.report.findings import Notice, Report
 from typednn._rules.structs import replace
 
 # These remember facts about the user's code by its nodes. The other parts remember only the stand-ins and the rules.
-_REMEMBERING: Final = tuple(f"typednn._check.{part}" for part in ("python", "search", "configs", "project.imports"))
-# About 400 MB. A process that has gathered so much lets go of its imports.
-_MOST_BLOCKS: Final = 4_500_000
+_REMEMBERING: Final = tuple(
+    f"typednn._check.{part}" for part in ("python", "search", "configs", "project.imports", "project.nodes")
+)
+# About 450 MB. A process that has gathered so much lets go of its imports.
+_MOST_BLOCKS: Final = 5_000_000
 
 
 class Task(NamedTuple):

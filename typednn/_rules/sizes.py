@@ -94,6 +94,9 @@ class Symbol:
     # Whether each call gives it anew, if that is known. Such a size is not one that a model was built with.
     per_call: bool | None = field(default=None, compare=False, repr=False)
 
+    def __hash__(self) -> int:
+        return hash(self.key)
+
     def __str__(self) -> str:
         return self.name
 
@@ -108,6 +111,9 @@ class Quotient:
     @cached_property
     def key(self) -> str:
         return f"~{self.numerator!r}/{self.denominator!r}"
+
+    def __hash__(self) -> int:
+        return hash(self.key)
 
     def __str__(self) -> str:
         return f"{_bracketed(self.numerator)} // {_bracketed(self.denominator)}"

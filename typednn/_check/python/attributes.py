@@ -293,7 +293,8 @@ def _stored(m: Machine, owner: object, name: object) -> object:
 
 
 def _of_unknown(m: Machine, owner: Opaque, name: str) -> object:
-    if type(tensor := ops.if_surely_tensor(m, owner, ops.is_tensor_attribute(name))) is Tensor:
+    is_evidence = ops.is_tensor_attribute(name) and not unknown_modules.is_moved_in_place(m, owner, name)
+    if type(tensor := ops.if_surely_tensor(m, owner, is_evidence)) is Tensor:
         return ops.attribute(m, tensor, name)
     if owner.kind == "str" and (method := method_of(owner, name)) is not MISSING:
         return method

@@ -74,7 +74,8 @@ def call(m: Machine, callee: object, arguments: Sequence[object] = (), keywords:
             return call(m, m.external("contextlib._decorating"), (callee, arguments[0]))
         case Descriptor("staticmethod"):
             return call(m, callee.function, arguments, keywords)
-    if ops.has_rules(callee):
+    # What was taken for a tensor by its `to` and is called must be a module.
+    if ops.has_rules(callee) and type(callee) is not Tensor:
         return ops.call_method(m, callee, "__call__", arguments, keywords)
     return _call_unknown(m, Opaque(), arguments, keywords)
 

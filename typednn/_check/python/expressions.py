@@ -21,6 +21,8 @@ from typednn._check.values.joining import bounded
 from typednn._check.values.objects import MISSING, Deferred, Items, Keywords, Map, Opaque, Scope, Seq, Tensor, new_names
 from typednn._rules.op import ANY_KEYWORD
 
+_TRACKED: Final = frozenset({Opaque, Tensor, Seq, Map})
+
 
 def evaluate(m: Machine, node: Any) -> object:
     # This runs more often than anything else, so it makes as few calls as it can.
@@ -53,6 +55,8 @@ def evaluate(m: Machine, node: Any) -> object:
         return node.value
     else:
         value = _HANDLERS[kind](m, node)
+    if type(value) not in _TRACKED and not m.is_observing:
+        return value
     unknown = None
     if type(value) is Opaque and value in run.path.values:
         run.rests |= run.path.decided.get(value, 0)

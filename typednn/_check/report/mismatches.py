@@ -148,7 +148,7 @@ def suspect(
     has_default = bool(candidates or m.chosen) and not _option_values(m).isdisjoint(
         size for x in tensors for size in x.value.shape
     )
-    sizes = frozenset(size for x in tensors for size in x.value.shape)
+    sizes = frozenset(size for x in tensors for size in x.value.shape).union(numbers)
     functions: frozenset[ast.AST] = frozenset()
     if m.script is None and code == "device-mismatch":
         functions = frozenset(node for node in run.called if m.reached.get(node) not in m.models)
@@ -157,8 +157,21 @@ def suspect(
         is_made_up |= any(_finds_an_object(guess) for guess in candidates if guess.bit & opened)
     is_made_up |= any(_denies_a_tensor(m, guess) for guess in candidates)
     placed = frozenset(x.cause.place.node for x in operands if x.cause.place and x.value.device != CPU)
-    facts = is_building, is_made_up, has_default, sizes, functions, placed
+    facts = is_building, is_made_up, has_default, sizes, functions, placed, _guards(m, operands)
     run.suspects.append(Suspect(finding, guesses, run.rests, opened, candidates, run.steps, *facts))
+
+
+def _guards(m: Machine, operands: Sequence[Tensor]) -> int:
+    """The bits of the open guesses of this call whose tests name an operand."""
+    frames, names = m.run.frames, m.frame.scope.names
+    caller = frames[-2].node if len(frames) > 1 else None
+    bits = 0
+    for guess in m.run.open:
+        test, through = guess.site
+        read = [names.get(node.id) for node in walk(test) if type(node) is ast.Name] if through is caller else []
+        if any(value is operand for value in read for operand in operands):
+            bits |= guess.bit
+    return bits
 
 
 def _denies_a_tensor(m: Machine, guess: Guess) -> bool:

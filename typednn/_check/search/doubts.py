@@ -106,6 +106,9 @@ def is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:
     """Whether a suspect that needs this guess, if only to be reached, may just show that the guess cannot be."""
     if guess.subject.was is not MISSING and guess.answer != guess.likely:
         return True  # The code that was handed the setting has most likely left it, and the rest goes with that.
+    picks_data = guess.bit & suspect.guards or (guess.bit & (suspect.rests | suspect.open) and _tests_a_class(guess))
+    if picks_data and is_gap(guess.subject):
+        return True  # Each arm is for other data, and the operands are those of only one.
     if suspect.finding.code not in EXACT:
         return False
     if not guess.answer and guess.about.is_count:
@@ -125,7 +128,7 @@ def is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:
     # Not every option of a library goes with the default sizes, or suits every part that it is handed on to. Nor is
     # every model that a config can name meant for each class that reads configs.
     # What is worked out from an argument need not be able to have any class.
-    is_class_test = guess.about.test is not None and guess.about.test[0] == "isinstance"
+    is_class_test = _tests_a_class(guess)
     is_setting = (is_class_test or _picks_by_name(guess)) and guess.subject.parent is not None
     # Nor need two arguments that one test has met have the same class.
     is_setting |= is_class_test and guess.is_tied
@@ -212,6 +215,13 @@ def _assumes_a_form(about: Opaque) -> bool:
         return False
     operator, subject, _ = about.test
     return operator == "isinstance" or (operator == "==" and subject.parent is not None and subject.parent.of_tensor)
+
+
+def _tests_a_class(guess: Guess) -> bool:
+    match guess.site[0]:
+        case ast.Compare(ast.Call(ast.Name("type"))):
+            return True
+    return guess.about.test is not None and guess.about.test[0] == "isinstance"
 
 
 def _tests_a_number(guess: Guess) -> bool:

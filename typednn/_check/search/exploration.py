@@ -39,16 +39,17 @@ def explore(m: Machine, entry: Entry) -> int:
     runs, tried = [first], {(site, guess.answer) for site, guess in first.path.guesses.items()}
     spent, search.is_shallow, search.is_brief = 0, m.script is None, True
     idle = 0
-    # Most people run it on one GPU, so the path without a parallel wrapper is followed whatever the budget.
-    if (
-        m.script
-        and entry.budget.detours
-        and (wrapping := [site for site, guess in first.path.guesses.items() if guess.brings_inputs])
-    ):
-        runs.append(run := follow(m, entry, Path(turned(first.path.guesses, wrapping, and_later=True)), search))
+
+    def go_down(path: Path) -> int:
+        runs.append(run := follow(m, entry, path, search))
         _judge_all(m, entry, run, judged)
-        tried |= {(site, guess.answer) for site, guess in run.path.guesses.items()}
-        spent += run.steps
+        tried.update((site, guess.answer) for site, guess in run.path.guesses.items())
+        return run.steps
+
+    # Most people run it on one GPU, so the path without a parallel wrapper is followed whatever the budget.
+    wrapping = [site for site, guess in first.path.guesses.items() if guess.brings_inputs]
+    if wrapping and m.script and entry.budget.detours:
+        spent += go_down(Path(turned(first.path.guesses, wrapping, and_later=True)))
     for before, guess, plan in _plans(m, runs, tried, entry.budget.is_thorough):
         # A detour has shown that its other answer comes to the same.
         if guess.difference is Difference.NONE:
@@ -66,11 +67,9 @@ def explore(m: Machine, entry: Entry) -> int:
         if len(runs) >= MAX_PATHS or spent > entry.budget.paths:
             break
         reached = len(m.ops)
-        runs.append(run := follow(m, entry, Path(plan, tried), search))
+        spent += go_down(Path(plan, tried))
+        tried.update(plan.items())
         idle = idle + 1 if len(m.ops) == reached else 0
-        _judge_all(m, entry, run, judged)
-        tried |= {(site, guess.answer) for site, guess in run.path.guesses.items()} | set(plan.items())
-        spent += run.steps
     _turn_handed_switch(m, entry, first, judged)
     if spent > entry.budget.paths or len(runs) >= MAX_PATHS or first.steps > 2 * entry.budget.paths:
         _note_untried(m, entry, runs, tried)

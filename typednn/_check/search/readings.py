@@ -74,6 +74,8 @@ def _unbatched(m: Machine, trial: Trial, options: Options) -> None:
 
 
 def _switched(m: Machine, trial: Trial, options: Options, switches: dict[tuple[ast.expr, ast.expr], bool]) -> None:
+    """It is how a caller with a GPU sets them, so the finding has to come again whatever else becomes unknown."""
+    m.run.watched_passed = True
     plan = dict(m.run.path.plan)
     for site, side in switches.items():
         plan[site] = side

@@ -111,9 +111,10 @@ def is_expected(m: Machine) -> bool:
         for handler in attempt.handlers:
             kinds = _evaluated(m, frame, handler.type) if handler.type else None
             is_named = error in (kinds if type(kinds) is tuple else (kinds,))
-            # A handler of every error is meant for this one only if little else can fail.
+            # A handler of every error is meant for this one only if little else can fail, or it does that work again.
             is_alone = len(attempt.body) == 1 and frame.scope.source is place.source and frame.node is place.node
-            if is_named or (is_alone and (kinds is None or is_subclass(m, error, kinds) is True)):
+            is_meant = is_alone or _tries_again(attempt, handler)
+            if is_named or (is_meant and (kinds is None or is_subclass(m, error, kinds) is True)):
                 if any(type(node) is ast.Raise for node in walk(handler)):
                     return _is_swallowed(m, error)
                 if _ends_program(m, frame, handler.body[-1]):
@@ -122,6 +123,17 @@ def is_expected(m: Machine) -> bool:
                 is_shown = is_alone and type(only := attempt.body[0]) is ast.Expr and only.value is place.node
                 return is_shown or not _only_logs(m, frame, handler)
     return _is_swallowed(m, error)
+
+
+def _tries_again(attempt: ast.Try | ast.TryStar, handler: ast.ExceptHandler) -> bool:
+    """Whether it has a call of its own in place of the first that was tried: of the same thing, or for the same name."""
+
+    def marks(node: ast.stmt) -> set[str]:
+        if not isinstance(node, ast.Assign | ast.Expr | ast.Return) or type(node.value) is not ast.Call:
+            return set()
+        return {ast.unparse(part) for part in (node.value.func, *getattr(node, "targets", ()))}
+
+    return len(attempt.body) == 1 and any(marks(attempt.body[0]) & marks(node) for node in _flattened(handler.body))
 
 
 def _evaluated(m: Machine, frame: Frame, node: ast.expr) -> object:

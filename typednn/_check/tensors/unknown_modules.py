@@ -18,6 +18,7 @@ from typednn._check.values.objects import MISSING, Gap, Instance, Keywords, Map,
 from typednn._rules.checks import layer_device, tensors_in
 from typednn._rules.values import CPU, CUDA, DeviceValue, TensorValue
 
+_MOVES: Final = ("to", "cuda", "cpu")
 _GIVING_ITSELF: Final = ("eval", "train")
 # The parts and methods of a model that, by their names, take tensors to tensors.
 _LAYER: Final = re.compile(
@@ -40,7 +41,7 @@ def method(m: Machine, owner: Opaque, name: str) -> object:
     """One that moves the unknown or gives it back, or `MISSING`."""
     if owner.on_cpu and ops.HOLDS_TENSORS in m.members(owner):
         containers.forget_batch(m, owner)
-    if name in ("to", "cuda", "cpu") and not owner.free:
+    if name in _MOVES and not owner.free:
         return Native(partial(_move, owner, name), takes_gaps=True)
     if name in _GIVING_ITSELF and _place(m, owner) is not None:
         return Native(lambda m, *_, **__: owner)
@@ -51,6 +52,14 @@ def method(m: Machine, owner: Opaque, name: str) -> object:
         field.on_gpu = "if a tensor"
         return m.resolved(field)
     return MISSING
+
+
+def is_moved_in_place(m: Machine, owner: Opaque, name: str) -> bool:
+    """Whether what a move gave is moved again by a statement that drops the result, as only a module can be."""
+    if name not in _MOVES or _place(m, owner) is None:
+        return False
+    statement = m.frame.statement
+    return type(statement) is ast.Expr and getattr(statement.value, "func", None) is m.frame.node
 
 
 def is_layer(m: Machine, callee: Opaque, arguments: Sequence[object]) -> bool:

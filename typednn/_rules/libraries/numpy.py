@@ -113,8 +113,8 @@ def _promoted(*operands: object) -> DTypeValue | None:
 def _array(signature: str, shape: Callable[[_Arguments], Shape], dtype: _Typing | DTypeValue = _own_dtype) -> Function:
     def rule(**given: object) -> object:
         asked = given.get("dtype")
-        if asked in ("object", "O"):
-            return UNKNOWN  # Its items may be arrays themselves.
+        if asked in ("object", "O") or isinstance(asked, tuple | Many):
+            return UNKNOWN  # Its items may be arrays themselves, or are records.
         if asked is not None:
             named = _NAMED_TYPES.get(asked) if isinstance(asked, str) else asked
             named = named.dtype if isinstance(named, PythonType) else named
