@@ -135,7 +135,8 @@ class Suspect(NamedTuple):
     # In a trial, the functions that have been called, and the parameters from which its operands have their device.
     functions: frozenset[ast.AST]
     placed_arguments: frozenset[ast.AST]
-    # The bits of the open guesses whose tests name one of its operands.
+    # The bits of the guesses in whose arms it is written, and of the open ones whose tests name one of its operands.
+    around: int
     guards: int
 
 
@@ -441,6 +442,12 @@ class Machine(ABC):
                     break
         # Twice as quick as the constructor.
         return tuple.__new__(Place, (frame.scope.source, frame.node))
+
+    @property
+    def caller(self) -> ast.AST | None:
+        """The call through which the running function was reached."""
+        frames = self.run.frames
+        return frames[-2].node if len(frames) > 1 else None
 
     @property
     def running_modules(self) -> set[Instance]:

@@ -83,7 +83,7 @@ def truth(m: Machine, value: object, node: ast.AST | None = None, likely: bool =
 
 def _guess(m: Machine, node: ast.AST, about: Opaque, subject: Opaque, likely: bool, forced: bool) -> bool:
     run, path = m.run, m.run.path
-    site = (node, run.frames[-2].node if len(run.frames) > 1 else None)
+    site = (node, m.caller)
     run.consulted += 1
     if guess := path.guesses.get(site):
         run.rests |= 0 if guess.forced or guess.nested else guess.bit

@@ -157,21 +157,24 @@ def suspect(
         is_made_up |= any(_finds_an_object(guess) for guess in candidates if guess.bit & opened)
     is_made_up |= any(_denies_a_tensor(m, guess) for guess in candidates)
     placed = frozenset(x.cause.place.node for x in operands if x.cause.place and x.value.device != CPU)
-    facts = is_building, is_made_up, has_default, sizes, functions, placed, _guards(m, operands)
+    facts = is_building, is_made_up, has_default, sizes, functions, placed, _around(m), _guards(m, operands)
     run.suspects.append(Suspect(finding, guesses, run.rests, opened, candidates, run.steps, *facts))
 
 
+def _around(m: Machine) -> int:
+    """The bits of this call's guesses at the `if` statements that hold the operation."""
+    source, node = m.place
+    code = m.frame.function.node if m.frame.function else source.tree
+    holding = [x for x in walk(code) if type(x) is ast.If and x.lineno <= node.lineno <= (x.end_lineno or 0)]
+    guesses = (m.run.path.guesses.get((part, m.caller)) for each in holding for part in walk(each.test))
+    return sum(guess.bit for guess in guesses if guess)
+
+
 def _guards(m: Machine, operands: Sequence[Tensor]) -> int:
-    """The bits of the open guesses of this call whose tests name an operand."""
-    frames, names = m.run.frames, m.frame.scope.names
-    caller = frames[-2].node if len(frames) > 1 else None
-    bits = 0
-    for guess in m.run.open:
-        test, through = guess.site
-        read = [names.get(node.id) for node in walk(test) if type(node) is ast.Name] if through is caller else []
-        if any(value is operand for value in read for operand in operands):
-            bits |= guess.bit
-    return bits
+    """The bits of this call's open guesses whose tests name an operand."""
+    names = {name for name, value in m.frame.scope.names.items() if any(value is operand for operand in operands)}
+    own = [guess for guess in m.run.open if guess.site[1] is m.caller]
+    return sum(x.bit for x in own if any(getattr(node, "id", "") in names for node in walk(x.site[0])))
 
 
 def _denies_a_tensor(m: Machine, guess: Guess) -> bool:

@@ -31,6 +31,9 @@ _HIGHEST_SCORE: Final = 1_000
 def is_hopeless(m: Machine, suspect: Suspect) -> bool:
     """Whether its candidates speak against it, whatever replays would show of them."""
     code, candidates = suspect.finding.code, suspect.candidates
+    # These are surely gates. Turned, one might only let another call fail there, on a guess of its own.
+    if any(is_doubtful(m, guess, suspect) for guess in candidates if guess.bit & suspect.around):
+        return True
     if code == "device-mismatch":
         return any(_takes_lost_device_for_cpu(m, guess) for guess in candidates)
     if code != "shape-mismatch":
@@ -93,7 +96,7 @@ def is_gap(unknown: Opaque) -> bool:
 
 
 def _is_sound(guess: Guess, suspect: Suspect) -> bool:
-    if is_gap(guess.subject):
+    if is_gap(guess.subject) or (_reads_rank(guess.site[0]) and not guess.subject.free):
         return False
     if guess.about.is_count and not guess.answer:
         return False  # Some round of the loop may well be the one that it waits for.
@@ -106,8 +109,10 @@ def is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:
     """Whether a suspect that needs this guess, if only to be reached, may just show that the guess cannot be."""
     if guess.subject.was is not MISSING and guess.answer != guess.likely:
         return True  # The code that was handed the setting has most likely left it, and the rest goes with that.
-    picks_data = guess.bit & suspect.guards or (guess.bit & (suspect.rests | suspect.open) and _tests_a_class(guess))
-    if picks_data and is_gap(guess.subject):
+    if guess.bit & suspect.guards and is_gap(guess.subject):
+        return True  # It may well be there to keep such an operand out.
+    is_own_input = guess.subject.free and not guess.is_tied
+    if guess.bit & (suspect.rests | suspect.open | suspect.around) and _tests_a_class(guess) and not is_own_input:
         return True  # Each arm is for other data, and the operands are those of only one.
     if suspect.finding.code not in EXACT:
         return False
@@ -128,10 +133,7 @@ def is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:
     # Not every option of a library goes with the default sizes, or suits every part that it is handed on to. Nor is
     # every model that a config can name meant for each class that reads configs.
     # What is worked out from an argument need not be able to have any class.
-    is_class_test = _tests_a_class(guess)
-    is_setting = (is_class_test or _picks_by_name(guess)) and guess.subject.parent is not None
-    # Nor need two arguments that one test has met have the same class.
-    is_setting |= is_class_test and guess.is_tied
+    is_setting = (_tests_a_class(guess) or _picks_by_name(guess)) and guess.subject.parent is not None
     return is_setting or suspect.is_building or guess.nested or not guess.about.free or _compares_numbers(guess)
 
 

@@ -126,7 +126,7 @@ def is_expected(m: Machine) -> bool:
 
 
 def _tries_again(attempt: ast.Try | ast.TryStar, handler: ast.ExceptHandler) -> bool:
-    """Whether it has a call of its own in place of the first that was tried: of the same thing, or for the same name."""
+    """Whether it has a call in place of the one that was tried: of the same thing, or for the same name."""
 
     def marks(node: ast.stmt) -> set[str]:
         if not isinstance(node, ast.Assign | ast.Expr | ast.Return) or type(node.value) is not ast.Call:

@@ -113,6 +113,11 @@ def _forget_what_callers_set(m: Machine, instance: Instance, tried: str) -> None
 
 def _forget_what_parts_place(m: Machine, module: Instance, seen: set[Instance]) -> None:
     """A part may have a method that moves its plain tensors, such as a `cuda` of its own, which its holder calls."""
+    for kept in list(module.attributes.values()):
+        # So may an object that is no module, for the modules that it holds.
+        if type(kept) is Instance and not kept.cls.is_module:
+            if any(_moves_a_member(method) for name, method in methods_of(kept.cls) if name != "__init__"):
+                forget_placement(m, (kept,))
     for part in children(module):
         if type(part) is Instance and part.cls.place and part not in seen:
             seen.add(part)

@@ -13,7 +13,7 @@ from typednn._check.python import containers
 from typednn._check.tensors import ops
 from typednn._check.tensors.translation import from_rule
 from typednn._check.values.hidden import Hidden
-from typednn._check.values.joining import reachable
+from typednn._check.values.joining import forget_placement, reachable
 from typednn._check.values.objects import MISSING, Gap, Instance, Keywords, Map, Native, Opaque, Seq, Tensor, samples
 from typednn._rules.checks import layer_device, tensors_in
 from typednn._rules.values import CPU, CUDA, DeviceValue, TensorValue
@@ -124,7 +124,11 @@ def forget(m: Machine, values: Sequence[object]) -> None:
 
 def move_member(m: Machine, member: object, fn: object, is_module: bool) -> None:
     """The module that holds it applies `fn` to its tensors. A plain attribute may or may not go along."""
-    if type(member) is not Opaque or ((place := _place(m, member)) is None and not is_module):
+    if type(member) is not Opaque:
+        return
+    # The layers that the program has set on it may go along too.
+    forget_placement(m, [part for part in map(m.resolved, member.derived.values()) if type(part) is Instance])
+    if (place := _place(m, member)) is None and not is_module:
         return
     if place is None:
         m.set_member(member, Hidden.PLACE, place := Map())

@@ -199,7 +199,8 @@ def widen(m: Machine, since: int, moment: int) -> None:
             m.write(store, key, joined)
     for store, keys in grown.items():
         order = [key for key in store if key in keys]
-        values = Gap(samples(store[key] for key in order))
+        # A number is likely to be the key's own, as in `vocabulary[word] = len(vocabulary)`.
+        values = Gap(tuple(Opaque("int") if type(x) is int else x for x in samples(store[key] for key in order)))
         for key in order:
             m.write(store, key, MISSING)
         m.write(store, Gap(tuple(Opaque("str") if type(key) is str else key for key in samples(order))), values)

@@ -48,7 +48,12 @@ def _refuse_column(left: TensorValue, right: TensorValue) -> None:
     """A column against a row broadcasts to a square, which torch allows and nobody means."""
     for column, row in ((left, right), (right, left)):
         if row.shape and column.shape[-1:] == (1,) and row.shape[-1] != 1 and len(column.shape) == len(row.shape) + 1:
-            if ANY_RUN not in (*column.shape, *row.shape) and meet(column.shape[:-1], row.shape) is not None:
+            # A column of one number makes a single pair.
+            if (
+                column.shape[-2] != 1
+                and ANY_RUN not in (*column.shape, *row.shape)
+                and meet(column.shape[:-1], row.shape) is not None
+            ):
                 both = f"{left.label} has shape {show(left.shape)} but {right.label} has shape {show(right.shape)}"
                 fix = Append(column.source, ".squeeze(-1)")
                 raise Mismatch("shape", f"{both}, so the loss would compare every pair", column, row, fix=fix)
