@@ -135,8 +135,8 @@ class Suspect(NamedTuple):
     # In a trial, the functions that have been called, and the parameters from which its operands have their device.
     functions: frozenset[ast.AST]
     placed_arguments: frozenset[ast.AST]
-    # The bits of the guesses in whose arms it is written, and of the open ones whose tests name one of its operands.
-    around: int
+    # The parts of the tests in whose first arms it lies, and the bits of the open guesses that test an operand.
+    around: frozenset[ast.AST]
     guards: int
 
 

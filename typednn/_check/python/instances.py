@@ -115,6 +115,7 @@ def _unknown_is_instance(m: Machine, value: Opaque, options: list[object]) -> ob
         return any(name in _TENSOR_CLASSES for name in names) and negated(undecided("==", value, None))
     if (known := m.run.path.classes.get(value)) is not None:
         assert isinstance(known, list)
+        m.run.rests |= m.run.path.decided.get(value, 0)
         if len(known) == 1 or not any(name in known for name in names):
             return any(name in known for name in names)
     return _class_test(value, names)

@@ -157,17 +157,27 @@ def suspect(
         is_made_up |= any(_finds_an_object(guess) for guess in candidates if guess.bit & opened)
     is_made_up |= any(_denies_a_tensor(m, guess) for guess in candidates)
     placed = frozenset(x.cause.place.node for x in operands if x.cause.place and x.value.device != CPU)
-    facts = is_building, is_made_up, has_default, sizes, functions, placed, _around(m), _guards(m, operands)
+    facts = (
+        is_building,
+        is_made_up,
+        has_default,
+        sizes,
+        functions,
+        placed,
+        _around(m) if candidates else frozenset(),
+        _guards(m, operands),
+    )
     run.suspects.append(Suspect(finding, guesses, run.rests, opened, candidates, run.steps, *facts))
 
 
-def _around(m: Machine) -> int:
-    """The bits of this call's guesses at the `if` statements that hold the operation."""
-    source, node = m.place
-    code = m.frame.function.node if m.frame.function else source.tree
-    holding = [x for x in walk(code) if type(x) is ast.If and x.lineno <= node.lineno <= (x.end_lineno or 0)]
-    guesses = (m.run.path.guesses.get((part, m.caller)) for each in holding for part in walk(each.test))
-    return sum(guess.bit for guess in guesses if guess)
+def _around(m: Machine) -> frozenset[ast.AST]:
+    """The parts of the tests whose first arms are running. One may have been answered by an earlier guess."""
+    parts: list[ast.AST] = []
+    for frame in (frame for frame in m.run.frames if frame.is_users):
+        for node in walk(frame.function.node if frame.function else frame.scope.source.tree):
+            if type(node) is ast.If and node.body[0].lineno <= frame.node.lineno <= (node.body[-1].end_lineno or 0):
+                parts += walk(node.test)
+    return frozenset(parts)
 
 
 def _guards(m: Machine, operands: Sequence[Tensor]) -> int:

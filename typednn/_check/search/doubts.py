@@ -31,8 +31,8 @@ _HIGHEST_SCORE: Final = 1_000
 def is_hopeless(m: Machine, suspect: Suspect) -> bool:
     """Whether its candidates speak against it, whatever replays would show of them."""
     code, candidates = suspect.finding.code, suspect.candidates
-    # These are surely gates. Turned, one might only let another call fail there, on a guess of its own.
-    if any(is_doubtful(m, guess, suspect) for guess in candidates if guess.bit & suspect.around):
+    # It is in the arm for one class of data. Turned, the guess might only let another call fail there, on its own.
+    if any(_guesses_a_class(guess) for guess in candidates if guess.answer and guess.site[0] in suspect.around):
         return True
     if code == "device-mismatch":
         return any(_takes_lost_device_for_cpu(m, guess) for guess in candidates)
@@ -58,9 +58,9 @@ def is_refuted(m: Machine, suspect: Suspect, causes: list[Guess], gates: list[Gu
     if is_exact and any(not guess.about.free or _compares_numbers(guess) for guess in causes):
         return True
     # A guess whose turn only makes the operands unknown has passed for a gate.
-    is_strict = is_exact or code == "discarded-move"
-    felt = [x for x in gates if (is_strict and x.bit & suspect.rests) or _has_placed(x, suspect)]
-    if not all(_is_sound(guess, suspect) for guess in causes + felt):
+    placing = [guess for guess in gates if _has_placed(guess, suspect)]
+    felt = [x for x in gates if x in placing or ((is_exact or code == "discarded-move") and x.bit & suspect.rests)]
+    if any(map(_is_about_a_gap, causes + placing)) or any(_is_unlikely(guess, suspect) for guess in causes + felt):
         return True
     choices = _choices(causes)
     deciding = _choices(choices + _since_first(causes, gates))
@@ -95,14 +95,23 @@ def is_gap(unknown: Opaque) -> bool:
     return not (unknown.free or unknown.is_count or is_data)
 
 
-def _is_sound(guess: Guess, suspect: Suspect) -> bool:
-    if is_gap(guess.subject) or (_reads_rank(guess.site[0]) and not guess.subject.free):
-        return False
+def _is_about_a_gap(guess: Guess) -> bool:
+    """The program fixes the ranks of its tensors, but not those of the data that an unread package describes."""
+    if _reads_rank(guess.site[0]):
+        return _forebears(guess.subject)[-1].of_tensor
+    return is_gap(guess.subject)
+
+
+def _is_unlikely(guess: Guess, suspect: Suspect) -> bool:
+    """Whether its answer is more likely ours than the program's."""
+    root = _forebears(guess.subject)[-1]
+    if is_gap(guess.subject) and (root.harmless or root.of_tensor or root.kind in ("bool", "str")) and not root.why:
+        return True  # It is a plain value of Python's that was not worked out.
     if guess.about.is_count and not guess.answer:
-        return False  # Some round of the loop may well be the one that it waits for.
+        return True  # Some round of the loop may well be the one that it waits for.
     if guess.subject.varies and not guess.subject.free and _picks_by_name(guess):
-        return False  # As in `for key in batch: if key != "meta":`. Nothing says which entry that key goes with.
-    return not _is_out_of_range(guess) and not _skips_on_constants(guess, suspect)
+        return True  # As in `for key in batch: if key != "meta":`. Nothing says which entry that key goes with.
+    return _is_out_of_range(guess) or _skips_on_constants(guess, suspect)
 
 
 def is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:
@@ -111,9 +120,6 @@ def is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:
         return True  # The code that was handed the setting has most likely left it, and the rest goes with that.
     if guess.bit & suspect.guards and is_gap(guess.subject):
         return True  # It may well be there to keep such an operand out.
-    is_own_input = guess.subject.free and not guess.is_tied
-    if guess.bit & (suspect.rests | suspect.open | suspect.around) and _tests_a_class(guess) and not is_own_input:
-        return True  # Each arm is for other data, and the operands are those of only one.
     if suspect.finding.code not in EXACT:
         return False
     if not guess.answer and guess.about.is_count:
@@ -134,6 +140,8 @@ def is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:
     # every model that a config can name meant for each class that reads configs.
     # What is worked out from an argument need not be able to have any class.
     is_setting = (_tests_a_class(guess) or _picks_by_name(guess)) and guess.subject.parent is not None
+    # Nor need two arguments that one test has met have the same class.
+    is_setting |= _guesses_a_class(guess)
     return is_setting or suspect.is_building or guess.nested or not guess.about.free or _compares_numbers(guess)
 
 
@@ -224,6 +232,11 @@ def _tests_a_class(guess: Guess) -> bool:
         case ast.Compare(ast.Call(ast.Name("type"))):
             return True
     return guess.about.test is not None and guess.about.test[0] == "isinstance"
+
+
+def _guesses_a_class(guess: Guess) -> bool:
+    """Only an input may have any class."""
+    return _tests_a_class(guess) and (guess.is_tied or not guess.subject.free)
 
 
 def _tests_a_number(guess: Guess) -> bool:
