@@ -13,6 +13,7 @@ from typednn._check.python import aliases, generators
 from typednn._check.python.conditions import equal, unknown_for
 from typednn._check.python.constants import compute
 from typednn._check.python.loops import counter
+from typednn._check.search.dependence import MADE_UP
 from typednn._check.search.limits import MAX_NESTING, MAX_ROUNDS
 from typednn._check.tensors import ops
 from typednn._check.values import views
@@ -283,6 +284,8 @@ def _from_sequence(m: Machine, owner: Items | Seq, index: object) -> object:
         if -len(items) <= index < len(items):
             return items[index]
         unknown = m.fail("IndexError")
+        if not items:
+            m.run.rests |= MADE_UP  # A hook or a callback has most likely filled it.
         if type(owner) is Sizes:
             ops.call_op(m, "Size.__getitem__", (owner, index), {})
         return unknown

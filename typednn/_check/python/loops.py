@@ -16,7 +16,7 @@ from typednn._check.search.paths import Constraint, Guess
 from typednn._check.tensors import unknown_modules
 from typednn._check.values.joining import any_of, blur_counters, copied, widen
 from typednn._check.values.journal import changes_since
-from typednn._check.values.objects import Gap, Instance, Items, Opaque, Seq, Tensor, has_gap, now
+from typednn._check.values.objects import MISSING, Gap, Instance, Items, Opaque, Seq, Tensor, has_gap, now, samples
 from typednn._check.values.views import view_of
 from typednn._rules.values import TensorValue
 
@@ -129,6 +129,7 @@ def _repeat(m: Machine, group: Items, body: Callable[[object], str | None], prev
         for item in group:
             if (ended := body(copied(m, item, {}, modules=False))) in ("break", "return"):
                 return ended
+        _forget_entries_at(m, samples(group), previous)
         if any(_picks_item(guess, group, previous.moment) for guess in run.kept[-4:]):
             run.rests |= MADE_UP
     if _stands_for_the_rest(m, previous):
@@ -147,6 +148,15 @@ def _repeat(m: Machine, group: Items, body: Callable[[object], str | None], prev
             _doubt_growing_sizes(m, suspects, previous.written)
     widen(m, last.written, last.moment)
     return ended
+
+
+def _forget_entries_at(m: Machine, keys: Items, since: _Round) -> None:
+    """The next round has other keys, under which an unknown dict holds what it held before the loop."""
+    path = m.run.path
+    for store, entry, old in m.run.journal[since.written :]:
+        if store is path.values and type(entry) is Opaque and entry.parent and old is MISSING:
+            if any(entry.parent.derived.get(("item", key)) is entry for key in keys if type(key) is Opaque):
+                m.write(store, entry, MISSING)
 
 
 def _doubt_growing_sizes(m: Machine, first: int, since: int) -> None:

@@ -138,8 +138,9 @@ def is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:
         return False
     # Not every option of a library goes with the default sizes, or suits every part that it is handed on to. Nor is
     # every model that a config can name meant for each class that reads configs.
-    # What is worked out from an argument need not be able to have any class.
-    is_setting = (_tests_a_class(guess) or _picks_by_name(guess)) and guess.subject.parent is not None
+    # What is worked out from an argument need not be able to have any class or size.
+    is_setting = _tests_a_class(guess) or _picks_by_name(guess) or _tests_a_number(guess)
+    is_setting &= guess.subject.parent is not None
     # Nor need two arguments that one test has met have the same class.
     is_setting |= _guesses_a_class(guess)
     return is_setting or suspect.is_building or guess.nested or not guess.about.free or _compares_numbers(guess)

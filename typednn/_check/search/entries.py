@@ -310,7 +310,11 @@ def _moves_its_arguments(method: ast.FunctionDef) -> bool:
     parameters = [parameter.arg for parameter, _ in with_defaults(method)]
     if not device_uses(method).asked.isdisjoint(parameters[1:]) or method.name == "__call__":
         return False
-    return any(type(node) is ast.Attribute and node.attr == "to" for node in walk(method))
+    for node in walk(method):
+        match node:
+            case ast.Attribute(attr="to") | ast.Call(args=[_, ast.Attribute(attr="device")]):
+                return True
+    return False
 
 
 def _with_options(

@@ -15,6 +15,7 @@ from typednn._check.values.hidden import Hidden
 from typednn._check.values.joining import forget_placement
 from typednn._check.values.objects import Bound, Function, Gap, Instance, Map, Native, Opaque, Tensor, now, samples
 from typednn._rules.checks import require_shape, tensors_in
+from typednn._rules.layers import Built
 from typednn._rules.structs import replace
 from typednn._rules.values import ANY_SHAPE
 
@@ -45,6 +46,8 @@ def _weights(m: Machine, module: object) -> Map:
         if type(part) is not Instance:
             unnamed.append(Opaque(harmless=True))
             continue
+        if type(built := part.attributes.get(Hidden.BUILT)) is Built and built.has_unknown_options:
+            unnamed.append(Opaque(harmless=True))
         for name, weight in (*table(part, "_parameters").items(), *table(part, "_buffers").items()):
             saved_as = table(part, Hidden.RENAMED).get(name) or name
             if prefix is None or type(saved_as) is not str:

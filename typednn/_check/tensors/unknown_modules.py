@@ -159,7 +159,8 @@ def _has_parallel_part(m: Machine, module: Opaque) -> bool:
 def gpu_of(m: Machine, callee: Opaque) -> DeviceValue | None:
     place = _place(m, callee)
     device = place.get("device") if place else None
-    return device if isinstance(device, DeviceValue) and device != CPU else None
+    # One on `meta` is there to be given its weights, by a method or a function that is not followed.
+    return device if isinstance(device, DeviceValue) and device.key not in (CPU.key, "meta") else None
 
 
 def call(m: Machine, callee: Opaque, device: DeviceValue, arguments: Sequence[object], keywords: Keywords) -> object:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Final
 
 from typednn._rules.checks import layer_device, require_dtype, tensors_in
 from typednn._rules.layers.layout import Layout, Wanting
-from typednn._rules.op import Rule, bind, run_rule
-from typednn._rules.sizes import UNKNOWN, as_size
+from typednn._rules.op import Rule, bind, parse_signature, run_rule
+from typednn._rules.sizes import UNKNOWN, Unknown, as_size
 from typednn._rules.structs import dataclass, field, replace
 from typednn._rules.values import (
     ANY_SHAPE,
@@ -67,6 +67,12 @@ class Built:
     @property
     def has_weights(self) -> bool:
         return any(self._weights.values())
+
+    @property
+    def has_unknown_options(self) -> bool:
+        """Whether it may have more weights than are listed."""
+        optional = parse_signature(self.layer.constructor).defaults
+        return self.has_weights and any(type(self.settings.get(name)) is Unknown for name in optional)
 
     def attribute(self, name: str) -> object:
         stored = run_rule(self.layer.stored, self._known)
