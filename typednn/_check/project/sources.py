@@ -51,6 +51,11 @@ class Source:
     def lines(self) -> list[str]:
         return self.text.split("\n")
 
+    @property
+    def holds_tests(self) -> bool:
+        """Whether pytest would collect it."""
+        return self.path.name.startswith("test_") or self.path.name.endswith("_test.py")
+
     def before(self, line: int, column: int) -> str:
         """The text of a line up to a column that `ast` gave."""
         return self.lines[line - 1].encode()[:column].decode()

@@ -15,7 +15,7 @@ from typednn._check.report.findings import EXACT, Finding, Note, Notice, Remedy
 from typednn._check.report.numbers import where_given
 from typednn._check.search import dependence
 from typednn._check.search.paths import Guess
-from typednn._check.search.switches import asks_for_device
+from typednn._check.search.switches import asks_for_device, refuses_other_setups
 from typednn._check.tensors.translation import text_of
 from typednn._check.values.hidden import Hidden
 from typednn._check.values.joining import forget_placement, reachable
@@ -155,6 +155,8 @@ def suspect(
         is_made_up = any(asks_for_device(node, stop.place.node) for stop in run.stops for node in functions)
         is_made_up |= origin is not None and _is_configured_cpu(m, origin)
         is_made_up |= any(_finds_an_object(guess) for guess in candidates if guess.bit & opened)
+    elif code == "device-mismatch":
+        is_made_up = any(refuses_other_setups(source.tree, node) for (source, node), *_ in run.stops)
     is_made_up |= any(_denies_a_tensor(m, guess) for guess in candidates)
     placed = frozenset(x.cause.place.node for x in operands if x.cause.place and x.value.device != CPU)
     facts = (

@@ -297,8 +297,8 @@ def _called_while_building(source: Source) -> frozenset[str]:
 
 
 def _means_gpu(source: Source, node: ast.FunctionDef) -> bool:
-    """Whether a public function reads the device of an argument."""
-    if node.name.startswith("_") and node.name != "__call__":
+    """Whether a public function reads the device of an argument. A helper of tests is only for those."""
+    if (node.name.startswith("_") and node.name != "__call__") or source.holds_tests:
         return False
     if not any(".device" in line or ".is_cuda" in line for line in source.lines[node.lineno - 1 : node.end_lineno]):
         return False

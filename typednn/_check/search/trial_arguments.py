@@ -190,9 +190,11 @@ def _argument(m: Machine, place: Place, default: ast.expr | None, on_gpu: bool, 
     hint = ast.unparse(parameter.annotation).strip("'\"") if parameter.annotation else ""
     bare = re.sub(r"^(typing\.)?Optional\[(.*)\]$|\s*\|\s*None", r"\2", hint)
     constant = default.value if type(default) is ast.Constant else None
+    # Only the file's own fixtures and tables give a test its arguments.
+    is_free = not place.source.holds_tests or on_gpu
     if isinstance(constant, bool) or (bare in SCALAR_KINDS and bare == hint):
-        return Opaque("bool" if isinstance(constant, bool) else SCALAR_KINDS[bare], free=True, made=place, name=name)
-    unknown = Opaque(free=True, made=place, name=name)
+        return Opaque("bool" if isinstance(constant, bool) else SCALAR_KINDS[bare], free=is_free, made=place, name=name)
+    unknown = Opaque(free=is_free, made=place, name=name)
     if on_gpu and re.fullmatch(r"(torch\.)?\w*Tensor", bare):
         unknown.on_gpu = "surely"
     elif on_gpu and (not hint or re.search(r"Tensor|Any", hint)) and "ndarray" not in hint:

@@ -140,23 +140,12 @@ def device_named(m: Machine, name: object) -> DeviceValue | None:
         path.values[name] = CUDA
         return CUDA
     tested = any(known in path.answers and not known.test for known in name.derived.values())
-    if (
-        name.free
-        and not tested
-        and not _is_of_unplaced_tensor(m, name)
-        and path.allows(name, is_cuda := Constraint("==", "cuda", True))
-    ):
+    if name.free and not tested and path.allows(name, is_cuda := Constraint("==", "cuda", True)):
         path.assume(name, is_cuda)
         if name.kind == "device":
             path.values[name] = CUDA
         return CUDA
     return None
-
-
-def _is_of_unplaced_tensor(m: Machine, device: Opaque) -> bool:
-    """Whether it is that of a trial's argument which has a shape, where nothing has been put on a GPU."""
-    owner = device.parent
-    return not m.script and not m.run.has_moved and owner is not None and ("shape",) in owner.derived
 
 
 def with_devices(m: Machine, name: str, arguments: Sequence[object], keywords: Keywords) -> tuple[Items, Keywords]:

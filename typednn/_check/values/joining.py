@@ -185,7 +185,8 @@ def widen(m: Machine, since: int, moment: int) -> None:
         born = store.born if type(store) is Names or type(store) is Map else store.get("born")
         if new is old or new is MISSING or (type(born) is int and born > moment):
             continue
-        if old is MISSING:
+        # What is read from a file again is the same unknown, and yet another key.
+        if old is MISSING or (type(store) is Map and type(key) is Opaque and key.born > store.born):
             # A layer that is appended is kept under its number, and each repeat would add another.
             is_numbered = type(key) is str and key.isdecimal() and type(new) is Instance and new.cls.is_module
             if type(store) is Map and (type(key) in (Opaque, Gap) or is_numbered):
