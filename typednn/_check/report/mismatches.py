@@ -15,7 +15,7 @@ from typednn._check.report.findings import EXACT, Finding, Note, Notice, Remedy
 from typednn._check.report.numbers import where_given
 from typednn._check.search import dependence
 from typednn._check.search.paths import Guess
-from typednn._check.search.switches import asks_for_device, refuses_other_setups
+from typednn._check.search.switches import refuses_other_setups
 from typednn._check.tensors.translation import text_of
 from typednn._check.values.hidden import Hidden
 from typednn._check.values.joining import forget_placement, reachable
@@ -137,9 +137,9 @@ def suspect(
     guesses, needed = dict(run.path.guesses), run.rests | run.steering | opened
     candidates = [guess for guess in guesses.values() if guess.bit & needed and not guess.forced]
     is_building = any(frame.function and frame.function.name.endswith(".__init__") for frame in run.frames)
-    # A library that has refused the arguments that it was tried with was not written for their sizes.
+    # A library that has refused the arguments that it was tried with was not written for them.
     is_refused = m.script is None and bool(run.stops)
-    is_made_up = code in EXACT and (is_refused or bool(run.rests & dependence.MADE_UP))
+    is_made_up = is_refused or (code in EXACT and bool(run.rests & dependence.MADE_UP))
     if code == "shape-mismatch" and any(
         x.finding.code == code and x.finding.span != finding.span for x in run.suspects
     ):
@@ -152,11 +152,10 @@ def suspect(
     functions: frozenset[ast.AST] = frozenset()
     if m.script is None and code == "device-mismatch":
         functions = frozenset(node for node in run.called if m.reached.get(node) not in m.models)
-        is_made_up = any(asks_for_device(node, stop.place.node) for stop in run.stops for node in functions)
         is_made_up |= origin is not None and _is_configured_cpu(m, origin)
         is_made_up |= any(_finds_an_object(guess) for guess in candidates if guess.bit & opened)
     elif code == "device-mismatch":
-        is_made_up = any(refuses_other_setups(source.tree, node) for (source, node), *_ in run.stops)
+        is_made_up |= any(refuses_other_setups(source.tree, node) for (source, node), *_ in run.stops)
     is_made_up |= any(_denies_a_tensor(m, guess) for guess in candidates)
     placed = frozenset(x.cause.place.node for x in operands if x.cause.place and x.value.device != CPU)
     facts = (

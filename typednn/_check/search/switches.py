@@ -57,16 +57,10 @@ def _reads_only_settings(test: ast.expr) -> bool:
 @lru_cache(maxsize=64)
 def refuses_other_setups(top: ast.Module, failure: ast.AST) -> bool:
     """Whether it is the `raise` that ends a chain of tests whose other arms move something."""
-    chains = {node.orelse[0]: node for node in walk(top) if type(node) is ast.If and node.orelse}
+    chains: dict[ast.AST, ast.AST] = {
+        node.orelse[0]: node for node in walk(top) if type(node) is ast.If and node.orelse
+    }
     while type(failure := chains.get(failure, top)) is ast.If:
         if any(getattr(node, "attr", "") in ("cuda", "to") for part in failure.body for node in walk(part)):
             return True
     return False
-
-
-def asks_for_device(function: ast.AST, failure: ast.AST) -> bool:
-    """Whether an `assert` or a `raise` of the function comes of a test of where a tensor is."""
-    tests = [failure.test] if type(failure) is ast.Assert else []
-    tests += [node.test for node in walk(function) if type(node) is ast.If and failure in node.body + node.orelse]
-    parts = (node for test in tests for node in walk(test))
-    return any(type(node) is ast.Attribute and node.attr in ("device", "is_cuda", "is_cpu") for node in parts)
