@@ -3,30 +3,23 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any, Final
 
-from typednn._check.machine import Confirmed, Frame, Machine, Raised, Suspect, span_of
+from typednn._check.machine import Confirmed, Machine, Raised, span_of
 from typednn._check.project.nodes import walk
-from typednn._check.project.sources import Source
-from typednn._check.report.findings import EXACT, Finding, Note, Notice, Remedy
+from typednn._check.report.findings import Finding, Note, Remedy
 from typednn._check.report.numbers import where_given
-from typednn._check.search import dependence
-from typednn._check.search.paths import Guess
-from typednn._check.search.switches import refuses_other_setups
+from typednn._check.search import dependence, suspects
 from typednn._check.tensors.translation import text_of
-from typednn._check.values.hidden import Hidden
-from typednn._check.values.joining import forget_placement, reachable
-from typednn._check.values.objects import Cause, Instance, Map, Names, Place, Seq, Tensor
+from typednn._check.values.joining import forget_placement
+from typednn._check.values.objects import Cause, Instance, Map, Place, Seq, Tensor
 from typednn._rules.fixes import Append, Fix, Move
 from typednn._rules.structs import replace
-from typednn._rules.values import ANY_RUN, ANY_SHAPE, CASTS, CPU, DeviceValue, Mismatch, TensorValue
+from typednn._rules.values import ANY_SHAPE, CASTS, CPU, DeviceValue, Mismatch, TensorValue
 
 _MOVES: Final = ("to", "cuda", "to_device")
 _COPYING: Final = frozenset({*_MOVES, *CASTS.values(), "type", "contiguous", "detach", "clone", "pin_memory"})
-_HOLDING_TENSORS: Final = re.compile(r"(?i)(tensor|parameter|list|tuple|dict|mapping|sequence|iterable)$")
 _FORGOTTEN: Final[dict[str, Any]] = {
     "device": {"device": None},
     "dtype": {"dtype": None},
@@ -113,7 +106,7 @@ def suspect(
     weights: Sequence[Tensor] = (),
     numbers: tuple[int, ...] = (),
 ) -> None:
-    run, tensors = m.run, (*operands, *weights)
+    run = m.run
     finding = Finding(
         span_of(m.place),
         code,
@@ -130,133 +123,7 @@ def suspect(
     if watched and watched.span == finding.span and (watched.trace == finding.trace or watched.message == message):
         run.confirmed = finding
         raise Confirmed
-    if origin and m.script and _came_through_decorator(m, origin):
-        m.report.held_back.append(Notice(*finding.span[:2], message))
-        return
-    opened = sum(guess.bit for guess in run.open)
-    guesses, needed = dict(run.path.guesses), run.rests | run.steering | opened
-    candidates = [guess for guess in guesses.values() if guess.bit & needed and not guess.forced]
-    is_building = any(frame.function and frame.function.name.endswith(".__init__") for frame in run.frames)
-    # A library that has refused the arguments that it was tried with was not written for them.
-    is_refused = m.script is None and bool(run.stops)
-    is_made_up = is_refused or (code in EXACT and bool(run.rests & dependence.MADE_UP))
-    if code == "shape-mismatch" and any(
-        x.finding.code == code and x.finding.span != finding.span for x in run.suspects
-    ):
-        # Axes that an earlier mistake has left unknown have been broadcast with known ones.
-        is_made_up |= any(ANY_RUN in x.value.shape and len(x.value.shape) > 3 for x in operands)
-    has_default = bool(candidates or m.chosen) and not _option_values(m).isdisjoint(
-        size for x in tensors for size in x.value.shape
-    )
-    sizes = frozenset(size for x in tensors for size in x.value.shape).union(numbers)
-    functions: frozenset[ast.AST] = frozenset()
-    if m.script is None and code == "device-mismatch":
-        functions = frozenset(node for node in run.called if m.reached.get(node) not in m.models)
-        is_made_up |= origin is not None and _is_configured_cpu(m, origin)
-        is_made_up |= any(_finds_an_object(guess) for guess in candidates if guess.bit & opened)
-    elif code == "device-mismatch":
-        is_made_up |= any(refuses_other_setups(source.tree, node) for (source, node), *_ in run.stops)
-    is_made_up |= any(_denies_a_tensor(m, guess) for guess in candidates)
-    placed = frozenset(x.cause.place.node for x in operands if x.cause.place and x.value.device != CPU)
-    facts = (
-        is_building,
-        is_made_up,
-        has_default,
-        sizes,
-        functions,
-        placed,
-        _around(m) if candidates else frozenset(),
-        _guards(m, operands),
-    )
-    run.suspects.append(Suspect(finding, guesses, run.rests, opened, candidates, run.steps, *facts))
-
-
-def _around(m: Machine) -> frozenset[ast.AST]:
-    """The parts of the tests whose first arms are running. One may have been answered by an earlier guess."""
-    parts: list[ast.AST] = []
-    for frame in (frame for frame in m.run.frames if frame.is_users):
-        for node in walk(frame.function.node if frame.function else frame.scope.source.tree):
-            if type(node) is ast.If and node.body[0].lineno <= frame.node.lineno <= (node.body[-1].end_lineno or 0):
-                parts += walk(node.test)
-    return frozenset(parts)
-
-
-def _guards(m: Machine, operands: Sequence[Tensor]) -> int:
-    """The bits of this call's open guesses whose tests name an operand."""
-    names = {name for name, value in m.frame.scope.names.items() if any(value is operand for operand in operands)}
-    own = [guess for guess in m.run.open if guess.site[1] is m.caller]
-    return sum(x.bit for x in own if any(getattr(node, "id", "") in names for node in walk(x.site[0])))
-
-
-def _denies_a_tensor(m: Machine, guess: Guess) -> bool:
-    """Whether it says that something is no tensor, which the path has since taken for one."""
-    match guess.about.test:
-        case ("isinstance", subject, list(names)) if not guess.answer and "torch.Tensor" in names:
-            return type(m.run.path.values.get(subject)) is Tensor
-    return False
-
-
-def _finds_an_object(guess: Guess) -> bool:
-    """Whether it says that an argument which a trial has put on the GPU is an object such as a loader."""
-    match guess.about.test:
-        case ("isinstance", subject, list(names)) if guess.answer and subject.on_gpu:
-            return not any(type(name) is str and _HOLDING_TENSORS.search(name) for name in names)
-    return False
-
-
-def _came_through_decorator(m: Machine, origin: Place) -> bool:
-    """Whether what was made there is an argument of a function whose unread decorator may have moved or cast it."""
-    for frame in m.run.frames:
-        if frame.function and Hidden.WRAPPED in frame.function.attributes:
-            names = frame.scope.names
-            born = names.born if type(names) is Names else 0
-            given = [names.get(parameter.arg) for parameter in frame.function.node.args.args]
-            tensors = [x for x in reachable(m, given, into_objects=False) if type(x) is Tensor and x.born < born]
-            if any(origin in (x.made, x.cause.place) for x in tensors):
-                return True
-    return False
-
-
-def _is_configured_cpu(m: Machine, origin: Place) -> bool:
-    """Whether a tensor was put where a variable of its file says, which whoever wants a GPU would change."""
-    scope = m.modules.get(origin.source)
-    calls = [x for x in _calls_on_line(origin.source, origin.node.lineno) if origin.node in (x, *walk(x.func))]
-    for node in [part for call in calls for part in (*call.args, *(keyword.value for keyword in call.keywords))]:
-        root = node.value if type(node) is ast.Attribute else node
-        if scope and type(root) is ast.Name and not _is_local(m, origin, root.id):
-            m.enter(Frame(scope, node, is_users=False))
-            try:
-                value = m.evaluate(node)
-            finally:
-                m.leave()
-            if type(value) in (str, DeviceValue) and str(value) == "cpu":
-                return True
-    return False
-
-
-def _is_local(m: Machine, origin: Place, name: str) -> bool:
-    functions = [
-        x for x in m.run.called if getattr(x, "lineno", 0) <= origin.node.lineno <= getattr(x, "end_lineno", 0)
-    ]
-    for node in (part for function in functions if m.reached[function] is origin.source for part in walk(function)):
-        match node:
-            case ast.arg(bound) | ast.Name(bound, ast.Store()) if bound == name:
-                return True
-    return False
-
-
-@lru_cache(maxsize=64)
-def _calls_on_line(source: Source, line: int) -> list[ast.Call]:
-    tops = [node for node in source.tree.body if node.lineno <= line <= (node.end_lineno or 0)]
-    return [x for top in tops for x in walk(top) if type(x) is ast.Call and x.lineno <= line <= (x.end_lineno or 0)]
-
-
-def _option_values(m: Machine) -> set[object]:
-    """The whole numbers among the options of a script that the running functions hold."""
-    namespace = m.external("argparse.Namespace")
-    held = [value for frame in m.run.frames for value in frame.scope.names.values()]
-    options = [value.attributes for value in held if type(value) is Instance and value.cls is namespace]
-    return {value for option in options for value in option.values() if type(value) is int and value > 1}
+    suspects.note(m, finding, origin, operands, weights)
 
 
 def _fix_at_cause(culprit: Tensor, is_layer: bool) -> tuple[str, Remedy | None]:

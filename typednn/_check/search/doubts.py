@@ -31,8 +31,9 @@ _HIGHEST_SCORE: Final = 1_000
 def is_hopeless(m: Machine, suspect: Suspect) -> bool:
     """Whether its candidates speak against it, whatever replays would show of them."""
     code, candidates = suspect.finding.code, suspect.candidates
-    # It is in the arm for one class of data. Turned, the guess might only let another call fail there, on its own.
-    if any(_guesses_a_class(guess) for guess in candidates if guess.answer and guess.site[0] in suspect.around):
+    # It is in the arm for another class of data. Turned, the guess might only let another call fail there.
+    entered = [guess for guess in candidates if guess.answer and guess.site[0] in suspect.around]
+    if any(_guesses_a_class(guess) and not _finds_a_tensor(guess) for guess in entered):
         return True
     if code == "device-mismatch":
         return any(_takes_lost_device_for_cpu(m, guess) for guess in candidates)
@@ -238,6 +239,13 @@ def _tests_a_class(guess: Guess) -> bool:
 def _guesses_a_class(guess: Guess) -> bool:
     """Only an input may have any class."""
     return _tests_a_class(guess) and (guess.is_tied or not guess.subject.free)
+
+
+def _finds_a_tensor(guess: Guess) -> bool:
+    match guess.about.test:
+        case ("isinstance", _, list(names)):
+            return "torch.Tensor" in names
+    return False
 
 
 def _tests_a_number(guess: Guess) -> bool:
