@@ -14,7 +14,7 @@ from typednn._check.project.sources import Source
 from typednn._check.report.findings import EXACT, Finding, Notice
 from typednn._check.search.dependence import MADE_UP
 from typednn._check.search.paths import Guess
-from typednn._check.search.switches import refuses_other_setups
+from typednn._check.search.switches import asks_for_device, refuses_other_setups
 from typednn._check.values.hidden import Hidden
 from typednn._check.values.joining import reachable
 from typednn._check.values.objects import Instance, Names, Place, Tensor
@@ -58,8 +58,8 @@ def _is_made_up(
 ) -> bool:
     """Whether it rests on a value that the program was never given."""
     run, code = m.run, finding.code
-    if run.stops and not m.script:
-        return True  # A library that has refused the arguments that it was tried with was not written for them.
+    if code in EXACT and run.stops and not m.script:
+        return True  # A library that has refused the arguments that it was tried with was not written for their sizes.
     if (code in EXACT and run.rests & MADE_UP) or any(_denies_a_tensor(m, guess) for guess in candidates):
         return True
     if code == "shape-mismatch":
@@ -71,6 +71,8 @@ def _is_made_up(
     if m.script:
         return any(refuses_other_setups(source.tree, node) for (source, node), *_ in run.stops)
     if origin and _is_configured_cpu(m, origin):
+        return True
+    if any(asks_for_device(function, stop.place.node) for stop in run.stops for function in run.called):
         return True
     return any(_finds_an_object(guess) for guess in candidates if guess in run.open)
 

@@ -64,3 +64,11 @@ def refuses_other_setups(top: ast.Module, failure: ast.AST) -> bool:
         if any(getattr(node, "attr", "") in ("cuda", "to") for part in failure.body for node in walk(part)):
             return True
     return False
+
+
+def asks_for_device(function: ast.AST, failure: ast.AST) -> bool:
+    """Whether an `assert` or a `raise` of the function comes of a test of where a tensor is."""
+    tests = [failure.test] if type(failure) is ast.Assert else []
+    tests += [node.test for node in walk(function) if type(node) is ast.If and failure in node.body + node.orelse]
+    parts = (node for test in tests for node in walk(test))
+    return any(type(node) is ast.Attribute and node.attr in ("device", "is_cuda", "is_cpu") for node in parts)
