@@ -35,6 +35,8 @@ _KNOWN_BASES: Final = frozenset(
     {"builtins.object", "builtins.type", "builtins.dict", "builtins.list", "abc.ABC", "abc.ABCMeta"}
     | {"typing.Generic", "typing.Protocol", "typing.NamedTuple"}
 )
+# Their layers have a `forward` too, and their tensors keep other rules.
+_OTHER_FRAMEWORKS: Final = ("paddle.", "mxnet.", "chainer.", "oneflow.", "megengine.")
 # As in Python, the class whose body has run is handed to its metaclass among its attributes.
 _UNFINISHED: Final = "__classcell__"
 
@@ -103,7 +105,8 @@ def _finish(m: Machine, cls: Class, given: Items, keywords: Keywords) -> Class:
     libraries = [_library_name(base) for base in given if type(base) is not Class]
     cls.attributes[Hidden.LIBRARY_BASES] = frozenset(libraries).union(*map(library_bases, bases))
     cls.is_open = any(base.is_open for base in bases) or not _KNOWN_BASES.issuperset(libraries)
-    if cls.is_open and "forward" in cls.attributes and not any(base.is_module for base in bases):
+    is_foreign = any(name.startswith(_OTHER_FRAMEWORKS) for name in library_bases(cls))
+    if cls.is_open and "forward" in cls.attributes and not is_foreign and not any(base.is_module for base in bases):
         bases.append(m.library_class("torch.nn.Module"))
     cls.ancestors = _linearised(bases)
     cls.is_module = any(base.is_module for base in bases)

@@ -180,6 +180,9 @@ def blur_counters(m: Machine, since: int) -> None:
 def widen(m: Machine, since: int, moment: int) -> None:
     """Makes what was changed since then, in objects older than `moment`, true of any number of repeats."""
     grown: dict[Map, list[object]] = {}
+    lists: list[tuple[Store, Items]] = []
+    # A list that is given a variable's tensor in each round holds whatever that variable may.
+    widened: dict[int, object] = {}
     for store, key, old in _changes(m, since):
         new = store.get(key, MISSING)
         born = store.born if type(store) is Names or type(store) is Map else store.get("born")
@@ -192,12 +195,16 @@ def widen(m: Machine, since: int, moment: int) -> None:
             if type(store) is Map and (type(key) in (Opaque, Gap) or is_numbered):
                 grown.setdefault(store, []).append(key)
         elif key == "items" and type(store) is dict and type(born) is int and type(old) is tuple:
-            m.write(store, key, _regrown(m, old, new))
+            lists.append((store, old))
         elif not (type(old) is type(new) and type(new) in (Instance, Function, Bound)):
             joined = join(m, old, new)
             if type(joined) is Opaque and joined is not new:
                 joined.why, joined.made = "it differs from one round of this loop to the next", joined.made or m.place
             m.write(store, key, joined)
+            if type(old) is Tensor and (type(new) is not Tensor or new.value.shape != old.value.shape):
+                widened[id(old)] = widened[id(new)] = joined
+    for store, before in lists:
+        m.write(store, "items", _regrown(m, before, store["items"], widened))
     for store, keys in grown.items():
         order = [key for key in store if key in keys]
         # A number is likely to be the key's own, as in `vocabulary[word] = len(vocabulary)`.
@@ -207,9 +214,9 @@ def widen(m: Machine, since: int, moment: int) -> None:
         m.write(store, Gap(tuple(Opaque("str") if type(key) is str else key for key in samples(order))), values)
 
 
-def _regrown(m: Machine, old: Items, new: Items) -> Items:
+def _regrown(m: Machine, old: Items, new: Items, widened: dict[int, object]) -> Items:
     if len(new) > len(old) and all(a is b for a, b in zip(old, new, strict=False)):
-        return (*old, Gap(samples(new[len(old) :])))
+        return (*old, Gap(tuple(widened.get(id(item), item) for item in samples(new[len(old) :]))))
     return _joined_items(m, old, new, 0)
 
 
