@@ -146,6 +146,7 @@ def _repeat(m: Machine, group: Items, body: Callable[[object], str | None], prev
         run.is_summing = is_summing
         if len(run.suspects) > suspects:
             _doubt_growing_sizes(m, suspects, previous.written)
+    _forget_entries_at(m, samples(group), last)
     widen(m, last.written, last.moment)
     return ended
 
