@@ -1,10 +1,9 @@
 import json
 import math
-import os
 import shutil
 import struct
+import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -302,28 +301,33 @@ def test_a_file_may_be_replaced_during_a_load_but_not_overwritten(tmp_path, path
     assert model.b.tolist() == [1, 1]
 
 
+LOADS_UNDER_A_LIMIT = """
+import resource, torch
+from typednn import load
+
+torch.set_num_threads(1)
+many, one = torch.nn.Module(), torch.nn.Module()
+for number in range(32):
+    many.register_buffer(f"w{number}", torch.ones(2**20))
+one.register_buffer("w", torch.ones(2**25))
+used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + 2**25, -1))
+load(many, "many")
+try:
+    load(one, "one")
+except MemoryError as error:
+    print(error)
+"""
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on address space")
 @pytest.mark.parametrize("writer", ["safetensors", "torch", "old torch"])
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_a_load_needs_memory_for_one_tensor_and_says_so(tmp_path, writer):
-    import resource
-
-    many = holding(**{f"w{number}": torch.ones(2**20) for number in range(32)})
-    one = holding(w=torch.ones(2**25))
-    WRITERS[writer](many.state_dict(), tmp_path / "many")
-    WRITERS[writer](one.state_dict(), tmp_path / "one")
-    if (child := os.fork()) == 0:
-        try:
-            torch.set_num_threads(1)
-            used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
-            resource.setrlimit(resource.RLIMIT_AS, (used + 2**25, -1))
-            load(many, tmp_path / "many")
-            load(one, tmp_path / "one")
-        except MemoryError as error:
-            os._exit(7 if "one: out of memory" in str(error) else 1)
-        finally:
-            os._exit(0)
-    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7
+    WRITERS[writer]({f"w{number}": torch.ones(2**20) for number in range(32)}, tmp_path / "many")
+    WRITERS[writer]({"w": torch.ones(2**25)}, tmp_path / "one")
+    # In a new process, since memory that earlier tests have freed would not count against the limit.
+    printed = subprocess.check_output([sys.executable, "-c", LOADS_UNDER_A_LIMIT], cwd=tmp_path, text=True)
+    assert "one: out of memory" in printed
     shutil.rmtree(tmp_path)
 
 

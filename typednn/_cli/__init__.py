@@ -46,7 +46,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _read_code(options: argparse.Namespace, arguments: Sequence[str]) -> int:
     # Syntax trees are millions of objects that all stay, and Python would look through them again and again.
-    gc.set_threshold(200_000, 1_000, 1_000)
+    gc.set_threshold(200_000, 20, 1_000)
     atexit.register(gc.freeze)  # And again on its way out.
     try:
         if options.command == "check":

@@ -16,8 +16,8 @@ from typednn._rules.structs import replace
 _REMEMBERING: Final = tuple(
     f"typednn._check.{part}" for part in ("python", "search", "configs", "project.imports", "project.nodes")
 )
-# About 450 MB. A process that has gathered so much lets go of its imports.
-_MOST_BLOCKS: Final = 5_000_000
+# About 400 MB. A process that has gathered so much lets go of its imports.
+_MOST_BLOCKS: Final = 4_500_000
 
 
 class Task(NamedTuple):
