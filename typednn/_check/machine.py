@@ -135,8 +135,9 @@ class Suspect(NamedTuple):
     # In a trial, the functions that have been called, and the parameters from which its operands have their device.
     functions: frozenset[ast.AST]
     placed_arguments: frozenset[ast.AST]
-    # The parts of the tests in whose first arms it lies, and the bits of the open guesses that test an operand.
+    # If it may need a guess at a class, the parts of the tests in whose first arms it lies.
     around: frozenset[ast.AST]
+    # The bits of the open guesses that test an operand.
     guards: int
 
 
@@ -375,6 +376,14 @@ class Machine(ABC):
     def call_method(self, owner: object, name: str, *arguments: object) -> object:
         method = self.attribute(owner, name)
         return MISSING if method is MISSING else self.call(method, arguments)
+
+    def evaluate_in(self, scope: Scope, node: ast.expr) -> object:
+        """The value of an expression that is not being run, such as an annotation or what a handler catches."""
+        self.enter(Frame(scope, node, is_users=False))
+        try:
+            return self.evaluate(node)
+        finally:
+            self.leave()
 
     def lasting(self, key: object, unknown: Opaque) -> Opaque:
         """The unknown that stands for the same thing on every path: this one, if it is the first."""

@@ -8,7 +8,6 @@ from typing import Final, NamedTuple
 
 from typednn._check.libraries import index
 from typednn._check.machine import Machine
-from typednn._check.python.assignment import evaluated_in
 from typednn._check.python.dataclasses import fields_in
 from typednn._check.values.objects import MISSING, Bound, Class, External, Function, Instance, Items, Native, Scope
 from typednn._rules.structs import dataclass, replace
@@ -88,9 +87,9 @@ def hint_of(m: Machine, scope: Scope, node: ast.expr | None, depth: int = 0) -> 
             return _union(m, scope, [left, right], depth)
         case ast.Subscript(head, inner):
             parts = inner.elts if type(inner) is ast.Tuple else [inner]
-            return _generic(m, scope, _name(evaluated_in(m, scope, head)), parts, depth) if parts else Hint()
+            return _generic(m, scope, _name(m.evaluate_in(scope, head)), parts, depth) if parts else Hint()
         case ast.Name() | ast.Attribute():
-            value = evaluated_in(m, scope, node)
+            value = m.evaluate_in(scope, node)
             if type(value) is Class:
                 is_path = value is m.external("pathlib.Path")
                 return Hint("path") if is_path else Hint("class", cls=value)
@@ -120,10 +119,10 @@ def _generic(m: Machine, scope: Scope, name: str, parts: list[ast.expr], depth: 
     if name in ("Optional", "Union"):
         return _union(m, scope, parts, depth)
     if name == "Annotated":
-        extras = tuple(evaluated_in(m, scope, part) for part in parts[1:])
+        extras = tuple(m.evaluate_in(scope, part) for part in parts[1:])
         return replace(hint_of(m, scope, parts[0], depth + 1), extras=extras)
     if name == "Literal":
-        choices = tuple(evaluated_in(m, scope, part) for part in parts)
+        choices = tuple(m.evaluate_in(scope, part) for part in parts)
         kinds = {type(choice).__name__ for choice in choices}
         return Hint(kinds.pop(), choices=choices) if kinds in ({"int"}, {"str"}) else Hint()
     if name in ("list", "List", "Sequence", "tuple", "Tuple"):

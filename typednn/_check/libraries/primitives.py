@@ -18,7 +18,6 @@ from typednn._check.libraries.index import is_stand_in
 from typednn._check.machine import SECOND_PROCESS, Frame, Machine, Option
 from typednn._check.project import registries
 from typednn._check.python import containers, dataclasses, methods
-from typednn._check.python.assignment import evaluated_in
 from typednn._check.python.constants import compute, modelled
 from typednn._check.python.escapes import hand_over
 from typednn._check.python.instances import is_instance
@@ -684,7 +683,7 @@ def first_annotation(m: Machine, function: object, skipped: int) -> object:
         return Opaque()
     parameters = (function.node.args.posonlyargs + function.node.args.args)[skipped:]
     hint = parameters[0].annotation if parameters else None
-    return evaluated_in(m, function.scope, hint) if hint else Opaque()
+    return m.evaluate_in(function.scope, hint) if hint else Opaque()
 
 
 default_dict = primitive(lambda m, factory, other: Map(containers.entries_of(m, other).items(), factory))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 
-from typednn._check.machine import Frame, Machine
+from typednn._check.machine import Machine
 from typednn._check.python import containers
 from typednn._check.report.mismatches import suspect, watched_here
 from typednn._check.report.reasons import observe
@@ -72,15 +72,6 @@ def from_starred(m: Machine, scope: Scope, name: str) -> object:
     finally:
         if is_outermost:
             asked.clear()
-
-
-def evaluated_in(m: Machine, scope: Scope, node: ast.expr) -> object:
-    """The value of an annotation, which is evaluated only when it is needed."""
-    m.enter(Frame(scope, node, is_users=False))
-    try:
-        return m.evaluate(node)
-    finally:
-        m.leave()
 
 
 def scope_for(m: Machine, name: str) -> Scope:

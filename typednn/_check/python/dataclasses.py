@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from functools import partial
 
 from typednn._check.machine import Machine
-from typednn._check.python.assignment import evaluated_in
 from typednn._check.python.conditions import equal
 from typednn._check.values.hidden import Hidden
 from typednn._check.values.objects import (
@@ -50,7 +49,7 @@ def _marker(m: Machine, scope: Scope, hint: ast.expr) -> str:
         return hint.value.partition("[")[0].rpartition(".")[2]
     head = hint.value if type(hint) is ast.Subscript else hint
     root = head.value if type(head) is ast.Attribute else head
-    found = evaluated_in(m, scope, head) if type(root) is ast.Name else None
+    found = m.evaluate_in(scope, head) if type(root) is ast.Name else None
     return found.name.rpartition(".")[2] if type(found) is External else ""
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import ast
 import sys
 from collections.abc import Callable, Collection, Sequence
-from functools import lru_cache, partial
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import TypeAlias
@@ -82,22 +82,26 @@ def check_script(
     place = Place(source, source.tree.body[0])
     # A package's module may have a loop at the top only to fill a registry.
     is_part = any(type(node) is ast.ImportFrom and node.level for node in source.tree.body)
-    is_part = is_part and not _has_main(source) and not commands_in(project, source)
-    budget = budget or (LIBRARY if is_part else SCRIPT)
-    entry = Entry(place, partial(_run_script, m, source), budget)
+    has_main = _has_main(source)
+    commands = [] if has_main else commands_in(project, source)
+    budget = budget or (LIBRARY if is_part and not (has_main or commands) else SCRIPT)
+    body = [*source.tree.body, *map(_call_of, commands)]
+    entry = Entry(place, partial(_run_script, m, source, body), budget)
     _guarded(m, place, partial(_with_deep_stack, _explore_script, m, entry))
     if m.report.findings:
         from typednn._check.configs import notes
 
-        _guarded(m, place, partial(notes.add_notes, m.report, project, partial(_replays, m, source, budget)))
+        _guarded(m, place, partial(notes.add_notes, m.report, project, partial(_replays, m, source, body, budget)))
     return _report(m)
 
 
-def _replays(m: Machine, source: Source, budget: Budget, project: Project) -> Callable[[Finding], Run]:
+def _replays(
+    m: Machine, source: Source, body: Sequence[ast.stmt], budget: Budget, project: Project
+) -> Callable[[Finding], Run]:
     """Follows the paths to the script's findings again, in a project whose files of settings differ."""
     other = _machine(project, m.arguments, Interpreter)
     other.script = source
-    entry = Entry(Place(source, source.tree.body[0]), partial(_run_script, other, source), budget)
+    entry = Entry(Place(source, source.tree.body[0]), partial(_run_script, other, source, body), budget)
 
     def again(finding: Finding) -> Run:
         suspect, search, other.chosen = m.witnesses[finding.span]
@@ -211,17 +215,14 @@ def _is_scripts_call(node: ast.AST) -> bool:
     return type(node) is ast.Attribute and node.attr in ("to", "cuda", "backward", "parse_args")
 
 
-@lru_cache(maxsize=64)
 def _call_of(command: ast.FunctionDef) -> ast.stmt:
-    """It is the same node on every path, since guesses belong to nodes."""
     call = ast.Expr(ast.Call(ast.Name(command.name, ast.Load()), [], []))
     return ast.fix_missing_locations(ast.copy_location(call, command))
 
 
-def _run_script(m: Machine, source: Source) -> None:
+def _run_script(m: Machine, source: Source, body: Sequence[ast.stmt]) -> None:
     m.frame.scope = loading.new_scope(source, "__main__")
-    commands = [] if _has_main(source) else commands_in(m.project, source)
-    for node in (*source.tree.body, *map(_call_of, commands)):
+    for node in body:
         try:
             m.execute((node,))
         except OutOfSteps as stop:

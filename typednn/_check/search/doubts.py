@@ -40,9 +40,8 @@ def is_hopeless(m: Machine, suspect: Suspect) -> bool:
     if code != "shape-mismatch":
         return False
     # Its sizes are unknown, and have come through many tests that were taken to go alike in all rounds.
-    if sum(ties_sizes(x, suspect) for x in candidates) > 2 * MAX_GUESSES_AT_ONCE and Formula in map(
-        type, suspect.sizes
-    ):
+    tied = sum(ties_sizes(guess, suspect) for guess in candidates)
+    if tied > 2 * MAX_GUESSES_AT_ONCE and Formula in map(type, suspect.sizes):
         return True
     # Or they come of a guess at a rank, or of one test of sizes that has answered for several tensors.
     # While a library's part is built, its guesses leave no marks.
@@ -140,7 +139,7 @@ def is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:
     # Not every option of a library goes with the default sizes, or suits every part that it is handed on to. Nor is
     # every model that a config can name meant for each class that reads configs.
     # What is worked out from an argument need not be able to have any class or size.
-    is_setting = _tests_a_class(guess) or _picks_by_name(guess) or _tests_a_number(guess)
+    is_setting = tests_a_class(guess) or _picks_by_name(guess) or _tests_a_number(guess)
     is_setting &= guess.subject.parent is not None
     # Nor need two arguments that one test has met have the same class.
     is_setting |= _guesses_a_class(guess)
@@ -229,7 +228,7 @@ def _assumes_a_form(about: Opaque) -> bool:
     return operator == "isinstance" or (operator == "==" and subject.parent is not None and subject.parent.of_tensor)
 
 
-def _tests_a_class(guess: Guess) -> bool:
+def tests_a_class(guess: Guess) -> bool:
     match guess.site[0]:
         case ast.Compare(ast.Call(ast.Name("type"))):
             return True
@@ -238,7 +237,7 @@ def _tests_a_class(guess: Guess) -> bool:
 
 def _guesses_a_class(guess: Guess) -> bool:
     """Only an input may have any class."""
-    return _tests_a_class(guess) and (guess.is_tied or not guess.subject.free)
+    return tests_a_class(guess) and (guess.is_tied or not guess.subject.free)
 
 
 def _finds_a_tensor(guess: Guess) -> bool:

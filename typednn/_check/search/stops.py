@@ -97,7 +97,7 @@ def _is_caught(m: Machine, error: object) -> bool:
         return True
     for attempt, frame in m.run.attempts:
         for handler in attempt.handlers:
-            kinds = _evaluated(m, frame, handler.type) if handler.type else External(_BROAD[1])
+            kinds = m.evaluate_in(frame.scope, handler.type) if handler.type else External(_BROAD[1])
             is_broad = any(kind in map(External, _BROAD) for kind in (kinds if type(kinds) is tuple else (kinds,)))
             if is_subclass(m, error, kinds) is not False and not (is_broad and _only_logs(m, frame, handler)):
                 return True
@@ -109,7 +109,7 @@ def is_expected(m: Machine) -> bool:
     error, place = m.external("builtins.RuntimeError"), m.place
     for attempt, frame in reversed(m.run.attempts):
         for handler in attempt.handlers:
-            kinds = _evaluated(m, frame, handler.type) if handler.type else None
+            kinds = m.evaluate_in(frame.scope, handler.type) if handler.type else None
             is_named = error in (kinds if type(kinds) is tuple else (kinds,))
             # A handler of every error is meant for this one only if little else can fail, or it does that work again.
             is_alone = len(attempt.body) == 1 and frame.scope.source is place.source and frame.node is place.node
@@ -136,14 +136,6 @@ def _tries_again(attempt: ast.Try | ast.TryStar, handler: ast.ExceptHandler) -> 
     return len(attempt.body) == 1 and any(marks(attempt.body[0]) & marks(node) for node in _flattened(handler.body))
 
 
-def _evaluated(m: Machine, frame: Frame, node: ast.expr) -> object:
-    m.enter(Frame(frame.scope, node, False))
-    try:
-        return m.evaluate(node)
-    finally:
-        m.leave()
-
-
 def _only_logs(m: Machine, frame: Frame, handler: ast.ExceptHandler) -> bool:
     """Whether it reports the error or ends the program, and does not do the work in another way."""
     if _ends_program(m, frame, handler.body[-1]):
@@ -153,7 +145,7 @@ def _only_logs(m: Machine, frame: Frame, handler: ast.ExceptHandler) -> bool:
     if not calls or not all(type(node) is ast.Expr or _does_no_work(node) for node in parts):
         return False
     for call in calls:
-        callee = _evaluated(m, frame, call.func) if _is_dotted(call.func) else None
+        callee = m.evaluate_in(frame.scope, call.func) if _is_dotted(call.func) else None
         callee = callee.function if type(callee) is Bound else callee
         if isinstance(callee, Function) and callee.scope.source not in m.models and not _has_message(call, handler):
             return False
@@ -164,7 +156,7 @@ def _only_logs(m: Machine, frame: Frame, handler: ast.ExceptHandler) -> bool:
 
 def _ends_program(m: Machine, frame: Frame, node: ast.stmt) -> bool:
     if type(node) is ast.Expr and type(node.value) is ast.Call and _is_dotted(node.value.func):
-        callee = _evaluated(m, frame, node.value.func)
+        callee = m.evaluate_in(frame.scope, node.value.func)
         return any(callee is m.external(name) for name in ("sys.exit", "builtins.exit", "builtins.quit"))
     return type(node) is ast.Raise
 

@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Final
 
-from typednn._check.machine import Frame, Machine, Suspect
+from typednn._check.machine import Machine, Suspect
 from typednn._check.project.nodes import walk
 from typednn._check.project.sources import Source
 from typednn._check.report.findings import EXACT, Finding, Notice
 from typednn._check.search.dependence import MADE_UP
+from typednn._check.search.doubts import tests_a_class
 from typednn._check.search.paths import Guess
 from typednn._check.search.switches import asks_for_device, refuses_other_setups
 from typednn._check.values.hidden import Hidden
@@ -34,6 +35,7 @@ def note(
     guesses, needed = dict(run.path.guesses), run.rests | run.steering | opened
     candidates = [guess for guess in guesses.values() if guess.bit & needed and not guess.forced]
     sizes = frozenset(size for x in (*operands, *weights) for size in x.value.shape)
+    called = run.called if m.script is None and finding.code == "device-mismatch" else ()
     suspect = Suspect(
         finding,
         guesses,
@@ -45,9 +47,9 @@ def note(
         is_made_up=_is_made_up(m, finding, origin, operands, candidates),
         has_default_size=bool(candidates or m.chosen) and not _option_values(m).isdisjoint(sizes),
         sizes=sizes.union(finding.numbers),
-        functions=frozenset(() if m.script else (x for x in run.called if m.reached.get(x) not in m.models)),
+        functions=frozenset(node for node in called if m.reached.get(node) not in m.models),
         placed_arguments=frozenset(x.cause.place.node for x in operands if x.cause.place and x.value.device != CPU),
-        around=_around(m) if candidates else frozenset(),
+        around=_around(m) if any(x.answer and tests_a_class(x) for x in candidates) else frozenset(),
         guards=_guards(m, operands),
     )
     run.suspects.append(suspect)
@@ -130,11 +132,7 @@ def _is_configured_cpu(m: Machine, origin: Place) -> bool:
     for node in [part for call in calls for part in (*call.args, *(keyword.value for keyword in call.keywords))]:
         root = node.value if type(node) is ast.Attribute else node
         if scope and type(root) is ast.Name and not _is_local(m, origin, root.id):
-            m.enter(Frame(scope, node, is_users=False))
-            try:
-                value = m.evaluate(node)
-            finally:
-                m.leave()
+            value = m.evaluate_in(scope, node)
             if type(value) in (str, DeviceValue) and str(value) == "cpu":
                 return True
     return False

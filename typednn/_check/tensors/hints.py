@@ -13,7 +13,6 @@ from typing import NamedTuple
 from typednn._check.libraries.index import is_stand_in
 from typednn._check.machine import Machine
 from typednn._check.project.sources import syntax_tree
-from typednn._check.python.assignment import evaluated_in
 from typednn._check.tensors import ops
 from typednn._check.values.objects import MISSING, Cause, Function, Instance, Place, Scope, Tensor
 from typednn._rules.checks import one_device, require_dtype, require_shape, tensors_in
@@ -28,13 +27,13 @@ class _Hint(NamedTuple):
 
 
 def _hint_object(m: Machine, scope: Scope, node: ast.expr) -> Instance | None:
-    found = evaluated_in(m, scope, node)
+    found = m.evaluate_in(scope, node)
     if type(found) is str:
         try:
             parsed = syntax_tree(f"({found})").body[0]
         except (SyntaxError, ValueError, RecursionError):
             return None
-        found = evaluated_in(m, scope, parsed.value) if type(parsed) is ast.Expr else None
+        found = m.evaluate_in(scope, parsed.value) if type(parsed) is ast.Expr else None
     if isinstance(found, tuple) and len(options := [option for option in found if option is not None]) == 1:
         found = options[0]
     if type(found) is Instance and found.cls.place and is_stand_in(found.cls.place.source):
