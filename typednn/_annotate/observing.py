@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -89,6 +90,7 @@ class _Observer(analysis.Interpreter):
     ) -> None:
         super().__init__(project, arguments)
         self.observed, self.edited = observed, edited
+        self.spare_steps = math.inf  # A type must hold with every option.
         # By the identity of a module, which is kept with them, the calls of its constructors.
         self._constructors: dict[int, tuple[Instance, dict[Class, Call]]] = {}
         self._rehearsals: list[Rehearsal] = []

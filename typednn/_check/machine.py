@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Final, Generic, NamedTuple, TypeAlias, Ty
 
 from typednn._check.project.sources import Project, Source
 from typednn._check.report.findings import Call, Finding, Notice, Report, Span, Why
-from typednn._check.search.limits import MAX_STEPS, SCRIPT
+from typednn._check.search.limits import MAX_STEPS, SCRIPT, SPARE_STEPS
 from typednn._check.search.paths import Guess, Path, Search, Site
 from typednn._check.values.objects import MISSING, Class, Function, Instance, Items, Keywords, Opaque, Place, Scope
 from typednn._rules.sizes import Formula
@@ -281,6 +281,10 @@ class Machine(ABC):
         self.script: Source | None = None
         # The file whose modules and functions are being tried.
         self.library: Source | None = None
+        # What looks like a tensor operation in it, and the steps that its trials have taken.
+        self.written: Set[ast.AST] = frozenset()
+        self.spent = 0
+        self.spare_steps: float = SPARE_STEPS
         self.modules: dict[Source, Scope] = {}
         # The characters of those that are no stand-ins.
         self.imported = 0

@@ -53,6 +53,7 @@ class Performer:
     def __call__(self, task: Task) -> Done:
         if sys.getallocatedblocks() - self._blocks > _MOST_BLOCKS:
             self._project = self._project.afresh()
+            gc.unfreeze()
             free_old_trees()
             self._blocks = sys.getallocatedblocks()
         if (self._project.roots, self._project.installed) != (task.roots, task.installed):

@@ -102,6 +102,8 @@ def _serve(parent: Connection, project: Project, thresholds: tuple[int, int, int
     perform = Performer(project.afresh())
     with suppress(EOFError, ConnectionError):
         while True:
+            # Most of what a task leaves are syntax trees, so it is looked through only once room runs out.
+            gc.freeze()
             parent.send(perform(parent.recv()))
 
 

@@ -42,7 +42,8 @@ class Change(NamedTuple):
     def of_weight(self, x: TensorValue) -> TensorValue:
         """A module converts only those of its parameters and buffers that are floating point."""
         floating = x.dtype is not None and x.dtype.kind == "float"
-        return replace(x, device=self.of_tensor(x).device, dtype=self.dtype if self.converts and floating else x.dtype)
+        dtype = self.dtype if self.converts and floating else x.dtype
+        return TensorValue(self.device if self.moves else x.device, dtype, x.shape, x.source, x.title)
 
 
 def gpu(index: object) -> DeviceValue:

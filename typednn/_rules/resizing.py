@@ -176,7 +176,7 @@ def rejoined(before: Shape, after: Shape) -> Shape:
     for pair in itertools.pairwise(before):
         for count, part in (pair, pair[::-1]):
             if isinstance(part, Formula) and isinstance(count, int | Formula):
-                quotient = next(part.factors())
+                quotient = part.factors()[0]
                 if isinstance(quotient, Quotient) and isinstance(whole := quotient.numerator, Formula):
                     # A sum is divided to round up or to count windows, not to make equal parts.
                     if len(whole.terms) == 1 and divide(whole, count) == part:

@@ -23,9 +23,9 @@ _MOST_AXES: Final = 64
 def split_at_run(shape: Shape) -> tuple[tuple[Size, ...], Run | None, tuple[Size, ...]]:
     """The sizes before the run, the run, and the sizes after it."""
     sizes: Any = shape
-    if Run not in (kinds := list(map(type, shape))):
+    if has_rank(shape):
         return sizes, None, ()
-    position = kinds.index(Run)
+    position = [*map(type, shape)].index(Run)
     return sizes[:position], sizes[position], fixed(shape[position + 1 :])
 
 

@@ -17,6 +17,7 @@ from typednn._rules.structs import dataclass, field
 MAX_FORMULA_LENGTH: Final = 64
 _HIGHEST_POWER: Final = 8
 _NAMED: Final = "named "
+_key_of: Final = operator.attrgetter("key")
 # Why something was given up as unknown, for whoever is checking to tell the user.
 limits_reached: Final[list[str]] = []
 # What the sizes of annotations must be, in terms of inferred ones, for the program to have got this far.
@@ -128,15 +129,17 @@ class Formula(_Arithmetic):
 
     terms: tuple[tuple[Product, int], ...]
 
-    def factors(self) -> Iterator[Symbol | Quotient]:
+    def factors(self) -> list[Symbol | Quotient]:
         """Every symbol and division, at any depth."""
+        found = []
         for product, _ in self.terms:
             for factor in product:
-                yield factor
+                found.append(factor)
                 if isinstance(factor, Quotient):
                     for side in (factor.numerator, factor.denominator):
                         if isinstance(side, Formula):
-                            yield from side.factors()
+                            found += side.factors()
+        return found
 
     def __str__(self) -> str:
         text = ""
@@ -211,27 +214,29 @@ def _terms(size: int | Formula) -> dict[Product, int]:
 
 def _collect(terms: Mapping[Product, int]) -> int | Formula:
     kept = [(product, coefficient) for product, coefficient in terms.items() if coefficient]
-    if all(not product for product, _ in kept):
-        return terms.get((), 0)
+    if len(kept) < 2:
+        return Formula(tuple(kept)) if kept and kept[0][0] else terms.get((), 0)
     return Formula(tuple(sorted(kept, key=lambda term: (-len(term[0]), [factor.key for factor in term[0]]))))
 
 
 def _limited(size: int | Formula) -> Size:
-    too_long = isinstance(size, Formula) and sum(1 for _ in size.factors()) > MAX_FORMULA_LENGTH
+    too_long = isinstance(size, Formula) and len(size.factors()) > MAX_FORMULA_LENGTH
     if too_long:
         limits_reached.append(f"a size has more than {MAX_FORMULA_LENGTH} symbols and divisions")
     return ANY_SIZE if too_long else size
 
 
 def _ordered(factors: Iterable[Symbol | Quotient]) -> Product:
-    return tuple(sorted(factors, key=lambda factor: factor.key))
+    return tuple(sorted(factors, key=_key_of))
 
 
 def _add(left: Size, right: Size) -> Size:
     if isinstance(left, Unknown) or isinstance(right, Unknown):
         return ANY_SIZE
-    if right == 0:
-        return left
+    if isinstance(left, Formula) and isinstance(right, int):
+        # The constant is the last term.
+        others, constant = (left.terms, 0) if left.terms[-1][0] else (left.terms[:-1], left.terms[-1][1])
+        return Formula((*others, ((), constant + right)) if constant + right else others)
     terms = _terms(left)
     for product, coefficient in _terms(right).items():
         terms[product] = terms.get(product, 0) + coefficient
@@ -242,11 +247,14 @@ def _multiply(left: Size, right: Size) -> Size:
     if isinstance(left, Unknown) or isinstance(right, Unknown):
         return 0 if 0 in (left, right) else ANY_SIZE
     if isinstance(left, Formula) and isinstance(right, int):
+        if right == 1:
+            return left
         # Scaling changes neither the order of the terms nor their number.
-        return Formula(tuple((product, scale * right) for product, scale in left.terms)) if right else 0
-    terms: Counter[Product] = Counter()
+        return Formula(tuple([(product, scale * right) for product, scale in left.terms])) if right else 0
+    terms: dict[Product, int] = {}
     for (first, a), (second, b) in itertools.product(_terms(left).items(), _terms(right).items()):
-        terms[_ordered(first + second)] += a * b
+        product = _ordered(first + second)
+        terms[product] = terms.get(product, 0) + a * b
     return _limited(_collect(terms))
 
 
@@ -287,6 +295,10 @@ def _divide_symbols(numerator: int | Formula, denominator: int | Formula) -> Siz
 
 def _long_division(numerator: int | Formula, denominator: int | Formula) -> tuple[Size, int | Formula]:
     """Takes every multiple of the denominator out of the numerator."""
+    if isinstance(denominator, int):
+        terms = _terms(numerator).items()
+        taken = {product: scale // denominator for product, scale in terms if not product or scale % denominator == 0}
+        return _collect(taken), _collect({p: scale - denominator * taken.get(p, 0) for p, scale in terms})
     (lead, lead_coefficient), *_ = divisor = list(_terms(denominator).items())
     whole: Counter[Product] = Counter()
     rest = Counter(_terms(numerator))
@@ -309,6 +321,8 @@ def _long_division(numerator: int | Formula, denominator: int | Formula) -> tupl
 def _cancel(numerator: int | Formula, denominator: int | Formula) -> tuple[int | Formula, int | Formula]:
     terms = [*_terms(numerator).items(), *_terms(denominator).items()]
     scale = math.gcd(*(coefficient for _, coefficient in terms))
+    if scale == 1 and isinstance(denominator, int):
+        return numerator, denominator
     common = Counter(terms[0][0])
     for product, _ in terms:
         common &= Counter(product)
@@ -347,6 +361,9 @@ def differ(left: Size, right: Size) -> bool:
 
 
 def differ_as_written(left: Size, right: Size) -> bool:
+    number, lone = (left, lone_symbol(right)) if isinstance(left, int) else (right, lone_symbol(left))
+    if lone is not None and lone.inferred and isinstance(number, int) and number > 0 and not known_sizes.get():
+        return False  # The commonest question, and slow to answer in the general way.
     gap = left - right
     if not isinstance(gap, Formula):
         return isinstance(gap, int) and gap != 0
@@ -468,7 +485,7 @@ def simpler(left: Size, right: Size) -> Size:
         return left
     if is_inferred(left) != is_inferred(right):
         return right if is_inferred(left) else left
-    return min(left, right, key=lambda size: len(list(size.factors())) if isinstance(size, Formula) else 0)
+    return min(left, right, key=lambda size: len(size.factors()) if isinstance(size, Formula) else 0)
 
 
 def _power(base: Size, exponent: Size) -> Size:

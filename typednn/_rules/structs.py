@@ -84,9 +84,9 @@ def _initializer(cls: type, fields: dict[str, _Field]) -> object:
 
 def _equality(compared: Callable[[object], object]) -> Callable[[object, object], object]:
     def equal(self: object, other: object) -> object:
-        if type(other) is not type(self):
-            return NotImplemented
-        return self is other or compared(self) == compared(other)
+        if self is other:
+            return True
+        return compared(self) == compared(other) if type(other) is type(self) else NotImplemented
 
     return equal
 

@@ -9,11 +9,15 @@ undone. It uses a record only if the needed modules are the same objects, and th
 from __future__ import annotations
 
 import ast
+import re
+from functools import partial
+from typing import Final
 
 from typednn._check.machine import Frame, Machine, OutOfSteps, Raised, Run
 from typednn._check.project.disk import Reads
 from typednn._check.project.sources import Source
 from typednn._check.report.findings import Report
+from typednn._check.search.following import made_once
 from typednn._check.search.limits import LIBRARY_IMPORT_LOOP, MAX_IMPORTED, MAX_STEPS, SCRIPT
 from typednn._check.search.paths import Path
 from typednn._check.values.joining import open_up, reachable
@@ -21,6 +25,7 @@ from typednn._check.values.journal import Change, changes_since, older_than, und
 from typednn._check.values.objects import (
     CONSTANTS,
     MISSING,
+    Deferred,
     Map,
     Opaque,
     Place,
@@ -32,6 +37,8 @@ from typednn._check.values.objects import (
 )
 from typednn._rules.structs import dataclass, field
 from typednn._rules.values import DeviceValue, DTypeValue
+
+_LONG_TABLE: Final = 20
 
 
 @dataclass
@@ -98,7 +105,7 @@ def start_afresh(m: Machine) -> None:
     m.modules = {source: scope for source, scope in m.modules.items() if source in m.models}
     m.loading, m.import_times, m.settled, m.run = [], [], Path(), Run()
     m.report, m.ops, m.reached, m.options = Report(), {}, {}, {}
-    m.costs, m.dear, m.made_once, m.imported = {}, set(), {}, 0
+    m.costs, m.dear, m.made_once, m.imported, m.spent = {}, set(), {}, 0, 0
     m.sides, m.chores, m.followed, m.vague_texts = {}, {}, {}, set()
 
 
@@ -174,6 +181,10 @@ def _execute(m: Machine, scope: Scope, is_users: bool) -> None:
         for node in scope.source.tree.body:
             if m.run.loop_steps == LIBRARY_IMPORT_LOOP and m.run.steps > 10 * LIBRARY_IMPORT_LOOP:
                 m.run.loop_steps //= 10
+            if is_users and not m.script and type(node) is ast.Assign and (name := _unread_table(scope.source, node)):
+                work_out = partial(made_once, m, node, partial(m.evaluate_in, scope, node.value))
+                scope.names[name] = Deferred(work_out, m.lookups)
+                continue
             try:
                 m.execute((node,))
             except Raised:
@@ -192,6 +203,15 @@ def _execute(m: Machine, scope: Scope, is_users: bool) -> None:
         for name in _settings(scope.source) & scope.names.keys():
             if type(scope.names[name]) in CONSTANTS or isinstance(scope.names[name], DeviceValue | DTypeValue):
                 scope.names[name] = Opaque(harmless=True, name=name)
+
+
+def _unread_table(source: Source, node: ast.Assign) -> str:
+    """The name of a long table without tensors that its own file never reads, such as one of addresses of weights."""
+    target, lines = node.targets[0], source.lines[node.lineno - 1 : node.end_lineno]
+    if len(lines) < _LONG_TABLE or len(node.targets) > 1 or type(target) is not ast.Name:
+        return ""
+    words = [word for line in source.lines if target.id in line for word in re.findall(r"\w+", line)]
+    return "" if words.count(target.id) > 1 or re.search(r"[^\w/]torch\.", "\n".join(lines)) else target.id
 
 
 def _settings(source: Source) -> set[str]:

@@ -4,6 +4,8 @@ import ast
 from collections.abc import Sequence
 from functools import lru_cache
 
+_LEAVES = frozenset({ast.Name, ast.Constant})
+
 
 def walk(top: ast.AST) -> Sequence[ast.AST]:
     """The nodes that `ast.walk` gives, but for a name's `ctx`. The functions inside come last."""
@@ -19,6 +21,8 @@ def _of_function(top: ast.FunctionDef) -> Sequence[ast.AST]:
 def _listed(top: ast.AST) -> Sequence[ast.AST]:
     nodes, inner = [top], list[ast.AST]()
     for node in nodes:
+        if type(node) in _LEAVES:
+            continue
         for name in node._fields:
             child = getattr(node, name, None)
             if type(child) is list:

@@ -92,8 +92,8 @@ def _guess(m: Machine, node: ast.AST, about: Opaque, subject: Opaque, likely: bo
         forced = forced or site in path.forced
         answer, nested = path.answer_at(site, likely, forced), m.script is None and len(m.running_modules) > 1
         run.last_bit <<= 1
-        moment = now()
-        guess = Guess(site, answer, likely, about, subject, forced, nested, run.last_bit, moment, site in run.turning)
+        moment, source, is_turning = now(), m.frame.scope.source, site in run.turning
+        guess = Guess(site, source, answer, likely, about, subject, forced, nested, run.last_bit, moment, is_turning)
         path.guesses[site] = guess
         if not forced:
             run.open.append(guess)
@@ -203,11 +203,10 @@ def equal(m: Machine, left: Any, right: Any, depth: int = 0) -> object:
         names = {left.name, right.name}
         is_other = any(name.startswith("numpy.") or legacy_type(name) for name in names - {"torch.Tensor"})
         return left == right or (not (is_other and "torch.Tensor" in names) and Opaque("bool"))
-    if {type(left), type(right)} == {External, Native} and any(
-        getattr(side, "class_name", "") for side in (left, right)
-    ):
+    if type(left) is Native or type(right) is Native:
         # No class of torch's is one of Python's own, as in `type(x) == list`.
-        if any(type(side) is External and side.name.startswith("torch.") for side in (left, right)):
+        own, other = (left, right) if type(left) is Native else (right, left)
+        if own.class_name and type(other) is External and other.name.startswith("torch."):
             return False
     left, right = _comparable(m, left), _comparable(m, right)
     if type(left) is Opaque or type(right) is Opaque:
@@ -294,6 +293,8 @@ def contains(m: Machine, container: object, item: object) -> object:
         case Map() if type(item) in CONSTANTS and not container.is_open:
             return item in container
         case Map() if type(item) is tuple and all(type(part) in CONSTANTS for part in item) and item in container:
+            return True
+        case Map() if type(item) is str and item in container:
             return True
         case range() if type(item) is int:
             return item in container

@@ -99,7 +99,7 @@ def _listed(m: Machine, nodes: Sequence[ast.expr]) -> Items:
 def _keywords(m: Machine, nodes: Sequence[ast.keyword]) -> Keywords:
     keywords: Keywords = {}
     for keyword in nodes:
-        value = evaluate(m, keyword.value)
+        value = node.value if type(node := keyword.value) is Constant else evaluate(m, node)
         if keyword.arg:
             keywords[keyword.arg] = value
         else:
@@ -121,7 +121,8 @@ def _dict(m: Machine, node: ast.Dict) -> object:
         if key is None:
             containers.update(m, entries, evaluate(m, value))
         else:
-            entries[containers.as_key(evaluate(m, key))] = evaluate(m, value)
+            item = evaluate(m, value)
+            entries[key.value if type(key) is Constant else containers.as_key(evaluate(m, key))] = item
     return entries
 
 

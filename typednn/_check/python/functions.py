@@ -12,7 +12,7 @@ from typednn._check.python.containers import part_of
 from typednn._check.python.generators import lazily
 from typednn._check.python.methods import keyword_map
 from typednn._check.report.reasons import observe
-from typednn._check.search.limits import DECORATOR_STEPS, MAX_CALL_DEPTH, MAX_RECURSION
+from typednn._check.search.limits import DEAR_CALL, DECORATOR_STEPS, MAX_CALL_DEPTH, MAX_RECURSION
 from typednn._check.tensors.hints import check_arguments, check_result
 from typednn._check.values.hidden import Hidden
 from typednn._check.values.joining import any_of, forget
@@ -69,7 +69,10 @@ def decorated(m: Machine, decorators: Sequence[ast.expr], value: object) -> obje
         if type(head) is Function and (result is value or type(result) is not Function):
             # No trial has the name that it would take to find a function in a registry.
             only_registers = m.loading and not m.script and result is value and type(value) is Function
-            spent[head.node] = m.run.steps - start + (spent.get(head.node, 0) if only_registers else 0)
+            steps = m.run.steps - start
+            if only_registers:
+                steps += DECORATOR_STEPS if steps > DEAR_CALL else spent.get(head.node, 0)
+            spent[head.node] = steps
         if (
             result is not None
             and type(result) is not Opaque

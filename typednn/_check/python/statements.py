@@ -38,7 +38,7 @@ def execute(m: Machine, body: Sequence[ast.stmt]) -> str | None:
             branches.avoid(m, Start(node, written, moment, steps, rests), stop)
             ended = execute(m, (node,))
         else:
-            if run.last_guess > moment:
+            if run.last_guess > moment and run.open and run.open[-1].moment > moment:
                 branches.settle(m, Start(node, written, moment, steps, rests), ended)
         if ended:
             return ended

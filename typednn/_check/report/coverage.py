@@ -13,7 +13,6 @@ from typing import Final
 
 from typednn._check.project.nodes import walk
 from typednn._check.project.sources import Source
-from typednn._check.report.findings import Position, position_of
 from typednn._check.values.objects import FunctionNode
 from typednn._rules import table
 from typednn._rules.layers import find_layer
@@ -26,7 +25,6 @@ _SIGNS: Final = (
     *(".contiguous(", ".masked_fill", ".softmax(", ".expand_as(", ".type_as(", ".view(-1"),
 )
 _OTHER_OWNERS: Final = (str, list, dict, set, float)
-_LEAVES: Final = (ast.Constant, ast.expr_context, ast.operator, ast.Import, ast.ImportFrom)
 
 
 @cache
@@ -44,7 +42,7 @@ class Written:
     """`ops` and `steps` are what the file holds; a step comes with the name of its class."""
 
     def __init__(self, source: Source) -> None:
-        self.ops: list[Position] = []
+        self.ops: list[ast.expr | ast.stmt] = []
         self.steps: list[tuple[str, ast.FunctionDef]] = []
         self._imported: dict[str, str] = {}
         # Of the class being read, the attributes that hold layers; of the function, the names that hold tensors.
@@ -56,11 +54,17 @@ class Written:
 
     def _read(self, node: ast.AST) -> bool:
         """Whether the node looks like a tensor."""
+        # The commonest first, and not as cases, which take several times as long.
+        if type(node) is ast.Name:
+            return node.id in self._tensors
+        if type(node) is ast.Constant:
+            return False
+        if type(node) is ast.Call:
+            return self._call(node)
+        if type(node) is ast.Attribute:
+            self._read(node.value)
+            return False
         match node:
-            case ast.Name(name):
-                return name in self._tensors
-            case ast.Call():
-                return self._call(node)
             case ast.BinOp(left, operator, right):
                 return self._op(node, self._read(left) | self._read(right) or type(operator) is ast.MatMult)
             case ast.AugAssign(target, _, value):
@@ -84,19 +88,23 @@ class Written:
             case ast.ImportFrom(module, aliases):
                 self._imported |= {alias.asname or alias.name: f"{module}.{alias.name}" for alias in aliases}
             case _:
-                for part in ast.iter_child_nodes(node):
-                    if not isinstance(part, _LEAVES) or isinstance(part, ast.stmt):
-                        self._read(part)
+                for field in node._fields:
+                    held = getattr(node, field, None)
+                    for part in held if type(held) is list else (held,):
+                        if isinstance(part, ast.AST) and part._fields:
+                            self._read(part)
         return False
 
     def _op(self, node: ast.expr | ast.stmt, is_op: bool) -> bool:
         if is_op:
-            self.ops.append(position_of(node))
+            self.ops.append(node)
         return is_op
 
     def _call(self, node: ast.Call) -> bool:
-        for part in (*node.args, *(keyword.value for keyword in node.keywords)):
+        for part in node.args:
             self._read(part)
+        for keyword in node.keywords:
+            self._read(keyword.value)
         if name := self._dotted(node.func):
             return self._op(node, table.rule_name(name) in table.all_ops())
         match node.func:

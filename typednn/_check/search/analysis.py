@@ -65,7 +65,10 @@ def is_script(project: Project, source: Source) -> bool:
     """Whether the file may be run. One that is only imported is checked from its top as a library."""
     if not source.tree.body:
         return False
-    if not _in_package(project, source) or source.cells or any(map(_is_work, source.tree.body)):
+    if not _in_package(project, source) or source.cells:
+        return True
+    is_part = _is_part(source)
+    if any(_is_work(node, is_part) for node in source.tree.body):
         return True
     return _has_main(source) or bool(commands_in(project, source))
 
@@ -80,11 +83,9 @@ def check_script(
     m = _machine(project, arguments, machine)
     m.script = source
     place = Place(source, source.tree.body[0])
-    # A package's module may have a loop at the top only to fill a registry.
-    is_part = any(type(node) is ast.ImportFrom and node.level for node in source.tree.body)
     has_main = _has_main(source)
     commands = [] if has_main else commands_in(project, source)
-    budget = budget or (LIBRARY if is_part and not (has_main or commands) else SCRIPT)
+    budget = budget or (LIBRARY if _is_part(source) and not (has_main or commands) else SCRIPT)
     body = [*source.tree.body, *map(_call_of, commands)]
     entry = Entry(place, partial(_run_script, m, source, body), budget)
     _guarded(m, place, partial(_with_deep_stack, _explore_script, m, entry))
@@ -130,7 +131,8 @@ def check_library(
 
 def _check_library(m: Machine, source: Source, reached: Collection[tuple[Position, bool]]) -> None:
     written = Written(source)
-    m.report.ops[source.path] = dict.fromkeys(written.ops, WRITTEN)
+    m.written = set(written.ops)
+    m.report.ops[source.path] = dict.fromkeys(map(position_of, written.ops), WRITTEN)
     for owner, step in written.steps:
         m.report.unreached.append(Notice(source.path, step.lineno, f"{owner}.{step.name} was never entered"))
     # A package is there to be called in other ways than its scripts show. A file that works as soon as it is
@@ -142,7 +144,7 @@ def _check_library(m: Machine, source: Source, reached: Collection[tuple[Positio
     settled = (
         set() if _in_package(m.project, source) else {position for position, on_gpu in reached if on_gpu or is_whole}
     )
-    left = [position for position in written.ops if position not in settled]
+    left = [position for position in m.report.ops[source.path] if position not in settled]
     with m.running(Run(), Frame(Scope({}, None, source), source.tree.body[0], True)):
         trials = entries.entries(m, source, left if settled else None)
         for entry in chain(trials, entries.unreached(m, source, seen)):
@@ -188,11 +190,18 @@ def _has_main(source: Source) -> bool:
     return guarded or source.path.stem == "__main__"
 
 
-def _is_work(node: ast.stmt) -> bool:
+def _is_part(source: Source) -> bool:
+    return any(type(node) is ast.ImportFrom and node.level for node in source.tree.body)
+
+
+def _is_work(node: ast.stmt, is_part: bool) -> bool:
     """Whether a statement does more than define: it loops, reads options, moves something or trains."""
-    if isinstance(node, ast.Assign | ast.Expr) and type(node.value) is ast.Call:
-        return any(map(_is_scripts_call, walk(node.value)))
-    return isinstance(node, ast.For | ast.While | ast.With)
+    is_block = isinstance(node, ast.For | ast.While | ast.With)
+    # A package's module may have a loop at the top only to fill a registry.
+    if is_block and not is_part:
+        return True
+    is_call = isinstance(node, ast.Assign | ast.Expr) and type(node.value) is ast.Call
+    return (is_block or is_call) and any(map(_is_scripts_call, walk(node)))
 
 
 def _runs(node: ast.stmt, reached: Collection[tuple[Position, bool]]) -> bool:

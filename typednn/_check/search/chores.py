@@ -38,6 +38,8 @@ from typednn._rules.values import DeviceValue, DTypeValue, TensorValue, shared_t
 
 def call(m: Machine, function: Function, arguments: Sequence[object], keywords: Keywords) -> object:
     run, frame, source = m.run, m.frame, function.scope.source
+    if function.owner and getattr(function.node, "name", "") == "__init__" and type(frame.statement) is not ast.Expr:
+        return call_function(m, function, arguments, keywords)  # Its object is new, so no earlier call was the same.
     is_statement = type(frame.statement) is ast.Expr and frame.statement.value is frame.node and frame.is_users
     if not (run.search.skips_chores and is_statement) or source is m.library or source in m.models:
         return remembering.call(m, call_function, function, arguments, keywords)

@@ -64,7 +64,7 @@ def is_refuted(m: Machine, suspect: Suspect, causes: list[Guess], gates: list[Gu
         return True
     choices = _choices(causes)
     deciding = _choices(choices + _since_first(causes, gates))
-    if any(one.subject in _forebears(other.subject)[1:] for one in deciding for other in deciding):
+    if any(one.subject in other.subject.lineage[1:] for one in deciding for other in deciding):
         return True  # One is worked out from the other, as `name.lower()` is.
     if sum(map(_tests_a_number, deciding)) > 1:
         return True  # One number may be worked out from the other, as `depth - i` is.
@@ -87,7 +87,7 @@ def _choices(guesses: Sequence[Guess]) -> list[Guess]:
 
 
 def is_gap(unknown: Opaque) -> bool:
-    *derived, root = _forebears(unknown)
+    *derived, root = unknown.lineage
     if root.of_tensor:
         # Its sizes and values are data, and its flags are not.
         return bool(derived) and derived[-1].kind not in ("int", "float")
@@ -98,13 +98,13 @@ def is_gap(unknown: Opaque) -> bool:
 def _is_about_a_gap(guess: Guess) -> bool:
     """The program fixes the ranks of its tensors, but not those of the data that an unread package describes."""
     if _reads_rank(guess.site[0]):
-        return _forebears(guess.subject)[-1].of_tensor
+        return guess.subject.lineage[-1].of_tensor
     return is_gap(guess.subject)
 
 
 def _is_unlikely(guess: Guess, suspect: Suspect) -> bool:
     """Whether its answer is more likely ours than the program's."""
-    root = _forebears(guess.subject)[-1]
+    root = guess.subject.lineage[-1]
     if is_gap(guess.subject) and (root.harmless or root.of_tensor or root.kind in ("bool", "str")) and not root.why:
         return True  # It is a plain value of Python's that was not worked out.
     if guess.about.is_count and not guess.answer:
@@ -159,13 +159,6 @@ def fixes_a_size(guess: Guess) -> bool:
     return guess.answer and guess.about.free and test is not None and test[0] == "==" and type(test[2]) is int
 
 
-def _forebears(unknown: Opaque) -> list[Opaque]:
-    line = [unknown]
-    while line[-1].parent:
-        line.append(line[-1].parent)
-    return line
-
-
 def _has_placed(guess: Guess, suspect: Suspect) -> bool:
     """Whether its statement is over, and has left another device or element type than its other answer would."""
     return guess.difference is Difference.PLACEMENT and not (guess.leaves or guess.bit & suspect.open)
@@ -173,7 +166,7 @@ def _has_placed(guess: Guess, suspect: Suspect) -> bool:
 
 def _picks_a_layout(guess: Guess) -> bool:
     """Whether it tests a tensor's rank, or a flag that the program has set and we have lost."""
-    root = _forebears(guess.subject)[-1]
+    root = guess.subject.lineage[-1]
     if root.of_tensor:
         return _reads_rank(guess.site[0])
     return root.kind == "any" and guess.about is guess.subject and is_gap(guess.subject)
@@ -204,7 +197,7 @@ def _is_out_of_range(guess: Guess) -> bool:
 
 def _skips_on_constants(guess: Guess, suspect: Suspect) -> bool:
     """Whether it leaves a tensor as it was, by a test of values that may well be the same in every run."""
-    root, origin = _forebears(guess.subject)[-1], suspect.finding.origin
+    root, origin = guess.subject.lineage[-1], suspect.finding.origin
     is_older = origin is not None and origin.line < getattr(guess.site[0], "lineno", 0)
     return root.of_tensor and bool(root.why) and is_older
 
@@ -217,7 +210,7 @@ def _takes_lost_device_for_cpu(m: Machine, guess: Guess) -> bool:
         return asks_is_cuda and not guess.answer and not (guess.subject.free and m.script)
     if test[0] != "==" or test[2] != ("cpu" if guess.answer else "cuda") or guess.subject.free:
         return False
-    return any(unknown.kind == "device" for unknown in _forebears(guess.subject))
+    return any(unknown.kind == "device" for unknown in guess.subject.lineage)
 
 
 def _assumes_a_form(about: Opaque) -> bool:

@@ -21,6 +21,7 @@ from typednn._check.report.coverage import STEPS
 from typednn._check.report.findings import DEVICES, EXACT, Position, position_of
 from typednn._check.search.following import Entry
 from typednn._check.search.limits import DEAR_PART, GLANCE, LIBRARY, MAX_OPTIONS_TRIED
+from typednn._check.search.openings import hides_work, is_thrifty
 from typednn._check.search.readings import Trial, other_readings
 from typednn._check.search.trial_arguments import Options, device_uses, is_device, modes, settings_class, with_defaults
 from typednn._check.search.trials import attributes_read, methods_of, try_function, try_method
@@ -46,7 +47,7 @@ def entries(m: Machine, source: Source, left: Sequence[Position] | None) -> Iter
     """`left` are the ops that scripts have not shown the use of, if they have shown that of any."""
     for node in (*source.tree.body, *_guarded_classes(source.tree.body)):
         if type(node) is ast.FunctionDef and _is_left(node, left) and _means_gpu(source, node):
-            yield from _with_options(m, Place(source, node), partial(try_function, m, source, node), [node])
+            yield from _with_options(m, Place(source, node), partial(try_function, m, source, node), [node], node)
         elif type(node) is ast.ClassDef and _is_left(node, left):
             yield from _class_entries(m, source, None, node, left)
 
@@ -210,7 +211,7 @@ def _class_entries(
             is_placed = name in STEPS or not _moves_its_arguments(own[name])
             found = _constructor_and(cls, name)
             place, trial = Place(source, own.get(name, node)), partial(try_method, m, cls, name)
-            yield from _with_options(m, place, trial, found, is_placed, lambda: m.costs.get(cls, 0) > 4 * DEAR_PART)
+            yield from _with_options(m, place, trial, found, node, is_placed, cls)
     if "forward" in names and type(initialise := cls.find("__init__")) is Function:
         required = [parameter for parameter, default in with_defaults(initialise.node)[1:] if default is None]
         if any(x.annotation and settings_class(m, initialise.scope, x) for x in required):
@@ -229,8 +230,9 @@ def _class_entries(
         if name not in names and method not in m.reached and _holds(method, unseen):
             if name in _called_while_building(source) or _only_tests_itself(method):
                 continue
-            if not (name := _public_way_to(m, cls, name, own)):
+            if not (name := _public_way_to(m, cls, name, own)) or name in names:
                 continue
+            names.append(name)
             found = _constructor_and(cls, name)
             trial, options = partial(try_method, m, cls, name), Options(is_placed=False)
             vaguer = partial(other_readings, m, trial, found, options)
@@ -322,9 +324,11 @@ def _with_options(
     place: Place,
     trial: Trial,
     nodes: Sequence[FunctionNode],
+    whole: ast.ClassDef | ast.FunctionDef,
     is_placed: bool = True,
-    is_dear: Callable[[], bool] = bool,
+    cls: Class | None = None,
 ) -> Iterator[Entry]:
+    """`nodes` are the functions whose parameters are the options, and `whole` is the definition that is tried."""
     defaults = [default for node in nodes for _, default in with_defaults(node)]
     ways = [Options(kinds, empties=kinds is _ALL, is_placed=is_placed) for kinds in (_ALL, _FLAGS, ())]
     counts = {sum(map(options.opens, defaults)): options for options in ways}
@@ -332,6 +336,11 @@ def _with_options(
         counts[1] = Options(_FLAGS, is_placed=is_placed)  # Its mode is a flag too.
     for _, options in sorted(counts.items()):
         # With only the flags open, sizes stay known. That is worth a trial of its own where a trial is cheap.
-        if options.kinds is not _FLAGS or len(counts) < 3 or not is_dear():
-            vaguer = partial(other_readings, m, trial, nodes, options)
-            yield Entry(place, partial(trial, options), LIBRARY, vaguer, is_shallow=bool(options.kinds))
+        if options.kinds is _FLAGS and len(counts) == 3 and cls and m.costs.get(cls, 0) > 4 * DEAR_PART:
+            continue
+        if options.kinds and is_thrifty(m):
+            helpers = [node for node in place.source.tree.body if node in m.reached]
+            if not hides_work(m, [whole, *helpers]):
+                continue
+        vaguer = partial(other_readings, m, trial, nodes, options)
+        yield Entry(place, partial(trial, options), LIBRARY, vaguer, is_shallow=bool(options.kinds))

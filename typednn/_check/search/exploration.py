@@ -23,7 +23,7 @@ from typednn._check.report.findings import Finding, Notice
 from typednn._check.search.following import Entry, follow
 from typednn._check.search.judging import Verdict, judge
 from typednn._check.search.limits import MAX_JUDGED, MAX_PATHS, MAX_RESTARTS
-from typednn._check.search.openings import is_promising, opens_code
+from typednn._check.search.openings import is_promising, is_thrifty, opens_code
 from typednn._check.search.paths import Guess, Path, Search, Site, turned
 from typednn._check.values.comparing import Difference
 from typednn._rules.structs import replace
@@ -32,7 +32,7 @@ from typednn._rules.structs import replace
 def explore(m: Machine, entry: Entry) -> int:
     """Gives the steps of the first path."""
     search = Search(room=entry.budget.detours, is_shallow=entry.is_shallow, is_brief=not m.script or bool(m.chosen))
-    search.skips_chores = m.library is not None
+    search.skips_chores, search.is_thrifty = m.library is not None, is_thrifty(m)
     judged: dict[object, int] = {}
     known_ops = len(m.ops)
     first = _first_path(m, entry, search, judged)
@@ -55,6 +55,9 @@ def explore(m: Machine, entry: Entry) -> int:
         if guess.difference is Difference.NONE:
             continue
         if entry.within is not None and (entry.within.isdisjoint(guess.site) or len(m.ops) == known_ops):
+            continue
+        # The options of another file's code are tried with that file.
+        if search.is_thrifty and guess.source is not m.library and guess.difference is not Difference.PLACEMENT:
             continue
         # Once paths reach nothing new, only another device or element type is worth one, or a script's unseen code.
         if idle >= entry.budget.patience and guess.difference is not Difference.PLACEMENT:
@@ -139,8 +142,9 @@ def _plans(
             if (guess.site, not guess.answer) not in tried and (is_thorough or is_promising(m, run, guess)):
                 yield run, guess, turned(run.path.guesses, [guess.site], and_later=False)
     if len(first := _worth_turning(runs[0])) > 1:
+        least = Difference.PLACEMENT if runs[0].search.is_thrifty else Difference.CODE
         for guess in first:
-            is_felt = guess.difference >= Difference.CODE and guess.bit & runs[0].felt
+            is_felt = guess.difference >= least and guess.bit & runs[0].felt
             if is_felt or (is_thorough and guess.difference >= Difference.SHAPE):
                 yield runs[0], guess, turned(runs[0].path.guesses, [guess.site], and_later=True)
 

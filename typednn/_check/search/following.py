@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from typednn._check.machine import Confirmed, Frame, Machine, OutOfSteps, Raised, Run, Stopped, Suspect
 from typednn._check.report.findings import Finding
-from typednn._check.search.limits import MAX_STEPS, Budget
+from typednn._check.search.limits import BRIEF_LOOP, MAX_STEPS, Budget
 from typednn._check.search.paths import Path, Search
 from typednn._check.values.joining import reachable
 from typednn._check.values.journal import to_older, undo_all
@@ -35,9 +35,8 @@ def follow(
 ) -> Run:
     """With a `watched` finding, this is a replay, which ends when that comes again."""
     source, node = entry.place
-    run = Run(
-        path, search, watched=watched, loop_steps=entry.budget.loop, most_steps=min(most_steps, entry.budget.steps)
-    )
+    loop_steps = BRIEF_LOOP if search.is_shallow and search.is_thrifty else entry.budget.loop
+    run = Run(path, search, watched=watched, loop_steps=loop_steps, most_steps=min(most_steps, entry.budget.steps))
     m.project.stop_if_stale()
     with m.running(run, Frame(Scope({}, None, source), node, True)):
         try:
@@ -53,6 +52,7 @@ def follow(
             m.note_limit("the code or its data is nested too deeply; the rest of the path is not checked", entry.place)
         finally:
             undo_all(run.journal)
+    m.spent += 0 if watched else run.steps
     run.drop_state()
     return run
 

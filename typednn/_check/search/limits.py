@@ -13,6 +13,10 @@ MAX_IMPORTED: Final = 7_000_000
 MAX_PATHS: Final = 24
 # A library is tried with other sizes only where a path takes fewer steps than this.
 CHEAP_PATH: Final = 300
+# Once the trials of a file have taken so many steps, the others go only where there is unchecked code.
+SPARE_STEPS: Final = 1_000
+# The steps for each loop of those, but in a module's first trial.
+BRIEF_LOOP: Final = 100
 # The first path starts again at most so often to get past a failure.
 MAX_RESTARTS: Final = 12
 # A mismatch that rests on guesses is judged with at most so many sets of them.
@@ -73,6 +77,6 @@ MAX_TEXT: Final = 2_000
 MAX_INTEGER_BITS: Final = 256
 MAX_NESTING: Final = 6
 
-# A decorator that takes longer than this is followed only once. In the import of a library, all the functions that
-# it has given back as they were count together, and a single one is given up after twice as many.
+# A decorator that takes longer than this is followed only once. In the import of a library, so is a dear one that
+# gives its function back, and the calls of a cheap one count together. A single call is given up after twice as many.
 DECORATOR_STEPS: Final = 300

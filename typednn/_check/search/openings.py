@@ -8,6 +8,8 @@ test, whose other side no path has taken, and one of the sides does work.
     self.table = nn.Parameter(t) if learned else t              # A tensor that no move takes along.
     ...
     if self.gate is not None: x = x * self.gate(x)
+
+A file whose trials have used up their spare steps is *thrifty*: there a side counts only if it holds unchecked work.
 """
 
 from __future__ import annotations
@@ -15,8 +17,9 @@ from __future__ import annotations
 import ast
 import builtins
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import lru_cache
+from itertools import chain
 from typing import Final
 
 from typednn._check.libraries import index
@@ -24,15 +27,21 @@ from typednn._check.machine import Machine, Run
 from typednn._check.project.nodes import walk
 from typednn._check.project.sources import Source
 from typednn._check.report.coverage import tensor_methods
+from typednn._check.report.findings import DEVICES, NO_OP
 from typednn._check.search.limits import CHEAP_PATH
 from typednn._check.search.paths import Guess
 from typednn._check.values.comparing import Difference
+from typednn._check.values.objects import Place
 from typednn._rules import table
 from typednn._rules.layers import find_layer
 
 # What is loaded is often left on the wrong device.
 _RESUMING: Final = 10
 _DEFINITION: Final = re.compile(r"(?:def|class) (\w+)|\.(\w+) = ")
+
+
+def is_thrifty(m: Machine) -> bool:
+    return m.library is not None and m.spent > m.spare_steps
 
 
 def is_promising(m: Machine, run: Run, guess: Guess) -> bool:
@@ -42,7 +51,8 @@ def is_promising(m: Machine, run: Run, guess: Guess) -> bool:
         if guess.difference >= (Difference.PART if m.script else Difference.CODE):
             return True
         # Other sizes count only where they are the caller's to choose (see `judging`).
-        if guess.difference >= Difference.SHAPE and guess.about.free and (m.script or run.steps < CHEAP_PATH):
+        is_cheap = run.steps < CHEAP_PATH and not run.search.is_thrifty
+        if guess.difference >= Difference.SHAPE and guess.about.free and (m.script or is_cheap):
             return True
     return opens_code(m, run, guess)
 
@@ -52,8 +62,31 @@ def opens_code(m: Machine, run: Run, guess: Guess) -> bool:
         return True
     for (source, test, side), bits in run.openings.items():
         # A library's other files have trials of their own.
-        if bits & guess.bit and (m.script or source is m.library) and not m.sides[test][side] and _does_work(m, test):
-            return True
+        if bits & guess.bit and (m.script or source is m.library) and not m.sides[test][side]:
+            if _holds_unchecked(m, test, side) if run.search.is_thrifty else _does_work(m, test):
+                return True
+    return False
+
+
+def hides_work(m: Machine, code: Iterable[ast.AST]) -> bool:
+    """Whether a test in these parts of a library's file has a side with unchecked work that no path has taken."""
+    tests = m.sides.keys() & chain.from_iterable(map(walk, code))
+    return any(_holds_unchecked(m, test, side) for test in tests for side in (False, True) if not m.sides[test][side])
+
+
+def _holds_unchecked(m: Machine, test: ast.If | ast.IfExp | ast.For, side: bool) -> bool:
+    assert m.library is not None
+    if not side and type(test) is ast.If and isinstance(test.body[-1], ast.Return | ast.Continue):
+        return True  # What follows is the other arm.
+    arm = test.body if side else test.orelse
+    for node in chain.from_iterable(map(walk, arm if isinstance(arm, list) else [arm])):
+        if isinstance(node, ast.expr | ast.stmt) and node in m.written:
+            if not m.ops.get(Place(m.library, node), 0) & (DEVICES | NO_OP):
+                return True
+        # It may be the call of a part, which does not look like an operation.
+        if type(node) is ast.Call and type(callee := node.func) is ast.Attribute and type(callee.value) is ast.Name:
+            if callee.attr in _defined_in(m.library.text):
+                return True
     return False
 
 

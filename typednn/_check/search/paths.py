@@ -14,6 +14,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from functools import lru_cache
 from typing import Any, Final, Literal, NamedTuple, TypeAlias, TypeVar
 
+from typednn._check.project.sources import Source
 from typednn._check.values.comparing import Difference
 from typednn._check.values.objects import CONSTANTS, MISSING, Kind, Opaque, Tensor, now
 from typednn._rules.structs import dataclass, field, replace
@@ -36,6 +37,7 @@ _HOLDS: Final[dict[str, Callable[[Any, Any], object]]] = {
 @dataclass(eq=False, slots=True)
 class Guess:
     site: Site
+    source: Source
     answer: bool
     likely: bool
     # The result of the test, and the unknown that it tests.
@@ -85,6 +87,8 @@ class Search:
     is_shallow: bool = False
     # Whether a dear round of a loop stands for the others at once.
     is_brief: bool = False
+    # Whether the file's trials have used up their spare steps (see `openings` and `summaries`).
+    is_thrifty: bool = False
     # See `chores`.
     skips_chores: bool = False
     # By site, by the number of times that it was merged before on the path, and by the statement that was run again.

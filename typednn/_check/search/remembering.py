@@ -73,6 +73,8 @@ class Remembered:
     modules_built: int
     operations: int
     rests: int
+    # How many frames were running, and if it matters, where.
+    depth: int
     trace: list[ast.expr | ast.stmt | ast.arg] | None
     # Found at the first repeat: the functions that it called, the names that they read, and the stores within reach.
     functions: set[Function] | None = None
@@ -106,13 +108,12 @@ def call(
     steps, built, operations = run.steps - steps, run.modules_built - built, run.operations - operations
     if steps > DEAR_CALL and _state(m) == state and not m.loading and code not in run.running:
         stretches = slice(written, len(run.journal)), slice(calls, len(run.calls))
-        # A layer knows the calls that built it, and a replay looks for an operation under certain calls.
-        trace = [frame.node for frame in run.frames] if built or (operations and run.watched) else None
-        known = Remembered(
-            tensors, (callee, *given), result, began, now(), *stretches, steps, built, operations, run.rests, trace
-        )
-        # A guess holds for the call through which it was reached.
-        run.remembered[(key, site) if trace or run.consulted > consulted else key] = known
+        # A replay looks for an operation under certain calls.
+        trace = [frame.node for frame in run.frames] if operations and run.watched else None
+        counts = steps, built, operations, run.rests, len(run.frames)
+        known = Remembered(tensors, (callee, *given), result, began, now(), *stretches, *counts, trace)
+        # A layer knows where it was built, and a guess holds for the call through which it was reached.
+        run.remembered[(key, site) if trace or built or run.consulted > consulted else key] = known
     return result
 
 
@@ -298,7 +299,9 @@ class _Copier:
     def _cause(self, cause: Cause) -> Cause:
         """Advice is added to that of weights as their module moves, so each layer has its own."""
         if id(cause) not in self._copies:
-            self._copies[id(cause)] = replace(cause) if self._known.modules_built else cause
+            own = self._copies[id(cause)] = replace(cause) if self._known.modules_built else cause
+            if own is not cause and len(cause.frames) > self._known.depth:
+                own.frames = (*self._m.run.frames, *cause.frames[self._known.depth :])
         copy: Cause = self._copies[id(cause)]
         return copy
 

@@ -4,6 +4,8 @@ The first trial of a library's module, with its defaults, builds and calls all i
 for its own options, and the parts have trials of their own. So in those, a part whose class was dear to build stands
 as an unknown layer that moves with the module. A switch that the module both tests and hands to such a part gets a
 path with the parts built, since the two have to agree on it.
+
+In a file that has used up its spare steps, they are also left out of the round that stands for the rest of a loop.
 """
 
 from __future__ import annotations
@@ -22,7 +24,8 @@ def instantiate(m: Machine, cls: Class, arguments: Sequence[object], keywords: K
         return classes.instantiate(m, cls, arguments, keywords)
     run, start = m.run, m.run.steps
     is_tried = not m.script and cls.is_module and cls.place.source not in m.models
-    if is_tried and run.search.is_shallow and m.costs.get(cls, 0) > DEAR_PART and m.running_modules:
+    is_left_out = run.search.is_shallow or (run.search.is_thrifty and run.is_summing)
+    if is_tried and is_left_out and m.costs.get(cls, 0) > DEAR_PART and m.running_modules:
         return Opaque(free=True, harmless=True, why="this part is followed only with its module's defaults")
     if cls.place in m.dear:
         instance = remembering.call(m, classes.instantiate, cls, arguments, keywords)

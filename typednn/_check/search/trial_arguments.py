@@ -38,6 +38,8 @@ from typednn._rules.structs import replace
 from typednn._rules.values import CPU, CUDA, TensorValue, parse_device
 
 SCALAR_KINDS: Final[dict[str, Kind]] = {"int": "int", "float": "float", "bool": "bool", "str": "str"}
+_MAY_USE_DEVICES: Final = frozenset({ast.keyword, ast.Dict, ast.Assign, ast.Attribute, ast.Call})
+_OF_DEVICES: Final = ("device", "is_cuda")
 
 
 class Options(NamedTuple):
@@ -245,7 +247,7 @@ class DeviceUses(NamedTuple):
 def device_uses(code: ast.AST) -> DeviceUses:
     uses = DeviceUses(set(), set(), [], set(), set(), set())
     for node in walk(code):
-        if type(node) not in (ast.keyword, ast.Dict, ast.Assign, ast.Attribute, ast.Call):
+        if type(node) not in _MAY_USE_DEVICES or (type(node) is ast.Attribute and node.attr not in _OF_DEVICES):
             continue
         devices: Sequence[ast.expr] = ()
         match node:
@@ -260,7 +262,7 @@ def device_uses(code: ast.AST) -> DeviceUses:
                 devices = [value for key, value in pairs if type(key) is ast.Constant and key.value == "device"]
             case ast.Assign([ast.Attribute(attr=attribute)], ast.Name(name)):
                 uses.kept.append((attribute, name))
-            case ast.Attribute(owner, "device" | "is_cuda"):
+            case ast.Attribute(owner):
                 while isinstance(owner, ast.Attribute | ast.Subscript):
                     owner = owner.value
                 if type(owner) is ast.Name:

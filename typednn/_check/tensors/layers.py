@@ -69,11 +69,11 @@ def _build(layer: Layer, m: Machine, module: object, /, *arguments: object, **ke
     if not given and layer.settings:
         number = arguments[0] if arguments else keywords.get(layer.settings[0])
         cause.number, cause.frames = number if type(number) is int else None, tuple(run.frames)
-    if any(frame.function and frame.function.name.endswith(".forward") for frame in run.frames):
+    if "forward" in [getattr(node, "name", "") for node in run.running]:
         cause.advice = "build the layer in __init__, so that it moves with its module"
-    for held, weights in (("_parameters", Built.parameters), ("_buffers", Built.buffers)):
-        for name, value in remembered(weights, built).items():
-            weight = Tensor(value, place, cause, is_parameter=held == "_parameters", has_axes=True)
+    for held, weights in (("_parameters", built.parameters), ("_buffers", built.buffers)) if built.has_weights else ():
+        for name, value in weights().items():
+            weight = Tensor(value, place, cause, held == "_parameters", True)
             m.write(table(module, held), name, weight)
     if module.cls.place:
         # torch's constructors call these.
@@ -105,7 +105,7 @@ def _current(built: Built, weights: dict[object, Tensor]) -> Built:
     device, dtype = devices.pop() if len(devices) == 1 else None, dtypes.pop() if len(dtypes) == 1 else None
     if (device, dtype) != (built.device, built.dtype):
         built = remembered(_placed, built, device, dtype)
-    described = remembered(Built.parameters, built) if built.settings else {}
+    described = built.parameters() if built.settings else {}
     for name, weight in weights.items():
         if name in described and weight.value.shape != described[str(name)].shape:
             built = built.assigned(str(name), weight.value)

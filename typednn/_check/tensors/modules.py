@@ -11,11 +11,12 @@ from typednn._check.python.escapes import hand_over
 from typednn._check.python.loops import loop
 from typednn._check.tensors import ops, unknown_modules
 from typednn._check.tensors.translation import from_rule, to_rule
-from typednn._check.values.hidden import Hidden, visible
+from typednn._check.values.hidden import Hidden
 from typednn._check.values.joining import any_of, forget_placement, reachable
 from typednn._check.values.objects import (
     MISSING,
     Bound,
+    Cause,
     Class,
     Descriptor,
     External,
@@ -209,10 +210,7 @@ def _changed(change: Change, m: Machine, x: object) -> object:
     if type(x) is not Tensor:
         return Opaque()
     value = change.of_weight(x.value)
-    moved = from_rule(m, value, x.cause if value.device == x.value.device else None)
-    assert type(moved) is Tensor
-    moved.made, moved.has_axes = x.made, x.has_axes
-    return moved
+    return Tensor(value, x.made, x.cause if value.device == x.value.device else Cause(m.place), False, x.has_axes)
 
 
 def _apply(m: Machine, module: object, fn: object, recurse: object = True) -> object:
@@ -231,8 +229,13 @@ def _apply(m: Machine, module: object, fn: object, recurse: object = True) -> ob
             if type(child) is not Instance:
                 forget_placement(m, (child,))
                 unknown_modules.move_member(m, child, fn, is_module=True)
-            elif not child.attributes.get(Hidden.PINNED):
+            elif child.attributes.get(Hidden.PINNED):
+                continue
+            elif child.cls.place or "_apply" in child.attributes:
                 m.call_method(child, "_apply", fn)
+            else:
+                m.step()
+                _apply(m, child, fn)
     finally:
         del module.attributes[Hidden.MOVING]
     for weight in samples(table(module, "_parameters").values()):
@@ -253,8 +256,8 @@ def _may_be_module(value: object) -> bool:
 
 def _plain_members(m: Machine, module: Instance, fn: object) -> None:
     """torch leaves them behind, and typednn's `Module` takes them along."""
-    for name, value in visible(module.attributes):
-        if name not in _TABLES and isinstance(value, (Tensor, Seq, Map, tuple)):
+    for name, value in list(module.attributes.items()):
+        if name not in _TABLES and isinstance(value, (Tensor, Seq, Map, tuple)) and type(name) is not Hidden:
             for held in reachable(m, (value,), into_objects=False):
                 if module.cls.find("moves_plain_members") is not True:
                     _advise(m, str(name), value, held)

@@ -108,16 +108,13 @@ def if_surely_tensor(m: Machine, value: object, evidence: bool = False) -> objec
         device = CUDA if value.on_gpu else CPU
         # An item of a batch has an axis. An item of that may be a single number.
         is_inner = value.parent and value.parent.parent and value.parent.parent.on_cpu
-        cause = Cause(value.made, is_presumed=value.on_gpu == "if a tensor" and not (classes or _is_input(value)))
+        # The first argument of a `forward` holds tensors. Any other may as well hold arrays.
+        is_input = any(each.is_input for each in value.lineage)
+        cause = Cause(value.made, is_presumed=value.on_gpu == "if a tensor" and not (classes or is_input))
         path.values[value] = Tensor(TensorValue(device), value.made, cause, has_axes=value.on_cpu and not is_inner)
         if Hidden.IS_BATCHED in (members := m.members(value)):
             m.set_member(path.values[value], Hidden.IS_BATCHED, members[Hidden.IS_BATCHED])
     return path.values.get(value, value)
-
-
-def _is_input(value: Opaque) -> bool:
-    """The first argument of a `forward` holds tensors. Any other may as well hold arrays."""
-    return value.is_input or (value.parent is not None and _is_input(value.parent))
 
 
 def _is_tensor_class(name: object) -> bool:

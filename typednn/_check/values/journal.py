@@ -45,6 +45,8 @@ def older_than(m: Machine, moment: int) -> Callable[[Store], bool]:
 
 def to_older(m: Machine, entries: list[Entry], moment: int) -> list[Entry]:
     """Those of the journal's entries that wrote to older objects."""
+    if not entries:
+        return entries
     is_older = older_than(m, moment)
     stores = {id(entry[0]): entry[0] for entry in entries}
     older = {address for address, store in stores.items() if is_older(store)}

@@ -85,6 +85,14 @@ class Opaque:
     derived: dict[object, Opaque] = field(default_factory=dict)
     born: int = field(default_factory=now)
 
+    @property
+    def lineage(self) -> list[Opaque]:
+        """Itself, the unknown that it comes from, and so on up to one that comes from none."""
+        line = [self]
+        while line[-1].parent:
+            line.append(line[-1].parent)
+        return line
+
     def derive(self, kind: Kind, *how: object) -> Opaque:
         """The unknown that is computed from this one in some way: the same one each time."""
         is_plain = True

@@ -59,12 +59,12 @@ class Built:
         run_rule(self.layer.valid, self._known)
 
     def parameters(self) -> dict[str, TensorValue]:
-        return {name: x for name, x in self._held(self.layer.parameters).items() if x is not None}
+        return {name: x for name, x in self._parameters.items() if x is not None}
 
     def buffers(self) -> dict[str, TensorValue]:
-        return {name: x for name, x in self._held(self.layer.buffers).items() if x is not None}
+        return {name: x for name, x in self._weights.items() if x is not None and name not in self._parameters}
 
-    @property
+    @cached_property
     def has_weights(self) -> bool:
         return any(self._weights.values())
 
@@ -164,10 +164,17 @@ class Built:
         return {**dict.fromkeys(self.layer.settings, UNKNOWN), **self.settings, "layer": self._itself}
 
     @cached_property
+    def _parameters(self) -> dict[str, TensorValue | None]:
+        return self._held(self.layer.parameters)
+
+    @cached_property
     def _weights(self) -> dict[str, TensorValue | None]:
-        return self._held(self.layer.parameters) | self._held(self.layer.buffers)
+        return self._parameters | self._held(self.layer.buffers)
 
     def _held(self, rule: Rule | None) -> dict[str, TensorValue | None]:
+        if rule is None:
+            return {}
+
         def tensor(name: str, held: Shape | TensorValue) -> TensorValue:
             x = held if isinstance(held, TensorValue) else TensorValue(dtype=self.dtype, shape=held)
             shape = tuple(size if isinstance(size, Run) else as_size(size) for size in x.shape)
