@@ -282,8 +282,9 @@ class Machine(ABC):
         # The file whose modules and functions are being tried.
         self.library: Source | None = None
         # What looks like a tensor operation in it, and the steps that its trials have taken.
-        self.written: Set[ast.AST] = frozenset()
+        self.written: frozenset[ast.expr | ast.stmt] = frozenset()
         self.spent = 0
+        self.has_suspect = False
         self.spare_steps: float = SPARE_STEPS
         self.modules: dict[Source, Scope] = {}
         # The characters of those that are no stand-ins.

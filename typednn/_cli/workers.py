@@ -9,6 +9,7 @@ import re
 import signal
 import sys
 import threading
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from importlib import import_module
@@ -26,6 +27,8 @@ from typednn._cli.tasks import Performer, Task
 class Workers:
     def __init__(self) -> None:
         self._processes: dict[Connection, BaseProcess] = {}
+        # The worker that has parsed a file gets its next task too, unless another is idle.
+        self._readers: dict[Path, Connection] = {}
 
     def start(self, count: int, project: Project, files: Iterable[Path]) -> None:
         """The workers are likely to read all of `files`."""
@@ -51,12 +54,15 @@ class Workers:
 
     def perform(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Done]]:
         """Gives each task as it is finished."""
-        waiting, idle = list(reversed(tasks)), list(self._processes)
-        busy: dict[Connection, Task] = {}
-        while waiting or busy:
-            while waiting and idle:
+        idle, busy = list(self._processes), dict[Connection, Task]()
+        waiting: dict[Connection | None, deque[Task]] = defaultdict(deque)
+        for task in tasks:
+            waiting[self._readers.get(task.path)].append(task)
+        while any(waiting.values()) or busy:
+            while any(waiting.values()) and idle:
                 worker = idle.pop()
-                busy[worker] = waiting.pop()
+                busy[worker] = (waiting[worker] or max(waiting.values(), key=len)).popleft()
+                self._readers[busy[worker].path] = worker
                 with suppress(OSError):  # It is dead, which the wait for its answer will show.
                     worker.send(busy[worker])
             ready = wait(busy)

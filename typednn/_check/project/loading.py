@@ -105,7 +105,8 @@ def start_afresh(m: Machine) -> None:
     m.modules = {source: scope for source, scope in m.modules.items() if source in m.models}
     m.loading, m.import_times, m.settled, m.run = [], [], Path(), Run()
     m.report, m.ops, m.reached, m.options = Report(), {}, {}, {}
-    m.costs, m.dear, m.made_once, m.imported, m.spent = {}, set(), {}, 0, 0
+    m.costs, m.dear, m.made_once, m.imported = {}, set(), {}, 0
+    m.spent, m.has_suspect = 0, False
     m.sides, m.chores, m.followed, m.vague_texts = {}, {}, {}, set()
 
 

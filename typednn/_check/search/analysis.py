@@ -131,7 +131,7 @@ def check_library(
 
 def _check_library(m: Machine, source: Source, reached: Collection[tuple[Position, bool]]) -> None:
     written = Written(source)
-    m.written = set(written.ops)
+    m.written = frozenset(written.ops)
     m.report.ops[source.path] = dict.fromkeys(map(position_of, written.ops), WRITTEN)
     for owner, step in written.steps:
         m.report.unreached.append(Notice(source.path, step.lineno, f"{owner}.{step.name} was never entered"))

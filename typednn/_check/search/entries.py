@@ -21,7 +21,7 @@ from typednn._check.report.coverage import STEPS
 from typednn._check.report.findings import DEVICES, EXACT, Position, position_of
 from typednn._check.search.following import Entry
 from typednn._check.search.limits import DEAR_PART, GLANCE, LIBRARY, MAX_OPTIONS_TRIED
-from typednn._check.search.openings import hides_work, is_thrifty
+from typednn._check.search.openings import hides_work, is_checked, is_thrifty
 from typednn._check.search.readings import Trial, other_readings
 from typednn._check.search.trial_arguments import Options, device_uses, is_device, modes, settings_class, with_defaults
 from typednn._check.search.trials import attributes_read, methods_of, try_function, try_method
@@ -45,7 +45,10 @@ _WHOLE_JOB: Final = GLANCE._replace(steps=4 * GLANCE.steps)
 
 def entries(m: Machine, source: Source, left: Sequence[Position] | None) -> Iterator[Entry]:
     """`left` are the ops that scripts have not shown the use of, if they have shown that of any."""
-    for node in (*source.tree.body, *_guarded_classes(source.tree.body)):
+    waiting = [*source.tree.body, *_guarded_classes(source.tree.body)]
+    while waiting:
+        # A whole model mostly comes last, and its trial may leave little to do for its parts.
+        node = waiting.pop(-1 if is_thrifty(m) else 0)
         if type(node) is ast.FunctionDef and _is_left(node, left) and _means_gpu(source, node):
             yield from _with_options(m, Place(source, node), partial(try_function, m, source, node), [node], node)
         elif type(node) is ast.ClassDef and _is_left(node, left):
@@ -334,13 +337,14 @@ def _with_options(
     counts = {sum(map(options.opens, defaults)): options for options in ways}
     if len(counts) == 1 and nodes and "training" in attributes_read(nodes[-1]):
         counts[1] = Options(_FLAGS, is_placed=is_placed)  # Its mode is a flag too.
+    is_part = is_thrifty(m) and is_checked(m, place)
     for _, options in sorted(counts.items()):
         # With only the flags open, sizes stay known. That is worth a trial of its own where a trial is cheap.
         if options.kinds is _FLAGS and len(counts) == 3 and cls and m.costs.get(cls, 0) > 4 * DEAR_PART:
             continue
-        if options.kinds and is_thrifty(m):
+        if (options.kinds or is_part) and is_thrifty(m):
             helpers = [node for node in place.source.tree.body if node in m.reached]
             if not hides_work(m, [whole, *helpers]):
                 continue
         vaguer = partial(other_readings, m, trial, nodes, options)
-        yield Entry(place, partial(trial, options), LIBRARY, vaguer, is_shallow=bool(options.kinds))
+        yield Entry(place, partial(trial, options), LIBRARY, vaguer, is_shallow=bool(options.kinds) or is_part)

@@ -53,6 +53,7 @@ def follow(
         finally:
             undo_all(run.journal)
     m.spent += 0 if watched else run.steps
+    m.has_suspect |= bool(run.suspects)
     run.drop_state()
     return run
 

@@ -9,7 +9,8 @@ test, whose other side no path has taken, and one of the sides does work.
     ...
     if self.gate is not None: x = x * self.gate(x)
 
-A file whose trials have used up their spare steps is *thrifty*: there a side counts only if it holds unchecked work.
+A file whose trials have used up their spare steps with no suspect is *thrifty*. There a side counts only if it holds
+unchecked work.
 """
 
 from __future__ import annotations
@@ -27,7 +28,7 @@ from typednn._check.machine import Machine, Run
 from typednn._check.project.nodes import walk
 from typednn._check.project.sources import Source
 from typednn._check.report.coverage import tensor_methods
-from typednn._check.report.findings import DEVICES, NO_OP
+from typednn._check.report.findings import DEVICES, NO_OP, REACHED, SHAPES
 from typednn._check.search.limits import CHEAP_PATH
 from typednn._check.search.paths import Guess
 from typednn._check.values.comparing import Difference
@@ -41,7 +42,7 @@ _DEFINITION: Final = re.compile(r"(?:def|class) (\w+)|\.(\w+) = ")
 
 
 def is_thrifty(m: Machine) -> bool:
-    return m.library is not None and m.spent > m.spare_steps
+    return m.library is not None and m.spent > m.spare_steps and not m.has_suspect
 
 
 def is_promising(m: Machine, run: Run, guess: Guess) -> bool:
@@ -68,6 +69,15 @@ def opens_code(m: Machine, run: Run, guess: Guess) -> bool:
     return False
 
 
+def is_checked(m: Machine, function: Place) -> bool:
+    """Whether other trials have been through the function, and knew its devices and shapes."""
+    if function.node not in m.reached:
+        return False
+    bits = [m.ops.get(Place(function.source, node), 0) for node in m.written.intersection(walk(function.node))]
+    # Those that were not reached are left to `hides_work`.
+    return all(x & DEVICES and x & SHAPES for x in bits if x & REACHED) and (any(bits) or not bits)
+
+
 def hides_work(m: Machine, code: Iterable[ast.AST]) -> bool:
     """Whether a test in these parts of a library's file has a side with unchecked work that no path has taken."""
     tests = m.sides.keys() & chain.from_iterable(map(walk, code))
@@ -83,6 +93,9 @@ def _holds_unchecked(m: Machine, test: ast.If | ast.IfExp | ast.For, side: bool)
         if isinstance(node, ast.expr | ast.stmt) and node in m.written:
             if not m.ops.get(Place(m.library, node), 0) & (DEVICES | NO_OP):
                 return True
+        # It may keep a plain tensor, which no move takes along.
+        if type(node) is ast.Assign and type(node.targets[0]) is ast.Attribute and type(node.value) is ast.Name:
+            return True
         # It may be the call of a part, which does not look like an operation.
         if type(node) is ast.Call and type(callee := node.func) is ast.Attribute and type(callee.value) is ast.Name:
             if callee.attr in _defined_in(m.library.text):

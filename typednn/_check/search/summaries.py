@@ -5,7 +5,7 @@ for its own options, and the parts have trials of their own. So in those, a part
 as an unknown layer that moves with the module. A switch that the module both tests and hands to such a part gets a
 path with the parts built, since the two have to agree on it.
 
-In a file that has used up its spare steps, they are also left out of the round that stands for the rest of a loop.
+In a thrifty file (see `openings`), so are those with unknown sizes in the round that stands for the rest of a loop.
 """
 
 from __future__ import annotations
@@ -24,9 +24,13 @@ def instantiate(m: Machine, cls: Class, arguments: Sequence[object], keywords: K
         return classes.instantiate(m, cls, arguments, keywords)
     run, start = m.run, m.run.steps
     is_tried = not m.script and cls.is_module and cls.place.source not in m.models
-    is_left_out = run.search.is_shallow or (run.search.is_thrifty and run.is_summing)
-    if is_tried and is_left_out and m.costs.get(cls, 0) > DEAR_PART and m.running_modules:
-        return Opaque(free=True, harmless=True, why="this part is followed only with its module's defaults")
+    if is_tried and m.costs.get(cls, 0) > DEAR_PART and m.running_modules:
+        if run.search.is_shallow:
+            return Opaque(free=True, harmless=True, why="this part is followed only with its module's defaults")
+        if run.search.is_thrifty and run.is_summing and any(map(_is_any_size, (*arguments, *keywords.values()))):
+            return Opaque(
+                free=True, harmless=True, why="only the first of the parts that this loop builds are followed"
+            )
     if cls.place in m.dear:
         instance = remembering.call(m, classes.instantiate, cls, arguments, keywords)
     else:
@@ -38,3 +42,8 @@ def instantiate(m: Machine, cls: Class, arguments: Sequence[object], keywords: K
         if m.costs[cls] > DEAR_PART and m.running_modules:
             run.handed.update(value for value in (*arguments, *keywords.values()) if type(value) is Opaque)
     return instance
+
+
+def _is_any_size(value: object) -> bool:
+    """Whether it may be a size that differs from round to round."""
+    return type(value) is Opaque and value.kind in ("int", "any") and (value.is_count or value.varies or not value.free)

@@ -189,8 +189,7 @@ def _argument(m: Machine, place: Place, default: ast.expr | None, on_gpu: bool, 
     parameter = place.node
     assert type(parameter) is ast.arg
     name = parameter.arg
-    hint = ast.unparse(parameter.annotation).strip("'\"") if parameter.annotation else ""
-    bare = re.sub(r"^(typing\.)?Optional\[(.*)\]$|\s*\|\s*None", r"\2", hint)
+    hint, bare = _spelling(parameter.annotation) if parameter.annotation else ("", "")
     constant = default.value if type(default) is ast.Constant else None
     # Only the file's own fixtures and tables give a test its arguments.
     is_free = not place.source.holds_tests or on_gpu
@@ -204,6 +203,13 @@ def _argument(m: Machine, place: Place, default: ast.expr | None, on_gpu: bool, 
     if re.fullmatch(r"(typing\.)?(List|list|Sequence)\[(torch\.)?Tensor\]", hint) and on_gpu:
         return Seq((Gap((if_surely_tensor(m, unknown, evidence=True),)),))
     return if_surely_tensor(m, unknown) if (bare == hint and default is None) or is_input else unknown
+
+
+@lru_cache(maxsize=256)
+def _spelling(annotation: ast.expr) -> tuple[str, str]:
+    """Its text, and that without None."""
+    hint = ast.unparse(annotation).strip("'\"")
+    return hint, re.sub(r"^(typing\.)?Optional\[(.*)\]$|\s*\|\s*None", r"\2", hint)
 
 
 @lru_cache(maxsize=1024)
