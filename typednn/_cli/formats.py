@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -153,6 +152,8 @@ def as_text(result: Result, project: Project) -> str:
 
 
 def as_json(result: Result, project: Project) -> str:
+    import json
+
     def place(at: Span | Notice) -> dict[str, object]:
         return {"path": shown_path(at.path), "line": at.line}
 

@@ -10,10 +10,11 @@ from typing import Final
 from typednn._check.project.sources import Project
 from typednn._check.report.findings import CODES, Finding
 from typednn._cli.settings import Settings
+from typednn._rules.patterns import pattern
 
 # Written for a type checker, so its author may not know that it hides a finding.
 BARE_COMMENT: Final = "a bare `# type: ignore`"
-_IGNORE: Final = re.compile(r"#\s*(typednn|type):\s*ignore\b\s*(?:\[([^\]]*)\])?")
+_IGNORE: Final = pattern(r"#\s*(typednn|type):\s*ignore\b\s*(?:\[([^\]]*)\])?")
 
 
 class Silencer:

@@ -1,7 +1,8 @@
 """Where CUDA's kernels differ from the CPU's. Names are torch's own, without the `_` of an in-place form."""
 
-import re
 from typing import Final
+
+from typednn._rules.patterns import pattern
 
 
 def _each(names: str, *positions: int) -> dict[str, tuple[int, ...]]:
@@ -38,7 +39,7 @@ SCALARS_FROM_ANYWHERE: Final = {
 # These have no kernel for integers.
 FLOATING_PRODUCTS: Final = frozenset({"mm", "addmm", "bmm", "baddbmm", "addbmm", "mv", "addmv", "dot", "vdot"})
 # The same for all the functions that end in such a kernel.
-NO_INTEGERS: Final = re.compile(
+NO_INTEGERS: Final = pattern(
     rf"({'|'.join(FLOATING_PRODUCTS)})_?|matmul|linalg_multi_dot|(bi)?linear|inner|tensordot|local_response_norm"
     r"|conv(_transpose)?\dd|(max|avg)_pool\dd(_with_indices)?"
 )

@@ -8,9 +8,10 @@ from __future__ import annotations
 import re
 from typing import Final, TypeAlias
 
+from typednn._rules.patterns import pattern
 from typednn._rules.structs import dataclass
 
-_FACTORY_CALL: Final = re.compile(r"(torch\.(?:zeros|ones|full|empty|eye|arange|linspace|rand\w*|tensor))\([^()]*\)")
+_FACTORY_CALL: Final = pattern(r"(torch\.(?:zeros|ones|full|empty|eye|arange|linspace|rand\w*|tensor))\([^()]*\)")
 
 
 @dataclass(frozen=True)

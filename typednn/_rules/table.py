@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib
 import os
-import re
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache, reduce
@@ -17,6 +16,7 @@ from typednn._rules.fixes import Move, move_beside
 from typednn._rules.on_gpu import as_on_gpu
 from typednn._rules.op import ANY_KEYWORD, Op
 from typednn._rules.ops.operators import AUGMENTED
+from typednn._rules.patterns import pattern
 from typednn._rules.values import (
     BFLOAT16,
     CPU,
@@ -55,17 +55,17 @@ ATTRIBUTES: Final = (
     "imag",
 )
 # In-place methods after which the tensor has another shape.
-RESHAPING: Final = re.compile(r"\w*resize\w*|(set|as_strided|t|transpose|swapaxes|swapdims|(un)?squeeze)_")
+RESHAPING: Final = pattern(r"\w*resize\w*|(set|as_strided|t|transpose|swapaxes|swapdims|(un)?squeeze)_")
 # Ops that only read the size or element type of their other tensors, or copy them in from wherever they are.
 # Indices, the `batch_sizes` of packed input, and a scale that is read as a number may be on the CPU too, and so may
 # a placeholder for weights that are not used.
-_ANY_DEVICES: Final = re.compile(
+_ANY_DEVICES: Final = pattern(
     r"module_load|resize_as_?|is_same_size|is_set_to|result_type|sum_to_size|segment_reduce|backward|register_hook"
     r"|(as_strided|diagonal|select|slice)_scatter|index_put_?|lstm|gru|rnn_(relu|tanh)|quantize_per_tensor"
     r"|copy_|ctc_loss|multi_head_attention_forward"
 )
 # Ops whose results may each be on a different device, or on one that the arguments do not tell.
-_NO_DEVICE: Final = re.compile(
+_NO_DEVICE: Final = pattern(
     r"xpu|mtia|ipu|pin_memory|from_dlpack|frombuffer|from_file|new|handle_torch_function|as_subclass|range"
     r"|empty_quantized|choose_qparams_optimized|sparse_\w+_tensor"
 )

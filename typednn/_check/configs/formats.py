@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import json
-import re
 from collections.abc import Iterator
 from functools import cache, lru_cache
 from pathlib import Path
@@ -13,6 +11,7 @@ from typednn._check.machine import Machine
 from typednn._check.python.constants import modelled
 from typednn._check.search.limits import MAX_ITEMS
 from typednn._check.values.objects import CONSTANTS, Gap, Map, Opaque, Seq, unknown_items
+from typednn._rules.patterns import pattern
 
 if TYPE_CHECKING:
     import yaml
@@ -25,8 +24,8 @@ MAX_CHARACTERS: Final = 100_000
 MAX_VALUES: Final = 10_000
 MAX_DEPTH: Final = 32
 
-_EXPONENT: Final = re.compile(r"[-+]?[0-9][0-9_]*(\.[0-9_]*)?[eE][-+]?[0-9]+$")
-_COMMENT: Final = re.compile(r'("(?:[^"\\\n]|\\.)*"?)|//.*')
+_EXPONENT: Final = pattern(r"[-+]?[0-9][0-9_]*(\.[0-9_]*)?[eE][-+]?[0-9]+$")
+_COMMENT: Final = pattern(r'("(?:[^"\\\n]|\\.)*"?)|//.*')
 _TAG: Final = "tag:yaml.org,2002:"
 _UNKNOWN: Final = object()
 
@@ -61,6 +60,7 @@ def note(m: Machine, message: str) -> None:
 
 @lru_cache(maxsize=256)
 def _parsed(text: str, form: Format) -> _Parsed:
+    import json
     import tomllib
 
     if len(text) > MAX_CHARACTERS:

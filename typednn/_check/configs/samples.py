@@ -22,9 +22,10 @@ from typednn._check.project.listing import files_under
 from typednn._check.project.nodes import walk
 from typednn._check.project.sources import Source
 from typednn._check.values.objects import Map, Opaque
+from typednn._rules.patterns import pattern
 
 _SUFFIXES: Final = {"json": (".json",), "toml": (".toml",)}
-_YAML_KEY: Final = re.compile(r"(?m)^([A-Za-z_][\w-]*)[ \t]*:")
+_YAML_KEY: Final = pattern(r"(?m)^([A-Za-z_][\w-]*)[ \t]*:")
 _MOST_FILES: Final = 200
 # Of the keys that were asked for, or else of the file's own, the share that must match.
 _LEAST_SHARE: Final = 0.7

@@ -4,7 +4,6 @@ from __future__ import annotations
 import __future__
 
 import ast
-import json
 import os
 from collections.abc import Callable
 from contextlib import suppress
@@ -391,6 +390,8 @@ def constructor_arguments(m: Machine, instance: object) -> object:
 @primitive
 def model_settings(m: Machine, name: object) -> object:
     """The `config.json` of a model in a folder of the project or in Hugging Face's cache, or None."""
+    import json
+
     if type(name) is not str or ".." in name or name.startswith("/") or not is_stand_in(m.frame.scope.source):
         return None
     source = m.script or m.place.source

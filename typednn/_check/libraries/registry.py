@@ -11,7 +11,6 @@
 from __future__ import annotations
 
 import builtins
-import re
 import sys
 from collections.abc import Sequence
 from functools import partial
@@ -28,6 +27,7 @@ from typednn._check.tensors.layers import layer_class
 from typednn._check.values.objects import MISSING, External, Imported, Instance, Keywords, Native, Opaque, Tensor
 from typednn._rules import libraries, table
 from typednn._rules.layers import find_layer
+from typednn._rules.patterns import pattern
 from typednn._rules.sizes import UNKNOWN
 from typednn._rules.values import DTYPES
 
@@ -35,7 +35,7 @@ _PACKAGE: Final = f"{__package__}.stand_ins"
 _PRIMITIVES: Final = (primitives.__name__, "typednn._check.configs.primitives")
 _IDLE: Final = ("numpy.asarray", "numpy.asanyarray", "numpy.ascontiguousarray")
 # By its name, such a function leaves what it is handed as it was, or only fills in its numbers.
-_ONLY_LOOKS: Final = re.compile(r"\.((is|has|count|print|log)_\w+|\w+_info|init(ialize)?_weights)$")
+_ONLY_LOOKS: Final = pattern(r"\.((is|has|count|print|log)_\w+|\w+_info|init(ialize)?_weights)$")
 
 
 def _from_stand_in(m: Machine, file: str, name: str) -> object:

@@ -7,7 +7,6 @@ but the plain classes of `findings`.
 
 from __future__ import annotations
 
-import json
 import os
 import sys
 from collections.abc import Collection
@@ -78,6 +77,8 @@ class Cache:
     def _read(self, slot: str, key: str) -> Done | None:
         if not self._folder:
             return None
+        import json
+
         try:
             text = (self._folder / f"{digest(slot)}.json").read_text("ascii")
             body = text.partition("\n")[2]
@@ -89,6 +90,8 @@ class Cache:
             return None
 
     def _write(self, folder: Path, slot: str, key: str, done: Done) -> None:
+        import json
+
         if not (folder / ".gitignore").exists():
             folder.mkdir(exist_ok=True)
             for name, content in _MARKS.items():

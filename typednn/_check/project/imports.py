@@ -62,15 +62,15 @@ def import_modules(m: Machine, node: ast.Import) -> None:
         m.write(
             scope_for(m, bound).names, bound, Deferred(partial(module_named, m, name, m.frame.scope.source), m.lookups)
         )
-        if m.frame.is_users and m.script and _is_unused(m.frame.scope.source, bound):
+        if m.frame.is_users and m.script and bound not in _before_dots(m.frame.scope.source):
             # It is imported for what it does.
             if type(module := module_named(m, alias.name, m.frame.scope.source)) is Imported:
                 loaded(m, module.source)
 
 
-@lru_cache(maxsize=1024)
-def _is_unused(source: Source, name: str) -> bool:
-    return not re.search(rf"(?<!import )\b{re.escape(name)}\.", source.text)
+@lru_cache(maxsize=64)
+def _before_dots(source: Source) -> frozenset[str]:
+    return frozenset(re.findall(r"(?<!import )\b(\w+)\.", source.text))
 
 
 def import_names(m: Machine, node: ast.ImportFrom) -> None:

@@ -25,9 +25,10 @@ from typednn._check.project.loading import loaded
 from typednn._check.project.nodes import walk
 from typednn._check.project.sources import Project
 from typednn._check.values.objects import Class, External, Function, Gap, Instance, Map
+from typednn._rules.patterns import pattern
 
 _MOST_RUN: Final = 8
-_IMPORTS_BY_NAME: Final = re.compile(r"import_module|__import__|import_submodules|walk_packages")
+_IMPORTS_BY_NAME: Final = pattern(r"import_module|__import__|import_submodules|walk_packages")
 _CALLABLES: Final = frozenset({Class, Function, External, Instance, Gap})
 
 

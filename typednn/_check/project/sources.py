@@ -8,13 +8,14 @@ import sys
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import cached_property, lru_cache
+from functools import cache, cached_property
 from importlib.util import decode_source
 from pathlib import Path
 from typing import Final, NamedTuple
 
 from typednn._check.project.disk import MAX_CODE_BYTES, Disk, Reads, Topic, digest, too_large
 from typednn._check.report.findings import Notice
+from typednn._rules.patterns import pattern
 
 _PROJECT_MARKS: Final = ("pyproject.toml", "setup.py", ".git")
 # Syntax trees take about 90 times the memory of their text.
@@ -27,8 +28,8 @@ _ALWAYS_STANDARD: Final = (
     "re select shutil signal site socket stat string struct subprocess sys tarfile tempfile textwrap threading time "
     "timeit token tokenize traceback types typing unittest urllib uuid warnings weakref zipfile"
 )
-_ALL: Final = re.compile(r"""^__all__ = \[([\w\s,"']*)\]$""", re.MULTILINE)
-_NEWER_SYNTAX: Final = re.compile(r"""\b(def|class) +\w+\[|^\s*type +\w+.*=|\b[ft]["']|^\s*except [\w.]+, [A-Z]""")
+_ALL: Final = pattern(r"""^__all__ = \[([\w\s,"']*)\]$""", re.MULTILINE)
+_NEWER_SYNTAX: Final = pattern(r"""\b(def|class) +\w+\[|^\s*type +\w+.*=|\b[ft]["']|^\s*except [\w.]+, [A-Z]""")
 
 
 class Source:
@@ -310,7 +311,7 @@ def syntax_tree(text: str) -> ast.Module:
         return ast.parse(text)
 
 
-@lru_cache(maxsize=256)
+@cache
 def parse(text: str) -> ast.Module:
     """The tree of a stand-in. It is shared between checks, so it must not be changed."""
     return syntax_tree(text)

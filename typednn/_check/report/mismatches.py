@@ -1,4 +1,7 @@
-"""Turns a rule's mismatch into a finding, with its origin and the fix that belongs there."""
+"""Turns a rule's mismatch into a finding, with its origin and the fix that belongs there.
+
+Most checks meet none, so what only a mismatch needs is imported when one comes.
+"""
 
 from __future__ import annotations
 
@@ -9,8 +12,7 @@ from typing import Any, Final
 from typednn._check.machine import Confirmed, Machine, Raised, span_of
 from typednn._check.project.nodes import walk
 from typednn._check.report.findings import Finding, Note, Remedy
-from typednn._check.report.numbers import where_given
-from typednn._check.search import dependence, suspects
+from typednn._check.search import dependence
 from typednn._check.tensors.translation import text_of
 from typednn._check.values.joining import forget_placement
 from typednn._check.values.objects import Cause, Instance, Map, Place, Seq, Tensor
@@ -61,6 +63,8 @@ def report(
     m: Machine, mismatch: Mismatch, labels: Labels, weights: Sequence[Tensor] = (), arguments: Sequence[object] = ()
 ) -> None:
     """`weights` are those of the layer that was called, and `arguments` all that the operation was given."""
+    from typednn._check.report.numbers import where_given
+
     if m.expects_error():
         raise Raised(m.external("builtins.RuntimeError"))
     culprit, message = _culprit(mismatch, labels, weights), str(mismatch)
@@ -106,6 +110,8 @@ def suspect(
     weights: Sequence[Tensor] = (),
     numbers: tuple[int, ...] = (),
 ) -> None:
+    from typednn._check.search import suspects
+
     run = m.run
     finding = Finding(
         span_of(m.place),

@@ -35,7 +35,6 @@ from typednn._check.report.findings import (
 from typednn._check.search import entries, stops
 from typednn._check.search.exploration import explore
 from typednn._check.search.following import Entry
-from typednn._check.search.judging import replay
 from typednn._check.search.limits import LIBRARY, MAX_STEPS, SCRIPT, Budget
 from typednn._check.search.options import try_options
 from typednn._check.values.joining import forget
@@ -100,6 +99,8 @@ def _replays(
     m: Machine, source: Source, body: Sequence[ast.stmt], budget: Budget, project: Project
 ) -> Callable[[Finding], Run]:
     """Follows the paths to the script's findings again, in a project whose files of settings differ."""
+    from typednn._check.search.judging import replay
+
     other = _machine(project, m.arguments, Interpreter)
     other.script = source
     entry = Entry(Place(source, source.tree.body[0]), partial(_run_script, other, source, body), budget)

@@ -21,7 +21,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from typednn._check.machine import Machine, Run, Suspect, span_of
 from typednn._check.report.findings import Finding, Notice
 from typednn._check.search.following import Entry, follow
-from typednn._check.search.judging import Verdict, judge
 from typednn._check.search.limits import MAX_JUDGED, MAX_PATHS, MAX_RESTARTS
 from typednn._check.search.openings import is_promising, is_thrifty, opens_code
 from typednn._check.search.paths import Guess, Path, Search, Site, turned
@@ -163,6 +162,8 @@ def _judge_all(m: Machine, entry: Entry, run: Run, judged: dict[object, int]) ->
         finding = suspect.finding
         if _is_known(m, finding) or not _is_due(suspect, judged):
             continue
+        from typednn._check.search.judging import Verdict, judge  # Most checks never need it.
+
         verdict, steps = judge(m, entry, run, suspect)
         judged[finding.span] += steps * MAX_JUDGED // entry.budget.confirming
         if verdict is Verdict.FINDING:

@@ -17,7 +17,6 @@ from __future__ import annotations
 
 import ast
 import builtins
-import re
 from collections.abc import Collection, Iterable
 from functools import lru_cache
 from itertools import chain
@@ -35,10 +34,11 @@ from typednn._check.values.comparing import Difference
 from typednn._check.values.objects import Place
 from typednn._rules import table
 from typednn._rules.layers import find_layer
+from typednn._rules.patterns import pattern
 
 # What is loaded is often left on the wrong device.
 _RESUMING: Final = 10
-_DEFINITION: Final = re.compile(r"(?:def|class) (\w+)|\.(\w+) = ")
+_DEFINITION: Final = pattern(r"(?:def|class) (\w+)|\.(\w+) = ")
 
 
 def is_thrifty(m: Machine) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Final
@@ -19,9 +18,10 @@ from typednn._check.search.switches import asks_for_device, refuses_other_setups
 from typednn._check.values.hidden import Hidden
 from typednn._check.values.joining import reachable
 from typednn._check.values.objects import Instance, Names, Place, Tensor
+from typednn._rules.patterns import pattern
 from typednn._rules.values import ANY_RUN, CPU, DeviceValue
 
-_HOLDING_TENSORS: Final = re.compile(r"(?i)(tensor|parameter|list|tuple|dict|mapping|sequence|iterable)$")
+_HOLDING_TENSORS: Final = pattern(r"(?i)(tensor|parameter|list|tuple|dict|mapping|sequence|iterable)$")
 
 
 def note(

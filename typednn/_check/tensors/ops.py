@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from itertools import islice
@@ -40,6 +39,7 @@ from typednn._rules.autocast import exact_dtypes
 from typednn._rules.batches import row
 from typednn._rules.libraries import ArrayValue, LibraryValue
 from typednn._rules.moves import gpu, legacy_type
+from typednn._rules.patterns import pattern
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN
 from typednn._rules.structs import replace
 from typednn._rules.values import (
@@ -61,15 +61,13 @@ MAYBE_AUTOCAST: Final = FLOATING
 HOLDS_TENSORS: Final = "<holds tensors>"
 # Strings, lists, dicts and images have these too.
 _AMBIGUOUS: Final = frozenset({"split", "values", "sort", "index", "count", "resize", "add", "copy", "type", "apply"})
-_ARRAYS_TOO: Final = re.compile(r"Tensor\.(__\w+|reshape|squeeze|transpose|flatten|sum|mean|(arg)?(max|min)|clip)")
+_ARRAYS_TOO: Final = pattern(r"Tensor\.(__\w+|reshape|squeeze|transpose|flatten|sum|mean|(arg)?(max|min)|clip)")
 # These give the tensor itself where they have nothing to change.
 _IDLE: Final = frozenset(
     {f"Tensor.{name}" for name in ("to", "cuda", "cpu", "type", "type_as", *CASTS.values())} | {"torch.as_tensor"}
 )
 # These do so too, or a copy, by the layout in memory or by settings that the rules do not look at.
-_MAY_BE_IDLE: Final = re.compile(
-    r"contiguous|flatten|atleast_\dd|\w*dropout\w*|asarray|(resolve_)?conj|real|pin_memory"
-)
+_MAY_BE_IDLE: Final = pattern(r"contiguous|flatten|atleast_\dd|\w*dropout\w*|asarray|(resolve_)?conj|real|pin_memory")
 _REDUCING: Final = ("sum", "mean", "prod", "amax", "amin", "argmax", "argmin", "norm", "logsumexp", "std", "var")
 _DROPPING_AXES: Final = frozenset({"__getitem__", "squeeze", "select", "any", "all", *_REDUCING})
 _MAY_GIVE_SCALAR: Final = ("_loss", "_entropy", "_similarity", ".einsum", ".new_tensor", ".det")

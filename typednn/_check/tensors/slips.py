@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Sequence
 from functools import cache
 from typing import Final
@@ -13,6 +12,7 @@ from typednn._check.project.nodes import walk
 from typednn._check.report.mismatches import Labels, suspect
 from typednn._check.values.hidden import Hidden
 from typednn._check.values.objects import CONSTANTS, Keywords, Opaque, Seq, Tensor, samples
+from typednn._rules.patterns import pattern
 from typednn._rules.sizes import Unknown
 from typednn._rules.structs import replace
 from typednn._rules.values import CPU, TensorValue, has_rank, named_device, show
@@ -23,10 +23,10 @@ _CHOOSERS: Final = frozenset(
     | {"torch.accelerator.set_device_index", "torch.accelerator.device_index", "torch.nn.DataParallel"}
     | {"accelerate.PartialState"}
 )
-_DIFFERENTIABLE: Final = re.compile(
+_DIFFERENTIABLE: Final = pattern(
     r"__r?(add|sub|mul|truediv|matmul)__|\w*(relu|elu|silu|softmax|pool\dd)|tanh|sigmoid|view|reshape|flatten|mean|sum"
 )
-_MAY_CUT_GRAPHS: Final = re.compile(r"requires_grad|set_grad_enabled|freeze|detach_\(")
+_MAY_CUT_GRAPHS: Final = pattern(r"requires_grad|set_grad_enabled|freeze|detach_\(")
 
 
 @cache

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Sequence
 from functools import partial
 from typing import Final
@@ -16,19 +15,18 @@ from typednn._check.values.hidden import Hidden
 from typednn._check.values.joining import forget_placement, reachable
 from typednn._check.values.objects import MISSING, Gap, Instance, Keywords, Map, Native, Opaque, Seq, Tensor, samples
 from typednn._rules.checks import layer_device, tensors_in
+from typednn._rules.patterns import pattern
 from typednn._rules.values import CPU, CUDA, DeviceValue, TensorValue
 
 _MOVES: Final = ("to", "cuda", "cpu")
 _GIVING_ITSELF: Final = ("eval", "train")
 # The parts and methods of a model that, by their names, take tensors to tensors.
-_LAYER: Final = re.compile(
+_LAYER: Final = pattern(
     r"(encode|decode|forward|embed|generate|extract_feat|get_\w*features)\w*"
     r"|\w*(coder|backbone|features|head|layers?|blocks?|embeddings?|norm|pooler|proj|classifier|fc|visual|model|conv)\d*"
 )
 # The fields of a model's output, and the methods of a distribution among them.
-_FIELDS: Final = re.compile(
-    r"loss|logits|(prev_)?sample|latent_dist|latents|\w*hidden_states?|pooler_output|\w+_embeds"
-)
+_FIELDS: Final = pattern(r"loss|logits|(prev_)?sample|latent_dist|latents|\w*hidden_states?|pooler_output|\w+_embeds")
 
 
 def _place(m: Machine, unknown: Opaque) -> Map | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Final
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Final
 from typednn._rules.checks import layer_device, require_dtype, tensors_in
 from typednn._rules.layers.layout import Layout, Wanting
 from typednn._rules.op import Rule, bind, parse_signature, run_rule
+from typednn._rules.patterns import pattern
 from typednn._rules.sizes import UNKNOWN, Unknown, as_size
 from typednn._rules.structs import dataclass, field, replace
 from typednn._rules.values import (
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from typednn._rules.layers.description import Layer
 
 # How the rule of an op speaks of the op, which to the user is the layer.
-_SUBJECT: Final = re.compile(r"^(the loss|[\w ]+(?= wants ))")
+_SUBJECT: Final = pattern(r"^(the loss|[\w ]+(?= wants ))")
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from typing import Final
 from typednn._rules.checks import require_host
 from typednn._rules.libraries.arrays import ArrayValue, array_of, holds_array, to_array
 from typednn._rules.libraries.objects import Function, Generator, LibraryValue, PythonType
+from typednn._rules.patterns import pattern
 from typednn._rules.sizes import UNKNOWN
 from typednn._rules.values import CPU, DeviceValue, Listed, Many, TensorValue
 
@@ -34,10 +35,10 @@ _FILES: Final = {
     "distributions": re.compile(r"torch\.distributions\.(?:\w+\.)?(\w+)"),
     "torch_classes": re.compile(r"torch\.((?:cuda\.)?\w*Tensor|Generator|nn\.Transformer\.\w+)"),
 }
-_TAKES_DATA: Final = re.compile(r"torch\.(tensor|as_tensor|asarray|from_numpy)|Tensor\.new_tensor")
+_TAKES_DATA: Final = pattern(r"torch\.(tensor|as_tensor|asarray|from_numpy)|Tensor\.new_tensor")
 
 # These turn their first arguments into arrays. NumPy's reductions hand a lone tensor to its own method instead.
-_READS_ON_HOST: Final = re.compile(
+_READS_ON_HOST: Final = pattern(
     r"numpy\.(array|asarray|concatenate|[hv]?stack|append|exp|log|sqrt|abs|where|(?P<reduces>mean|sum|std|average|median))"
 )
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from functools import reduce
 from typing import Final
 
 from typednn._rules.broadcasting import broadcast, same_dtype
 from typednn._rules.op import Op, scalars_allowed
+from typednn._rules.patterns import pattern
 from typednn._rules.rearranging import listed
 from typednn._rules.shapes import with_ends, with_rank
 from typednn._rules.sizes import UNKNOWN, Size, differ
@@ -27,7 +27,7 @@ from typednn._rules.values import (
     shared_dtype,
 )
 
-_TERM: Final = re.compile(r"[a-zA-Z]*\.?[a-zA-Z]*")
+_TERM: Final = pattern(r"[a-zA-Z]*\.?[a-zA-Z]*")
 
 
 def _terms(equation: str) -> tuple[list[str], str]:
