@@ -135,7 +135,7 @@ class Suspect(NamedTuple):
     # In a trial, the functions that have been called, and the parameters from which its operands have their device.
     functions: frozenset[ast.AST]
     placed_arguments: frozenset[ast.AST]
-    # If it may need a guess at a class, the parts of the tests in whose first arms it lies.
+    # If it may need a guess at a class or a tied one, the parts of the tests in whose first arms it lies.
     around: frozenset[ast.AST]
     # The bits of the open guesses that test an operand.
     guards: int
@@ -322,7 +322,7 @@ class Machine(ABC):
         self.way_through: tuple[Mapping[Site, bool], Set[ast.AST]] = {}, frozenset()
         self.witnesses: dict[Span, Witness] = {}
         # By the place and message of a script's suspect, each set of answers with which it has been held back.
-        self.refuted: dict[tuple[Span, str], list[set[tuple[Site, bool]]]] = {}
+        self.refuted: dict[tuple[Span, str], list[set[tuple[ast.AST, bool]]]] = {}
         # The most steps that building each class of module has taken.
         self.costs: dict[Class, int] = {}
         # The functions and classes whose calls are worth remembering.

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Final
 
 from typednn._check.machine import Machine
+from typednn._check.search.dependence import MADE_UP
 from typednn._check.search.limits import MAX_INTEGER_BITS, MAX_ITEMS, MAX_NESTING, MAX_TEXT
 from typednn._check.values.objects import CONSTANTS, Function, Instance, Kind, Map, Opaque, Seq, kind_of, unknown_items
 from typednn._rules.values import DeviceValue, DTypeValue
@@ -73,6 +74,8 @@ def compute(
     except NotPlain:
         return unknown_from(kind, function.__name__, *arguments)
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        if isinstance(error, ZeroDivisionError):
+            m.run.rests |= MADE_UP  # No run gets past this with the same sizes.
         return m.fail(next(kind.__name__ for kind in type(error).__mro__ if kind.__module__ == "builtins"))
 
 

@@ -47,7 +47,9 @@ from typednn._rules.values import DeviceValue, DTypeValue
 def part_of(whole: Opaque, *how: object) -> Opaque:
     """An item of something unknown."""
     part = whole.derive("str" if whole.kind == "str" else "any", "item", *how)
-    if whole.on_gpu:
+    # What a model gives as a record for each sample has mostly been through its last steps, on the CPU.
+    is_of_record = not whole.free and whole.parent and whole.parent.on_gpu and how and type(how[0]) is str
+    if whole.on_gpu and not (is_of_record and not whole.lineage[-1].free and not whole.lineage[-1].harmless):
         part.on_gpu = "if a tensor"
     part.on_cpu = whole.on_cpu
     return part

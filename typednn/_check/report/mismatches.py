@@ -15,7 +15,7 @@ from typednn._check.report.findings import Finding, Note, Remedy
 from typednn._check.search import dependence
 from typednn._check.tensors.translation import text_of
 from typednn._check.values.joining import forget_placement
-from typednn._check.values.objects import Cause, Instance, Map, Place, Seq, Tensor
+from typednn._check.values.objects import Cause, Instance, Map, Place, Seq, Sizes, Tensor
 from typednn._rules.fixes import Append, Fix, Move
 from typednn._rules.structs import replace
 from typednn._rules.values import ANY_SHAPE, CASTS, CPU, DeviceValue, Mismatch, TensorValue
@@ -81,6 +81,8 @@ def report(
     code, operands = f"{mismatch.part}-mismatch", [*labels.tensors.values()]
     suspect(m, code, message, origin, operands, notes, remedy, weights, numbers)
     # What follows from this mistake is not another one.
+    if not culprit and mismatch.part == "shape":
+        culprit = next((sizes.tensor for sizes in arguments if type(sizes) is Sizes), None)
     if culprit and culprit in weights:
         forget_placement(m, [frame.receiver for frame in m.run.frames if type(frame.receiver) is Instance])
     for tensor in weights if mismatch.part != "shape" and culprit in weights else (culprit,):

@@ -39,6 +39,9 @@ def is_hopeless(m: Machine, suspect: Suspect) -> bool:
         return any(_takes_lost_device_for_cpu(m, guess) for guess in candidates)
     if code != "shape-mismatch":
         return False
+    # A gap picks the items that the operation suits, and has had one answer for them all.
+    if any(guess.is_tied and guess.bit & suspect.rests and is_gap(guess.subject) for guess in entered):
+        return True
     # Its sizes are unknown, and have come through many tests that were taken to go alike in all rounds.
     tied = sum(ties_sizes(guess, suspect) for guess in candidates)
     if tied > 2 * MAX_GUESSES_AT_ONCE and Formula in map(type, suspect.sizes):
@@ -72,7 +75,8 @@ def is_refuted(m: Machine, suspect: Suspect, causes: list[Guess], gates: list[Gu
         # An option that is picked by name comes with sizes of its own, which another option's default is not.
         if suspect.has_default_size and any(map(_picks_by_name, causes)):
             return True
-        return len(choices if m.script else _choices(choices + _since_first(causes + felt, gates))) > 1
+        others = [*filter(_picks_by_name, felt)] if m.script else _since_first(causes + felt, gates)
+        return len(_choices(choices + others)) > 1 if choices or not m.script else False
     deciding = [guess for guess in deciding if guess.about not in m.of_launch]
     return len(deciding) > 1 and not all(guess.about.free for guess in deciding)
 
@@ -93,6 +97,12 @@ def is_gap(unknown: Opaque) -> bool:
         return bool(derived) and derived[-1].kind not in ("int", "float")
     is_data = root.is_host_data or root.varies or root.on_gpu or root.on_cpu
     return not (unknown.free or unknown.is_count or is_data)
+
+
+def is_unlikely_gap(guess: Guess, suspect: Suspect) -> bool:
+    """Whether the operands come of a gap's less likely answer. It is a cause even if the other leaves them unknown."""
+    is_over = guess.bit & suspect.rests and not guess.bit & suspect.open and guess.difference >= Difference.CODE
+    return bool(is_over) and guess.answer != guess.likely and is_gap(guess.subject)
 
 
 def _is_about_a_gap(guess: Guess) -> bool:
@@ -135,7 +145,8 @@ def is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:
     if guess.is_statement and guess.bit & suspect.open and not guess.leaves and _picks_a_layout(guess):
         return True  # The other operands are laid out for the arm that is really taken.
     if m.script:
-        return False
+        # A name that was lost may never be the one that this arm is for.
+        return guess.answer and bool(guess.bit & suspect.open) and _picks_by_name(guess) and is_gap(guess.subject)
     # Not every option of a library goes with the default sizes, or suits every part that it is handed on to. Nor is
     # every model that a config can name meant for each class that reads configs.
     # What is worked out from an argument need not be able to have any class or size.

@@ -106,6 +106,10 @@ class _Trial:
             for first, second in pairwise(guesses):
                 if _are_one_test(first, second) and second.difference is Difference.PLACEMENT:
                     self.sort_out([second])
+            # One turn may have decided the test of another in the same old way, and so have kept that from being tried.
+            spared = [guess for guess in guesses if guess.site not in run.path.guesses and self._has_changed(guess)]
+            if len(spared) < len(guesses):
+                self.sort_out(spared)
             return
         if len(guesses) > 1:
             decisive = len(self.causes + self.gates)
@@ -115,8 +119,15 @@ class _Trial:
             if is_joint and self.suspect.finding.code in EXACT:
                 # It passes only if guesses of both halves are turned.
                 self.causes += [guess for guess in guesses if guess.bit & self.suspect.rests]
+        elif run.watched_passed or doubts.is_unlikely_gap(guesses[0], self.suspect):
+            self.causes.append(guesses[0])
         else:
-            (self.causes if run.watched_passed else self.gates).append(guesses[0])
+            self.gates.append(guesses[0])
+
+    def _has_changed(self, guess: Guess) -> bool:
+        """Whether its other answer was seen to leave other operands."""
+        least = Difference.SHAPE if self.suspect.finding.code == "shape-mismatch" else Difference.CODE
+        return bool(guess.bit & self.suspect.rests) and guess.difference >= least
 
     def may_rest_on_our_gaps(self) -> bool:
         """One more replay, past the budget, turns all that would refute it by being a cause."""
@@ -159,7 +170,7 @@ def judge(m: Machine, entry: Entry, found_on: Run, suspect: Suspect) -> tuple[Ve
             trial.sort_out([gate])
     if trial.is_refuted() or trial.may_rest_on_our_gaps():
         if m.script and trial.causes + trial.gates:
-            answers = {(guess.site, guess.answer) for guess in trial.causes + trial.gates}
+            answers = {(guess.site[0], guess.answer) for guess in trial.causes + trial.gates}
             m.refuted.setdefault((suspect.finding.span, suspect.finding.message), []).append(answers)
         return Verdict.HELD_BACK, trial.steps
     if m.script:
@@ -168,8 +179,8 @@ def judge(m: Machine, entry: Entry, found_on: Run, suspect: Suspect) -> tuple[Ve
 
 
 def _was_refuted(m: Machine, suspect: Suspect) -> bool:
-    """Whether another path has had it with the same answers to the guesses that decided against it."""
-    answers = {(guess.site, guess.answer) for guess in suspect.candidates}
+    """Whether another path has had it with the same answers to the tests that decided against it."""
+    answers = {(guess.site[0], guess.answer) for guess in suspect.candidates}
     return any(each <= answers for each in m.refuted.get((suspect.finding.span, suspect.finding.message), ()))
 
 

@@ -19,10 +19,10 @@ from typednn._check.machine import Machine, Suspect
 from typednn._check.project import registries
 from typednn._check.project.nodes import walk
 from typednn._check.project.sources import Source
-from typednn._check.report.coverage import receiver_of
+from typednn._check.report.coverage import STEPS, receiver_of
 from typednn._check.report.findings import EXACT
 from typednn._check.search.switches import gpu_sides
-from typednn._check.search.trial_arguments import Options, with_defaults
+from typednn._check.search.trial_arguments import Options, device_uses, with_defaults
 from typednn._check.tensors.ops import is_on_gpu
 from typednn._check.values.joining import reachable
 from typednn._check.values.objects import FunctionNode, Opaque, Tensor
@@ -63,7 +63,10 @@ def other_readings(
         yield partial(_with_gpu_as_default, m, trial, options)
     for parameter in nodes[-1].args.args[:_MOST_ARGUMENTS] if nodes and options.is_placed else ():
         if parameter in suspect.placed_arguments:
-            yield partial(_with_argument_on_cpu, m, trial, options._replace(on_cpu=parameter))
+            # Only the arguments whose device a function reads are sure to be meant for a GPU.
+            asked = device_uses(nodes[-1]).asked
+            is_aside = bool(asked) and parameter.arg not in asked and getattr(nodes[-1], "name", "") not in STEPS
+            yield partial(_with_argument_on_cpu, m, trial, options._replace(on_cpu=parameter), is_aside)
 
 
 def _unbatched(m: Machine, trial: Trial, options: Options) -> None:
@@ -88,14 +91,14 @@ def _with_gpu_as_default(m: Machine, trial: Trial, options: Options) -> None:
     trial(options)
 
 
-def _with_argument_on_cpu(m: Machine, trial: Trial, options: Options) -> None:
+def _with_argument_on_cpu(m: Machine, trial: Trial, options: Options, is_aside: bool) -> None:
     """It is meant to be there if nothing then fails, and the work still ends on the GPU or gives only arrays."""
     run, is_meant = m.run, False
     try:
         parts = list(reachable(m, (trial(options),), into_objects=False))
         places = [is_on_gpu(x) for x in parts if type(x) is Tensor and x.value.device]
         places += [True for x in parts if type(x) is Opaque and x.on_gpu]
-        ends_well = any(places) if places else ArrayValue in map(type, parts)
+        ends_well = any(places) if places else is_aside or ArrayValue in map(type, parts)
         is_meant = ends_well and not run.suspects and not run.stops
     finally:
         run.watched_passed &= is_meant

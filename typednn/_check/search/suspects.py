@@ -49,7 +49,7 @@ def note(
         sizes=sizes.union(finding.numbers),
         functions=frozenset(node for node in called if m.reached.get(node) not in m.models),
         placed_arguments=frozenset(x.cause.place.node for x in operands if x.cause.place and x.value.device != CPU),
-        around=_around(m) if any(x.answer and tests_a_class(x) for x in candidates) else frozenset(),
+        around=_around(m) if any(x.answer and (x.is_tied or tests_a_class(x)) for x in candidates) else frozenset(),
         guards=_guards(m, operands),
     )
     run.suspects.append(suspect)
@@ -85,6 +85,8 @@ def _around(m: Machine) -> frozenset[ast.AST]:
     for frame in (frame for frame in m.run.frames if frame.is_users):
         for node in walk(frame.function.node if frame.function else frame.scope.source.tree):
             if type(node) is ast.If and node.body[0].lineno <= frame.node.lineno <= (node.body[-1].end_lineno or 0):
+                parts += walk(node.test)
+            elif type(node) is ast.IfExp and frame.node in walk(node.body):
                 parts += walk(node.test)
     return frozenset(parts)
 
