@@ -37,7 +37,7 @@ from typednn._check.values.objects import (
     unknown_items,
 )
 from typednn._rules.structs import dataclass, field
-from typednn._rules.values import DeviceValue, DTypeValue
+from typednn._rules.values import FLOATING, DeviceValue, DTypeValue
 
 _LONG_TABLE: Final = 20
 
@@ -242,7 +242,15 @@ def _settings(source: Source) -> set[str]:
 def _take_over(m: Machine, record: Record) -> None:
     m.settled.learn(record.assumed)
     if m.run.frames:
-        m.run.path.learn(record.assumed)
+        run = m.run
+        device, dtype = run.default_device, run.default_dtype
+        run.path.learn(record.assumed)
+        # Python has run this module earlier, so what was made since is not as it seems.
+        is_late = (run.modules_built or run.operations) and type(m.frame.statement) is not ast.Import
+        if is_late and run.default_device != device:
+            run.default_device = None
+        if is_late and run.default_dtype != dtype:
+            run.default_dtype = FLOATING
     m.report.findings += record.report.findings
     m.report.limits += record.report.limits
     m.report.refused += record.report.refused

@@ -217,7 +217,7 @@ def equal(m: Machine, left: Any, right: Any, depth: int = 0) -> object:
         left, right = left.items, right.items
     elif type(left) is Seq and type(right) is Seq and left.kind == right.kind == "set":
         members = refresh(m, left), refresh(m, right)
-        if CONSTANTS.issuperset(map(type, members[0] + members[1])):
+        if all(type(x) in CONSTANTS or (type(x) is DTypeValue and x is not FLOATING) for x in members[0] + members[1]):
             return set(members[0]) == set(members[1])
     elif type(left) is Map and type(right) is Map and CONSTANTS.issuperset(map(type, [*left, *right])):
         if left.keys() != right.keys():

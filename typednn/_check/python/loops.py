@@ -154,10 +154,10 @@ def _repeat(m: Machine, group: Items, body: Callable[[object], str | None], prev
 def _forget_entries_at(m: Machine, keys: Items, since: _Round) -> None:
     """The next round has other keys, under which an unknown dict holds what it held before the loop."""
     path = m.run.path
-    for store, entry, old in m.run.journal[since.written :]:
-        if store is path.values and type(entry) is Opaque and entry.parent and old is MISSING:
+    for store, entry, old in reversed(m.run.journal[since.written :]):
+        if store is path.values and type(entry) is Opaque and entry.parent:
             if any(entry.parent.derived.get(("item", key)) is entry for key in keys if type(key) is Opaque):
-                m.write(store, entry, MISSING)
+                m.write(store, entry, MISSING if type(old) is Tensor else old)
 
 
 def _doubt_growing_sizes(m: Machine, first: int, since: int) -> None:

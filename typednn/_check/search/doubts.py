@@ -130,6 +130,8 @@ def is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:
         return True  # The code that was handed the setting has most likely left it, and the rest goes with that.
     if guess.bit & suspect.guards and is_gap(guess.subject):
         return True  # It may well be there to keep such an operand out.
+    if m.library and m.library.holds_tests and guess.bit & suspect.rests and _picks_by_name(guess):
+        return True  # A test's tables say which of its cases there are.
     if suspect.finding.code not in EXACT:
         return False
     if not guess.answer and guess.about.is_count:

@@ -109,7 +109,8 @@ def _stateless_entries(
 ) -> Iterator[Entry]:
     """A class with no constructor, as one of tests is, only groups its functions."""
     own = [part for part in node.body if type(part) is ast.FunctionDef]
-    if any(part.name == "__init__" for part in own) or node.decorator_list:
+    # Tests that have something to tear down run in a state that is not known.
+    if any(part.name in ("__init__", "tearDown") for part in own) or node.decorator_list:
         return
     for method in own:
         if method.name.startswith("_") or method in m.reached or _holds(method, reached):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Final
@@ -15,9 +16,10 @@ from typednn._check.search.dependence import MADE_UP
 from typednn._check.search.doubts import tests_a_class
 from typednn._check.search.paths import Guess
 from typednn._check.search.switches import asks_for_device, refuses_other_setups
+from typednn._check.tensors.modules import table
 from typednn._check.values.hidden import Hidden
 from typednn._check.values.joining import reachable
-from typednn._check.values.objects import Instance, Names, Place, Tensor
+from typednn._check.values.objects import FunctionNode, Instance, Names, Place, Tensor
 from typednn._rules.patterns import pattern
 from typednn._rules.values import ANY_RUN, CPU, DeviceValue
 
@@ -65,6 +67,8 @@ def _is_made_up(
     if (code in EXACT and run.rests & MADE_UP) or any(_denies_a_tensor(m, guess) for guess in candidates):
         return True
     if code == "shape-mismatch":
+        if not m.script and any(0 in x.value.shape and x.made and _is_default(m, x.made.node) for x in operands):
+            return True  # An empty tensor is a placeholder for one that callers give.
         # Axes that an earlier mistake has left unknown have been broadcast with known ones.
         is_later = any(x.finding.code == code and x.finding.span != finding.span for x in run.suspects)
         return is_later and any(ANY_RUN in x.value.shape and len(x.value.shape) > 3 for x in operands)
@@ -72,11 +76,40 @@ def _is_made_up(
         return False
     if m.script:
         return any(refuses_other_setups(source.tree, node) for (source, node), *_ in run.stops)
-    if origin and _is_configured_cpu(m, origin):
+    if (origin and _is_configured_cpu(m, origin)) or _is_host_work(m):
         return True
     if any(asks_for_device(function, stop.place.node) for stop in run.stops for function in run.called):
         return True
-    return any(_finds_an_object(guess) for guess in candidates if guess in run.open)
+    return any(_finds_an_object(guess) for guess in candidates if guess in run.open or guess.bit & run.rests)
+
+
+def _is_default(m: Machine, node: ast.AST) -> bool:
+    return any(frame.function and node in frame.function.node.args.defaults for frame in m.run.frames)
+
+
+def _is_host_work(m: Machine) -> bool:
+    """Whether the module that is tried was written for the CPU: to be exported, or as a step of a data pipeline."""
+    text = m.library.text if m.library else ""
+    if "onnx.export(" in text and not re.search(r"\bcuda\b", text):
+        return True
+    frame = next((frame for frame in m.run.frames if frame.function and frame.is_users), None)
+    if frame is None or frame.function is None or type(module := frame.receiver) is not Instance:
+        return False
+    # Such a step has no weights, and gives back the sample that it has added to.
+    has_weights = any(table(module, name) for name in ("_parameters", "_buffers", "_modules"))
+    return module.cls.is_module and not has_weights and _fills_its_input(frame.function.node)
+
+
+def _fills_its_input(method: FunctionNode) -> bool:
+    sample = [parameter.arg for parameter in method.args.args[1:]]
+    filled, returned = [], []
+    for node in walk(method):
+        match node:
+            case ast.Subscript(ast.Name(name), ast.Constant(str()) | ast.Attribute(), ast.Store()):
+                filled.append(name)
+            case ast.Return(value):
+                returned.append(getattr(value, "id", ""))
+    return len(sample) == 1 and sample[0] in filled and set(returned) == set(sample)
 
 
 def _around(m: Machine) -> frozenset[ast.AST]:
@@ -84,11 +117,15 @@ def _around(m: Machine) -> frozenset[ast.AST]:
     parts: list[ast.AST] = []
     for frame in (frame for frame in m.run.frames if frame.is_users):
         for node in walk(frame.function.node if frame.function else frame.scope.source.tree):
-            if type(node) is ast.If and node.body[0].lineno <= frame.node.lineno <= (node.body[-1].end_lineno or 0):
-                parts += walk(node.test)
-            elif type(node) is ast.IfExp and frame.node in walk(node.body):
+            if isinstance(node, ast.If | ast.IfExp) and _is_in_first_arm(frame.node, node):
                 parts += walk(node.test)
     return frozenset(parts)
+
+
+def _is_in_first_arm(node: ast.expr | ast.stmt | ast.arg, test: ast.If | ast.IfExp) -> bool:
+    if isinstance(test, ast.IfExp):
+        return node in walk(test.body)
+    return test.body[0].lineno <= node.lineno <= (test.body[-1].end_lineno or 0)
 
 
 def _guards(m: Machine, operands: Sequence[Tensor]) -> int:

@@ -39,6 +39,7 @@ from typednn._rules.values import CPU, CUDA, TensorValue, parse_device
 
 SCALAR_KINDS: Final[dict[str, Kind]] = {"int": "int", "float": "float", "bool": "bool", "str": "str"}
 _MAY_USE_DEVICES: Final = frozenset({ast.keyword, ast.Dict, ast.Assign, ast.Attribute, ast.Call})
+_FACTORY_SETTINGS: Final = ("device", "dtype")
 _OF_DEVICES: Final = ("device", "is_cuda")
 
 
@@ -126,6 +127,8 @@ def arguments_for(
     for at, (parameter, default) in enumerate(with_defaults(function.node)[is_bound:]):
         is_input = on_gpu and at == 0 and (default is None or is_bound)
         value: object
+        if is_bound and not on_gpu and _is_factory_setting(parameter, function):
+            continue
         if parameter is options.device or is_device(parameter, default, function.node, owner):
             value = CUDA
         elif options.mode and parameter is options.mode[0]:
@@ -157,6 +160,16 @@ def arguments_for(
                 keywords[parameter.arg] = function.defaults[parameter.arg]
         keywords[ANY_KEYWORD] = Opaque()
     return arguments, keywords
+
+
+def _is_factory_setting(parameter: ast.arg, function: Function) -> bool:
+    """Whether a module takes it as torch's layers do, only to make its weights with. Most callers then leave it out."""
+    if parameter.arg not in _FACTORY_SETTINGS or any(
+        function.defaults.get(x, MISSING) is not None for x in _FACTORY_SETTINGS
+    ):
+        return False
+    is_kept = any(name in _FACTORY_SETTINGS for _, name in device_uses(function.node).kept)
+    return function.name.endswith(".__init__") and bool(function.owner and function.owner.is_module) and not is_kept
 
 
 def _gpu_twin(m: Machine, default: object) -> object:

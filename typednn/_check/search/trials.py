@@ -103,6 +103,12 @@ def _forget_what_callers_set(m: Machine, instance: Instance, tried: str) -> None
                 m.write(instance.attributes, attribute, Opaque(aliases=(instance.attributes[attribute],)))
             if not instance.cls.is_module and _moves_a_member(method):
                 forget_placement(m, (instance,))
+    # Callers may be meant to get it from a class method, which moves what the constructor has built.
+    factories = [
+        x.function for x in instance.cls.attributes.values() if type(x) is Descriptor and x.kind == "classmethod"
+    ]
+    if not instance.cls.is_module and any(type(x) is Function and _moves_a_member(x.node) for x in factories):
+        forget_placement(m, (instance,))
     # So may a tensor or a layer that other code in the file replaces.
     for attribute in sorted(set_from_outside(instance.cls.place.source)) if instance.cls.place else ():
         if type(instance.attributes.get(attribute)) is Tensor:

@@ -13,7 +13,7 @@ from typednn._rules.libraries.arrays import ArrayValue, array_of, holds_array, t
 from typednn._rules.libraries.objects import Function, Generator, LibraryValue, PythonType
 from typednn._rules.patterns import pattern
 from typednn._rules.sizes import UNKNOWN
-from typednn._rules.values import CPU, DeviceValue, Listed, Many, TensorValue
+from typednn._rules.values import CPU, INT64, DeviceValue, Listed, Many, TensorValue
 
 __all__ = [
     "ArrayValue",
@@ -110,8 +110,12 @@ def for_torch(op: str, value: object) -> object:
     if takes_data(op) and holds_array(value):
         return to_array(value, python_float=None).tensor
     if isinstance(value, ArrayValue):
-        if op == "collate" or (op.endswith(("__getitem__", "__setitem__")) and value.shape != ()):
+        if op == "collate":
             return value.tensor
+        if op.endswith(("__getitem__", "__setitem__")) and value.shape != ():
+            # As an index, an array of floats is converted, though a tensor of them is refused.
+            x = value.tensor
+            return TensorValue(x.device, INT64, x.shape) if x.dtype and x.dtype.kind == "float" else x
         return value.as_number() if value.shape == () else UNKNOWN
     if isinstance(value, PythonType):
         return value.dtype

@@ -4,7 +4,17 @@ from typing import Any
 
 import torch
 
-from typednn._check.libraries.primitives import forget, given, has_gpu, is_known, is_placed, mismatch, surely, unknown
+from typednn._check.libraries.primitives import (
+    forget,
+    given,
+    has_gpu,
+    is_known,
+    is_mentioned,
+    is_placed,
+    mismatch,
+    surely,
+    unknown,
+)
 
 MODULES = ("torch.distributed", "torch.distributed.distributed_c10d")
 
@@ -41,7 +51,7 @@ def _is_misplaced(x: Any) -> bool:
     if not surely(x, torch.Tensor) or not is_known(x.is_cpu) or not x.is_cpu:
         return False
     # Where no back end was named, code that chose the CPU, or uses nothing else, has one in mind that takes it.
-    return bool(_state["started"]) or (not is_placed(x) and has_gpu())
+    return bool(_state["started"]) or (not is_placed(x) and has_gpu() and not is_mentioned('"gloo"'))
 
 
 def _collective(name: str, group_position: int) -> Any:
