@@ -250,3 +250,36 @@ head(torch.ones(9))
         {note.span.line - FIRST + 1: note.text.split()[2] for note in finding.notes} for finding in report.findings
     ]
     assert notes == [{10: "8", 9: "7"}, {11: "6", 2: "12"}, {13: "5"}]
+
+
+def test_a_remembered_layer_has_its_note_at_its_own_caller(tmp_path):
+    text = """
+class Slow(Stage):
+    def __init__(self, given, made):
+        super().__init__(given, made)
+        self.others = [nn.ReLU() for _ in "abcd"]
+def build(width):
+    return Slow(width, 8)
+first = build(3)
+second = build(3)
+third = build(3)
+fourth = build(3)
+fourth(torch.randn(2, 6))
+"""
+    (finding,) = report_on(tmp_path, MODEL + text).findings
+    assert code_at(tmp_path, finding.notes[0].span) == "fourth = build(3)"
+
+
+def test_a_table_that_only_another_file_reads_keeps_its_sizes(tmp_path):
+    rows = "".join(f'    "size{at}": {at},\n' for at in range(30))
+    (tmp_path / "sizes.py").write_text(f"WIDTHS = {{\n{rows}}}\n")
+    text = """from sizes import WIDTHS
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = nn.Linear(4, WIDTHS["size7"]), nn.Linear(8, 2)
+    def forward(self, x):
+        return self.second(self.first(x))
+"""
+    (finding,) = report_on(tmp_path, text).findings
+    assert "(..., 7)" in finding.message
