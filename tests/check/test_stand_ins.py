@@ -19,7 +19,7 @@ SETTINGS = {"MODULES", "READS_SOURCE", "IS_NEVER_THE_PROJECTS", "call_other"}
 
 def definitions(file):
     """The public functions and classes. The docstring of one that the library lacks starts with "Ours"."""
-    nodes = [node for node in ast.parse(index.texts()[file]).body if isinstance(node, ast.FunctionDef | ast.ClassDef)]
+    nodes = [node for node in index.source_of(file).tree.body if isinstance(node, ast.FunctionDef | ast.ClassDef)]
     nodes = [node for node in nodes if not (ast.get_docstring(node) or "").startswith("Ours")]
     return [node for node in nodes if node.name not in SETTINGS and not node.name.startswith("_")]
 

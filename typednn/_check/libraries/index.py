@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import ast
 import os
-import re
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -20,8 +19,6 @@ from typednn._check.project.sources import Source, parse
 
 _FOLDER: Final = Path(__file__).with_name("stand_ins")
 _INSTALL_FOLDERS: Final = frozenset({"site-packages", "dist-packages"})
-# One at the top of a file, with no decorator.
-_CLASS: Final = re.compile(r"(?<=\n\n)class (\w+).*\n(?:[ )].*\n|\n)*")
 
 
 @cache
@@ -49,16 +46,7 @@ def stand_ins() -> dict[str, str]:
 
 @cache
 def source_of(file: str) -> Source:
-    """In its tree a class is only declared, since a program uses few of them. `classes_of` has their definitions."""
-    text = texts()[file]
-    outline = _CLASS.sub(lambda found: f"{found[1]}: type" + "\n" * found[0].count("\n"), text)
-    return Source(_FOLDER / f"{file}.py", text, parse(outline))
-
-
-def classes_of(stand_in: Source) -> dict[str, str]:
-    """The code of each, on its own lines."""
-    text = stand_in.text
-    return {found[1]: "\n" * text.count("\n", 0, found.start()) + found[0] for found in _CLASS.finditer(text)}
+    return Source(_FOLDER / f"{file}.py", texts()[file], parse(texts()[file]))
 
 
 def is_stand_in(source: Source) -> bool:

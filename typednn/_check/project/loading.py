@@ -13,10 +13,9 @@ import re
 from functools import partial
 from typing import Final
 
-from typednn._check.libraries import index
 from typednn._check.machine import Frame, Machine, OutOfSteps, Raised, Run
 from typednn._check.project.disk import Reads
-from typednn._check.project.sources import Source, parse
+from typednn._check.project.sources import Source
 from typednn._check.report.findings import Report
 from typednn._check.search.following import made_once
 from typednn._check.search.limits import LIBRARY_IMPORT_LOOP, MAX_IMPORTED, MAX_STEPS, SCRIPT
@@ -151,9 +150,6 @@ def _run(m: Machine, source: Source) -> Record:
     is_users = source not in m.models
     if is_users:
         _forget_lookups(m)
-    else:
-        for name, code in index.classes_of(source).items():
-            record.scope.names[name] = Deferred(partial(_defined, m, record.scope, name, code), [])
     outer = m.report, m.ops, m.reached
     m.report, m.ops, m.reached = record.report, record.ops, record.reached
     record.report.values, record.report.unknowns = outer[0].values, outer[0].unknowns
@@ -179,15 +175,6 @@ def _run(m: Machine, source: Source) -> Record:
     if is_users and not record.is_in_cycle and m.imported <= MAX_IMPORTED:
         m.records[source] = record
     return record
-
-
-def _defined(m: Machine, scope: Scope, name: str, code: str) -> object:
-    """A stand-in's class, which is made when it is first needed and then lasts like the rest of its module."""
-    began, body = now(), parse(code).body
-    with m.running(Run(), Frame(scope, body[0], is_users=False)):
-        m.execute(body)
-    m.import_times.append(range(began, now()))
-    return scope.names[name]
 
 
 def _execute(m: Machine, scope: Scope, is_users: bool) -> None:

@@ -255,6 +255,9 @@ def _of_class(m: Machine, cls: Class, name: str) -> object:
         return Native(_OF_OBJECT[name], takes_gaps=True)
     if name == "register" and "abc.ABC" in classes.library_bases(cls):
         return Native(partial(_adopt, cls))
+    if cls.is_open and type(cls.find("__call__")) is Function and not name.startswith("__"):
+        # As `from_pretrained` does, it may give an object of this class, which takes its input in its own way.
+        return Opaque(harmless=True, aliases=(cls,))
     return Opaque(harmless=True) if cls.is_open or name.startswith("__") or not cls.place else MISSING
 
 

@@ -35,6 +35,9 @@ def is_hopeless(m: Machine, suspect: Suspect) -> bool:
     entered = [guess for guess in candidates if guess.answer and guess.site[0] in suspect.around]
     if any(_guesses_a_class(guess) and not _finds_a_tensor(guess) for guess in entered):
         return True
+    # A test passes for its author, so it has more likely been followed wrongly into the code that it tests.
+    if m.library and m.library.holds_tests and suspect.finding.span.path != m.library.path and candidates:
+        return True
     if code == "device-mismatch":
         return any(_takes_lost_device_for_cpu(m, guess) for guess in candidates)
     if code != "shape-mismatch":
@@ -132,6 +135,8 @@ def is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:
         return True  # It may well be there to keep such an operand out.
     if m.library and m.library.holds_tests and guess.bit & suspect.rests and _picks_by_name(guess):
         return True  # A test's tables say which of its cases there are.
+    if guess.answer and guess.bit & suspect.rests and _assumes_a_size(guess):
+        return True  # That branch is for other data, which may come from elsewhere too.
     if suspect.finding.code not in EXACT:
         return False
     if not guess.answer and guess.about.is_count:
@@ -232,6 +237,14 @@ def _assumes_a_form(about: Opaque) -> bool:
         return False
     operator, subject, _ = about.test
     return operator == "isinstance" or (operator == "==" and subject.parent is not None and subject.parent.of_tensor)
+
+
+def _assumes_a_size(guess: Guess) -> bool:
+    """Whether it tests a tensor for a size that is written out. Data of any kind may have a size of 0 or 1."""
+    match guess.site[0]:
+        case ast.Compare(comparators=[ast.Constant(int(size))]):
+            return size > 1 and _assumes_a_form(guess.about)
+    return False
 
 
 def tests_a_class(guess: Guess) -> bool:

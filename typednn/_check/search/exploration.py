@@ -152,7 +152,7 @@ def _note_untried(m: Machine, entry: Entry, runs: Sequence[Run], tried: set[tupl
     guesses = [guess for run in runs for guess in _worth_turning(run) if is_promising(m, run, guess)]
     left = {guess.site for guess in guesses if (guess.site, not guess.answer) not in tried}
     if left and m.script and not m.chosen:
-        message = f"after {len(runs)} paths, the other side of {len(left)} of its tests was not followed to the end"
+        message = f"the other side of {len(left)} of its tests was not followed to the end"
         m.report.untried.append(Notice(*span_of(entry.place)[:2], message))
 
 

@@ -21,7 +21,7 @@ from typednn._check.values.hidden import Hidden
 from typednn._check.values.joining import reachable
 from typednn._check.values.objects import FunctionNode, Instance, Names, Place, Tensor
 from typednn._rules.patterns import pattern
-from typednn._rules.values import ANY_RUN, CPU, DeviceValue
+from typednn._rules.values import ANY_RUN, BFLOAT16, CPU, FLOAT16, DeviceValue
 
 _HOLDING_TENSORS: Final = pattern(r"(?i)(tensor|parameter|list|tuple|dict|mapping|sequence|iterable)$")
 
@@ -72,6 +72,9 @@ def _is_made_up(
         # Axes that an earlier mistake has left unknown have been broadcast with known ones.
         is_later = any(x.finding.code == code and x.finding.span != finding.span for x in run.suspects)
         return is_later and any(ANY_RUN in x.value.shape and len(x.value.shape) > 3 for x in operands)
+    if code == "dtype-mismatch" and not m.script and any(x.value.dtype in (FLOAT16, BFLOAT16) for x in operands):
+        # Whoever turns on a switch for 16 bits converts the module too.
+        return any(guess.subject.free and guess.bit & run.rests and guess.answer for guess in candidates)
     if code != "device-mismatch":
         return False
     if m.script:
@@ -80,6 +83,10 @@ def _is_made_up(
         return True
     if any(asks_for_device(function, stop.place.node) for stop in run.stops for function in run.called):
         return True
+    if any(
+        type(stop.place.node) is ast.Raise and stop.place.node in walk(x) for stop in run.stops for x in run.running
+    ):
+        return True  # A function that is still running has refused what it was tried with.
     return any(_finds_an_object(guess) for guess in candidates if guess in run.open or guess.bit & run.rests)
 
 

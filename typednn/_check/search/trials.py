@@ -138,7 +138,7 @@ def _forget_what_parts_place(m: Machine, module: Instance, seen: set[Instance]) 
 def _is_for_callers(cls: Class, name: str) -> bool:
     """Whether the method is public. In a plain class, so is a private one that the class itself never uses."""
     if cls.is_module or not name.startswith("_") or name.startswith("__"):
-        return not name.startswith("_")
+        return not name.startswith("_") or (name == "__call__" and not cls.is_module)
     return not any(name in attributes_read(method) for _, method in methods_of(cls))
 
 
@@ -164,8 +164,13 @@ def _forget_chosen_cpu(m: Machine, instance: Instance) -> None:
 
 
 def methods_of(owner: Class) -> Iterator[tuple[str, FunctionNode]]:
+    """As they were written, before any decorator wrapped them."""
     for cls in (owner, *owner.ancestors):
-        yield from ((str(name), value.node) for name, value in cls.attributes.items() if type(value) is Function)
+        body = cls.place.node.body if cls.place and type(cls.place.node) is ast.ClassDef else []
+        written: dict[object, FunctionNode] = {part.name: part for part in body if type(part) is ast.FunctionDef}
+        for name, value in cls.attributes.items():
+            if type(value) is Function:
+                yield str(name), written.get(name, value.node)
 
 
 def _chooses(method: FunctionNode, attribute: object) -> bool:

@@ -119,6 +119,8 @@ def _register(held: str, m: Machine, module: object, name: object, *given: objec
             value = from_rule(m, TensorValue())
         if name in module.attributes:
             m.write(module.attributes, name, MISSING)
+        if type(name) is Opaque and name in table(module, held):
+            name = Opaque("str")  # One unknown stands for the names of several rounds.
         m.write(table(module, held), name, value)
 
 

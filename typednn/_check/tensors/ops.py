@@ -508,7 +508,8 @@ def attribute(m: Machine, owner: object, name: str) -> object:
     if type(owner) is Tensor and f"Tensor.{name}" not in table.all_ops():
         if type(method := m.external(f"torch.Tensor.{name}")) is Function:
             return Bound(method, owner)
-        if not is_called(m):
+        # What was only presumed to be a tensor is more likely another object, with methods of its own.
+        if not is_called(m) or owner.cause.is_presumed:
             return secret_of(owner).derive("any", name)
     return Native(partial(_method, owner, name), takes_gaps=True)
 
