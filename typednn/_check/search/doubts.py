@@ -105,7 +105,8 @@ def is_gap(unknown: Opaque) -> bool:
 def is_unlikely_gap(guess: Guess, suspect: Suspect) -> bool:
     """Whether the operands come of a gap's less likely answer. It is a cause even if the other leaves them unknown."""
     is_over = guess.bit & suspect.rests and not guess.bit & suspect.open and guess.difference >= Difference.CODE
-    return bool(is_over) and guess.answer != guess.likely and is_gap(guess.subject)
+    is_of_input = guess.subject.lineage[-1].free
+    return bool(is_over) and guess.answer != guess.likely and is_gap(guess.subject) and not is_of_input
 
 
 def _is_about_a_gap(guess: Guess) -> bool:
