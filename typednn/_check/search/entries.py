@@ -218,13 +218,13 @@ def _class_entries(
             yield from _with_options(m, place, trial, found, node, is_placed, cls)
     if "forward" in names and type(initialise := cls.find("__init__")) is Function:
         required = [parameter for parameter, default in with_defaults(initialise.node)[1:] if default is None]
+        found = _constructor_and(cls, "forward")
         if any(x.annotation and settings_class(m, initialise.scope, x) for x in required):
             trial, options = partial(try_method, m, cls, "forward"), Options(has_settings=True)
-            vaguer = partial(other_readings, m, trial, [initialise.node], options)
+            vaguer = partial(other_readings, m, trial, found, options)
             yield Entry(Place(source, own.get("forward", node)), partial(trial, options), LIBRARY, vaguer)
         for mode in modes(initialise.node)[:MAX_OPTIONS_TRIED]:
             trial, options = partial(try_method, m, cls, "forward"), Options(mode=mode)
-            found = _constructor_and(cls, "forward")
             vaguer = partial(_readings_of_mode, m, trial, found, options)
             place = Place(source, own.get("forward", node))
             yield Entry(place, partial(trial, options), GLANCE, vaguer, is_shallow=True)
