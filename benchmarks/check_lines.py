@@ -93,7 +93,7 @@ def _tensor_lines(project: Project, report: Report, file: Path) -> dict[int, int
     ops = report.ops.get(file, {})
     others = {position for position, bits in ops.items() if bits & NO_OP and not bits & CHECKED}
     known = {position: bits for position, bits in ops.items() if bits & REACHED and position not in others}
-    for position in set(Written(source).ops) - others:
+    for position in set(map(position_of, Written(source).ops)) - others:
         # One that is not followed as an operation has an unknown operand.
         is_unknown = any(why.part == "value" for why in report.unknowns.get(Span(file, *position), ()))
         if is_unknown or position[0] not in reached:
