@@ -8,7 +8,7 @@ import sys
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import cache, cached_property
+from functools import cached_property, lru_cache
 from importlib.util import decode_source
 from pathlib import Path
 from typing import Final, NamedTuple
@@ -311,7 +311,7 @@ def syntax_tree(text: str) -> ast.Module:
         return ast.parse(text)
 
 
-@cache
+@lru_cache(maxsize=256)
 def parse(text: str) -> ast.Module:
     """The tree of a stand-in. It is shared between checks, so it must not be changed."""
     return syntax_tree(text)

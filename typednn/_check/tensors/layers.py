@@ -73,7 +73,7 @@ def _build(layer: Layer, m: Machine, module: object, /, *arguments: object, **ke
         cause.advice = "build the layer in __init__, so that it moves with its module"
     for held, weights in (("_parameters", built.parameters), ("_buffers", built.buffers)) if built.has_weights else ():
         for name, value in weights().items():
-            weight = Tensor(value, place, cause, held == "_parameters", True)
+            weight = Tensor(value, place, cause, is_parameter=held == "_parameters", has_axes=True)
             m.write(table(module, held), name, weight)
     if module.cls.place:
         # torch's constructors call these.

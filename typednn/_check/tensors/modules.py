@@ -11,7 +11,7 @@ from typednn._check.python.escapes import hand_over
 from typednn._check.python.loops import loop
 from typednn._check.tensors import ops, unknown_modules
 from typednn._check.tensors.translation import from_rule, to_rule
-from typednn._check.values.hidden import Hidden
+from typednn._check.values.hidden import Hidden, visible
 from typednn._check.values.joining import any_of, forget_placement, reachable
 from typednn._check.values.objects import (
     MISSING,
@@ -212,7 +212,7 @@ def _changed(change: Change, m: Machine, x: object) -> object:
     if type(x) is not Tensor:
         return Opaque()
     value = change.of_weight(x.value)
-    return Tensor(value, x.made, x.cause if value.device == x.value.device else Cause(m.place), False, x.has_axes)
+    return Tensor(value, x.made, x.cause if value.device == x.value.device else Cause(m.place), has_axes=x.has_axes)
 
 
 def _apply(m: Machine, module: object, fn: object, recurse: object = True) -> object:
@@ -258,8 +258,8 @@ def _may_be_module(value: object) -> bool:
 
 def _plain_members(m: Machine, module: Instance, fn: object) -> None:
     """torch leaves them behind, and typednn's `Module` takes them along."""
-    for name, value in list(module.attributes.items()):
-        if name not in _TABLES and isinstance(value, (Tensor, Seq, Map, tuple)) and type(name) is not Hidden:
+    for name, value in visible(module.attributes):
+        if name not in _TABLES and isinstance(value, (Tensor, Seq, Map, tuple)):
             for held in reachable(m, (value,), into_objects=False):
                 if module.cls.find("moves_plain_members") is not True:
                     _advise(m, str(name), value, held)
