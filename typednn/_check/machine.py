@@ -411,7 +411,7 @@ class Machine(ABC):
 
     def write(self, store: Store, key: object, value: object) -> None:
         run = self.run
-        run.journal.append((store, key, store[key] if key in store else MISSING))  # noqa: SIM401 (It is quicker.)
+        run.journal.append((store, key, store.get(key, MISSING)))
         if run.rests:
             run.mark(store, key, run.rests)
         if value is MISSING:

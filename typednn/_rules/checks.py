@@ -41,8 +41,10 @@ def tensors_in(values: Iterable[object]) -> Iterator[TensorValue]:
 
 def possible_tensors(values: Collection[object]) -> list[TensorValue]:
     """The tensors among the values, and one of which nothing is known if any other value may be a tensor."""
-    hidden = any(type(value) is Run or (type(value) is Unknown and value == UNKNOWN) for value in values)
-    return [*tensors_in(values), TensorValue()] if hidden else [*tensors_in(values)]
+    for value in values:
+        if type(value) is Run or (type(value) is Unknown and value.kind == "any"):
+            return [*tensors_in(values), TensorValue()]
+    return [*tensors_in(values)]
 
 
 def require_host(who: str, data: Iterable[object]) -> None:

@@ -80,10 +80,12 @@ def meet(want: Shape, got: Shape) -> Shape | None:
     aligned = align(want, got)
     if aligned is None:
         return None
-    pairs = list(zip(fixed(aligned[0]), fixed(aligned[1]), strict=True))
-    if any(differ(a, b) for a, b in pairs):
+    wanted, given = fixed(aligned[0]), fixed(aligned[1])
+    if any(map(differ, wanted, given)):
         return None
-    sizes = [simpler(b, a) for a, b in pairs]
+    sizes = tuple(map(simpler, given, wanted))
+    if aligned == (want, got):
+        return sizes  # Neither has a run.
     head, run, tail = split_at_run(want)
     got_head, got_run, got_tail = split_at_run(got)
     if run == got_run not in (None, ANY_RUN) and (len(head), len(tail)) != (len(got_head), len(got_tail)):
@@ -91,7 +93,7 @@ def meet(want: Shape, got: Shape) -> Shape | None:
     middle = stretch_under_run(want, got)
     if run is None or middle is None:
         # A named run is any number of axes, so it does not promise one particular rank.
-        return None if got_run not in (None, ANY_RUN) else tuple(sizes)
+        return None if got_run not in (None, ANY_RUN) else sizes
     if run != ANY_RUN:
         if middle != (run,) and ANY_RUN not in middle:
             return None
@@ -136,6 +138,8 @@ def flattened(input: TensorValue, start_dim: int, end_dim: int) -> Shape:
 
 def per_axis(setting: object, axes: int) -> tuple[Size, ...]:
     """A kernel size, stride or the like, given once or for each axis."""
+    if type(setting) is int:
+        return (setting,) * axes
     values = setting if isinstance(setting, tuple) else (setting,)
     if not values or len(values) not in (1, axes) or not all(isinstance(value, Size) for value in values):
         return (ANY_SIZE,) * axes
@@ -144,7 +148,7 @@ def per_axis(setting: object, axes: int) -> tuple[Size, ...]:
 
 def window_count(size: Size, kernel: Size, stride: Size, padding: Size, dilation: Size, ceil: bool = False) -> Size:
     """How many positions a convolution or pooling window takes along one axis."""
-    room = size + 2 * padding - dilation * (kernel - 1) - 1
+    room = size + (2 * padding - dilation * (kernel - 1) - 1)
     if not ceil:
         return divide(room, stride) + 1
     count = divide(room + stride - 1, stride) + 1

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from functools import cached_property
-from typing import Final, Literal, NoReturn, TypeAlias
+from typing import Any, Final, Literal, NoReturn, TypeAlias
 
 from typednn._rules.structs import dataclass, field
 
@@ -33,30 +33,26 @@ class Undecidable(Exception):
 class _Arithmetic:
     """Lets rules compute with any size as they would with an `int`."""
 
-    def _size(self) -> Size:
-        assert isinstance(self, Formula | Unknown)
-        return self
+    def __add__(self: Any, other: Size) -> Size:
+        return _add(self, other)
 
-    def __add__(self, other: Size) -> Size:
-        return _add(self._size(), other)
-
-    def __sub__(self, other: Size) -> Size:
-        return _add(self._size(), _multiply(other, -1))
+    def __sub__(self: Any, other: Size) -> Size:
+        return _add(self, -other)
 
     def __rsub__(self, other: Size) -> Size:
-        return _add(other, -self)
+        return _add(-self, other)
 
-    def __neg__(self) -> Size:
-        return _multiply(self._size(), -1)
+    def __neg__(self: Any) -> Size:
+        return _multiply(self, -1)
 
-    def __mul__(self, other: Size) -> Size:
-        return _multiply(self._size(), other)
+    def __mul__(self: Any, other: Size) -> Size:
+        return _multiply(self, other)
 
-    def __floordiv__(self, other: Size) -> Size:
-        return divide(self._size(), other)
+    def __floordiv__(self: Any, other: Size) -> Size:
+        return divide(self, other)
 
-    def __rfloordiv__(self, other: Size) -> Size:
-        return divide(other, self._size())
+    def __rfloordiv__(self: Any, other: Size) -> Size:
+        return divide(other, self)
 
     def __lt__(self, other: Size) -> NoReturn:
         raise Undecidable
@@ -220,10 +216,10 @@ def _collect(terms: Mapping[Product, int]) -> int | Formula:
 
 
 def _limited(size: int | Formula) -> Size:
-    too_long = isinstance(size, Formula) and len(size.factors()) > MAX_FORMULA_LENGTH
-    if too_long:
+    if isinstance(size, Formula) and len(size.factors()) > MAX_FORMULA_LENGTH:
         limits_reached.append(f"a size has more than {MAX_FORMULA_LENGTH} symbols and divisions")
-    return ANY_SIZE if too_long else size
+        return ANY_SIZE
+    return size
 
 
 def _ordered(factors: Iterable[Symbol | Quotient]) -> Product:
@@ -251,6 +247,9 @@ def _multiply(left: Size, right: Size) -> Size:
             return left
         # Scaling changes neither the order of the terms nor their number.
         return Formula(tuple([(product, scale * right) for product, scale in left.terms])) if right else 0
+    if isinstance(left, Formula) and isinstance(right, Formula) and len(left.terms) == len(right.terms) == 1:
+        (first, a), (second, b) = left.terms[0], right.terms[0]
+        return _limited(Formula(((_ordered(first + second), a * b),)))
     terms: dict[Product, int] = {}
     for (first, a), (second, b) in itertools.product(_terms(left).items(), _terms(right).items()):
         product = _ordered(first + second)
@@ -355,15 +354,20 @@ def differ(left: Size, right: Size) -> bool:
     Code that divides a size expects it to divide evenly (`H * (W // H)` is `W`), or to be one over
     (`2 * (K // 2) + 1` is `K`). So formulas with divisions differ only if no such values make them equal.
     """
-    if left == right or isinstance(left, Unknown) or isinstance(right, Unknown):
+    if type(left) is Unknown or type(right) is Unknown or left == right:
         return False
     return (comparison.get() or differ_as_written)(left, right)
 
 
 def differ_as_written(left: Size, right: Size) -> bool:
-    number, lone = (left, lone_symbol(right)) if isinstance(left, int) else (right, lone_symbol(left))
-    if lone is not None and lone.inferred and isinstance(number, int) and number > 0 and not known_sizes.get():
-        return False  # The commonest question, and slow to answer in the general way.
+    if not known_sizes.get():
+        # The commonest questions, and slow to answer in the general way.
+        first, second = lone_symbol(left), lone_symbol(right)
+        if first and second and first != second:
+            return _are_unlike(left, right) if first.inferred or second.inferred else True
+        number, lone = (left, second) if isinstance(left, int) else (right, first)
+        if lone and lone.inferred and isinstance(number, int) and number > 0:
+            return False
     gap = left - right
     if not isinstance(gap, Formula):
         return isinstance(gap, int) and gap != 0

@@ -141,8 +141,8 @@ def evaluate(
 
 def _autocast_of(name: str) -> AbstractContextManager[None]:
     """Autocast leaves alone an op that writes to its input."""
-    is_on = autocast_dtype.get() in (FLOAT16, BFLOAT16)
-    return exact_dtypes(None) if is_on and (is_in_place(name) or name.endswith("__setitem__")) else nullcontext()
+    writes = is_in_place(name) or name.endswith("__setitem__")
+    return exact_dtypes(None) if writes and autocast_dtype.get() in (FLOAT16, BFLOAT16) else nullcontext()
 
 
 def _moving_the_other(mismatch: Mismatch, written: object) -> Mismatch:

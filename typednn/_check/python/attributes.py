@@ -187,14 +187,9 @@ def _mangled(m: Machine, name: str) -> str:
 
 def _of_instance(m: Machine, instance: Instance, name: str) -> object:
     cls = instance.cls
-    if cls.lacks(name, "__getattribute__") and name[:2] != "__":
-        if name in instance.attributes:
-            return instance.attributes[name]
-        if cls.is_module and (member := modules.member(m, instance, name)) is not MISSING:
-            return member
     if name[:2] == "__" and (private := _mangled(m, name)) in instance.attributes:
         return instance.attributes[private]
-    if cls.place and type(hook := cls.find("__getattribute__")) is Function:
+    if cls.hooks_reads and type(hook := cls.find("__getattribute__")) is Function:
         return m.call(hook, (instance, name))
     if (found := _looked_up(m, instance, name)) is not MISSING:
         return found
@@ -213,8 +208,8 @@ def _looked_up(m: Machine, instance: Instance, name: str) -> object:
     cls, attributes = instance.cls, instance.attributes
     found = cls.find(name)
     if found is MISSING or not _controls_writes(found):
-        if name in attributes:
-            return attributes[name]
+        if (own := attributes.get(name, MISSING)) is not MISSING:
+            return own
         if cls.is_module and (member := modules.member(m, instance, name)) is not MISSING:
             return member
     if found is not MISSING:
@@ -274,7 +269,7 @@ def _of_super(m: Machine, after: Class, receiver: object, name: str) -> object:
         cls = cls.find(Hidden.METACLASS)
     if type(cls) is not Class:
         return Opaque()
-    if (found := cls.find(name, after)) is not MISSING:
+    if (found := cls.find_after(after, name)) is not MISSING:
         is_unbound = receiver is cls and type(found) is Function and name != "__init_subclass__"
         return found if is_unbound else _bound(m, found, receiver, cls, name)
     built_in = _OF_TYPE if classes.is_metaclass(cls) else _OF_OBJECT
@@ -336,13 +331,13 @@ def _move_one_of(owner: Opaque, m: Machine, /, *arguments: object, **keywords: o
 def set_attribute(m: Machine, owner: object, name: object, value: object) -> None:
     """Writes an attribute, or deletes it if the value is `MISSING`."""
     if type(owner) is Instance and type(name) is str:
-        if value is not MISSING and owner.cls.is_module and owner.cls.lacks(name, "__setattr__") and name[:2] != "__":
-            return modules.set_member(m, owner, name, value)
         hook = owner.cls.find("__delattr__" if value is MISSING else "__setattr__")
-        if hook is not MISSING:
+        if hook is MISSING:
+            _store_in_instance(m, owner, name, value)
+        else:
             m.call(hook, (owner, name) if value is MISSING else (owner, name, value))
-            return
-    store(m, owner, name, value)
+    else:
+        store(m, owner, name, value)
 
 
 def store(m: Machine, owner: object, name: object, value: object) -> None:
@@ -355,6 +350,8 @@ def store(m: Machine, owner: object, name: object, value: object) -> None:
                 m.write(owner.defaults, parameter, Opaque())
         case Class() | Function():
             m.write(owner.attributes, name, value)
+            if type(owner) is Class and name == "__getattribute__":
+                owner.hooks_reads = True
         case Imported():
             m.write(loading.loaded(m, owner.source).names, name, value)
         case External() if type(name) is str and value is not MISSING:
@@ -382,8 +379,7 @@ def store(m: Machine, owner: object, name: object, value: object) -> None:
 
 def _store_in_instance(m: Machine, owner: Instance, name: object, value: object) -> None:
     found = owner.cls.find(name) if type(name) is str else None
-    is_member = owner.cls.is_module and (modules.is_module(value) or (type(value) is Tensor and value.is_parameter))
-    if type(found) is Descriptor and found.kind == "property" and not is_member:
+    if type(found) is Descriptor and found.kind == "property" and not _is_registered(owner, value):
         if value is MISSING:
             # Its deleter is not kept.
             forget(m, (owner,))
@@ -407,6 +403,11 @@ def _store_in_instance(m: Machine, owner: Instance, name: object, value: object)
             # The journal must hold what a counter started from, also if that was the class's.
             owner.attributes.setdefault(name, found)
         _write(m, owner.attributes, _mangled(m, name) if type(name) is str else name, value)
+
+
+def _is_registered(owner: Instance, value: object) -> bool:
+    """torch takes a layer or a parameter for its tables before it looks for a property."""
+    return owner.cls.is_module and (modules.is_module(value) or (type(value) is Tensor and value.is_parameter))
 
 
 def _replace_attributes(m: Machine, owner: Instance, entries: object) -> None:

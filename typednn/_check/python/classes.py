@@ -110,6 +110,7 @@ def _finish(m: Machine, cls: Class, given: Items, keywords: Keywords) -> Class:
         bases.append(m.library_class("torch.nn.Module"))
     cls.ancestors = _linearised(bases)
     cls.is_module = any(base.is_module for base in bases)
+    cls.hooks_reads = cls.find("__getattribute__") is not MISSING
     if "typing.NamedTuple" in libraries:
         dataclasses.make_named_tuple(cls, dataclasses.declared_fields(m, cls))
     elif any(name.startswith("enum.") for name in library_bases(cls)):
@@ -117,7 +118,7 @@ def _finish(m: Machine, cls: Class, given: Items, keywords: Keywords) -> Class:
     for name, value in visible(cls.attributes):
         if type(value) is Instance and value.cls.find("__set_name__") is not MISSING:
             m.call_method(value, "__set_name__", cls, name)
-    hook = cls.find("__init_subclass__", after=cls)
+    hook = cls.find_after(cls, "__init_subclass__")
     if hook is not MISSING:
         m.call(hook.function if type(hook) is Descriptor else hook, (cls,), keywords)
     return cls

@@ -183,7 +183,9 @@ def undecided(operator: str, left: object, right: Any, kind: Kind = "bool") -> O
 
 
 def _comparable(m: Machine, value: object) -> Any:
-    return unknown_for(m, value) if type(value) is External else m.resolved(value)
+    if type(value) is Opaque:
+        return m.resolved(value)
+    return unknown_for(m, value) if type(value) is External else value
 
 
 def _result_kind(left: object, right: object) -> Kind:

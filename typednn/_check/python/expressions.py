@@ -10,7 +10,7 @@ from typing import Any, Final
 
 from typednn._check.machine import Frame, Machine
 from typednn._check.python import containers, generators, operators
-from typednn._check.python.assignment import assign, look_up
+from typednn._check.python.assignment import assign, held, look_up
 from typednn._check.python.conditions import test, truth
 from typednn._check.python.constants import formatted
 from typednn._check.python.functions import define
@@ -27,14 +27,18 @@ _TRACKED: Final = frozenset({Opaque, Tensor, Seq, Map})
 def evaluate(m: Machine, node: Any) -> object:
     # This runs more often than anything else, so it makes as few calls as it can.
     kind, run = type(node), m.run
+    value: object
     if kind is Name:
         scope, name = m.frame.scope, node.id
         if name in run.slot_marks:
             dependence.read_name(run, scope, name)
-        while name not in scope.names and scope.parent:
+        while (value := scope.names.get(name, MISSING)) is MISSING:
+            if scope.parent is None:
+                value = look_up(m, scope, name)
+                break
             scope = scope.parent
-        if name not in scope.names or type(value := scope.names[name]) is Deferred or value is MISSING:
-            value = look_up(m, scope, name)
+        if type(value) is Deferred:
+            value = held(scope, name)
     elif kind is Attribute:
         owner = evaluate(m, node.value)
         m.frame.node, name = node, node.attr
@@ -58,15 +62,18 @@ def evaluate(m: Machine, node: Any) -> object:
     if type(value) not in _TRACKED and not m.is_observing:
         return value
     unknown = None
-    if type(value) is Opaque and value in run.path.values:
-        run.rests |= run.path.decided.get(value, 0)
-        unknown, value = value, run.path.values[value]
+    if type(value) is Opaque:
+        if value in run.path.values:
+            run.rests |= run.path.decided.get(value, 0)
+            unknown, value = value, run.path.values[value]
+        elif not m.is_observing:
+            return value
     if type(value) is Tensor:
         if run.marks and (address := id(value.__dict__)) in run.marks:
             run.rests |= run.marks[address]
         if m.frame.is_users:
             value.seen = node
-    elif run.marks and (type(value) is Seq or type(value) is Map):
+    elif run.marks:
         run.rests |= dependence.of_object(run, value)
     if m.is_observing and m.frame.is_users:
         observe(m, node, value, unknown)

@@ -37,11 +37,13 @@ def of_object(run: Run, value: object) -> int:
 
 def read_name(run: Run, scope: Scope, name: str) -> None:
     marks = run.slot_marks[name]
-    while name not in scope.names and scope.parent:
-        # It may be unbound only on this path.
-        run.rests |= marks.get(id(scope.names), 0)
+    while True:
+        if (address := id(scope.names)) in marks:
+            run.rests |= marks[address]
+        # It may be unbound only on this path, so the marks of each scope on the way count.
+        if scope.parent is None or name in scope.names:
+            return
         scope = scope.parent
-    run.rests |= marks.get(id(scope.names), 0)
 
 
 def read_attribute(m: Machine, owner: object, name: str) -> None:

@@ -83,9 +83,8 @@ def has_unknown_names(module: Instance) -> bool:
 
 
 def member(m: Machine, module: Instance, name: str) -> object:
-    attributes = module.attributes
     for held in _TABLES:
-        if held in attributes and type(entries := attributes[held]) is Map and name in entries:
+        if type(entries := module.attributes.get(held)) is Map and entries and name in entries:
             return entries[name]
     return MISSING
 
@@ -93,7 +92,7 @@ def member(m: Machine, module: Instance, name: str) -> object:
 def set_member(m: Machine, module: Instance, name: object, value: object) -> None:
     holder = None
     for held in _TABLES:
-        if held in module.attributes and type(entries := module.attributes[held]) is Map and name in entries:
+        if type(entries := module.attributes.get(held)) is Map and entries and name in entries:
             holder = holder or held
     wanted = "_modules" if type(value) is Instance and value.cls.is_module else holder
     if type(value) is Tensor and value.is_parameter:

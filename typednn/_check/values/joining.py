@@ -77,8 +77,8 @@ def join(m: Machine, old: object, new: object, depth: int = 0) -> object:
                 return shared
         if isinstance(old, DeviceValue | DTypeValue) and old == new:
             return new
-    kinds = {kind_of(old), kind_of(new)}
-    joined = Opaque(kind_of(new) if len(kinds) == 1 else "float" if kinds == {"int", "float"} else "any")
+    kinds = {kind_of(old), kind := kind_of(new)}
+    joined = Opaque(kind if len(kinds) == 1 else "float" if kinds == {"int", "float"} else "any")
     for side in (old, new):
         joined.aliases += (side,) if type(side) is Instance else side.aliases[:64] if type(side) is Opaque else ()
     if type(old) is Opaque and type(new) is Opaque and old.on_gpu == new.on_gpu:

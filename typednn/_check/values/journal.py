@@ -47,10 +47,15 @@ def to_older(m: Machine, entries: list[Entry], moment: int) -> list[Entry]:
     """Those of the journal's entries that wrote to older objects."""
     if not entries:
         return entries
-    is_older = older_than(m, moment)
-    stores = {id(entry[0]): entry[0] for entry in entries}
-    older = {address for address, store in stores.items() if is_older(store)}
-    return [entry for entry in entries if id(entry[0]) in older]
+    is_older, found = older_than(m, moment), []
+    # Writes come in runs to one store.
+    last, is_wanted = None, False
+    for entry in entries:
+        if entry[0] is not last:
+            is_wanted = is_older(last := entry[0])
+        if is_wanted:
+            found.append(entry)
+    return found
 
 
 def _put(store: Store, key: object, value: object) -> None:

@@ -147,14 +147,13 @@ class Gap:
 
 
 def has_gap(items: Iterable[object]) -> bool:
-    for item in items:  # noqa: SIM110 (`any` takes three times as long for a few items.)
-        if type(item) is Gap:
-            return True
-    return False
+    return Gap in map(type, items)
 
 
 def samples(items: Iterable[object]) -> Items:
     """The items, with each gap replaced by what it repeats."""
+    if not has_gap(items := tuple(items)):
+        return items
     found: list[object] = []
     for item in items:
         if type(item) is Gap:
@@ -355,27 +354,23 @@ class Class:
     place: Place | None = None
     # For a dataclass or named tuple, the default of each field.
     fields: Keywords | None = None
+    # Whether it may have a `__getattribute__`, which spares each read a search.
+    hooks_reads: bool = False
 
-    def find(self, name: str, after: Class | None = None) -> object:
-        order = self.ancestors
-        if after is not self:
-            if after is not None and after in order:
-                order = order[order.index(after) + 1 :]
-            elif name in self.attributes:
-                return self.attributes[name]
-        for cls in order:
+    def find(self, name: str) -> object:
+        if (found := self.attributes.get(name, MISSING)) is MISSING:
+            for cls in self.ancestors:
+                if (found := cls.attributes.get(name, MISSING)) is not MISSING:
+                    break
+        return found
+
+    def find_after(self, passed: Class, name: str) -> object:
+        """As `super()` does in a method of `passed`."""
+        order = (self, *self.ancestors)
+        for cls in order[order.index(passed) + 1 :] if passed in order else order:
             if name in cls.attributes:
                 return cls.attributes[name]
         return MISSING
-
-    def lacks(self, name: str, hook: str) -> bool:
-        """Whether neither name is found. That is usual, and quicker to tell than with two searches."""
-        if name in self.attributes or hook in self.attributes:
-            return False
-        for cls in self.ancestors:  # noqa: SIM110
-            if name in cls.attributes or hook in cls.attributes:
-                return False
-        return True
 
     def inherits(self, other: object) -> bool:
         return self is other or other in self.ancestors

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Final
 
 from typednn._rules.checks import layer_device, require_dtype, tensors_in
-from typednn._rules.layers.layout import Layout, Wanting
+from typednn._rules.layers.layout import Layout, Unwanted
 from typednn._rules.op import Rule, bind, parse_signature, run_rule
 from typednn._rules.patterns import pattern
 from typednn._rules.sizes import UNKNOWN, Unknown, as_size
@@ -135,19 +135,12 @@ class Built:
             vague = first in self.layer.operands.split() and x.dtype in (None, FLOATING)
             x = replace(x, device=device or x.device, dtype=(self.dtype or x.dtype) if vague else x.dtype)
         context = {"default_dtype": default_dtype, "training": training}
-        # The operands have been compared with these, by what the layer allows.
-        weights = {name: w and replace(w, dtype=None) for name, w in self._weights.items()}
+        weights = self._weights
+        if self.layer.mixes_precision:
+            # The operands have been compared with these, by what the layer allows.
+            weights = {name: w and replace(w, dtype=None) for name, w in weights.items()}
         try:
-            result = self.layer.gives(
-                {
-                    **self._known,
-                    **(weights if self.layer.mixes_precision else self._weights),
-                    **context,
-                    "input": x,
-                    **inputs,
-                    first: x,
-                }
-            )
+            result = self.layer.gives({**self._known, **weights, **context, "input": x, **inputs, first: x})
         except Mismatch as mismatch:
             mismatch.problem = _SUBJECT.sub(lambda _: self._itself.label, mismatch.problem)
             raise
@@ -200,9 +193,11 @@ class Built:
                 wanted = self.dtype or FLOATING
                 if self.layer.mixes_precision and wanted == FLOAT32 and x.dtype in NARROW:
                     continue
-                fix = f"pass {x.source}.{CASTS.get(wanted, 'float')}()"
-                with Wanting(f"{name} of type {wanted}", f"{x.dtype}; {fix}"):
+                try:
                     require_dtype(self._itself.label, x, wanted)
+                except Mismatch as mismatch:
+                    fix = f"pass {x.source}.{CASTS.get(wanted, 'float')}()"
+                    raise Unwanted(mismatch, f"{name} of type {wanted}", f"{x.dtype}; {fix}") from None
 
 
 def _perhaps_narrowed(result: object) -> object:

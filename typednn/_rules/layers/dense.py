@@ -7,11 +7,11 @@ from typing import Any, Final
 
 from typednn._rules.checks import require_index
 from typednn._rules.layers.description import PLACED, Layer, by_rules, lazy, through
-from typednn._rules.layers.layout import Wanting
+from typednn._rules.layers.layout import Unwanted
 from typednn._rules.op import input_dtype, input_shape
 from typednn._rules.resizing import reshaped
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Formula, as_size
-from typednn._rules.values import ANY_RUN, ANY_SHAPE, Run, Shape, TensorValue
+from typednn._rules.values import ANY_RUN, ANY_SHAPE, Mismatch, Run, Shape, TensorValue
 
 
 def _placed_with_table(_weight: object) -> dict[str, object]:
@@ -22,8 +22,10 @@ def _placed_with_table(_weight: object) -> dict[str, object]:
 def _table(options: str, function: str, forward: str = "input") -> Layer:
     def gives(known: Mapping[str, Any]) -> object:
         ids = known["input"]
-        with Wanting("ids of type int64 or int32", f"{ids.dtype}; pass {ids.source}.long()"):
+        try:
             require_index(known["layer"].label, ids)
+        except Mismatch as mismatch:
+            raise Unwanted(mismatch, "ids of type int64 or int32", f"{ids.dtype}; pass {ids.source}.long()") from None
         return through(function)(known)
 
     return Layer(

@@ -7,7 +7,7 @@ Its rules are written as those of ops are. They name the constructor arguments t
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Final, Literal, TypeAlias
 
 from typednn._rules.layers.built import Built
@@ -102,11 +102,16 @@ def through(function: str, **fixed: object) -> Outcome:
     """The outcome of a layer that calls this op with those of its settings, weights and inputs that the op names."""
 
     def gives(known: Mapping[str, Any]) -> object:
-        names = {name for form in all_ops()[function] for name in parse_signature(form.signature).names}
+        names = _parameters_of(function)
         keywords = {name: value for name, value in {**known, **fixed}.items() if name in names}
         return evaluate(function, (), keywords, default_dtype=known["default_dtype"])[0]
 
     return gives
+
+
+@cache
+def _parameters_of(function: str) -> frozenset[str]:
+    return frozenset(name for form in all_ops()[function] for name in parse_signature(form.signature).names)
 
 
 def by_rules(shape: Rule, dtype: Rule) -> Outcome:

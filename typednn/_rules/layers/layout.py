@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Mapping
+from functools import cache
 from typing import Final, NamedTuple
 
 from typednn._rules.checks import require_shape
-from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Unknown, as_size
+from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Size, Unknown, as_size
 from typednn._rules.values import ANY_RUN, Mismatch, Run, Shape, TensorValue, has_rank, show
 
 _WORD: Final = r"\w+|\.\.\."
@@ -22,18 +23,10 @@ class Unwanted(Mismatch):
         vars(self).update(vars(mismatch))
 
 
-class Wanting(NamedTuple):
-    """Rewords a mismatch. A generator would tie the error into a cycle on Python 3.13, and keep the input alive."""
-
-    wants: str
-    got: str
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        if isinstance(error, Mismatch):
-            raise Unwanted(error, self.wants, self.got) from None
+@cache
+def _forms(text: str) -> list[list[str]]:
+    """Its words without those in brackets, and then with them."""
+    return [re.findall(_WORD, form) for form in dict.fromkeys([re.sub(r"\[.*?\]", "", text), text])]
 
 
 class Layout(NamedTuple):
@@ -48,8 +41,7 @@ class Layout(NamedTuple):
     @property
     def shapes(self) -> list[Shape]:
         """The shapes that fit, the shorter first."""
-        texts = dict.fromkeys([re.sub(r"\[.*?\]", "", self.text), self.text])
-        return [self._shape(re.findall(_WORD, text)) for text in texts]
+        return list(map(self._shape, _forms(self.text)))
 
     @property
     def outline(self) -> Shape:
@@ -59,12 +51,12 @@ class Layout(NamedTuple):
 
     @property
     def setting(self) -> str | None:
-        return next((word for word in re.findall(r"\w+", self.text) if word in self.settings), None)
+        return next((word for word in _forms(self.text)[-1] if word in self.settings), None)
 
     @property
     def axis(self) -> int:
         """Where the setting's size stands: counted from the end, if the axes before it vary."""
-        words = re.findall(_WORD, self.text)
+        words = _forms(self.text)[-1]
         at = words.index(self.setting) if self.setting else 0
         return at - len(words) if self.text[0] in ".[" else at
 
@@ -79,17 +71,27 @@ class Layout(NamedTuple):
         shapes = self.shapes if has_rank(x.shape) else [self.outline]
         usual = shapes[-1:] if "[batch" in self.text else shapes
         shapes = [shape for shape in shapes if len(shape) == len(x.shape)] or usual
-        cause = "layer before it" if x.title else f"shape of {x.source}"
-        fix = f"change {self.setting} or the {cause}" if self.setting else f"give it the axes ({self.text})"
-        words = re.sub(r"\w+", lambda word: ", ".join(map(str, self._sizes(word[0], word[0]))), self.text)
-        with Wanting(f"{name} of shape ({words})", show(x.shape)):
-            return require_shape(who, x, *shapes, fix=fix)
+        try:
+            return require_shape(who, x, *shapes)
+        except Mismatch as mismatch:
+            cause = "layer before it" if x.title else f"shape of {x.source}"
+            mismatch.fix = (
+                f"change {self.setting} or the {cause}" if self.setting else f"give it the axes ({self.text})"
+            )
+            words = re.sub(r"\w+", lambda word: ", ".join(map(str, self._sizes(word[0], word[0]))), self.text)
+            raise Unwanted(mismatch, f"{name} of shape ({words})", show(x.shape)) from None
 
     def _shape(self, words: list[str]) -> Shape:
-        sizes = [size for word in words for size in self._sizes(word, ANY_RUN if word == "..." else ANY_SIZE)]
-        last_run = max((at for at, size in enumerate(sizes) if isinstance(size, Run)), default=0)
-        kept = sizes[last_run:] if words[0] == "..." else sizes
-        return tuple(ANY_RUN if isinstance(size, Run) else as_size(size) for size in kept)
+        shape: list[Size | Run] = []
+        for word in words:
+            for size in self._sizes(word, ANY_RUN if word == "..." else ANY_SIZE):
+                if type(size) is not Run:
+                    shape.append(as_size(size))
+                elif words[0] == "...":
+                    shape = [ANY_RUN]  # A later run takes in the first, and all between them.
+                else:
+                    shape.append(ANY_RUN)
+        return tuple(shape)
 
     def _sizes(self, word: str, otherwise: object) -> tuple[object, ...]:
         size = self.settings.get(word, UNKNOWN)

@@ -7,7 +7,7 @@ from typing import Any, Final
 
 from typednn._rules.checks import require_shape
 from typednn._rules.layers.description import PLACED, Layer
-from typednn._rules.layers.layout import Layout, Wanting
+from typednn._rules.layers.layout import Layout, Unwanted
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Size, as_size
 from typednn._rules.values import ANY_SHAPE, Mismatch, Shape, TensorValue, has_rank, show
 
@@ -25,12 +25,15 @@ def _states(layer: TensorValue, hx: object, shapes: list[Shape], fix: str) -> ob
     """The new state, once the given one is seen to have these shapes. Only an LSTM's is a pair."""
     given = hx if isinstance(hx, tuple) else (hx,)
     wanted = f"a state {'(h, c) of shapes' if shapes[1:] else 'of shape'} {' and '.join(map(show, shapes))}"
-    with Wanting(wanted, " and ".join(show(x.shape) if isinstance(x, TensorValue) else "?" for x in given)):
+    try:
         if isinstance(hx, TensorValue) and shapes[1:] and has_rank(hx.shape) and hx.rank <= len(shapes[0]):
             raise Mismatch("shape", f"{layer.label} wants {wanted} but {hx.label} is one tensor", fix="pass a pair")
         for at, state in enumerate(given if len(given) == len(shapes) else ()):
             if isinstance(state, TensorValue):
                 shapes[at] = require_shape(layer.label, state, shapes[at], fix=fix)
+    except Mismatch as mismatch:
+        got = " and ".join(show(x.shape) if isinstance(x, TensorValue) else "?" for x in given)
+        raise Unwanted(mismatch, wanted, got) from None
     states = tuple(TensorValue(layer.device, layer.dtype, shape) for shape in shapes)
     return states if states[1:] else states[0]
 
