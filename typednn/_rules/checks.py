@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 from typednn._rules.fixes import Append, Fix, move_beside, move_layer
 from typednn._rules.shapes import meet, with_ends
-from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Size, Unknown
+from typednn._rules.sizes import ANY_SIZE, Size, Unknown
 from typednn._rules.values import (
     ANY_RUN,
     ANY_SHAPE,

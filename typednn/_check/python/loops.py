@@ -53,8 +53,8 @@ def loop(
             m.write(vars(live), "items", items[at + 1 :])
         if type(item) is Gap and _is_taken_as_empty(m, item):
             continue
-        cheap = only_counts and run.modules_built == built
-        spent, room = run.steps - start, COUNTING_LOOP_STEPS if cheap else run.loop_steps
+        spent = run.steps - start
+        room = COUNTING_LOOP_STEPS if only_counts and not _builds(run.modules_built - built, spent) else run.loop_steps
         cut = 0 < at < len(items) - 1 and spent > room
         is_plain = at > 1 and run.operations == operations and run.modules_built == built
         if is_plain and spent > min(room // 10, COUNTING_LOOP_STEPS):
@@ -188,9 +188,13 @@ def _stands_for_the_rest(m: Machine, previous: _Round) -> bool:
     run = m.run
     if run.steps - previous.steps < DEAR_ROUND or not (run.is_summing or run.search.is_brief):
         return False
-    # A round that builds layers is followed again, with its counters unknown. One may still build a loss.
-    builds = (run.modules_built - previous.built) * DEAR_ROUND > run.steps - previous.steps
-    return not builds and not m.running_modules
+    # A round that builds layers is followed again, with its counters unknown.
+    return not _builds(run.modules_built - previous.built, run.steps - previous.steps) and not m.running_modules
+
+
+def _builds(modules: int, steps: int) -> bool:
+    """Whether rounds are there to build layers. One of training may still build a loss."""
+    return modules * DEAR_ROUND > steps
 
 
 def _picks_item(guess: Guess, group: Items, began: int) -> bool:

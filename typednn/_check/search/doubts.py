@@ -43,7 +43,7 @@ def is_hopeless(m: Machine, suspect: Suspect) -> bool:
     if code != "shape-mismatch":
         return False
     # A gap picks the items that the operation suits, and has had one answer for them all.
-    if any(guess.is_tied and guess.bit & suspect.rests and is_gap(guess.subject) for guess in entered):
+    if any(guess.is_tied and guess.bit & suspect.rests and guess.subject.is_gap for guess in entered):
         return True
     # Its sizes are unknown, and have come through many tests that were taken to go alike in all rounds.
     tied = sum(ties_sizes(guess, suspect) for guess in candidates)
@@ -93,33 +93,23 @@ def _choices(guesses: Sequence[Guess]) -> list[Guess]:
     return list({guess.subject if _picks_by_name(guess) else guess: guess for guess in guesses}.values())
 
 
-def is_gap(unknown: Opaque) -> bool:
-    *derived, root = unknown.lineage
-    if root.of_tensor:
-        # Its sizes and values are data, and its flags are not.
-        return bool(derived) and derived[-1].kind not in ("int", "float")
-    is_data = root.is_host_data or root.varies or root.on_gpu or root.on_cpu
-    return not (unknown.free or unknown.is_count or is_data)
-
-
 def is_unlikely_gap(guess: Guess, suspect: Suspect) -> bool:
     """Whether the operands come of a gap's less likely answer. It is a cause even if the other leaves them unknown."""
     is_over = guess.bit & suspect.rests and not guess.bit & suspect.open and guess.difference >= Difference.CODE
-    is_of_input = guess.subject.lineage[-1].free
-    return bool(is_over) and guess.answer != guess.likely and is_gap(guess.subject) and not is_of_input
+    return bool(is_over) and guess.answer != guess.likely and guess.subject.is_lost
 
 
 def _is_about_a_gap(guess: Guess) -> bool:
     """The program fixes the ranks of its tensors, but not those of the data that an unread package describes."""
     if _reads_rank(guess.site[0]):
         return guess.subject.lineage[-1].of_tensor
-    return is_gap(guess.subject)
+    return guess.subject.is_gap
 
 
 def _is_unlikely(guess: Guess, suspect: Suspect) -> bool:
     """Whether its answer is more likely ours than the program's."""
     root = guess.subject.lineage[-1]
-    if is_gap(guess.subject) and (root.harmless or root.of_tensor or root.kind in ("bool", "str")) and not root.why:
+    if guess.subject.is_gap and (root.harmless or root.of_tensor or root.kind in ("bool", "str")) and not root.why:
         return True  # It is a plain value of Python's that was not worked out.
     if guess.about.is_count and not guess.answer:
         return True  # Some round of the loop may well be the one that it waits for.
@@ -132,7 +122,7 @@ def is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:
     """Whether a suspect that needs this guess, if only to be reached, may just show that the guess cannot be."""
     if guess.subject.was is not MISSING and guess.answer != guess.likely:
         return True  # The code that was handed the setting has most likely left it, and the rest goes with that.
-    if guess.bit & suspect.guards and is_gap(guess.subject):
+    if guess.bit & suspect.guards and guess.subject.is_gap:
         return True  # It may well be there to keep such an operand out.
     if m.library and m.library.holds_tests and guess.bit & suspect.rests and _picks_by_name(guess):
         return True  # A test's tables say which of its cases there are.
@@ -154,7 +144,7 @@ def is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:
         return True  # The other operands are laid out for the arm that is really taken.
     if m.script:
         # A name that was lost may never be the one that this arm is for.
-        return guess.answer and bool(guess.bit & suspect.open) and _picks_by_name(guess) and is_gap(guess.subject)
+        return guess.answer and bool(guess.bit & suspect.open) and _picks_by_name(guess) and guess.subject.is_gap
     # Not every option of a library goes with the default sizes, or suits every part that it is handed on to. Nor is
     # every model that a config can name meant for each class that reads configs.
     # What is worked out from an argument need not be able to have any class or size.
@@ -188,7 +178,7 @@ def _picks_a_layout(guess: Guess) -> bool:
     root = guess.subject.lineage[-1]
     if root.of_tensor:
         return _reads_rank(guess.site[0])
-    return root.kind == "any" and guess.about is guess.subject and is_gap(guess.subject)
+    return root.kind == "any" and guess.about is guess.subject and guess.subject.is_gap
 
 
 def _reads_sizes(test: ast.AST) -> bool:

@@ -143,7 +143,7 @@ def _plans(
     if len(first := _worth_turning(runs[0])) > 1:
         least = Difference.PLACEMENT if runs[0].search.is_thrifty else Difference.CODE
         for guess in first:
-            is_felt = guess.difference >= least and guess.bit & runs[0].felt
+            is_felt = guess.difference >= least and guess.bit & runs[0].felt and not guess.subject.is_lost
             if is_felt or (is_thorough and guess.difference >= Difference.SHAPE):
                 yield runs[0], guess, turned(runs[0].path.guesses, [guess.site], and_later=True)
 

@@ -131,7 +131,7 @@ class _Trial:
 
     def may_rest_on_our_gaps(self) -> bool:
         """One more replay, past the budget, turns all that would refute it by being a cause."""
-        gaps = [x for x in self.unsorted if doubts.is_gap(x.subject) and x.difference >= Difference.CODE]
+        gaps = [x for x in self.unsorted if x.subject.is_gap and x.difference >= Difference.CODE]
         if self.suspect.finding.code in EXACT:
             gaps += [x for x in self.unsorted if x.bit & self.suspect.rests and not x.about.free and x not in gaps]
         if not gaps or (run := self.replay(gaps)).confirmed:

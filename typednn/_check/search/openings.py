@@ -46,6 +46,9 @@ def is_thrifty(m: Machine) -> bool:
 
 
 def is_promising(m: Machine, run: Run, guess: Guess) -> bool:
+    if guess.subject.is_lost and guess.difference is not Difference.PART:
+        # No finding may have it for a cause (see `doubts`), so only other code could show one.
+        return opens_code(m, run, guess)
     if guess.difference is Difference.PLACEMENT:
         return True
     if guess.bit & run.felt:

@@ -93,6 +93,21 @@ class Opaque:
             line.append(line[-1].parent)
         return line
 
+    @property
+    def is_gap(self) -> bool:
+        """Whether the program fixes it and we have failed to work it out. Inputs, data and rounds may be anything."""
+        *derived, root = self.lineage
+        if root.of_tensor:
+            # Its sizes and values are data, and its flags are not.
+            return bool(derived) and derived[-1].kind not in ("int", "float")
+        is_data = root.is_host_data or root.varies or root.on_gpu or root.on_cpu
+        return not (self.free or self.is_count or is_data)
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether it is a gap that does not even come from an input."""
+        return self.is_gap and not self.lineage[-1].free
+
     def derive(self, kind: Kind, *how: object) -> Opaque:
         """The unknown that is computed from this one in some way: the same one each time."""
         is_plain = True
