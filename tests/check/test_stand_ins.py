@@ -6,6 +6,7 @@ import inspect
 import pkgutil
 import re
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -19,7 +20,7 @@ SETTINGS = {"MODULES", "READS_SOURCE", "IS_NEVER_THE_PROJECTS", "call_other"}
 
 def definitions(file):
     """The public functions and classes. The docstring of one that the library lacks starts with "Ours"."""
-    nodes = [node for node in index.source_of(file).tree.body if isinstance(node, ast.FunctionDef | ast.ClassDef)]
+    nodes = [index.definition(file, name) for name in index.definitions(file)]
     nodes = [node for node in nodes if not (ast.get_docstring(node) or "").startswith("Ours")]
     return [node for node in nodes if node.name not in SETTINGS and not node.name.startswith("_")]
 
@@ -81,6 +82,14 @@ def test_every_stand_in_loads(tmp_path):
     lines = [f"from {module} import {name}; {name}" for module, file in names for name in index.offered_names(file)]
     text = OPENING + "\n".join([*lines, "import torch", "torch.ones(1)"])
     assert faults_of_the_check(Program("all", {"main.py": text}, [], False), tmp_path) == []
+
+
+@pytest.mark.parametrize("file", sorted(index.texts()))
+def test_its_parts_add_up_to_the_file(file):
+    parts = [*index.source_of(file).tree.body, *(index.definition(file, name) for name in index.definitions(file))]
+    whole = ast.parse(index.texts()[file]).body
+    spelt_out = partial(ast.dump, include_attributes=True)
+    assert list(map(spelt_out, sorted(parts, key=lambda node: node.lineno))) == list(map(spelt_out, whole))
 
 
 def test_no_two_stand_ins_claim_one_module():

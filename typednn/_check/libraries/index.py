@@ -3,21 +3,25 @@
 A stand-in answers for the module of its own name and all below it, unless it lists its `MODULES`: "tqdm" is that
 module alone, and "tqdm.*" those below it too. It offers the names that it defines, or imports with `as`. With
 `IS_NEVER_THE_PROJECTS = True` it is used even where the project holds a package of that name.
+
+A script uses few of a stand-in's classes and functions, so each is parsed and defined only when it is first asked for.
 """
 
 from __future__ import annotations
 
 import ast
 import os
+import re
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Final
 
 from typednn._check.project.nodes import walk
-from typednn._check.project.sources import Source, parse
+from typednn._check.project.sources import Source
 
 _FOLDER: Final = Path(__file__).with_name("stand_ins")
+_DEFINITION: Final = re.compile(r"^(?:@.*\n)*(?:class|def) (\w+).*\n(?:[ )].*\n|\n)*", re.MULTILINE)
 _INSTALL_FOLDERS: Final = frozenset({"site-packages", "dist-packages"})
 
 
@@ -46,7 +50,26 @@ def stand_ins() -> dict[str, str]:
 
 @cache
 def source_of(file: str) -> Source:
-    return Source(_FOLDER / f"{file}.py", texts()[file], parse(texts()[file]))
+    """Its tree lacks the `definitions`."""
+    rest = _DEFINITION.sub(lambda found: "\n" * found[0].count("\n"), texts()[file])
+    return Source(_FOLDER / f"{file}.py", texts()[file], ast.parse(rest))
+
+
+@cache
+def definitions(file: str) -> dict[str, re.Match[str]]:
+    return {found[1]: found for found in _DEFINITION.finditer(texts()[file])}
+
+
+@cache
+def definition(file: str, name: str) -> ast.stmt:
+    found = definitions(file)[name]
+    return ast.parse("\n" * found.string.count("\n", 0, found.start()) + found[0]).body[0]
+
+
+@cache
+def class_names() -> frozenset[str]:
+    """Of all the stand-ins."""
+    return frozenset(re.findall(r"\nclass (\w+)", "".join(texts().values())))
 
 
 def is_stand_in(source: Source) -> bool:
@@ -55,10 +78,10 @@ def is_stand_in(source: Source) -> bool:
 
 @cache
 def offered_names(file: str) -> frozenset[str]:
-    names: list[str] = []
+    names = list(definitions(file))
     for node in source_of(file).tree.body:
         match node:
-            case ast.FunctionDef(name) | ast.ClassDef(name) | ast.AnnAssign(ast.Name(name)):
+            case ast.AnnAssign(ast.Name(name)):
                 names.append(name)
             case ast.Assign(targets):
                 names += [part.id for target in targets for part in walk(target) if type(part) is ast.Name]

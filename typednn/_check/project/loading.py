@@ -13,6 +13,7 @@ import re
 from functools import partial
 from typing import Final
 
+from typednn._check.libraries import index
 from typednn._check.machine import Frame, Machine, OutOfSteps, Raised, Run
 from typednn._check.project.disk import Reads
 from typednn._check.project.sources import Source
@@ -150,6 +151,9 @@ def _run(m: Machine, source: Source) -> Record:
     is_users = source not in m.models
     if is_users:
         _forget_lookups(m)
+    else:
+        for name in index.definitions(source.path.stem):
+            record.scope.names[name] = Deferred(partial(_define, m, record.scope, name), [])
     outer = m.report, m.ops, m.reached
     m.report, m.ops, m.reached = record.report, record.ops, record.reached
     record.report.values, record.report.unknowns = outer[0].values, outer[0].unknowns
@@ -175,6 +179,19 @@ def _run(m: Machine, source: Source) -> Record:
     if is_users and not record.is_in_cycle and m.imported <= MAX_IMPORTED:
         m.records[source] = record
     return record
+
+
+def _define(m: Machine, scope: Scope, name: str) -> object:
+    """A stand-in's class or function, which then stays for good as if its import had made it."""
+    began, node = now(), index.definition(scope.source.path.stem, name)
+    m.loading.append(Record(scope))
+    try:
+        with m.running(Run(), Frame(scope, node, is_users=False)):
+            m.execute((node,))
+    finally:
+        m.loading.pop()
+    m.import_times.append(range(began, now()))
+    return scope.names[name]
 
 
 def _execute(m: Machine, scope: Scope, is_users: bool) -> None:

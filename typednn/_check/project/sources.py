@@ -8,7 +8,7 @@ import sys
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import cached_property, lru_cache
+from functools import cached_property
 from importlib.util import decode_source
 from pathlib import Path
 from typing import Final, NamedTuple
@@ -309,12 +309,6 @@ def syntax_tree(text: str) -> ast.Module:
     sys.setrecursionlimit(max(sys.getrecursionlimit(), 6_000))
     with warnings.catch_warnings(action="ignore"):
         return ast.parse(text)
-
-
-@lru_cache(maxsize=256)
-def parse(text: str) -> ast.Module:
-    """The tree of a stand-in. It is shared between checks, so it must not be changed."""
-    return syntax_tree(text)
 
 
 def _parsed(path: Path, content: str | bytes | OSError, content_digest: str) -> _Parsed:

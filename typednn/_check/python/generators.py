@@ -169,17 +169,19 @@ def _unknown_like(item: object) -> object:
 @lru_cache(maxsize=2048)
 def names_read(code: ast.AST) -> frozenset[str]:
     """The keys under which the journal would show a change to what the code reads. A move writes a "value"."""
-    read, own, outer = {"value"}, set(), set()
+    read, own, others = {"value"}, set[str](), set[str]()
     for node in walk(code):
-        match node:
-            case ast.Name(name, ast.Store()) | ast.arg(name):
-                own.add(name)
-            case ast.Name(name) | ast.Constant(str(name)):
-                read.add(name)
-            case ast.Global(names) | ast.Nonlocal(names):
-                outer.update(names)
-    attributes = {node.attr for node in walk(code) if type(node) is ast.Attribute}
-    return frozenset((read - own) | outer | attributes) - {"items", "pending"}
+        if type(node) is ast.Name:
+            (own if type(node.ctx) is ast.Store else read).add(node.id)
+        elif type(node) is ast.Attribute:
+            others.add(node.attr)
+        elif type(node) is ast.arg:
+            own.add(node.arg)
+        elif type(node) is ast.Constant and type(node.value) is str:
+            read.add(node.value)
+        elif type(node) is ast.Global or type(node) is ast.Nonlocal:
+            others.update(node.names)
+    return frozenset((read - own) | others) - {"items", "pending"}
 
 
 def feed(m: Machine, iterator: Seq, body: Callable[[object], str | None]) -> str | None:

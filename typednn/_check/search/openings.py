@@ -134,12 +134,10 @@ def worth_of(node: ast.AST, sources: Collection[Source]) -> int:
     return 0
 
 
-@lru_cache(maxsize=1024)
 def _is_torchs(name: str) -> bool:
     """Whether an op, a layer or a class of a library that is followed has this name."""
     is_op = name in tensor_methods() or any(f"{home}.{name}" in table.all_ops() for home in ("torch", "F"))
-    is_class = any(f"\nclass {name}{end}" in text for text in index.texts().values() for end in "(:")
-    return is_op or is_class or find_layer(f"torch.nn.{name}") is not None
+    return is_op or name in index.class_names() or find_layer(f"torch.nn.{name}") is not None
 
 
 @lru_cache(maxsize=256)
