@@ -54,8 +54,8 @@ class Source:
 
     @property
     def holds_tests(self) -> bool:
-        """Whether pytest would collect it."""
-        return self.path.name.startswith("test_") or self.path.name.endswith("_test.py")
+        """Whether pytest would collect it, or read its fixtures."""
+        return self.path.name.startswith("test_") or self.path.name.endswith(("_test.py", "conftest.py"))
 
     def before(self, line: int, column: int) -> str:
         """The text of a line up to a column that `ast` gave."""

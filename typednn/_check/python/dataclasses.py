@@ -86,6 +86,7 @@ def make_dataclass(m: Machine, cls: object = None, /, **settings: object) -> obj
     for name, each in own.items():
         if type(cls.attributes.get(name)) is Field:
             m.write(cls.attributes, name, each.default)
+    cls.attributes["__dataclass_fields__"] = Map((name, Opaque(harmless=True)) for name in cls.fields)
     if settings.get("init") is not False:
         cls.attributes.setdefault("__init__", Native(partial(_initialise, cls), takes_gaps=True))
     if settings.get("eq") is not False:

@@ -95,7 +95,9 @@ def _choices(guesses: Sequence[Guess]) -> list[Guess]:
 
 def is_unlikely_gap(guess: Guess, suspect: Suspect) -> bool:
     """Whether the operands come of a gap's less likely answer. It is a cause even if the other leaves them unknown."""
-    is_over = guess.bit & suspect.rests and not guess.bit & suspect.open and guess.difference >= Difference.CODE
+    # An arm that was left untried has put no marks on what it would have written.
+    may_have_written = guess.bit & suspect.rests or not guess.leaves
+    is_over = may_have_written and not guess.bit & suspect.open and guess.difference >= Difference.CODE
     return bool(is_over) and guess.answer != guess.likely and guess.subject.is_lost
 
 
@@ -126,6 +128,8 @@ def is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:
         return True  # It may well be there to keep such an operand out.
     if m.library and m.library.holds_tests and guess.bit & suspect.rests and _picks_by_name(guess):
         return True  # A test's tables say which of its cases there are.
+    if _finds_an_argument_missing(guess):
+        return True
     if guess.answer and guess.bit & suspect.rests and _assumes_a_size(guess):
         return True  # That branch is for other data, which may come from elsewhere too.
     if suspect.finding.code not in EXACT:
@@ -153,6 +157,13 @@ def is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:
     # Nor need two arguments that one test has met have the same class.
     is_setting |= _guesses_a_class(guess)
     return is_setting or suspect.is_building or guess.nested or not guess.about.free or _compares_numbers(guess)
+
+
+def _finds_an_argument_missing(guess: Guess) -> bool:
+    """Whether a helper in another file, which allows None, takes for None what a trial's callers must give."""
+    made, test = guess.subject.made, guess.about.test
+    is_none = guess.answer and test is not None and test[0] == "==" and test[2] is None
+    return is_none and guess.subject.is_required and made is not None and made.source is not guess.source
 
 
 def ties_sizes(guess: Guess, suspect: Suspect) -> bool:

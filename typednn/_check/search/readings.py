@@ -101,7 +101,8 @@ def _with_argument_on_cpu(m: Machine, trial: Trial, options: Options, is_aside: 
         ends_well = any(places) if places else is_aside or ArrayValue in map(type, parts)
         is_meant = ends_well and not run.suspects and not run.stops
     finally:
-        run.watched_passed &= is_meant
+        # An argument that was only supposed to be on the GPU may as well hold what is then unknown, as a loader does.
+        run.watched_passed = is_meant and (run.watched_passed or is_aside)
 
 
 def _has_unused_default(m: Machine, constructor: FunctionNode, suspect: Suspect) -> bool:

@@ -79,7 +79,7 @@ def _is_made_up(
         return False
     if m.script:
         return any(refuses_other_setups(source.tree, node) for (source, node), *_ in run.stops)
-    if (origin and _is_configured_cpu(m, origin)) or _is_host_work(m):
+    if (origin and _is_configured_cpu(m, origin)) or (m.library and _is_host_work(m, m.library)):
         return True
     if any(asks_for_device(function, stop.place.node) for stop in run.stops for function in run.called):
         return True
@@ -94,17 +94,19 @@ def _is_default(m: Machine, node: ast.AST) -> bool:
     return any(frame.function and node in frame.function.node.args.defaults for frame in m.run.frames)
 
 
-def _is_host_work(m: Machine) -> bool:
-    """Whether the module that is tried was written for the CPU: to be exported, or as a step of a data pipeline."""
-    text = m.library.text if m.library else ""
-    if "onnx.export(" in text and not re.search(r"\bcuda\b", text):
+def _is_host_work(m: Machine, library: Source) -> bool:
+    """Whether what is tried was written for the CPU: for export, as a test's prop or as a step of a data pipeline."""
+    ignores_gpus = not re.search(r"\bcuda\b", library.text)
+    if ignores_gpus and "onnx.export(" in library.text:
         return True
     frame = next((frame for frame in m.run.frames if frame.function and frame.is_users), None)
-    if frame is None or frame.function is None or type(module := frame.receiver) is not Instance:
+    if not (frame and frame.function and type(module := frame.receiver) is Instance and module.cls.is_module):
         return False
+    if ignores_gpus and library.holds_tests:
+        return True
     # Such a step has no weights, and gives back the sample that it has added to.
     has_weights = any(table(module, name) for name in ("_parameters", "_buffers", "_modules"))
-    return module.cls.is_module and not has_weights and _fills_its_input(frame.function.node)
+    return not has_weights and _fills_its_input(frame.function.node)
 
 
 def _fills_its_input(method: FunctionNode) -> bool:
@@ -136,8 +138,13 @@ def _is_in_first_arm(node: ast.expr | ast.stmt | ast.arg, test: ast.If | ast.IfE
 
 
 def _guards(m: Machine, operands: Sequence[Tensor]) -> int:
-    """The bits of this call's open guesses whose tests name an operand."""
+    """The bits of this call's open guesses whose tests name an operand, or a flag that was worked out from one."""
     names = {name for name, value in m.frame.scope.names.items() if any(value is operand for operand in operands)}
+    for node in walk(m.frame.function.node) if m.frame.function else ():
+        match node:
+            case ast.Assign([ast.Name(flag)], ast.Compare() as test):
+                if any(getattr(part, "id", "") in names for part in walk(test)):
+                    names.add(flag)
     own = [guess for guess in m.run.open if guess.site[1] is m.caller]
     return sum(x.bit for x in own if any(getattr(node, "id", "") in names for node in walk(x.site[0])))
 

@@ -61,7 +61,9 @@ MAYBE_AUTOCAST: Final = FLOATING
 HOLDS_TENSORS: Final = "<holds tensors>"
 # Strings, lists, dicts and images have these too.
 _AMBIGUOUS: Final = frozenset({"split", "values", "sort", "index", "count", "resize", "add", "copy", "type", "apply"})
-_ARRAYS_TOO: Final = pattern(r"Tensor\.(__\w+|reshape|squeeze|transpose|flatten|sum|mean|(arg)?(max|min)|clip)")
+_ARRAYS_TOO: Final = pattern(
+    r"Tensor\.(__\w+|reshape|squeeze|transpose|flatten|sum|mean|(arg)?(max|min)|clip)|torch\.(from_numpy|(as_)?tensor)"
+)
 # These give the tensor itself where they have nothing to change.
 _IDLE: Final = frozenset(
     {f"Tensor.{name}" for name in ("to", "cuda", "cpu", "type", "type_as", *CASTS.values())} | {"torch.as_tensor"}
@@ -86,7 +88,12 @@ def has_rules(value: object) -> bool:
 
 
 def is_on_gpu(tensor: Tensor) -> bool:
-    return tensor.value.device not in (None, CPU)
+    return is_gpu(tensor.value.device)
+
+
+def is_gpu(device: DeviceValue | None) -> bool:
+    """An unknown that is on a GPU is taken to be on CUDA, so Apple's does not count."""
+    return device is not None and device.key not in ("cpu", "mps", "meta")
 
 
 def is_tensor_attribute(name: str) -> bool:
@@ -285,7 +292,7 @@ def call_op(m: Machine, name: str, arguments: Sequence[object], keywords: Keywor
     if not is_whole:
         # It may be a tensor, several or none.
         device = result.device if type(result) is TensorValue else None
-        return Opaque(harmless=True, on_gpu="if a tensor" if device not in (None, CPU) else "", made=m.place)
+        return Opaque(harmless=True, on_gpu="if a tensor" if is_gpu(device) else "", made=m.place)
     if name in _IDLE and type(first) is Tensor and result == first.value and not keywords.get("copy"):
         if first.is_parameter or (first.value.device and first.value.dtype):
             return first

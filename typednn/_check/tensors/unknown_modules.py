@@ -91,7 +91,7 @@ def _move(owner: Opaque, name: str, m: Machine, /, *arguments: object, **keyword
     moved = ops.call_op(m, f"Tensor.{name}", (from_rule(m, TensorValue()), *arguments), keywords)
     device = moved.value.device if type(moved) is Tensor else None
     result = Opaque(harmless=owner.harmless, made=m.place)
-    result.on_gpu, result.on_cpu = "if a tensor" if device not in (None, CPU) else "", device == CPU
+    result.on_gpu, result.on_cpu = "if a tensor" if ops.is_gpu(device) else "", device == CPU
     if (place := _place(m, owner)) is None:
         m.set_member(owner, Hidden.PLACE, place := Map())
     m.set_member(result, Hidden.PLACE, place)
@@ -172,4 +172,4 @@ def call(m: Machine, callee: Opaque, device: DeviceValue, arguments: Sequence[ob
         return Opaque(on_gpu="if a tensor" if is_there else "", made=m.place)
     if type(first) is Tensor and first.value.shape != () and not _has_parallel_part(m, callee):
         ops.apply(m, lambda values, _: layer_device(module, tensors_in(values), "parameters"), (first,), {})
-    return Opaque(on_gpu="if a tensor", made=m.place)
+    return Opaque(on_gpu="if a tensor" if ops.is_gpu(device) else "", made=m.place)

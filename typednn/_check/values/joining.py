@@ -251,12 +251,18 @@ def reachable(m: Machine, values: Iterable[object], into_objects: bool = True) -
 def forget_placement(m: Machine, values: Iterable[object]) -> None:
     """The modules among the values may have been moved or cast."""
     for value in reachable(m, values):
-        if type(value) is Instance and value.cls.is_module:
-            for table in (value.attributes.get("_parameters"), value.attributes.get("_buffers")):
-                for tensor in samples(table.values()) if type(table) is Map else ():
-                    if type(tensor) is Tensor and (tensor.value.device or tensor.value.dtype):
-                        m.write(vars(tensor), "value", TensorValue(shape=tensor.value.shape))
-                        m.note_loss(tensor, "its module is handed to code that is not followed, which may move it")
+        for tensor in _weights(value) if type(value) is Instance else ():
+            if type(tensor) is Tensor and (tensor.value.device or tensor.value.dtype):
+                m.write(vars(tensor), "value", TensorValue(shape=tensor.value.shape))
+                m.note_loss(tensor, "its module is handed to code that is not followed, which may move it")
+
+
+def _weights(owner: Instance) -> Items:
+    if owner.cls.is_module:
+        tables = (owner.attributes.get("_parameters"), owner.attributes.get("_buffers"))
+        return samples(weight for table in tables if type(table) is Map for weight in table.values())
+    # A base that cannot be read may be a module.
+    return tuple(x for x in owner.attributes.values() if type(x) is Tensor and x.is_parameter and owner.cls.is_open)
 
 
 def forget(m: Machine, values: Iterable[object]) -> None:

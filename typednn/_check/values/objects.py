@@ -70,6 +70,8 @@ class Opaque:
     varies: bool = False
     # Whether it is the input of a module that is tried, which arithmetic with a tensor shows to be one.
     is_input: bool = False
+    # Whether it is a trial's argument for a parameter with no default.
+    is_required: bool = False
     # Whether it stands for what is unknown about a tensor.
     of_tensor: bool = False
     # Whether it is neither None nor false in any other way.
