@@ -127,6 +127,7 @@ class Suspect(NamedTuple):
     # The guesses that it may need.
     candidates: list[Guess]
     steps: int
+    # Whether it is in a constructor, or follows a like one that is.
     is_building: bool
     is_made_up: bool
     # Whether one of its sizes is the default of a script's option, and all of them.

@@ -133,11 +133,14 @@ class _Trial:
         """One more replay, past the budget, turns all that would refute it by being a cause."""
         gaps = [x for x in self.unsorted if x.subject.is_gap and x.difference >= Difference.CODE]
         if self.suspect.finding.code in EXACT:
-            gaps += [x for x in self.unsorted if x.bit & self.suspect.rests and not x.about.free and x not in gaps]
+            gaps += [x for x in self.unsorted if self._may_be_felt(x) and not x.about.free and x not in gaps]
         if not gaps or (run := self.replay(gaps)).confirmed:
             return False
-        is_felt = any(guess.bit & self.suspect.rests for guess in gaps)
-        return run.watched_passed or (is_felt and self.suspect.finding.code in EXACT)
+        return run.watched_passed or (any(map(self._may_be_felt, gaps)) and self.suspect.finding.code in EXACT)
+
+    def _may_be_felt(self, guess: Guess) -> bool:
+        """The likelier arm of a lost test has put no marks on what it would have written, if it was left out."""
+        return bool(guess.bit & self.suspect.rests) or (guess.subject.is_lost and guess.answer != guess.likely)
 
     def is_refuted(self) -> bool:
         return doubts.is_refuted(self.m, self.suspect, self.causes, self.gates)

@@ -43,6 +43,9 @@ def other_readings(
     vaguer = options._replace(empties=True, placeholders=code in EXACT)
     if code == "shape-mismatch" and (options.kinds or (nodes and _has_unused_default(m, nodes[0], suspect))):
         # An option need not go with the default sizes, nor one of those with another.
+        vaguer = vaguer._replace(numbers=suspect.sizes - {1})
+    if code == "shape-mismatch" and suspect.is_building:
+        # Nobody builds it with default sizes that it cannot be built with.
         vaguer = vaguer._replace(numbers=suspect.sizes)
     if code in EXACT:
         # Sizes and flags go with the optional arguments that callers give, and some of those they always give.

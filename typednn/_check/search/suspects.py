@@ -38,6 +38,7 @@ def note(
     candidates = [guess for guess in guesses.values() if guess.bit & needed and not guess.forced]
     sizes = frozenset(size for x in (*operands, *weights) for size in x.value.shape)
     called = run.called if m.script is None and finding.code == "device-mismatch" else ()
+    is_building = any(frame.function and frame.function.name.endswith(".__init__") for frame in run.frames)
     suspect = Suspect(
         finding,
         guesses,
@@ -45,7 +46,7 @@ def note(
         opened,
         candidates,
         run.steps,
-        is_building=any(frame.function and frame.function.name.endswith(".__init__") for frame in run.frames),
+        is_building=is_building or any(x.is_building and x.finding.code == finding.code for x in run.suspects),
         is_made_up=_is_made_up(m, finding, origin, operands, candidates),
         has_default_size=bool(candidates or m.chosen) and not _option_values(m).isdisjoint(sizes),
         sizes=sizes.union(finding.numbers),

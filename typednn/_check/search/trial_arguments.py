@@ -70,7 +70,7 @@ class Options(NamedTuple):
         match default:
             case ast.UnaryOp(ast.USub(), ast.Constant(int())):
                 return self.placeholders
-            case ast.Constant(value) if type(value) is int and value > 1:
+            case ast.Constant(value) if type(value) is int and value > 0:
                 return value in self.numbers
             case ast.Constant(value):
                 return isinstance(value, self.kinds) or (self.placeholders and type(value) is int and value == 0)

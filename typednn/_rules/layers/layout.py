@@ -13,6 +13,8 @@ from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Size, Unknown, as_size
 from typednn._rules.values import ANY_RUN, Mismatch, Run, Shape, TensorValue, has_rank, show
 
 _WORD: Final = r"\w+|\.\.\."
+# Given several sizes for any other setting, torch refuses to build the layer.
+_SHAPE_SETTINGS: Final = ("normalized_shape",)
 
 
 class Unwanted(Mismatch):
@@ -95,4 +97,6 @@ class Layout(NamedTuple):
 
     def _sizes(self, word: str, otherwise: object) -> tuple[object, ...]:
         size = self.settings.get(word, UNKNOWN)
-        return size if isinstance(size, tuple) else (otherwise if isinstance(size, Unknown) else size,)
+        if isinstance(size, tuple) and word in _SHAPE_SETTINGS:
+            return size
+        return (otherwise if isinstance(size, Unknown | tuple) else size,)
