@@ -188,6 +188,8 @@ class Run:
     managers: list[object] = field(default_factory=list)
     # The `try` statements whose bodies are running, each with its frame.
     attempts: list[tuple[ast.Try | ast.TryStar, Frame]] = field(default_factory=list)
+    # Whether `hasattr` or `getattr` is at work, which takes an error for an answer.
+    is_asking: bool = False
     modules_built: int = 0
     operations: int = 0
     has_moved: bool = False

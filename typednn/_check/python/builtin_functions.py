@@ -286,10 +286,14 @@ def _is_called_at_once(m: Machine) -> bool:
 
 
 def _attribute(m: Machine, owner: object, name: str) -> object:
+    run = m.run
+    was_asking, run.is_asking = run.is_asking, True
     try:
         return m.attribute(owner, name)
     except Raised:
         return MISSING
+    finally:
+        run.is_asking = was_asking
 
 
 def _hasattr(m: Machine, owner: object, name: object) -> object:

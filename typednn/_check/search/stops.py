@@ -31,8 +31,8 @@ from typednn._check.values.objects import (
 )
 
 _BROAD: Final = ("builtins.Exception", "builtins.BaseException")
-# Python itself catches what these raise.
-_PROTOCOLS: Final = frozenset({"__getattr__", "__getattribute__", "__next__", "__getitem__", "__get__", "__missing__"})
+# How these methods tell a loop that there are no more items.
+_ENDS: Final = {"__next__": External("builtins.StopIteration"), "__getitem__": External("builtins.IndexError")}
 
 
 def fail(m: Machine, error: object, reason: str) -> None:
@@ -48,6 +48,8 @@ def fail(m: Machine, error: object, reason: str) -> None:
             raise Stopped(place, frame.tested)
         # A test of what was only guessed says nothing of the program.
         reason = "" if frame.has_guessed else f"{reason} on each path that was tried"
+    if m.frame.function and _ENDS.get(getattr(m.frame.function.node, "name", "")) == error:
+        reason = ""
     run.stops.append(Stop(place, reason, run.steps + len(run.frames), is_exit=error == External("builtins.SystemExit")))
     m.frame.result = Opaque(harmless=True)
     if frame.test is not None and frame is m.frame:
@@ -92,8 +94,7 @@ def _is_plain(value: object) -> bool:
 
 
 def _is_caught(m: Machine, error: object) -> bool:
-    function = m.frame.function
-    if function and (getattr(function.node, "name", "") in _PROTOCOLS or error == External("builtins.AttributeError")):
+    if m.run.is_asking:
         return True
     for attempt, frame in m.run.attempts:
         for handler in attempt.handlers:

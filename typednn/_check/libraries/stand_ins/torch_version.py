@@ -7,14 +7,14 @@ from typednn._check.libraries.stand_ins.packaging import Version
 MODULES = ("torch.torch_version",)
 
 
-class TorchVersion(Version):
+class TorchVersion(Version, str):
     def __getattr__(self, name: str) -> Any:
         return getattr(self.public, name)
 
     def __getitem__(self, index: Any) -> str:
         return self.public[index]
 
-    def __contains__(self, part: str) -> bool:
+    def __contains__(self, part: Any) -> bool:
         return part in self.public
 
 
