@@ -31,10 +31,11 @@ from typednn._check.values.views import refresh
 from typednn._rules.libraries import LibraryValue
 from typednn._rules.moves import legacy_type
 from typednn._rules.sizes import Formula, Unknown
-from typednn._rules.values import FLOATING, DeviceValue, DTypeValue
+from typednn._rules.values import DTYPES, FLOAT64, FLOATING, INT64, DeviceValue, DTypeValue
 
 _MIRRORED: Final = {"==": "==", "<": ">", ">": "<"}
 _OF_CONSTANTS: Final = frozenset(f"torch.{name}" for name in ("ones", "zeros", "full", "arange", "eye", "linspace"))
+_PYTHONS_DTYPES: Final = {"float": FLOAT64, "int": INT64}
 _NO_VALUES: Final = "the values in tensors and arrays are not worked out"
 
 
@@ -205,6 +206,9 @@ def equal(m: Machine, left: Any, right: Any, depth: int = 0) -> object:
         names = {left.name, right.name}
         is_other = any(name.startswith("numpy.") or legacy_type(name) for name in names - {"torch.Tensor"})
         return left == right or (not (is_other and "torch.Tensor" in names) and Opaque("bool"))
+    for dtype, spelling in ((left, right), (right, left)):
+        if type(dtype) is DTypeValue and isinstance(spelling, str | Native):
+            return _is_spelt(dtype, spelling)
     if type(left) is Native or type(right) is Native:
         # No class of torch's is one of Python's own, as in `type(x) == list`.
         own, other = (left, right) if type(left) is Native else (right, left)
@@ -241,6 +245,13 @@ def equal(m: Machine, left: Any, right: Any, depth: int = 0) -> object:
     if vague and not any(side is None or type(side) is str for side in (left, right)):
         return Opaque("bool")
     return bool(left == right)
+
+
+def _is_spelt(dtype: DTypeValue, spelling: str | Native) -> object:
+    """NumPy's element types equal their names and Python's classes. It has short names too, such as "f4"."""
+    text = spelling.class_name.removeprefix("builtins.") if isinstance(spelling, Native) else spelling
+    named = _PYTHONS_DTYPES.get(text) or DTYPES.get(text)
+    return dtype == named if named and dtype is not FLOATING else Opaque("bool")
 
 
 def all_of(parts: list[object]) -> object:

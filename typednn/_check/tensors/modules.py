@@ -121,6 +121,10 @@ def _register(held: str, m: Machine, module: object, name: object, *given: objec
         if type(name) is Opaque and name in table(module, held):
             name = Opaque("str")  # One unknown stands for the names of several rounds.
         m.write(table(module, held), name, value)
+        persistent = keywords.get("persistent", given[1] if len(given) > 1 else True)
+        if persistent is not True or name in table(module, Hidden.PERSISTENT):
+            said = Map([*table(module, Hidden.PERSISTENT).items(), (name, persistent)])
+            m.write(module.attributes, Hidden.PERSISTENT, said)
 
 
 def _named(m: Machine, module: object, prefix: object, seen: set[int]) -> Iterator[object]:

@@ -71,6 +71,8 @@ _IDLE: Final = frozenset(
 # These do so too, or a copy, by the layout in memory or by settings that the rules do not look at.
 _MAY_BE_IDLE: Final = pattern(r"contiguous|flatten|atleast_\dd|\w*dropout\w*|asarray|(resolve_)?conj|real|pin_memory")
 _REDUCING: Final = ("sum", "mean", "prod", "amax", "amin", "argmax", "argmin", "norm", "logsumexp", "std", "var")
+# The rules are those of ordinary tensors, for which all of these are false.
+_RARE_KINDS: Final = frozenset({"is_sparse", "is_sparse_csr", "is_nested", "is_quantized", "is_mkldnn", "is_meta"})
 _DROPPING_AXES: Final = frozenset({"__getitem__", "squeeze", "select", "any", "all", *_REDUCING})
 _MAY_GIVE_SCALAR: Final = ("_loss", "_entropy", "_similarity", ".einsum", ".new_tensor", ".det")
 _JOINS: Final = frozenset({"torch.cat", "torch.stack", "torch.concat"})
@@ -512,6 +514,10 @@ def attribute(m: Machine, owner: object, name: str) -> object:
         if name == "grad" and is_on_gpu(owner):
             unknown.on_gpu, unknown.made = "surely", m.place
         return unknown
+    if type(owner) is Tensor and name in _RARE_KINDS:
+        flag = secret_of(owner).derive("bool", name)
+        flag.was = False
+        return flag
     if type(owner) is Tensor and f"Tensor.{name}" not in table.all_ops():
         if type(method := m.external(f"torch.Tensor.{name}")) is Function:
             return Bound(method, owner)

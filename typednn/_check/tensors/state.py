@@ -50,7 +50,10 @@ def _weights(m: Machine, module: object) -> Map:
             unnamed.append(Opaque(harmless=True))
         for name, weight in (*table(part, "_parameters").items(), *table(part, "_buffers").items()):
             saved_as = table(part, Hidden.RENAMED).get(name) or name
-            if prefix is None or type(saved_as) is not str:
+            is_saved = table(part, Hidden.PERSISTENT).get(name, True)
+            if is_saved is False:
+                continue
+            if prefix is None or type(saved_as) is not str or is_saved is not True:
                 unnamed += samples((weight,))
             elif weight is not None:
                 found[prefix + saved_as] = weight

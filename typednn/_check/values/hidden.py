@@ -17,6 +17,8 @@ class Hidden(StrEnum):
     PINNED = "<pinned>"
     # Of a module whose weights are reparametrised, the names under which they are saved.
     RENAMED = "<renamed>"
+    # Of a module, whether each of its buffers is saved, where that was said.
+    PERSISTENT = "<persistent>"
     # Of an object whose class derives from `dict` or `list`, what it holds as one.
     CONTENTS = "<contents>"
     # Of a class: the scope around it, its metaclass, and the names of its bases that are built in or cannot be read.

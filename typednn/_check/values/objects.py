@@ -82,7 +82,7 @@ class Opaque:
     # Why it is unknown, if the expression that first gives it does not tell, and the unknown that it comes from.
     why: str = ""
     parent: Opaque | None = None
-    # The constant whose place it has taken, when code that is not read may have replaced that.
+    # The constant that it still is, unless code that is not followed has made it another.
     was: object = MISSING
     derived: dict[object, Opaque] = field(default_factory=dict)
     born: int = field(default_factory=now)

@@ -7,7 +7,7 @@ from typing import Final
 from typednn._rules.op import Direct, Op, Rule, entries, input_device, input_dtype, input_shape
 from typednn._rules.shapes import axis, split_at_run
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Size, Unknown, as_size, differ, product_of
-from typednn._rules.values import CHOSEN, Many, Mismatch, Run, Shape, TensorValue, misshapen, show
+from typednn._rules.values import CASTS, CHOSEN, Many, Mismatch, Run, Shape, TensorValue, misshapen, show
 
 
 def _sliced(shape: Shape, index: slice) -> Shape | None:
@@ -64,6 +64,10 @@ def _is_floating(input: TensorValue) -> bool | None:
     return input.dtype.kind == "float" if input.dtype and input.dtype.kind else None
 
 
+def _is_complex(input: TensorValue) -> bool | None:
+    return False if input.dtype in CASTS else None
+
+
 def _numbers(input: TensorValue) -> object:
     numbers: object = Unknown(input.dtype.kind) if input.dtype and input.dtype.kind else UNKNOWN
     for _ in input.sizes:
@@ -94,6 +98,7 @@ OPS: Final[dict[str, tuple[Op, ...]]] = {
     **_asking("is_cuda", _is_on("cuda"), Unknown("bool")),
     **_asking("is_cpu", _is_on("cpu"), Unknown("bool")),
     **_asking("is_floating_point", _is_floating, Unknown("bool")),
+    **_asking("is_complex", _is_complex, Unknown("bool")),
     **_asking("item", _item, UNKNOWN),
     **_asking("tolist", _numbers, UNKNOWN),
 }
