@@ -7,6 +7,7 @@ import builtins
 import itertools
 from collections.abc import Callable
 from functools import partial, reduce
+from types import FunctionType, GeneratorType
 from typing import Any, Final
 
 from typednn._check.machine import Machine, Raised
@@ -41,6 +42,7 @@ from typednn._check.values.objects import (
     Opaque,
     Record,
     Seq,
+    Sizes,
     Super,
     Tensor,
     has_gap,
@@ -49,6 +51,7 @@ from typednn._check.values.objects import (
     unknown_items,
 )
 from typednn._check.values.views import refresh
+from typednn._rules import table
 from typednn._rules.libraries import ArrayValue
 from typednn._rules.structs import replace
 
@@ -306,9 +309,20 @@ def _hasattr(m: Machine, owner: object, name: object) -> object:
         return value is not MISSING
     if type(owner) is Tensor and type(value) is Opaque and name in _OF_CONTAINERS:
         return False
+    if type(name) is str and (cls := _exact_class(owner)):
+        return hasattr(cls, name)
     if type(owner) is External:
         return type(value) is not External or owner.name.startswith("torch") or unknown_from("bool", Opaque())
     return value.derive("bool", "exists") if type(value) is Opaque else value is not MISSING
+
+
+def _exact_class(value: object) -> type | None:
+    """A class of Python's with the same attributes, for the values that are modelled with more than they have."""
+    if type(value) is External:
+        return FunctionType if table.rule_name(value.name) in table.all_ops() else None
+    if type(value) is Seq:
+        return GeneratorType if value.kind == "iterator" else python_class(value)
+    return None
 
 
 def _type(m: Machine, value: object, *parts: object) -> object:
@@ -318,6 +332,8 @@ def _type(m: Machine, value: object, *parts: object) -> object:
         return meta
     if isinstance(value, Instance | Record) and value.cls:
         return value.cls
+    if type(value) is Sizes:
+        return m.external("torch.Size")
     if type(value) is Tensor:
         return m.external("torch.nn.Parameter" if value.is_parameter else "torch.Tensor")
     cls = python_class(value)

@@ -149,6 +149,10 @@ def _is_one(value: object, cls: object) -> bool | None:
         return None if (is_vague and is_librarys) or claims else False
     if real is object:
         return True
+    if real is collections.abc.Hashable and own is None:
+        return None
+    if name in ("types.GeneratorType", "collections.abc.Generator") and own is collections.abc.Iterator:
+        return None
     if isinstance(value, LibraryValue):
         return value.is_a(name)
     if type(value) is Tensor:

@@ -36,7 +36,8 @@ from typednn._check.values.views import viewing
 from typednn._rules.layers import Built
 from typednn._rules.moves import MODULE_MOVES, Change, change_of
 from typednn._rules.op import ANY_KEYWORD
-from typednn._rules.values import CPU, TensorValue
+from typednn._rules.structs import replace
+from typednn._rules.values import ANY_SHAPE, CPU, TensorValue
 
 _TABLES: Final = ("_parameters", "_buffers", "_modules")
 _CAUSAL_MASK: Final = "generate_square_subsequent_mask"
@@ -165,6 +166,10 @@ def _members(
             else (_dotted(prefix, name), value)
             for name, value in entries
         ]
+        built = owner.attributes.get(Hidden.BUILT)
+        if type(built) is Built and built.layer.has_more and entries and type(first := entries[0][1]) is Tensor:
+            other = replace(first, value=replace(first.value, shape=ANY_SHAPE), born=now())
+            pairs.append(Gap(((Opaque("str"), other),)))
         return (*pairs, *(own((prefix, None)) if owner.cls.is_open else ()))
 
     return _mapped(tuple(_named(m, module, prefix, set())) if recurse is not False else ((prefix, module),), own)

@@ -123,7 +123,9 @@ def _attending(constructor: str, outcome: _Outcome, forward: str, within: str, s
         }
 
     operands = " ".join(name for name in forward.split(", ") if "=" not in name)
-    return Layer(constructor, gives, forward, takes, parameters, operands=operands, valid=valid, stored=stored)
+    return Layer(
+        constructor, gives, forward, takes, parameters, has_more=True, operands=operands, valid=valid, stored=stored
+    )
 
 
 def _own(constructor: str, outcome: _Outcome, forward: str, within: str, typed: str) -> Layer:

@@ -33,6 +33,8 @@ class Layer:
     # Each name's shape, or None for a weight that the settings leave out. One that they might is not listed.
     parameters: Rule | None = None
     buffers: Rule | None = None
+    # Whether the parameter that is listed stands for many.
+    has_more: bool = False
     # The inputs that must have the element type of the weights.
     operands: str = "input"
     # Whether half-precision input may meet full-precision weights outside autocast.

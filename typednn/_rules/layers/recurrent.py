@@ -69,6 +69,7 @@ def _recurrent(gates: int, before: str = "", after: str = "") -> Layer:
         forward="input, hx=None",
         takes=lambda batch_first: f"{'[batch,] length,' if batch_first is True else 'length, [batch,]'} input_size",
         parameters=lambda input_size, hidden_size: {"weight_ih_l0": (gates * as_size(hidden_size), input_size)},
+        has_more=True,
         operands="input hx",
         valid=_projects_down,
         typed="device input_size hidden_size dtype num_layers bidirectional batch_first" + " proj_size" * bool(after),
