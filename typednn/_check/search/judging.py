@@ -139,8 +139,9 @@ class _Trial:
         return run.watched_passed or (any(map(self._may_be_felt, gaps)) and self.suspect.finding.code in EXACT)
 
     def _may_be_felt(self, guess: Guess) -> bool:
-        """The likelier arm of a lost test has put no marks on what it would have written, if it was left out."""
-        return bool(guess.bit & self.suspect.rests) or (guess.subject.is_lost and guess.answer != guess.likely)
+        """An arm that was left out has put no marks on what it would have written, and a layer's weights have none."""
+        is_unmarked = guess.answer != guess.likely or guess.difference is Difference.PART
+        return bool(guess.bit & self.suspect.rests) or (guess.subject.is_lost and is_unmarked)
 
     def is_refuted(self) -> bool:
         return doubts.is_refuted(self.m, self.suspect, self.causes, self.gates)
