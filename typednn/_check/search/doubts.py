@@ -33,7 +33,7 @@ def is_hopeless(m: Machine, suspect: Suspect) -> bool:
     code, candidates = suspect.finding.code, suspect.candidates
     # It is in the arm for another class of data. Turned, the guess might only let another call fail there.
     entered = [guess for guess in candidates if guess.answer and guess.site[0] in suspect.around]
-    if any(map(_finds_another_class, entered)):
+    if any(_guesses_a_class(guess) and not _asks_for(guess, "torch.Tensor") for guess in entered):
         return True
     # A test passes for its author, so it has more likely been followed wrongly into the code that it tests.
     if m.library and m.library.holds_tests and suspect.finding.span.path != m.library.path and candidates:
@@ -132,8 +132,8 @@ def is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:
         return True
     if guess.answer and guess.bit & suspect.rests and _assumes_a_size(guess):
         return True  # That branch is for other data, which may come from elsewhere too.
-    if guess.answer and guess.bit & suspect.rests and _finds_another_class(guess):
-        return True  # So is that one.
+    if guess.answer and guess.bit & suspect.rests and _guesses_a_class(guess) and _asks_for(guess, "builtins.list"):
+        return True  # So is one for data that come in several parts.
     if suspect.finding.code not in EXACT:
         return False
     if not guess.answer and guess.about.is_count:
@@ -263,12 +263,11 @@ def _guesses_a_class(guess: Guess) -> bool:
     return tests_a_class(guess) and (guess.is_tied or not guess.subject.free)
 
 
-def _finds_another_class(guess: Guess) -> bool:
-    """Whether it guesses at a class other than that of tensors."""
+def _asks_for(guess: Guess, class_name: str) -> bool:
     match guess.about.test:
-        case ("isinstance", _, list(names)) if "torch.Tensor" in names:
-            return False
-    return _guesses_a_class(guess)
+        case ("isinstance", _, list(names)):
+            return class_name in names
+    return False
 
 
 def _tests_a_number(guess: Guess) -> bool:
