@@ -56,12 +56,11 @@ def binary(m: Machine, name: str, left: Any, right: Any) -> object:
         return _of_constants(m, name, left, right)
     if (result := _dispatched(m, left, f"__{name}__", right, f"__r{name}__")) is not MISSING:
         return result
-    if name == "or" and type(left) is tuple and (right is None or type(right) is Class):
-        return (*left, right)  # A union of more than two classes.
+    if name == "or" and _may_be_class(left) and _may_be_class(right):
+        # A union is the tuple of its classes.
+        return tuple(cls for side in (left, right) for cls in (side if type(side) is tuple else (side,)))
     if isinstance(contents(left), _CONTAINERS) or isinstance(contents(right), _CONTAINERS):
         return _of_containers(m, name, contents(left), contents(right))
-    if name == "or" and all(side is None or isinstance(side, Class | Native | External) for side in (left, right)):
-        return (left, right)
     kinds = (kind_of(left), kind_of(right))
     if "str" in kinds:
         if name == "mod" and type(left) is str:
@@ -119,6 +118,10 @@ def _of_constants(m: Machine, name: str, left: Any, right: Any) -> object:
     if name in ("pow", "lshift") and type(left) is int and type(right) is int and right > MAX_INTEGER_BITS:
         return Opaque("int")
     return compute(m, getattr(operator, f"__{name}__"), (left, right))
+
+
+def _may_be_class(value: object) -> bool:
+    return value is None or type(value) in (Class, Native, External, tuple)
 
 
 def _of_containers(m: Machine, name: str, left: object, right: object) -> object:
