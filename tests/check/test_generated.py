@@ -11,6 +11,8 @@ HOSTILE = {
     "a huge power": "torch.ones(10**10**10)",
     "a huge list": "torch.cat([torch.ones(1)] * 10**12)",
     "a huge string": "'ab' * 10**12",
+    "a huge field": "n = 10**12\nf'{1:{n}}', '{:{}}'.format(1, n), '%*d' % (n, 1), '%999999999999d' % 1",
+    "a huge NumPy power": "import numpy\ntorch.ones(numpy.prod([10]) ** 10**15)",
     "a growing string": "text = 'a'\nfor _ in range(10**9):\n    text += text",
     "endless recursion": "def f(n):\n    return f(n + 1) + f(n + 2)\nf(0)",
     "an endless loop": "rows = []\nwhile True:\n    rows = [rows, rows]",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
+from functools import partial
 
 from typednn._check.libraries.registry import call_external
 from typednn._check.machine import Machine, Raised
@@ -31,6 +32,8 @@ from typednn._check.values.objects import (
     Tensor,
     has_gap,
 )
+from typednn._rules import libraries
+from typednn._rules.values import DTypeValue
 
 
 def call(m: Machine, callee: object, arguments: Sequence[object] = (), keywords: Keywords | None = None) -> object:
@@ -72,6 +75,9 @@ def call(m: Machine, callee: object, arguments: Sequence[object] = (), keywords:
             return Managed(callee.function, tuple(arguments), keywords)
         case Managed() if arguments:
             return call(m, m.external("contextlib._decorating"), (callee, arguments[0]))
+        case DTypeValue(name):
+            # Only NumPy's can be called.
+            return ops.call_library(m, partial(libraries.call, f"numpy.{name}"), arguments, keywords)
         case Descriptor("staticmethod"):
             return call(m, callee.function, arguments, keywords)
     # What was taken for a tensor by its `to` and is called must be a module.

@@ -10,6 +10,7 @@ from typednn._check.machine import Machine
 from typednn._check.search.dependence import MADE_UP
 from typednn._check.search.limits import MAX_INTEGER_BITS, MAX_ITEMS, MAX_NESTING, MAX_TEXT
 from typednn._check.values.objects import CONSTANTS, Function, Instance, Kind, Map, Opaque, Seq, kind_of, unknown_items
+from typednn._rules.patterns import pattern
 from typednn._rules.values import DeviceValue, DTypeValue
 
 # The methods of strings whose work is bounded by their arguments' length, by the kind of their result.
@@ -20,6 +21,8 @@ TEXT_METHODS: Final[dict[str, Kind]] = {
     **dict.fromkeys(("find", "rfind", "index", "count"), "int"),
     **dict.fromkeys(("split", "rsplit", "partition", "rpartition", "splitlines"), "any"),
 }
+# A width that is huge or comes from a value, or a field that reads an attribute.
+_UNBOUNDED_FIELD: Final = pattern(r"\d{4}|\*|\{[^}]*\{|\{[^}:]*[.\[]")
 
 
 class NotPlain(Exception):
@@ -103,7 +106,23 @@ def formatted(m: Machine, value: object) -> object:
     return value if kind_of(value) == "str" else unknown_from("str", "str", value)
 
 
-def fill_in(m: Machine, template: str, hole: str, values: Sequence[object]) -> object:
+def fill_by_percent(m: Machine, template: str, values: Sequence[object]) -> object:
+    if _can_fill(template, values):
+        return compute(m, str.__mod__, (template, tuple(values)), "str")
+    return _fill_in(m, template, "%[sd]", values)
+
+
+def fill_by_format(m: Machine, template: str, /, *values: object, **named: object) -> object:
+    if _can_fill(template, [*values, *named.values()]):
+        return compute(m, str.format, (template, *values), "str", named)
+    return _fill_in(m, template, "{}", values)
+
+
+def _can_fill(template: str, values: Sequence[object]) -> bool:
+    return CONSTANTS.issuperset(map(type, values)) and not _UNBOUNDED_FIELD.search(template)
+
+
+def _fill_in(m: Machine, template: str, hole: str, values: Sequence[object]) -> object:
     """A template with each plain `hole` replaced by a value. One with other fields is known only up to the first."""
     pieces = re.split(hole, template)
     if len(pieces) != len(values) + 1 or any("{" in piece or "%" in piece for piece in pieces):

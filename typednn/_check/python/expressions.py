@@ -12,13 +12,25 @@ from typednn._check.machine import Frame, Machine
 from typednn._check.python import containers, generators, operators
 from typednn._check.python.assignment import assign, held, look_up
 from typednn._check.python.conditions import test, truth
-from typednn._check.python.constants import formatted
+from typednn._check.python.constants import fill_by_format, formatted
 from typednn._check.python.functions import define
 from typednn._check.python.loops import comprehend, loop_over
 from typednn._check.report.reasons import observe
 from typednn._check.search import dependence, stops
 from typednn._check.values.joining import bounded, forget
-from typednn._check.values.objects import MISSING, Deferred, Items, Keywords, Map, Opaque, Scope, Seq, Tensor, new_names
+from typednn._check.values.objects import (
+    CONSTANTS,
+    MISSING,
+    Deferred,
+    Items,
+    Keywords,
+    Map,
+    Opaque,
+    Scope,
+    Seq,
+    Tensor,
+    new_names,
+)
 from typednn._rules.op import ANY_KEYWORD
 
 _TRACKED: Final = frozenset({Opaque, Tensor, Seq, Map})
@@ -233,7 +245,13 @@ def _text(m: Machine, node: ast.JoinedStr) -> object:
 
 def _formatted(m: Machine, node: ast.FormattedValue) -> object:
     value = evaluate(m, node.value)
-    return Opaque("str") if node.format_spec or node.conversion != -1 else formatted(m, value)
+    if not node.format_spec and node.conversion == -1:
+        return formatted(m, value)
+    spec = evaluate(m, node.format_spec) if node.format_spec else ""
+    if type(spec) is not str or type(value) not in CONSTANTS:
+        return Opaque("str")
+    conversion = "" if node.conversion == -1 else f"!{node.conversion:c}"
+    return fill_by_format(m, f"{{{conversion}:{spec}}}", value)
 
 
 def _yield(m: Machine, node: ast.Yield) -> object:

@@ -10,7 +10,7 @@ from typednn._check.machine import Machine
 from typednn._check.project import registries
 from typednn._check.python import containers
 from typednn._check.python.conditions import contains, equal
-from typednn._check.python.constants import TEXT_METHODS, compute, fill_in, joined_text
+from typednn._check.python.constants import TEXT_METHODS, compute, fill_by_format, joined_text
 from typednn._check.python.escapes import CHANGING_METHODS, hand_over
 from typednn._check.python.operators import binary
 from typednn._check.search.limits import MAX_ROUNDS
@@ -238,13 +238,19 @@ _MAP: Final[dict[str, Callable[..., object]]] = {
     "move_to_end": _move_to_end,
 }
 _TUPLE: Final[dict[str, Callable[..., object]]] = {"index": _index}
+_RECORD: Final[dict[str, Callable[..., object]]] = {
+    **_TUPLE,
+    "_replace": _replace,
+    "_asdict": lambda m, record: Map(zip(record.fields, record, strict=False)),
+}
+_TEXT: Final[dict[str, Callable[..., object]]] = {"join": _join, "format": fill_by_format}
 _METHODS: Final[dict[type, dict[str, Callable[..., object]]]] = {
     Seq: _SEQ,
     Map: _MAP,
     tuple: _TUPLE,
     Sizes: {**_TUPLE, "numel": product},
-    Record: {**_TUPLE, "_replace": _replace, "_asdict": lambda m, r: Map(zip(r.fields, r, strict=False))},
-    str: {"join": _join, "format": lambda m, text, *values, **_: fill_in(m, text, "{}", values)},
+    Record: _RECORD,
+    str: _TEXT,
 }
 
 

@@ -9,7 +9,7 @@ from typing import Any, Final
 from typednn._check.machine import Machine
 from typednn._check.project import registries
 from typednn._check.python import conditions
-from typednn._check.python.constants import compute, fill_in, joined_text, unknown_from
+from typednn._check.python.constants import compute, fill_by_percent, joined_text, unknown_from
 from typednn._check.python.containers import contents, extend, set_of, some_items_of, update
 from typednn._check.search.limits import MAX_INTEGER_BITS, MAX_ITEMS, MAX_TEXT
 from typednn._check.tensors import ops
@@ -64,7 +64,7 @@ def binary(m: Machine, name: str, left: Any, right: Any) -> object:
     kinds = (kind_of(left), kind_of(right))
     if "str" in kinds:
         if name == "mod" and type(left) is str:
-            return fill_in(m, left, "%[sd]", (right,))
+            return fill_by_percent(m, left, (right,))
         return joined_text(left, right) if name == "add" else Opaque("any" if name == "truediv" else "str")
     if name in OPERATORS and type(left) in (int, Formula) and type(right) in (int, Formula):
         return from_rule(m, OPERATORS[name](left, right))
@@ -112,7 +112,7 @@ def _dispatched(m: Machine, left: object, method: str, right: object, mirrored: 
 def _of_constants(m: Machine, name: str, left: Any, right: Any) -> object:
     has_text = type(left) in (str, bytes) or type(right) in (str, bytes)
     if name == "mod" and has_text:
-        return fill_in(m, left, "%[sd]", (right,)) if type(left) is str else Opaque()
+        return fill_by_percent(m, left, (right,)) if type(left) is str else Opaque()
     if name == "mul" and has_text and any(type(side) is int and side > MAX_TEXT for side in (left, right)):
         return Opaque("str")
     if name in ("pow", "lshift") and type(left) is int and type(right) is int and right > MAX_INTEGER_BITS:
@@ -126,7 +126,7 @@ def _may_be_class(value: object) -> bool:
 
 def _of_containers(m: Machine, name: str, left: object, right: object) -> object:
     if name == "mod" and type(left) is str and isinstance(right, tuple):
-        return fill_in(m, left, "%[sd]", right)
+        return fill_by_percent(m, left, right)
     model, other = (left, right) if isinstance(left, tuple | Seq | Map) else (right, left)
     items: Items
     if type(model) is Map:

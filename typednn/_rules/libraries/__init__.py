@@ -39,7 +39,8 @@ _TAKES_DATA: Final = pattern(r"torch\.(tensor|as_tensor|asarray|from_numpy)|Tens
 
 # These turn their first arguments into arrays. NumPy's reductions hand a lone tensor to its own method instead.
 _READS_ON_HOST: Final = pattern(
-    r"numpy\.(array|asarray|concatenate|[hv]?stack|append|exp|log|sqrt|abs|where|(?P<reduces>mean|sum|std|average|median))"
+    r"numpy\.(array|asarray|concatenate|[hv]?stack|append|exp|log|sqrt|abs|where|ceil|floor|sort|dot|matmul"
+    r"|(?P<reduces>mean|sum|std|average|median))"
 )
 
 

@@ -36,7 +36,7 @@ class ArrayValue(LibraryValue):
 
     dtype: DTypeValue | None = None
     shape: Shape = ANY_SHAPE
-    number: int | None = None
+    number: int | float | None = None
 
     @property
     def tensor(self) -> TensorValue:

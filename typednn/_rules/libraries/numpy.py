@@ -6,6 +6,7 @@ Shapes come from the rules of torch's ops that do the same. A mistake made in Nu
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import Final, TypeAlias
@@ -15,6 +16,7 @@ from typednn._rules.libraries.arrays import ArrayValue, to_array, wider
 from typednn._rules.libraries.objects import Function, PythonType, function
 from typednn._rules.rearranging import listed
 from typednn._rules.sizes import ANY_SIZE, UNKNOWN, Formula, as_size
+from typednn._rules.structs import replace
 from typednn._rules.table import evaluate
 from typednn._rules.values import (
     ANY_SHAPE,
@@ -39,6 +41,8 @@ _SCALAR_TYPES: Final = {
     **{name: DTYPES[name] for name in ("float16", "float32", "float64", "uint8", "int32", "int64")},
     **{"single": DTYPES["float32"], "double": FLOAT64, "bool_": BOOL},
 }
+# Up to here a float holds every integer.
+_MOST_EXACT: Final = 2**53
 # As a string.
 _NAMED_TYPES: Final = {**_SCALAR_TYPES, "float": FLOAT64, "int": INT64, "bool": BOOL}
 CONSTANTS: Final[dict[str, object]] = {**_SCALAR_TYPES, "pi": math.pi, "e": math.e, "inf": math.inf, "newaxis": None}
@@ -163,11 +167,76 @@ def _reduced(dtype: _Typing | DTypeValue, settings: str = "") -> Function:
     return _array(f"a, axis=None, *, keepdims=False{settings}", shape, dtype)
 
 
-def _product(positional: Sequence[object], keywords: _Arguments) -> object:
-    match positional:
-        case [tuple(sizes)] if sizes and not keywords and all(type(size) is int and 0 < size < 2**20 for size in sizes):
-            return ArrayValue(INT64, (), math.prod(sizes) if len(sizes) < 4 else None)
-    return _reduced(_total, ", dtype=None")(positional, keywords)
+def _number(value: object) -> object:
+    number = value.number if isinstance(value, ArrayValue) else value
+    return number if type(number) in (int, float) else None
+
+
+def _exact(work: Callable[..., float], rule: Function, *, reduces: bool = False) -> Function:
+    """Sizes are often worked out with NumPy, so a scalar that comes of known numbers has its own."""
+
+    def call(positional: Sequence[object], keywords: _Arguments) -> object:
+        result, operands = rule(positional, keywords), positional
+        if not isinstance(result, ArrayValue) or result.shape or result.dtype not in (INT64, FLOAT64) or keywords:
+            return result
+        if reduces:
+            operands = positional[0] if isinstance(positional[0], tuple) else positional[:1]
+        if None in (numbers := list(map(_number, operands))):
+            return result
+        try:
+            number = work(numbers) if reduces else work(*numbers)
+            if not abs(number) < _MOST_EXACT:
+                return result
+        except (ArithmeticError, ValueError):
+            return result
+        return replace(result, number=int(number) if result.dtype == INT64 else float(number))
+
+    return call
+
+
+def _operator(name: str, work: Callable[[float, float], float], rule: Function) -> dict[str, Function]:
+    return {f"__{name}__": _exact(work, rule), f"__r{name}__": _exact(lambda a, b: work(b, a), rule)}
+
+
+def _nearest(number: float, decimals: float = 0) -> float:
+    # With decimals, NumPy rounds otherwise than Python.
+    return math.nan if decimals else round(number)
+
+
+def _rounded(dtype: DTypeValue | None) -> DTypeValue | None:
+    # What becomes of integers depends on NumPy's release.
+    return dtype if dtype and dtype.kind == "float" else None
+
+
+def _of_arrays(rule: Function) -> Function:
+    """For a function that may hand a tensor to its own method."""
+    return lambda given, named: UNKNOWN if any(type(x) is TensorValue for x in given) else rule(given, named)
+
+
+def _along_or_flat(given: _Arguments) -> Shape:
+    if given["axis"] is None:
+        return _like("torch.flatten")(given)
+    return _like("torch.atleast_1d")(given) if type(given["axis"]) is int else ANY_SHAPE
+
+
+def _repeated(given: _Arguments) -> Shape:
+    return _like("torch.repeat_interleave", "repeats", "axis")(given) if type(given["repeats"]) is int else ANY_SHAPE
+
+
+def _tiled(given: _Arguments) -> Shape:
+    return _shape_from("torch.tile", _data(given["a"]), _sized(given["reps"]))
+
+
+def _same_rank(given: _Arguments) -> Shape:
+    return tuple(size if isinstance(size, Run) else ANY_SIZE for size in _own_shape(given))
+
+
+def _multiplied(given: _Arguments) -> Shape:
+    return _shape_from("torch.matmul", _data(given["a"]), _data(given["b"]))
+
+
+def _of_both(given: _Arguments) -> DTypeValue | None:
+    return wider(_own_dtype(given), to_array(given["b"]).dtype)
 
 
 def _joined(op: str, settings: str = "") -> Function:
@@ -223,6 +292,10 @@ def _element(a: ArrayValue) -> object:
     return a.as_number()
 
 
+def _integer(a: ArrayValue) -> object:
+    return ANY_SIZE if a.number is None else int(a.number)
+
+
 def _each(names: str, rule: Function) -> dict[str, Function]:
     return dict.fromkeys(names.split(), rule)
 
@@ -230,15 +303,22 @@ def _each(names: str, rule: Function) -> dict[str, Function]:
 _ARITHMETIC: Final = _elementwise("a, b")
 _COMPARISON: Final = _elementwise("a, b", lambda _: BOOL)
 _DIVISION: Final = _elementwise("a, b", _divided)
+_MATRIX_PRODUCT: Final = _of_arrays(_array("a, b", _multiplied, _of_both))
+_ROUNDED: Final = _array("a, decimals=0", _own_shape, lambda given: None if (x := _own_dtype(given)) == BOOL else x)
 _INDEXED: Final = _array("a, index", _indexed)
 
 _FUNCTIONS_AND_METHODS: Final[dict[str, Function]] = {
-    "sum": _reduced(_total, ", dtype=None"),
+    "sum": _exact(sum, _reduced(_total, ", dtype=None"), reduces=True),
     **_each("mean std var", _reduced(lambda given: _divided(_own_dtype(given)), ", dtype=None")),
-    **_each("max min", _reduced(_own_dtype)),
+    "max": _exact(max, _reduced(_own_dtype), reduces=True),
+    "min": _exact(min, _reduced(_own_dtype), reduces=True),
     **_each("argmax argmin", _reduced(INT64)),
     **_each("any all", _reduced(BOOL)),
-    "prod": _product,
+    "prod": _exact(math.prod, _reduced(_total, ", dtype=None"), reduces=True),
+    "round": _of_arrays(_exact(_nearest, _ROUNDED)),
+    "cumsum": _of_arrays(_array("a, axis=None, dtype=None", _along_or_flat, _total)),
+    "argsort": _of_arrays(_array("a, axis=-1", _along_or_flat, INT64)),
+    "repeat": _of_arrays(_array("a, repeats, axis=None", _repeated)),
     "copy": _array("a, order=None", _own_shape),
     "clip": _elementwise("a, min=None, max=None"),
     "ravel": _array("a", _like("torch.flatten")),
@@ -251,16 +331,22 @@ _FUNCTIONS_AND_METHODS: Final[dict[str, Function]] = {
 
 METHODS: Final[dict[str, Function]] = {
     **_FUNCTIONS_AND_METHODS,
-    **_each("__add__ __radd__ __sub__ __rsub__ __mul__ __rmul__ __pow__ __rpow__", _ARITHMETIC),
-    **_each("__floordiv__ __rfloordiv__ __mod__ __rmod__ __and__ __or__", _ARITHMETIC),
-    **_each("__truediv__ __rtruediv__", _DIVISION),
+    **_operator("add", operator.add, _ARITHMETIC),
+    **_operator("sub", operator.sub, _ARITHMETIC),
+    **_operator("mul", operator.mul, _ARITHMETIC),
+    **_operator("pow", math.pow, _ARITHMETIC),
+    **_operator("floordiv", operator.floordiv, _ARITHMETIC),
+    **_operator("mod", operator.mod, _ARITHMETIC),
+    **_operator("truediv", operator.truediv, _DIVISION),
+    **_each("__and__ __or__", _ARITHMETIC),
     **_each("__lt__ __le__ __gt__ __ge__ __eq__ __ne__", _COMPARISON),
     **_each("__neg__ __abs__ __invert__", _elementwise("a")),
-    **_each("item __int__", function("a", _element)),
+    "item": function("a", _element),
+    "__int__": function("a", _integer),
+    "__matmul__": _MATRIX_PRODUCT,
     "__getitem__": _INDEXED,
     "__iter__": lambda positional, keywords: _INDEXED([*positional, ANY_SIZE], keywords),
     "__len__": function("a", _length),
-    "round": _array("a, decimals=0", _own_shape, lambda given: None if (x := _own_dtype(given)) == BOOL else x),
     "flatten": _FUNCTIONS_AND_METHODS["ravel"],
 }
 
@@ -271,7 +357,20 @@ FUNCTIONS: Final[dict[str, Function]] = {
     **_each("zeros_like ones_like empty_like", _array("a, dtype=None", _own_shape)),
     **_each("zeros ones empty", _made("shape, dtype=None, order=None", size="shape")),
     **_each("flip roll", _array("a, *settings, **options", _own_shape)),
-    **_each("sqrt exp log log2 log10 log1p sin cos tan tanh", _elementwise("a", _floats)),
+    **_each("exp log1p sin cos tan tanh", _elementwise("a", _floats)),
+    **{name: _exact(getattr(math, name), _elementwise("a", _floats)) for name in ("sqrt", "log", "log2", "log10")},
+    **{name: _exact(getattr(math, name), _elementwise("a", _rounded)) for name in ("ceil", "floor")},
+    "where": _array(
+        "condition, a, b",
+        lambda given: _broadcast(*given.values()),
+        lambda given: _promoted(given["a"], given["b"]),
+    ),
+    "tile": _of_arrays(_array("a, reps", _tiled)),
+    "pad": _array("a, *settings, **options", _same_rank),
+    "sort": _array("a, axis=-1", _along_or_flat),
+    "append": _array("a, b, axis=None", lambda given: (ANY_SIZE,) if given["axis"] is None else ANY_SHAPE, _of_both),
+    "matmul": _MATRIX_PRODUCT,
+    "dot": _of_arrays(_array("a, b", lambda _: ANY_SHAPE, _of_both)),
     **_each("abs absolute negative", _elementwise("a")),
     **_each("add subtract multiply power maximum minimum", _ARITHMETIC),
     "vstack": _joined("torch.vstack"),

@@ -8,10 +8,8 @@ IS_NEVER_THE_PROJECTS = True
 
 # These turn their first argument into an array, where others ask a tensor for its own method. The rules know of more.
 _READING = (
-    *("numpy.unique", "numpy.percentile", "numpy.quantile", "numpy.sort", "numpy.dot"),
-    *("numpy.matmul", "numpy.linalg.norm", "numpy.histogram", "numpy.corrcoef", "numpy.cov"),
-    *("numpy.isnan", "numpy.count_nonzero", "numpy.allclose", "numpy.floor"),
-    *("numpy.ceil", "numpy.square"),
+    *("numpy.unique", "numpy.percentile", "numpy.quantile", "numpy.linalg.norm", "numpy.histogram", "numpy.corrcoef"),
+    *("numpy.cov", "numpy.isnan", "numpy.count_nonzero", "numpy.allclose", "numpy.square"),
 )
 
 

@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from typednn._check.libraries.primitives import count_from, harmless_call, is_known, unknown
+import torch
+
+from typednn._check.libraries.primitives import count_from, harmless_call, is_known, surely, unknown
 
 MODULES = ("torch.Tensor",)
 
@@ -34,6 +36,13 @@ def register_hook(self: Any, hook: object) -> Any:
 
 
 register_post_accumulate_grad_hook = register_hook
+
+
+def new(self: Any, *given: Any, size: Any = None, device: object = None) -> Any:
+    """It reads its arguments as `torch.Tensor` does. A device must be of the kind that the tensor is on."""
+    if is_known(given) and len(given) == 1 and surely(given[0], torch.Size):
+        size = given[0]
+    return self.new_empty(torch.Tensor(*given).shape if surely(size, None) else size)
 
 
 def get_device(self: Any) -> Any:
