@@ -56,6 +56,8 @@ from typednn._rules.libraries import ArrayValue
 from typednn._rules.structs import replace
 
 # No tensor has these, by which programs tell containers from tensors.
+# Nearly all that these hold has a rule or a stand-in, so another name is likelier to be one of the project's own.
+_KNOWN_BY_NAME: Final = tuple(map(External, ("torch.nn", "torch.nn.functional", "torch.optim")))
 _OF_CONTAINERS: Final = ("keys", "items", "get", "append", "extend", "_fields", "_asdict", "__dataclass_fields__")
 
 
@@ -311,6 +313,8 @@ def _hasattr(m: Machine, owner: object, name: object) -> object:
         return False
     if type(name) is str and (cls := _exact_class(owner)):
         return hasattr(cls, name)
+    if type(value) is External and owner in _KNOWN_BY_NAME and table.rule_name(value.name) not in table.all_ops():
+        return m.lasting((value, "exists"), Opaque("bool", was=False))
     if type(owner) is External:
         return type(value) is not External or owner.name.startswith("torch") or unknown_from("bool", Opaque())
     return value.derive("bool", "exists") if type(value) is Opaque else value is not MISSING

@@ -270,6 +270,8 @@ def get_item(m: Machine, owner: object, index: object) -> object:
             return alias
         case Class() if type(index) in (str, Opaque):
             return Opaque()
+        case External(name) if name.endswith(".__dict__") and type(index) is str:
+            return m.external(name.removesuffix("__dict__") + index)
         case External() if not owner.name.startswith(("typing", "typednn")):
             return part_of(unknown_for(m, owner), index)
         case Class() | External():
