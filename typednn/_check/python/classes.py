@@ -140,12 +140,13 @@ def _linearised(bases: Sequence[Class]) -> tuple[Class, ...]:
 def _make_members(cls: Class, auto: object, are_plain: bool) -> None:
     """Members that are also strings or numbers stand for just those."""
     members: list[tuple[object, object]] = []
+    by_name = Map()
     for name, value in visible(cls.attributes):
         if (value is auto or not isinstance(value, Function | Descriptor)) and not str(name).startswith("_"):
             if value is auto:
                 value = _next_value(cls, str(name), members[-1][0] if members else 0)
             member = value if are_plain else Instance(cls, Map([("name", name), ("value", value)]))
-            cls.attributes[name] = member
+            cls.attributes[name] = by_name[name] = member
             members.append((value, member))
 
     def by_value(m: Machine, _: object, value: object) -> object:
@@ -155,6 +156,7 @@ def _make_members(cls: Class, auto: object, are_plain: bool) -> None:
         return found[0] if found else value if type(value) is Instance and value.cls is cls else Opaque()
 
     cls.attributes["__new__"] = Descriptor("staticmethod", Native(by_value))
+    cls.attributes["__members__"] = by_name
     cls.attributes.pop("__init__", None)
 
 

@@ -98,6 +98,8 @@ def items_of(m: Machine, value: object, /) -> Items:
             return (Gap((part_of(value),), value),)
         case Instance():
             return items_of(m, generators.iterator_of(m, value))
+        case Class() if type(members := value.attributes.get("__members__")) is Map:
+            return tuple(members.values())
     return ops.rows(m, value) if ops.has_rules(value) else unknown_items()
 
 

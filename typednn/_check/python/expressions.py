@@ -57,7 +57,8 @@ def evaluate(m: Machine, node: Any) -> object:
         if name in run.slot_marks:
             dependence.read_attribute(m, owner, name)
         if (value := m.attribute(owner, name)) is MISSING:
-            value = m.fail("AttributeError")
+            # The member of an enum of strings or numbers stands for its value.
+            value = owner if name == "value" and type(owner) in (str, int) else m.fail("AttributeError")
             if owner is None:
                 stops.use_none(m)
             elif _is_called_for_effect(m, node):

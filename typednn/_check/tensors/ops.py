@@ -99,7 +99,7 @@ def is_gpu(device: DeviceValue | None) -> bool:
 
 
 def is_tensor_attribute(name: str) -> bool:
-    return name not in _AMBIGUOUS and f"Tensor.{name}" in table.all_ops()
+    return name == "get_device" or (name not in _AMBIGUOUS and f"Tensor.{name}" in table.all_ops())
 
 
 def if_surely_tensor(m: Machine, value: object, evidence: bool = False) -> object:
