@@ -92,6 +92,10 @@ def rule_name(function: str) -> str | None:
     return None if module == "torch.nn.utils.rnn" and name not in all_ops() else name
 
 
+def has_rule(function: str) -> bool:
+    return rule_name(function) in all_ops()
+
+
 @cache
 def is_in_place(name: str) -> bool:
     return name in AUGMENTED or (name.endswith("_") and not name.endswith("__"))

@@ -313,7 +313,7 @@ def _hasattr(m: Machine, owner: object, name: object) -> object:
         return False
     if type(name) is str and (cls := _exact_class(owner)):
         return hasattr(cls, name)
-    if type(value) is External and owner in _KNOWN_BY_NAME and table.rule_name(value.name) not in table.all_ops():
+    if type(value) is External and owner in _KNOWN_BY_NAME and not table.has_rule(value.name):
         return m.lasting((value, "exists"), Opaque("bool", was=False))
     if type(owner) is External:
         return type(value) is not External or owner.name.startswith("torch") or unknown_from("bool", Opaque())
@@ -323,7 +323,7 @@ def _hasattr(m: Machine, owner: object, name: object) -> object:
 def _exact_class(value: object) -> type | None:
     """A class of Python's with the same attributes, for the values that are modelled with more than they have."""
     if type(value) is External:
-        return FunctionType if table.rule_name(value.name) in table.all_ops() else None
+        return FunctionType if table.has_rule(value.name) else None
     if type(value) is Seq:
         return GeneratorType if value.kind == "iterator" else python_class(value)
     return None

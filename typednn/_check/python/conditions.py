@@ -28,15 +28,14 @@ from typednn._check.values.objects import (
     samples,
 )
 from typednn._check.values.views import refresh
-from typednn._rules.libraries import LibraryValue
+from typednn._rules.libraries import LibraryValue, PythonType
 from typednn._rules.moves import legacy_type
 from typednn._rules.patterns import pattern
 from typednn._rules.sizes import Formula, Unknown
-from typednn._rules.values import DTYPES, FLOAT64, FLOATING, INT64, DeviceValue, DTypeValue
+from typednn._rules.values import DTYPES, FLOATING, DeviceValue, DTypeValue
 
 _MIRRORED: Final = {"==": "==", "<": ">", ">": "<"}
 _OF_CONSTANTS: Final = frozenset(f"torch.{name}" for name in ("ones", "zeros", "full", "arange", "eye", "linspace"))
-_PYTHONS_DTYPES: Final = {"float": FLOAT64, "int": INT64}
 _SHORT_DTYPE: Final = pattern(r"[<>=|]?[A-Za-z]\d*")
 _NO_VALUES: Final = "the values in tensors and arrays are not worked out"
 
@@ -252,7 +251,7 @@ def equal(m: Machine, left: Any, right: Any, depth: int = 0) -> object:
 def _is_spelt(dtype: DTypeValue, spelling: str | Native) -> object:
     """NumPy's element types equal their names and Python's classes. It has short names too, such as "f4"."""
     text = spelling.class_name.removeprefix("builtins.") if isinstance(spelling, Native) else spelling
-    named = _PYTHONS_DTYPES.get(text) or DTYPES.get(text)
+    named = PythonType(text).dtype if text in ("float", "int") else DTYPES.get(text)
     if _SHORT_DTYPE.fullmatch(text) or (named and dtype is FLOATING):
         return Opaque("bool")
     return dtype == named

@@ -171,7 +171,7 @@ def _is_one(value: object, cls: object) -> bool | None:
         return value.factory is not None
     if own is not None:
         return issubclass(own, real) if real else None if type(cls) is Opaque else False
-    if type(value) is External and table.rule_name(value.name) in table.all_ops():
+    if type(value) is External and table.has_rule(value.name):
         return real is collections.abc.Callable if real or name in _TENSOR_CLASSES else None
     if real is type:
         return type(value) is Class or (None if type(value) is External else False)

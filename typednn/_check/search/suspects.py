@@ -140,13 +140,15 @@ def _is_in_first_arm(node: ast.expr | ast.stmt | ast.arg, test: ast.If | ast.IfE
 
 def _guards(m: Machine, operands: Sequence[Tensor]) -> int:
     """The bits of this call's open guesses whose tests name an operand, or a flag that was worked out from one."""
+    own = [guess for guess in m.run.open if guess.site[1] is m.caller]
+    if not own:
+        return 0
     names = {name for name, value in m.frame.scope.names.items() if any(value is operand for operand in operands)}
     for node in walk(m.frame.function.node) if m.frame.function else ():
         match node:
             case ast.Assign([ast.Name(flag)], ast.Compare() as test):
                 if any(getattr(part, "id", "") in names for part in walk(test)):
                     names.add(flag)
-    own = [guess for guess in m.run.open if guess.site[1] is m.caller]
     return sum(x.bit for x in own if any(getattr(node, "id", "") in names for node in walk(x.site[0])))
 
 
