@@ -13,7 +13,7 @@ from typednn._check.python.assignment import STARRED
 from typednn._check.python.namespaces import forget_tensors
 from typednn._check.search.limits import MAX_CALL_DEPTH
 from typednn._check.values.joining import forget, forget_placement
-from typednn._check.values.objects import MISSING, Map, Opaque, Scope, new_names
+from typednn._check.values.objects import MISSING, Instance, Items, Map, Opaque, Scope, Seq, new_names
 
 
 def of_file(m: Machine, path: Path) -> Opaque:
@@ -58,11 +58,23 @@ def _is_undefined(m: Machine, name: str) -> bool:
     return m.external(f"builtins.{name}") is MISSING and STARRED not in m.frame.scope.top.names
 
 
+def _containers_named(m: Machine, prefix: str) -> Items:
+    """The lists and dicts that a name which starts like `blocks` or `self.blocks` may be."""
+    owner, _, start = prefix.rpartition(".")
+    names = m.frame.scope.names
+    if owner:
+        names = holder.attributes if type(holder := names.get(owner)) is Instance else {}
+    held = [value for name, value in names.items() if start and str(name).startswith(start)]
+    return tuple(value for value in held if isinstance(value, Seq | Map))
+
+
 def evaluate(m: Machine, text: object, *namespaces: object) -> object:
     body = _statements(text, m.frame.node) if type(text) is str and not namespaces else None
     if not body or len(body) > 1 or type(body[0]) is not ast.Expr or len(m.run.frames) >= MAX_CALL_DEPTH:
         forget(m, namespaces)
-        return m.lasting("eval", Opaque()).derive("any", text)
+        result = m.lasting("eval", Opaque()).derive("any", text)
+        result.aliases = _containers_named(m, text.prefix) if type(text) is Opaque else ()
+        return result
     if type(name := body[0].value) is ast.Name and _is_undefined(m, name.id):
         return m.fail("NameError")
     return _within(m, m.frame.scope, body, is_expression=True)

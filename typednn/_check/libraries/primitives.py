@@ -56,6 +56,7 @@ from typednn._check.values.views import viewing
 from typednn._rules import combinators, libraries
 from typednn._rules.batches import collated
 from typednn._rules.checks import one_device, require_host, tensors_in
+from typednn._rules.patterns import pattern
 from typednn._rules.sizes import as_size, named_size, symbol
 from typednn._rules.structs import replace
 from typednn._rules.values import (
@@ -72,6 +73,8 @@ from typednn._rules.values import (
 
 P = ParamSpec("P")
 _HF_HOME: Final = Path("~/.cache/huggingface")
+_DEVICE_WORDS: Final = pattern(r"(?m)^[^#\n]*(\bcuda\b|\bdevice=|\.to\(.*device)")
+_CUDA_CLASSES: Final = pattern(r"from torch\.cuda import .*Tensor")
 _COPYING: Final = ("__deepcopy__", "__getstate__", "__reduce__", "__reduce_ex__")
 _IN_SECOND_PROCESS: Final[dict[str, object]] = {
     **{"rank": 1, "world size": 2, "several processes": True, "several GPUs": True, "the main process": False},
@@ -146,6 +149,25 @@ def on_cpu(m: Machine, value: object) -> object:
     if type(value) is Tensor and value.value.device is None and value.cause.factory:
         return replace(value, value=replace(value.value, device=CPU), born=now())
     return value
+
+
+@primitive
+def names_a_device(m: Machine, dataset: object) -> bool:
+    """Whether its class may put on a GPU what is not followed, such as the contents of a file."""
+    classes = (dataset.cls, *dataset.cls.ancestors) if type(dataset) is Instance else ()
+    for source, node in (cls.place for cls in classes if cls.place and cls.place.source not in m.models):
+        text = "\n".join(source.lines[node.lineno - 1 : node.end_lineno])
+        if _DEVICE_WORDS.search(text) or _CUDA_CLASSES.search(source.text):
+            return True
+    return False
+
+
+@primitive
+def anywhere(m: Machine, batch: object) -> None:
+    """The unknown parts of a new batch are not taken to be on the CPU."""
+    for part in joining.reachable(m, (batch,), into_objects=False):
+        if type(part) is Opaque:
+            part.on_cpu = False
 
 
 @primitive

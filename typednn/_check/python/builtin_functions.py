@@ -340,6 +340,8 @@ def _type(m: Machine, value: object, *parts: object) -> object:
         return m.external("torch.Size")
     if type(value) is Tensor:
         return m.external("torch.nn.Parameter" if value.is_parameter else "torch.Tensor")
+    if type(value) is ArrayValue and value.is_a("numpy.ndarray"):
+        return m.external("numpy.ndarray")
     cls = python_class(value)
     found = m.external(f"builtins.{cls.__name__}") if cls else MISSING
     return unknown_from("any", "type", value) if found is MISSING else found

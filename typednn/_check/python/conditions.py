@@ -211,9 +211,9 @@ def equal(m: Machine, left: Any, right: Any, depth: int = 0) -> object:
         if type(dtype) is DTypeValue and isinstance(spelling, str | Native):
             return _is_spelt(dtype, spelling)
     if type(left) is Native or type(right) is Native:
-        # No class of torch's is one of Python's own, as in `type(x) == list`.
+        # No class of tensors or arrays is one of Python's own, as in `type(x) == list`.
         own, other = (left, right) if type(left) is Native else (right, left)
-        if own.class_name and type(other) is External and other.name.startswith("torch."):
+        if own.class_name and type(other) is External and other.name.startswith(("torch.", "numpy.ndarray")):
             return False
     left, right = _comparable(m, left), _comparable(m, right)
     if type(left) is Opaque or type(right) is Opaque:

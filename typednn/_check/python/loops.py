@@ -152,11 +152,11 @@ def _repeat(m: Machine, group: Items, body: Callable[[object], str | None], prev
 
 
 def _forget_entries_at(m: Machine, keys: Items, since: _Round) -> None:
-    """The next round has other keys, under which an unknown dict holds what it held before the loop."""
-    path = m.run.path
+    """The next round has other items. Nothing has been written into those, or into an unknown dict under them."""
+    path, unknowns = m.run.path, [key for key in keys if type(key) is Opaque]
     for store, entry, old in reversed(m.run.journal[since.written :]):
         if store is path.values and type(entry) is Opaque and entry.parent:
-            if any(entry.parent.derived.get(("item", key)) is entry for key in keys if type(key) is Opaque):
+            if any(entry.parent is key or entry.parent.derived.get(("item", key)) is entry for key in unknowns):
                 m.write(store, entry, MISSING if type(old) is Tensor else old)
 
 

@@ -53,7 +53,7 @@ def _culprit(mismatch: Mismatch, labels: Labels, weights: Sequence[Tensor]) -> T
     if not named and isinstance(mismatch.fix, Append | Move) and mismatch.fix.source in labels.tensors:
         named = [labels.tensors[mismatch.fix.source]]
     named = named or tensors
-    if mismatch.part == "device":
+    if mismatch.part == "device" and len(mismatch.operands) != 1:
         on_cpu = [x for x in (*weights, *named, *tensors) if x.value.device == CPU]
         named = [x for x in on_cpu if x.value.shape != ()] or on_cpu or named
     return next(iter(named), None)

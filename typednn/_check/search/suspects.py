@@ -80,6 +80,8 @@ def _is_made_up(
         return False
     if m.script:
         return any(refuses_other_setups(source.tree, node) for (source, node), *_ in run.stops)
+    if origin and _keeps_books_on_cpu(m, origin, operands):
+        return True
     if (origin and _is_configured_cpu(m, origin)) or (m.library and _is_host_work(m, m.library)):
         return True
     if any(asks_for_device(function, stop.place.node) for stop in run.stops for function in run.called):
@@ -89,6 +91,15 @@ def _is_made_up(
     ):
         return True  # A function that is still running has refused what it was tried with.
     return any(_finds_an_object(guess) for guess in candidates if guess in run.open or guess.bit & run.rests)
+
+
+def _keeps_books_on_cpu(m: Machine, origin: Place, operands: Sequence[Tensor]) -> bool:
+    """Whether a method other than `forward` calls `cpu` to meet state that is on the GPU only by the trial's move."""
+    match origin.node:
+        case ast.Call(ast.Attribute(attr="cpu")) if all(getattr(x, "name", "") != "forward" for x in m.run.running):
+            places = [x.cause.place for x in operands if x.value.device != CPU]
+            return all(place and isinstance(place.node, ast.FunctionDef | ast.ClassDef) for place in places)
+    return False
 
 
 def _is_default(m: Machine, node: ast.AST) -> bool:

@@ -64,6 +64,8 @@ def try_method(m: Machine, cls: Class, name: str, options: Options) -> object:
     _forget_placeholder_shapes(m, instance, name)
     _forget_chosen_cpu(m, instance)
     _forget_what_parts_place(m, instance, set())
+    if cls.is_open and not cls.is_module:
+        forget_placement(m, (instance,))  # Its base may be a module, which callers move.
     if cls.is_module and not _is_for_cpu(m, tried):
         m.run.has_moved = False
         m.call_method(instance, "to", CUDA)

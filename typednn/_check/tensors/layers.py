@@ -11,7 +11,7 @@ from typednn._check.python.escapes import hand_over
 from typednn._check.tensors import ops, slips
 from typednn._check.tensors.answers import remembered
 from typednn._check.tensors.asserted import learn_from_layer
-from typednn._check.tensors.modules import table
+from typednn._check.tensors.modules import is_module, table
 from typednn._check.tensors.translation import from_rule, text_of, to_rule
 from typednn._check.values.hidden import Hidden
 from typednn._check.values.objects import (
@@ -54,6 +54,8 @@ def layer_class(m: Machine, name: str, layer: Layer) -> Class:
 def _build(layer: Layer, m: Machine, module: object, /, *arguments: object, **keywords: object) -> None:
     run = m.run
     _, keywords = ops.with_devices(m, "", (), keywords)
+    if arguments and is_module(arguments[0]) and layer.settings and layer.settings[0] == "num_features":
+        return  # A default such as `norm=nn.BatchNorm2d` stands where callers give a wrapper of layers.
 
     def rule(values: list[object], named: Keywords) -> object:
         settings = {key: libraries.for_torch("", value) for key, value in named.items()}

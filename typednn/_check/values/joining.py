@@ -43,7 +43,7 @@ from typednn._check.values.objects import (
 from typednn._rules.libraries import LibraryValue
 from typednn._rules.sizes import UNKNOWN
 from typednn._rules.structs import replace
-from typednn._rules.values import CUDA, DeviceValue, DTypeValue, TensorValue, shared_tensor
+from typednn._rules.values import ANY_SHAPE, CUDA, DeviceValue, DTypeValue, TensorValue, shared_tensor
 
 _MANY: Final = 16
 
@@ -270,11 +270,14 @@ def forget(m: Machine, values: Iterable[object]) -> None:
 
     A stand-in's class may list in `_changeable` the only attributes that such code changes.
     """
-    given = [value for value in samples(values) if type(value) not in CONSTANTS and type(value) is not Tensor]
-    forget_placement(m, given)
+    given = [value for value in samples(values) if type(value) not in CONSTANTS]
+    forget_placement(m, [value for value in given if type(value) is not Tensor])
     for value in given:
         if isinstance(value, Seq | Map):
             loosen(m, value)
+        elif type(value) is Tensor and value.value.shape == (0,):
+            # It is there to be resized and filled, as by a compiled extension.
+            m.write(vars(value), "value", replace(value.value, shape=ANY_SHAPE))
         elif type(value) is Instance and type(names := value.cls.attributes.get("_changeable")) is tuple:
             for name in names:
                 m.write(value.attributes, name, Opaque())

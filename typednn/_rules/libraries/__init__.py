@@ -71,7 +71,8 @@ def call(
 ) -> object:
     """What the function or class gives. Raises `Mismatch` if the arguments are wrong."""
     rule = _find(full_name)
-    if _READS_ON_HOST.fullmatch(full_name):
+    # The fields of a record are read as numbers.
+    if _READS_ON_HOST.fullmatch(full_name) and not isinstance(keywords.get("dtype"), tuple):
         _require_host(full_name, positional)
     # The rules take what torch's side of a library makes from plain numbers to be on the CPU.
     if rule is None or (default_device != CPU and re.match(r"torch\.(distributions\.|nn\.|Tensor$)", full_name)):

@@ -131,18 +131,31 @@ class Sequential(_Numbered):
         return Sequential(*items)
 
 
-class ParameterList(_Numbered):
+class _OfParameters(torch.nn.Module):
+    """torch lets these hold layers too."""
+
+    _holds_layers = False
+
+    def _keep(self, key: str, item: Any) -> None:
+        if surely(item, torch.nn.Module):
+            self._holds_layers = True
+            self.add_module(key, item)
+        else:
+            self.register_parameter(key, item)
+
+    def _entries(self) -> dict[str, Any]:
+        return self._modules if self._holds_layers else self._parameters
+
+
+class ParameterList(_OfParameters, _Numbered):
     def __init__(self, values: Any = None) -> None:
         super().__init__()
         if not surely(values, None):
             self.extend(values)
 
     def append(self, item: Any) -> Any:
-        self.register_parameter(str(len(self._parameters)), item)
+        self._keep(str(len(self._entries())), item)
         return self
-
-    def _entries(self) -> dict[str, Any]:
-        return self._parameters
 
     def _of(self, items: Any) -> Any:
         return ParameterList(items)
@@ -199,12 +212,9 @@ class ModuleDict(_Named):
     pass
 
 
-class ParameterDict(_Named):
+class ParameterDict(_OfParameters, _Named):
     def __init__(self, parameters: Any = None) -> None:
         super().__init__(parameters)
 
     def __setitem__(self, key: str, item: Any) -> None:
-        self.register_parameter(key, item)
-
-    def _entries(self) -> dict[str, Any]:
-        return self._parameters
+        self._keep(key, item)

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from typednn._check.libraries.primitives import (
+    anywhere,
     batch_on_cpu,
     drawn_from,
     is_known,
@@ -13,6 +14,7 @@ from typednn._check.libraries.primitives import (
     is_users,
     many,
     mismatch,
+    names_a_device,
     on_cpu,
     one_of,
     rebuilt,
@@ -139,6 +141,10 @@ def _loaded(item: Any) -> Any:
     return on_cpu(item)
 
 
+def _as_it_is(item: Any) -> Any:
+    return item
+
+
 def default_collate(batch: Any) -> Any:
     return _collated(one_of(batch), len(batch), unknown())
 
@@ -214,17 +220,21 @@ class DataLoader:
         if surely(size, None):
             return unknown()
         source = self._source()
+        is_placed = names_a_device(source) and not self._keeps_to_cpu()
+        loaded = _as_it_is if is_placed else _loaded
         if self._is_stream():
             stream = list(self.dataset)
             if is_known(stream) and is_known(size):
                 size = min(size, len(stream))
-            items = many(_loaded(stream[0]))
+            items = many(loaded(stream[0]))
         elif is_users(getattr(type(source), "__getitems__", None)):
             items = source.__getitems__(many(unknown("int")))
         else:
-            items = many(_loaded(self.dataset[unknown("int")]))
+            items = many(loaded(self.dataset[unknown("int")]))
         if is_known(self.collate_fn) and self.collate_fn is default_collate:
             batch = _collated(one_of(items), size, self._fields)
+            if is_placed:
+                anywhere(batch)
         else:
             batch = _named(self.collate_fn(items), self._fields)
             if not (is_known(batch) or surely(batch, (list, tuple, dict))) and self._keeps_to_cpu():
