@@ -87,9 +87,9 @@ def parsed(m: Machine, text: object, form: formats.Format) -> object:
 
 
 @primitive
-def without_comments(m: Machine, name: str) -> object:
+def without_comments(m: Machine, name: object) -> object:
     """What a JSON file that has `//` comments holds. Unknown for any other."""
-    path = files.readable(m, name)
+    path = files.readable(m, name) if type(name) is str and name.endswith(".json") else None
     return formats.from_commented_json((path and m.project.read_text(path)) or "")
 
 

@@ -65,8 +65,6 @@ def report(
     """`weights` are those of the layer that was called, and `arguments` all that the operation was given."""
     from typednn._check.report.numbers import where_given
 
-    if m.expects_error():
-        raise Raised(m.external("builtins.RuntimeError"))
     culprit, message = _culprit(mismatch, labels, weights), str(mismatch)
     origin, remedy = culprit.made if culprit else None, _remedy(mismatch.fix)
     if culprit and mismatch.part == "device":
@@ -78,11 +76,11 @@ def report(
     )
     dependence.read_operands(m.run, [*labels.tensors.values(), *weights], ())
     numbers = _whole_numbers([*arguments, *(weight.value.shape for weight in weights)])
-    code, operands = f"{mismatch.part}-mismatch", [*labels.tensors.values()]
-    suspect(m, code, message, origin, operands, notes, remedy, weights, numbers)
-    # What follows from this mistake is not another one.
     if not culprit and mismatch.part == "shape":
         culprit = next((sizes.tensor for sizes in arguments if type(sizes) is Sizes), None)
+    operands = [*labels.tensors.values()] or ([culprit] if culprit else [])
+    suspect(m, f"{mismatch.part}-mismatch", message, origin, operands, notes, remedy, weights, numbers)
+    # What follows from this mistake is not another one.
     if culprit and culprit in weights:
         forget_placement(m, [frame.receiver for frame in m.run.frames if type(frame.receiver) is Instance])
     for tensor in weights if mismatch.part != "shape" and culprit in weights else (culprit,):
@@ -114,6 +112,8 @@ def suspect(
 ) -> None:
     from typednn._check.search import suspects
 
+    if code.endswith("-mismatch") and m.expects_error():
+        raise Raised(m.external("builtins.RuntimeError"))
     run = m.run
     finding = Finding(
         span_of(m.place),

@@ -50,7 +50,9 @@ def is_hopeless(m: Machine, suspect: Suspect) -> bool:
     if tied > 2 * MAX_GUESSES_AT_ONCE and Formula in map(type, suspect.sizes):
         return True
     # Or they come of a guess at a rank, or of one test of sizes that has answered for several tensors.
-    # While a library's part is built, its guesses leave no marks.
+    # The guesses in a library's parts leave no marks.
+    if any(x.nested and _reads_rank(x.site[0]) for x in candidates):
+        return True
     felt = [x for x in candidates if x.bit & suspect.rests or (x.nested and suspect.is_building)]
     return any(_reads_rank(x.site[0]) or (x.is_tied and _reads_sizes(x.site[0])) for x in felt)
 
@@ -130,6 +132,8 @@ def is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:
         return True  # A test's tables say which of its cases there are.
     if _finds_an_argument_missing(guess):
         return True
+    if _guesses_a_class(guess) and not guess.bit & suspect.open:
+        return True  # What has been done to a value goes with its real class, as in a helper that moves a batch.
     if guess.answer and guess.bit & suspect.rests and _assumes_a_size(guess):
         return True  # That branch is for other data, which may come from elsewhere too.
     if guess.answer and guess.bit & suspect.rests and _guesses_a_class(guess) and _asks_for(guess, "builtins.list"):

@@ -65,10 +65,12 @@ def _is_made_up(
     run, code = m.run, finding.code
     if code in EXACT and run.stops and not m.script:
         return True  # A library that has refused the arguments that it was tried with was not written for their sizes.
+    if code in EXACT and candidates and any(stop.reason and stop.place.source is not m.script for stop in run.stops):
+        return True  # Code that other files rely on seldom fails, so something was lost on the way to it.
     if (code in EXACT and run.rests & MADE_UP) or any(_denies_a_tensor(m, guess) for guess in candidates):
         return True
     if code == "shape-mismatch":
-        if not m.script and any(0 in x.value.shape and x.made and _is_default(m, x.made.node) for x in operands):
+        if not m.script and any(0 in x.value.shape and _is_made_beforehand(m, x) for x in operands):
             return True  # An empty tensor is a placeholder for one that callers give.
         # Axes that an earlier mistake has left unknown have been broadcast with known ones.
         is_later = any(x.finding.code == code and x.finding.span != finding.span for x in run.suspects)
@@ -102,8 +104,11 @@ def _keeps_books_on_cpu(m: Machine, origin: Place, operands: Sequence[Tensor]) -
     return False
 
 
-def _is_default(m: Machine, node: ast.AST) -> bool:
-    return any(frame.function and node in frame.function.node.args.defaults for frame in m.run.frames)
+def _is_made_beforehand(m: Machine, x: Tensor) -> bool:
+    """Whether it is a default, or a constructor has made it, and not the body of a function that is running."""
+    bodies = [frame.function.node.body for frame in m.run.frames if frame.function]
+    lines = [part for body in bodies for part in (body if isinstance(body, list) else [body])]
+    return x.made is not None and not any(x.made.node in walk(line) for line in lines)
 
 
 def _is_host_work(m: Machine, library: Source) -> bool:

@@ -159,10 +159,12 @@ def _forget_placeholder_shapes(m: Machine, instance: Instance, tried: str) -> No
 def _forget_chosen_cpu(m: Machine, instance: Instance) -> None:
     """If it places itself or chooses among devices, the one that it remembers is not one that a move has made stale."""
     for attribute, value in list(instance.attributes.items()):
-        if value == CPU or value == "cpu":
+        # It may be among keywords for `to`.
+        store, key = (value, "device") if type(value) is Map else (instance.attributes, attribute)
+        if store.get(key) in (CPU, "cpu"):
             called = (method for _, method in methods_of(instance.cls) if method in m.run.called)
             if m.run.has_moved or any(_chooses(method, attribute) for method in called):
-                m.write(instance.attributes, attribute, Opaque("device"))
+                m.write(store, key, Opaque("device"))
 
 
 def methods_of(owner: Class) -> Iterator[tuple[str, FunctionNode]]:

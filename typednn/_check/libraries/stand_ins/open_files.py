@@ -61,8 +61,8 @@ def loaded(source: Any, form: Any) -> Any:
     """What an open file or a text holds."""
     if surely(source, File):
         return parsed(source.read(), form)
-    if form == "json" and not is_known(source) and _last_opened and (name := _last_opened.pop()).endswith(".json"):
+    if form == "json" and not is_known(source) and _last_opened:
         # Programs take the comments out of such a file line by line, which is not followed.
-        if is_known(settings := without_comments(name)):
+        if is_known(settings := without_comments(_last_opened.pop())):
             return settings
     return parsed(source, form)

@@ -24,6 +24,8 @@ from typednn._check.libraries.stand_ins.transformers_models import _config, _Mod
 BertPreTrainedModel = RobertaPreTrainedModel = DistilBertPreTrainedModel = AlbertPreTrainedModel = PreTrainedModel
 ElectraPreTrainedModel = DebertaV2PreTrainedModel = GPT2PreTrainedModel = LlamaPreTrainedModel = PreTrainedModel
 
+# The program is never being exported.
+_TRACING = ("is_torch_fx_proxy", "is_torchdynamo_compiling", "is_torchdynamo_exporting", "is_tracing")
 _PADDING_COLLATORS = (
     *("DataCollatorWithPadding", "DataCollatorForLanguageModeling"),
     *("DataCollatorForTokenClassification", "DataCollatorForSeq2Seq"),
@@ -36,6 +38,8 @@ def call_other(name: str, /, *arguments: Any, **keywords: Any) -> Any:
     is_loaded = last in ("from_pretrained", "from_config")
     kind = path.rpartition(".")[2] if is_loaded else last
     first = arguments[0] if is_known(arguments) and arguments else keywords.get("pretrained_model_name_or_path")
+    if last in _TRACING:
+        return False
     if not kind[:1].isupper():
         return unreadable_call(*arguments, **keywords)
     if "Tokenizer" in kind:
