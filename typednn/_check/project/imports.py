@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import ast
+import os
 import re
+import sys
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Final
 
 from typednn._check.libraries import index
 from typednn._check.machine import Frame, Machine, Run
+from typednn._check.project.listing import folders_holding
 from typednn._check.project.loading import has_room, loaded
 from typednn._check.project.nodes import walk
-from typednn._check.project.sources import Source
+from typednn._check.project.sources import Project, Source
 from typednn._check.python.assignment import STARRED, from_starred, held, scope_for
 from typednn._check.values.objects import MISSING, Deferred, Imported, Opaque, Scope
 
@@ -33,12 +36,32 @@ def module_named(m: Machine, name: str, importer: Source, level: int = 0) -> obj
     source = None if importer in m.models else m.project.find(name, importer, level, m.script)
     if not source and not level and importer not in m.models and (folders := added_folders(m)):
         source = m.project.find_in(folders, name)
+    if not source and not level and importer not in m.models and not is_librarys:
+        source = _elsewhere(m.project, name, importer)
     if source and not level and index.replaces(name, source, importer):
         source = None
     # A folder with no code of its own, such as `data` or `wandb`, does not hide an installed package.
     if source and (level or source.folder != source.path or _holds_code(m, source.path, not is_librarys)):
         return Imported(source)
     return Opaque() if level else m.external(name)
+
+
+def _elsewhere(project: Project, name: str, importer: Source) -> Source | None:
+    """The nearest module of that name, for a project that sets `PYTHONPATH` or is started from another folder."""
+    first, top = name.partition(".")[0], project.top_above(importer.path.parent)
+    if not top or first in sys.stdlib_module_names or project.is_installed(importer.path):
+        return None
+    if any(project.is_dir(folder / first) or project.is_file(folder / f"{first}.py") for folder in project.installed):
+        return None
+    by_nearness: dict[int, list[Source]] = {}
+    for folder in folders_holding(project, top, first):
+        # A package's own module is often named after the library that it wraps.
+        if name == first and project.is_file(folder / "__init__.py"):
+            continue
+        if (source := project.find_in([folder], name)) and source is not importer:
+            by_nearness.setdefault(len(os.path.commonpath((folder, importer.path))), []).append(source)
+    nearest = by_nearness[max(by_nearness)] if by_nearness else []
+    return nearest[0] if len(nearest) == 1 else None
 
 
 def added_folders(m: Machine) -> list[Path]:

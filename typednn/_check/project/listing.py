@@ -16,22 +16,37 @@ _NOT_THE_PROJECTS: Final = ("site-packages", "dist-packages", "node_modules", "b
 
 def files_under(project: Project, top: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
     """The nearest first. Links, hidden folders and virtual environments are left out."""
+    for folder, names in _folders_under(project, top):
+        paths = (folder / name for name in names if name.endswith(suffixes))
+        yield from (path for path in paths if _is_no_link(project, path))
+
+
+def folders_holding(project: Project, top: Path, module: str) -> list[Path]:
+    """Those with a file or a folder that an import of this name could mean."""
+    if ("holders", top) not in project.shared:
+        holders: dict[str, list[Path]] = {}
+        with project.recording() as reads:
+            for folder, names in _folders_under(project, top):
+                for name in {name.removesuffix(".py") for name in names}:
+                    holders.setdefault(name, []).append(folder)
+        project.shared["holders", top] = holders, reads
+    kept = project.shared["holders", top]
+    assert isinstance(kept, tuple)
+    project.replay(kept[1])
+    return list(kept[0].get(module, ()))
+
+
+def _folders_under(project: Project, top: Path) -> Iterator[tuple[Path, list[str]]]:
     folders, room = [top], _MOST_NAMES
     for folder in folders:
         names = project.names_in(folder)
         if "pyvenv.cfg" in names or len(names) > _MOST_IN_A_FOLDER:
             continue
-        for name in names:
-            path = folder / name
-            if name.endswith(suffixes):
-                if _is_no_link(project, path):
-                    yield path
-            elif "." in name or name in _NOT_THE_PROJECTS:
-                continue
-            elif project.is_dir(path) and _is_no_link(project, path):
-                folders.append(path)
-            if (room := room - 1) < 0:
-                return
+        yield folder, names
+        if (room := room - len(names)) < 0:
+            return
+        paths = (folder / name for name in names if "." not in name and name not in _NOT_THE_PROJECTS)
+        folders += (path for path in paths if project.is_dir(path) and _is_no_link(project, path))
 
 
 def _is_no_link(project: Project, path: Path) -> bool:

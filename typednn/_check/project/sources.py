@@ -270,6 +270,9 @@ class Project:
             return self.load(file) if (file := self._file(script, name)) else None
         first, last = (None, script) if is_package else (script, None)
         folders = [folder for folder in (first, *self._folders_above(importer), *self.roots, last) if folder]
+        if script and importer != script and importer.name == name:
+            # From `utils/a.py`, `utils` is that folder and not `utils/utils.py`.
+            folders = [folder for folder in folders if folder != importer]
         return self._module(list(dict.fromkeys(folders)), name)
 
     def _module(self, folders: list[Path], name: str) -> Source | None:

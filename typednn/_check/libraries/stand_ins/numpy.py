@@ -2,7 +2,16 @@
 
 from typing import Any
 
-from typednn._check.libraries.primitives import host_call, host_data, read_on_host
+from typednn._check.libraries.primitives import (
+    host_call,
+    host_data,
+    is_known,
+    is_users,
+    many,
+    read_on_host,
+    surely,
+    unknown,
+)
 
 IS_NEVER_THE_PROJECTS = True
 
@@ -18,7 +27,14 @@ def call_other(name: str, /, *arguments: object, **keywords: object) -> Any:
         read_on_host(name, arguments[:1])
     elif name in ("numpy.save", "numpy.savetxt"):
         read_on_host(name, arguments[1:2])
+    elif name == "numpy.random.choice" and _holds_objects(population := [*arguments, None][0]):
+        is_one = is_known(arguments) and len(arguments) == 1 and "size" not in keywords
+        return population[unknown("int")] if is_one else many(population[unknown("int")])
     return host_call(name, *arguments, **keywords)
+
+
+def _holds_objects(population: Any) -> Any:
+    return surely(population, list) and is_users(population[unknown("int")])
 
 
 def vectorize(*function: object, **settings: object) -> Any:
