@@ -27,6 +27,7 @@ from typednn._check.tensors.layers import layer_class
 from typednn._check.values.objects import MISSING, External, Imported, Instance, Keywords, Native, Opaque, Tensor
 from typednn._rules import libraries, table
 from typednn._rules.layers import find_layer
+from typednn._rules.moves import legacy_type
 from typednn._rules.patterns import pattern
 from typednn._rules.sizes import UNKNOWN
 from typednn._rules.values import DTYPES
@@ -79,13 +80,20 @@ def _meaning(m: Machine, name: str) -> object:
     return External(name)
 
 
+def _is_setting(m: Machine, value: Opaque) -> bool:
+    """Whether a module that is tried is being built with it. What is made a tensor there is plain numbers."""
+    is_building = any(getattr(node, "name", "") == "__init__" for node in m.run.running)
+    return is_building and not m.script and value.lineage[-1].free and not value.on_gpu and bool(m.running_modules)
+
+
 def call_external(m: Machine, callee: External, arguments: Sequence[object], keywords: Keywords) -> object:
     """`MISSING` if nothing is known of the function."""
     name = callee.name
     if name.startswith("torch.Tensor.") and arguments:
         return ops.call_op(m, name.removeprefix("torch."), arguments, keywords)
-    if arguments and type(data := arguments[0]) is Opaque and data.is_host_data and libraries.takes_data(name):
-        arguments = (libraries.ArrayValue(), *arguments[1:])
+    if arguments and type(data := arguments[0]) is Opaque and libraries.takes_data(name):
+        if data.is_host_data or (name == "torch.tensor" and _is_setting(m, data)):
+            arguments = (libraries.ArrayValue(), *arguments[1:])
     if libraries.knows(name):
         if arguments and type(data) is Instance and data.cls.find("__array__") is not MISSING:
             arguments = (m.call_method(data, "__array__"), *arguments[1:])
@@ -96,6 +104,8 @@ def call_external(m: Machine, callee: External, arguments: Sequence[object], key
         )
         rule = partial(libraries.call, name, default_device=None if is_callers else m.run.default_device)
         result = ops.call_library(m, rule, arguments, keywords)
+        if type(result) is Tensor and legacy_type(name) and arguments and type(data) is Opaque:
+            result.has_axes = True  # A number is a length there.
         # One array has one object, so that a change in place is seen under each of its names.
         return data if name in _IDLE and arguments and type(data) is type(result) and data == result else result
     rule_name = table.rule_name(name) or name

@@ -21,7 +21,7 @@ from typednn._check.python.loops import counter, loop_over
 from typednn._check.python.namespaces import namespace_of
 from typednn._check.search import stops
 from typednn._check.search.limits import MAX_ROUNDS
-from typednn._check.tensors import ops
+from typednn._check.tensors import modules, ops
 from typednn._check.tensors.translation import sizes_of
 from typednn._check.values.hidden import Hidden
 from typednn._check.values.joining import any_of, copied, length_of
@@ -151,6 +151,12 @@ def _rows(m: Machine, *columns: Items) -> Items:
         rows.append(tuple(containers.get_item(m, column, at) for column in columns))
     if columns and all(map(has_gap, columns)):
         rows += itertools.takewhile(lambda row: not has_gap(row), zip(*columns, strict=False))
+        if not rows and any(modules.is_module(column[0]) for column in columns):
+            # A layer is followed only while it is not joined with others.
+            return (
+                tuple(containers.get_item(m, column, 0) for column in columns),
+                Gap((tuple(any_of(m, column[not has_gap(column[:1]) :]) for column in columns),)),
+            )
         rows.append(Gap((tuple(any_of(m, column[len(rows) :]) for column in columns),)))
     return tuple(rows)
 

@@ -103,7 +103,13 @@ def _is_called_for_effect(m: Machine, method: Attribute) -> bool:
 def _subscript(m: Machine, node: ast.Subscript) -> object:
     owner, index = evaluate(m, node.value), evaluate(m, node.slice)
     m.frame.node = node
-    return containers.get_item(m, owner, index)
+    item = containers.get_item(m, owner, index)
+    if type(item) is Opaque and not item.name and type(owner) is Opaque:
+        if type(index) is str and index.isidentifier():
+            item.name = index
+        elif type(index) is int and owner.name:
+            item.name = f"{owner.name}[{index}]"
+    return item
 
 
 def _slice(m: Machine, node: ast.Slice) -> object:

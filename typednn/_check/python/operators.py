@@ -29,11 +29,14 @@ from typednn._check.values.objects import (
     Opaque,
     Seq,
     Sizes,
+    Tensor,
     kind_of,
     samples,
     unknown_items,
 )
+from typednn._rules.libraries import ArrayValue
 from typednn._rules.sizes import OPERATORS, Formula
+from typednn._rules.values import ANY_SHAPE
 
 NAMES: Final[dict[type, str]] = {
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv"},
@@ -54,6 +57,8 @@ _PASSIVE: Final = CONSTANTS | {tuple, Seq, Map}
 def binary(m: Machine, name: str, left: Any, right: Any) -> object:
     if type(left) in CONSTANTS and type(right) in CONSTANTS:
         return _of_constants(m, name, left, right)
+    if type(left) is ArrayValue:
+        left = _as_number(left, right)
     if (result := _dispatched(m, left, f"__{name}__", right, f"__r{name}__")) is not MISSING:
         return result
     if name == "or" and _may_be_class(left) and _may_be_class(right):
@@ -75,9 +80,16 @@ def binary(m: Machine, name: str, left: Any, right: Any) -> object:
     if name in OPERATORS:
         result.worked_out = (name, left, right)
     for side, other in ((left, right), (right, left)):
-        if kind_of(other) in _NUMBERS:
+        if kind_of(other) in _NUMBERS or _leaves_place(side, other):
             _keep_place(side, result)
     return result
+
+
+def _leaves_place(operand: object, other: object) -> bool:
+    """A module's input is a tensor, and any other argument is a number or lies on the GPU too."""
+    if type(operand) is not Opaque or not operand.on_gpu or type(other) is not Opaque:
+        return False
+    return operand.is_input or (other.lineage[-1].free and not other.on_cpu)
 
 
 def _keep_place(operand: object, result: object) -> None:
@@ -91,6 +103,16 @@ def _operand(m: Machine, value: object) -> object:
     return ops.if_surely_tensor(
         m, value, type(value) is Opaque and bool(value.on_gpu) and not (value.free or value.harmless)
     )
+
+
+def _as_number(value: ArrayValue, other: object) -> Any:
+    """What NumPy gave is a plain number to a tensor, if it has no axes. On a GPU nothing else could meet one."""
+    if value.shape not in ((), ANY_SHAPE):
+        return value
+    is_on_gpu = ops.is_on_gpu(other) if type(other) is Tensor else type(other) is Opaque and bool(other.on_gpu)
+    if is_on_gpu or (type(other) is Tensor and value.shape == ()):
+        return Opaque("float" if value.dtype and value.dtype.kind == "float" else "any", free=True, harmless=True)
+    return value
 
 
 def _dispatched(m: Machine, left: object, method: str, right: object, mirrored: str) -> object:

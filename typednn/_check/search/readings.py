@@ -11,6 +11,7 @@ these replays, which `judging` makes.
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from typing import Final, TypeAlias
@@ -58,7 +59,8 @@ def other_readings(
     if code != "device-mismatch":
         return
     for parameter, default in pairs:
-        if type(default) is ast.Constant and default.value is None and not parameter.annotation:
+        is_open = type(default) is ast.Constant and default.value is None and not parameter.annotation
+        if is_open and not any(_holds_data(node, parameter) for node in nodes):
             yield partial(trial, options._replace(device=parameter))
     if switches := {(test, test): side for function in suspect.functions for test, side in gpu_sides(function).items()}:
         yield partial(_switched, m, trial, options, switches)
@@ -70,6 +72,18 @@ def other_readings(
             asked = device_uses(nodes[-1]).asked
             is_aside = bool(asked) and parameter.arg not in asked and getattr(nodes[-1], "name", "") not in STEPS
             yield partial(_with_argument_on_cpu, m, trial, options._replace(on_cpu=parameter), is_aside)
+
+
+def _holds_data(function: FunctionNode, parameter: ast.arg) -> bool:
+    """Whether it is taken apart, or replaced by what is no device, as a first state is when none was given."""
+    for node in walk(function) if parameter in walk(function.args) else ():
+        match node:
+            case ast.Assign([ast.Name(name)], value) if name == parameter.arg:
+                if not re.search("device|cuda|cpu", ast.unparse(value)):
+                    return True
+            case ast.Assign([ast.Tuple()], ast.Name(name)) | ast.BinOp(right=ast.Name(name)) if name == parameter.arg:
+                return True
+    return False
 
 
 def _unbatched(m: Machine, trial: Trial, options: Options) -> None:

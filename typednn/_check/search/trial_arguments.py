@@ -209,7 +209,7 @@ def _argument(m: Machine, place: Place, default: ast.expr | None, on_gpu: bool, 
     if isinstance(constant, bool) or (bare in SCALAR_KINDS and bare == hint):
         return Opaque("bool" if isinstance(constant, bool) else SCALAR_KINDS[bare], free=is_free, made=place, name=name)
     unknown = Opaque(free=is_free, made=place, name=name, is_required=default is None)
-    if on_gpu and re.fullmatch(r"(torch\.)?\w*Tensor", bare):
+    if on_gpu and re.fullmatch(r"(torch\.)?\w*Tensor|torch\.tensor", bare):
         unknown.on_gpu = "surely"
     elif on_gpu and (not hint or re.search(r"Tensor|Any", hint)) and "ndarray" not in hint:
         unknown.on_gpu = "if a tensor"

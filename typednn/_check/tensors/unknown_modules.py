@@ -68,9 +68,8 @@ def is_layer(m: Machine, callee: Opaque, arguments: Sequence[object]) -> bool:
     if not arguments:
         return bool(callee.on_gpu) and not callee.free
     first = arguments[0]
-    if not (
-        ops.is_on_gpu(first) if type(first) is Tensor else type(first) is Opaque and first.on_gpu and not first.free
-    ):
+    is_result = type(first) is Opaque and first.on_gpu and (first.is_input or not first.free)
+    if not (ops.is_on_gpu(first) if type(first) is Tensor else is_result):
         return False
     function, node = m.frame.function, m.frame.node
     if function and function.owner and function.owner.is_module and ".forward" in function.name:

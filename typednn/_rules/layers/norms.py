@@ -28,6 +28,12 @@ def _axes(normalized_shape: object) -> Shape:
     return normalized_shape if isinstance(normalized_shape, tuple) else ANY_SHAPE
 
 
+def _named_size(normalized_shape: object) -> dict[str, object]:
+    """A name clashes only with other uses of it as a size, and those show that it is no tuple."""
+    size = normalized_shape.size if isinstance(normalized_shape, Unknown) else None
+    return {"normalized_shape": size} if size else {}
+
+
 def _over_last_axes(function: str, constructor: str) -> Layer:
     return Layer(
         f"normalized_shape, {constructor}, {PLACED}",
@@ -38,6 +44,7 @@ def _over_last_axes(function: str, constructor: str) -> Layer:
         ),
         mixes_precision=True,
         stored=lambda normalized_shape: {"normalized_shape": _axes(normalized_shape)},
+        recorded=_named_size,
         typed="device normalized_shape dtype",
     )
 

@@ -51,6 +51,8 @@ def _constructor(name: str) -> Function:
         if made.device == CPU and (asked := named_device(keywords.get("device"))) and asked.key == "cuda":
             problem = f"torch.{name} makes tensors only on cpu but is asked for {asked}"
             raise Mismatch("device", problem, fix="use torch.tensor or torch.empty")
+        if list(keywords) == ["size"] and isinstance(sizes := keywords["size"], tuple):
+            return replace(made, shape=ANY_SHAPE if Run in map(type, sizes) else tuple(map(as_size, sizes)))
         return TensorValue() if keywords else replace(made, shape=_shape(positional))
 
     return call

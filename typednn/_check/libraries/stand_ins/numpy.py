@@ -27,7 +27,8 @@ def call_other(name: str, /, *arguments: object, **keywords: object) -> Any:
         read_on_host(name, arguments[:1])
     elif name in ("numpy.save", "numpy.savetxt"):
         read_on_host(name, arguments[1:2])
-    elif name == "numpy.random.choice" and _holds_objects(population := [*arguments, None][0]):
+    elif name == "numpy.random.choice" and _holds_objects([*arguments, None][0]):
+        population: Any = arguments[0]
         is_one = is_known(arguments) and len(arguments) == 1 and "size" not in keywords
         return population[unknown("int")] if is_one else many(population[unknown("int")])
     return host_call(name, *arguments, **keywords)
