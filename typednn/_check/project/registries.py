@@ -61,7 +61,11 @@ def run_definitions(m: Machine, name: str, is_found: Callable[[], bool]) -> None
 
 def is_mentioned(m: Machine, word: str) -> bool:
     """Whether any Python file of the project holds the word."""
-    return any(word in text for text, _ in _texts(m.project, m.project.top(m.place.source)).values())
+    return any(files_mentioning(m, word))
+
+
+def files_mentioning(m: Machine, word: str) -> Iterator[Path]:
+    return (path for path, (text, _) in _texts(m.project, m.project.top(m.place.source)).items() if word in text)
 
 
 def _folded(text: str) -> str:

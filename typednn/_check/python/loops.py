@@ -16,7 +16,7 @@ from typednn._check.search.paths import Constraint, Guess
 from typednn._check.tensors import unknown_modules
 from typednn._check.values.joining import any_of, blur_counters, copied, widen
 from typednn._check.values.journal import changes_since
-from typednn._check.values.objects import MISSING, Gap, Instance, Items, Opaque, Seq, Tensor, has_gap, now, samples
+from typednn._check.values.objects import MISSING, Gap, Instance, Items, Map, Opaque, Seq, Tensor, has_gap, now, samples
 from typednn._check.values.views import view_of
 from typednn._rules.values import TensorValue
 
@@ -152,12 +152,17 @@ def _repeat(m: Machine, group: Items, body: Callable[[object], str | None], prev
 
 
 def _forget_entries_at(m: Machine, keys: Items, since: _Round) -> None:
-    """The next round has other items. Nothing has been written into those, or into an unknown dict under them."""
+    """The next round has other items. Nothing has been written into those, or into a dict under them."""
     path, unknowns = m.run.path, [key for key in keys if type(key) is Opaque]
     for store, entry, old in reversed(m.run.journal[since.written :]):
-        if store is path.values and type(entry) is Opaque and entry.parent:
+        if type(entry) is not Opaque:
+            continue
+        if store is path.values and entry.parent:
             if any(entry.parent is key or entry.parent.derived.get(("item", key)) is entry for key in unknowns):
                 m.write(store, entry, MISSING if type(old) is Tensor else old)
+        elif type(store) is Map and entry in unknowns and entry in store and old is MISSING:
+            m.write(store, Opaque(entry.kind, varies=True), store[entry])
+            m.write(store, entry, MISSING)
 
 
 def _doubt_growing_sizes(m: Machine, first: int, since: int) -> None:

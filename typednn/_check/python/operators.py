@@ -205,6 +205,14 @@ def unary(m: Machine, name: str, operand: object) -> object:
     return result
 
 
+def _asks_for_class(left: object, right: object) -> bool:
+    """Whether the `type` of an unknown is compared with classes. That is one question with `isinstance`."""
+    if type(left) is not Opaque or not left.parent or left.parent.derived.get(("type", ...)) is not left:
+        return False
+    options = right.items if type(right) is Seq else right if type(right) is tuple else (right,)
+    return all(type(option) in (Class, Native, External) for option in options)
+
+
 def compare(m: Machine, name: str, left: object, right: object) -> object:
     if name in _MIRRORED and not (type(left) in _PASSIVE and type(right) in _PASSIVE):
         has_name = left is None or right is None or type(left) is str or type(right) is str
@@ -212,6 +220,10 @@ def compare(m: Machine, name: str, left: object, right: object) -> object:
             if (result := _dispatched(m, left, f"__{name}__", right, f"__{_MIRRORED[name]}__")) is not MISSING:
                 return result
     match name:
+        case "eq" | "ne" | "is" | "is not" | "in" | "not in" if _asks_for_class(left, right):
+            assert type(left) is Opaque
+            classes = m.items(right) if type(right) is Seq else right
+            result = m.call(m.external("builtins.isinstance"), (left.parent, classes))
         case "eq" | "ne":
             result = conditions.equal(m, contents(left), contents(right))
         case "is" | "is not":

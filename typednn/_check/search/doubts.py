@@ -50,9 +50,7 @@ def is_hopeless(m: Machine, suspect: Suspect) -> bool:
     if tied > 2 * MAX_GUESSES_AT_ONCE and Formula in map(type, suspect.sizes):
         return True
     # Or they come of a guess at a rank, or of one test of sizes that has answered for several tensors.
-    # The guesses in a library's parts leave no marks.
-    if any(x.nested and _reads_rank(x.site[0]) for x in candidates):
-        return True
+    # While a library's part is built, its guesses leave no marks.
     felt = [x for x in candidates if x.bit & suspect.rests or (x.nested and suspect.is_building)]
     return any(_reads_rank(x.site[0]) or (x.is_tied and _reads_sizes(x.site[0])) for x in felt)
 
@@ -132,9 +130,9 @@ def is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:
         return True  # A test's tables say which of its cases there are.
     if _finds_an_argument_missing(guess):
         return True
-    if _guesses_a_class(guess) and not guess.bit & suspect.open:
-        return True  # What has been done to a value goes with its real class, as in a helper that moves a batch.
-    if guess.answer and guess.bit & suspect.rests and _assumes_a_size(guess):
+    if _guesses_a_class(guess) and _passes_over_an_item(guess) and not guess.bit & suspect.open:
+        return True  # A helper that moves a batch would not have, if the item is the tensor that it is later used as.
+    if guess.answer and (guess.bit & suspect.rests or not guess.bit & suspect.open) and _assumes_a_size(guess):
         return True  # That branch is for other data, which may come from elsewhere too.
     if guess.answer and guess.bit & suspect.rests and _guesses_a_class(guess) and _asks_for(guess, "builtins.list"):
         return True  # So is one for data that come in several parts.
@@ -248,23 +246,29 @@ def _assumes_a_form(about: Opaque) -> bool:
 
 
 def _assumes_a_size(guess: Guess) -> bool:
-    """Whether it tests a tensor for a size that is written out. Data of any kind may have a size of 0 or 1."""
+    """Whether it tests a tensor for a size that is written out, or for that of a placeholder.
+
+    Data of any kind may have a size of 0 or 1, but a cache of that size is there only to be replaced.
+    """
     match guess.site[0]:
         case ast.Compare(comparators=[ast.Constant(int(size))]):
             return size > 1 and _assumes_a_form(guess.about)
-    return False
+    test = guess.about.test
+    return test is not None and test[2] in (0, 1) and _assumes_a_form(guess.about) and _reads_sizes(guess.site[0])
 
 
 def tests_a_class(guess: Guess) -> bool:
-    match guess.site[0]:
-        case ast.Compare(ast.Call(ast.Name("type"))):
-            return True
     return guess.about.test is not None and guess.about.test[0] == "isinstance"
 
 
 def _guesses_a_class(guess: Guess) -> bool:
     """Only an input may have any class."""
     return tests_a_class(guess) and (guess.is_tied or not guess.subject.free)
+
+
+def _passes_over_an_item(guess: Guess) -> bool:
+    """Whether it takes something for a text, or for no tensor."""
+    return _asks_for(guess, "builtins.str" if guess.answer else "torch.Tensor")
 
 
 def _asks_for(guess: Guess, class_name: str) -> bool:

@@ -14,6 +14,7 @@ import ast
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
+from itertools import islice
 from typing import Final, TypeAlias
 
 from typednn._check.machine import Machine, Suspect
@@ -33,6 +34,7 @@ from typednn._rules.values import CUDA
 # It gives the result of the call that it makes.
 Trial: TypeAlias = Callable[[Options], object]
 _MOST_ARGUMENTS: Final = 6
+_MOST_CALLERS: Final = 12
 
 
 def other_readings(
@@ -104,7 +106,8 @@ def _switched(m: Machine, trial: Trial, options: Options, switches: dict[tuple[a
 
 
 def _with_gpu_as_default(m: Machine, trial: Trial, options: Options) -> None:
-    m.run.default_device = CUDA
+    """What the old constructors make is then unknown, so the finding has to come again."""
+    m.run.default_device, m.run.watched_passed = CUDA, True
     trial(options)
 
 
@@ -123,9 +126,9 @@ def _with_argument_on_cpu(m: Machine, trial: Trial, options: Options, is_aside: 
 
 
 def _has_unused_default(m: Machine, constructor: FunctionNode, suspect: Suspect) -> bool:
-    """Whether the file builds the class, and each time replaces a default that is one of the sizes."""
+    """Whether the project builds the class, and each time replaces a default that is one of the sizes."""
     source = m.reached.get(constructor)
-    calls = _calls_of(source, constructor) if source else []
+    calls = _calls_of(m, source, constructor) if source else []
     for at, (parameter, default) in enumerate(with_defaults(constructor)[1:] if calls else ()):
         if type(default) is ast.Constant and default.value in suspect.sizes:
             if all(len(call.args) > at or parameter.arg in [x.arg for x in call.keywords] for call in calls):
@@ -133,9 +136,18 @@ def _has_unused_default(m: Machine, constructor: FunctionNode, suspect: Suspect)
     return False
 
 
-def _calls_of(source: Source, constructor: FunctionNode) -> list[ast.Call]:
-    names = {node.name for node in source.tree.body if type(node) is ast.ClassDef and constructor in node.body}
-    return [x for x in walk(source.tree) if type(x) is ast.Call and getattr(x.func, "id", "") in names]
+def _calls_of(m: Machine, source: Source, constructor: FunctionNode) -> list[ast.Call]:
+    """Those in its own file, or else those in the first few files that have any."""
+    classes = [node for node in source.tree.body if type(node) is ast.ClassDef and constructor in node.body]
+
+    def calls_in(file: Source) -> list[ast.Call]:
+        calls = (x for x in walk(file.tree) if type(x) is ast.Call)
+        return [x for x in calls if getattr(x.func, "id", getattr(x.func, "attr", "")) == classes[0].name]
+
+    if not classes:
+        return []
+    others = islice(registries.files_mentioning(m, f"{classes[0].name}("), _MOST_CALLERS)
+    return calls_in(source) or [call for path in others if (file := m.project.load(path)) for call in calls_in(file)]
 
 
 @lru_cache(maxsize=8)

@@ -75,6 +75,8 @@ _REDUCING: Final = ("sum", "mean", "prod", "amax", "amin", "argmax", "argmin", "
 _RARE_KINDS: Final = frozenset({"is_sparse", "is_sparse_csr", "is_nested", "is_quantized", "is_mkldnn", "is_meta"})
 _DROPPING_AXES: Final = frozenset({"__getitem__", "squeeze", "select", "any", "all", *_REDUCING})
 _MAY_GIVE_SCALAR: Final = ("_loss", "_entropy", "_similarity", ".einsum", ".new_tensor", ".det")
+# What lies deeper in an argument, as `pairs[0][1][0]` does, is likely a single number.
+_DEEPEST_TENSOR: Final = 3
 _JOINS: Final = frozenset({"torch.cat", "torch.stack", "torch.concat"})
 _SELECTING: Final = frozenset(f"{home}.{name}" for home in ("torch", "Tensor") for name in ("nonzero", "masked_select"))
 _GATHERS: Final = frozenset({"torch.gather", "Tensor.gather"})
@@ -118,7 +120,9 @@ def if_surely_tensor(m: Machine, value: object, evidence: bool = False) -> objec
         # The first argument of a `forward` holds tensors. Any other may as well hold arrays.
         is_input = any(each.is_input for each in value.lineage)
         cause = Cause(value.made, is_presumed=value.on_gpu == "if a tensor" and not (classes or is_input))
-        path.values[value] = Tensor(TensorValue(device), value.made, cause, has_axes=value.on_cpu and not is_inner)
+        tensor = Tensor(TensorValue(device), value.made, cause, has_axes=value.on_cpu and not is_inner)
+        tensor.may_be_element = len(value.lineage) > _DEEPEST_TENSOR
+        path.values[value] = tensor
         if Hidden.IS_BATCHED in (members := m.members(value)):
             m.set_member(path.values[value], Hidden.IS_BATCHED, members[Hidden.IS_BATCHED])
     return path.values.get(value, value)

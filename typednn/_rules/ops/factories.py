@@ -32,7 +32,7 @@ def sizes_given(size: object) -> Shape:
     """A shape that was passed as separate sizes or as one sequence."""
     if isinstance(size, tuple) and len(size) == 1 and (isinstance(size[0], tuple | Many) or size[0] == UNKNOWN):
         size = size[0]
-    if not isinstance(size, tuple) or None in size:
+    if not isinstance(size, tuple) or any(item is None or isinstance(item, tuple) for item in size):
         raise Undecidable
     return tuple(item if isinstance(item, Run) else as_size(item) for item in size)
 
