@@ -28,6 +28,7 @@ T = TypeVar("T")
 Store: TypeAlias = dict[Any, Any]
 # Among the chosen options, that the script is followed as the process of rank 1.
 SECOND_PROCESS: Final = "<second process>"
+_STORED: Final = "<stored>"
 
 
 class Raised(Exception):
@@ -424,6 +425,15 @@ class Machine(ABC):
 
     def resolved(self, value: object) -> object:
         return self.run.path.values.get(value, value) if type(value) is Opaque else value
+
+    def store_at(self, part: Opaque, value: object) -> None:
+        """Replaces an item or an attribute of an unknown. A variable that was given the old one keeps that."""
+        self.write(self.run.path.values, part.derive("any", _STORED), value)
+
+    def stored_at(self, part: Opaque) -> object:
+        """What has replaced it, or else itself."""
+        slot = part.derived.get((_STORED,))
+        return self.run.path.values.get(slot, part) if slot else part
 
     def enter(self, frame: Frame) -> None:
         self.run.frames.append(frame)

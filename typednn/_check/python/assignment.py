@@ -109,7 +109,7 @@ def _unpacked(m: Machine, value: object, parts: Sequence[ast.expr]) -> Sequence[
     kinds = list(map(type, parts))
     star = kinds.index(ast.Starred) if ast.Starred in kinds else None
     if type(value := ops.if_surely_tensor(m, value)) is Opaque and star is None:
-        return [containers.part_of(value, at) for at in range(len(parts))]
+        return [m.stored_at(containers.part_of(value, at)) for at in range(len(parts))]
     items = m.items(value)
     whole = value if isinstance(value, tuple) else items
     if star is not None:

@@ -310,8 +310,8 @@ def _of_unknown(m: Machine, owner: Opaque, name: str) -> object:
     if name == "update":
         containers.forget_batch(m, owner)
     if name == "transpose" and m.script and not owner.aliases and ops.is_called(m):
-        return Native(partial(_transpose, m.resolved(found)), takes_gaps=True)
-    return m.resolved(found)
+        return Native(partial(_transpose, m.resolved(m.stored_at(found))), takes_gaps=True)
+    return m.resolved(m.stored_at(found))
 
 
 def _transpose(method: object, m: Machine, /, *arguments: object, **keywords: object) -> object:
@@ -371,10 +371,8 @@ def store(m: Machine, owner: object, name: object, value: object) -> None:
             if type(value) is Tensor and not owner.free:
                 # It may be a module's buffer, and move with that.
                 value = replace(value, value=replace(value.value, device=None), born=now())
-            if type(value) is Opaque and value.test and value.test[1] in owner.derived.values():
-                value = Opaque(value.kind)  # As in `x.on = not x.on`, which must not be worked out from itself.
             for kind in ("any", "device"):
-                m.write(m.run.path.values, owner.derive(kind, name), value)
+                m.store_at(owner.derive(kind, name), value)
 
 
 def _store_in_instance(m: Machine, owner: Instance, name: object, value: object) -> None:

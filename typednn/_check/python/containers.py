@@ -61,7 +61,7 @@ def forget_batch(m: Machine, batch: Opaque) -> None:
         batch.on_cpu = False  # No detour undoes this, which only leaves less known.
         for part in batch.derived.values():
             if part.on_cpu:
-                m.write(m.run.path.values, part, Opaque())
+                m.store_at(part, Opaque())
 
 
 def contents(value: object, unless: str = "") -> object:
@@ -259,7 +259,8 @@ def get_item(m: Machine, owner: object, index: object) -> object:
         case Instance():
             return value if (value := m.call_method(owner, "__getitem__", index)) is not MISSING else Opaque()
         case Opaque():
-            return part_of(owner, *((index.start, index.stop, index.step) if type(index) is slice else (index,)))
+            how = (index.start, index.stop, index.step) if type(index) is slice else (index,)
+            return m.stored_at(part_of(owner, *how))
         case str():
             if type(index) is slice:
                 return compute(m, lambda *bounds: owner[slice(*bounds)], (index.start, index.stop, index.step), "str")
@@ -362,7 +363,7 @@ def set_item(m: Machine, owner: object, index: object, value: object) -> None:
             aliases.item_set(m, owner)
             if type(index) is Opaque and type(value) not in CONSTANTS:
                 forget_batch(m, owner)
-            m.write(m.run.path.values, part_of(owner, index), value)
+            m.store_at(part_of(owner, index), value)
         case _ if ops.has_rules(owner) and value is not MISSING:
             ops.call_method(m, owner, "__setitem__", (index, value), {})
 

@@ -130,7 +130,7 @@ def _bound(m: Machine, function: Function, code: Code, arguments: Sequence[objec
             item = any_of(m, rest)
             names[name] = Opaque() if name in defaults or type(item) is not Tensor else item
         elif name not in defaults and type(entry := keywords.get(ANY_KEYWORD)) is Opaque:
-            names[name] = part_of(entry, name) if entry.on_cpu or entry.on_gpu else Opaque()
+            names[name] = m.stored_at(part_of(entry, name)) if entry.on_cpu or entry.on_gpu else Opaque()
         else:
             names[name] = defaults[name] if name in defaults and ANY_KEYWORD not in keywords else Opaque()
     if signature.rest:

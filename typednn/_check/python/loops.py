@@ -157,8 +157,8 @@ def _forget_entries_at(m: Machine, keys: Items, since: _Round) -> None:
     for store, entry, old in reversed(m.run.journal[since.written :]):
         if type(entry) is not Opaque:
             continue
-        if store is path.values and entry.parent:
-            if any(entry.parent is key or entry.parent.derived.get(("item", key)) is entry for key in unknowns):
+        if store is path.values and (part := entry.parent) and (whole := part.parent):
+            if any(whole is key or whole.derived.get(("item", key)) is part for key in unknowns):
                 m.write(store, entry, MISSING if type(old) is Tensor else old)
         elif type(store) is Map and entry in unknowns and entry in store and old is MISSING:
             m.write(store, Opaque(entry.kind, varies=True), store[entry])

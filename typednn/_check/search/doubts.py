@@ -35,6 +35,9 @@ def is_hopeless(m: Machine, suspect: Suspect) -> bool:
     entered = [guess for guess in candidates if guess.answer and guess.site[0] in suspect.around]
     if any(_guesses_a_class(guess) and not _asks_for(guess, "torch.Tensor") for guess in entered):
         return True
+    # One answer has also denied that something else is a tensor, which it has since proved to be.
+    if any(x.is_tied and x.bit & suspect.open and not x.answer and _asks_for(x, "torch.Tensor") for x in candidates):
+        return True
     # A test passes for its author, so it has more likely been followed wrongly into the code that it tests.
     if m.library and m.library.holds_tests and suspect.finding.span.path != m.library.path and candidates:
         return True
@@ -42,6 +45,9 @@ def is_hopeless(m: Machine, suspect: Suspect) -> bool:
         return any(_takes_lost_device_for_cpu(m, guess) for guess in candidates)
     if code != "shape-mismatch":
         return False
+    # It is in an arm for some rank or size of its operand, and the rules have not heard of that.
+    if any(x.bit & suspect.guards and x.subject.lineage[-1].of_tensor and _reads_form(x.site[0]) for x in candidates):
+        return True
     # A gap picks the items that the operation suits, and has had one answer for them all.
     if any(guess.is_tied and guess.bit & suspect.rests and guess.subject.is_gap for guess in entered):
         return True
@@ -194,6 +200,10 @@ def _picks_a_layout(guess: Guess) -> bool:
     if root.of_tensor:
         return _reads_rank(guess.site[0])
     return root.kind == "any" and guess.about is guess.subject and guess.subject.is_gap
+
+
+def _reads_form(test: ast.AST) -> bool:
+    return _reads_sizes(test) or _reads_rank(test)
 
 
 def _reads_sizes(test: ast.AST) -> bool:

@@ -167,7 +167,8 @@ def _names_gpu(cls: Class) -> bool:
     for owner in (cls, *cls.ancestors):
         if type(method := owner.attributes.get("__init__")) is Function and not is_stand_in(method.scope.source):
             lines = method.scope.source.lines[method.node.lineno - 1 : method.node.end_lineno]
-            if any("cuda" in line for line in lines) or device_uses(method.node).names:
+            uses = device_uses(method.node)
+            if any("cuda" in line for line in lines) or uses.names or uses.asked:
                 return True
             body = owner.place.node if owner.place else method.node
             if any(is_device(*pair, method.node, body) for pair in with_defaults(method.node)):

@@ -233,7 +233,7 @@ def is_device(parameter: ast.arg, default: ast.expr | None, function: FunctionNo
     if any(type(node) is ast.Attribute and node.attr == "device" for node in _declared(parameter, default)):
         return True
     uses = device_uses(function)
-    if parameter.arg in uses.names:
+    if parameter.arg in uses.names or (default is None and _is_where_batches_go(parameter, function)):
         return True
     kept = [attribute for attribute, name in uses.kept if name == parameter.arg]
     if not kept:
@@ -242,6 +242,16 @@ def is_device(parameter: ast.arg, default: ast.expr | None, function: FunctionNo
     uses = device_uses(owner)
     targets = uses.targets - uses.types if default is None or type(default) is ast.Constant else set()
     return not (uses.attributes | targets).isdisjoint(kept)
+
+
+def _is_where_batches_go(parameter: ast.arg, function: FunctionNode) -> bool:
+    """Whether several things are given to it with `to` in a loop. They would seldom all take one element type."""
+    moved = set()
+    for node in (part for loop in walk(function) if type(loop) is ast.For for part in walk(loop)):
+        match node:
+            case ast.Call(ast.Attribute(owner, "to"), [ast.Name(name)]) if name == parameter.arg:
+                moved.add(ast.unparse(owner))
+    return len(moved) > 1
 
 
 def _declared(parameter: ast.arg, default: ast.expr | None) -> Iterator[ast.AST]:

@@ -116,7 +116,7 @@ def _forget_what_callers_set(m: Machine, instance: Instance, tried: str) -> None
         if type(instance.attributes.get(attribute)) is Tensor:
             m.write(instance.attributes, attribute, Opaque())
         elif type(layers := instance.attributes.get("_modules")) is Map and attribute in layers:
-            m.write(layers, attribute, Opaque(free=True, harmless=True))
+            m.write(layers, attribute, Opaque(free=True, harmless=True, aliases=(layers[attribute],)))
 
 
 def _forget_what_parts_place(m: Machine, module: Instance, seen: set[Instance]) -> None:

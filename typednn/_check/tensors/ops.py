@@ -172,10 +172,16 @@ def with_devices(m: Machine, name: str, arguments: Sequence[object], keywords: K
         # The author of a library has moved it, to a device that its callers set.
         return (arguments[0], Opaque("device"), *arguments[2:]), keywords
     if name.endswith(".to") and len(arguments) > 1 and type(first := arguments[1]) in (Opaque, int):
-        # What comes from a file or the command line is no element type, and no tensor.
-        if type(first) is not Opaque or first.kind in ("str", "int", "device") or (first.free and first.harmless):
+        if type(first) is not Opaque or _names_a_device(first):
             return (arguments[0], device(first), *arguments[2:]), keywords
     return tuple(arguments), keywords
+
+
+def _names_a_device(target: Opaque) -> bool:
+    """What comes from a file or the command line is no element type and no tensor, and nor is anything's `device`."""
+    if target.kind in ("str", "int", "device") or (target.free and target.harmless):
+        return True
+    return target.parent is not None and target.parent.derived.get(("device",)) is target
 
 
 def apply(
@@ -198,6 +204,9 @@ def apply(
         count(m, [*operands, *weights], None)
         # A list that looks empty may have been filled by a hook or a callback.
         is_empty = any(type(value) is Seq and not value.items for value in arguments)
+        # One with no elements is a placeholder, of which torch seldom asks the device or the element type.
+        if mismatch.part != "shape" and m.frame.is_users:
+            is_empty |= any(type(x) is Tensor and 0 in x.value.shape for x in arguments)
         may_be_arrays = bool(operands) and not weights and all(x.cause.is_presumed for x in operands)
         if not is_empty and (mismatch.part != "device" or (not may_be_arrays and _fails_for_scalars(ask))):
             labels = Labels(m)

@@ -39,7 +39,7 @@ def method(m: Machine, owner: Opaque, name: str) -> object:
     """One that moves the unknown or gives it back, or `MISSING`."""
     if owner.on_cpu and ops.HOLDS_TENSORS in m.members(owner):
         containers.forget_batch(m, owner)
-    if name in _MOVES and not owner.free:
+    if name in _MOVES and not (owner.free and m.script):
         return Native(partial(_move, owner, name), takes_gaps=True)
     if name in _GIVING_ITSELF and _place(m, owner) is not None:
         return Native(lambda m, *_, **__: owner)
@@ -48,7 +48,7 @@ def method(m: Machine, owner: Opaque, name: str) -> object:
     if owner.on_gpu and not owner.free and _FIELDS.fullmatch(name) and _place(m, owner) is None:
         field = owner.derive("any", name)
         field.on_gpu = "if a tensor"
-        return m.resolved(field)
+        return m.resolved(m.stored_at(field))
     return MISSING
 
 
@@ -124,7 +124,7 @@ def move_member(m: Machine, member: object, fn: object, is_module: bool) -> None
     if type(member) is not Opaque:
         return
     # The layers that the program has set on it may go along too.
-    forget_placement(m, [part for part in map(m.resolved, member.derived.values()) if type(part) is Instance])
+    forget_placement(m, [part for part in map(m.stored_at, member.derived.values()) if type(part) is Instance])
     if (place := _place(m, member)) is None and not is_module:
         return
     if place is None:
@@ -149,7 +149,7 @@ def stand_for(m: Machine, unknown: object, items: Sequence[object]) -> None:
 
 def _has_parallel_part(m: Machine, module: Opaque) -> bool:
     """Such a part brings its own input to the GPU, and may be the first."""
-    parts = [part for part in map(m.resolved, module.derived.values()) if type(part) is Instance]
+    parts = [part for part in map(m.stored_at, module.derived.values()) if type(part) is Instance]
     return any(part.cls is m.external("torch.nn.DataParallel") for part in parts)
 
 
