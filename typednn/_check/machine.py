@@ -28,7 +28,6 @@ T = TypeVar("T")
 Store: TypeAlias = dict[Any, Any]
 # Among the chosen options, that the script is followed as the process of rank 1.
 SECOND_PROCESS: Final = "<second process>"
-_STORED: Final = "<stored>"
 
 
 class Raised(Exception):
@@ -344,6 +343,8 @@ class Machine(ABC):
         self.reached: dict[ast.AST, Source] = {}
         # The calls that have proved to be of the program's own functions, and so no operations.
         self.followed: dict[ast.AST, Source] = {}
+        # For each unknown, the slots inside it that any path has written (see `values.stored`).
+        self.slots: dict[Opaque, dict[Opaque, None]] = {}
         self._lasting: dict[object, Opaque] = {}
         # By identity, since equal values are different objects. Each is kept so that its `id` is not used again.
         self._members: dict[int, tuple[object, Store]] = {}
@@ -425,15 +426,6 @@ class Machine(ABC):
 
     def resolved(self, value: object) -> object:
         return self.run.path.values.get(value, value) if type(value) is Opaque else value
-
-    def store_at(self, part: Opaque, value: object) -> None:
-        """Replaces an item or an attribute of an unknown. A variable that was given the old one keeps that."""
-        self.write(self.run.path.values, part.derive("any", _STORED), value)
-
-    def stored_at(self, part: Opaque) -> object:
-        """What has replaced it, or else itself."""
-        slot = part.derived.get((_STORED,))
-        return self.run.path.values.get(slot, part) if slot else part
 
     def enter(self, frame: Frame) -> None:
         self.run.frames.append(frame)

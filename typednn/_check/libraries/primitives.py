@@ -679,6 +679,8 @@ def shallow_copy(m: Machine, value: object) -> object:
         return copy
     if type(value) is Tensor:
         return replace(value, born=now())
+    if type(value) is Opaque:
+        m.set_member(value, Hidden.IS_COPIED, True)
     return m.call_method(value, "copy") if isinstance(value, Seq | Map) else value
 
 
@@ -696,6 +698,8 @@ def deep_copy(m: Machine, value: object, by_itself: object = None) -> object:
         for child in modules.children(part) if type(part) is Instance and part.cls.is_module else (part,):
             if type(child) is Opaque and (child is not part or Hidden.PLACE in m.members(child)):
                 memo[id(child)] = unknown_modules.copy_of(m, child)
+    if type(value) is Opaque and id(value) not in memo:
+        m.set_member(value, Hidden.IS_COPIED, True)
     return joining.copied(m, value, memo)
 
 

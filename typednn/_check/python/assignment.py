@@ -10,6 +10,7 @@ from typednn._check.python import containers
 from typednn._check.report.mismatches import suspect, watched_here
 from typednn._check.report.reasons import observe
 from typednn._check.tensors import naming, ops
+from typednn._check.values import stored
 from typednn._check.values.joining import any_of
 from typednn._check.values.objects import MISSING, Deferred, Gap, Items, Opaque, Scope, Seq, Sizes, Tensor, has_gap
 from typednn._rules.structs import replace
@@ -109,7 +110,7 @@ def _unpacked(m: Machine, value: object, parts: Sequence[ast.expr]) -> Sequence[
     kinds = list(map(type, parts))
     star = kinds.index(ast.Starred) if ast.Starred in kinds else None
     if type(value := ops.if_surely_tensor(m, value)) is Opaque and star is None:
-        return [m.stored_at(containers.part_of(value, at)) for at in range(len(parts))]
+        return [stored.current(m, containers.part_of(value, at)) for at in range(len(parts))]
     items = m.items(value)
     whole = value if isinstance(value, tuple) else items
     if star is not None:

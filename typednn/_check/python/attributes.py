@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable
 from functools import partial
 from typing import Final
@@ -13,6 +14,7 @@ from typednn._check.python.escapes import hand_over, waiting_methods
 from typednn._check.python.methods import from_keys, method_of
 from typednn._check.python.namespaces import namespace_of
 from typednn._check.tensors import modules, ops, unknown_modules
+from typednn._check.values import stored
 from typednn._check.values.hidden import Hidden, visible
 from typednn._check.values.joining import forget, forget_placement, open_up
 from typednn._check.values.objects import (
@@ -39,6 +41,9 @@ from typednn._rules.moves import MODULE_MOVES
 from typednn._rules.sizes import ANY_SIZE
 from typednn._rules.structs import replace
 from typednn._rules.values import DeviceValue, DTypeValue
+
+# The methods of mappings and modules that leave the entries as they are.
+_ONLY_READING: Final = frozenset({"get", "items", "keys", "values", "copy", "train", "eval", "parameters"})
 
 
 def get_attribute(m: Machine, owner: object, name: str) -> object:
@@ -198,10 +203,19 @@ def _of_instance(m: Machine, instance: Instance, name: str) -> object:
     if cls.is_open or instance.attributes.is_open or (cls.is_module and modules.has_unknown_names(instance)):
         if cls.is_open and not cls.is_module and ops.is_called(m):
             hand_over(m, waiting_methods(m, instance))
+            if name in MODULE_MOVES:
+                _forget_plain_tensors(m, instance)
         unknown = instance.secret.derive("any", name)
         unknown.aliases = (instance,) if cls.is_open else modules.children(instance)
         return unknown
     return MISSING
+
+
+def _forget_plain_tensors(m: Machine, instance: Instance) -> None:
+    """A base that cannot be read may be a batch of data, whose move takes them along."""
+    for name, value in visible(instance.attributes):
+        if type(value) is Tensor and not value.is_parameter:
+            m.write(instance.attributes, name, replace(value, value=replace(value.value, device=None), born=now()))
 
 
 def _looked_up(m: Machine, instance: Instance, name: str) -> object:
@@ -291,6 +305,10 @@ def _stored(m: Machine, owner: object, name: object) -> object:
 
 
 def _of_unknown(m: Machine, owner: Opaque, name: str) -> object:
+    if type(m.frame.statement) is ast.Expr and getattr(m.frame.statement.value, "func", None) is m.frame.node:
+        stored.forget_length(owner)  # It is called only for what it changes.
+    if owner in m.slots and name not in _ONLY_READING and (name == "__dict__" or ops.is_called(m)):
+        stored.forget(m, owner)
     is_evidence = ops.is_tensor_attribute(name) and not unknown_modules.is_moved_in_place(m, owner, name)
     if type(tensor := ops.if_surely_tensor(m, owner, is_evidence)) is Tensor:
         return ops.attribute(m, tensor, name)
@@ -310,8 +328,8 @@ def _of_unknown(m: Machine, owner: Opaque, name: str) -> object:
     if name == "update":
         containers.forget_batch(m, owner)
     if name == "transpose" and m.script and not owner.aliases and ops.is_called(m):
-        return Native(partial(_transpose, m.resolved(m.stored_at(found))), takes_gaps=True)
-    return m.resolved(m.stored_at(found))
+        return Native(partial(_transpose, m.resolved(stored.current(m, found))), takes_gaps=True)
+    return m.resolved(stored.current(m, found))
 
 
 def _transpose(method: object, m: Machine, /, *arguments: object, **keywords: object) -> object:
@@ -371,8 +389,10 @@ def store(m: Machine, owner: object, name: object, value: object) -> None:
             if type(value) is Tensor and not owner.free:
                 # It may be a module's buffer, and move with that.
                 value = replace(value, value=replace(value.value, device=None), born=now())
+            if type(name) is Opaque or (item := owner.derived.get(("item", name))):
+                stored.forget(m, owner, only=None if type(name) is Opaque else item)
             for kind in ("any", "device"):
-                m.store_at(owner.derive(kind, name), value)
+                stored.store(m, owner.derive(kind, name), value)
 
 
 def _store_in_instance(m: Machine, owner: Instance, name: object, value: object) -> None:

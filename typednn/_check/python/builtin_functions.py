@@ -23,6 +23,7 @@ from typednn._check.search import stops
 from typednn._check.search.limits import MAX_ROUNDS
 from typednn._check.tensors import modules, ops
 from typednn._check.tensors.translation import sizes_of
+from typednn._check.values import stored
 from typednn._check.values.hidden import Hidden
 from typednn._check.values.joining import any_of, copied, length_of
 from typednn._check.values.objects import (
@@ -373,6 +374,8 @@ def _vars(m: Machine, value: object = MISSING) -> object:
         return _locals(m)
     if type(value) is Instance:
         return value.attributes
+    if type(value) is Opaque:
+        stored.forget(m, value)
     return m.attribute(value, "__dict__") if type(value) is Imported else Opaque()
 
 

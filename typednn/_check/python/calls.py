@@ -16,6 +16,7 @@ from typednn._check.report.counting import count_unknown
 from typednn._check.search import chores, summaries
 from typednn._check.search.limits import DEAR_CALL
 from typednn._check.tensors import ops, unknown_modules
+from typednn._check.values import stored
 from typednn._check.values.joining import forget
 from typednn._check.values.objects import (
     MISSING,
@@ -109,7 +110,10 @@ def _call_unknown(m: Machine, callee: Opaque, arguments: Sequence[object], keywo
     if not callee.harmless and not (callee.free and on_gpu):
         forget(m, given)
         unknown_modules.forget(m, given)
-    result = callee.derive("any", "call", *given, *keywords)
+    # Two variables that are given the results of equal calls may well hold two objects.
+    is_kept = type(m.frame.statement) is ast.Assign and m.frame.statement.value is m.frame.node and not callee.free
+    result = callee.derive("any", "call", *given, *keywords, *[m.frame.node.lineno] * is_kept)
+    stored.forget(m, result)  # The same call may have given another object before.
     if not callee.harmless:
         result.callbacks = tuple(value for value in given if type(value) in (Function, Bound) or is_run_ahead(value))
     if (callee.free and on_gpu) or unknown_modules.is_layer(m, callee, arguments):

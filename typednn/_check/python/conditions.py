@@ -63,6 +63,9 @@ def truth(m: Machine, value: object, node: ast.AST | None = None, likely: bool =
     operator, subject, other = value.test or ("true", value, None)
     if operator == "not":
         return not truth(m, subject, node, not likely, forced)
+    if operator == "==" and type(other) is bool and subject.kind in ("any", "bool"):
+        # What is compared with a flag is one.
+        return truth(m, subject, node, likely == other, forced) == other
     run.rests |= path.decided.get(subject, 0)
     m.frame.has_guessed = True
     if value in path.answers:

@@ -16,9 +16,9 @@ from typednn._check.python.loops import counter
 from typednn._check.search.dependence import MADE_UP
 from typednn._check.search.limits import MAX_NESTING, MAX_ROUNDS
 from typednn._check.tensors import ops
-from typednn._check.values import views
+from typednn._check.values import stored, views
 from typednn._check.values.hidden import Hidden, visible
-from typednn._check.values.joining import any_of, bounded, join, open_up, spread
+from typednn._check.values.joining import any_of, bounded, forget_placement, join, open_up, spread
 from typednn._check.values.objects import (
     CONSTANTS,
     MISSING,
@@ -34,6 +34,7 @@ from typednn._check.values.objects import (
     Opaque,
     Seq,
     Sizes,
+    Tensor,
     has_gap,
     kind_of,
     samples,
@@ -61,7 +62,7 @@ def forget_batch(m: Machine, batch: Opaque) -> None:
         batch.on_cpu = False  # No detour undoes this, which only leaves less known.
         for part in batch.derived.values():
             if part.on_cpu:
-                m.store_at(part, Opaque())
+                stored.store(m, part, Opaque())
 
 
 def contents(value: object, unless: str = "") -> object:
@@ -259,8 +260,7 @@ def get_item(m: Machine, owner: object, index: object) -> object:
         case Instance():
             return value if (value := m.call_method(owner, "__getitem__", index)) is not MISSING else Opaque()
         case Opaque():
-            how = (index.start, index.stop, index.step) if type(index) is slice else (index,)
-            return m.stored_at(part_of(owner, *how))
+            return stored.current(m, _item_of(owner, index))
         case str():
             if type(index) is slice:
                 return compute(m, lambda *bounds: owner[slice(*bounds)], (index.start, index.stop, index.step), "str")
@@ -359,13 +359,37 @@ def set_item(m: Machine, owner: object, index: object, value: object) -> None:
             spread(m, owner)
         case Instance():
             m.call_method(owner, *(("__delitem__", index) if value is MISSING else ("__setitem__", index, value)))
-        case Opaque() if value is not MISSING:
-            aliases.item_set(m, owner)
-            if type(index) is Opaque and type(value) not in CONSTANTS:
-                forget_batch(m, owner)
-            m.store_at(part_of(owner, index), value)
+        case Opaque():
+            _set_in_unknown(m, owner, index, value)
         case _ if ops.has_rules(owner) and value is not MISSING:
             ops.call_method(m, owner, "__setitem__", (index, value), {})
+
+
+def _set_in_unknown(m: Machine, owner: Opaque, index: object, value: object) -> None:
+    aliases.item_set(m, owner)
+    if type(index) is str:
+        stored.forget_length(owner)
+    if type(value) is Instance:
+        forget_placement(m, (value,))  # It may move with what holds it.
+    if type(index) is not str and (type(index) is not int or value is MISSING):
+        stored.forget(m, owner)
+    elif type(index) is str and (attribute := owner.derived.get((index,))):
+        stored.forget(m, owner, only=attribute)  # Settings often have each entry as both.
+    if value is MISSING:
+        stored.store(m, part_of(owner, index), Opaque())
+        return
+    if type(index) is Opaque and type(value) not in CONSTANTS:
+        forget_batch(m, owner)
+    is_keyed = kind_of(index) == "str" or (type(index) is Opaque and index.kind == "any")
+    if not (is_keyed or type(value) is Instance or (owner.on_cpu and type(index) is int)):
+        # It may be a tensor or an array, which only takes the numbers.
+        is_there = type(value) in CONSTANTS or (type(value) is Tensor and ops.is_on_gpu(value))
+        value = Opaque(on_gpu="if a tensor" if owner.on_gpu and is_there else "", made=owner.made)
+    stored.store(m, _item_of(owner, index), value)
+
+
+def _item_of(owner: Opaque, index: object) -> Opaque:
+    return part_of(owner, *((index.start, index.stop, index.step) if type(index) is slice else (index,)))
 
 
 def _with_item(m: Machine, items: Items, index: object, value: object) -> Items:

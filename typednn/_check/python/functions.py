@@ -14,6 +14,7 @@ from typednn._check.python.methods import keyword_map
 from typednn._check.report.reasons import observe
 from typednn._check.search.limits import DEAR_CALL, DECORATOR_STEPS, MAX_CALL_DEPTH, MAX_RECURSION
 from typednn._check.tensors.hints import check_arguments, check_result
+from typednn._check.values import stored
 from typednn._check.values.hidden import Hidden
 from typednn._check.values.joining import any_of, forget
 from typednn._check.values.objects import (
@@ -130,7 +131,7 @@ def _bound(m: Machine, function: Function, code: Code, arguments: Sequence[objec
             item = any_of(m, rest)
             names[name] = Opaque() if name in defaults or type(item) is not Tensor else item
         elif name not in defaults and type(entry := keywords.get(ANY_KEYWORD)) is Opaque:
-            names[name] = m.stored_at(part_of(entry, name)) if entry.on_cpu or entry.on_gpu else Opaque()
+            names[name] = stored.current(m, part_of(entry, name)) if entry.on_cpu or entry.on_gpu else Opaque()
         else:
             names[name] = defaults[name] if name in defaults and ANY_KEYWORD not in keywords else Opaque()
     if signature.rest:

@@ -13,7 +13,7 @@ from typednn._check.machine import Confirmed, Machine, Raised, span_of
 from typednn._check.project.nodes import walk
 from typednn._check.report.findings import Finding, Note, Remedy
 from typednn._check.search import dependence
-from typednn._check.tensors.translation import text_of
+from typednn._check.tensors.translation import is_shortened, text_of
 from typednn._check.values.joining import forget_placement
 from typednn._check.values.objects import Cause, Instance, Map, Place, Seq, Sizes, Tensor
 from typednn._rules.fixes import Append, Fix, Move
@@ -67,6 +67,9 @@ def report(
 
     culprit, message = _culprit(mismatch, labels, weights), str(mismatch)
     origin, remedy = culprit.made if culprit else None, _remedy(mismatch.fix)
+    if isinstance(mismatch.fix, Append | Move) and is_shortened(str(mismatch.fix)):
+        calls = ".to(device)" if type(mismatch.fix) is Move else mismatch.fix.calls
+        message, remedy = f'{mismatch.problem}; call {calls} on "{mismatch.fix.source}"', None
     if culprit and mismatch.part == "device":
         origin = culprit.cause.place
         if culprit.value.device == CPU and (fix := _fix_at_cause(culprit, culprit in weights))[0]:

@@ -14,6 +14,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
+from itertools import permutations
 from typing import Final
 
 from typednn._check.machine import Machine, Suspect
@@ -76,8 +77,8 @@ def is_refuted(m: Machine, suspect: Suspect, causes: list[Guess], gates: list[Gu
         return True
     choices = _choices(causes)
     deciding = _choices(choices + _since_first(causes, gates))
-    if any(one.subject in other.subject.lineage[1:] for one in deciding for other in deciding):
-        return True  # One is worked out from the other, as `name.lower()` is.
+    if any(_are_related(one.subject, other.subject) for one, other in permutations(deciding, 2)):
+        return True
     if sum(map(_tests_a_number, deciding)) > 1:
         return True  # One number may be worked out from the other, as `depth - i` is.
     if code == "shape-mismatch":
@@ -88,6 +89,11 @@ def is_refuted(m: Machine, suspect: Suspect, causes: list[Guess], gates: list[Gu
         return len(_choices(choices + others)) > 1 if choices or not m.script else False
     deciding = [guess for guess in deciding if guess.about not in m.of_launch]
     return len(deciding) > 1 and not all(guess.about.free for guess in deciding)
+
+
+def _are_related(one: Opaque, other: Opaque) -> bool:
+    """Whether one is worked out from the other, as `name.lower()` is, or both from one text."""
+    return any(source is one or (source.kind == "str" and source in one.lineage) for source in other.lineage[1:])
 
 
 def _since_first(guesses: Sequence[Guess], gates: Sequence[Guess]) -> list[Guess]:

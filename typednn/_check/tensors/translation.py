@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Callable
 from typing import Final, TypeAlias, get_args
 
@@ -127,6 +128,11 @@ def sizes_of(m: Machine, tensor: Tensor) -> Sizes:
     shape = Sizes(sizes)
     shape.tensor = tensor
     return shape
+
+
+def is_shortened(text: str) -> bool:
+    """Whether `text_of` has left something out of it, so that it is no code to paste."""
+    return re.search(r"\(\.\.\.\)|(^|[ (=])\.\.\.[^,\]]", text) is not None
 
 
 def text_of(node: ast.AST) -> str:

@@ -11,6 +11,7 @@ from typednn._check.machine import Machine
 from typednn._check.python import containers
 from typednn._check.tensors import ops
 from typednn._check.tensors.translation import from_rule
+from typednn._check.values import stored
 from typednn._check.values.hidden import Hidden
 from typednn._check.values.joining import forget_placement, reachable
 from typednn._check.values.objects import MISSING, Gap, Instance, Keywords, Map, Native, Opaque, Seq, Tensor, samples
@@ -48,7 +49,7 @@ def method(m: Machine, owner: Opaque, name: str) -> object:
     if owner.on_gpu and not owner.free and _FIELDS.fullmatch(name) and _place(m, owner) is None:
         field = owner.derive("any", name)
         field.on_gpu = "if a tensor"
-        return m.resolved(m.stored_at(field))
+        return m.resolved(stored.current(m, field))
     return MISSING
 
 
@@ -124,7 +125,7 @@ def move_member(m: Machine, member: object, fn: object, is_module: bool) -> None
     if type(member) is not Opaque:
         return
     # The layers that the program has set on it may go along too.
-    forget_placement(m, [part for part in map(m.stored_at, member.derived.values()) if type(part) is Instance])
+    forget_placement(m, _parts_set(m, member))
     if (place := _place(m, member)) is None and not is_module:
         return
     if place is None:
@@ -149,8 +150,12 @@ def stand_for(m: Machine, unknown: object, items: Sequence[object]) -> None:
 
 def _has_parallel_part(m: Machine, module: Opaque) -> bool:
     """Such a part brings its own input to the GPU, and may be the first."""
-    parts = [part for part in map(m.stored_at, module.derived.values()) if type(part) is Instance]
-    return any(part.cls is m.external("torch.nn.DataParallel") for part in parts)
+    return any(part.cls is m.external("torch.nn.DataParallel") for part in _parts_set(m, module))
+
+
+def _parts_set(m: Machine, module: Opaque) -> list[Instance]:
+    parts = (stored.current(m, part) for part in module.derived.values())
+    return [part for part in parts if type(part) is Instance]
 
 
 def gpu_of(m: Machine, callee: Opaque) -> DeviceValue | None:

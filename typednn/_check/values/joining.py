@@ -19,6 +19,7 @@ from typing import Final
 from typednn._check.machine import Machine, Store
 from typednn._check.search.limits import MAX_ITEMS, MAX_NESTING
 from typednn._check.search.paths import Constraint
+from typednn._check.values import stored
 from typednn._check.values.objects import (
     CONSTANTS,
     MISSING,
@@ -274,7 +275,11 @@ def forget(m: Machine, values: Iterable[object]) -> None:
     forget_placement(m, [value for value in given if type(value) is not Tensor])
     for value in given:
         if isinstance(value, Seq | Map):
-            loosen(m, value)
+            for part in list(reachable(m, (value,), into_objects=False)):
+                if isinstance(part, Seq | Map):
+                    loosen(m, part)
+        elif type(value) is Opaque:
+            stored.forget(m, value)
         elif type(value) is Tensor and value.value.shape == (0,):
             # It is there to be resized and filled, as by a compiled extension.
             m.write(vars(value), "value", replace(value.value, shape=ANY_SHAPE))

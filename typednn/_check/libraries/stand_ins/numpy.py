@@ -12,6 +12,7 @@ from typednn._check.libraries.primitives import (
     surely,
     unknown,
 )
+from typednn._check.libraries.stand_ins.random import shuffle
 
 IS_NEVER_THE_PROJECTS = True
 
@@ -31,6 +32,8 @@ def call_other(name: str, /, *arguments: object, **keywords: object) -> Any:
         population: Any = arguments[0]
         is_one = is_known(arguments) and len(arguments) == 1 and "size" not in keywords
         return population[unknown("int")] if is_one else many(population[unknown("int")])
+    elif name == "numpy.random.shuffle" and is_known(arguments) and arguments:
+        shuffle(arguments[0])
     return host_call(name, *arguments, **keywords)
 
 

@@ -1,0 +1,49 @@
+"""What the program stores in an unknown, as an item or an attribute. It holds until the unknown may have changed.
+
+settings = load()           # An unknown.
+before = settings.width     # Another, derived from it. This variable keeps it.
+settings.width = 4          # Stored in a slot beside that one, so `settings.width` now gives 4.
+settings.merge(overrides)   # Now it gives an unknown that most likely is still 4.
+"""
+
+from __future__ import annotations
+
+from typing import Final
+
+from typednn._check.machine import Machine
+from typednn._check.values.hidden import Hidden
+from typednn._check.values.objects import CONSTANTS, MISSING, Instance, Opaque
+
+_SLOT: Final = "<stored>"
+
+
+def store(m: Machine, part: Opaque, value: object) -> None:
+    slot = part.derive("any", _SLOT)
+    for whole in part.lineage[1:]:
+        m.slots.setdefault(whole, {})[slot] = None
+        if Hidden.IS_COPIED in m.members(whole):
+            value = Opaque(made=m.place, why="it is set in an unknown that also stands for a copy")
+    m.write(m.run.path.values, slot, value)
+
+
+def current(m: Machine, part: Opaque) -> object:
+    """What has replaced it, or else itself."""
+    slot = part.derived.get((_SLOT,))
+    return m.run.path.values.get(slot, part) if slot else part
+
+
+def forget_length(whole: Opaque) -> None:
+    """From here on it is another unknown. No detour undoes this, which only leaves less known."""
+    whole.derived.pop(("len",), None)
+
+
+def forget(m: Machine, whole: Opaque, only: Opaque | None = None) -> None:
+    """Anything in it, at any depth, may have been replaced; or `only` that part. Objects are taken to stay."""
+    values = m.run.path.values
+    for slot in m.slots.get(whole, ()):
+        old = values.get(slot, MISSING)
+        if old is not MISSING and type(old) is not Instance and only in (None, slot.parent):
+            unknown = Opaque(made=m.place, why="what holds it may have been changed by code that is not followed")
+            if old is not None:
+                unknown.was = old if type(old) in CONSTANTS else getattr(old, "was", MISSING)
+            m.write(values, slot, unknown)
