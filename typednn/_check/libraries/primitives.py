@@ -27,7 +27,7 @@ from typednn._check.search.limits import MAX_NESTING
 from typednn._check.search.paths import Constraint
 from typednn._check.tensors import modules, naming, ops, slips, state, unknown_modules
 from typednn._check.tensors.translation import from_rule, to_rule
-from typednn._check.values import joining
+from typednn._check.values import joining, stored
 from typednn._check.values.hidden import Hidden
 from typednn._check.values.objects import (
     CONSTANTS,
@@ -680,7 +680,7 @@ def shallow_copy(m: Machine, value: object) -> object:
     if type(value) is Tensor:
         return replace(value, born=now())
     if type(value) is Opaque:
-        m.set_member(value, Hidden.IS_COPIED, True)
+        return stored.copy_of(m, value)
     return m.call_method(value, "copy") if isinstance(value, Seq | Map) else value
 
 
@@ -699,7 +699,7 @@ def deep_copy(m: Machine, value: object, by_itself: object = None) -> object:
             if type(child) is Opaque and (child is not part or Hidden.PLACE in m.members(child)):
                 memo[id(child)] = unknown_modules.copy_of(m, child)
     if type(value) is Opaque and id(value) not in memo:
-        m.set_member(value, Hidden.IS_COPIED, True)
+        return stored.copy_of(m, value)
     return joining.copied(m, value, memo)
 
 

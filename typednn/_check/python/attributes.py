@@ -327,9 +327,26 @@ def _of_unknown(m: Machine, owner: Opaque, name: str) -> object:
         hand_over(m, owner.callbacks)
     if name == "update":
         containers.forget_batch(m, owner)
+    if name in _OF_SETTINGS and owner.free and not owner.aliases and ops.is_called(m):
+        return Native(partial(_OF_SETTINGS[name], owner, m.resolved(stored.current(m, found))), takes_gaps=True)
     if name == "transpose" and m.script and not owner.aliases and ops.is_called(m):
         return Native(partial(_transpose, m.resolved(stored.current(m, found))), takes_gaps=True)
     return m.resolved(stored.current(m, found))
+
+
+def _get_setting(settings: Opaque, method: object, m: Machine, /, *arguments: object, **keywords: object) -> object:
+    """It is what `settings[key]` gives, so that tests of both go the same way. A second text may be part of the key."""
+    match arguments:
+        case (str(key),) | (str(key), None | int() | float()) if not keywords:
+            return stored.current(m, containers.part_of(settings, key))
+    return m.call(method, arguments, keywords)
+
+
+def _copy_settings(settings: Opaque, method: object, m: Machine, /) -> object:
+    return stored.copy_of(m, settings)
+
+
+_OF_SETTINGS: Final[dict[str, Callable[..., object]]] = {"get": _get_setting, "copy": _copy_settings}
 
 
 def _transpose(method: object, m: Machine, /, *arguments: object, **keywords: object) -> object:

@@ -21,10 +21,12 @@ from typednn._rules.values import CPU, CUDA, DeviceValue, TensorValue
 
 _MOVES: Final = ("to", "cuda", "cpu")
 _GIVING_ITSELF: Final = ("eval", "train")
+_OF_MODULES: Final = (*_GIVING_ITSELF, "parameters", "zero_grad", "load_state_dict", "forward")
 # The parts and methods of a model that, by their names, take tensors to tensors.
 _LAYER: Final = pattern(
     r"(encode|decode|forward|embed|generate|extract_feat|get_\w*features)\w*"
     r"|\w*(coder|backbone|features|head|layers?|blocks?|embeddings?|norm|pooler|proj|classifier|fc|visual|model|conv)\d*"
+    r"|\w*net(work)?"
 )
 # The fields of a model's output, and the methods of a distribution among them.
 _FIELDS: Final = pattern(r"loss|logits|(prev_)?sample|latent_dist|latents|\w*hidden_states?|pooler_output|\w+_embeds")
@@ -72,7 +74,7 @@ def is_layer(m: Machine, callee: Opaque, arguments: Sequence[object]) -> bool:
     is_result = type(first) is Opaque and first.on_gpu and (first.is_input or not first.free)
     if not (ops.is_on_gpu(first) if type(first) is Tensor else is_result):
         return False
-    function, node = m.frame.function, m.frame.node
+    function = m.frame.function
     if function and function.owner and function.owner.is_module and ".forward" in function.name:
         if not callee.harmless and not callee.is_host_data:
             return True
@@ -80,10 +82,24 @@ def is_layer(m: Machine, callee: Opaque, arguments: Sequence[object]) -> bool:
     while whole.parent and _place(m, whole) is None:
         whole = whole.parent
     is_model = _place(m, whole) is not None or any(type(x) is Instance and x.cls.is_module for x in whole.aliases)
+    return is_model and _calls_a_layer(m.frame.node)
+
+
+def _calls_a_layer(node: ast.AST | None) -> bool:
     called = node.func if type(node) is ast.Call else None
     while type(called) is ast.Subscript:
         called = called.value
-    return is_model and _LAYER.fullmatch(getattr(called, "attr", getattr(called, "id", ""))) is not None
+    return _LAYER.fullmatch(getattr(called, "attr", getattr(called, "id", ""))) is not None
+
+
+def is_given_layer(m: Machine, callee: Opaque) -> bool:
+    """Whether an input that is called is a layer, and no last step that brings results to the CPU."""
+    if not callee.free:
+        return False
+    if any(type(frame.receiver) is Instance and frame.receiver.cls.is_module for frame in m.run.frames):
+        return True
+    is_used = any((name,) in whole.derived for whole in callee.lineage for name in _OF_MODULES)
+    return is_used or _calls_a_layer(m.frame.node)
 
 
 def _move(owner: Opaque, name: str, m: Machine, /, *arguments: object, **keywords: object) -> object:

@@ -32,6 +32,12 @@ def current(m: Machine, part: Opaque) -> object:
     return m.run.path.values.get(slot, part) if slot else part
 
 
+def copy_of(m: Machine, whole: Opaque) -> Opaque:
+    """One unknown stands for both, so that tests of them go the same way."""
+    m.set_member(whole, Hidden.IS_COPIED, True)
+    return whole
+
+
 def forget_length(whole: Opaque) -> None:
     """From here on it is another unknown. No detour undoes this, which only leaves less known."""
     whole.derived.pop(("len",), None)
