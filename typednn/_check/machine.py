@@ -343,8 +343,8 @@ class Machine(ABC):
         self.reached: dict[ast.AST, Source] = {}
         # The calls that have proved to be of the program's own functions, and so no operations.
         self.followed: dict[ast.AST, Source] = {}
-        # For each unknown, the slots inside it that any path has written (see `values.stored`).
-        self.slots: dict[Opaque, dict[Opaque, None]] = {}
+        # For each unknown, the slots inside it that any path has written, and which have names (see `values.stored`).
+        self.slots: dict[Opaque, dict[Opaque, bool]] = {}
         self._lasting: dict[object, Opaque] = {}
         # By identity, since equal values are different objects. Each is kept so that its `id` is not used again.
         self._members: dict[int, tuple[object, Store]] = {}

@@ -376,7 +376,7 @@ def _set_in_unknown(m: Machine, owner: Opaque, index: object, value: object) -> 
     elif type(index) is str and (attribute := owner.derived.get((index,))):
         stored.forget(m, owner, only=attribute)  # Settings often have each entry as both.
     if value is MISSING:
-        stored.store(m, part_of(owner, index), Opaque())
+        stored.store(m, part_of(owner, index), Opaque(), is_named=type(index) is str)
         return
     if type(index) is Opaque and type(value) not in CONSTANTS:
         forget_batch(m, owner)
@@ -385,7 +385,7 @@ def _set_in_unknown(m: Machine, owner: Opaque, index: object, value: object) -> 
         # It may be a tensor or an array, which only takes the numbers.
         is_there = type(value) in CONSTANTS or (type(value) is Tensor and ops.is_on_gpu(value))
         value = Opaque(on_gpu="if a tensor" if owner.on_gpu and is_there else "", made=owner.made)
-    stored.store(m, _item_of(owner, index), value)
+    stored.store(m, _item_of(owner, index), value, is_named=type(index) is str)
 
 
 def _item_of(owner: Opaque, index: object) -> Opaque:

@@ -17,10 +17,11 @@ from typednn._check.values.objects import CONSTANTS, MISSING, Instance, Opaque
 _SLOT: Final = "<stored>"
 
 
-def store(m: Machine, part: Opaque, value: object) -> None:
+def store(m: Machine, part: Opaque, value: object, is_named: bool = True) -> None:
+    """A program has few names, but a loop may write at any number of positions."""
     slot = part.derive("any", _SLOT)
     for whole in part.lineage[1:]:
-        m.slots.setdefault(whole, {})[slot] = None
+        m.slots.setdefault(whole, {})[slot] = is_named
         if Hidden.IS_COPIED in m.members(whole):
             value = Opaque(made=m.place, why="it is set in an unknown that also stands for a copy")
     m.write(m.run.path.values, slot, value)
@@ -43,12 +44,19 @@ def forget_length(whole: Opaque) -> None:
     whole.derived.pop(("len",), None)
 
 
+def _tells_something(value: object) -> bool:
+    """Objects are taken to stay. So is an unknown, or one setting would be guessed both ways."""
+    return bool(value.on_gpu or value.on_cpu) if type(value) is Opaque else type(value) is not Instance
+
+
 def forget(m: Machine, whole: Opaque, only: Opaque | None = None) -> None:
-    """Anything in it, at any depth, may have been replaced; or `only` that part. Objects are taken to stay."""
-    values = m.run.path.values
-    for slot in m.slots.get(whole, ()):
+    """Anything in it, at any depth, may have been replaced; or `only` that part."""
+    values, slots = m.run.path.values, m.slots.get(whole, {})
+    for slot, is_named in list(slots.items()):
+        if not is_named and only is None:
+            del slots[slot]  # Or filling an array would take quadratic time.
         old = values.get(slot, MISSING)
-        if old is not MISSING and type(old) is not Instance and only in (None, slot.parent):
+        if old is not MISSING and _tells_something(m.resolved(old)) and only in (None, slot.parent):
             unknown = Opaque(made=m.place, why="what holds it may have been changed by code that is not followed")
             if old is not None:
                 unknown.was = old if type(old) in CONSTANTS else getattr(old, "was", MISSING)
