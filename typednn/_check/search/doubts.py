@@ -136,7 +136,7 @@ def is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:
     """Whether a suspect that needs this guess, if only to be reached, may just show that the guess cannot be."""
     if guess.subject.was is not MISSING and guess.answer != guess.likely:
         return True  # The code that was handed the setting has most likely left it, and the rest goes with that.
-    if guess.bit & suspect.guards and guess.subject.is_gap:
+    if guess.bit & suspect.guards and (guess.subject.is_gap or _skips_on_constants(guess, suspect)):
         return True  # It may well be there to keep such an operand out.
     if m.library and m.library.holds_tests and guess.bit & suspect.rests and _picks_by_name(guess):
         return True  # A test's tables say which of its cases there are.

@@ -19,7 +19,7 @@ from typednn._check.search.switches import asks_for_device, refuses_other_setups
 from typednn._check.tensors.modules import table
 from typednn._check.values.hidden import Hidden
 from typednn._check.values.joining import reachable
-from typednn._check.values.objects import FunctionNode, Instance, Names, Place, Tensor
+from typednn._check.values.objects import Function, FunctionNode, Instance, Names, Place, Tensor
 from typednn._rules.patterns import pattern
 from typednn._rules.values import ANY_RUN, BFLOAT16, CPU, FLOAT16, DeviceValue
 
@@ -117,8 +117,10 @@ def _is_host_work(m: Machine, library: Source) -> bool:
     if ignores_gpus and "onnx.export(" in library.text:
         return True
     frame = next((frame for frame in m.run.frames if frame.function and frame.is_users), None)
-    if not (frame and frame.function and type(module := frame.receiver) is Instance and module.cls.is_module):
+    if not (frame and frame.function and type(module := frame.receiver) is Instance):
         return False
+    if not module.cls.is_module:
+        return type(step := module.cls.find("__call__")) is Function and _fills_its_input(step.node)
     if ignores_gpus and library.holds_tests:
         return True
     # Such a step has no weights, and gives back the sample that it has added to.

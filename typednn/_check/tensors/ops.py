@@ -285,7 +285,9 @@ def call_op(m: Machine, name: str, arguments: Sequence[object], keywords: Keywor
     if keywords.get("out") is not None:
         return _written_out(m, name, arguments, keywords)
     if arguments and type(arguments[0]) is Tensor and arguments[0].cause.is_presumed:
-        arguments[0].cause.is_presumed = _ARRAYS_TOO.fullmatch(name) is not None
+        # What lies deep in a batch and is converted as it comes has been left on the CPU.
+        is_left = name == "Tensor.numpy" and arguments[0].may_be_element
+        arguments[0].cause.is_presumed = is_left or _ARRAYS_TOO.fullmatch(name) is not None
     is_whole = True
 
     def rule(positional: list[object], named: Keywords) -> object:

@@ -192,7 +192,7 @@ def widen(m: Machine, since: int, moment: int) -> None:
         # What is read from a file again is the same unknown, and yet another key.
         if old is MISSING or (type(store) is Map and type(key) is Opaque and key.born > store.born):
             # A layer that is appended is kept under its number, and each repeat would add another.
-            is_numbered = type(key) is str and key.isdecimal() and type(new) is Instance and new.cls.is_module
+            is_numbered = type(key) is str and key.isdecimal()
             if type(store) is Map and (type(key) in (Opaque, Gap) or is_numbered):
                 grown.setdefault(store, []).append(key)
         elif key == "items" and type(store) is dict and type(born) is int and type(old) is tuple:
