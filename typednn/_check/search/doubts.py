@@ -136,8 +136,10 @@ def is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:
     """Whether a suspect that needs this guess, if only to be reached, may just show that the guess cannot be."""
     if guess.subject.was is not MISSING and guess.answer != guess.likely:
         return True  # The code that was handed the setting has most likely left it, and the rest goes with that.
-    if guess.bit & suspect.guards and (guess.subject.is_gap or _skips_on_constants(guess, suspect)):
+    if guess.bit & suspect.guards and guess.subject.is_gap:
         return True  # It may well be there to keep such an operand out.
+    if guess.bit & suspect.open and _skips_on_constants(guess, suspect):
+        return True  # So may a test for a placeholder, such as one of zeros.
     if m.library and m.library.holds_tests and guess.bit & suspect.rests and _picks_by_name(guess):
         return True  # A test's tables say which of its cases there are.
     if _finds_an_argument_missing(guess):
