@@ -67,6 +67,8 @@ def get_attribute(m: Machine, owner: object, name: str) -> object:
     if type(owner) is Super:
         return _of_super(m, owner.after, owner.receiver, name)
     if type(owner) in (Seq, Map, str, tuple):
+        if name == "type" and owner == "cuda":
+            return owner  # An unknown that was taken for the name of a GPU has proved to be the device itself.
         return method_of(owner, name)
     match owner:
         case Imported() if name == "__dict__":
