@@ -82,8 +82,9 @@ def _meaning(m: Machine, name: str) -> object:
 
 def _is_setting(m: Machine, value: Opaque) -> bool:
     """Whether a module that is tried is being built with it. What is made a tensor there is plain numbers."""
-    is_building = any(getattr(node, "name", "") == "__init__" for node in m.run.running)
-    return is_building and not m.script and value.lineage[-1].free and not value.on_gpu and bool(m.running_modules)
+    if m.script or value.on_gpu or not value.lineage[-1].free:
+        return False
+    return any(getattr(node, "name", "") == "__init__" for node in m.run.running) and bool(m.running_modules)
 
 
 def call_external(m: Machine, callee: External, arguments: Sequence[object], keywords: Keywords) -> object:

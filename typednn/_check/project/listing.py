@@ -23,17 +23,15 @@ def files_under(project: Project, top: Path, suffixes: tuple[str, ...]) -> Itera
 
 def folders_holding(project: Project, top: Path, module: str) -> list[Path]:
     """Those with a file or a folder that an import of this name could mean."""
-    if ("holders", top) not in project.shared:
+
+    def by_name() -> dict[str, list[Path]]:
         holders: dict[str, list[Path]] = {}
-        with project.recording() as reads:
-            for folder, names in _folders_under(project, top):
-                for name in {name.removesuffix(".py") for name in names}:
-                    holders.setdefault(name, []).append(folder)
-        project.shared["holders", top] = holders, reads
-    kept = project.shared["holders", top]
-    assert isinstance(kept, tuple)
-    project.replay(kept[1])
-    return list(kept[0].get(module, ()))
+        for folder, names in _folders_under(project, top):
+            for name in {name.removesuffix(".py") for name in names}:
+                holders.setdefault(name, []).append(folder)
+        return holders
+
+    return list(project.shared_result(("holders", top), by_name).get(module, ()))
 
 
 def _folders_under(project: Project, top: Path) -> Iterator[tuple[Path, list[str]]]:

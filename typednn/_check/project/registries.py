@@ -19,7 +19,6 @@ from pathlib import Path
 from typing import Final
 
 from typednn._check.machine import Machine
-from typednn._check.project.disk import Reads
 from typednn._check.project.listing import files_under
 from typednn._check.project.loading import loaded
 from typednn._check.project.nodes import walk
@@ -107,13 +106,9 @@ def _is_imported(path: Path, texts: dict[Path, tuple[str, str]]) -> bool:
 
 def _texts(project: Project, top: Path) -> dict[Path, tuple[str, str]]:
     """The text of each Python file, as it is and folded. All scripts of a check share them."""
-    if ("texts", top) not in project.shared:
-        with project.recording() as reads:
-            found = {path: project.read_text(path) or "" for path in files_under(project, top, (".py",))}
-        project.shared["texts", top] = {path: (text, _folded(text)) for path, text in found.items()}, reads
-    kept = project.shared["texts", top]
-    assert isinstance(kept, tuple)
-    texts: dict[Path, tuple[str, str]] = kept[0]
-    read: Reads = kept[1]
-    project.replay(read)
-    return texts
+
+    def read() -> dict[Path, tuple[str, str]]:
+        found = {path: project.read_text(path) or "" for path in files_under(project, top, (".py",))}
+        return {path: (text, _folded(text)) for path, text in found.items()}
+
+    return project.shared_result(("texts", top), read)

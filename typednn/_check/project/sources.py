@@ -6,17 +6,18 @@ import ast
 import re
 import sys
 import warnings
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from importlib.util import decode_source
 from pathlib import Path
-from typing import Final, NamedTuple
+from typing import Any, Final, NamedTuple, TypeVar
 
 from typednn._check.project.disk import MAX_CODE_BYTES, Disk, Reads, Topic, digest, too_large
 from typednn._check.report.findings import Notice
 from typednn._rules.patterns import pattern
 
+T = TypeVar("T")
 _PROJECT_MARKS: Final = ("pyproject.toml", "setup.py", ".git")
 # Syntax trees take about 90 times the memory of their text.
 _MOST_TEXT_KEPT: Final = 2_000_000
@@ -97,6 +98,7 @@ class Project:
         self._parsed: dict[Path, _Parsed] = {}
         # For what the tasks of a check may share, such as imported modules. It goes when the project does.
         self.shared: dict[object, object] = {}
+        self._results: dict[object, tuple[Any, Reads]] = {}
         self._contents: dict[Path, Reads] = {}
         self._found: dict[tuple[str, Source, int, Source | None], tuple[Source | None, Reads]] = {}
         self._offers: dict[tuple[Path, str, str], tuple[bool, Reads]] = {}
@@ -125,6 +127,16 @@ class Project:
         finally:
             outer.update(self.reads)
             self.reads = outer
+
+    def shared_result(self, key: object, work: Callable[[], T]) -> T:
+        """Worked out once for all scripts of a check, each of which then depends on what that read."""
+        if key not in self._results:
+            with self.recording() as reads:
+                result = work()
+            self._results[key] = result, reads
+        kept: tuple[T, Reads] = self._results[key]
+        self.replay(kept[1])
+        return kept[0]
 
     def replay(self, reads: Reads) -> None:
         """For work that is used again in place of being done again."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Callable
 from functools import partial
 from typing import Final
@@ -217,7 +216,11 @@ def _forget_plain_tensors(m: Machine, instance: Instance) -> None:
     """A base that cannot be read may be a batch of data, whose move takes them along."""
     for name, value in visible(instance.attributes):
         if type(value) is Tensor and not value.is_parameter:
-            m.write(instance.attributes, name, replace(value, value=replace(value.value, device=None), born=now()))
+            m.write(instance.attributes, name, _unplaced(value))
+
+
+def _unplaced(tensor: Tensor) -> Tensor:
+    return replace(tensor, value=replace(tensor.value, device=None), born=now())
 
 
 def _looked_up(m: Machine, instance: Instance, name: str) -> object:
@@ -307,8 +310,8 @@ def _stored(m: Machine, owner: object, name: object) -> object:
 
 
 def _of_unknown(m: Machine, owner: Opaque, name: str) -> object:
-    if type(m.frame.statement) is ast.Expr and getattr(m.frame.statement.value, "func", None) is m.frame.node:
-        stored.forget_length(owner)  # It is called only for what it changes.
+    if ops.is_called_for_effect(m, m.frame.node):
+        stored.forget_length(owner)
     if owner in m.slots and name not in _ONLY_READING and (name == "__dict__" or ops.is_called(m)):
         stored.forget(m, owner)
     is_evidence = ops.is_tensor_attribute(name) and not unknown_modules.is_moved_in_place(m, owner, name)
@@ -329,11 +332,12 @@ def _of_unknown(m: Machine, owner: Opaque, name: str) -> object:
         hand_over(m, owner.callbacks)
     if name == "update":
         containers.forget_batch(m, owner)
+    value = m.resolved(stored.current(m, found))
     if name in _OF_SETTINGS and owner.free and not owner.aliases and ops.is_called(m):
-        return Native(partial(_OF_SETTINGS[name], owner, m.resolved(stored.current(m, found))), takes_gaps=True)
+        return Native(partial(_OF_SETTINGS[name], owner, value), takes_gaps=True)
     if name == "transpose" and m.script and not owner.aliases and ops.is_called(m):
-        return Native(partial(_transpose, m.resolved(stored.current(m, found))), takes_gaps=True)
-    return m.resolved(stored.current(m, found))
+        return Native(partial(_transpose, value), takes_gaps=True)
+    return value
 
 
 def _get_setting(settings: Opaque, method: object, m: Machine, /, *arguments: object, **keywords: object) -> object:
@@ -407,7 +411,7 @@ def store(m: Machine, owner: object, name: object, value: object) -> None:
             aliases.attribute_set(m, owner, name, value)
             if type(value) is Tensor and not owner.free:
                 # It may be a module's buffer, and move with that.
-                value = replace(value, value=replace(value.value, device=None), born=now())
+                value = _unplaced(value)
             if type(name) is Opaque or (item := owner.derived.get(("item", name))):
                 stored.forget(m, owner, only=None if type(name) is Opaque else item)
             for kind in ("any", "device"):

@@ -17,6 +17,7 @@ from typednn._check.python.functions import define
 from typednn._check.python.loops import comprehend, loop_over
 from typednn._check.report.reasons import observe
 from typednn._check.search import dependence, stops
+from typednn._check.tensors import ops
 from typednn._check.values.joining import bounded, forget
 from typednn._check.values.objects import (
     CONSTANTS,
@@ -61,7 +62,7 @@ def evaluate(m: Machine, node: Any) -> object:
             value = owner if name == "value" and type(owner) in (str, int) else m.fail("AttributeError")
             if owner is None:
                 stops.use_none(m)
-            elif _is_called_for_effect(m, node):
+            elif ops.is_called_for_effect(m, node):
                 forget(m, [owner])  # A method that we cannot find may do anything to its object.
         elif type(value) is Opaque and not value.name and type(owner) is not Tensor:
             value.name = name
@@ -93,11 +94,6 @@ def evaluate(m: Machine, node: Any) -> object:
     if m.is_observing and m.frame.is_users:
         observe(m, node, value, unknown)
     return value
-
-
-def _is_called_for_effect(m: Machine, method: Attribute) -> bool:
-    statement = m.frame.statement
-    return type(statement) is ast.Expr and type(statement.value) is Call and statement.value.func is method
 
 
 def _subscript(m: Machine, node: ast.Subscript) -> object:

@@ -146,8 +146,10 @@ def _calls_of(m: Machine, source: Source, constructor: FunctionNode) -> list[ast
 
     if not classes:
         return []
+    if own := calls_in(source):
+        return own
     others = islice(registries.files_mentioning(m, f"{classes[0].name}("), _MOST_CALLERS)
-    return calls_in(source) or [call for path in others if (file := m.project.load(path)) for call in calls_in(file)]
+    return [call for path in others if (file := m.project.load(path)) for call in calls_in(file)]
 
 
 @lru_cache(maxsize=8)

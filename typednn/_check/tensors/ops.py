@@ -550,6 +550,12 @@ def is_called(m: Machine) -> bool:
     return line[node.end_col_offset :].startswith(b"(")
 
 
+def is_called_for_effect(m: Machine, method: ast.AST | None) -> bool:
+    """Whether the running statement only calls it, and drops the result."""
+    statement = m.frame.statement
+    return type(statement) is ast.Expr and type(statement.value) is ast.Call and statement.value.func is method
+
+
 def describe(m: Machine, owner: DeviceValue | DTypeValue, name: str) -> object:
     if isinstance(owner, DeviceValue):
         index = None if owner == CPU else from_rule(m, owner.index)

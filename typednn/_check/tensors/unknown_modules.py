@@ -57,10 +57,7 @@ def method(m: Machine, owner: Opaque, name: str) -> object:
 
 def is_moved_in_place(m: Machine, owner: Opaque, name: str) -> bool:
     """Whether what a move gave is moved again by a statement that drops the result, as only a module can be."""
-    if name not in _MOVES or _place(m, owner) is None:
-        return False
-    statement = m.frame.statement
-    return type(statement) is ast.Expr and getattr(statement.value, "func", None) is m.frame.node
+    return name in _MOVES and _place(m, owner) is not None and ops.is_called_for_effect(m, m.frame.node)
 
 
 def is_layer(m: Machine, callee: Opaque, arguments: Sequence[object]) -> bool:
