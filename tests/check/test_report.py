@@ -1,6 +1,7 @@
 """What a report says besides its findings, and that a finding does not depend on what else is checked."""
 
 from collections import Counter
+from functools import partial
 
 from tests.check.markdown import OPENING
 from typednn._check.project.sources import Project
@@ -203,6 +204,25 @@ def test_imports_past_their_limit_are_unknown_and_said_to_be(tmp_path, monkeypat
     assert [notice.line for notice in report.limits if "the rest of it is unknown" in notice.message] == [FIRST + 2]
 
 
+def library_reports(folder, *names):
+    project, found = Project(), {}
+    for name in names:
+        with project.recording() as reads:
+            found[name] = check_library(project, project.load(folder / f"{name}.py"), ()), reads
+    return found
+
+
+def test_a_setting_of_torch_stays_with_the_file_that_makes_it(tmp_path):
+    model = "class Net(torch.nn.Module):\n    def forward(self, x):\n        return x.float() @ TABLE\n"
+    imports = "import torch\nfrom table import TABLE\n"
+    (tmp_path / "table.py").write_text("import torch\nTABLE = torch.ones(2, 2, device='cuda')\n")
+    (tmp_path / "doubles.py").write_text(f"{imports}torch.set_default_dtype(torch.float64)\n{model}")
+    (tmp_path / "plain.py").write_text(imports + model)
+    alone = library_reports(tmp_path, "plain")["plain"]
+    assert library_reports(tmp_path, "doubles", "plain")["plain"] == alone
+    assert alone[0].findings == []
+
+
 def test_a_file_has_one_report_whatever_was_checked_before(tmp_path):
     files = {
         "__init__": "",
@@ -214,14 +234,7 @@ def test_a_file_has_one_report_whatever_was_checked_before(tmp_path):
     tail += "        return x + PARTS['shift'](x.relu())\n"
     for name, text in files.items():
         (tmp_path / f"{name}.py").write_text(text + (tail if name in ("adds", "uses") else ""))
-
-    def reports(*names):
-        project, found = Project(), {}
-        for name in names:
-            with project.recording() as reads:
-                found[name] = check_library(project, project.load(tmp_path / f"{name}.py"), ()), reads
-        return found
-
+    reports = partial(library_reports, tmp_path)
     together = reports("adds", "uses", "table")
     assert together == reports("table", "uses", "adds") == {name: reports(name)[name] for name in together}
     assert len(together["adds"][0].findings) == 1 and together["uses"][0].findings == []

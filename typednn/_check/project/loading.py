@@ -3,7 +3,8 @@
 Library tasks of one project share a machine, and with it each module that an earlier task has run. The result must be
 what running it again would give, so a module is kept with its *record*: the modules that it needed, what it wrote to
 them (as to a registry), the files that it read and what it added to the report. A task starts with all such writes
-undone. It uses a record only if the needed modules are the same objects, and the written slots hold what they held.
+undone. It uses a record only if torch's settings are the same, the needed modules are the same objects, and the written
+slots hold what they held.
 """
 
 from __future__ import annotations
@@ -51,6 +52,8 @@ class Record:
     report: Report = field(default_factory=Report)
     ops: dict[Place, int] = field(default_factory=dict)
     reached: dict[ast.AST, Source] = field(default_factory=dict)
+    # What earlier imports had made of torch's settings, and what holds after this one.
+    settings: dict[str, object] = field(default_factory=dict)
     assumed: Path = field(default_factory=Path)
     # What a module in a cycle sees depends on which of them was needed first.
     is_in_cycle: bool = False
@@ -120,6 +123,8 @@ def _forget_lookups(m: Machine) -> None:
 
 
 def _is_reused(m: Machine, record: Record) -> bool:
+    if record.settings != m.settled.settings:
+        return False
     m.loading.append(Record(record.scope))
     try:
         if any(loaded(m, source) is not scope or m.imported > MAX_IMPORTED for source, scope in record.needed.items()):
@@ -143,7 +148,7 @@ def _is_reused(m: Machine, record: Record) -> bool:
 def _run(m: Machine, source: Source) -> Record:
     began, written = now(), len(m.import_journal)
     with m.project.recording() as reads:
-        record = Record(new_scope(source, _dotted_name(m, source)), reads=reads)
+        record = Record(new_scope(source, _dotted_name(m, source)), reads=reads, settings=dict(m.settled.settings))
     m.modules[source] = record.scope
     if not source.tree.body:
         m.records[source] = record
