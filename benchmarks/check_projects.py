@@ -33,7 +33,10 @@ from typing import Any, Final, TypeAlias
 Row: TypeAlias = dict[str, str]
 Result: TypeAlias = dict[str, Any]
 
-_TEXT_FILES: Final = (".py", ".ipynb", ".yaml", ".yml", ".json", ".toml", ".cfg", ".ini", ".txt", ".gin")
+_TEXT_FILES: Final = (
+    *(".py", ".ipynb", ".yaml", ".yml", ".json", ".toml", ".cfg", ".ini", ".txt", ".gin"),
+    *(".md", ".rst", ".sh", ".slurm", ".sbatch", ".conf"),
+)
 _NEAR: Final = 2
 _COVERAGE: Final = ("ops_total", "devices_checked", "dtypes_checked", "shapes_checked")
 

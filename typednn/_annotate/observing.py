@@ -26,6 +26,7 @@ from typednn._annotate.rehearsing import (
     own_parameters,
 )
 from typednn._check.machine import Frame
+from typednn._check.project import roles
 from typednn._check.project.sources import Project
 from typednn._check.report.findings import Report, merged, reached_in
 from typednn._check.search import analysis
@@ -73,7 +74,7 @@ def observe(
     observer = partial(_Observer, observed=observed, edited=edited)
     reports = []
     for path, runs in scripts.items():
-        if (source := project.load(path)) and analysis.is_script(project, source):
+        if (source := project.load(path)) and roles.is_script(project, source):
             reports += [analysis.check_script(project, source, arguments, machine=observer) for arguments in runs]
     libraries = [
         analysis.check_library(project, source, reached_in(source.path, reports), machine=observer)

@@ -45,6 +45,10 @@ class OutOfSteps(Exception):
     pass
 
 
+class Refused(Exception):
+    """The script's parser does not take the words that a document gives it."""
+
+
 class Stopped(Exception):
     """The program fails at `place`, because of the guesses whose bits are in `rests`."""
 
@@ -278,6 +282,8 @@ class Machine(ABC):
     def __init__(self, project: Project, arguments: Sequence[str]) -> None:
         self.project = project
         self.arguments = arguments
+        # Whether they come from one of the project's documents, and not from the user.
+        self.is_documented = False
         self.report = Report()
         self.run = Run()
         self.frame: Frame

@@ -83,12 +83,13 @@ def free_old_trees() -> None:
 
 def _report(task: Task, project: Project) -> Report:
     # Imported here, since a check that finds everything in the cache needs no interpreter.
+    from typednn._check.project import roles
     from typednn._check.search import analysis, limits
 
     source = project.load(task.path)
     if source and task.reached is not None:
         return replace(analysis.check_library(project, source, task.reached), files=1)
-    if source and ((task.is_run and source.tree.body) or analysis.is_script(project, source)):
+    if source and ((task.is_run and source.tree.body) or roles.is_script(project, source)):
         budget = limits.LIBRARY._replace(detours=0, paths=-1, loop=0) if task.is_quick else None
         return analysis.check_script(project, source, task.arguments, budget)
     return Report()

@@ -9,7 +9,7 @@ from typing import Final
 from typednn._check.machine import Machine
 from typednn._check.project.sources import Source
 
-SUFFIXES: Final = (".yaml", ".yml", ".json", ".toml")
+SUFFIXES: Final = (".yaml", ".yml", ".json", ".toml", ".conf")
 
 
 def _starter(m: Machine) -> Source:
@@ -24,7 +24,9 @@ def working_folders(m: Machine) -> list[Path]:
 
 
 def _is_named(m: Machine, name: str) -> bool:
-    """Whether one of the script's arguments is this path, or a folder that holds it."""
+    """Whether one of the user's arguments is this path, or a folder that holds it."""
+    if m.is_documented:
+        return False
     path = Path(os.path.normpath(name))
     named = {os.path.normpath(part) for word in m.arguments for part in (word, word.partition("=")[2]) if part}
     folders = [folder for folder in path.parents if folder.name not in ("", "..")]
@@ -60,3 +62,8 @@ def readable(m: Machine, name: str) -> Path | None:
     """The file, if it holds settings or code."""
     path = locate(m, name) if name.lower().endswith((*SUFFIXES, ".py")) else None
     return path if path and m.project.is_file(path) else None
+
+
+def is_missing(m: Machine, name: object) -> bool:
+    """Whether it is the name of a YAML file that the project lacks. JSON is as often a program's output."""
+    return type(name) is str and name.endswith((".yaml", ".yml")) and readable(m, name) is None

@@ -16,8 +16,8 @@ from typednn._rules.patterns import pattern
 if TYPE_CHECKING:
     import yaml
 
-# OmegaConf has a dialect of YAML, in which `1e-3` is a number.
-Format: TypeAlias = Literal["yaml", "omegaconf", "json", "toml"]
+# OmegaConf has a dialect of YAML, in which `1e-3` is a number. "options" are the `key = value` lines of ConfigArgParse.
+Format: TypeAlias = Literal["yaml", "omegaconf", "json", "toml", "options"]
 
 # Anything larger is data, and no configuration. Values are counted with aliases written out.
 MAX_CHARACTERS: Final = 100_000
@@ -26,6 +26,8 @@ MAX_DEPTH: Final = 32
 
 _EXPONENT: Final = pattern(r"[-+]?[0-9][0-9_]*(\.[0-9_]*)?[eE][-+]?[0-9]+$")
 _COMMENT: Final = pattern(r'("(?:[^"\\\n]|\\.)*"?)|//.*')
+_REMARK: Final = pattern(r"(^|\s)[#;].*")
+_OPTION: Final = pattern(r"""([\w.-]+)(?:(?:\s*+[:=]|\s)\s*+(?:([^"'\[:=][^"']*)|\[([^"'\[\]]*)\]))?""")
 _TAG: Final = "tag:yaml.org,2002:"
 _UNKNOWN: Final = object()
 
@@ -58,15 +60,37 @@ def note(m: Machine, message: str) -> None:
         m.note_limit(message)
 
 
-@lru_cache(maxsize=256)
-def _parsed(text: str, form: Format) -> _Parsed:
+def _data(text: str, form: Format) -> object:
     import json
     import tomllib
 
+    if form == "json":
+        return json.loads(text)
+    if form == "toml":
+        return tomllib.loads(text)
+    return _options(text) if form == "options" else _yaml(text, form)
+
+
+def _options(text: str) -> object:
+    """Each value is a word or a list of words. Quotes and lists in lists are not followed."""
+    found: dict[str, object] = {}
+    for line in text.splitlines():
+        code = _REMARK.sub("", line).strip()
+        if not code or code.startswith(("[", "---")):
+            continue
+        if not (entry := _OPTION.fullmatch(code)):
+            return _UNKNOWN
+        key, word, listed = entry.groups()
+        found[key] = listed.replace(",", " ").split() if listed is not None else word or "true"
+    return found
+
+
+@lru_cache(maxsize=256)
+def _parsed(text: str, form: Format) -> _Parsed:
     if len(text) > MAX_CHARACTERS:
         return _Parsed(fault=f"it has more than {MAX_CHARACTERS:,} characters")
     try:
-        data = json.loads(text) if form == "json" else tomllib.loads(text) if form == "toml" else _yaml(text, form)
+        data = _data(text, form)
         _measure(data, iter(range(MAX_VALUES)))
     except _TooLarge:
         return _Parsed(fault=f"it has more than {MAX_VALUES:,} values or {MAX_DEPTH} levels")

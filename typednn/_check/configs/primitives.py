@@ -93,6 +93,13 @@ def without_comments(m: Machine, name: object) -> object:
     return formats.from_commented_json((path and m.project.read_text(path)) or "")
 
 
+@primitive
+def options_in(m: Machine, name: object) -> object:
+    """What a file of ConfigArgParse holds, whatever its name ends in."""
+    path = files.locate(m, name) if type(name) is str else None
+    return formats.from_file(m, path, "options") if path else Opaque()
+
+
 def _worked_out(m: Machine, source: object, *how: object) -> Opaque:
     """An unknown that is seen to come from that one."""
     result = source.derive("any", *how) if type(source) is Opaque else Opaque()
@@ -101,6 +108,7 @@ def _worked_out(m: Machine, source: object, *how: object) -> Opaque:
 
 
 worked_out = primitive(_worked_out)
+is_missing = primitive(files.is_missing)
 required_word = primitive(samples.required_word)
 may_have_others = primitive(lambda m, entries: open_up(m, entries) if type(entries) is Map else None)
 

@@ -41,7 +41,7 @@ def required_word(m: Machine, name: object, flag: object) -> object:
     """The value of an option that must be given, and was not."""
     if type(name) is not str or type(flag) is not str:
         return Opaque("str", free=True, harmless=True)
-    word = m.lasting((name, "str"), Opaque("str", free=True, harmless=True))
+    word = m.lasting((name, "word"), Opaque("str", free=True, harmless=True, is_true=True))
     if m.script:
         m.externals.setdefault(("required", word), (name, Option(flag, (word,), m.place)))
     return m.chosen.get(name, word)
@@ -55,6 +55,11 @@ def note_unread(m: Machine, settings: Opaque, form: formats.Format) -> None:
     found = named[0] if named else m.externals.get(("required", word))
     if m.script and type(found) is tuple:
         m.externals.setdefault(("unread", found[0]), _Unread(found[1], settings, form))
+
+
+def lacks_words(m: Machine) -> bool:
+    """Whether the script has asked for an option that must be given, or for the settings that an option names."""
+    return any(type(key) is tuple and key[0] in ("required", "unread") for key in m.externals)
 
 
 def chosen_files(m: Machine) -> dict[str, object]:

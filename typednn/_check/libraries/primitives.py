@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, Concatenate, Final, Literal, ParamSpec, TypeAlias, cast
 
 from typednn._check.libraries.index import is_stand_in
-from typednn._check.machine import SECOND_PROCESS, Frame, Machine, Option
+from typednn._check.machine import SECOND_PROCESS, Frame, Machine, Option, Refused
 from typednn._check.project import registries
 from typednn._check.python import containers, dataclasses, methods
 from typednn._check.python.constants import compute, modelled
@@ -390,6 +390,8 @@ def gpu_of_process(m: Machine, has_several: object) -> object:
 @primitive
 def refuse(m: Machine, message: object) -> None:
     """The script's parser does not take those words."""
+    if m.is_documented:
+        raise Refused
     source, node = m.place
     if type(message) is str and m.script:
         m.report.refused.append(Notice(source.path, node.lineno, message))

@@ -8,26 +8,32 @@ from __future__ import annotations
 import ast
 import sys
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import TypeAlias
+from typing import Final, TypeAlias
 
+from typednn._check.configs import samples
+from typednn._check.configs.documented import Command, commands_for
 from typednn._check.libraries import registry
-from typednn._check.machine import Frame, Machine, OutOfSteps, Raised, Run, Stop
-from typednn._check.project import loading
+from typednn._check.machine import Frame, Machine, OutOfSteps, Raised, Refused, Run, Stop
+from typednn._check.project import loading, roles
 from typednn._check.project.commands import commands_in
 from typednn._check.project.nodes import walk
 from typednn._check.project.sources import Project, Source
 from typednn._check.python import attributes, calls, containers, expressions, statements
 from typednn._check.report.coverage import STEPS, Written
 from typednn._check.report.findings import (
+    EXACT,
     NO_OP,
     WRITTEN,
     Finding,
+    Note,
     Notice,
     Position,
     Report,
+    Span,
     merged,
     position_of,
     reached_in,
@@ -35,12 +41,15 @@ from typednn._check.report.findings import (
 from typednn._check.search import entries, stops
 from typednn._check.search.exploration import explore
 from typednn._check.search.following import Entry
-from typednn._check.search.limits import LIBRARY, MAX_STEPS, SCRIPT, Budget
-from typednn._check.search.options import try_options
+from typednn._check.search.limits import LIBRARY, MAX_COMMANDS_TRIED, MAX_STEPS, SCRIPT, Budget
+from typednn._check.search.options import has_gpu, try_options
 from typednn._check.values.joining import forget
 from typednn._check.values.objects import Opaque, Place, Scope
+from typednn._rules.structs import replace
 
 MakeMachine: TypeAlias = Callable[[Project, Sequence[str]], Machine]
+# The share of the operations that a script reaches with its defaults which a documented command may miss.
+_MOST_LEFT_OUT: Final = 0.1
 
 
 class Interpreter(Machine):
@@ -56,20 +65,8 @@ class Interpreter(Machine):
 
 def analyse(project: Project, files: Sequence[Path], arguments: Sequence[str]) -> Report:
     sources = [source for path in files if (source := project.load(path))]
-    scripts = [check_script(project, source, arguments) for source in sources if is_script(project, source)]
+    scripts = [check_script(project, source, arguments) for source in sources if roles.is_script(project, source)]
     return merged([*scripts, *(check_library(project, source, reached_in(source.path, scripts)) for source in sources)])
-
-
-def is_script(project: Project, source: Source) -> bool:
-    """Whether the file may be run. One that is only imported is checked from its top as a library."""
-    if not source.tree.body:
-        return False
-    if not _in_package(project, source) or source.cells:
-        return True
-    is_part = _is_part(source)
-    if any(_is_work(node, is_part) for node in source.tree.body):
-        return True
-    return _has_main(source) or bool(commands_in(project, source))
 
 
 def check_script(
@@ -80,40 +77,76 @@ def check_script(
     machine: MakeMachine = Interpreter,
 ) -> Report:
     m = _machine(project, arguments, machine)
+    entry, documented = _entry_of(m, source, budget), list[Report]()
+    _guarded(m, entry.place, partial(_with_deep_stack, _explore_script, m, entry, documented))
+    _add_notes(m, entry)
+    return merged([_report(m), *documented]) if documented else _report(m)
+
+
+def _entry_of(m: Machine, source: Source, budget: Budget | None) -> Entry:
     m.script = source
-    place = Place(source, source.tree.body[0])
-    has_main = _has_main(source)
-    commands = [] if has_main else commands_in(project, source)
-    budget = budget or (LIBRARY if _is_part(source) and not (has_main or commands) else SCRIPT)
+    has_main = roles.has_main_guard(source)
+    commands = [] if has_main else commands_in(m.project, source)
+    budget = budget or (LIBRARY if roles.imports_siblings(source) and not (has_main or commands) else SCRIPT)
     body = [*source.tree.body, *map(_call_of, commands)]
-    entry = Entry(place, partial(_run_script, m, source, body), budget)
-    _guarded(m, place, partial(_with_deep_stack, _explore_script, m, entry))
+    return Entry(Place(source, source.tree.body[0]), partial(_run_script, m, source, body), budget)
+
+
+def _explore_script(m: Machine, entry: Entry, documented: list[Report]) -> None:
+    """A script that its defaults do not take far is also started as the project's documents say."""
+    steps = explore(m, entry)
+    is_hindered = m.report.stopped or samples.lacks_words(m) or not has_gpu(m)
+    if is_hindered and type(m) is Interpreter and entry.budget.options and not m.arguments:
+        if other := _explore_documented(m, entry):
+            documented.append(_documented_report(*other))
+            if len(m.ops.keys() - other[0].ops.keys()) <= _MOST_LEFT_OUT * len(m.ops):
+                return  # The options have been tried from there.
+    try_options(m, entry, steps)
+
+
+def _explore_documented(m: Machine, entry: Entry) -> tuple[Machine, Command] | None:
+    """The first command that the script's parser takes."""
+    for command in commands_for(m, entry.place.source)[:MAX_COMMANDS_TRIED]:
+        other = _machine(m.project, command.words, Interpreter)
+        other.is_documented = True
+        start = _entry_of(other, entry.place.source, entry.budget)
+        with suppress(Refused):
+            try_options(other, start, explore(other, start))
+            _add_notes(other, start)
+            return other, command
+    return None
+
+
+def _documented_report(m: Machine, command: Command) -> Report:
+    """What it found and reached. A document may be out of date, so where it stopped is no fault of the script's."""
+    report = _report(m)
+    note = Note(Span(command.path, command.line, 0, command.line, 0), "this happens when the script is started so")
+    # The options that were left out may have to go with the others.
+    findings = [x for x in report.findings if command.is_whole or x.code not in EXACT]
+    findings = [replace(finding, notes=(*finding.notes, note)) for finding in findings]
+    return replace(report, findings=findings, limits=[], unfinished=[], stopped=[], untried=[], held_back=[])
+
+
+def _add_notes(m: Machine, entry: Entry) -> None:
     if m.report.findings:
         from typednn._check.configs import notes
 
-        _guarded(m, place, partial(notes.add_notes, m.report, project, partial(_replays, m, source, body, budget)))
-    return _report(m)
+        _guarded(m, entry.place, partial(notes.add_notes, m.report, m.project, partial(_replays, m, entry)))
 
 
-def _replays(
-    m: Machine, source: Source, body: Sequence[ast.stmt], budget: Budget, project: Project
-) -> Callable[[Finding], Run]:
+def _replays(m: Machine, entry: Entry, project: Project) -> Callable[[Finding], Run]:
     """Follows the paths to the script's findings again, in a project whose files of settings differ."""
     from typednn._check.search.judging import replay
 
     other = _machine(project, m.arguments, Interpreter)
-    other.script = source
-    entry = Entry(Place(source, source.tree.body[0]), partial(_run_script, other, source, body), budget)
+    other.is_documented = m.is_documented
+    start = _entry_of(other, entry.place.source, entry.budget)
 
     def again(finding: Finding) -> Run:
         suspect, search, other.chosen = m.witnesses[finding.span]
-        return replay(other, entry, search, suspect)
+        return replay(other, start, search, suspect)
 
     return again
-
-
-def _explore_script(m: Machine, entry: Entry) -> None:
-    try_options(m, entry, explore(m, entry))
 
 
 def check_library(
@@ -138,13 +171,13 @@ def _check_library(m: Machine, source: Source, reached: Collection[tuple[Positio
         m.report.unreached.append(Notice(source.path, step.lineno, f"{owner}.{step.name} was never entered"))
     # A package is there to be called in other ways than its scripts show. A file that works as soon as it is
     # imported is no library, so what it has done on the CPU is not tried again on a GPU.
-    is_whole = not _has_main(source) and any(_runs(node, reached) for node in source.tree.body)
+    is_whole = not roles.has_main_guard(source) and any(roles.runs_at_import(x, reached) for x in source.tree.body)
     # Nor is one that trains its own models and has no thought of a GPU.
-    is_whole |= _trains(source) and not any(on_gpu for _, on_gpu in reached)
+    is_whole |= roles.trains(source) and not any(on_gpu for _, on_gpu in reached)
     seen = {position for position, _ in reached}
-    settled = (
-        set() if _in_package(m.project, source) else {position for position, on_gpu in reached if on_gpu or is_whole}
-    )
+    settled = {position for position, on_gpu in reached if on_gpu or is_whole}
+    if roles.is_in_package(m.project, source):
+        settled = set()
     left = [position for position in m.report.ops[source.path] if position not in settled]
     with m.running(Run(), Frame(Scope({}, None, source), source.tree.body[0], True)):
         trials = entries.entries(m, source, left if settled else None)
@@ -180,49 +213,6 @@ def _report(m: Machine) -> Report:
             ops, position = m.report.ops.setdefault(source.path, {}), position_of(node)
             ops[position] = ops.get(position, 0) | bits
     return m.report
-
-
-def _in_package(project: Project, source: Source) -> bool:
-    return project.is_file(source.path.with_name("__init__.py"))
-
-
-def _has_main(source: Source) -> bool:
-    guarded = any(type(node) is ast.If and "__main__" in ast.unparse(node.test) for node in source.tree.body)
-    return guarded or source.path.stem == "__main__"
-
-
-def _is_part(source: Source) -> bool:
-    return any(type(node) is ast.ImportFrom and node.level for node in source.tree.body)
-
-
-def _is_work(node: ast.stmt, is_part: bool) -> bool:
-    """Whether a statement does more than define: it loops, reads options, moves something or trains."""
-    is_block = isinstance(node, ast.For | ast.While | ast.With)
-    # A package's module may have a loop at the top only to fill a registry.
-    if is_block and not is_part:
-        return True
-    is_call = isinstance(node, ast.Assign | ast.Expr) and type(node.value) is ast.Call
-    return (is_block or is_call) and any(map(_is_scripts_call, walk(node)))
-
-
-def _runs(node: ast.stmt, reached: Collection[tuple[Position, bool]]) -> bool:
-    """Whether a statement at the top of a file calls a function for its effect, or works on tensors."""
-    if type(node) is ast.Expr and type(node.value) is ast.Call and type(node.value.func) is ast.Name:
-        return True
-    if isinstance(node, ast.ClassDef | ast.FunctionDef):
-        return False
-    return any(node.lineno <= position[0] <= (node.end_lineno or 0) for position, _ in reached)
-
-
-def _trains(source: Source) -> bool:
-    """Whether it makes both a backward pass and an optimizer's step, which is more than a demo does."""
-    if ".backward(" not in source.text:
-        return False
-    return {"backward", "step"} <= {node.attr for node in walk(source.tree) if type(node) is ast.Attribute}
-
-
-def _is_scripts_call(node: ast.AST) -> bool:
-    return type(node) is ast.Attribute and node.attr in ("to", "cuda", "backward", "parse_args")
 
 
 def _call_of(command: ast.FunctionDef) -> ast.stmt:

@@ -42,6 +42,9 @@ def is_hopeless(m: Machine, suspect: Suspect) -> bool:
     # A test passes for its author, so it has more likely been followed wrongly into the code that it tests.
     if m.library and m.library.holds_tests and suspect.finding.span.path != m.library.path and candidates:
         return True
+    # With the likely answer it has a suspect of its own, if it fails there too.
+    if any(guess.bit & suspect.rests and is_unlikely_gap(guess, suspect) for guess in candidates):
+        return True
     if code == "device-mismatch":
         return any(_takes_lost_device_for_cpu(m, guess) for guess in candidates)
     if code != "shape-mismatch":

@@ -29,6 +29,8 @@ MAX_MERGES: Final = 3
 MAX_GUESSES_AT_ONCE: Final = 8
 
 MAX_OPTIONS_TRIED: Final = 8
+# Of the documented commands for one script, so many may be refused before one is followed.
+MAX_COMMANDS_TRIED: Final = 3
 
 # A library's other trials leave out a part that takes more steps than this to build.
 DEAR_PART: Final = 120

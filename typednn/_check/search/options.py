@@ -45,13 +45,13 @@ def try_options(m: Machine, entry: Entry, steps: int) -> None:
         if steps > room and (worth < _FIRST_GPU or not entry.budget.options):
             break
         tried.add((name, at))
-        had_gpu, ops, value = _has_gpu(m), len(m.ops), m.options[name].others[at]
+        had_gpu, ops, value = has_gpu(m), len(m.ops), m.options[name].others[at]
         budget = entry.budget._replace(paths=steps if 2 * steps <= room else -1)
         spent = _explore_with(m, entry._replace(budget=budget, within=arms), {**kept, name: value})
         if not files and (files := samples.chosen_files(m)):
             # The option that was just tried is the one that names the settings.
             steps = _explore_with(m, entry, kept := {**kept, **files})
-        elif _has_gpu(m) and not had_gpu:
+        elif has_gpu(m) and not had_gpu:
             kept = m.chosen
             continue
         elif len(m.ops) > ops and 2 * spent > steps and isinstance(value, bool | Opaque):
@@ -128,7 +128,7 @@ def _note(option: Option, value: object) -> Note:
     return Note(span_of(option.place), f"this happens when the script is given {words}")
 
 
-def _has_gpu(m: Machine) -> bool:
+def has_gpu(m: Machine) -> bool:
     """A few operations on a GPU may come only from a guess, such as one about `x.is_cuda`."""
     return 10 * sum(bits & BY_SCRIPT_ON_GPU > 0 for bits in m.ops.values()) > len(m.ops)
 
@@ -146,7 +146,7 @@ def _untried(m: Machine, tried: set[tuple[str, int]], files: Collection[str]) ->
     worth: Counter[str] = Counter()
     arms: dict[str, set[ast.AST]] = defaultdict(set)
     flags = [name for name, option in m.options.items() if type(option.others[0]) is bool]
-    wants_gpu, named, meanings = not _has_gpu(m), set[tuple[str, object]](), _meanings(m, m.options, flags)
+    wants_gpu, named, meanings = not has_gpu(m), set[tuple[str, object]](), _meanings(m, m.options, flags)
     sources = users_sources(m)
     for test, sides in m.sides.items():
         if not isinstance(test, ast.If | ast.IfExp) or sides == (True, True):

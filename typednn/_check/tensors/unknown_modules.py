@@ -42,7 +42,8 @@ def method(m: Machine, owner: Opaque, name: str) -> object:
     """One that moves the unknown or gives it back, or `MISSING`."""
     if owner.on_cpu and ops.HOLDS_TENSORS in m.members(owner):
         containers.forget_batch(m, owner)
-    if name in _MOVES and not (owner.free and m.script):
+    # Settings have a flag `cuda` too.
+    if name in _MOVES and not (owner.free and m.script) and (ops.is_called(m) or _place(m, owner) is not None):
         return Native(partial(_move, owner, name), takes_gaps=True)
     if name in _GIVING_ITSELF and _place(m, owner) is not None:
         return Native(lambda m, *_, **__: owner)

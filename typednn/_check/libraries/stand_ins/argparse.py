@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from typednn._check.configs.primitives import may_have_others, required_word
+from typednn._check.configs.primitives import is_missing, may_have_others, options_in, required_word
 from typednn._check.libraries.primitives import (
     forget,
     given,
@@ -83,6 +83,7 @@ class Action:
     type: Any = None
     choices: Any = None
     required: Any = False
+    is_config_file: Any = False
     help = metavar = None
 
     def __init__(self, option_strings: Any, dest: Any, nargs: Any = None, *others: object, **settings: Any) -> None:
@@ -94,7 +95,7 @@ class Action:
     def _when_absent(self) -> Any:
         if not self.option_strings and (self.nargs == REMAINDER or (self.nargs == "*" and self.default is None)):
             return []
-        if not self.required:
+        if not self.required and not is_missing(self.default):
             default = self._converted(self.default) if surely(self.default, str) else self.default
             return varied(self.dest, [*self.option_strings, self.dest][0], default, self._others)
         if self.type is int or self.type is float:
@@ -182,11 +183,14 @@ class ArgumentParser:
         self._actions: list[Any] = []
         self._by_flag: dict[str, Any] = {}
         self._defaults: dict[str, Any] = {}
+        self._naming_files: list[Any] = []
         self.argument_default = argument_default
         self._settings = {key: settings[key] for key in ("prefix_chars", "allow_abbrev") if key in settings}
         self._reads_files = "fromfile_prefix_chars" in settings or "default_config_files" in settings
         for parent in parents:
             self._defaults.update(parent._defaults)
+            if not is_known(parent._has_others):
+                self._has_others = unknown()
             for option in parent._actions:
                 self._add_action(option)
 
@@ -225,6 +229,8 @@ class ArgumentParser:
                         self._actions.remove(earlier)
                 self._by_flag[flag] = option
         self._actions.append(option)
+        if option.is_config_file:
+            self._naming_files.append(option)
         return option
 
     def add_argument_group(self, *about: object, **settings: object) -> ArgumentParser:
@@ -292,10 +298,36 @@ class ArgumentParser:
             else:
                 value = [option._converted(word) for word in raw] if isinstance(raw, list) else option._converted(raw)
                 option(self, found, value, flag)
+        for option in self._naming_files:
+            if not self._fill_from(values[option.dest], found, [self._actions[place] for place, _, _ in matches]):
+                forget(namespace)
+                return unknown(), unknown()
         if not is_known(self._has_others):
             may_have_others(values)
             rest = _without_options(rest)
         return found, rest if commands is None else rest + commands._choose(command, found, is_scripts)
+
+    def _fill_from(self, file: Any, found: Any, given_already: list[Any]) -> bool:
+        """ConfigArgParse takes from a file what the command line does not give. False if that cannot be read."""
+        entries = {} if surely(file, None) else options_in(file)
+        if not is_known(entries):
+            return False
+        for key, raw in entries.items():
+            option = self._by_flag.get(f"--{key}")
+            if option is None or option in given_already:
+                continue
+            words = raw if surely(raw, list) else [raw]
+            if option.nargs == 0:
+                if raw.lower() in ("true", "yes", "on", "1"):
+                    option(self, found, None, f"--{key}")
+                elif getattr(option, "kind", None) == BooleanOptionalAction:
+                    option(self, found, None, f"--no-{key}")
+            elif option.nargs in (None, OPTIONAL):
+                for word in words:
+                    option(self, found, option._converted(word), f"--{key}")
+            else:
+                option(self, found, [option._converted(word) for word in words], f"--{key}")
+        return True
 
     def error(self, *about: object, **settings: object) -> None:
         raise SystemExit
