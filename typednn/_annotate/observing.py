@@ -34,7 +34,18 @@ from typednn._check.search.exploration import explore
 from typednn._check.search.following import Entry
 from typednn._check.search.limits import LIBRARY
 from typednn._check.values.hidden import visible
-from typednn._check.values.objects import Class, Function, Instance, Keywords, Map, Opaque, Tensor, has_gap, kind_of
+from typednn._check.values.objects import (
+    Class,
+    Function,
+    Instance,
+    Keywords,
+    Map,
+    Opaque,
+    Tensor,
+    has_gap,
+    is_module,
+    kind_of,
+)
 from typednn._rules.sizes import ANY_SIZE
 
 _MOST_KINDS: Final = 12
@@ -122,7 +133,7 @@ class _Observer(analysis.Interpreter):
 
     def leave(self) -> None:
         function, module = self.frame.function, self.frame.receiver
-        if function and type(module) is Instance and module.cls.is_module and module.cls.place and self.frame.is_users:
+        if function and is_module(module) and module.cls.place and self.frame.is_users:
             if function is module.cls.find("__init__"):
                 members = visible(module.attributes)
                 held = {str(name) for name, value in members if name not in _REGISTERED and _holds_tensor(value)}

@@ -15,7 +15,18 @@ from typednn._check.project.sources import Project, Source
 from typednn._check.report.findings import Call, Finding, Notice, Report, Span, Why
 from typednn._check.search.limits import MAX_STEPS, SCRIPT, SPARE_STEPS
 from typednn._check.search.paths import Guess, Path, Search, Site
-from typednn._check.values.objects import MISSING, Class, Function, Instance, Items, Keywords, Opaque, Place, Scope
+from typednn._check.values.objects import (
+    MISSING,
+    Class,
+    Function,
+    Instance,
+    Items,
+    Keywords,
+    Opaque,
+    Place,
+    Scope,
+    is_module,
+)
 from typednn._rules.sizes import Formula
 from typednn._rules.structs import dataclass, field
 from typednn._rules.values import CPU, FLOAT32, DeviceValue, DTypeValue, TensorValue
@@ -478,7 +489,7 @@ class Machine(ABC):
     def running_modules(self) -> set[Instance]:
         """The modules of torch whose methods are running."""
         receivers = [frame.receiver for frame in self.run.frames if frame.function and frame.function.owner]
-        return {receiver for receiver in receivers if type(receiver) is Instance and receiver.cls.is_module}
+        return {receiver for receiver in receivers if is_module(receiver)}
 
     @property
     def trace(self) -> tuple[Call, ...]:

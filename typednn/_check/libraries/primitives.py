@@ -50,6 +50,7 @@ from typednn._check.values.objects import (
     Sizes,
     Tensor,
     has_gap,
+    is_module,
     now,
 )
 from typednn._check.values.views import viewing
@@ -230,7 +231,7 @@ def _other_call(is_input: bool, m: Machine, name: object, /, *arguments: object,
     result.free = is_input
     # It may give back a module that it was handed, which may then be moved.
     parts = joining.reachable(m, (*arguments, *keywords.values()), into_objects=False)
-    result.aliases = tuple(filter(modules.is_module, parts))
+    result.aliases = tuple(filter(is_module, parts))
     return result
 
 
@@ -697,7 +698,7 @@ def deep_copy(m: Machine, value: object, by_itself: object = None) -> object:
     if by_itself and not memo and not any(type(part) is Opaque and part.aliases for part in parts):
         slips.check_copy(m, parts)
     for part in parts:
-        for child in modules.children(part) if type(part) is Instance and part.cls.is_module else (part,):
+        for child in modules.children(part) if is_module(part) else (part,):
             if type(child) is Opaque and (child is not part or Hidden.PLACE in m.members(child)):
                 memo[id(child)] = unknown_modules.copy_of(m, child)
     if type(value) is Opaque and id(value) not in memo:

@@ -13,7 +13,7 @@ from typednn._check.machine import Machine
 from typednn._check.python.escapes import change_by_name, hand_over, member_of
 from typednn._check.tensors import ops
 from typednn._check.values.joining import join, loosen, reachable
-from typednn._check.values.objects import MISSING, Bound, Function, Instance, Map, Opaque, Seq, Tensor
+from typednn._check.values.objects import MISSING, Bound, Function, Instance, Map, Opaque, Seq, Tensor, is_module
 
 _MOST: Final = 64
 
@@ -32,7 +32,7 @@ def attribute_read(m: Machine, owner: Opaque, name: str, found: Opaque) -> None:
 
 
 def attribute_set(m: Machine, owner: Opaque, name: object, value: object) -> None:
-    if type(name) is Opaque and type(value) is Instance and value.cls.is_module:
+    if type(name) is Opaque and is_module(value):
         for part in list(reachable(m, owner.aliases[:_MOST])):
             if type(part) is Instance:
                 child_set(m, part, name)
@@ -51,7 +51,7 @@ def item_set(m: Machine, owner: Opaque) -> None:
     for alias in owner.aliases[:_MOST]:
         if isinstance(alias, Seq | Map):
             loosen(m, alias)
-        elif type(alias) is Instance and alias.cls.is_module and alias.cls.find("__setitem__") is not MISSING:
+        elif is_module(alias) and alias.cls.find("__setitem__") is not MISSING:
             child_set(m, alias, Opaque("str"))
 
 

@@ -33,6 +33,7 @@ from typednn._check.values.objects import (
     Seq,
     Super,
     Tensor,
+    is_module,
     now,
 )
 from typednn._rules.libraries import ArrayValue, LibraryValue
@@ -436,7 +437,7 @@ def _store_in_instance(m: Machine, owner: Instance, name: object, value: object)
             for key, method in visible(cls.attributes) if not owner.cls.inherits(cls) else ():
                 m.write(owner.attributes, key, Bound(method, owner) if type(method) is Function else Opaque())
     elif owner.cls.is_module:
-        if type(name) is Opaque and modules.is_module(value):
+        if type(name) is Opaque and is_module(value):
             aliases.child_set(m, owner, name)
         if owner.cls.is_open and type(value) is Tensor and owner not in m.running_modules:
             # The base that cannot be read may have a buffer of that name.
@@ -451,7 +452,7 @@ def _store_in_instance(m: Machine, owner: Instance, name: object, value: object)
 
 def _is_registered(owner: Instance, value: object) -> bool:
     """torch takes a layer or a parameter for its tables before it looks for a property."""
-    return owner.cls.is_module and (modules.is_module(value) or (type(value) is Tensor and value.is_parameter))
+    return owner.cls.is_module and (is_module(value) or (type(value) is Tensor and value.is_parameter))
 
 
 def _replace_attributes(m: Machine, owner: Instance, entries: object) -> None:

@@ -21,7 +21,7 @@ from typednn._check.python.loops import counter, loop_over
 from typednn._check.python.namespaces import namespace_of
 from typednn._check.search import stops
 from typednn._check.search.limits import MAX_ROUNDS
-from typednn._check.tensors import modules, ops
+from typednn._check.tensors import ops
 from typednn._check.tensors.translation import sizes_of
 from typednn._check.values import stored
 from typednn._check.values.hidden import Hidden
@@ -47,6 +47,7 @@ from typednn._check.values.objects import (
     Super,
     Tensor,
     has_gap,
+    is_module,
     kind_of,
     samples,
     unknown_items,
@@ -152,7 +153,7 @@ def _rows(m: Machine, *columns: Items) -> Items:
         rows.append(tuple(containers.get_item(m, column, at) for column in columns))
     if columns and all(map(has_gap, columns)):
         rows += itertools.takewhile(lambda row: not has_gap(row), zip(*columns, strict=False))
-        if not rows and any(modules.is_module(column[0]) for column in columns):
+        if not rows and any(is_module(column[0]) for column in columns):
             # A layer is followed only while it is not joined with others.
             return (
                 tuple(containers.get_item(m, column, 0) for column in columns),

@@ -36,6 +36,7 @@ from typednn._check.values.objects import (
     Sizes,
     Tensor,
     has_gap,
+    is_module,
     kind_of,
     samples,
     unknown_items,
@@ -215,17 +216,13 @@ def sliced(items: Items, cut: slice) -> Items:
         sure = [bound in (None, 0) or position(items, bound - (bound > 0)) is not None for bound in (start, stop)]
         if all(sure) and step is None:
             return items[cut]
-        if sure[0] and step is None and stop == -1 and type(items[-1]) is Gap and _are_layers(items):
+        if sure[0] and step is None and stop == -1 and type(items[-1]) is Gap and all(map(is_module, samples(items))):
             return items[start:]  # Any number of layers, less one.
         if step is None and (length := _span(start, stop)) is not None:
             indices = range(start or 0, (start or 0) + length)
             places = [position(items, index) for index in indices]
             return tuple(Opaque(_kind_among(items)) if at is None else items[at] for at in places)
     return (Gap(_vague(items)),)
-
-
-def _are_layers(items: Items) -> bool:
-    return all(type(item) is Instance and item.cls.is_module for item in samples(items))
 
 
 def _span(start: int | None, stop: int | None) -> int | None:

@@ -34,7 +34,12 @@ def observe(m: Machine, node: ast.expr | ast.arg, value: object, unknown: Opaque
     place = Place(m.frame.scope.source, node)
     m.last_seen[node] = value
     reasons = _reasons(m, place, value, unknown) if isinstance(value, Tensor | Opaque | Instance) else ()
-    if place.source.path not in m.project.shown or type(value) is Instance:
+    if place.source.path not in m.project.shown:
+        return
+    if type(value) is Instance:
+        if m.script:
+            # A trial's unknown must not speak for what a script has known.
+            m.report.unknowns.setdefault(span_of(place), [])
         return
     if type(value) is Tensor:
         if (seen := m.shown.get(node)) is None:

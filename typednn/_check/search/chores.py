@@ -18,7 +18,6 @@ from typednn._check.machine import Chore, Machine
 from typednn._check.python.functions import call_function
 from typednn._check.search import remembering
 from typednn._check.search.limits import CHORE_STEPS, DEAR_CHORE, MAX_NESTING
-from typednn._check.tensors.modules import is_module
 from typednn._check.values.joining import forget_placement
 from typednn._check.values.journal import changes_since
 from typednn._check.values.objects import (
@@ -30,6 +29,7 @@ from typednn._check.values.objects import (
     Opaque,
     Seq,
     Tensor,
+    is_module,
     now,
     samples,
 )

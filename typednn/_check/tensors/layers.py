@@ -11,7 +11,7 @@ from typednn._check.python.escapes import hand_over
 from typednn._check.tensors import ops, slips
 from typednn._check.tensors.answers import remembered
 from typednn._check.tensors.asserted import learn_from_layer
-from typednn._check.tensors.modules import is_module, table
+from typednn._check.tensors.modules import table
 from typednn._check.tensors.translation import from_rule, text_of, to_rule
 from typednn._check.values.hidden import Hidden
 from typednn._check.values.objects import (
@@ -26,6 +26,7 @@ from typednn._check.values.objects import (
     Native,
     Opaque,
     Tensor,
+    is_module,
 )
 from typednn._rules import libraries
 from typednn._rules.layers import Built, Layer

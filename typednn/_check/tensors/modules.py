@@ -29,6 +29,7 @@ from typednn._check.values.objects import (
     Opaque,
     Seq,
     Tensor,
+    is_module,
     now,
     samples,
 )
@@ -51,10 +52,6 @@ _UNFOLLOWED: Final = (
 def table(module: Instance | Class, name: str) -> Map:
     found = module.attributes.get(name)
     return found if type(found) is Map else Map()
-
-
-def is_module(value: object) -> bool:
-    return type(value) is Instance and value.cls.is_module
 
 
 def children(module: Instance) -> Items:
@@ -95,7 +92,7 @@ def set_member(m: Machine, module: Instance, name: object, value: object) -> Non
     for held in _TABLES:
         if type(entries := module.attributes.get(held)) is Map and entries and name in entries:
             holder = holder or held
-    wanted = "_modules" if type(value) is Instance and value.cls.is_module else holder
+    wanted = "_modules" if is_module(value) else holder
     if type(value) is Tensor and value.is_parameter:
         wanted = "_parameters"
     elif type(value) is Tensor and Hidden.IS_BUFFER in m.members(value):

@@ -14,7 +14,19 @@ from typednn._check.tensors.translation import from_rule
 from typednn._check.values import stored
 from typednn._check.values.hidden import Hidden
 from typednn._check.values.joining import forget_placement, reachable
-from typednn._check.values.objects import MISSING, Gap, Instance, Keywords, Map, Native, Opaque, Seq, Tensor, samples
+from typednn._check.values.objects import (
+    MISSING,
+    Gap,
+    Instance,
+    Keywords,
+    Map,
+    Native,
+    Opaque,
+    Seq,
+    Tensor,
+    is_module,
+    samples,
+)
 from typednn._rules.checks import layer_device, tensors_in
 from typednn._rules.patterns import pattern
 from typednn._rules.values import CPU, CUDA, DeviceValue, TensorValue
@@ -79,7 +91,7 @@ def is_layer(m: Machine, callee: Opaque, arguments: Sequence[object]) -> bool:
     whole = callee
     while whole.parent and _place(m, whole) is None:
         whole = whole.parent
-    is_model = _place(m, whole) is not None or any(type(x) is Instance and x.cls.is_module for x in whole.aliases)
+    is_model = _place(m, whole) is not None or any(map(is_module, whole.aliases))
     return is_model and _calls_a_layer(m.frame.node)
 
 
@@ -94,7 +106,7 @@ def is_given_layer(m: Machine, callee: Opaque) -> bool:
     """Whether an input that is called is a layer, and no last step that brings results to the CPU."""
     if not callee.free:
         return False
-    if any(type(frame.receiver) is Instance and frame.receiver.cls.is_module for frame in m.run.frames):
+    if any(is_module(frame.receiver) for frame in m.run.frames):
         return True
     is_used = any((name,) in whole.derived for whole in callee.lineage for name in _OF_MODULES)
     return is_used or _calls_a_layer(m.frame.node)
@@ -155,10 +167,8 @@ def move_member(m: Machine, member: object, fn: object, is_module: bool) -> None
 def stand_for(m: Machine, unknown: object, items: Sequence[object]) -> None:
     """If the items of which it is any one are modules, it gives its result on the GPU where its input is."""
 
-    def is_module(item: object) -> bool:
-        return item.cls.is_module if type(item) is Instance else type(item) is Opaque and _place(m, item) is not None
-
-    if type(unknown) is Opaque and all(map(is_module, samples(items))):
+    are_modules = all(_place(m, x) is not None if type(x) is Opaque else is_module(x) for x in samples(items))
+    if type(unknown) is Opaque and are_modules:
         m.set_member(unknown, Hidden.PLACE, Map([("device", CUDA), ("takes_any", True)]))
 
 

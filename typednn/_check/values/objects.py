@@ -19,7 +19,7 @@ from __future__ import annotations
 import ast
 import itertools
 from collections.abc import Callable, Iterable
-from typing import Final, Literal, NamedTuple, TypeAlias
+from typing import Final, Literal, NamedTuple, TypeAlias, TypeGuard
 
 from typednn._check.project.sources import Source
 from typednn._rules.binding import Signature
@@ -400,6 +400,10 @@ class Instance:
     made: Place | None = None
     # Stands for the attributes that it may have been given unseen.
     secret: Opaque = field(default_factory=Opaque)
+
+
+def is_module(value: object) -> TypeGuard[Instance]:
+    return type(value) is Instance and value.cls.is_module
 
 
 @dataclass(eq=False, repr=False, slots=True)
