@@ -67,18 +67,20 @@ from typednn._layers.transformer_blocks import TransformerDecoderBlock, Transfor
 from typednn._module import Module
 from typednn._moves.pinned import Pinned
 from typednn._moves.values import ToDevice, to_device
-from typednn._summary.dry_run import summary
+from typednn._summary import summary
 from typednn._types.on_device import OnCpu, OnCuda, OnDevice
-from typednn._types.scripting import teach_torchscript
 from typednn._types.shorthands import BFloat16, Bool, Byte, Double, Float, Float32, Half, Int, Long
 from typednn._types.sizes import Add, Dim, Div, Mul, Sub
 from typednn._types.tensor import Tensor
 from typednn._weights.arrays import apply_weights, extract_weights
 from typednn._weights.loading import load, load_copy
+from typednn._weights.report import WeightsReport
 from typednn._weights.saving import save
-from typednn._weights.transfer import WeightsReport
 
-teach_torchscript()
+if not TYPE_CHECKING:
+    from typednn._types.scripting import teach_torchscript
+
+    teach_torchscript()
 
 MYPY: Final = False
 if TYPE_CHECKING:

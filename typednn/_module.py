@@ -7,10 +7,7 @@ import torch
 from torch.compiler import is_dynamo_compiling
 from typing_extensions import TypeVar
 
-from typednn._calls.fx import call_while_tracing
-from typednn._calls.plan import plan_calls
 from typednn._devices import Device, require_present
-from typednn._diagnosis.explain import explain_current_error, refuse_wrong_input
 from typednn._errors import DTypeError
 from typednn._moves.copying import copy_module, made_by_copier
 from typednn._moves.in_place import apply_to_members, asking
@@ -30,6 +27,12 @@ from typednn._torch_private import (
     has_global_pre_hooks,
     never_compile_alone,
 )
+
+if not TYPE_CHECKING:
+    # Only code that type checkers skip needs these, and mypy would read them all on each of a user's runs.
+    from typednn._calls.fx import call_while_tracing
+    from typednn._calls.plan import plan_calls
+    from typednn._diagnosis.explain import explain_current_error, refuse_wrong_input
 
 MYPY: Final = False
 _NOT_A_FUNCTION: Any = None

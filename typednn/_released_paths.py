@@ -13,6 +13,7 @@ _MOVED: dict[str, dict[str, str]] = {
     "_moving": {"ToDevice": "_api", "to_device": "_api"},
     "_on_device": {"OnDevice": "_api", "OnCpu": "_api", "OnCuda": "_api", "Deferred": "_types.on_device"},
     "_pinned": {"Pinned": "_api"},
+    "_summary.dry_run": {"summary": "_api"},
 }
 
 

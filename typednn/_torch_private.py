@@ -67,6 +67,18 @@ compiler_callback: Callable[[], object] = _optional("_C._dynamo.eval_frame.get_e
 UNTRACED_CALL = _optional("nn.Module._wrapped_call_impl", torch.nn.Module.__call__)
 
 
+def is_intercepted(state: dict[str, Any]) -> object:
+    """Whether the module with these attributes has hooks, a `forward` or a compiled call of its own."""
+    return (
+        "forward" in state
+        or "_compiled_call_impl" in state
+        or state["_forward_pre_hooks"]
+        or state["_forward_hooks"]
+        or state["_backward_hooks"]
+        or state["_backward_pre_hooks"]
+    )
+
+
 @_or_always
 def are_calls_watched() -> object:
     """Whether a global hook, the profiler or the jit tracer wants to see every call of a module."""

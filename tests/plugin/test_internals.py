@@ -1,6 +1,8 @@
 """The plugin leans on mypy's internals in one file, and says so when a mypy does not fit."""
 
+import os
 import re
+import shutil
 import subprocess
 import sys
 
@@ -62,3 +64,15 @@ def test_nothing_is_inserted_in_what_mypyc_compiles(tmp_path):
     command = [sys.executable, "-c", COUNT_CALLS, "--config-file", CONFIG, "--cache-dir", CACHE, *paths]
     compiled, checked = map(int, subprocess.check_output(command, cwd=ROOT, text=True).split())
     assert compiled == 0 < checked
+
+
+def test_an_installed_typednn_adds_few_modules_to_a_build(tmp_path):
+    """mypy reads each of them on every run. Of an installed package it drops the imports inside functions."""
+    shutil.copytree(ROOT / "typednn", tmp_path / "site" / "typednn", ignore=shutil.ignore_patterns("__pycache__"))
+    (tmp_path / "mypy.ini").write_text("[mypy]\n[mypy-torch.*,numpy.*]\nfollow_imports = skip\n")
+    command = [sys.executable, "-m", "mypy", "--verbose", "-c", "import typednn"]
+    environment = {**os.environ, "PYTHONPATH": str(tmp_path / "site")}
+    log = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True).stderr
+    read = set(re.findall(r"Parsing .* \((typednn[\w.]*)\)", log))
+    assert "typednn._module" in read
+    assert len(read) <= 80, sorted(read)

@@ -11,7 +11,7 @@ import torch
 
 from tests.weights.weights_models import holding, refused
 from typednn import load
-from typednn._weights import loading
+from typednn._weights import checkpoints
 
 
 def safetensors_bytes(size=8, metadata=None):
@@ -76,7 +76,7 @@ def test_pickled_code_is_not_run(tmp_path):
 
 
 def test_a_file_that_unpacks_to_far_more_than_the_model_is_not_unpacked(tmp_path, monkeypatch):
-    monkeypatch.setattr(loading, "_SPARE_BYTES", 1000)
+    monkeypatch.setattr(checkpoints, "_SPARE_BYTES", 1000)
     monkeypatch.setattr(np.lib.format, "read_array", lambda *args, **options: pytest.fail("unpacked"))
     model, path = holding(a=torch.ones(2)), tmp_path / "model.npz"
     np.savez_compressed(path, a=np.zeros(10**5))

@@ -9,7 +9,7 @@ from torch import nn
 from tests.weights.weights_models import Net, Stateful, assert_same, holding
 from typednn import WeightsError, load, save
 from typednn._weights.replacing import replacing
-from typednn._weights.saving import save_with_notes
+from typednn._weights.writing import save_with_notes
 
 
 def test_save_keeps_links_and_permissions(tmp_path, path):

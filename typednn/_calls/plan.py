@@ -11,7 +11,7 @@ from torch.nn import functional
 from typednn._diagnosis.explain import refuse_wrong_input
 from typednn._diagnosis.known_layers import is_layer_code
 from typednn._diagnosis.quick_checks import QuickCheck, quick_check_for
-from typednn._torch_private import wraps_calls
+from typednn._torch_private import is_intercepted, wraps_calls
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,18 +52,6 @@ def _is_torchs_with_one_input(forward: object) -> bool:
         isinstance(forward, FunctionType)
         and forward.__globals__.get("__name__", "").startswith("torch.nn.modules.")
         and forward.__code__.co_argcount == 2
-    )
-
-
-def is_intercepted(state: dict[str, Any]) -> object:
-    """Whether the module with these attributes has hooks, a `forward` or a compiled call of its own."""
-    return (
-        "forward" in state
-        or "_compiled_call_impl" in state
-        or state["_forward_pre_hooks"]
-        or state["_forward_hooks"]
-        or state["_backward_hooks"]
-        or state["_backward_pre_hooks"]
     )
 
 

@@ -5,9 +5,6 @@ import inspect
 import os
 from typing import Any, TypeVar
 
-from typednn._checked.plan import Plan, local_names
-from typednn._checked.wrapper import is_wrapper, wrap
-
 T = TypeVar("T")
 
 
@@ -41,6 +38,9 @@ def _checked_class(cls: type) -> type:
 
 def _checked_member(member: Any, owner: type | None) -> Any:
     """The member with checks, or None if it is nothing that can be checked."""
+    from typednn._checked.plan import Plan, local_names
+    from typednn._checked.wrapper import is_wrapper, wrap
+
     if isinstance(member, staticmethod | classmethod):
         inner = _checked_member(member.__func__, owner)
         return member if inner in (None, member.__func__) else type(member)(inner)

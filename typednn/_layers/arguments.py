@@ -6,11 +6,8 @@ from typing import Any
 
 import torch
 
-from typednn._diagnosis.known_layers import description_of
 from typednn._errors import ShapeError
 from typednn._moves.placement import placed
-from typednn._rules.layers import Built
-from typednn._rules.values import Mismatch
 
 
 def target_device(device: str | torch.device | None) -> str | torch.device:
@@ -43,6 +40,10 @@ def require_shape(layer: object, name: str, shape: object) -> None:
 
 def require_valid(layer: object, **sizes: Any) -> None:
     """Refuses sizes that do not go together, as the description of the layer has it."""
+    from typednn._diagnosis.known_layers import description_of
+    from typednn._rules.layers import Built
+    from typednn._rules.values import Mismatch
+
     description = description_of(type(layer))
     assert description is not None
     plain = {name: size if isinstance(size, tuple) else operator.index(size) for name, size in sizes.items()}

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Any, Generic, overload
 
 import torch
 
-from typednn._diagnosis.inputs import describe
 from typednn._errors import DeviceError, DTypeError, ShapeError
 from typednn._layers.bias import Bias1D, Bias2D
 from typednn._layers.elementwise import Abs, Cos, Exp, Ln, Sin, Sqrt, Square
@@ -89,6 +88,8 @@ def _add_scripted(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
 
 def _require_alike(first: Any, second: Any, wants: str, cause: Exception | None) -> None:
     if not (isinstance(first, torch.Tensor) and isinstance(second, torch.Tensor)):
+        from typednn._diagnosis.inputs import describe
+
         raise DTypeError(f"{wants} to be tensors, got {describe(first)} and {describe(second)}") from cause
     if first.device != second.device:
         raise DeviceError(f"{wants} on one device, got {first.device} and {second.device}") from cause

@@ -5,12 +5,11 @@ from typing import Any
 import torch
 from torch.nn import functional
 
-from typednn._calls.plan import is_intercepted
 from typednn._layers.activations import Dropout
 from typednn._layers.attention import MultiHeadAttention
 from typednn._layers.linear import Linear
 from typednn._layers.normalisation import LayerNorm
-from typednn._torch_private import are_ops_watched, fused_encoder_layer
+from typednn._torch_private import are_ops_watched, fused_encoder_layer, is_intercepted
 
 _MEMBERS: dict[str, Any] = {
     "self_attn": MultiHeadAttention,

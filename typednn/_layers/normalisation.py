@@ -9,7 +9,6 @@ from typednn._layers.arguments import per_axis, require_shape, require_sizes, re
 from typednn._layers.variables import C, D, E, Groups, To, Untyped, W
 from typednn._layers.weighted_twin import WeightedTwin
 from typednn._module import Module
-from typednn._rules.layers import TYPED, Built
 from typednn._torch_private import BatchNormBase, is_scripting
 from typednn._types.sizes import Dim
 from typednn._types.tensor import Parameter, Tensor
@@ -127,6 +126,8 @@ class GroupNorm(WeightedTwin, torch.nn.GroupNorm, Module[D], Generic[D, Groups, 
 
 
 def _ranks_of(layer: str) -> tuple[int, int]:
+    from typednn._rules.layers import TYPED, Built
+
     layout = Built(TYPED[layer], {}).layout
     assert layout is not None
     return layout.ranks

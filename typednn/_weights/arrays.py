@@ -8,10 +8,7 @@ import torch
 from numpy.typing import NDArray
 
 from typednn._errors import WeightsError
-from typednn._weights.entries import Entry
-from typednn._weights.state import ModelState, is_extra_state, on_cpu, quoted
-from typednn._weights.transfer import Transfer, WeightsReport
-from typednn._weights.values import as_numpy
+from typednn._weights.report import WeightsReport
 
 
 def extract_weights(model: torch.nn.Module, flat: bool = False) -> dict[str, NDArray[Any]]:
@@ -19,6 +16,9 @@ def extract_weights(model: torch.nn.Module, flat: bool = False) -> dict[str, NDA
 
     With `flat`, each array has one axis. bfloat16, which NumPy lacks, comes as float32.
     """
+    from typednn._weights.state import ModelState, is_extra_state, on_cpu, quoted
+    from typednn._weights.values import as_numpy
+
     state = ModelState(model)
     state.require_data("extract the weights")
     if objects := [name for name, value in state.objects.items() if value is not None]:
@@ -42,33 +42,13 @@ def apply_weights(
     `weights` maps names to values, or lists the values in `state_dict` order. A name that the model lacks is an
     error, and with `strict` so is one that is missing. With `add`, the values are differences.
     """
+    from typednn._weights.entries import Entry
+    from typednn._weights.state import ModelState
+    from typednn._weights.transfer import Transfer, with_names
+
     state = ModelState(model)
     state.require_data("apply the weights")
-    entries = [Entry.holding(str(name), value) for name, value in _named(weights, state, add)]
+    entries = [Entry.holding(str(name), value) for name, value in with_names(weights, state, add)]
     report = Transfer(state, entries, source=None, add=add).run(strict)
     state.run_hooks_after_load()
     return report
-
-
-def _named(weights: Any, state: ModelState, add: bool) -> Iterable[tuple[object, object]]:
-    if callable(getattr(weights, "items", None)) and not isinstance(weights, torch.nn.Module):
-        return list(weights.items())
-    is_one_array = isinstance(weights, torch.Tensor | np.ndarray) and weights.dtype != object
-    if is_one_array or isinstance(weights, str | bytes | set | torch.nn.Module) or not isinstance(weights, Iterable):
-        raise WeightsError(
-            "weights must be a mapping from names to values, or a sequence with a value for each entry "
-            f"of the state_dict, but got {type(weights).__name__}"
-        )
-    values = list(weights)
-    if values and all(isinstance(item, tuple) and len(item) == 2 and isinstance(item[0], str) for item in values):
-        return values
-    # Values without names cannot be a subset, so none may be left out that holds anything.
-    with_state = [name for name in state.names if name in state.tensors or state.objects[name] is not None]
-    for names in (list(state.tensors) if add else with_state, state.names):
-        if len(values) == len(names):
-            return zip(names, values, strict=True)
-    raise WeightsError(
-        f"cannot apply the weights to {type(state.model).__name__}: got {len(values)} values but its state_dict has "
-        f"{len(with_state)} tensors, buffers and extra state included; "
-        "for a partial update pass a mapping from names to values"
-    )

@@ -13,8 +13,8 @@ from typednn._moves.memory import is_covered, overlapping_groups, span_of
 from typednn._moves.placement import Place
 from typednn._moves.ways_back import close_ways_back
 from typednn._torch_private import write_count
+from typednn._weights.report import WeightsReport
 from typednn._weights.state import ModelState, computed_weights, is_batch_counter, require_module
-from typednn._weights.transfer import WeightsReport
 
 
 class _Allocator(TensorCopier):

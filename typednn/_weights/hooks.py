@@ -17,8 +17,9 @@ from typednn._moves.memory import view_of
 from typednn._weights.entries import WeightSet
 from typednn._weights.formats import is_out_of_memory
 from typednn._weights.names import key_in, plain_name
+from typednn._weights.report import WeightsReport
 from typednn._weights.state import ModelState, is_extra_state, overwrite
-from typednn._weights.transfer import Transfer, WeightsReport
+from typednn._weights.transfer import Transfer
 from typednn._weights.values import Unfit, as_tensor, check_shape, is_integer, refuse_codes
 
 # What these add to loading, a counter that old files lack, the direct way does too.

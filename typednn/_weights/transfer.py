@@ -2,29 +2,21 @@
 
 import copy
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Final
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Final
 
+import numpy as np
 import torch
 
 from typednn._errors import WeightsError
 from typednn._moves import memory
 from typednn._weights.entries import Entry
 from typednn._weights.names import match_names, suggestions
+from typednn._weights.report import WeightsReport
 from typednn._weights.state import ModelState, is_batch_counter, is_extra_state, overwrite, quoted
 from typednn._weights.values import Unfit, agree, as_tensor, check_shape, fitted
 
 _MOST_LISTED: Final = 20
-
-
-@dataclass(frozen=True)
-class WeightsReport:
-    """The model's names that were `applied` and those left `missing`, and the `unexpected` given names."""
-
-    applied: list[str]
-    missing: list[str]
-    unexpected: list[str]
 
 
 class Transfer:
@@ -199,6 +191,30 @@ class Transfer:
     def refusal(self) -> WeightsError:
         action = "apply the weights to" if self.is_update else f"load {self.source} into"
         return listing(f"cannot {action} {type(self.state.model).__name__}", self.problems)
+
+
+def with_names(weights: Any, state: ModelState, add: bool) -> Iterable[tuple[object, object]]:
+    if callable(getattr(weights, "items", None)) and not isinstance(weights, torch.nn.Module):
+        return list(weights.items())
+    is_one_array = isinstance(weights, torch.Tensor | np.ndarray) and weights.dtype != object
+    if is_one_array or isinstance(weights, str | bytes | set | torch.nn.Module) or not isinstance(weights, Iterable):
+        raise WeightsError(
+            "weights must be a mapping from names to values, or a sequence with a value for each entry "
+            f"of the state_dict, but got {type(weights).__name__}"
+        )
+    values = list(weights)
+    if values and all(isinstance(item, tuple) and len(item) == 2 and isinstance(item[0], str) for item in values):
+        return values
+    # Values without names cannot be a subset, so none may be left out that holds anything.
+    with_state = [name for name in state.names if name in state.tensors or state.objects[name] is not None]
+    for names in (list(state.tensors) if add else with_state, state.names):
+        if len(values) == len(names):
+            return zip(names, values, strict=True)
+    raise WeightsError(
+        f"cannot apply the weights to {type(state.model).__name__}: got {len(values)} values but its state_dict has "
+        f"{len(with_state)} tensors, buffers and extra state included; "
+        "for a partial update pass a mapping from names to values"
+    )
 
 
 def listing(refusal: str, problems: Sequence[str]) -> WeightsError:

@@ -11,7 +11,7 @@ import torch
 
 from typednn import WeightsError, load
 from typednn._weights.replacing import replacing
-from typednn._weights.saving import save_with_notes
+from typednn._weights.writing import save_with_notes
 from typednn.split._errors import PeerError
 
 _NOTE: Final = "typednn.split"

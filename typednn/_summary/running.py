@@ -26,19 +26,7 @@ _NEEDS_VALUES = (fake_tensor.DataDependentOutputException, fake_tensor.DynamicOu
 _NEEDS_VALUES_WORDS = re.compile(r"\.numpy\(\) is not supported|data is not allocated|data pointer|meta tensor", re.I)
 
 
-def summary(model: torch.nn.Module, /, *inputs: Any, **keyword_inputs: Any) -> Summary:
-    """A table of the layers that `model(*inputs, **keyword_inputs)` calls, with totals and memory.
-
-    Nothing is computed and nothing in the model changes. An input on meta stands for one on the model's
-    device. A mismatch raises `DeviceError`, `ShapeError` or `DTypeError`, with the table down to that layer.
-
-    >>> from typednn import Linear
-    >>> summary(Linear(784, 10), torch.empty(1_000_000, 784, device="meta")).weights
-    7850
-    """
-    if not isinstance(model, torch.nn.Module):
-        got = f"the class {model.__name__}" if isinstance(model, type) else f"a {type(model).__name__}"
-        raise TypeError(f"summary takes a torch.nn.Module and then its inputs, but got {got}")
+def summarise(model: torch.nn.Module, inputs: tuple[Any, ...], keyword_inputs: dict[str, Any]) -> Summary:
     while isinstance(model, torch.nn.parallel.DistributedDataParallel | torch.nn.DataParallel):
         model = model.module
 

@@ -1,4 +1,4 @@
-"""`build`: a fresh model from its type alone."""
+"""Reads a type for the classes to call, and for their arguments."""
 
 import dataclasses
 import inspect
@@ -20,8 +20,6 @@ from typednn._types.hint_parts import DimParts, default_of, describe, flattened,
 from typednn._types.hints import parts_of
 from typednn._types.on_device import Deferred, substituted, without_alias
 
-T = TypeVar("T")
-
 _COMBINATORS = (Sequential, AddInto, SplitInto, Residual, GeneralizedResidual, Repeated)
 _DTYPES: dict[object, torch.dtype] = {
     _dtypes.F32: torch.float32,
@@ -32,23 +30,7 @@ _DTYPES: dict[object, torch.dtype] = {
 _UNKNOWN: Any = object()
 
 
-def build(model_type: TypeForm[T], device: str | torch.device | int) -> Any:
-    """A freshly initialised model of this type, made directly on `device`.
-
-    The device written in the type is ignored, and a tuple of layers gives their `Sequential`. Your own
-    class is given `device`, and each argument annotated `Dim[W]` is given its type argument for `W`.
-
-    >>> from typing import Literal as L
-    >>> from typednn import Cpu, Linear, ReLU
-    >>> build(tuple[Linear[Cpu, L[3], L[8]], ReLU], Cpu())(torch.zeros(5, 3)).shape
-    torch.Size([5, 8])
-    """
-    target = placed(device)
-    # The move reaches what no constructor placed, such as layers without weights.
-    return _layer(model_type, target).to(target)
-
-
-def _layer(hint: Any, device: Device) -> Any:
+def layer_of(hint: Any, device: Device) -> Any:
     hint = _plain(hint)
     kind = get_origin(hint) or hint
     if kind is tuple:
@@ -96,7 +78,7 @@ def _layers(whole: Any, parts: Any, device: Device) -> list[Any]:
     parts = _plain(parts)
     if get_origin(parts) is not tuple or ... in get_args(parts):
         raise _too_vague(whole, "which layers it has", "list them, as in tuple[Linear[...], ReLU]")
-    return [_layer(part, device) for part in flattened(get_args(parts))]
+    return [layer_of(part, device) for part in flattened(get_args(parts))]
 
 
 def _combinator(hint: Any, owner: type, parts: list[Any], device: Device) -> Any:
@@ -106,10 +88,10 @@ def _combinator(hint: Any, owner: type, parts: list[Any], device: Device) -> Any
     if parts[0] is Any or (owner is GeneralizedResidual and parts[1] is Any):
         raise _too_vague(hint, "which layer it holds", "give the layer's type after the device")
     if owner is not Repeated:
-        return kind(*(_layer(part, device) for part in parts))
+        return kind(*(layer_of(part, device) for part in parts))
     if (count := _value(parts[1])) is _UNKNOWN:
         raise _too_vague(hint, "n", "give it as a Literal")
-    return kind(partial(_layer, parts[0], device), count)
+    return kind(partial(layer_of, parts[0], device), count)
 
 
 def _table_arguments(hint: Any, owner: type, given: list[Any], device: Device) -> dict[str, Any]:
@@ -162,7 +144,7 @@ def _argument(annotation: Any, parameter: inspect.Parameter, values: dict[Any, A
         return _UNKNOWN
     kind = get_origin(hint) or hint
     if isinstance(kind, type) and issubclass(kind, torch.nn.Module) and (hint != annotation or get_args(hint)):
-        return _layer(hint, device)
+        return layer_of(hint, device)
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
         owner = next(base for base in kind.__mro__ if "__init__" in vars(base))
         return _from_annotations(hint, owner, _type_arguments(hint, owner), device)
