@@ -36,8 +36,8 @@ def missing() -> list[str]:
     lacking = []
     for owner, wanted in [*CHILDREN.items(), *((owner, text.split()) for owner, text in _USED.items())]:
         codes = (getattr(vars(base).get("__init__"), "__code__", None) for base in owner.__mro__)
-        known = {*dir(owner), *getattr(owner, "__annotations__", ()), *(n for c in codes if c for n in c.co_names)}
-        lacking += [f"{owner.__name__}.{name}" for name in wanted if name not in known]
+        known = {*getattr(owner, "__annotations__", ()), *(n for c in codes if c for n in c.co_names)}
+        lacking += [f"{owner.__name__}.{name}" for name in wanted if name not in known and not hasattr(owner, name)]
     return lacking
 
 

@@ -6,7 +6,6 @@ import os
 import re
 import sys
 from functools import cache
-from pathlib import Path
 from typing import Final
 
 from mypy.errors import CompileError
@@ -14,7 +13,7 @@ from mypy.plugin import Plugin
 
 OLDEST_MYPY: Final = "2.4.1"
 NEWEST_TESTED_MYPY: Final = "2.5"
-_PACKAGE: Final = Path(__file__).parent.parent
+_PACKAGE: Final = os.path.dirname(os.path.dirname(__file__))
 
 
 def plugin_for(version: str) -> type[Plugin]:
@@ -54,8 +53,12 @@ def _refusing(reason: str) -> type[Plugin]:
 @cache
 def fingerprint() -> str:
     """Changes whenever the types that the plugin infers may: with its code, the rules, and the release of torch."""
-    folders = (found for part in ("mypy", "_rules") for found in os.walk(_PACKAGE / part))
+    folders = (found for part in ("mypy", "_rules") for found in os.walk(f"{_PACKAGE}/{part}"))
     paths = sorted(os.path.join(folder, name) for folder, _, files in folders for name in files if name.endswith(".py"))
     if (torch := importlib.util.find_spec("torch")) is not None and torch.origin is not None:
         paths.append(os.path.join(os.path.dirname(torch.origin), "version.py"))
-    return hashlib.sha256(b"".join(Path(path).read_bytes() for path in paths)).hexdigest()
+    digest = hashlib.sha256()
+    for path in paths:
+        with open(path, "rb", buffering=0) as file:
+            digest.update(file.read())
+    return digest.hexdigest()

@@ -1,6 +1,5 @@
 """torch's own functions, tensor methods and operators, typed by the table of rules."""
 
-import re
 from collections.abc import Callable
 from functools import partial, reduce
 from typing import Final
@@ -10,6 +9,7 @@ from mypy.types import AnyType, CallableType, Instance, TupleType, Type, get_pro
 
 from typednn._rules import libraries
 from typednn._rules.checks import tensors_in
+from typednn._rules.patterns import pattern
 from typednn._rules.sizes import UNKNOWN
 from typednn._rules.structs import replace
 from typednn._rules.table import RESHAPING, all_ops, evaluate, is_in_place, rule_name
@@ -27,10 +27,10 @@ from typednn.mypy._types.transform import each_tensor, nested
 _IN_TORCH: Final = ("torch._C._VariableFunctions", "torch.functional")
 _MODULES: Final = {**dict.fromkeys(_IN_TORCH, "torch"), "torch._C._nn": "torch.nn.functional"}
 _PUBLIC_NAMES: Final = {"log_sigmoid": "logsigmoid"}
-_UNTYPED_MODULES: Final = ("torch.linalg", "torch.fft", "torch.special", "torch.nn.functional")
+_UNTYPED_MODULES: Final = ("torch.linalg", "torch.fft", "torch.special")
 _OWNERS: Final = (names.TORCH_TENSOR, "torch._C.TensorBase", "typednn._types.static.AnnotatedTensor")
 _TAKING_ARRAYS: Final = ("torch.from_numpy", "torch.tensor", "torch.as_tensor", "torch.asarray")
-_MAKING: Final = re.compile("zeros|ones|empty|eye|linspace|rand|randn|random|normal|uniform|float64|astype|array")
+_MAKING: Final = pattern("zeros|ones|empty|eye|linspace|rand|randn|random|normal|uniform|float64|astype|array")
 _WRAPPERS: Final = {names.PLAIN[typed]: typed for typed in (names.PARAMETER, names.BUFFER)}
 
 

@@ -3,7 +3,6 @@
 A class that takes no device is built on the CPU as a whole. In one that does, such a member stays behind.
 """
 
-import re
 from collections.abc import Iterator
 from typing import Any, Final
 
@@ -14,6 +13,7 @@ from mypy.server.subexpr import get_subexpressions
 from mypy.types import CallableType, Instance, ProperType, Type, TypeType, TypeVarType, get_proper_type
 
 from typednn._rules.layers import STOCK, find_layer
+from typednn._rules.patterns import pattern
 from typednn._rules.values import CPU, RUN_TIME, Mismatch
 from typednn.mypy._features.devices import default_device
 from typednn.mypy._flow.guards import tests_before
@@ -32,7 +32,7 @@ from typednn.mypy._types.unify import Given, module_device
 
 _KEY: Final = "typednn"
 # Methods and functions that keep the element type of their first argument.
-_KEEPING: Final = re.compile(
+_KEEPING: Final = pattern(
     r"view|reshape|flatten|permute|transpose|(un)?squeeze|contiguous|expand|repeat|mean|clamp|pad|dropout|normalize"
     r"|relu|gelu|silu|tanh|sigmoid|(max|avg)_pool\dd"
 )

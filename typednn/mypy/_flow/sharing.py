@@ -4,7 +4,6 @@ mypy ignores notes when it compares types, so an object that is put in a list, r
 could come to stand for another one, or be changed unseen. Such an object gets none.
 """
 
-import re
 from enum import Flag, auto
 from typing import Final, TypeGuard
 
@@ -12,20 +11,21 @@ from mypy import nodes
 from mypy.nodes import CallExpr, Context, Expression, FuncDef, MemberExpr, NameExpr
 
 from typednn._rules.moves import MODULE_MOVES
+from typednn._rules.patterns import pattern
 from typednn.mypy._flow import syntax
 from typednn.mypy._flow.index import Binding, Index, Symbol, query
 from typednn.mypy._flow.syntax import Reference, called_name, library_call, receiver_of, root, unprobed
 from typednn.mypy._types import names
 from typednn.mypy._types.transform import mentions_ours
 
-_ALTERING: Final = re.compile(
+_ALTERING: Final = pattern(
     rf"{'|'.join(syntax.ADDING_LAYERS)}|pop|remove|clear|set_submodule|register_(forward|module|param|buf)\w*"
 )
-_HOLDING: Final = re.compile(
+_HOLDING: Final = pattern(
     r"Sequential|ModuleList|ModuleDict|Residual|GeneralizedResidual|SplitInto|AddInto|Pinned|Independent"
     r"|compile|DistributedDataParallel|DataParallel|OrderedDict|dict"
 )
-_ONLY_LOOKING: Final = re.compile(
+_ONLY_LOOKING: Final = pattern(
     r"print|len|str|repr|isinstance|enumerate|zip|reversed|reveal_type|assert_type|save|summary|deepcopy|to_device"
     r"|checkpoint|kl_divergence|data_parallel"
 )
