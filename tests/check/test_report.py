@@ -91,7 +91,7 @@ def test_an_unknown_names_the_place_where_it_was_lost(tmp_path):
 
 
 def test_a_model_that_a_script_passes_is_not_called_unknown(tmp_path):
-    text = "def run(model):\n    return model(torch.ones(2).cuda())\n"
+    text = "def run(model, x):\n    return [model(torch.ones(2).to(x.device))][0]\n"
     (tmp_path / "__init__.py").touch()
 
     def reasons(rest):
@@ -99,7 +99,7 @@ def test_a_model_that_a_script_passes_is_not_called_unknown(tmp_path):
         return [why.reason for span, found in report.unknowns.items() if span.line == FIRST + 1 for why in found]
 
     assert "is a parameter" in reasons("")[0]
-    assert reasons("if __name__ == '__main__':\n    run(nn.Linear(2, 2).cuda())\n") == []
+    assert reasons("if __name__ == '__main__':\n    run(nn.Linear(2, 2), torch.ones(2))\n") == []
 
 
 def test_repeated_constructors_and_calls_are_not_followed_again(tmp_path):

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 
+import mypy
 import pytest
 from mypy.errors import CompileError
 from mypy.options import Options
@@ -37,6 +38,14 @@ def double(n: int) -> int:
 def test_the_installed_mypy_fits(capsys):
     assert plugin(TESTED) is TypedNNPlugin
     assert capsys.readouterr().err == ""
+
+
+def test_a_mypy_that_is_not_compiled_fits(tmp_path):
+    without_binaries = shutil.ignore_patterns("*.so", "*.pyd", "typeshed", "__pycache__")
+    shutil.copytree(os.path.dirname(mypy.__file__), tmp_path / "mypy", ignore=without_binaries)
+    code = "import mypy.build; from typednn.mypy._internals import missing; print(mypy.build.__file__[-3:], missing())"
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout == ".py []\n", done.stderr
 
 
 def test_a_mypy_that_lacks_an_internal_is_refused(monkeypatch):

@@ -75,7 +75,7 @@ def explanation(project: Project, report: Report, path: Path, line: int) -> str:
     length = source.text.removesuffix("\n").count("\n") + 1
     if not 1 <= line <= length:
         raise Refused(f"--why asks for line {line} of {shown_path(path)}, which has {length} lines")
-    spans = {span for span in (*report.values, *report.unknowns) if span[:2] == (path, line)}
+    spans = {span for span in report.observed if span[:2] == (path, line)}
     rows, given = [f"{title}: {source.lines[line - 1].strip()}"], set[Why]()
     # In the order in which Python works them out.
     bound = (node for node in ast.walk(source.tree) if isinstance(getattr(node, "ctx", None), ast.Store))

@@ -32,10 +32,10 @@ _USED: Final[dict[type, str]] = {
 
 
 def missing() -> list[str]:
-    """What this mypy lacks. A compiled class lists its attributes; an interpreted one sets them as it is built."""
+    """What this mypy lacks. A compiled class lists its attributes; an interpreted one names them in its methods."""
     lacking = []
     for owner, wanted in [*CHILDREN.items(), *((owner, text.split()) for owner, text in _USED.items())]:
-        codes = (getattr(vars(base).get("__init__"), "__code__", None) for base in owner.__mro__)
+        codes = (getattr(member, "__code__", None) for base in owner.__mro__ for member in vars(base).values())
         known = {*getattr(owner, "__annotations__", ()), *(n for c in codes if c for n in c.co_names)}
         lacking += [f"{owner.__name__}.{name}" for name in wanted if name not in known and not hasattr(owner, name)]
     return lacking

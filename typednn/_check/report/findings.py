@@ -153,13 +153,18 @@ class Report:
     # Scripts that have more ways through them than were followed to their end.
     untried: list[Notice] = field(default_factory=list)
     # The tensors seen at names, parameters and expressions, and the reasons for what is unknown there. Filled only
-    # for the files in `Project.shown`.
+    # for the files in `Project.shown`. A script leaves an empty list of reasons where it knew everything.
     values: dict[Span, list[TensorValue]] = field(default_factory=dict)
     unknowns: dict[Span, list[Why]] = field(default_factory=dict)
     # The bits of each op, the files whose ops count, and the first lines of the steps that were entered.
     ops: dict[Path, dict[Position, int]] = field(default_factory=dict)
     counted: set[Path] = field(default_factory=set)
     entered: set[tuple[Path, int]] = field(default_factory=set)
+
+    @property
+    def observed(self) -> set[Span]:
+        """Where a tensor or an unknown was seen."""
+        return {*self.values, *(span for span, reasons in self.unknowns.items() if reasons)}
 
 
 _NOTICES: Final = (

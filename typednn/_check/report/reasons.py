@@ -36,17 +36,15 @@ def observe(m: Machine, node: ast.expr | ast.arg, value: object, unknown: Opaque
     reasons = _reasons(m, place, value, unknown) if isinstance(value, Tensor | Opaque | Instance) else ()
     if place.source.path not in m.project.shown:
         return
-    if type(value) is Instance:
-        if m.script:
-            # A trial's unknown must not speak for what a script has known.
-            m.report.unknowns.setdefault(span_of(place), [])
-        return
+    if m.script:
+        # A trial's unknown must not speak for what a script has known.
+        m.report.unknowns.setdefault(span_of(place), [])
     if type(value) is Tensor:
         if (seen := m.shown.get(node)) is None:
             seen = m.shown[node] = m.report.values.setdefault(span_of(place), [])
         if value.value not in seen:
             seen.append(value.value)
-    if reasons:
+    if reasons and type(value) is not Instance:
         known = m.report.unknowns.setdefault(span_of(place), [])
         known += [why for why in reasons if why not in known][: _MOST_REASONS - len(known)]
 

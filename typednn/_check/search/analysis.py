@@ -96,7 +96,8 @@ def _explore_script(m: Machine, entry: Entry, documented: list[Report]) -> None:
     """A script that its defaults do not take far is also started as the project's documents say."""
     steps = explore(m, entry)
     is_hindered = m.report.stopped or samples.lacks_words(m) or not has_gpu(m)
-    if is_hindered and type(m) is Interpreter and entry.budget.options and not m.arguments:
+    wants_words = "sys.argv" in m.externals and not m.arguments
+    if is_hindered and wants_words and type(m) is Interpreter and entry.budget.options:
         if other := _explore_documented(m, entry):
             documented.append(_documented_report(*other))
             if len(m.ops.keys() - other[0].ops.keys()) <= _MOST_LEFT_OUT * len(m.ops):

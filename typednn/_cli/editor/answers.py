@@ -54,7 +54,7 @@ class Answers:
 
     def hover(self, path: Path, uri: str, position: lsp.Position) -> tuple[str, lsp.Range] | None:
         result = self.snapshot.files[path].result
-        spans = {*result.values, *(span for span, reasons in result.unknowns.items() if reasons)}
+        spans = result.observed
         if not self.places.documents[path].is_notebook:
             spans = {span for span in spans if span.line - 1 <= position.line < span.end_line}
         near = {span: where.range for span in spans if (where := self.places.location(span)).uri == uri}
