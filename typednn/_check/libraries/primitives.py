@@ -611,7 +611,9 @@ def stacked(m: Machine, item: object, size: object, field: object = None) -> obj
             result = replace(result, shape=naming.with_names(m, result.shape, field))
         return from_rule(m, result, item.cause if type(item) is Tensor and item.value.device != CPU else None)
     if type(item) is Opaque and item.kind == "any":
-        return Opaque(on_cpu=not item.on_gpu, on_gpu=item.on_gpu and "if a tensor", made=m.place)
+        batch = Opaque(on_cpu=not item.on_gpu, on_gpu=item.on_gpu and "if a tensor", made=m.place)
+        m.set_member(batch, Hidden.COLLATED, "field" if type(field) is Opaque and field.parent else "batch")
+        return batch
     return Opaque(made=m.place)
 
 

@@ -81,9 +81,11 @@ def _meaning(m: Machine, name: str) -> object:
 
 
 def _is_setting(m: Machine, value: Opaque) -> bool:
-    """Whether a module that is tried is being built with it. What is made a tensor there is plain numbers."""
-    if m.script or value.on_gpu or not value.lineage[-1].free:
+    """Whether it is a script's input, or what a module that is tried is being built with. Those are plain numbers."""
+    if value.on_gpu or not value.lineage[-1].free:
         return False
+    if m.script:
+        return value.free
     return any(getattr(node, "name", "") == "__init__" for node in m.run.running) and bool(m.running_modules)
 
 

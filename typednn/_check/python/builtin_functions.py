@@ -286,7 +286,8 @@ def _getattr(m: Machine, owner: object, name: object, default: object = MISSING)
             hand_over(m, waiting_methods(m, owner, prefix))
         elif type(owner) is Tensor and _is_called_at_once(m):
             change_by_name(m, owner, "resize_")
-        return Opaque(aliases=(owner,))
+        # What a module of Python's holds is most likely a class or a function, and no part of some model.
+        return Opaque(aliases=() if type(owner) in (Imported, External) else (owner,))
     value = _attribute(m, owner, name)
     if type(owner) is Opaque and default is not MISSING and type(value) is Opaque and not owner.free:
         return Opaque()

@@ -99,10 +99,11 @@ def _keep_place(operand: object, result: object) -> None:
 
 
 def _operand(m: Machine, value: object) -> object:
-    """What a module or a move gave is a tensor if it meets one. A trial's argument may as well be a number."""
-    return ops.if_surely_tensor(
-        m, value, type(value) is Opaque and bool(value.on_gpu) and not (value.free or value.harmless)
-    )
+    """What a module, a move or a loader gave is a tensor if it meets one. A trial's argument may be a number."""
+    if type(value) is not Opaque:
+        return value
+    is_result = bool(value.on_gpu) and not (value.free or value.harmless)
+    return ops.if_surely_tensor(m, value, is_result or ops.is_collated(m, value))
 
 
 def _as_number(value: ArrayValue, other: object) -> Any:

@@ -115,17 +115,35 @@ def if_surely_tensor(m: Machine, value: object, evidence: bool = False) -> objec
         return value
     if value not in path.values and (evidence or value.on_gpu == "surely" or "torch.Tensor" in classes):
         device = CUDA if value.on_gpu else CPU
-        # An item of a batch has an axis. An item of that may be a single number.
-        is_inner = value.parent and value.parent.parent and value.parent.parent.on_cpu
         # The first argument of a `forward` holds tensors. Any other may as well hold arrays.
         is_input = any(each.is_input for each in value.lineage)
         cause = Cause(value.made, is_presumed=value.on_gpu == "if a tensor" and not (classes or is_input))
-        tensor = Tensor(TensorValue(device), value.made, cause, has_axes=value.on_cpu and not is_inner)
+        tensor = Tensor(TensorValue(device), value.made, cause, has_axes=value.on_cpu and not _may_be_number(m, value))
         tensor.may_be_element = len(value.lineage) > _DEEPEST_TENSOR
         path.values[value] = tensor
         if Hidden.IS_BATCHED in (members := m.members(value)):
             m.set_member(path.values[value], Hidden.IS_BATCHED, members[Hidden.IS_BATCHED])
     return path.values.get(value, value)
+
+
+def is_collated(m: Machine, value: object) -> bool:
+    """Whether it is an unknown on the CPU with an item for each sample of a batch, so that it cannot be a number."""
+    if type(value) is not Opaque or not value.on_cpu:
+        return False
+    if Hidden.COLLATED in m.members(value):
+        return True
+    whole = m.members(value.parent).get(Hidden.COLLATED)
+    match whole, value.how if whole else ():
+        case (_, ("item", str())) | ("batch", ("item", int())):
+            return True
+    return False
+
+
+def _may_be_number(m: Machine, item: Opaque) -> bool:
+    """A field of a batch has an axis. An item of that may have none."""
+    if m.members(item.parent).get(Hidden.COLLATED) == "field":
+        return not is_collated(m, item)
+    return bool(item.parent and item.parent.parent and item.parent.parent.on_cpu)
 
 
 def _is_tensor_class(name: object) -> bool:
@@ -278,7 +296,8 @@ def call_op(m: Machine, name: str, arguments: Sequence[object], keywords: Keywor
     arguments = list(arguments)
     if Opaque in map(type, arguments):
         is_first = (has_rule and not is_factory) or name.startswith("F.") or _takes_tensor_first(name)
-        arguments = [if_surely_tensor(m, x, evidence=is_first and at == 0) for at, x in enumerate(arguments)]
+        for at, x in enumerate(arguments):
+            arguments[at] = if_surely_tensor(m, x, evidence=(is_first and at == 0) or is_collated(m, x))
     if name in _JOINS and arguments:
         arguments[0] = _as_tensors(m, slips.with_other_rounds(m, arguments[0]))
     arguments, keywords = with_devices(m, name, arguments, keywords)
@@ -434,6 +453,8 @@ def call_library(m: Machine, rule: Rule, arguments: Sequence[object], keywords: 
 def call_method(m: Machine, receiver: object, name: str, arguments: Sequence[object], keywords: Keywords) -> object:
     if isinstance(receiver, LibraryValue):
         if type(receiver) is ArrayValue and name.startswith("__") and any(type(x) is Tensor for x in arguments):
+            if name in ("__getitem__", "__setitem__"):
+                apply(m, lambda given, _: libraries.check_subscript(*given), arguments, {})
             return Opaque()
         return call_library(m, partial(_now(m, receiver).call, name), arguments, keywords)
     if name == "__getitem__" and arguments and type(arguments[0]) is str and type(receiver) is Tensor:

@@ -134,8 +134,7 @@ def is_from_unread_model(m: Machine, device: Opaque) -> bool:
     """
     part = device
     while part.parent:
-        how = next((key for key, derived in part.parent.derived.items() if derived is part), ())
-        if Hidden.PLACE in m.members(part) or not all(type(x) in CONSTANTS and x != "cpu" for x in m.items(how)):
+        if Hidden.PLACE in m.members(part) or not all(type(x) in CONSTANTS and x != "cpu" for x in m.items(part.how)):
             return False
         part = part.parent
     is_loading = any(frame.function and frame.function.name == "DataLoader._batch" for frame in m.run.frames)

@@ -28,6 +28,7 @@ from typednn._check.values.objects import (
     Sizes,
     Tensor,
     has_gap,
+    samples,
 )
 from typednn._rules.libraries import LibraryValue, PythonType
 from typednn._rules.sizes import UNKNOWN, Formula, Unknown
@@ -80,7 +81,7 @@ def to_rule(m: Machine, value: object, view: View, depth: int = 0) -> object:
 
 def _are_sizes(items: tuple[object, ...]) -> bool:
     """Whether they are sizes around a gap, as in `(*x.shape[:-1], 3)`, rather than items that are all alike."""
-    return len(items) > 1 and all(type(item) in (int, Opaque, Formula, Gap, slice, type(None)) for item in items)
+    return len(items) > 1 and all(type(item) in (int, Opaque, Formula, slice, type(None)) for item in samples(items))
 
 
 def from_rule(m: Machine, result: object, cause: Cause | None = None) -> object:

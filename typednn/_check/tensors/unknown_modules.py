@@ -32,6 +32,7 @@ from typednn._rules.patterns import pattern
 from typednn._rules.values import CPU, CUDA, DeviceValue, TensorValue
 
 _MOVES: Final = ("to", "cuda", "cpu")
+_CHANGES: Final = (*_MOVES, "half", "bfloat16", "float", "double", "requires_grad_")
 _GIVING_ITSELF: Final = ("eval", "train")
 _OF_MODULES: Final = (*_GIVING_ITSELF, "parameters", "zero_grad", "load_state_dict", "forward")
 # The parts and methods of a model that, by their names, take tensors to tensors.
@@ -57,8 +58,10 @@ def method(m: Machine, owner: Opaque, name: str) -> object:
     # Settings have a flag `cuda` too.
     if name in _MOVES and not (owner.free and m.script) and (ops.is_called(m) or _place(m, owner) is not None):
         return Native(partial(_move, owner, name), takes_gaps=True)
-    if name in _GIVING_ITSELF and _place(m, owner) is not None:
+    if (name in _GIVING_ITSELF or is_changed_in_place(m, owner, name)) and _place(m, owner) is not None:
         return Native(lambda m, *_, **__: owner)
+    if name == "forward" and gpu_of(m, owner):
+        return owner
     if name == "parameters" and gpu_of(m, owner):
         return Native(lambda m, *_, **__: Seq((Gap((weight_of(m, owner),)),), "iterator"))
     if owner.on_gpu and not owner.free and _FIELDS.fullmatch(name) and _place(m, owner) is None:
@@ -68,9 +71,9 @@ def method(m: Machine, owner: Opaque, name: str) -> object:
     return MISSING
 
 
-def is_moved_in_place(m: Machine, owner: Opaque, name: str) -> bool:
-    """Whether what a move gave is moved again by a statement that drops the result, as only a module can be."""
-    return name in _MOVES and _place(m, owner) is not None and ops.is_called_for_effect(m, m.frame.node)
+def is_changed_in_place(m: Machine, owner: Opaque, name: str) -> bool:
+    """Whether a statement that drops its result moves, converts or freezes what a move gave, as suits a module."""
+    return name in _CHANGES and _place(m, owner) is not None and ops.is_called_for_effect(m, m.frame.node)
 
 
 def is_layer(m: Machine, callee: Opaque, arguments: Sequence[object]) -> bool:

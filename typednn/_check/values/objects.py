@@ -96,6 +96,12 @@ class Opaque:
         return line
 
     @property
+    def how(self) -> object:
+        """What `derive` was given for it."""
+        siblings = self.parent.derived.items() if self.parent else ()
+        return next((how for how, derived in siblings if derived is self), ())
+
+    @property
     def is_gap(self) -> bool:
         """Whether the program fixes it and we have failed to work it out. Inputs, data and rounds may be anything."""
         *derived, root = self.lineage

@@ -13,7 +13,7 @@ from typednn._rules.libraries.arrays import ArrayValue, array_of, holds_array, t
 from typednn._rules.libraries.objects import Function, Generator, LibraryValue, PythonType
 from typednn._rules.patterns import pattern
 from typednn._rules.sizes import UNKNOWN
-from typednn._rules.values import CPU, INT64, DeviceValue, Listed, Many, TensorValue
+from typednn._rules.values import BOOL, CPU, INT64, DeviceValue, Listed, Many, Run, TensorValue
 
 __all__ = [
     "ArrayValue",
@@ -21,6 +21,7 @@ __all__ = [
     "PythonType",
     "array_of",
     "call",
+    "check_subscript",
     "constant",
     "for_torch",
     "knows",
@@ -97,6 +98,17 @@ def with_array(operator: str, positional: Sequence[object], keywords: Mapping[st
     require_host("arithmetic with an array", [x])
     result = array_of(x).call(operator, [array], {})
     return result.tensor if isinstance(result, ArrayValue) else UNKNOWN
+
+
+def check_subscript(index: object, stored: object = None) -> None:
+    """An array's index, and what is stored there, become arrays. A tensor of one element may be read as a number."""
+    is_many = any(isinstance(part, slice) for part in (index if type(index) is tuple else (index,)))
+    for x in (index, stored):
+        if isinstance(x, TensorValue):
+            has_axis = any(type(size) is not Run for size in x.shape)
+            is_several = any(type(size) is int and size > 1 for size in x.shape)
+            if is_several or (has_axis and (is_many if x is stored else x.dtype == BOOL)):
+                require_host("an array's subscript", [x])
 
 
 @cache

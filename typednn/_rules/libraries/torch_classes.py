@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Final
 
+from typednn._rules.checks import require_dtype, require_host
 from typednn._rules.libraries.arrays import ArrayValue, holds_array, to_array
 from typednn._rules.libraries.objects import Function, Generator, function
 from typednn._rules.moves import legacy_type
@@ -40,12 +41,21 @@ def _shape(given: Sequence[object]) -> Shape:
     return data_shape(data) if is_data else (ANY_SIZE, *ANY_SHAPE) if isinstance(data, tuple) else ANY_SHAPE
 
 
+def _require_own_type(name: str, made: TensorValue, given: TensorValue) -> None:
+    """These classes convert lists and arrays, but no tensor."""
+    require_host(f"torch.{name}", [given])
+    if made.dtype:
+        require_dtype(f"torch.{name}", given, made.dtype)
+
+
 def _constructor(name: str) -> Function:
     def call(positional: Sequence[object], keywords: Mapping[str, object]) -> object:
         made = legacy_type(f"torch.{name}") or TensorValue(CPU, FLOAT32)
         # `torch.Tensor` takes another tensor as it is, which is seldom asked of it.
         if name == "Tensor" and len(positional) == 1 and type(positional[0]) is TensorValue:
             return positional[0]
+        if made.device == CPU and len(positional) == 1 and type(given := positional[0]) is TensorValue:
+            _require_own_type(name, made, given)
         if name == "Tensor" and len(positional) == 1 and positional[0] == UNKNOWN and not keywords:
             return TensorValue(CPU)
         if made.device == CPU and (asked := named_device(keywords.get("device"))) and asked.key == "cuda":

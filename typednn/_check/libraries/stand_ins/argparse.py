@@ -98,10 +98,13 @@ class Action:
         if not self.required and not is_missing(self.default):
             default = self._converted(self.default) if surely(self.default, str) else self.default
             return varied(self.dest, [*self.option_strings, self.dest][0], default, self._others)
+        flag = [*self.option_strings, self.dest][0]
         if self.type is int or self.type is float:
             value = given(self.dest, "int" if self.type is int else "float")
         else:
-            value = self._converted(required_word(self.dest, [*self.option_strings, self.dest][0]))
+            value = self._converted(required_word(self.dest, flag))
+        if self.nargs is None and surely(self.choices, (list, tuple, dict)):
+            return varied(self.dest, flag, value, self.choices)
         return value if self.nargs in (None, OPTIONAL) else many(unknown())
 
     def _others(self) -> Any:

@@ -6,13 +6,10 @@ from typednn._check.libraries.primitives import (
     host_call,
     host_data,
     is_known,
-    is_users,
-    many,
     read_on_host,
-    surely,
     unknown,
 )
-from typednn._check.libraries.stand_ins.random import shuffle
+from typednn._check.libraries.stand_ins.random import choice, holds_objects, sample, shuffle
 
 IS_NEVER_THE_PROJECTS = True
 
@@ -28,17 +25,12 @@ def call_other(name: str, /, *arguments: object, **keywords: object) -> Any:
         read_on_host(name, arguments[:1])
     elif name in ("numpy.save", "numpy.savetxt"):
         read_on_host(name, arguments[1:2])
-    elif name == "numpy.random.choice" and _holds_objects([*arguments, None][0]):
-        population: Any = arguments[0]
+    elif name == "numpy.random.choice" and holds_objects([*arguments, None][0]):
         is_one = is_known(arguments) and len(arguments) == 1 and "size" not in keywords
-        return population[unknown("int")] if is_one else many(population[unknown("int")])
+        return choice(arguments[0]) if is_one else sample(arguments[0], unknown("int"))
     elif name == "numpy.random.shuffle" and is_known(arguments) and arguments:
         shuffle(arguments[0])
     return host_call(name, *arguments, **keywords)
-
-
-def _holds_objects(population: Any) -> Any:
-    return surely(population, list) and is_users(population[unknown("int")])
 
 
 def vectorize(*function: object, **settings: object) -> Any:

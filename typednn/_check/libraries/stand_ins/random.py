@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from typednn._check.libraries.primitives import chance, many, surely, unknown
+from typednn._check.libraries.primitives import chance, is_known, is_users, many, surely, unknown
 
 
 def random() -> Any:
@@ -28,7 +28,15 @@ def choice(seq: Any) -> Any:
 
 
 def sample(population: Any, k: object) -> Any:
+    if holds_objects(population):
+        # Objects that are joined in one unknown are not followed, so one is kept apart.
+        return many(population[0], choice(population[1:] or population))
     return many(choice(population))
+
+
+def holds_objects(population: Any) -> Any:
+    """Ours."""
+    return surely(population, list) and (not is_known(population) or population) and is_users(population[0])
 
 
 def shuffle(x: Any) -> None:

@@ -17,6 +17,8 @@ from typednn._check.libraries.stand_ins.torch_func import vmap as vmap
 from typednn._check.libraries.stand_ins.torch_jit import script as compile
 from typednn._check.libraries.stand_ins.torch_serialization import load as load
 from typednn._check.libraries.stand_ins.torch_serialization import save as save
+from typednn._check.libraries.stand_ins.torch_sparse import mm as spmm
+from typednn._check.libraries.stand_ins.torch_sparse import sparse_coo_tensor as sparse_coo_tensor
 from typednn._check.libraries.stand_ins.torch_version import __version__ as __version__
 
 MODULES = ("torch",)
@@ -34,6 +36,10 @@ class finfo:
         self.min = -self.max
         self.eps = self.tiny = self.smallest_normal = self.resolution = unknown("float")
         self.bits, self.dtype = unknown("int"), unknown("str")
+
+
+def manual_seed(seed: object) -> Any:
+    return torch.Generator()
 
 
 def is_tensor(obj: object) -> bool:

@@ -1,4 +1,4 @@
-"""`torch.save` and `torch.load`. Only what this run saved is known."""
+"""`torch.save` and `torch.load`. Of what this run has not saved, only a GPU that it is mapped to is known."""
 
 import os
 from typing import Any
@@ -24,7 +24,11 @@ def save(obj: object, f: object, *others: object, **settings: object) -> None:
 
 def load(f: object, map_location: Any = None, *others: object, **settings: object) -> Any:
     is_saved = (f := _key(f)) in _saved
-    return _placed(deep_copy(_saved[f]), map_location) if is_known(is_saved) and is_saved else unknown()
+    if is_known(is_saved) and is_saved:
+        return _placed(deep_copy(_saved[f]), map_location)
+    is_named = surely(map_location, (str, torch.device)) and is_known(map_location)
+    # On the CPU its scalars would mix with any device, and they cannot be told from the rest.
+    return unknown().to(map_location) if is_named and str(map_location).startswith("cuda") else unknown()
 
 
 def _placed(value: Any, place: Any) -> Any:

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from typednn._check.libraries.primitives import count_from, harmless_call, is_known, surely, unknown
+from typednn._check.libraries.primitives import count_from, harmless_call, is_known, same_device, surely, unknown
 
 MODULES = ("torch.Tensor",)
 
@@ -23,7 +23,9 @@ class TensorHint:
     __ror__ = __or__
 
 
-def backward(self: Any, *others: object, **settings: object) -> None:
+def backward(self: Any, gradient: Any = None, *others: object, **settings: object) -> None:
+    if surely(gradient, torch.Tensor) and is_known(gradient.ndim) and gradient.ndim:
+        same_device(self, gradient, fix="make the gradient where the output is")
     gradients["exist"] = True
     if not is_known(_hooks) or _hooks:
         harmless_call("torch.Tensor.backward", *_hooks)
@@ -43,6 +45,17 @@ def new(self: Any, *given: Any, size: Any = None, device: object = None) -> Any:
     if is_known(given) and len(given) == 1 and surely(given[0], torch.Size):
         size = given[0]
     return self.new_empty(torch.Tensor(*given).shape if surely(size, None) else size)
+
+
+def to_sparse(self: Any, *others: object, **settings: object) -> Any:
+    return self.clone()
+
+
+to_sparse_coo = to_sparse_csr = coalesce = to_sparse
+
+
+def to_dense(self: Any, dtype: object = None, **settings: object) -> Any:
+    return self.clone() if surely(dtype, None) else unknown()
 
 
 def get_device(self: Any) -> Any:
