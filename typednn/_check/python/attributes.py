@@ -327,6 +327,8 @@ def _of_unknown(m: Machine, owner: Opaque, name: str) -> object:
     found = owner.derive("device" if name == "device" and not owner.free else "any", name)
     # The owner may be a tensor, whose device no default replaces.
     found.is_true = name == "device"
+    if owner.is_input and owner.on_gpu and not ops.is_called(m):
+        found.on_gpu = "if a tensor"  # As the `x` of a graph is.
     if owner.aliases:
         aliases.attribute_read(m, owner, name, found)
     if owner.callbacks and ops.is_called(m):

@@ -10,7 +10,7 @@ from typing import Any
 from typednn._check.machine import Machine
 from typednn._check.project import registries
 from typednn._check.python import aliases, generators
-from typednn._check.python.conditions import equal, unknown_for
+from typednn._check.python.conditions import equal, truth, unknown_for
 from typednn._check.python.constants import compute
 from typednn._check.python.loops import counter
 from typednn._check.search.dependence import MADE_UP
@@ -315,6 +315,8 @@ def from_map(m: Machine, entries: Map, key: object, default: object = MISSING) -
     registries.fill(m, entries, key)
     if key in entries:
         return entries[key]
+    if type(key) is Opaque and (name := _picked_name(m, entries, key)) is not None:
+        return entries[name]
     makes = default is MISSING and entries.factory is not None
     if isinstance(key, tuple) and not entries.is_open:
         # Its unknown parts may equal those of another key.
@@ -332,6 +334,16 @@ def from_map(m: Machine, entries: Map, key: object, default: object = MISSING) -
         m.write(entries, key, m.call(entries.factory))
         return entries[key]
     return m.fail("KeyError") if default is MISSING else default
+
+
+def _picked_name(m: Machine, entries: Map, key: Opaque) -> object:
+    """An input that picks code from a table is guessed to be its first name, as in a chain of `elif`."""
+    if not key.free or key.varies or len(entries) < 2 or not m.frame.is_users:
+        return None
+    if not all(type(name) is str and (type(x) in (Class, Function) or is_module(x)) for name, x in entries.items()):
+        return None
+    first = next(iter(entries))
+    return first if truth(m, equal(m, key, first)) else None
 
 
 def _is_blank(value: Any) -> bool:

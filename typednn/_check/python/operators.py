@@ -12,7 +12,7 @@ from typednn._check.python import conditions
 from typednn._check.python.constants import compute, fill_by_percent, joined_text, unknown_from
 from typednn._check.python.containers import contents, extend, set_of, some_items_of, update
 from typednn._check.search.limits import MAX_INTEGER_BITS, MAX_ITEMS, MAX_TEXT
-from typednn._check.tensors import ops
+from typednn._check.tensors import ops, unknown_modules
 from typednn._check.tensors.translation import from_rule
 from typednn._check.values.joining import bounded, spread
 from typednn._check.values.objects import (
@@ -102,7 +102,7 @@ def _operand(m: Machine, value: object) -> object:
     """What a module, a move or a loader gave is a tensor if it meets one. A trial's argument may be a number."""
     if type(value) is not Opaque:
         return value
-    is_result = bool(value.on_gpu) and not (value.free or value.harmless)
+    is_result = bool(value.on_gpu) and (not (value.free or value.harmless) or unknown_modules.is_moved(m, value))
     return ops.if_surely_tensor(m, value, is_result or ops.is_collated(m, value))
 
 

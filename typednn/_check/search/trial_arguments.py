@@ -38,9 +38,9 @@ from typednn._rules.structs import replace
 from typednn._rules.values import CPU, CUDA, TensorValue, parse_device
 
 SCALAR_KINDS: Final[dict[str, Kind]] = {"int": "int", "float": "float", "bool": "bool", "str": "str"}
-_MAY_USE_DEVICES: Final = frozenset({ast.keyword, ast.Dict, ast.Assign, ast.Attribute, ast.Call})
+_MAY_USE_DEVICES: Final = frozenset({ast.keyword, ast.Dict, ast.Assign, ast.Attribute, ast.Call, ast.Expr})
 _FACTORY_SETTINGS: Final = ("device", "dtype")
-_OF_DEVICES: Final = ("device", "is_cuda")
+_OF_DEVICES: Final = ("device", "is_cuda", "new_zeros", "new_ones", "new_empty", "new_full", "new_tensor")
 
 
 class Options(NamedTuple):
@@ -129,7 +129,8 @@ def arguments_for(
         value: object
         if is_bound and not on_gpu and _is_factory_setting(parameter, function):
             continue
-        if parameter is options.device or is_device(parameter, default, function.node, owner):
+        is_target = default is None and _is_moved_to(parameter, function)
+        if parameter is options.device or is_target or is_device(parameter, default, function.node, owner):
             value = CUDA
         elif options.mode and parameter is options.mode[0]:
             value = options.mode[1]
@@ -244,6 +245,14 @@ def is_device(parameter: ast.arg, default: ast.expr | None, function: FunctionNo
     return not (uses.attributes | targets).isdisjoint(kept)
 
 
+def _is_moved_to(parameter: ast.arg, function: Function) -> bool:
+    """Whether it is given to `to`, and its file has a device of the same name. An element type would fit there too."""
+    if parameter.arg not in device_uses(function.node).given_to:
+        return False
+    in_file = device_uses(function.scope.source.tree)
+    return parameter.arg in in_file.names | in_file.chosen
+
+
 def _is_where_batches_go(parameter: ast.arg, function: FunctionNode) -> bool:
     """Whether several things are given to it with `to` in a loop. They would seldom all take one element type."""
     moved = set()
@@ -270,11 +279,14 @@ class DeviceUses(NamedTuple):
     # The attributes that are given to `to` or to `torch.device`, and those that are passed as `dtype=`.
     targets: set[str]
     types: set[str]
+    # The names that are given to `to`, and those that are made by `torch.device` or that a module is moved to.
+    given_to: set[str]
+    chosen: set[str]
 
 
 @lru_cache(maxsize=128)
 def device_uses(code: ast.AST) -> DeviceUses:
-    uses = DeviceUses(set(), set(), [], set(), set(), set())
+    uses = DeviceUses(set(), set(), [], set(), set(), set(), set(), set())
     for node in walk(code):
         if type(node) not in _MAY_USE_DEVICES or (type(node) is ast.Attribute and node.attr not in _OF_DEVICES):
             continue
@@ -286,6 +298,12 @@ def device_uses(code: ast.AST) -> DeviceUses:
                 uses.types.add(attribute)
             case ast.Call(ast.Attribute(attr="to" | "cuda" | "device"), [ast.Attribute(attr=attribute)]):
                 uses.targets.add(attribute)
+            case ast.Call(ast.Attribute(attr="to"), [ast.Name(name)]):
+                uses.given_to.add(name)
+            case ast.Expr(ast.Call(ast.Attribute(attr="to"), [ast.Name(name)])):
+                uses.chosen.add(name)
+            case ast.Assign([ast.Name(name)], ast.Call(ast.Attribute(ast.Name("torch"), "device"))):
+                uses.chosen.add(name)
             case ast.Dict(keys, values):
                 pairs = zip(keys, values, strict=True)
                 devices = [value for key, value in pairs if type(key) is ast.Constant and key.value == "device"]

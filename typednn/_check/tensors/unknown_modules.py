@@ -51,6 +51,10 @@ def _place(m: Machine, unknown: Opaque) -> Map | None:
     return place if type(place) is Map else None
 
 
+def is_moved(m: Machine, unknown: Opaque) -> bool:
+    return _place(m, unknown) is not None
+
+
 def method(m: Machine, owner: Opaque, name: str) -> object:
     """One that moves the unknown or gives it back, or `MISSING`."""
     if owner.on_cpu and ops.HOLDS_TENSORS in m.members(owner):

@@ -10,6 +10,7 @@ MODULES = ("torch.sparse",)
 
 
 def sparse_coo_tensor(indices: object, values: Any = None, size: Any = None, **settings: Any) -> Any:
+    """Ours here: torch has it at its top."""
     if surely(values, None):
         return unknown()
     values = torch.as_tensor(values, dtype=settings.get("dtype"), device=settings.get("device"))
