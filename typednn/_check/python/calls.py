@@ -9,6 +9,7 @@ from functools import partial
 from typednn._check.libraries.registry import call_external
 from typednn._check.machine import Machine, Raised
 from typednn._check.python.conditions import truth
+from typednn._check.python.containers import forget_batch
 from typednn._check.python.escapes import hand_over
 from typednn._check.python.functions import call_function
 from typednn._check.python.generators import is_run_ahead
@@ -17,6 +18,7 @@ from typednn._check.search import chores, summaries
 from typednn._check.search.limits import DEAR_CALL
 from typednn._check.tensors import ops, unknown_modules
 from typednn._check.values import stored
+from typednn._check.values.hidden import Hidden
 from typednn._check.values.joining import forget
 from typednn._check.values.objects import (
     MISSING,
@@ -110,6 +112,9 @@ def _call_unknown(m: Machine, callee: Opaque, arguments: Sequence[object], keywo
     if not callee.harmless and not (callee.free and on_gpu):
         forget(m, given)
         unknown_modules.forget(m, given)
+        for value in given:
+            if type(value) is Opaque and m.members(value).get(Hidden.COLLATED) == "batch":
+                forget_batch(m, value)
     # Two variables that are given the results of equal calls may well hold two objects.
     is_kept = type(m.frame.statement) is ast.Assign and m.frame.statement.value is m.frame.node and not callee.free
     result = callee.derive("any", "call", *given, *keywords, *[m.frame.node.lineno] * is_kept)

@@ -343,7 +343,10 @@ def _picked_name(m: Machine, entries: Map, key: Opaque) -> object:
     if not all(type(name) is str and (type(x) in (Class, Function) or is_module(x)) for name, x in entries.items()):
         return None
     first = next(iter(entries))
-    return first if truth(m, equal(m, key, first)) else None
+    if not truth(m, equal(m, key, first)):
+        return None
+    m.run.rests |= MADE_UP  # Its sizes need not go with the other settings.
+    return first
 
 
 def _is_blank(value: Any) -> bool:
@@ -387,7 +390,7 @@ def _set_in_unknown(m: Machine, owner: Opaque, index: object, value: object) -> 
     if value is MISSING:
         stored.store(m, part_of(owner, index), Opaque(), is_named=type(index) is str)
         return
-    if type(index) is Opaque and type(value) not in CONSTANTS:
+    if type(index) in (Opaque, slice) and type(value) not in CONSTANTS:
         forget_batch(m, owner)
     is_keyed = kind_of(index) == "str" or (type(index) is Opaque and index.kind == "any")
     if not (is_keyed or type(value) is Instance or (owner.on_cpu and type(index) is int)):
