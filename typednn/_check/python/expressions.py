@@ -82,8 +82,11 @@ def evaluate(m: Machine, node: Any) -> object:
         if value in run.path.values:
             run.rests |= run.path.decided.get(value, 0)
             unknown, value = value, run.path.values[value]
-        elif not m.is_observing:
-            return value
+        else:
+            if (value.on_gpu or value.on_cpu) and m.frame.is_users:
+                value.seen = node
+            if not m.is_observing:
+                return value
     if type(value) is Tensor:
         if run.marks and (address := id(value.__dict__)) in run.marks:
             run.rests |= run.marks[address]

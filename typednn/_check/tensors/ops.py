@@ -119,7 +119,7 @@ def if_surely_tensor(m: Machine, value: object, evidence: bool = False) -> objec
         is_input = any(each.is_input for each in value.lineage)
         cause = Cause(value.made, is_presumed=value.on_gpu == "if a tensor" and not (classes or is_input))
         tensor = Tensor(TensorValue(device), value.made, cause, has_axes=value.on_cpu and not _may_be_number(m, value))
-        tensor.may_be_element = len(value.lineage) > _DEEPEST_TENSOR
+        tensor.may_be_element, tensor.seen = len(value.lineage) > _DEEPEST_TENSOR, value.seen
         path.values[value] = tensor
         if Hidden.IS_BATCHED in (members := m.members(value)):
             m.set_member(path.values[value], Hidden.IS_BATCHED, members[Hidden.IS_BATCHED])

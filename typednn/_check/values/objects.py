@@ -76,8 +76,9 @@ class Opaque:
     of_tensor: bool = False
     # Whether it is neither None nor false in any other way.
     is_true: bool = False
-    # The first name that held it, and the arithmetic that gave it.
+    # The first name that held it, the expression that last gave it if it may prove a tensor, and its arithmetic.
     name: str = ""
+    seen: ast.expr | None = None
     worked_out: tuple[str, object, object] | None = None
     # Why it is unknown, if the expression that first gives it does not tell, and the unknown that it comes from.
     why: str = ""
