@@ -441,9 +441,9 @@ def _store_in_instance(m: Machine, owner: Instance, name: object, value: object)
     elif owner.cls.is_module:
         if type(name) is Opaque and is_module(value):
             aliases.child_set(m, owner, name)
-        if owner.cls.is_open and type(value) is Tensor and owner not in m.running_modules:
-            # The base that cannot be read may have a buffer of that name.
-            value = value if name in owner.attributes or value.is_parameter else _unplaced(value)
+        if owner.cls.is_open and type(value) is Tensor and not value.is_parameter and owner not in m.running_modules:
+            if type(owner.attributes.get(name)) is not Tensor:
+                value = _unplaced(value)  # The base that cannot be read may have a buffer of that name.
         modules.set_member(m, owner, name, value)
     else:
         if type(found) is int:

@@ -143,7 +143,9 @@ def _keywords(m: Machine, nodes: Sequence[ast.keyword]) -> Keywords:
 def _any_entry(mapping: object) -> Opaque:
     """Of an unknown batch, it is where that is."""
     if type(mapping) is Opaque and not mapping.free:
-        return Opaque(on_cpu=mapping.on_cpu, on_gpu=mapping.on_gpu and "if a tensor", made=mapping.made)
+        entry = Opaque(harmless=mapping.harmless, on_cpu=mapping.on_cpu, made=mapping.made)
+        entry.on_gpu = mapping.on_gpu and "if a tensor"
+        return entry
     return Opaque()
 
 
