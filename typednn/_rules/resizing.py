@@ -137,7 +137,7 @@ def reshaped(input: TensorValue, shape: Shape) -> Shape:
         return rejoined(input.shape, tuple(ANY_SIZE if size == -1 else size for size in shape))
     old, new = ([size for size in sizes if not isinstance(size, Run)] for sizes in (input.shape, shape))
     total, given = product_of(old), product_of(size for size in new if size != -1)
-    if not _can_fill(old, [size for size in new if size != -1]) if -1 in new else differ(total, given):
+    if not _can_fill(old, new) if -1 in new else differ(total, given):
         raise misshapen(input, f"whose {total} elements do not make {show(shape)}", "use sizes with that product")
     unknown = [size for size in new if size == ANY_SIZE or (is_inferred(size) and not is_inferred(total))]
     if -1 not in new and len(unknown) == 1:
@@ -148,8 +148,9 @@ def reshaped(input: TensorValue, shape: Shape) -> Shape:
     return rejoined(input.shape, tuple(divide(total, given) if size == -1 else size for size in shape))
 
 
-def _can_fill(old: list[Size], given: list[Size]) -> bool:
-    """Whether the elements may be a multiple of the product of `given`."""
+def _can_fill(old: list[Size], new: list[Size]) -> bool:
+    """Whether the elements may be a multiple of the product of the new sizes other than -1."""
+    given = [size for size in new if size != -1]
     literal = math.prod(size for size in given if isinstance(size, int))
     rest = divide(product_of(old), product_of(size for size in given if not isinstance(size, int)))
     if literal == 0:
@@ -163,6 +164,8 @@ def _can_fill(old: list[Size], given: list[Size]) -> bool:
         spare = dict(summed[0].terms).get((), 0)
         if spare and divide(summed[0] - spare, piece) * piece + spare == summed[0]:
             return False
+    if new[0] != -1 and old and is_inferred(old[0]):
+        return True  # The program knows a number for what we only have a name for.
     # Rows of a symbolic batch may be cut up or put in groups, but a new row does not straddle old ones.
     row = product_of(old[1:])
     if isinstance(rest, Formula) and isinstance(row, int) and row and product_of(given) == literal:

@@ -86,7 +86,7 @@ def is_refuted(m: Machine, suspect: Suspect, causes: list[Guess], gates: list[Gu
         return True  # One number may be worked out from the other, as `depth - i` is.
     if code == "shape-mismatch":
         # An option that is picked by name comes with sizes of its own, which another option's default is not.
-        if suspect.has_default_size and any(map(_picks_by_name, causes)):
+        if suspect.has_default_size and any(map(_picks_by_name, causes + felt)):
             return True
         others = [*filter(_picks_by_name, felt)] if m.script else _since_first(causes + felt, gates)
         return len(_choices(choices + others)) > 1 if choices or not m.script else False

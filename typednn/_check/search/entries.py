@@ -286,11 +286,13 @@ def _readings_of_mode(
 
 
 def _only_tests_itself(method: ast.FunctionDef) -> bool:
-    """Whether it needs nothing, and neither gives, keeps nor trains anything. That is run before any move."""
+    """Whether it needs nothing, keeps and trains nothing, and gives at most a size. That is run before any move."""
     if any(default is None for _, default in with_defaults(method)[1:]):
         return False
     for node in walk(method):
         match node:
+            case ast.Return(ast.Subscript(ast.Attribute(attr="shape")) | ast.Call(ast.Attribute(attr="size"))):
+                return True
             case ast.Return(ast.expr()) | ast.Yield() | ast.Attribute(attr="backward") | ast.Attribute(ctx=ast.Store()):
                 return False
     return any(type(node) is ast.Assert or getattr(node, "id", "") == "print" for node in walk(method))

@@ -47,7 +47,7 @@ def note(
         candidates,
         run.steps,
         is_building=is_building or any(x.is_building and x.finding.code == finding.code for x in run.suspects),
-        is_made_up=_is_made_up(m, finding, origin, operands, candidates),
+        is_made_up=_is_made_up(m, finding, origin, operands, weights, candidates),
         has_default_size=bool(candidates or m.chosen) and not _option_values(m).isdisjoint(sizes),
         sizes=sizes.union(finding.numbers),
         functions=frozenset(node for node in called if m.reached.get(node) not in m.models),
@@ -59,7 +59,12 @@ def note(
 
 
 def _is_made_up(
-    m: Machine, finding: Finding, origin: Place | None, operands: Sequence[Tensor], candidates: Sequence[Guess]
+    m: Machine,
+    finding: Finding,
+    origin: Place | None,
+    operands: Sequence[Tensor],
+    weights: Sequence[Tensor],
+    candidates: Sequence[Guess],
 ) -> bool:
     """Whether it rests on a value that the program was never given."""
     run, code = m.run, finding.code
@@ -76,8 +81,10 @@ def _is_made_up(
         is_later = any(x.finding.code == code and x.finding.span != finding.span for x in run.suspects)
         return is_later and any(ANY_RUN in x.value.shape and len(x.value.shape) > 3 for x in operands)
     if code == "dtype-mismatch" and not m.script and any(x.value.dtype in (FLOAT16, BFLOAT16) for x in operands):
-        # Whoever turns on a switch for 16 bits converts the module too.
-        return any(guess.subject.free and guess.bit & run.rests and guess.answer for guess in candidates)
+        # Whoever runs code that makes 16 bits, or turns on a switch for them, converts the module or uses autocast.
+        return bool(weights) or any(
+            guess.subject.free and guess.bit & run.rests and guess.answer for guess in candidates
+        )
     if code != "device-mismatch":
         return False
     if m.script:
