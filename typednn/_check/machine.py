@@ -216,6 +216,9 @@ class Run:
     # Whether this is a round that stands for all the later ones of its loop.
     is_summing: bool = False
     called: set[ast.AST] = field(default_factory=set)
+    # Whether this is a script's last statement, and what that has handed to unread code (see `search.launched`).
+    is_ending: bool = False
+    launched: Store = field(default_factory=dict)
     # The functions that have been entered and not left.
     running: list[ast.AST] = field(default_factory=list)
     # The steps that count against each decorator.

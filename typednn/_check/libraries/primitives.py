@@ -23,6 +23,7 @@ from typednn._check.python.instances import is_instance
 from typednn._check.python.loops import counter
 from typednn._check.python.namespaces import namespace_of
 from typednn._check.report.findings import Notice
+from typednn._check.search import launched
 from typednn._check.search.limits import MAX_NESTING
 from typednn._check.search.paths import Constraint
 from typednn._check.tensors import modules, naming, ops, slips, state, unknown_modules
@@ -226,6 +227,7 @@ def forget(m: Machine, *values: object) -> None:
 
 def _other_call(is_input: bool, m: Machine, name: object, /, *arguments: object, **keywords: object) -> Opaque:
     hand_over(m, (*arguments, *keywords.values()))
+    launched.note(m, (*arguments, *keywords.values()), keywords)
     source = m.lasting(External(str(name)), Opaque(free=is_input, harmless=True))
     result = source.derive("any", "call", *arguments, *keywords.values())
     result.free = is_input

@@ -14,7 +14,7 @@ from typednn._check.python.escapes import hand_over
 from typednn._check.python.functions import call_function
 from typednn._check.python.generators import is_run_ahead
 from typednn._check.report.counting import count_unknown
-from typednn._check.search import chores, summaries
+from typednn._check.search import chores, launched, summaries
 from typednn._check.search.limits import DEAR_CALL
 from typednn._check.tensors import ops, unknown_modules
 from typednn._check.values import stored
@@ -101,6 +101,7 @@ def _is_our_own_call(m: Machine, native: Native) -> bool:
 def _call_unknown(m: Machine, callee: Opaque, arguments: Sequence[object], keywords: Keywords) -> object:
     given = [*arguments, *keywords.values()]
     hand_over(m, given)
+    launched.note(m, given, keywords)
     if m.run.attempts and m.run.attempts[-1][1] is m.frame and (attempt := m.run.attempts[-1][0]).handlers:
         if truth(m, Opaque("bool"), attempt, likely=False):
             raise Raised(Opaque())

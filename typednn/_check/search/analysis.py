@@ -38,7 +38,7 @@ from typednn._check.report.findings import (
     position_of,
     reached_in,
 )
-from typednn._check.search import entries, stops
+from typednn._check.search import entries, launched, stops
 from typednn._check.search.exploration import explore
 from typednn._check.search.following import Entry
 from typednn._check.search.limits import LIBRARY, MAX_COMMANDS_TRIED, MAX_STEPS, SCRIPT, Budget
@@ -224,8 +224,11 @@ def _call_of(command: ast.FunctionDef) -> ast.stmt:
 def _run_script(m: Machine, source: Source, body: Sequence[ast.stmt]) -> None:
     m.frame.scope = loading.new_scope(source, "__main__")
     for node in body:
+        m.run.is_ending = node is body[-1]
         try:
             m.execute((node,))
+            if m.run.is_ending:
+                launched.follow(m)
         except OutOfSteps as stop:
             if m.run.most_steps != MAX_STEPS:
                 raise

@@ -209,6 +209,7 @@ def _move(method: str, m: Machine, module: object, /, *arguments: object, **keyw
     positional = [to_rule(m, value, lambda x: x.value) for value in arguments_]
     change = change_of(method, positional, {key: to_rule(m, x, lambda x: x.value) for key, x in keywords.items()})
     m.run.has_moved |= change.moves
+    m.run.operations += 1
     m.call_method(module, "_apply", Native(partial(_changed, change)))
     return module
 
