@@ -36,9 +36,7 @@ from typednn._check.values.objects import (
     Scope,
     new_names,
 )
-from typednn._rules.patterns import pattern
 
-_READS_DEVICE: Final = pattern(r"\.(device|is_cuda|new_)")
 _FLAGS: Final = (bool, str)
 _ALL: Final = (bool, str, type(None))
 # A method such as `fit` builds its model before it comes to the work.
@@ -311,7 +309,7 @@ def _means_gpu(source: Source, node: ast.FunctionDef) -> bool:
     """Whether a public function reads the device of an argument. A helper of tests is only for those."""
     if (node.name.startswith("_") and node.name != "__call__") or source.holds_tests:
         return False
-    if not any(map(_READS_DEVICE.search, source.lines[node.lineno - 1 : node.end_lineno])):
+    if not any(".device" in line or ".is_cuda" in line for line in source.lines[node.lineno - 1 : node.end_lineno]):
         return False
     return not device_uses(node).asked.isdisjoint(parameter.arg for parameter, _ in with_defaults(node))
 

@@ -40,7 +40,7 @@ from typednn._rules.values import CPU, CUDA, TensorValue, parse_device
 SCALAR_KINDS: Final[dict[str, Kind]] = {"int": "int", "float": "float", "bool": "bool", "str": "str"}
 _MAY_USE_DEVICES: Final = frozenset({ast.keyword, ast.Dict, ast.Assign, ast.Attribute, ast.Call, ast.Expr})
 _FACTORY_SETTINGS: Final = ("device", "dtype")
-_OF_DEVICES: Final = ("device", "is_cuda", "new_zeros", "new_ones", "new_empty", "new_full", "new_tensor")
+_OF_DEVICES: Final = ("device", "is_cuda")
 
 
 class Options(NamedTuple):
