@@ -41,7 +41,7 @@ from typednn._check.report.findings import (
 from typednn._check.search import entries, launched, stops
 from typednn._check.search.exploration import explore
 from typednn._check.search.following import Entry
-from typednn._check.search.limits import LIBRARY, MAX_COMMANDS_TRIED, MAX_STEPS, SCRIPT, Budget
+from typednn._check.search.limits import DOCUMENTED, LIBRARY, MAX_COMMANDS_TRIED, MAX_STEPS, SCRIPT, Budget
 from typednn._check.search.options import has_gpu, try_options
 from typednn._check.values.joining import forget
 from typednn._check.values.objects import Opaque, Place, Scope
@@ -110,7 +110,7 @@ def _explore_documented(m: Machine, entry: Entry) -> tuple[Machine, Command] | N
     for command in commands_for(m, entry.place.source)[:MAX_COMMANDS_TRIED]:
         other = _machine(m.project, command.words, Interpreter)
         other.is_documented = True
-        start = _entry_of(other, entry.place.source, entry.budget)
+        start = _entry_of(other, entry.place.source, DOCUMENTED)
         with suppress(Refused):
             try_options(other, start, explore(other, start))
             _add_notes(other, start)

@@ -69,6 +69,8 @@ class Budget(NamedTuple):
 
 
 SCRIPT: Final = Budget(detours=100_000, paths=30_000, confirming=100_000, loop=20_000, options=40_000)
+# For a script that has been followed with its defaults, and is started again as a document says.
+DOCUMENTED: Final = SCRIPT._replace(detours=25_000, paths=-1)
 LIBRARY: Final = Budget(detours=3_000, paths=1_500, confirming=30_000, loop=500)
 # For a function or method that shows no sign of being meant for a GPU.
 GLANCE: Final = Budget(detours=600, paths=-1, confirming=15_000, loop=500, steps=4_000)
