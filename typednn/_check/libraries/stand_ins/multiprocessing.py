@@ -1,7 +1,5 @@
 """`multiprocessing`. A process works on what the program holds when it is started."""
 
-from typing import Any
-
 from typednn._check.libraries.stand_ins.threading import Thread
 
 call_other = None
@@ -10,9 +8,3 @@ call_other = None
 class Process(Thread):
     def _may_wait(self) -> bool:
         return False
-
-
-def get_context(method: object = None) -> Any:
-    import multiprocessing
-
-    return multiprocessing

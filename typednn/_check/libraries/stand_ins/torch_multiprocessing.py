@@ -4,7 +4,6 @@ from typing import Any
 
 from typednn._check.libraries.primitives import given
 from typednn._check.libraries.stand_ins.multiprocessing import Process as Process
-from typednn._check.libraries.stand_ins.multiprocessing import get_context as get_context
 
 MODULES = ("torch.multiprocessing",)
 
