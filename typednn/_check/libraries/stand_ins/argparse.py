@@ -22,6 +22,7 @@ from typednn._check.libraries.primitives import (
 )
 
 MODULES = ("argparse", "configargparse")
+_SETTINGS_FOR_FILES = ("fromfile_prefix_chars", "default_config_files", "args_for_setting_config_path")
 
 SUPPRESS, OPTIONAL, ZERO_OR_MORE, ONE_OR_MORE, REMAINDER, PARSER = "==SUPPRESS==", "?", "*", "+", "...", "A..."
 BooleanOptionalAction = "boolean_optional"
@@ -84,6 +85,7 @@ class Action:
     choices: Any = None
     required: Any = False
     is_config_file: Any = False
+    is_config_file_arg: Any = False
     help = metavar = None
 
     def __init__(self, option_strings: Any, dest: Any, nargs: Any = None, *others: object, **settings: Any) -> None:
@@ -189,7 +191,7 @@ class ArgumentParser:
         self._naming_files: list[Any] = []
         self.argument_default = argument_default
         self._settings = {key: settings[key] for key in ("prefix_chars", "allow_abbrev") if key in settings}
-        self._reads_files = "fromfile_prefix_chars" in settings or "default_config_files" in settings
+        self._reads_files = any(name in settings for name in _SETTINGS_FOR_FILES)
         for parent in parents:
             self._defaults.update(parent._defaults)
             if not is_known(parent._has_others):
@@ -232,7 +234,7 @@ class ArgumentParser:
                         self._actions.remove(earlier)
                 self._by_flag[flag] = option
         self._actions.append(option)
-        if option.is_config_file:
+        if option.is_config_file or option.is_config_file_arg:
             self._naming_files.append(option)
         return option
 
@@ -316,7 +318,7 @@ class ArgumentParser:
         if not is_known(entries):
             return False
         for key, raw in entries.items():
-            option = self._by_flag.get(f"--{key}")
+            option = self._by_flag.get("--" + key.removeprefix("--"))
             if option is None or option in given_already:
                 continue
             words = raw if surely(raw, list) else [raw]
