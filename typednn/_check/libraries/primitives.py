@@ -528,15 +528,16 @@ def misbuilt(m: Machine, culprit: object, problem: str, fix: str) -> None:
 
 
 @primitive
-def same_device(m: Machine, first: object, second: object, fix: str) -> None:
-    """Reports two tensors that are on different devices."""
+def same_device(m: Machine, first: object, second: object, names: tuple[str, str], fix: str) -> None:
+    """Reports two tensors that are on different devices, by their `names`."""
 
     def rule(values: list[object], _: object) -> object:
         try:
             return one_device(tensors_in(values))
         except Mismatch as error:
-            devices = " and ".join(str(x.device) for x in tensors_in(values))
-            raise Mismatch("device", f"this meets tensors on {devices}", fix=fix) from error
+            places = [" and ".join(sorted({str(x.device) for x in tensors_in([value])})) for value in values]
+            message = f"{names[0]} is on {places[0]} but {names[1]} is on {places[1]}"
+            raise Mismatch("device", message, fix=fix) from error
 
     if type(second) is Tensor:
         second.cause = replace(second.cause, advice=fix)

@@ -48,7 +48,8 @@ class Function:
 def grad(outputs: Any, inputs: Any, grad_outputs: Any = None, *others: object, **settings: object) -> Any:
     if is_known(grad_outputs) and grad_outputs is not None:
         for output, weight in zip(_listed(outputs), _listed(grad_outputs), strict=False):
-            same_device(output, weight, "make grad_outputs with torch.ones_like(outputs)")
+            fix = "make grad_outputs with torch.ones_like(outputs)"
+            same_device(output, weight, ("the output", "grad_outputs"), fix)
     if settings.get("allow_unused") or settings.get("is_grads_batched") or not is_known(inputs):
         return unknown()
     return tuple([torch.zeros_like(x) for x in _listed(inputs)])

@@ -63,7 +63,7 @@ class _Stateful(Optimizer):
         loss = None if closure is None else closure()
         for parameter in self._watched:
             if is_known(state := self.state[parameter]) and self._slot in state:
-                same_device(parameter, state[self._slot], _FIX)
+                same_device(parameter, state[self._slot], ("a parameter", "its state in the optimizer"), _FIX)
             elif is_known(gradients["exist"]) and gradients["exist"]:
                 state[self._slot] = parameter.detach().clone()
         return loss

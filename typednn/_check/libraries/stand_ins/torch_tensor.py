@@ -25,7 +25,7 @@ class TensorHint:
 
 def backward(self: Any, gradient: Any = None, *others: object, **settings: object) -> None:
     if surely(gradient, torch.Tensor) and is_known(gradient.ndim) and gradient.ndim:
-        same_device(self, gradient, fix="make the gradient where the output is")
+        same_device(self, gradient, ("the output", "the gradient"), "make the gradient where the output is")
     gradients["exist"] = True
     if not is_known(_hooks) or _hooks:
         harmless_call("torch.Tensor.backward", *_hooks)

@@ -47,7 +47,8 @@ class MelSpectrogram(torch.nn.Module):
         return part_of(self)
 
     def forward(self, waveform: Any) -> Any:
-        same_device(as_tensor(waveform), self._window, "move the transform and the recording to one device")
+        fix = "move the transform and the recording to one device"
+        same_device(as_tensor(waveform), self._window, ("the recording", "the transform"), fix)
         features = _with_last_axes(waveform, self.n_mels, unknown("int"))
         # Its last step is a product, which autocast narrows.
         return features if surely(setting("autocast"), None) else features.to(dtype=unknown("dtype"))

@@ -67,7 +67,8 @@ class _Counting(Metric):
 
     def update(self, preds: Any = None, *others: object, **keywords: object) -> None:
         if is_known(self._marker.is_cpu) and self._marker.is_cpu and surely(preds, torch.Tensor):
-            same_device(preds.new_empty(1), self._marker, "move the metric, or make it an attribute of the module")
+            fix = "move the metric, or make it an attribute of the module"
+            same_device(preds.new_empty(1), self._marker, ("the prediction", "the metric"), fix)
 
     def compute(self) -> Any:
         return self._marker.new_empty(() if self._is_scalar else unknown(), dtype=unknown("dtype"))

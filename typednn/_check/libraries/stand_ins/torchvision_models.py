@@ -109,7 +109,7 @@ class Pretrained(torch.nn.Module):
 
     def _require_here(self, x: Any) -> None:
         behind = "the input" if is_known(self._weight.is_cuda) and self._weight.is_cuda else "the model"
-        same_device(self._weight, x, f"move {behind} with .to(device) before the call")
+        same_device(self._weight, x, ("the model", "its input"), f"move {behind} with .to(device) before the call")
 
     def forward(self, x: Any = None, *others: object, **settings: object) -> Any:
         self._require_here(x)
