@@ -26,5 +26,3 @@ def build(model_type: TypeForm[T], device: str | torch.device | int) -> Any:
     target = placed(device)
     # The move reaches what no constructor placed, such as layers without weights.
     return layer_of(model_type, target).to(target)
-
-

@@ -6,14 +6,12 @@ from functools import partial
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 import torch
-from typing_extensions import TypeForm
 
 from typednn import _dtypes
 from typednn._devices import Device
 from typednn._layers.branching import AddInto, GeneralizedResidual, Residual, SplitInto
 from typednn._layers.containers import ModuleDict, ModuleList
 from typednn._layers.sequential import Repeated, Sequential
-from typednn._moves.placement import placed
 from typednn._rules.layers import REQUIRED, TYPED
 from typednn._types.annotations import evaluated_in, paired
 from typednn._types.hint_parts import DimParts, default_of, describe, flattened, values_of
