@@ -60,15 +60,15 @@ def method(m: Machine, owner: Opaque, name: str) -> object:
     if owner.on_cpu and ops.HOLDS_TENSORS in m.members(owner):
         containers.forget_batch(m, owner)
     # Settings have a flag `cuda` too.
-    if name in _MOVES and not (owner.free and m.script) and (ops.is_called(m) or _place(m, owner) is not None):
+    if name in _MOVES and not (owner.free and m.script) and (ops.is_called(m) or is_moved(m, owner)):
         return Native(partial(_move, owner, name), takes_gaps=True)
-    if (name in _GIVING_ITSELF or is_changed_in_place(m, owner, name)) and _place(m, owner) is not None:
+    if (name in _GIVING_ITSELF and is_moved(m, owner)) or is_changed_in_place(m, owner, name):
         return Native(lambda m, *_, **__: owner)
     if name == "forward" and gpu_of(m, owner):
         return owner
     if name == "parameters" and gpu_of(m, owner):
         return Native(lambda m, *_, **__: Seq((Gap((weight_of(m, owner),)),), "iterator"))
-    if owner.on_gpu and not owner.free and _FIELDS.fullmatch(name) and _place(m, owner) is None:
+    if owner.on_gpu and not owner.free and _FIELDS.fullmatch(name) and not is_moved(m, owner):
         field = owner.derive("any", name)
         field.on_gpu = "if a tensor"
         return m.resolved(stored.current(m, field))
@@ -77,7 +77,7 @@ def method(m: Machine, owner: Opaque, name: str) -> object:
 
 def is_changed_in_place(m: Machine, owner: Opaque, name: str) -> bool:
     """Whether a statement that drops its result moves, converts or freezes what a move gave, as suits a module."""
-    return name in _CHANGES and _place(m, owner) is not None and ops.is_called_for_effect(m, m.frame.node)
+    return name in _CHANGES and is_moved(m, owner) and ops.is_called_for_effect(m, m.frame.node)
 
 
 def is_layer(m: Machine, callee: Opaque, arguments: Sequence[object]) -> bool:
@@ -96,9 +96,9 @@ def is_layer(m: Machine, callee: Opaque, arguments: Sequence[object]) -> bool:
         if not callee.harmless and not callee.is_host_data:
             return True
     whole = callee
-    while whole.parent and _place(m, whole) is None:
+    while whole.parent and not is_moved(m, whole):
         whole = whole.parent
-    is_model = _place(m, whole) is not None or any(map(is_module, whole.aliases))
+    is_model = is_moved(m, whole) or any(map(is_module, whole.aliases))
     return is_model and _calls_a_layer(m.frame.node)
 
 
@@ -174,7 +174,7 @@ def move_member(m: Machine, member: object, fn: object, is_module: bool) -> None
 def stand_for(m: Machine, unknown: object, items: Sequence[object]) -> None:
     """If the items of which it is any one are modules, it gives its result on the GPU where its input is."""
 
-    are_modules = all(_place(m, x) is not None if type(x) is Opaque else is_module(x) for x in samples(items))
+    are_modules = all(is_moved(m, x) if type(x) is Opaque else is_module(x) for x in samples(items))
     if type(unknown) is Opaque and are_modules:
         m.set_member(unknown, Hidden.PLACE, Map([("device", CUDA), ("takes_any", True)]))
 

@@ -97,10 +97,10 @@ class Action:
     def _when_absent(self) -> Any:
         if not self.option_strings and (self.nargs == REMAINDER or (self.nargs == "*" and self.default is None)):
             return []
+        flag = [*self.option_strings, self.dest][0]
         if not self.required and not is_missing(self.default):
             default = self._converted(self.default) if surely(self.default, str) else self.default
-            return varied(self.dest, [*self.option_strings, self.dest][0], default, self._others)
-        flag = [*self.option_strings, self.dest][0]
+            return varied(self.dest, flag, default, self._others)
         if self.type is int or self.type is float:
             value = given(self.dest, "int" if self.type is int else "float")
         else:
