@@ -155,6 +155,9 @@ class Suspect(NamedTuple):
     around: frozenset[ast.AST]
     # The bits of the open guesses that test an operand.
     guards: int
+    # Whether it would fail with any sizes, and whether the path has gone on past an error.
+    is_about_rank: bool
+    follows_failure: bool
 
 
 class Witness(NamedTuple):

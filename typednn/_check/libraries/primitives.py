@@ -16,6 +16,7 @@ from typing import Any, Concatenate, Final, Literal, ParamSpec, TypeAlias, cast
 from typednn._check.libraries.index import is_stand_in
 from typednn._check.machine import SECOND_PROCESS, Frame, Machine, Option, Refused
 from typednn._check.project import registries
+from typednn._check.project.nodes import walk
 from typednn._check.python import containers, dataclasses, methods
 from typednn._check.python.constants import compute, modelled
 from typednn._check.python.escapes import hand_over
@@ -676,6 +677,16 @@ module_class = primitive(lambda m: modules.module_class(state.METHODS))
 
 
 # Python's own machinery, for the stand-ins of its library.
+
+
+@primitive
+def with_present_callees(m: Machine, value: object) -> object:
+    """A function that goes on calling those which its file has by these names now, whatever is defined later."""
+    if type(value) is not Function:
+        return value
+    names = value.scope.names
+    used = [node.id for node in walk(value.node) if type(node) is ast.Name and type(names.get(node.id)) is Function]
+    return replace(value, scope=Scope({name: names[name] for name in used}, value.scope, value.scope.source))
 
 
 @primitive

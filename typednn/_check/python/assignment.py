@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from typednn._check.machine import Machine
 from typednn._check.python import containers
-from typednn._check.report.mismatches import suspect, watched_here
+from typednn._check.report.mismatches import report_unpacking, suspect, watched_here
 from typednn._check.report.reasons import observe
 from typednn._check.tensors import naming, ops
 from typednn._check.values import stored
@@ -131,12 +131,7 @@ def _unpacked(m: Machine, value: object, parts: Sequence[ast.expr]) -> Sequence[
     unknown = m.fail("ValueError")
     if type(value) is Sizes:
         shape = ", ".join(str(naming.size_of(m, size)) for size in items)
-        suspect(
-            m,
-            "shape-mismatch",
-            f"shape ({shape}) has {len(items)} sizes for {len(parts)} names; add or drop an axis",
-            None,
-        )
+        report_unpacking(m, value, f"shape ({shape}) has {len(items)} sizes for {len(parts)} names")
     elif type(value) is tuple and _come_from_one_op(items):
         message = f"there are {len(items)} tensors for {len(parts)} names; change the size of the parts or of the whole"
         suspect(m, "shape-mismatch", message, None, numbers=(len(items),))

@@ -72,6 +72,8 @@ def truth(m: Machine, value: object, node: ast.AST | None = None, likely: bool =
         return path.answers[value]
     if operator == "==" and type(other) is int and other < 0 and not (m.script or forced):
         likely = False  # A library's argument is seldom the placeholder, which is no size.
+    if operator == "==" and other is None and subject.is_required and not forced:
+        likely = False
     constrains = operator != "isinstance"
     if constrains and subject.was is not MISSING and not forced:
         likely = Constraint(operator, other, True).allows(subject.was)

@@ -298,6 +298,7 @@ def _from_sequence(m: Machine, owner: Items | Seq, index: object) -> object:
             m.run.rests |= MADE_UP  # A hook or a callback has most likely filled it.
         if type(owner) is Sizes:
             ops.call_op(m, "Size.__getitem__", (owner, index), {})
+            m.run.rests |= MADE_UP  # What the statement makes of the other sizes comes of the same mistake.
         return unknown
     gap = next((item for item in items if type(item) is Gap), None)
     if type(owner) is Sizes:

@@ -194,13 +194,16 @@ def _discard(m: Machine, seq: Seq, item: object) -> None:
         _shrunk(m, seq)
 
 
-_OPERATORS: Final[dict[str, Callable[..., object]]] = {
+_READING: Final[dict[str, Callable[..., object]]] = {
     "__getitem__": containers.get_item,
-    "__setitem__": containers.set_item,
-    "__delitem__": lambda m, owner, key: containers.set_item(m, owner, key, MISSING),
     "__contains__": contains,
     "__iter__": lambda m, owner: containers.iterator_over(m, (owner,)),
     "__len__": lambda m, owner: m.call(m.external("builtins.len"), (owner,)),
+}
+_OPERATORS: Final[dict[str, Callable[..., object]]] = {
+    **_READING,
+    "__setitem__": containers.set_item,
+    "__delitem__": lambda m, owner, key: containers.set_item(m, owner, key, MISSING),
 }
 _SEQ: Final[dict[str, Callable[..., object]]] = {
     **_OPERATORS,
@@ -237,13 +240,13 @@ _MAP: Final[dict[str, Callable[..., object]]] = {
     "popitem": _pop_item,
     "move_to_end": _move_to_end,
 }
-_TUPLE: Final[dict[str, Callable[..., object]]] = {"index": _index}
+_TUPLE: Final[dict[str, Callable[..., object]]] = {**_READING, "index": _index}
 _RECORD: Final[dict[str, Callable[..., object]]] = {
     **_TUPLE,
     "_replace": _replace,
     "_asdict": lambda m, record: Map(zip(record.fields, record, strict=False)),
 }
-_TEXT: Final[dict[str, Callable[..., object]]] = {"join": _join, "format": fill_by_format}
+_TEXT: Final[dict[str, Callable[..., object]]] = {**_READING, "join": _join, "format": fill_by_format}
 _METHODS: Final[dict[type, dict[str, Callable[..., object]]]] = {
     Seq: _SEQ,
     Map: _MAP,

@@ -60,7 +60,12 @@ def _culprit(mismatch: Mismatch, labels: Labels, weights: Sequence[Tensor]) -> T
 
 
 def report(
-    m: Machine, mismatch: Mismatch, labels: Labels, weights: Sequence[Tensor] = (), arguments: Sequence[object] = ()
+    m: Machine,
+    mismatch: Mismatch,
+    labels: Labels,
+    weights: Sequence[Tensor] = (),
+    arguments: Sequence[object] = (),
+    is_about_rank: bool = False,
 ) -> None:
     """`weights` are those of the layer that was called, and `arguments` all that the operation was given."""
     from typednn._check.report.numbers import where_given
@@ -82,13 +87,23 @@ def report(
     if not culprit and mismatch.part == "shape":
         culprit = next((sizes.tensor for sizes in arguments if type(sizes) is Sizes), None)
     operands = [*labels.tensors.values()] or ([culprit] if culprit else [])
-    suspect(m, f"{mismatch.part}-mismatch", message, origin, operands, notes, remedy, weights, numbers)
+    suspect(m, f"{mismatch.part}-mismatch", message, origin, operands, notes, remedy, weights, numbers, is_about_rank)
     # What follows from this mistake is not another one.
     if culprit and culprit in weights:
         forget_placement(m, [frame.receiver for frame in m.run.frames if type(frame.receiver) is Instance])
     for tensor in weights if mismatch.part != "shape" and culprit in weights else (culprit,):
-        if tensor and not (tensor.is_parameter and mismatch.part == "shape"):
-            m.write(vars(tensor), "value", replace(tensor.value, **_FORGOTTEN[mismatch.part]))
+        _forget(m, tensor, mismatch.part)
+
+
+def report_unpacking(m: Machine, sizes: Sizes, problem: str) -> None:
+    operands = [sizes.tensor] if sizes.tensor else []
+    suspect(m, "shape-mismatch", f"{problem}; add or drop an axis", None, operands, is_about_rank=True)
+    _forget(m, sizes.tensor, "shape")
+
+
+def _forget(m: Machine, tensor: Tensor | None, part: str) -> None:
+    if tensor and not (tensor.is_parameter and part == "shape"):
+        m.write(vars(tensor), "value", replace(tensor.value, **_FORGOTTEN[part]))
 
 
 def _whole_numbers(values: Sequence[object]) -> tuple[int, ...]:
@@ -112,6 +127,7 @@ def suspect(
     remedy: Remedy | None = None,
     weights: Sequence[Tensor] = (),
     numbers: tuple[int, ...] = (),
+    is_about_rank: bool = False,
 ) -> None:
     from typednn._check.search import suspects
 
@@ -134,7 +150,7 @@ def suspect(
     if watched and watched.span == finding.span and (watched.trace == finding.trace or watched.message == message):
         run.confirmed = finding
         raise Confirmed
-    suspects.note(m, finding, origin, operands, weights)
+    suspects.note(m, finding, origin, operands, weights, is_about_rank)
 
 
 def _fix_at_cause(culprit: Tensor, is_layer: bool) -> tuple[str, Remedy | None]:

@@ -24,7 +24,8 @@ from typednn._check.search.limits import MAX_GUESSES_AT_ONCE
 from typednn._check.search.paths import Guess
 from typednn._check.values.comparing import Difference
 from typednn._check.values.objects import MISSING, Opaque
-from typednn._rules.sizes import Formula
+from typednn._rules.sizes import Formula, Unknown
+from typednn._rules.values import Run
 
 _HIGHEST_SCORE: Final = 1_000
 
@@ -46,11 +47,14 @@ def is_hopeless(m: Machine, suspect: Suspect) -> bool:
     if any(guess.bit & suspect.rests and is_unlikely_gap(guess, suspect) for guess in candidates):
         return True
     if code == "device-mismatch":
-        return any(_takes_lost_device_for_cpu(m, guess) for guess in candidates)
+        return any(_takes_lost_device_for_cpu(m, x) or _places_by_lost_device(x, suspect) for x in candidates)
     if code != "shape-mismatch":
         return False
+    if _has_strayed(suspect):
+        return True
     # It is in an arm for some rank or size of its operand, and the rules have not heard of that.
-    if any(x.bit & suspect.guards and x.subject.lineage[-1].of_tensor and _reads_form(x.site[0]) for x in candidates):
+    guards = [guess for guess in candidates if guess.bit & suspect.guards and _reads_form(guess.site[0])]
+    if any(guess.subject.lineage[-1].of_tensor or guess.subject.is_lost for guess in guards):
         return True
     # A gap picks the items that the operation suits, and has had one answer for them all.
     if any(guess.is_tied and guess.bit & suspect.rests and guess.subject.is_gap for guess in entered):
@@ -63,6 +67,14 @@ def is_hopeless(m: Machine, suspect: Suspect) -> bool:
     # While a library's part is built, its guesses leave no marks.
     felt = [x for x in candidates if x.bit & suspect.rests or (x.nested and suspect.is_building)]
     return any(_reads_rank(x.site[0]) or (x.is_tied and _reads_sizes(x.site[0])) for x in felt)
+
+
+def _has_strayed(suspect: Suspect) -> bool:
+    """Whether its sizes have come through gaps, on a path that shows other signs of having been followed wrongly."""
+    gaps = sum(bool(x.bit & (suspect.rests | suspect.open)) and x.subject.is_lost for x in suspect.candidates)
+    if gaps > MAX_GUESSES_AT_ONCE or (gaps > 0 and suspect.follows_failure):
+        return True
+    return gaps > 1 and suspect.is_about_rank and any(isinstance(size, Unknown | Run) for size in suspect.sizes)
 
 
 def is_refuted(m: Machine, suspect: Suspect, causes: list[Guess], gates: list[Guess]) -> bool:
@@ -256,6 +268,13 @@ def _takes_lost_device_for_cpu(m: Machine, guess: Guess) -> bool:
     if test[0] != "==" or test[2] != ("cpu" if guess.answer else "cuda") or guess.subject.free:
         return False
     return any(unknown.kind == "device" for unknown in guess.subject.lineage)
+
+
+def _places_by_lost_device(guess: Guess, suspect: Suspect) -> bool:
+    """Whether an operand was moved after a test of where something else is, which is not known."""
+    reads_device = any(getattr(node, "attr", "") in ("device", "is_cuda") for node in walk(guess.site[0]))
+    is_felt = bool(guess.bit & suspect.rests) and not guess.bit & suspect.open
+    return reads_device and is_felt and guess.subject.is_lost and guess.difference >= Difference.CODE
 
 
 def _assumes_a_form(about: Opaque) -> bool:

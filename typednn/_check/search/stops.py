@@ -17,6 +17,7 @@ from typing import Final
 from typednn._check.machine import Frame, Machine, Raised, Stop, Stopped
 from typednn._check.project.nodes import walk
 from typednn._check.python.instances import is_subclass
+from typednn._check.search.dependence import MADE_UP
 from typednn._check.values.journal import undo
 from typednn._check.values.objects import (
     CONSTANTS,
@@ -82,11 +83,21 @@ def _forget_tested(m: Machine, test: ast.expr) -> None:
     """The code that follows was written for other values than those which failed its test."""
     for node in walk(test):
         match node:
-            case ast.Name(name) if _is_plain(m.frame.scope.names.get(name, m)):
+            case ast.Name(name) if _is_plain(value := m.frame.scope.names.get(name, m)):
                 m.write(m.frame.scope.names, name, Opaque(harmless=True))
+                if type(value) is Tensor:
+                    _doubt_arguments(m)
             case ast.Attribute(ast.Name() | ast.Attribute(ast.Name()) as path, name):
                 if type(owner := m.evaluate(path)) is Instance and _is_plain(owner.attributes.get(name, m)):
                     m.write(owner.attributes, name, Opaque(harmless=True))
+
+
+def _doubt_arguments(m: Machine) -> None:
+    """The sizes of a function's other tensors go with those of the one that it has refused."""
+    names = m.frame.scope.names
+    for parameter in m.frame.function.node.args.args if m.frame.function else ():
+        if type(names.get(parameter.arg)) is Tensor:
+            m.run.mark(names, parameter.arg, MADE_UP)
 
 
 def _is_plain(value: object) -> bool:

@@ -27,7 +27,12 @@ _HOLDING_TENSORS: Final = pattern(r"(?i)(tensor|parameter|list|tuple|dict|mappin
 
 
 def note(
-    m: Machine, finding: Finding, origin: Place | None, operands: Sequence[Tensor], weights: Sequence[Tensor]
+    m: Machine,
+    finding: Finding,
+    origin: Place | None,
+    operands: Sequence[Tensor],
+    weights: Sequence[Tensor],
+    is_about_rank: bool,
 ) -> None:
     if origin and m.script and _came_through_decorator(m, origin):
         m.report.held_back.append(Notice(*finding.span[:2], finding.message))
@@ -54,6 +59,8 @@ def note(
         placed_arguments=frozenset(x.cause.place.node for x in operands if x.cause.place and x.value.device != CPU),
         around=_around(m) if any(x.answer and (x.is_tied or tests_a_class(x)) for x in candidates) else frozenset(),
         guards=_guards(m, operands),
+        is_about_rank=is_about_rank,
+        follows_failure=any(stop.reason and not stop.is_exit for stop in run.stops),
     )
     run.suspects.append(suspect)
 

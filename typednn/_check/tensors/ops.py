@@ -226,12 +226,13 @@ def apply(
         if mismatch.part != "shape" and m.frame.is_users:
             is_empty |= any(type(x) is Tensor and 0 in x.value.shape for x in arguments)
         may_be_arrays = bool(operands) and not weights and all(x.cause.is_presumed for x in operands)
-        if not is_empty and (mismatch.part != "device" or (not may_be_arrays and _fails_for_scalars(ask))):
+        if not is_empty and (mismatch.part != "device" or (not may_be_arrays and _fails(ask, _as_scalar))):
             labels = Labels(m)
             try:
                 ask(labels)
             except Mismatch as named:
-                report(m, named, labels, weights, [*arguments, *keywords.values()])
+                is_about_rank = named.part == "shape" and not weights and _fails(ask, _unsized)
+                report(m, named, labels, weights, [*arguments, *keywords.values()], is_about_rank)
         return UNKNOWN, operands
     count(m, [*operands, *weights], result, arguments)
     dependence.read_operands(m.run, (*operands, *weights), arguments)
@@ -251,18 +252,23 @@ def _asked(m: Machine, rule: Rule, arguments: Sequence[object], keywords: Keywor
         return rule(positional, named)
 
 
-def _fails_for_scalars(ask: Callable[[View], object]) -> bool:
-    """Whether a device mismatch remains if each tensor that may well be a scalar is one."""
+def _fails(ask: Callable[[View], object], view: View) -> bool:
+    """Whether a mismatch remains with the tensors seen in another way."""
     try:
-        ask(lambda x: replace(x.value, shape=()) if _may_be_scalar(x) else x.value)
+        ask(view)
     except Mismatch:
         return True
     return False
 
 
-def _may_be_scalar(x: Tensor) -> bool:
-    """A scalar on the CPU mixes with any device, and one on a GPU can index a tensor on the CPU."""
-    return (x.value.device == CPU or x.may_be_element) and x.value.shape == ANY_SHAPE and not x.has_axes
+def _as_scalar(x: Tensor) -> TensorValue:
+    """If it may well be one. One on the CPU mixes with any device, and one on a GPU can index a tensor on the CPU."""
+    may_be = (x.value.device == CPU or x.may_be_element) and x.value.shape == ANY_SHAPE and not x.has_axes
+    return replace(x.value, shape=()) if may_be else x.value
+
+
+def _unsized(x: Tensor) -> TensorValue:
+    return replace(x.value, shape=tuple(size if type(size) is Run else ANY_SIZE for size in x.value.shape))
 
 
 def _could_fail(code: str, tensors: Sequence[Tensor], given: Sequence[object]) -> bool:
@@ -507,8 +513,16 @@ def _method(receiver: object, name: str, m: Machine, /, *arguments: object, **ke
         return _legacy_name(receiver)
     result = call_method(m, receiver, name, arguments, keywords)
     if type(result) is Opaque and type(receiver) is Tensor and not arguments and result.kind != "any":
-        return secret_of(receiver).derive(result.kind, "ndim" if name == "dim" else name)
+        return _rank(m, receiver) if name in ("dim", "ndimension") else secret_of(receiver).derive(result.kind, name)
     return result
+
+
+def _rank(m: Machine, x: Tensor) -> Opaque:
+    """An unknown one, which is at least the number of axes that are known."""
+    rank = secret_of(x).derive("int", "ndim")
+    if known := sum(type(size) is not Run for size in x.value.shape):
+        m.run.path.assume(rank, Constraint("<", known, False))
+    return rank
 
 
 def _legacy_name(x: Tensor) -> object:
@@ -546,6 +560,8 @@ def attribute(m: Machine, owner: object, name: str) -> object:
             value.has_axes = owner.has_axes
         if type(value) is not Opaque:
             return value
+        if name == "ndim":
+            return _rank(m, owner)
         unknown = secret_of(owner).derive(value.kind, name, *[is_on_gpu(owner)] * (name == "grad"))
         if name == "grad" and is_on_gpu(owner):
             unknown.on_gpu, unknown.made = "surely", m.place

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from typednn._check.libraries.primitives import surely
+from typednn._check.libraries.primitives import surely, with_present_callees
 
 MODULES = ("torch.jit", "torch.compiler", "torch.onnx", "torch._dynamo", "torch._C")
 
@@ -13,12 +13,16 @@ class ScriptModule(torch.nn.Module):
     pass
 
 
-def script(obj: Any = None, *others: object, **settings: object) -> Any:
+def script(obj: Any, *others: object, **settings: object) -> Any:
+    return with_present_callees(obj)
+
+
+def compile(obj: Any = None, *others: object, **settings: object) -> Any:
     """With only settings, it gives a decorator."""
-    return script if surely(obj, None) and not settings.get("model") else settings.get("model", obj)
+    return compile if surely(obj, None) and not settings.get("model") else settings.get("model", obj)
 
 
-compile = script_if_tracing = script_method = trace = ignore = unused = export = disable = allow_in_graph = script
+script_if_tracing = script_method = trace = ignore = unused = export = disable = allow_in_graph = compile
 
 
 def annotate(the_type: object, the_value: Any) -> Any:
