@@ -11,7 +11,7 @@ from typednn._check.machine import Machine
 from typednn._check.python import generators
 from typednn._check.python.conditions import test
 from typednn._check.search.dependence import MADE_UP
-from typednn._check.search.limits import COUNTING_LOOP_STEPS, DEAR_ROUND, MAX_ROUNDS
+from typednn._check.search.limits import COUNTING_LOOP_STEPS, DEAR_ROUND, MAX_ROUNDS, PLAIN_LOOP
 from typednn._check.search.paths import Constraint, Guess
 from typednn._check.tensors import unknown_modules
 from typednn._check.values.joining import any_of, blur_counters, copied, widen
@@ -59,7 +59,7 @@ def loop(
         is_plain = at > 1 and run.operations == operations and run.modules_built == built
         if is_plain and spent > min(room // 10, COUNTING_LOOP_STEPS):
             # Sums on plain numbers that cannot be followed to their end are as well given up at once.
-            cut |= spent * len(items) > 2 * room * at and at < len(items) - 1 and _is_numeric(item)
+            cut |= spent * len(items) > min(2 * room, PLAIN_LOOP) * at and at < len(items) - 1 and _is_numeric(item)
         if cut:
             rising = type(item) is int and type(items[-1]) is int and item < items[-1]
             item = Gap((counter(m, item) if rising else any_of(m, items[at:]),))

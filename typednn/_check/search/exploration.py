@@ -30,7 +30,8 @@ from typednn._rules.structs import replace
 
 def explore(m: Machine, entry: Entry) -> int:
     """Gives the steps of the first path."""
-    search = Search(room=entry.budget.detours, is_shallow=entry.is_shallow, is_brief=not m.script or bool(m.chosen))
+    is_brief = not m.script or bool(m.chosen) or m.is_documented
+    search = Search(room=entry.budget.detours, is_shallow=entry.is_shallow, is_brief=is_brief)
     search.skips_chores, search.is_thrifty = m.library is not None, is_thrifty(m)
     judged: dict[object, int] = {}
     known_ops = len(m.ops)

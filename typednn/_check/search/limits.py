@@ -46,6 +46,8 @@ LOOKS_PER_STEP: Final = 20
 MAX_ROUNDS: Final = 128
 COUNTING_LOOP_STEPS: Final = 400
 DEAR_ROUND: Final = 600
+# A loop over numbers that touches no tensor is given up early if it would take more.
+PLAIN_LOOP: Final = 3_000
 # The steps of a loop at the top of a module that a library imports. Longer ones fill tables that no trial reads.
 # They get a tenth once the module has taken ten times as many.
 LIBRARY_IMPORT_LOOP: Final = 500

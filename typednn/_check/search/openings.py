@@ -67,7 +67,13 @@ def opens_code(m: Machine, run: Run, guess: Guess) -> bool:
     for (source, test, side), bits in run.openings.items():
         # A library's other files have trials of their own.
         if bits & guess.bit and (m.script or source is m.library) and not m.sides[test][side]:
-            if _holds_unchecked(m, test, side) if run.search.is_thrifty else _does_work(m, test):
+            if run.search.is_thrifty:
+                is_worth_it = _holds_unchecked(m, test, side)
+            elif m.script and not guess.about.free:
+                is_worth_it = _holds_operations(m, test, side)
+            else:
+                is_worth_it = _does_work(m, test)
+            if is_worth_it:
                 return True
     return False
 
@@ -104,6 +110,13 @@ def _holds_unchecked(m: Machine, test: ast.If | ast.IfExp | ast.For, side: bool)
             if callee.attr in _defined_in(m.library.text):
                 return True
     return False
+
+
+def _holds_operations(m: Machine, test: ast.If | ast.IfExp | ast.For, side: bool) -> bool:
+    if not side and type(test) is ast.If and isinstance(test.body[-1], ast.Return | ast.Continue | ast.Break):
+        return True  # What follows is the other arm.
+    arm, sources = test.body if side else test.orelse, users_sources(m)
+    return any(worth_of(node, sources) for part in (arm if isinstance(arm, list) else [arm]) for node in walk(part))
 
 
 def _does_work(m: Machine, test: ast.If | ast.IfExp | ast.For) -> bool:
