@@ -16,8 +16,8 @@ from typednn._rules.patterns import pattern
 if TYPE_CHECKING:
     import yaml
 
-# OmegaConf has a dialect of YAML, in which `1e-3` is a number. "options" are the `key = value` lines of ConfigArgParse.
-Format: TypeAlias = Literal["yaml", "omegaconf", "json", "toml", "options"]
+# In OmegaConf's dialect of YAML and in version 1.2, `1e-3` is a number. "options" are ConfigArgParse's `key = value`.
+Format: TypeAlias = Literal["yaml", "yaml 1.2", "omegaconf", "json", "toml", "options"]
 
 # Anything larger is data, and no configuration. Values are counted with aliases written out.
 MAX_CHARACTERS: Final = 100_000
@@ -25,6 +25,8 @@ MAX_VALUES: Final = 10_000
 MAX_DEPTH: Final = 32
 
 _EXPONENT: Final = pattern(r"[-+]?[0-9][0-9_]*(\.[0-9_]*)?[eE][-+]?[0-9]+$")
+# Version 1.1 reads these in the bases 8 and 60.
+_OLD_NUMBER: Final = pattern(r"^[-+]?0[0-9_]|:")
 _COMMENT: Final = pattern(r'("(?:[^"\\\n]|\\.)*"?)|//.*')
 _REMARK: Final = pattern(r"(^|\s)[#;].*")
 _OPTION: Final = pattern(r"""([\w.-]+)(?:(?:\s*+[:=]|\s)\s*+(?:([^"'\[:=][^"']*)|\[([^"'\[\]]*)\]))?""")
@@ -134,16 +136,22 @@ def _loader(form: Format) -> type[yaml.SafeLoader]:
 
     def number(loader: Loader, node: Any) -> object:
         # Programs often teach their loader this form, and PyYAML by itself takes it for a string.
-        return loader.construct_yaml_float(node) if form == "omegaconf" else _UNKNOWN
+        return loader.construct_yaml_float(node) if form != "yaml" else _UNKNOWN
+
+    def flag(loader: Loader, node: Any) -> object:
+        is_word = form == "yaml 1.2" and node.value.lower() not in ("true", "false")
+        return node.value if is_word else loader.construct_yaml_bool(node)
 
     def integer(loader: Loader, node: Any) -> object:
-        return loader.construct_yaml_int(node) if len(node.value) < 100 else _UNKNOWN
+        differs = form == "yaml 1.2" and _OLD_NUMBER.search(node.value)
+        return loader.construct_yaml_int(node) if len(node.value) < 100 and not differs else _UNKNOWN
 
     def fixed(loader: Loader, node: Any) -> object:
         return tuple(loader.construct_sequence(node, deep=True))
 
     Loader.add_implicit_resolver("!exponent", _EXPONENT, list("-+0123456789"))
     Loader.add_constructor("!exponent", number)
+    Loader.add_constructor(f"{_TAG}bool", flag)
     Loader.add_constructor(f"{_TAG}int", integer)
     Loader.add_constructor(f"{_TAG}python/tuple", fixed)
     Loader.add_multi_constructor("", lambda loader, tag, node: _UNKNOWN)

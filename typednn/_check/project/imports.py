@@ -17,7 +17,7 @@ from typednn._check.project.loading import has_room, loaded
 from typednn._check.project.nodes import walk
 from typednn._check.project.sources import Project, Source
 from typednn._check.python.assignment import STARRED, from_starred, held, scope_for
-from typednn._check.values.objects import MISSING, Deferred, Imported, Opaque, Scope
+from typednn._check.values.objects import MISSING, Deferred, External, Function, Imported, Opaque, Scope
 
 _MANY_STARS: Final = 16
 
@@ -43,7 +43,10 @@ def module_named(m: Machine, name: str, importer: Source, level: int = 0) -> obj
     # A folder with no code of its own, such as `data` or `wandb`, does not hide an installed package.
     if source and (level or source.folder != source.path or _holds_code(m, source.path, not is_librarys)):
         return Imported(source)
-    return Opaque() if level else m.external(name)
+    if level:
+        return Opaque()
+    # A module may share its name with a function of its package, as `torch.nn.parallel.data_parallel` does.
+    return External(name) if type(found := m.external(name)) is Function else found
 
 
 def _elsewhere(project: Project, name: str, importer: Source) -> Source | None:

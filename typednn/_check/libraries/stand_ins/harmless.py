@@ -3,5 +3,5 @@
 MODULES = (
     *["wandb.*", "tensorboardX.*", "mlflow.*", "comet_ml.*", "clearml.*", "neptune.*", "aim.*", "swanlab.*"],
     *["loguru.*", "rich.*", "termcolor.*", "tabulate.*", "beartype.*", "typeguard.*"],
-    *["thop.*", "ptflops.*", "torchviz.*", "visdom.*"],
+    *["thop.*", "ptflops.*", "torchsummary.*", "torchviz.*", "visdom.*", "tensorboard_logger.*"],
 )

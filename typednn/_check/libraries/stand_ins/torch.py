@@ -14,7 +14,7 @@ from typednn._check.libraries.stand_ins.torch_autograd import no_grad as inferen
 from typednn._check.libraries.stand_ins.torch_autograd import no_grad as no_grad
 from typednn._check.libraries.stand_ins.torch_autograd import no_grad as set_grad_enabled
 from typednn._check.libraries.stand_ins.torch_func import vmap as vmap
-from typednn._check.libraries.stand_ins.torch_jit import script as compile
+from typednn._check.libraries.stand_ins.torch_jit import compile as compile
 from typednn._check.libraries.stand_ins.torch_serialization import load as load
 from typednn._check.libraries.stand_ins.torch_serialization import save as save
 from typednn._check.libraries.stand_ins.torch_sparse import mm as spmm

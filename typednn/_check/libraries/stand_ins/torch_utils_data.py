@@ -211,7 +211,8 @@ class DataLoader:
         sized = is_known(self._counted) and not self._is_stream()
         settled = is_known(self.drop_last) and is_known(self.batch_size) and surely(self.batch_size, int)
         length = len(self._counted) if sized and settled and self.batch_size > 0 else None
-        return length if is_known(length) and surely(length, int) else None
+        # Nobody loads nothing. It is empty because one guess has answered for every sample.
+        return length if is_known(length) and surely(length, int) and length else None
 
     def _is_stream(self) -> Any:
         return surely(self.dataset, IterableDataset)
