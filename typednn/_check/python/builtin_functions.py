@@ -60,6 +60,7 @@ from typednn._rules.structs import replace
 # Nearly all that these hold has a rule or a stand-in, so another name is likelier to be one of the project's own.
 _KNOWN_BY_NAME: Final = tuple(map(External, ("torch.nn", "torch.nn.functional", "torch.optim")))
 # No tensor has these, by which programs tell containers from tensors.
+_NOT_OF_ARRAYS: Final = ("to", "cuda", "cpu", "detach", "numpy", "keys", "items", "__call__")
 _OF_CONTAINERS: Final = ("keys", "items", "get", "append", "extend", "_fields", "_asdict", "__dataclass_fields__")
 
 
@@ -321,7 +322,11 @@ def _hasattr(m: Machine, owner: object, name: object) -> object:
     if type(owner) is Tensor and type(value) is Opaque and name in _OF_CONTAINERS:
         return False
     if type(name) is str and (cls := _exact_class(owner)):
-        return hasattr(cls, name)
+        return methods.instances_have(cls, name)
+    if type(owner) is ArrayValue and (owner.dtype or owner.is_a("numpy.ndarray")) and name in _NOT_OF_ARRAYS:
+        return False
+    if type(owner) is ArrayValue and name in ("__len__", "__iter__") and not owner.is_a("numpy.ndarray"):
+        return Opaque("bool")
     if type(value) is External and owner in _KNOWN_BY_NAME and not table.has_rule(value.name):
         return m.lasting((value, "exists"), Opaque("bool", was=False))
     if type(owner) is External:
@@ -396,7 +401,7 @@ def _dir(m: Machine, value: object) -> object:
 def _callable(m: Machine, value: object) -> object:
     if type(value) is Instance:
         return value.cls.find("__call__") is not MISSING
-    if type(value) is Opaque or (ops.has_rules(value) and type(value) is not Tensor):
+    if type(value) is Opaque or (ops.has_rules(value) and type(value) not in (Tensor, ArrayValue)):
         return unknown_from("bool", "callable", value)
     return isinstance(value, Function | Native | Bound | Class | External | Descriptor)
 
@@ -443,6 +448,7 @@ _FUNCTIONS: Final[dict[str, Callable[..., object]]] = {
 }
 _CLASSES: Final[dict[str, Callable[..., object]]] = {
     "bool": lambda m, value=False: as_condition(m, value),
+    "NoneType": lambda m: None,
     "dict": _dict,
     "float": partial(_number, "float"),
     "frozenset": lambda m, iterable=(): containers.set_of(m.items(iterable)),

@@ -13,6 +13,7 @@ from typednn._check.search.paths import Constraint, Guess
 from typednn._check.values.objects import (
     CONSTANTS,
     MISSING,
+    Class,
     External,
     Gap,
     Instance,
@@ -219,6 +220,9 @@ def equal(m: Machine, left: Any, right: Any, depth: int = 0) -> object:
         # No class of tensors or arrays is one of Python's own, as in `type(x) == list`.
         own, other = (left, right) if type(left) is Native else (right, left)
         if own.class_name and type(other) is External and other.name.startswith(("torch.", "numpy.ndarray")):
+            return False
+    for cls, other in ((left, right), (right, left)):
+        if type(cls) is Class and type(other) is External and other.name in ("torch.Tensor", "numpy.ndarray"):
             return False
     left, right = _comparable(m, left), _comparable(m, right)
     if type(left) is Opaque or type(right) is Opaque:

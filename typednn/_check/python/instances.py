@@ -19,6 +19,7 @@ from typednn._check.values.objects import (
     MISSING,
     Bound,
     Class,
+    Descriptor,
     External,
     Function,
     Instance,
@@ -33,7 +34,7 @@ from typednn._check.values.objects import (
     samples,
 )
 from typednn._rules import table
-from typednn._rules.libraries import LibraryValue
+from typednn._rules.libraries import ArrayValue, LibraryValue
 from typednn._rules.moves import legacy_type
 from typednn._rules.values import FLOATING
 
@@ -53,13 +54,15 @@ _HOMES: Final = {
     "numbers": numbers,
     **dict.fromkeys(("collections", "collections.abc", "typing"), collections.abc),
 }
-_ALIASES: Final = {"List": list, "Tuple": tuple, "Dict": dict, "Set": set}
+_ALIASES: Final = {"List": list, "Tuple": tuple, "Dict": dict, "Set": set, "NoneType": type(None)}
 _PROTOCOLS: Final = {
     **{"Iterable": "__iter__", "Iterator": "__next__", "Sized": "__len__"},
     **{"Callable": "__call__", "Container": "__contains__", "Collection": "__len__"},
 }
 _OF_KIND: Final = {"int": int, "float": float, "bool": bool, "str": str}
 _TORCH_KINDS: Final = {"torch.device": "device", "torch.dtype": "dtype"}
+_OF_PYTHON: Final = (int, bool, str, bytes, list, tuple, dict, set, collections.abc.Mapping, collections.abc.Sequence)
+_ROUTINES: Final = ("types.FunctionType", "types.LambdaType", "types.MethodType")
 _TENSOR_CLASSES: Final = ("torch.Tensor",)
 _PARAMETER_CLASSES: Final = ("torch.nn.Parameter",)
 
@@ -154,7 +157,9 @@ def _is_one(value: object, cls: object) -> bool | None:
     if name in ("types.GeneratorType", "collections.abc.Generator") and own is collections.abc.Iterator:
         return None
     if isinstance(value, LibraryValue):
-        return value.is_a(name)
+        return _is_of_library(value, name, real)
+    if name in _ROUTINES and type(value) not in (External, Native, Descriptor):
+        return _is_routine(value, name == "types.MethodType")
     if type(value) is Tensor:
         if name in _PARAMETER_CLASSES:
             return value.is_parameter
@@ -179,7 +184,30 @@ def _is_one(value: object, cls: object) -> bool | None:
         return True
     if type(value) is Instance:
         return _derives(value.cls, name, real) if name or real else None
-    return False if (real or name.startswith("torch.")) and type(value) is not External else None
+    return False if (real or name.startswith(("torch.", "numpy."))) and type(value) is not External else None
+
+
+def _is_routine(value: object, is_method: bool) -> bool | None:
+    function = value.function if type(value) is Bound else value
+    if type(function) is not Function:
+        return None if type(value) is Bound else False
+    # A stand-in's function may stand for any callable, and an unread decorator may give one.
+    if Hidden.WRAPPED in function.attributes or index.is_stand_in(function.scope.source):
+        return None
+    return is_method == (type(value) is Bound)
+
+
+def _is_of_library(value: LibraryValue, name: str, real: type | None) -> bool | None:
+    if (known := value.is_a(name)) is not None:
+        return known
+    if type(value) is not ArrayValue:
+        return False if real in _OF_PYTHON or real is float or name.startswith("numpy.") else None
+    if value.is_a("numpy.ndarray"):
+        if real:
+            return real.__name__ in ("Iterable", "Sized", "Container", "Collection")
+        return False if name.startswith("torch.") else None
+    # It may be one element, and with no known type that may be any object.
+    return False if value.dtype and (real in _OF_PYTHON or name.startswith("torch.")) else None
 
 
 def _is_kind_of(layer: Class, base: Class) -> bool:
@@ -204,7 +232,7 @@ def _derives(cls: Class, name: str, real: type | None) -> bool | None:
     libraries = [each for each in (cls, *cls.ancestors) if not each.place or index.is_stand_in(each.place.source)]
     if name.startswith("torch.nn.") and (family := _FAMILIES.get(name.rpartition(".")[2])):
         return any(re.fullmatch(family, each.name) for each in libraries)
-    if real or all(each.name == "Module" for each in libraries):
+    if real or name.startswith("numpy.") or all(each.name == "Module" for each in libraries):
         return False
     # Stand-ins and stock layers lack their hierarchy, but a layer of torch derives from nothing outside it.
     return False if cls.is_module and not name.startswith("torch") and not libraries[0].place else None

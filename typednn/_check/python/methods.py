@@ -276,4 +276,9 @@ def method_of(value: object, name: str) -> object:
     real = str if is_text else dict if type(value) is Map else type(value)
     if type(value) is Seq:
         real = set if value.kind == "set" else list
-    return Opaque(harmless=True) if hasattr(real, name) else MISSING
+    return Opaque(harmless=True) if instances_have(real, name) else MISSING
+
+
+def instances_have(cls: type, name: str) -> bool:
+    """`hasattr` of a class also finds what its metaclass has, such as `__call__`."""
+    return any(name in vars(base) for base in cls.__mro__)

@@ -57,6 +57,8 @@ _PASSIVE: Final = CONSTANTS | {tuple, Seq, Map}
 def binary(m: Machine, name: str, left: Any, right: Any) -> object:
     if type(left) in CONSTANTS and type(right) in CONSTANTS:
         return _of_constants(m, name, left, right)
+    if name == "mul" and ArrayValue in (type(left), type(right)):
+        left, right = _as_count(left, right), _as_count(right, left)
     if type(left) is ArrayValue:
         left = _as_number(left, right)
     if (result := _dispatched(m, left, f"__{name}__", right, f"__r{name}__")) is not MISSING:
@@ -114,6 +116,15 @@ def _as_number(value: ArrayValue, other: object) -> Any:
     if is_on_gpu or (type(other) is Tensor and value.shape == ()):
         return Opaque("float" if value.dtype and value.dtype.kind == "float" else "any", free=True, harmless=True)
     return value
+
+
+def _as_count(value: object, other: object) -> Any:
+    """One of NumPy's whole numbers repeats a list, as Python's do. An array multiplies its items."""
+    if type(value) is not ArrayValue or not isinstance(other, tuple | Seq) or value.is_a("numpy.ndarray"):
+        return value
+    if value.dtype and value.dtype.kind == "float":
+        return value
+    return Opaque("int") if value.shape == () else ArrayValue()
 
 
 def _dispatched(m: Machine, left: object, method: str, right: object, mirrored: str) -> object:

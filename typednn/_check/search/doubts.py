@@ -124,7 +124,9 @@ def is_unlikely_gap(guess: Guess, suspect: Suspect) -> bool:
     """Whether the operands come of a gap's less likely answer. It is a cause even if the other leaves them unknown."""
     # An arm that was left untried has put no marks on what it would have written.
     may_have_written = guess.bit & suspect.rests or not guess.leaves
-    is_over = may_have_written and not guess.bit & suspect.open and guess.difference >= Difference.CODE
+    # Any value may decide a size, as None does where a placeholder is then made.
+    least = Difference.OTHER if suspect.finding.code == "shape-mismatch" else Difference.CODE
+    is_over = may_have_written and not guess.bit & suspect.open and guess.difference >= least
     return bool(is_over) and guess.answer != guess.likely and guess.subject.is_lost
 
 

@@ -2,11 +2,14 @@
 
 from typing import Any
 
+import numpy
+
 from typednn._check.libraries.primitives import (
     host_call,
     host_data,
     is_known,
     read_on_host,
+    surely,
     unknown,
 )
 from typednn._check.libraries.stand_ins.random import choice, holds_objects, sample, shuffle
@@ -31,6 +34,12 @@ def call_other(name: str, /, *arguments: object, **keywords: object) -> Any:
     elif name == "numpy.random.shuffle" and is_known(arguments) and arguments:
         shuffle(arguments[0])
     return host_call(name, *arguments, **keywords)
+
+
+def isscalar(element: object) -> Any:
+    if surely(element, (int, float, str)):
+        return True
+    return False if surely(element, (list, tuple, dict, None, numpy.ndarray)) else host_call("numpy.isscalar", element)
 
 
 def vectorize(*function: object, **settings: object) -> Any:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from typednn._check.libraries.primitives import as_class
+
 
 class SimpleNamespace:
     def __init__(self, mapping: Any = (), /, **fields: object) -> None:
@@ -12,5 +14,8 @@ def MappingProxyType(mapping: Any) -> Any:
     return mapping
 
 
-def MethodType(function: Any, instance: object) -> Any:
+def _bound(function: Any, instance: object) -> Any:
     return lambda *arguments, **keywords: function(instance, *arguments, **keywords)
+
+
+MethodType = as_class("types.MethodType", _bound)
