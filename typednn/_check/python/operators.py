@@ -49,6 +49,7 @@ NAMES: Final[dict[type, str]] = {
 _MIRRORED: Final = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 _NOT_IMPLEMENTED: Final = External("builtins.NotImplemented")
 _NUMBERS: Final = ("int", "float", "bool")
+_SEQUENCES: Final = (tuple, Seq)
 _CONTAINERS: Final = (tuple, Seq, Map)
 # The values that have no operators of their own making.
 _PASSIVE: Final = CONSTANTS | {tuple, Seq, Map}
@@ -57,8 +58,8 @@ _PASSIVE: Final = CONSTANTS | {tuple, Seq, Map}
 def binary(m: Machine, name: str, left: Any, right: Any) -> object:
     if type(left) in CONSTANTS and type(right) in CONSTANTS:
         return _of_constants(m, name, left, right)
-    if name == "mul" and ArrayValue in (type(left), type(right)):
-        left, right = _as_count(left, right), _as_count(right, left)
+    if name == "mul" and (isinstance(left, _SEQUENCES) or isinstance(right, _SEQUENCES)):
+        left, right = _as_count(left), _as_count(right)
     if type(left) is ArrayValue:
         left = _as_number(left, right)
     if (result := _dispatched(m, left, f"__{name}__", right, f"__r{name}__")) is not MISSING:
@@ -118,9 +119,11 @@ def _as_number(value: ArrayValue, other: object) -> Any:
     return value
 
 
-def _as_count(value: object, other: object) -> Any:
-    """One of NumPy's whole numbers repeats a list, as Python's do. An array multiplies its items."""
-    if type(value) is not ArrayValue or not isinstance(other, tuple | Seq) or value.is_a("numpy.ndarray"):
+def _as_count(value: object) -> Any:
+    """A tensor or one of NumPy's whole numbers repeats a list, as Python's do. An array multiplies its items."""
+    if type(value) is Tensor:
+        return Opaque() if value.cause.is_presumed else Opaque("int", of_tensor=True)
+    if type(value) is not ArrayValue or value.is_a("numpy.ndarray"):
         return value
     if value.dtype and value.dtype.kind == "float":
         return value
@@ -227,6 +230,8 @@ def _asks_for_class(left: object, right: object) -> bool:
 
 def compare(m: Machine, name: str, left: object, right: object) -> object:
     if name in _MIRRORED and not (type(left) in _PASSIVE and type(right) in _PASSIVE):
+        if name in ("eq", "ne") and type(left) is Tensor and isinstance(right, _SEQUENCES):
+            return Opaque() if left.cause.is_presumed else name == "ne"
         has_name = left is None or right is None or type(left) is str or type(right) is str
         if not has_name or type(left) is Instance or type(right) is Instance:
             if (result := _dispatched(m, left, f"__{name}__", right, f"__{_MIRRORED[name]}__")) is not MISSING:
