@@ -137,6 +137,13 @@ def part_of(m: Machine, owner: object) -> object:
 
 
 @primitive
+def keeping_devices(m: Machine, model: object) -> object:
+    """The unknown, whose parts and methods give their results on the GPU once it and their inputs are there."""
+    m.set_member(model, Hidden.KEEPS_DEVICES, True)
+    return model
+
+
+@primitive
 def on_gpu(m: Machine) -> object:
     """An unknown whose tensors are on the GPU."""
     return Opaque(harmless=True, on_gpu="if a tensor", made=m.place)

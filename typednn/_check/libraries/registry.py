@@ -5,7 +5,7 @@
 3. The installed source, if the stand-in says `READS_SOURCE = True`.
 4. Nothing. The name stays an `External`, and calling it is left to the stand-in's `call_other(name, ...)`.
    Without that function, and in Python's own library, the call changes nothing. With `call_other = None`, and in a
-   library that has no stand-in, it may change its arguments, unless its name says that it only looks at them.
+   library that has no stand-in, it may change its arguments.
 """
 
 from __future__ import annotations
@@ -28,15 +28,12 @@ from typednn._check.values.objects import MISSING, External, Imported, Instance,
 from typednn._rules import libraries, table
 from typednn._rules.layers import find_layer
 from typednn._rules.moves import legacy_type
-from typednn._rules.patterns import pattern
 from typednn._rules.sizes import UNKNOWN
 from typednn._rules.values import DTYPES
 
 _PACKAGE: Final = f"{__package__}.stand_ins"
 _PRIMITIVES: Final = (primitives.__name__, "typednn._check.configs.primitives")
 _IDLE: Final = ("numpy.asarray", "numpy.asanyarray", "numpy.ascontiguousarray")
-# By its name, such a function leaves what it is handed as it was, or only fills in its numbers.
-_ONLY_LOOKS: Final = pattern(r"\.((is|has|count|print|log)_\w+|\w+_info|init(ialize)?_weights)$")
 
 
 def _from_stand_in(m: Machine, file: str, name: str) -> object:
@@ -121,6 +118,6 @@ def call_external(m: Machine, callee: External, arguments: Sequence[object], key
         is_harmless = False
     else:
         is_harmless = file is not None or name.partition(".")[0] in sys.stdlib_module_names
-    if is_harmless or _ONLY_LOOKS.search(name):
+    if is_harmless:
         return m.call(primitives.harmless_call, (name, *arguments), keywords)
     return MISSING

@@ -122,6 +122,6 @@ def _call_unknown(m: Machine, callee: Opaque, arguments: Sequence[object], keywo
     stored.forget(m, result)  # The same call may have given another object before.
     if not callee.harmless:
         result.callbacks = tuple(value for value in given if type(value) in (Function, Bound) or is_run_ahead(value))
-    if (on_gpu and unknown_modules.is_given_layer(m, callee)) or unknown_modules.is_layer(m, callee, given):
+    if (on_gpu and unknown_modules.is_given_layer(m, callee, given)) or unknown_modules.is_layer(m, callee, given):
         result.on_gpu, result.made = "if a tensor", m.place
     return result

@@ -28,21 +28,13 @@ from typednn._check.values.objects import (
     samples,
 )
 from typednn._rules.checks import layer_device, tensors_in
-from typednn._rules.patterns import pattern
 from typednn._rules.values import CPU, CUDA, DeviceValue, TensorValue
 
 _MOVES: Final = ("to", "cuda", "cpu")
 _CHANGES: Final = (*_MOVES, "half", "bfloat16", "float", "double", "requires_grad_")
 _GIVING_ITSELF: Final = ("eval", "train")
 _OF_MODULES: Final = (*_GIVING_ITSELF, "parameters", "zero_grad", "load_state_dict", "forward")
-# The parts and methods of a model that, by their names, take tensors to tensors.
-_LAYER: Final = pattern(
-    r"(encode|decode|forward|embed|generate|extract_feat|get_\w*features)\w*"
-    r"|\w*(coder|backbone|features|head|layers?|blocks?|embeddings?|norm|pooler|proj|classifier|fc|visual|model|conv)\d*"
-    r"|\w*net(work)?"
-)
-# The fields of a model's output, and the methods of a distribution among them.
-_FIELDS: Final = pattern(r"loss|logits|(prev_)?sample|latent_dist|latents|\w*hidden_states?|pooler_output|\w+_embeds")
+_OF_DISTRIBUTIONS: Final = ("sample", "rsample", "mode")
 
 
 def _place(m: Machine, unknown: Opaque) -> Map | None:
@@ -68,7 +60,9 @@ def method(m: Machine, owner: Opaque, name: str) -> object:
         return owner
     if name == "parameters" and gpu_of(m, owner):
         return Native(lambda m, *_, **__: Seq((Gap((weight_of(m, owner),)),), "iterator"))
-    if owner.on_gpu and not owner.free and _FIELDS.fullmatch(name) and not is_moved(m, owner):
+    is_output = owner.on_gpu and not owner.free and not is_moved(m, owner)
+    # A packed sequence keeps its sizes on the CPU.
+    if is_output and name not in ("device", "batch_sizes") and (name in _OF_DISTRIBUTIONS or not ops.is_called(m)):
         field = owner.derive("any", name)
         field.on_gpu = "if a tensor"
         return m.resolved(stored.current(m, field))
@@ -98,25 +92,34 @@ def is_layer(m: Machine, callee: Opaque, arguments: Sequence[object]) -> bool:
     whole = callee
     while whole.parent and not is_moved(m, whole):
         whole = whole.parent
-    is_model = is_moved(m, whole) or any(map(is_module, whole.aliases))
-    return is_model and _calls_a_layer(m.frame.node)
+    if any(map(is_module, whole.aliases)):
+        return True
+    # Another method, such as one that predicts, may bring its result to the CPU.
+    place = _place(m, whole)
+    is_part = _is_used_as_module(callee) or (
+        type(node := m.frame.node) is ast.Call and type(node.func) is ast.Subscript
+    )
+    return place is not None and (is_part or Hidden.KEEPS_DEVICES in place)
 
 
-def _calls_a_layer(node: ast.AST | None) -> bool:
-    called = node.func if type(node) is ast.Call else None
-    while type(called) is ast.Subscript:
-        called = called.value
-    return _LAYER.fullmatch(getattr(called, "attr", getattr(called, "id", ""))) is not None
+def _is_used_as_module(unknown: Opaque) -> bool:
+    return any((name,) in unknown.derived for name in _OF_MODULES)
 
 
-def is_given_layer(m: Machine, callee: Opaque) -> bool:
+def is_given_layer(m: Machine, callee: Opaque, arguments: Sequence[object]) -> bool:
     """Whether an input that is called is a layer, and no last step that brings results to the CPU."""
     if not callee.free:
         return False
     if any(is_module(frame.receiver) for frame in m.run.frames):
         return True
-    is_used = any((name,) in whole.derived for whole in callee.lineage for name in _OF_MODULES)
-    return is_used or _calls_a_layer(m.frame.node)
+    return any(map(_is_used_as_module, callee.lineage)) or any(_was_moved_for_it(m, x) for x in arguments[:1])
+
+
+def _was_moved_for_it(m: Machine, value: object) -> bool:
+    """Whether it is a batch that the running function has just brought to the GPU."""
+    if type(value) is Opaque:
+        return is_moved(m, value)
+    return type(value) is Tensor and value.made is not None and value.made is value.cause.place
 
 
 def _move(owner: Opaque, name: str, m: Machine, /, *arguments: object, **keywords: object) -> object:
@@ -127,6 +130,8 @@ def _move(owner: Opaque, name: str, m: Machine, /, *arguments: object, **keyword
     result.on_gpu, result.on_cpu = "if a tensor" if ops.is_gpu(device) else "", device == CPU
     if (place := _place(m, owner)) is None:
         m.set_member(owner, Hidden.PLACE, place := Map())
+    if any(Hidden.KEEPS_DEVICES in m.members(whole) for whole in owner.lineage):
+        m.write(place, Hidden.KEEPS_DEVICES, True)
     m.set_member(result, Hidden.PLACE, place)
     m.write(place, "device", device)
     return result

@@ -31,6 +31,8 @@ class Hidden(StrEnum):
     WRAPPED = "<wrapped>"
     # Of an unknown that was moved, where it is if it is a module.
     PLACE = "<place>"
+    # Of an unknown model, that all its parts and methods give their results where their inputs are.
+    KEEPS_DEVICES = "<keeps devices>"
     # Of an unknown that a loader has collated, whether it is a whole "batch" or a "field" of one.
     COLLATED = "<collated>"
     # Of an unknown, that it stands for a copy of itself too, so that tests of the two go alike.

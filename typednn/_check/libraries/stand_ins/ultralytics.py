@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from typednn._check.libraries.primitives import forget, is_known
+from typednn._check.libraries.primitives import forget, is_known, unknown
 from typednn._check.libraries.stand_ins import tqdm
 
 MODULES = ("ultralytics.utils", "ultralytics.utils.ops", "ultralytics.utils.torch_utils")
@@ -21,6 +21,14 @@ def make_divisible(x: Any, divisor: Any) -> Any:
 
 def is_parallel(model: object) -> bool:
     return isinstance(model, (torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel))
+
+
+def initialize_weights(model: object) -> None:
+    pass
+
+
+def model_info(model: object, *others: object, **settings: object) -> Any:
+    return unknown()
 
 
 def copy_attr(a: Any, b: Any, include: Any = (), exclude: Any = ()) -> None:
