@@ -70,9 +70,11 @@ def is_hopeless(m: Machine, suspect: Suspect) -> bool:
 
 
 def _has_strayed(suspect: Suspect) -> bool:
-    """Whether its sizes have come through gaps, on a path that shows other signs of having been followed wrongly."""
+    """Whether it depends on guesses, on a path that shows other signs of having been followed wrongly."""
+    if suspect.candidates and suspect.follows_failure:
+        return True
     gaps = sum(bool(x.bit & (suspect.rests | suspect.open)) and x.subject.is_lost for x in suspect.candidates)
-    if gaps > MAX_GUESSES_AT_ONCE or (gaps > 0 and suspect.follows_failure):
+    if gaps > MAX_GUESSES_AT_ONCE:
         return True
     return gaps > 1 and suspect.is_about_rank and any(isinstance(size, Unknown | Run) for size in suspect.sizes)
 

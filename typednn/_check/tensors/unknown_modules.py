@@ -28,13 +28,18 @@ from typednn._check.values.objects import (
     samples,
 )
 from typednn._rules.checks import layer_device, tensors_in
+from typednn._rules.patterns import pattern
 from typednn._rules.values import CPU, CUDA, DeviceValue, TensorValue
 
 _MOVES: Final = ("to", "cuda", "cpu")
 _CHANGES: Final = (*_MOVES, "half", "bfloat16", "float", "double", "requires_grad_")
 _GIVING_ITSELF: Final = ("eval", "train")
 _OF_MODULES: Final = (*_GIVING_ITSELF, "parameters", "zero_grad", "load_state_dict", "forward")
-_OF_DISTRIBUTIONS: Final = ("sample", "rsample", "mode")
+# The tensors among the outputs of transformers' and diffusers' models, and the methods of a distribution among them.
+# Any other field may be host data, as a pipeline's pictures are.
+_OF_OUTPUTS: Final = pattern(
+    r"loss|logits|(prev_|r)?sample|mode|latent_dist|latents|\w*hidden_states?|pooler_output|\w+_embeds"
+)
 
 
 def _place(m: Machine, unknown: Opaque) -> Map | None:
@@ -60,9 +65,7 @@ def method(m: Machine, owner: Opaque, name: str) -> object:
         return owner
     if name == "parameters" and gpu_of(m, owner):
         return Native(lambda m, *_, **__: Seq((Gap((weight_of(m, owner),)),), "iterator"))
-    is_output = owner.on_gpu and not owner.free and not is_moved(m, owner)
-    # A packed sequence keeps its sizes on the CPU.
-    if is_output and name not in ("device", "batch_sizes") and (name in _OF_DISTRIBUTIONS or not ops.is_called(m)):
+    if owner.on_gpu and not owner.free and _OF_OUTPUTS.fullmatch(name) and not is_moved(m, owner):
         field = owner.derive("any", name)
         field.on_gpu = "if a tensor"
         return m.resolved(stored.current(m, field))
@@ -96,10 +99,8 @@ def is_layer(m: Machine, callee: Opaque, arguments: Sequence[object]) -> bool:
         return True
     # Another method, such as one that predicts, may bring its result to the CPU.
     place = _place(m, whole)
-    is_part = _is_used_as_module(callee) or (
-        type(node := m.frame.node) is ast.Call and type(node.func) is ast.Subscript
-    )
-    return place is not None and (is_part or Hidden.KEEPS_DEVICES in place)
+    is_item = type(node := m.frame.node) is ast.Call and type(node.func) is ast.Subscript
+    return place is not None and (is_item or _is_used_as_module(callee) or Hidden.KEEPS_DEVICES in place)
 
 
 def _is_used_as_module(unknown: Opaque) -> bool:
