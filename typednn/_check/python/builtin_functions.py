@@ -59,8 +59,8 @@ from typednn._rules.structs import replace
 
 # Nearly all that these hold has a rule or a stand-in, so another name is likelier to be one of the project's own.
 _KNOWN_BY_NAME: Final = tuple(map(External, ("torch.nn", "torch.nn.functional", "torch.optim")))
-# No tensor has these, by which programs tell containers from tensors.
 _NOT_OF_ARRAYS: Final = ("to", "cuda", "cpu", "detach", "numpy", "keys", "items", "__call__")
+# No tensor has these, by which programs tell containers from tensors.
 _OF_CONTAINERS: Final = ("keys", "items", "get", "append", "extend", "_fields", "_asdict", "__dataclass_fields__")
 
 
