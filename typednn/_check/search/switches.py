@@ -20,9 +20,11 @@ def gpu_sides(function: ast.AST) -> dict[ast.expr, bool]:
     for test, first, second in _choices(function):
         if _names_gpu(first) != _names_gpu(second) and _reads_only_settings(test):
             sides[test] = _names_gpu(first)
+    if not sides:
+        return sides
     # The same test elsewhere in it may choose between two ways of working, and name no GPU.
     by_text = {ast.dump(test): side for test, side in sides.items()}
-    tests = (test for test, _, _ in _choices(function) if sides and ast.dump(test) in by_text)
+    tests = (test for test, _, _ in _choices(function) if ast.dump(test) in by_text)
     return {test: by_text[ast.dump(test)] for test in tests} | sides
 
 
