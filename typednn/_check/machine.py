@@ -158,6 +158,7 @@ class Suspect(NamedTuple):
     # Whether it would fail with any sizes, and whether the path has gone on past an error.
     is_about_rank: bool
     follows_failure: bool
+    faults: tuple[ast.expr | ast.stmt | ast.arg, ...]
 
 
 class Witness(NamedTuple):
@@ -230,6 +231,8 @@ class Run:
     suspects: list[Suspect] = field(default_factory=list)
     stops: list[Stop] = field(default_factory=list)
     stopped: Stopped | None = None
+    # Where Python would have raised an error that the path has gone on past, as for a missing key.
+    faults: tuple[ast.expr | ast.stmt | ast.arg, ...] = ()
     # In a replay, the finding that is awaited; whether its op was reached and passed; and the finding if it came.
     watched: Finding | None = None
     watched_passed: bool = False
@@ -544,6 +547,8 @@ class Machine(ABC):
                 is_expected |= any(self.external(f"builtins.{kind}") in suppressed for kind in kinds)
         if is_expected:
             raise Raised(self.external(f"builtins.{exception}"))
+        if self.frame.is_users and self.frame.node not in self.run.faults:
+            self.run.faults += (self.frame.node,)
         return Opaque()
 
 

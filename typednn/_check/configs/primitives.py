@@ -159,6 +159,8 @@ def module_named(m: Machine, name: object, package: object = None) -> object:
         name = compute(m, importlib.util.resolve_name, (name, package)) if _is_inside(name, package) else Opaque()
     if type(name) is str and name == "__main__":
         return m.call_method(m.external("sys.modules"), "__getitem__", name)
+    if type(name) is str and not name:
+        return m.fail("ValueError")
     if type(name) is not str or not all(part.isprintable() and "/" not in part for part in name.split(".")):
         return Opaque()
     importer, level = m.place.source, len(name) - len(name.lstrip("."))

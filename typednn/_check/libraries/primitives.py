@@ -137,9 +137,12 @@ def part_of(m: Machine, owner: object) -> object:
 
 
 @primitive
-def keeping_devices(m: Machine, model: object) -> object:
-    """The unknown, whose parts and methods give their results on the GPU once it and their inputs are there."""
-    m.set_member(model, Hidden.KEEPS_DEVICES, True)
+def keeping_devices(m: Machine, model: object, like_forward: tuple[str, ...]) -> object:
+    """The unknown, whose parts and methods give their results on the GPU once it and their inputs are there.
+
+    The methods that are named also want their inputs there.
+    """
+    m.set_member(model, Hidden.KEEPS_DEVICES, like_forward)
     return model
 
 

@@ -32,6 +32,7 @@ from typednn._check.values.objects import (
     Opaque,
     Scope,
     Tensor,
+    has_gap,
     new_names,
 )
 from typednn._rules.binding import Signature, written_defaults
@@ -106,6 +107,13 @@ def _is_generator(node: FunctionNode, source: Source) -> bool:
     return False
 
 
+def _has_surplus(m: Machine, function: Function, code: Code, arguments: Sequence[object]) -> bool:
+    """Whether Python would refuse so many arguments. Stand-ins take fewer, and give hooks more, than they might."""
+    if code.signature.rest or has_gap(arguments) or not m.frame.is_users:
+        return False
+    return function.scope.source not in m.models and Hidden.WRAPPED not in function.attributes
+
+
 def _bound(m: Machine, function: Function, code: Code, arguments: Sequence[object], keywords: Keywords) -> Names:
     """The value of each parameter. One that is missing is unknown: such mistakes are not this checker's concern."""
     signature, defaults = code.signature, function.defaults
@@ -174,6 +182,9 @@ def call_function(
     node, source, run = function.node, function.scope.source, m.run
     if (code := function.code) is None:
         code = function.code = _code(node, source)
+    if len(arguments) > code.signature.positional and _has_surplus(m, function, code, arguments):
+        forget(m, [*arguments, *keywords.values()])  # It is likely some other function that is really called.
+        return m.fail("TypeError")
     if code.is_lazy and on_yield is None:
         return lazily(partial(call_function, m, function, arguments, keywords), node)
     if node in run.running or len(run.frames) >= MAX_CALL_DEPTH:

@@ -184,7 +184,7 @@ def _changed_somehow(m: Machine, container: object, /, *_: object, **__: object)
 def _shrunk(m: Machine, seq: Seq, *_: object) -> None:
     """Any of its items may have been taken out."""
     if seq.items:
-        _put(m, seq, (Gap(samples(seq.items)),))
+        _put(m, seq, (Gap(seq.items),))
 
 
 def _discard(m: Machine, seq: Seq, item: object) -> None:

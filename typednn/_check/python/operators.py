@@ -181,7 +181,7 @@ def _of_containers(m: Machine, name: str, left: object, right: object) -> object
     elif name == "mul" and (kind_of(other) in ("int", "bool") or type(other) is Opaque):
         items = m.items(model)
         few = isinstance(other, int) and len(items) * other <= MAX_ITEMS and abs(other) <= MAX_ITEMS
-        items = items * other if few and isinstance(other, int) else (Gap(samples(items)),) * bool(items)
+        items = items * other if few and isinstance(other, int) else (Gap(items),) * bool(items)
     else:
         return Opaque()
     return Seq(items) if type(model) is Seq else Sizes(items) if type(left) is Sizes else items

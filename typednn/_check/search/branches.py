@@ -146,7 +146,7 @@ def _compare(m: Machine, start: Start, guess: Guess, own: _Arm) -> bool:
 def _detour(m: Machine, start: Start, guess: Guess, room: int) -> _Arm:
     run, frame, path = m.run, m.frame, m.run.path
     saved = (run.steps, run.most_steps, run.open, run.kept, run.merges, run.steering, run.rests, run.last_guess)
-    others = (run.watched, run.has_moved, run.modules_built, run.turning, path.plan, len(run.stops))
+    others = (run.watched, run.has_moved, run.modules_built, run.turning, run.faults, path.plan, len(run.stops))
     remembered, run.remembered = run.remembered, {}
     place = (frame.node, frame.result, frame.tested)
     same = {site: each.answer for site, each in path.guesses.items() if start.moment < each.moment < guess.moment}
@@ -173,7 +173,7 @@ def _detour(m: Machine, start: Start, guess: Guess, room: int) -> _Arm:
     run.search.room -= run.steps - saved[0]
     run.detour_steps += run.steps - saved[0]
     run.steps, run.most_steps, run.open, run.kept, run.merges, run.steering, run.rests, run.last_guess = saved
-    run.watched, run.has_moved, run.modules_built, run.turning, path.plan, stops = others
+    run.watched, run.has_moved, run.modules_built, run.turning, run.faults, path.plan, stops = others
     frame.node, frame.result, frame.tested = place
     del run.stops[stops:]
     run.remembered = remembered

@@ -88,7 +88,7 @@ def is_refuted(m: Machine, suspect: Suspect, causes: list[Guess], gates: list[Gu
     if is_exact and any(not guess.about.free or _compares_numbers(guess) for guess in causes):
         return True
     # A guess whose turn only makes the operands unknown has passed for a gate.
-    placing = [guess for guess in gates if _has_placed(guess, suspect)]
+    placing = [guess for guess in gates if has_placed(guess, suspect)]
     felt = [x for x in gates if x in placing or ((is_exact or code == "discarded-move") and x.bit & suspect.rests)]
     if any(map(_is_about_a_gap, causes + placing)) or any(_is_unlikely(guess, suspect) for guess in causes + felt):
         return True
@@ -216,7 +216,7 @@ def fixes_a_size(guess: Guess) -> bool:
     return guess.answer and guess.about.free and test is not None and test[0] == "==" and type(test[2]) is int
 
 
-def _has_placed(guess: Guess, suspect: Suspect) -> bool:
+def has_placed(guess: Guess, suspect: Suspect) -> bool:
     """Whether its statement is over, and has left another device or element type than its other answer would."""
     return guess.difference is Difference.PLACEMENT and not (guess.leaves or guess.bit & suspect.open)
 
@@ -286,7 +286,7 @@ def _assumes_a_form(about: Opaque) -> bool:
     if about.free or about.test is None:
         return False
     operator, subject, _ = about.test
-    return operator == "isinstance" or (operator == "==" and subject.parent is not None and subject.parent.of_tensor)
+    return operator == "isinstance" or (operator == "==" and any(source.of_tensor for source in subject.lineage[1:]))
 
 
 def _assumes_a_size(guess: Guess) -> bool:

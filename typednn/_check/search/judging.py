@@ -61,6 +61,8 @@ class _Trial:
     gates: list[Guess] = field(default_factory=list)
     # Those for which the budget left no replay.
     unsorted: list[Guess] = field(default_factory=list)
+    # Whether a guess that it needs makes the program fail sooner, so that nobody runs it that way.
+    fails_sooner: bool = False
 
     def replay(self, guesses: Sequence[Guess], entry: Entry | None = None) -> Run:
         run = replay(self.m, entry or self.entry, self.search, self.suspect, guesses)
@@ -123,6 +125,8 @@ class _Trial:
             self.causes.append(guesses[0])
         else:
             self.gates.append(guesses[0])
+        if len(guesses) == 1 and (run.watched_passed or doubts.has_placed(guesses[0], self.suspect)):
+            self.fails_sooner |= any(node not in run.faults for node in self.suspect.faults)
 
     def _has_changed(self, guess: Guess) -> bool:
         """Whether its other answer was seen to leave other operands."""
@@ -144,7 +148,7 @@ class _Trial:
         return bool(guess.bit & self.suspect.rests) or (guess.subject.is_lost and is_unmarked)
 
     def is_refuted(self) -> bool:
-        return doubts.is_refuted(self.m, self.suspect, self.causes, self.gates)
+        return self.fails_sooner or doubts.is_refuted(self.m, self.suspect, self.causes, self.gates)
 
 
 def judge(m: Machine, entry: Entry, found_on: Run, suspect: Suspect) -> tuple[Verdict, int]:

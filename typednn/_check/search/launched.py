@@ -20,8 +20,7 @@ _MOST_FUNCTIONS = 4
 def note(m: Machine, given: Iterable[object], keywords: Keywords) -> None:
     """They are the arguments of a call that is not followed."""
     run = m.run
-    # A test is handed to pytest's marks, which do not start it.
-    if run.is_ending and m.frame.is_users and "pytest.mark" not in m.frame.scope.source.text:
+    if run.is_ending and m.frame.is_users:
         for value in given:
             if type(value) is Function and value.node not in run.called and len(run.launched) < _MOST_FUNCTIONS:
                 m.write(run.launched, value, (keywords.get("args"), run.operations, run.modules_built))

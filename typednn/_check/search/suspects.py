@@ -61,6 +61,7 @@ def note(
         guards=_guards(m, operands),
         is_about_rank=is_about_rank,
         follows_failure=any(stop.reason and not stop.is_exit for stop in run.stops),
+        faults=tuple(node for node in run.faults if node.lineno != finding.span.line),
     )
     run.suspects.append(suspect)
 

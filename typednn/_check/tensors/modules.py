@@ -134,7 +134,7 @@ def _named(m: Machine, module: object, prefix: object, seen: set[int]) -> Iterat
     yield (prefix, module)
     for name, child in table(module, "_modules").items() if type(module) is Instance else ():
         if type(child) is Gap:
-            yield Gap(samples(pair for each in child.group for pair in _named(m, each, Opaque("str"), seen)))
+            yield Gap(tuple(pair for each in child.group for pair in _named(m, each, Opaque("str"), seen)))
         else:
             yield from _named(m, child, _dotted(prefix, name), seen)
 

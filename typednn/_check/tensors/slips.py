@@ -88,7 +88,7 @@ def with_current_gpu(
     given = [*arguments[is_move : 2 if is_move or name == "torch.device" else 0], keywords.get("device")]
     if m.frame.is_users:
         _note_choice_of_gpu(m, name, given + list(arguments[1:2]))
-    if any(map(_is_other_gpu, given)) or (name == "torch.device" and _is_other_gpu([*arguments, None][1])):
+    if any(map(_is_other_gpu, given)) or (name == "torch.device" and any(map(_is_other_gpu, arguments[1:2]))):
         m.run.has_other_gpu = True
     elif m.run.has_other_gpu and m.frame.is_users and name != "torch.device" and not _has_chosen(m):
         if name.endswith(".cuda") and len(arguments) == 1 and "device" not in keywords:

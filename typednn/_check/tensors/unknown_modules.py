@@ -61,7 +61,8 @@ def method(m: Machine, owner: Opaque, name: str) -> object:
         return Native(partial(_move, owner, name), takes_gaps=True)
     if (name in _GIVING_ITSELF and is_moved(m, owner)) or is_changed_in_place(m, owner, name):
         return Native(lambda m, *_, **__: owner)
-    if name == "forward" and gpu_of(m, owner):
+    place = _place(m, owner)
+    if place and name in ("forward", *m.items(place.get(Hidden.KEEPS_DEVICES, ()))) and gpu_of(m, owner):
         return owner
     if name == "parameters" and gpu_of(m, owner):
         return Native(lambda m, *_, **__: Seq((Gap((weight_of(m, owner),)),), "iterator"))
@@ -131,8 +132,9 @@ def _move(owner: Opaque, name: str, m: Machine, /, *arguments: object, **keyword
     result.on_gpu, result.on_cpu = "if a tensor" if ops.is_gpu(device) else "", device == CPU
     if (place := _place(m, owner)) is None:
         m.set_member(owner, Hidden.PLACE, place := Map())
-    if any(Hidden.KEEPS_DEVICES in m.members(whole) for whole in owner.lineage):
-        m.write(place, Hidden.KEEPS_DEVICES, True)
+    for whole in owner.lineage:
+        if (like_forward := m.members(whole).get(Hidden.KEEPS_DEVICES)) is not None:
+            m.write(place, Hidden.KEEPS_DEVICES, like_forward)
     m.set_member(result, Hidden.PLACE, place)
     m.write(place, "device", device)
     return result

@@ -164,6 +164,7 @@ class Gap:
     length: Opaque = field(default_factory=Opaque)
 
     def __post_init__(self) -> None:
+        self.group = samples(self.group)  # A round of a loop gets an item, and never a gap.
         for item in self.group:
             for part in item if type(item) is tuple else (item,):
                 if type(part) is Opaque and not part.name:
@@ -181,7 +182,7 @@ def samples(items: Iterable[object]) -> Items:
     found: list[object] = []
     for item in items:
         if type(item) is Gap:
-            found += samples(item.group)
+            found += item.group
         else:
             found.append(item)
     return tuple(found)

@@ -1,5 +1,6 @@
 """addict's dicts, whose items are attributes. One that is missing may be filled in by whoever reads it."""
 
+import copy
 from typing import Any
 
 from typednn._check.libraries.primitives import forget, is_known, surely, unknown
@@ -20,6 +21,9 @@ class Dict(dict[Any, Any]):
         if is_known(name) and not name.startswith("__"):
             vars(self)[name] = unknown()
         return vars(self).get(name)
+
+    def copy(self) -> Any:
+        return copy.copy(self)
 
     def update(self, *given: Any, **entries: object) -> None:
         # Unlike a plain dict's, it merges at every depth.
