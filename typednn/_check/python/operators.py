@@ -31,7 +31,6 @@ from typednn._check.values.objects import (
     Sizes,
     Tensor,
     kind_of,
-    samples,
     unknown_items,
 )
 from typednn._rules.libraries import ArrayValue
