@@ -180,6 +180,8 @@ def _check_library(m: Machine, source: Source, reached: Collection[tuple[Positio
     if roles.is_in_package(m.project, source):
         settled = set()
     left = [position for position in m.report.ops[source.path] if position not in settled]
+    # A step that only calls its parts may hold nothing that looks like an operation.
+    left += [position_of(step) for _, step in written.steps if not entries.holds(step, settled)]
     with m.running(Run(), Frame(Scope({}, None, source), source.tree.body[0], True)):
         trials = entries.entries(m, source, left if settled else None)
         for entry in chain(trials, entries.unreached(m, source, seen)):

@@ -75,7 +75,7 @@ def unreached(m: Machine, source: Source, reached: Collection[Position]) -> Iter
             yield from _inner_entries(m, source, node, reached)
         if type(node) is not ast.FunctionDef or node in m.reached:
             continue
-        if _holds(node, m.report.ops[source.path]) and not _holds(node, reached) and not _may_fail(node):
+        if holds(node, m.report.ops[source.path]) and not holds(node, reached) and not _may_fail(node):
             trial, options = partial(try_function, m, source, node), Options(is_placed=False)
             vaguer = partial(other_readings, m, trial, [node], options)
             yield Entry(Place(source, node), partial(trial, options), GLANCE, vaguer, is_shallow=True)
@@ -86,11 +86,11 @@ def _inner_entries(
 ) -> Iterator[Entry]:
     """The modules that a class holds or a function returns. The variables of that function are unknown."""
     for node in outer.body:
-        if type(node) is not ast.ClassDef or _holds(node, reached) or any(part in m.reached for part in node.body):
+        if type(node) is not ast.ClassDef or holds(node, reached) or any(part in m.reached for part in node.body):
             continue
         parts = list(walk(outer))
         returned = {x.value.id for x in parts if type(x) is ast.Return and type(x.value) is ast.Name}
-        if _holds(node, m.report.ops[source.path]) and (type(outer) is ast.ClassDef or node.name in returned):
+        if holds(node, m.report.ops[source.path]) and (type(outer) is ast.ClassDef or node.name in returned):
             bound = [x.arg for x in parts if type(x) is ast.arg]
             bound += [x.id for x in parts if type(x) is ast.Name and type(x.ctx) is ast.Store]
             scope = Scope(new_names({name: Opaque() for name in bound}), loading.loaded(m, source), source)
@@ -113,9 +113,9 @@ def _stateless_entries(
     if any(part.name in ("__init__", "tearDown") for part in own) or node.decorator_list:
         return
     for method in own:
-        if method.name.startswith("_") or method in m.reached or _holds(method, reached):
+        if method.name.startswith("_") or method in m.reached or holds(method, reached):
             continue
-        if _holds(method, m.report.ops[source.path]) and not _may_fail(method):
+        if holds(method, m.report.ops[source.path]) and not _may_fail(method):
             cls = held(loading.loaded(m, source), node.name)
             if type(cls) is Class and not cls.is_module and cls.find("__init__") is MISSING:
                 trial, options = partial(try_method, m, cls, method.name), Options(is_placed=False)
@@ -128,7 +128,7 @@ def _device_owner_entries(
 ) -> Iterator[Entry]:
     """Of a class that is no module and names a GPU, as a trainer does, the outermost methods that lead to new work."""
     own = [part for part in node.body if type(part) is ast.FunctionDef and part.name != "__init__"]
-    own = [x for x in own if _holds(x, m.report.ops[source.path]) and not _holds(x, reached)]
+    own = [x for x in own if holds(x, m.report.ops[source.path]) and not holds(x, reached)]
     cls = held(loading.loaded(m, source), node.name) if own else None
     if type(cls) is not Class or cls.is_module or cls.is_open or not _names_gpu(cls):
         return
@@ -159,7 +159,7 @@ def _completes(node: ast.stmt, base: ast.ClassDef) -> bool:
 
 def _has_unchecked_op(m: Machine, source: Source, node: ast.FunctionDef) -> bool:
     checked = {position_of(place.node) for place, bits in m.ops.items() if place.source is source and bits & DEVICES}
-    return _holds(node, m.report.ops[source.path].keys() - checked)
+    return holds(node, m.report.ops[source.path].keys() - checked)
 
 
 def _names_gpu(cls: Class) -> bool:
@@ -187,10 +187,10 @@ def _may_fail(node: ast.FunctionDef) -> bool:
 
 
 def _is_left(node: ast.stmt, left: Sequence[Position] | None) -> bool:
-    return left is None or _holds(node, left)
+    return left is None or holds(node, left)
 
 
-def _holds(node: ast.stmt, ops: Iterable[Position]) -> bool:
+def holds(node: ast.stmt, ops: Iterable[Position]) -> bool:
     return any(node.lineno <= position[0] <= (node.end_lineno or 0) for position in ops)
 
 
@@ -232,7 +232,7 @@ def _class_entries(
     unseen = m.report.ops[source.path] if left is None else left
     for name, method in own.items() if cls.is_module else ():
         # The module is on a GPU, and nothing is said of where these arguments are.
-        if name not in names and method not in m.reached and _holds(method, unseen):
+        if name not in names and method not in m.reached and holds(method, unseen):
             if name in _called_while_building(source) or _only_tests_itself(method):
                 continue
             if not (name := _public_way_to(m, cls, name, own)) or name in names:
