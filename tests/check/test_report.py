@@ -50,6 +50,11 @@ def test_ops_are_counted_whether_or_not_they_are_reached(tmp_path):
     assert (report.ops_total, report.devices_checked, report.dtypes_checked, report.shapes_checked) == (4, 2, 2, 0)
 
 
+def test_the_move_of_a_module_is_not_counted_as_an_unchecked_op(tmp_path):
+    report = report_on(tmp_path, "net = nn.Linear(3, 2).to(device)\nnet.half()\nnet.float()(torch.ones(3).cuda())\n")
+    assert (report.ops_total, report.devices_checked) == (3, 3)
+
+
 def test_a_step_that_is_never_entered_is_named(tmp_path):
     text = "def build():\n    class Inner(nn.Module):\n        def forward(self, x):\n            return x.relu()\n"
     assert [x.message for x in report_on(tmp_path, MODEL + text).unreached] == ["Inner.forward was never entered"]

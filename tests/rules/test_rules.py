@@ -70,6 +70,20 @@ def test_settings_that_do_nothing(name, args, kwargs):
     assert check_sample(name, args, kwargs, Random(name), {})
 
 
+@pytest.mark.parametrize(
+    ("name", "args", "kwargs"),
+    [
+        ("Tensor.sum", [torch.ones(2, 3)], {"axis": 1, "keepdims": True}),
+        ("torch.mean", [torch.ones(2, 3), 0], {"keepdims": True}),
+        ("torch.stack", [[torch.ones(2, 3)] * 4], {"axis": 1}),
+        ("Tensor.unsqueeze", [torch.ones(2, 3)], {"axis": -1}),
+    ],
+)
+def test_numpys_names_for_the_arguments(name, args, kwargs):
+    real = getattr(torch.Tensor if name.startswith("Tensor") else torch, name.partition(".")[2])(*args, **kwargs)
+    assert evaluate(name, to_value(args), kwargs)[0].shape == real.shape
+
+
 @pytest.mark.parametrize("name", ["torch.outer", "torch.kron"])
 def test_products_that_promote_know_their_element_type(name):
     operands = [torch.ones(2, dtype=torch.int64), torch.ones(3)]

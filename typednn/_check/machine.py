@@ -367,7 +367,7 @@ class Machine(ABC):
         self.installed: dict[Source, str] = {}
         # The functions that any path has entered.
         self.reached: dict[ast.AST, Source] = {}
-        # The calls that have proved to be of the program's own functions, and so no operations.
+        # The calls that have proved to be of the program's own functions or moves of modules, and so no operations.
         self.followed: dict[ast.AST, Source] = {}
         # For each unknown, the slots inside it that any path has written, and which have names (see `values.stored`).
         self.slots: dict[Opaque, dict[Opaque, bool]] = {}

@@ -37,6 +37,8 @@ _NAMESPACES: Final = {
     "torch.nn.functional": "F",
     **{f"torch.{path}": path.rpartition(".")[2] for path in ("linalg", "fft", "special", "nn.init", "nn.utils.rnn")},
 }
+# torch's argument parser takes these for its own names.
+_NUMPY_NAMES: Final = {"axis": "dim", "keepdims": "keepdim"}
 # The entries under `Tensor.` that are read without a call.
 ATTRIBUTES: Final = (
     "shape",
@@ -115,7 +117,7 @@ def evaluate(
     """
     # The `out` tensor is resized and keeps its own element type, so nothing but the device carries over.
     forms = all_ops().get(name, ()) if keywords.get("out") is None else ()
-    given = {key: value for key, value in keywords.items() if key != "out"}
+    given = {_NUMPY_NAMES.get(key, key): value for key, value in keywords.items() if key != "out"}
     context = {"default_device": default_device, "default_dtype": default_dtype, "unpacked": unpacked}
     # Starred arguments may hide what tells the forms apart, and then each one that binds is possible.
     starred = ANY_KEYWORD in keywords or not has_rank(tuple(positional))

@@ -95,6 +95,8 @@ def call_external(m: Machine, callee: External, arguments: Sequence[object], key
         if data.is_host_data or (name == "torch.tensor" and _is_setting(m, data)):
             arguments = (libraries.ArrayValue(), *arguments[1:])
     if libraries.knows(name):
+        if arguments and name.startswith("einops."):
+            arguments = (ops.if_surely_tensor(m, data, evidence=True), *arguments[1:])
         if arguments and type(data) is Instance and data.cls.find("__array__") is not MISSING:
             arguments = (m.call_method(data, "__array__"), *arguments[1:])
         # A library that asks `torch.Tensor` for a device may count on its caller's `set_default_tensor_type`.

@@ -315,7 +315,7 @@ def _of_unknown(m: Machine, owner: Opaque, name: str) -> object:
         stored.forget_length(owner)
     if owner in m.slots and name not in _ONLY_READING and (name == "__dict__" or ops.is_called(m)):
         stored.forget(m, owner)
-    is_evidence = ops.is_tensor_attribute(name) and not unknown_modules.is_changed_in_place(m, owner, name)
+    is_evidence = ops.is_tensor_attribute(m, name) and not unknown_modules.is_changed_in_place(m, owner, name)
     if type(tensor := ops.if_surely_tensor(m, owner, is_evidence)) is Tensor:
         return ops.attribute(m, tensor, name)
     if owner.kind == "str" and (method := method_of(owner, name)) is not MISSING:

@@ -269,6 +269,8 @@ def method_of(value: object, name: str) -> object:
     is_text = type(value) is str or type(value) is Opaque
     if is_text and name in TEXT_METHODS:
         return Bound(Native(partial(_text_method, name)), value)
+    if name == "next" and type(value) is Seq and value.kind == "iterator":
+        name = "__next__"  # A loader's had that name too until torch 1.13, and what follows is still worth checking.
     if method := _METHODS.get(type(value), {}).get(name):
         if name in CHANGING_METHODS and isinstance(value, (Seq, Map)) and value.sources:
             method = partial(_changing, method)

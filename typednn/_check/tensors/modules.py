@@ -210,6 +210,8 @@ def _move(method: str, m: Machine, module: object, /, *arguments: object, **keyw
     change = change_of(method, positional, {key: to_rule(m, x, lambda x: x.value) for key, x in keywords.items()})
     m.run.has_moved |= change.moves
     m.run.operations += 1
+    if m.frame.is_users and not m.loading:
+        m.followed[m.frame.node] = m.frame.scope.source
     m.call_method(module, "_apply", Native(partial(_changed, change)))
     return module
 

@@ -60,7 +60,7 @@ MAYBE_AUTOCAST: Final = FLOATING
 # Among the members of an unknown batch: only its items are taken for tensors, since it may move in place.
 HOLDS_TENSORS: Final = "<holds tensors>"
 # Strings, lists, dicts and images have these too.
-_AMBIGUOUS: Final = frozenset({"split", "values", "sort", "index", "count", "resize", "add", "copy", "type", "apply"})
+_AMBIGUOUS: Final = frozenset({"split", "values", "sort", "index", "count", "resize", "add", "copy", "apply"})
 _ARRAYS_TOO: Final = pattern(
     r"Tensor\.(__\w+|reshape|squeeze|transpose|flatten|sum|mean|(arg)?(max|min)|clip)|torch\.(from_numpy|(as_)?tensor)"
 )
@@ -100,7 +100,9 @@ def is_gpu(device: DeviceValue | None) -> bool:
     return device is not None and device.key not in ("cpu", "mps", "meta")
 
 
-def is_tensor_attribute(name: str) -> bool:
+def is_tensor_attribute(m: Machine, name: str) -> bool:
+    if name == "type":
+        return is_called(m)  # Other objects have only a field of that name.
     return name == "get_device" or (name not in _AMBIGUOUS and f"Tensor.{name}" in table.all_ops())
 
 

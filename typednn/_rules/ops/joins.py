@@ -220,12 +220,7 @@ def _combined_dtype(tensors: tuple[TensorValue, ...]) -> object:
 
 OPS: Final[dict[str, tuple[Op, ...]]] = {
     "torch.cartesian_prod": (Op("*tensors", _combinations, _combined_dtype),),
-    **entries(
-        "torch",
-        "cat concat concatenate",
-        Op("tensors, dim=0", _cat, _joined_dtype),
-        Op("tensors, axis", renamed(_cat, dim="axis"), _joined_dtype),
-    ),
+    **entries("torch", "cat concat concatenate", Op("tensors, dim=0", _cat, _joined_dtype)),
     "torch.stack": (Op("tensors, dim=0", _stack, _joined_dtype),),
     "torch.hstack": (_stacking(partial(at_least, 1), None),),
     **entries("torch", "vstack row_stack", _stacking(partial(at_least, 2), 0)),
