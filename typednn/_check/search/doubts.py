@@ -52,6 +52,10 @@ def is_hopeless(m: Machine, suspect: Suspect) -> bool:
         return False
     if _has_strayed(suspect):
         return True
+    # It is in an arm for data of another size. Turned, the guess might only lead to the arm for a third.
+    assumed = {guess.subject for guess in suspect.guesses.values() if guess.answer and _assumes_a_size(guess)}
+    if any(guess.subject in assumed and guess.bit & suspect.open for guess in candidates):
+        return True
     # It is in an arm for some rank or size of its operand, and the rules have not heard of that.
     guards = [guess for guess in candidates if guess.bit & suspect.guards and _reads_form(guess.site[0])]
     if any(guess.subject.lineage[-1].of_tensor or guess.subject.is_lost for guess in guards):
