@@ -215,6 +215,9 @@ class Run:
     has_skipped: bool = False
     # The unknowns that dear parts of a library's module were built with (see `summaries`).
     handed: set[Opaque] = field(default_factory=set)
+    # The unknowns that stand for such parts, and whether one has been called with a tensor on the CPU.
+    left_out: set[Opaque] = field(default_factory=set)
+    needs_parts: bool = False
     # Whether the script has named a GPU other than the first.
     has_other_gpu = _Setting(False)
     # Whether this is a round that stands for all the later ones of its loop.

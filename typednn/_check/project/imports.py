@@ -122,14 +122,22 @@ def _starred_name(m: Machine, scope: Scope, node: ast.ImportFrom, module: Deferr
     if isinstance(stars, tuple) and len(stars) > _MANY_STARS and node.module and 0 < node.level <= len(folders):
         if not m.project.may_offer(folders[node.level - 1], node.module, name):
             return MISSING
-    return _imported_name(m, module, name)
+    if type(owner := module.get()) is Imported:
+        return _defined(m, owner.source, name)
+    # Nothing says that a module which is not read has the name.
+    return MISSING if type(value := m.attribute(owner, name)) is Opaque else value
 
 
 def member(m: Machine, source: Source, name: str) -> object:
+    value = _defined(m, source, name)
+    return m.lasting((loaded(m, source), name), Opaque()) if value is MISSING else value
+
+
+def _defined(m: Machine, source: Source, name: str) -> object:
     scope = loaded(m, source)
     value = held(scope, name)
     if value is MISSING and source.folder and not has_room(m):
-        return Opaque()
+        return MISSING
     if value is MISSING and (submodule := m.project.submodule(source, name)):
         return Imported(submodule)
     if value is MISSING:
@@ -137,7 +145,7 @@ def member(m: Machine, source: Source, name: str) -> object:
     if value is MISSING and (declared := _for_type_checkers(m, source)):
         value = held(declared, name)
         value = from_starred(m, declared, name) if value is MISSING else value
-    return m.lasting((scope, name), Opaque()) if value is MISSING else value
+    return value
 
 
 def _for_type_checkers(m: Machine, source: Source) -> Scope | None:

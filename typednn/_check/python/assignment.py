@@ -65,8 +65,7 @@ def from_starred(m: Machine, scope: Scope, name: str) -> object:
     asked.add(scope.source)
     try:
         for take in reversed(modules):
-            value = take(name)
-            if value is not MISSING and type(value) is not Opaque:
+            if (value := take(name)) is not MISSING:
                 asked.discard(scope.source)
                 return value
         return MISSING

@@ -102,6 +102,8 @@ def _call_unknown(m: Machine, callee: Opaque, arguments: Sequence[object], keywo
     given = [*arguments, *keywords.values()]
     hand_over(m, given)
     launched.note(m, given, keywords)
+    if m.run.left_out:
+        summaries.note_call(m, callee, given)
     if m.run.attempts and m.run.attempts[-1][1] is m.frame and (attempt := m.run.attempts[-1][0]).handlers:
         if truth(m, Opaque("bool"), attempt, likely=False):
             raise Raised(Opaque())

@@ -20,7 +20,7 @@ from typednn._check.python.assignment import held
 from typednn._check.report.coverage import STEPS
 from typednn._check.report.findings import DEVICES, EXACT, Position, position_of
 from typednn._check.search.following import Entry
-from typednn._check.search.limits import DEAR_PART, GLANCE, LIBRARY, MAX_OPTIONS_TRIED
+from typednn._check.search.limits import DEAR_PART, GLANCE, LIBRARY, MAX_OPTIONS_TRIED, WHOLE_JOB
 from typednn._check.search.openings import hides_work, is_checked, is_thrifty
 from typednn._check.search.readings import Trial, other_readings
 from typednn._check.search.trial_arguments import Options, device_uses, is_device, modes, settings_class, with_defaults
@@ -39,8 +39,6 @@ from typednn._check.values.objects import (
 
 _FLAGS: Final = (bool, str)
 _ALL: Final = (bool, str, type(None))
-# A method such as `fit` builds its model before it comes to the work.
-_WHOLE_JOB: Final = GLANCE._replace(steps=4 * GLANCE.steps)
 
 
 def entries(m: Machine, source: Source, left: Sequence[Position] | None) -> Iterator[Entry]:
@@ -148,7 +146,7 @@ def _device_owner_entries(
                 found = _constructor_and(cls, name)
                 trial, options = partial(try_method, m, cls, name), Options(is_placed=False)
                 vaguer = partial(other_readings, m, trial, found, options)
-                yield Entry(Place(source, node), partial(trial, options), _WHOLE_JOB, vaguer, is_shallow=True)
+                yield Entry(Place(source, node), partial(trial, options), WHOLE_JOB, vaguer, is_shallow=True)
 
 
 def _completes(node: ast.stmt, base: ast.ClassDef) -> bool:

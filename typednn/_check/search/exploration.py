@@ -21,7 +21,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typednn._check.machine import Machine, Run, Suspect, span_of
 from typednn._check.report.findings import Finding, Notice
 from typednn._check.search.following import Entry, follow
-from typednn._check.search.limits import MAX_JUDGED, MAX_PATHS, MAX_RESTARTS
+from typednn._check.search.limits import MAX_JUDGED, MAX_PATHS, MAX_RESTARTS, WHOLE_JOB
 from typednn._check.search.openings import is_promising, is_thrifty, opens_code
 from typednn._check.search.paths import Guess, Path, Search, Site, turned
 from typednn._check.values.comparing import Difference
@@ -74,6 +74,7 @@ def explore(m: Machine, entry: Entry) -> int:
         tried.update(plan.items())
         idle = idle + 1 if len(m.ops) == reached else 0
     _turn_handed_switch(m, entry, first, judged)
+    _follow_into_parts(m, entry, runs, judged)
     if spent > entry.budget.paths or len(runs) >= MAX_PATHS or first.steps > 2 * entry.budget.paths:
         _note_untried(m, entry, runs, tried)
     return first.steps
@@ -86,6 +87,14 @@ def _turn_handed_switch(m: Machine, entry: Entry, first: Run, judged: dict[objec
         plan = turned(first.path.guesses, [switches[0].site], and_later=False)
         search = replace(first.search, is_shallow=False)
         _judge_all(m, entry, follow(m, entry, Path(plan), search), judged)
+
+
+def _follow_into_parts(m: Machine, entry: Entry, runs: Sequence[Run], judged: dict[object, int]) -> None:
+    """The first path that has given a tensor on the CPU to a part that was left out, again with its parts."""
+    if run := next((run for run in runs if run.needs_parts), None):
+        whole = entry._replace(budget=entry.budget._replace(steps=max(entry.budget.steps, WHOLE_JOB.steps)))
+        plan = turned(run.path.guesses, (), and_later=True)
+        _judge_all(m, whole, follow(m, whole, Path(plan), replace(run.search, is_shallow=False)), judged)
 
 
 def _first_path(m: Machine, entry: Entry, search: Search, judged: dict[object, int]) -> Run:

@@ -76,6 +76,8 @@ DOCUMENTED: Final = SCRIPT._replace(detours=25_000, paths=-1)
 LIBRARY: Final = Budget(detours=3_000, paths=1_500, confirming=30_000, loop=500)
 # For a function or method that shows no sign of being meant for a GPU.
 GLANCE: Final = Budget(detours=600, paths=-1, confirming=15_000, loop=500, steps=4_000)
+# For one that builds a whole model before it comes to the work, as `fit` does.
+WHOLE_JOB: Final = GLANCE._replace(steps=4 * GLANCE.steps)
 
 # Larger values are unknown.
 MAX_ITEMS: Final = 2_048
