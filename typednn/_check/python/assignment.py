@@ -45,6 +45,8 @@ def look_up(m: Machine, scope: Scope, name: str) -> object:
         if scope.parent is None:
             break
         scope = scope.parent
+    if name == "__class__" and m.frame.function and m.frame.function.owner:
+        return m.frame.function.owner
     value = m.external(f"builtins.{name}")
     if value is MISSING:
         value = from_starred(m, scope, name)

@@ -13,8 +13,10 @@ from typednn._check.search.paths import Constraint, Guess
 from typednn._check.values.objects import (
     CONSTANTS,
     MISSING,
+    Bound,
     Class,
     External,
+    Function,
     Gap,
     Instance,
     Kind,
@@ -245,8 +247,13 @@ def equal(m: Machine, left: Any, right: Any, depth: int = 0) -> object:
         m.step(len(left) // 8)
         parts = [equal(m, a, b, depth + 1) for a, b in zip(left, right, strict=False)]
         return len(left) == len(right) and all_of(parts)
-    if type(left) is Instance and left.cls.find("__eq__") is not MISSING:
-        return m.call_method(left, "__eq__", right)
+    for one, other in ((left, right), (right, left)):
+        if type(one) is Instance and one.cls.find("__eq__") is not MISSING:
+            return m.call_method(one, "__eq__", other)
+    if _may_compare_by_value(m, left, right) or _may_compare_by_value(m, right, left):
+        return Opaque("bool")
+    if type(left) is Bound and type(right) is Bound and type(left.function) is Function:
+        return left.function is right.function and left.receiver is right.receiver
     if isinstance(left, DeviceValue) and isinstance(right, DeviceValue):
         return not left.differs_from(right)
     if any(isinstance(a, tuple | Seq | Map) and type(b) in CONSTANTS for a, b in ((left, right), (right, left))):
@@ -255,6 +262,14 @@ def equal(m: Machine, left: Any, right: Any, depth: int = 0) -> object:
     if vague and not any(side is None or type(side) is str for side in (left, right)):
         return Opaque("bool")
     return bool(left == right)
+
+
+def _may_compare_by_value(m: Machine, value: object, other: object) -> bool:
+    """Whether it has a base that is not read, or is of one class with the other and a stand-in models that."""
+    if type(value) is not Instance or value.cls.is_module or other is None:
+        return False
+    is_modelled = value.cls.place is not None and value.cls.place.source in m.models
+    return value.cls.is_open or (is_modelled and type(other) is Instance and other.cls is value.cls)
 
 
 def _is_spelt(dtype: DTypeValue, spelling: str | Native) -> object:

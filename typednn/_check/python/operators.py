@@ -161,8 +161,8 @@ def _may_be_class(value: object) -> bool:
 
 
 def _of_containers(m: Machine, name: str, left: object, right: object) -> object:
-    if name == "mod" and type(left) is str and isinstance(right, tuple):
-        return fill_by_percent(m, left, right)
+    if name == "mod" and type(left) is str:
+        return fill_by_percent(m, left, right) if isinstance(right, tuple) else Opaque("str")
     model, other = (left, right) if isinstance(left, tuple | Seq | Map) else (right, left)
     items: Items
     if type(model) is Map:
