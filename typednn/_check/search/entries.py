@@ -229,7 +229,6 @@ def _class_entries(
             yield Entry(place, partial(trial, options), GLANCE, vaguer, is_shallow=True)
     unseen = m.report.ops[source.path] if left is None else left
     for name, method in own.items() if cls.is_module else ():
-        # The module is on a GPU, and nothing is said of where these arguments are.
         if name not in names and method not in m.reached and holds(method, unseen):
             if name in _called_while_building(source) or _only_tests_itself(method):
                 continue
@@ -237,7 +236,8 @@ def _class_entries(
                 continue
             names.append(name)
             found = _constructor_and(cls, name)
-            trial, options = partial(try_method, m, cls, name), Options(is_placed=False)
+            is_placed = bool(found) and not _moves_its_arguments(found[-1])
+            trial, options = partial(try_method, m, cls, name), Options(is_placed=is_placed)
             vaguer = partial(other_readings, m, trial, found, options)
             yield Entry(Place(source, method), partial(trial, options), GLANCE, vaguer, is_shallow=True)
 
