@@ -250,8 +250,9 @@ def equal(m: Machine, left: Any, right: Any, depth: int = 0) -> object:
     for one, other in ((left, right), (right, left)):
         if type(one) is Instance and one.cls.find("__eq__") is not MISSING:
             return m.call_method(one, "__eq__", other)
-    if _may_compare_by_value(m, left, right) or _may_compare_by_value(m, right, left):
-        return Opaque("bool")
+    if type(left) is Instance and type(right) is Instance and left.cls is right.cls and not left.cls.is_module:
+        if left.cls.place and left.cls.place.source in m.models:
+            return Opaque("bool")  # The class that a stand-in models may compare by value.
     if type(left) is Bound and type(right) is Bound and type(left.function) is Function:
         return left.function is right.function and left.receiver is right.receiver
     if isinstance(left, DeviceValue) and isinstance(right, DeviceValue):
@@ -262,14 +263,6 @@ def equal(m: Machine, left: Any, right: Any, depth: int = 0) -> object:
     if vague and not any(side is None or type(side) is str for side in (left, right)):
         return Opaque("bool")
     return bool(left == right)
-
-
-def _may_compare_by_value(m: Machine, value: object, other: object) -> bool:
-    """Whether it has a base that is not read, or is of one class with the other and a stand-in models that."""
-    if type(value) is not Instance or value.cls.is_module or other is None:
-        return False
-    is_modelled = value.cls.place is not None and value.cls.place.source in m.models
-    return value.cls.is_open or (is_modelled and type(other) is Instance and other.cls is value.cls)
 
 
 def _is_spelt(dtype: DTypeValue, spelling: str | Native) -> object:
