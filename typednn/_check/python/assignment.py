@@ -150,4 +150,4 @@ def _beside_gap(m: Machine, items: Items, at: int, count: int) -> object:
         if containers.position(items, index) is not None:
             return items[index]
     item = any_of(m, (item for item in items if type(item) is Gap))
-    return containers.get_item(m, items, at) if type(item) is Opaque else item
+    return containers.get_item(m, items, at) if type(item) is Opaque else containers.single(item)

@@ -38,12 +38,13 @@ from typednn._check.values.objects import (
     has_gap,
     is_module,
     kind_of,
+    now,
     samples,
     unknown_items,
 )
 from typednn._rules.sizes import Formula
 from typednn._rules.structs import replace
-from typednn._rules.values import DeviceValue, DTypeValue
+from typednn._rules.values import DeviceValue, DTypeValue, has_rank
 
 
 def part_of(whole: Opaque, *how: object) -> Opaque:
@@ -305,10 +306,17 @@ def _from_sequence(m: Machine, owner: Items | Seq, index: object) -> object:
         return gap.length.derive("int", "size", index) if gap else Opaque("int")
     if gap and isinstance(index, int) and len(gap.group) == 1 and (len(items) == 1 or items[index and -1] is gap):
         item = gap.group[0]
-        return (
-            item.derive(item.kind, "at", index) if type(item) is Opaque and not (item.on_gpu or item.on_cpu) else item
-        )
-    return any_of(m, items)
+        if type(item) is Opaque and not (item.on_gpu or item.on_cpu):
+            return item.derive(item.kind, "at", index)
+        return single(item)
+    return single(any_of(m, items)) if gap else any_of(m, items)
+
+
+def single(item: object) -> object:
+    """One of the items that a gap repeats. What is then learnt of a tensor's axes does not hold for the others."""
+    if type(item) is not Tensor or item.is_parameter or has_rank(item.value.shape):
+        return item
+    return replace(item, secret=None, born=now(), sources=(item,))
 
 
 def from_map(m: Machine, entries: Map, key: object, default: object = MISSING) -> object:

@@ -56,6 +56,10 @@ def is_hopeless(m: Machine, suspect: Suspect) -> bool:
     assumed = {guess.subject for guess in suspect.guesses.values() if guess.answer and _assumes_a_size(guess)}
     if any(guess.subject in assumed and guess.bit & suspect.open for guess in candidates):
         return True
+    # It is in an arm for a number that was lost, which may well be the rank that it has the wrong one of.
+    numbers = [x for x in candidates if x.answer and x.bit & suspect.open and x.subject.is_lost and _tests_a_number(x)]
+    if numbers and suspect.is_about_rank:
+        return True
     # It is in an arm for some rank or size of its operand, and the rules have not heard of that.
     guards = [guess for guess in candidates if guess.bit & suspect.guards and _reads_form(guess.site[0])]
     if any(guess.subject.lineage[-1].of_tensor or guess.subject.is_lost for guess in guards):
