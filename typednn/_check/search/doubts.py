@@ -12,7 +12,6 @@ Sizes and element types are judged more strictly, since the unknown ones often g
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Sequence
 from itertools import permutations
 from typing import Final
@@ -22,6 +21,20 @@ from typednn._check.project.nodes import walk
 from typednn._check.report.findings import EXACT
 from typednn._check.search.limits import MAX_GUESSES_AT_ONCE
 from typednn._check.search.paths import Guess
+from typednn._check.search.questions import (
+    asks_for,
+    assumes_a_form,
+    assumes_a_size,
+    compares_numbers,
+    guesses_a_class,
+    passes_over_an_item,
+    picks_by_name,
+    reads_form,
+    reads_rank,
+    reads_sizes,
+    tests_a_class,
+    tests_a_number,
+)
 from typednn._check.values.comparing import Difference
 from typednn._check.values.objects import MISSING, Opaque
 from typednn._rules.sizes import Formula, Unknown
@@ -35,10 +48,10 @@ def is_hopeless(m: Machine, suspect: Suspect) -> bool:
     code, candidates = suspect.finding.code, suspect.candidates
     # It is in the arm for another class of data. Turned, the guess might only let another call fail there.
     entered = [guess for guess in candidates if guess.answer and guess.site[0] in suspect.around]
-    if any(_guesses_a_class(guess) and not _asks_for(guess, "torch.Tensor") for guess in entered):
+    if any(guesses_a_class(guess) and not asks_for(guess, "torch.Tensor") for guess in entered):
         return True
     # One answer has also denied that something else is a tensor, which it has since proved to be.
-    if any(x.is_tied and x.bit & suspect.open and not x.answer and _asks_for(x, "torch.Tensor") for x in candidates):
+    if any(x.is_tied and x.bit & suspect.open and not x.answer and asks_for(x, "torch.Tensor") for x in candidates):
         return True
     # A test passes for its author, so it has more likely been followed wrongly into the code that it tests.
     if m.library and m.library.holds_tests and suspect.finding.span.path != m.library.path and candidates:
@@ -53,15 +66,15 @@ def is_hopeless(m: Machine, suspect: Suspect) -> bool:
     if _has_strayed(suspect):
         return True
     # It is in an arm for data of another size. Turned, the guess might only lead to the arm for a third.
-    assumed = {guess.subject for guess in suspect.guesses.values() if guess.answer and _assumes_a_size(guess)}
+    assumed = {guess.subject for guess in suspect.guesses.values() if guess.answer and assumes_a_size(guess)}
     if any(guess.subject in assumed and guess.bit & suspect.open for guess in candidates):
         return True
     # It is in an arm for a number that was lost, which may well be the rank that it has the wrong one of.
-    numbers = [x for x in candidates if x.answer and x.bit & suspect.open and x.subject.is_lost and _tests_a_number(x)]
+    numbers = [x for x in candidates if x.answer and x.bit & suspect.open and x.subject.is_lost and tests_a_number(x)]
     if numbers and suspect.is_about_rank:
         return True
     # It is in an arm for some rank or size of its operand, and the rules have not heard of that.
-    guards = [guess for guess in candidates if guess.bit & suspect.guards and _reads_form(guess.site[0])]
+    guards = [guess for guess in candidates if guess.bit & suspect.guards and reads_form(guess.site[0])]
     if any(guess.subject.lineage[-1].of_tensor or guess.subject.is_lost for guess in guards):
         return True
     # A gap picks the items that the operation suits, and has had one answer for them all.
@@ -74,7 +87,7 @@ def is_hopeless(m: Machine, suspect: Suspect) -> bool:
     # Or they come of a guess at a rank, or of one test of sizes that has answered for several tensors.
     # While a library's part is built, its guesses leave no marks.
     felt = [x for x in candidates if x.bit & suspect.rests or (x.nested and suspect.is_building)]
-    return any(_reads_rank(x.site[0]) or (x.is_tied and _reads_sizes(x.site[0])) for x in felt)
+    return any(reads_rank(x.site[0]) or (x.is_tied and reads_sizes(x.site[0])) for x in felt)
 
 
 def _has_strayed(suspect: Suspect) -> bool:
@@ -93,7 +106,7 @@ def is_refuted(m: Machine, suspect: Suspect, causes: list[Guess], gates: list[Gu
     is_exact = code in EXACT
     if any(is_doubtful(m, guess, suspect) for guess in causes + gates):
         return True
-    if is_exact and any(not guess.about.free or _compares_numbers(guess) for guess in causes):
+    if is_exact and any(not guess.about.free or compares_numbers(guess) for guess in causes):
         return True
     # A guess whose turn only makes the operands unknown has passed for a gate.
     placing = [guess for guess in gates if has_placed(guess, suspect)]
@@ -104,13 +117,13 @@ def is_refuted(m: Machine, suspect: Suspect, causes: list[Guess], gates: list[Gu
     deciding = _choices(choices + _since_first(causes, gates))
     if any(_are_related(one.subject, other.subject) for one, other in permutations(deciding, 2)):
         return True
-    if sum(map(_tests_a_number, deciding)) > 1:
+    if sum(map(tests_a_number, deciding)) > 1:
         return True  # One number may be worked out from the other, as `depth - i` is.
     if code == "shape-mismatch":
         # An option that is picked by name comes with sizes of its own, which another option's default is not.
-        if suspect.has_default_size and any(map(_picks_by_name, causes + felt)):
+        if suspect.has_default_size and any(map(picks_by_name, causes + felt)):
             return True
-        others = [*filter(_picks_by_name, felt)] if m.script else _since_first(causes + felt, gates)
+        others = [*filter(picks_by_name, felt)] if m.script else _since_first(causes + felt, gates)
         return len(_choices(choices + others)) > 1 if choices or not m.script else False
     deciding = [guess for guess in deciding if guess.about not in m.of_launch]
     return len(deciding) > 1 and not all(guess.about.free for guess in deciding)
@@ -127,7 +140,7 @@ def _since_first(guesses: Sequence[Guess], gates: Sequence[Guess]) -> list[Guess
 
 def _choices(guesses: Sequence[Guess]) -> list[Guess]:
     """The tests of one unknown against several names, as in a chain of `elif`, are one choice."""
-    return list({guess.subject if _picks_by_name(guess) else guess: guess for guess in guesses}.values())
+    return list({guess.subject if picks_by_name(guess) else guess: guess for guess in guesses}.values())
 
 
 def is_unlikely_gap(guess: Guess, suspect: Suspect) -> bool:
@@ -142,7 +155,7 @@ def is_unlikely_gap(guess: Guess, suspect: Suspect) -> bool:
 
 def _is_about_a_gap(guess: Guess) -> bool:
     """The program fixes the ranks of its tensors, but not those of the data that an unread package describes."""
-    if _reads_rank(guess.site[0]):
+    if reads_rank(guess.site[0]):
         return guess.subject.lineage[-1].of_tensor
     return guess.subject.is_gap
 
@@ -154,7 +167,7 @@ def _is_unlikely(guess: Guess, suspect: Suspect) -> bool:
         return True  # It is a plain value of Python's that was not worked out.
     if guess.about.is_count and not guess.answer:
         return True  # Some round of the loop may well be the one that it waits for.
-    if guess.subject.varies and not guess.subject.free and _picks_by_name(guess):
+    if guess.subject.varies and not guess.subject.free and picks_by_name(guess):
         return True  # As in `for key in batch: if key != "meta":`. Nothing says which entry that key goes with.
     return _is_out_of_range(guess) or _skips_on_constants(guess, suspect)
 
@@ -167,15 +180,15 @@ def is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:
         return True  # It may well be there to keep such an operand out.
     if guess.bit & suspect.open and _skips_on_constants(guess, suspect):
         return True  # So may a test for a placeholder, such as one of zeros.
-    if m.library and m.library.holds_tests and guess.bit & suspect.rests and _picks_by_name(guess):
+    if m.library and m.library.holds_tests and guess.bit & suspect.rests and picks_by_name(guess):
         return True  # A test's tables say which of its cases there are.
     if _finds_an_argument_missing(guess):
         return True
-    if _guesses_a_class(guess) and _passes_over_an_item(guess) and not guess.bit & suspect.open:
+    if guesses_a_class(guess) and passes_over_an_item(guess) and not guess.bit & suspect.open:
         return True  # A helper that moves a batch would not have, if the item is the tensor that it is later used as.
-    if guess.answer and (guess.bit & suspect.rests or not guess.bit & suspect.open) and _assumes_a_size(guess):
+    if guess.answer and (guess.bit & suspect.rests or not guess.bit & suspect.open) and assumes_a_size(guess):
         return True  # That branch is for other data, which may come from elsewhere too.
-    if guess.answer and guess.bit & suspect.rests and _guesses_a_class(guess) and _asks_for(guess, "builtins.list"):
+    if guess.answer and guess.bit & suspect.rests and guesses_a_class(guess) and asks_for(guess, "builtins.list"):
         return True  # So is one for data that come in several parts.
     if suspect.finding.code not in EXACT:
         return False
@@ -185,23 +198,23 @@ def is_doubtful(m: Machine, guess: Guess, suspect: Suspect) -> bool:
         return True  # The value that was tested was known once, and the rest of the state goes with it.
     if has_no_data(suspect):
         return True  # The branch is likely not meant for so little data.
-    if guess.answer and _assumes_a_form(guess.about):
+    if guess.answer and assumes_a_form(guess.about):
         return True  # That branch is for other data, with other sizes all round.
-    if guess.subject.of_tensor and guess.subject.why and _reads_sizes(guess.site[0]):
+    if guess.subject.of_tensor and guess.subject.why and reads_sizes(guess.site[0]):
         return True  # The sizes that it tests may be known, and only lost on the way, as through `np.prod`.
     if guess.is_statement and guess.bit & suspect.open and not guess.leaves and _picks_a_layout(guess):
         return True  # The other operands are laid out for the arm that is really taken.
     if m.script:
         # A name that was lost may never be the one that this arm is for.
-        return guess.answer and bool(guess.bit & suspect.open) and _picks_by_name(guess) and guess.subject.is_gap
+        return guess.answer and bool(guess.bit & suspect.open) and picks_by_name(guess) and guess.subject.is_gap
     # Not every option of a library goes with the default sizes, or suits every part that it is handed on to. Nor is
     # every model that a config can name meant for each class that reads configs.
     # What is worked out from an argument need not be able to have any class or size.
-    is_setting = tests_a_class(guess) or _picks_by_name(guess) or _tests_a_number(guess)
+    is_setting = tests_a_class(guess) or picks_by_name(guess) or tests_a_number(guess)
     is_setting &= guess.subject.parent is not None
     # Nor need two arguments that one test has met have the same class.
-    is_setting |= _guesses_a_class(guess)
-    return is_setting or suspect.is_building or guess.nested or not guess.about.free or _compares_numbers(guess)
+    is_setting |= guesses_a_class(guess)
+    return is_setting or suspect.is_building or guess.nested or not guess.about.free or compares_numbers(guess)
 
 
 def _finds_an_argument_missing(guess: Guess) -> bool:
@@ -219,11 +232,6 @@ def has_no_data(suspect: Suspect) -> bool:
     return any(0 in shape for shape in suspect.finding.shapes)
 
 
-def fixes_a_size(guess: Guess) -> bool:
-    test = guess.about.test
-    return guess.answer and guess.about.free and test is not None and test[0] == "==" and type(test[2]) is int
-
-
 def has_placed(guess: Guess, suspect: Suspect) -> bool:
     """Whether its statement is over, and has left another device or element type than its other answer would."""
     return guess.difference is Difference.PLACEMENT and not (guess.leaves or guess.bit & suspect.open)
@@ -233,26 +241,8 @@ def _picks_a_layout(guess: Guess) -> bool:
     """Whether it tests a tensor's rank, or a flag that the program has set and we have lost."""
     root = guess.subject.lineage[-1]
     if root.of_tensor:
-        return _reads_rank(guess.site[0])
+        return reads_rank(guess.site[0])
     return root.kind == "any" and guess.about is guess.subject and guess.subject.is_gap
-
-
-def _reads_form(test: ast.AST) -> bool:
-    return _reads_sizes(test) or _reads_rank(test)
-
-
-def _reads_sizes(test: ast.AST) -> bool:
-    return any(type(node) is ast.Attribute and node.attr in ("shape", "size") for node in walk(test))
-
-
-def _reads_rank(test: ast.AST) -> bool:
-    for node in walk(test):
-        match node:
-            case ast.Attribute(attr="dim" | "ndim"):
-                return True
-            case ast.Call(ast.Name("len"), [ast.Attribute(attr="shape") | ast.Call(ast.Attribute(attr="size"), [])]):
-                return True
-    return False
 
 
 def _is_out_of_range(guess: Guess) -> bool:
@@ -287,58 +277,3 @@ def _places_by_lost_device(guess: Guess, suspect: Suspect) -> bool:
     reads_device = any(getattr(node, "attr", "") in ("device", "is_cuda") for node in walk(guess.site[0]))
     is_felt = bool(guess.bit & suspect.rests) and not guess.bit & suspect.open
     return reads_device and is_felt and guess.subject.is_lost and guess.difference >= Difference.CODE
-
-
-def _assumes_a_form(about: Opaque) -> bool:
-    """Whether it tests the class of something that the program has made, or for one size or rank of a tensor."""
-    if about.free or about.test is None:
-        return False
-    operator, subject, _ = about.test
-    return operator == "isinstance" or (operator == "==" and any(source.of_tensor for source in subject.lineage[1:]))
-
-
-def _assumes_a_size(guess: Guess) -> bool:
-    """Whether it tests a tensor for a size that is written out, or for that of a placeholder.
-
-    Data of any kind may have a size of 0 or 1, but a cache of that size is there only to be replaced.
-    """
-    match guess.site[0]:
-        case ast.Compare(comparators=[ast.Constant(int(size))]):
-            return size > 1 and _assumes_a_form(guess.about)
-    test = guess.about.test
-    return test is not None and test[2] in (0, 1) and _assumes_a_form(guess.about) and _reads_sizes(guess.site[0])
-
-
-def tests_a_class(guess: Guess) -> bool:
-    return guess.about.test is not None and guess.about.test[0] == "isinstance"
-
-
-def _guesses_a_class(guess: Guess) -> bool:
-    """Only an input may have any class."""
-    return tests_a_class(guess) and (guess.is_tied or not guess.subject.free)
-
-
-def _passes_over_an_item(guess: Guess) -> bool:
-    """Whether it takes something for a text, or for no tensor."""
-    return _asks_for(guess, "builtins.str" if guess.answer else "torch.Tensor")
-
-
-def _asks_for(guess: Guess, class_name: str) -> bool:
-    match guess.about.test:
-        case ("isinstance", _, list(names)):
-            return class_name in names
-    return False
-
-
-def _tests_a_number(guess: Guess) -> bool:
-    test = guess.about.test
-    return test is not None and type(test[2]) in (int, float)
-
-
-def _compares_numbers(guess: Guess) -> bool:
-    return guess.about.kind != "bool" and _tests_a_number(guess)
-
-
-def _picks_by_name(guess: Guess) -> bool:
-    test = guess.about.test
-    return test is not None and isinstance(test[2], str | tuple)

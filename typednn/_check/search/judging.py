@@ -24,6 +24,7 @@ from typednn._check.search import doubts
 from typednn._check.search.following import Entry, follow
 from typednn._check.search.limits import MAX_GUESSES_AT_ONCE, MAX_STEPS
 from typednn._check.search.paths import Guess, Path, Search, turned
+from typednn._check.search.questions import fixes_a_size
 from typednn._check.values.comparing import Difference
 from typednn._rules.structs import dataclass, field
 
@@ -90,7 +91,7 @@ class _Trial:
             if not self.m.script and self.suspect.finding.code in EXACT:
                 # Nothing has shown that the trial's sizes were not made up by these.
                 any_may = len(self.suspect.candidates) > MAX_GUESSES_AT_ONCE or doubts.has_no_data(self.suspect)
-                self.causes += [guess for guess in guesses if any_may or doubts.fixes_a_size(guess)]
+                self.causes += [guess for guess in guesses if any_may or fixes_a_size(guess)]
             return
         run = self.replay(guesses)
         is_resized = run.confirmed is not None and run.confirmed.shapes != self.suspect.finding.shapes

@@ -13,8 +13,8 @@ from typednn._check.project.nodes import walk
 from typednn._check.project.sources import Source
 from typednn._check.report.findings import EXACT, Finding, Notice
 from typednn._check.search.dependence import MADE_UP
-from typednn._check.search.doubts import tests_a_class
 from typednn._check.search.paths import Guess
+from typednn._check.search.questions import tests_a_class
 from typednn._check.search.switches import asks_for_device, refuses_other_setups
 from typednn._check.tensors.modules import table
 from typednn._check.values.hidden import Hidden
