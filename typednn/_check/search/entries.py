@@ -312,10 +312,10 @@ def _means_gpu(source: Source, node: ast.FunctionDef) -> bool:
     return not device_uses(node).asked.isdisjoint(parameter.arg for parameter, _ in with_defaults(node))
 
 
-def _moves_its_arguments(method: ast.FunctionDef) -> bool:
+def _moves_its_arguments(method: FunctionNode) -> bool:
     """Whether it knows only its object's device, and brings tensors there. They may then come from anywhere."""
     parameters = [parameter.arg for parameter, _ in with_defaults(method)]
-    if not device_uses(method).asked.isdisjoint(parameters[1:]) or method.name == "__call__":
+    if not device_uses(method).asked.isdisjoint(parameters[1:]) or getattr(method, "name", "") == "__call__":
         return False
     for node in walk(method):
         match node:
