@@ -309,7 +309,8 @@ def _from_sequence(m: Machine, owner: Items | Seq, index: object) -> object:
         if type(item) is Opaque and not (item.on_gpu or item.on_cpu):
             return item.derive(item.kind, "at", index)
         return single(item)
-    return single(any_of(m, items)) if gap else any_of(m, items)
+    item = any_of(m, items)
+    return single(item) if gap else item
 
 
 def single(item: object) -> object:

@@ -232,7 +232,7 @@ class DataLoader:
             items = source.__getitems__(many(unknown("int")))
         else:
             # A sampler may give the indices of a whole batch as one, which the loader then takes one at a time.
-            may_be_list = self._counted is not self.dataset and is_known(self.batch_size) and self.batch_size == 1
+            may_be_list = is_known(self.batch_size) and self.batch_size == 1 and self._counted is not self.dataset
             items = many(loaded(self.dataset[unknown() if may_be_list else unknown("int")]))
         if is_known(self.collate_fn) and self.collate_fn is default_collate:
             batch = _collated(one_of(items), size, self._fields)
